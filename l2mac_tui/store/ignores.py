@@ -1,0 +1,71 @@
+"""What stays out of history and away from agents: the project's ignored files, caches and likely secrets."""
+
+import json
+import os
+from fnmatch import fnmatch
+from pathlib import Path, PurePosixPath
+
+from l2mac_tui.store import disk
+from l2mac_tui.store.repository import Repository, join_paths, split_paths
+
+CACHES = (
+    "__pycache__/", "*.pyc", ".pytest_cache/", ".ruff_cache/", ".mypy_cache/", ".hypothesis/", ".tox/", ".nox/",
+    ".venv/", "venv/", "*.egg-info/", ".coverage", "htmlcov/", "node_modules/", ".nyc_output/", ".gradle/",
+    "**/target/debug/", "**/target/release/", "**/target/tmp/", "**/target/.rustc*", "CACHEDIR.TAG", "junit*.xml",
+    "TEST-*.xml", ".DS_Store", ".*.sw[a-p]", ".#*", disk.DRAFT,
+)  # fmt: skip
+SECRETS = (
+    ".env", ".env.*", "*.pem", "*.key", "*.p12", "*.pfx", "id_rsa", "id_ecdsa", "id_ed25519", ".netrc", ".pypirc",
+    ".git-credentials", "credentials.json", ".aws", ".ssh",
+)  # fmt: skip
+_TEMPLATES = (".env.example", ".env.sample", ".env.template")
+_SECRET_IF_IGNORED = (*SECRETS, "*.env", ".envrc", ".npmrc", "*secret*", "*credential*", "*token*", "*password*")
+
+
+def looks_secret(path: str) -> bool:
+    return any(fnmatch(PurePosixPath(path).name.lower(), pattern) for pattern in _SECRET_IF_IGNORED)
+
+
+class Ignores:
+    """Paths are relative to the top of the repository."""
+
+    def __init__(self, repository: Repository, folder: Path) -> None:
+        self._repository = repository
+        self._memory = folder / "protected.json"
+        self._protected: set[str] = set(json.loads(self._memory.read_bytes())) if self._memory.exists() else set()
+        default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+        personal = Path(repository.config.get("core.excludesfile") or default).expanduser()
+        rules = "\n".join([*CACHES, *SECRETS, *(f"!{name}" for name in _TEMPLATES), ""]).encode()
+        disk.save(folder / "exclude", rules + (personal.read_bytes() if personal.is_file() else b""))
+        repository.overrides["core.excludesFile"] = str(folder / "exclude")
+
+    def is_protected(self, path: str) -> bool:
+        """Whether it was ignored once, whatever .gitignore says now."""
+        place = PurePosixPath(path)
+        if place.name == disk.DRAFT:
+            return True
+        return bool(self._protected) and any(str(part) in self._protected for part in (place, *place.parents))
+
+    def ignored_among(self, paths: list[str]) -> set[str]:
+        # The leading ./ keeps a name that starts with a colon from being read as pathspec magic.
+        asked = join_paths([f"./{path}" for path in paths])
+        found = split_paths(self._repository.git("check-ignore", "-z", "--stdin", data=asked, ok=(0, 1)))
+        return {path.removeprefix("./") for path in found} | set(filter(self.is_protected, paths))
+
+    def protect(self) -> list[str]:
+        """Remembers and returns what is ignored now. Called before anything that could change the rules."""
+        query = (
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--ignored=matching",
+            "--ignore-submodules=all",
+            "-uall",
+        )
+        ignored = {item[3:].rstrip("/") for item in split_paths(self._repository.git(*query)) if item[0] == "!"}
+        ignored |= {path for path in self._protected if os.path.lexists(self._repository.top / path)}
+        if ignored != self._protected:
+            disk.save(self._memory, json.dumps(sorted(ignored)).encode())
+            self._protected = ignored
+        return sorted(ignored)

@@ -1,0 +1,45 @@
+"""One writer for each work tree. The kernel releases the lock when its holder dies."""
+
+import fcntl
+import os
+import time
+from pathlib import Path
+
+from l2mac_tui.errors import Refusal
+
+_TRIES = 5  # `is_held` takes the lock for an instant
+
+
+class WriterLock:
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = path.open("a+b", buffering=0)
+        for _ in range(_TRIES):
+            try:
+                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                time.sleep(0.02)
+        else:
+            self._file.close()
+            holder = path.read_text(errors="replace").strip()
+            raise Refusal(f"Another l2mac-tui (process {holder}) is working in this work tree. Quit it first.")
+        self.holder_died = path.stat().st_size > 0
+        self._file.truncate(0)
+        self._file.write(b"%d\n" % os.getpid())
+
+    def release(self) -> None:
+        if not self._file.closed:
+            self._file.truncate(0)
+            self._file.close()
+
+
+def is_held(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

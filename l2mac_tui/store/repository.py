@@ -1,0 +1,190 @@
+"""Calls to git that no setting, hook, filter or variable of the user's can break or turn into a program."""
+
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from l2mac_tui.credentials import SECRET_VARIABLES
+from l2mac_tui.errors import Refusal, StoreError
+from l2mac_tui.text import one_line
+
+if TYPE_CHECKING:
+    from git import Git
+
+_SAFE = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.autocrlf": "false",
+    "core.safecrlf": "false",
+    "core.quotePath": "false",
+    "core.ignoreStat": "false",
+    "core.untrackedCache": "false",
+    "color.ui": "false",
+    "log.showSignature": "false",
+    "submodule.recurse": "false",
+}
+_IN_PROGRESS = {
+    "MERGE_HEAD": "merge",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
+_LOCK_TRIES = 10
+
+
+@cache
+def _executable() -> str:
+    """Found once, so that a program named git that appears in the store later is never run."""
+    if not (found := shutil.which("git")):
+        raise Refusal("git is not installed, or not on PATH. Install git and try again.")
+    return str(Path(found).absolute())
+
+
+def _git_in(folder: Path) -> "Git":
+    _executable()
+    # GitPython can add to a child's environment but not take from it, and these would point git elsewhere.
+    for name in [name for name in os.environ if name.startswith("GIT_") and name != "GIT_EXEC_PATH"]:
+        del os.environ[name]
+    from git import Git  # raises at import where git is missing
+
+    git = Git(folder)
+    git.update_environment(GIT_OPTIONAL_LOCKS="0", GIT_NO_REPLACE_OBJECTS="1", **dict.fromkeys(SECRET_VARIABLES, ""))
+    return git
+
+
+def _start(git: "Git", args: Sequence[str]) -> Any:
+    return git.execute([_executable(), *args], istream=subprocess.PIPE, as_process=True)
+
+
+def _call(git: "Git", args: Sequence[str], data: bytes = b"") -> tuple[int, bytes, str]:
+    process = _start(git, args)
+    output, errors = process.communicate(data)
+    return process.returncode, output, errors.decode(errors="replace")
+
+
+def split_paths(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def join_paths(paths: Sequence[str]) -> bytes:
+    return os.fsencode("".join(f"{path}\0" for path in paths))
+
+
+class Repository:
+    """The repository around a store. Not thread-safe."""
+
+    def __init__(self, root: Path, top: Path, git_dir: Path, common_dir: Path) -> None:
+        self.root, self.top, self.git_dir, self.common_dir = root, top, git_dir, common_dir
+        self.prefix = "" if root == top else f"{root.relative_to(top).as_posix()}/"
+        self.overrides = dict(_SAFE)
+        self._git = _git_in(top)
+
+    @classmethod
+    def find(cls, root: Path) -> "Repository | None":
+        """The repository that holds `root`, which need not exist yet."""
+        nearest = next(folder for folder in (root, *root.parents) if folder.is_dir())
+        query = ["rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir", "--show-object-format"]
+        status, output, errors = _call(_git_in(nearest), query)
+        if status and "not a git repository" in errors:
+            return None
+        if status:
+            raise Refusal(f"git cannot work in {nearest}: {one_line(errors, 400)}")
+        top, git_dir, common_dir, hashes = os.fsdecode(output).removesuffix("\n").split("\n")[:4]
+        if hashes != "sha1":
+            raise Refusal(f"The repository around {root} is not supported: it must use SHA-1 and a one-line path.")
+        return cls(root, Path(top), Path(git_dir), (nearest / common_dir).resolve())
+
+    @classmethod
+    def create(cls, root: Path) -> "Repository":
+        status, _, errors = _call(_git_in(root), ["init", "--quiet", "--template=", "--object-format=sha1"])
+        if status:
+            raise Refusal(f"Cannot make a repository in {root}: {one_line(errors, 400)}")
+        return cls(root, root, root / ".git", root / ".git")
+
+    @classmethod
+    def borrowed(cls, root: Path, scratch: Path) -> "Repository":
+        """Lets git look at a folder that has no repository, without putting one there."""
+        git_dir = cls.create(scratch).git_dir
+        repository = cls(root, root, git_dir, git_dir)
+        repository._git.update_environment(GIT_DIR=str(git_dir), GIT_WORK_TREE=str(root))
+        return repository
+
+    @cached_property
+    def config(self) -> dict[str, str]:
+        pairs = (item.partition("\n") for item in split_paths(_call(self._git, ["config", "--list", "-z"])[1]))
+        return {key: value for key, _, value in pairs}
+
+    def _arm(self) -> None:
+        filters = {key.rpartition(".")[0] for key in self.config if key.startswith("filter.")}
+        muted = {f"{name}.{key}": "" for name in filters for key in ("clean", "smudge", "process", "required")}
+        settings = {**self.overrides, **muted}
+        variables = {"GIT_CONFIG_COUNT": str(len(settings))}
+        for number, (key, value) in enumerate(settings.items()):
+            variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        self._git.update_environment(**variables)
+
+    def git(self, *args: str, data: bytes = b"", ok: Sequence[int] = (0,)) -> bytes:
+        self._arm()
+        for attempt in range(_LOCK_TRIES):
+            status, output, errors = _call(self._git, args, data)
+            if status in ok:
+                return output
+            if ".lock': File exists" not in errors:
+                raise StoreError(f"git {args[0]} failed: {one_line(errors, 400)}")
+            time.sleep(0.02 * attempt)  # editors hold the index for a moment to refresh it
+        lock = errors.partition(".lock': File exists")[0].rpartition("'")[2]
+        raise StoreError(f"Another git process holds {lock}.lock. End that process, or delete the file.")
+
+    def line(self, *args: str, ok: Sequence[int] = (0,)) -> str:
+        return os.fsdecode(self.git(*args, ok=ok)).removesuffix("\n")
+
+    def first_bytes(self, limit: int, *args: str) -> tuple[bytes, str]:
+        """The start of a command's output and its errors, without waiting for the rest."""
+        self._arm()
+        process = _start(self._git, args)
+        output: bytes = process.stdout.read(limit)
+        if len(output) == limit:
+            process.kill()
+        return output, process.communicate()[1].decode(errors="replace")
+
+    def read_object(self, name: str) -> bytes:
+        try:
+            return self._git.get_object_data(name)[3]
+        except ValueError as error:
+            self._git.clear_cache()
+            raise StoreError(f"git cannot read the object {name}. Check the repository with git fsck.") from error
+
+    def pathspec(self, path: str = "") -> str:
+        return f":(literal){os.path.normpath(self.prefix + path)}"
+
+    def commit_named(self, name: str) -> str:
+        """The full hash, or "" where there is no such commit."""
+        return self.line("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}", ok=(0, 1, 128))
+
+    def unused_branch(self, wanted: str) -> str:
+        taken = self.line("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split("\n")
+        if wanted.partition("/")[0] in taken:
+            wanted = wanted.replace("/", "-")
+        names = (wanted, *(f"{wanted}-{number}" for number in range(2, len(taken) + 3)))
+        return next(name for name in names if not any(f"{branch}/".startswith(f"{name}/") for branch in taken))
+
+    def operation_in_progress(self) -> str | None:
+        return next((name for marker, name in _IN_PROGRESS.items() if (self.git_dir / marker).exists()), None)
+
+    def clear_locks(self) -> None:
+        """Only for locks that a dead run left."""
+        branch = (self.git_dir / "HEAD").read_text(errors="surrogateescape").removeprefix("ref: ").strip()
+        locks = [self.git_dir / "index.lock", self.git_dir / "HEAD.lock", self.common_dir / f"{branch}.lock"]
+        if any(lock.exists() for lock in locks):
+            time.sleep(0.3)  # its last git child may have outlived it
+        for lock in locks:
+            lock.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        self._git.clear_cache()

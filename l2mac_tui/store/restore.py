@@ -1,0 +1,49 @@
+"""Brings back the files of an earlier commit, as a new commit, without touching anything that git does not hold."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from l2mac_tui.store import disk
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.records import Commit, Entry, Label
+
+
+@dataclass(frozen=True)
+class Restoration:
+    edits: dict[str, Entry | None]
+    left_alone: tuple[str, ...]  # the disk holds something there that history does not
+
+
+def plan(store: FileStore, target: str, only: str | None = None, keep: Collection[str] = ()) -> Restoration:
+    wanted = {
+        path: pair
+        for path, pair in store.objects.between(store.head, target).items()
+        if path not in keep and only in (None, path)
+    }
+    saved = {path for path, (now, _) in wanted.items() if disk.holds(store.root, path, now.blob if now else None)}
+    leaving = {path for path in saved if wanted[path][1] is None}
+    edits = {
+        path: then
+        for path, (_, then) in wanted.items()
+        if path in saved and not (then and disk.is_blocked(store.root, path, leaving))
+    }
+    return Restoration(edits, tuple(path for path in wanted if path not in edits))
+
+
+def commit(store: FileStore, restoration: Restoration, label: Label) -> Commit:
+    """The commit comes first, so that `check_out` can finish the job after a crash."""
+    store.ignores.protect()
+    return store.advance(restoration.edits, label)
+
+
+def check_out(store: FileStore, name: str) -> None:
+    """Makes the disk follow a commit. Can be repeated; a file that has changed since its parent is not touched."""
+    differences = store.objects.between(f"{name}^", name)
+    for path, (old, new) in sorted(differences.items(), key=lambda item: item[1][1] is not None):
+        if not disk.holds(store.root, path, old.blob if old else None):
+            continue
+        if new is None:
+            disk.remove(store.root, path)
+        elif not disk.is_blocked(store.root, path, set()):
+            disk.put(store.root, path, new, store.objects.read(new.blob))
+    store.update_index({path: new for path, (_, new) in differences.items()})
