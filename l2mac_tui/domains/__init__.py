@@ -1,0 +1,49 @@
+"""Prompts and checks as data: one file for each domain, and control.toml for what all domains share."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from l2mac_tui.config import Command, Settings
+from l2mac_tui.errors import Refusal
+from l2mac_tui.toml_files import load_toml
+
+BUILT_IN = ("codebase", "book")
+_FOLDER = Path(__file__).parent
+
+
+class Domain(BaseModel):
+    """A run keeps a copy, so a later change to the file cannot change what the run executes."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+    name: str
+    planner: str
+    agent: str
+    evaluator: Literal["code", "book", "none"] = "none"
+    checks: tuple[Command, ...] = ()
+    standing_files: tuple[str, ...] = ()
+    commands: bool = True
+    measure: Literal["lines", "words"] = "lines"
+
+    def runs_code(self, settings: Settings) -> bool:
+        has_checks = self.evaluator == "code" or self.checks or settings.check or settings.final_check
+        return self.commands or bool(settings.checks and has_checks)
+
+
+def load_domain(name_or_file: str) -> Domain:
+    path = _FOLDER / f"{name_or_file}.toml" if name_or_file in BUILT_IN else Path(name_or_file).expanduser()
+    if not path.exists():
+        raise Refusal(f"There is no domain {name_or_file}. Use {' or '.join(BUILT_IN)}, or the path of a domain file.")
+    return load_toml(path, Domain, "domain file")
+
+
+@cache
+def _prompts() -> dict[str, str]:
+    return tomllib.loads((_FOLDER / "control.toml").read_text(encoding="utf-8"))
+
+
+def prompt(name: str, /, **values: str) -> str:
+    return _prompts()[name].strip().format(**values)

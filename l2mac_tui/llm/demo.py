@@ -1,0 +1,70 @@
+"""The demo's scripted model. It plays demo.toml, and finds its place from the request, so rollbacks work too."""
+
+import asyncio
+import json
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+
+from l2mac_tui.llm.prices import SCRIPTED_MODEL
+from l2mac_tui.llm.protocol import Delta, Json, ModelInfo, Reply, Usage
+
+_PIECE = 24
+_UNSCRIPTED = {
+    "say": "I am a scripted model and have no lines for this instruction. A real model would carry it out.",
+    "calls": [{"name": "complete_instruction", "input": {"summary": "Not in the demo's script; nothing was done."}}],
+}
+
+
+def script() -> Json:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+
+
+class DemoModel:
+    def __init__(self, pause: float = 0.012) -> None:
+        self._script, self._pause = script(), pause
+
+    async def describe(self, name: str | None) -> ModelInfo:
+        return ModelInfo(SCRIPTED_MODEL, window=16_000)
+
+    async def stream(self, body: Json, reply: Reply, on_delta: Callable[[Delta], None]) -> None:
+        turn = self._next_turn(body)
+        content: list[Json] = [{"type": "text", "text": turn["say"]}]
+        content += [{"type": "tool_use", "id": None, **call} for call in turn["calls"]]
+        for index, block in enumerate(content):
+            text = block.get("text") or json.dumps(block["input"])
+            for at in range(0, len(text), _PIECE):
+                on_delta(Delta(index, block.get("name", "text"), text[at : at + _PIECE]))
+                await asyncio.sleep(self._pause)
+        reply.content, reply.stop_reason = content, "tool_use"
+        reply.usage = Usage(requests=1, fresh=len(json.dumps(body)) // 4, output=len(json.dumps(content)) // 4)
+
+    def _next_turn(self, body: Json) -> Json:
+        blocks = [block for message in body["messages"] for block in message["content"]]
+        calls = {b["id"]: {"name": b["name"], "input": b["input"]} for b in blocks if b["type"] == "tool_use"}
+        results = [(calls[b["tool_use_id"]], b) for b in blocks if b["type"] == "tool_result"]
+        if any(tool["name"] == "submit_program" for tool in body["tools"]):
+            turns = self._script["planner"]
+        else:
+            covered = blocks[0]["text"].partition("# Requirements it covers\n")[2].partition(":")[0]
+            turns = self._script.get(covered, [])
+        read = [call["input"].get("path") for call, _ in results[-4:] if call["name"] == "read_file"]
+        for call, result in results[-4:]:
+            if (
+                result.get("is_error")
+                and "Read it" in result["content"]
+                and (path := call["input"]["path"]) not in read
+            ):
+                return {
+                    "say": "I need to see that file first.",
+                    "calls": [{"name": "read_file", "input": {"path": path}}],
+                }
+        tried = [call for call, result in results if not result["content"].startswith("Not run")]
+        worked = [call for call, result in results if not result.get("is_error")]
+        for turn in turns:
+            if left := [call for call in turn["calls"] if call not in (tried if turn.get("fails") else worked)]:
+                return {"say": turn["say"], "calls": left}
+        return _UNSCRIPTED
+
+    async def close(self) -> None:
+        pass
