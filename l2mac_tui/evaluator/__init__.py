@@ -1,0 +1,1 @@
+"""The evaluator: checks, project environments and sandboxed processes."""

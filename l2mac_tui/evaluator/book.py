@@ -1,0 +1,63 @@
+"""The book domain's checks, and the finished book."""
+
+import re
+from dataclasses import dataclass
+
+from l2mac_tui.evaluator.environment import text_of
+from l2mac_tui.evaluator.outcome import Outcome
+from l2mac_tui.evaluator.runner import Runner
+from l2mac_tui.store import disk
+from l2mac_tui.text import count, unix_lines
+
+OUTLINE, FACTS, BOOK = "outline.md", "facts.md", "book.md"
+_FORM = "- chapters/01.md: Title (900-1200 words)"
+_ENTRY = re.compile(r"^ ?(?:[-*+]|\d+[.)])[ `*]+(?:\./)?([^\s:`*]+\.md)\b(.*)$", re.MULTILINE)
+_RANGE = re.compile(r"(\d[\d,]{0,8}) ?(?:-|–|to) ?(\d[\d,]{0,8}) words")
+_PLACEHOLDER = re.compile(
+    r"\b(?:TODO|TBD|FIXME)\b|(?i:lorem ipsum|[\[(<](?:insert |placeholder|to be (?:written|continued|added)"
+    r"|(?:the )?rest of (?:the |this )?(?:chapter|section)"
+    r"|(?:chapter|section|content|text|story) (?:continues|goes here))"
+    r"[^\])>\n]{0,80}[\])>])"
+)
+
+
+@dataclass(frozen=True)
+class Chapter:
+    path: str
+    words: range | None
+
+
+def _chapters(outline: str) -> list[Chapter]:
+    chapters = {}
+    for path, rest in _ENTRY.findall(outline):
+        bounds = [int(number.replace(",", "")) for found in _RANGE.findall(rest)[-1:] for number in found]
+        if path not in (OUTLINE, FACTS, BOOK):
+            chapters[path] = Chapter(path, range(bounds[0], bounds[1] + 1) if bounds else None)
+    return list(chapters.values())
+
+
+def check(runner: Runner, due: str, later: str, *, final: bool) -> Outcome:
+    """A chapter is due once it exists or the instruction names its file, unless a later instruction names it too."""
+    outline = unix_lines(text_of(runner, OUTLINE))
+    chapters = _chapters(outline)
+    texts = {chapter.path: unix_lines(text_of(runner, chapter.path)).strip() for chapter in chapters}
+    problems = [] if chapters else [f"{OUTLINE} must list the chapters, one a line, as: {_FORM}"]
+    problems += [] if text_of(runner, FACTS).strip() else [f"{FACTS} is missing or empty."]
+    for chapter in chapters:
+        path, text, wanted = chapter.path, texts[chapter.path], chapter.words
+        if not wanted:
+            problems.append(f"{OUTLINE} gives no word range for {path}. Use the form: {_FORM}")
+        elif final or ((text or (path in due and OUTLINE not in due)) and path not in later):
+            if not text:
+                problems.append(f"{path} is in the outline but is not written.")
+            elif (words := len(text.split())) not in wanted:
+                problems.append(f"{path} has {words:,} words; the outline asks for {wanted[0]:,} to {wanted[-1]:,}.")
+        if found := _PLACEHOLDER.search(text):
+            problems.append(f"{path} has a placeholder: {found[0]}")
+    if problems:
+        return Outcome("book", "failed", count(len(problems), "problem"), "\n".join(problems[:15]))
+    if final:
+        title = re.search(r"^# .+", outline, re.MULTILINE)
+        disk.save(runner.root / BOOK, ("\n\n".join([*([title[0]] if title else []), *texts.values()]) + "\n").encode())
+    total = count(sum(len(text.split()) for text in texts.values()), "word")
+    return Outcome("book", "passed", f"{sum(map(bool, texts.values()))} of {len(chapters)} chapters, {total}")

@@ -1,0 +1,24 @@
+"""What only the user can allow."""
+
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+Permission = Literal["unsandboxed", "install", "network"]
+Answer = Literal["once", "always", "deny"]
+Ask = Callable[[Permission, str], Awaitable[Answer]]
+
+
+class Consent:
+    """With nobody to ask, the answer is no. "Always" lasts until the product is closed."""
+
+    def __init__(self, ask: Ask | None = None) -> None:
+        self._ask = ask
+        self._granted: set[Permission] = set()
+
+    async def given(self, permission: Permission, what: str) -> bool:
+        if permission in self._granted:
+            return True
+        answer = await self._ask(permission, what) if self._ask else "deny"
+        if answer == "always":
+            self._granted.add(permission)
+        return answer != "deny"
