@@ -1,0 +1,109 @@
+"""The command line's grammar. It imports almost nothing, so that --help is instant."""
+
+import argparse
+from pathlib import Path
+from typing import NoReturn
+
+from l2mac_tui import __version__
+from l2mac_tui.errors import Refusal
+from l2mac_tui.examples import EXAMPLES
+
+_ABOUT = "Give a model a long job, and watch, step, edit and roll back its work. With no command: open the screen."
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Refusal(f"{message[:1].upper()}{message[1:]}. See: {self.prog} --help")
+
+
+def _common(parser: argparse.ArgumentParser) -> None:
+    # Suppressed defaults let these stand before or after the command.
+    unset = argparse.SUPPRESS
+    parser.add_argument(
+        "-C", dest="folder", metavar="DIR", type=Path, default=unset, help="the file store (default: here)"
+    )
+    parser.add_argument(
+        "--debug-log", metavar="FILE", type=Path, default=unset, help="append a log, with no secrets in it"
+    )
+
+
+def _front_end(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--headless", action="store_true", help="run to the end, printing progress")
+    parser.add_argument("--json", action="store_true", help="headless, with one JSON event a line")
+
+
+def _model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", help="default: claude-sonnet-5-6, or a local server's only model")
+    parser.add_argument("--base-url", metavar="URL", help="a server that speaks the Messages API")
+
+
+def _settings(parser: argparse.ArgumentParser) -> None:
+    _front_end(parser)
+    _model(parser)
+    add, switch = parser.add_argument, argparse.BooleanOptionalAction
+    add("--context-window", metavar="TOKENS", help="default: the model's, at most 200000")
+    add("--max-turns", metavar="N", help="for each instruction (default 100)")
+    add("--max-cost", metavar="USD", help="for the run (default 10)")
+    add("--max-tokens", metavar="N", help="for the run, where the price is unknown (default 5000000)")
+    add("--check", metavar="COMMAND", action="append", help="must exit 0 to complete; replaces the detected checks")
+    add("--final-check", metavar="COMMAND", action="append", help="a slow check, for the last instruction only")
+    add("--checks", action=switch, help="run checks (default)")
+    add("--command-timeout", metavar="SECONDS", help="for commands and checks (default 300)")
+    add("--sandbox", action=switch, help="run commands and checks under bubblewrap (default)")
+    add("--allow-network", action=switch, help="install the project's dependencies without asking")
+    add("--allow-dirty", action="store_true", help="save uncommitted work as the run's first commit")
+    add("--domain", metavar="NAME_OR_FILE", help="codebase (default), book, or a domain file")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="l2mac-tui", description=_ABOUT, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"l2mac-tui {__version__}")
+    _common(parser)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, does: str) -> argparse.ArgumentParser:
+        _common(added := commands.add_parser(name, help=does, description=does, allow_abbrev=False))
+        return added
+
+    run = command("run", "start a run")
+    task = run.add_mutually_exclusive_group()
+    task.add_argument("task", metavar="TASK", nargs="?", help="what to build; '- [ ]' lines are requirements")
+    task.add_argument("--task-file", metavar="FILE", type=Path, help="the task, from a file")
+    task.add_argument("--example", choices=list(EXAMPLES), help="a task that ships with l2mac-tui")
+    run.add_argument("--program", metavar="FILE", type=Path, help="your own instructions, in place of the planner's")
+    run.add_argument("--new", action="store_true", help="start although the folder has an unfinished run")
+    _settings(run)
+
+    resume = command("resume", "continue the run, with the settings it had unless given again")
+    resume.add_argument("--message", metavar="TEXT", help="for the agent: an answer or a correction")
+    resume.add_argument("--accept", action="store_true", help="first complete the active instruction over its checks")
+    _settings(resume)
+
+    _front_end(command("demo", "run a scripted example; needs no key and no network"))
+    command("status", "show the run's state").add_argument("--json", action="store_true", help="as JSON")
+
+    log = command("log", "list the run's commits")
+    log.add_argument("--instruction", metavar="N", type=int, help="only those of the Nth instruction")
+    log.add_argument("--diff", action="store_true", help="and their combined diff")
+
+    rollback = command("rollback", "go back (or forward again) to a commit of the run")
+    target = rollback.add_mutually_exclusive_group(required=True)
+    target.add_argument("commit", metavar="COMMIT", nargs="?")
+    target.add_argument("--before", metavar="N", type=int, help="to the start of the Nth instruction")
+    target.add_argument("--undo", action="store_true", help="to just before the last rollback")
+    rollback.add_argument("--files-only", action="store_true", help="keep the position and the agent's context")
+    rollback.add_argument("--file", metavar="PATH", help="only this file of the store")
+    rollback.add_argument("--keep-mine", action="store_true", help="leave files that you edited as they are")
+    rollback.add_argument("--yes", action="store_true", help="do not ask")
+
+    command("finish", "make a branch with one commit for each instruction")
+    form = command("report", "requirements, metrics and cost").add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="as JSON")
+    form.add_argument("--markdown", action="store_true", help="as Markdown")
+    export = command("export", "save the program, for run --program")
+    export.add_argument("file", metavar="FILE", type=Path, help="a new .json or .yaml file")
+    doctor = command("doctor", "what works on this machine, and how to mend what does not")
+    doctor.add_argument("--live", action="store_true", help="also make one tool round trip with the model")
+    _model(doctor)
+    command("completion", "print a shell completion script").add_argument("shell", choices=["bash", "zsh", "tcsh"])
+    return parser

@@ -1,0 +1,112 @@
+"""The commands that run the machine, headless or on the screen."""
+
+import asyncio
+import sys
+from argparse import Namespace
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+
+from l2mac_tui import headless
+from l2mac_tui.commands import Ending, given_settings, store_root
+from l2mac_tui.config import Config, load_config
+from l2mac_tui.domains import load_domain
+from l2mac_tui.errors import Refusal
+from l2mac_tui.evaluator.consent import Consent
+from l2mac_tui.examples import example
+from l2mac_tui.machine import launch
+from l2mac_tui.machine.program_files import Program, load_program
+from l2mac_tui.machine.session import Session
+from l2mac_tui.machine.stored import find_journal, read_run
+from l2mac_tui.text import read_input
+
+Opener = Callable[[Consent], Awaitable[Session]]
+
+
+def _is_headless(arguments: Namespace) -> bool:
+    return bool(getattr(arguments, "headless", False) or getattr(arguments, "json", False))
+
+
+def _config(arguments: Namespace) -> tuple[Config, list[str]]:
+    """The screen can open with a notice about a broken file; a run that nobody watches must not."""
+    try:
+        return load_config(), []
+    except Refusal as refusal:
+        if _is_headless(arguments):
+            raise
+        return Config(), [f"{refusal} The defaults apply."]
+
+
+def _front_end(arguments: Namespace, root: Path, opener: Opener | None) -> Ending:
+    if opener and _is_headless(arguments):
+        return asyncio.run(headless.drive(partial(opener, Consent()), as_json=arguments.json))
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise Refusal("The screen needs a terminal. Add --headless to run, resume or demo.")
+    from l2mac_tui.ui.app import L2macApp
+
+    app = L2macApp(root, opener, *_config(arguments), plan_at_once=arguments.command is not None)
+    return app.run() or (app.return_code or 0, "")
+
+
+def open_screen(arguments: Namespace) -> Ending:
+    root = store_root(arguments)
+    return _front_end(arguments, root, partial(launch.reopen, root, changes={}) if find_journal(root) else None)
+
+
+def run(arguments: Namespace) -> Ending:
+    task, domain = example(arguments.example) if arguments.example else (arguments.task or "", "codebase")
+    task = read_input(arguments.task_file, "task file") if arguments.task_file else task
+    if arguments.task_file and not task.strip():
+        raise Refusal(f"The task file {arguments.task_file} is empty. Write what to build in it.")
+    program = load_program(arguments.program) if arguments.program else Program(())
+    task = f"{task}\n\n{program.preface}".strip() or "Carry out the program." * bool(program.instructions)
+    order = launch.Order(
+        root=store_root(arguments),
+        task=task,
+        domain=load_domain(arguments.domain or domain),
+        settings=_config(arguments)[0].settings(given_settings(arguments)),
+        program=program.instructions,
+        allow_dirty=arguments.allow_dirty,
+        replace_unfinished=arguments.new,
+    )
+    if _is_headless(arguments):
+        launch.check_order(order)
+        headless.check_sandbox(order.settings.sandbox and order.domain.runs_code(order.settings))
+    return _front_end(arguments, order.root, partial(launch.start, order))
+
+
+def resume(arguments: Namespace) -> Ending:
+    root, changes = store_root(arguments), given_settings(arguments)
+    stored = read_run(root)
+    stored.journal.close()
+    start, settings, finished = stored.state.start, stored.state.settings.changed(changes), stored.state.done
+    del stored
+    if arguments.domain and load_domain(arguments.domain) != start.domain:
+        raise Refusal(f"A run keeps its domain ({start.domain.name}). To use another, start again with run --new.")
+    if finished and arguments.message:
+        raise Refusal("The run is done, so no agent would read the message. Add an instruction on the screen.")
+    if _is_headless(arguments) and not finished and not start.demo:
+        launch.check_credentials(settings)
+        headless.check_sandbox(settings.sandbox and start.domain.runs_code(settings))
+
+    async def opener(consent: Consent) -> Session:
+        session = await launch.reopen(root, consent, changes)
+        try:
+            if arguments.message is not None:
+                session.message(arguments.message)
+            if arguments.accept:
+                await session.accept()
+        except BaseException:
+            await session.close()
+            raise
+        return session
+
+    return _front_end(arguments, root, opener)
+
+
+def demo(arguments: Namespace) -> Ending:
+    order = launch.demo_order(store_root(arguments) if "folder" in arguments else None)
+    return _front_end(arguments, order.root, partial(launch.start, order))
+
+
+COMMANDS = {None: open_screen, "run": run, "resume": resume, "demo": demo}

@@ -1,0 +1,184 @@
+"""What the control unit tells an agent. Every part has a share of the window, and none grows with the run."""
+
+import json
+from collections import defaultdict
+from dataclasses import replace
+from itertools import islice
+
+from l2mac_tui.credentials import redact
+from l2mac_tui.domains import prompt
+from l2mac_tui.llm.protocol import Json
+from l2mac_tui.machine import context, halts, requirements
+from l2mac_tui.machine import events as ev
+from l2mac_tui.machine.run import BYTES_PER_TOKEN, Run, estimate_tokens
+from l2mac_tui.machine.state import Agent, Instruction, State
+from l2mac_tui.machine.store_map import store_map
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.text import clip, count, one_line, sendable, some
+
+TASK_PATH, NOTES_PATH = ":task", ":notes"
+HOUSE_RULES = "AGENTS.md"
+
+
+def share(state: State, percent: float, most: int = 1_000_000) -> int:
+    """A part of the window, in bytes."""
+    return min(int(state.window * BYTES_PER_TOKEN * percent / 100), most)
+
+
+def standing_files(store: FileStore, state: State) -> dict[str, str]:
+    names = (HOUSE_RULES, *state.start.domain.standing_files)
+    blobs = {name: store.objects.read(store.files[name].blob) for name in names if name in store.files}
+    return {name: data.decode("utf-8-sig", "replace").strip() for name, data in blobs.items()}
+
+
+def full_task(state: State) -> str:
+    own = not state.start.requirements and state.requirements
+    extra = f"\n\nRequirements:\n{requirements.listed(state.requirements)}" if own else ""
+    return requirements.with_ids(state.start.task) + extra
+
+
+def all_notes(notes: list[ev.Noted]) -> str:
+    return "\n".join(f"- Asked: {n.question}\n  Answer: {n.text}" if n.question else f"- {n.text}" for n in notes)
+
+
+def _fitted(text: str, limit: int, path: str) -> str:
+    return clip(text, limit) + f'\n(read_file "{path}" has all of it.)' * (len(sendable(text).encode()) > limit)
+
+
+def _sections(**parts: str) -> str:
+    return "\n\n".join(f"# {name.replace('_', ' ')}\n{text}" for name, text in parts.items() if text)
+
+
+def start_agent(
+    run: Run, reason: ev.StartReason, tools: list[Json], paths: list[str], standing: dict[str, str]
+) -> tuple[ev.AgentStarted, ev.Told]:
+    state, domain = run.state, run.state.start.domain
+    instruction = None if state.planning else state.current
+    assert state.model
+    rules = domain.agent if instruction else domain.planner
+    house_rules = _fitted(standing.get(HOUSE_RULES, ""), share(state, 5), HOUSE_RULES)
+    task = _fitted(full_task(state), share(state, 12 if instruction else 30), TASK_PATH)
+    system = "\n\n".join([
+        prompt("agent" if instruction else "planner"),
+        rules.strip(),
+        _sections(**{HOUSE_RULES: house_rules, "The user's task": task}),
+    ])  # fmt: skip
+    preamble = {"system": sendable(redact(system)), "tools": tools}
+    progress = _progress(run, state.agent) if state.agent else None
+    opening = "\n\n".join(filter(None, [
+        _assignment(state, instruction) if instruction else prompt("plan", window=f"{state.window:,}"),
+        _sections(
+            Your_work_so_far=_restart_note(run, state.agent, reason, progress) if state.agent else "",
+            Notes_from_the_user=_fitted(all_notes(state.notes), share(state, 5), NOTES_PATH),
+            **{n: _fitted(t, share(state, 7, 16_000), n) for n, t in standing.items() if n != HOUSE_RULES},
+            Changed_outside=_outside_changes(state),
+            Files=_files(state, paths),
+        ),
+    ]))  # fmt: skip
+    started = ev.AgentStarted(
+        instruction=instruction.id if instruction else None,
+        reason=reason,
+        wording=instruction.wording if instruction else "",
+        model=replace(state.model, window=None),
+        window=state.window,
+        preamble=run.journal.put(preamble),
+        tokens=estimate_tokens(json.dumps(preamble, ensure_ascii=False, separators=(",", ":"))) * 9 // 10,
+        progress=progress,
+    )
+    return started, ev.Told("opening", *run.keep(opening), len(state.notes))
+
+
+def _assignment(state: State, instruction: Instruction) -> str:
+    number = state.number_of(instruction.id) or 0
+    covered = [requirement for requirement in state.requirements if requirement.id in instruction.covers]
+    before = reversed(state.instructions[: number - 1])
+    earlier = list(islice(((item.title, item.completion.summary) for item in before if item.completion), 9))
+    digest = [f"- {one_line(title, 50)}: {one_line(summary, 140)}" for title, summary in earlier[1:]]
+    while sum(map(len, digest)) > share(state, 2.5):
+        digest.pop()
+    later = [item for item in state.instructions[number:] if item.is_open]
+    coming = [f"{item.id} {one_line(item.title, 60)}" for item in later[:6]] + ["…"] * (len(later) > 6)
+    again = (
+        f"You ran this instruction before, and said: {instruction.completion.summary}" if instruction.completion else ""
+    )
+    return _sections(**{
+        f"Your instruction ({number} of {len(state.instructions)})": f"{instruction.title}\n\n{instruction.text}",
+        "Requirements it covers": _fitted(requirements.listed(covered), share(state, 6), TASK_PATH),
+        "The user wants it run again": clip(again, share(state, 3, 2000)),
+        "Summary from the last agent": clip(earlier[0][1], share(state, 6, 6000)) if earlier else "",
+        "Before that": "\n".join(digest),
+        "Later instructions (for other agents)": "; ".join(coming),
+    })  # fmt: skip
+
+
+def _files(state: State, paths: list[str]) -> str:
+    if not paths:
+        return "The store is empty."
+    limit = share(state, 4, 1600)
+    picture = store_map(paths, limit)
+    if "list_files" not in picture:
+        return picture
+    changes = (c for logged in reversed(state.commits[-30:]) if not logged.abandoned for c in logged.commit.changes[:8])
+    recent = list(dict.fromkeys(change.path for change in changes if change.mark != "D"))[:8]
+    return f"{count(len(paths), 'file')}\n{picture}" + f"\nChanged last: {one_line(', '.join(recent), 400)}" * bool(
+        recent
+    )
+
+
+def _progress(run: Run, agent: Agent) -> ev.Blob | None:
+    """The summary that the agent gave or, failing that, the one that it was given."""
+    last = next((message for message in reversed(agent.messages) if not isinstance(message, ev.CallEnded)), None)
+    if agent.summarising and isinstance(last, ev.Replied):
+        words = "\n".join(block["text"] for block in context.blocks_of(run.journal, last) if block["type"] == "text")
+        if words:
+            return run.keep(words)[0]
+    return agent.started.progress
+
+
+def _restart_note(run: Run, agent: Agent, reason: ev.StartReason, progress: ev.Blob | None) -> str:
+    state, owner = run.state, agent.started.instruction
+    lines = [prompt("edited" if reason == "edited" else "restarted")]
+    if progress:
+        lines.append(clip(run.journal.get(progress), share(state, 7, 12_000)))
+    if files := state.files_of(owner) if owner else []:
+        lines.append(f"Files changed for this instruction, latest first: {some(files[::-1], 12)}")
+    results = [message for message in agent.messages if isinstance(message, ev.CallEnded)]
+    if results and (progress is None or progress == agent.started.progress):
+        made = [(r.call.name, context.arguments_of(run.journal, agent, r.call)) for r in results[-6:]]
+        calls = [f"{name} {one_line(context.subject_of(arguments), 60)}" for name, arguments in made]
+        lines.append(f"Last calls: {'; '.join(calls)}")
+    if results and not results[-1].ok and reason != "edited":
+        lines.append(f"The last call failed: {clip(run.journal.get(results[-1].text), share(state, 3, 3000))}")
+    return "\n".join(lines)
+
+
+def _outside_changes(state: State) -> str:
+    causes: defaultdict[str, list[str]] = defaultdict(list)
+    for path, cause in state.changed_outside.items():
+        causes[cause].append(path)
+    return "\n".join(prompt("outside", cause=cause, paths=some(paths)) for cause, paths in causes.items())
+
+
+def between_turns(run: Run, agent: Agent) -> ev.Told | None:
+    """Nothing at all after an ordinary turn, which keeps the prompt short."""
+    state, last = run.state, agent.messages[-1]
+    parts = [_outside_changes(state)]
+    if notes := state.notes[agent.notes :]:
+        parts.append(prompt("message", text=_fitted(all_notes(notes), share(state, 10), NOTES_PATH)))
+    if isinstance(last, ev.Replied):
+        instruction = state.current if agent.started.instruction else None
+        cycle = prompt("cycle", title=instruction.title) if instruction else prompt("planner_cycle")
+        parts.append(prompt("cut_off") if last.stop_reason == "max_tokens" else cycle)
+    elif isinstance(last, ev.CallEnded) and state.allowance.repeats == halts.REPEATS_BEFORE_WARNING:
+        parts.append(prompt("repeating"))
+    text = "\n\n".join(filter(None, parts))
+    return (
+        ev.Told("cycle" if isinstance(last, ev.Replied) else "news", *run.keep(text), len(state.notes))
+        if text
+        else None
+    )
+
+
+def ask_for_summary(run: Run, agent: Agent) -> ev.Told:
+    words = min(share(run.state, 7, 12_000) // 8, context.room(agent) // 3)
+    return ev.Told("summarise", *run.keep(prompt("summarise", words=str(words))), agent.notes)

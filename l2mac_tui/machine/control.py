@@ -1,0 +1,84 @@
+"""The control unit: the paper's loop. Each `step` is one turn, and reads where it is from the state alone."""
+
+from l2mac_tui.domains import prompt
+from l2mac_tui.errors import Halt
+from l2mac_tui.machine import briefing, context, halts
+from l2mac_tui.machine import events as ev
+from l2mac_tui.machine.gate import Gate
+from l2mac_tui.machine.requester import Requester
+from l2mac_tui.machine.run import Run
+from l2mac_tui.machine.state import Agent, State
+from l2mac_tui.machine.workspace import Workspace
+from l2mac_tui.tools import toolbox
+from l2mac_tui.tools.base import Bench
+
+
+class ControlUnit:
+    def __init__(self, run: Run, workspace: Workspace, requester: Requester, gate: Gate) -> None:
+        self._run, self._workspace, self._requester, self._gate = run, workspace, requester, gate
+
+    @property
+    def state(self) -> State:
+        return self._run.state
+
+    async def step(self) -> None:
+        """One model reply and its calls; or, after an interruption, the calls that were left."""
+        if not (self.state.agent and self.state.agent.pending):
+            halts.check_progress(self.state)
+            agent = await self._agent()
+            self._prompt(agent)
+            if not agent.retired:
+                await self._requester.take_turn(agent)
+            await self._workspace.sync()
+        while (running := self.state.agent) and running.pending:
+            await toolbox.run_call(Bench(self._run, self._workspace, self._gate, running, running.pending[0]))
+
+    def close_program(self) -> None:
+        """Gives requirements that still lack evidence one last instruction."""
+        unproven = tuple(requirement.id for requirement in self.state.unproven())
+        draft = ev.Draft("Close the open requirements", prompt("closing"), unproven)
+        self._run.record(ev.Revised(self.state.new_ids([draft]), None, "control", "No passing test shows these yet."))
+
+    async def _agent(self) -> Agent:
+        """The agent to take this turn: the present one, or a fresh one."""
+        if self.state.model is None:
+            await self._requester.describe_model()
+        if not self.state.planning:
+            await self._gate.take_baseline()
+        if reason := self._reason_for_new_agent():
+            standing = await self._workspace.call(lambda store: briefing.standing_files(store, self.state))
+            tools, paths = toolbox.schemas(self.state), list(self._workspace.store.files)
+            started, opening = briefing.start_agent(self._run, reason, tools, paths, standing)
+            if context.is_full(Agent(started, [opening])):
+                raise Halt(
+                    "window",
+                    f"The first message alone takes about {started.tokens + opening.tokens:,} tokens of a window of "
+                    f"{started.window:,}. Shorten or split the instruction, or raise --context-window.",
+                )
+            self._run.record(started, opening)
+        assert self.state.agent
+        return self.state.agent
+
+    def _reason_for_new_agent(self) -> ev.StartReason | None:
+        state, agent = self.state, self.state.agent
+        if agent is None:
+            return "new"
+        if agent.started.instruction and agent.started.wording != state.by_id[agent.started.instruction].wording:
+            return "edited"
+        if agent.retired:
+            return agent.retired
+        if (agent.started.model.name, agent.started.window) != (state.model_name, state.window):
+            return "settings"
+        return None
+
+    def _prompt(self, agent: Agent) -> None:
+        """Adds what the agent must read before it replies or, near the limit, asks it to hand over."""
+        if agent.summarising:
+            return
+        if not context.is_full(agent) and (told := briefing.between_turns(self._run, agent)):
+            self._run.record(told)
+        if context.is_full(agent):
+            can_summarise = agent.turns and context.room(agent) >= context.SUMMARY_TOKENS
+            self._run.record(
+                briefing.ask_for_summary(self._run, agent) if can_summarise else ev.AgentRetired("overflow")
+            )

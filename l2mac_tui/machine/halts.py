@@ -1,0 +1,56 @@
+"""The limits that are checked before every request, so that a run never spins and never overspends."""
+
+from l2mac_tui.errors import Halt
+from l2mac_tui.llm.prices import priced
+from l2mac_tui.llm.protocol import Usage
+from l2mac_tui.machine import events as ev
+from l2mac_tui.machine.replies import CUT_OFF, NO_CALLS
+from l2mac_tui.machine.state import State
+
+REPEATS_BEFORE_WARNING = 2
+_REPEATS = 4
+_BARREN_RESTARTS = 4
+_WAY_ON = "Send it a message or edit the instruction, then resume."
+_STUCK = {
+    NO_CALLS: f"The model keeps answering without calling a tool. {_WAY_ON}",
+    CUT_OFF: "The model's replies keep being cut off at their length limit. Split the instruction, then resume.",
+}
+
+
+def check_progress(state: State) -> None:
+    allowance, agent = state.allowance, state.agent
+    if agent is None:
+        return
+    if allowance.turns >= state.settings.max_turns:
+        who = f"Instruction {state.number_of(agent.started.instruction)}" if agent.started.instruction else "Planning"
+        raise Halt(
+            "turns", f"{who} has used its {allowance.turns} turns. Resume for as many again, or raise --max-turns."
+        )
+    if allowance.repeats >= _REPEATS:
+        last = next(message for message in reversed(agent.messages) if isinstance(message, ev.Replied))
+        repeating = f"The model keeps repeating the same calls, and no file changes. {_WAY_ON}"
+        raise Halt("stuck", _STUCK.get(last.fingerprint, repeating))
+    if agent.retired and allowance.barren_restarts >= _BARREN_RESTARTS:
+        raise Halt(
+            "stuck",
+            f"The agent was restarted {allowance.barren_restarts} times without changing a file. "
+            "Split the instruction or raise --context-window, then resume.",
+        )
+
+
+def check_budget(state: State, prompt_tokens: int) -> None:
+    """Counts the coming prompt at its full price. Only the reply's length cannot be known beforehand."""
+    settings, spent = state.settings, state.usage
+    coming = priced(Usage(fresh=prompt_tokens), state.model_name, settings.prices)
+    if coming.cost and spent.cost + coming.cost > settings.max_cost:
+        raise Halt(
+            "cost",
+            f"The next request would pass the cost limit of ${settings.max_cost:g} (${spent.cost:.2f} is spent). "
+            "Raise it with --max-cost to go on.",
+        )
+    if coming.unpriced and spent.unpriced + coming.unpriced > settings.max_tokens:
+        raise Halt(
+            "tokens",
+            f"The next request would pass the limit of {settings.max_tokens:,} tokens, which applies because the "
+            f"price of {state.model_name} is unknown. Raise it with --max-tokens to go on.",
+        )

@@ -1,0 +1,103 @@
+"""A file's bytes as text that a model can read and edit, leaving every other byte as it was."""
+
+import codecs
+import re
+from dataclasses import dataclass
+
+from l2mac_tui.errors import CallError
+from l2mac_tui.text import shorten, unix_lines
+
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_ANY_NEWLINE = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
+_RAW_BYTE = re.compile("[\udc80-\udcff]")
+_ESCAPE = re.compile(r"\\x([89a-f][0-9a-f])")
+_ELISION = re.compile(
+    r"^\W*(?:#|//|/\*|<!--|--|\.\.\.|…|\[|\()[^\w\n]*(?:"
+    r"(?:the )?(?:rest|remainder) of [\w ]{0,40}(?:unchanged|same|omitted|here|as before|as is)"
+    r"|(?:the )?(?:rest|remainder) of (?:the )?(?:file|code|class|function|module|implementation)"
+    r"|(?:keep |all )?(?:the )?(?:rest|everything else|existing|previous|other|remaining|original)[\w ]{0,30}"
+    r"(?:unchanged|the same|omitted|as before|as is|goes here)"
+    r"|(?:keep )?(?:existing|previous|unchanged|original) (?:code|content|methods|functions)(?: here)?"
+    r"|same as before|unchanged)\W*$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Document:
+    mark: bytes
+    text: str  # a byte that is not UTF-8 is a lone surrogate here, and \xNN to the model
+
+    @classmethod
+    def of(cls, data: bytes, path: str) -> "Document":
+        mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+        try:
+            text = data[len(mark) :].decode(_MARKS.get(mark, "utf-8"), "surrogateescape")
+        except UnicodeDecodeError:
+            text = "\0"
+        if "\0" in text:
+            raise CallError(f"{path} is a binary file of {len(data):,} bytes. It cannot be read or edited as text.")
+        return cls(mark, text)
+
+    @property
+    def is_legacy(self) -> bool:
+        return bool(_RAW_BYTE.search(self.text))
+
+    @property
+    def shown(self) -> str:
+        return _RAW_BYTE.sub(lambda found: f"\\x{ord(found[0]) - 0xDC00:02x}", unix_lines(self.text))
+
+    def _encoded(self, text: str) -> bytes:
+        return self.mark + text.encode(_MARKS.get(self.mark, "utf-8"), "surrogateescape")
+
+    def _unescaped(self, text: str) -> str:
+        return _ESCAPE.sub(lambda found: chr(0xDC00 + int(found[1], 16)), text) if self.is_legacy else text
+
+    def _in_own_style(self, text: str, near: int = 0) -> str:
+        if self.is_legacy and (foreign := {c for c in text if not c.isascii() and c not in self.text}):
+            raise CallError(
+                f"This file is not UTF-8, so {min(foreign)} would garble it. "
+                "Write such characters as bytes of the file's own encoding, in the form \\xe9."
+            )
+        newline = re.compile(_ANY_NEWLINE).search(self.text, near) or re.search(_ANY_NEWLINE, self.text)
+        return self._unescaped(unix_lines(text).replace("\n", newline[0]) if newline else text)
+
+    def rewritten(self, content: str) -> bytes:
+        lines, old_lines = content.splitlines(), set(self.shown.splitlines())
+        if old_lines - set(lines):
+            for line in lines:
+                if len(line) < 200 and line not in old_lines and _ELISION.match(line.strip()):
+                    raise CallError(
+                        f'Refused: "{line.strip()}" stands for content that this write would erase. '
+                        "Give the whole file, or change only a part with edit_file."
+                    )
+        if content == self.shown:
+            return self._encoded(self.text)
+        content = content.removeprefix("\ufeff")
+        return self._encoded(self._unescaped(content) if "\r" in content else self._in_own_style(content))
+
+    def edited(self, old: str, new: str) -> bytes:
+        if not old:
+            joint = "\n" if self.text and self.text[-1] not in "\r\n" and not new.startswith(("\n", "\r")) else ""
+            return self._encoded(self.text + self._in_own_style(joint + new))
+        wanted = old if old in self.text else self._unescaped(old)
+        pattern = re.compile(_ANY_NEWLINE.join(map(re.escape, unix_lines(wanted).split("\n"))))
+        first = pattern.search(self.text)
+        if first is None:
+            raise CallError(f"old_text is not in the file.{self._nearest(old)} Copy it exactly from read_file.")
+        if second := pattern.search(self.text, first.start() + 1):
+            one, other = (unix_lines(self.text[: found.start()]).count("\n") + 1 for found in (first, second))
+            raise CallError(
+                f"old_text is there more than once (lines {one} and {other}). Include more lines around it."
+            )
+        return self._encoded(
+            self.text[: first.start()] + self._in_own_style(new, first.start()) + self.text[first.end() :]
+        )
+
+    def _nearest(self, old: str) -> str:
+        opening, lines = old.strip().partition("\n")[0].strip(), self.shown.split("\n")
+        for number, line in enumerate(lines):
+            if opening and opening in line:
+                there = "\n".join(lines[number : number + old.strip().count("\n") + 1])
+                return f" Its first line is at line {number + 1}, where the file has:\n{shorten(there, 600)}\n"
+        return ""

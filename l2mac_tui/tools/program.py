@@ -1,0 +1,150 @@
+"""Tools about the program itself: planning it, revising it, ending an instruction and asking the user."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from l2mac_tui import limits
+from l2mac_tui.domains import prompt
+from l2mac_tui.errors import CallError
+from l2mac_tui.machine import events as ev
+from l2mac_tui.machine import requirements
+from l2mac_tui.machine.program_files import draft_of
+from l2mac_tui.machine.state import Instruction
+from l2mac_tui.text import some
+from l2mac_tui.tools.base import Arguments, Bench, Tool
+
+Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class Step(Arguments):
+    title: Words
+    text: Words
+    covers: tuple[str, ...] = ()
+
+    def draft(self) -> ev.Draft:
+        return draft_of(self.text, self.title, self.covers)
+
+
+class Need(Arguments):
+    id: Words
+    text: Words
+
+
+class Link(Arguments):
+    requirement: str
+    tests: tuple[Words, ...] = Field(min_length=1)
+
+
+class SubmitProgram(Tool):
+    """Submit the program. Give requirements only if the task has no checklist."""
+
+    name = "submit_program"
+    streams = True
+    instructions: tuple[Step, ...] = Field(min_length=1, max_length=limits.INSTRUCTIONS)
+    requirements: tuple[Need, ...] = Field((), max_length=limits.REQUIREMENTS)
+
+    async def run(self, bench: Bench) -> None:
+        state = bench.state
+        needs = state.requirements or tuple(ev.Requirement(need.id, need.text) for need in self.requirements)
+        if len({need.id for need in needs}) < len(needs):
+            raise CallError("Two requirements have the same id.")
+        covered = {name for step in self.instructions for name in step.covers}
+        requirements.check_known(sorted(covered), needs)
+        if uncovered := [need.id for need in needs if need.id not in covered]:
+            refusal = prompt("uncovered", requirements=some(uncovered, 40))
+            if not self._was_sent_back(bench, refusal[:20]):
+                raise CallError(refusal)
+        drafts = state.new_ids([step.draft() for step in self.instructions])
+        bench.end_turn("The program is accepted.", ev.Planned(drafts, "planner", needs))
+
+    def _was_sent_back(self, bench: Bench, opening: str) -> bool:
+        """It goes back once. After that the gap is the user's to see."""
+        results = (m for agent in bench.state.agents[None] for m in agent.messages if isinstance(m, ev.CallEnded))
+        return any(bench.run.journal.get(m.text).startswith(opening) for m in results if m.call.name == self.name)
+
+
+class ReviseProgram(Tool):
+    """Change what comes later, when the plan no longer fits. add: insert after target (default: yours). replace: reword
+    or split target, whose text is lost. extend: append to target's text."""
+
+    name = "revise_program"
+    action: Literal["add", "replace", "extend"]
+    reason: Words
+    instructions: tuple[Step, ...] = Field(min_length=1, max_length=50)
+    target: str = ""
+
+    async def run(self, bench: Bench) -> None:
+        state, target = bench.state, self._target(bench)
+        drafts = [step.draft() for step in self.instructions]
+        requirements.check_known([name for draft in drafts for name in draft.covers], state.requirements)
+        if len(state.instructions) + len(drafts) > limits.INSTRUCTIONS:
+            raise CallError(f"A program is limited to {limits.INSTRUCTIONS:,} instructions.")
+        covered = dict.fromkeys(name for draft in drafts for name in draft.covers)
+        if self.action == "add":
+            revised = state.new_ids(drafts)
+        elif self.action == "extend":
+            text = "\n\n".join([target.text, *(draft.text for draft in drafts)])
+            revised = {target.id: ev.Draft(target.title, text, tuple(dict.fromkeys(target.covers) | covered))}
+        else:
+            if dropped := [name for name in target.covers if name not in covered]:
+                raise CallError(f"{target.id} covers {some(dropped, 40)}. Its replacement must cover them too.")
+            revised = {target.id: drafts[0]} | state.new_ids(drafts[1:])
+        listing = "; ".join(f"{name} {draft.title}" for name, draft in revised.items())
+        event = ev.Revised(revised, state.id_after(target), "agent", self.reason)
+        bench.run.record(bench.result(f"The program now has: {listing}"), event)
+
+    def _target(self, bench: Bench) -> Instruction:
+        own = bench.instruction
+        target = bench.state.by_id.get(self.target or own.id)
+        if self.action == "add" and target is own:
+            return own
+        if target is None or target.status != "pending":
+            pending = [f"{item.id} {item.title}" for item in bench.state.instructions if item.status == "pending"]
+            raise CallError(f"target must be the id of a pending instruction: {some(pending, 20) or 'there is none'}.")
+        if self.action != "add" and target.author == "user":
+            raise CallError(f"The user wrote {target.id}, so it stays as it is. You may add an instruction.")
+        return target
+
+
+class CompleteInstruction(Tool):
+    """End your instruction. summary is all that the next agent is told: what now exists, with names and signatures.
+    evidence links each requirement that you met to the passing tests that show it, such as tests/test_a.py::test_b."""
+
+    name = "complete_instruction"
+    summary: Words
+    removed_tests_reason: str = ""
+    evidence: tuple[Link, ...] = ()
+
+    async def run(self, bench: Bench) -> None:
+        instruction, state = bench.instruction, bench.state
+        checked = await bench.gate.check(instruction, completing=True)
+        report = bench.run.journal.get(checked.report) if checked else ""
+        if checked and any(result.blocks for result in checked.results):
+            raise CallError(f"Refused: the checks do not pass.\n{report}")
+        lost = [test for test in checked.lost if test in state.ever_passed] if checked else []
+        if lost and not self.removed_tests_reason.strip():
+            raise CallError(prompt("lost_tests", tests=some(lost, 12)))
+        if state.notes[bench.agent.notes :]:
+            raise CallError("Not yet: the user has just sent a message. Read it, then complete.")
+        evidence: dict[str, tuple[str, ...]] = {}
+        if checked and state.per_test_results:
+            requirements.check_known([link.requirement for link in self.evidence], state.requirements)
+            for link in self.evidence:
+                tests = [test for name in link.tests for test in requirements.tests_named(name, state)]
+                evidence[link.requirement] = (*evidence.get(link.requirement, ()), *tests)
+        reason = self.removed_tests_reason if lost else ""
+        completed = ev.Completed(
+            instruction.id, self.summary, bench.gate.marks(instruction, checked), evidence, tuple(lost), reason
+        )
+        bench.end_turn(f"Completed.\n{report}", completed)
+
+
+class AskUser(Tool):
+    """Ask what only the user can decide. The run waits for the answer."""
+
+    name = "ask_user"
+    question: Words
+
+    async def run(self, bench: Bench) -> None:
+        bench.end_turn(prompt("asked"), ev.Halted("question", self.question))

@@ -1,0 +1,119 @@
+"""Tools that look at the store. Every answer is bounded, and says how to see more."""
+
+import os
+from difflib import get_close_matches
+from pathlib import PurePosixPath
+
+from pydantic import Field
+
+from l2mac_tui.errors import CallError
+from l2mac_tui.machine import briefing
+from l2mac_tui.machine.store_map import store_map
+from l2mac_tui.store import history
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.objects import blob_hash
+from l2mac_tui.text import count, shorten
+from l2mac_tui.tools.base import Bench, Tool
+from l2mac_tui.tools.document import Document
+
+_LONGEST_LINE = 4000
+_FOOTER_BYTES = 250
+
+
+def no_such_file(store: FileStore, path: str) -> CallError:
+    name = PurePosixPath(path).name
+    similar = [known for known in store.files if known.endswith(f"/{name}") or known == name][:3]
+    similar = similar or get_close_matches(path, list(store.files)[:2000], cutoff=0.8)
+    return CallError(f"There is no file {path}." + (f" Did you mean {' or '.join(similar)}?" if similar else ""))
+
+
+class ListFiles(Tool):
+    """List the files in a folder, or in the whole store."""
+
+    name = "list_files"
+    path: str = "."
+
+    async def run(self, bench: Bench) -> None:
+        def look(store: FileStore) -> str:
+            folder = store.locate(self.path)
+            paths = history.tracked_under(store, folder)
+            if not paths and not os.path.lexists(store.root / folder):
+                raise CallError(f"There is no folder {self.path}.")
+            return store_map(paths, min(room, 8000) - _FOOTER_BYTES, folder * (folder != ".")) or "No files."
+
+        room = bench.room
+        bench.answer(await bench.workspace.call(look))
+
+
+class ReadFile(Tool):
+    """Read a text file. offset is the first line (from 1) and limit the number of lines."""
+
+    name = "read_file"
+    path: str
+    offset: int = Field(1, ge=0)
+    limit: int = Field(2000, ge=1)
+
+    async def run(self, bench: Bench) -> None:
+        if self.path == briefing.TASK_PATH:
+            return bench.answer(self._page(briefing.full_task(bench.state), bench.room))
+        if self.path == briefing.NOTES_PATH:
+            return bench.answer(self._page(briefing.all_notes(bench.state.notes), bench.room))
+
+        def load(store: FileStore) -> tuple[str, bytes]:
+            path = store.locate(self.path)
+            if (data := store.read(path)) is None:
+                raise no_such_file(store, path)
+            return path, data
+
+        path, data = await bench.workspace.call(load)
+        seen = {path: blob_hash(data)}
+        try:
+            document = Document.of(data, path)
+        except CallError as binary:
+            return bench.answer(str(binary), seen=seen)
+        legend = "\n[Not UTF-8: \\xNN stands for one byte, here and in what you write.]" * document.is_legacy
+        return bench.answer(self._page(document.shown, bench.room) + legend, seen=seen)
+
+    def _page(self, text: str, room: int) -> str:
+        if not text:
+            return "[The file is empty.]"
+        # A fixed width, so that offsets mean the same from one page to the next.
+        whole = text.removesuffix("\n").split("\n")
+        lines = [line[at : at + _LONGEST_LINE] for line in whole for at in range(0, len(line) or 1, _LONGEST_LINE)]
+        first = max(self.offset, 1) - 1
+        if first >= len(lines):
+            raise CallError(f"The file has only {count(len(lines), 'line')}.")
+        page: list[str] = []
+        left = room - _FOOTER_BYTES
+        for line in lines[first : first + self.limit]:
+            if (left := left - len(line.encode()) - 1) < 0 and page:
+                break
+            page.append(line)
+        end = first + len(page)
+        more = f" Go on with offset {end + 1}." if end < len(lines) else ""
+        split = f" Lines over {_LONGEST_LINE} characters count as several." * (len(lines) > len(whole))
+        footer = f"\n[Lines {first + 1}-{end} of {len(lines)}.{more}{split}]" if first or more or split else ""
+        return "\n".join(page) + footer
+
+
+class SearchFiles(Tool):
+    """Find the lines that match a regular expression, in a file, a folder or the whole store."""
+
+    name = "search_files"
+    pattern: str = Field(min_length=1, max_length=2000, pattern=r"^[^\x00]*$")
+    path: str = "."
+
+    async def run(self, bench: Bench) -> None:
+        matches = await bench.workspace.call(lambda store: history.search(store, self.pattern, store.locate(self.path)))
+        lines: list[str] = []
+        left = min(bench.room, 8000) - _FOOTER_BYTES
+        for path, number, text in matches:
+            line = f"{path}:{number}: {shorten(text.strip(), 200)}"
+            if (left := left - len(line.encode(errors="replace")) - 1) < 0:
+                files = count(len({path for path, _, _ in matches}), "file")
+                lines.append(
+                    f"[At least {len(matches) - len(lines):,} more, in {files} in all. Narrow the pattern or path.]"
+                )
+                break
+            lines.append(line)
+        bench.answer("\n".join(lines) or "No matches.")

@@ -1,0 +1,54 @@
+"""Which tools an agent has, and the running of one call."""
+
+from functools import cache
+
+from pydantic import ValidationError
+
+from l2mac_tui.errors import CallError
+from l2mac_tui.llm.protocol import Json
+from l2mac_tui.machine import context
+from l2mac_tui.machine.signals import Working
+from l2mac_tui.machine.state import State
+from l2mac_tui.tools.base import Bench, Tool
+from l2mac_tui.tools.commands import RunChecks, RunCommand
+from l2mac_tui.tools.program import AskUser, CompleteInstruction, ReviseProgram, SubmitProgram
+from l2mac_tui.tools.reading import ListFiles, ReadFile, SearchFiles
+from l2mac_tui.tools.writing import DeleteFile, EditFile, WriteFile
+
+_READING = (ListFiles, ReadFile, SearchFiles)
+_WORKING = (WriteFile, EditFile, DeleteFile, RunCommand, RunChecks, CompleteInstruction, ReviseProgram)
+
+
+def _tools(state: State) -> tuple[type[Tool], ...]:
+    if state.planning:
+        return (*_READING, SubmitProgram, AskUser)
+    return (*_READING, *(tool for tool in _WORKING if state.start.domain.commands or tool is not RunCommand), AskUser)
+
+
+@cache
+def _definitions(tools: tuple[type[Tool], ...]) -> list[Json]:
+    return [tool.definition() for tool in tools]
+
+
+def schemas(state: State) -> list[Json]:
+    return _definitions(_tools(state))
+
+
+async def run_call(bench: Bench) -> None:
+    tools, name = {tool.name: tool for tool in _tools(bench.state)}, bench.call.name
+    try:
+        if name not in tools:
+            raise CallError(f"There is no tool {name}. The tools are: {', '.join(tools)}.")
+        bench.run.signal(Working(name.replace("_", " ")))
+        await _parsed(tools[name], context.arguments_of(bench.run.journal, bench.agent, bench.call)).run(bench)
+    except CallError as error:
+        bench.answer(str(error), ok=False)
+
+
+def _parsed(tool: type[Tool], arguments: Json) -> Tool:
+    try:
+        return tool.model_validate({name: value for name, value in arguments.items() if value is not None})
+    except ValidationError as error:
+        problems = "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:5])
+        takes = ", ".join(tool.model_fields) or "no arguments"
+        raise CallError(f"Wrong arguments ({problems}). {tool.name} takes: {takes}.") from error

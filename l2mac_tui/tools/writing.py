@@ -1,0 +1,103 @@
+"""Tools that change a file. Each change is one commit, and none overwrites what the agent has not seen."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from l2mac_tui import limits
+from l2mac_tui.errors import CallError
+from l2mac_tui.evaluator.lint import lint_one
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.objects import blob_hash
+from l2mac_tui.text import count
+from l2mac_tui.tools.base import Bench, Tool
+from l2mac_tui.tools.document import Document
+from l2mac_tui.tools.reading import no_such_file
+
+
+async def _change(bench: Bench, name: str, verb: str, make: Callable[[str, bytes | None], bytes | None]) -> None:
+    """`make` gets the path and its present bytes, and returns the new ones; None is no file."""
+    workspace = bench.workspace
+
+    def load(store: FileStore) -> tuple[str, bytes | None, bytes | None]:
+        path = store.locate(name, writing=True, follow=verb != "Delete")
+        if (old := store.read(path)) is None and verb != "Write":
+            raise no_such_file(store, path)
+        return path, old, make(path, old)
+
+    path, old, new = await workspace.call(load)
+    was, now = (None if data is None else blob_hash(data) for data in (old, new))
+    committed = workspace.store.files.get(path)
+    if was != (committed.blob if committed else None):
+        await workspace.sync()
+    if new == old:
+        return bench.answer(f"{path} already has this content. Nothing changed.", seen={path: now or ""})
+    seen = bench.agent.seen.get(path)
+    if seen is not None and seen != (was or "") and (old is not None or verb != "Write" or seen):
+        if old is None:
+            return bench.answer(
+                f"{path} was deleted since you saw it. Write it again only if it is needed.", ok=False, seen={path: ""}
+            )
+        raise CallError(f"{path} has changed since you last saw it. Read it again, and keep those changes.")
+    if seen is None and old is not None and verb == "Write":
+        raise CallError(f"{path} exists and you have not read it. Read it first, or change a part with edit_file.")
+    if new and len(new) > limits.FILE_BYTES:
+        raise CallError(f"A file is limited to {limits.FILE_BYTES:,} bytes. Split it.")
+    # After an edit of a file that it never read, the agent still does not know the whole of it.
+    knows = {path: now or ""} if seen is not None or verb != "Edit" else {}
+    result = bench.result(await _report(bench, path, new), seen=knows)
+    return await workspace.write(bench.label(f"{verb} {path}", "agent"), path, new, was, result)
+
+
+async def _report(bench: Bench, path: str, data: bytes | None) -> str:
+    if data is None:
+        return f"Deleted {path}."
+    domain = bench.state.start.domain
+    size = count(len(data.split()), "word") if domain.measure == "words" else count(len(data.splitlines()), "line")
+    problems = await lint_one(path, data) if bench.state.settings.checks and domain.evaluator == "code" else []
+    return f"Saved {path} ({size})." + "".join(
+        ["\nIt has errors to mend:" * bool(problems), *(f"\n{p}" for p in problems[:10])]
+    )
+
+
+class WriteFile(Tool):
+    """Create a file, or replace the whole of one that you have read."""
+
+    name = "write_file"
+    streams = True
+    path: str
+    content: str
+
+    async def run(self, bench: Bench) -> None:
+        await _change(bench, self.path, "Write", self._content)
+
+    def _content(self, path: str, old: bytes | None) -> bytes:
+        document = None
+        with suppress(CallError):  # a binary file has no style to keep
+            document = Document.of(old, path) if old else None
+        return document.rewritten(self.content) if document else self.content.encode()
+
+
+class EditFile(Tool):
+    """Replace old_text, which must be in the file exactly once, with new_text. An empty old_text appends."""
+
+    name = "edit_file"
+    streams = True
+    path: str
+    old_text: str
+    new_text: str
+
+    async def run(self, bench: Bench) -> None:
+        await _change(bench, self.path, "Edit", self._content)
+
+    def _content(self, path: str, old: bytes | None) -> bytes:
+        return Document.of(old or b"", path).edited(self.old_text, self.new_text)
+
+
+class DeleteFile(Tool):
+    """Delete a file."""
+
+    name = "delete_file"
+    path: str
+
+    async def run(self, bench: Bench) -> None:
+        await _change(bench, self.path, "Delete", lambda _path, _old: None)
