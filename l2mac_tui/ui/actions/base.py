@@ -1,0 +1,27 @@
+"""What the groups of actions share."""
+
+from typing import TYPE_CHECKING, TypeVar
+
+from l2mac_tui.errors import Refusal
+from l2mac_tui.machine.state import Instruction
+from l2mac_tui.ui.dialogs import Dialog
+
+if TYPE_CHECKING:
+    from l2mac_tui.ui.main_screen import MainScreen
+
+_Answer = TypeVar("_Answer")
+
+
+class Actions:
+    def __init__(self, screen: "MainScreen") -> None:
+        self.screen, self.view, self.session = screen, screen.view, screen.view.session
+
+    async def ask(self, dialog: Dialog[_Answer]) -> _Answer | None:
+        return await self.screen.app.push_screen_wait(dialog)
+
+    def selected(self) -> Instruction:
+        if self.view.past:
+            raise Refusal(f"You are browsing the past. Press {self.screen.key_of('back')} to return first.")
+        if (instruction := self.view.instruction) is None:
+            raise Refusal("Select an instruction first.")
+        return instruction

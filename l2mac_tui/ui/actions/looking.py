@@ -1,0 +1,98 @@
+"""Moving about the screen. None of this changes the run."""
+
+import asyncio
+from importlib import import_module
+
+from l2mac_tui.errors import Refusal
+from l2mac_tui.text import count
+from l2mac_tui.ui.actions.base import Actions
+from l2mac_tui.ui.dialogs import Fields, Help, ThemePicker
+from l2mac_tui.ui.panes.viewer import request_page
+from l2mac_tui.ui.themes import load_themes, remember_theme
+
+
+class Looking(Actions):
+    _sought = ""
+
+    def instructions(self) -> None:
+        self.screen.go_to(self.screen.instructions)
+
+    def context(self) -> None:
+        self.screen.go_to(self.screen.context)
+
+    def files(self) -> None:
+        self.screen.go_to(self.screen.files)
+
+    def history(self) -> None:
+        self.screen.go_to(self.screen.history)
+
+    def zoom(self) -> None:
+        self.screen.toggle_class("zoomed")
+
+    def back(self) -> None:
+        screen = self.screen
+        if screen.pane is screen.viewer:
+            screen.go_to(screen.source)
+        elif screen.has_class("zoomed"):
+            self.zoom()
+        elif self.view.past:
+            self.view.past = None
+            screen.follow_selection()
+        else:
+            self.view.picked = None
+            self.instructions()
+
+    async def raw(self) -> None:
+        await self.screen.show_page(request_page(self.screen.context.request()))
+
+    def earlier_agent(self) -> None:
+        self.screen.context.switch_agent(-1)
+
+    def later_agent(self) -> None:
+        self.screen.context.switch_agent(1)
+
+    def preview(self) -> None:
+        if self.screen.source is not self.screen.files or not (self.screen.files.path or "").lower().endswith(
+            (".md", ".markdown")
+        ):
+            raise Refusal("Select a Markdown file in Files first.")
+        self.screen.rendered_markdown = not self.screen.rendered_markdown
+        self.screen.follow_selection()
+
+    async def search(self) -> None:
+        if text := await self.ask(Fields("Search this pane", {"Text": self._sought}, lambda typed: typed[0])):
+            self._sought = text
+            self.search_on()
+
+    def search_on(self) -> None:
+        if not self._sought:
+            raise Refusal(f"Search first, with {self.screen.key_of('search')}.")
+        if not self.screen.pane.find(self._sought):
+            raise Refusal(f"“{self._sought}” is not in this pane.")
+
+    def copy(self) -> None:
+        if not (text := self.screen.pane.selected_text()):
+            raise Refusal("Nothing is selected.")
+        self.screen.app.copy_to_clipboard(text.encode(errors="replace").decode())
+        self.screen.say(f"Copied {count(len(text), 'character')}.")
+
+    async def insights(self) -> None:
+        module = await asyncio.to_thread(
+            import_module, "l2mac_tui.ui.insights"
+        )  # the plots need numpy, which is slow to load
+        await self.screen.app.push_screen(module.Insights(self.view))
+
+    async def theme(self) -> None:
+        app, before = self.screen.app, self.screen.app.theme
+        themes, problems = load_themes()  # again, so that a theme being written can be tried at once
+        for theme in themes.values():
+            app.register_theme(theme)
+        for problem in problems:
+            self.screen.say(problem, warning=True)
+        chosen = await self.ask(ThemePicker(list(dict.fromkeys([*themes, before]))))
+        app.theme = chosen or before
+        if chosen:
+            remember_theme(chosen)
+
+    async def help(self) -> None:
+        await self.ask(Help(self.screen.key_of))

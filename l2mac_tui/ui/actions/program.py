@@ -1,0 +1,143 @@
+"""Changing the program."""
+
+import asyncio
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from textual.app import SuspendNotSupported
+
+from l2mac_tui.credentials import without_secrets
+from l2mac_tui.errors import Refusal
+from l2mac_tui.machine import events as ev
+from l2mac_tui.machine import registry
+from l2mac_tui.machine.program_files import save_program
+from l2mac_tui.machine.state import Instruction
+from l2mac_tui.store import history
+from l2mac_tui.text import read_input
+from l2mac_tui.ui.actions.base import Actions
+from l2mac_tui.ui.dialogs import Choice, Editor, Fields, Note, Wording
+
+_EDIT_NOTES = {
+    "active": "This instruction is in progress. Saving restarts it in a new agent.",
+    "done": "This instruction is done. The new text applies if you run it again or roll back.",
+}
+
+
+def _editor() -> list[str]:
+    command: list[str] = []
+    with suppress(ValueError):
+        command = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "")
+    if not command or not shutil.which(command[0]):
+        raise Refusal(
+            f"$EDITOR is {f'{command[0]}, which was not found' if command else 'not set'}. Edit in place instead."
+        )
+    return command
+
+
+class Program(Actions):
+    def _has_writes(self, instruction: Instruction) -> bool:
+        return instruction.status == "active" and bool(self.session.state.commits_of(instruction.id))
+
+    async def _save(self, instruction: Instruction, new: Wording) -> None:
+        if new.drop_writes or (new.title.strip(), new.text.strip()) != (instruction.title, instruction.text):
+            await self.session.edit(instruction.id, new.title, new.text, drop_writes=new.drop_writes)
+
+    async def edit(self) -> None:
+        item = self.selected()
+        heading, note = f"Edit instruction {self.session.state.number_of(item.id)}", _EDIT_NOTES.get(item.status, "")
+        if new := await self.ask(
+            Editor(heading, Wording(item.title, item.text), note, offer_drop=self._has_writes(item))
+        ):
+            await self._save(item, new)
+
+    async def edit_outside(self) -> None:
+        item, command = self.selected(), _editor()
+        if self.session.busy:
+            raise Refusal("Pause the run first: it cannot be watched while your editor has the terminal.")
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch, "instruction.md")
+            path.write_text(f"# {item.title}\n\n{item.text}\n", encoding="utf-8")
+            if self._run_editor([*command, str(path)]):
+                raise Refusal(f"{command[0]} did not end well, so the instruction is unchanged.")
+            written = (await asyncio.to_thread(read_input, path, "edited instruction")).strip()
+        title, _, text = written[2:].partition("\n") if written.startswith("# ") else (item.title, "", written)
+        drop = None
+        if self._has_writes(item) and (title.strip(), text.strip()) != (item.title, item.text):
+            options = {"keep": "k Keep its writes", "drop": "d Drop them"}
+            drop = await self.ask(Choice("The instruction restarts", _EDIT_NOTES["active"], options))
+        await self._save(item, Wording(title, text, drop == "drop"))
+
+    def _run_editor(self, command: list[str]) -> int:
+        status = 1
+        try:
+            # The inner suppress matters: an exception that leaves suspend() leaves the screen dead.
+            with self.screen.app.suspend(), suppress(OSError):
+                status = subprocess.call(command, env=without_secrets())
+        except SuspendNotSupported as error:
+            raise Refusal("This terminal cannot be handed to an editor. Edit in place instead.") from error
+        return status
+
+    def _select_new(self, event: ev.Edited) -> None:
+        self.session.run.record(event)
+        self.view.picked = event.instruction
+
+    async def add(self) -> None:
+        after = self.selected() if self.view.instruction else None
+        registry.add(self.session.state, "", "trial", after)  # refuse before the user has typed anything
+        if new := await self.ask(Editor("New instruction", Wording("", ""))):
+            self._select_new(registry.add(self.session.state, new.title, new.text, after))
+
+    async def fix(self) -> None:
+        item = self.selected()
+        if not (span := self.session.state.span_of(item.id)):
+            raise Refusal("This instruction has changed no file, so there is nothing to mend.")
+        note = "What is wrong? The next agent gets this, with the instruction's text and its diff. Later work stays."
+        if problem := await self.ask(Note(f"Fix “{item.title}”", note)):
+            diff = await self.session.workspace.call(lambda store: history.diff(store, *span))
+            self._select_new(registry.fix(self.session.state, item, problem, diff))
+
+    async def delete(self) -> None:
+        item = self.selected()
+        registry.delete(item)
+        text = f"Delete “{item.title}”? This cannot be undone; skipping can."
+        if await self.ask(Choice("Delete instruction", text, {"yes": "y Delete", "no": "esc Cancel"})) == "yes":
+            await self.session.change_program(lambda: registry.delete(item), item)
+
+    async def _move(self, step: int) -> None:
+        item = self.selected()
+        await self.session.change_program(lambda: registry.move(self.session.state, item, step))
+        self.view.picked = item.id
+
+    async def move_up(self) -> None:
+        await self._move(-1)
+
+    async def move_down(self) -> None:
+        await self._move(1)
+
+    async def skip(self) -> None:
+        item = self.selected()
+        await self.session.change_program(lambda: registry.toggle_skip(item), item)
+        self.view.picked = item.id
+
+    async def again(self) -> None:
+        item = self.selected()
+        await self.session.change_program(lambda: registry.run_again(item))
+        self.screen.say(f"“{item.title}” will run again, on the files as they are now.")
+
+    async def breakpoint(self) -> None:
+        item = self.selected()
+        await self.session.change_program(lambda: ev.BreakpointSet(item.id, not item.breakpoint))
+
+    async def export(self) -> None:
+        def save(typed: list[str]) -> Path:
+            save_program(self.session.state.drafts(), path := Path(os.path.expanduser(typed[0].strip())))  # noqa: PTH111
+            return path.absolute()
+
+        note = "A .json or .yaml file, for run --program."
+        if path := await self.ask(Fields("Export the program", {"File": "program.yaml"}, save, note)):
+            self.screen.say(f"Saved {path}.")

@@ -1,0 +1,87 @@
+"""Browsing the past, and going back to it."""
+
+import asyncio
+
+from l2mac_tui.errors import Refusal
+from l2mac_tui.machine import finish, rollback
+from l2mac_tui.machine.rollback import Point
+from l2mac_tui.ui.actions.base import Actions
+from l2mac_tui.ui.dialogs import Rollback
+from l2mac_tui.ui.panes.viewer import diff_page
+from l2mac_tui.ui.view import Past
+
+
+class TimeTravel(Actions):
+    async def browse(self) -> None:
+        if logged := self.screen.history.logged:
+            point = rollback.point_of_commit(self.session.run, logged.commit.hash)
+            state = await asyncio.to_thread(self.session.run.state_at, point.seq)
+            files = await self.session.workspace.call(lambda store: store.objects.files(point.commit))
+            self.view.past, self.view.picked = Past(point, state, files), logged.commit.label.instruction
+
+    def _target(self) -> tuple[Point, str | None]:
+        screen, run = self.screen, self.session.run
+        only = screen.files.path if screen.source is screen.files else None
+        if screen.source is screen.history:
+            if not (logged := screen.history.logged):
+                raise Refusal("There is no commit here to go back to.")
+            return rollback.point_of_commit(run, logged.commit.hash), None
+        if screen.source is screen.files and not only:
+            raise Refusal("Select a file to roll back just that file.")
+        if self.view.past:
+            return self.view.past.point, only
+        if only is None:
+            return rollback.start_of(run, self.selected()), None
+        if only in self.view.unsaved:
+            return rollback.point_of_commit(run, run.state.head), only
+        for logged in reversed(run.state.commits):
+            if any(change.path == only for change in logged.commit.changes):
+                return rollback.point_of_commit(run, logged.parent), only
+        raise Refusal("This run has not changed that file.")
+
+    async def _confirm_and_go(self, point: Point, only: str | None) -> None:
+        preview = await self.session.preview(point, only)
+        if only and not preview.changes:
+            raise Refusal(f"{only} is the same at {point.name}.")
+        if scope := await self.ask(Rollback(preview, only)):
+            await self.session.roll_back(point, scope)
+            self.view.past = self.view.picked = None
+            self.screen.say(f"Rolled back to {point.name}. {self.screen.key_of('undo')} undoes it.")
+
+    async def rollback(self) -> None:
+        await self._confirm_and_go(*self._target())
+
+    async def undo(self) -> None:
+        await self._confirm_and_go(rollback.before_last_rollback(self.session.run), None)
+
+    async def diff(self) -> None:
+        item = self.view.instruction
+        if not (item and (span := self.view.state.span_of(item.id))):
+            raise Refusal("The selected instruction has changed no file.")
+        await self.screen.show_page(await diff_page(self.view, f"All changes of “{item.title}”", *span))
+
+    def whole_history(self) -> None:
+        self.screen.history.whole_run = not self.screen.history.whole_run
+        self.screen.history.redraw()
+        self.screen.follow_selection()
+
+    async def blame(self) -> None:
+        viewer, state = self.screen.viewer, self.view.state
+        if self.screen.pane is not viewer or not viewer.page or not (path := viewer.page.path) or not viewer.page.text:
+            raise Refusal("Open a file's source from Files, and put the cursor on a line.")
+        if path in self.view.unsaved and not self.view.past:
+            raise Refusal("You have edited this file since its last commit, so its lines have moved.")
+        commit, line = self.view.past.point.commit if self.view.past else state.head, viewer.line_number
+        logged = await rollback.author_of_line(self.session.run, self.session.workspace, commit, path, line)
+        owner = logged and state.by_id.get(logged.commit.label.instruction or "")
+        if logged and owner:
+            self.view.picked = owner.id
+            who = f"instruction {state.number_of(owner.id)}, “{owner.title}”, in {logged.commit.hash[:7]}"
+        else:
+            who = f"you, in {logged.commit.hash[:7]}" if logged else "someone before this run"
+        self.screen.say(f"Line {line} was written by {who}.")
+
+    async def finish(self) -> None:
+        if self.session.busy:
+            raise Refusal("Pause the run first.")
+        self.screen.say(await finish.finish(self.session))

@@ -1,0 +1,155 @@
+"""The application: opens a session after the first frame, and closes it whatever happens."""
+
+import asyncio
+import logging
+import signal
+import threading
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from textual.app import App, ComposeResult, SystemCommand
+from textual.screen import Screen
+from textual.widgets import Static
+
+from l2mac_tui.config import Config, config_file
+from l2mac_tui.errors import Halt, Refusal
+from l2mac_tui.text import one_line, printable, some
+from l2mac_tui.ui import keys
+from l2mac_tui.ui.themes import load_themes
+
+if TYPE_CHECKING:  # the machine is imported once there is something on the screen
+    from l2mac_tui.evaluator.consent import Answer, Permission
+    from l2mac_tui.machine.launch import Opener, Order
+    from l2mac_tui.machine.session import Session
+
+_PERMISSIONS = {
+    "unsandboxed": ("Run without a sandbox?", "There is no sandbox here, so this would run with all your rights:"),
+    "install": ("Install dependencies?", "The project needs packages. Installing them uses the network:"),
+    "network": ("Allow the network?", "The agent wants network access for this command:"),
+}
+log = logging.getLogger(__name__)
+
+
+class L2macApp(App[tuple[int, str]]):
+    """Exits with a status and its reason. `target` is a run to start, a way to open one, or None for the form."""
+
+    CSS_PATH = "app.tcss"
+    TITLE = "l2mac-tui"
+
+    def __init__(self, root: Path, target: "Order | Opener | None", config: Config, notices: list[str]) -> None:
+        super().__init__()
+        self._root, self._target, self._config = root, target, config
+        self.session: Session | None = None
+        themes, problems = load_themes()
+        self._notices = [*notices, *problems]
+        for theme in themes.values():
+            self.register_theme(theme)
+        if config.theme not in themes and not any(f"{config.theme}.toml" in problem for problem in problems):
+            self._notices.append(f"{config_file()}: there is no theme {config.theme}. There are: {some(themes)}.")
+        self.theme = config.theme if config.theme in themes else "dark"
+        if unknown := [name for name, key in config.keys.items() if name not in keys.ALL_KEYS or not key.strip(" ,")]:
+            self._notices.append(f"{config_file()}: under [keys], {some(unknown)} is not an action with a key.")
+        self._remapped = {name: key for name, key in config.keys.items() if name not in unknown}
+
+    def compose(self) -> ComposeResult:
+        yield Static("Opening…", id="opening")
+
+    def on_mount(self) -> None:
+        self.set_keymap(self._remapped)
+        self.set_class(self.no_color, "no-colour")
+        if threading.current_thread() is threading.main_thread() and not self.is_headless:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, partial(self._leave, 130))
+        self.call_after_refresh(self.run_worker, self._open)
+
+    async def _open(self) -> None:
+        from l2mac_tui.ui.start_screen import StartScreen
+
+        try:
+            if self._target is None:
+                await self.push_screen(StartScreen(self._root, self._config, self._begin))
+            else:
+                await self._begin(self._target)
+        except (Refusal, Halt) as refusal:
+            self.exit((2, str(refusal)))
+        for notice in self._notices:
+            self.notify(printable(notice), severity="warning", timeout=15, markup=False)
+
+    async def _begin(self, target: "Order | Opener") -> None:
+        from l2mac_tui.evaluator.consent import Consent
+        from l2mac_tui.ui.main_screen import MainScreen
+
+        self.session = await target(Consent(self._ask)) if callable(target) else await self._start(target)
+        screen = MainScreen(self.session, self._remapped)
+        await (self.switch_screen(screen) if len(self.screen_stack) > 1 else self.push_screen(screen))
+        if not callable(target) and self.session.state.planning:
+            self.session.go("instruction")
+
+    async def _start(self, order: "Order") -> "Session":
+        from l2mac_tui.evaluator.consent import Consent
+        from l2mac_tui.machine import launch
+        from l2mac_tui.store.opening import UnsavedWork
+        from l2mac_tui.ui.dialogs import Choice
+
+        try:
+            return await launch.start(order, Consent(self._ask))
+        except UnsavedWork as unsaved:
+            listing = "\n".join(f"  {path}" for path in unsaved.paths[:500]) + "\n  …" * (len(unsaved.paths) > 500)
+            text = f"These files become the first commit of the run's own branch. Likely secrets stay out.\n\n{listing}"
+            options = {"yes": "y Commit and start", "no": "esc Cancel"}
+            if await self.push_screen_wait(Choice("Uncommitted work", text, options)) != "yes":
+                raise
+        return await launch.start(replace(order, allow_dirty=True), Consent(self._ask))
+
+    async def _ask(self, permission: "Permission", what: str) -> "Answer":
+        from l2mac_tui.ui.dialogs import Choice
+
+        heading, text = _PERMISSIONS[permission]
+        dialog = Choice(
+            heading, f"{text}\n\n{what}", {"once": "o Once", "always": "a Always, until I quit", "deny": "d Deny"}
+        )
+        answered: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+
+        def resolve(answer: str | None) -> None:
+            if not answered.done():
+                answered.set_result(answer or "deny")
+
+        self.bell()
+        self.call_later(self.push_screen, dialog, resolve)
+        try:
+            answer: Answer = await answered
+        except asyncio.CancelledError:
+            self.call_later(dialog.close, None)
+            raise
+        return answer
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        from l2mac_tui.ui.main_screen import MainScreen
+
+        if not isinstance(screen, MainScreen):
+            yield SystemCommand("Quit", "", self.action_quit)
+            return
+        for key in keys.ACTIONS.values():
+            yield SystemCommand(
+                key.does, f"key: {screen.key_of(key.id)}".replace("[", "\\["), partial(screen.action_do, key.id)
+            )
+
+    def _leave(self, status: int) -> None:
+        self.exit((status, self.session.way_back() if self.session else ""))
+
+    async def action_quit(self) -> None:
+        self._leave(0)
+
+    async def on_unmount(self) -> None:
+        if self.session:
+            await self.session.close()
+
+    def _print_error_renderables(self) -> None:
+        """Textual would print a traceback with local variables, which can hold the key. It has no public hook."""
+        if self._exception:
+            log.error("the screen failed", exc_info=self._exception)
+            fault = one_line(f"{type(self._exception).__name__}: {self._exception}")
+            self._return_value = (1, f"The screen failed ({fault}). The run is saved; --debug-log FILE records more.")

@@ -1,0 +1,249 @@
+"""Questions to the user. Each dismisses with its answer, or with None on escape."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Button, Checkbox, Input, Label, OptionList, Static, TextArea
+
+from l2mac_tui.errors import Refusal
+from l2mac_tui.machine.rollback import Preview, Scope
+from l2mac_tui.text import printable
+from l2mac_tui.ui import keys
+from l2mac_tui.ui.ink import BAD, MUTED, PRIMARY, ink
+
+_Answer = TypeVar("_Answer")
+
+
+class Dialog(ModalScreen[_Answer | None]):
+    BINDINGS = [Binding("escape", "cancel", priority=True), Binding("ctrl+s", "confirm", priority=True)]
+    buttons: Mapping[str, str] = {"confirm": "ctrl+s Save", "cancel": "esc Cancel"}
+
+    def __init__(self, heading: str) -> None:
+        super().__init__()
+        self._heading = heading
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def answer(self) -> _Answer | None:
+        """Raises Refusal to keep the dialog open, with what was typed."""
+        return None
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as frame:
+            frame.border_title = ink(self._heading)
+            yield from self.body()
+            yield Static(classes="problem")
+            with Horizontal(classes="buttons"):
+                for name, label in self.buttons.items():
+                    key, _, does = label.partition(" ")
+                    yield Button(ink((key, "bold"), f" {does}"), name=name, compact=True)
+
+    def close(self, answer: _Answer | None) -> None:
+        if self.is_active:  # a key can repeat before the dialog has gone
+            self.dismiss(answer)
+
+    def action_cancel(self) -> None:
+        self.close(None)
+
+    def action_confirm(self) -> None:
+        try:
+            self.close(self.answer())
+        except Refusal as refusal:
+            problem = self.query_one(".problem", Static)
+            problem.update(ink((str(refusal), BAD)))
+            problem.display = True
+
+    def on_input_submitted(self) -> None:
+        self.action_confirm()
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.action_cancel() if event.button.name == "cancel" else self.action_confirm()
+
+
+class Choice(Dialog[str]):
+    """`options` maps an answer to its key and words, as in "y Yes"."""
+
+    AUTO_FOCUS = ""
+
+    def __init__(self, heading: str, text: str, options: Mapping[str, str]) -> None:
+        super().__init__(heading)
+        self._text, self.buttons = text, options
+
+    def body(self) -> ComposeResult:
+        with VerticalScroll(classes="text"):
+            yield Static(ink(self._text))
+
+    def on_key(self, event: events.Key) -> None:
+        if chosen := next((name for name, label in self.buttons.items() if label.split()[0] == event.key), None):
+            event.stop()
+            self.close(chosen)
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        event.prevent_default()
+        self.close(event.button.name)
+
+
+class Fields(Dialog[_Answer]):
+    """One line for each field. `read` turns what was typed into the answer."""
+
+    buttons = {"confirm": "enter OK", "cancel": "esc Cancel"}
+
+    def __init__(
+        self, heading: str, fields: Mapping[str, str], read: Callable[[list[str]], _Answer], note: str = ""
+    ) -> None:
+        super().__init__(heading)
+        self._fields, self._read, self._note = fields, read, note
+
+    def body(self) -> ComposeResult:
+        for label, value in self._fields.items():
+            with Horizontal(classes="field"):
+                yield Label(ink(label))
+                yield Input(printable(value), compact=True)
+        if self._note:
+            yield Static(ink((self._note, MUTED)), classes="note")
+
+    def answer(self) -> _Answer:
+        return self._read([field.value for field in self.query(Input)])
+
+
+class Note(Dialog[str]):
+    buttons = {"confirm": "enter Send", "cancel": "esc Cancel"}
+    BINDINGS = [Binding("enter", "confirm", priority=True), Binding("ctrl+j,shift+enter", "new_line")]
+    AUTO_FOCUS = "TextArea"
+
+    def __init__(self, heading: str, text: str) -> None:
+        super().__init__(heading)
+        self._text = text
+
+    def body(self) -> ComposeResult:
+        with VerticalScroll(classes="text"):
+            yield Static(ink(self._text))
+        yield TextArea(compact=True, placeholder="ctrl+j starts a new line", highlight_cursor_line=False)
+
+    def action_new_line(self) -> None:
+        self.query_one(TextArea).insert("\n")
+
+    def action_confirm(self) -> None:
+        self.action_cancel() if self.focused and self.focused.name == "cancel" else super().action_confirm()
+
+    def answer(self) -> str:
+        if not (text := self.query_one(TextArea).text).strip():
+            raise Refusal("Type something first.")
+        return text
+
+
+@dataclass(frozen=True)
+class Wording:
+    title: str
+    text: str
+    drop_writes: bool = False
+
+
+class Editor(Dialog[Wording]):
+    AUTO_FOCUS = "TextArea"
+
+    def __init__(self, heading: str, wording: Wording, note: str = "", *, offer_drop: bool = False) -> None:
+        super().__init__(heading)
+        self._wording, self._note, self._offer_drop = wording, note, offer_drop
+
+    def body(self) -> ComposeResult:
+        yield Input(printable(self._wording.title), placeholder="Title", compact=True)
+        yield TextArea(printable(self._wording.text), compact=True, highlight_cursor_line=False)
+        if self._note:
+            yield Static(ink((self._note, MUTED)), classes="note")
+        if self._offer_drop:
+            yield Checkbox("Drop its writes (a rollback, which can be undone)", compact=True)
+
+    def on_input_submitted(self) -> None:
+        self.query_one(TextArea).focus()
+
+    def answer(self) -> Wording:
+        if not (text := self.query_one(TextArea).text).strip():
+            raise Refusal("An instruction needs some text.")
+        return Wording(self.query_one(Input).value, text, any(box.value for box in self.query(Checkbox)))
+
+
+class Rollback(Dialog[Scope]):
+    buttons = {"confirm": "y Roll back", "cancel": "esc Cancel"}
+    BINDINGS = [Binding("y", "confirm"), Binding("f", "flip('files-only')"), Binding("k", "flip('keep-mine')")]
+
+    def __init__(self, preview: Preview, only: str | None) -> None:
+        super().__init__(f"Roll back {f'{only} ' if only else ''}to {preview.point.name}")
+        self._preview, self._only = preview, only
+
+    def body(self) -> ComposeResult:
+        with VerticalScroll(classes="text"):
+            yield Static(id="preview")
+        if not self._only:
+            yield Checkbox(
+                ink(("f", "bold"), " Files only: keep the position and the context"), id="files-only", compact=True
+            )
+        if self._preview.mine and not self._only:
+            yield Checkbox(ink(("k", "bold"), " Keep my own edits"), id="keep-mine", compact=True)
+        yield Static(ink(("Nothing is lost: a rollback is a new commit, and can be undone.", MUTED)), classes="note")
+
+    def on_mount(self) -> None:
+        self.on_checkbox_changed()
+
+    def on_checkbox_changed(self) -> None:
+        self.query_one("#preview", Static).update(ink("\n".join(self._preview.lines(self.answer()))))
+
+    def action_flip(self, name: str) -> None:
+        for box in self.query(f"#{name}").results(Checkbox):
+            box.toggle()
+
+    def answer(self) -> Scope:
+        ticked = {box.id for box in self.query(Checkbox) if box.value}
+        return Scope("files-only" in ticked, self._only, "keep-mine" in ticked)
+
+
+class ThemePicker(Dialog[str]):
+    buttons = {"confirm": "enter Keep", "cancel": "esc Cancel"}
+    BINDINGS = [Binding("j", "move(1)"), Binding("k", "move(-1)")]
+
+    def __init__(self, names: list[str]) -> None:
+        super().__init__("Theme")
+        self._names = names
+
+    def body(self) -> ComposeResult:
+        options = OptionList(*map(ink, self._names), compact=True)
+        options.highlighted = self._names.index(self.app.theme)
+        yield options
+
+    def action_move(self, step: int) -> None:
+        options = self.query_one(OptionList)
+        options.highlighted = ((options.highlighted or 0) + step) % len(self._names)
+
+    def on_option_list_option_highlighted(self) -> None:
+        self.app.theme = self.answer()
+
+    def on_option_list_option_selected(self) -> None:
+        self.action_confirm()
+
+    def answer(self) -> str:
+        return self._names[self.query_one(OptionList).highlighted or 0]
+
+
+class Help(Dialog[None]):
+    buttons = {"cancel": "esc Close"}
+    BINDINGS = [Binding("q,question_mark", "cancel"), Binding("j", "move(1)"), Binding("k", "move(-1)")]
+
+    def __init__(self, key_of: Callable[[str], str]) -> None:
+        super().__init__("Keys (ctrl+p finds any action by name)")
+        self._key_of = key_of
+
+    def body(self) -> ComposeResult:
+        with VerticalScroll(classes="text"):
+            for group, members in {**keys.GROUPS, "In a pane": keys.IN_A_PANE}.items():
+                lines = (ink("\n", (f"{self._key_of(key.id):>7}  ", f"bold {PRIMARY}"), key.does) for key in members)
+                yield Static(ink((group, f"bold {MUTED}"), *lines))
+
+    def action_move(self, step: int) -> None:
+        self.query_one(VerticalScroll).scroll_relative(y=step, animate=False)

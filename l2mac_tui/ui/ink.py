@@ -1,0 +1,95 @@
+"""Styled text. Everything that reaches the screen is made here, so none of it is markup or an escape sequence."""
+
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.markdown import Markdown
+from rich.text import Text
+from textual.content import Content
+from textual.highlight import HighlightTheme, guess_language, highlight
+
+from l2mac_tui.text import printable
+
+MUTED, PRIMARY, ACCENT, GOOD, WARN, BAD = "$muted", "$primary", "$accent", "$success", "$warning", "$error"
+_LONGEST_HIGHLIGHT = 120_000
+_DIFF_STYLES = {"+": GOOD, "-": BAD, "@": ACCENT}
+_DIFF_HEADERS = ("index ", "--- ", "+++ ")
+
+Part = str | tuple[str, str] | Content
+
+
+def ink(*parts: Part) -> Content:
+    pairs = ((part, "") if isinstance(part, str) else part for part in parts)
+    return Content.assemble(*(p if isinstance(p, Content) else (printable(p[0]).expandtabs(4), p[1]) for p in pairs))
+
+
+def row(left: Content, right: Content, width: int) -> Content:
+    """`right` at the right edge, with `left` shortened to make room."""
+    room = width - right.cell_length - bool(right)
+    return left.truncate(max(room, 1), ellipsis=True, pad=True) + " " * bool(right) + right
+
+
+def thousands(number: int) -> str:
+    if number < 1000:
+        return str(number)
+    return (
+        f"{number / 1000:.1f}k"
+        if number < 10_000
+        else f"{number / 1000:.0f}k"
+        if number < 10**6
+        else f"{number / 1e6:.1f}M"
+    )
+
+
+def plain_lines(text: str, style: str = "") -> list[Content]:
+    return [ink((line, style)) for line in printable(text).split("\n")]
+
+
+def wrapped(lines: Iterable[Content], width: int) -> list[Content]:
+    rows = []
+    for line in lines:
+        if line.cell_length <= width:
+            rows.append(line)
+        else:  # wrapping is slow on one very long line
+            for at in range(0, len(line), 4000):
+                rows += [piece.rstrip() for piece in line[at : at + 4000].wrap(max(width, 4))]
+    return rows
+
+
+class _Colours(HighlightTheme):
+    STYLES = {
+        token: style.replace("$text-", "$").replace(" underline", "").replace(" on $error-muted", "")
+        for token, style in HighlightTheme.STYLES.items()
+        if str(token) not in ("Token.Name", "Token.Operator")
+    }
+
+
+def code_lines(text: str, path: str) -> list[Content]:
+    # The highlighter would break lines at the Unicode separators, and so shift line numbers.
+    clean = printable(text).replace("\u2028", " ").replace("\u2029", " ").removesuffix("\n")
+    if len(clean) > _LONGEST_HIGHLIGHT:
+        return plain_lines(clean)
+    language = guess_language(clean[:200], path) if "." in path else "text"
+    return highlight(clean.expandtabs(4), language=language, theme=_Colours).split("\n", allow_blank=True)
+
+
+def diff_lines(diff: str) -> list[Content]:
+    lines, in_header = [], False
+    for line in printable(diff).removesuffix("\n").split("\n"):
+        if line.startswith("diff --git "):
+            in_header = True
+            lines += [ink(""), ink((line.rpartition(" b/")[2], f"bold {PRIMARY}"))]
+        elif not (in_header and line.startswith(_DIFF_HEADERS)):
+            in_header = in_header and not line.startswith("@@")
+            lines.append(ink((line, MUTED if in_header else _DIFF_STYLES.get(line[:1], ""))))
+    return lines[1:] if lines and not lines[0] else lines
+
+
+def markdown_lines(text: str, width: int, *, dark: bool) -> list[Content]:
+    page = Markdown(
+        printable(text[:_LONGEST_HIGHLIGHT]), hyperlinks=False, code_theme="github-dark" if dark else "default"
+    )
+    rendered = Console(width=max(width, 10), color_system="truecolor").render_lines(page, pad=False)
+    texts = (Text.assemble(*((printable(part.text), part.style or "") for part in line)) for line in rendered)
+    rest = plain_lines("[Only the start is previewed. The source view has all of it.]", MUTED)
+    return [Content.from_rich_text(line) for line in texts] + rest * (len(text) > _LONGEST_HIGHLIGHT)

@@ -1,0 +1,144 @@
+"""The paper's measures for this run: requirements, plots by instruction, the file access heatmap, and cost."""
+
+from collections import Counter
+from itertools import accumulate
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Grid
+from textual.content import Content
+from textual.screen import Screen
+from textual.widgets import Static, TabbedContent, TabPane
+from textual_plot import HiResMode, PlotWidget
+
+from l2mac_tui.llm.protocol import Json
+from l2mac_tui.machine import report
+from l2mac_tui.text import one_line
+from l2mac_tui.ui.ink import ACCENT, GOOD, MUTED, PRIMARY, WARN, ink, wrapped
+from l2mac_tui.ui.rows import Rows
+from l2mac_tui.ui.view import View
+
+_STATUS = {"shown": ("✓ shown", GOOD), "open": ("○ open ", WARN), "n/a": ("· n/a  ", MUTED)}
+_TABS = ("requirements", "plots", "heatmap")
+
+
+class Requirements(Rows):
+    empty = "Requirements appear here: the task's checklist lines, or the planner's list."
+    needs: list[Json] = []
+    _lines: list[Content] = []
+
+    def count(self) -> int:
+        return len(self._lines)
+
+    def row(self, index: int) -> Content:
+        return self._lines[index]
+
+    def on_resize(self) -> None:
+        self._lines = []
+        for need in self.needs:
+            first, *rest = wrapped([ink(one_line(need["text"], 600))], max(self.room - 14, 10))
+            self._lines.append(ink(_STATUS[need["status"]], (f" {one_line(need['id'], 5):5} ", ACCENT), first))
+            self._lines += [ink(" " * 14, line) for line in rest]
+            self._lines += [ink((" " * 14 + one_line(test), MUTED)) for test in need["tests"]]
+        self.changed()
+
+
+class Heatmap(Rows):
+    """Files against instructions. Where there are more instructions than columns, neighbours share one."""
+
+    empty = "Which instruction read and wrote which file appears here."
+    instructions: list[Json] = []
+    _paths: list[str] = []
+
+    def on_resize(self) -> None:
+        self._names = min(self.room // 2, 44)
+        self._share = -(-len(self.instructions) // max((self.room - self._names) // 4, 1)) or 1
+        groups = [self.instructions[at : at + self._share] for at in range(0, len(self.instructions), self._share)]
+        self._columns = [[_total(group, "reads"), _total(group, "writes")] for group in groups]
+        self._paths = list(dict.fromkeys(path for reads, writes in self._columns for path in (*writes, *reads)))
+        self.changed()
+
+    def count(self) -> int:
+        return len(self._paths) + 2 * bool(self._paths)
+
+    def row(self, index: int) -> Content:
+        if index == 0:
+            return ink(("░░", PRIMARY), " read   ", ("▓▓", WARN), " written once   ", ("██", WARN), " more often")
+        if index == 1:
+            numbers = "".join(f"{column * self._share + 1:<4}" for column in range(len(self._columns)))
+            return ink((f"{'instruction ':>{self._names}}{numbers}", MUTED))
+        path = self._paths[index - 2]
+        cells = (
+            ("███ " if writes[path] > 1 else "▓▓▓ ", WARN)
+            if writes[path]
+            else ("░░░ ", PRIMARY)
+            if reads[path]
+            else (" ·  ", "$quiet")
+            for reads, writes in self._columns
+        )
+        return ink(ink(one_line(path)).truncate(self._names - 1, ellipsis=True, pad=True), " ", *cells)
+
+
+def _total(rows: list[Json], key: str) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for row in rows:
+        total.update(row[key])
+    return total
+
+
+class Insights(Screen[None]):
+    BINDINGS = [
+        Binding("escape,i,q", "dismiss"),
+        *(Binding(str(number), f"tab('{name}')") for number, name in enumerate(_TABS, 1)),
+    ]
+    AUTO_FOCUS = "Requirements"
+
+    def __init__(self, view: View) -> None:
+        super().__init__()
+        self._state, self._data = view.state, report.report(view.state)
+
+    def compose(self) -> ComposeResult:
+        figures = (ink((f"{name:33}", MUTED), value) for name, value in report.headline(self._state, self._data))
+        headline = Static(Content("\n").join(figures), id="headline")
+        headline.border_title, headline.border_subtitle = "Insights", "1 2 3 switch, esc closes"
+        yield headline
+        requirements, heatmap = Requirements(), Heatmap()
+        requirements.needs, heatmap.instructions = self._data["requirements"], self._data["instructions"]
+        with TabbedContent():
+            yield TabPane("1 Requirements", requirements, id="requirements")
+            yield TabPane("2 Plots", Grid(*(PlotWidget(allow_pan_and_zoom=False) for _ in range(4))), id="plots")
+            yield TabPane("3 Heatmap", heatmap, id="heatmap")
+
+    def on_mount(self) -> None:
+        rows, measure, theme = self._data["instructions"], self._state.start.domain.measure, self.app.current_theme
+        tokens = [(row["usage"]["input_tokens"] + row["usage"]["output_tokens"]) / 1000 for row in rows]
+        series = (
+            (f"{measure.title()} so far", list(accumulate(row[measure] for row in rows)), theme.primary),
+            ("Passing tests", [row["tests_passing"] for row in rows], theme.success),
+            ("Lint errors", [row["lint_errors"] for row in rows], theme.error),
+            ("Tokens, thousands", tokens, theme.accent),
+        )
+        for plot, (name, values, colour) in zip(self.query(PlotWidget), series, strict=True):
+            ran = (row["status"] in ("done", "active") for row in rows)
+            points = {
+                n: value
+                for n, (value, shown) in enumerate(zip(values, ran, strict=True), 1)
+                if shown and value is not None
+            }
+            plot.border_title, plot.border_subtitle = name, "by instruction" if points else "n/a"
+            plot.can_focus, plot.margin_left, plot.margin_top, plot.margin_bottom = False, 8, 1, 2
+            if points:
+                x, y = list(points), list(points.values())
+                plot.plot(x, y, line_style=colour or "", hires_mode=HiResMode.BRAILLE)
+                plot.scatter(x, y, marker="●", marker_style=colour or "")
+            plot.set_xlimits(0.5, len(rows) + 0.5 if rows else 1)
+            plot.set_xticks(list(range(1, len(rows) + 1, len(rows) // 8 + 1)))
+            top = max([1, *points.values()])
+            plot.set_ylimits(min([0, *points.values()]), top * 1.1)
+            plot.set_yticks(sorted({0, round(top / 2), round(top)}))
+
+    def action_tab(self, name: str) -> None:
+        self.set_focus(None)
+        self.query_one(TabbedContent).active = name
+        for rows in self.query(f"#{name} Rows"):
+            self.call_after_refresh(rows.focus)

@@ -1,0 +1,90 @@
+"""Every action, once: the bindings, the footer, the palette and the help all come from this table."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from textual.binding import Binding
+from textual.keys import format_key
+
+
+class Key(NamedTuple):
+    id: str  # also the name of the method that does it, and its name under [keys] in the settings
+    keys: str
+    short: str
+    does: str
+
+
+GROUPS = {
+    "Run": (
+        Key("run", "space", "run", "Run, or pause when the turn ends"),
+        Key("step", "s", "step", "Run one turn"),
+        Key("next", "n", "next", "Run to the end of the instruction"),
+        Key("interrupt", "x", "stop now", "Interrupt at once"),
+        Key("message", "m", "message", "Send the agent a message, or answer its question"),
+        Key("accept", "A", "accept", "Accept the active instruction over failing checks"),
+        Key("settings", "comma", "limits", "Change the limits or the model"),
+    ),
+    "Instructions": (
+        Key("edit", "e", "edit", "Edit the instruction"),
+        Key("edit_outside", "E", "$EDITOR", "Edit the instruction in $EDITOR"),
+        Key("add", "a", "add", "Add an instruction after this one"),
+        Key("delete", "d", "delete", "Delete the instruction"),
+        Key("move_up", "K,ctrl+k", "up", "Move the instruction up"),
+        Key("move_down", "J,ctrl+j", "down", "Move the instruction down"),
+        Key("skip", "S", "skip", "Skip the instruction, or bring it back"),
+        Key("again", "R", "run again", "Run a finished instruction again"),
+        Key("fix", "f", "fix", "Insert an instruction that mends this one's work"),
+        Key("breakpoint", "b", "break", "Set or clear a breakpoint"),
+        Key("export", "X", "export", "Export the program to a file"),
+    ),
+    "Context": (
+        Key("raw", "v", "raw", "Show the raw request"),
+        Key("earlier_agent", "left_square_bracket", "earlier agent", "Show the instruction's earlier agent"),
+        Key("later_agent", "right_square_bracket", "later agent", "Show the instruction's later agent"),
+    ),
+    "Files and history": (
+        Key("rollback", "r", "roll back", "Roll back to the instruction's start, to the commit, or the one file"),
+        Key("undo", "z", "undo", "Undo the last rollback"),
+        Key("diff", "D", "diff", "Show the instruction's combined diff"),
+        Key("whole_history", "h", "whole run", "Switch between the instruction's commits and the whole run's"),
+        Key("preview", "p", "preview", "Switch a Markdown file between source and preview"),
+        Key("blame", "w", "who wrote", "Go to the instruction that wrote the line"),
+        Key("finish", "F", "finish", "Make a branch with one commit for each instruction"),
+    ),
+    "Screen": (
+        Key("instructions", "1", "instructions", "Go to Instructions"),
+        Key("context", "2", "context", "Go to Context"),
+        Key("files", "3", "files", "Go to Files"),
+        Key("history", "4", "history", "Go to History"),
+        Key("back", "escape", "back", "Go back: out of a view, a zoom or the past"),
+        Key("zoom", "plus", "zoom", "Zoom the pane"),
+        Key("search", "slash", "search", "Search the pane"),
+        Key("search_on", "full_stop", "next match", "Go to the next match"),
+        Key("copy", "y", "copy", "Copy what is selected"),
+        Key("insights", "i", "insights", "Insights: requirements, plots, heatmap and cost"),
+        Key("theme", "t", "theme", "Choose a theme"),
+        Key("help", "question_mark", "help", "Show every key"),
+        Key("quit", "q,ctrl+c", "quit", "Quit; the run is saved"),
+    ),
+}
+IN_A_PANE = (
+    Key("down", "j,down", "down", "Move down"),
+    Key("up", "k,up", "up", "Move up"),
+    Key("page_down", "pagedown,ctrl+d", "page down", "Move a page down"),
+    Key("page_up", "pageup,ctrl+u", "page up", "Move a page up"),
+    Key("first", "g,home", "first", "Go to the first row"),
+    Key("last", "G,end", "last", "Go to the last row, and follow the run"),
+    Key("choose", "enter", "open", "Open or fold; on a commit, browse the run as it was then"),
+)
+ACTIONS = {key.id: key for group in GROUPS.values() for key in group}
+ALL_KEYS = ACTIONS | {key.id: key for key in IN_A_PANE}
+
+
+def bindings(keys: tuple[Key, ...], action: str) -> list[Binding]:
+    return [Binding(key.keys, action.format(key.id), key.does, show=False, id=key.id) for key in keys]
+
+
+def key_name(action: str, keymap: Mapping[str, str]) -> str:
+    name = keymap.get(action, ALL_KEYS[action].keys)
+    first = name.split(",")[0].strip() or name
+    return first if first in ("enter", "space") else format_key(first)

@@ -1,0 +1,226 @@
+"""The panes side by side. It draws the run's signals, and hands keys to `actions`."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+from textual.screen import Screen
+
+from l2mac_tui.errors import Halt, Refusal
+from l2mac_tui.evaluator import sandbox
+from l2mac_tui.llm.protocol import Delta
+from l2mac_tui.machine import events as ev
+from l2mac_tui.machine import signals
+from l2mac_tui.machine.session import Session
+from l2mac_tui.machine.watching import watch
+from l2mac_tui.text import printable
+from l2mac_tui.ui import actions, keys
+from l2mac_tui.ui.panes import viewer
+from l2mac_tui.ui.panes.bars import Banner, KeyBar, StatusBar
+from l2mac_tui.ui.panes.blocks import Stream
+from l2mac_tui.ui.panes.context import ContextPane
+from l2mac_tui.ui.panes.files import FilesPane
+from l2mac_tui.ui.panes.history import HistoryPane
+from l2mac_tui.ui.panes.instructions import DetailsPane, InstructionsPane
+from l2mac_tui.ui.rows import Rows
+from l2mac_tui.ui.view import View
+
+_FRAME_SECONDS = 0.06
+_PANE_KEYS = {
+    "instructions": ("edit", "breakpoint", "rollback", "message"),
+    "context": ("choose", "raw", "search", "copy"),
+    "files": ("choose", "preview", "rollback", "search"),
+    "history": ("choose", "rollback", "whole_history", "diff"),
+    "viewer": ("back", "search", "copy", "blame"),
+}
+
+
+class MainScreen(Screen[None]):
+    BINDINGS = [*keys.bindings(tuple(keys.ACTIONS.values()), "do('{}')")]
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (120, "wide")]
+    AUTO_FOCUS = "#instructions"
+
+    def __init__(self, session: Session, keymap: Mapping[str, str]) -> None:
+        super().__init__()
+        self.view = view = View(session)
+        self.key_of = partial(keys.key_name, keymap=keymap)
+        self.instructions, self.details, self.context = InstructionsPane(view), DetailsPane(view), ContextPane(view)
+        self.files, self.history, self.viewer = FilesPane(view), HistoryPane(view), viewer.Viewer()
+        self._status, self._banner, self._keys = StatusBar(), Banner(), KeyBar()
+        self.source: Rows = self.instructions  # the pane whose selection the main view shows
+        self.rendered_markdown = True
+        self._actions = actions.table(self)
+        self._sandboxed = session.state.settings.sandbox
+        self._stale: set[str] = set()
+
+    def compose(self) -> ComposeResult:
+        yield self._status
+        with Horizontal(id="panes"):
+            yield Vertical(self.instructions, self.details, id="left")
+            yield Vertical(self.context, self.viewer, id="middle")
+            yield Vertical(self.files, self.history, id="right")
+        yield self._banner
+        yield self._keys
+
+    def on_mount(self) -> None:
+        self.view.session.run.listeners.append(self._hear)
+        self._countdown = self.set_interval(0.25, self._redraw_bars, pause=True)
+        self.run_worker(watch(self.view.session), group="watch")
+        self.run_worker(self._probe_sandbox())
+        self.redraw()
+
+    def on_unmount(self) -> None:
+        self.view.session.run.listeners.remove(self._hear)
+
+    async def _probe_sandbox(self) -> None:
+        self._sandboxed = self._sandboxed and not await asyncio.to_thread(sandbox.why_unavailable)
+        self.redraw()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.redraw)
+
+    def _hear(self, signal: signals.Signal) -> None:
+        """Only notes what is stale: a frame draws it, however many signals came."""
+        match signal:
+            case Delta():
+                self.context.stream.add(signal)
+            case signals.Output(text):
+                self.context.stream.add(Delta(0, "output", text))
+            case signals.Working(what):
+                self.context.stream, self._banner.working, self._banner.retry = Stream(), what, None
+                self._countdown.pause()
+            case signals.Retrying():
+                self.context.stream, self._banner.retry = Stream(), (signal, time.monotonic() + signal.seconds)
+                self._countdown.resume()
+            case signals.Unsaved(paths):
+                self.view.unsaved = paths
+                self._mark("viewer")
+            case signals.Notice(text):
+                self.say(text, warning=True)
+            case ev.Replied() | ev.CallEnded() | ev.Checked():
+                self.context.stream = Stream()
+            case ev.Committed():
+                self._mark("viewer")
+            case ev.Revised():
+                self.say(f"The program was revised: {signal.reason}")
+            case ev.Completed(removed_tests=(_, *_)):
+                self.say(f"Tests that passed were removed: {signal.removed_tests_reason}", warning=True)
+            case ev.Halted():
+                self.app.bell()
+        self._mark("stream" if isinstance(signal, Delta | signals.Output) else "all")
+
+    def _mark(self, what: str) -> None:
+        if not self._stale:
+            self.set_timer(_FRAME_SECONDS, self._frame)
+        self._stale.add(what)
+
+    def _frame(self) -> None:
+        stale, self._stale = self._stale, set()
+        self.redraw() if "all" in stale else self.context.redraw_stream()
+        if "viewer" in stale and self.source in (self.files, self.history):
+            self.follow_selection()
+
+    def redraw(self) -> None:
+        for pane in (self.instructions, self.details, self.context, self.files, self.history):
+            pane.redraw()
+        self._redraw_bars()
+
+    def _redraw_bars(self) -> None:
+        state = self.view.session.state
+        self._status.redraw(self.view, sandboxed=self._sandboxed)
+        self._banner.redraw(self.view, self.key_of)
+        control = ("run", "interrupt") if state.running else ("insights",) if state.done else ("run", "step", "next")
+        names = [*control, *_PANE_KEYS.get(self.pane.id or "", ()), "help"]
+        if state.commits and state.commits[-1].commit.label.origin == "rollback":
+            names.insert(len(control), "undo")
+        words = {
+            "run": "pause" if state.running else "run",
+            "choose": "browse" if self.pane is self.history else "open",
+        }
+        self._keys.redraw([(name, self.key_of(name), words.get(name, keys.ALL_KEYS[name].short)) for name in names])
+
+    @property
+    def pane(self) -> Rows:
+        return self.focused if isinstance(self.focused, Rows) else self.instructions
+
+    def go_to(self, pane: Rows) -> None:
+        self._arrange(pane)
+        self.set_focus(pane)
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if isinstance(event.widget, Rows) and event.widget is self.focused:
+            self._arrange(event.widget)
+            self.follow_selection()
+            self._redraw_bars()
+
+    def _arrange(self, pane: Rows) -> None:
+        self.source = self.source if pane is self.viewer else pane
+        self.set_class(pane in (self.viewer, self.files, self.history), "viewing")
+        self.set_class(self.source in (self.files, self.history), "in-store")
+        self.set_class(self.source is self.files, "viewing-file")
+        for column in self.query("#panes > Vertical"):
+            column.set_class(pane.parent is column, "current")
+
+    def on_rows_moved(self, event: Rows.Moved) -> None:
+        if event.rows is self.instructions:
+            self.redraw()
+        if event.chosen and event.rows is self.instructions:
+            self.go_to(self.context)
+        elif event.chosen and event.rows is self.files and self.files.path:
+            self.go_to(self.viewer)
+        elif event.chosen and event.rows is self.history:
+            self.action_do("browse")
+        elif event.rows is self.source:
+            self.follow_selection()
+
+    def follow_selection(self) -> None:
+        if self.source in (self.files, self.history):
+            self.run_worker(self._guarded(self._show_selection), group="viewer", exclusive=True)
+
+    async def _show_selection(self) -> None:
+        page = None
+        if self.source is self.files and (path := self.files.path):
+            page = await viewer.file_page(
+                self.view, path, rendered=self.rendered_markdown, dark=self.app.current_theme.dark
+            )
+        elif self.source is self.history and (logged := self.history.logged):
+            commit = logged.commit
+            page = await viewer.diff_page(
+                self.view, f"{commit.hash[:7]} {commit.label.subject}", logged.parent, commit.hash, [""]
+            )
+        await self.viewer.show(page)
+
+    async def show_page(self, page: viewer.Page) -> None:
+        """A page that no selection drives."""
+        self.source = self.context if self.source is self.context else self.instructions
+        self.go_to(self.viewer)
+        await self.viewer.show(page)
+
+    def say(self, text: str, *, warning: bool = False) -> None:
+        self.notify(printable(text[:1000]), severity="warning" if warning else "information", markup=False)
+
+    async def on_key_bar_clicked(self, event: KeyBar.Clicked) -> None:
+        self.pane.action_choose() if event.action == "choose" else self.action_do(event.action)
+
+    def action_do(self, name: str) -> None:
+        self.run_worker(self._guarded(self._actions[name], then=self.redraw), group="action")
+
+    def _guarded(
+        self, work: Callable[[], Awaitable[None] | None], then: Callable[[], None] | None = None
+    ) -> Callable[[], Awaitable[None]]:
+        """A key that cannot work now says why."""
+
+        async def guarded() -> None:
+            try:
+                if waiting := work():
+                    await waiting
+            except (Refusal, Halt) as reason:
+                self.say(str(reason), warning=True)
+            if then and self.is_attached:
+                then()
+
+        return guarded

@@ -1,0 +1,124 @@
+"""The lines around the panes: the run's status, what it is doing or needs, and the keys that work now."""
+
+import math
+import time
+from collections.abc import Callable
+
+from textual import events
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Static
+
+from l2mac_tui.machine import narration
+from l2mac_tui.machine.signals import Retrying
+from l2mac_tui.text import one_line
+from l2mac_tui.ui.ink import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, Part, ink, row
+from l2mac_tui.ui.view import View
+
+_PHASES = {"planning": PRIMARY, "running": PRIMARY, "paused": WARN, "halted": BAD, "done": GOOD}
+_LIMITS = (("settings", "raise the limit"), ("run", "go on"))
+_WAYS_ON = {
+    "question": (("message", "answer"), ("run", "let it decide")),
+    "cost": _LIMITS,
+    "tokens": _LIMITS,
+    "turns": (("run", "go on"), ("message", "message"), ("accept", "accept anyway"), ("settings", "limits")),
+    "stuck": (("message", "message"), ("edit", "edit"), ("accept", "accept anyway"), ("run", "try again")),
+    "window": (("edit", "edit"), ("settings", "change the window")),
+    "refusal": (("edit", "edit"), ("skip", "skip"), ("run", "try again")),
+    "api": (("run", "try again"), ("settings", "change the model")),
+}
+
+
+class Bar(Static):
+    def show(self, content: Content, *, layout: bool = False) -> None:
+        if not (isinstance(self.content, Content) and self.content.is_same(content)):
+            self.update(content, layout=layout)
+
+
+class StatusBar(Bar):
+    def redraw(self, view: View, *, sandboxed: bool) -> None:
+        session, state, width = view.session, view.session.state, self.size.width
+        phase, current = state.phase, state.current
+        word = "PAUSING" if state.running and session.pausing else phase.upper()
+        place = f" {state.number_of(current.id)}/{len(state.instructions)}" if current else ""
+        is_wide = width >= 120
+        left = ink(
+            (f" {word}{place} ", f"bold reverse {_PHASES[phase]}"),
+            (f" {one_line(session.workspace.store.root.name, 30)}", "bold"),
+            (f"  {state.start.branch}" * is_wide, MUTED),
+        )
+        parts: list[Part] = [
+            ("no sandbox  " * (not sandboxed and not state.start.demo), WARN),
+            ("installs allowed  " * (state.settings.allow_network and is_wide), WARN),
+            (one_line(narration.model_label(state), 40) + "  ", f"bold {ACCENT}" if state.start.demo else MUTED),
+            narration.spending(state),
+            (f"  cache {state.usage.cache_share:.0%}" * (is_wide and not state.start.demo), MUTED),
+        ]
+        self.show(row(left, ink(*parts).truncate(max(width - 16, 1), ellipsis=True), width))
+
+
+class Banner(Bar):
+    """Always says what is happening and, if the user is needed, what they can do."""
+
+    working = ""
+    retry: tuple[Retrying, float] | None = None  # and when the wait ends
+
+    def redraw(self, view: View, key_of: Callable[[str], str]) -> None:
+        text, colour, ways = self._say(view)
+        hints = [part for action, does in ways for part in ((f"  {key_of(action)}", f"bold {PRIMARY}"), f"\xa0{does}")]
+        content = ink((text, colour), *hints)
+        rows = math.ceil(content.cell_length / max(self.size.width, 1))
+        self.show(content, layout=rows > 1 or self.size.height > 1)
+
+    def _say(self, view: View) -> tuple[str, str, tuple[tuple[str, str], ...]]:
+        state = view.session.state
+        if view.past:
+            return (
+                f"◷ Browsing {view.past.point.name}. Nothing has changed.",
+                ACCENT,
+                (("rollback", "roll back to it"), ("back", "return")),
+            )
+        if self.retry:
+            signal, until = self.retry
+            wait = max(math.ceil(until - time.monotonic()), 0)
+            return f"! {signal.reason} Try {signal.attempt + 1} in {wait} s.", WARN, (("interrupt", "cancel"),)
+        if state.running:
+            return f"… {self.working or 'working'}", MUTED, ()
+        if state.done:
+            return f"✓ {narration.outcome(state)}", GOOD, (("insights", "insights"), ("add", "add more"))
+        if halt := state.halt:
+            opening = "? The agent asks: " if halt.kind == "question" else "✗ "
+            colour = WARN if halt.kind == "question" else BAD
+            return opening + one_line(halt.reason, 420), colour, _WAYS_ON.get(halt.kind, (("run", "try again"),))
+        if not state.planning and not state.agents.keys() - {None}:
+            cautions = " ".join(narration.cautions(state))
+            return (
+                f"Review the program. {cautions}".strip(),
+                WARN if cautions else "",
+                (("edit", "edit"), ("step", "one turn"), ("run", "run it")),
+            )
+        return "Paused. Everything is saved.", MUTED, ()
+
+
+class KeyBar(Bar):
+    class Clicked(Message):
+        def __init__(self, action: str) -> None:
+            super().__init__()
+            self.action = action
+
+    _ends: tuple[tuple[int, str], ...] = ()
+
+    def redraw(self, hints: list[tuple[str, str, str]]) -> None:
+        """Each hint is an action, its key and a word or two. The last one always fits."""
+        pieces = [(action, ink((key, f"bold {PRIMARY}"), (f" {does}  ", MUTED))) for action, key, does in hints]
+        while len(pieces) > 1 and sum(piece.cell_length for _, piece in pieces) > self.size.width + 2:
+            del pieces[-2]
+        content, self._ends = Content(), ()
+        for action, piece in pieces:
+            content += piece
+            self._ends += ((content.cell_length, action),)
+        self.show(content.rstrip())
+
+    def on_click(self, event: events.Click) -> None:
+        if action := next((action for end, action in self._ends if event.x - self.gutter.left < end), None):
+            self.post_message(self.Clicked(action))

@@ -1,0 +1,173 @@
+"""An agent's messages as blocks that fold, and a reply that is still streaming."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic_core import from_json
+from textual.content import Content
+
+from l2mac_tui.llm.protocol import Delta, Json
+from l2mac_tui.machine import context
+from l2mac_tui.machine import events as ev
+from l2mac_tui.machine.journal import Journal
+from l2mac_tui.machine.run import estimate_tokens
+from l2mac_tui.text import count, one_line
+from l2mac_tui.ui import ink as pen
+from l2mac_tui.ui.ink import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, ink, plain_lines
+
+Fold = Literal["closed", "peek", "open"]
+_PEEK_LINES = 9
+_STREAM_LINES = 30
+_TOLD = {"opening": "briefing", "cycle": "control", "news": "control", "summarise": "control"}
+_SHORT_NAMES = {
+    "complete_instruction": "complete",
+    "run_command": "run",
+    "run_checks": "checks",
+    "submit_program": "program",
+}
+
+
+def _label(tool: str) -> str:
+    return _SHORT_NAMES.get(tool, one_line(tool, 20).partition("_")[0])
+
+
+@dataclass(eq=False)
+class Block:
+    label: str
+    colour: str
+    text: str
+    tokens: int
+    message: int = 0  # its place in the agent's messages
+    gist: str = ""  # shown beside the label; without one, the text's start is, while the block is closed
+    fold: Fold = "closed"
+    paint: Callable[[], list[Content]] | None = None
+    _lines: dict[tuple[int, Fold], list[Content]] = field(default_factory=dict)
+
+    def header(self, width: int) -> Content:
+        gist = self.gist or (one_line(self.text[:400], width) if self.fold == "closed" else "")
+        left = ink(
+            ("▾ " if self.fold == "open" else "▸ ", MUTED),
+            (f"{self.label:9}", self.colour),
+            (gist, "" if self.gist else MUTED),
+        )
+        return pen.row(left, ink((pen.thousands(self.tokens) if self.tokens else "", MUTED)), width)
+
+    def body(self, width: int) -> list[Content]:
+        if self.fold == "closed":
+            return []
+        if (width, self.fold) not in self._lines:
+            lines = self.paint() if self.paint else plain_lines(self.text)
+            shown = pen.wrapped(lines if self.fold == "open" else lines[: _PEEK_LINES + 2], width - 4)
+            if self.fold == "peek" and len(shown) > _PEEK_LINES + 1:
+                shown = [*shown[:_PEEK_LINES], ink((f"… {count(len(lines), 'line')} in all", MUTED))]
+            self._lines = {(width, self.fold): [ink(("  │ ", "$quiet"), line) for line in shown]}
+        return self._lines[width, self.fold]
+
+
+def preamble_blocks(journal: Journal, started: ev.AgentStarted) -> list[Block]:
+    preamble = journal.get(started.preamble)
+    system, tools = preamble["system"], preamble["tools"]
+    share = min(estimate_tokens(system) * 9 // 10, started.tokens)
+    return [
+        Block("tools", MUTED, json.dumps(tools, indent=2), started.tokens - share, gist=count(len(tools), "tool")),
+        Block("system", MUTED, system, share, gist="the rules and your task"),
+    ]
+
+
+def message_blocks(journal: Journal, message: ev.Message, place: int) -> list[Block]:
+    match message:
+        case ev.Told():
+            return [Block(_TOLD[message.kind], WARN, journal.get(message.text), message.tokens, place, fold="peek")]
+        case ev.CallEnded():
+            return [_result_block(journal.get(message.text), message, place)]
+    blocks = [block for part in context.blocks_of(journal, message) if (block := _reply_block(part, place))]
+    whole = sum(len(block.text) for block in blocks) or 1
+    for block in blocks:  # the server counts a reply as a whole
+        block.tokens = message.tokens * len(block.text) // whole
+    return blocks or [Block("agent", PRIMARY, "", 0, place, gist="(an empty reply)")]
+
+
+def _result_block(text: str, result: ev.CallEnded, place: int) -> Block:
+    ran_something = result.call.name in ("run_command", "run_checks", "complete_instruction")
+    block = Block(*(("  ✓", GOOD) if result.ok else ("  ✗", BAD)), text, result.tokens, place)
+    if ran_something or not result.ok:
+        block.gist, block.fold = "result" if result.ok else "error", "peek"
+    return block
+
+
+def _reply_block(part: Json, place: int) -> Block | None:
+    if part["type"] == "text":
+        return Block("agent", PRIMARY, part["text"], 0, place, fold="open")
+    if part["type"] != "tool_use":
+        return Block("thinking", MUTED, part["thinking"], 0, place) if part.get("thinking") else None
+    arguments = part["input"]
+    subject = "" if "summary" in arguments else one_line(context.subject_of(arguments))
+    has_body = arguments.keys() & {"content", "new_text", "summary", "instructions"}
+    return Block(
+        _label(part["name"]), ACCENT, _as_text(arguments), 0, place, gist=subject or " ",
+        fold="peek" if has_body else "closed", paint=lambda: _painted(arguments),
+    )  # fmt: skip
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, dict):
+        return (
+            str(value["content"]) if "content" in value else "\n".join(f"{k}: {_as_text(v)}" for k, v in value.items())
+        )
+    if isinstance(value, list):
+        return (
+            "\n" + "\n".join(map(_as_text, value))
+            if any(isinstance(v, dict) for v in value)
+            else ", ".join(map(str, value))
+        )
+    return str(value)
+
+
+def _painted(arguments: Json) -> list[Content]:
+    if isinstance(content := arguments.get("content"), str):
+        return pen.code_lines(content, str(arguments.get("path", "")))
+    if "new_text" in arguments or "old_text" in arguments:
+        sides = (("-", BAD, arguments.get("old_text")), ("+", GOOD, arguments.get("new_text")))
+        return [
+            ink((f"{sign} {line}", colour)) for sign, colour, text in sides for line in str(text or "").splitlines()
+        ]
+    return plain_lines(_as_text(arguments))
+
+
+class Stream:
+    """The end of what is arriving: a reply's blocks, or a process's output."""
+
+    def __init__(self) -> None:
+        self._parts: dict[int, tuple[str, list[str]]] = {}
+
+    def add(self, delta: Delta) -> None:
+        self._parts.setdefault(delta.index, (delta.kind, []))[1].append(delta.text)
+
+    def rows(self, width: int) -> list[Content]:
+        rows: list[Content] = []
+        for kind, pieces in list(self._parts.values())[-6:]:
+            pieces[:] = ["".join(pieces)]
+            label, colour, gist, text = _streamed(kind, pieces[0])
+            tail = "\n".join(text[-width * _STREAM_LINES :].split("\n")[-_STREAM_LINES:])
+            lines = pen.wrapped(plain_lines(tail, MUTED if colour == MUTED else ""), width - 5) if tail else []
+            rows += [
+                ink(("▾ ", MUTED), (f"{label:9}", colour), gist),
+                *(ink(("  │ ", "$quiet"), line) for line in lines),
+            ]
+        if rows:
+            rows[-1] += ink(("▌", PRIMARY))
+        return rows
+
+
+def _streamed(kind: str, text: str) -> tuple[str, str, str, str]:
+    if kind in ("text", "thinking", "output"):
+        return ("agent", PRIMARY, "", text) if kind == "text" else (kind, MUTED, "", text)
+    arguments: object = {}
+    with suppress(ValueError):
+        arguments = from_json(text.encode(errors="replace"), allow_partial="trailing-strings")
+    known = arguments if isinstance(arguments, dict) else {}
+    body = known.get("new_text") or _as_text({key: value for key, value in known.items() if key != "path"})
+    return _label(kind), ACCENT, one_line(str(known.get("path", ""))), str(body)

@@ -1,0 +1,207 @@
+"""The context window: what the selected instruction's agent is sent, block by block."""
+
+from dataclasses import dataclass, field
+
+from textual import events
+from textual.cache import LRUCache
+from textual.content import Content
+
+from l2mac_tui.errors import Refusal
+from l2mac_tui.llm.protocol import Json
+from l2mac_tui.machine import context
+from l2mac_tui.machine import events as ev
+from l2mac_tui.machine.narration import RESTARTS
+from l2mac_tui.machine.state import Agent
+from l2mac_tui.text import count
+from l2mac_tui.ui.ink import MUTED, PRIMARY, WARN, ink, thousands
+from l2mac_tui.ui.panes.blocks import Block, Stream, message_blocks, preamble_blocks
+from l2mac_tui.ui.rows import Rows
+from l2mac_tui.ui.view import View
+
+_UNFOLDED_MESSAGES = 40
+_GAUGE = 8
+
+
+@dataclass
+class _Transcript:
+    blocks: list[Block]
+    agent: Agent | None = None
+    messages: int = 0
+    width: int = 0
+    rows: list[tuple[Block, int]] = field(default_factory=list)  # a block, and a line of its body or -1 for its header
+
+    def lay_out(self, blocks: list[Block]) -> None:
+        self.rows += [(block, line) for block in blocks for line in range(-1, len(block.body(self.width)))]
+
+    def lay_out_again(self) -> None:
+        self.rows = []
+        self.lay_out(self.blocks)
+
+
+class ContextPane(Rows):
+    def __init__(self, view: View) -> None:
+        super().__init__("context")
+        self._view = view
+        self.stream = Stream()
+        self._streaming: list[Content] = []
+        self._transcripts: LRUCache[object, _Transcript] = LRUCache(12)
+        self._shown = _Transcript([])
+        self._picked: Agent | None = None
+        self._following = True
+
+    @property
+    def _agents(self) -> list[Agent]:
+        instruction = self._view.instruction
+        return self._view.state.agents.get(instruction.id if instruction else None, [])
+
+    @property
+    def agent(self) -> Agent | None:
+        agents = self._agents
+        return next((agent for agent in agents if agent is self._picked), agents[-1] if agents else None)
+
+    def count(self) -> int:
+        return len(self._shown.rows) + len(self._streaming)
+
+    def row(self, index: int) -> Content:
+        shown = self._shown
+        if index >= len(shown.rows):
+            return self._streaming[index - len(shown.rows)]
+        block, line = shown.rows[index]
+        return block.header(self.room) if line < 0 else block.body(shown.width)[line]
+
+    def shows_cursor(self) -> bool:
+        return self.has_focus
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def redraw(self) -> None:
+        agent = self.agent
+        self.entitle(*self._heading(agent))
+        if not self.room:
+            return
+        shown = self._transcript(agent) if agent else self._outlook()
+        if shown.width != self.room:
+            shown.width = self.room
+            shown.lay_out_again()
+        if shown is not self._shown:
+            self._shown, self._following = shown, agent is not None
+            self.cursor, self.scroll_y = 0, 0
+        self.redraw_stream()
+
+    def redraw_stream(self) -> None:
+        is_live = self._shown.agent is self._view.session.state.agent
+        self._streaming = self.stream.rows(self.room) if is_live and self.room else []
+        self.changed()
+        if self._following:
+            self.place(self.count() - 1)
+
+    def _transcript(self, agent: Agent) -> _Transcript:
+        journal = self._view.session.run.journal
+        shown = self._transcripts.get(id(agent))
+        if shown is None:
+            shown = self._transcripts[id(agent)] = _Transcript(
+                preamble_blocks(journal, agent.started), agent, width=self.room
+            )
+            shown.lay_out_again()
+        for place in range(shown.messages, len(agent.messages)):
+            blocks = message_blocks(journal, agent.messages[place], place)
+            for block in blocks if place < len(agent.messages) - _UNFOLDED_MESSAGES else ():
+                block.fold = "closed"
+            shown.blocks += blocks
+            shown.lay_out(blocks)
+        shown.messages = len(agent.messages)
+        return shown
+
+    def _outlook(self) -> _Transcript:
+        """For an instruction that has no agent yet: what one would be given."""
+        instruction, task = self._view.instruction, self._view.state.start.task
+        text = f"{instruction.title}\n\n{instruction.text}" if instruction else ""
+        if (shown := self._transcripts.get(text)) is None:
+            blocks = [
+                Block("task", MUTED, task, 0, fold="peek"),
+                *[Block("briefing", WARN, text, 0, fold="open")] * bool(text),
+            ]
+            shown = self._transcripts[text] = _Transcript(blocks)
+        return shown
+
+    def _heading(self, agent: Agent | None) -> tuple[Content, Content]:
+        if agent is None:
+            return ink("Context"), ink("no agent has started here yet")
+        used, window, agents = context.size(agent), agent.started.window, self._agents
+        filled = min(-(-used * _GAUGE // window), _GAUGE)
+        number = self._view.state.number_of(agent.started.instruction)
+        title = ink(
+            "Context ",
+            (f"{f'#{number}' if number else 'plan'} turn {agent.turns} ", MUTED),
+            ("█" * filled, WARN if used > window * 0.7 else PRIMARY),
+            ("░" * (_GAUGE - filled), "$quiet"),
+            (f" {thousands(used)}/{thousands(window)}", MUTED),
+        )
+        place = next(n for n, other in enumerate(agents, 1) if other is agent)
+        why = f": {RESTARTS[agent.started.reason]}" if agent.started.reason in RESTARTS else ""
+        return title, ink(f"agent {place} of {len(agents)}{why}" if len(agents) > 1 else "")
+
+    def switch_agent(self, step: int) -> None:
+        agents = self._agents
+        place = next((n for n, agent in enumerate(agents) if agent is self.agent), 0) + step
+        if not 0 <= place < len(agents):
+            raise Refusal(
+                f"There is no {'earlier' if step < 0 else 'later'} one: {count(len(agents), 'agent')} worked here."
+            )
+        self._picked = agents[place] if place < len(agents) - 1 else None
+
+    @property
+    def _block(self) -> Block | None:
+        return self._shown.rows[self.cursor][0] if self.cursor < len(self._shown.rows) else None
+
+    def moved(self) -> None:
+        self._following = self.cursor == self.count() - 1
+
+    def on_mouse_scroll_up(self, _: events.MouseScrollUp) -> None:
+        self._following = False
+
+    def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
+        self._following = self.scroll_y >= self.max_scroll_y - 2
+
+    def chosen(self) -> None:
+        if block := self._block:
+            block.fold = "closed" if block.fold == "open" else "open"
+            self._refold(block, -1)
+
+    def _refold(self, block: Block, line: int) -> None:
+        self._shown.lay_out_again()
+        self.changed()
+        self._following = False
+        self.place(self._shown.rows.index((block, line)))
+
+    def find(self, text: str) -> bool:
+        """Looks inside folded blocks too, and opens the one that has the text."""
+        blocks, wanted, here = self._shown.blocks, text.casefold(), self._block
+        after = blocks.index(here) + 1 if here else 0
+        for turn, block in enumerate([*[here] * (here is not None), *blocks[after:], *blocks[:after]]):
+            if block and wanted in f"{block.gist}\n{block.text}".casefold():
+                start = self._shown.rows[self.cursor][1] + 1 if block is here and turn == 0 else -1
+                block.fold = "open"
+                lines = (n for n, line in enumerate(block.body(self._shown.width)) if wanted in line.plain.casefold())
+                line = next((n for n in lines if n >= start), None)
+                if line is not None or start < 0:
+                    self._refold(block, -1 if line is None else line)
+                    return True
+        return False
+
+    def selected_text(self) -> str:
+        return self._block.text if self._block else ""
+
+    def request(self) -> Json:
+        """The request that led to the selected reply; or the latest one, sent or on its way."""
+        agent, session = self.agent, self._view.session
+        if agent is None:
+            raise Refusal("No request has been made for this instruction yet.")
+        replies = [place for place, message in enumerate(agent.messages) if isinstance(message, ev.Replied)]
+        upto = replies[-1] if replies else None
+        if not self._following and self._block:
+            upto = next((place for place in replies if place >= self._block.message), upto)
+        elif session.busy and agent is session.state.agent and not agent.pending:
+            upto = None
+        return context.request_body(session.run.journal, agent, upto)

@@ -1,0 +1,59 @@
+"""The commits of the selected instruction, or of the whole run, newest first."""
+
+from textual.content import Content
+
+from l2mac_tui.machine.state import Logged
+from l2mac_tui.ui.ink import ACCENT, MUTED, PRIMARY, WARN, ink, row
+from l2mac_tui.ui.rows import Rows
+from l2mac_tui.ui.view import View
+
+_ORIGINS = {"user": ("you", ACCENT), "rollback": ("↺", WARN)}
+
+
+class HistoryPane(Rows):
+    def __init__(self, view: View) -> None:
+        super().__init__("history")
+        self._view = view
+        self.whole_run = False
+        self._commits: list[Logged] = []
+        self._owner: str | None = None
+
+    @property
+    def logged(self) -> Logged | None:
+        return self._commits[-1 - self.cursor] if self._commits else None
+
+    def count(self) -> int:
+        return len(self._commits)
+
+    def shows_cursor(self) -> bool:
+        return self.has_focus
+
+    def row(self, index: int) -> Content:
+        logged, past = self._commits[-1 - index], self._view.past
+        commit, label = logged.commit, logged.commit.label
+        is_browsed = past is not None and past.point.commit == commit.hash
+        left = ink(
+            ("▶" if is_browsed else "✗" if logged.abandoned else " ", PRIMARY if is_browsed else MUTED),
+            (f"{commit.hash[:7]} ", MUTED),
+            (label.subject, f"strike {MUTED}" if logged.abandoned else ""),
+        )
+        number = None if self._owner else self._view.session.state.number_of(label.instruction)
+        return row(left, ink(_ORIGINS.get(label.origin, (f"#{number}" if number else "", MUTED))), self.room)
+
+    def redraw(self) -> None:
+        state, instruction = self._view.session.state, self._view.instruction
+        owner = None if self.whole_run or instruction is None else instruction.id
+        commits = list(state.commits_by.get(owner, ()) if owner else state.commits)
+        if owner != self._owner:
+            self.cursor, self.scroll_y = 0, 0
+        elif self.cursor:  # stay on the same commit as newer ones arrive
+            self.cursor += len(commits) - len(self._commits)
+        self._owner, self._commits = owner, commits
+        self.empty = f"Each write {'of this instruction ' * bool(owner)}appears here as a commit."
+        abandoned = sum(logged.abandoned for logged in commits)
+        scope = f" #{self._view.state.number_of(owner)}" if owner else " whole run"
+        self.entitle(ink("History", (scope, MUTED)), ink(f"✗ {abandoned} abandoned" * bool(abandoned)))
+        self.changed()
+
+    def selected_text(self) -> str:
+        return self.logged.commit.hash if self.logged else ""

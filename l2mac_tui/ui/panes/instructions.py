@@ -1,0 +1,124 @@
+"""The instruction registry, and the details of the selected instruction."""
+
+from difflib import unified_diff
+
+from textual.content import Content
+
+from l2mac_tui.machine import report
+from l2mac_tui.machine.state import Instruction, State
+from l2mac_tui.text import count, one_line, shorten
+from l2mac_tui.ui.ink import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, ink, plain_lines, row, thousands, wrapped
+from l2mac_tui.ui.rows import Rows
+from l2mac_tui.ui.view import View
+
+_STATUS = {"pending": ("·", MUTED), "active": ("▶", PRIMARY), "done": ("✓", GOOD), "skipped": ("–", MUTED)}
+_REVISERS = {"user": "you", "agent": "an agent", "control": "the control unit", "planner": "the planner"}
+_LONGEST_TEXT = 20_000
+
+
+class InstructionsPane(Rows):
+    def __init__(self, view: View) -> None:
+        super().__init__("instructions")
+        self._view = view
+
+    @property
+    def _first(self) -> int:
+        """The planner has the first row, if there is one."""
+        state = self._view.state
+        return int(state.planning or None in state.agents)
+
+    def count(self) -> int:
+        return self._first + len(self._view.state.instructions)
+
+    def row(self, index: int) -> Content:
+        state = self._view.state
+        if index < self._first:
+            return ink(" ", ("▶" if state.planning else "◇", PRIMARY if state.planning else MUTED), ("   Plan", MUTED))
+        number = index - self._first + 1
+        item = state.instructions[number - 1]
+        left = ink(
+            ("●" if item.breakpoint else " ", BAD),
+            _STATUS[item.status],
+            (f" {number:>{len(str(len(state.instructions)))}} ", MUTED),
+            (item.title, {"active": "bold", "skipped": f"strike {MUTED}"}.get(item.status, "")),
+        )
+        commits = len(state.commits_of(item.id))
+        flagged = item.status == "done" and bool(report.remarks(item.completion))
+        size = "" if not commits else count(commits, "commit") if self.room > 34 else str(commits)
+        return row(left, ink(("! " * flagged, WARN), (size, MUTED)), self.room)
+
+    def redraw(self) -> None:
+        state, selected = self._view.state, self._view.instruction
+        finished = sum(not item.is_open for item in state.instructions)
+        progress = f" {finished}/{len(state.instructions)}" * bool(state.instructions)
+        self.entitle(ink("Instructions", (progress, MUTED)))
+        self.changed()
+        wanted = (state.number_of(selected.id) or 1) - 1 + self._first if selected else 0
+        if wanted != self.cursor:
+            self.place(wanted)
+
+    def on_resize(self) -> None:
+        self.place(self.cursor)
+
+    def moved(self) -> None:
+        state = self._view.state
+        item = state.instructions[self.cursor - self._first] if self.cursor >= self._first else None
+        self._view.picked = None if item is state.current else item.id if item else ""
+
+    def selected_text(self) -> str:
+        return item.text if (item := self._view.instruction) else self._view.state.start.task
+
+
+class DetailsPane(Rows, can_focus=False):
+    def __init__(self, view: View) -> None:
+        super().__init__("details")
+        self._view = view
+        self._source: list[Content] = []
+        self._lines: list[Content] = []
+
+    def count(self) -> int:
+        return len(self._lines)
+
+    def row(self, index: int) -> Content:
+        return self._lines[index]
+
+    def shows_cursor(self) -> bool:
+        return False
+
+    def on_resize(self) -> None:
+        self._source = []
+        self.redraw()
+
+    def redraw(self) -> None:
+        state, item = self._view.state, self._view.instruction
+        usage = state.usage_by.get(item.id if item else None)
+        spent = f"{thousands(usage.prompt + usage.output)} tokens, {report.money(usage)}" if usage else ""
+        self.entitle(ink(f"{state.number_of(item.id)} {item.title}" if item else "Task"), ink(spent))
+        source = _details(state, item) if item else plain_lines(shorten(state.start.task, _LONGEST_TEXT))
+        if source != self._source and self.room:
+            self._source, self._lines = source, wrapped(source, self.room)
+            self.changed()
+
+
+def _details(state: State, item: Instruction) -> list[Content]:
+    lines = plain_lines(shorten(item.text, _LONGEST_TEXT))
+    if remarks := report.remarks(item.completion):
+        lines = [ink((f"! {one_line(remarks, 2000)}", WARN)), ink(""), *lines]
+    if covered := [requirement for requirement in state.requirements if requirement.id in item.covers]:
+        lines += [ink(""), ink(("Requirements", f"bold {MUTED}"))]
+        for requirement in covered:
+            mark = ("✓ ", GOOD) if state.evidence.get(requirement.id) else ("· ", MUTED)
+            lines.append(ink(mark, (f"{requirement.id} ", ACCENT), one_line(requirement.text, 400)))
+    if item.completion:
+        lines += [
+            ink(""),
+            ink(("Summary", f"bold {MUTED}")),
+            *plain_lines(shorten(item.completion.summary, _LONGEST_TEXT)),
+        ]
+    for revision in item.revisions[-1:]:
+        did = f"{'Changed' if revision.before else 'Added'} by {_REVISERS[revision.author]}"
+        lines += [ink(""), ink((did, f"bold {MUTED}")), *plain_lines(revision.reason, MUTED) * bool(revision.reason)]
+        before, after = (text[:_LONGEST_TEXT].split("\n") for text in (revision.before, f"{item.title}\n{item.text}"))
+        changes = list(unified_diff(before, after, n=0))[2:] if revision.before else []
+        lines += [ink((f"{line[0]} {line[1:]}", GOOD if line[0] == "+" else BAD)) for line in changes if line[0] != "@"]
+    return lines

@@ -1,0 +1,138 @@
+"""A list with a cursor that draws only its visible rows, so its length costs nothing."""
+
+from textual import events
+from textual.cache import LRUCache
+from textual.content import Content
+from textual.geometry import Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+from textual.visual import Visual
+
+from l2mac_tui.ui.ink import MUTED, plain_lines, wrapped
+from l2mac_tui.ui.keys import IN_A_PANE, bindings
+
+
+class Rows(ScrollView, can_focus=True):
+    ALLOW_SELECT = False
+    BINDINGS = [*bindings(IN_A_PANE, "{}")]
+    COMPONENT_CLASSES = {"rows--cursor"}
+    empty = ""  # what will appear here
+
+    class Moved(Message):
+        """The user moved the cursor, or pressed enter."""
+
+        def __init__(self, rows: "Rows", *, chosen: bool) -> None:
+            super().__init__()
+            self.rows, self.chosen = rows, chosen
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.cursor = 0
+        self._strips: LRUCache[object, Strip] = LRUCache(512)
+        self._titles: tuple[object, ...] = ()
+
+    def count(self) -> int:
+        raise NotImplementedError
+
+    def row(self, index: int) -> Content:
+        raise NotImplementedError
+
+    def selected_text(self) -> str:
+        return self.row(self.cursor).plain.strip() if self.count() else ""
+
+    def moved(self) -> None:
+        """The user moved the cursor."""
+
+    def chosen(self) -> None:
+        """The user pressed enter."""
+
+    def shows_cursor(self) -> bool:
+        return True
+
+    @property
+    def room(self) -> int:
+        return self.scrollable_content_region.width
+
+    def entitle(self, title: Content, subtitle: Content | None = None) -> None:
+        titles = (title.markup, subtitle and subtitle.markup)
+        if titles != self._titles:
+            self._titles, self.border_title, self.border_subtitle = titles, title, subtitle
+
+    def changed(self) -> None:
+        self.cursor = max(min(self.cursor, self.count() - 1), 0)
+        self.virtual_size = Size(0, self.count())
+        self.refresh()
+
+    def place(self, index: int) -> None:
+        """Puts the cursor on a row and brings it into view."""
+        self.cursor = max(min(index, self.count() - 1), 0)
+        height, top = self.scrollable_content_region.height, int(self.scroll_y)
+        margin = min(2, height // 4)
+        wanted = min(max(top, self.cursor + margin - height + 1), self.cursor - margin)
+        if height and wanted != top:
+            self.scroll_to(y=wanted, animate=False, immediate=True, force=True)
+        self.refresh()
+
+    def go(self, index: int) -> None:
+        self.place(index)
+        self.moved()
+        self.post_message(self.Moved(self, chosen=False))
+
+    def find(self, text: str) -> bool:
+        """Goes to the next row that holds the text, in any letter case."""
+        total = self.count()
+        order = ((self.cursor + step) % total for step in range(1, total + 1))
+        found = next((index for index in order if text.casefold() in self.row(index).plain.casefold()), None)
+        if found is not None:
+            self.go(found)
+        return found is not None
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._strips.clear()
+
+    def render_line(self, y: int) -> Strip:
+        index, width = int(self.scroll_y) + y, self.room
+        if self.count():
+            content = self.row(index) if index < self.count() else Content()
+        else:
+            lines = wrapped(plain_lines(self.empty, MUTED), width)
+            content = lines[y] if y < len(lines) else Content()
+        is_cursor = index == self.cursor and self.count() > 0 and self.shows_cursor()
+        key = (content.plain, tuple(content.spans), is_cursor, is_cursor and self.has_focus, width)
+        if (strip := self._strips.get(key)) is None:
+            style = self.get_visual_style("rows--cursor") if is_cursor else self.visual_style
+            fitted = content.truncate(width, ellipsis=True, pad=True)
+            strips = Visual.to_strips(self, fitted, width, 1, style, apply_selection=False) if width > 0 else []
+            strip = self._strips[key] = strips[0] if strips else Strip.blank(width, style.rich_style)
+        return strip
+
+    def on_click(self, event: events.Click) -> None:
+        if (offset := event.get_content_offset(self)) and (index := int(self.scroll_y) + offset.y) < self.count():
+            self.go(index)
+            if event.chain == 2:
+                self.action_choose()
+
+    def action_choose(self) -> None:
+        if self.count():
+            self.chosen()
+            self.post_message(self.Moved(self, chosen=True))
+
+    def action_down(self) -> None:
+        self.go(self.cursor + 1)
+
+    def action_up(self) -> None:
+        self.go(self.cursor - 1)
+
+    def action_page_down(self) -> None:
+        self.go(self.cursor + self.scrollable_content_region.height)
+
+    def action_page_up(self) -> None:
+        self.go(self.cursor - self.scrollable_content_region.height)
+
+    def action_first(self) -> None:
+        self.go(0)
+
+    def action_last(self) -> None:
+        self.go(self.count() - 1)

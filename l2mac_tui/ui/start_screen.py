@@ -1,0 +1,122 @@
+"""The form for a new run. With no credentials it also says how to get going without them."""
+
+import os
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical
+from textual.content import Content
+from textual.screen import Screen
+from textual.widgets import Button, Input, Label, Select, Static, TextArea
+
+from l2mac_tui.config import DEFAULT_MODEL, Config
+from l2mac_tui.credentials import have_credentials
+from l2mac_tui.domains import BUILT_IN, load_domain
+from l2mac_tui.errors import Refusal
+from l2mac_tui.examples import EXAMPLES, example
+from l2mac_tui.machine.launch import Order, demo_order
+from l2mac_tui.text import printable
+from l2mac_tui.ui.ink import BAD, MUTED, PRIMARY, WARN, ink
+
+_NAMES = {"model": "Model", "base_url": "Server"}
+
+
+class StartScreen(Screen[None]):
+    BINDINGS = [
+        Binding("ctrl+s", "begin(False)", priority=True),
+        Binding("ctrl+d", "begin(True)", priority=True),
+        Binding("q,ctrl+c", "app.quit"),
+    ]
+    AUTO_FOCUS = ""
+
+    def __init__(self, root: Path, config: Config, begin: Callable[[Order], Awaitable[None]]) -> None:
+        super().__init__()
+        self._root, self._config, self._begin = root, config, begin
+        self._server = os.environ.get("ANTHROPIC_BASE_URL") or config.base_url or ""
+        self._can_connect = bool(self._server) or have_credentials()
+        self._starting = False
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as frame:
+            frame.border_title, frame.border_subtitle = "l2mac-tui", "tab moves, ctrl+q quits"
+            yield Static(self._welcome(), id="welcome")
+            yield TextArea(
+                compact=True,
+                highlight_cursor_line=False,
+                placeholder="What should be built? Lines such as “- [ ] ...” become requirements.",
+            )
+            with Horizontal(classes="field"):
+                yield Label("Example")
+                yield Select([(name, name) for name in EXAMPLES], prompt="or start from an example task", compact=True)
+            fields = (
+                ("Folder", str(self._root), "where the files go"),
+                ("Domain", BUILT_IN[0], f"{', '.join(BUILT_IN)}, or a domain file"),
+                (
+                    "Model",
+                    os.environ.get("L2MAC_MODEL") or self._config.model or "",
+                    f"{DEFAULT_MODEL}, or a local server's only model",
+                ),
+                ("Server", self._server, "Anthropic's; or a local one, as http://127.0.0.1:8080"),
+            )
+            for label, value, hint in fields:
+                with Horizontal(classes="field"):
+                    yield Label(label)
+                    yield Input(printable(value), placeholder=hint, id=label.lower(), compact=True)
+            yield Static(classes="problem")
+            with Horizontal(classes="buttons"):
+                yield Button(ink(("ctrl+s", "bold"), " Plan this task"), id="start", compact=True)
+                yield Button(ink(("ctrl+d", "bold"), " Watch the demo"), id="demo", compact=True)
+
+    def _welcome(self) -> Content:
+        if self._can_connect:
+            return ink(("A model plans your task. You review the plan, then watch, step and rewind the work.", MUTED))
+        return ink(
+            ("No credentials were found. There are three ways on:\n", WARN),
+            ("• ", MUTED), "Press ", ("enter", f"bold {PRIMARY}"),
+            " for the demo: a scripted model, with no key or network.\n",
+            ("• ", MUTED), "Quit, set ANTHROPIC_API_KEY, and start again.\n",
+            ("• ", MUTED), "Give a local server's address under Server.",
+        )  # fmt: skip
+
+    def on_mount(self) -> None:
+        self.query_one("TextArea" if self._can_connect else "#demo").focus()
+
+    def on_select_changed(self, event: Select.Changed) -> None:
+        if isinstance(event.value, str):
+            task, self.query_one("#domain", Input).value = example(event.value)
+            area = self.query_one(TextArea)
+            area.replace(task, (0, 0), area.document.end)  # unlike setting the text, this can be undone
+            area.move_cursor((0, 0))
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.action_begin(event.button.id == "demo")
+
+    def on_input_submitted(self) -> None:
+        self.action_begin(False)
+
+    def _order(self) -> Order:
+        typed = {field.id: field.value.strip() for field in self.query(Input)}
+        if not (task := self.query_one(TextArea).text).strip():
+            raise Refusal("Write a task first, or choose an example.")
+        settings = self._config.settings({}).changed(
+            {"model": typed["model"] or None, "base_url": typed["server"] or None}, _NAMES
+        )
+        root = Path(os.path.realpath(os.path.expanduser(typed["folder"])))  # noqa: PTH111 (it never raises)
+        return Order(root, task, load_domain(typed["domain"] or BUILT_IN[0]), settings)
+
+    def action_begin(self, demo: bool) -> None:
+        if not self._starting:
+            self._starting = True
+            self.app.run_worker(self._try(demo))
+
+    async def _try(self, demo: bool) -> None:
+        problem = self.query_one(".problem", Static)
+        problem.display = True
+        problem.update(ink(("Starting…", MUTED)))
+        try:
+            await self._begin(demo_order(None) if demo else self._order())
+        except Refusal as refusal:
+            problem.update(ink((str(refusal), BAD)))
+        self._starting = False

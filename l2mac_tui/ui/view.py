@@ -1,0 +1,39 @@
+"""What the user is looking at. The panes share it."""
+
+from dataclasses import dataclass
+
+from l2mac_tui.machine.rollback import Point
+from l2mac_tui.machine.session import Session
+from l2mac_tui.machine.state import Instruction, State
+from l2mac_tui.store.objects import Files
+
+
+@dataclass(frozen=True)
+class Past:
+    point: Point
+    state: State
+    files: Files
+
+
+@dataclass
+class View:
+    session: Session
+    past: Past | None = None
+    picked: str | None = None  # an instruction's id, or "" for the planner; none follows the run
+    unsaved: tuple[str, ...] = ()
+
+    @property
+    def state(self) -> State:
+        return self.past.state if self.past else self.session.state
+
+    @property
+    def files(self) -> Files:
+        return self.past.files if self.past else self.session.workspace.store.files
+
+    @property
+    def instruction(self) -> Instruction | None:
+        """None is the planner."""
+        state = self.state
+        if self.picked == "":
+            return None
+        return state.by_id.get(self.picked or "") or state.current or next(reversed(state.instructions), None)
