@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import shlex
 import signal
 import sys
 from collections.abc import Awaitable, Callable
@@ -56,10 +55,6 @@ def check_sandbox(wanted: bool) -> None:
         raise Refusal(f"There is no sandbox: {why}. To run the model's code without one, pass --no-sandbox.")
 
 
-def resume_command(session: Session) -> str:
-    return f"l2mac-tui resume -C {shlex.quote(str(session.workspace.store.root))}"
-
-
 async def drive(open_session: Callable[[], Awaitable[Session]], *, as_json: bool) -> tuple[int, str]:
     """The exit status, and the reason for it."""
     task, session, printer = asyncio.current_task(), None, Printer(as_json=as_json)
@@ -71,7 +66,7 @@ async def drive(open_session: Callable[[], Awaitable[Session]], *, as_json: bool
         session = await open_session()
         return await _run(session, printer)
     except asyncio.CancelledError:
-        return INTERRUPTED, f"Interrupted. The run is saved: {resume_command(session)}" if session else "Interrupted."
+        return INTERRUPTED, f"Interrupted. {session.way_back() if session else ''}".strip()
     finally:
         if session:
             await session.close()
@@ -97,7 +92,7 @@ async def _run(session: Session, printer: Printer) -> tuple[int, str]:
         await asyncio.shield(session.go("end"))
     if halt := session.state.halt:
         if halt.kind == "question":
-            return HALTED, f"Answer with: {resume_command(session)} --message TEXT\nThe agent asks: {halt.reason}"
-        return HALTED, f"The run is saved: {resume_command(session)}\nHalted: {halt.reason}"
+            return HALTED, f"{session.way_back()} --message ANSWER\nThe agent asks: {halt.reason}"
+        return HALTED, f"{session.way_back()}\nHalted: {halt.reason}"
     printer.say({"event": "done", "text": narration.outcome(session.state)})
     return DONE, ""

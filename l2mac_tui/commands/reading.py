@@ -8,9 +8,7 @@ from pathlib import Path
 from l2mac_tui.arguments import build_parser
 from l2mac_tui.commands import Command, Ending, given_settings, nth_instruction, store_root
 from l2mac_tui.config import load_config
-from l2mac_tui.errors import Refusal
 from l2mac_tui.machine import narration, report
-from l2mac_tui.machine.events import Draft
 from l2mac_tui.machine.stored import locate_run, read_run
 from l2mac_tui.store import history
 from l2mac_tui.store.file_store import FileStore
@@ -55,10 +53,7 @@ def print_report(arguments: Namespace) -> None:
 def export(arguments: Namespace) -> None:
     from l2mac_tui.machine.program_files import save_program
 
-    instructions = read_run(store_root(arguments)).state.instructions
-    drafts = [Draft(item.title, item.text, item.covers) for item in instructions if item.status != "skipped"]
-    if not drafts:
-        raise Refusal("The run has no instructions to export.")
+    drafts = read_run(store_root(arguments)).state.drafts()
     save_program(drafts, arguments.file)
     print(printable(f"Saved {count(len(drafts), 'instruction')} in {arguments.file}."))
 

@@ -3,7 +3,6 @@
 import asyncio
 import sys
 from argparse import Namespace
-from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
@@ -20,8 +19,6 @@ from l2mac_tui.machine.session import Session
 from l2mac_tui.machine.stored import find_journal, read_run
 from l2mac_tui.text import read_input
 
-Opener = Callable[[Consent], Awaitable[Session]]
-
 
 def _is_headless(arguments: Namespace) -> bool:
     return bool(getattr(arguments, "headless", False) or getattr(arguments, "json", False))
@@ -37,14 +34,15 @@ def _config(arguments: Namespace) -> tuple[Config, list[str]]:
         return Config(), [f"{refusal} The defaults apply."]
 
 
-def _front_end(arguments: Namespace, root: Path, opener: Opener | None) -> Ending:
-    if opener and _is_headless(arguments):
+def _front_end(arguments: Namespace, root: Path, target: launch.Order | launch.Opener | None) -> Ending:
+    if target and _is_headless(arguments):
+        opener = target if callable(target) else partial(launch.start, target)
         return asyncio.run(headless.drive(partial(opener, Consent()), as_json=arguments.json))
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Refusal("The screen needs a terminal. Add --headless to run, resume or demo.")
     from l2mac_tui.ui.app import L2macApp
 
-    app = L2macApp(root, opener, *_config(arguments), plan_at_once=arguments.command is not None)
+    app = L2macApp(root, target, *_config(arguments))
     return app.run() or (app.return_code or 0, "")
 
 
@@ -72,7 +70,7 @@ def run(arguments: Namespace) -> Ending:
     if _is_headless(arguments):
         launch.check_order(order)
         headless.check_sandbox(order.settings.sandbox and order.domain.runs_code(order.settings))
-    return _front_end(arguments, order.root, partial(launch.start, order))
+    return _front_end(arguments, order.root, order)
 
 
 def resume(arguments: Namespace) -> Ending:
@@ -106,7 +104,7 @@ def resume(arguments: Namespace) -> Ending:
 
 def demo(arguments: Namespace) -> Ending:
     order = launch.demo_order(store_root(arguments) if "folder" in arguments else None)
-    return _front_end(arguments, order.root, partial(launch.start, order))
+    return _front_end(arguments, order.root, order)
 
 
 COMMANDS = {None: open_screen, "run": run, "resume": resume, "demo": demo}

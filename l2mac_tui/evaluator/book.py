@@ -3,11 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from l2mac_tui.evaluator.environment import text_of
 from l2mac_tui.evaluator.outcome import Outcome
 from l2mac_tui.evaluator.runner import Runner
 from l2mac_tui.store import disk
-from l2mac_tui.text import count, unix_lines
+from l2mac_tui.text import count
 
 OUTLINE, FACTS, BOOK = "outline.md", "facts.md", "book.md"
 _FORM = "- chapters/01.md: Title (900-1200 words)"
@@ -25,24 +24,27 @@ _PLACEHOLDER = re.compile(
 class Chapter:
     path: str
     words: range | None
+    notes: str  # its part of the outline
 
 
-def _chapters(outline: str) -> list[Chapter]:
-    chapters = {}
-    for path, rest in _ENTRY.findall(outline):
+def chapters_of(outline: str) -> list[Chapter]:
+    chapters, entries = {}, list(_ENTRY.finditer(outline))
+    for entry, end in zip(entries, [*(entry.start() for entry in entries[1:]), len(outline)], strict=False):
+        path, rest = entry.groups()
         bounds = [int(number.replace(",", "")) for found in _RANGE.findall(rest)[-1:] for number in found]
         if path not in (OUTLINE, FACTS, BOOK):
-            chapters[path] = Chapter(path, range(bounds[0], bounds[1] + 1) if bounds else None)
+            words = range(bounds[0], bounds[1] + 1) if bounds else None
+            chapters[path] = Chapter(path, words, outline[entry.start() : end].strip())
     return list(chapters.values())
 
 
 def check(runner: Runner, due: str, later: str, *, final: bool) -> Outcome:
     """A chapter is due once it exists or the instruction names its file, unless a later instruction names it too."""
-    outline = unix_lines(text_of(runner, OUTLINE))
-    chapters = _chapters(outline)
-    texts = {chapter.path: unix_lines(text_of(runner, chapter.path)).strip() for chapter in chapters}
+    outline = runner.text_of(OUTLINE)
+    chapters = chapters_of(outline)
+    texts = {chapter.path: runner.text_of(chapter.path).strip() for chapter in chapters}
     problems = [] if chapters else [f"{OUTLINE} must list the chapters, one a line, as: {_FORM}"]
-    problems += [] if text_of(runner, FACTS).strip() else [f"{FACTS} is missing or empty."]
+    problems += [] if runner.text_of(FACTS).strip() else [f"{FACTS} is missing or empty."]
     for chapter in chapters:
         path, text, wanted = chapter.path, texts[chapter.path], chapter.words
         if not wanted:

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import time
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -151,6 +152,16 @@ def _fresh_report(root: Path, path: Path, began: float) -> bytes | None:
     return found[1] if found and found[0] != disk.LINK and path.stat().st_mtime >= began else None
 
 
+def _explained(failures: dict[str, str], most: int) -> list[str]:
+    """One example of each distinct error, the commonest first."""
+    alike: defaultdict[str, list[str]] = defaultdict(list)
+    for test, why in failures.items():
+        if why:
+            alike["\n".join(line for line in why.splitlines() if line.startswith("E ")) or why].append(test)
+    examples = [tests[0] for tests in sorted(alike.values(), key=len, reverse=True)[:most]]
+    return [f"FAILED {test}\n{failures[test]}" for test in examples]
+
+
 def _judge(name: str, finished: Finished, tests: results.Tests | None, excused: Collection[str]) -> Outcome:
     tests = tests or results.Tests()
     counts = f"{len(tests.failed)} failed, " * bool(tests.failed) + f"{len(tests.passed)} passed"
@@ -162,14 +173,11 @@ def _judge(name: str, finished: Finished, tests: results.Tests | None, excused: 
     new = {test: why for test, why in tests.failed.items() if test not in excused}
     ended_normally = finished.code in (1, 101) and "[build failed]" not in finished.output
     if tests.failed and not new and ended_normally:
-        return Outcome(
-            name, "failed", f"{counts}; excused, having failed before the run: {some(tests.failed)}", "", tests, True
-        )
-    causes = {why: test for test, why in reversed(new.items()) if why}  # one example of each distinct failure
-    explained = list(reversed(causes.items()))[:_EXPLAINED_FAILURES]
-    lines = [f"FAILED {test}\n{why}" for why, test in explained] or [results.excerpt(finished.output)]
-    if explained and (others := [test for test in new if test not in dict(explained).values()]):
-        lines.append(f"Also failed: {some(others)}")
+        verdict = f"{counts}; these failed before the run too, and do not block completion: {some(tests.failed, 4)}"
+        return Outcome(name, "failed", verdict, "\n".join(_explained(tests.failed, 1)), tests, excused=True)
+    lines = _explained(new, _EXPLAINED_FAILURES) or [results.excerpt(finished.output)]
+    if len(new) > 1:
+        lines.append(f"All that failed: {some(new)}")
     if old := [test for test in tests.failed if test in excused]:
         lines.append(f"Excused, having failed before the run: {some(old)}")
     return Outcome(name, "failed", counts if tests.failed else finished.ending, "\n".join(lines), tests)

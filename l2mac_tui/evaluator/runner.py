@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +17,8 @@ from l2mac_tui.evaluator import sandbox
 from l2mac_tui.evaluator.consent import Consent
 from l2mac_tui.evaluator.process import Finished, run_process
 from l2mac_tui.evaluator.sandbox import Site
+from l2mac_tui.store import disk
+from l2mac_tui.text import unix_lines
 
 _ALWAYS = ("PATH", "LANG", "LC_ALL", "TZ", "JAVA_HOME", "GOROOT", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PYENV_VERSION")
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT")
@@ -50,6 +53,15 @@ class Runner:
         self.variables: dict[str, str] = {}
         self._on_output = on_output
         self._sandboxed = settings.sandbox
+
+    def text_of(self, path: str) -> str:
+        """Empty for a link: this runs outside the sandbox, and must not follow one out of the store."""
+        try:
+            found = disk.load(self.root, path) if path in self.files else None
+        except disk.Oversized:
+            return ""
+        data = found[1] if found and found[0] != disk.LINK else b""
+        return unix_lines(data.decode(json.detect_encoding(data), "replace"))
 
     async def authorise(self, what: str, *, halting: bool = False) -> bool:
         """Whether `what` may run. Without this having said so, nothing runs outside the sandbox."""

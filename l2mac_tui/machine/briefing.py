@@ -1,12 +1,14 @@
 """What the control unit tells an agent. Every part has a share of the window, and none grows with the run."""
 
 import json
+import textwrap
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import islice
 
 from l2mac_tui.credentials import redact
 from l2mac_tui.domains import prompt
+from l2mac_tui.evaluator import book
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.machine import context, halts, requirements
 from l2mac_tui.machine import events as ev
@@ -14,9 +16,10 @@ from l2mac_tui.machine.run import BYTES_PER_TOKEN, Run, estimate_tokens
 from l2mac_tui.machine.state import Agent, Instruction, State
 from l2mac_tui.machine.store_map import store_map
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.text import clip, count, one_line, sendable, some
+from l2mac_tui.text import clip, count, one_line, sendable, shorten, some
 
-TASK_PATH, NOTES_PATH = ":task", ":notes"
+TASK_PATH, NOTES_PATH, SUMMARIES_PATH = ":task", ":notes", ":summaries"
+_DIGESTED = 8
 HOUSE_RULES = "AGENTS.md"
 
 
@@ -25,10 +28,31 @@ def share(state: State, percent: float, most: int = 1_000_000) -> int:
     return min(int(state.window * BYTES_PER_TOKEN * percent / 100), most)
 
 
-def standing_files(store: FileStore, state: State) -> dict[str, str]:
-    names = (HOUSE_RULES, *state.start.domain.standing_files)
-    blobs = {name: store.objects.read(store.files[name].blob) for name in names if name in store.files}
-    return {name: data.decode("utf-8-sig", "replace").strip() for name, data in blobs.items()}
+def quotations(store: FileStore, state: State) -> dict[str, str]:
+    """What a new agent is given from the store, by heading."""
+    domain, instruction = state.start.domain, state.current
+    quoted = {HOUSE_RULES: _fitted(store.text(HOUSE_RULES), share(state, 5), HOUSE_RULES)}
+    quoted |= {name: _fitted(store.text(name), share(state, 7, 16_000), name) for name in domain.standing_files}
+    chapters = book.chapters_of(store.text(book.OUTLINE)) if domain.evaluator == "book" else []
+    named = [n for n, chapter in enumerate(chapters) if instruction and chapter.path in instruction.text]
+    if len(named) == 1:
+        quoted[f"From {book.OUTLINE}"] = clip(chapters[named[0]].notes, share(state, 3, 4000))
+        written = [
+            (chapter.path, store.text(chapter.path)) for chapter in chapters[max(named[0] - 1, 0) : named[0] + 1]
+        ]
+        for path, text in [pair for pair in written if pair[1]][-1:]:
+            quoted[f"How {path} ends ({count(len(text.split()), 'word')})"] = "…" + text[-share(state, 3, 3000) :]
+    return quoted
+
+
+def pages(state: State) -> dict[str, Callable[[], str]]:
+    """What read_file offers besides files: the whole of anything that a briefing may have shortened."""
+    finished = ((item.title, item.completion.summary) for item in state.instructions if item.completion)
+    return {
+        TASK_PATH: lambda: full_task(state),
+        NOTES_PATH: lambda: all_notes(state.notes),
+        SUMMARIES_PATH: lambda: "\n\n".join(f"## {title}\n{summary}" for title, summary in finished),
+    }
 
 
 def full_task(state: State) -> str:
@@ -46,22 +70,23 @@ def _fitted(text: str, limit: int, path: str) -> str:
 
 
 def _sections(**parts: str) -> str:
-    return "\n\n".join(f"# {name.replace('_', ' ')}\n{text}" for name, text in parts.items() if text)
+    return "\n\n".join(
+        f"# {name.replace('_', ' ') if name.isidentifier() else name}\n{text}" for name, text in parts.items() if text
+    )
 
 
 def start_agent(
-    run: Run, reason: ev.StartReason, tools: list[Json], paths: list[str], standing: dict[str, str]
+    run: Run, reason: ev.StartReason, tools: list[Json], paths: list[str], quoted: dict[str, str]
 ) -> tuple[ev.AgentStarted, ev.Told]:
     state, domain = run.state, run.state.start.domain
     instruction = None if state.planning else state.current
     assert state.model
     rules = domain.agent if instruction else domain.planner
-    house_rules = _fitted(standing.get(HOUSE_RULES, ""), share(state, 5), HOUSE_RULES)
     task = _fitted(full_task(state), share(state, 12 if instruction else 30), TASK_PATH)
     system = "\n\n".join([
         prompt("agent" if instruction else "planner"),
         rules.strip(),
-        _sections(**{HOUSE_RULES: house_rules, "The user's task": task}),
+        _sections(**{HOUSE_RULES: quoted[HOUSE_RULES], "The user's task": task}),
     ])  # fmt: skip
     preamble = {"system": sendable(redact(system)), "tools": tools}
     progress = _progress(run, state.agent) if state.agent else None
@@ -70,7 +95,8 @@ def start_agent(
         _sections(
             Your_work_so_far=_restart_note(run, state.agent, reason, progress) if state.agent else "",
             Notes_from_the_user=_fitted(all_notes(state.notes), share(state, 5), NOTES_PATH),
-            **{n: _fitted(t, share(state, 7, 16_000), n) for n, t in standing.items() if n != HOUSE_RULES},
+            **{heading: text for heading, text in quoted.items() if heading != HOUSE_RULES},
+            Tests_that_failed_before_the_run=_old_failures(state),
             Changed_outside=_outside_changes(state),
             Files=_files(state, paths),
         ),
@@ -91,11 +117,7 @@ def start_agent(
 def _assignment(state: State, instruction: Instruction) -> str:
     number = state.number_of(instruction.id) or 0
     covered = [requirement for requirement in state.requirements if requirement.id in instruction.covers]
-    before = reversed(state.instructions[: number - 1])
-    earlier = list(islice(((item.title, item.completion.summary) for item in before if item.completion), 9))
-    digest = [f"- {one_line(title, 50)}: {one_line(summary, 140)}" for title, summary in earlier[1:]]
-    while sum(map(len, digest)) > share(state, 2.5):
-        digest.pop()
+    earlier = [(item.title, item.completion.summary) for item in state.instructions[: number - 1] if item.completion]
     later = [item for item in state.instructions[number:] if item.is_open]
     coming = [f"{item.id} {one_line(item.title, 60)}" for item in later[:6]] + ["…"] * (len(later) > 6)
     again = (
@@ -105,10 +127,31 @@ def _assignment(state: State, instruction: Instruction) -> str:
         f"Your instruction ({number} of {len(state.instructions)})": f"{instruction.title}\n\n{instruction.text}",
         "Requirements it covers": _fitted(requirements.listed(covered), share(state, 6), TASK_PATH),
         "The user wants it run again": clip(again, share(state, 3, 2000)),
-        "Summary from the last agent": clip(earlier[0][1], share(state, 6, 6000)) if earlier else "",
-        "Before that": "\n".join(digest),
+        "Last summary": _fitted(earlier[-1][1], share(state, 6, 6000), SUMMARIES_PATH) if earlier else "",
+        "Earlier summaries": _digest(earlier[:-1], share(state, 7, 4000)),
         "Later instructions (for other agents)": "; ".join(coming),
     })  # fmt: skip
+
+
+def _digest(summaries: list[tuple[str, str]], limit: int) -> str:
+    """The first, which lays the ground, and the latest. The short ones leave their room to the long."""
+    chosen = summaries if len(summaries) <= _DIGESTED else [summaries[0], *summaries[1 - _DIGESTED :]]
+    lines = [" ".join(f"- {shorten(title, 50)}: {summary}".split()) for title, summary in chosen]
+    each = limit
+    for left, length in zip(range(len(lines), 0, -1), sorted(map(len, lines)), strict=True):
+        each = limit // left
+        if length > each:
+            break
+        limit -= length
+    is_whole = len(chosen) == len(summaries) and all(len(line) <= each for line in lines)
+    pointer = [] if is_whole else [f'(read_file "{SUMMARIES_PATH}" has them all, in full.)']
+    return "\n".join([*(textwrap.shorten(line[: each * 2], each, placeholder=" …") for line in lines), *pointer])
+
+
+def _old_failures(state: State) -> str:
+    if not state.excused:
+        return ""
+    return prompt("old_failures", tests=one_line(some(sorted(state.excused), 4), 500))
 
 
 def _files(state: State, paths: list[str]) -> str:

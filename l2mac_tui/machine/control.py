@@ -46,9 +46,9 @@ class ControlUnit:
         if not self.state.planning:
             await self._gate.take_baseline()
         if reason := self._reason_for_new_agent():
-            standing = await self._workspace.call(lambda store: briefing.standing_files(store, self.state))
+            quoted = await self._workspace.call(lambda store: briefing.quotations(store, self.state))
             tools, paths = toolbox.schemas(self.state), list(self._workspace.store.files)
-            started, opening = briefing.start_agent(self._run, reason, tools, paths, standing)
+            started, opening = briefing.start_agent(self._run, reason, tools, paths, quoted)
             if context.is_full(Agent(started, [opening])):
                 raise Halt(
                     "window",

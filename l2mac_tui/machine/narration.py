@@ -50,6 +50,8 @@ def outcome(state: State) -> str:
             f" {len(state.requirements) - len(unproven)} of {len(state.requirements)} requirements have passing tests"
         )
         text += f"; open: {some(unproven)}." if unproven else "."
+    if state.checked and state.checked.failing:
+        text += f" Still failing: {some(state.checked.failing, 3)}."
     return text
 
 

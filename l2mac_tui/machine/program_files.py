@@ -153,6 +153,8 @@ def _joined(lines: list[str]) -> str:
 
 def save_program(drafts: Sequence[Draft], path: Path) -> None:
     """In a form that `load_program` reads back the same."""
+    if not drafts:
+        raise Refusal("The run has no instructions to export.")
     items = [{"title": d.title, "text": d.text, **({"covers": list(d.covers)} if d.covers else {})} for d in drafts]
     if path.suffix.lower() == ".json":
         text = json.dumps(items, indent=2, ensure_ascii=False) + "\n"

@@ -2,13 +2,14 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.machine import events as ev
 from l2mac_tui.machine.run import Run
-from l2mac_tui.machine.state import Instruction, State
+from l2mac_tui.machine.state import Instruction, Logged, State
 from l2mac_tui.machine.workspace import Workspace
-from l2mac_tui.store import restore
+from l2mac_tui.store import history, restore
 from l2mac_tui.store.records import Label
 from l2mac_tui.text import count, one_line, some
 
@@ -139,6 +140,16 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
         ignored=[path.removeprefix(prefix) for path in ignored if path.startswith(prefix) and not only],
         left_alone=plan.left_alone,
     )
+
+
+async def author_of_line(run: Run, workspace: Workspace, commit: str, path: str, line: int) -> Logged | None:
+    """None for a line from before the run. A rollback only brings lines back, so the search goes on behind it."""
+    while True:
+        name, line = await workspace.call(partial(history.blame, commit=commit, path=path, line=line))
+        logged = next((logged for logged in run.state.commits if logged.commit.hash == name), None)
+        if logged is None or logged.commit.label.origin != "rollback":
+            return logged
+        commit = next(e.commit for e in reversed(run.events[: logged.seq]) if isinstance(e, ev.RollbackBegan))
 
 
 def intent_of(state: State, point: Point, scope: Scope) -> ev.RollbackBegan:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import shlex
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal
@@ -35,7 +36,7 @@ class Session:
         self._control = ControlUnit(run, workspace, self._requester, self._gate)
         self._task: asyncio.Task[None] | None = None
         self._driving = asyncio.Lock()  # held by whoever may change the store or the position
-        self.pausing = False
+        self.pausing = False  # set it to stop when this turn ends
 
     @property
     def state(self) -> State:
@@ -50,10 +51,6 @@ class Session:
             self.pausing = False
             self._task = asyncio.create_task(self._drive(until))
         return self._task
-
-    def pause(self) -> None:
-        """Stops when this turn ends."""
-        self.pausing = True
 
     async def interrupt(self) -> None:
         """Stops at once."""
@@ -123,7 +120,8 @@ class Session:
         self.run.record(event)
 
     async def edit(self, name: str, title: str, text: str, *, drop_writes: bool = False) -> None:
-        instruction = self.state.by_id[name]
+        if (instruction := self.state.by_id.get(name)) is None:
+            raise Refusal("That instruction is no longer in the program.")
         await self.change_program(lambda: registry.edit(instruction, title, text), instruction)
         if drop_writes and instruction.starts:
             await self.roll_back(rollback.start_of(self.run, instruction, -1), rollback.Scope(keep_mine=True))
@@ -166,6 +164,12 @@ class Session:
     async def roll_back(self, point: rollback.Point, scope: rollback.Scope) -> None:
         async with self.held():
             await self.workspace.roll_back(rollback.intent_of(self.state, point, scope))
+
+    def way_back(self) -> str:
+        folder = shlex.quote(str(self.workspace.store.root))
+        if self.state.done:
+            return f"The run is done. To see it again: l2mac-tui -C {folder}"
+        return f"The run is saved. To go on: l2mac-tui resume -C {folder}"
 
     async def close(self) -> None:
         await self.interrupt()

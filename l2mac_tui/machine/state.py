@@ -176,6 +176,10 @@ class State:
     def new_ids(self, drafts: list[ev.Draft]) -> dict[str, ev.Draft]:
         return {f"i{number}": draft for number, draft in enumerate(drafts, self.ids_given + 1)}
 
+    def drafts(self) -> list[ev.Draft]:
+        """The program as it would be written down for another run."""
+        return [ev.Draft(item.title, item.text, item.covers) for item in self.instructions if item.status != "skipped"]
+
     def commits_of(self, instruction: str) -> list[Logged]:
         """Without abandoned attempts."""
         return [logged for logged in self.commits_by.get(instruction, ()) if not logged.abandoned]

@@ -1,5 +1,6 @@
 """The work tree and its branch: what changed, and commits of it. All paths are relative to the store."""
 
+import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +13,7 @@ from l2mac_tui.store.objects import Edits, Files, Objects, blob_hash
 from l2mac_tui.store.paths import confine, is_git_internal
 from l2mac_tui.store.records import Commit, Entry, Label, Survey
 from l2mac_tui.store.repository import Repository, join_paths, split_paths
+from l2mac_tui.text import unix_lines
 
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
 
@@ -152,6 +154,11 @@ class FileStore:
         if not found and os.path.lexists(place):
             raise CallError(f"{path} is not a regular file.")
         return found[1] if found else None
+
+    def text(self, path: str) -> str:
+        """A committed file, for quoting; empty if there is none."""
+        data = self.objects.read(self.files[path].blob) if path in self.files else b""
+        return unix_lines(data.decode(json.detect_encoding(data), "replace")).strip()
 
     def write(self, path: str, data: bytes | None) -> None:
         """Changes a located path on disk; None deletes it."""

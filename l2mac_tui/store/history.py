@@ -13,6 +13,8 @@ from l2mac_tui.text import one_line
 
 _SHOWN_BYTES = 2_000_000
 _PATHS_PER_CALL = 1000
+_MOST_MATCHES = 5000
+_AROUND_MATCH = 110
 
 
 def diff(store: FileStore, old: str, new: str, paths: Sequence[str] = ("",)) -> str:
@@ -24,30 +26,26 @@ def diff(store: FileStore, old: str, new: str, paths: Sequence[str] = ("",)) -> 
     return output.decode(errors="backslashreplace") + more
 
 
-def blame(store: FileStore, commit: str, path: str, line: int) -> tuple[str, str]:
-    """The commit that wrote a line (from 1) and the line's number there."""
+def blame(store: FileStore, commit: str, path: str, line: int) -> tuple[str, int]:
+    """The commit that wrote a line (counted from 1), and the line's number in that commit."""
     options = ("--porcelain", "--no-textconv", "--ignore-revs-file=", "-L", f"{line},{line}")
     name, number, *_ = store.repository.line("blame", *options, commit, "--", store.repository.prefix + path).split()
-    return name, number
+    return name, int(number)
 
 
-def search(store: FileStore, pattern: str, path: str) -> list[tuple[str, str, str]]:
-    """Path, line number and text of each match in the files that git tracks."""
-    repository = store.repository
-    options = ("-n", "-z", "-I", "-P", "--no-column", "--no-color", "--no-textconv", "--full-name")
-    output, errors = repository.first_bytes(
-        _SHOWN_BYTES, "grep", *options, "-e", pattern, "--", repository.pathspec(path)
-    )
+def search(store: FileStore, pattern: str, path: str) -> list[tuple[str, int, str]]:
+    """Path, line number and the text around each match, in the files that git tracks."""
+    repository, matches = store.repository, []
+    query = ("grep", "-n", "-z", "-I", "-P", "--column", "--no-color", "--no-textconv", "--full-name", "-e", pattern)
+    output, errors = repository.first_bytes(_SHOWN_BYTES, *query, "--", repository.pathspec(path))
     if errors and not output:
         raise CallError(f"The search failed: {one_line(errors)}. The pattern is a regular expression.")
-    return [
-        (
-            os.path.relpath(os.fsdecode(name), repository.prefix or "."),
-            number.decode(),
-            text.decode(errors="backslashreplace"),
-        )
-        for name, number, text in re.findall(rb"([^\0]+)\0(\d+)\0([^\n]*)\n?", output)
-    ]
+    for name, number, column, line in re.findall(rb"([^\0]+)\0(\d+)\0(\d+)\0([^\n]*)\n?", output)[:_MOST_MATCHES]:
+        start = max(int(column) - _AROUND_MATCH, 0) if len(line) > 2 * _AROUND_MATCH else 0
+        end = start + 2 * _AROUND_MATCH
+        text = "…" * bool(start) + line[start:end].decode(errors="replace").strip() + "…" * (len(line) > end)
+        matches.append((os.path.relpath(os.fsdecode(name), repository.prefix or "."), int(number), text))
+    return matches
 
 
 def tracked_under(store: FileStore, path: str) -> list[str]:

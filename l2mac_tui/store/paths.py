@@ -35,7 +35,7 @@ def confine(repository: Repository, name: str, *, writing: bool, follow: bool = 
     except (OSError, ValueError, RuntimeError) as error:
         raise CallError(f"{name!r} is not a usable path: {error}.") from error
     if not place.is_relative_to(root if writing else repository.top):
-        raise CallError(f"{name} is outside the file store. Use a relative path inside it.")
+        raise CallError(f"{name} is outside the file store. Use a relative path, such as {Path(name).name or 'a.txt'}.")
     inside = place.relative_to(repository.top)
     if is_git_internal(name) or is_git_internal(inside.as_posix()) or place.is_relative_to(repository.common_dir):
         raise CallError(f"{name} is inside git's own data, which is off limits. Every write is committed for you.")

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 class Watcher(events.FileSystemEventHandler):
     """Watches folders one by one, because a recursive watch would also cover every ignored tree."""
 
-    def __init__(self, store: FileStore, changed: Callable[[], None]) -> None:
+    def __init__(self, store: FileStore, changed: Callable[[], object]) -> None:
         self._store, self._changed = store, changed
         self._watches: dict[Path, ObservedWatch] = {}
         self._stale = True

@@ -61,14 +61,17 @@ class Arguments(BaseModel):
 class Tool(Arguments):
     name: ClassVar[str]
     streams: ClassVar[bool] = False
+    about_tests: ClassVar[tuple[str, ...]] = ()  # arguments that a book has no use for
 
     async def run(self, bench: Bench) -> None:
         """Records the call's result, or raises CallError."""
         raise NotImplementedError
 
     @classmethod
-    def definition(cls) -> Json:
+    def definition(cls, *, with_tests: bool) -> Json:
         schema = cls.model_json_schema()
+        for name in () if with_tests else cls.about_tests:
+            del schema["properties"][name]
         return {
             "name": cls.name,
             "description": " ".join(schema.pop("description").split()),

@@ -76,10 +76,14 @@ class Document:
         content = content.removeprefix("\ufeff")
         return self._encoded(self._unescaped(content) if "\r" in content else self._in_own_style(content))
 
+    def extended(self, new: str, *, as_paragraph: bool) -> bytes:
+        """What is appended starts on a line of its own. Prose needs a blank line too, unless it is a list item."""
+        end, start = unix_lines(self.text[-4:]), unix_lines(new[:4])
+        breaks = len(end) - len(end.rstrip("\n")) + len(start) - len(start.lstrip("\n"))
+        wanted = 2 if as_paragraph and not start.startswith(("- ", "* ", " ")) else 1
+        return self._encoded(self.text + self._in_own_style("\n" * (wanted - breaks) * bool(end and new) + new))
+
     def edited(self, old: str, new: str) -> bytes:
-        if not old:
-            joint = "\n" if self.text and self.text[-1] not in "\r\n" and not new.startswith(("\n", "\r")) else ""
-            return self._encoded(self.text + self._in_own_style(joint + new))
         wanted = old if old in self.text else self._unescaped(old)
         pattern = re.compile(_ANY_NEWLINE.join(map(re.escape, unix_lines(wanted).split("\n"))))
         first = pattern.search(self.text)

@@ -108,13 +108,17 @@ class ReviseProgram(Tool):
 
 
 class CompleteInstruction(Tool):
-    """End your instruction. summary is all that the next agent is told: what now exists, with names and signatures.
-    evidence links each requirement that you met to the passing tests that show it, such as tests/test_a.py::test_b."""
+    """End your instruction. summary is what later agents are told: what now exists, with exact names. Put what
+    matters most first, since they may see only its start."""
 
     name = "complete_instruction"
+    about_tests = ("removed_tests_reason", "evidence")
     summary: Words
     removed_tests_reason: str = ""
-    evidence: tuple[Link, ...] = ()
+    evidence: tuple[Link, ...] = Field(
+        default=(),
+        description="For each requirement you met, the passing tests that show it, as tests/test_a.py::test_b",
+    )
 
     async def run(self, bench: Bench) -> None:
         instruction, state = bench.instruction, bench.state

@@ -12,7 +12,7 @@ from l2mac_tui.machine.store_map import store_map
 from l2mac_tui.store import history
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.objects import blob_hash
-from l2mac_tui.text import count, shorten
+from l2mac_tui.text import count
 from l2mac_tui.tools.base import Bench, Tool
 from l2mac_tui.tools.document import Document
 
@@ -54,10 +54,8 @@ class ReadFile(Tool):
     limit: int = Field(2000, ge=1)
 
     async def run(self, bench: Bench) -> None:
-        if self.path == briefing.TASK_PATH:
-            return bench.answer(self._page(briefing.full_task(bench.state), bench.room))
-        if self.path == briefing.NOTES_PATH:
-            return bench.answer(self._page(briefing.all_notes(bench.state.notes), bench.room))
+        if page := briefing.pages(bench.state).get(self.path):
+            return bench.answer(self._page(page(), bench.room))
 
         def load(store: FileStore) -> tuple[str, bytes]:
             path = store.locate(self.path)
@@ -108,7 +106,7 @@ class SearchFiles(Tool):
         lines: list[str] = []
         left = min(bench.room, 8000) - _FOOTER_BYTES
         for path, number, text in matches:
-            line = f"{path}:{number}: {shorten(text.strip(), 200)}"
+            line = f"{path}:{number}: {text}"
             if (left := left - len(line.encode(errors="replace")) - 1) < 0:
                 files = count(len({path for path, _, _ in matches}), "file")
                 lines.append(

@@ -26,12 +26,12 @@ def _tools(state: State) -> tuple[type[Tool], ...]:
 
 
 @cache
-def _definitions(tools: tuple[type[Tool], ...]) -> list[Json]:
-    return [tool.definition() for tool in tools]
+def _definitions(tools: tuple[type[Tool], ...], *, with_tests: bool) -> list[Json]:
+    return [tool.definition(with_tests=with_tests) for tool in tools]
 
 
 def schemas(state: State) -> list[Json]:
-    return _definitions(_tools(state))
+    return _definitions(_tools(state), with_tests=state.start.domain.evaluator != "book")
 
 
 async def run_call(bench: Bench) -> None:

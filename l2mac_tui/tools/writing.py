@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from l2mac_tui import limits
 from l2mac_tui.errors import CallError
+from l2mac_tui.evaluator import book
 from l2mac_tui.evaluator.lint import lint_one
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.objects import blob_hash
@@ -31,12 +32,11 @@ async def _change(bench: Bench, name: str, verb: str, make: Callable[[str, bytes
         await workspace.sync()
     if new == old:
         return bench.answer(f"{path} already has this content. Nothing changed.", seen={path: now or ""})
-    seen = bench.agent.seen.get(path)
-    if seen is not None and seen != (was or "") and (old is not None or verb != "Write" or seen):
-        if old is None:
-            return bench.answer(
-                f"{path} was deleted since you saw it. Write it again only if it is needed.", ok=False, seen={path: ""}
-            )
+    seen = bench.agent.seen.get(path)  # "" is a file that the agent knows to be gone
+    if seen and old is None:
+        gone = f"{path} was deleted since you saw it. Write it again only if it is needed."
+        return bench.answer(gone, ok=False, seen={path: ""})
+    if seen is not None and seen != (was or ""):
         raise CallError(f"{path} has changed since you last saw it. Read it again, and keep those changes.")
     if seen is None and old is not None and verb == "Write":
         raise CallError(f"{path} exists and you have not read it. Read it first, or change a part with edit_file.")
@@ -53,10 +53,11 @@ async def _report(bench: Bench, path: str, data: bytes | None) -> str:
         return f"Deleted {path}."
     domain = bench.state.start.domain
     size = count(len(data.split()), "word") if domain.measure == "words" else count(len(data.splitlines()), "line")
+    if domain.evaluator == "book":
+        chapters = book.chapters_of(await bench.workspace.call(lambda store: store.text(book.OUTLINE)))
+        size += "".join(f"; it needs {c.words[0]:,} to {c.words[-1]:,}" for c in chapters if c.path == path and c.words)
     problems = await lint_one(path, data) if bench.state.settings.checks and domain.evaluator == "code" else []
-    return f"Saved {path} ({size})." + "".join(
-        ["\nIt has errors to mend:" * bool(problems), *(f"\n{p}" for p in problems[:10])]
-    )
+    return "\n".join([f"Saved {path} ({size}).", *["It has errors to mend:"] * bool(problems), *problems[:10]])
 
 
 class WriteFile(Tool):
@@ -87,10 +88,15 @@ class EditFile(Tool):
     new_text: str
 
     async def run(self, bench: Bench) -> None:
-        await _change(bench, self.path, "Edit", self._content)
+        is_prose = bench.state.start.domain.measure == "words"
 
-    def _content(self, path: str, old: bytes | None) -> bytes:
-        return Document.of(old or b"", path).edited(self.old_text, self.new_text)
+        def content(path: str, old: bytes | None) -> bytes:
+            document = Document.of(old or b"", path)
+            if self.old_text:
+                return document.edited(self.old_text, self.new_text)
+            return document.extended(self.new_text, as_paragraph=is_prose)
+
+        await _change(bench, self.path, "Edit", content)
 
 
 class DeleteFile(Tool):
