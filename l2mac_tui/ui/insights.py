@@ -126,7 +126,7 @@ class Insights(Screen[None]):
                 if shown and value is not None
             }
             plot.border_title, plot.border_subtitle = name, "by instruction" if points else "n/a"
-            plot.can_focus, plot.margin_left, plot.margin_top, plot.margin_bottom = False, 8, 1, 2
+            plot.can_focus, plot.margin_left, plot.margin_top, plot.margin_bottom = False, 8, 1, 3
             if points:
                 x, y = list(points), list(points.values())
                 plot.plot(x, y, line_style=colour or "", hires_mode=HiResMode.BRAILLE)

@@ -30,6 +30,7 @@ from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.view import View
 
 _FRAME_SECONDS = 0.06
+_WHEN_DONE = ("add", "diff", "rollback", "finish", "quit")
 _PANE_KEYS = {
     "instructions": ("edit", "breakpoint", "rollback", "message"),
     "context": ("choose", "raw", "search", "copy"),
@@ -134,7 +135,8 @@ class MainScreen(Screen[None]):
         self._status.redraw(self.view, sandboxed=self._sandboxed)
         self._banner.redraw(self.view, self.key_of)
         control = ("run", "interrupt") if state.running else ("insights",) if state.done else ("run", "step", "next")
-        names = [*control, *_PANE_KEYS.get(self.pane.id or "", ()), "help"]
+        own = _WHEN_DONE if state.done and self.pane is self.instructions else _PANE_KEYS[self.pane.id or ""]
+        names = [*control, *own, "help"]
         if state.commits and state.commits[-1].commit.label.origin == "rollback":
             names.insert(len(control), "undo")
         words = {

@@ -43,26 +43,31 @@ class Block:
     message: int = 0  # its place in the agent's messages
     gist: str = ""  # shown beside the label; without one, the text's start is, while the block is closed
     fold: Fold = "closed"
+    starts_turn: bool = False
     paint: Callable[[], list[Content]] | None = None
     _lines: dict[tuple[int, Fold], list[Content]] = field(default_factory=dict)
 
+    def _fits_beside_label(self, width: int) -> bool:
+        return not self.gist and len(self.text) <= width - 17 and "\n" not in self.text.strip()
+
     def header(self, width: int) -> Content:
-        gist = self.gist or (one_line(self.text[:400], width) if self.fold == "closed" else "")
-        left = ink(
-            ("▾ " if self.fold == "open" else "▸ ", MUTED),
-            (f"{self.label:9}", self.colour),
-            (gist, "" if self.gist else MUTED),
-        )
+        is_brief = self._fits_beside_label(width)
+        gist = self.gist or (one_line(self.text[:400], width) if self.fold == "closed" or is_brief else "")
+        arrow = "  " if is_brief else "▾ " if self.fold == "open" else "▸ "
+        quiet = not self.gist and self.fold == "closed"
+        left = ink((arrow, MUTED), (f"{self.label:9}", self.colour), (gist, MUTED if quiet else ""))
         return pen.row(left, ink((pen.thousands(self.tokens) if self.tokens else "", MUTED)), width)
 
     def body(self, width: int) -> list[Content]:
-        if self.fold == "closed":
+        if self.fold == "closed" or self._fits_beside_label(width):
             return []
         if (width, self.fold) not in self._lines:
             lines = self.paint() if self.paint else plain_lines(self.text)
+            if self.fold == "peek" and lines[:1] == [ink(self.gist)] and len(self.gist) <= width - 17:
+                lines = lines[1:]
             shown = pen.wrapped(lines if self.fold == "open" else lines[: _PEEK_LINES + 2], width - 4)
             if self.fold == "peek" and len(shown) > _PEEK_LINES + 1:
-                shown = [*shown[:_PEEK_LINES], ink((f"… {count(len(lines), 'line')} in all", MUTED))]
+                shown = [*shown[:_PEEK_LINES], ink(("… enter shows the rest", MUTED))]
             self._lines = {(width, self.fold): [ink(("  │ ", "$quiet"), line) for line in shown]}
         return self._lines[width, self.fold]
 
@@ -87,14 +92,16 @@ def message_blocks(journal: Journal, message: ev.Message, place: int) -> list[Bl
     whole = sum(len(block.text) for block in blocks) or 1
     for block in blocks:  # the server counts a reply as a whole
         block.tokens = message.tokens * len(block.text) // whole
-    return blocks or [Block("agent", PRIMARY, "", 0, place, gist="(an empty reply)")]
+    blocks = blocks or [Block("agent", PRIMARY, "", 0, place, gist="(an empty reply)")]
+    blocks[0].starts_turn = True
+    return blocks
 
 
 def _result_block(text: str, result: ev.CallEnded, place: int) -> Block:
     ran_something = result.call.name in ("run_command", "run_checks", "complete_instruction")
     block = Block(*(("  ✓", GOOD) if result.ok else ("  ✗", BAD)), text, result.tokens, place)
     if ran_something or not result.ok:
-        block.gist, block.fold = "result" if result.ok else "error", "peek"
+        block.gist, block.fold = one_line(text.partition("\n")[0]), "peek"
     return block
 
 
@@ -134,6 +141,9 @@ def _painted(arguments: Json) -> list[Content]:
         return [
             ink((f"{sign} {line}", colour)) for sign, colour, text in sides for line in str(text or "").splitlines()
         ]
+    if isinstance(summary := arguments.get("summary"), str):
+        rest = _as_text({name: value for name, value in arguments.items() if name != "summary"})
+        return [*plain_lines(summary), *plain_lines(rest, MUTED) * bool(rest)]
     return plain_lines(_as_text(arguments))
 
 
@@ -147,7 +157,7 @@ class Stream:
         self._parts.setdefault(delta.index, (delta.kind, []))[1].append(delta.text)
 
     def rows(self, width: int) -> list[Content]:
-        rows: list[Content] = []
+        rows = [ink()] * bool(self._parts)
         for kind, pieces in list(self._parts.values())[-6:]:
             pieces[:] = ["".join(pieces)]
             label, colour, gist, text = _streamed(kind, pieces[0])

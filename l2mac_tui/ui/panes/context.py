@@ -28,10 +28,14 @@ class _Transcript:
     agent: Agent | None = None
     messages: int = 0
     width: int = 0
-    rows: list[tuple[Block, int]] = field(default_factory=list)  # a block, and a line of its body or -1 for its header
+    rows: list[tuple[Block, int]] = field(
+        default_factory=list
+    )  # a block, and a line of its body (-1: its header; -2: a gap)
 
     def lay_out(self, blocks: list[Block]) -> None:
-        self.rows += [(block, line) for block in blocks for line in range(-1, len(block.body(self.width)))]
+        self.rows += [
+            (block, line) for block in blocks for line in range(-1 - block.starts_turn, len(block.body(self.width)))
+        ]
 
     def lay_out_again(self) -> None:
         self.rows = []
@@ -67,7 +71,7 @@ class ContextPane(Rows):
         if index >= len(shown.rows):
             return self._streaming[index - len(shown.rows)]
         block, line = shown.rows[index]
-        return block.header(self.room) if line < 0 else block.body(shown.width)[line]
+        return block.body(shown.width)[line] if line >= 0 else block.header(self.room) if line == -1 else ink()
 
     def shows_cursor(self) -> bool:
         return self.has_focus

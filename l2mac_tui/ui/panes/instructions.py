@@ -33,7 +33,7 @@ class InstructionsPane(Rows):
     def row(self, index: int) -> Content:
         state = self._view.state
         if index < self._first:
-            return ink(" ", ("▶" if state.planning else "◇", PRIMARY if state.planning else MUTED), ("   Plan", MUTED))
+            return ink(" ", ("▶" if state.planning else "◇", PRIMARY if state.planning else MUTED), (" Plan", MUTED))
         number = index - self._first + 1
         item = state.instructions[number - 1]
         left = ink(
