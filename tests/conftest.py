@@ -1,0 +1,78 @@
+import os
+from dataclasses import dataclass
+
+import pytest
+
+from l2mac_tui import cli
+from l2mac_tui.evaluator import sandbox
+from l2mac_tui.machine import requester
+from tests.support.rig import KEY, Rig
+from tests.support.server import Server
+
+
+@pytest.fixture
+def server():
+    yield (started := Server())
+    started.stop()
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch, server):
+    """No test sees the user's settings or key, and no client can reach anything but the loopback server."""
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "L2MAC_", "XDG_", "GIT_")) or name.upper().endswith(("_PROXY", "NO_COLOR")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup"))  # noqa: PTH111
+    (folder := tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(folder / ".config"))
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    return folder
+
+
+@pytest.fixture
+async def rig(tmp_path, server):
+    yield (made := Rig(tmp_path.resolve() / "store", server))
+    await made.close()
+
+
+@pytest.fixture
+def no_waits(monkeypatch):
+    monkeypatch.setattr(requester, "WAITS", (0,) * len(requester.WAITS))
+
+
+@pytest.fixture
+def needs_sandbox():
+    if why := sandbox.why_unavailable():
+        pytest.skip(why)
+
+
+@pytest.fixture
+def no_sandbox_here(monkeypatch):
+    monkeypatch.setattr(sandbox, "why_unavailable", lambda: "bubblewrap is not installed")
+
+
+@dataclass
+class Ran:
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(tmp_path, server, capsys):
+    """The command line, in this process. `command.rig` looks at its store."""
+
+    def call(verb, *args, status=0):
+        got = cli.main([verb, "-C", str(call.rig.root), *map(str, args)])
+        ran = Ran(*capsys.readouterr())
+        assert got == status, ran
+        assert not server.faults
+        return ran
+
+    def run(*names, flags=(), status=0):
+        program = ("--program", call.rig.program_file(*names))
+        return call("run", "The task.", *program, "--headless", "--no-checks", "--no-sandbox", *flags, status=status)
+
+    call.rig, call.run = Rig(tmp_path.resolve() / "store", server), run
+    return call

@@ -1,0 +1,48 @@
+"""Tool calls for scripted models."""
+
+import re
+
+
+def write(path, content="text\n"):
+    return "write_file", {"path": path, "content": content}
+
+
+def edit(path, old, new):
+    return "edit_file", {"path": path, "old_text": old, "new_text": new}
+
+
+def delete(path):
+    return "delete_file", {"path": path}
+
+
+def read(path, **more):
+    return "read_file", {"path": path, **more}
+
+
+def shell(command, **more):
+    return "run_command", {"command": command, **more}
+
+
+def complete(summary="Done.", **more):
+    return "complete_instruction", {"summary": summary, **more}
+
+
+def step(name, *covers):
+    return {"title": f"Title {name}", "text": f"Do <{name}>.", "covers": list(covers)}
+
+
+def plan(*steps, **more):
+    return "submit_program", {"instructions": list(steps), **more}
+
+
+CHECK = "run_checks", {}
+
+
+def pursues(**goals):
+    """A model with no memory: it makes its instruction's first call that the request does not show as done."""
+
+    def model(seen):
+        done = [call for call, ok, _ in seen.results if ok]
+        return next((call for call in goals[re.search(r"<(\w+)>", seen.opening)[1]] if call not in done), complete())
+
+    return model

@@ -1,0 +1,61 @@
+"""Runs the command line in processes that get killed. They are forked with the SDK loaded, so each starts at once."""
+
+import multiprocessing
+import os
+import signal
+import sys
+
+from l2mac_tui import cli
+from l2mac_tui.machine.journal import Journal
+from l2mac_tui.store import disk
+from l2mac_tui.store.repository import Repository
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload([__name__, "l2mac_tui.llm.provider", "l2mac_tui.commands.running", "git"])
+KILLED = -signal.SIGKILL
+
+
+def _die_after(boundaries):
+    """A boundary is the moment after the journal, a file or git has changed."""
+    passed = 0
+
+    def watch(owner, name, counts=lambda *_: True):
+        real = getattr(owner, name)
+
+        def watched(*args, **options):
+            nonlocal passed
+            result = real(*args, **options)
+            passed += bool(counts(*args))
+            if passed == boundaries:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return result
+
+        setattr(owner, name, watched)
+
+    watch(Journal, "append")
+    watch(disk, "save", lambda place, *_: ".git" not in place.parts)
+    watch(disk, "remove")
+    watch(Repository, "git", lambda _, verb, *rest: verb in ("update-index", "update-ref"))
+
+
+def _main(environment, argv, boundaries):
+    os.setsid()
+    os.environ.clear()
+    os.environ.update(environment)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if boundaries:
+        _die_after(boundaries)
+    sys.exit(cli.main(argv))
+
+
+def spawn(*argv, boundaries=None):
+    process = _FORKS.Process(target=_main, args=(dict(os.environ), list(map(str, argv)), boundaries))
+    process.start()
+    return process
+
+
+def call(*argv, boundaries=None):
+    process = spawn(*argv, boundaries=boundaries)
+    process.join(120)
+    return process.exitcode

@@ -1,0 +1,120 @@
+"""A store, a server and a session, wired as the command line wires them."""
+
+import asyncio
+import json
+import subprocess
+import time
+
+from l2mac_tui.config import Settings
+from l2mac_tui.domains import load_domain
+from l2mac_tui.evaluator.consent import Consent
+from l2mac_tui.machine import launch, rollback
+from l2mac_tui.machine.events import Draft
+
+KEY = "sk-not-a-real-key-0123456789"
+
+
+async def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        await asyncio.sleep(0.01)
+
+
+class Rig:
+    def __init__(self, root, server):
+        self.root, self.server, self.session = root, server, None
+        self.signals, self.asked, self.answers = [], [], []
+
+    @property
+    def state(self):
+        return self.session.state
+
+    @property
+    def statuses(self):
+        return [item.status for item in self.state.instructions]
+
+    @property
+    def last(self):
+        return self.server.requests[-1]
+
+    @property
+    def oks(self):
+        return [ok for _, ok, _ in self.last.results]
+
+    @property
+    def texts(self):
+        return [text for _, _, text in self.last.results]
+
+    def order(self, *names, task="The task.", domain="codebase", dirty=False, new=False, **settings):
+        program = tuple(Draft(f"Title {name}", f"Do <{name}>.") for name in names)
+        chosen = Settings(base_url=self.server.url, checks=False, sandbox=False).changed(settings)
+        return launch.Order(self.root, task, load_domain(domain), chosen, program, dirty, new)
+
+    async def _ask(self, permission, what):
+        self.asked.append((permission, what))
+        return self.answers.pop(0) if self.answers else "deny"
+
+    def _adopt(self, session):
+        self.session = session
+        session.run.listeners.append(self.signals.append)
+
+    async def start(self, *names, **options):
+        await self.close()
+        self._adopt(await launch.start(self.order(*names, **options), Consent(self._ask)))
+
+    async def reopen(self, **changes):
+        await self.close()
+        self._adopt(await launch.reopen(self.root, Consent(self._ask), changes))
+
+    async def close(self):
+        if self.session:
+            await self.session.close()
+            self.session = None
+
+    async def go(self, until="end", halt=None):
+        await self.session.go(until)
+        assert not self.server.faults
+        assert (self.state.halt and self.state.halt.kind) == halt, self.state.halt
+
+    async def run(self, *turns, names="a", halt=None, **options):
+        self.server.plays(*turns)
+        await self.start(*names, **options)
+        await self.go(halt=halt)
+
+    def point(self, commit):
+        return rollback.point_of_commit(self.session.run, commit)
+
+    async def roll_back(self, commit, **scope):
+        await self.session.roll_back(self.point(commit), rollback.Scope(**scope))
+
+    async def undo(self):
+        await self.session.roll_back(rollback.before_last_rollback(self.session.run), rollback.Scope())
+
+    def git(self, *args, cwd=None):
+        identity = ("-c", "user.name=Someone", "-c", "user.email=someone@example.com")
+        return subprocess.check_output(["git", *identity, *args], cwd=cwd or self.root, text=True).strip()
+
+    def commits(self, origin):
+        return self.git("log", "--reverse", "--format=%H", f"--grep=^L2MAC-Origin: {origin}$").split()
+
+    def put(self, files, root=None):
+        for name, content in files.items():
+            path = (root or self.root) / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def project(self, files, root=None):
+        """An existing repository."""
+        self.put(files, root)
+        for command in (("init", "-qb", "main"), ("add", "-A"), ("commit", "-qm", "Earlier work")):
+            self.git(*command, cwd=root)
+
+    def files(self):
+        paths = (path for path in self.root.rglob("*") if path.is_file() and ".git" not in path.parts)
+        return {path.relative_to(self.root).as_posix(): path.read_bytes() for path in paths}
+
+    def program_file(self, *names):
+        path = self.root.with_name("program.json")
+        path.write_text(json.dumps([{"title": f"Title {name}", "text": f"Do <{name}>."} for name in names]))
+        return str(path)

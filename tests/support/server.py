@@ -1,0 +1,200 @@
+"""A scripted Messages API server on loopback. It refuses conversations that break the API's documented rules."""
+
+import hashlib
+import json
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count, pairwise
+
+
+@dataclass
+class Turn:
+    """What the scripted model does with one request."""
+
+    calls: list = field(default_factory=list)
+    text: str = ""
+    stop: str | None = None
+    status: int = 200
+    error: dict = field(default_factory=dict)
+    headers: dict = field(default_factory=dict)
+    breaks: str | None = None  # "error", "silence" or "hangup", before the stream's end
+    pace: float = 0  # seconds between events
+    hold: threading.Event | None = None  # the stream's end waits for it
+
+
+def seal(tools, system, messages):
+    return hashlib.sha256(json.dumps([tools, system, messages], sort_keys=True).encode()).hexdigest()
+
+
+class Seen:
+    """One request."""
+
+    def __init__(self, body):
+        self.body, self.time = body, time.perf_counter()
+        self.messages, self.tools = body["messages"], [tool["name"] for tool in body.get("tools", [])]
+        self.tokens = (
+            len(json.dumps([body.get("tools"), body.get("system"), self.messages], separators=(",", ":"))) // 4
+        )
+        self.blocks = [b for m in self.messages if isinstance(m["content"], list) for b in m["content"]]
+
+    @property
+    def system(self):
+        return self.body["system"][0]["text"]
+
+    @property
+    def opening(self):
+        return self.blocks[0]["text"]
+
+    @property
+    def last_words(self):
+        return self.blocks[-1].get("text", "")
+
+    @property
+    def asks_for_summary(self):
+        return "context is nearly full" in self.last_words
+
+    @property
+    def results(self):
+        """(call, succeeded, text) for each call so far."""
+        calls = {b["id"]: (b["name"], b["input"]) for b in self.blocks if b["type"] == "tool_use"}
+        answers = (b for b in self.blocks if b["type"] == "tool_result")
+        return [(calls[b["tool_use_id"]], not b.get("is_error"), b["content"]) for b in answers]
+
+    def signature(self, upto=None):
+        return seal(self.body.get("tools"), self.body.get("system"), self.messages[:upto])
+
+    def faults(self):
+        roles = [message["role"] for message in self.messages]
+        if roles[0] != "user" or roles[-1] != "user" or any(a == b for a, b in pairwise(roles)):
+            yield "roles must alternate, from user to user"
+        if {"temperature", "top_p", "top_k"} & self.body.keys() or "tool_choice" in self.body:
+            yield "a field that recent models refuse"
+        ids = [block["id"] for block in self.blocks if block["type"] == "tool_use"]
+        if len(set(ids)) < len(ids):
+            yield "a tool_use id is repeated"
+        owed = []
+        for index, message in enumerate(self.messages):
+            content = message["content"] if isinstance(message["content"], list) else [{"type": "text", "text": "x"}]
+            if not content or any(not str(b.get("text", b.get("content", "x"))).strip() for b in content):
+                yield f"message {index} has empty content"
+            if [b.get("tool_use_id") for b in content[: len(owed)]] != owed:
+                yield f"message {index} must start with the results of the calls before it"
+            if any(b["type"] == "tool_result" for b in content[len(owed) :]):
+                yield f"message {index} has a result that answers nothing"
+            if any(b["type"] == "thinking" and b["signature"] != self.signature(index) for b in content):
+                yield f"message {index} has thinking from another conversation"
+            owed = [b["id"] for b in content if b["type"] == "tool_use"]
+
+
+class Server(ThreadingHTTPServer):
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests, self.faults, self.keys = [], [], set()
+        self.window = self.stated_window = 200_000
+        self.overflows, self.ids = 0, count(1)
+        self.listing = None  # set it to answer as llama.cpp does: a list of models, and no lookup by name
+        self.model = lambda _: Turn(status=400)
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def plays(self, *turns):
+        """In order, repeating the last. A turn is a call, a list of calls, a Turn, or a function of the request."""
+        queue = list(turns)
+        self.model = lambda _: queue.pop(0) if len(queue) > 1 else queue[0]
+
+    def turn_for(self, seen):
+        turn = self.model
+        while callable(turn):
+            turn = turn(seen)
+        return turn if isinstance(turn, Turn) else Turn(turn if isinstance(turn, list) else [turn])
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def handle(self):
+        with suppress(OSError, json.JSONDecodeError):  # clients are interrupted and killed on purpose
+            super().handle()
+
+    def answer(self, status, body, headers=()):
+        data = json.dumps(body).encode()
+        self.send_response(status)
+        for name, value in {"content-type": "application/json", "content-length": len(data), **dict(headers)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(data)
+
+    def refuse(self, status, message, headers=(), **more):
+        self.answer(status, {"type": "error", "error": {"type": "error", "message": message, **more}}, headers)
+
+    def do_GET(self):
+        server, name = self.server, self.path.partition("?")[0].removeprefix("/v1/models").strip("/")
+        if server.listing is not None:
+            return self.refuse(404, "not found") if name else self.answer(200, {"data": server.listing})
+        thinking = {"thinking": {"types": {"adaptive": {"supported": True}}}}
+        return self.answer(200, {"id": name, "max_input_tokens": server.stated_window, "capabilities": thinking})
+
+    def do_POST(self):
+        server, seen = self.server, Seen(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        server.keys.add(self.headers.get("authorization") or self.headers.get("x-api-key"))
+        if faults := list(seen.faults()):
+            server.faults += faults
+            return self.refuse(400, faults[0])
+        if seen.tokens > server.window:
+            server.overflows += 1
+            return self.refuse(400, f"prompt is too long: {seen.tokens} tokens > {server.window} maximum")
+        server.requests.append(seen)
+        turn = server.turn_for(seen)
+        if turn.status != 200:
+            return self.refuse(turn.status, headers=turn.headers, **{"message": "scripted failure", **turn.error})
+        return self.stream(turn, *self.events(seen, turn))
+
+    def events(self, seen, turn):
+        blocks = [({"type": "thinking", "thinking": ""}, "signature_delta", "signature", seen.signature())]
+        blocks += [({"type": "text", "text": ""}, "text_delta", "text", turn.text)] if turn.text else []
+        for name, arguments in turn.calls:
+            start = {"type": "tool_use", "id": f"toolu_{next(self.server.ids)}", "name": name, "input": {}}
+            text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+            blocks.append((start, "input_json_delta", "partial_json", text))
+        cached = seen.tokens // 2 if len(seen.messages) > 1 and "cache_control" in seen.body else 0
+        usage = {"input_tokens": seen.tokens - cached, "cache_read_input_tokens": cached, "output_tokens": 1}
+        body = [{"type": "message_start", "message": {"usage": usage}}, {"type": "ping"}]
+        for index, (start, kind, key, text) in enumerate(blocks):
+            body.append({"type": "content_block_start", "index": index, "content_block": start})
+            pieces = (text[at : at + 80] for at in range(0, len(text), 80))
+            body += [{"type": "content_block_delta", "index": index, "delta": {"type": kind, key: p}} for p in pieces]
+            body.append({"type": "content_block_stop", "index": index})
+        delta = {"stop_reason": turn.stop or ("tool_use" if turn.calls else "end_turn"), **turn.error}
+        used = {"output_tokens": sum(len(text) + 80 for *_, text in blocks) // 4}
+        ending = [{"type": "message_delta", "delta": delta, "usage": used}, {"type": "message_stop"}]
+        overloaded = [{"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}]
+        return body, {None: ending, "error": overloaded}.get(turn.breaks, [])
+
+    def stream(self, turn, body, ending):
+        early, late = (
+            [f"event: {e['type']}\ndata: {json.dumps(e)}\n\n".encode() for e in part] for part in (body, ending)
+        )
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.send_header("content-length", sum(map(len, early + late)) + (turn.breaks == "hangup"))
+        self.end_headers()
+        for data in early if turn.pace else [b"".join(early)]:
+            self.wfile.write(data)
+            time.sleep(turn.pace)
+        if turn.hold:
+            turn.hold.wait(60)
+        self.wfile.write(b"".join(late))
+        self.close_connection = turn.breaks == "hangup"

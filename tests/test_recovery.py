@@ -1,0 +1,194 @@
+"""Crashes, full disks and stale locks."""
+
+import errno
+import os
+import shutil
+import signal
+import sqlite3
+import tarfile
+import threading
+import time
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from l2mac_tui.errors import Refusal
+from l2mac_tui.machine import report
+from l2mac_tui.machine.stored import find_run, read_run
+from l2mac_tui.store.objects import Objects
+from tests.support import crashing
+from tests.support.calls import complete, delete, edit, pursues, shell, write
+from tests.support.server import Turn
+
+PLAIN = ("--headless", "--no-checks", "--no-sandbox")
+SHARDS = 3
+
+
+def start_command(rig, *names):
+    return ("run", "The task.", "-C", rig.root, "--program", rig.program_file(*names), *PLAIN)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_a_crash_at_each_boundary_resumes_to_the_same_result(command, tmp_path, shard):
+    rig, tally = command.rig, tmp_path / "tally"
+    script = [
+        [write("a", "1\n"), write("d/b")],
+        [edit("a", "1", "2"), delete("d/b")],
+        shell(f"echo >> {tally}; echo 3 > c"),
+        complete(),
+    ]
+    rig.server.model = lambda seen: script[len(seen.messages) // 2]
+    for boundary in count(1 + shard, SHARDS):
+        shutil.rmtree(rig.root, ignore_errors=True)
+        tally.write_text("")
+        rig.server.requests.clear()
+        if crashing.call(*start_command(rig, "a"), boundaries=boundary) != crashing.KILLED:
+            break
+        command("resume", "--headless") if find_run(rig.root) else command.run("a")
+        ran = len(tally.read_text())
+        assert ran == 1 or "may have partly run" in rig.texts[-1], boundary
+        assert rig.files() == {"a": b"2\n", **({"c": b"3\n"} if ran else {})} and ran <= 1, boundary
+        assert [len(rig.commits(origin)) for origin in ("agent", "command", "user")] == [4, ran, 0], boundary
+        assert len(rig.server.requests) == len(script) and rig.git("status", "--porcelain") == "", boundary
+        state = read_run(rig.root).state
+        assert (
+            state.done
+            and [logged.commit.hash for logged in state.commits] == rig.git("rev-list", "--reverse", "HEAD").split()[1:]
+        )
+    assert boundary > 30
+
+
+def test_a_crash_at_each_boundary_of_a_rollback(command, tmp_path):
+    rig = command.rig
+    rig.server.model = pursues(
+        a=[write("a", "1"), write("gone")], b=[edit("a", "1", "2"), delete("gone"), write("d/new")]
+    )
+    command.run("a", "b")
+    rig.put({"mine": "unsaved"})
+    shutil.copytree(rig.root, pristine := tmp_path / "pristine")
+    for boundary in count(1):
+        shutil.rmtree(rig.root)
+        shutil.copytree(pristine, rig.root)
+        if crashing.call("rollback", "-C", rig.root, "--before", 2, "--yes", boundaries=boundary) != crashing.KILLED:
+            break
+        command("finish")  # any command that opens the run finishes what was begun
+        if not rig.commits("rollback"):
+            command("rollback", "--before", 2, "--yes")
+        assert rig.files() == {"a": b"1", "gone": b"text\n"} and rig.git("status", "--porcelain") == "", boundary
+        assert [item.status for item in read_run(rig.root).state.instructions] == ["done", "pending"], boundary
+        (saved,), (_,) = rig.commits("user"), rig.commits("rollback")
+        assert rig.git("show", f"{saved}:mine") == "unsaved"
+    assert boundary > 10
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
+def test_one_writer_at_a_time_and_any_signal_leaves_a_paused_run(command, number):
+    rig, hold = command.rig, threading.Event()
+    rig.server.plays(write("a"), Turn([complete()], hold=hold), complete())
+    process = crashing.spawn(*start_command(rig, "a"))
+    wait_for(lambda: len(rig.server.requests) == 2)
+    assert "Another l2mac-tui" in command("resume", "--headless", status=2).err
+    assert command("status").out.startswith("running") and "Write a" in command("log").out
+    os.kill(process.pid, number)
+    process.join(30)
+    hold.set()
+    assert process.exitcode == (crashing.KILLED if number == signal.SIGKILL else 130)
+    assert command("status").out.startswith("paused")
+    if number == signal.SIGKILL:
+        rig.put({".git/index.lock": "", ".git/refs/heads/l2mac/store.lock": ""})
+    rig.put({"mine": "x"})
+    command("resume", "--headless")
+
+
+def test_a_command_dies_with_a_killed_run(command, tmp_path):
+    rig = command.rig
+    os.mkfifo(alive := tmp_path / "alive")
+    rig.server.plays(shell(f"sleep 600 > {alive}"), complete())
+    process = crashing.spawn(*start_command(rig, "a"))
+    with alive.open() as pipe:
+        process.kill()
+        assert pipe.read() == ""  # it ends when the last writer has gone
+    process.join()
+    command("resume", "--headless")
+    assert "may have partly run" in rig.texts[0]
+
+
+async def test_a_lock_that_is_not_ours_halts_by_name_and_loses_nothing(rig):
+    await rig.start("a")
+    rig.put({".git/index.lock": ""})
+    rig.server.plays(write("a"), complete())
+    await rig.go(halt="store")
+    assert "index.lock" in rig.state.halt.reason
+    (rig.root / ".git/index.lock").unlink()
+    await rig.go()
+    assert len(rig.commits("agent")) == 1 and not rig.commits("user") and rig.oks == [True]
+
+
+@pytest.mark.parametrize("full", [(Path, "write_bytes"), (Objects, "write")], ids=["work tree", "git"])
+async def test_a_full_disk_halts_and_the_run_resumes(rig, monkeypatch, full):
+    def no_space(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    rig.project({"f": "old"})
+    rig.server.plays(edit("f", "old", "new"), complete())
+    await rig.start("a")
+    with monkeypatch.context() as patch:
+        patch.setattr(*full, no_space)
+        await rig.go(halt="store")
+    assert "No space" in rig.state.halt.reason and rig.files()["f"] in (b"old", b"new")
+    await rig.go()
+    assert rig.files() == {"f": b"new"} and len(rig.commits("agent")) == 1 and len(rig.server.requests) == 2
+
+
+async def test_a_full_journal_halts_and_the_run_resumes(rig):
+    rig.server.model = pursues(a=[write(f"f{n}", str(n) * 30_000) for n in range(5)])
+    await rig.start("a")
+    rig.session.run.journal._db.execute("PRAGMA max_page_count = 24")
+    await rig.go(halt="store")
+    assert "journal" in rig.state.halt.reason
+    await rig.reopen()
+    await rig.go()
+    assert len(rig.commits("agent")) == 5 and not rig.commits("user")
+
+
+async def test_a_journal_from_a_newer_version_or_a_damaged_one_is_refused(rig):
+    await rig.start("a")
+    path = rig.session.run.journal.path
+    await rig.close()
+    database = sqlite3.connect(path)
+    database.execute("PRAGMA user_version = 99")
+    database.close()
+    with pytest.raises(Refusal, match="newer"):
+        await rig.reopen()
+    path.write_text("not a database" * 100)
+    with pytest.raises(Refusal, match="Cannot read the journal"):
+        await rig.reopen()
+
+
+@pytest.mark.parametrize(
+    "archive", sorted(Path(__file__).parent.glob("fixtures/run-format-*.tar.gz")), ids=lambda path: path.name
+)
+async def test_runs_stored_by_released_versions_open_and_go_on(rig, archive):
+    with tarfile.open(archive) as stored:
+        stored.extractall(rig.root.parent, filter="data")
+    rig.server.plays(write("later"), complete())
+    await rig.reopen(base_url=rig.server.url)
+    state = rig.state
+    assert [(item.title, item.status) for item in state.instructions] == [
+        ("Title a", "done"), ("Reworded", "active"), ("Title extra", "skipped"), ("Added", "pending"),
+    ]  # fmt: skip
+    assert state.halt.kind == "question" and [note.text for note in state.notes] == ["A standing note."]
+    assert report.report(state)["requirements"][0]["tests"] == ["test_a.py::test_a"]
+    assert sum(logged.abandoned for logged in state.commits) == 1 and state.head == rig.git("rev-parse", "HEAD")
+    await rig.go("turn")
+    assert len(rig.last.messages) > 1 and "later" in rig.files()
+    await rig.undo()
+    assert "abandoned" in rig.files()

@@ -1,0 +1,147 @@
+"""Going back, and forward again."""
+
+import pytest
+
+from l2mac_tui.errors import Refusal
+from l2mac_tui.machine import registry, rollback
+from l2mac_tui.machine.finish import finish
+from tests.support.calls import complete, delete, edit, plan, pursues, read, shell, step, write
+
+GOALS = {"a": [write("a1"), write("a2")], "b": [write("b1"), write("b2")]}
+
+
+@pytest.fixture
+async def finished(rig):
+    await rig.run(pursues(**GOALS), names="ab")
+    return rig
+
+
+async def test_files_position_and_context_go_back_together_but_money_does_not(finished):
+    rig, tip, spent = finished, finished.state.head, finished.state.usage
+    await rig.roll_back(rig.commits("agent")[0])
+    assert list(rig.files()) == ["a1"] and rig.statuses == ["active", "pending"] and rig.state.usage == spent
+    assert rig.git("merge-base", tip, "HEAD") == tip and rig.git("status", "--porcelain") == ""
+    assert [logged.abandoned for logged in rig.state.commits] == [False, True, True, True, False]
+    await rig.go("turn")
+    assert rig.last.body == rig.server.requests[1].body
+
+
+async def test_an_instructions_last_write_stands_for_its_completion(finished):
+    await finished.roll_back(finished.commits("agent")[1])
+    assert finished.statuses == ["done", "pending"]
+
+
+async def test_the_start_of_an_instruction_and_undo(finished):
+    rig, files = finished, finished.files()
+    await rig.session.roll_back(rollback.start_of(rig.session.run, rig.state.by_id["i2"]), rollback.Scope())
+    assert sorted(rig.files()) == ["a1", "a2"] and rig.statuses == ["done", "pending"]
+    await rig.undo()
+    assert rig.files() == files and rig.state.done
+    await rig.undo()
+    assert rig.statuses == ["done", "pending"]
+
+
+async def test_an_abandoned_attempt_can_be_returned_to(finished):
+    rig, first_attempt = finished, finished.commits("agent")
+    await rig.roll_back(first_attempt[0])
+    rig.server.plays(write("other"), complete())
+    await rig.go()
+    await rig.roll_back(first_attempt[2])
+    assert sorted(rig.files()) == ["a1", "a2", "b1"] and rig.statuses == ["done", "active"]
+
+
+async def test_calls_that_had_not_run_by_then_are_answered_as_not_run(rig):
+    await rig.run([write("one"), write("two")], complete())
+    await rig.roll_back(rig.commits("agent")[0])
+    await rig.go()
+    assert rig.oks == [True, False] and rig.texts[1].startswith("Not run") and list(rig.files()) == ["one"]
+
+
+@pytest.mark.parametrize(("scope", "left"), [({"files_only": True}, ["a"]), ({"only": "b"}, ["a", "c"])])
+async def test_restoring_files_alone_keeps_the_context_and_tells_the_agent(rig, scope, left):
+    await rig.run(write("a"), write("b"), write("c"), complete(), max_turns=3, halt="turns")
+    await rig.roll_back(rig.commits("agent")[0], **scope)
+    await rig.go()
+    assert (
+        sorted(rig.files()) == left and len(rig.oks) == 3 and "restored an earlier version of b" in rig.last.last_words
+    )
+
+
+async def test_the_users_edits_and_notes_stay_and_an_agents_revisions_go(rig):
+    revise = ("revise_program", {"action": "add", "reason": "More.", "instructions": [step("extra")]})
+    await rig.run(plan(step("a"), step("b")), write("f"), revise, write("g"), complete(), names="")
+    await rig.session.edit("i1", "Mine", "Do <mine>.")
+    rig.session.message("STANDING")
+    await rig.session.change_program(lambda: registry.add(rig.state, "Added", "Text.", rig.state.instructions[-1]))
+    await rig.roll_back(rig.commits("agent")[0])
+    assert [item.title for item in rig.state.instructions] == ["Mine", "Title b", "Added"]
+    await rig.go("turn")
+    assert len(rig.last.messages) == 1 and "<mine>" in rig.last.opening and "STANDING" in rig.last.opening
+
+
+async def test_the_preview_names_what_changes_and_the_users_edits_can_be_kept(finished):
+    rig = finished
+    rig.put({"a1": "my edit", "mine": "my file", ".env": "SECRET"})
+    preview = await rig.session.preview(rig.point(rig.commits("agent")[1]))
+    assert preview.changes == {"a1": "restored", "b1": "removed", "b2": "removed", "mine": "removed"}
+    assert (preview.mine, preview.ignored) == (["a1", "mine"], [".env"])
+    assert [item.id for item in preview.undone] == ["i2"] and preview.cost == pytest.approx(
+        rig.state.usage_by["i2"].cost
+    )
+    await rig.roll_back(rig.commits("agent")[1], keep_mine=True)
+    assert rig.files() == {"a1": b"my edit", "a2": b"text\n", "mine": b"my file", ".env": b"SECRET"}
+
+
+async def test_files_folders_links_and_modes_can_trade_places(rig, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    swap = f"rm -r d f l; echo 1 > d; mkdir f; echo 2 > f/x; ln -s {outside} l; chmod +x run"
+    await rig.run(
+        [write("d/x"), write("f"), write("l/x"), write("run")], complete(), shell(swap), complete(), names="ab"
+    )
+    after = rig.files()
+    await rig.roll_back(rig.commits("agent")[-1])
+    assert sorted(rig.files()) == ["d/x", "f", "l/x", "run"] and not list(outside.iterdir())
+    assert rig.git("status", "--porcelain") == ""
+    await rig.undo()
+    assert rig.files() == after and rig.git("status", "--porcelain") == "" and rig.git("fsck", "--strict") == ""
+
+
+async def test_a_rollback_never_overwrites_what_history_does_not_hold(rig):
+    await rig.run([write("conf"), write("keep")], [delete("conf"), write(".gitignore", "conf\n")], complete())
+    rig.put({"conf": "only on disk"})
+    assert (await rig.session.preview(rig.point(rig.commits("agent")[1]))).left_alone == ("conf",)
+    await rig.roll_back(rig.commits("agent")[1])
+    assert rig.files()["conf"] == b"only on disk"
+
+
+async def test_a_commit_from_elsewhere_is_refused(finished):
+    with pytest.raises(Refusal, match="not a commit of this run"):
+        finished.point("abcdef0")
+
+
+async def test_a_line_is_traced_to_its_instruction_through_rollbacks(rig):
+    await rig.run(write("f", "one\n"), complete(), edit("f", "one\n", "zero\none\n"), complete(), names="ab")
+    await rig.roll_back(rig.state.start.base)
+    await rig.undo()
+    session = rig.session
+    authors = [await rollback.author_of_line(session.run, session.workspace, rig.state.head, "f", n) for n in (1, 2)]
+    assert [logged.commit.label.instruction for logged in authors] == ["i2", "i1"]
+
+
+async def test_editing_the_active_instruction_can_drop_its_writes(rig):
+    await rig.run(write("a"), complete(), write("b"), read("b"), complete(), names="ab", max_turns=2, halt="turns")
+    rig.put({"mine": "kept"})
+    await rig.session.edit("i2", "New", "Do <new>.", drop_writes=True)
+    await rig.go()
+    assert sorted(rig.files()) == ["a", "mine"] and "<new>" in rig.last.opening
+
+
+async def test_finish_makes_one_commit_for_each_instruction_without_abandoned_work(rig):
+    rig.project({"old": "x"})
+    await rig.run(pursues(**GOALS), names="ab")
+    await rig.roll_back(rig.commits("agent")[2])
+    rig.put({"mine": "x"})
+    await rig.go()
+    assert "l2mac/store-final" in await finish(rig.session)
+    assert rig.git("log", "--format=%s", "main..l2mac/store-final").split("\n") == ["Title b", "Title a"]
+    assert rig.git("diff", "HEAD", "l2mac/store-final") == "" and rig.git("branch", "--show-current") == "l2mac/store"
