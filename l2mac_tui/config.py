@@ -69,7 +69,9 @@ class Settings(BaseModel):
 
     def changed(self, changes: Mapping[str, Any], names: Mapping[str, str] | None = None) -> Self:
         """A validated copy. An error calls the setting by its entry in `names`, or else by its flag."""
-        implied = {"checks": True} if changes.get("check") else {}
+        implied = {"checks": True} if changes.get("check") or changes.get("final_check") else {}
+        if implied and changes.get("checks") is False:
+            raise Refusal("--no-checks would turn off the check that you gave. Leave one of them out.")
         try:
             return self.model_validate({**self.model_dump(), **implied, **changes})
         except ValidationError as error:

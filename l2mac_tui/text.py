@@ -10,6 +10,8 @@ from l2mac_tui.errors import Refusal
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+RAW_BYTE = re.compile("[\udc80-\udcff]")
+_ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 _NEWLINE = re.compile(r"\r\n?")
 
 
@@ -20,8 +22,15 @@ def printable(text: str) -> str:
 
 
 def sendable(text: str) -> str:
-    """Without lone surrogates, which stand for bytes that were not UTF-8 and cannot be sent."""
-    return text.encode("utf-8", "replace").decode()
+    """Without lone surrogates, which cannot be sent. One that stands for a byte that was not UTF-8 becomes \\xNN."""
+    if text.isascii():
+        return text
+    return RAW_BYTE.sub(lambda found: f"\\x{ord(found[0]) - 0xDC00:02x}", text).encode("utf-8", "replace").decode()
+
+
+def unescape_bytes(text: str) -> str:
+    """The reverse of `sendable`."""
+    return _ESCAPED_BYTE.sub(lambda found: chr(0xDC00 + int(found[1], 16)), text)
 
 
 def unix_lines(text: str) -> str:

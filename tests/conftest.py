@@ -22,7 +22,7 @@ def home(tmp_path, monkeypatch, server):
     for name in list(os.environ):
         if name.startswith(("ANTHROPIC_", "L2MAC_", "XDG_", "GIT_")) or name.upper().endswith(("_PROXY", "NO_COLOR")):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup"))  # noqa: PTH111
+    monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup"))
     (folder := tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(folder / ".config"))
@@ -71,8 +71,9 @@ def command(tmp_path, server, capsys):
         return ran
 
     def run(*names, flags=(), status=0):
+        checks = () if "--check" in flags else ("--no-checks",)
         program = ("--program", call.rig.program_file(*names))
-        return call("run", "The task.", *program, "--headless", "--no-checks", "--no-sandbox", *flags, status=status)
+        return call("run", "The task.", *program, "--headless", "--no-sandbox", *checks, *flags, status=status)
 
     call.rig, call.run = Rig(tmp_path.resolve() / "store", server), run
     return call

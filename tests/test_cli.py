@@ -125,6 +125,7 @@ def test_flags_over_environment_over_file(command, server, monkeypatch):
         (["T", "--context-window", "big"], "--context-window"),
         (["T", "--base-url", "localhost:80"], "--base-url"),
         (["T", "--domain", "poems"], "no domain"),
+        (["T", "--check", "false", "--no-checks"], "--no-checks"),
         (["T", "--wrong"], "--wrong"),
         (["T", "-C", f"{os.devnull}/store"], "Cannot write"),
     ],

@@ -88,7 +88,7 @@ async def test_only_the_store_can_be_written(boxed, rig, tmp_path, home):
     )
     assert (
         rig.oks[1:] == [False, False, True] and not list(tmp_path.rglob("escaped")) and name not in os.listdir("/tmp")
-    )  # noqa: PTH208
+    )
 
 
 async def test_git_is_readable_but_cannot_be_changed(boxed, rig):
@@ -127,7 +127,7 @@ async def test_the_network_and_the_hosts_sockets_are_out_of_reach_without_permis
             connect,
             allow_network=True,
         )
-    os.unlink(path)  # noqa: PTH108
+    os.unlink(path)
     assert rig.oks == [True, False, False, False, True, False] and [kind for kind, _ in rig.asked] == ["network"] * 2
     assert "Refused" in rig.texts[1] and "FileNotFound" in rig.texts[2]
 

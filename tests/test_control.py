@@ -135,6 +135,12 @@ async def test_a_model_that_gets_nowhere_halts_within_ten_requests(rig, turns):
     await rig.go()
 
 
+async def test_agents_that_only_add_instructions_halt(rig):
+    again = ("revise_program", {"action": "add", "reason": "More.", "instructions": [step("a")]})
+    await rig.run([again, complete()], halt="stuck")
+    assert len(rig.server.requests) <= 10
+
+
 async def test_restarts_with_no_progress_halt(rig):
     await rig.run(Turn(text="x", stop="model_context_window_exceeded"), halt="stuck")
     assert "restarted" in rig.state.halt.reason
@@ -150,6 +156,7 @@ async def test_resuming_gives_a_new_allowance_of_turns(rig):
 async def test_the_cost_limit_is_checked_before_every_request(rig):
     await rig.run(*(write(f"f{n}") for n in range(9)), complete(), max_cost=0.01, halt="cost")
     assert 0 < rig.state.usage.cost <= 0.01
+    assert max(seen.body["max_tokens"] for seen in rig.server.requests) < 1000  # what a cent buys
     requests = len(rig.server.requests)
     await rig.go(halt="cost")
     assert len(rig.server.requests) == requests

@@ -66,7 +66,8 @@ async def test_lint_errors_come_with_the_write_and_refuse_completion(rig):
 
 
 async def test_a_failure_reaches_the_model_as_a_few_lines(rig):
-    noisy = "import json, pytest\n\n\n@pytest.mark.parametrize('n', range(80))\ndef test_n(n):\n    print('x' * 999)\n    json.loads('{')\n"
+    noisy = "import json, pytest\n\n\n@pytest.mark.parametrize('n', range(80))\n"
+    noisy += "def test_n(n):\n    print('x' * 999)\n    json.loads('{')\n"
     await rig.run(write("test_n.py", noisy), CHECK, delete("test_n.py"), complete(), checks=True)
     text = rig.texts[1]
     assert "80 failed" in text and "test_n.py:7" in text and "JSONDecodeError" in text and len(text) < 900
@@ -110,6 +111,51 @@ async def test_tests_that_failed_before_the_run_are_excused_by_name_only(rig):
     assert "test_old.py::test_bad" in rig.last.opening and statuses(rig)["pytest"] == "failed"
 
 
+@pytest.mark.parametrize(
+    "files", [{"test_a.py": "import missing\n"}, {"test_a.py": GOOD, "pytest.ini": "[pytest]\naddopts = --no-such\n"}]
+)
+async def test_a_suite_that_cannot_start_halts_before_any_request(rig, files):
+    rig.project(files)
+    await rig.run(complete(), checks=True, halt="checks")
+    assert "cannot start" in rig.state.halt.reason and not rig.server.requests
+
+
+async def test_a_baseline_that_times_out_is_taken_again(rig):
+    rig.project(
+        {"test_a.py": BAD, "conftest.py": "import os, time\n\ntime.sleep(60 * os.path.exists('slow'))\n", "slow": ""}
+    )
+    await rig.run(complete(), checks=True, command_timeout=2, halt="checks")
+    (rig.root / "slow").unlink()
+    await rig.reopen(command_timeout=60)
+    await rig.go()
+
+
+async def test_a_file_that_failed_to_import_is_excused_only_while_it_is_left_alone(rig):
+    rig.project({"test_a.py": GOOD, "test_b.py": "import missing\n"})
+    await rig.run(CHECK, edit("test_b.py", "", BAD), CHECK, CHECK, checks=True, max_turns=4, halt="turns")
+    assert rig.oks == [True, True, False]
+
+
+async def test_the_ratchet_holds_under_a_users_check_and_ignores_the_final_one(rig):
+    rig.project({"test_a.py": GOOD + BAD.replace("3", "2"), "slow/check.py": GOOD})
+    turns = (edit("test_a.py", "test_bad", "helper"), complete(), complete(removed_tests_reason="Moved."))
+    await rig.run(*turns, check=["pytest"], final_check=["pytest slow/check.py"])
+    assert rig.oks == [True, False] and rig.state.passing == {"test_a.py::test_good"}
+
+
+async def test_accepting_records_the_checks_as_they_are_now_and_keeps_the_ratchet(rig):
+    rig.project({"test_a.py": GOOD})
+    await rig.run(write("conftest.py", "def f(:\n"), checks=True, max_turns=1, halt="turns")
+    await rig.session.accept()
+    assert not rig.state.passing and rig.state.ever_passed == {"test_a.py::test_good"}
+
+
+def test_tests_with_the_same_name_are_told_apart():
+    cargo = results.from_output("  Running tests/a.rs (x)\ntest t ... ok\n  Running tests/b.rs (y)\ntest t ... FAILED")
+    assert (cargo.passed, set(cargo.failed)) == ({"tests/a.rs::t"}, {"tests/b.rs::t"})
+    assert set(results.from_output("not ok 1 - t\nnot ok 2 - t").failed) == {"t", "t #2"}
+
+
 async def test_a_mended_test_loses_its_excuse(rig):
     rig.project({"test_old.py": BAD})
     turns = (edit("test_old.py", "3", "2"), complete(), edit("test_old.py", "2", "3"), complete())
@@ -134,7 +180,8 @@ async def test_a_final_check_gates_only_the_last_instruction(rig):
 
 
 async def test_junit_xml_from_any_check_is_read_and_not_committed(rig):
-    xml = '<testsuite><testcase classname="C" name="a"/><testcase classname="C" name="b"><skipped/></testcase></testsuite>'
+    cases = '<testcase classname="C" name="a"/><testcase classname="C" name="b"><skipped/></testcase>'
+    xml = f"<testsuite>{cases}</testsuite>"
     await rig.run(complete(), check=[f"echo '{xml}' > junit.xml"])
     assert rig.state.passing == {"C::a"} and rig.git("ls-files") == ""
 

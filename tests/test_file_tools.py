@@ -47,6 +47,20 @@ def test_a_whole_file_write_keeps_the_files_style():
     assert Document.of(FORMS["bom"], "f").rewritten("a\nb\n") == codecs.BOM_UTF8 + b"a\r\nb\r\n"
 
 
+def test_lines_that_a_write_leaves_as_they_were_keep_their_bytes():
+    document = Document.of(b'p("10%\r")\n"\\xe9" \xe9\na\r\nb\nc\n', "f")
+    assert document.rewritten(document.shown + "d\n") == b'p("10%\r")\n"\\xe9" \xe9\na\r\nb\nc\nd\n'
+    assert document.edited("a\nb\nc", "a\nb\nC").endswith(b"a\r\nb\nC\n")
+
+
+async def test_a_whole_file_write_needs_the_whole_file_read(rig):
+    rig.project({"f": "1\n2\n3\n", "blank": " \n", os.fsdecode(b"caf\xe9"): "x"})
+    await rig.run(
+        read("f", limit=2), write("f"), read("f", offset=3), write("f"), [read("blank"), read("caf\\xe9")], complete()
+    )
+    assert rig.oks == [True, False, True, True, True, True] and "caf\\xe9" in rig.last.opening
+
+
 def test_legacy_bytes_are_shown_and_written_as_escapes():
     document = Document.of(b"caf\xe9\n", "f")
     assert document.shown == "caf\\xe9\n" and document.edited("caf\\xe9", "th\\xe9") == b"th\xe9\n"
@@ -136,7 +150,7 @@ async def test_paths_stay_inside_the_store_and_out_of_git(rig, tmp_path):
         "a\0",
     ]
     await rig.run(
-        [*map(write, paths), write("n" * 300), read("link/secret"), read(".git/config"), delete("link")],
+        [*map(write, paths), write("new/" + "n" * 300), read("link/secret"), read(".git/config"), delete("link")],
         complete(),
         dirty=True,
     )

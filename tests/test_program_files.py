@@ -58,6 +58,20 @@ def test_headings_are_titles_and_what_stands_above_them_is_kept(load):
     assert "## not one" in texts(program)[0] and "### Deeper" in texts(program)[0] and "Context." in program.preface
 
 
+def test_titles_front_matter_comments_and_rules_are_no_instructions(load):
+    nested = load("p.md", "# Shop\n## Steps\n### Models\n- User\n### Views\n- list\n")
+    assert [draft.title for draft in nested.instructions] == ["Models", "Views"]
+    noisy = (
+        "---\ntitle: Shop\ntags:\n- x\n---\n- One\n\n* * *\n\n<!--\n- Old\n-->\n\n- Two\n  ```\n  a:\n  \tb\n  ```\n"
+    )
+    assert texts(load("p.md", noisy)) == ["One", "Two\n```\na:\n\tb\n```"]
+
+
+def test_a_list_inside_one_paragraph_or_under_one_line_is_its_detail(load):
+    assert texts(load("p.txt", "Models:\n1. User\n2. Order\n\nViews\n")) == ["Models:\n1. User\n2. Order", "Views"]
+    assert texts(load("p.txt", "Models\n- User\nViews\n")) == ["Models\n- User", "Views"]
+
+
 def test_plain_text_is_split_by_paragraph_or_else_by_line(load):
     assert texts(load("p.txt", "One\nstill one\n\nTwo\n")) == ["One\nstill one", "Two"]
     assert texts(load("p", "One\nTwo\n")) == ["One", "Two"]
@@ -78,9 +92,9 @@ def test_yaml_values_stay_as_written(load):
         ("p.json", '["a", {"title": "t"}]', "instruction 2 has no text"),
         ("p.yaml", "- Note: this\n", "quote"),
         ("p.txt", b"caf\xe9", "not UTF-8"),
-        ("p.json", "[" * 100_000, "nested"),
-        ("p.yaml", "[" * 100_000, "nested"),
-        ("p.md", "".join(f"{'  ' * n}- x\n" for n in range(40)), "nested"),
+        ("p.json", "[" * 100_000, "nesting"),
+        ("p.yaml", "[" * 100_000, "nesting"),
+        ("p.md", "".join(f"{'  ' * n}- x\n" for n in range(40)), "nesting"),
         ("p.txt", "x\n" * 10_001, "over 10,000"),
         ("p.txt", "x" * 2_000_001, "over the limit"),
     ],

@@ -14,12 +14,12 @@ from pathlib import Path
 import pytest
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.machine import report
+from l2mac_tui.machine import context, report
 from l2mac_tui.machine.stored import find_run, read_run
 from l2mac_tui.store.objects import Objects
 from tests.support import crashing
 from tests.support.calls import complete, delete, edit, pursues, shell, write
-from tests.support.server import Turn
+from tests.support.server import Seen, Turn
 
 PLAIN = ("--headless", "--no-checks", "--no-sandbox")
 SHARDS = 3
@@ -117,8 +117,11 @@ def test_a_command_dies_with_a_killed_run(command, tmp_path):
         process.kill()
         assert pipe.read() == ""  # it ends when the last writer has gone
     process.join()
+    rig.put({"essay": "written after the crash"})
     command("resume", "--headless")
     assert "may have partly run" in rig.texts[0]
+    command("rollback", "--before", 1, "--keep-mine", "--yes")
+    assert list(rig.files()) == ["essay"]
 
 
 async def test_a_lock_that_is_not_ours_halts_by_name_and_loses_nothing(rig):
@@ -188,7 +191,10 @@ async def test_runs_stored_by_released_versions_open_and_go_on(rig, archive):
     assert state.halt.kind == "question" and [note.text for note in state.notes] == ["A standing note."]
     assert report.report(state)["requirements"][0]["tests"] == ["test_a.py::test_a"]
     assert sum(logged.abandoned for logged in state.commits) == 1 and state.head == rig.git("rev-parse", "HEAD")
+    agents = [agent for each in state.agents.values() for agent in each]
+    bodies = [context.request_body(rig.session.run.journal, agent, 1) for agent in agents]
+    assert len(bodies) == 5 and not [fault for body in bodies for fault in Seen(body).faults()]
     await rig.go("turn")
-    assert len(rig.last.messages) > 1 and "later" in rig.files()
+    assert "Do <b>, reworded." in rig.last.opening and "later" in rig.files()
     await rig.undo()
     assert "abandoned" in rig.files()

@@ -12,7 +12,7 @@ from l2mac_tui.machine.signals import Unsaved
 from l2mac_tui.machine.watching import watch
 from l2mac_tui.store.opening import UnsavedWork
 from l2mac_tui.store.watcher import Watcher
-from tests.support.calls import complete, edit, read, shell, write
+from tests.support.calls import complete, delete, edit, read, shell, write
 from tests.support.rig import until
 
 
@@ -45,7 +45,8 @@ async def test_a_folder_of_files_gets_a_repository_only_after_consent(rig):
 async def test_home_the_root_and_a_merge_are_refused(rig, home):
     rig.project({"f": "x"})
     (rig.root / ".git/MERGE_HEAD").write_text(rig.git("rev-parse", "HEAD"))
-    for rig.root, reason in ((rig.root, "merge"), (home.resolve(), "too wide"), (Path("/"), "too wide")):
+    for root, reason in {rig.root: "merge", home.resolve(): "too wide", Path("/"): "too wide"}.items():
+        rig.root = root
         with pytest.raises(Refusal, match=reason):
             await rig.start("a")
 
@@ -107,8 +108,46 @@ async def test_a_checkout_with_converted_line_ends_comes_back_byte_for_byte(rig)
     await rig.run(edit("x.bat", "two", "2"), complete())
     await finish(rig.session)
     assert rig.git("diff", "--numstat", "main", "l2mac/store-final").split() == ["1", "1", "x.bat"]
+    assert rig.files()["x.bat"] == b"one\r\n2\r\n" and rig.git("status", "--porcelain") == ""
+    await rig.reopen()
     await rig.roll_back(rig.state.start.base)
-    assert rig.files()["x.bat"] == b"one\r\ntwo\r\n"
+    assert rig.files()["x.bat"] == b"one\r\ntwo\r\n" and rig.git("status", "--porcelain") == ""
+
+
+async def test_files_that_git_filters_or_overlooks_are_left_alone(rig):
+    rig.project({"local.ini": "default", "later.ini": "default"})
+    for key in ("clean", "smudge"):
+        rig.git("config", f"filter.git-crypt.{key}", "tr a-z n-za-m")
+    rig.project({".gitattributes": "*.enc filter=git-crypt\n", "a.enc": "plain"})
+    rig.git("update-index", "--skip-worktree", "local.ini")
+    rig.put({"local.ini": "mine"})
+    await rig.start("a")
+    rig.git("update-index", "--assume-unchanged", "later.ini")
+    rig.put({"later.ini": "mine", "a.enc": "newer", "b.enc": "plain"})
+    rig.server.plays([delete(name) for name in ("local.ini", "later.ini", "a.enc")], write("c.enc"), complete())
+    await rig.go()
+    assert rig.oks == [False] * 4 and not rig.state.commits
+
+
+async def test_an_empty_submodule_and_a_folder_that_became_a_repository_are_left_alone(rig):
+    rig.project({"f": "x"})
+    rig.git("update-index", "--add", "--cacheinfo", f"160000,{rig.git('rev-parse', 'HEAD')},sub")
+    rig.git("commit", "-qm", "A submodule")
+    (rig.root / "sub").mkdir()
+    await rig.run([read("sub/README"), write("sub/new"), write("lib/x")], complete())
+    rig.project({}, rig.root / "lib")
+    await rig.roll_back(rig.state.start.base)
+    assert rig.oks == [False, False, True] and "lib/x" in rig.files()
+
+
+async def test_a_staged_secret_stays_out_and_the_user_can_stop_ignoring_a_file(rig):
+    rig.put({".env": "SECRET", ".gitignore": "docs/\n", "docs/a": "x"})
+    rig.git("init", "-q")
+    rig.git("add", ".")
+    await rig.run(shell("true"), read("docs/a"), complete(), dirty=True, max_turns=1, halt="turns")
+    rig.put({".gitignore": ""})
+    await rig.go(halt="turns")
+    assert rig.git("ls-tree", "-r", "--name-only", "HEAD").split() == [".gitignore", "docs/a"]
 
 
 async def test_the_users_own_commits_are_outside_edits(rig):

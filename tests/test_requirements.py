@@ -7,7 +7,18 @@ from l2mac_tui.machine import narration, report, requirements
 from tests.support.calls import complete, edit, plan, step, write
 
 TASK = "Build it.\n\n- [ ] First.\n- [ ] Second.\n"
-TESTS = "import pytest\n\n\n@pytest.mark.parametrize('n', [1, 2])\ndef test_one(n):\n    assert n\n\n\n@pytest.mark.skip\ndef test_two():\n    assert 0\n"
+TESTS = """import pytest
+
+
+@pytest.mark.parametrize("n", [1, 2])
+def test_one(n):
+    assert n
+
+
+@pytest.mark.skip
+def test_two():
+    assert 0
+"""
 
 
 def link(requirement, *tests):
@@ -19,7 +30,8 @@ def revise(action, target, *steps):
 
 
 def test_checklist_lines_are_requirements_as_written():
-    task = "1. Group\n   - [ ] 1.1. One\n* [x] Two  \n\t+ [] Three\n2) [ ] Four\n```\n- [ ] code\n```\n- [x](link)\n- [ ]\n"
+    task = "1. Group\n   - [ ] 1.1. One\n* [x] Two  \n\t+ [] Three\n2) [ ] Four\n"
+    task += "```\n- [ ] code\n```\n- [x](link)\n- [ ]\n"
     assert [(r.id, r.text) for r in requirements.checklist(task)] == [
         ("R1", "1.1. One"),
         ("R2", "Two"),
@@ -27,6 +39,16 @@ def test_checklist_lines_are_requirements_as_written():
         ("R4", "Four"),
     ]
     assert "* [x] Two (R2)\n" in requirements.with_ids(task)
+
+
+def test_a_wrapped_checklist_line_is_one_requirement():
+    task = "```x``` first\n- [ ] Links expire\n  after a month.\n  - detail\n- [ ] Next\n```\ncode\n```\n"
+    assert [r.text for r in requirements.checklist(task)] == ["Links expire after a month.", "Next"]
+
+
+async def test_evidence_is_refused_where_there_are_no_tests(rig):
+    await rig.run(link("R1", "test_none"), complete(), task=TASK, checks=True)
+    assert rig.oks == [False]
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -95,12 +117,16 @@ async def test_an_agent_cannot_change_what_the_user_wrote(rig):
 
 async def test_a_book_is_gated_chapter_by_chapter_and_joined_in_outline_order(rig):
     outline = "# The Book\n\n- z.md: First (10-20 words)\n  NOTES-ON-Z\n- a.md: Second (5-20 words)\n"
-    steps = [{"title": name, "text": f"Write {name}."} for name in ("outline.md for z.md and a.md", "z.md", "a.md")]
+    steps = [
+        {"title": name, "text": f"Write {name}, following outline.md."}
+        for name in ("outline.md for z.md and a.md", "z.md", "a.md")
+    ]
     await rig.run(
         plan(*steps),
         *(complete(), [write("outline.md", outline), write("facts.md", "FACT")], complete()),
         *(complete(), write("z.md", "## One\n\n[Insert scene here]\n"), complete()),
-        *(edit("z.md", "[Insert scene here]", "It began."), edit("z.md", "", "And it went on to THE-END-OF-Z."), complete()),
+        *(edit("z.md", "[Insert scene here]", "It began."), edit("z.md", "", "And it went on to THE-END-OF-Z.")),
+        complete(),
         *(write("a.md", "## Two\n\nThen it was over.\n"), complete()),
         names="", domain="book", checks=True,
     )  # fmt: skip

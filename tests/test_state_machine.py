@@ -46,6 +46,7 @@ CHANGES = [
 class Machine(RuleBasedStateMachine):
     def __init__(self, server, folder):
         super().__init__()
+        server.faults.clear()
         self.runner, self.rig = asyncio.Runner(), Rig(Path(tempfile.mkdtemp(dir=folder)).resolve(), server)
         self.runner.run(self.rig.start("a", "b", "c"))
         self.saved = set()  # every content that was on disk when the product acted

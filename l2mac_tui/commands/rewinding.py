@@ -35,8 +35,7 @@ async def _point(session: "Session", arguments: Namespace) -> rollback.Point:
     if arguments.before is not None:
         return rollback.start_of(session.run, nth_instruction(session.state, arguments.before))
     name = await session.workspace.call(lambda store: store.repository.commit_named(arguments.commit))
-    if name == await session.workspace.call(lambda store: store.repository.commit_named("HEAD")):
-        await session.workspace.sync()  # it may be a commit of the user's that the run has not met yet
+    await session.workspace.sync()  # it may be a commit of the user's that the run has not met yet
     return rollback.point_of_commit(session.run, name or arguments.commit)
 
 

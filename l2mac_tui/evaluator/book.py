@@ -1,11 +1,10 @@
 """The book domain's checks, and the finished book."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from l2mac_tui.evaluator.outcome import Outcome
-from l2mac_tui.evaluator.runner import Runner
-from l2mac_tui.store import disk
 from l2mac_tui.text import count
 
 OUTLINE, FACTS, BOOK = "outline.md", "facts.md", "book.md"
@@ -38,18 +37,30 @@ def chapters_of(outline: str) -> list[Chapter]:
     return list(chapters.values())
 
 
-def check(runner: Runner, due: str, later: str, *, final: bool) -> Outcome:
+@dataclass(frozen=True)
+class Progress:
+    """Where the program stands."""
+
+    due: str  # the text of the instruction in hand
+    later: str  # and of those still to come
+    final: bool
+
+
+def check(text_of: Callable[[str], str], progress: Progress) -> Outcome:
     """A chapter is due once it exists or the instruction names its file, unless a later instruction names it too."""
-    outline = runner.text_of(OUTLINE)
-    chapters = chapters_of(outline)
-    texts = {chapter.path: runner.text_of(chapter.path).strip() for chapter in chapters}
+    chapters = chapters_of(text_of(OUTLINE))
+    texts = {chapter.path: text_of(chapter.path).strip() for chapter in chapters}
     problems = [] if chapters else [f"{OUTLINE} must list the chapters, one a line, as: {_FORM}"]
-    problems += [] if runner.text_of(FACTS).strip() else [f"{FACTS} is missing or empty."]
+    problems += [] if text_of(FACTS).strip() else [f"{FACTS} is missing or empty."]
+    folders = {path.rpartition("/")[0] for path in texts} - {""}
+    for path in dict.fromkeys(re.findall(r"[\w/-]+\.md", progress.due)):
+        if path.rpartition("/")[0] in folders and path not in texts:
+            problems.append(f"Your instruction names {path}, but {OUTLINE} does not list it.")
     for chapter in chapters:
         path, text, wanted = chapter.path, texts[chapter.path], chapter.words
         if not wanted:
             problems.append(f"{OUTLINE} gives no word range for {path}. Use the form: {_FORM}")
-        elif final or ((text or (path in due and OUTLINE not in due)) and path not in later):
+        elif progress.final or ((text or path in progress.due) and path not in progress.later):
             if not text:
                 problems.append(f"{path} is in the outline but is not written.")
             elif (words := len(text.split())) not in wanted:
@@ -58,8 +69,12 @@ def check(runner: Runner, due: str, later: str, *, final: bool) -> Outcome:
             problems.append(f"{path} has a placeholder: {found[0]}")
     if problems:
         return Outcome("book", "failed", count(len(problems), "problem"), "\n".join(problems[:15]))
-    if final:
-        title = re.search(r"^# .+", outline, re.MULTILINE)
-        disk.save(runner.root / BOOK, ("\n\n".join([*([title[0]] if title else []), *texts.values()]) + "\n").encode())
     total = count(sum(len(text.split()) for text in texts.values()), "word")
     return Outcome("book", "passed", f"{sum(map(bool, texts.values()))} of {len(chapters)} chapters, {total}")
+
+
+def assemble(text_of: Callable[[str], str]) -> str:
+    """The title and the chapters, in the outline's order. Empty if no chapter is written."""
+    outline = text_of(OUTLINE)
+    texts = [text for chapter in chapters_of(outline) if (text := text_of(chapter.path).strip())]
+    return "\n\n".join([*re.findall(r"^# .+", outline, re.MULTILINE)[:1], *texts]) + "\n" if texts else ""

@@ -33,7 +33,7 @@ async def _prepare_others(runner: Runner) -> Problem | None:
     crates, go_modules = runner.text_of("Cargo.toml"), runner.text_of("go.mod")
     installs = (
         (modules, "npm install --no-audit --no-fund", runner.root / "node_modules"),
-        (crates if re.search(r"dependencies[^\n]*\]\s*\w", crates) else "", "cargo fetch", runner.home),
+        (crates if re.search(r"dependencies[^\n]*\](\s*#.*)*\s*[\w\"]", crates) else "", "cargo fetch", runner.home),
         (go_modules if "require" in go_modules else "", "go mod download", runner.home),
     )
     for needs, command, result in installs:

@@ -1,6 +1,7 @@
 """Per-test results from JUnit XML and from the output of common runners, and the lines that explain a failure."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
@@ -15,6 +16,7 @@ _LINE_FORMATS = (
     ),  # TAP, as node --test prints
     re.compile(r"^\s*(?P<result>[✓✔✕✖]) (?!failing tests:|.*# (?:SKIP|TODO))(?P<name>.+?)(?: \(?[\d.]+ ?m?s\)?)?$"),
 )
+_GROUP = re.compile(r"^\s*(?:Running (?:unittests )?|Doc-tests |(?:PASS|FAIL) +)(\S+)(?: \(.*\))?$")  # cargo and jest
 _TELLING = re.compile(r"error|fail|not ok|assert|panic|expected|actual|exception|[✕✖●]", re.IGNORECASE)
 _NOISE = re.compile(r"node:internal|node:async_hooks|duration_ms|failureType|^\s*(---|\.\.\.|\^+|stack: \|-)?\s*$")
 
@@ -68,15 +70,25 @@ def _cause(trace: str) -> str:
     return "\n".join(kept if len(kept) <= 14 else [*kept[:4], "…", *kept[-9:]])
 
 
+def _result_in(line: str) -> re.Match[str] | None:
+    return next(filter(None, (form.match(line) for form in _LINE_FORMATS)), None) if len(line) < 1000 else None
+
+
 def from_output(output: str) -> Tests:
-    tests = Tests()
-    for line in output.splitlines():
-        if len(line) < 1000 and (found := next(filter(None, (form.match(line) for form in _LINE_FORMATS)), None)):
+    """Where a runner does not say which file a test is in, a repeated name is numbered."""
+    tests, group = Tests(), ""
+    uses: Counter[str] = Counter()
+    for line in output.partition("\n✖ failing tests:")[0].splitlines():
+        if heading := _GROUP.match(line):
+            group = f"{heading[1]}::"
+        elif found := _result_in(line):
+            name = group + found["name"]
+            uses[name] += 1
+            name += f" #{uses[name]}" * (uses[name] > 1)
             if found["result"] in _PASSED_WORDS:
-                tests.passed.add(found["name"])
+                tests.passed.add(name)
             else:
-                tests.failed[found["name"]] = ""
-    tests.passed -= tests.failed.keys()
+                tests.failed[name] = ""
     return tests
 
 
@@ -84,9 +96,7 @@ def excerpt(output: str, limit: int = 2500) -> str:
     """Short output whole; else the lines around those that look like errors, and the end."""
     lines = [shorten(line, 300) for line in output.splitlines() if not _NOISE.search(line[:300])]
     if sum(map(len, lines)) > limit // 2:
-        passing = [
-            any((f := form.match(line)) and f["result"] in _PASSED_WORDS for form in _LINE_FORMATS) for line in lines
-        ]
+        passing = [(found := _result_in(line)) and found["result"] in _PASSED_WORDS for line in lines]
         telling = [n for n, line in enumerate(lines) if not passing[n] and _TELLING.search(line)][:40]
         shown = {near for n in telling for near in range(n - 1, n + 4)} | set(range(len(lines) - 8, len(lines)))
         lines = [line for n, line in enumerate(lines) if n in shown and not passing[n]]

@@ -56,11 +56,7 @@ class Runner:
 
     def text_of(self, path: str) -> str:
         """Empty for a link: this runs outside the sandbox, and must not follow one out of the store."""
-        try:
-            found = disk.load(self.root, path) if path in self.files else None
-        except disk.Oversized:
-            return ""
-        data = found[1] if found and found[0] != disk.LINK else b""
+        data = disk.bytes_at(self.root, path) if path in self.files else b""
         return unix_lines(data.decode(json.detect_encoding(data), "replace"))
 
     async def authorise(self, what: str, *, halting: bool = False) -> bool:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import anthropic
@@ -40,14 +40,10 @@ class AnthropicModel:
     async def describe(self, name: str | None) -> ModelInfo:
         wanted = name or DEFAULT_MODEL
         with _translated(self._server):
-            with suppress(anthropic.NotFoundError):
-                found = await self._models.with_raw_response.retrieve(wanted, timeout=_LOOKUP_TIMEOUT)
-                return _info(wanted, json.loads(await found.read()))
-            try:
-                page = await self._models.with_raw_response.list(timeout=_LOOKUP_TIMEOUT)
-            except anthropic.NotFoundError:
-                return ModelInfo(wanted)  # this server does not say what it has
-            listed = {entry["id"]: entry for entry in json.loads(await page.read()).get("data") or []}
+            if found := await _if_offered(self._models.with_raw_response.retrieve(wanted, timeout=_LOOKUP_TIMEOUT)):
+                return _info(wanted, found)
+            page = await _if_offered(self._models.with_raw_response.list(timeout=_LOOKUP_TIMEOUT))
+            listed = {entry["id"]: entry for entry in page.get("data") or []}
         if name is None and len(listed) == 1:
             wanted = next(iter(listed))
         if listed and wanted not in listed:
@@ -73,6 +69,16 @@ class AnthropicModel:
 
     async def close(self) -> None:
         await self._client.close()
+
+
+async def _if_offered(lookup: Awaitable[Any]) -> Json:
+    """Empty where the server has no such model, or no such endpoint."""
+    try:
+        return dict(json.loads(await (await lookup).read()))
+    except anthropic.APIStatusError as error:
+        if error.status_code in (400, 404, 405, 501):
+            return {}
+        raise
 
 
 def _info(name: str, entry: Json) -> ModelInfo:

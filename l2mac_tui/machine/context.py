@@ -15,10 +15,10 @@ _SMALLEST_RESULT_BYTES = 900
 _MARGIN = 64
 
 
-def size(agent: Agent, messages: Sequence[ev.Message] | None = None) -> int:
+def size(agent: Agent) -> int:
     """Tokens: the server's last count plus an estimate of what came after."""
     counted = estimated = agent.started.tokens
-    for message in agent.messages if messages is None else messages:
+    for message in agent.messages:
         estimated += message.tokens
         counted = message.total if isinstance(message, ev.Replied) and message.total else counted + message.tokens
     return max(counted, int(estimated * 0.6))  # some servers drop the excess silently, and count only the rest
@@ -38,15 +38,18 @@ def result_bytes(agent: Agent) -> int:
     return max(min(int(tokens * BYTES_PER_TOKEN), _LARGEST_RESULT_BYTES), _SMALLEST_RESULT_BYTES)
 
 
-def request_body(journal: Journal, agent: Agent, upto: int | None = None) -> Json:
+def reply_room(agent: Agent) -> int:
+    return max(min(agent.started.model.max_output or _LONGEST_REPLY, _LONGEST_REPLY, room(agent) - _MARGIN), _MARGIN)
+
+
+def request_body(journal: Journal, agent: Agent, max_tokens: int, upto: int | None = None) -> Json:
     """The request made of the agent's first `upto` messages. The same messages always give the same body."""
     started, messages = agent.started, agent.messages[:upto]
     preamble = journal.get(started.preamble)
-    longest = min(started.model.max_output or _LONGEST_REPLY, _LONGEST_REPLY)
     cached = {"cache_control": {"type": "ephemeral"}}
     return {
         "model": started.model.name,
-        "max_tokens": max(min(longest, started.window - size(agent, messages) - _MARGIN), _MARGIN),
+        "max_tokens": max_tokens,
         "stream": True,
         **({"thinking": {"type": "adaptive", "display": "summarized"}} if started.model.thinking else {}),
         **cached,

@@ -47,6 +47,14 @@ class Call:
 
 
 @value
+class Sight:
+    """What an agent knows of a file."""
+
+    blob: str | None  # none: that it is gone
+    lines: int | None = None  # how many it has read from the start; none: all
+
+
+@value
 class CheckResult:
     name: str
     status: CheckStatus
@@ -75,7 +83,6 @@ class RunStarted(Lasting):
     settings: Settings
     requirements: tuple[Requirement, ...]
     branch: str
-    origin: str
     base: str
     demo: bool = False
 
@@ -210,6 +217,7 @@ class Replied(Event):
     fingerprint: str  # of its calls, to notice repetition
     tokens: int
     total: int  # the size of the whole context, by the server's count
+    max_tokens: int  # as the request had it
 
 
 @value
@@ -218,7 +226,7 @@ class CallEnded(Event):
     ok: bool
     text: Blob
     tokens: int
-    seen: dict[str, str] = field(default_factory=dict)  # path to blob hash, as the agent now knows it
+    seen: dict[str, Sight] = field(default_factory=dict)
 
 
 @value
@@ -254,6 +262,7 @@ class Committed(Event):
     """Always last among the events recorded with it, so that it marks the moment just after the write."""
 
     commit: Commit
+    maybe_users: bool = False  # made after an interrupted command, whose changes cannot be told from the user's
 
 
 @value

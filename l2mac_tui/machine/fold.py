@@ -46,7 +46,7 @@ def apply(state: State, event: ev.Event, abandoned: bool = False) -> None:
 
 def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
     commit, label = event.commit, event.commit.label
-    logged = Logged(state.seq, commit, state.head, abandoned)
+    logged = Logged(state.seq, commit, state.head, abandoned, label.origin == "user" or event.maybe_users)
     state.commits.append(logged)
     state.commits_by.setdefault(label.instruction, []).append(logged)
     state.head = commit.hash
@@ -119,7 +119,7 @@ def _position(state: State, event: ev.Event) -> None:
             state.by_id[event.instruction].status = "pending"
         case ev.Resumed():
             if state.halt:
-                state.allowance, state.checks_reusable = Allowance(), False
+                state.allowance, state.idle_instructions, state.checks_reusable = Allowance(), 0, False
             state.running, state.halt = True, None
         case ev.Paused():
             state.running = False
@@ -136,7 +136,7 @@ def _start_agent(state: State, event: ev.AgentStarted) -> None:
     state.agent = Agent(event)
     state.agents.setdefault(event.instruction, []).append(state.agent)
     if event.reason in ("overflow", "rejected"):
-        state.allowance = Allowance(state.allowance.turns, state.allowance.barren_restarts + 1)
+        state.allowance.barren_restarts += 1
     else:
         state.allowance = Allowance()
     if event.instruction and (instruction := state.by_id[event.instruction]).status != "active":
@@ -157,6 +157,8 @@ def _complete(state: State, event: ev.Completed) -> None:
     """The ratchet turns only here, so an agent is free to rename or drop the tests that it has just written."""
     instruction = state.by_id[event.instruction]
     instruction.status, instruction.completion, instruction.checked = "done", event, state.checked
+    is_idle = instruction.author == "agent" and "unchanged" in event.marks
+    state.idle_instructions = state.idle_instructions + 1 if is_idle else 0
     state.ever_passed.difference_update(event.removed_tests)
     if state.checked and state.per_test_results:
         state.ever_passed.update(state.checked.gained)

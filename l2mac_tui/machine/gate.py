@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from l2mac_tui.credentials import redact
 from l2mac_tui.domains import prompt
-from l2mac_tui.evaluator.checks import Findings, Job, run_checks, will_run_processes
+from l2mac_tui.evaluator import book
+from l2mac_tui.evaluator.checks import Findings, Job, run_checks
 from l2mac_tui.evaluator.consent import Consent
 from l2mac_tui.evaluator.runner import Runner
 from l2mac_tui.evaluator.sandbox import Site
@@ -26,7 +27,7 @@ class Gate:
     async def runner(self) -> Runner:
         run, store = self._run, self._workspace.store
         repository, state = store.repository, run.state
-        ignored = await self._workspace.call(lambda store: store.ignores.protect())
+        ignored = await self._workspace.call(lambda store: store.ignores.before_change())
         secrets = tuple(repository.top / path for path in ignored if looks_secret(path))
         site = Site(store.root, repository.top, (repository.common_dir, repository.git_dir), secrets)
         # The demo runs only code that ships with the product.
@@ -39,50 +40,63 @@ class Gate:
         untouched = not state.has_baseline and not state.agents.keys() - {None}
         if untouched and state.settings.checks and self._workspace.store.files and state.current:
             job = self._job(state.current, final=False)
-            if job.kind == "code" and will_run_processes(job):
+            if state.start.domain.evaluator == "code" and job.runs_processes:
                 await self._evaluate(state.current, job, baseline=True)
 
-    async def check(self, instruction: Instruction, *, completing: bool) -> ev.Checked | None:
+    def _is_last(self, instruction: Instruction) -> bool:
+        return not any(item.is_open for item in self._run.state.instructions if item is not instruction)
+
+    async def check(self, instruction: Instruction, *, completing: bool, reuse_any: bool = False) -> ev.Checked | None:
+        """`reuse_any` takes any result for this tree, even one that timed out."""
         state = self._run.state
         if not state.settings.checks:
             return None
-        is_last = completing and not any(item.is_open for item in state.instructions if item is not instruction)
-        job = self._job(instruction, final=is_last)
-        if not (state.checked and state.checks_reusable and state.checked.key == await self._key(job)):
+        job = self._job(instruction, final=completing and self._is_last(instruction))
+        if not (state.checked and (state.checks_reusable or reuse_any) and state.checked.key == await self._key(job)):
             await self._evaluate(instruction, job, baseline=False)
         return state.checked
+
+    async def deliver(self, instruction: Instruction) -> None:
+        """As a book's last instruction completes, joins the chapters."""
+        if self._run.state.start.domain.evaluator != "book" or not self._is_last(instruction):
+            return
+        if text := await self._workspace.call(lambda store: book.assemble(store.text)):
+            async with self._workspace.command(Label("Join the chapters", "command", instruction.id), None):
+                await self._workspace.call(lambda store: store.write(book.BOOK, text.encode()))
 
     def _job(self, instruction: Instruction, *, final: bool) -> Job:
         state, files = self._run.state, self._workspace.store.files
         domain, settings = state.start.domain, state.settings
         job = Job(
             kind="none" if settings.check else domain.evaluator,
-            commands=(settings.check or domain.checks) + (settings.final_check if final else ()),
+            commands=settings.check or domain.checks,
+            final_commands=settings.final_check if final else (),
             files=list(files),
         )
         if job.kind == "book":
+            changes = (change for logged in state.commits_of(instruction.id) for change in logged.commit.changes)
+            lists_them_all = any((change.path, change.mark) == (book.OUTLINE, "A") for change in changes)
             later = "\n".join(f"{i.title}\n{i.text}" for i in state.instructions if i.is_open and i is not instruction)
-            return replace(job, due=f"{instruction.title}\n{instruction.text}", later=later, final=final)
-        commits = (
-            logged.commit for logged in state.commits if not logged.abandoned and logged.commit.label.instruction
-        )
+            due = "" if lists_them_all else f"{instruction.title}\n{instruction.text}"
+            return replace(job, progress=book.Progress(due, later, final))
+        commits = (entry.commit for entry in state.commits if not entry.abandoned and entry.commit.label.instruction)
         touched = {change.path for commit in commits for change in commit.changes}
         return replace(job, touched=sorted(touched & files.keys()))
 
     async def _key(self, job: Job) -> str:
         tree = await self._workspace.call(lambda store: store.objects.tree_of(store.head))
-        return fingerprint(repr((tree, job.kind, job.commands, job.due, job.later, job.final)))
+        return fingerprint(repr((tree, job.kind, job.commands, job.final_commands, job.progress)))
 
     async def _evaluate(self, instruction: Instruction, job: Job, *, baseline: bool) -> None:
         run, runner = self._run, await self.runner()
         run.signal(Working("checking the project as it is" if baseline else "running the checks"))
-        if will_run_processes(job):
+        if job.runs_processes:
             await runner.authorise("the project's checks", halting=True)
         async with self._workspace.command(Label("Files written by the checks", "command", instruction.id), None):
             findings = await run_checks(runner, job, run.state.excused, baseline=baseline)
             before = run.state.head
         made = [change.path for change in run.state.commits[-1].commit.changes] if run.state.head != before else []
-        run.record(self._event(findings, await self._key(job), made if job.kind != "book" else [], baseline=baseline))
+        run.record(self._event(findings, await self._key(job), made, baseline=baseline))
 
     def _event(self, findings: Findings, key: str, made: list[str], *, baseline: bool) -> ev.Checked:
         ever_passed = self._run.state.ever_passed

@@ -119,7 +119,7 @@ def _create(order: Order, info: ModelInfo | None) -> tuple[Run, Workspace, Write
         known = {requirement.id for requirement in listed}
         drafts = [ev.Draft(d.title, redact(d.text), tuple(n for n in d.covers if n in known)) for d in order.program]
         first: list[ev.Event | None] = [
-            ev.RunStarted(task, order.domain, order.settings, listed, branch, opened.origin, opened.base, order.demo),
+            ev.RunStarted(task, order.domain, order.settings, listed, branch, opened.base, order.demo),
             ev.ModelDescribed(info) if info else None,
             ev.Committed(opened.saved) if opened.saved else None,
             ev.Planned({f"i{number}": draft for number, draft in enumerate(drafts, 1)}, "user") if drafts else None,

@@ -12,7 +12,7 @@ from l2mac_tui.machine.state import Agent
 NO_CALLS, CUT_OFF = "no calls", "cut off"
 
 
-def events_of(run: Run, agent: Agent, reply: Reply) -> list[ev.Event]:
+def events_of(run: Run, agent: Agent, reply: Reply, max_tokens: int) -> list[ev.Event]:
     uses = [block for block in reply.content if block["type"] == "tool_use"]
     _make_ids_unique(uses, agent, run.state.seq)
     calls = [ev.Call(block["id"], block["name"]) for block in uses]
@@ -32,6 +32,7 @@ def events_of(run: Run, agent: Agent, reply: Reply) -> list[ev.Event]:
         fingerprint=CUT_OFF if cut else fingerprint(made) if calls and whole else NO_CALLS,
         tokens=tokens,
         total=reply.usage.prompt + tokens if reply.usage.prompt else 0,
+        max_tokens=max_tokens,
     )
     if agent.summarising:
         return [replied, *run.not_run(calls, "the context window is full.")]

@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from l2mac_tui.errors import Halt
 from l2mac_tui.llm.prices import priced
-from l2mac_tui.llm.protocol import Model, ModelError, Reply
+from l2mac_tui.llm.protocol import Json, Model, ModelError, Reply
 from l2mac_tui.machine import context, halts, replies
 from l2mac_tui.machine import events as ev
 from l2mac_tui.machine.run import Run
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 class Requester:
     def __init__(self, run: Run, model: Model) -> None:
         self._run, self.model = run, model
+        self.in_flight: Json | None = None
 
     async def describe_model(self) -> None:
         self._run.signal(Working("looking up the model"))
@@ -35,27 +37,30 @@ class Requester:
 
     async def _attempt(self, agent: Agent) -> None:
         run, reply = self._run, Reply()
-        halts.check_budget(run.state, context.size(agent))
+        affordable = halts.check_budget(run.state, context.size(agent))
+        max_tokens = min(context.reply_room(agent), affordable or sys.maxsize)
+        self.in_flight = context.request_body(run.journal, agent, max_tokens)
         run.signal(Working("summarising" if agent.summarising else "waiting for the model"))
         outcome: list[ev.Event] = []
         try:
-            await self.model.stream(context.request_body(run.journal, agent), reply, run.signal)
+            await self.model.stream(self.in_flight, reply, run.signal)
             if reply.stop_reason == "refusal":
                 why = reply.detail or "no reason given"
                 raise Halt("refusal", f"The model refused to go on ({why}). Edit the instruction, then resume.")
             if reply.stop_reason == "schema_enforcement_failed":
                 raise ModelError("transient", "The model could not make a valid call.")
-            outcome = replies.events_of(run, agent, reply)
+            outcome = replies.events_of(run, agent, reply, max_tokens)
         except ModelError as error:
             if error.kind not in ("overflow", "stale"):
                 raise
             outcome = [ev.AgentRetired("overflow" if error.kind == "overflow" else "rejected")]
-            if error.kind == "overflow":
-                # A stated limit that is no news means that our count was too low, so leave more room.
-                believed = agent.started.window
-                lower = error.window if error.window and error.window < believed else context.size(agent) * 9 // 10
-                outcome.append(ev.WindowLearned(min(lower, believed)))
+            if error.kind == "overflow" and error.window and error.window < agent.started.window:
+                outcome.append(ev.WindowLearned(error.window))
+            elif error.kind == "overflow" and not (error.window and agent.turns):
+                # No limit was named, or even a first message is larger than we count it: all must get smaller.
+                outcome.append(ev.WindowLearned(min(agent.started.window, max(context.size(agent), 4096)) * 9 // 10))
         finally:
+            self.in_flight = None
             if reply.usage.requests:
                 usage = priced(reply.usage, agent.started.model.name, run.state.settings.prices)
                 outcome.insert(0, ev.Spent(agent.started.instruction, usage))

@@ -9,15 +9,19 @@ from l2mac_tui.machine.events import Requirement
 from l2mac_tui.machine.state import State
 from l2mac_tui.text import some
 
+_MARKER = r"(?:[-*+•–]|\d+[.)])"
 _FENCE_OR_ITEM = re.compile(
-    r"^[ \t]*(?P<fence>```|~~~)(?s:.*?)^[ \t]*(?P=fence)"
-    r"|^[^\S\n]*(?:[-*+•–]|\d+[.)])[^\S\n]*\[(?:[^\S\n]|[xX])?\](?!\()[^\S\n]*(?P<text>\S.*)",
+    r"^[ \t]*(?P<fence>```|~~~)[^`\n]*$(?s:.*?)^[ \t]*(?P=fence)"
+    rf"|^(?P<indent>[^\S\n]*){_MARKER}[^\S\n]*\[(?:[^\S\n]|[xX])?\](?!\()[^\S\n]*"
+    rf"(?P<text>\S.*(?:\n(?P=indent)[ \t]+(?!{_MARKER}[\s\[]|```|~~~)\S.*)*)",  # and its wrapped lines
     re.MULTILINE,
 )
 
 
 def checklist(task: str) -> tuple[Requirement, ...]:
-    texts = [found["text"].strip() for found in _FENCE_OR_ITEM.finditer(task) if found["text"]]
+    texts = [
+        re.sub(r"\s*\n\s*", " ", found["text"]).strip() for found in _FENCE_OR_ITEM.finditer(task) if found["text"]
+    ]
     if len(texts) > limits.REQUIREMENTS:
         raise Refusal(f"The task has over {limits.REQUIREMENTS:,} checklist lines. Split it into several runs.")
     return tuple(Requirement(f"R{number}", text) for number, text in enumerate(texts, 1))
@@ -53,4 +57,4 @@ def tests_named(name: str, state: State) -> list[str]:
     if found := [name] if name in passing else matches(passing):
         return found
     nearby = [test for test in sorted(passing) if test.partition("::")[0] == name.partition("::")[0]] or sorted(passing)
-    raise CallError(f"Evidence refused: no passing test is called {name}. Passing tests include: {some(nearby, 12)}.")
+    raise CallError(f"Evidence refused: no passing test is called {name}. Passing: {some(nearby, 12) or 'none'}.")

@@ -58,7 +58,7 @@ class Preview:
             if self.redone:
                 lines.append(f"Done again: {some([item.title for item in self.redone])}")
         if untouched := [*self.left_alone, *self.ignored]:
-            lines.append(f"Not in history, so these do not go back: {some(untouched)}")
+            lines.append(f"These do not go back (ignored, too large, or in the way of such a file): {some(untouched)}")
         return lines
 
 
@@ -114,7 +114,7 @@ def _users_edits(state: State, point: Point) -> set[str]:
     for logged in reversed(state.commits):
         if logged.commit.hash == point.commit:
             break
-        if logged.commit.label.origin == "user":
+        if logged.is_users:
             paths.update(change.path for change in logged.commit.changes)
     return paths
 
@@ -123,7 +123,7 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
     """Outside edits must have been saved."""
     state, prefix = run.state, workspace.store.repository.prefix
     plan = await workspace.call(lambda store: restore.plan(store, point.commit, only))
-    ignored = await workspace.call(lambda store: store.ignores.protect())
+    ignored = await workspace.call(lambda store: store.ignores.ignored_now())
     then = await asyncio.to_thread(run.state_at, point.seq)
     files = workspace.store.files
     finished = {item.id for item in then.instructions if item.status == "done"}
@@ -138,7 +138,7 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
         redone=[item for item in state.instructions if item.status != "done" and item.id in finished],
         cost=state.usage.cost - then.usage.cost,
         ignored=[path.removeprefix(prefix) for path in ignored if path.startswith(prefix) and not only],
-        left_alone=plan.left_alone,
+        left_alone=tuple({*plan.left_alone, *(() if only else state.left_out)}),
     )
 
 

@@ -17,7 +17,9 @@ log = logging.getLogger(__name__)
 
 
 def estimate_tokens(text: str) -> int:
-    return int((len(text.encode(errors="replace")) + text.count("\n")) / BYTES_PER_TOKEN) + _TOKENS_PER_BLOCK
+    size = len(text.encode(errors="replace"))
+    beyond_ascii = size - len(text)  # counted twice: other scripts take more tokens for their bytes
+    return int((size + beyond_ascii + text.count("\n")) / BYTES_PER_TOKEN) + _TOKENS_PER_BLOCK
 
 
 class Run:
@@ -52,8 +54,11 @@ class Run:
         clean = sendable(redact(text))
         return self.journal.put(clean), estimate_tokens(clean)
 
-    def result(self, call: ev.Call, text: str, *, ok: bool, seen: dict[str, str] | None = None) -> ev.CallEnded:
-        return ev.CallEnded(call, ok, *self.keep(text.strip("\n") or "(empty)"), seen or {})
+    def result(self, call: ev.Call, text: str, *, ok: bool, seen: dict[str, ev.Sight] | None = None) -> ev.CallEnded:
+        shown = (
+            text.rstrip("\n") if text.strip() else f"[Only white space: {text[:80]!r}]"
+        )  # the API refuses blank text
+        return ev.CallEnded(call, ok, *self.keep(shown), seen or {})
 
     def not_run(self, calls: list[ev.Call], why: str) -> list[ev.CallEnded]:
         return [self.result(call, f"Not run: {why}", ok=False) for call in calls]

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from l2mac_tui.credentials import redact
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator.consent import Consent
-from l2mac_tui.llm.protocol import Model
+from l2mac_tui.llm.protocol import Json, Model
 from l2mac_tui.machine import events as ev
 from l2mac_tui.machine import registry, rollback
 from l2mac_tui.machine.control import ControlUnit
@@ -45,6 +45,10 @@ class Session:
     @property
     def busy(self) -> bool:
         return bool(self._task and not self._task.done())
+
+    @property
+    def request_in_flight(self) -> Json | None:
+        return self._requester.in_flight
 
     def go(self, until: Until) -> asyncio.Task[None]:
         if self._task is None or self._task.done():
@@ -143,19 +147,20 @@ class Session:
             state, instruction = self.state, self.state.current
             if not (instruction and state.agent and instruction.status == "active"):
                 raise Refusal("No instruction is in progress, so there is nothing to accept.")
-            checked = state.checked
+            checked = None
+            with suppress(Halt):  # checks that cannot even run are one reason to accept
+                checked = await self._gate.check(instruction, completing=True, reuse_any=True)
+            await self.workspace.settle()
+            await self._gate.deliver(instruction)
             failing = [result for result in checked.results if result.blocks] if checked else []
             over = " over failing checks: " + "; ".join(f"{r.name}: {r.summary}" for r in failing) if failing else ""
-            self.run.record(
-                *self.run.not_run(state.agent.pending, "the user accepted the instruction."),
-                ev.Completed(
-                    instruction.id,
-                    f"The user accepted this instruction as it stood{over}.",
-                    ("accepted", *self._gate.marks(instruction, checked)),
-                    removed_tests=tuple(checked.lost) if checked else (),
-                    removed_tests_reason="Accepted by the user." if checked and checked.lost else "",
-                ),
-            )
+            # While a check fails, a test that did not report may only have been cut short.
+            lost = tuple(checked.lost) if checked and not failing else ()
+            summary = f"The user accepted this instruction as it stood{over}."
+            marks: tuple[ev.Mark, ...] = ("accepted", *self._gate.marks(instruction, checked))
+            completed = ev.Completed(instruction.id, summary, marks, {}, lost, "Accepted by the user." * bool(lost))
+            self.run.record(*self.run.not_run(state.agent.pending, "the user accepted the instruction."), completed)
+            self.run.signal(Working(""))
 
     async def preview(self, point: rollback.Point, only: str | None = None) -> rollback.Preview:
         async with self.held():

@@ -52,7 +52,7 @@ class Agent:
     started: ev.AgentStarted
     messages: list[ev.Message] = field(default_factory=list)
     pending: list[ev.Call] = field(default_factory=list)
-    seen: dict[str, str] = field(default_factory=dict)
+    seen: dict[str, ev.Sight] = field(default_factory=dict)
     turns: int = 0
     notes: int = 0
     summarising: bool = False
@@ -65,6 +65,7 @@ class Logged:
     commit: Commit
     parent: str
     abandoned: bool
+    is_users: bool
 
 
 @dataclass(slots=True)
@@ -96,6 +97,7 @@ class State:
     agent: Agent | None = None
     agents: dict[str | None, list[Agent]] = field(default_factory=dict)
     allowance: Allowance = field(default_factory=Allowance)
+    idle_instructions: int = 0  # in a row: added by an agent, and completed with no change
     notes: list[ev.Noted] = field(default_factory=list)
     changed_outside: dict[str, str] = field(default_factory=dict)  # path to cause, until the agent is told
     # The evaluator's memory.

@@ -5,6 +5,7 @@ whatever a crash, an interrupt or a full disk left open.
 """
 
 import asyncio
+import errno
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -24,7 +25,8 @@ from l2mac_tui.store.records import Commit, Label, Survey
 from l2mac_tui.text import one_line, some
 
 _Result = TypeVar("_Result")
-_FAULTS_OF_THE_PATH = (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError)
+_FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS)
+OUTSIDE_EDIT = "Outside edit"
 
 
 class Workspace:
@@ -50,7 +52,7 @@ class Workspace:
         await self.save_as_users(survey.unsaved)
 
     async def save_as_users(self, paths: tuple[str, ...]) -> None:
-        label = Label(one_line(f"Outside edit: {some(paths, 3)}", 72), "user")
+        label = Label(one_line(f"{OUTSIDE_EDIT}: {some(paths, 3)}", 72), "user")
         if paths and (commit := await self.call(lambda store: store.commit(paths, label))):
             self._run.record(ev.Committed(commit))
             self._run.signal(Unsaved(()))
@@ -66,8 +68,8 @@ class Workspace:
         for commit in commits:
             self._run.record(ev.Committed(Commit(commit.hash, Label(commit.label.subject, "user"), commit.changes)))
 
-    def _close(self, commit: Commit | None, *before: ev.Event) -> None:
-        self._run.record(*before, ev.Committed(commit) if commit else ev.Settled())
+    def _close(self, commit: Commit | None, *before: ev.Event, maybe_users: bool = False) -> None:
+        self._run.record(*before, ev.Committed(commit, maybe_users) if commit else ev.Settled())
         if commit and commit.label.origin != "rollback":
             flagged = [change.path for change in commit.changes if is_run_by_other_tools(change.path)]
             if flagged:
@@ -81,8 +83,10 @@ class Workspace:
                 raise CallError(f"{path} changed a moment ago. Read it again first.")
             try:
                 store.write(path, data)
-            except _FAULTS_OF_THE_PATH as error:
-                raise CallError(f"Cannot write {path}: {error.strerror} ({error.filename}).") from error
+            except OSError as error:
+                if error.errno in _FAULTS_OF_THE_DISK:
+                    raise
+                raise CallError(f"Cannot write {path}: {error.strerror}.") from error
             return store.commit([path], label)
 
         self._run.record(ev.WriteBegan(label, path, None if data is None else blob_hash(data), result))
@@ -145,7 +149,8 @@ class Workspace:
                 self._close(made, *([result] if made else []))  # with no commit the call is still pending
             case ev.CommandBegan(label, call):
                 made = made or await self.call(lambda store: store.commit(survey.unsaved, label))
-                self._close(made, *([self._run.result(call, prompt("partly_run"), ok=False)] if call else []))
+                results = [self._run.result(call, prompt("partly_run"), ok=False)] if call else []
+                self._close(made, *results, maybe_users=True)
             case ev.RollbackBegan():
                 if not made:
                     await self.save_as_users(survey.unsaved)

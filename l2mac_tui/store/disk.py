@@ -1,5 +1,6 @@
 """Files on disk as git sees them: a mode and bytes. A write is whole or not at all."""
 
+import errno
 import os
 import stat
 from contextlib import suppress
@@ -31,8 +32,19 @@ def load(root: Path, path: str) -> tuple[str, bytes] | None:
         if info.st_size > limits.FILE_BYTES:
             raise Oversized(path)
         return PROGRAM if info.st_mode & stat.S_IXUSR else FILE, place.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP):
+            return None
+        raise
+
+
+def bytes_at(root: Path, path: str) -> bytes:
+    """Empty for anything but a regular file of a size that history takes. It follows no link."""
+    try:
+        found = load(root, path)
+    except Oversized:
+        return b""
+    return found[1] if found and found[0] != LINK else b""
 
 
 def holds(root: Path, path: str, blob: str | None) -> bool:
@@ -76,12 +88,14 @@ def remove(root: Path, path: str) -> None:
             (root / folder).rmdir()
 
 
+def is_in_nested_repository(root: Path, path: str) -> bool:
+    return any(os.path.lexists(root / parent / ".git") for parent in Path(path).parents[:-1])
+
+
 def is_blocked(root: Path, path: str, leaving: set[str]) -> bool:
     """Whether something that is not in `leaving` stands where a new file must go."""
     for parent in Path(path).parents[:-1]:
         place = root / parent
-        if os.path.lexists(place / ".git") and not place.is_symlink():
-            return True
         if (place.is_symlink() or (place.exists() and not place.is_dir())) and parent.as_posix() not in leaving:
             return True
     place = root / path

@@ -3,17 +3,19 @@
 import json
 import os
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 from l2mac_tui import limits
 from l2mac_tui.errors import CallError, StoreError
 from l2mac_tui.store import disk
+from l2mac_tui.store.forms import Forms
 from l2mac_tui.store.ignores import Ignores
-from l2mac_tui.store.objects import Edits, Files, Objects, blob_hash
+from l2mac_tui.store.objects import NESTED_REPOSITORY, Edits, Files, Objects, blob_hash
 from l2mac_tui.store.paths import confine, is_git_internal
 from l2mac_tui.store.records import Commit, Entry, Label, Survey
 from l2mac_tui.store.repository import Repository, join_paths, split_paths
-from l2mac_tui.text import unix_lines
+from l2mac_tui.text import unescape_bytes, unix_lines
 
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
 
@@ -25,13 +27,14 @@ class FileStore:
         self.repository, self.root, self.branch = repository, repository.root, branch
         self.objects = Objects(repository)
         self.ignores = Ignores(repository, folder)
+        self.forms = Forms(repository, folder)
         self.head = head or ""
         self.files: Files = self.objects.files(head) if head else {}
         self._tracks_modes = repository.config.get("core.filemode", "true") != "false"
 
     def status(self) -> tuple[dict[str, str], list[str]]:
         """Git's branch headers, and the paths that may differ from the last commit."""
-        prefix, headers, paths = self.repository.prefix, {}, set()
+        prefix, headers, paths, staged = self.repository.prefix, {}, set(), []
         options = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "-uall", "--no-renames")
         output = self.repository.git("status", *options, "--ignore-submodules=all", "--", self.repository.pathspec())
         for item in split_paths(output):
@@ -40,13 +43,18 @@ class FileStore:
                 headers[key] = value
                 continue
             path = item.split(" ", _FIELDS_BEFORE_PATH[item[0]])[-1]
-            known = item[0] != "?" or path.removeprefix(prefix) in self.files
-            # A trailing slash is a nested repository.
-            if not path.endswith("/") and not is_git_internal(path) and (known or not self.ignores.is_protected(path)):
-                paths.add(path.removeprefix(prefix))
-        return headers, sorted(paths)
+            is_new = path.removeprefix(prefix) not in self.files
+            if path.endswith("/") or is_git_internal(path) or (is_new and self.ignores.is_protected(path)):
+                continue  # a trailing slash is a nested repository
+            paths.add(path)
+            staged += [path] * (is_new and item[0] != "?")
+        paths -= self.ignores.ignored_among(staged) if staged else set()  # `git add .` takes secrets too
+        inside = sorted(path.removeprefix(prefix) for path in paths)
+        left_alone = self.forms.left_alone(inside)
+        return headers, [path for path in inside if path not in left_alone]
 
     def survey(self, since: str) -> Survey:
+        self.ignores.after_change()
         headers, paths = self.status()
         if operation := self.repository.operation_in_progress():
             raise StoreError(f"A git {operation} is in progress. Finish or abort it, then resume.")
@@ -56,6 +64,7 @@ class FileStore:
         commits = self._commits_between(since, tip) if tip != since else ()
         if tip != self.head:
             self.head, self.files = tip, self.objects.files(tip)
+            self.forms.learn(self.files, [change.path for commit in commits for change in commit.changes])
         return Survey(commits, *self.differing(paths))
 
     def differing(self, paths: list[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -74,10 +83,20 @@ class FileStore:
         return tuple(unsaved), tuple(oversized)
 
     def _load(self, path: str) -> tuple[str, bytes] | None:
+        """The mode and the blob that a commit would give the file."""
         found = disk.load(self.root, path)
-        if found and not self._tracks_modes and found[0] != disk.LINK:
-            return self.files[path].mode if path in self.files else disk.FILE, found[1]
-        return found
+        if not found or found[0] == disk.LINK:
+            return found
+        known = self.files[path].mode if path in self.files else disk.FILE
+        return found[0] if self._tracks_modes else known, self.forms.to_blob(path, found[1])
+
+    def holds(self, path: str, entry: Entry | None) -> bool:
+        """Whether the disk has this file of a commit or, for None, no file."""
+        try:
+            found = self._load(path)
+        except (disk.Oversized, PermissionError):
+            return False
+        return (found and blob_hash(found[1])) == (entry and entry.blob)
 
     def _commits_between(self, since: str, tip: str) -> tuple[Commit, ...]:
         if tip == "(initial)" or self.repository.line("merge-base", since, tip, ok=(0, 1)) != since:
@@ -126,18 +145,39 @@ class FileStore:
         return Commit(name, label, changes)
 
     def update_index(self, edits: Edits) -> None:
-        """Keeps the user's `git status` clean."""
-        for options, present in ((["--force-remove"], False), (["--add", "--remove", "--replace"], True)):
-            if paths := [self.repository.prefix + path for path, entry in edits.items() if bool(entry) == present]:
-                self.repository.git("update-index", *options, "-z", "--stdin", data=join_paths(paths))
+        """Keeps the index equal to the commit, and so the user's `git status` clean."""
+        prefix, by_name, by_blob = self.repository.prefix, [], []
+        for path, entry in edits.items():
+            # By name git also notes the file's times, which keeps status quick; but it may convert line ends.
+            if entry and b"\r" not in disk.bytes_at(self.root, path) and self.holds(path, entry):
+                by_name.append(prefix + path)
+            else:
+                by_blob.append(f"{' '.join(entry or Entry('0', '0' * 40))}\t{prefix}{path}")
+        for options, items in ((["--index-info"], by_blob), (["--add", "--remove", "--replace", "--stdin"], by_name)):
+            if items:
+                self.repository.git("update-index", "-z", *options, data=join_paths(items))
 
     def locate(self, name: str, *, writing: bool = False, follow: bool = True) -> str:
         """The path that an agent may use for `name`."""
         path = confine(self.repository, name, writing=writing, follow=follow)
+        if path not in self.files and (raw := unescape_bytes(path)) in self.files:
+            path = confine(self.repository, raw, writing=writing, follow=follow)
         from_top = os.path.normpath(self.repository.prefix + path)
-        if path not in self.files and from_top != "." and self.ignores.ignored_among([from_top]):
-            raise CallError(f"{name} is ignored by git (a secret, a cache or a build product), so it is off limits.")
+        if path not in self.files and from_top != ".":
+            if self.ignores.ignored_among([from_top]):
+                raise CallError(
+                    f"{name} is ignored by git (a secret, a cache or a build product), so it is off limits."
+                )
+            if any(f"{from_top}/".startswith(f"{nested}/") for nested in self._submodules):
+                raise CallError(f"{name} is inside a nested repository, which is left alone.")
+        if self.forms.left_alone([path]):
+            raise CallError(f"{name} is off limits: git filters or encrypts it, or is told to overlook its changes.")
         return path
+
+    @cached_property
+    def _submodules(self) -> list[str]:
+        listing = split_paths(self.repository.git("ls-files", "--stage", "-z"))
+        return [item.partition("\t")[2] for item in listing if item.startswith(NESTED_REPOSITORY)]
 
     def read(self, path: str) -> bytes | None:
         """The bytes of a located path, or None where there is no file."""
@@ -163,8 +203,9 @@ class FileStore:
     def write(self, path: str, data: bytes | None) -> None:
         """Changes a located path on disk; None deletes it."""
         if Path(path).name == ".gitignore":
-            self.ignores.protect()
+            self.ignores.before_change()
         if data is None:
             disk.remove(self.root, path)
         else:
             disk.save(self.root / path, data)
+        self.ignores.after_change()

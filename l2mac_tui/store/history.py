@@ -6,8 +6,6 @@ from collections.abc import Sequence
 
 from l2mac_tui.errors import CallError
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.objects import blob_hash
-from l2mac_tui.store.records import Entry
 from l2mac_tui.store.repository import split_paths
 from l2mac_tui.text import one_line
 
@@ -54,35 +52,13 @@ def tracked_under(store: FileStore, path: str) -> list[str]:
     return [os.path.relpath(name, repository.prefix) for name in found] if repository.prefix else found
 
 
-def squash(store: FileStore, origin: str, base: str, steps: Sequence[tuple[str, str]], branch: str) -> tuple[str, int]:
-    """A new branch off `origin` with a commit for each (commit, message) that changed a file: its name and size.
-
-    `base` is `origin` with the files as they were checked out. Where git had given one CRLF line ends, they go again.
-    """
-    objects, tip, previous, made = store.objects, origin, base, 0
-    converted = objects.between(origin, base)
+def squash(store: FileStore, base: str, steps: Sequence[tuple[str, str]], branch: str) -> tuple[str, int]:
+    """A new branch off `base` with a commit for each (commit, message) that changed a file: its name and size."""
+    tip, made = base, 0
     for commit, message in steps:
-        edits = {path: new for path, (_, new) in objects.between(previous, commit).items()}
-        for path in edits.keys() & converted.keys():
-            if entry := edits[path]:
-                edits[path] = Entry(entry.mode, objects.write("blob", objects.read(entry.blob).replace(b"\r\n", b"\n")))
-        if edits:
-            tip, made = objects.commit(tip, edits, message), made + 1
-        previous = commit
+        if edits := {path: new for path, (_, new) in store.objects.between(tip, commit).items()}:
+            tip, made = store.objects.commit(tip, edits, message), made + 1
     name = store.repository.unused_branch(branch)
     if made:
         store.repository.git("update-ref", f"refs/heads/{name}", tip, "")
     return name, made
-
-
-def converted_on_checkout(store: FileStore) -> list[str]:
-    """Files that differ from their blobs only by the CRLF line ends that git's settings gave them."""
-    repository, found = store.repository, []
-    for item in split_paths(repository.git("ls-files", "--eol", "-z", "--", repository.pathspec())):
-        about, _, name = item.partition("\t")
-        path = name.removeprefix(repository.prefix)
-        if about.split()[:2] == ["i/lf", "w/crlf"] and path in store.files:
-            as_stored = (store.root / path).read_bytes().replace(b"\r\n", b"\n")
-            if blob_hash(as_stored) == store.files[path].blob:
-                found.append(path)
-    return found

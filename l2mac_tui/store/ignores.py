@@ -16,10 +16,11 @@ CACHES = (
 )  # fmt: skip
 SECRETS = (
     ".env", ".env.*", "*.pem", "*.key", "*.p12", "*.pfx", "id_rsa", "id_ecdsa", "id_ed25519", ".netrc", ".pypirc",
-    ".git-credentials", "credentials.json", ".aws", ".ssh",
+    ".git-credentials", "credentials.json", ".aws", ".ssh", "*.env", ".npmrc", "secrets.json", "secrets.toml",
+    "secrets.y*ml",
 )  # fmt: skip
-_TEMPLATES = (".env.example", ".env.sample", ".env.template")
-_SECRET_IF_IGNORED = (*SECRETS, "*.env", ".envrc", ".npmrc", "*secret*", "*credential*", "*token*", "*password*")
+_TEMPLATES = (".env.example", ".env.sample", ".env.template", "example.env", "sample.env")
+_SECRET_IF_IGNORED = (*SECRETS, ".envrc", "*secret*", "*credential*", "*token*", "*password*")
 
 
 def looks_secret(path: str) -> bool:
@@ -33,6 +34,7 @@ class Ignores:
         self._repository = repository
         self._memory = folder / "protected.json"
         self._protected: set[str] = set(json.loads(self._memory.read_bytes())) if self._memory.exists() else set()
+        self._changing = False
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
         personal = Path(repository.config.get("core.excludesfile") or default).expanduser()
         rules = "\n".join([*CACHES, *SECRETS, *(f"!{name}" for name in _TEMPLATES), ""]).encode()
@@ -46,26 +48,35 @@ class Ignores:
             return True
         return bool(self._protected) and any(str(part) in self._protected for part in (place, *place.parents))
 
-    def ignored_among(self, paths: list[str]) -> set[str]:
+    def _ignored_by_rules(self, paths: list[str], ok: tuple[int, ...] = (0, 1)) -> set[str]:
         # The leading ./ keeps a name that starts with a colon from being read as pathspec magic.
         asked = join_paths([f"./{path}" for path in paths])
-        found = split_paths(self._repository.git("check-ignore", "-z", "--stdin", data=asked, ok=(0, 1)))
-        return {path.removeprefix("./") for path in found} | set(filter(self.is_protected, paths))
+        found = self._repository.git("check-ignore", "--no-index", "-z", "--stdin", data=asked, ok=ok)
+        return {path.removeprefix("./") for path in split_paths(found)}
 
-    def protect(self) -> list[str]:
-        """Remembers and returns what is ignored now. Called before anything that could change the rules."""
-        query = (
-            "status",
-            "--porcelain",
-            "-z",
-            "--no-renames",
-            "--ignored=matching",
-            "--ignore-submodules=all",
-            "-uall",
-        )
-        ignored = {item[3:].rstrip("/") for item in split_paths(self._repository.git(*query)) if item[0] == "!"}
-        ignored |= {path for path in self._protected if os.path.lexists(self._repository.top / path)}
-        if ignored != self._protected:
-            disk.save(self._memory, json.dumps(sorted(ignored)).encode())
-            self._protected = ignored
-        return sorted(ignored)
+    def ignored_among(self, paths: list[str]) -> set[str]:
+        return self._ignored_by_rules(paths) | set(filter(self.is_protected, paths))
+
+    def ignored_now(self) -> list[str]:
+        options = ("--porcelain", "-z", "--no-renames", "--ignored=matching", "--ignore-submodules=all", "-uall")
+        items = split_paths(self._repository.git("status", *options))
+        ignored = {item[3:].rstrip("/") for item in items if item[0] == "!"}
+        return sorted(ignored | {path for path in self._protected if os.path.lexists(self._repository.top / path)})
+
+    def before_change(self) -> list[str]:
+        """Protects and returns all that is ignored now, before we do anything that could change the rules."""
+        self._changing = True
+        self._remember(set(ignored := self.ignored_now()))
+        return ignored
+
+    def after_change(self) -> None:
+        """Keeps protecting only what our change exposed. The rest is again the user's to stop ignoring."""
+        if self._changing and self._protected:
+            # Git gives up at a path that is now behind a link; the rest then stays protected.
+            self._remember(self._protected - self._ignored_by_rules(sorted(self._protected), ok=(0, 1, 128)))
+        self._changing = False
+
+    def _remember(self, protected: set[str]) -> None:
+        if protected != self._protected:
+            disk.save(self._memory, json.dumps(sorted(protected)).encode())
+            self._protected = protected

@@ -17,7 +17,7 @@ Edits = Mapping[str, Entry | None]
 
 _TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 _FOLDER = b"40000"
-_NESTED_REPOSITORY = "160000"
+NESTED_REPOSITORY = "160000"
 _ORIGINS: tuple[Origin, ...] = ("agent", "command", "rollback")
 
 
@@ -49,7 +49,7 @@ class Objects:
         for item in split_paths(repository.git("ls-tree", "-r", "-z", commit, "--", repository.pathspec())):
             about, _, path = item.partition("\t")
             mode, _, blob = about.split()
-            if mode != _NESTED_REPOSITORY:
+            if mode != NESTED_REPOSITORY:
                 files[path.removeprefix(repository.prefix)] = Entry(mode, blob)
         return files
 
@@ -60,7 +60,7 @@ class Objects:
         items, differences = split_paths(repository.git(*query)), {}
         for about, path in zip(items[::2], items[1::2], strict=True):
             old_mode, new_mode, old_blob, new_blob, _ = about[1:].split()
-            if _NESTED_REPOSITORY not in (old_mode, new_mode):
+            if NESTED_REPOSITORY not in (old_mode, new_mode):
                 before = Entry(old_mode, old_blob) if int(old_mode) else None
                 after = Entry(new_mode, new_blob) if int(new_mode) else None
                 differences[path.removeprefix(repository.prefix)] = (before, after)

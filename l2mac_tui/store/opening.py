@@ -9,7 +9,6 @@ from pathlib import Path
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.history import converted_on_checkout
 from l2mac_tui.store.records import Commit, Label
 from l2mac_tui.store.repository import Repository
 from l2mac_tui.text import count, some
@@ -27,8 +26,7 @@ class UnsavedWork(Refusal):
 @dataclass(frozen=True)
 class Opened:
     store: FileStore
-    origin: str  # the commit that the branch left from
-    base: str  # the same, with line ends as they are on disk
+    base: str
     saved: Commit | None
 
 
@@ -70,10 +68,11 @@ def inspect(root: Path, *, allow_dirty: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         repository = repository or Repository.borrowed(root, Path(scratch))
         store = FileStore(repository, Path(scratch), "", repository.commit_named("HEAD"))
-        unsaved = set(store.differing(store.status()[1])[0]) - set(converted_on_checkout(store))
+        store.forms.learn(store.files)
+        unsaved, _ = store.differing(store.status()[1])
         repository.close()
     if unsaved and not allow_dirty:
-        raise UnsavedWork(tuple(sorted(unsaved)))
+        raise UnsavedWork(unsaved)
 
 
 def ensure_repository(root: Path, *, own: bool = False) -> Repository:
@@ -85,10 +84,8 @@ def begin_branch(repository: Repository) -> Opened:
     name = re.sub(r"[^\w]+", "-", repository.root.name).strip("-").lower()[:60] or "run"
     branch = repository.unused_branch(f"l2mac/{name}")
     store = FileStore(repository, data_folder(repository), branch, repository.commit_named("HEAD"))
-    origin = store.head = store.head or store.objects.commit(None, {}, "Start\n")
-    repository.git("update-ref", f"refs/heads/{branch}", origin, "")
+    base = store.head = store.head or store.objects.commit(None, {}, "Start\n")
+    repository.git("update-ref", f"refs/heads/{branch}", base, "")
     repository.git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
-    # A rollback writes blobs back as they are, so history has to hold the bytes that are really on disk.
-    store.commit(converted_on_checkout(store), Label("Record line ends as checked out", "user"))
-    base = store.head
-    return Opened(store, origin, base, store.commit(store.status()[1], Label("Save work from before the run", "user")))
+    store.forms.learn(store.files)
+    return Opened(store, base, store.commit(store.status()[1], Label("Save work from before the run", "user")))

@@ -35,6 +35,7 @@ _IN_PROGRESS = {
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
 }
+_HARMLESS = ("GIT_EXEC_PATH", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 _LOCK_TRIES = 10
 
 
@@ -49,7 +50,7 @@ def _executable() -> str:
 def _git_in(folder: Path) -> "Git":
     _executable()
     # GitPython can add to a child's environment but not take from it, and these would point git elsewhere.
-    for name in [name for name in os.environ if name.startswith("GIT_") and name != "GIT_EXEC_PATH"]:
+    for name in [name for name in os.environ if name.startswith("GIT_") and name not in _HARMLESS]:
         del os.environ[name]
     from git import Git  # raises at import where git is missing
 
@@ -181,10 +182,19 @@ class Repository:
         """Only for locks that a dead run left."""
         branch = (self.git_dir / "HEAD").read_text(errors="surrogateescape").removeprefix("ref: ").strip()
         locks = [self.git_dir / "index.lock", self.git_dir / "HEAD.lock", self.common_dir / f"{branch}.lock"]
-        if any(lock.exists() for lock in locks):
-            time.sleep(0.3)  # its last git child may have outlived it
-        for lock in locks:
-            lock.unlink(missing_ok=True)
+        if any(lock.exists() for lock in locks) and not self._git_is_at_work():
+            for lock in locks:
+                lock.unlink(missing_ok=True)
+
+    def _git_is_at_work(self) -> bool:
+        """The dead run's last child, or a commit of the user's that waits in an editor."""
+        import psutil
+
+        for process in psutil.process_iter(["name", "cwd", "cmdline"]):
+            name, cwd, words = (process.info[key] for key in ("name", "cwd", "cmdline"))
+            if name == "git" and cwd and Path(cwd).is_relative_to(self.top) and "cat-file" not in (words or ()):
+                return True
+        return False
 
     def close(self) -> None:
         self._git.clear_cache()

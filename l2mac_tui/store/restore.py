@@ -20,7 +20,11 @@ def plan(store: FileStore, target: str, only: str | None = None, keep: Collectio
         for path, pair in store.objects.between(store.head, target).items()
         if path not in keep and only in (None, path)
     }
-    saved = {path for path, (now, _) in wanted.items() if disk.holds(store.root, path, now.blob if now else None)}
+    saved = {
+        path
+        for path, (now, _) in wanted.items()
+        if store.holds(path, now) and not disk.is_in_nested_repository(store.root, path)
+    }
     leaving = {path for path in saved if wanted[path][1] is None}
     edits = {
         path: then
@@ -32,7 +36,7 @@ def plan(store: FileStore, target: str, only: str | None = None, keep: Collectio
 
 def commit(store: FileStore, restoration: Restoration, label: Label) -> Commit:
     """The commit comes first, so that `check_out` can finish the job after a crash."""
-    store.ignores.protect()
+    store.ignores.before_change()
     return store.advance(restoration.edits, label)
 
 
@@ -40,10 +44,11 @@ def check_out(store: FileStore, name: str) -> None:
     """Makes the disk follow a commit. Can be repeated; a file that has changed since its parent is not touched."""
     differences = store.objects.between(f"{name}^", name)
     for path, (old, new) in sorted(differences.items(), key=lambda item: item[1][1] is not None):
-        if not disk.holds(store.root, path, old.blob if old else None):
+        if not store.holds(path, old):
             continue
         if new is None:
             disk.remove(store.root, path)
         elif not disk.is_blocked(store.root, path, set()):
-            disk.put(store.root, path, new, store.objects.read(new.blob))
+            disk.put(store.root, path, new, store.forms.to_disk(path, store.objects.read(new.blob)))
     store.update_index({path: new for path, (_, new) in differences.items()})
+    store.ignores.after_change()

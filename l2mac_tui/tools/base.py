@@ -42,10 +42,10 @@ class Bench:
     def label(self, subject: str, origin: Origin) -> Label:
         return Label(one_line(subject, 72), origin, self.instruction.id)
 
-    def result(self, text: str, *, ok: bool = True, seen: dict[str, str] | None = None) -> ev.CallEnded:
+    def result(self, text: str, *, ok: bool = True, seen: dict[str, ev.Sight] | None = None) -> ev.CallEnded:
         return self.run.result(self.call, clip(text, self.room), ok=ok, seen=seen)
 
-    def answer(self, text: str, *, ok: bool = True, seen: dict[str, str] | None = None) -> None:
+    def answer(self, text: str, *, ok: bool = True, seen: dict[str, ev.Sight] | None = None) -> None:
         self.run.record(self.result(text, ok=ok, seen=seen))
 
     def end_turn(self, text: str, event: ev.Event) -> None:

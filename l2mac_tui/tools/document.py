@@ -2,15 +2,15 @@
 
 import codecs
 import re
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
 
 from l2mac_tui.errors import CallError
-from l2mac_tui.text import shorten, unix_lines
+from l2mac_tui.text import RAW_BYTE, sendable, shorten, unescape_bytes, unix_lines
 
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _ANY_NEWLINE = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
-_RAW_BYTE = re.compile("[\udc80-\udcff]")
-_ESCAPE = re.compile(r"\\x([89a-f][0-9a-f])")
+_LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|$)")
 _ELISION = re.compile(
     r"^\W*(?:#|//|/\*|<!--|--|\.\.\.|…|\[|\()[^\w\n]*(?:"
     r"(?:the )?(?:rest|remainder) of [\w ]{0,40}(?:unchanged|same|omitted|here|as before|as is)"
@@ -41,26 +41,34 @@ class Document:
 
     @property
     def is_legacy(self) -> bool:
-        return bool(_RAW_BYTE.search(self.text))
+        return bool(RAW_BYTE.search(self.text))
 
     @property
     def shown(self) -> str:
-        return _RAW_BYTE.sub(lambda found: f"\\x{ord(found[0]) - 0xDC00:02x}", unix_lines(self.text))
+        return sendable(unix_lines(self.text))
 
     def _encoded(self, text: str) -> bytes:
         return self.mark + text.encode(_MARKS.get(self.mark, "utf-8"), "surrogateescape")
 
-    def _unescaped(self, text: str) -> str:
-        return _ESCAPE.sub(lambda found: chr(0xDC00 + int(found[1], 16)), text) if self.is_legacy else text
-
-    def _in_own_style(self, text: str, near: int = 0) -> str:
-        if self.is_legacy and (foreign := {c for c in text if not c.isascii() and c not in self.text}):
+    def _in_own_style(self, text: str, replaced: str = "") -> str:
+        """A line that was in `replaced` keeps its very bytes. A new line takes the usual line end."""
+        is_legacy = self.is_legacy
+        if is_legacy and (foreign := {c for c in set(text) if not c.isascii() and c not in self.text}):
             raise CallError(
                 f"This file is not UTF-8, so {min(foreign)} would garble it. "
                 "Write such characters as bytes of the file's own encoding, in the form \\xe9."
             )
-        newline = re.compile(_ANY_NEWLINE).search(self.text, near) or re.search(_ANY_NEWLINE, self.text)
-        return self._unescaped(unix_lines(text).replace("\n", newline[0]) if newline else text)
+        ends = re.findall(_ANY_NEWLINE, replaced) or re.findall(_ANY_NEWLINE, self.text)
+        usual = Counter(ends).most_common(1)[0][0] if ends else ""
+        originals: defaultdict[str, deque[tuple[str, str]]] = defaultdict(deque)
+        for line, end in _LINE.findall(replaced):
+            originals[sendable(line)].append((line, end))
+        pieces = []
+        for line, end in _LINE.findall(text):
+            new = (unescape_bytes(line) if is_legacy else line, "")
+            raw, old_end = originals[line].popleft() if originals[line] else new
+            pieces += [raw, old_end or usual or end if end == "\n" else end]
+        return "".join(pieces)
 
     def rewritten(self, content: str) -> bytes:
         lines, old_lines = content.splitlines(), set(self.shown.splitlines())
@@ -71,10 +79,7 @@ class Document:
                         f'Refused: "{line.strip()}" stands for content that this write would erase. '
                         "Give the whole file, or change only a part with edit_file."
                     )
-        if content == self.shown:
-            return self._encoded(self.text)
-        content = content.removeprefix("\ufeff")
-        return self._encoded(self._unescaped(content) if "\r" in content else self._in_own_style(content))
+        return self._encoded(self._in_own_style(content.removeprefix("\ufeff"), self.text))
 
     def extended(self, new: str, *, as_paragraph: bool) -> bytes:
         """What is appended starts on a line of its own. Prose needs a blank line too, unless it is a list item."""
@@ -84,7 +89,7 @@ class Document:
         return self._encoded(self.text + self._in_own_style("\n" * (wanted - breaks) * bool(end and new) + new))
 
     def edited(self, old: str, new: str) -> bytes:
-        wanted = old if old in self.text else self._unescaped(old)
+        wanted = unescape_bytes(old) if self.is_legacy and old not in self.text else old
         pattern = re.compile(_ANY_NEWLINE.join(map(re.escape, unix_lines(wanted).split("\n"))))
         first = pattern.search(self.text)
         if first is None:
@@ -94,9 +99,7 @@ class Document:
             raise CallError(
                 f"old_text is there more than once (lines {one} and {other}). Include more lines around it."
             )
-        return self._encoded(
-            self.text[: first.start()] + self._in_own_style(new, first.start()) + self.text[first.end() :]
-        )
+        return self._encoded(self.text[: first.start()] + self._in_own_style(new, first[0]) + self.text[first.end() :])
 
     def _nearest(self, old: str) -> str:
         opening, lines = old.strip().partition("\n")[0].strip(), self.shown.split("\n")

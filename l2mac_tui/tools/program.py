@@ -132,11 +132,13 @@ class CompleteInstruction(Tool):
         if state.notes[bench.agent.notes :]:
             raise CallError("Not yet: the user has just sent a message. Read it, then complete.")
         evidence: dict[str, tuple[str, ...]] = {}
-        if checked and state.per_test_results:
+        has_no_tests = checked and any(result.status == "not_run" for result in checked.results)
+        if checked and (state.per_test_results or has_no_tests):  # otherwise a link can be neither checked nor kept
             requirements.check_known([link.requirement for link in self.evidence], state.requirements)
             for link in self.evidence:
                 tests = [test for name in link.tests for test in requirements.tests_named(name, state)]
                 evidence[link.requirement] = (*evidence.get(link.requirement, ()), *tests)
+        await bench.gate.deliver(instruction)
         reason = self.removed_tests_reason if lost else ""
         completed = ev.Completed(
             instruction.id, self.summary, bench.gate.marks(instruction, checked), evidence, tuple(lost), reason

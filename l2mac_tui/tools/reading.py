@@ -8,6 +8,7 @@ from pydantic import Field
 
 from l2mac_tui.errors import CallError
 from l2mac_tui.machine import briefing
+from l2mac_tui.machine.events import Sight
 from l2mac_tui.machine.store_map import store_map
 from l2mac_tui.store import history
 from l2mac_tui.store.file_store import FileStore
@@ -55,7 +56,7 @@ class ReadFile(Tool):
 
     async def run(self, bench: Bench) -> None:
         if page := briefing.pages(bench.state).get(self.path):
-            return bench.answer(self._page(page(), bench.room))
+            return bench.answer(self._page(page(), bench.room)[0])
 
         def load(store: FileStore) -> tuple[str, bytes]:
             path = store.locate(self.path)
@@ -64,17 +65,23 @@ class ReadFile(Tool):
             return path, data
 
         path, data = await bench.workspace.call(load)
-        seen = {path: blob_hash(data)}
+        blob = blob_hash(data)
         try:
             document = Document.of(data, path)
         except CallError as binary:
-            return bench.answer(str(binary), seen=seen)
+            return bench.answer(str(binary), seen={path: Sight(blob)})
         legend = "\n[Not UTF-8: \\xNN stands for one byte, here and in what you write.]" * document.is_legacy
-        return bench.answer(self._page(document.shown, bench.room) + legend, seen=seen)
+        text, end = self._page(document.shown, bench.room)
+        before = bench.agent.seen.get(path)
+        known = before.lines if before and before.blob == blob else 0
+        if known is not None and self.offset <= known + 1:
+            known = None if end is None else max(known, end)
+        return bench.answer(text + legend, seen={path: Sight(blob, known)})
 
-    def _page(self, text: str, room: int) -> str:
+    def _page(self, text: str, room: int) -> tuple[str, int | None]:
+        """The page, and its last line's number unless that ends the file."""
         if not text:
-            return "[The file is empty.]"
+            return "[The file is empty.]", None
         # A fixed width, so that offsets mean the same from one page to the next.
         whole = text.removesuffix("\n").split("\n")
         lines = [line[at : at + _LONGEST_LINE] for line in whole for at in range(0, len(line) or 1, _LONGEST_LINE)]
@@ -91,7 +98,7 @@ class ReadFile(Tool):
         more = f" Go on with offset {end + 1}." if end < len(lines) else ""
         split = f" Lines over {_LONGEST_LINE} characters count as several." * (len(lines) > len(whole))
         footer = f"\n[Lines {first + 1}-{end} of {len(lines)}.{more}{split}]" if first or more or split else ""
-        return "\n".join(page) + footer
+        return "\n".join(page) + footer, end if more else None
 
 
 class SearchFiles(Tool):

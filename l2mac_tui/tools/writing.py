@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from pydantic import Field
+
 from l2mac_tui import limits
 from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator import book
 from l2mac_tui.evaluator.lint import lint_one
+from l2mac_tui.machine.events import Sight
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.objects import blob_hash
 from l2mac_tui.text import count
@@ -19,32 +22,36 @@ async def _change(bench: Bench, name: str, verb: str, make: Callable[[str, bytes
     """`make` gets the path and its present bytes, and returns the new ones; None is no file."""
     workspace = bench.workspace
 
-    def load(store: FileStore) -> tuple[str, bytes | None, bytes | None]:
+    def load(store: FileStore) -> tuple[str, bytes | None, bool]:
         path = store.locate(name, writing=True, follow=verb != "Delete")
         if (old := store.read(path)) is None and verb != "Write":
             raise no_such_file(store, path)
-        return path, old, make(path, old)
+        return path, old, store.holds(path, store.files.get(path))
 
-    path, old, new = await workspace.call(load)
-    was, now = (None if data is None else blob_hash(data) for data in (old, new))
-    committed = workspace.store.files.get(path)
-    if was != (committed.blob if committed else None):
+    path, old, is_committed = await workspace.call(load)
+    if not is_committed:
         await workspace.sync()
-    if new == old:
-        return bench.answer(f"{path} already has this content. Nothing changed.", seen={path: now or ""})
-    seen = bench.agent.seen.get(path)  # "" is a file that the agent knows to be gone
-    if seen and old is None:
+        path, old, is_committed = await workspace.call(load)
+    if not is_committed:
+        raise CallError(f"{path} has changes that git is told to overlook. They would be lost, so leave it alone.")
+    was, seen = None if old is None else blob_hash(old), bench.agent.seen.get(path)
+    if seen and seen.blob and old is None:
         gone = f"{path} was deleted since you saw it. Write it again only if it is needed."
-        return bench.answer(gone, ok=False, seen={path: ""})
-    if seen is not None and seen != (was or ""):
+        return bench.answer(gone, ok=False, seen={path: Sight(None)})
+    if seen and seen.blob != was:
         raise CallError(f"{path} has changed since you last saw it. Read it again, and keep those changes.")
-    if seen is None and old is not None and verb == "Write":
-        raise CallError(f"{path} exists and you have not read it. Read it first, or change a part with edit_file.")
+    new = await workspace.call(lambda _: make(path, old))
+    unread = seen.lines is not None if seen else old is not None
+    sight = {path: Sight(None if new is None else blob_hash(new), 0 if unread and verb == "Edit" else None)}
+    if new == old:
+        return bench.answer(f"{path} already has this content. Nothing changed.", seen=sight)
+    if unread and verb == "Write":
+        raise CallError(
+            f"{path} exists and you have not read all of it. Read it first, or change a part with edit_file."
+        )
     if new and len(new) > limits.FILE_BYTES:
         raise CallError(f"A file is limited to {limits.FILE_BYTES:,} bytes. Split it.")
-    # After an edit of a file that it never read, the agent still does not know the whole of it.
-    knows = {path: now or ""} if seen is not None or verb != "Edit" else {}
-    result = bench.result(await _report(bench, path, new), seen=knows)
+    result = bench.result(await _report(bench, path, new), seen=sight)
     return await workspace.write(bench.label(f"{verb} {path}", "agent"), path, new, was, result)
 
 
@@ -65,7 +72,7 @@ class WriteFile(Tool):
 
     name = "write_file"
     streams = True
-    path: str
+    path: str = Field(description="Relative, with no leading slash")
     content: str
 
     async def run(self, bench: Bench) -> None:

@@ -115,8 +115,8 @@ class MainScreen(Screen[None]):
         self._mark("stream" if isinstance(signal, Delta | signals.Output) else "all")
 
     def _mark(self, what: str) -> None:
-        if not self._stale:
-            self.set_timer(_FRAME_SECONDS, self._frame)
+        if not self._stale:  # Textual's own timers skip a tick that is late, and this one must not be lost
+            asyncio.get_running_loop().call_later(_FRAME_SECONDS, self.call_later, self._frame)
         self._stale.add(what)
 
     def _frame(self) -> None:

@@ -82,7 +82,7 @@ class Banner(Bar):
             signal, until = self.retry
             wait = max(math.ceil(until - time.monotonic()), 0)
             return f"! {signal.reason} Try {signal.attempt + 1} in {wait} s.", WARN, (("interrupt", "cancel"),)
-        if state.running:
+        if state.running or self.working:
             return f"… {self.working or 'working'}", MUTED, ()
         if state.done:
             return f"✓ {narration.outcome(state)}", GOOD, (("insights", "insights"), ("add", "add more"))

@@ -1,5 +1,6 @@
 """The context window: what the selected instruction's agent is sent, block by block."""
 
+import sys
 from dataclasses import dataclass, field
 
 from textual import events
@@ -200,12 +201,12 @@ class ContextPane(Rows):
     def request(self) -> Json:
         """The request that led to the selected reply; or the latest one, sent or on its way."""
         agent, session = self.agent, self._view.session
-        if agent is None:
+        replies = [(n, m) for n, m in enumerate(agent.messages if agent else ()) if isinstance(m, ev.Replied)]
+        place = self._block.message if self._block and not self._following else sys.maxsize
+        later = [(n, reply) for n, reply in replies if n >= place]
+        if not later and agent is session.state.agent and session.request_in_flight:
+            return session.request_in_flight
+        if not (agent and replies):
             raise Refusal("No request has been made for this instruction yet.")
-        replies = [place for place, message in enumerate(agent.messages) if isinstance(message, ev.Replied)]
-        upto = replies[-1] if replies else None
-        if not self._following and self._block:
-            upto = next((place for place in replies if place >= self._block.message), upto)
-        elif session.busy and agent is session.state.agent and not agent.pending:
-            upto = None
-        return context.request_body(session.run.journal, agent, upto)
+        upto, reply = later[0] if later else replies[-1]
+        return context.request_body(session.run.journal, agent, reply.max_tokens, upto)
