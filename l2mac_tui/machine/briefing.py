@@ -118,13 +118,15 @@ def _assignment(state: State, instruction: Instruction) -> str:
     number = state.number_of(instruction.id) or 0
     covered = [requirement for requirement in state.requirements if requirement.id in instruction.covers]
     earlier = [(item.title, item.completion.summary) for item in state.instructions[: number - 1] if item.completion]
+    is_own_start = instruction.text.startswith(instruction.title.removesuffix("…"))  # a cut-off title misleads
+    wording = instruction.text if is_own_start else f"{instruction.title}\n\n{instruction.text}"
     later = [item for item in state.instructions[number:] if item.is_open]
     coming = [f"{item.id} {one_line(item.title, 60)}" for item in later[:6]] + ["…"] * (len(later) > 6)
     again = (
         f"You ran this instruction before, and said: {instruction.completion.summary}" if instruction.completion else ""
     )
     return _sections(**{
-        f"Your instruction ({number} of {len(state.instructions)})": f"{instruction.title}\n\n{instruction.text}",
+        f"Your instruction ({number} of {len(state.instructions)})": wording,
         "Requirements it covers": _fitted(requirements.listed(covered), share(state, 6), TASK_PATH),
         "The user wants it run again": clip(again, share(state, 3, 2000)),
         "Last summary": _fitted(earlier[-1][1], share(state, 6, 6000), SUMMARIES_PATH) if earlier else "",

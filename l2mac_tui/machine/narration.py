@@ -55,6 +55,10 @@ def outcome(state: State) -> str:
     return text
 
 
+def verdicts(checked: ev.Checked) -> str:
+    return "; ".join(f"{r.name}: {r.status.replace('_', ' ')}, {r.summary}" for r in checked.results) or "no checks"
+
+
 def narrate(run: Run, signal: Signal) -> Json | None:
     """An object with `event` and `text`, or None for what is not worth a line."""
     state = run.state
@@ -99,7 +103,7 @@ def narrate(run: Run, signal: Signal) -> Json | None:
                 "text": f"Program revised ({some([d.title for d in drafts.values()])}): {signal.reason}",
             }
         case ev.Checked(results=results):
-            text = "; ".join(f"{r.name}: {r.status.replace('_', ' ')} ({r.summary})" for r in results) or "no checks"
+            text = verdicts(signal)
             statuses = [{"name": result.name, "status": result.status} for result in results]
             return {"event": "checks", "text": "before the run, " * signal.baseline + text, "results": statuses}
         case ev.Completed(instruction):

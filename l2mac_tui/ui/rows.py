@@ -88,6 +88,10 @@ class Rows(ScrollView, can_focus=True):
             self.go(found)
         return found is not None
 
+    def watch_show_vertical_scrollbar(self, shown: bool) -> None:
+        if shown:  # it does not follow the scrolling while it is hidden
+            self.vertical_scrollbar.position = self.scroll_y
+
     def notify_style_update(self) -> None:
         super().notify_style_update()
         self._strips.clear()

@@ -97,6 +97,11 @@ class Banner(Bar):
                 WARN if cautions else "",
                 (("edit", "edit"), ("step", "one turn"), ("run", "run it")),
             )
+        if state.agent is None and (
+            last := next((i for i in reversed(state.instructions) if i.status == "done"), None)
+        ):
+            checks = f" ({narration.verdicts(last.checked)})" if last.checked else ""
+            return one_line(f"Paused. ✓ {last.title} is done{checks}", 300), MUTED, ()
         return "Paused. Everything is saved.", MUTED, ()
 
 

@@ -1,6 +1,7 @@
 """An agent's messages as blocks that fold, and a reply that is still streaming."""
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from l2mac_tui.ui import ink as pen
 from l2mac_tui.ui.ink import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, ink, plain_lines
 
 Fold = Literal["closed", "peek", "open"]
+_FAILURE = re.compile(r"FAILED |E  |.{1,60}: (failed|timed out) \(")
 _PEEK_LINES = 9
 _STREAM_LINES = 30
 _TOLD = {"opening": "briefing", "cycle": "control", "news": "control", "summarise": "control"}
@@ -97,11 +99,16 @@ def message_blocks(journal: Journal, message: ev.Message, place: int) -> list[Bl
     return blocks
 
 
+def _verdict_colour(line: str) -> str:
+    return BAD if _FAILURE.match(line) else GOOD if ": passed (" in line[:80] else ""
+
+
 def _result_block(text: str, result: ev.CallEnded, place: int) -> Block:
     ran_something = result.call.name in ("run_command", "run_checks", "complete_instruction")
     block = Block(*(("  ✓", GOOD) if result.ok else ("  ✗", BAD)), text, result.tokens, place)
     if ran_something or not result.ok:
         block.gist, block.fold = one_line(text.partition("\n")[0]), "peek"
+        block.paint = lambda: [ink((line, _verdict_colour(line))) for line in text.split("\n")]
     return block
 
 

@@ -1,0 +1,56 @@
+"""kill -9 at random moments, with the user editing in between: python -m tests.benchmarks.kills [KILLS]"""
+
+import os
+import random
+import signal
+import sys
+from contextlib import suppress
+
+from l2mac_tui.machine.stored import find_journal, read_run
+from tests.benchmarks.common import PLAIN, bench
+from tests.support import crashing
+from tests.support.calls import complete, edit, write
+
+NAMES = [f"n{number}" for number in range(12)]
+
+
+def script(name):
+    return [[write(f"{name}/a", "1\n"), write(f"{name}/b", "2\n")], edit(f"{name}/a", "", "more\n"), complete()]
+
+
+def one_run(dice):
+    """Returns how many kills it took, and how many requests were made again."""
+    with bench() as rig:
+        rig.server.model = lambda seen: script(seen.opening.partition("<")[2].partition(">")[0])[
+            len(seen.messages) // 2
+        ]
+        start = ("run", "The task.", "--program", rig.program_file(*NAMES), "--allow-dirty", *PLAIN)
+        kills, mine = 0, {}
+        while True:
+            process = crashing.spawn(*(("resume",) if find_journal(rig.root) else start), "-C", rig.root, "--headless")
+            process.join(dice.uniform(0, 0.6))
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.join()
+            if process.exitcode == 0:
+                break
+            assert process.exitcode == crashing.KILLED, process.exitcode
+            kills += 1
+            if find_journal(rig.root) and not read_run(rig.root).state.done and dice.random() < 0.3:
+                mine[f"mine{kills}"] = b"by the user\n"
+                rig.put(mine)
+        written = {f"{name}/{file}": data for name in NAMES for file, data in (("a", b"1\nmore\n"), ("b", b"2\n"))}
+        assert rig.files() == written | mine and len(rig.commits("agent")) == 3 * len(NAMES)
+        assert rig.git("status", "--porcelain") == "" and not rig.server.faults
+        rig.git("fsck", "--strict", "--no-dangling")
+        again = len(rig.server.requests) - 3 * len(NAMES)
+        assert again <= kills
+        return kills, again
+
+
+if __name__ == "__main__":
+    dice, runs = random.Random(1), []
+    while sum(kills for kills, _ in runs) < int(sys.argv[1] if sys.argv[1:] else 200):
+        runs.append(one_run(dice))
+    kills, again = map(sum, zip(*runs, strict=True))
+    print(f"{kills} kills in {len(runs)} runs: nothing lost or doubled; {again} requests were in flight and made again")

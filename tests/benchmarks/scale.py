@@ -1,0 +1,62 @@
+"""Long runs and large repositories, with a scripted model that answers at once: python -m tests.benchmarks.scale"""
+
+import subprocess
+import sys
+from itertools import pairwise
+from statistics import median
+
+from tests.benchmarks.common import COMMAND, bench, five_writes, run_program, timed
+
+OPEN = """
+import asyncio, sys, pathlib
+from l2mac_tui.evaluator.consent import Consent
+from l2mac_tui.machine.launch import reopen
+async def main():
+    await (await reopen(pathlib.Path(sys.argv[1]), Consent(), {})).close()
+asyncio.run(main())
+"""
+
+
+def turn_ms(times):
+    return 1000 * median(later - earlier for earlier, later in pairwise(times))
+
+
+def best_of_three(*argv):
+    return min(timed(*argv)[0] for _ in range(3))
+
+
+def long_run(instructions):
+    with bench() as rig:
+        times = five_writes(rig.server)
+        _, peak = run_program(rig, instructions)
+        journal = sum(path.stat().st_size for path in rig.root.glob(".git/l2mac/*/run-*")) / 1e6
+        status = best_of_three(*COMMAND, "status", "-C", rig.root)
+        opening = best_of_three(sys.executable, "-c", OPEN, rig.root)
+        back, _ = timed(*COMMAND, "rollback", "-C", rig.root, "--before", 1, "--yes")
+        forward, _ = timed(*COMMAND, "rollback", "-C", rig.root, "--undo", "--yes")
+        print(
+            f"{instructions} instructions: turn {turn_ms(times):.1f} ms (last 500: {turn_ms(times[-500:]):.1f}), "
+            f"peak {peak:.0f} MB, journal {journal:.2f} MB, status {status:.2f} s, open {opening:.2f} s, "
+            f"rollback of all {back:.2f} s, its undo {forward:.2f} s"
+        )
+
+
+def large_repository():
+    with bench() as rig:
+        rig.project({f"lib{n // 50}/file{n}.py": f"value = {n}\n" for n in range(10_000)})
+        rig.git("config", "gc.auto", "0")
+        times, plain = five_writes(rig.server), []
+        run_program(rig, 10)
+        for number in range(30):
+            rig.put({f"plain/{number}.py": f"value = {number}\n"})
+            commit = f"git add plain/{number}.py && git -c user.name=x -c user.email=x@example.com commit -qm x"
+            plain.append(timed("sh", "-c", commit, cwd=rig.root)[0])
+        ours, gits = turn_ms(times), 1000 * median(plain)
+        print(f"10,000 files: a whole turn with a write {ours:.0f} ms; git add and commit {gits:.0f} ms")
+
+
+if __name__ == "__main__":
+    print(subprocess.check_output(["git", "version"], text=True).strip(), "and Python", sys.version.split()[0])
+    for size in map(int, sys.argv[1:] or (1, 100, 1000)):
+        long_run(size)
+    large_repository()
