@@ -35,7 +35,8 @@ async def test_the_demo_an_outside_editor_and_quitting(tmux, tmp_path):
 
     editor = shlex.quote("""sh -c 'echo BY-THE-EDITOR >> "$0"'""")
     demo = shlex.join([sys.executable, "-m", "l2mac_tui", "demo", "-C", str(tmp_path / "demo")])
-    tmux("new-session", "-d", "-x", "160", "-y", "45", f"env VISUAL={editor} {demo}; echo STATUS=$?; sleep 60")
+    unsized = "env -u COLUMNS -u LINES"  # readline exports them, and they outrank the terminal's real size
+    tmux("new-session", "-d", "-x", "160", "-y", "45", f"{unsized} VISUAL={editor} {demo}; echo STATUS=$?; sleep 60")
     await shows("Review the program")
     tmux("send-keys", "E")
     await shows("+ BY-THE-EDITOR")

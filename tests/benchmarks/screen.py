@@ -60,12 +60,15 @@ def terminal(*argv):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 45, 160, 0, 0))
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    process = subprocess.Popen(list(map(str, argv)), env=os.environ | {"TERM": "xterm-256color"}, **streams)
+    env = os.environ | {"TERM": "xterm-256color"}
+    process = subprocess.Popen(list(map(str, argv)), env=env, start_new_session=True, **streams)
     try:
         yield Terminal(ours, process)
     finally:
         process.kill()
         process.wait()
+        os.close(ours)
+        os.close(theirs)
 
 
 def seconds_until(text, *argv):
