@@ -18,6 +18,7 @@ from l2mac_tui.store.repository import Repository, join_paths, split_paths
 from l2mac_tui.text import unescape_bytes, unix_lines
 
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
+_UPDATES_PER_TREE_CACHE = 25
 
 
 class FileStore:
@@ -31,6 +32,7 @@ class FileStore:
         self.head = head or ""
         self.files: Files = self.objects.files(head) if head else {}
         self._tracks_modes = repository.config.get("core.filemode", "true") != "false"
+        self._index_updates = 0
 
     def status(self) -> tuple[dict[str, str], list[str]]:
         """Git's branch headers, and the paths that may differ from the last commit."""
@@ -156,6 +158,10 @@ class FileStore:
         for options, items in ((["--index-info"], by_blob), (["--add", "--remove", "--replace", "--stdin"], by_name)):
             if items:
                 self.repository.git("update-index", "-z", *options, data=join_paths(items))
+        self._index_updates += 1
+        if self._index_updates % _UPDATES_PER_TREE_CACHE == 0:
+            # Notes each folder's tree in the index, so that status need not read every tree that was ever touched.
+            self.repository.git("write-tree", ok=(0, 128))
 
     def locate(self, name: str, *, writing: bool = False, follow: bool = True) -> str:
         """The path that an agent may use for `name`."""
