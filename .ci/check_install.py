@@ -2,21 +2,19 @@
 
 import asyncio
 import sys
-from functools import partial
 from pathlib import Path
 
 import l2mac_tui
 from l2mac_tui.config import Config
 from l2mac_tui.domains import BUILT_IN, load_domain
 from l2mac_tui.examples import EXAMPLES
-from l2mac_tui.machine.launch import reopen
 from l2mac_tui.ui.app import L2macApp
 from l2mac_tui.ui.themes import load_themes
 
 
 async def open_demo() -> None:
     root = Path("demo").resolve()
-    app = L2macApp(root, partial(reopen, root, changes={}), Config(), [])
+    app = L2macApp(root, None, Config(), [])
     async with asyncio.timeout(60), app.run_test() as pilot:
         while "DONE" not in app.export_screenshot():
             await pilot.pause(0.1)

@@ -1,5 +1,6 @@
 """The entry point: runs a command, and turns whatever stops it into one line and an exit status."""
 
+import gc
 import io
 import logging
 import os
@@ -37,7 +38,11 @@ def _run(argv: Sequence[str] | None) -> tuple[int, str]:
     arguments = build_parser().parse_args(argv)
     if "debug_log" in arguments:
         _start_log(arguments.debug_log)
-    if arguments.command in (None, "run", "resume", "demo"):
+    if arguments.command is None:
+        from l2mac_tui.commands import screen
+
+        return screen.open_folder(arguments)
+    if arguments.command in ("run", "resume", "demo"):
         from l2mac_tui.commands import running
 
         return running.COMMANDS[arguments.command](arguments)
@@ -50,6 +55,7 @@ def _run(argv: Sequence[str] | None) -> tuple[int, str]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     log.addHandler(logging.NullHandler())
+    gc.set_threshold(50_000)  # imports and a long journal make many objects that all stay alive
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

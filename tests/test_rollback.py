@@ -145,3 +145,13 @@ async def test_finish_makes_one_commit_for_each_instruction_without_abandoned_wo
     assert "l2mac/store-final" in await finish(rig.session)
     assert rig.git("log", "--format=%s", "main..l2mac/store-final").split("\n") == ["Title b", "Title a"]
     assert rig.git("diff", "HEAD", "l2mac/store-final") == "" and rig.git("branch", "--show-current") == "l2mac/store"
+
+
+async def test_many_files_go_back_and_return_byte_for_byte(rig):
+    await rig.run([write(f"deep/{n % 3}/f{n}", "line\n" * n + "no end" * (n % 2)) for n in range(60)], complete())
+    written = rig.files()
+    await rig.roll_back(rig.state.start.base)
+    assert len(written) == 60 and not (rig.root / "deep").exists()
+    await rig.undo()
+    assert rig.files() == written and rig.git("status", "--porcelain") == ""
+    assert sum(change.lines for change in rig.state.commits[-1].commit.changes) == sum(range(60)) + 30

@@ -4,11 +4,13 @@ import os
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from l2mac_tui.config import Settings
 from l2mac_tui.errors import Refusal
-from l2mac_tui.machine.state import Instruction, State
+
+if TYPE_CHECKING:
+    from l2mac_tui.machine.state import Instruction, State
 
 Ending = tuple[int, str]
 Command = Callable[[Namespace], Ending | None]
@@ -22,7 +24,7 @@ def given_settings(arguments: Namespace) -> dict[str, Any]:
     return {name: value for name in Settings.model_fields if (value := getattr(arguments, name, None)) is not None}
 
 
-def nth_instruction(state: State, number: int) -> Instruction:
+def nth_instruction(state: "State", number: int) -> "Instruction":
     if not 1 <= number <= len(state.instructions):
         raise Refusal(f"There is no instruction {number}: the program has {len(state.instructions)}, counted from 1.")
     return state.instructions[number - 1]

@@ -1,14 +1,13 @@
 """The commands that run the machine, headless or on the screen."""
 
 import asyncio
-import sys
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
 from l2mac_tui import headless
-from l2mac_tui.commands import Ending, given_settings, store_root
-from l2mac_tui.config import Config, load_config
+from l2mac_tui.commands import Ending, given_settings, screen, store_root
+from l2mac_tui.config import load_config
 from l2mac_tui.domains import load_domain
 from l2mac_tui.errors import Refusal
 from l2mac_tui.evaluator.consent import Consent
@@ -16,7 +15,7 @@ from l2mac_tui.examples import example
 from l2mac_tui.machine import launch
 from l2mac_tui.machine.program_files import Program, load_program
 from l2mac_tui.machine.session import Session
-from l2mac_tui.machine.stored import find_journal, read_run
+from l2mac_tui.machine.stored import read_run
 from l2mac_tui.text import read_input
 
 
@@ -24,31 +23,11 @@ def _is_headless(arguments: Namespace) -> bool:
     return bool(getattr(arguments, "headless", False) or getattr(arguments, "json", False))
 
 
-def _config(arguments: Namespace) -> tuple[Config, list[str]]:
-    """The screen can open with a notice about a broken file; a run that nobody watches must not."""
-    try:
-        return load_config(), []
-    except Refusal as refusal:
-        if _is_headless(arguments):
-            raise
-        return Config(), [f"{refusal} The defaults apply."]
-
-
-def _front_end(arguments: Namespace, root: Path, target: launch.Order | launch.Opener | None) -> Ending:
-    if target and _is_headless(arguments):
-        opener = target if callable(target) else partial(launch.start, target)
-        return asyncio.run(headless.drive(partial(opener, Consent()), as_json=arguments.json))
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise Refusal("The screen needs a terminal. Add --headless to run, resume or demo.")
-    from l2mac_tui.ui.app import L2macApp
-
-    app = L2macApp(root, target, *_config(arguments))
-    return app.run() or (app.return_code or 0, "")
-
-
-def open_screen(arguments: Namespace) -> Ending:
-    root = store_root(arguments)
-    return _front_end(arguments, root, partial(launch.reopen, root, changes={}) if find_journal(root) else None)
+def _front_end(arguments: Namespace, root: Path, target: launch.Order | launch.Opener) -> Ending:
+    if not _is_headless(arguments):
+        return screen.show(root, target)
+    opener = target if callable(target) else partial(launch.start, target)
+    return asyncio.run(headless.drive(partial(opener, Consent()), as_json=arguments.json))
 
 
 def run(arguments: Namespace) -> Ending:
@@ -58,11 +37,12 @@ def run(arguments: Namespace) -> Ending:
         raise Refusal(f"The task file {arguments.task_file} is empty. Write what to build in it.")
     program = load_program(arguments.program) if arguments.program else Program(())
     task = f"{task}\n\n{program.preface}".strip() or "Carry out the program." * bool(program.instructions)
+    config = load_config() if _is_headless(arguments) else screen.config_or_defaults()[0]
     order = launch.Order(
         root=store_root(arguments),
         task=task,
         domain=load_domain(arguments.domain or domain),
-        settings=_config(arguments)[0].settings(given_settings(arguments)),
+        settings=config.settings(given_settings(arguments)),
         program=program.instructions,
         allow_dirty=arguments.allow_dirty,
         replace_unfinished=arguments.new,
@@ -107,4 +87,4 @@ def demo(arguments: Namespace) -> Ending:
     return _front_end(arguments, order.root, order)
 
 
-COMMANDS = {None: open_screen, "run": run, "resume": resume, "demo": demo}
+COMMANDS = {"run": run, "resume": resume, "demo": demo}

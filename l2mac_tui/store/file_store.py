@@ -109,9 +109,7 @@ class FileStore:
         commits, parent = [], since
         query = ("rev-list", "--reverse", "--first-parent", "--ancestry-path", f"{since}..{tip}")
         for name in self.repository.line(*query).split() or [tip]:
-            changes = tuple(
-                self.objects.change(path, *pair) for path, pair in self.objects.between(parent, name).items()
-            )
+            changes = self.objects.changes(self.objects.between(parent, name))
             commits.append(Commit(name, self.objects.label_of(name), changes))
             parent = name
         return tuple(commits)
@@ -135,7 +133,7 @@ class FileStore:
     def advance(self, edits: Edits, label: Label) -> Commit:
         """Moves the branch to a new commit, unless someone else has moved it."""
         name = self.objects.commit(self.head, edits, label.message)
-        changes = tuple(self.objects.change(path, self.files.get(path), entry) for path, entry in edits.items())
+        changes = self.objects.changes({path: (self.files.get(path), entry) for path, entry in edits.items()})
         self.repository.git("update-ref", "-m", label.subject, f"refs/heads/{self.branch}", name, self.head)
         files = dict(self.files)
         for path, entry in edits.items():
@@ -211,7 +209,7 @@ class FileStore:
         if Path(path).name == ".gitignore":
             self.ignores.before_change()
         if data is None:
-            disk.remove(self.root, path)
+            disk.remove(self.root, [path])
         else:
             disk.save(self.root / path, data)
         self.ignores.after_change()

@@ -7,6 +7,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Literal
 
 from l2mac_tui.store.records import INSTRUCTION_TRAILER, ORIGIN_TRAILER, Change, Entry, Label, Origin
 from l2mac_tui.store.repository import Repository, split_paths
@@ -14,6 +15,7 @@ from l2mac_tui.text import one_line, sendable
 
 Files = dict[str, Entry]
 Edits = Mapping[str, Entry | None]
+Differences = Mapping[str, tuple[Entry | None, Entry | None]]
 
 _TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 _FOLDER = b"40000"
@@ -23,6 +25,10 @@ _ORIGINS: tuple[Origin, ...] = ("agent", "command", "rollback")
 
 def blob_hash(data: bytes) -> str:
     return hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
+
+
+def _lines_and_words(data: bytes) -> tuple[int, int]:
+    return (0, 0) if b"\0" in data else (len(data.splitlines()), len(data.split()))
 
 
 class Objects:
@@ -53,7 +59,7 @@ class Objects:
                 files[path.removeprefix(repository.prefix)] = Entry(mode, blob)
         return files
 
-    def between(self, old: str, new: str) -> dict[str, tuple[Entry | None, Entry | None]]:
+    def between(self, old: str, new: str) -> Differences:
         """The store's files that differ between two commits."""
         repository = self._repository
         query = ("diff-tree", "-r", "-z", "--no-renames", old, new, "--", repository.pathspec())
@@ -66,13 +72,15 @@ class Objects:
                 differences[path.removeprefix(repository.prefix)] = (before, after)
         return differences
 
-    def change(self, path: str, before: Entry | None, after: Entry | None) -> Change:
-        (old_lines, old_words), (lines, words) = self._size(before), self._size(after)
-        return Change(path, "D" if not after else "M" if before else "A", lines - old_lines, words - old_words)
-
-    def _size(self, entry: Entry | None) -> tuple[int, int]:
-        data = self.read(entry.blob) if entry else b""
-        return (0, 0) if b"\0" in data else (len(data.splitlines()), len(data.split()))
+    def changes(self, differences: Differences) -> tuple[Change, ...]:
+        blobs = [entry.blob for pair in differences.values() for entry in pair if entry]
+        sizes = dict(zip(blobs, map(_lines_and_words, self._repository.read_objects(blobs)), strict=True))
+        changes = []
+        for path, (before, after) in differences.items():
+            (old_lines, old_words), (lines, words) = (sizes[e.blob] if e else (0, 0) for e in (before, after))
+            kind: Literal["A", "M", "D"] = "D" if not after else "M" if before else "A"
+            changes.append(Change(path, kind, lines - old_lines, words - old_words))
+        return tuple(changes)
 
     def label_of(self, commit: str) -> Label:
         message = self.read(commit).partition(b"\n\n")[2].decode(errors="replace")

@@ -3,8 +3,9 @@
 import os
 import shutil
 import subprocess
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,6 +38,7 @@ _IN_PROGRESS = {
 }
 _HARMLESS = ("GIT_EXEC_PATH", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 _LOCK_TRIES = 10
+_MANY_OBJECTS = 50
 
 
 @cache
@@ -59,8 +61,12 @@ def _git_in(folder: Path) -> "Git":
     return git
 
 
-def _start(git: "Git", args: Sequence[str]) -> Any:
-    return git.execute([_executable(), *args], istream=subprocess.PIPE, as_process=True)
+def _start(git: "Git", args: Sequence[str], source: Any = subprocess.PIPE) -> Any:
+    return git.execute([_executable(), *args], istream=source, as_process=True)
+
+
+def _unreadable(name: str) -> StoreError:
+    return StoreError(f"git cannot read the object {name}. Check the repository with git fsck.")
 
 
 def _call(git: "Git", args: Sequence[str], data: bytes = b"") -> tuple[int, bytes, str]:
@@ -159,7 +165,25 @@ class Repository:
             return self._git.get_object_data(name)[3]
         except ValueError as error:
             self._git.clear_cache()
-            raise StoreError(f"git cannot read the object {name}. Check the repository with git fsck.") from error
+            raise _unreadable(name) from error
+
+    def read_objects(self, names: Sequence[str]) -> Iterator[bytes]:
+        """In order, one at a time. Many are asked for at once, which spares a round trip for each."""
+        if len(names) < _MANY_OBJECTS:
+            yield from map(self.read_object, names)
+            return
+        self._arm()
+        with tempfile.TemporaryFile() as asked:
+            asked.write("\n".join(names).encode())
+            asked.seek(0)
+            process = _start(self._git, ["cat-file", "--batch", "--buffer"], asked)
+        with process.proc as reader:
+            for name in names:
+                _, _, size = reader.stdout.readline().rpartition(b" ")
+                data = reader.stdout.read(int(size) + 1) if size.strip().isdigit() else b""
+                if not data or len(data) <= int(size):
+                    raise _unreadable(name)
+                yield data[:-1]
 
     def pathspec(self, path: str = "") -> str:
         return f":(literal){os.path.normpath(self.prefix + path)}"

@@ -1,5 +1,6 @@
 """Brings back the files of an earlier commit, as a new commit, without touching anything that git does not hold."""
 
+import os
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -43,12 +44,13 @@ def commit(store: FileStore, restoration: Restoration, label: Label) -> Commit:
 def check_out(store: FileStore, name: str) -> None:
     """Makes the disk follow a commit. Can be repeated; a file that has changed since its parent is not touched."""
     differences = store.objects.between(f"{name}^", name)
-    for path, (old, new) in sorted(differences.items(), key=lambda item: item[1][1] is not None):
-        if not store.holds(path, old):
-            continue
-        if new is None:
-            disk.remove(store.root, path)
-        elif not disk.is_blocked(store.root, path, set()):
-            disk.put(store.root, path, new, store.forms.to_disk(path, store.objects.read(new.blob)))
+    going = ((path, old) for path, (old, new) in differences.items() if not new)
+    # A file that is gone already may have left empty folders.
+    disk.remove(store.root, (p for p, old in going if store.holds(p, old) or not os.path.lexists(store.root / p)))
+    coming = [(path, old, new) for path, (old, new) in differences.items() if new]
+    blobs = store.repository.read_objects([new.blob for _, _, new in coming])
+    for (path, old, new), blob in zip(coming, blobs, strict=True):
+        if store.holds(path, old) and not disk.is_blocked(store.root, path, set()):
+            disk.put(store.root, path, new, store.forms.to_disk(path, blob))
     store.update_index({path: new for path, (_, new) in differences.items()})
     store.ignores.after_change()

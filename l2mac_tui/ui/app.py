@@ -34,7 +34,10 @@ log = logging.getLogger(__name__)
 
 
 class L2macApp(App[tuple[int, str]]):
-    """Exits with a status and its reason. `target` is a run to start, a way to open one, or None for the form."""
+    """Exits with a status and its reason.
+
+    `target` is a run to start, or a way to open one. None opens the folder's run or, with none there, the start form.
+    """
 
     CSS_PATH = "app.tcss"
     TITLE = "l2mac-tui"
@@ -66,13 +69,17 @@ class L2macApp(App[tuple[int, str]]):
         self.call_after_refresh(self.run_worker, self._open)
 
     async def _open(self) -> None:
+        from l2mac_tui.machine.launch import reopen
+        from l2mac_tui.machine.stored import find_journal
         from l2mac_tui.ui.start_screen import StartScreen
 
         try:
-            if self._target is None:
-                await self.push_screen(StartScreen(self._root, self._config, self._begin))
-            else:
+            if self._target is not None:
                 await self._begin(self._target)
+            elif await asyncio.to_thread(find_journal, self._root):
+                await self._begin(partial(reopen, self._root, changes={}))
+            else:
+                await self.push_screen(StartScreen(self._root, self._config, self._begin))
         except (Refusal, Halt) as refusal:
             self.exit((2, str(refusal)))
         for notice in self._notices:

@@ -1,10 +1,13 @@
 """Long runs and large repositories, with a scripted model that answers at once: python -m tests.benchmarks.scale"""
 
+import asyncio
 import subprocess
 import sys
+import time
 from itertools import pairwise
 from statistics import median
 
+from l2mac_tui.machine.rollback import Scope, start_of
 from tests.benchmarks.common import COMMAND, bench, five_writes, run_program, timed
 
 OPEN = """
@@ -25,6 +28,15 @@ def best_of_three(*argv):
     return min(timed(*argv)[0] for _ in range(3))
 
 
+async def rollback_alone(rig):
+    await rig.reopen()
+    began = time.perf_counter()
+    await rig.session.roll_back(start_of(rig.session.run, rig.state.instructions[0]), Scope())
+    seconds = time.perf_counter() - began
+    await rig.close()
+    return seconds
+
+
 def long_run(instructions):
     with bench() as rig:
         times = five_writes(rig.server)
@@ -34,10 +46,11 @@ def long_run(instructions):
         opening = best_of_three(sys.executable, "-c", OPEN, rig.root)
         back, _ = timed(*COMMAND, "rollback", "-C", rig.root, "--before", 1, "--yes")
         forward, _ = timed(*COMMAND, "rollback", "-C", rig.root, "--undo", "--yes")
+        alone = asyncio.run(rollback_alone(rig))
         print(
             f"{instructions} instructions: turn {turn_ms(times):.1f} ms (last 500: {turn_ms(times[-500:]):.1f}), "
             f"peak {peak:.0f} MB, journal {journal:.2f} MB, status {status:.2f} s, open {opening:.2f} s, "
-            f"rollback of all {back:.2f} s, its undo {forward:.2f} s"
+            f"rollback of all {alone:.2f} s (the whole command {back:.2f} s, and with --undo {forward:.2f} s)"
         )
 
 
