@@ -152,6 +152,14 @@ async def test_toolchains_under_home_are_readable_but_their_credentials_are_not(
     assert rig.oks == [True, False, False] and "LIB" in rig.texts[0]
 
 
+async def test_a_go_root_under_home_has_its_sources_and_headers(boxed, rig, home, monkeypatch):
+    parts = ("bin/go", "go.env", "src/fmt/print.go", "pkg/include/textflag.h", "pkg/tool/compile")
+    rig.put(dict.fromkeys(parts, ""), home / "sdk/go")
+    monkeypatch.setenv("PATH", f"{home}/sdk/go/bin:{os.environ['PATH']}")
+    await boxed(f"cd {home}/sdk/go && cat {' '.join(parts)}")
+    assert rig.oks == [True]
+
+
 async def test_a_toolchain_inside_the_store_and_the_python_environment_are_read_only(boxed, rig, monkeypatch):
     rig.put({".venv/bin/tool": ""})
     monkeypatch.setenv("PATH", f"{rig.root}/.venv/bin:{os.environ['PATH']}")

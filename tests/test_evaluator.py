@@ -292,3 +292,8 @@ async def test_a_custom_domain_is_kept_with_the_run(rig, tmp_path):
 def test_per_test_results_are_read_from_common_runners(output):
     tests = results.from_output(output)
     assert (tests.passed, set(tests.failed)) == ({"a"}, {"b"})
+
+
+async def test_the_agent_hears_of_by_products_but_not_of_lock_files(rig):
+    await rig.run(CHECK, complete(), check="touch scratch.db package-lock.json")
+    assert "changed scratch.db. If" in rig.texts[0] and "package-lock.json" in rig.files()

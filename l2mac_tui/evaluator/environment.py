@@ -9,6 +9,8 @@ from l2mac_tui.evaluator import python_env
 from l2mac_tui.evaluator.installs import Problem, Stamp, install
 from l2mac_tui.evaluator.runner import Runner
 
+LOCK_FILES = ("package-lock.json", "Cargo.lock", "go.sum")  # the tools write them, and they belong in the project
+
 
 def package_json(runner: Runner) -> dict[str, dict[str, str]]:
     package = json.loads(runner.text_of("package.json") or "{}")

@@ -15,9 +15,10 @@ _SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev")
 # What a toolchain keeps beside its folder of programs. Its settings and credentials are elsewhere.
 _BESIDE = {
-    "bin": ("lib", "lib64", "libexec", "include", "pyvenv.cfg", "conda-meta", "VERSION", "go.env", "pkg/tool", "conf"),
+    "bin": ("lib", "lib64", "libexec", "include", "pyvenv.cfg", "conda-meta", "conf"),
     "shims": ("bin", "libexec", "versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d"),
 }
+_IN_GO_ROOT = ("go.env", "VERSION", "src", "pkg/tool", "pkg/include")
 _LINKED_TOOLS = ("python3", "node", "npm", "cargo", "go", "java", "ruby")
 
 
@@ -67,7 +68,7 @@ def _toolchains() -> set[Path]:
     for folder in folders:
         if folder.parent != home:
             places |= {folder.parent / name for name in _BESIDE.get(folder.name, ())}
-            places |= {folder.parent / "src"} if (folder.parent / "go.env").exists() else set()
+            places |= {folder.parent / name for name in _IN_GO_ROOT if (folder.parent / "go.env").exists()}
     rustup = Path(os.environ.get("RUSTUP_HOME") or home / ".rustup")
     return places | {rustup / "toolchains", rustup / "settings.toml"}
 

@@ -7,6 +7,7 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.evaluator import book
 from l2mac_tui.evaluator.checks import Findings, Job, run_checks
 from l2mac_tui.evaluator.consent import Consent
+from l2mac_tui.evaluator.environment import LOCK_FILES
 from l2mac_tui.evaluator.runner import Runner
 from l2mac_tui.evaluator.sandbox import Site
 from l2mac_tui.machine import events as ev
@@ -100,7 +101,8 @@ class Gate:
 
     def _event(self, findings: Findings, key: str, made: list[str], *, baseline: bool) -> ev.Checked:
         ever_passed = self._run.state.ever_passed
-        report = findings.report + f"\n{prompt('checks_wrote', paths=some(made))}" * bool(made)
+        stray = [path for path in made if path not in LOCK_FILES]
+        report = findings.report + f"\n{prompt('checks_wrote', paths=some(stray))}" * bool(stray)
         return ev.Checked(
             key="" if baseline else key,  # a baseline excuses nothing yet, so it cannot stand for a later check
             results=tuple(ev.CheckResult(o.name, o.status, o.summary, o.excused) for o in findings.outcomes),
