@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -198,3 +199,23 @@ def test_doctor(command, server, no_sandbox_here):
     ran = command("doctor", "--live", status=1)
     assert [line.split()[1] for line in ran.out.splitlines() if line.startswith("FAIL")] == ["sandbox"]
     assert "made a tool call" in ran.out and len(server.requests) == 2
+
+
+def test_figures_from_before_the_users_change_say_so(command, server):
+    server.plays(write("f", "broken\n"), write("f", "mended\n"), complete())
+    command.run("a", flags=("--check", "grep -q mended f"))
+    assert json.loads(command("report", "--json").out)["changed_since_checks"] == []
+    command("rollback", command.rig.commits("agent")[0], "--file", "f", "--yes")
+    assert json.loads(command("report", "--json").out)["changed_since_checks"] == ["f"]
+    assert "Changed since" in command("report").out and "since you changed f." in command("finish").out
+    command("rollback", "--undo", "--yes")
+    assert json.loads(command("report", "--json").out)["changed_since_checks"] == []
+
+
+def test_the_way_back_works_where_the_environment_is_not_active(command, server, monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(shutil.which("git")) + os.pathsep + os.defpath)
+    server.plays(write("f"), complete())
+    command.run("a")
+    undo = command("rollback", "--before", 1, "--yes").out.partition("To undo it: ")[2]
+    subprocess.run(f"{undo.strip()} --yes", shell=True, check=True, capture_output=True)
+    assert command.rig.files() == {"f": b"text\n"}

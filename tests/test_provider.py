@@ -41,6 +41,7 @@ async def test_a_countdown_can_be_cancelled(rig):
     [
         (Turn(status=401, error={"message": f"bad key {KEY}"}), "ANTHROPIC_API_KEY"),
         (Turn(status=404), "--model"),
+        (Turn(status=501, error={"message": "<html>No</html>"}), "status 501, with a web page for an answer"),
         (Turn(status=400), "scripted failure"),
         (Turn(status=429, error={"message": "You have reached your spend limit"}), "cannot spend"),
         (Turn(status=429, headers={"retry-after": "86400"}), "1440 minutes"),

@@ -84,7 +84,9 @@ async def test_editing_the_active_instruction_restarts_its_agent(rig, three, dro
         await seat.drive("s")
         await seat.press("e")
         await seat.type("<new> ")
-        await seat.press(*["tab", "space"] * drop, "ctrl+s")
+        await seat.press(*["ctrl+r"] * drop)
+        await seat.sees("▐X▌" if drop else "▐ ▌")
+        await seat.press("ctrl+s")
         await seat.sees("Changed by you")
         await seat.drive("s")
         assert "<new> Do <a>." in rig.last.opening and len(rig.last.messages) == 1

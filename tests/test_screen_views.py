@@ -185,3 +185,21 @@ async def test_the_form_starts_a_run_and_shows_uncommitted_work_first(rig, agree
         await seat.sees("Review the program" if agree else "The Keeper's Ledger")
         assert (rig.root / ".git").exists() == agree
         assert not agree or "The work is a book" in rig.last.system
+
+
+async def test_a_long_value_shows_in_its_field(rig):
+    rig.root = rig.root / ("long" * 30)
+    async with seated(rig, None, size=(80, 24), opens=False) as seat:
+        await seat.sees(f"Folder    {str(rig.root)[:12]}")
+
+
+async def test_plots_are_numbered_on_a_small_screen_and_escape_goes_back_to_the_pane(rig):
+    rig.server.plays(write("a"), complete(), write("b"), complete())
+    async with seated(rig, rig.order("a", "b"), size=(80, 24)) as seat:
+        await seat.sees("3 files", "4 history")
+        await seat.drive("space", "4", "D", "escape")
+        assert seat.main.pane is seat.main.history
+        await seat.press("i", "2")
+        await until(
+            lambda: ["│", "1", "2", "││", "1", "2", "│"] in [line.split() for line in seat.text.split("\n")], 20
+        )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from l2mac_tui.commands import Command, nth_instruction, store_root
 from l2mac_tui.errors import Refusal
 from l2mac_tui.evaluator.consent import Consent
+from l2mac_tui.invocation import command_in
 from l2mac_tui.machine import rollback
 from l2mac_tui.text import printable
 
@@ -55,7 +56,7 @@ async def _roll_back(arguments: Namespace) -> None:
         if not arguments.yes and not _agreed():
             raise Refusal("Nothing was rolled back.")
         await session.roll_back(point, scope)
-        print("Done. To undo it: l2mac-tui rollback --undo")
+        print(printable(f"Done. To undo it: {command_in(store_root(arguments), 'rollback', '--undo')}"))
 
 
 def _agreed() -> bool:

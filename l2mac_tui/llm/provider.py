@@ -111,6 +111,7 @@ def _from_response(status: int, body: object, retry_after: str | None) -> ModelE
     inner = body.get("error", body) if isinstance(body, dict) else body
     error: Json = inner if isinstance(inner, dict) else {"message": inner}
     message = one_line(redact(str(error.get("message") or "no reason given")), 400).rstrip(".")
+    message = f"status {status}, with a web page for an answer" if message.startswith("<") else message
     too_long = _TOO_LONG.search(message)
     if too_long or status == 413 or error.get("type") == "exceed_context_size_error":
         return ModelError(
@@ -120,7 +121,7 @@ def _from_response(status: int, body: object, retry_after: str | None) -> ModelE
         return ModelError("permanent", f"The account cannot spend more: {message}. Raise its limit, then resume.")
     if status in (401, 403):
         return ModelError("permanent", f"The server refused the API key ({message}). Check ANTHROPIC_API_KEY.")
-    if status == 404:
+    if status in (404, 405, 501):
         return ModelError("permanent", f"The server found nothing ({message}). Check --model and --base-url.")
     if status in (408, 409, 429) or status >= 500 or error.get("type") in _TRANSIENT_TYPES:
         wait = float(retry_after) if retry_after and retry_after.replace(".", "", 1).isdecimal() else None

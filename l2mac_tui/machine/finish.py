@@ -1,6 +1,7 @@
 """The run's work as a branch fit for a pull request: one commit for each instruction."""
 
 from l2mac_tui.errors import Refusal
+from l2mac_tui.machine.narration import unchecked_changes
 from l2mac_tui.machine.session import Session
 from l2mac_tui.machine.state import State
 from l2mac_tui.machine.workspace import OUTSIDE_EDIT
@@ -37,4 +38,7 @@ async def finish(session: Session) -> str:
         branch, made = await session.workspace.call(lambda store: history.squash(store, start.base, steps, name))
     if not made:
         raise Refusal("The run has changed no file yet, so there is nothing to finish.")
-    return f"Made the branch {branch} with {count(made, 'commit')}. The work tree stays on {start.branch}."
+    return (
+        f"Made the branch {branch} with {count(made, 'commit')}, one for each instruction and for changes of your own. "
+        f"The work tree stays on {start.branch}.{unchecked_changes(session.state)}"
+    )

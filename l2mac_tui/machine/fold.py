@@ -55,9 +55,9 @@ def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
     paths = [change.path for change in commit.changes]
     intent = state.intent
     if label.origin == "user":
-        state.changed_outside |= dict.fromkeys(paths, "the user changed")
+        _changed_outside(state, paths, "the user changed")
     elif isinstance(intent, ev.RollbackBegan) and intent.to is None:
-        state.changed_outside |= dict.fromkeys(paths, "the user restored an earlier version of")
+        _changed_outside(state, paths, "the user restored an earlier version of")
     elif label.origin != "rollback":
         state.allowance = Allowance(turns=state.allowance.turns)
     if label.origin == "command" and state.agent:
@@ -65,6 +65,12 @@ def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
             state.agent.seen.pop(path, None)
     if label.origin != "user":
         state.intent = None
+
+
+def _changed_outside(state: State, paths: Sequence[str], cause: str) -> None:
+    state.changed_outside |= dict.fromkeys(paths, cause)
+    if state.checked:
+        state.changed_since_checks.update(paths)
 
 
 def _message(state: State, message: ev.Message) -> None:
@@ -127,7 +133,7 @@ def _position(state: State, event: ev.Event) -> None:
             state.running, state.halt = False, event
         case ev.RolledBack():
             state.running, state.intent = False, None
-            state.changed_outside |= dict.fromkeys(event.kept, "the user changed")
+            _changed_outside(state, event.kept, "the user changed")
         case ev.LeftOut():
             state.left_out.update(event.paths)
 
@@ -145,7 +151,7 @@ def _start_agent(state: State, event: ev.AgentStarted) -> None:
 
 
 def _checked(state: State, event: ev.Checked) -> None:
-    state.checked = event
+    state.checked, state.changed_since_checks = event, set()
     state.checks_reusable = all(result.status != "timed_out" for result in event.results)
     state.per_test_results |= bool(event.gained or event.failing)
     if event.baseline:
@@ -167,7 +173,7 @@ def _complete(state: State, event: ev.Completed) -> None:
     for requirement in state.evidence.keys() | event.evidence.keys():
         tests = dict.fromkeys((*state.evidence.get(requirement, ()), *event.evidence.get(requirement, ())))
         state.evidence[requirement] = tuple(test for test in tests if test in state.ever_passed)
-    state.agent, state.halt = None, None
+    state.agent, state.halt, state.changed_since_checks = None, None, set()
 
 
 def _lasting(state: State, event: ev.Lasting) -> None:

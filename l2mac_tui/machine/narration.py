@@ -52,7 +52,12 @@ def outcome(state: State) -> str:
         text += f"; open: {some(unproven)}." if unproven else "."
     if state.checked and state.checked.failing:
         text += f" Still failing: {some(state.checked.failing, 3)}."
-    return text
+    return text + unchecked_changes(state)
+
+
+def unchecked_changes(state: State) -> str:
+    paths = sorted(state.changed_since_checks)
+    return f" The checks have not run since you changed {some(paths, 3)}." if paths else ""
 
 
 def verdicts(checked: ev.Checked) -> str:

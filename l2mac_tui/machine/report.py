@@ -6,7 +6,7 @@ from typing import Any
 from l2mac_tui.llm.protocol import Json, Usage
 from l2mac_tui.machine import events as ev
 from l2mac_tui.machine.state import Instruction, State
-from l2mac_tui.text import one_line, some
+from l2mac_tui.text import count, one_line, some
 
 MARKS = {"unchanged": "changed nothing", "unchecked": "no check covered it", "accepted": "accepted by the user"}
 
@@ -86,6 +86,7 @@ def report(state: State) -> Json:
         "model": state.model_name,
         "requirements": needs,
         "instructions": rows,
+        "changed_since_checks": sorted(state.changed_since_checks),
         "metrics": {
             "requirements": len(needs),
             "requirements_shown": sum(row["status"] == "shown" for row in needs) if tested else None,
@@ -103,7 +104,7 @@ def money(usage: Usage) -> str:
 
 def headline(state: State, data: Json) -> list[tuple[str, str]]:
     metrics, usage, measure = data["metrics"], state.usage, state.start.domain.measure
-    shown = metrics["requirements_shown"]
+    shown, stale = metrics["requirements_shown"], data["changed_since_checks"]
     return [
         (
             "Requirements with passing tests",
@@ -111,8 +112,9 @@ def headline(state: State, data: Json) -> list[tuple[str, str]]:
         ),
         ("Tests passing", _cell(metrics["tests_passing"])),
         ("Lint errors", _cell(metrics["lint_errors"])),
+        *([("Changed since these were checked", some(stale, 3))] if stale else []),
         (f"{measure.title()} added", _cell(metrics[measure])),
-        ("Requests", f"{usage.requests:,} ({metrics['restarts']:,} restarts)"),
+        ("Requests", f"{usage.requests:,} ({count(metrics['restarts'], 'restart')})"),
         ("Tokens", f"{usage.prompt:,} in, {usage.cache_share:.0%} from the cache; {usage.output:,} out"),
         ("Estimated cost", f"{money(usage)} on {state.model_name}"),
     ]

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import shlex
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal
@@ -10,6 +9,7 @@ from typing import Any, Literal
 from l2mac_tui.credentials import redact
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator.consent import Consent
+from l2mac_tui.invocation import command_in
 from l2mac_tui.llm.protocol import Json, Model
 from l2mac_tui.machine import events as ev
 from l2mac_tui.machine import registry, rollback
@@ -171,10 +171,10 @@ class Session:
             await self.workspace.roll_back(rollback.intent_of(self.state, point, scope))
 
     def way_back(self) -> str:
-        folder = shlex.quote(str(self.workspace.store.root))
+        folder = self.workspace.store.root
         if self.state.done:
-            return f"The run is done. To see it again: l2mac-tui -C {folder}"
-        return f"The run is saved. To go on: l2mac-tui resume -C {folder}"
+            return f"The run is done. To see it again: {command_in(folder)}"
+        return f"The run is saved. To go on: {command_in(folder, 'resume')}"
 
     async def close(self) -> None:
         await self.interrupt()

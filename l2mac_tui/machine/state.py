@@ -103,6 +103,7 @@ class State:
     # The evaluator's memory.
     checked: ev.Checked | None = None
     checks_reusable: bool = False
+    changed_since_checks: set[str] = field(default_factory=set)  # by the user, so that `checked` may be out of date
     has_baseline: bool = False
     ever_passed: set[str] = field(default_factory=set)
     excused: set[str] = field(default_factory=set)

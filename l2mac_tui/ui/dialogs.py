@@ -20,6 +20,16 @@ from l2mac_tui.ui.ink import BAD, MUTED, PRIMARY, ink
 _Answer = TypeVar("_Answer")
 
 
+class Tick(Checkbox):
+    """Textual's own box always holds an X, and tells its state by colour alone."""
+
+    BUTTON_INNER = " "
+
+    def on_checkbox_changed(self) -> None:
+        self.BUTTON_INNER = "X" if self.value else " "
+        self.refresh()
+
+
 class Dialog(ModalScreen[_Answer | None]):
     BINDINGS = [Binding("escape", "cancel", priority=True), Binding("ctrl+s", "confirm", priority=True)]
     buttons: Mapping[str, str] = {"confirm": "ctrl+s Save", "cancel": "esc Cancel"}
@@ -59,6 +69,10 @@ class Dialog(ModalScreen[_Answer | None]):
             problem = self.query_one(".problem", Static)
             problem.update(ink((str(refusal), BAD)))
             problem.display = True
+
+    def action_flip(self, selector: str) -> None:
+        for box in self.query(selector).results(Tick):
+            box.toggle()
 
     def on_input_submitted(self) -> None:
         self.action_confirm()
@@ -147,6 +161,7 @@ class Wording:
 
 
 class Editor(Dialog[Wording]):
+    BINDINGS = [Binding("ctrl+r", "flip('Tick')")]
     AUTO_FOCUS = "TextArea"
 
     def __init__(self, heading: str, wording: Wording, note: str = "", *, offer_drop: bool = False) -> None:
@@ -159,7 +174,7 @@ class Editor(Dialog[Wording]):
         if self._note:
             yield Static(ink((self._note, MUTED)), classes="note")
         if self._offer_drop:
-            yield Checkbox("Drop its writes (a rollback, which can be undone)", compact=True)
+            yield Tick(ink(("ctrl+r", "bold"), " Drop its writes (a rollback, which can be undone)"), compact=True)
 
     def on_input_submitted(self) -> None:
         self.query_one(TextArea).focus()
@@ -172,21 +187,21 @@ class Editor(Dialog[Wording]):
 
 class Rollback(Dialog[Scope]):
     buttons = {"confirm": "y Roll back", "cancel": "esc Cancel"}
-    BINDINGS = [Binding("y", "confirm"), Binding("f", "flip('files-only')"), Binding("k", "flip('keep-mine')")]
+    BINDINGS = [Binding("y", "confirm"), Binding("f", "flip('#files-only')"), Binding("k", "flip('#keep-mine')")]
 
-    def __init__(self, preview: Preview, only: str | None) -> None:
-        super().__init__(f"Roll back {f'{only} ' if only else ''}to {preview.point.name}")
+    def __init__(self, preview: Preview, only: str | None, heading: str = "") -> None:
+        super().__init__(heading or f"Roll back {f'{only} ' if only else ''}to {preview.point.name}")
         self._preview, self._only = preview, only
 
     def body(self) -> ComposeResult:
         with VerticalScroll(classes="text"):
             yield Static(id="preview")
         if not self._only:
-            yield Checkbox(
+            yield Tick(
                 ink(("f", "bold"), " Files only: keep the position and the context"), id="files-only", compact=True
             )
         if self._preview.mine and not self._only:
-            yield Checkbox(ink(("k", "bold"), " Keep my own edits"), id="keep-mine", compact=True)
+            yield Tick(ink(("k", "bold"), " Keep my own edits"), id="keep-mine", compact=True)
         yield Static(ink(("Nothing is lost: a rollback is a new commit, and can be undone.", MUTED)), classes="note")
 
     def on_mount(self) -> None:
@@ -194,10 +209,6 @@ class Rollback(Dialog[Scope]):
 
     def on_checkbox_changed(self) -> None:
         self.query_one("#preview", Static).update(ink("\n".join(self._preview.lines(self.answer()))))
-
-    def action_flip(self, name: str) -> None:
-        for box in self.query(f"#{name}").results(Checkbox):
-            box.toggle()
 
     def answer(self) -> Scope:
         ticked = {box.id for box in self.query(Checkbox) if box.value}
@@ -233,7 +244,10 @@ class ThemePicker(Dialog[str]):
 
 class Help(Dialog[None]):
     buttons = {"cancel": "esc Close"}
-    BINDINGS = [Binding("q,question_mark", "cancel"), Binding("j", "move(1)"), Binding("k", "move(-1)")]
+    BINDINGS = [
+        Binding("q,question_mark", "cancel"),
+        *(Binding(key, f"move({rows})") for key, rows in {"j": 1, "k": -1, "G": 999, "g": -999}.items()),
+    ]
 
     def __init__(self, key_of: Callable[[str], str]) -> None:
         super().__init__("Keys (ctrl+p finds any action by name)")

@@ -92,6 +92,7 @@ class Insights(Screen[None]):
         *(Binding(str(number), f"tab('{name}')") for number, name in enumerate(_TABS, 1)),
     ]
     AUTO_FOCUS = "Requirements"
+    VERTICAL_BREAKPOINTS = [(0, "short"), (36, "tall")]
 
     def __init__(self, view: View) -> None:
         super().__init__()
@@ -126,7 +127,7 @@ class Insights(Screen[None]):
                 if shown and value is not None
             }
             plot.border_title, plot.border_subtitle = name, "by instruction" if points else "n/a"
-            plot.can_focus, plot.margin_left, plot.margin_top, plot.margin_bottom = False, 8, 1, 3
+            plot.can_focus, plot.margin_left, plot.margin_top, plot.margin_bottom = False, 7, 0, 1
             if points:
                 x, y = list(points), list(points.values())
                 plot.plot(x, y, line_style=colour or "", hires_mode=HiResMode.BRAILLE)
@@ -136,6 +137,9 @@ class Insights(Screen[None]):
             top = max([1, *points.values()])
             plot.set_ylimits(min([0, *points.values()]), top * 1.1)
             plot.set_yticks(sorted({0, round(top / 2), round(top)}))
+
+    def on_tabbed_content_tab_activated(self, event: TabbedContent.TabActivated) -> None:
+        self.set_class(event.pane.id == "plots", "plotting")
 
     def action_tab(self, name: str) -> None:
         self.set_focus(None)

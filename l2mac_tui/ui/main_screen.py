@@ -53,6 +53,7 @@ class MainScreen(Screen[None]):
         self.files, self.history, self.viewer = FilesPane(view), HistoryPane(view), viewer.Viewer()
         self._status, self._banner, self._keys = StatusBar(), Banner(), KeyBar()
         self.source: Rows = self.instructions  # the pane whose selection the main view shows
+        self.before_page: Rows | None = None  # where the user was when they asked for a diff or a request
         self.rendered_markdown = True
         self._actions = actions.table(self)
         self._sandboxed = session.state.settings.sandbox
@@ -137,6 +138,8 @@ class MainScreen(Screen[None]):
         control = ("run", "interrupt") if state.running else ("insights",) if state.done else ("run", "step", "next")
         own = _WHEN_DONE if state.done and self.pane is self.instructions else _PANE_KEYS[self.pane.id or ""]
         names = [*control, *own, "help"]
+        if self.has_class("narrow") and not self.has_class("in-store") and self.pane is not self.viewer:
+            names[len(control) + 1 : len(control) + 1] = ["files", "history"]  # they are out of sight
         if state.commits and state.commits[-1].commit.label.origin == "rollback":
             names.insert(len(control), "undo")
         words = {
@@ -160,7 +163,8 @@ class MainScreen(Screen[None]):
             self._redraw_bars()
 
     def _arrange(self, pane: Rows) -> None:
-        self.source = self.source if pane is self.viewer else pane
+        if pane is not self.viewer:
+            self.source, self.before_page = pane, None
         self.set_class(pane in (self.viewer, self.files, self.history), "viewing")
         self.set_class(self.source in (self.files, self.history), "in-store")
         self.set_class(self.source is self.files, "viewing-file")
@@ -199,6 +203,7 @@ class MainScreen(Screen[None]):
     async def show_page(self, page: viewer.Page) -> None:
         """A page that no selection drives."""
         self.source = self.context if self.source is self.context else self.instructions
+        self.before_page = self.before_page if self.pane is self.viewer else self.pane
         self.go_to(self.viewer)
         await self.viewer.show(page)
 
@@ -209,6 +214,7 @@ class MainScreen(Screen[None]):
         self.pane.action_choose() if event.action == "choose" else self.action_do(event.action)
 
     def action_do(self, name: str) -> None:
+        self.app.clear_notifications()  # what was said of the last action would mislead beside this one
         self.run_worker(self._guarded(self._actions[name], then=self.redraw), group="action")
 
     def _guarded(

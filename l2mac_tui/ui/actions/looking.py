@@ -32,7 +32,7 @@ class Looking(Actions):
     def back(self) -> None:
         screen = self.screen
         if screen.pane is screen.viewer:
-            screen.go_to(screen.source)
+            screen.go_to(screen.before_page or screen.source)
         elif screen.has_class("zoomed"):
             self.zoom()
         elif self.view.past:

@@ -23,7 +23,7 @@ from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import Choice, Editor, Fields, Note, Wording
 
 _EDIT_NOTES = {
-    "active": "This instruction is in progress. Saving restarts it in a new agent.",
+    "active": "This instruction is in progress. After saving, its next turn is in a new agent.",
     "done": "This instruction is done. The new text applies if you run it again or roll back.",
 }
 

@@ -82,7 +82,7 @@ class Running(Actions):
         await self.ask(Fields("Limits and model", {_SETTINGS[name]: text for name, text in shown.items()}, apply, note))
 
     async def quit(self) -> None:
-        text = "The reply on its way is dropped. Everything before it is saved, and the run can be resumed."
+        text = "Any reply on its way is dropped. Everything before it is saved, and the run can be resumed."
         options = {"quit": "q Stop and quit", "stay": "esc Stay"}
         if not self.session.busy or await self.ask(Choice("Quit during a run", text, options)) == "quit":
             await self.screen.app.action_quit()

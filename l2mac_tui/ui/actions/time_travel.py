@@ -39,11 +39,11 @@ class TimeTravel(Actions):
                 return rollback.point_of_commit(run, logged.parent), only
         raise Refusal("This run has not changed that file.")
 
-    async def _confirm_and_go(self, point: Point, only: str | None) -> None:
+    async def _confirm_and_go(self, point: Point, only: str | None, heading: str = "") -> None:
         preview = await self.session.preview(point, only)
         if only and not preview.changes:
             raise Refusal(f"{only} is the same at {point.name}.")
-        if scope := await self.ask(Rollback(preview, only)):
+        if scope := await self.ask(Rollback(preview, only, heading)):
             await self.session.roll_back(point, scope)
             self.view.past = self.view.picked = None
             self.screen.say(f"Rolled back to {point.name}. {self.screen.key_of('undo')} undoes it.")
@@ -52,7 +52,7 @@ class TimeTravel(Actions):
         await self._confirm_and_go(*self._target())
 
     async def undo(self) -> None:
-        await self._confirm_and_go(rollback.before_last_rollback(self.session.run), None)
+        await self._confirm_and_go(rollback.before_last_rollback(self.session.run), None, "Undo the last rollback")
 
     async def diff(self) -> None:
         item = self.view.instruction

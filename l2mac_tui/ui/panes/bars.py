@@ -85,7 +85,8 @@ class Banner(Bar):
         if state.running or self.working:
             return f"… {self.working or 'working'}", MUTED, ()
         if state.done:
-            return f"✓ {narration.outcome(state)}", GOOD, (("insights", "insights"), ("add", "add more"))
+            colour = WARN if state.changed_since_checks else GOOD
+            return f"✓ {narration.outcome(state)}", colour, (("insights", "insights"), ("add", "add more"))
         if halt := state.halt:
             opening = "? The agent asks: " if halt.kind == "question" else "✗ "
             colour = WARN if halt.kind == "question" else BAD
@@ -102,6 +103,8 @@ class Banner(Bar):
         ):
             checks = f" ({narration.verdicts(last.checked)})" if last.checked else ""
             return one_line(f"Paused. ✓ {last.title} is done{checks}", 300), MUTED, ()
+        if state.agent and (current := state.current) and state.agent.started.wording != current.wording:
+            return "Paused. The edited instruction starts again in a new agent at the next turn.", MUTED, ()
         return "Paused. Everything is saved.", MUTED, ()
 
 

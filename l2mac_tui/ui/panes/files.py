@@ -77,10 +77,11 @@ class FilesPane(Rows):
         self._marked_folders = {folder for path in self._marks for folder in _folders_of(path)}
         self._index(files.keys() | self._marks.keys())
         self._flatten()
+        total = len(files) + sum(path not in files for path in unsaved)
         tally = Counter(self._marks.values())
         signs = (("+", "A"), ("~", "M"), ("-", "D"), ("•", "•"))
         changes = ((f" {sign}{tally[mark]}", _MARKS[mark]) for sign, mark in signs if tally[mark])
-        self.entitle(ink("Files", *changes), ink(count(len(files), "file") * bool(files)))
+        self.entitle(ink("Files", *changes), ink(count(total, "file") * bool(total)))
 
     def _index(self, paths: set[str]) -> None:
         if not self._paths <= paths:
