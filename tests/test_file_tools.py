@@ -191,3 +191,8 @@ async def test_files_that_other_tools_run_are_flagged(rig):
     await rig.run(write(".github/workflows/ci.yml"), write(".envrc"), write("plain"), complete())
     flagged = [signal.text for signal in rig.signals if type(signal).__name__ == "Notice"]
     assert len(flagged) == 2 and ".envrc" in flagged[1]
+
+
+async def test_a_failed_edit_holds_back_the_completion_in_the_same_reply(rig):
+    await rig.run([write("f", "one\n"), edit("f", "two", "three"), complete()], complete())
+    assert rig.oks == [True, False, False] and "Not yet" in rig.texts[2] and rig.statuses == ["done"]

@@ -1,5 +1,6 @@
 """Tools about the program itself: planning it, revising it, ending an instruction and asking the user."""
 
+from itertools import takewhile
 from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
@@ -13,8 +14,10 @@ from l2mac_tui.machine.program_files import draft_of
 from l2mac_tui.machine.state import Instruction
 from l2mac_tui.text import some
 from l2mac_tui.tools.base import Arguments, Bench, Tool
+from l2mac_tui.tools.writing import DeleteFile, EditFile, WriteFile
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+_WRITING = (WriteFile.name, EditFile.name, DeleteFile.name)
 
 
 class Step(Arguments):
@@ -122,6 +125,9 @@ class CompleteInstruction(Tool):
 
     async def run(self, bench: Bench) -> None:
         instruction, state = bench.instruction, bench.state
+        this_turn = takewhile(lambda message: not isinstance(message, ev.Replied), reversed(bench.agent.messages))
+        if any(isinstance(m, ev.CallEnded) and not m.ok and m.call.name in _WRITING for m in this_turn):
+            raise CallError("Not yet: a change to a file in this reply failed. Read its result, then complete.")
         checked = await bench.gate.check(instruction, completing=True)
         report = bench.run.journal.get(checked.report) if checked else ""
         if checked and any(result.blocks for result in checked.results):
