@@ -65,7 +65,7 @@ def count(number: int, noun: str) -> str:
 
 
 def read_input(path: Path, what: str) -> str:
-    """A file that the user wrote, with LF line ends."""
+    """A file that the user wrote, with LF line ends, and without the colours of text copied from a terminal."""
     try:
         with path.open("rb") as file:
             data = file.read(limits.INPUT_BYTES + 1)
@@ -79,4 +79,4 @@ def read_input(path: Path, what: str) -> str:
         raise Refusal(f"The {what} {path} is not UTF-8 (line {line}). Save it as UTF-8.") from error
     if "\0" in text:
         raise Refusal(f"The {what} {path} is not text. Save it as plain UTF-8 text.")
-    return unix_lines(text)
+    return _COLOUR.sub("", unix_lines(text))

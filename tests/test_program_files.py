@@ -11,6 +11,7 @@ from l2mac_tui.machine.program_files import load_program, save_program
 SAVINGS = {
     "clean": str.encode,
     "windows": lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
+    "from a terminal": lambda text: f"\x1b[32m{text}\x1b[0m".encode(),
     "utf-16": lambda text: text.encode("utf-16"),
     "trailing space": lambda text: (text.replace("\n", " \n") + "\n\n").encode(),
 }
