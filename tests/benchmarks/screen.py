@@ -1,14 +1,12 @@
-"""The screen in a pseudo-terminal, timed from outside: python -m tests.benchmarks.screen"""
+"""The screen in tmux, timed from outside: python -m tests.benchmarks.screen [--small]"""
 
-import fcntl
 import os
-import pty
 import random
 import select
-import struct
+import shlex
 import subprocess
 import sys
-import termios
+import tempfile
 import time
 from contextlib import contextmanager
 from statistics import median, quantiles
@@ -19,6 +17,7 @@ from tests.benchmarks.common import COMMAND, PLAIN, bench, timed
 from tests.support.calls import complete, write
 from tests.support.server import Turn
 
+WINDOW = 2_000_000  # room for 5,000 calls and their results in one context
 BARE_APP = """
 from textual.app import App
 from textual.widgets import Static
@@ -30,53 +29,59 @@ Bare().run()
 
 
 class Terminal:
-    def __init__(self, descriptor, process):
-        self.descriptor, self.process = descriptor, process
+    """A client in tmux's control mode, which is told at once what a program prints."""
+
+    def __init__(self, client):
+        self._client = client
+
+    def send(self, command):
+        os.write(self._client.stdin.fileno(), f"{command}\n".encode())
 
     def read(self, seconds):
-        ready, _, _ = select.select([self.descriptor], [], [], seconds)
-        return os.read(self.descriptor, 1 << 20) if ready else b""
-
-    def wait_for(self, text):
-        seen, deadline = b"", time.monotonic() + 120
-        while text.encode() not in seen:
-            assert time.monotonic() < deadline, text
-            seen = seen[-200:] + self.read(1)
+        ready, _, _ = select.select([self._client.stdout], [], [], seconds)
+        return os.read(self._client.stdout.fileno(), 1 << 20) if ready else b""
 
     def drain(self, seconds):
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             self.read(left)
 
-    def press(self, key, until):
-        began = time.perf_counter()
-        os.write(self.descriptor, key.encode())
-        self.wait_for(until)
+    def time(self, command, until):
+        began, seen = time.perf_counter(), b""
+        self.send(command)
+        while until.encode() not in seen:
+            assert time.perf_counter() < began + 30, until
+            seen = seen[-200:] + self.read(1)
         return time.perf_counter() - began
+
+    def start(self, argv, until):
+        return self.time(f"respawn-pane -k {shlex.join(map(str, argv))}", until)
 
 
 @contextmanager
-def terminal(*argv):
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 45, 160, 0, 0))
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    env = os.environ | {"TERM": "xterm-256color"}
-    process = subprocess.Popen(list(map(str, argv)), env=env, start_new_session=True, **streams)
-    try:
-        yield Terminal(ours, process)
-    finally:
-        process.kill()
-        process.wait()
-        os.close(ours)
-        os.close(theirs)
+def terminal():
+    """Yields the terminal, and a function that finds the process in it."""
+    with tempfile.TemporaryDirectory() as folder:
+        tmux = ["tmux", "-u", "-f", os.devnull, "-S", f"{folder}/socket"]
+        subprocess.run([*tmux, "new-session", "-d", "-x", "160", "-y", "45", "cat"], check=True)
+
+        def program():
+            return psutil.Process(int(subprocess.check_output([*tmux, "display", "-p", "#{pane_pid}"])))
+
+        with subprocess.Popen([*tmux, "-C", "attach"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+            screen = Terminal(client)
+            screen.time("refresh-client -C 160x45", "%session-changed")
+            try:
+                yield screen, program
+            finally:
+                screen.drain(1.5)
+                screen.time("send-keys C-q", "%exit")
 
 
 def seconds_until(text, *argv):
     def once():
-        began = time.perf_counter()
-        with terminal(*argv) as screen:
-            screen.wait_for(text)
-            return time.perf_counter() - began
+        with terminal() as (screen, _):
+            return screen.start(argv, text)
 
     return median(once() for _ in range(7))
 
@@ -86,30 +91,31 @@ def measure(name, files, turns):
     with bench() as rig:
         rig.project({f"lib{n // 50}/file{n}.py": f"value = {n}\n" for n in range(files)})
         rig.git("config", "gc.auto", "0")
-        rig.server.stated_window = rig.server.window = 10**8
+        rig.server.stated_window = rig.server.window = WINDOW
         batches = [
             [write(f"out{n // 100}/f{n}.txt", f"{n}\n") for n in range(at, at + 10)] for at in range(0, turns, 10)
         ]
-        rig.server.plays(*batches, ("ask_user", {"question": "Go on?"}))
-        flags = ("--context-window", 10**8, "--max-turns", 10**6, "--program", rig.program_file("first", "second"))
+        script = iter(batches)
+        # Forgetting each request keeps the server's memory flat.
+        rig.server.model = lambda _: rig.server.requests.clear() or next(script, ("ask_user", {"question": "Go on?"}))
+        flags = ("--context-window", WINDOW, "--max-turns", 1000, "--program", rig.program_file("first", "second"))
         start = [*COMMAND, "run", "The task.", "-C", rig.root, "--headless", *PLAIN, *flags]
         assert subprocess.run(list(map(str, start)), capture_output=True).returncode == 3
-        rig.server.requests.clear()
         opened = (*COMMAND, "-C", rig.root)
         first, panes = seconds_until("Opening", *opened), seconds_until("Instructions", *opened)
         rig.server.plays(Turn([write("long.py", "total = total + 1  # and so on\n" * 20_000)], pace=0.01), complete())
-        with terminal(*opened) as screen:
-            screen.wait_for("Instructions")
+        with terminal() as (screen, program):
+            screen.start(opened, "Instructions")
             screen.drain(4)
-            process = psutil.Process(screen.process.pid)
+            process = program()
             process.cpu_percent()
             screen.drain(10)
             idle = process.cpu_percent()
-            screen.press(" ", "and so on")
+            screen.time("send-keys Space", "and so on")
             dice, waits = random.Random(1), []
             for key, shown in (("j", "2 Title second"), ("k", "1 Title first")) * 100:
                 screen.drain(dice.uniform(0.05, 0.15))
-                waits.append(1000 * screen.press(key, shown))
+                waits.append(1000 * screen.time(f"send-keys {key}", shown))
         print(
             f"{name}: first frame {first:.2f} s, panes {panes:.2f} s, idle CPU {idle:.1f}%, "
             f"key while streaming {median(waits):.0f} ms (95th percentile {quantiles(waits, n=20)[-1]:.0f} ms)"
