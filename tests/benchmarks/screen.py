@@ -124,7 +124,8 @@ def measure(name, files, turns):
 
 if __name__ == "__main__":
     timed(*COMMAND, "--version")
-    print(f"a bare Textual app: first frame {seconds_until('Opening', sys.executable, '-c', BARE_APP):.2f} s")
+    bare = seconds_until("Opening", sys.executable, "-c", f"exec({BARE_APP!r})")
+    print(f"a bare Textual app: first frame {bare:.2f} s")
     measure("small run", 10, 10)
     if "--small" not in sys.argv:
         measure("5,000 messages, 5,000 commits, 10,000 files", 5000, 5000)
