@@ -51,7 +51,7 @@ class Terminal:
         self.send(command)
         while until.encode() not in seen:
             assert time.perf_counter() < began + 30, until
-            seen = seen[-200:] + self.read(1)
+            seen = (seen[-200:] + self.read(1)).replace(b"\n%output %0 ", b"")
         return time.perf_counter() - began
 
     def start(self, argv, until):
