@@ -1,5 +1,6 @@
 """Opens the screen. The machine is not imported here, so that the first frame comes soon."""
 
+import os
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -24,6 +25,7 @@ def config_or_defaults() -> tuple[Config, list[str]]:
 def show(root: Path, target: "Order | Opener | None") -> Ending:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Refusal("The screen needs a terminal. Add --headless to run, resume or demo.")
+    os.environ.setdefault("TEXTUAL_FPS", "240")  # at 60, a key can wait two ticks for its paint
     from l2mac_tui.ui.app import L2macApp
 
     app = L2macApp(root, target, *config_or_defaults())

@@ -122,7 +122,10 @@ class MainScreen(Screen[None]):
 
     def _frame(self) -> None:
         stale, self._stale = self._stale, set()
-        self.redraw() if "all" in stale else self.context.redraw_stream()
+        if "all" in stale:
+            self.redraw()
+        elif self.context.is_live:
+            self.context.redraw_stream()
         if "viewer" in stale and self.source in (self.files, self.history):
             self.follow_selection()
 

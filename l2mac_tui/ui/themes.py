@@ -3,13 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-import tomlkit
 from pydantic import BaseModel, ConfigDict, Field
 from textual.theme import Theme
 
 from l2mac_tui.config import config_file, config_folder, load_config
 from l2mac_tui.errors import Refusal
-from l2mac_tui.store import disk
 from l2mac_tui.text import one_line, read_input
 from l2mac_tui.toml_files import load_toml
 
@@ -60,6 +58,10 @@ def load_themes() -> tuple[dict[str, Theme], list[str]]:
 
 def remember_theme(name: str) -> None:
     """Keeps the rest of the file as the user wrote it, and leaves a broken one alone."""
+    import tomlkit  # these two would delay the first frame
+
+    from l2mac_tui.store import disk
+
     load_config()
     path = config_file().resolve()
     document = tomlkit.parse(read_input(path, "settings file") if path.exists() else "")

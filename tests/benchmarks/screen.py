@@ -13,7 +13,7 @@ from statistics import median, quantiles
 
 import psutil
 
-from tests.benchmarks.common import COMMAND, PLAIN, bench, timed
+from tests.benchmarks.common import COMMAND, PLAIN, bench
 from tests.support.calls import complete, write
 from tests.support.server import Turn
 
@@ -78,12 +78,14 @@ def terminal():
                 screen.time("send-keys C-q", "%exit")
 
 
-def seconds_until(text, *argv):
-    def once():
+def seconds_until(*cases):
+    """The median for each (text, command). They take turns, so that a busy machine slows all alike."""
+
+    def once(text, argv):
         with terminal() as (screen, _):
             return screen.start(argv, text)
 
-    return median(once() for _ in range(7))
+    return map(median, zip(*([once(*case) for case in cases] for _ in range(7)), strict=True))
 
 
 def measure(name, files, turns):
@@ -102,7 +104,8 @@ def measure(name, files, turns):
         start = [*COMMAND, "run", "The task.", "-C", rig.root, "--headless", *PLAIN, *flags]
         assert subprocess.run(list(map(str, start)), capture_output=True).returncode == 3
         opened = (*COMMAND, "-C", rig.root)
-        first, panes = seconds_until("Opening", *opened), seconds_until("Instructions", *opened)
+        bare_app = (sys.executable, "-c", f"exec({BARE_APP!r})")
+        bare, first, panes = seconds_until(("Opening", bare_app), ("Opening", opened), ("Instructions", opened))
         rig.server.plays(Turn([write("long.py", "total = total + 1  # and so on\n" * 20_000)], pace=0.01), complete())
         with terminal() as (screen, program):
             screen.start(opened, "Instructions")
@@ -117,15 +120,12 @@ def measure(name, files, turns):
                 screen.drain(dice.uniform(0.05, 0.15))
                 waits.append(1000 * screen.time(f"send-keys {key}", shown))
         print(
-            f"{name}: first frame {first:.2f} s, panes {panes:.2f} s, idle CPU {idle:.1f}%, "
-            f"key while streaming {median(waits):.0f} ms (95th percentile {quantiles(waits, n=20)[-1]:.0f} ms)"
+            f"{name}: first frame {first:.2f} s (a bare Textual app {bare:.2f} s), panes {panes:.2f} s, "
+            f"idle CPU {idle:.1f}%, key while streaming {median(waits):.0f} ms (95th percentile {quantiles(waits, n=20)[-1]:.0f} ms)"
         )
 
 
 if __name__ == "__main__":
-    timed(*COMMAND, "--version")
-    bare = seconds_until("Opening", sys.executable, "-c", f"exec({BARE_APP!r})")
-    print(f"a bare Textual app: first frame {bare:.2f} s")
     measure("small run", 10, 10)
     if "--small" not in sys.argv:
         measure("5,000 messages, 5,000 commits, 10,000 files", 5000, 5000)

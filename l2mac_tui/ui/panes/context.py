@@ -94,9 +94,12 @@ class ContextPane(Rows):
             self.cursor, self.scroll_y = 0, 0
         self.redraw_stream()
 
+    @property
+    def is_live(self) -> bool:
+        return self._shown.agent is self._view.session.state.agent
+
     def redraw_stream(self) -> None:
-        is_live = self._shown.agent is self._view.session.state.agent
-        self._streaming = self.stream.rows(self.room) if is_live and self.room else []
+        self._streaming = self.stream.rows(self.room) if self.is_live and self.room else []
         self.changed()
         if self._following:
             self.place(self.count() - 1)
