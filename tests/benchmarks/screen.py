@@ -95,7 +95,7 @@ def measure(name, files, turns):
         rig.git("config", "gc.auto", "0")
         rig.server.stated_window = rig.server.window = WINDOW
         batches = [
-            [write(f"out{n // 100}/f{n}.txt", f"{n}\n") for n in range(at, at + 10)] for at in range(0, turns, 10)
+            [write(f"out{n // 100}/f{n}.txt", f"{n}\n") for n in range(at, at + 50)] for at in range(0, turns, 50)
         ]
         script = iter(batches)
         # Forgetting each request keeps the server's memory flat.
@@ -121,11 +121,12 @@ def measure(name, files, turns):
                 waits.append(1000 * screen.time(f"send-keys {key}", shown))
         print(
             f"{name}: first frame {first:.2f} s (a bare Textual app {bare:.2f} s), panes {panes:.2f} s, "
-            f"idle CPU {idle:.1f}%, key while streaming {median(waits):.0f} ms (95th percentile {quantiles(waits, n=20)[-1]:.0f} ms)"
+            f"idle CPU {idle:.1f}%, "
+            f"key while streaming {median(waits):.0f} ms (95th percentile {quantiles(waits, n=20)[-1]:.0f} ms)"
         )
 
 
 if __name__ == "__main__":
-    measure("small run", 10, 10)
+    measure("small run", 10, 50)
     if "--small" not in sys.argv:
         measure("5,000 messages, 5,000 commits, 10,000 files", 5000, 5000)
