@@ -58,6 +58,7 @@ class MainScreen(Screen[None]):
         self._actions = actions.table(self)
         self._sandboxed = session.state.settings.sandbox
         self._stale: set[str] = set()
+        self._next_frame = 0.0
 
     def compose(self) -> ComposeResult:
         yield self._status
@@ -116,15 +117,16 @@ class MainScreen(Screen[None]):
         self._mark("stream" if isinstance(signal, Delta | signals.Output) else "all")
 
     def _mark(self, what: str) -> None:
-        if not self._stale:  # Textual's own timers skip a tick that is late, and this one must not be lost
-            asyncio.get_running_loop().call_later(_FRAME_SECONDS, self.call_later, self._frame)
         self._stale.add(what)
+        loop = asyncio.get_running_loop()
+        if self._next_frame < loop.time():  # Textual's own timers skip a tick that is late, and this must not be lost
+            self._next_frame = loop.call_later(_FRAME_SECONDS, self.call_later, self._frame).when()
 
     def _frame(self) -> None:
         stale, self._stale = self._stale, set()
         if "all" in stale:
             self.redraw()
-        elif self.context.is_live:
+        elif stale and self.context.is_live:
             self.context.redraw_stream()
         if "viewer" in stale and self.source in (self.files, self.history):
             self.follow_selection()
@@ -176,7 +178,8 @@ class MainScreen(Screen[None]):
 
     def on_rows_moved(self, event: Rows.Moved) -> None:
         if event.rows is self.instructions:
-            self.redraw()
+            self._stale.add("all")
+            self.call_after_refresh(self._frame)  # the cursor is painted first, and a held key skips the panes between
         if event.chosen and event.rows is self.instructions:
             self.go_to(self.context)
         elif event.chosen and event.rows is self.files and self.files.path:
@@ -218,6 +221,7 @@ class MainScreen(Screen[None]):
 
     def action_do(self, name: str) -> None:
         self.app.clear_notifications()  # what was said of the last action would mislead beside this one
+        self._frame()  # an action reads the panes, which must have caught up with the keys before it
         self.run_worker(self._guarded(self._actions[name], then=self.redraw), group="action")
 
     def _guarded(

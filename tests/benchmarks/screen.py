@@ -46,13 +46,18 @@ class Terminal:
         while (left := deadline - time.monotonic()) > 0:
             self.read(left)
 
-    def time(self, command, until):
+    def times(self, command, *texts):
+        """The seconds until each text is printed."""
         began, seen = time.perf_counter(), b""
         self.send(command)
-        while until.encode() not in seen:
-            assert time.perf_counter() < began + 30, until
-            seen = (seen[-200:] + self.read(1)).replace(b"\n%output %0 ", b"")
-        return time.perf_counter() - began
+        for text in texts:
+            while text.encode() not in seen:
+                assert time.perf_counter() < began + 30, text
+                seen = (seen[-200:] + self.read(1)).replace(b"\n%output %0 ", b"")
+            yield time.perf_counter() - began
+
+    def time(self, command, until):
+        return next(self.times(command, until))
 
     def start(self, argv, until):
         return self.time(f"respawn-pane -k {shlex.join(map(str, argv))}", until)
@@ -118,11 +123,14 @@ def measure(name, files, turns):
             dice, waits = random.Random(1), []
             for key, shown in (("j", "2 Title second"), ("k", "1 Title first")) * 100:
                 screen.drain(dice.uniform(0.05, 0.15))
-                waits.append(1000 * screen.time(f"send-keys {key}", shown))
+                waits.append(list(screen.times(f"send-keys {key}", "Title second", shown)))
+        cursor, others = (
+            f"{1000 * median(times):.0f} ms (95th percentile {1000 * quantiles(times, n=20)[-1]:.0f})"
+            for times in zip(*waits, strict=True)
+        )
         print(
             f"{name}: first frame {first:.2f} s (a bare Textual app {bare:.2f} s), panes {panes:.2f} s, "
-            f"idle CPU {idle:.1f}%, "
-            f"key while streaming {median(waits):.0f} ms (95th percentile {quantiles(waits, n=20)[-1]:.0f} ms)"
+            f"idle CPU {idle:.1f}%; while streaming, the cursor moves in {cursor} and all panes follow in {others}"
         )
 
 
