@@ -37,6 +37,11 @@ def unix_lines(text: str) -> str:
     return _NEWLINE.sub("\n", text)
 
 
+def decoded(data: bytes) -> str:
+    """A project's file, for reading only."""
+    return unix_lines(data.decode(json.detect_encoding(data), "replace"))
+
+
 def one_line(text: str, limit: int = 200) -> str:
     return shorten(" ".join(printable(text[: limit * 20]).split()), limit)
 

@@ -196,3 +196,8 @@ async def test_files_that_other_tools_run_are_flagged(rig):
 async def test_a_failed_edit_holds_back_the_completion_in_the_same_reply(rig):
     await rig.run([write("f", "one\n"), edit("f", "two", "three"), complete()], complete())
     assert rig.oks == [True, False, False] and "Not yet" in rig.texts[2] and rig.statuses == ["done"]
+
+
+async def test_a_search_keeps_indentation_so_that_its_lines_can_be_edited(rig):
+    await rig.run(write("f", "top\n    inner\n"), ("search_files", {"pattern": "inner"}), complete())
+    assert rig.texts[1] == "f:2:     inner"

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import json
 import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +17,7 @@ from l2mac_tui.evaluator.consent import Consent
 from l2mac_tui.evaluator.process import Finished, run_process
 from l2mac_tui.evaluator.sandbox import Site
 from l2mac_tui.store import disk
-from l2mac_tui.text import unix_lines
+from l2mac_tui.text import decoded
 
 _ALWAYS = ("PATH", "LANG", "LC_ALL", "TZ", "JAVA_HOME", "GOROOT", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PYENV_VERSION")
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT")
@@ -56,8 +55,7 @@ class Runner:
 
     def text_of(self, path: str) -> str:
         """Empty for a link: this runs outside the sandbox, and must not follow one out of the store."""
-        data = disk.bytes_at(self.root, path) if path in self.files else b""
-        return unix_lines(data.decode(json.detect_encoding(data), "replace"))
+        return decoded(disk.bytes_at(self.root, path)) if path in self.files else ""
 
     async def authorise(self, what: str, *, halting: bool = False) -> bool:
         """Whether `what` may run. Without this having said so, nothing runs outside the sandbox."""

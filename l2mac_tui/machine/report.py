@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from l2mac_tui.evaluator.book import BOOK
 from l2mac_tui.llm.protocol import Json, Usage
 from l2mac_tui.machine import events as ev
 from l2mac_tui.machine.state import Instruction, State
@@ -59,7 +60,7 @@ def _instruction_row(state: State, item: Instruction) -> Json:
         m for agent in agents for m in agent.messages if isinstance(m, ev.CallEnded) and m.call.name == "read_file"
     )
     # A book's assembled copy would count every word twice.
-    own = [change for change in changes if (state.start.domain.evaluator, change.path) != ("book", "book.md")]
+    own = [change for change in changes if (state.start.domain.evaluator, change.path) != ("book", BOOK)]
     return {
         "id": item.id,
         "title": item.title,

@@ -1,6 +1,5 @@
 """The work tree and its branch: what changed, and commits of it. All paths are relative to the store."""
 
-import json
 import os
 from collections.abc import Iterable
 from functools import cached_property
@@ -15,7 +14,7 @@ from l2mac_tui.store.objects import NESTED_REPOSITORY, Edits, Files, Objects, bl
 from l2mac_tui.store.paths import confine, is_git_internal
 from l2mac_tui.store.records import Commit, Entry, Label, Survey
 from l2mac_tui.store.repository import Repository, join_paths, split_paths
-from l2mac_tui.text import unescape_bytes, unix_lines
+from l2mac_tui.text import decoded, unescape_bytes
 
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
 _UPDATES_PER_TREE_CACHE = 25
@@ -201,8 +200,7 @@ class FileStore:
 
     def text(self, path: str) -> str:
         """A committed file, for quoting; empty if there is none."""
-        data = self.objects.read(self.files[path].blob) if path in self.files else b""
-        return unix_lines(data.decode(json.detect_encoding(data), "replace")).strip()
+        return decoded(self.objects.read(self.files[path].blob)).strip() if path in self.files else ""
 
     def write(self, path: str, data: bytes | None) -> None:
         """Changes a located path on disk; None deletes it."""
