@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator import book, environment, suites
@@ -21,7 +22,7 @@ class Job:
     final_commands: tuple[str, ...] = ()
     progress: book.Progress | None = None
 
-    @property
+    @cached_property
     def suites(self) -> list[str]:
         return suites.detect(self.files) if self.kind == "code" else []
 

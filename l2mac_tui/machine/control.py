@@ -63,7 +63,7 @@ class ControlUnit:
         state, agent = self.state, self.state.agent
         if agent is None:
             return "new"
-        if agent.started.instruction and agent.started.wording != state.by_id[agent.started.instruction].wording:
+        if state.edited_under_agent:
             return "edited"
         if agent.retired:
             return agent.retired

@@ -130,6 +130,12 @@ class State:
         return next((instruction for instruction in self.instructions if instruction.is_open), None)
 
     @property
+    def edited_under_agent(self) -> bool:
+        """Whether the agent was given other words than its instruction now has."""
+        started = self.agent and self.agent.started
+        return bool(started and started.instruction and started.wording != self.by_id[started.instruction].wording)
+
+    @property
     def done(self) -> bool:
         return not self.planning and self.current is None and not self.needs_closing
 

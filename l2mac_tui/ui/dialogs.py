@@ -23,11 +23,9 @@ _Answer = TypeVar("_Answer")
 class Tick(Checkbox):
     """Textual's own box always holds an X, and tells its state by colour alone."""
 
-    BUTTON_INNER = " "
-
-    def on_checkbox_changed(self) -> None:
-        self.BUTTON_INNER = "X" if self.value else " "
-        self.refresh()
+    @property
+    def BUTTON_INNER(self) -> str:  # type: ignore[override]
+        return "X" if self.value else " "
 
 
 class Dialog(ModalScreen[_Answer | None]):

@@ -208,7 +208,7 @@ class MainScreen(Screen[None]):
 
     async def show_page(self, page: viewer.Page) -> None:
         """A page that no selection drives."""
-        self.source = self.context if self.source is self.context else self.instructions
+        self.source = self.instructions
         self.before_page = self.before_page if self.pane is self.viewer else self.pane
         self.go_to(self.viewer)
         await self.viewer.show(page)

@@ -103,7 +103,7 @@ class Banner(Bar):
         ):
             checks = f" ({narration.verdicts(last.checked)})" if last.checked else ""
             return one_line(f"Paused. ✓ {last.title} is done{checks}", 300), MUTED, ()
-        if state.agent and (current := state.current) and state.agent.started.wording != current.wording:
+        if state.edited_under_agent:
             return "Paused. The edited instruction starts again in a new agent at the next turn.", MUTED, ()
         return "Paused. Everything is saved.", MUTED, ()
 
