@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import l2mac_tui
-from l2mac_tui.config import Config
+from l2mac_tui.config.settings import Config
 from l2mac_tui.domains import BUILT_IN, load_domain
 from l2mac_tui.examples import EXAMPLES
 from l2mac_tui.ui.app import L2macApp

@@ -5,8 +5,8 @@ import re
 import tempfile
 from pathlib import Path
 
-from l2mac_tui.config import Config
-from l2mac_tui.machine.launch import demo_order
+from l2mac_tui.config.settings import Config
+from l2mac_tui.session.launch import demo_order
 from l2mac_tui.ui.app import L2macApp
 
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from l2mac_tui import __version__
-from l2mac_tui.config import config_file
+from l2mac_tui.config.settings import config_file
 from tests.support.calls import complete, pursues, write
 from tests.support.rig import KEY
 from tests.support.server import Turn

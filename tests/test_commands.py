@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from l2mac_tui import limits
-from l2mac_tui.machine.signals import Output
+from l2mac_tui.runtime.signals import Output
 from tests.support.calls import complete, shell, write
 from tests.support.rig import KEY, until
 

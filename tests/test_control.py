@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from l2mac_tui.machine import registry
+from l2mac_tui.program import registry
 from tests.support.calls import complete, delete, edit, plan, pursues, read, step, write
 from tests.support.rig import until
 from tests.support.server import Turn

@@ -7,8 +7,8 @@ import zipfile
 import pytest
 
 from l2mac_tui.evaluator import results
-from l2mac_tui.machine import report
-from l2mac_tui.machine.events import Checked
+from l2mac_tui.journal.events import Checked
+from l2mac_tui.reports import report
 from tests.support.calls import CHECK, complete, delete, edit, read, shell, write
 
 GOOD, BAD = "def test_good():\n    assert 1 + 1 == 2\n", "def test_bad():\n    assert 1 + 1 == 3\n"

@@ -5,8 +5,8 @@ import codecs
 import pytest
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.machine.events import Draft
-from l2mac_tui.machine.program_files import load_program, save_program
+from l2mac_tui.journal.events import Draft
+from l2mac_tui.program.program_files import load_program, save_program
 
 SAVINGS = {
     "clean": str.encode,

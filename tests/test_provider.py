@@ -2,12 +2,12 @@
 
 import pytest
 
-from l2mac_tui.config import Price
+from l2mac_tui.config.settings import Price
 from l2mac_tui.errors import Refusal
 from l2mac_tui.llm.assembly import Assembly
 from l2mac_tui.llm.prices import priced
 from l2mac_tui.llm.protocol import Reply, Usage
-from l2mac_tui.machine.signals import Retrying
+from l2mac_tui.runtime.signals import Retrying
 from tests.support.calls import complete, write
 from tests.support.rig import KEY, until
 from tests.support.server import Turn

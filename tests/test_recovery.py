@@ -14,8 +14,9 @@ from pathlib import Path
 import pytest
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.machine import context, report
-from l2mac_tui.machine.stored import find_run, read_run
+from l2mac_tui.reports import report
+from l2mac_tui.runtime import context
+from l2mac_tui.session.stored import find_run, read_run
 from l2mac_tui.store.objects import Objects
 from tests.support import crashing
 from tests.support.calls import complete, delete, edit, pursues, shell, write

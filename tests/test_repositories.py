@@ -7,9 +7,9 @@ import pytest
 
 from l2mac_tui import limits
 from l2mac_tui.errors import Refusal
-from l2mac_tui.machine.finish import finish
-from l2mac_tui.machine.signals import Unsaved
-from l2mac_tui.machine.watching import watch
+from l2mac_tui.runtime.signals import Unsaved
+from l2mac_tui.session.finish import finish
+from l2mac_tui.session.watching import watch
 from l2mac_tui.store.opening import UnsavedWork
 from l2mac_tui.store.watcher import Watcher
 from tests.support.calls import complete, delete, edit, read, shell, write

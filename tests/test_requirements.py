@@ -3,7 +3,8 @@
 import pytest
 
 from l2mac_tui.examples import EXAMPLES, example
-from l2mac_tui.machine import narration, report, requirements
+from l2mac_tui.program import requirements
+from l2mac_tui.reports import narration, report
 from tests.support.calls import complete, edit, plan, step, write
 
 TASK = "Build it.\n\n- [ ] First.\n- [ ] Second.\n"

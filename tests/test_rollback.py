@@ -3,8 +3,9 @@
 import pytest
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.machine import registry, rollback
-from l2mac_tui.machine.finish import finish
+from l2mac_tui.program import registry
+from l2mac_tui.session import rollback
+from l2mac_tui.session.finish import finish
 from tests.support.calls import complete, delete, edit, plan, pursues, read, shell, step, write
 
 GOALS = {"a": [write("a1"), write("a2")], "b": [write("b1"), write("b2")]}

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from l2mac_tui.machine.program_files import load_program
+from l2mac_tui.program.program_files import load_program
 from tests.support.calls import complete, plan, pursues, shell, step, write
 from tests.support.rig import until
 from tests.support.screen import seated

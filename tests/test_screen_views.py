@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from l2mac_tui.config import Config, config_file, load_config
-from l2mac_tui.machine import launch
+from l2mac_tui.config.settings import Config, config_file, load_config
+from l2mac_tui.session import launch
 from l2mac_tui.ui import actions, keys
 from l2mac_tui.ui.themes import load_themes
 from tests.support.calls import complete, edit, plan, read, shell, step, write

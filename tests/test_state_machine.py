@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.machine import registry
-from l2mac_tui.machine.journal import Journal
-from l2mac_tui.machine.run import Run
+from l2mac_tui.journal.database import Journal
+from l2mac_tui.program import registry
+from l2mac_tui.runtime.run import Run
 from l2mac_tui.store.objects import blob_hash
 from tests.support.calls import complete, delete, edit, read, step, write
 from tests.support.rig import Rig

@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from l2mac_tui.config import Command, Settings
+from l2mac_tui.config.settings import Command, Settings
+from l2mac_tui.config.toml_files import load_toml
 from l2mac_tui.errors import Refusal
-from l2mac_tui.toml_files import load_toml
 
 BUILT_IN = ("codebase", "book")
 _FOLDER = Path(__file__).parent

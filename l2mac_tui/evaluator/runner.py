@@ -10,7 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
-from l2mac_tui.config import APP, Settings
+from l2mac_tui.config.settings import APP, Settings
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator import sandbox
 from l2mac_tui.evaluator.consent import Consent

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from l2mac_tui.config import Price
+from l2mac_tui.config.settings import Price
 from l2mac_tui.llm.protocol import Usage
 
 SCRIPTED_MODEL = "scripted-demo"

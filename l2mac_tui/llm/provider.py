@@ -9,8 +9,8 @@ from typing import Any
 import anthropic
 import httpx2
 
-from l2mac_tui.config import DEFAULT_MODEL
-from l2mac_tui.credentials import NO_CREDENTIALS, redact
+from l2mac_tui.config.credentials import NO_CREDENTIALS, redact
+from l2mac_tui.config.settings import DEFAULT_MODEL
 from l2mac_tui.llm.assembly import Assembly
 from l2mac_tui.llm.protocol import Delta, Json, ModelError, ModelInfo, Reply
 from l2mac_tui.text import one_line, some

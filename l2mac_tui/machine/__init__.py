@@ -1,1 +1,1 @@
-"""The L2MAC machine: the control unit, its journal, and the state folded from it."""
+"""The control unit, and its requests to the model."""

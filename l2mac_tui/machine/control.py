@@ -2,13 +2,13 @@
 
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import Halt
-from l2mac_tui.machine import briefing, context, halts
-from l2mac_tui.machine import events as ev
-from l2mac_tui.machine.gate import Gate
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state import Agent, State
 from l2mac_tui.machine.requester import Requester
-from l2mac_tui.machine.run import Run
-from l2mac_tui.machine.state import Agent, State
-from l2mac_tui.machine.workspace import Workspace
+from l2mac_tui.runtime import briefing, context, halts
+from l2mac_tui.runtime.gate import Gate
+from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.tools import toolbox
 from l2mac_tui.tools.base import Bench
 

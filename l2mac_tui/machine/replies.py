@@ -3,13 +3,11 @@
 import json
 
 from l2mac_tui.domains import prompt
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.database import fingerprint
+from l2mac_tui.journal.state import Agent
 from l2mac_tui.llm.protocol import Json, Reply
-from l2mac_tui.machine import events as ev
-from l2mac_tui.machine.journal import fingerprint
-from l2mac_tui.machine.run import Run, estimate_tokens
-from l2mac_tui.machine.state import Agent
-
-NO_CALLS, CUT_OFF = "no calls", "cut off"
+from l2mac_tui.runtime.run import Run, estimate_tokens
 
 
 def events_of(run: Run, agent: Agent, reply: Reply, max_tokens: int) -> list[ev.Event]:
@@ -29,7 +27,7 @@ def events_of(run: Run, agent: Agent, reply: Reply, max_tokens: int) -> list[ev.
         content=run.journal.put(reply.content) if said else None,
         stop_reason=reply.stop_reason,
         calls=tuple(calls),
-        fingerprint=CUT_OFF if cut else fingerprint(made) if calls and whole else NO_CALLS,
+        fingerprint=ev.CUT_OFF if cut else fingerprint(made) if calls and whole else ev.NO_CALLS,
         tokens=tokens,
         total=reply.usage.prompt + tokens if reply.usage.prompt else 0,
         max_tokens=max_tokens,

@@ -7,13 +7,14 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from l2mac_tui.errors import Halt
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state import Agent
 from l2mac_tui.llm.prices import priced
 from l2mac_tui.llm.protocol import Json, Model, ModelError, Reply
-from l2mac_tui.machine import context, halts, replies
-from l2mac_tui.machine import events as ev
-from l2mac_tui.machine.run import Run
-from l2mac_tui.machine.signals import Retrying, Working
-from l2mac_tui.machine.state import Agent
+from l2mac_tui.machine import replies
+from l2mac_tui.runtime import context, halts
+from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.signals import Retrying, Working
 
 WAITS = (0.5, 1, 2, 4, 8, 16, 30, 30)
 _LONGEST_WAIT = 300

@@ -8,7 +8,7 @@ from pathlib import Path
 from l2mac_tui import limits
 from l2mac_tui.errors import CallError, StoreError
 from l2mac_tui.store import disk
-from l2mac_tui.store.forms import Forms
+from l2mac_tui.store.conversions import Forms
 from l2mac_tui.store.ignores import Ignores
 from l2mac_tui.store.objects import NESTED_REPOSITORY, Edits, Files, Objects, blob_hash
 from l2mac_tui.store.paths import confine, is_git_internal

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from l2mac_tui.credentials import SECRET_VARIABLES
+from l2mac_tui.config.credentials import SECRET_VARIABLES
 from l2mac_tui.errors import Refusal, StoreError
 from l2mac_tui.text import one_line
 

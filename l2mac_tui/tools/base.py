@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state import Agent, Instruction, State
 from l2mac_tui.llm.protocol import Json
-from l2mac_tui.machine import context
-from l2mac_tui.machine import events as ev
-from l2mac_tui.machine.gate import Gate
-from l2mac_tui.machine.run import Run
-from l2mac_tui.machine.state import Agent, Instruction, State
-from l2mac_tui.machine.workspace import Workspace
+from l2mac_tui.runtime import context
+from l2mac_tui.runtime.gate import Gate
+from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.store.records import Label, Origin
 from l2mac_tui.text import clip, one_line
 

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator import environment
-from l2mac_tui.machine.signals import Working
+from l2mac_tui.runtime.signals import Working
 from l2mac_tui.text import clip, one_line, some
 from l2mac_tui.tools.base import Bench, Tool
 

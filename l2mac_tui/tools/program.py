@@ -8,10 +8,10 @@ from pydantic import Field, StringConstraints
 from l2mac_tui import limits
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError
-from l2mac_tui.machine import events as ev
-from l2mac_tui.machine import requirements
-from l2mac_tui.machine.program_files import draft_of
-from l2mac_tui.machine.state import Instruction
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state import Instruction
+from l2mac_tui.program import requirements
+from l2mac_tui.program.program_files import draft_of
 from l2mac_tui.text import some
 from l2mac_tui.tools.base import Arguments, Bench, Tool
 from l2mac_tui.tools.writing import DeleteFile, EditFile, WriteFile

@@ -7,9 +7,9 @@ from pathlib import PurePosixPath
 from pydantic import Field
 
 from l2mac_tui.errors import CallError
-from l2mac_tui.machine import briefing
-from l2mac_tui.machine.events import Sight
-from l2mac_tui.machine.store_map import store_map
+from l2mac_tui.journal.events import Sight
+from l2mac_tui.runtime import briefing
+from l2mac_tui.runtime.store_map import store_map
 from l2mac_tui.store import history
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.objects import blob_hash

@@ -5,10 +5,10 @@ from functools import cache
 from pydantic import ValidationError
 
 from l2mac_tui.errors import CallError
+from l2mac_tui.journal.state import State
 from l2mac_tui.llm.protocol import Json
-from l2mac_tui.machine import context
-from l2mac_tui.machine.signals import Working
-from l2mac_tui.machine.state import State
+from l2mac_tui.runtime import context
+from l2mac_tui.runtime.signals import Working
 from l2mac_tui.tools.base import Bench, Tool
 from l2mac_tui.tools.commands import RunChecks, RunCommand
 from l2mac_tui.tools.program import AskUser, CompleteInstruction, ReviseProgram, SubmitProgram

@@ -9,7 +9,7 @@ from l2mac_tui import limits
 from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator import book
 from l2mac_tui.evaluator.lint import lint_one
-from l2mac_tui.machine.events import Sight
+from l2mac_tui.journal.events import Sight
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.objects import blob_hash
 from l2mac_tui.text import count

@@ -14,7 +14,7 @@ from textual.app import App, ComposeResult, SystemCommand
 from textual.screen import Screen
 from textual.widgets import Static
 
-from l2mac_tui.config import Config, config_file
+from l2mac_tui.config.settings import Config, config_file
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.text import one_line, printable, some
 from l2mac_tui.ui import keys
@@ -22,8 +22,8 @@ from l2mac_tui.ui.themes import load_themes
 
 if TYPE_CHECKING:  # the machine is imported once there is something on the screen
     from l2mac_tui.evaluator.consent import Answer, Permission
-    from l2mac_tui.machine.launch import Opener, Order
-    from l2mac_tui.machine.session import Session
+    from l2mac_tui.session.launch import Opener, Order
+    from l2mac_tui.session.session import Session
 
 _PERMISSIONS = {
     "unsandboxed": ("Run without a sandbox?", "There is no sandbox here, so this would run with all your rights:"),
@@ -69,8 +69,8 @@ class L2macApp(App[tuple[int, str]]):
         self.call_after_refresh(self.run_worker, self._open)
 
     async def _open(self) -> None:
-        from l2mac_tui.machine.launch import reopen
-        from l2mac_tui.machine.stored import find_journal
+        from l2mac_tui.session.launch import reopen
+        from l2mac_tui.session.stored import find_journal
         from l2mac_tui.ui.start_screen import StartScreen
 
         try:
@@ -97,7 +97,7 @@ class L2macApp(App[tuple[int, str]]):
 
     async def _start(self, order: "Order") -> "Session":
         from l2mac_tui.evaluator.consent import Consent
-        from l2mac_tui.machine import launch
+        from l2mac_tui.session import launch
         from l2mac_tui.store.opening import UnsavedWork
         from l2mac_tui.ui.dialogs import Choice
 

@@ -12,10 +12,10 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Checkbox, Input, Label, OptionList, Static, TextArea
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.machine.rollback import Preview, Scope
+from l2mac_tui.session.rollback import Preview, Scope
 from l2mac_tui.text import printable
 from l2mac_tui.ui import keys
-from l2mac_tui.ui.ink import BAD, MUTED, PRIMARY, ink
+from l2mac_tui.ui.styling import BAD, MUTED, PRIMARY, ink
 
 _Answer = TypeVar("_Answer")
 

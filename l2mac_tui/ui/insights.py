@@ -12,10 +12,10 @@ from textual.widgets import Static, TabbedContent, TabPane
 from textual_plot import HiResMode, PlotWidget
 
 from l2mac_tui.llm.protocol import Json
-from l2mac_tui.machine import report
+from l2mac_tui.reports import report
 from l2mac_tui.text import one_line
-from l2mac_tui.ui.ink import ACCENT, GOOD, MUTED, PRIMARY, WARN, ink, wrapped
 from l2mac_tui.ui.rows import Rows
+from l2mac_tui.ui.styling import ACCENT, GOOD, MUTED, PRIMARY, WARN, ink, wrapped
 from l2mac_tui.ui.view import View
 
 _STATUS = {"shown": ("✓ shown", GOOD), "open": ("○ open ", WARN), "n/a": ("· n/a  ", MUTED)}

@@ -12,11 +12,11 @@ from textual.screen import Screen
 
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator import sandbox
+from l2mac_tui.journal import events as ev
 from l2mac_tui.llm.protocol import Delta
-from l2mac_tui.machine import events as ev
-from l2mac_tui.machine import signals
-from l2mac_tui.machine.session import Session
-from l2mac_tui.machine.watching import watch
+from l2mac_tui.runtime import signals
+from l2mac_tui.session.session import Session
+from l2mac_tui.session.watching import watch
 from l2mac_tui.text import printable
 from l2mac_tui.ui import actions, keys
 from l2mac_tui.ui.panes import viewer

@@ -9,8 +9,8 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.visual import Visual
 
-from l2mac_tui.ui.ink import MUTED, plain_lines, wrapped
 from l2mac_tui.ui.keys import IN_A_PANE, bindings
+from l2mac_tui.ui.styling import MUTED, plain_lines, wrapped
 
 
 class Rows(ScrollView, can_focus=True):

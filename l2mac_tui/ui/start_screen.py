@@ -11,14 +11,14 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Button, Input, Label, Select, Static, TextArea
 
-from l2mac_tui.config import DEFAULT_MODEL, Config
-from l2mac_tui.credentials import have_credentials
+from l2mac_tui.config.credentials import have_credentials
+from l2mac_tui.config.settings import DEFAULT_MODEL, Config
 from l2mac_tui.domains import BUILT_IN, load_domain
 from l2mac_tui.errors import Refusal
 from l2mac_tui.examples import EXAMPLES, example
-from l2mac_tui.machine.launch import Order, demo_order
+from l2mac_tui.session.launch import Order, demo_order
 from l2mac_tui.text import printable
-from l2mac_tui.ui.ink import BAD, MUTED, PRIMARY, WARN, ink
+from l2mac_tui.ui.styling import BAD, MUTED, PRIMARY, WARN, ink
 
 _NAMES = {"model": "Model", "base_url": "Server"}
 

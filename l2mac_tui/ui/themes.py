@@ -6,10 +6,10 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 from textual.theme import Theme
 
-from l2mac_tui.config import config_file, config_folder, load_config
+from l2mac_tui.config.settings import config_file, config_folder, load_config
+from l2mac_tui.config.toml_files import load_toml
 from l2mac_tui.errors import Refusal
 from l2mac_tui.text import one_line, read_input
-from l2mac_tui.toml_files import load_toml
 
 Colour = Annotated[str, Field(pattern=r"^#([0-9a-fA-F]{3}){1,2}$")]
 _PACKAGE = Path(__file__).parent.parent

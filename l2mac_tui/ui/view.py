@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from l2mac_tui.machine.rollback import Point
-from l2mac_tui.machine.session import Session
-from l2mac_tui.machine.state import Instruction, State
+from l2mac_tui.journal.state import Instruction, State
+from l2mac_tui.session.rollback import Point
+from l2mac_tui.session.session import Session
 from l2mac_tui.store.objects import Files
 
 

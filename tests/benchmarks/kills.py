@@ -6,7 +6,7 @@ import signal
 import sys
 from contextlib import suppress
 
-from l2mac_tui.machine.stored import find_journal, read_run
+from l2mac_tui.session.stored import find_journal, read_run
 from tests.benchmarks.common import PLAIN, bench
 from tests.support import crashing
 from tests.support.calls import complete, edit, write

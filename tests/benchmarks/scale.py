@@ -7,13 +7,13 @@ import time
 from itertools import pairwise
 from statistics import median
 
-from l2mac_tui.machine.rollback import Scope, start_of
+from l2mac_tui.session.rollback import Scope, start_of
 from tests.benchmarks.common import COMMAND, bench, five_writes, run_program, timed
 
 OPEN = """
 import asyncio, sys, pathlib
 from l2mac_tui.evaluator.consent import Consent
-from l2mac_tui.machine.launch import reopen
+from l2mac_tui.session.launch import reopen
 async def main():
     await (await reopen(pathlib.Path(sys.argv[1]), Consent(), {})).close()
 asyncio.run(main())

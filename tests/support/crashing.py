@@ -6,12 +6,12 @@ import signal
 import sys
 
 from l2mac_tui import cli
-from l2mac_tui.machine.journal import Journal
+from l2mac_tui.journal.database import Journal
 from l2mac_tui.store import disk
 from l2mac_tui.store.repository import Repository
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([__name__, "l2mac_tui.llm.provider", "l2mac_tui.commands.running", "git"])
+_FORKS.set_forkserver_preload([__name__, "l2mac_tui.llm.provider", "l2mac_tui.cli.running", "git"])
 KILLED = -signal.SIGKILL
 
 

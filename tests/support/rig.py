@@ -5,11 +5,11 @@ import json
 import subprocess
 import time
 
-from l2mac_tui.config import Settings
+from l2mac_tui.config.settings import Settings
 from l2mac_tui.domains import load_domain
 from l2mac_tui.evaluator.consent import Consent
-from l2mac_tui.machine import launch, rollback
-from l2mac_tui.machine.events import Draft
+from l2mac_tui.journal.events import Draft
+from l2mac_tui.session import launch, rollback
 
 KEY = "sk-not-a-real-key-0123456789"
 

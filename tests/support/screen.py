@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 from textual.widgets import Static
 
-from l2mac_tui.config import Config
+from l2mac_tui.config.settings import Config
 from l2mac_tui.ui.app import L2macApp
 from l2mac_tui.ui.main_screen import MainScreen
 from tests.support.rig import until

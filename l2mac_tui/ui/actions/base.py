@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, TypeVar
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.machine.state import Instruction
+from l2mac_tui.journal.state import Instruction
 from l2mac_tui.ui.dialogs import Dialog
 
 if TYPE_CHECKING:

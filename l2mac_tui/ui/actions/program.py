@@ -11,12 +11,12 @@ from pathlib import Path
 
 from textual.app import SuspendNotSupported
 
-from l2mac_tui.credentials import without_secrets
+from l2mac_tui.config.credentials import without_secrets
 from l2mac_tui.errors import Refusal
-from l2mac_tui.machine import events as ev
-from l2mac_tui.machine import registry
-from l2mac_tui.machine.program_files import save_program
-from l2mac_tui.machine.state import Instruction
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state import Instruction
+from l2mac_tui.program import registry
+from l2mac_tui.program.program_files import save_program
 from l2mac_tui.store import history
 from l2mac_tui.text import read_input
 from l2mac_tui.ui.actions.base import Actions

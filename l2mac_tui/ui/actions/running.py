@@ -1,8 +1,8 @@
 """Running, stopping and steering the machine."""
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.machine import narration
-from l2mac_tui.machine.session import Until
+from l2mac_tui.reports import narration
+from l2mac_tui.session.session import Until
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import Choice, Fields, Note
 

@@ -3,8 +3,8 @@
 import asyncio
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.machine import finish, rollback
-from l2mac_tui.machine.rollback import Point
+from l2mac_tui.session import finish, rollback
+from l2mac_tui.session.rollback import Point
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import Rollback
 from l2mac_tui.ui.panes.viewer import diff_page

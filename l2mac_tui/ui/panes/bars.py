@@ -9,10 +9,10 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
-from l2mac_tui.machine import narration
-from l2mac_tui.machine.signals import Retrying
+from l2mac_tui.reports import narration
+from l2mac_tui.runtime.signals import Retrying
 from l2mac_tui.text import one_line
-from l2mac_tui.ui.ink import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, Part, ink, row
+from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, Part, ink, row
 from l2mac_tui.ui.view import View
 
 _PHASES = {"planning": PRIMARY, "running": PRIMARY, "paused": WARN, "halted": BAD, "done": GOOD}

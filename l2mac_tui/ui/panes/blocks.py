@@ -10,14 +10,14 @@ from typing import Literal
 from pydantic_core import from_json
 from textual.content import Content
 
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.database import Journal
 from l2mac_tui.llm.protocol import Delta, Json
-from l2mac_tui.machine import context
-from l2mac_tui.machine import events as ev
-from l2mac_tui.machine.journal import Journal
-from l2mac_tui.machine.run import estimate_tokens
+from l2mac_tui.runtime import context
+from l2mac_tui.runtime.run import estimate_tokens
 from l2mac_tui.text import count, one_line
-from l2mac_tui.ui import ink as pen
-from l2mac_tui.ui.ink import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, ink, plain_lines
+from l2mac_tui.ui import styling as pen
+from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, ink, plain_lines
 
 Fold = Literal["closed", "peek", "open"]
 _FAILURE = re.compile(r"FAILED |E  |.{1,60}: (failed|timed out) \(")

@@ -8,15 +8,15 @@ from textual.cache import LRUCache
 from textual.content import Content
 
 from l2mac_tui.errors import Refusal
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state import Agent
 from l2mac_tui.llm.protocol import Json
-from l2mac_tui.machine import context
-from l2mac_tui.machine import events as ev
-from l2mac_tui.machine.narration import RESTARTS
-from l2mac_tui.machine.state import Agent
+from l2mac_tui.reports.narration import RESTARTS
+from l2mac_tui.runtime import context
 from l2mac_tui.text import count
-from l2mac_tui.ui.ink import MUTED, PRIMARY, WARN, ink, thousands
 from l2mac_tui.ui.panes.blocks import Block, Stream, message_blocks, preamble_blocks
 from l2mac_tui.ui.rows import Rows
+from l2mac_tui.ui.styling import MUTED, PRIMARY, WARN, ink, thousands
 from l2mac_tui.ui.view import View
 
 _UNFOLDED_MESSAGES = 40

@@ -7,8 +7,8 @@ from textual.content import Content
 
 from l2mac_tui.store.paths import is_run_by_other_tools
 from l2mac_tui.text import count
-from l2mac_tui.ui.ink import ACCENT, BAD, GOOD, MUTED, WARN, ink, row
 from l2mac_tui.ui.rows import Rows
+from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, WARN, ink, row
 from l2mac_tui.ui.view import View
 
 _MARKS = {"A": GOOD, "M": WARN, "D": BAD, "•": ACCENT, " ": ""}

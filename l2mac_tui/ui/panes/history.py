@@ -2,9 +2,9 @@
 
 from textual.content import Content
 
-from l2mac_tui.machine.state import Logged
-from l2mac_tui.ui.ink import ACCENT, MUTED, PRIMARY, WARN, ink, row
+from l2mac_tui.journal.state import Logged
 from l2mac_tui.ui.rows import Rows
+from l2mac_tui.ui.styling import ACCENT, MUTED, PRIMARY, WARN, ink, row
 from l2mac_tui.ui.view import View
 
 _ORIGINS = {"user": ("you", ACCENT), "rollback": ("↺", WARN)}

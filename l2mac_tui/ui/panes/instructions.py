@@ -4,11 +4,11 @@ from difflib import unified_diff
 
 from textual.content import Content
 
-from l2mac_tui.machine import report
-from l2mac_tui.machine.state import Instruction, State
+from l2mac_tui.journal.state import Instruction, State
+from l2mac_tui.reports import report
 from l2mac_tui.text import count, one_line, shorten
-from l2mac_tui.ui.ink import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, ink, plain_lines, row, thousands, wrapped
 from l2mac_tui.ui.rows import Rows
+from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, ink, plain_lines, row, thousands, wrapped
 from l2mac_tui.ui.view import View
 
 _STATUS = {"pending": ("·", MUTED), "active": ("▶", PRIMARY), "done": ("✓", GOOD), "skipped": ("–", MUTED)}

@@ -13,9 +13,9 @@ from l2mac_tui.llm.protocol import Json
 from l2mac_tui.store import disk, history
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.tools.document import Document
-from l2mac_tui.ui import ink as pen
-from l2mac_tui.ui.ink import MUTED, ink
+from l2mac_tui.ui import styling as pen
 from l2mac_tui.ui.rows import Rows
+from l2mac_tui.ui.styling import MUTED, ink
 from l2mac_tui.ui.view import View
 
 _LONGEST_FILE = 2_000_000

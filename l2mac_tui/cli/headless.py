@@ -1,0 +1,98 @@
+"""The plain front end: runs to the end, and prints progress as lines of text or of JSON."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+
+from l2mac_tui.errors import Refusal
+from l2mac_tui.evaluator import sandbox
+from l2mac_tui.llm.protocol import Json
+from l2mac_tui.reports import narration, report
+from l2mac_tui.runtime.signals import Signal
+from l2mac_tui.session.session import Session
+from l2mac_tui.text import printable
+
+DONE, HALTED, INTERRUPTED = 0, 3, 130
+_MARGINS = {"commit": "  + ", "tool": "  · ", "checks": "  ? ", "completed": "  ✓ ", "retry": "  ! ", "notice": "  ! "}
+_QUIET_TOOLS = ("write_file", "edit_file", "delete_file", "complete_instruction", "submit_program", "run_checks")
+_OUTPUT_SHOWN = 4000  # characters of one process's output
+
+
+class Printer:
+    def __init__(self, *, as_json: bool) -> None:
+        self._as_json = as_json
+        self._shown, self._unfinished = 0, ""
+
+    def say(self, line: Json) -> None:
+        kind, text = line["event"], printable(line["text"])
+        if self._as_json:
+            self._write(json.dumps(line) + "\n")
+        elif kind == "output":
+            self._quote(text)
+        elif kind != "request" and not (kind == "tool" and line["ok"] and line["name"] in _QUIET_TOOLS):
+            self._quote("\n")
+            self._shown, self._unfinished = 0, ""
+            self._write(("  ✗ " if line.get("ok") is False else _MARGINS.get(kind, "")) + text + "\n")
+
+    def _quote(self, output: str) -> None:
+        shown = output[: max(_OUTPUT_SHOWN - self._shown, 0)]
+        self._shown += len(output)
+        *rows, self._unfinished = (self._unfinished + shown).split("\n")
+        self._write("".join(f"    | {row}\n" for row in rows if row.strip()))
+
+    def _write(self, text: str) -> None:
+        try:
+            print(text, end="", flush=True)
+        except OSError:  # nobody is reading any more, which is no reason to stop the run
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def check_sandbox(wanted: bool) -> None:
+    if wanted and (why := sandbox.why_unavailable()):
+        raise Refusal(f"There is no sandbox: {why}. To run the model's code without one, pass --no-sandbox.")
+
+
+async def drive(open_session: Callable[[], Awaitable[Session]], *, as_json: bool) -> tuple[int, str]:
+    """The exit status, and the reason for it."""
+    task, session, printer = asyncio.current_task(), None, Printer(as_json=as_json)
+    assert task
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+    try:
+        session = await open_session()
+        return await _run(session, printer)
+    except asyncio.CancelledError:
+        return INTERRUPTED, f"Interrupted. {session.way_back() if session else ''}".strip()
+    finally:
+        if session:
+            await session.close()
+            if as_json:
+                status = report.status(session.state)
+                printer.say(
+                    {"event": "stopped", "text": status["state"], **{k: status[k] for k in ("state", "halt", "usage")}}
+                )
+
+
+async def _run(session: Session, printer: Printer) -> tuple[int, str]:
+    def listen(news: Signal) -> None:
+        if line := narration.narrate(session.run, news):
+            printer.say(line)
+
+    state = session.state
+    where = f"{session.workspace.store.root} on {state.start.branch}"
+    printer.say({"event": "started", "text": f"{where}; {narration.model_label(state)}; {narration.spending(state)}"})
+    for caution in narration.cautions(state):
+        printer.say({"event": "notice", "text": caution})
+    session.run.listeners.append(listen)
+    if not state.done:
+        await asyncio.shield(session.go("end"))
+    if halt := session.state.halt:
+        if halt.kind == "question":
+            return HALTED, f"{session.way_back()} --message ANSWER\nThe agent asks: {halt.reason}"
+        return HALTED, f"{session.way_back()}\nHalted: {halt.reason}"
+    printer.say({"event": "done", "text": narration.outcome(session.state)})
+    return DONE, ""

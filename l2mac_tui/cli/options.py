@@ -1,0 +1,30 @@
+"""What the subcommands share. Each returns its exit status and the reason for it, or None for success."""
+
+import os
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from l2mac_tui.config.settings import Settings
+from l2mac_tui.errors import Refusal
+
+if TYPE_CHECKING:
+    from l2mac_tui.journal.state import Instruction, State
+
+Ending = tuple[int, str]
+Command = Callable[[Namespace], Ending | None]
+
+
+def store_root(arguments: Namespace) -> Path:
+    return Path(os.path.realpath(getattr(arguments, "folder", Path()).expanduser()))
+
+
+def given_settings(arguments: Namespace) -> dict[str, Any]:
+    return {name: value for name in Settings.model_fields if (value := getattr(arguments, name, None)) is not None}
+
+
+def nth_instruction(state: "State", number: int) -> "Instruction":
+    if not 1 <= number <= len(state.instructions):
+        raise Refusal(f"There is no instruction {number}: the program has {len(state.instructions)}, counted from 1.")
+    return state.instructions[number - 1]

@@ -1,0 +1,83 @@
+"""The commands that only look. They work while another process runs the machine."""
+
+import json
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+from l2mac_tui.cli.arguments import build_parser
+from l2mac_tui.cli.options import Command, Ending, given_settings, nth_instruction, store_root
+from l2mac_tui.config.settings import load_config
+from l2mac_tui.reports import narration, report
+from l2mac_tui.session.stored import locate_run, read_run
+from l2mac_tui.store import history
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.text import count, printable
+
+
+def status(arguments: Namespace) -> None:
+    state = read_run(store_root(arguments)).state
+    if arguments.json:
+        return print(json.dumps(report.status(state)))
+    usage = f"{count(state.usage.requests, 'request')}, {narration.spending(state)}"
+    lines = [f"{state.phase} on {state.start.branch} at {state.head[:7]}; {narration.model_label(state)}; {usage}"]
+    lines += [f"{number:>4} {item.status:8} {item.title}" for number, item in enumerate(state.instructions, 1)]
+    lines += [state.halt.reason] if state.halt and state.phase == "halted" else []
+    return print(printable("\n".join(lines)))
+
+
+def log(arguments: Namespace) -> None:
+    root = store_root(arguments)
+    state = read_run(root).state
+    instruction = None if arguments.instruction is None else nth_instruction(state, arguments.instruction)
+    numbers = {item.id: f"#{number}" for number, item in enumerate(state.instructions, 1)}
+    for logged in state.commits_by.get(instruction.id, []) if instruction else state.commits:
+        label = logged.commit.label
+        owner = numbers.get(label.instruction or "", "")
+        print(
+            printable(f"{logged.commit.hash[:10]} {label.origin:8} {owner:5} {label.subject}")
+            + " (abandoned)" * logged.abandoned
+        )
+    span = state.span_of(instruction.id) if instruction else (state.start.base, state.head, [""])
+    if arguments.diff and span:
+        with tempfile.TemporaryDirectory() as scratch:
+            store = FileStore(locate_run(root)[0], Path(scratch), state.start.branch, None)
+            print(printable(history.diff(store, *span)), end="")
+
+
+def print_report(arguments: Namespace) -> None:
+    state = read_run(store_root(arguments)).state
+    print(json.dumps(report.report(state)) if arguments.json else report.render(state, markdown=arguments.markdown))
+
+
+def export(arguments: Namespace) -> None:
+    from l2mac_tui.program.program_files import save_program
+
+    drafts = read_run(store_root(arguments)).state.drafts()
+    save_program(drafts, arguments.file)
+    print(printable(f"Saved {count(len(drafts), 'instruction')} in {arguments.file}."))
+
+
+def doctor(arguments: Namespace) -> Ending | None:
+    from l2mac_tui.cli.doctor import examine
+
+    broken = examine(
+        store_root(arguments), lambda: load_config().settings(given_settings(arguments)), live=arguments.live
+    )
+    return (1, f"Needs mending: {', '.join(broken)}.") if broken else None
+
+
+def completion(arguments: Namespace) -> None:
+    import shtab
+
+    print(shtab.complete(build_parser(), arguments.shell))
+
+
+COMMANDS: dict[str, Command] = {
+    "status": status,
+    "log": log,
+    "report": print_report,
+    "export": export,
+    "doctor": doctor,
+    "completion": completion,
+}

@@ -1,0 +1,77 @@
+"""The commands that work on a run's history. They take the writer's lock, and never call the model."""
+
+import asyncio
+import os
+import sys
+from argparse import Namespace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from l2mac_tui.cli.options import Command, nth_instruction, store_root
+from l2mac_tui.errors import Refusal
+from l2mac_tui.evaluator.consent import Consent
+from l2mac_tui.session import rollback
+from l2mac_tui.session.invocation import command_in
+from l2mac_tui.text import printable
+
+if TYPE_CHECKING:
+    from l2mac_tui.session.session import Session
+
+
+@asynccontextmanager
+async def _session(arguments: Namespace) -> AsyncIterator["Session"]:
+    from l2mac_tui.session.launch import reopen
+
+    session = await reopen(store_root(arguments), Consent(), {})
+    try:
+        yield session
+    finally:
+        await session.close()
+
+
+async def _point(session: "Session", arguments: Namespace) -> rollback.Point:
+    if arguments.undo:
+        return rollback.before_last_rollback(session.run)
+    if arguments.before is not None:
+        return rollback.start_of(session.run, nth_instruction(session.state, arguments.before))
+    name = await session.workspace.call(lambda store: store.repository.commit_named(arguments.commit))
+    await session.workspace.sync()  # it may be a commit of the user's that the run has not met yet
+    return rollback.point_of_commit(session.run, name or arguments.commit)
+
+
+async def _roll_back(arguments: Namespace) -> None:
+    async with _session(arguments) as session:
+        point, only = await _point(session, arguments), arguments.file
+        if only is not None:
+            root = session.workspace.store.root
+            only = os.path.relpath(root / only, root)
+        scope = rollback.Scope(arguments.files_only, only, arguments.keep_mine)
+        preview = await session.preview(point, only)
+        if only and not preview.changes:
+            raise Refusal(f"There is nothing to restore: {only} is the same at {point.name}, or is not in the history.")
+        print(printable("\n".join([f"Roll back to {point.name}", *preview.lines(scope)])), flush=True)
+        if not arguments.yes and not sys.stdin.isatty():
+            raise Refusal("Nothing was rolled back. Pass --yes to do this.")
+        if not arguments.yes and not _agreed():
+            raise Refusal("Nothing was rolled back.")
+        await session.roll_back(point, scope)
+        print(printable(f"Done. To undo it: {command_in(store_root(arguments), 'rollback', '--undo')}"))
+
+
+def _agreed() -> bool:
+    print("Go on? [y/N] ", end="", flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+async def _finish(arguments: Namespace) -> None:
+    from l2mac_tui.session.finish import finish
+
+    async with _session(arguments) as session:
+        print(printable(await finish(session)))
+
+
+COMMANDS: dict[str, Command] = {
+    "rollback": lambda arguments: asyncio.run(_roll_back(arguments)),
+    "finish": lambda arguments: asyncio.run(_finish(arguments)),
+}

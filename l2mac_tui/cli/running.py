@@ -1,0 +1,90 @@
+"""The commands that run the machine, headless or on the screen."""
+
+import asyncio
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+
+from l2mac_tui.cli import headless, screen
+from l2mac_tui.cli.options import Ending, given_settings, store_root
+from l2mac_tui.config.settings import load_config
+from l2mac_tui.domains import load_domain
+from l2mac_tui.errors import Refusal
+from l2mac_tui.evaluator.consent import Consent
+from l2mac_tui.examples import example
+from l2mac_tui.program.program_files import Program, load_program
+from l2mac_tui.session import launch
+from l2mac_tui.session.session import Session
+from l2mac_tui.session.stored import read_run
+from l2mac_tui.text import read_input
+
+
+def _is_headless(arguments: Namespace) -> bool:
+    return bool(getattr(arguments, "headless", False) or getattr(arguments, "json", False))
+
+
+def _front_end(arguments: Namespace, root: Path, target: launch.Order | launch.Opener) -> Ending:
+    if not _is_headless(arguments):
+        return screen.show(root, target)
+    opener = target if callable(target) else partial(launch.start, target)
+    return asyncio.run(headless.drive(partial(opener, Consent()), as_json=arguments.json))
+
+
+def run(arguments: Namespace) -> Ending:
+    task, domain = example(arguments.example) if arguments.example else (arguments.task or "", "codebase")
+    task = read_input(arguments.task_file, "task file") if arguments.task_file else task
+    if arguments.task_file and not task.strip():
+        raise Refusal(f"The task file {arguments.task_file} is empty. Write what to build in it.")
+    program = load_program(arguments.program) if arguments.program else Program(())
+    task = f"{task}\n\n{program.preface}".strip() or "Carry out the program." * bool(program.instructions)
+    config = load_config() if _is_headless(arguments) else screen.config_or_defaults()[0]
+    order = launch.Order(
+        root=store_root(arguments),
+        task=task,
+        domain=load_domain(arguments.domain or domain),
+        settings=config.settings(given_settings(arguments)),
+        program=program.instructions,
+        allow_dirty=arguments.allow_dirty,
+        replace_unfinished=arguments.new,
+    )
+    if _is_headless(arguments):
+        launch.check_order(order)
+        headless.check_sandbox(order.settings.sandbox and order.domain.runs_code(order.settings))
+    return _front_end(arguments, order.root, order)
+
+
+def resume(arguments: Namespace) -> Ending:
+    root, changes = store_root(arguments), given_settings(arguments)
+    stored = read_run(root)
+    stored.journal.close()
+    start, settings, finished = stored.state.start, stored.state.settings.changed(changes), stored.state.done
+    del stored
+    if arguments.domain and load_domain(arguments.domain) != start.domain:
+        raise Refusal(f"A run keeps its domain ({start.domain.name}). To use another, start again with run --new.")
+    if finished and arguments.message:
+        raise Refusal("The run is done, so no agent would read the message. Add an instruction on the screen.")
+    if _is_headless(arguments) and not finished and not start.demo:
+        launch.check_credentials(settings)
+        headless.check_sandbox(settings.sandbox and start.domain.runs_code(settings))
+
+    async def opener(consent: Consent) -> Session:
+        session = await launch.reopen(root, consent, changes)
+        try:
+            if arguments.message is not None:
+                session.message(arguments.message)
+            if arguments.accept:
+                await session.accept()
+        except BaseException:
+            await session.close()
+            raise
+        return session
+
+    return _front_end(arguments, root, opener)
+
+
+def demo(arguments: Namespace) -> Ending:
+    order = launch.demo_order(store_root(arguments) if "folder" in arguments else None)
+    return _front_end(arguments, order.root, order)
+
+
+COMMANDS = {"run": run, "resume": resume, "demo": demo}

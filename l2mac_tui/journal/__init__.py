@@ -1,0 +1,1 @@
+"""Events, their stored form, and the state that is folded from them."""

@@ -1,0 +1,107 @@
+"""A run's append-only record, in SQLite. docs/storage.md describes the format."""
+
+import hashlib
+import json
+import sqlite3
+import time
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from l2mac_tui.errors import Refusal, StoreError
+from l2mac_tui.journal import events
+from l2mac_tui.journal.events import Blob, Event
+
+FORMAT_VERSION = 1
+_SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+CREATE TABLE events (seq INTEGER PRIMARY KEY, at REAL NOT NULL, kind TEXT NOT NULL, data TEXT NOT NULL);
+CREATE TABLE blobs (name TEXT PRIMARY KEY, data TEXT NOT NULL);
+PRAGMA user_version = {FORMAT_VERSION};
+"""
+
+
+@cache
+def _codec(kind: str) -> TypeAdapter[Event]:
+    return TypeAdapter(getattr(events, kind))
+
+
+def fingerprint(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]
+
+
+def latest_journal(folder: Path) -> Path | None:
+    return max(folder.glob("run-*.sqlite"), default=None)
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._unsaved: dict[Blob, str] = {}
+        self._db = sqlite3.connect(path, check_same_thread=False)  # opened off the loop, then used on it
+
+    @classmethod
+    def create(cls, folder: Path, first: Sequence[Event]) -> "Journal":
+        """The file gets its name only once it holds a whole beginning."""
+        latest = latest_journal(folder)
+        path = folder / f"run-{int(latest.stem[4:]) + 1 if latest else 1:06}.sqlite"
+        for leftover in folder.glob("draft.sqlite*"):
+            leftover.unlink()
+        draft = cls(folder / "draft.sqlite")
+        try:
+            draft._db.executescript(_SCHEMA)
+            draft.append(first)
+        except sqlite3.Error as error:
+            raise StoreError(f"Cannot write the journal in {folder}: {error}.") from error
+        finally:
+            draft.close()
+        return cls(draft.path.rename(path))
+
+    def read(self) -> list[Event]:
+        try:
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT_VERSION:
+                raise Refusal(f"The run in {self.path} was stored by a newer l2mac-tui. Upgrade to open it.")
+            self._db.execute("PRAGMA synchronous = NORMAL")
+            rows = self._db.execute("SELECT kind, data FROM events ORDER BY seq")
+            return [_codec(kind).validate_python(json.loads(data)) for kind, data in rows]
+        except (sqlite3.Error, ValueError, AttributeError) as error:
+            reason = str(error).partition("\n")[0]
+            raise Refusal(
+                f"Cannot read the journal {self.path}: {reason}. The files and commits are not affected; "
+                "move the journal away to start a new run."
+            ) from error
+
+    def append(self, batch: Sequence[Event]) -> None:
+        """All of the batch or none of it."""
+        rows = [
+            (time.time(), kind, json.dumps(_codec(kind).dump_python(event), separators=(",", ":")))
+            for event in batch
+            for kind in [type(event).__name__]
+        ]
+        try:
+            with self._db:
+                self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", self._unsaved.items())
+                self._db.executemany("INSERT INTO events (at, kind, data) VALUES (?, ?, ?)", rows)
+        except sqlite3.Error as error:
+            raise StoreError(f"Cannot write the journal: {error}. Free some space, then resume.") from error
+        self._unsaved.clear()
+
+    def put(self, content: object) -> Blob:
+        """Stored with the next batch."""
+        data = json.dumps(content, separators=(",", ":"))
+        name = fingerprint(data)
+        self._unsaved[name] = data
+        return name
+
+    def get(self, name: Blob) -> Any:
+        data = (
+            self._unsaved.get(name) or self._db.execute("SELECT data FROM blobs WHERE name = ?", [name]).fetchone()[0]
+        )
+        return json.loads(data)
+
+    def close(self) -> None:
+        self._db.close()

@@ -1,0 +1,309 @@
+"""What the journal holds. These classes are the storage format: add fields with defaults, never rename or remove.
+
+Long text is kept apart, as a blob that the event names, so that folding a long run stays quick.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar, dataclass_transform
+
+from l2mac_tui.config.settings import Settings
+from l2mac_tui.domains import Domain
+from l2mac_tui.errors import HaltKind
+from l2mac_tui.llm.protocol import ModelInfo, Usage
+from l2mac_tui.store.records import Commit, Label
+
+Blob = str
+Author = Literal["user", "planner", "agent", "control"]
+CheckStatus = Literal["passed", "failed", "timed_out", "not_run"]
+StartReason = Literal["new", "overflow", "rejected", "edited", "settings"]
+Mark = Literal["unchanged", "unchecked", "accepted"]
+NO_CALLS, CUT_OFF = "no calls", "cut off"  # the fingerprints of replies that ran nothing
+_Class = TypeVar("_Class")
+
+
+@dataclass_transform(frozen_default=True)
+def value(cls: type[_Class]) -> type[_Class]:
+    return dataclass(frozen=True, slots=True)(cls)
+
+
+@value
+class Requirement:
+    id: str
+    text: str
+
+
+@value
+class Draft:
+    """An instruction as written, before the registry gives it an id."""
+
+    title: str
+    text: str
+    covers: tuple[str, ...] = ()
+
+
+@value
+class Call:
+    id: str
+    name: str
+
+
+@value
+class Sight:
+    """What an agent knows of a file."""
+
+    blob: str | None  # none: that it is gone
+    lines: int | None = None  # how many it has read from the start; none: all
+
+
+@value
+class CheckResult:
+    name: str
+    status: CheckStatus
+    summary: str
+    excused: bool = False  # it failed, but only in tests that failed before the run
+
+    @property
+    def blocks(self) -> bool:
+        return self.status in ("failed", "timed_out") and not self.excused
+
+
+class Event:
+    __slots__ = ()
+
+
+class Lasting(Event):
+    """No rollback undoes it: money spent, settings, and what the user wrote."""
+
+    __slots__ = ()
+
+
+@value
+class RunStarted(Lasting):
+    task: str
+    domain: Domain
+    settings: Settings
+    requirements: tuple[Requirement, ...]
+    branch: str
+    base: str
+    demo: bool = False
+
+
+@value
+class SettingsChanged(Lasting):
+    settings: Settings
+
+
+@value
+class ModelDescribed(Lasting):
+    info: ModelInfo
+
+
+@value
+class WindowLearned(Lasting):
+    tokens: int
+
+
+@value
+class Spent(Lasting):
+    instruction: str | None
+    usage: Usage
+
+
+@value
+class Edited(Lasting):
+    """The user changed an instruction or, if the id is new, added one before `before` (None: at the end)."""
+
+    instruction: str
+    draft: Draft
+    before: str | None = None
+
+
+@value
+class Deleted(Lasting):
+    instruction: str
+
+
+@value
+class Moved(Lasting):
+    instruction: str
+    before: str | None
+
+
+@value
+class Skipped(Lasting):
+    instruction: str
+    skipped: bool
+
+
+@value
+class BreakpointSet(Lasting):
+    instruction: str
+    on: bool
+
+
+@value
+class Noted(Lasting):
+    text: str
+    question: str | None = None
+
+
+@value
+class Planned(Event):
+    instructions: dict[str, Draft]
+    author: Author
+    requirements: tuple[Requirement, ...] = ()
+
+
+@value
+class Revised(Event):
+    """An agent or the control unit added instructions before `before`, or reworded those whose ids exist."""
+
+    instructions: dict[str, Draft]
+    before: str | None
+    author: Author
+    reason: str
+
+
+@value
+class Reopened(Event):
+    instruction: str
+
+
+@value
+class Resumed(Event):
+    pass
+
+
+@value
+class Paused(Event):
+    pass
+
+
+@value
+class Halted(Event):
+    kind: HaltKind
+    reason: str
+
+
+@value
+class AgentStarted(Event):
+    instruction: str | None  # none: the planner
+    reason: StartReason
+    wording: str  # a fingerprint of the instruction as this agent read it
+    model: ModelInfo
+    window: int
+    preamble: Blob  # system prompt and tools
+    tokens: int
+    progress: Blob | None = None
+
+
+@value
+class AgentRetired(Event):
+    reason: StartReason
+
+
+@value
+class Told(Event):
+    kind: Literal["opening", "cycle", "news", "summarise"]
+    text: Blob
+    tokens: int
+    notes: int  # how many of the user's notes the agent has now seen
+
+
+@value
+class Replied(Event):
+    content: Blob | None  # none: the reply was empty, and is not sent back
+    stop_reason: str
+    calls: tuple[Call, ...]
+    fingerprint: str  # of its calls, to notice repetition
+    tokens: int
+    total: int  # the size of the whole context, by the server's count
+    max_tokens: int  # as the request had it
+
+
+@value
+class CallEnded(Event):
+    call: Call
+    ok: bool
+    text: Blob
+    tokens: int
+    seen: dict[str, Sight] = field(default_factory=dict)
+
+
+@value
+class WriteBegan(Event):
+    label: Label
+    path: str
+    blob: str | None
+    result: CallEnded
+
+
+@value
+class CommandBegan(Event):
+    label: Label
+    call: Call | None  # none: checks, which may be run again
+
+
+@value
+class RollbackBegan(Event):
+    label: Label
+    commit: str
+    to: int | None  # the event to return to; none: files only
+    only: str | None = None
+    keep: tuple[str, ...] = ()
+
+
+@value
+class Settled(Event):
+    """What was begun ended without a commit."""
+
+
+@value
+class Committed(Event):
+    """Always last among the events recorded with it, so that it marks the moment just after the write."""
+
+    commit: Commit
+    maybe_users: bool = False  # made after an interrupted command, whose changes cannot be told from the user's
+
+
+@value
+class RolledBack(Event):
+    to: int
+    kept: tuple[str, ...] = ()
+
+
+@value
+class LeftOut(Event):
+    """Files too large for history."""
+
+    paths: tuple[str, ...]
+
+
+@value
+class Checked(Event):
+    key: str  # the tree and the checks that this holds for
+    results: tuple[CheckResult, ...]
+    report: Blob
+    gained: tuple[str, ...]  # tests that pass now, and did not when an instruction was last completed
+    missing: tuple[str, ...]  # tests that once passed and do not now
+    failing: tuple[str, ...]
+    lint_errors: int | None
+    baseline: bool = False
+
+    @property
+    def lost(self) -> list[str]:
+        return sorted(set(self.missing).difference(self.failing))
+
+
+@value
+class Completed(Event):
+    instruction: str
+    summary: str
+    marks: tuple[Mark, ...] = ()
+    evidence: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    removed_tests: tuple[str, ...] = ()
+    removed_tests_reason: str = ""
+
+
+Intent = WriteBegan | CommandBegan | RollbackBegan
+Message = Told | Replied | CallEnded

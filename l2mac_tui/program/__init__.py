@@ -1,0 +1,1 @@
+"""The instruction registry, requirements and program files."""

@@ -1,0 +1,104 @@
+"""Programs as files: JSON, YAML, Markdown or plain text."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from l2mac_tui import limits
+from l2mac_tui.errors import Refusal
+from l2mac_tui.journal.events import Draft
+from l2mac_tui.program.text_programs import split_prose
+from l2mac_tui.text import one_line, read_input, sendable, unix_lines
+
+_TITLE_WORDS = 8
+
+
+@dataclass(frozen=True)
+class Program:
+    instructions: tuple[Draft, ...]
+    preface: str = ""  # what stands above the instructions; it joins the task
+
+
+def draft_of(text: str, title: str = "", covers: tuple[str, ...] = ()) -> Draft:
+    """Without a title, the first words serve as one."""
+    text = sendable(unix_lines(text)).strip()
+    words = text.partition("\n")[0].split()
+    opening = " ".join(words[:_TITLE_WORDS]).rstrip(".:") + "…" * (len(words) > _TITLE_WORDS)
+    return Draft(one_line(title, 120) or one_line(opening, 60), text, covers)
+
+
+def load_program(path: Path) -> Program:
+    text, suffix = read_input(path, "program file"), path.suffix.lower()
+    try:
+        if not text.strip():
+            program = Program(())
+        elif suffix in (".json", ".yaml", ".yml"):
+            program = _from_data(_parse(text, suffix))
+        else:
+            preface, pieces = split_prose(text, markdown=suffix in (".md", ".markdown"))
+            program = Program(tuple(draft_of(body, title) for title, body in pieces), preface)
+        if not program.instructions:
+            raise ValueError("it has no instructions. Write one for each list item, heading or paragraph")
+        if len(program.instructions) > limits.INSTRUCTIONS:
+            raise ValueError(f"it has over {limits.INSTRUCTIONS:,} instructions")
+    except (ValueError, yaml.YAMLError) as error:
+        raise Refusal(f"Cannot use the program file {path}: {one_line(str(error), 300)}.") from error
+    return program
+
+
+def _parse(text: str, suffix: str) -> object:
+    too_deep = ValueError(f"it has nesting more than {limits.PROGRAM_NESTING} deep")
+    if suffix == ".json":
+        try:
+            return json.loads(text)
+        except RecursionError:
+            raise too_deep from None
+    # The base loader keeps every value as written: `no` and `1.10` are text here.
+    loader, depth = getattr(yaml, "CBaseLoader", yaml.BaseLoader), 0
+    for event in yaml.parse(text, loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > limits.PROGRAM_NESTING:
+            raise too_deep
+    return yaml.load(text, loader) or []
+
+
+def _from_data(data: object) -> Program:
+    items = data.get("instructions") if isinstance(data, dict) else data
+    if not isinstance(items, list):
+        raise ValueError("it must be a list of strings, or of objects with a title and a text")
+    drafts, size = [], 0
+    for number, item in enumerate(items[: limits.INSTRUCTIONS + 1], 1):
+        match {"text": item} if isinstance(item, str) else item:
+            case {"text": str(text), **rest} if text.strip():
+                title, covers = rest.pop("title", None) or "", rest.pop("covers", None) or []
+                if rest or not isinstance(title, str) or not isinstance(covers, list):
+                    raise ValueError(f"instruction {number} may have only a text, a title and a list named covers")
+                if not all(isinstance(name, str) for name in covers):
+                    raise ValueError(f"instruction {number} must cover requirement ids, such as R1")
+                drafts.append(draft_of(text, title, tuple(covers)))
+            case _:
+                raise ValueError(f"instruction {number} has no text (in YAML, quote a line that holds a colon)")
+        if (size := size + len(text)) > limits.INPUT_BYTES:  # YAML aliases can repeat a long text
+            raise ValueError(f"its instructions are over {limits.INPUT_BYTES:,} characters in all")
+    return Program(tuple(drafts))
+
+
+def save_program(drafts: Sequence[Draft], path: Path) -> None:
+    """In a form that `load_program` reads back the same."""
+    if not drafts:
+        raise Refusal("The run has no instructions to export.")
+    items = [{"title": d.title, "text": d.text, **({"covers": list(d.covers)} if d.covers else {})} for d in drafts]
+    if path.suffix.lower() == ".json":
+        text = json.dumps(items, indent=2, ensure_ascii=False) + "\n"
+    elif path.suffix.lower() in (".yaml", ".yml"):
+        text = yaml.safe_dump(items, allow_unicode=True, sort_keys=False, width=100)
+    else:
+        raise Refusal("A program is exported as .json, .yaml or .yml. Name the file so.")
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise Refusal(f"Cannot write {path}: {error.strerror}. Choose another name.") from error

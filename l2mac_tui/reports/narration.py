@@ -1,0 +1,125 @@
+"""Events in words: the lines of a headless run, and the objects that `--json` prints."""
+
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state import State
+from l2mac_tui.llm.prices import price_of
+from l2mac_tui.llm.protocol import Json
+from l2mac_tui.reports import report
+from l2mac_tui.runtime import context
+from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.signals import Notice, Output, Retrying, Signal
+from l2mac_tui.text import count, one_line, some
+
+RESTARTS = {
+    "overflow": "its context was full",
+    "rejected": "the server would not take its context",
+    "edited": "the instruction was edited",
+    "settings": "the model or the window changed",
+}
+
+
+def spending(state: State) -> str:
+    """What is spent, against the limit that applies."""
+    settings, usage = state.settings, state.usage
+    if price_of(state.model_name, settings.prices):
+        return f"${usage.cost:.2f} / ${settings.max_cost:g}"
+    return f"{usage.unpriced:,} / {settings.max_tokens:,} tokens (price unknown)"
+
+
+def model_label(state: State) -> str:
+    return "scripted model, not an AI" if state.start.demo else state.model_name
+
+
+def cautions(state: State) -> list[str]:
+    lines = []
+    if state.model and not state.model.window and not state.settings.context_window:
+        lines.append(
+            f"The server does not state a window, so {state.window:,} tokens is assumed. See --context-window."
+        )
+    if not state.planning and any(item.covers for item in state.instructions) and (uncovered := state.uncovered()):
+        lines.append(f"No instruction covers {some(uncovered)}.")
+    return lines
+
+
+def outcome(state: State) -> str:
+    finished = sum(item.status == "done" for item in state.instructions)
+    requests = count(state.usage.requests, "request")
+    text = f"Done: {count(finished, 'instruction')}, {requests}, {report.money(state.usage)}."
+    if state.requirements and state.per_test_results:
+        unproven = [requirement.id for requirement in state.unproven()]
+        text += (
+            f" {len(state.requirements) - len(unproven)} of {len(state.requirements)} requirements have passing tests"
+        )
+        text += f"; open: {some(unproven)}." if unproven else "."
+    if state.checked and state.checked.failing:
+        text += f" Still failing: {some(state.checked.failing, 3)}."
+    return text + unchecked_changes(state)
+
+
+def unchecked_changes(state: State) -> str:
+    paths = sorted(state.changed_since_checks)
+    return f" The checks have not run since you changed {some(paths, 3)}." if paths else ""
+
+
+def verdicts(checked: ev.Checked) -> str:
+    return "; ".join(f"{r.name}: {r.status.replace('_', ' ')}, {r.summary}" for r in checked.results) or "no checks"
+
+
+def narrate(run: Run, signal: Signal) -> Json | None:
+    """An object with `event` and `text`, or None for what is not worth a line."""
+    state = run.state
+    match signal:
+        case ev.Committed(commit):
+            label = commit.label
+            text = f"{commit.hash[:7]} {label.subject}"
+            return {
+                "event": "commit",
+                "text": text,
+                "hash": commit.hash,
+                "origin": label.origin,
+                "instruction": label.instruction,
+            }
+        case ev.Spent(instruction, usage):
+            return {
+                "event": "request",
+                "text": spending(state),
+                "instruction": instruction,
+                "usage": report.usage_of(usage),
+            }
+        case ev.CallEnded(call, ok):
+            text = f"{call.name}: {one_line(run.journal.get(signal.text), 160)}"
+            if ok and state.agent and call.name not in ("ask_user", "revise_program"):
+                arguments = context.arguments_of(run.journal, state.agent, call)
+                text = f"{call.name} {one_line(context.subject_of(arguments), 100)}"
+            return {"event": "tool", "text": text, "name": call.name, "ok": ok}
+        case ev.AgentStarted(instruction, reason):
+            what = (
+                f"[{state.number_of(instruction)}/{len(state.instructions)}] {state.by_id[instruction].title}"
+                if instruction
+                else "Planning"
+            )
+            text = what if reason == "new" else f"{what}: a new agent, because {RESTARTS[reason]}"
+            return {"event": "agent", "text": text, "instruction": instruction, "reason": reason}
+        case ev.Planned():
+            titles = [f"  {number}. {item.title}" for number, item in enumerate(state.instructions, 1)]
+            return {"event": "program", "text": "\n".join(["The program:", *titles, *cautions(state)])}
+        case ev.Revised(drafts):
+            return {
+                "event": "program",
+                "text": f"Program revised ({some([d.title for d in drafts.values()])}): {signal.reason}",
+            }
+        case ev.Checked(results=results):
+            text = verdicts(signal)
+            statuses = [{"name": result.name, "status": result.status} for result in results]
+            return {"event": "checks", "text": "before the run, " * signal.baseline + text, "results": statuses}
+        case ev.Completed(instruction):
+            notes = report.remarks(signal)
+            text = f"completed{f' ({notes})' * bool(notes)}: {one_line(signal.summary)} [{spending(state)}]"
+            return {"event": "completed", "text": text, "instruction": instruction}
+        case Retrying(reason, seconds):
+            return {"event": "retry", "text": f"{reason} Trying again in {seconds:g} s.", "seconds": seconds}
+        case Notice(text):
+            return {"event": "notice", "text": text}
+        case Output(text):
+            return {"event": "output", "text": text}
+    return None

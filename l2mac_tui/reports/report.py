@@ -1,0 +1,166 @@
+"""What a run has to show for itself. The dictionaries here are the JSON that `status` and `report` print."""
+
+from collections import Counter
+from typing import Any
+
+from l2mac_tui.evaluator.book import BOOK
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state import Instruction, State
+from l2mac_tui.llm.protocol import Json, Usage
+from l2mac_tui.text import count, one_line, some
+
+MARKS = {"unchanged": "changed nothing", "unchecked": "no check covered it", "accepted": "accepted by the user"}
+
+
+def usage_of(usage: Usage) -> Json:
+    return {
+        "requests": usage.requests,
+        "input_tokens": usage.prompt,
+        "output_tokens": usage.output,
+        "cache_read_tokens": usage.cache_read,
+        "cost_usd": None if usage.unpriced else round(usage.cost, 6),
+    }
+
+
+def status(state: State) -> Json:
+    return {
+        "state": state.phase,
+        "head": state.head,
+        "branch": state.start.branch,
+        "model": state.model_name,
+        "halt": {"kind": state.halt.kind, "reason": state.halt.reason}
+        if state.phase == "halted" and state.halt
+        else None,
+        "instructions": [
+            {"id": i.id, "title": i.title, "text": i.text, "status": i.status} for i in state.instructions
+        ],
+        "usage": usage_of(state.usage),
+    }
+
+
+def requirement_rows(state: State) -> list[Json]:
+    """A requirement is `shown` only while every test that an agent linked to it passes."""
+    unproven = {requirement.id for requirement in state.unproven()}
+    return [
+        {
+            "id": requirement.id,
+            "text": requirement.text,
+            "status": "n/a" if not state.per_test_results else "open" if requirement.id in unproven else "shown",
+            "instructions": [item.id for item in state.instructions if requirement.id in item.covers],
+            "tests": list(state.evidence.get(requirement.id, ())),
+        }
+        for requirement in state.requirements
+    ]
+
+
+def _instruction_row(state: State, item: Instruction) -> Json:
+    agents, completion = state.agents.get(item.id, []), item.completion
+    changes = [change for logged in state.commits_of(item.id) for change in logged.commit.changes]
+    results = (
+        m for agent in agents for m in agent.messages if isinstance(m, ev.CallEnded) and m.call.name == "read_file"
+    )
+    # A book's assembled copy would count every word twice.
+    own = [change for change in changes if (state.start.domain.evaluator, change.path) != ("book", BOOK)]
+    return {
+        "id": item.id,
+        "title": item.title,
+        "status": item.status,
+        "marks": list(completion.marks) if completion else [],
+        "removed_tests": list(completion.removed_tests) if completion else [],
+        "removed_tests_reason": completion.removed_tests_reason if completion else "",
+        "restarts": sum(agent.started.reason != "new" for agent in agents),
+        "lines": sum(change.lines for change in own),
+        "words": sum(change.words for change in own),
+        "lint_errors": item.checked.lint_errors if item.checked else None,
+        "tests_passing": item.tests_passing,
+        "reads": dict(Counter(path for result in results for path in result.seen)),
+        "writes": dict(Counter(change.path for change in changes)),
+        "usage": usage_of(state.usage_by.get(item.id, Usage())),
+    }
+
+
+def report(state: State) -> Json:
+    needs, rows = requirement_rows(state), [_instruction_row(state, item) for item in state.instructions]
+    tested = state.per_test_results
+    return {
+        "state": state.phase,
+        "model": state.model_name,
+        "requirements": needs,
+        "instructions": rows,
+        "changed_since_checks": sorted(state.changed_since_checks),
+        "metrics": {
+            "requirements": len(needs),
+            "requirements_shown": sum(row["status"] == "shown" for row in needs) if tested else None,
+            "tests_passing": len(state.passing) if tested else None,
+            "lint_errors": state.checked.lint_errors if state.checked else None,
+            **{key: sum(row[key] for row in rows) for key in ("lines", "words", "restarts")},
+        },
+        "usage": usage_of(state.usage),
+    }
+
+
+def money(usage: Usage) -> str:
+    return "price unknown" if usage.unpriced else f"${usage.cost:.2f}"
+
+
+def headline(state: State, data: Json) -> list[tuple[str, str]]:
+    metrics, usage, measure = data["metrics"], state.usage, state.start.domain.measure
+    shown, stale = metrics["requirements_shown"], data["changed_since_checks"]
+    return [
+        (
+            "Requirements with passing tests",
+            "n/a" if shown is None else f"{shown} of {metrics['requirements']} (agent-linked)",
+        ),
+        ("Tests passing", _cell(metrics["tests_passing"])),
+        ("Lint errors", _cell(metrics["lint_errors"])),
+        *([("Changed since these were checked", some(stale, 3))] if stale else []),
+        (f"{measure.title()} added", _cell(metrics[measure])),
+        ("Requests", f"{usage.requests:,} ({count(metrics['restarts'], 'restart')})"),
+        ("Tokens", f"{usage.prompt:,} in, {usage.cache_share:.0%} from the cache; {usage.output:,} out"),
+        ("Estimated cost", f"{money(usage)} on {state.model_name}"),
+    ]
+
+
+def _cell(value: Any) -> str:
+    return "n/a" if value is None else f"{value:,}" if isinstance(value, int) else one_line(str(value), 300)
+
+
+def remarks(completion: ev.Completed | None) -> str:
+    if completion is None:
+        return ""
+    removed = f"removed {some(completion.removed_tests, 3)}, which passed before: {completion.removed_tests_reason}"
+    return "; ".join([*(MARKS[mark] for mark in completion.marks), *[removed] * bool(completion.removed_tests)])
+
+
+def render(state: State, *, markdown: bool) -> str:
+    data, measure = report(state), state.start.domain.measure
+    tables: dict[str, list[tuple[Any, ...]]] = {
+        f"Run ({state.phase})": [("Measure", "Value"), *headline(state, data)],
+        "Requirements": [
+            ("Id", "Status", "Requirement", "Tests"),
+            *((row["id"], row["status"], row["text"], ", ".join(row["tests"])) for row in data["requirements"]),
+        ],
+        "Instructions": [
+            ("#", "Status", "Title", measure.title(), "Lint errors", "Tests passing", "Cost", "Remarks"),
+            *(
+                (n, r["status"], r["title"], r[measure], r["lint_errors"], r["tests_passing"], money(usage), notes)
+                for n, r in enumerate(data["instructions"], 1)
+                for usage, notes in [(state.usage_by.get(r["id"], Usage()), remarks(state.by_id[r["id"]].completion))]
+            ),
+        ],
+    }
+    draw = _markdown_table if markdown else _text_table
+    parts = (draw(title, [list(map(_cell, row)) for row in rows]) for title, rows in tables.items() if len(rows) > 1)
+    return "\n\n".join(parts)
+
+
+def _markdown_table(title: str, rows: list[list[str]]) -> str:
+    escapes = str.maketrans({mark: f"\\{mark}" for mark in "\\|<>[]*_`&"})
+    lines = ["| " + " | ".join(cell.translate(escapes) for cell in row) + " |" for row in rows]
+    return "\n".join([f"## {title}", "", lines[0], "|" + "---|" * len(rows[0]), *lines[1:]])
+
+
+def _text_table(title: str, rows: list[list[str]]) -> str:
+    widths = [min(max(map(len, column)), 60) for column in zip(*rows, strict=True)]
+    lines = ("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows)
+    return "\n".join([title, *(line.rstrip() for line in lines)])

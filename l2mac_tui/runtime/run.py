@@ -1,0 +1,64 @@
+"""A run: its journal, the state folded from it, and those who listen."""
+
+import logging
+from collections.abc import Callable
+
+from l2mac_tui.config.credentials import redact
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.database import Journal
+from l2mac_tui.journal.fold import apply, state_at
+from l2mac_tui.journal.state import State
+from l2mac_tui.runtime.signals import Signal
+from l2mac_tui.text import sendable
+
+BYTES_PER_TOKEN = 3.5  # on the safe side for code; the server's own count corrects it after every reply
+_TOKENS_PER_BLOCK = 25
+log = logging.getLogger(__name__)
+
+
+def estimate_tokens(text: str) -> int:
+    size = len(text.encode(errors="replace"))
+    beyond_ascii = size - len(text)  # counted twice: other scripts take more tokens for their bytes
+    return int((size + beyond_ascii + text.count("\n")) / BYTES_PER_TOKEN) + _TOKENS_PER_BLOCK
+
+
+class Run:
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self.events = journal.read()
+        self.state = self.state_at(len(self.events))
+        self.listeners: list[Callable[[Signal], None]] = []
+
+    def state_at(self, seq: int) -> State:
+        return state_at(self.events, seq)
+
+    def record(self, *batch: ev.Event) -> None:
+        """Stores the events as one, and only then lets them take effect."""
+        self.journal.append(batch)
+        self.events += batch
+        if isinstance(batch[0], ev.RolledBack):
+            self.state = self.state_at(len(self.events))
+        else:
+            for event in batch:
+                apply(self.state, event)
+        for seq, event in enumerate(batch, len(self.events) - len(batch) + 1):
+            log.debug("event %d: %s", seq, event if isinstance(event, ev.Halted) else type(event).__name__)
+            self.signal(event)
+
+    def signal(self, signal: Signal) -> None:
+        for listener in self.listeners:
+            listener(signal)
+
+    def keep(self, text: str) -> tuple[ev.Blob, int]:
+        """Text that a model will read, as a blob and its size in tokens."""
+        clean = sendable(redact(text))
+        return self.journal.put(clean), estimate_tokens(clean)
+
+    def result(self, call: ev.Call, text: str, *, ok: bool, seen: dict[str, ev.Sight] | None = None) -> ev.CallEnded:
+        shown = (
+            text.rstrip("\n") if text.strip() else f"[Only white space: {text[:80]!r}]"
+        )  # the API refuses blank text
+        return ev.CallEnded(call, ok, *self.keep(shown), seen or {})
+
+    def not_run(self, calls: list[ev.Call], why: str) -> list[ev.CallEnded]:
+        return [self.result(call, f"Not run: {why}", ok=False) for call in calls]

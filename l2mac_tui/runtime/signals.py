@@ -1,0 +1,40 @@
+"""What front ends hear besides events: passing news that is not worth storing."""
+
+from dataclasses import dataclass
+
+from l2mac_tui.journal.events import Event
+from l2mac_tui.llm.protocol import Delta
+
+
+@dataclass(frozen=True)
+class Working:
+    """What the control unit is waiting for now; "" when it has stopped. Ends any streaming."""
+
+    what: str
+
+
+@dataclass(frozen=True)
+class Retrying:
+    reason: str
+    seconds: float
+    attempt: int
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+
+
+@dataclass(frozen=True)
+class Unsaved:
+    """The files that differ from the last commit now."""
+
+    paths: tuple[str, ...]
+
+
+Signal = Event | Delta | Working | Retrying | Output | Notice | Unsaved

@@ -1,0 +1,1 @@
+"""An open run and the commands that front ends send it."""

@@ -1,0 +1,162 @@
+"""Starting a run and reopening one, as its only writer."""
+
+import asyncio
+import tempfile
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from l2mac_tui import limits
+from l2mac_tui.config.credentials import NO_CREDENTIALS, have_credentials, redact
+from l2mac_tui.config.settings import Settings
+from l2mac_tui.domains import Domain, load_domain
+from l2mac_tui.errors import Halt, Refusal, StoreError
+from l2mac_tui.evaluator.consent import Consent
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.database import Journal
+from l2mac_tui.llm.demo import DemoModel, script
+from l2mac_tui.llm.lazy import LazyModel
+from l2mac_tui.llm.protocol import Model, ModelError, ModelInfo
+from l2mac_tui.program import requirements
+from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.session.session import Session
+from l2mac_tui.session.stored import find_run, locate_run
+from l2mac_tui.store import opening
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.lock import WriterLock
+from l2mac_tui.text import sendable, some, unix_lines
+
+Opener = Callable[[Consent], Awaitable[Session]]
+
+
+@dataclass(frozen=True)
+class Order:
+    """Everything that a new run is made from."""
+
+    root: Path
+    task: str
+    domain: Domain
+    settings: Settings
+    program: tuple[ev.Draft, ...] = ()
+    allow_dirty: bool = False
+    replace_unfinished: bool = False
+    demo: bool = False
+
+
+def demo_order(folder: Path | None) -> Order:
+    root = folder or Path(tempfile.mkdtemp(prefix="l2mac-demo-")).resolve()
+    if root.is_dir() and any(root.iterdir()):  # its checks would run whatever tests they found there, unsandboxed
+        raise Refusal(f"The demo needs a new or empty folder, and {root} has files. Name another, or leave out -C.")
+    return Order(root, script()["task"], load_domain("codebase"), Settings(), demo=True)
+
+
+def model_for(settings: Settings, *, demo: bool) -> Model:
+    return DemoModel() if demo else LazyModel(settings.base_url)
+
+
+def check_credentials(settings: Settings) -> None:
+    if not settings.base_url and not have_credentials():
+        raise Refusal(NO_CREDENTIALS)
+
+
+def check_order(order: Order) -> None:
+    """Refuses what can be refused without asking the model's server. Changes nothing."""
+    if not order.task.strip():
+        raise Refusal('No task. Give one: l2mac-tui run "Build a ..." (or --task-file FILE, or --program FILE).')
+    if len(order.task) > limits.INPUT_BYTES:
+        raise Refusal(f"The task is over the limit of {limits.INPUT_BYTES:,} characters. Make it shorter.")
+    known = {requirement.id for requirement in requirements.checklist(order.task)}
+    if known and (unknown := sorted({name for draft in order.program for name in draft.covers} - known)):
+        raise Refusal(f"The program covers {some(unknown)}, which the task's checklist does not have.")
+    if not order.demo:
+        check_credentials(order.settings)
+    if not order.replace_unfinished and (run := find_run(order.root)):
+        run.journal.close()
+        if not run.state.done:
+            raise Refusal(f"{order.root} has an unfinished run. Go on with `resume`, or start again with `run --new`.")
+    with _refusing(order.root):
+        opening.inspect(order.root, allow_dirty=order.allow_dirty)
+
+
+@contextmanager
+def _refusing(root: Path) -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        raise Refusal(str(error)) from error
+    except OSError as error:
+        raise Refusal(f"Cannot work in {error.filename or root}: {error.strerror}.") from error
+
+
+async def start(order: Order, consent: Consent, model: Model | None = None) -> Session:
+    await asyncio.to_thread(check_order, order)
+    model, info = model or model_for(order.settings, demo=order.demo), None
+    try:
+        try:
+            info = await model.describe(order.settings.model)
+        except ModelError as error:  # any other fault is met again in the run, which retries it or halts
+            if error.kind == "unknown_model":
+                raise Refusal(str(error)) from error
+        return Session(*await asyncio.to_thread(_create, order, info), model, consent)
+    except BaseException:
+        await model.close()
+        raise
+
+
+def _create(order: Order, info: ModelInfo | None) -> tuple[Run, Workspace, WriterLock]:
+    with _refusing(order.root), ExitStack() as on_failure:
+        repository = opening.ensure_repository(order.root, own=order.demo)
+        lock = WriterLock(opening.lock_file(repository))
+        on_failure.callback(lock.release)
+        if lock.holder_died:
+            repository.clear_locks()
+        opened = opening.begin_branch(repository)
+        task = sendable(redact(unix_lines(order.task).strip()))
+        listed, branch = requirements.checklist(task), opened.store.branch
+        known = {requirement.id for requirement in listed}
+        drafts = [ev.Draft(d.title, redact(d.text), tuple(n for n in d.covers if n in known)) for d in order.program]
+        first: list[ev.Event | None] = [
+            ev.RunStarted(task, order.domain, order.settings, listed, branch, opened.base, order.demo),
+            ev.ModelDescribed(info) if info else None,
+            ev.Committed(opened.saved) if opened.saved else None,
+            ev.Planned({f"i{number}": draft for number, draft in enumerate(drafts, 1)}, "user") if drafts else None,
+        ]
+        run = Run(Journal.create(opening.data_folder(repository), [event for event in first if event]))
+        on_failure.pop_all()
+    return run, Workspace(run, opened.store), lock
+
+
+async def reopen(root: Path, consent: Consent, changes: Mapping[str, Any], model: Model | None = None) -> Session:
+    run, workspace, lock = await asyncio.to_thread(_open, root)
+    state = run.state
+    base_url = {key: value for key, value in changes.items() if key == "base_url"}
+    with ExitStack() as on_failure:
+        on_failure.callback(lock.release)
+        on_failure.callback(workspace.close)
+        session = Session(
+            run, workspace, lock, model or model_for(state.settings.changed(base_url), demo=state.start.demo), consent
+        )
+        with _refusing(root):
+            if state.running:
+                run.record(ev.Paused())
+            session.change_settings(changes)
+        on_failure.pop_all()
+    with suppress(Halt):  # the run halts on it as soon as it is asked to go on
+        await workspace.settle()
+    return session
+
+
+def _open(root: Path) -> tuple[Run, Workspace, WriterLock]:
+    repository, path = locate_run(root)
+    with _refusing(root), ExitStack() as on_failure:
+        lock = WriterLock(opening.lock_file(repository))
+        on_failure.callback(lock.release)
+        if lock.holder_died:
+            repository.clear_locks()
+        run = Run(Journal(path))
+        store = FileStore(repository, path.parent, run.state.start.branch, run.state.head)
+        on_failure.pop_all()
+    return run, Workspace(run, store), lock

@@ -1,0 +1,33 @@
+"""Finds a folder's run and reads it, without the lock: another process may be writing it."""
+
+from pathlib import Path
+
+from l2mac_tui.errors import Refusal
+from l2mac_tui.journal.database import Journal, latest_journal
+from l2mac_tui.runtime.run import Run
+from l2mac_tui.store.lock import is_held
+from l2mac_tui.store.opening import data_folder, lock_file
+from l2mac_tui.store.repository import Repository
+
+
+def find_journal(root: Path) -> tuple[Repository, Path] | None:
+    repository = Repository.find(root) if root.is_dir() else None
+    path = latest_journal(data_folder(repository)) if repository else None
+    return (repository, path) if repository and path else None
+
+
+def locate_run(root: Path) -> tuple[Repository, Path]:
+    if found := find_journal(root):
+        return found
+    raise Refusal(f'There is no run in {root}. Start one with: l2mac-tui run "TASK", or name its folder with -C DIR.')
+
+
+def read_run(root: Path) -> Run:
+    repository, path = locate_run(root)
+    run = Run(Journal(path))
+    run.state.running &= is_held(lock_file(repository))  # a killed run never recorded that it stopped
+    return run
+
+
+def find_run(root: Path) -> Run | None:
+    return read_run(root) if find_journal(root) else None

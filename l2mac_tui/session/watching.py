@@ -1,0 +1,36 @@
+"""Shows outside edits at once. They are committed later, between turns."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+from l2mac_tui.errors import Halt
+from l2mac_tui.runtime.signals import Unsaved
+from l2mac_tui.session.session import Session
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.watcher import Watcher
+
+_SETTLING_SECONDS = 0.15
+
+
+async def watch(session: Session) -> None:
+    """Signals `Unsaved` after each burst of changes, until cancelled."""
+    loop, stirred = asyncio.get_running_loop(), asyncio.Event()
+    watcher = Watcher(session.workspace.store, partial(loop.call_soon_threadsafe, stirred.set))
+    unsaved: tuple[str, ...] = ()
+
+    def look(store: FileStore) -> tuple[str, ...]:
+        watcher.refresh()
+        # What the user has committed meanwhile is clean to git, but still new to the run.
+        return store.differing(sorted({*store.status()[1], *unsaved}))[0]
+
+    try:
+        while True:
+            stirred.clear()
+            with suppress(Halt):  # the run reports it when it next needs the store
+                unsaved = await session.workspace.call(look)
+                session.run.signal(Unsaved(unsaved))
+            await stirred.wait()
+            await asyncio.sleep(_SETTLING_SECONDS)
+    finally:
+        watcher.stop()
