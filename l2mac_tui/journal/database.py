@@ -5,28 +5,19 @@ import json
 import sqlite3
 import time
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from l2mac_tui.errors import Refusal, StoreError
-from l2mac_tui.journal import events
+from l2mac_tui.journal.codec import FORMAT_VERSION, decode, encode
 from l2mac_tui.journal.events import Blob, Event
 
-FORMAT_VERSION = 1
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 CREATE TABLE events (seq INTEGER PRIMARY KEY, at REAL NOT NULL, kind TEXT NOT NULL, data TEXT NOT NULL);
 CREATE TABLE blobs (name TEXT PRIMARY KEY, data TEXT NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 """
-
-
-@cache
-def _codec(kind: str) -> TypeAdapter[Event]:
-    return TypeAdapter(getattr(events, kind))
 
 
 def fingerprint(text: str) -> str:
@@ -67,8 +58,8 @@ class Journal:
                 raise Refusal(f"The run in {self.path} was stored by a newer l2mac-tui. Upgrade to open it.")
             self._db.execute("PRAGMA synchronous = NORMAL")
             rows = self._db.execute("SELECT kind, data FROM events ORDER BY seq")
-            return [_codec(kind).validate_python(json.loads(data)) for kind, data in rows]
-        except (sqlite3.Error, ValueError, AttributeError) as error:
+            return [decode(kind, data) for kind, data in rows]
+        except (sqlite3.Error, ValueError, KeyError) as error:
             reason = str(error).partition("\n")[0]
             raise Refusal(
                 f"Cannot read the journal {self.path}: {reason}. The files and commits are not affected; "
@@ -77,11 +68,7 @@ class Journal:
 
     def append(self, batch: Sequence[Event]) -> None:
         """All of the batch or none of it."""
-        rows = [
-            (time.time(), kind, json.dumps(_codec(kind).dump_python(event), separators=(",", ":")))
-            for event in batch
-            for kind in [type(event).__name__]
-        ]
+        rows = [(time.time(), *encode(event)) for event in batch]
         try:
             with self._db:
                 self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", self._unsaved.items())
