@@ -6,12 +6,12 @@ import tempfile
 from pathlib import Path
 
 from l2mac_tui.config.settings import Config
-from l2mac_tui.session.launch import demo_order
+from l2mac_tui.session.launch import demo_spec
 from l2mac_tui.ui.app import L2macApp
 
 
 async def picture(root: Path) -> str:
-    app = L2macApp(root, demo_order(root), Config(), [])
+    app = L2macApp(root, demo_spec(root), Config(), [])
     async with app.run_test(size=(150, 40)) as pilot:
         for keys in ("", "jjbkk", "s", "s", "s", "s"):
             await pilot.press(*keys)

@@ -60,7 +60,7 @@ def clip(text: str, limit: int) -> str:
     return head.decode(errors="ignore") + gap + tail.decode(errors="ignore")
 
 
-def some(names: Collection[str], limit: int = 8) -> str:
+def brief_list(names: Collection[str], limit: int = 8) -> str:
     shown = ", ".join(list(names)[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
 

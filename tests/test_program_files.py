@@ -69,7 +69,7 @@ def test_titles_front_matter_comments_and_rules_are_no_instructions(load):
 
 
 def test_a_list_inside_one_paragraph_or_under_one_line_is_its_detail(load):
-    assert texts(load("p.txt", "Models:\n1. User\n2. Order\n\nViews\n")) == ["Models:\n1. User\n2. Order", "Views"]
+    assert texts(load("p.txt", "Models:\n1. User\n2. RunSpec\n\nViews\n")) == ["Models:\n1. User\n2. RunSpec", "Views"]
     assert texts(load("p.txt", "Models\n- User\nViews\n")) == ["Models\n- User", "Views"]
 
 

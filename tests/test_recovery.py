@@ -62,7 +62,7 @@ def test_a_crash_at_each_boundary_resumes_to_the_same_result(command, tmp_path, 
         state = read_run(rig.root).state
         assert (
             state.done
-            and [logged.commit.hash for logged in state.commits] == rig.git("rev-list", "--reverse", "HEAD").split()[1:]
+            and [record.commit.hash for record in state.commits] == rig.git("rev-list", "--reverse", "HEAD").split()[1:]
         )
     assert boundary > 30
 
@@ -191,7 +191,7 @@ async def test_runs_stored_by_released_versions_open_and_go_on(rig, archive):
     ]  # fmt: skip
     assert state.halt.kind == "question" and [note.text for note in state.notes] == ["A standing note."]
     assert report.report(state)["requirements"][0]["tests"] == ["test_a.py::test_a"]
-    assert sum(logged.abandoned for logged in state.commits) == 1 and state.head == rig.git("rev-parse", "HEAD")
+    assert sum(record.abandoned for record in state.commits) == 1 and state.head == rig.git("rev-parse", "HEAD")
     agents = [agent for each in state.agents.values() for agent in each]
     bodies = [context.request_body(rig.session.run.journal, agent, 1) for agent in agents]
     assert len(bodies) == 5 and not [fault for body in bodies for fault in Seen(body).faults()]

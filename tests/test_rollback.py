@@ -22,7 +22,7 @@ async def test_files_position_and_context_go_back_together_but_money_does_not(fi
     await rig.roll_back(rig.commits("agent")[0])
     assert list(rig.files()) == ["a1"] and rig.statuses == ["active", "pending"] and rig.state.usage == spent
     assert rig.git("merge-base", tip, "HEAD") == tip and rig.git("status", "--porcelain") == ""
-    assert [logged.abandoned for logged in rig.state.commits] == [False, True, True, True, False]
+    assert [record.abandoned for record in rig.state.commits] == [False, True, True, True, False]
     await rig.go("turn")
     assert rig.last.body == rig.server.requests[1].body
 
@@ -126,7 +126,7 @@ async def test_a_line_is_traced_to_its_instruction_through_rollbacks(rig):
     await rig.undo()
     session = rig.session
     authors = [await rollback.author_of_line(session.run, session.workspace, rig.state.head, "f", n) for n in (1, 2)]
-    assert [logged.commit.label.instruction for logged in authors] == ["i2", "i1"]
+    assert [record.commit.label.instruction for record in authors] == ["i2", "i1"]
 
 
 async def test_editing_the_active_instruction_can_drop_its_writes(rig):

@@ -17,7 +17,7 @@ GOALS = {name: [write(f"{name}{n}.txt", f"{name}{n}\n") for n in (1, 2)] for nam
 @pytest.fixture
 def three(rig):
     rig.server.model = pursues(**GOALS, new=[write("new.txt")])
-    return seated(rig, rig.order(*"abc"))
+    return seated(rig, rig.spec(*"abc"))
 
 
 def titles(rig):
@@ -45,7 +45,7 @@ async def test_step_next_breakpoint_run_and_quit(rig, three):
 
 async def test_planning_starts_at_once_and_stops_for_review(rig):
     rig.server.plays(plan(step("a", "R1")))
-    async with seated(rig, rig.order(task="- [ ] One\n- [ ] Two")) as seat:
+    async with seated(rig, rig.spec(task="- [ ] One\n- [ ] Two")) as seat:
         await seat.sees("Review the program", "No instruction covers R2", "R1 One")
         await seat.press("k")
         await seat.sees("plan turn 2")
@@ -56,7 +56,7 @@ async def test_a_reply_streams_in_and_can_be_paused_interrupted_or_quit(rig):
     rig.server.plays(
         *(Turn([write(f"f{n}", f"BODY{n}\n")], text=f"SAYING{n}", hold=hold) for n, hold in enumerate(holds))
     )
-    async with seated(rig, rig.order("a")) as seat:
+    async with seated(rig, rig.spec("a")) as seat:
         await seat.press("space")
         await seat.sees("SAYING0", "BODY0", "▌")
         await seat.press("space")
@@ -145,7 +145,7 @@ async def test_the_outside_editor_and_a_missing_one(rig, three, monkeypatch):
 
 async def test_a_message_and_an_answer(rig):
     rig.server.plays(("ask_user", {"question": "Which [b]port?"}), complete())
-    async with seated(rig, rig.order("a")) as seat:
+    async with seated(rig, rig.spec("a")) as seat:
         await seat.press("m")
         await seat.type("EARLY")
         await seat.drive("enter", "space")
@@ -158,7 +158,7 @@ async def test_a_message_and_an_answer(rig):
 
 async def test_raising_the_limit_changing_the_model_and_accepting_anyway(rig):
     rig.server.plays(complete())
-    async with seated(rig, rig.order("a", max_cost=0, check=["false"], max_turns=1)) as seat:
+    async with seated(rig, rig.spec("a", max_cost=0, check=["false"], max_turns=1)) as seat:
         await seat.drive("space")
         await seat.sees("cost limit", "raise the limit")
         await seat.press("comma", "x", "enter")
@@ -174,7 +174,7 @@ async def test_raising_the_limit_changing_the_model_and_accepting_anyway(rig):
 
 async def test_a_retry_counts_down_and_can_be_cancelled(rig):
     rig.server.plays(Turn(status=429, headers={"retry-after": "90"}))
-    async with seated(rig, rig.order("a")) as seat:
+    async with seated(rig, rig.spec("a")) as seat:
         await seat.press("space")
         await seat.sees("Try 2 in 8")
         await seat.drive("x")
@@ -183,7 +183,7 @@ async def test_a_retry_counts_down_and_can_be_cancelled(rig):
 
 async def test_permissions_are_asked_on_the_screen(rig, no_sandbox_here):
     rig.server.plays([shell(f"touch f{n} # [/b]") for n in range(4)], complete())
-    async with seated(rig, rig.order("a", sandbox=True)) as seat:
+    async with seated(rig, rig.spec("a", sandbox=True)) as seat:
         await seat.sees("no sandbox")
         await seat.press("space")
         for number, key in enumerate("doa"):

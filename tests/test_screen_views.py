@@ -18,7 +18,7 @@ HOSTILE = "list[int] x[/dim] \x1b]2;TITLE\x07 \x9b31m [@click=app.quit]y\\"
 
 async def test_the_raw_view_is_the_body_that_the_server_received(rig):
     rig.server.plays(Turn([write("f", "é\n")], text="FIRST"), read("f"), complete())
-    async with seated(rig, rig.order("a", max_cost=0.2)) as seat:
+    async with seated(rig, rig.spec("a", max_cost=0.2)) as seat:
         await seat.drive("space", "v")
         await seat.sees("Raw request", '"max_tokens"')
         assert json.loads(seat.main.viewer.page.text) == rig.server.requests[-1].body
@@ -28,7 +28,7 @@ async def test_the_raw_view_is_the_body_that_the_server_received(rig):
 
 async def test_context_blocks_fold_and_can_be_searched_and_copied(rig):
     rig.server.plays(complete())
-    async with seated(rig, rig.order("a", task="A NEEDLE in the task.")) as seat:
+    async with seated(rig, rig.spec("a", task="A NEEDLE in the task.")) as seat:
         await seat.drive("space")
         await seat.sees("turn 1", "/200k", "11 tools")
         assert "NEEDLE" not in seat.text
@@ -44,7 +44,7 @@ async def test_context_blocks_fold_and_can_be_searched_and_copied(rig):
 async def test_files_can_be_viewed_previewed_searched_and_traced(rig):
     first = [write("src/m.py", "one = 1\n"), write("z.md", "# Heading\n\n**bold**\n")]
     rig.server.plays(first, complete(), edit("src/m.py", "", "two = 2\n"), complete())
-    async with seated(rig, rig.order("a", "b")) as seat:
+    async with seated(rig, rig.spec("a", "b")) as seat:
         await seat.drive("space", "D")
         await seat.sees("M m.py", "All changes of", "+two = 2")
         await seat.press("escape", "3", "G")
@@ -68,7 +68,7 @@ async def test_no_text_is_markup_or_an_escape_sequence_anywhere(rig):
         ("ask_user", {"question": HOSTILE}),
         complete(HOSTILE),
     )
-    async with seated(rig, rig.order(task=HOSTILE)) as seat:
+    async with seated(rig, rig.spec(task=HOSTILE)) as seat:
         await seat.sees("Review the program")
         await seat.drive("space")
         for key in ("m", "escape", "e", "escape", "r", "escape", "v", "3", "p", "4", "D", "1", "space", "i", "3"):
@@ -78,7 +78,7 @@ async def test_no_text_is_markup_or_an_escape_sequence_anywhere(rig):
 
 
 async def test_insights_show_requirements_plots_and_the_heatmap(rig):
-    async with seated(rig, launch.demo_order(rig.root)) as seat:
+    async with seated(rig, launch.demo_spec(rig.root)) as seat:
         await seat.sees("scripted model", "Review the program")
         await seat.drive("space", "i")
         await seat.sees("4 of 4 (agent-linked)", "✓ shown R2", "test_refuses_other_text")
@@ -91,7 +91,7 @@ async def test_insights_show_requirements_plots_and_the_heatmap(rig):
 async def test_the_theme_picker_previews_and_remembers(rig):
     config_file().parent.mkdir(parents=True)
     config_file().write_text("# mine\nmax_cost = 3\n[keys]\nstep = 'o'\n")
-    async with seated(rig, rig.order("a")) as seat:
+    async with seated(rig, rig.spec("a")) as seat:
         await seat.press("t", "j")
         assert seat.app.theme == "high-contrast"
         await seat.press("escape")
@@ -122,14 +122,14 @@ async def test_a_users_theme_loads_and_a_broken_one_is_named_with_its_line(rig):
         config_file().parent,
     )
     assert set(load_themes()[0]) == {"dark", "light", "high-contrast", "amber", "mine"}
-    async with seated(rig, rig.order("a"), config=Config(theme="mine")) as seat:
+    async with seated(rig, rig.spec("a"), config=Config(theme="mine")) as seat:
         await seat.is_told("bad.toml, line 1")
         assert seat.app.theme == "mine"
 
 
 async def test_every_action_is_in_the_help_and_the_palette_and_can_be_remapped(rig):
     rig.server.plays(write("f"))
-    async with seated(rig, rig.order("a"), size=(160, 70), config=Config(keys={"step": "o", "fly": "y"})) as seat:
+    async with seated(rig, rig.spec("a"), size=(160, 70), config=Config(keys={"step": "o", "fly": "y"})) as seat:
         await seat.is_told("fly is not an action")
         assert set(actions.table(seat.main)) >= set(keys.ACTIONS)
         await seat.drive("s", "o")
@@ -146,7 +146,7 @@ async def test_every_action_is_in_the_help_and_the_palette_and_can_be_remapped(r
 async def test_the_mouse_zoom_resizing_and_no_colour(rig, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     rig.server.plays(write("f.txt", "CONTENT\n"), complete())
-    async with seated(rig, rig.order("a", "b"), size=(80, 24)) as seat:
+    async with seated(rig, rig.spec("a", "b"), size=(80, 24)) as seat:
         await seat.pilot.click("KeyBar", offset=(13, 0))
         await seat.sees("Saved f.txt")
         await seat.pilot.click("#instructions", offset=(5, 2))
@@ -195,7 +195,7 @@ async def test_a_long_value_shows_in_its_field(rig):
 
 async def test_plots_are_numbered_on_a_small_screen_and_escape_goes_back_to_the_pane(rig):
     rig.server.plays(write("a"), complete(), write("b"), complete())
-    async with seated(rig, rig.order("a", "b"), size=(80, 24)) as seat:
+    async with seated(rig, rig.spec("a", "b"), size=(80, 24)) as seat:
         await seat.sees("3 files", "4 history")
         await seat.drive("space", "4", "D", "escape")
         assert seat.main.pane is seat.main.history

@@ -46,9 +46,9 @@ def _run(argv: Sequence[str] | None) -> tuple[int, str]:
         from l2mac_tui.cli import running
 
         return running.COMMANDS[arguments.command](arguments)
-    from l2mac_tui.cli import reading, rewinding
+    from l2mac_tui.cli import history, reading
 
-    status = {**reading.COMMANDS, **rewinding.COMMANDS}[arguments.command](arguments)
+    status = {**reading.COMMANDS, **history.COMMANDS}[arguments.command](arguments)
     sys.stdout.flush()
     return status or (0, "")
 

@@ -80,7 +80,7 @@ class Doctor:
         with tempfile.TemporaryDirectory() as scratch:
             root, files = Path(scratch).resolve(), ["test_doctor.py"]
             (root / files[0]).write_text("def test_runs():\n    assert 6 * 7 == 42\n")
-            runner = Runner(sandbox.Site(root, root, (), ()), files, settings, Consent(), lambda _: None)
+            runner = Runner(sandbox.StorePaths(root, root, (), ()), files, settings, Consent(), lambda _: None)
             try:
                 findings = await run_checks(runner, Job("code", (), files, files), ())
             finally:

@@ -66,7 +66,7 @@ async def drive(open_session: Callable[[], Awaitable[Session]], *, as_json: bool
         session = await open_session()
         return await _run(session, printer)
     except asyncio.CancelledError:
-        return INTERRUPTED, f"Interrupted. {session.way_back() if session else ''}".strip()
+        return INTERRUPTED, f"Interrupted. {session.resume_hint() if session else ''}".strip()
     finally:
         if session:
             await session.close()
@@ -92,7 +92,7 @@ async def _run(session: Session, printer: Printer) -> tuple[int, str]:
         await asyncio.shield(session.go("end"))
     if halt := session.state.halt:
         if halt.kind == "question":
-            return HALTED, f"{session.way_back()} --message ANSWER\nThe agent asks: {halt.reason}"
-        return HALTED, f"{session.way_back()}\nHalted: {halt.reason}"
+            return HALTED, f"{session.resume_hint()} --message ANSWER\nThe agent asks: {halt.reason}"
+        return HALTED, f"{session.resume_hint()}\nHalted: {halt.reason}"
     printer.say({"event": "done", "text": narration.outcome(session.state)})
     return DONE, ""

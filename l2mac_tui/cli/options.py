@@ -12,8 +12,8 @@ from l2mac_tui.errors import Refusal
 if TYPE_CHECKING:
     from l2mac_tui.journal.state import Instruction, State
 
-Ending = tuple[int, str]
-Command = Callable[[Namespace], Ending | None]
+ExitStatus = tuple[int, str]
+Command = Callable[[Namespace], ExitStatus | None]
 
 
 def store_root(arguments: Namespace) -> Path:

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from l2mac_tui.cli.arguments import build_parser
-from l2mac_tui.cli.options import Command, Ending, given_settings, nth_instruction, store_root
+from l2mac_tui.cli.options import Command, ExitStatus, given_settings, nth_instruction, store_root
 from l2mac_tui.config.settings import load_config
 from l2mac_tui.reports import narration, report
 from l2mac_tui.session.stored import locate_run, read_run
@@ -31,12 +31,12 @@ def log(arguments: Namespace) -> None:
     state = read_run(root).state
     instruction = None if arguments.instruction is None else nth_instruction(state, arguments.instruction)
     numbers = {item.id: f"#{number}" for number, item in enumerate(state.instructions, 1)}
-    for logged in state.commits_by.get(instruction.id, []) if instruction else state.commits:
-        label = logged.commit.label
+    for record in state.commits_by.get(instruction.id, []) if instruction else state.commits:
+        label = record.commit.label
         owner = numbers.get(label.instruction or "", "")
         print(
-            printable(f"{logged.commit.hash[:10]} {label.origin:8} {owner:5} {label.subject}")
-            + " (abandoned)" * logged.abandoned
+            printable(f"{record.commit.hash[:10]} {label.origin:8} {owner:5} {label.subject}")
+            + " (abandoned)" * record.abandoned
         )
     span = state.span_of(instruction.id) if instruction else (state.start.base, state.head, [""])
     if arguments.diff and span:
@@ -58,7 +58,7 @@ def export(arguments: Namespace) -> None:
     print(printable(f"Saved {count(len(drafts), 'instruction')} in {arguments.file}."))
 
 
-def doctor(arguments: Namespace) -> Ending | None:
+def doctor(arguments: Namespace) -> ExitStatus | None:
     from l2mac_tui.cli.doctor import examine
 
     broken = examine(

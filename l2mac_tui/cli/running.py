@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from l2mac_tui.cli import headless, screen
-from l2mac_tui.cli.options import Ending, given_settings, store_root
+from l2mac_tui.cli.options import ExitStatus, given_settings, store_root
 from l2mac_tui.config.settings import load_config
 from l2mac_tui.domains import load_domain
 from l2mac_tui.errors import Refusal
@@ -23,14 +23,14 @@ def _is_headless(arguments: Namespace) -> bool:
     return bool(getattr(arguments, "headless", False) or getattr(arguments, "json", False))
 
 
-def _front_end(arguments: Namespace, root: Path, target: launch.Order | launch.Opener) -> Ending:
+def _front_end(arguments: Namespace, root: Path, target: launch.RunSpec | launch.Opener) -> ExitStatus:
     if not _is_headless(arguments):
         return screen.show(root, target)
     opener = target if callable(target) else partial(launch.start, target)
     return asyncio.run(headless.drive(partial(opener, Consent()), as_json=arguments.json))
 
 
-def run(arguments: Namespace) -> Ending:
+def run(arguments: Namespace) -> ExitStatus:
     task, domain = example(arguments.example) if arguments.example else (arguments.task or "", "codebase")
     task = read_input(arguments.task_file, "task file") if arguments.task_file else task
     if arguments.task_file and not task.strip():
@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> Ending:
     program = load_program(arguments.program) if arguments.program else Program(())
     task = f"{task}\n\n{program.preface}".strip() or "Carry out the program." * bool(program.instructions)
     config = load_config() if _is_headless(arguments) else screen.config_or_defaults()[0]
-    order = launch.Order(
+    spec = launch.RunSpec(
         root=store_root(arguments),
         task=task,
         domain=load_domain(arguments.domain or domain),
@@ -48,12 +48,12 @@ def run(arguments: Namespace) -> Ending:
         replace_unfinished=arguments.new,
     )
     if _is_headless(arguments):
-        launch.check_order(order)
-        headless.check_sandbox(order.settings.sandbox and order.domain.runs_code(order.settings))
-    return _front_end(arguments, order.root, order)
+        launch.check_spec(spec)
+        headless.check_sandbox(spec.settings.sandbox and spec.domain.runs_code(spec.settings))
+    return _front_end(arguments, spec.root, spec)
 
 
-def resume(arguments: Namespace) -> Ending:
+def resume(arguments: Namespace) -> ExitStatus:
     root, changes = store_root(arguments), given_settings(arguments)
     stored = read_run(root)
     stored.journal.close()
@@ -82,9 +82,9 @@ def resume(arguments: Namespace) -> Ending:
     return _front_end(arguments, root, opener)
 
 
-def demo(arguments: Namespace) -> Ending:
-    order = launch.demo_order(store_root(arguments) if "folder" in arguments else None)
-    return _front_end(arguments, order.root, order)
+def demo(arguments: Namespace) -> ExitStatus:
+    spec = launch.demo_spec(store_root(arguments) if "folder" in arguments else None)
+    return _front_end(arguments, spec.root, spec)
 
 
 COMMANDS = {"run": run, "resume": resume, "demo": demo}

@@ -6,12 +6,12 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from l2mac_tui.cli.options import Ending, store_root
+from l2mac_tui.cli.options import ExitStatus, store_root
 from l2mac_tui.config.settings import Config, load_config
 from l2mac_tui.errors import Refusal
 
 if TYPE_CHECKING:
-    from l2mac_tui.session.launch import Opener, Order
+    from l2mac_tui.session.launch import Opener, RunSpec
 
 
 def config_or_defaults() -> tuple[Config, list[str]]:
@@ -22,7 +22,7 @@ def config_or_defaults() -> tuple[Config, list[str]]:
         return Config(), [f"{refusal} The defaults apply."]
 
 
-def show(root: Path, target: "Order | Opener | None") -> Ending:
+def show(root: Path, target: "RunSpec | Opener | None") -> ExitStatus:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Refusal("The screen needs a terminal. Add --headless to run, resume or demo.")
     os.environ.setdefault("TEXTUAL_FPS", "240")  # at 60, a key can wait two ticks for its paint
@@ -32,5 +32,5 @@ def show(root: Path, target: "Order | Opener | None") -> Ending:
     return app.run() or (app.return_code or 0, "")
 
 
-def open_folder(arguments: Namespace) -> Ending:
+def open_folder(arguments: Namespace) -> ExitStatus:
     return show(store_root(arguments), None)

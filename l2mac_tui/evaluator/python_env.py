@@ -18,7 +18,7 @@ from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.installs import Problem, Stamp, install
 from l2mac_tui.evaluator.results import excerpt
 from l2mac_tui.evaluator.runner import Runner
-from l2mac_tui.text import some
+from l2mac_tui.text import brief_list
 
 _LENT = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
 _REQUIREMENT_FILES = re.compile(r"((dev|tests?)[-_])?requirements([-_](dev|tests?))?\.txt")
@@ -64,7 +64,7 @@ async def prepare(runner: Runner) -> Problem | None:
             raise Halt("checks", f"uv cannot make a Python environment: {excerpt(finished.output, 300)}")
         _furnish(env, lent, runner.root, uv=uv, ruff=ruff)
         made.set()
-    if needs.wanted and (problem := await install(runner, some(needs.wanted), _script(needs, uv, env), [env])):
+    if needs.wanted and (problem := await install(runner, brief_list(needs.wanted), _script(needs, uv, env), [env])):
         return problem
     installed.set()
     return None

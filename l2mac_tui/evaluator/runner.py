@@ -15,7 +15,7 @@ from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator import sandbox
 from l2mac_tui.evaluator.consent import Consent
 from l2mac_tui.evaluator.process import Finished, run_process
-from l2mac_tui.evaluator.sandbox import Site
+from l2mac_tui.evaluator.sandbox import StorePaths
 from l2mac_tui.store import disk
 from l2mac_tui.text import decoded
 
@@ -43,7 +43,7 @@ class Runner:
     """For one command, or one round of checks."""
 
     def __init__(
-        self, site: Site, files: list[str], settings: Settings, consent: Consent, on_output: Callable[[str], None]
+        self, site: StorePaths, files: list[str], settings: Settings, consent: Consent, on_output: Callable[[str], None]
     ) -> None:
         self.site, self.root, self.files, self.settings, self.consent = site, site.root, files, settings, consent
         self.cache = platformdirs.user_cache_path(APP) / hashlib.sha256(os.fsencode(site.root)).hexdigest()[:16]

@@ -23,7 +23,7 @@ _LINKED_TOOLS = ("python3", "node", "npm", "cargo", "go", "java", "ruby")
 
 
 @dataclass(frozen=True)
-class Site:
+class StorePaths:
     """The store, as a sandbox must know it."""
 
     root: Path
@@ -85,7 +85,7 @@ def _hide(places: Iterable[Path]) -> Iterator[str]:
             yield from ("--tmpfs", str(place)) if place.is_dir() else ("--ro-bind", os.devnull, str(place))
 
 
-def command_line(site: Site, readable: Iterable[Path], writable: Iterable[Path], *, network: bool) -> list[str]:
+def command_line(site: StorePaths, readable: Iterable[Path], writable: Iterable[Path], *, network: bool) -> list[str]:
     home = Path.home().resolve()
 
     def is_needed(place: Path) -> bool:

@@ -14,7 +14,7 @@ from l2mac_tui.evaluator.outcome import Outcome
 from l2mac_tui.evaluator.process import Finished
 from l2mac_tui.evaluator.runner import Runner
 from l2mac_tui.store import disk
-from l2mac_tui.text import one_line, some
+from l2mac_tui.text import brief_list, one_line
 
 _PYTHON_TESTS = re.compile(r"(^|/)((test_[^/]*|[^/]*_test|tests?/[^/]*|tests|conftest)\.py|pytest\.ini)$")
 _MARKERS = {"package.json": "npm test", "Cargo.toml": "cargo test", "go.mod": "go test"}
@@ -127,11 +127,13 @@ def _judge(
     # Cargo exits with 101, and mocha with the number of failures.
     only_tests_failed = finished.code in (1, 101, len(tests.failed)) and not _BROKE_DOWN.search(finished.output)
     if tests.failed and not new and only_tests_failed and (name != "pytest" or finished.code == 1):
-        verdict = f"{counts}; these failed before the run too, and do not block completion: {some(tests.failed, 4)}"
+        verdict = (
+            f"{counts}; these failed before the run too, and do not block completion: {brief_list(tests.failed, 4)}"
+        )
         return Outcome(name, "failed", verdict, "\n".join(_explained(tests.failed, 1)), tests, excused=True)
     lines = _explained(new, _EXPLAINED_FAILURES) or [results.excerpt(finished.output)]
     if len(new) > 1:
-        lines.append(f"All that failed: {some(new)}")
+        lines.append(f"All that failed: {brief_list(new)}")
     if old := [test for test in tests.failed if test in excused]:
-        lines.append(f"Excused, having failed before the run: {some(old)}")
+        lines.append(f"Excused, having failed before the run: {brief_list(old)}")
     return Outcome(name, "failed", counts if tests.failed else finished.ending, "\n".join(lines), tests)

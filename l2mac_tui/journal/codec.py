@@ -30,7 +30,7 @@ KINDS: dict[str, type[ev.Event]] = {
     "Halted": ev.Halted,
     "AgentStarted": ev.AgentStarted,
     "AgentRetired": ev.AgentRetired,
-    "Told": ev.Told,
+    "Told": ev.ControlMessage,
     "Replied": ev.Replied,
     "CallEnded": ev.CallEnded,
     "WriteBegan": ev.WriteBegan,

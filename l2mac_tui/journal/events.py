@@ -22,17 +22,17 @@ _Class = TypeVar("_Class")
 
 
 @dataclass_transform(frozen_default=True)
-def value(cls: type[_Class]) -> type[_Class]:
+def frozen(cls: type[_Class]) -> type[_Class]:
     return dataclass(frozen=True, slots=True)(cls)
 
 
-@value
+@frozen
 class Requirement:
     id: str
     text: str
 
 
-@value
+@frozen
 class Draft:
     """An instruction as written, before the registry gives it an id."""
 
@@ -41,21 +41,21 @@ class Draft:
     covers: tuple[str, ...] = ()
 
 
-@value
+@frozen
 class Call:
     id: str
     name: str
 
 
-@value
-class Sight:
+@frozen
+class FileSeen:
     """What an agent knows of a file."""
 
     blob: str | None  # none: that it is gone
     lines: int | None = None  # how many it has read from the start; none: all
 
 
-@value
+@frozen
 class CheckResult:
     name: str
     status: CheckStatus
@@ -71,14 +71,14 @@ class Event:
     __slots__ = ()
 
 
-class Lasting(Event):
+class KeptOnRollback(Event):
     """No rollback undoes it: money spent, settings, and what the user wrote."""
 
     __slots__ = ()
 
 
-@value
-class RunStarted(Lasting):
+@frozen
+class RunStarted(KeptOnRollback):
     task: str
     domain: Domain
     settings: Settings
@@ -88,29 +88,29 @@ class RunStarted(Lasting):
     demo: bool = False
 
 
-@value
-class SettingsChanged(Lasting):
+@frozen
+class SettingsChanged(KeptOnRollback):
     settings: Settings
 
 
-@value
-class ModelDescribed(Lasting):
+@frozen
+class ModelDescribed(KeptOnRollback):
     info: ModelInfo
 
 
-@value
-class WindowLearned(Lasting):
+@frozen
+class WindowLearned(KeptOnRollback):
     tokens: int
 
 
-@value
-class Spent(Lasting):
+@frozen
+class Spent(KeptOnRollback):
     instruction: str | None
     usage: Usage
 
 
-@value
-class Edited(Lasting):
+@frozen
+class Edited(KeptOnRollback):
     """The user changed an instruction or, if the id is new, added one before `before` (None: at the end)."""
 
     instruction: str
@@ -118,43 +118,43 @@ class Edited(Lasting):
     before: str | None = None
 
 
-@value
-class Deleted(Lasting):
+@frozen
+class Deleted(KeptOnRollback):
     instruction: str
 
 
-@value
-class Moved(Lasting):
+@frozen
+class Moved(KeptOnRollback):
     instruction: str
     before: str | None
 
 
-@value
-class Skipped(Lasting):
+@frozen
+class Skipped(KeptOnRollback):
     instruction: str
     skipped: bool
 
 
-@value
-class BreakpointSet(Lasting):
+@frozen
+class BreakpointSet(KeptOnRollback):
     instruction: str
     on: bool
 
 
-@value
-class Noted(Lasting):
+@frozen
+class Noted(KeptOnRollback):
     text: str
     question: str | None = None
 
 
-@value
+@frozen
 class Planned(Event):
     instructions: dict[str, Draft]
     author: Author
     requirements: tuple[Requirement, ...] = ()
 
 
-@value
+@frozen
 class Revised(Event):
     """An agent or the control unit added instructions before `before`, or reworded those whose ids exist."""
 
@@ -164,28 +164,28 @@ class Revised(Event):
     reason: str
 
 
-@value
+@frozen
 class Reopened(Event):
     instruction: str
 
 
-@value
+@frozen
 class Resumed(Event):
     pass
 
 
-@value
+@frozen
 class Paused(Event):
     pass
 
 
-@value
+@frozen
 class Halted(Event):
     kind: HaltKind
     reason: str
 
 
-@value
+@frozen
 class AgentStarted(Event):
     instruction: str | None  # none: the planner
     reason: StartReason
@@ -197,20 +197,20 @@ class AgentStarted(Event):
     progress: Blob | None = None
 
 
-@value
+@frozen
 class AgentRetired(Event):
     reason: StartReason
 
 
-@value
-class Told(Event):
+@frozen
+class ControlMessage(Event):
     kind: Literal["opening", "cycle", "news", "summarise"]
     text: Blob
     tokens: int
     notes: int  # how many of the user's notes the agent has now seen
 
 
-@value
+@frozen
 class Replied(Event):
     content: Blob | None  # none: the reply was empty, and is not sent back
     stop_reason: str
@@ -221,16 +221,16 @@ class Replied(Event):
     max_tokens: int  # as the request had it
 
 
-@value
+@frozen
 class CallEnded(Event):
     call: Call
     ok: bool
     text: Blob
     tokens: int
-    seen: dict[str, Sight] = field(default_factory=dict)
+    seen: dict[str, FileSeen] = field(default_factory=dict)
 
 
-@value
+@frozen
 class WriteBegan(Event):
     label: Label
     path: str
@@ -238,13 +238,13 @@ class WriteBegan(Event):
     result: CallEnded
 
 
-@value
+@frozen
 class CommandBegan(Event):
     label: Label
     call: Call | None  # none: checks, which may be run again
 
 
-@value
+@frozen
 class RollbackBegan(Event):
     label: Label
     commit: str
@@ -253,12 +253,12 @@ class RollbackBegan(Event):
     keep: tuple[str, ...] = ()
 
 
-@value
+@frozen
 class Settled(Event):
     """What was begun ended without a commit."""
 
 
-@value
+@frozen
 class Committed(Event):
     """Always last among the events recorded with it, so that it marks the moment just after the write."""
 
@@ -266,20 +266,20 @@ class Committed(Event):
     maybe_users: bool = False  # made after an interrupted command, whose changes cannot be told from the user's
 
 
-@value
+@frozen
 class RolledBack(Event):
     to: int
     kept: tuple[str, ...] = ()
 
 
-@value
+@frozen
 class LeftOut(Event):
     """Files too large for history."""
 
     paths: tuple[str, ...]
 
 
-@value
+@frozen
 class Checked(Event):
     key: str  # the tree and the checks that this holds for
     results: tuple[CheckResult, ...]
@@ -295,7 +295,7 @@ class Checked(Event):
         return sorted(set(self.missing).difference(self.failing))
 
 
-@value
+@frozen
 class Completed(Event):
     instruction: str
     summary: str
@@ -306,4 +306,4 @@ class Completed(Event):
 
 
 Intent = WriteBegan | CommandBegan | RollbackBegan
-Message = Told | Replied | CallEnded
+Message = ControlMessage | Replied | CallEnded

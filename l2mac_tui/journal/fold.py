@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import Agent, Allowance, Instruction, Logged, Revision, State
+from l2mac_tui.journal.state import Agent, Allowance, CommitRecord, Instruction, Revision, State
 from l2mac_tui.llm.protocol import Usage
 
 
@@ -34,8 +34,8 @@ def apply(state: State, event: ev.Event, abandoned: bool = False) -> None:
         state.ids_given = max([state.ids_given, *(int(name[1:]) for name in event.instructions)])
     if isinstance(event, ev.Committed):
         _commit(state, event, abandoned)
-    elif isinstance(event, ev.Lasting):
-        _lasting(state, event)
+    elif isinstance(event, ev.KeptOnRollback):
+        _kept_on_rollback(state, event)
     elif abandoned:
         return
     elif isinstance(event, ev.Message):
@@ -46,9 +46,9 @@ def apply(state: State, event: ev.Event, abandoned: bool = False) -> None:
 
 def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
     commit, label = event.commit, event.commit.label
-    logged = Logged(state.seq, commit, state.head, abandoned, label.origin == "user" or event.maybe_users)
-    state.commits.append(logged)
-    state.commits_by.setdefault(label.instruction, []).append(logged)
+    record = CommitRecord(state.seq, commit, state.head, abandoned, label.origin == "user" or event.maybe_users)
+    state.commits.append(record)
+    state.commits_by.setdefault(label.instruction, []).append(record)
     state.head = commit.hash
     if abandoned:
         return
@@ -81,7 +81,7 @@ def _message(state: State, message: ev.Message) -> None:
         case ev.CallEnded():
             agent.pending.remove(message.call)
             agent.seen.update(message.seen)
-        case ev.Told():
+        case ev.ControlMessage():
             agent.notes, agent.summarising = message.notes, agent.summarising or message.kind == "summarise"
             if not agent.summarising:
                 state.changed_outside = {}
@@ -142,7 +142,7 @@ def _start_agent(state: State, event: ev.AgentStarted) -> None:
     state.agent = Agent(event)
     state.agents.setdefault(event.instruction, []).append(state.agent)
     if event.reason in ("overflow", "rejected"):
-        state.allowance.barren_restarts += 1
+        state.allowance.restarts_without_change += 1
     else:
         state.allowance = Allowance()
     if event.instruction and (instruction := state.by_id[event.instruction]).status != "active":
@@ -176,7 +176,7 @@ def _complete(state: State, event: ev.Completed) -> None:
     state.agent, state.halt, state.changed_since_checks = None, None, set()
 
 
-def _lasting(state: State, event: ev.Lasting) -> None:
+def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
     match event:
         case ev.Spent():
             state.usage += event.usage
@@ -198,7 +198,7 @@ def _lasting(state: State, event: ev.Lasting) -> None:
             _arrange(state, state.by_id[event.instruction], event)
 
 
-def _arrange(state: State, instruction: Instruction, event: ev.Lasting) -> None:
+def _arrange(state: State, instruction: Instruction, event: ev.KeptOnRollback) -> None:
     """After a rollback is undone, the instruction may be further on than it was when the user acted."""
     match event:
         case ev.BreakpointSet():

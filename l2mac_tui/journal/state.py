@@ -52,7 +52,7 @@ class Agent:
     started: ev.AgentStarted
     messages: list[ev.Message] = field(default_factory=list)
     pending: list[ev.Call] = field(default_factory=list)
-    seen: dict[str, ev.Sight] = field(default_factory=dict)
+    seen: dict[str, ev.FileSeen] = field(default_factory=dict)
     turns: int = 0
     notes: int = 0
     summarising: bool = False
@@ -60,7 +60,7 @@ class Agent:
 
 
 @dataclass(slots=True)
-class Logged:
+class CommitRecord:
     seq: int
     commit: Commit
     parent: str
@@ -73,7 +73,7 @@ class Allowance:
     """What the halts count. It starts again with each instruction, and when the user resumes from a halt."""
 
     turns: int = 0
-    barren_restarts: int = 0
+    restarts_without_change: int = 0
     repeats: int = 0
     fingerprints: set[str] = field(default_factory=set)
 
@@ -111,8 +111,8 @@ class State:
     evidence: dict[str, tuple[str, ...]] = field(default_factory=dict)
     closing_added: bool = False
     # What no rollback undoes.
-    commits: list[Logged] = field(default_factory=list)
-    commits_by: dict[str | None, list[Logged]] = field(default_factory=dict)
+    commits: list[CommitRecord] = field(default_factory=list)
+    commits_by: dict[str | None, list[CommitRecord]] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
     usage_by: dict[str | None, Usage] = field(default_factory=dict)
     model: ModelInfo | None = None
@@ -189,12 +189,12 @@ class State:
         """The program as it would be written down for another run."""
         return [ev.Draft(item.title, item.text, item.covers) for item in self.instructions if item.status != "skipped"]
 
-    def commits_of(self, instruction: str) -> list[Logged]:
+    def commits_of(self, instruction: str) -> list[CommitRecord]:
         """Without abandoned attempts."""
-        return [logged for logged in self.commits_by.get(instruction, ()) if not logged.abandoned]
+        return [record for record in self.commits_by.get(instruction, ()) if not record.abandoned]
 
     def files_of(self, instruction: str) -> list[str]:
-        changes = (change for logged in self.commits_of(instruction) for change in logged.commit.changes)
+        changes = (change for record in self.commits_of(instruction) for change in record.commit.changes)
         return list(dict.fromkeys(change.path for change in changes))
 
     def span_of(self, instruction: str) -> tuple[str, str, list[str]] | None:

@@ -13,7 +13,7 @@ from l2mac_tui.config.credentials import NO_CREDENTIALS, redact
 from l2mac_tui.config.settings import DEFAULT_MODEL
 from l2mac_tui.llm.assembly import Assembly
 from l2mac_tui.llm.protocol import Delta, Json, ModelError, ModelInfo, Reply
-from l2mac_tui.text import one_line, some
+from l2mac_tui.text import brief_list, one_line
 
 # A small local model can take many minutes to read its first prompt.
 _TIMEOUT = httpx2.Timeout(1200, connect=15)
@@ -47,7 +47,9 @@ class AnthropicModel:
         if name is None and len(listed) == 1:
             wanted = next(iter(listed))
         if listed and wanted not in listed:
-            raise ModelError("unknown_model", f"The server has no model {wanted}. Choose with --model: {some(listed)}.")
+            raise ModelError(
+                "unknown_model", f"The server has no model {wanted}. Choose with --model: {brief_list(listed)}."
+            )
         return _info(wanted, listed.get(wanted, {}))
 
     async def stream(self, body: Json, reply: Reply, on_delta: Callable[[Delta], None]) -> None:

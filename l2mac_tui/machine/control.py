@@ -10,7 +10,7 @@ from l2mac_tui.runtime.gate import Gate
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.tools import toolbox
-from l2mac_tui.tools.base import Bench
+from l2mac_tui.tools.base import CallContext
 
 
 class ControlUnit:
@@ -31,7 +31,7 @@ class ControlUnit:
                 await self._requester.take_turn(agent)
             await self._workspace.sync()
         while (running := self.state.agent) and running.pending:
-            await toolbox.run_call(Bench(self._run, self._workspace, self._gate, running, running.pending[0]))
+            await toolbox.run_call(CallContext(self._run, self._workspace, self._gate, running, running.pending[0]))
 
     def close_program(self) -> None:
         """Gives requirements that still lack evidence one last instruction."""
@@ -75,8 +75,8 @@ class ControlUnit:
         """Adds what the agent must read before it replies or, near the limit, asks it to hand over."""
         if agent.summarising:
             return
-        if not context.is_full(agent) and (told := briefing.between_turns(self._run, agent)):
-            self._run.record(told)
+        if not context.is_full(agent) and (message := briefing.between_turns(self._run, agent)):
+            self._run.record(message)
         if context.is_full(agent):
             can_summarise = agent.turns and context.room(agent) >= context.SUMMARY_TOKENS
             self._run.record(

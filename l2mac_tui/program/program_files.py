@@ -10,7 +10,7 @@ import yaml
 from l2mac_tui import limits
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.events import Draft
-from l2mac_tui.program.text_programs import split_prose
+from l2mac_tui.program.text_programs import split_instructions
 from l2mac_tui.text import one_line, read_input, sendable, unix_lines
 
 _TITLE_WORDS = 8
@@ -38,7 +38,7 @@ def load_program(path: Path) -> Program:
         elif suffix in (".json", ".yaml", ".yml"):
             program = _from_data(_parse(text, suffix))
         else:
-            preface, pieces = split_prose(text, markdown=suffix in (".md", ".markdown"))
+            preface, pieces = split_instructions(text, markdown=suffix in (".md", ".markdown"))
             program = Program(tuple(draft_of(body, title) for title, body in pieces), preface)
         if not program.instructions:
             raise ValueError("it has no instructions. Write one for each list item, heading or paragraph")

@@ -7,7 +7,7 @@ from l2mac_tui import limits
 from l2mac_tui.errors import CallError, Refusal
 from l2mac_tui.journal.events import Requirement
 from l2mac_tui.journal.state import State
-from l2mac_tui.text import some
+from l2mac_tui.text import brief_list
 
 _MARKER = r"(?:[-*+•–]|\d+[.)])"
 _FENCE_OR_ITEM = re.compile(
@@ -42,7 +42,9 @@ def listed(requirements: Iterable[Requirement]) -> str:
 def check_known(names: Iterable[str], requirements: Iterable[Requirement]) -> None:
     known = dict.fromkeys(requirement.id for requirement in requirements)
     if unknown := [name for name in names if name not in known]:
-        raise CallError(f"No such requirement: {some(unknown)}. The requirements are: {some(known, 40) or 'none'}.")
+        raise CallError(
+            f"No such requirement: {brief_list(unknown)}. The requirements are: {brief_list(known, 40) or 'none'}."
+        )
 
 
 def tests_named(name: str, state: State) -> list[str]:
@@ -57,4 +59,4 @@ def tests_named(name: str, state: State) -> list[str]:
     if found := [name] if name in passing else matches(passing):
         return found
     nearby = [test for test in sorted(passing) if test.partition("::")[0] == name.partition("::")[0]] or sorted(passing)
-    raise CallError(f"Evidence refused: no passing test is called {name}. Passing: {some(nearby, 12) or 'none'}.")
+    raise CallError(f"Evidence refused: no passing test is called {name}. Passing: {brief_list(nearby, 12) or 'none'}.")

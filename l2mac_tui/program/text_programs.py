@@ -14,7 +14,7 @@ _ITEM = re.compile(r"(?P<indent>\s*)(?:(?P<number>\(?\d{1,5}[.)])|[-*+•–])\s
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(?=\w[\w-]*:).*?\n---[ \t]*(\n|\Z)", re.DOTALL)
 
 
-class _Text:
+class _Source:
     def __init__(self, text: str) -> None:
         self.lines = [line.rstrip() for line in textwrap.dedent(_FRONT_MATTER.sub("", text)).split("\n")]
         tokens = MarkdownIt("commonmark").disable("inline").parse("\n".join(self.lines))
@@ -39,12 +39,12 @@ class _Text:
         return list(pairwise([*starts, len(self.lines)]))
 
 
-def split_prose(source: str, *, markdown: bool) -> Split:
-    text = _Text(source)
+def split_instructions(source: str, *, markdown: bool) -> Split:
+    text = _Source(source)
     return _by_heading(text) or _by_item(text, markdown=markdown) or _by_paragraph(text, markdown=markdown)
 
 
-def _by_heading(text: _Text) -> Split | None:
+def _by_heading(text: _Source) -> Split | None:
     """At the highest level that has several headings. Single ones above them are titles."""
     headings = text.headings
     while len(headings) > 1 and headings[0][0] < min(tag for tag, *_ in headings[1:]):
@@ -59,7 +59,7 @@ def _by_heading(text: _Text) -> Split | None:
     return text.joined(0, parts[0][1]), [piece for piece in pieces if piece[1]]
 
 
-def _by_item(text: _Text, *, markdown: bool) -> Split | None:
+def _by_item(text: _Source, *, markdown: bool) -> Split | None:
     """Details may be indented by any amount, or be bullets under a number."""
     lines = text.lines
     items = {n: found for n, line in enumerate(lines) if n not in text.fenced and (found := _ITEM.match(line))}
@@ -83,7 +83,7 @@ def _by_item(text: _Text, *, markdown: bool) -> Split | None:
     return text.joined(0, start), [("", body) for body in bodies]
 
 
-def _is_a_detail(text: _Text, start: int, items: set[int]) -> bool:
+def _is_a_detail(text: _Source, start: int, items: set[int]) -> bool:
     """In plain text, a list that hangs from one of several paragraphs or lines belongs to that one."""
     lines, titles = text.lines, {end - 1 for _, _, end, _ in text.headings}
     if not start or not lines[start - 1] or start - 1 in titles:
@@ -93,7 +93,7 @@ def _is_a_detail(text: _Text, start: int, items: set[int]) -> bool:
     return any(n > start for n in others) or len(others) > 1
 
 
-def _by_paragraph(text: _Text, *, markdown: bool) -> Split:
+def _by_paragraph(text: _Source, *, markdown: bool) -> Split:
     lines = text.lines
     _, above, start, title = text.headings[-1] if text.headings else ("", 0, 0, "")
     if markdown and title:

@@ -8,7 +8,7 @@ from l2mac_tui.reports import report
 from l2mac_tui.runtime import context
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.signals import Notice, Output, Retrying, Signal
-from l2mac_tui.text import count, one_line, some
+from l2mac_tui.text import brief_list, count, one_line
 
 RESTARTS = {
     "overflow": "its context was full",
@@ -37,7 +37,7 @@ def cautions(state: State) -> list[str]:
             f"The server does not state a window, so {state.window:,} tokens is assumed. See --context-window."
         )
     if not state.planning and any(item.covers for item in state.instructions) and (uncovered := state.uncovered()):
-        lines.append(f"No instruction covers {some(uncovered)}.")
+        lines.append(f"No instruction covers {brief_list(uncovered)}.")
     return lines
 
 
@@ -50,15 +50,15 @@ def outcome(state: State) -> str:
         text += (
             f" {len(state.requirements) - len(unproven)} of {len(state.requirements)} requirements have passing tests"
         )
-        text += f"; open: {some(unproven)}." if unproven else "."
+        text += f"; open: {brief_list(unproven)}." if unproven else "."
     if state.checked and state.checked.failing:
-        text += f" Still failing: {some(state.checked.failing, 3)}."
+        text += f" Still failing: {brief_list(state.checked.failing, 3)}."
     return text + unchecked_changes(state)
 
 
 def unchecked_changes(state: State) -> str:
     paths = sorted(state.changed_since_checks)
-    return f" The checks have not run since you changed {some(paths, 3)}." if paths else ""
+    return f" The checks have not run since you changed {brief_list(paths, 3)}." if paths else ""
 
 
 def verdicts(checked: ev.Checked) -> str:
@@ -106,7 +106,7 @@ def narrate(run: Run, signal: Signal) -> Json | None:
         case ev.Revised(drafts):
             return {
                 "event": "program",
-                "text": f"Program revised ({some([d.title for d in drafts.values()])}): {signal.reason}",
+                "text": f"Program revised ({brief_list([d.title for d in drafts.values()])}): {signal.reason}",
             }
         case ev.Checked(results=results):
             text = verdicts(signal)

@@ -7,7 +7,7 @@ from l2mac_tui.evaluator.book import BOOK
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Instruction, State
 from l2mac_tui.llm.protocol import Json, Usage
-from l2mac_tui.text import count, one_line, some
+from l2mac_tui.text import brief_list, count, one_line
 
 MARKS = {"unchanged": "changed nothing", "unchecked": "no check covered it", "accepted": "accepted by the user"}
 
@@ -55,7 +55,7 @@ def requirement_rows(state: State) -> list[Json]:
 
 def _instruction_row(state: State, item: Instruction) -> Json:
     agents, completion = state.agents.get(item.id, []), item.completion
-    changes = [change for logged in state.commits_of(item.id) for change in logged.commit.changes]
+    changes = [change for record in state.commits_of(item.id) for change in record.commit.changes]
     results = (
         m for agent in agents for m in agent.messages if isinstance(m, ev.CallEnded) and m.call.name == "read_file"
     )
@@ -113,7 +113,7 @@ def headline(state: State, data: Json) -> list[tuple[str, str]]:
         ),
         ("Tests passing", _cell(metrics["tests_passing"])),
         ("Lint errors", _cell(metrics["lint_errors"])),
-        *([("Changed since these were checked", some(stale, 3))] if stale else []),
+        *([("Changed since these were checked", brief_list(stale, 3))] if stale else []),
         (f"{measure.title()} added", _cell(metrics[measure])),
         ("Requests", f"{usage.requests:,} ({count(metrics['restarts'], 'restart')})"),
         ("Tokens", f"{usage.prompt:,} in, {usage.cache_share:.0%} from the cache; {usage.output:,} out"),
@@ -128,7 +128,9 @@ def _cell(value: Any) -> str:
 def remarks(completion: ev.Completed | None) -> str:
     if completion is None:
         return ""
-    removed = f"removed {some(completion.removed_tests, 3)}, which passed before: {completion.removed_tests_reason}"
+    removed = (
+        f"removed {brief_list(completion.removed_tests, 3)}, which passed before: {completion.removed_tests_reason}"
+    )
     return "; ".join([*(MARKS[mark] for mark in completion.marks), *[removed] * bool(completion.removed_tests)])
 
 

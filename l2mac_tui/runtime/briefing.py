@@ -17,7 +17,7 @@ from l2mac_tui.runtime import context, halts
 from l2mac_tui.runtime.run import BYTES_PER_TOKEN, Run, estimate_tokens
 from l2mac_tui.runtime.store_map import store_map
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.text import clip, count, one_line, sendable, shorten, some
+from l2mac_tui.text import brief_list, clip, count, one_line, sendable, shorten
 
 TASK_PATH, NOTES_PATH, SUMMARIES_PATH = ":task", ":notes", ":summaries"
 _DIGESTED = 8
@@ -78,7 +78,7 @@ def _sections(**parts: str) -> str:
 
 def start_agent(
     run: Run, reason: ev.StartReason, tools: list[Json], paths: list[str], quoted: dict[str, str]
-) -> tuple[ev.AgentStarted, ev.Told]:
+) -> tuple[ev.AgentStarted, ev.ControlMessage]:
     state, domain = run.state, run.state.start.domain
     instruction = None if state.planning else state.current
     assert state.model
@@ -112,7 +112,7 @@ def start_agent(
         tokens=estimate_tokens(json.dumps(preamble, ensure_ascii=False, separators=(",", ":"))) * 9 // 10,
         progress=progress,
     )
-    return started, ev.Told("opening", *run.keep(opening), len(state.notes))
+    return started, ev.ControlMessage("opening", *run.put_text(opening), len(state.notes))
 
 
 def _assignment(state: State, instruction: Instruction) -> str:
@@ -154,7 +154,7 @@ def _digest(summaries: list[tuple[str, str]], limit: int) -> str:
 def _old_failures(state: State) -> str:
     if not state.excused:
         return ""
-    return prompt("old_failures", tests=one_line(some(sorted(state.excused), 4), 500))
+    return prompt("old_failures", tests=one_line(brief_list(sorted(state.excused), 4), 500))
 
 
 def _files(state: State, paths: list[str]) -> str:
@@ -164,7 +164,7 @@ def _files(state: State, paths: list[str]) -> str:
     picture = store_map(paths, limit)
     if "list_files" not in picture:
         return picture
-    changes = (c for logged in reversed(state.commits[-30:]) if not logged.abandoned for c in logged.commit.changes[:8])
+    changes = (c for record in reversed(state.commits[-30:]) if not record.abandoned for c in record.commit.changes[:8])
     recent = list(dict.fromkeys(change.path for change in changes if change.mark != "D"))[:8]
     return f"{count(len(paths), 'file')}\n{picture}" + f"\nChanged last: {one_line(', '.join(recent), 400)}" * bool(
         recent
@@ -177,7 +177,7 @@ def _progress(run: Run, agent: Agent) -> ev.Blob | None:
     if agent.summarising and isinstance(last, ev.Replied):
         words = "\n".join(block["text"] for block in context.blocks_of(run.journal, last) if block["type"] == "text")
         if words:
-            return run.keep(words)[0]
+            return run.put_text(words)[0]
     return agent.started.progress
 
 
@@ -187,7 +187,7 @@ def _restart_note(run: Run, agent: Agent, reason: ev.StartReason, progress: ev.B
     if progress:
         lines.append(clip(run.journal.get(progress), share(state, 7, 12_000)))
     if files := state.files_of(owner) if owner else []:
-        lines.append(f"Files changed for this instruction, latest first: {some(files[::-1], 12)}")
+        lines.append(f"Files changed for this instruction, latest first: {brief_list(files[::-1], 12)}")
     results = [message for message in agent.messages if isinstance(message, ev.CallEnded)]
     if results and (progress is None or progress == agent.started.progress):
         made = [(r.call.name, context.arguments_of(run.journal, agent, r.call)) for r in results[-6:]]
@@ -202,10 +202,10 @@ def _outside_changes(state: State) -> str:
     causes: defaultdict[str, list[str]] = defaultdict(list)
     for path, cause in state.changed_outside.items():
         causes[cause].append(path)
-    return "\n".join(prompt("outside", cause=cause, paths=some(paths)) for cause, paths in causes.items())
+    return "\n".join(prompt("outside", cause=cause, paths=brief_list(paths)) for cause, paths in causes.items())
 
 
-def between_turns(run: Run, agent: Agent) -> ev.Told | None:
+def between_turns(run: Run, agent: Agent) -> ev.ControlMessage | None:
     """Nothing at all after an ordinary turn, which keeps the prompt short."""
     state, last = run.state, agent.messages[-1]
     parts = [_outside_changes(state)]
@@ -219,12 +219,12 @@ def between_turns(run: Run, agent: Agent) -> ev.Told | None:
         parts.append(prompt("repeating"))
     text = "\n\n".join(filter(None, parts))
     return (
-        ev.Told("cycle" if isinstance(last, ev.Replied) else "news", *run.keep(text), len(state.notes))
+        ev.ControlMessage("cycle" if isinstance(last, ev.Replied) else "news", *run.put_text(text), len(state.notes))
         if text
         else None
     )
 
 
-def ask_for_summary(run: Run, agent: Agent) -> ev.Told:
+def ask_for_summary(run: Run, agent: Agent) -> ev.ControlMessage:
     words = min(share(run.state, 7, 12_000) // 8, context.room(agent) // 3)
-    return ev.Told("summarise", *run.keep(prompt("summarise", words=str(words))), agent.notes)
+    return ev.ControlMessage("summarise", *run.put_text(prompt("summarise", words=str(words))), agent.notes)

@@ -72,7 +72,7 @@ def _conversation(journal: Journal, messages: Sequence[ev.Message]) -> list[Json
 
 def blocks_of(journal: Journal, message: ev.Message) -> list[Json]:
     match message:
-        case ev.Told():
+        case ev.ControlMessage():
             return [{"type": "text", "text": journal.get(message.text)}]
         case ev.CallEnded():
             result = {"type": "tool_result", "tool_use_id": message.call.id, "content": journal.get(message.text)}

@@ -9,7 +9,7 @@ from l2mac_tui.evaluator.checks import Findings, Job, run_checks
 from l2mac_tui.evaluator.consent import Consent
 from l2mac_tui.evaluator.environment import LOCK_FILES
 from l2mac_tui.evaluator.runner import Runner
-from l2mac_tui.evaluator.sandbox import Site
+from l2mac_tui.evaluator.sandbox import StorePaths
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import fingerprint
 from l2mac_tui.journal.state import Instruction
@@ -18,7 +18,7 @@ from l2mac_tui.runtime.signals import Output, Working
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.store.ignores import looks_secret
 from l2mac_tui.store.records import Label
-from l2mac_tui.text import some
+from l2mac_tui.text import brief_list
 
 
 class Gate:
@@ -30,7 +30,7 @@ class Gate:
         repository, state = store.repository, run.state
         ignored = await self._workspace.call(lambda store: store.ignores.before_change())
         secrets = tuple(repository.top / path for path in ignored if looks_secret(path))
-        site = Site(store.root, repository.top, (repository.common_dir, repository.git_dir), secrets)
+        site = StorePaths(store.root, repository.top, (repository.common_dir, repository.git_dir), secrets)
         # The demo runs only code that ships with the product.
         settings = state.settings.changed({"sandbox": False}) if state.start.demo else state.settings
         return Runner(site, list(store.files), settings, self._consent, lambda text: run.signal(Output(redact(text))))
@@ -75,7 +75,7 @@ class Gate:
             files=list(files),
         )
         if job.kind == "book":
-            changes = (change for logged in state.commits_of(instruction.id) for change in logged.commit.changes)
+            changes = (change for record in state.commits_of(instruction.id) for change in record.commit.changes)
             lists_them_all = any((change.path, change.mark) == (book.OUTLINE, "A") for change in changes)
             later = "\n".join(f"{i.title}\n{i.text}" for i in state.instructions if i.is_open and i is not instruction)
             due = "" if lists_them_all else f"{instruction.title}\n{instruction.text}"
@@ -102,11 +102,11 @@ class Gate:
     def _event(self, findings: Findings, key: str, made: list[str], *, baseline: bool) -> ev.Checked:
         ever_passed = self._run.state.ever_passed
         stray = [path for path in made if path not in LOCK_FILES]
-        report = findings.report + f"\n{prompt('checks_wrote', paths=some(stray))}" * bool(stray)
+        report = findings.report + f"\n{prompt('checks_wrote', paths=brief_list(stray))}" * bool(stray)
         return ev.Checked(
             key="" if baseline else key,  # a baseline excuses nothing yet, so it cannot stand for a later check
             results=tuple(ev.CheckResult(o.name, o.status, o.summary, o.excused) for o in findings.outcomes),
-            report=self._run.keep(report)[0],
+            report=self._run.put_text(report)[0],
             gained=tuple(sorted(findings.passed - ever_passed)),
             missing=tuple(sorted(ever_passed - findings.passed)),
             failing=tuple(sorted(findings.failed)),

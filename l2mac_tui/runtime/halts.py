@@ -8,7 +8,7 @@ from l2mac_tui.llm.protocol import Usage
 
 REPEATS_BEFORE_WARNING = 2
 _REPEATS = 4
-_BARREN_RESTARTS = 4
+_RESTARTS_WITHOUT_CHANGE = 4
 _PLANNER_RESTARTS = 12  # it only reads, and a long task takes many windows
 _IDLE_INSTRUCTIONS = 3
 _SHORTEST_REPLY = 200
@@ -36,8 +36,8 @@ def check_progress(state: State) -> None:
         last = next(message for message in reversed(agent.messages) if isinstance(message, ev.Replied))
         repeating = f"The model keeps repeating the same calls, and no file changes. {_WAY_ON}"
         raise Halt("stuck", _STUCK.get(last.fingerprint, repeating))
-    restarts = allowance.barren_restarts
-    if agent.retired and restarts >= (_PLANNER_RESTARTS if state.planning else _BARREN_RESTARTS):
+    restarts = allowance.restarts_without_change
+    if agent.retired and restarts >= (_PLANNER_RESTARTS if state.planning else _RESTARTS_WITHOUT_CHANGE):
         without, mend = (
             ("a plan", "Shorten the task") if state.planning else ("changing a file", "Split the instruction")
         )

@@ -49,16 +49,16 @@ class Run:
         for listener in self.listeners:
             listener(signal)
 
-    def keep(self, text: str) -> tuple[ev.Blob, int]:
+    def put_text(self, text: str) -> tuple[ev.Blob, int]:
         """Text that a model will read, as a blob and its size in tokens."""
         clean = sendable(redact(text))
         return self.journal.put(clean), estimate_tokens(clean)
 
-    def result(self, call: ev.Call, text: str, *, ok: bool, seen: dict[str, ev.Sight] | None = None) -> ev.CallEnded:
+    def result(self, call: ev.Call, text: str, *, ok: bool, seen: dict[str, ev.FileSeen] | None = None) -> ev.CallEnded:
         shown = (
             text.rstrip("\n") if text.strip() else f"[Only white space: {text[:80]!r}]"
         )  # the API refuses blank text
-        return ev.CallEnded(call, ok, *self.keep(shown), seen or {})
+        return ev.CallEnded(call, ok, *self.put_text(shown), seen or {})
 
     def not_run(self, calls: list[ev.Call], why: str) -> list[ev.CallEnded]:
         return [self.result(call, f"Not run: {why}", ok=False) for call in calls]

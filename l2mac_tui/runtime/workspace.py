@@ -22,7 +22,7 @@ from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.objects import blob_hash
 from l2mac_tui.store.paths import is_run_by_other_tools
 from l2mac_tui.store.records import Commit, Label, Survey
-from l2mac_tui.text import one_line, some
+from l2mac_tui.text import brief_list, one_line
 
 _Result = TypeVar("_Result")
 _FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS)
@@ -52,7 +52,7 @@ class Workspace:
         await self.save_as_users(survey.unsaved)
 
     async def save_as_users(self, paths: tuple[str, ...]) -> None:
-        label = Label(one_line(f"{OUTSIDE_EDIT}: {some(paths, 3)}", 72), "user")
+        label = Label(one_line(f"{OUTSIDE_EDIT}: {brief_list(paths, 3)}", 72), "user")
         if paths and (commit := await self.call(lambda store: store.commit(paths, label))):
             self._run.record(ev.Committed(commit))
             self._run.signal(Unsaved(()))
@@ -61,7 +61,9 @@ class Workspace:
         survey = await self.call(lambda store: store.survey(self._run.state.head))
         if news := tuple(path for path in survey.oversized if path not in self._run.state.left_out):
             self._run.record(ev.LeftOut(news))
-            self._run.signal(Notice(f"Kept out of history, being over {limits.FILE_BYTES // 10**6} MB: {some(news)}"))
+            self._run.signal(
+                Notice(f"Kept out of history, being over {limits.FILE_BYTES // 10**6} MB: {brief_list(news)}")
+            )
         return survey
 
     def _adopt(self, commits: tuple[Commit, ...]) -> None:
@@ -73,7 +75,7 @@ class Workspace:
         if commit and commit.label.origin != "rollback":
             flagged = [change.path for change in commit.changes if is_run_by_other_tools(change.path)]
             if flagged:
-                self._run.signal(Notice(f"Review {some(flagged)}: other tools run it outside the sandbox."))
+                self._run.signal(Notice(f"Review {brief_list(flagged)}: other tools run it outside the sandbox."))
 
     async def write(self, label: Label, path: str, data: bytes | None, was: str | None, result: ev.CallEnded) -> None:
         """Puts `data` (None deletes) in place of the blob `was`."""

@@ -12,9 +12,9 @@ from l2mac_tui.text import count
 def _steps(state: State) -> list[tuple[str, str]]:
     """Outside edits and restores amid an instruction's commits are part of it. The user's own commits stand alone."""
     steps: list[tuple[str | None, str, str]] = []  # owner, commit, message
-    for logged in state.commits:
-        commit, label = logged.commit, logged.commit.label
-        if logged.abandoned:
+    for record in state.commits:
+        commit, label = record.commit, record.commit.label
+        if record.abandoned:
             continue
         if instruction := state.by_id.get(label.instruction or ""):
             summary = instruction.completion.summary if instruction.completion else "Not completed."
@@ -32,7 +32,7 @@ def _steps(state: State) -> list[tuple[str, str]]:
 
 
 async def finish(session: Session) -> str:
-    async with session.held():
+    async with session.exclusive():
         start, steps = session.state.start, _steps(session.state)
         name = f"{start.branch}-final"
         branch, made = await session.workspace.call(lambda store: history.squash(store, start.base, steps, name))

@@ -27,13 +27,13 @@ from l2mac_tui.session.stored import find_run, locate_run
 from l2mac_tui.store import opening
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.lock import WriterLock
-from l2mac_tui.text import sendable, some, unix_lines
+from l2mac_tui.text import brief_list, sendable, unix_lines
 
 Opener = Callable[[Consent], Awaitable[Session]]
 
 
 @dataclass(frozen=True)
-class Order:
+class RunSpec:
     """Everything that a new run is made from."""
 
     root: Path
@@ -46,11 +46,11 @@ class Order:
     demo: bool = False
 
 
-def demo_order(folder: Path | None) -> Order:
+def demo_spec(folder: Path | None) -> RunSpec:
     root = folder or Path(tempfile.mkdtemp(prefix="l2mac-demo-")).resolve()
     if root.is_dir() and any(root.iterdir()):  # its checks would run whatever tests they found there, unsandboxed
         raise Refusal(f"The demo needs a new or empty folder, and {root} has files. Name another, or leave out -C.")
-    return Order(root, script()["task"], load_domain("codebase"), Settings(), demo=True)
+    return RunSpec(root, script()["task"], load_domain("codebase"), Settings(), demo=True)
 
 
 def model_for(settings: Settings, *, demo: bool) -> Model:
@@ -62,23 +62,23 @@ def check_credentials(settings: Settings) -> None:
         raise Refusal(NO_CREDENTIALS)
 
 
-def check_order(order: Order) -> None:
+def check_spec(spec: RunSpec) -> None:
     """Refuses what can be refused without asking the model's server. Changes nothing."""
-    if not order.task.strip():
+    if not spec.task.strip():
         raise Refusal('No task. Give one: l2mac-tui run "Build a ..." (or --task-file FILE, or --program FILE).')
-    if len(order.task) > limits.INPUT_BYTES:
+    if len(spec.task) > limits.INPUT_BYTES:
         raise Refusal(f"The task is over the limit of {limits.INPUT_BYTES:,} characters. Make it shorter.")
-    known = {requirement.id for requirement in requirements.checklist(order.task)}
-    if known and (unknown := sorted({name for draft in order.program for name in draft.covers} - known)):
-        raise Refusal(f"The program covers {some(unknown)}, which the task's checklist does not have.")
-    if not order.demo:
-        check_credentials(order.settings)
-    if not order.replace_unfinished and (run := find_run(order.root)):
+    known = {requirement.id for requirement in requirements.checklist(spec.task)}
+    if known and (unknown := sorted({name for draft in spec.program for name in draft.covers} - known)):
+        raise Refusal(f"The program covers {brief_list(unknown)}, which the task's checklist does not have.")
+    if not spec.demo:
+        check_credentials(spec.settings)
+    if not spec.replace_unfinished and (run := find_run(spec.root)):
         run.journal.close()
         if not run.state.done:
-            raise Refusal(f"{order.root} has an unfinished run. Go on with `resume`, or start again with `run --new`.")
-    with _refusing(order.root):
-        opening.inspect(order.root, allow_dirty=order.allow_dirty)
+            raise Refusal(f"{spec.root} has an unfinished run. Go on with `resume`, or start again with `run --new`.")
+    with _refusing(spec.root):
+        opening.inspect(spec.root, allow_dirty=spec.allow_dirty)
 
 
 @contextmanager
@@ -91,35 +91,35 @@ def _refusing(root: Path) -> Iterator[None]:
         raise Refusal(f"Cannot work in {error.filename or root}: {error.strerror}.") from error
 
 
-async def start(order: Order, consent: Consent, model: Model | None = None) -> Session:
-    await asyncio.to_thread(check_order, order)
-    model, info = model or model_for(order.settings, demo=order.demo), None
+async def start(spec: RunSpec, consent: Consent, model: Model | None = None) -> Session:
+    await asyncio.to_thread(check_spec, spec)
+    model, info = model or model_for(spec.settings, demo=spec.demo), None
     try:
         try:
-            info = await model.describe(order.settings.model)
+            info = await model.describe(spec.settings.model)
         except ModelError as error:  # any other fault is met again in the run, which retries it or halts
             if error.kind == "unknown_model":
                 raise Refusal(str(error)) from error
-        return Session(*await asyncio.to_thread(_create, order, info), model, consent)
+        return Session(*await asyncio.to_thread(_create, spec, info), model, consent)
     except BaseException:
         await model.close()
         raise
 
 
-def _create(order: Order, info: ModelInfo | None) -> tuple[Run, Workspace, WriterLock]:
-    with _refusing(order.root), ExitStack() as on_failure:
-        repository = opening.ensure_repository(order.root, own=order.demo)
+def _create(spec: RunSpec, info: ModelInfo | None) -> tuple[Run, Workspace, WriterLock]:
+    with _refusing(spec.root), ExitStack() as on_failure:
+        repository = opening.ensure_repository(spec.root, own=spec.demo)
         lock = WriterLock(opening.lock_file(repository))
         on_failure.callback(lock.release)
         if lock.holder_died:
             repository.clear_locks()
         opened = opening.begin_branch(repository)
-        task = sendable(redact(unix_lines(order.task).strip()))
+        task = sendable(redact(unix_lines(spec.task).strip()))
         listed, branch = requirements.checklist(task), opened.store.branch
         known = {requirement.id for requirement in listed}
-        drafts = [ev.Draft(d.title, redact(d.text), tuple(n for n in d.covers if n in known)) for d in order.program]
+        drafts = [ev.Draft(d.title, redact(d.text), tuple(n for n in d.covers if n in known)) for d in spec.program]
         first: list[ev.Event | None] = [
-            ev.RunStarted(task, order.domain, order.settings, listed, branch, opened.base, order.demo),
+            ev.RunStarted(task, spec.domain, spec.settings, listed, branch, opened.base, spec.demo),
             ev.ModelDescribed(info) if info else None,
             ev.Committed(opened.saved) if opened.saved else None,
             ev.Planned({f"i{number}": draft for number, draft in enumerate(drafts, 1)}, "user") if drafts else None,

@@ -6,12 +6,12 @@ from functools import partial
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import Instruction, Logged, State
+from l2mac_tui.journal.state import CommitRecord, Instruction, State
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.store import history, restore
 from l2mac_tui.store.records import Label
-from l2mac_tui.text import count, one_line, some
+from l2mac_tui.text import brief_list, count, one_line
 
 
 @dataclass(frozen=True)
@@ -48,23 +48,25 @@ class Preview:
         lines += [f"  and {len(changes) - 200:,} more"] if len(changes) > 200 else []
         if self.mine:
             fate = "stay as they are" if kept else "go back too, and remain in the history"
-            lines.append(f"Your own edits {fate}: {some(self.mine)}")
+            lines.append(f"Your own edits {fate}: {brief_list(self.mine)}")
         if scope.files_only or scope.only:
             lines.append("The position and the agent's context stay. The agent is told.")
         else:
             if self.undone:
-                titles = some([item.title for item in self.undone])
+                titles = brief_list([item.title for item in self.undone])
                 lines.append(f"Undone, wholly or in part: {titles} (cost ${self.cost:.2f}, which stays spent)")
             if self.redone:
-                lines.append(f"Done again: {some([item.title for item in self.redone])}")
+                lines.append(f"Done again: {brief_list([item.title for item in self.redone])}")
         if untouched := [*self.left_alone, *self.ignored]:
-            lines.append(f"These do not go back (ignored, too large, or in the way of such a file): {some(untouched)}")
+            lines.append(
+                f"These do not go back (ignored, too large, or in the way of such a file): {brief_list(untouched)}"
+            )
         return lines
 
 
 def point_of_commit(run: Run, name: str) -> Point:
     state, prefix = run.state, name.strip().lower()
-    moments = {state.start.base: 1} | {logged.commit.hash: logged.seq for logged in state.commits}
+    moments = {state.start.base: 1} | {record.commit.hash: record.seq for record in state.commits}
     found = [commit for commit in moments if commit.startswith(prefix)] if len(prefix) >= 4 else []
     if len(found) != 1:
         problem = "matches several commits" if found else "is not a commit of this run"
@@ -97,25 +99,25 @@ def start_of(run: Run, instruction: Instruction, attempt: int = 0) -> Point:
     if not instruction.starts:
         raise Refusal(f"Instruction {number} has not started, so there is nothing to go back to.")
     seq = instruction.starts[attempt]
-    commit = next((logged.commit.hash for logged in reversed(state.commits) if logged.seq <= seq), state.start.base)
+    commit = next((record.commit.hash for record in reversed(state.commits) if record.seq <= seq), state.start.base)
     return Point(commit, seq, f"the start of instruction {number}")
 
 
 def before_last_rollback(run: Run) -> Point:
-    for logged in reversed(run.state.commits):
-        if logged.commit.label.origin == "rollback":
-            point = point_of_commit(run, logged.parent)
+    for record in reversed(run.state.commits):
+        if record.commit.label.origin == "rollback":
+            point = point_of_commit(run, record.parent)
             return Point(point.commit, point.seq, "before the last rollback")
     raise Refusal("There is no rollback to undo.")
 
 
 def _users_edits(state: State, point: Point) -> set[str]:
     paths: set[str] = set()
-    for logged in reversed(state.commits):
-        if logged.commit.hash == point.commit:
+    for record in reversed(state.commits):
+        if record.commit.hash == point.commit:
             break
-        if logged.is_users:
-            paths.update(change.path for change in logged.commit.changes)
+        if record.is_users:
+            paths.update(change.path for change in record.commit.changes)
     return paths
 
 
@@ -142,14 +144,14 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
     )
 
 
-async def author_of_line(run: Run, workspace: Workspace, commit: str, path: str, line: int) -> Logged | None:
+async def author_of_line(run: Run, workspace: Workspace, commit: str, path: str, line: int) -> CommitRecord | None:
     """None for a line from before the run. A rollback only brings lines back, so the search goes on behind it."""
     while True:
         name, line = await workspace.call(partial(history.blame, commit=commit, path=path, line=line))
-        logged = next((logged for logged in run.state.commits if logged.commit.hash == name), None)
-        if logged is None or logged.commit.label.origin != "rollback":
-            return logged
-        commit = next(e.commit for e in reversed(run.events[: logged.seq]) if isinstance(e, ev.RollbackBegan))
+        record = next((record for record in run.state.commits if record.commit.hash == name), None)
+        if record is None or record.commit.label.origin != "rollback":
+            return record
+        commit = next(e.commit for e in reversed(run.events[: record.seq]) if isinstance(e, ev.RollbackBegan))
 
 
 def intent_of(state: State, point: Point, scope: Scope) -> ev.RollbackBegan:

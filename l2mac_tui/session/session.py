@@ -109,7 +109,7 @@ class Session:
         self.run.signal(Working(""))
 
     @asynccontextmanager
-    async def held(self) -> AsyncIterator[None]:
+    async def exclusive(self) -> AsyncIterator[None]:
         """Interrupts the run and saves outside edits, so that the block may change the store or the position."""
         await self.interrupt()
         async with self._driving:
@@ -144,7 +144,7 @@ class Session:
 
     async def accept(self) -> None:
         """Completes the active instruction whatever its checks say."""
-        async with self.held():
+        async with self.exclusive():
             state, instruction = self.state, self.state.current
             if not (instruction and state.agent and instruction.status == "active"):
                 raise Refusal("No instruction is in progress, so there is nothing to accept.")
@@ -164,14 +164,14 @@ class Session:
             self.run.signal(Working(""))
 
     async def preview(self, point: rollback.Point, only: str | None = None) -> rollback.Preview:
-        async with self.held():
+        async with self.exclusive():
             return await rollback.preview(self.run, self.workspace, point, only)
 
     async def roll_back(self, point: rollback.Point, scope: rollback.Scope) -> None:
-        async with self.held():
+        async with self.exclusive():
             await self.workspace.roll_back(rollback.intent_of(self.state, point, scope))
 
-    def way_back(self) -> str:
+    def resume_hint(self) -> str:
         folder = self.workspace.store.root
         if self.state.done:
             return f"The run is done. To see it again: {command_in(folder)}"

@@ -15,8 +15,8 @@ _SETTLING_SECONDS = 0.15
 
 async def watch(session: Session) -> None:
     """Signals `Unsaved` after each burst of changes, until cancelled."""
-    loop, stirred = asyncio.get_running_loop(), asyncio.Event()
-    watcher = Watcher(session.workspace.store, partial(loop.call_soon_threadsafe, stirred.set))
+    loop, changed = asyncio.get_running_loop(), asyncio.Event()
+    watcher = Watcher(session.workspace.store, partial(loop.call_soon_threadsafe, changed.set))
     unsaved: tuple[str, ...] = ()
 
     def look(store: FileStore) -> tuple[str, ...]:
@@ -26,11 +26,11 @@ async def watch(session: Session) -> None:
 
     try:
         while True:
-            stirred.clear()
+            changed.clear()
             with suppress(Halt):  # the run reports it when it next needs the store
                 unsaved = await session.workspace.call(look)
                 session.run.signal(Unsaved(unsaved))
-            await stirred.wait()
+            await changed.wait()
             await asyncio.sleep(_SETTLING_SECONDS)
     finally:
         watcher.stop()

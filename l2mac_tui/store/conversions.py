@@ -14,7 +14,7 @@ def _is_all_crlf(data: bytes) -> bool:
     return 0 < data.count(b"\r\n") == data.count(b"\n") == data.count(b"\r") and b"\0" not in data
 
 
-class Forms:
+class Conversions:
     """Line ends that git converted are converted back and forth here too. Any other such file is left alone:
     following a filter would mean running it, and a local change hidden from git is not ours to commit."""
 

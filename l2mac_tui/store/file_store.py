@@ -8,7 +8,7 @@ from pathlib import Path
 from l2mac_tui import limits
 from l2mac_tui.errors import CallError, StoreError
 from l2mac_tui.store import disk
-from l2mac_tui.store.conversions import Forms
+from l2mac_tui.store.conversions import Conversions
 from l2mac_tui.store.ignores import Ignores
 from l2mac_tui.store.objects import NESTED_REPOSITORY, Edits, Files, Objects, blob_hash
 from l2mac_tui.store.paths import confine, is_git_internal
@@ -27,7 +27,7 @@ class FileStore:
         self.repository, self.root, self.branch = repository, repository.root, branch
         self.objects = Objects(repository)
         self.ignores = Ignores(repository, folder)
-        self.forms = Forms(repository, folder)
+        self.conversions = Conversions(repository, folder)
         self.head = head or ""
         self.files: Files = self.objects.files(head) if head else {}
         self._tracks_modes = repository.config.get("core.filemode", "true") != "false"
@@ -51,7 +51,7 @@ class FileStore:
             staged += [path] * (is_new and item[0] != "?")
         paths -= self.ignores.ignored_among(staged) if staged else set()  # `git add .` takes secrets too
         inside = sorted(path.removeprefix(prefix) for path in paths)
-        left_alone = self.forms.left_alone(inside)
+        left_alone = self.conversions.left_alone(inside)
         return headers, [path for path in inside if path not in left_alone]
 
     def survey(self, since: str) -> Survey:
@@ -65,7 +65,7 @@ class FileStore:
         commits = self._commits_between(since, tip) if tip != since else ()
         if tip != self.head:
             self.head, self.files = tip, self.objects.files(tip)
-            self.forms.learn(self.files, [change.path for commit in commits for change in commit.changes])
+            self.conversions.learn(self.files, [change.path for commit in commits for change in commit.changes])
         return Survey(commits, *self.differing(paths))
 
     def differing(self, paths: list[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -89,7 +89,7 @@ class FileStore:
         if not found or found[0] == disk.LINK:
             return found
         known = self.files[path].mode if path in self.files else disk.FILE
-        return found[0] if self._tracks_modes else known, self.forms.to_blob(path, found[1])
+        return found[0] if self._tracks_modes else known, self.conversions.to_blob(path, found[1])
 
     def holds(self, path: str, entry: Entry | None) -> bool:
         """Whether the disk has this file of a commit or, for None, no file."""
@@ -173,7 +173,7 @@ class FileStore:
                 )
             if any(f"{from_top}/".startswith(f"{nested}/") for nested in self._submodules):
                 raise CallError(f"{name} is inside a nested repository, which is left alone.")
-        if self.forms.left_alone([path]):
+        if self.conversions.left_alone([path]):
             raise CallError(f"{name} is off limits: git filters or encrypts it, or is told to overlook its changes.")
         return path
 

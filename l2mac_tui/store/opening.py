@@ -11,13 +11,14 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import Commit, Label
 from l2mac_tui.store.repository import Repository
-from l2mac_tui.text import count, some
+from l2mac_tui.text import brief_list, count
 
 
 class UnsavedWork(Refusal):
     def __init__(self, paths: tuple[str, ...]) -> None:
         super().__init__(
-            f"{count(len(paths), 'file')} here {'is' if len(paths) == 1 else 'are'} not committed: {some(paths)}. "
+            f"{count(len(paths), 'file')} here {'is' if len(paths) == 1 else 'are'} not committed: "
+            f"{brief_list(paths)}. "
             "Commit first, or pass --allow-dirty to save this work as the first commit of the run's branch."
         )
         self.paths = paths
@@ -68,7 +69,7 @@ def inspect(root: Path, *, allow_dirty: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         repository = repository or Repository.borrowed(root, Path(scratch))
         store = FileStore(repository, Path(scratch), "", repository.commit_named("HEAD"))
-        store.forms.learn(store.files)
+        store.conversions.learn(store.files)
         unsaved, _ = store.differing(store.status()[1])
         repository.close()
     if unsaved and not allow_dirty:
@@ -87,5 +88,5 @@ def begin_branch(repository: Repository) -> Opened:
     base = store.head = store.head or store.objects.commit(None, {}, "Start\n")
     repository.git("update-ref", f"refs/heads/{branch}", base, "")
     repository.git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
-    store.forms.learn(store.files)
+    store.conversions.learn(store.files)
     return Opened(store, base, store.commit(store.status()[1], Label("Save work from before the run", "user")))

@@ -127,7 +127,7 @@ class Repository:
         pairs = (item.partition("\n") for item in split_paths(_call(self._git, ["config", "--list", "-z"])[1]))
         return {key: value for key, _, value in pairs}
 
-    def _arm(self) -> None:
+    def _apply_overrides(self) -> None:
         filters = {key.rpartition(".")[0] for key in self.config if key.startswith("filter.")}
         muted = {f"{name}.{key}": "" for name in filters for key in ("clean", "smudge", "process", "required")}
         settings = {**self.overrides, **muted}
@@ -137,7 +137,7 @@ class Repository:
         self._git.update_environment(**variables)
 
     def git(self, *args: str, data: bytes = b"", ok: Sequence[int] = (0,)) -> bytes:
-        self._arm()
+        self._apply_overrides()
         for attempt in range(_LOCK_TRIES):
             status, output, errors = _call(self._git, args, data)
             if status in ok:
@@ -153,7 +153,7 @@ class Repository:
 
     def first_bytes(self, limit: int, *args: str) -> tuple[bytes, str]:
         """The start of a command's output and its errors, without waiting for the rest."""
-        self._arm()
+        self._apply_overrides()
         process = _start(self._git, args)
         output: bytes = process.stdout.read(limit)
         if len(output) == limit:
@@ -172,7 +172,7 @@ class Repository:
         if len(names) < _MANY_OBJECTS:
             yield from map(self.read_object, names)
             return
-        self._arm()
+        self._apply_overrides()
         with tempfile.TemporaryFile() as asked:
             asked.write("\n".join(names).encode())
             asked.seek(0)

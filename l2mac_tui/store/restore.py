@@ -51,6 +51,6 @@ def check_out(store: FileStore, name: str) -> None:
     blobs = store.repository.read_objects([new.blob for _, _, new in coming])
     for (path, old, new), blob in zip(coming, blobs, strict=True):
         if store.holds(path, old) and not disk.is_blocked(store.root, path, set()):
-            disk.put(store.root, path, new, store.forms.to_disk(path, blob))
+            disk.put(store.root, path, new, store.conversions.to_disk(path, blob))
     store.update_index({path: new for path, (_, new) in differences.items()})
     store.ignores.after_change()

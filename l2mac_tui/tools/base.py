@@ -17,7 +17,7 @@ from l2mac_tui.text import clip, one_line
 
 
 @dataclass(frozen=True)
-class Bench:
+class CallContext:
     """One call in progress."""
 
     run: Run
@@ -42,10 +42,10 @@ class Bench:
     def label(self, subject: str, origin: Origin) -> Label:
         return Label(one_line(subject, 72), origin, self.instruction.id)
 
-    def result(self, text: str, *, ok: bool = True, seen: dict[str, ev.Sight] | None = None) -> ev.CallEnded:
+    def result(self, text: str, *, ok: bool = True, seen: dict[str, ev.FileSeen] | None = None) -> ev.CallEnded:
         return self.run.result(self.call, clip(text, self.room), ok=ok, seen=seen)
 
-    def answer(self, text: str, *, ok: bool = True, seen: dict[str, ev.Sight] | None = None) -> None:
+    def answer(self, text: str, *, ok: bool = True, seen: dict[str, ev.FileSeen] | None = None) -> None:
         self.run.record(self.result(text, ok=ok, seen=seen))
 
     def end_turn(self, text: str, event: ev.Event) -> None:
@@ -63,7 +63,7 @@ class Tool(Arguments):
     streams: ClassVar[bool] = False
     about_tests: ClassVar[tuple[str, ...]] = ()  # arguments that a book has no use for
 
-    async def run(self, bench: Bench) -> None:
+    async def run(self, ctx: CallContext) -> None:
         """Records the call's result, or raises CallError."""
         raise NotImplementedError
 

@@ -5,8 +5,8 @@ from pydantic import Field
 from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator import environment
 from l2mac_tui.runtime.signals import Working
-from l2mac_tui.text import clip, one_line, some
-from l2mac_tui.tools.base import Bench, Tool
+from l2mac_tui.text import brief_list, clip, one_line
+from l2mac_tui.tools.base import CallContext, Tool
 
 _OUTPUT_BYTES = 12_000
 
@@ -18,21 +18,23 @@ class RunCommand(Tool):
     command: str = Field(min_length=1, max_length=100_000, pattern=r"^[^\x00]*$")
     network: bool = False
 
-    async def run(self, bench: Bench) -> None:
-        runner = await bench.gate.runner()
+    async def run(self, ctx: CallContext) -> None:
+        runner = await ctx.gate.runner()
         if not await runner.authorise(self.command):
             raise CallError("The user did not allow this command. Go on without it.")
         if self.network and not await runner.allow_network(self.command):
             raise CallError("Network access was not allowed. Go on without it; dependency files are installed for you.")
-        await bench.workspace.sync()  # the user may have been editing while deciding
-        bench.run.signal(Working(f"running {one_line(self.command, 60)}"))
-        async with bench.workspace.command(bench.label(f"Run {self.command}", "command"), bench.call) as then:
+        await ctx.workspace.sync()  # the user may have been editing while deciding
+        ctx.run.signal(Working(f"running {one_line(self.command, 60)}"))
+        async with ctx.workspace.command(ctx.label(f"Run {self.command}", "command"), ctx.call) as then:
             problem = await environment.prepare(runner)
             finished = await runner.shell(self.command, network=self.network)
-            output = clip(finished.output, min(bench.room - 400, _OUTPUT_BYTES)).rstrip()
+            output = clip(finished.output, min(ctx.room - 400, _OUTPUT_BYTES)).rstrip()
             lines = [problem.detail if problem else "", output, f"[{finished.ending}]"]
             text = "\n".join(filter(None, lines))
-            then.append(lambda paths: bench.result(text + f"\nChanged: {some(paths)}" * bool(paths), ok=finished.ok))
+            then.append(
+                lambda paths: ctx.result(text + f"\nChanged: {brief_list(paths)}" * bool(paths), ok=finished.ok)
+            )
 
 
 class RunChecks(Tool):
@@ -40,10 +42,10 @@ class RunChecks(Tool):
 
     name = "run_checks"
 
-    async def run(self, bench: Bench) -> None:
-        checked = await bench.gate.check(bench.instruction, completing=False)
+    async def run(self, ctx: CallContext) -> None:
+        checked = await ctx.gate.check(ctx.instruction, completing=False)
         if checked is None:
-            return bench.answer("The user has turned the checks off.")
+            return ctx.answer("The user has turned the checks off.")
         blocked = any(result.blocks for result in checked.results)
-        lost = f"\nPassed before, now gone or skipped: {some(checked.lost)}" * bool(checked.lost and not blocked)
-        return bench.answer(bench.run.journal.get(checked.report) + lost, ok=not blocked)
+        lost = f"\nPassed before, now gone or skipped: {brief_list(checked.lost)}" * bool(checked.lost and not blocked)
+        return ctx.answer(ctx.run.journal.get(checked.report) + lost, ok=not blocked)

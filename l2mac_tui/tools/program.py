@@ -12,15 +12,15 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Instruction
 from l2mac_tui.program import requirements
 from l2mac_tui.program.program_files import draft_of
-from l2mac_tui.text import some
-from l2mac_tui.tools.base import Arguments, Bench, Tool
+from l2mac_tui.text import brief_list
+from l2mac_tui.tools.base import Arguments, CallContext, Tool
 from l2mac_tui.tools.writing import DeleteFile, EditFile, WriteFile
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _WRITING = (WriteFile.name, EditFile.name, DeleteFile.name)
 
 
-class Step(Arguments):
+class NewInstruction(Arguments):
     title: Words
     text: Words
     covers: tuple[str, ...] = ()
@@ -29,12 +29,12 @@ class Step(Arguments):
         return draft_of(self.text, self.title, self.covers)
 
 
-class Need(Arguments):
+class NewRequirement(Arguments):
     id: Words
     text: Words
 
 
-class Link(Arguments):
+class Evidence(Arguments):
     requirement: str
     tests: tuple[Words, ...] = Field(min_length=1)
 
@@ -44,27 +44,27 @@ class SubmitProgram(Tool):
 
     name = "submit_program"
     streams = True
-    instructions: tuple[Step, ...] = Field(min_length=1, max_length=limits.INSTRUCTIONS)
-    requirements: tuple[Need, ...] = Field((), max_length=limits.REQUIREMENTS)
+    instructions: tuple[NewInstruction, ...] = Field(min_length=1, max_length=limits.INSTRUCTIONS)
+    requirements: tuple[NewRequirement, ...] = Field((), max_length=limits.REQUIREMENTS)
 
-    async def run(self, bench: Bench) -> None:
-        state = bench.state
+    async def run(self, ctx: CallContext) -> None:
+        state = ctx.state
         needs = state.requirements or tuple(ev.Requirement(need.id, need.text) for need in self.requirements)
         if len({need.id for need in needs}) < len(needs):
             raise CallError("Two requirements have the same id.")
         covered = {name for step in self.instructions for name in step.covers}
         requirements.check_known(sorted(covered), needs)
         if uncovered := [need.id for need in needs if need.id not in covered]:
-            refusal = prompt("uncovered", requirements=some(uncovered, 40))
-            if not self._was_sent_back(bench, refusal[:20]):
+            refusal = prompt("uncovered", requirements=brief_list(uncovered, 40))
+            if not self._was_sent_back(ctx, refusal[:20]):
                 raise CallError(refusal)
         drafts = state.new_ids([step.draft() for step in self.instructions])
-        bench.end_turn("The program is accepted.", ev.Planned(drafts, "planner", needs))
+        ctx.end_turn("The program is accepted.", ev.Planned(drafts, "planner", needs))
 
-    def _was_sent_back(self, bench: Bench, opening: str) -> bool:
+    def _was_sent_back(self, ctx: CallContext, opening: str) -> bool:
         """It goes back once. After that the gap is the user's to see."""
-        results = (m for agent in bench.state.agents[None] for m in agent.messages if isinstance(m, ev.CallEnded))
-        return any(bench.run.journal.get(m.text).startswith(opening) for m in results if m.call.name == self.name)
+        results = (m for agent in ctx.state.agents[None] for m in agent.messages if isinstance(m, ev.CallEnded))
+        return any(ctx.run.journal.get(m.text).startswith(opening) for m in results if m.call.name == self.name)
 
 
 class ReviseProgram(Tool):
@@ -74,11 +74,11 @@ class ReviseProgram(Tool):
     name = "revise_program"
     action: Literal["add", "replace", "extend"]
     reason: Words
-    instructions: tuple[Step, ...] = Field(min_length=1, max_length=50)
+    instructions: tuple[NewInstruction, ...] = Field(min_length=1, max_length=50)
     target: str = ""
 
-    async def run(self, bench: Bench) -> None:
-        state, target = bench.state, self._target(bench)
+    async def run(self, ctx: CallContext) -> None:
+        state, target = ctx.state, self._target(ctx)
         drafts = [step.draft() for step in self.instructions]
         requirements.check_known([name for draft in drafts for name in draft.covers], state.requirements)
         if len(state.instructions) + len(drafts) > limits.INSTRUCTIONS:
@@ -91,20 +91,22 @@ class ReviseProgram(Tool):
             revised = {target.id: ev.Draft(target.title, text, tuple(dict.fromkeys(target.covers) | covered))}
         else:
             if dropped := [name for name in target.covers if name not in covered]:
-                raise CallError(f"{target.id} covers {some(dropped, 40)}. Its replacement must cover them too.")
+                raise CallError(f"{target.id} covers {brief_list(dropped, 40)}. Its replacement must cover them too.")
             revised = {target.id: drafts[0]} | state.new_ids(drafts[1:])
         listing = "; ".join(f"{name} {draft.title}" for name, draft in revised.items())
         event = ev.Revised(revised, state.id_after(target), "agent", self.reason)
-        bench.run.record(bench.result(f"The program now has: {listing}"), event)
+        ctx.run.record(ctx.result(f"The program now has: {listing}"), event)
 
-    def _target(self, bench: Bench) -> Instruction:
-        own = bench.instruction
-        target = bench.state.by_id.get(self.target or own.id)
+    def _target(self, ctx: CallContext) -> Instruction:
+        own = ctx.instruction
+        target = ctx.state.by_id.get(self.target or own.id)
         if self.action == "add" and target is own:
             return own
         if target is None or target.status != "pending":
-            pending = [f"{item.id} {item.title}" for item in bench.state.instructions if item.status == "pending"]
-            raise CallError(f"target must be the id of a pending instruction: {some(pending, 20) or 'there is none'}.")
+            pending = [f"{item.id} {item.title}" for item in ctx.state.instructions if item.status == "pending"]
+            raise CallError(
+                f"target must be the id of a pending instruction: {brief_list(pending, 20) or 'there is none'}."
+            )
         if self.action != "add" and target.author == "user":
             raise CallError(f"The user wrote {target.id}, so it stays as it is. You may add an instruction.")
         return target
@@ -118,24 +120,24 @@ class CompleteInstruction(Tool):
     about_tests = ("removed_tests_reason", "evidence")
     summary: Words
     removed_tests_reason: str = ""
-    evidence: tuple[Link, ...] = Field(
+    evidence: tuple[Evidence, ...] = Field(
         default=(),
         description="For each requirement you met, the passing tests that show it, as tests/test_a.py::test_b",
     )
 
-    async def run(self, bench: Bench) -> None:
-        instruction, state = bench.instruction, bench.state
-        this_turn = takewhile(lambda message: not isinstance(message, ev.Replied), reversed(bench.agent.messages))
+    async def run(self, ctx: CallContext) -> None:
+        instruction, state = ctx.instruction, ctx.state
+        this_turn = takewhile(lambda message: not isinstance(message, ev.Replied), reversed(ctx.agent.messages))
         if any(isinstance(m, ev.CallEnded) and not m.ok and m.call.name in _WRITING for m in this_turn):
             raise CallError("Not yet: a change to a file in this reply failed. Read its result, then complete.")
-        checked = await bench.gate.check(instruction, completing=True)
-        report = bench.run.journal.get(checked.report) if checked else ""
+        checked = await ctx.gate.check(instruction, completing=True)
+        report = ctx.run.journal.get(checked.report) if checked else ""
         if checked and any(result.blocks for result in checked.results):
             raise CallError(f"Refused: the checks do not pass.\n{report}")
         lost = [test for test in checked.lost if test in state.ever_passed] if checked else []
         if lost and not self.removed_tests_reason.strip():
-            raise CallError(prompt("lost_tests", tests=some(lost, 12)))
-        if state.notes[bench.agent.notes :]:
+            raise CallError(prompt("lost_tests", tests=brief_list(lost, 12)))
+        if state.notes[ctx.agent.notes :]:
             raise CallError("Not yet: the user has just sent a message. Read it, then complete.")
         evidence: dict[str, tuple[str, ...]] = {}
         has_no_tests = checked and any(result.status == "not_run" for result in checked.results)
@@ -144,12 +146,12 @@ class CompleteInstruction(Tool):
             for link in self.evidence:
                 tests = [test for name in link.tests for test in requirements.tests_named(name, state)]
                 evidence[link.requirement] = (*evidence.get(link.requirement, ()), *tests)
-        await bench.gate.deliver(instruction)
+        await ctx.gate.deliver(instruction)
         reason = self.removed_tests_reason if lost else ""
         completed = ev.Completed(
-            instruction.id, self.summary, bench.gate.marks(instruction, checked), evidence, tuple(lost), reason
+            instruction.id, self.summary, ctx.gate.marks(instruction, checked), evidence, tuple(lost), reason
         )
-        bench.end_turn(f"Completed.\n{report}", completed)
+        ctx.end_turn(f"Completed.\n{report}", completed)
 
 
 class AskUser(Tool):
@@ -158,5 +160,5 @@ class AskUser(Tool):
     name = "ask_user"
     question: Words
 
-    async def run(self, bench: Bench) -> None:
-        bench.end_turn(prompt("asked"), ev.Halted("question", self.question))
+    async def run(self, ctx: CallContext) -> None:
+        ctx.end_turn(prompt("asked"), ev.Halted("question", self.question))

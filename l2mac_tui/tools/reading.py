@@ -7,14 +7,14 @@ from pathlib import PurePosixPath
 from pydantic import Field
 
 from l2mac_tui.errors import CallError
-from l2mac_tui.journal.events import Sight
+from l2mac_tui.journal.events import FileSeen
 from l2mac_tui.runtime import briefing
 from l2mac_tui.runtime.store_map import store_map
 from l2mac_tui.store import history
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.objects import blob_hash
 from l2mac_tui.text import count
-from l2mac_tui.tools.base import Bench, Tool
+from l2mac_tui.tools.base import CallContext, Tool
 from l2mac_tui.tools.document import Document
 
 _LONGEST_LINE = 4000
@@ -34,7 +34,7 @@ class ListFiles(Tool):
     name = "list_files"
     path: str = "."
 
-    async def run(self, bench: Bench) -> None:
+    async def run(self, ctx: CallContext) -> None:
         def look(store: FileStore) -> str:
             folder = store.locate(self.path)
             paths = history.tracked_under(store, folder)
@@ -42,8 +42,8 @@ class ListFiles(Tool):
                 raise CallError(f"There is no folder {self.path}.")
             return store_map(paths, min(room, 8000) - _FOOTER_BYTES, folder * (folder != ".")) or "No files."
 
-        room = bench.room
-        bench.answer(await bench.workspace.call(look))
+        room = ctx.room
+        ctx.answer(await ctx.workspace.call(look))
 
 
 class ReadFile(Tool):
@@ -54,9 +54,9 @@ class ReadFile(Tool):
     offset: int = Field(1, ge=0)
     limit: int = Field(2000, ge=1)
 
-    async def run(self, bench: Bench) -> None:
-        if page := briefing.pages(bench.state).get(self.path):
-            return bench.answer(self._page(page(), bench.room)[0])
+    async def run(self, ctx: CallContext) -> None:
+        if page := briefing.pages(ctx.state).get(self.path):
+            return ctx.answer(self._page(page(), ctx.room)[0])
 
         def load(store: FileStore) -> tuple[str, bytes]:
             path = store.locate(self.path)
@@ -64,19 +64,19 @@ class ReadFile(Tool):
                 raise no_such_file(store, path)
             return path, data
 
-        path, data = await bench.workspace.call(load)
+        path, data = await ctx.workspace.call(load)
         blob = blob_hash(data)
         try:
             document = Document.of(data, path)
         except CallError as binary:
-            return bench.answer(str(binary), seen={path: Sight(blob)})
+            return ctx.answer(str(binary), seen={path: FileSeen(blob)})
         legend = "\n[Not UTF-8: \\xNN stands for one byte, here and in what you write.]" * document.is_legacy
-        text, end = self._page(document.shown, bench.room)
-        before = bench.agent.seen.get(path)
+        text, end = self._page(document.shown, ctx.room)
+        before = ctx.agent.seen.get(path)
         known = before.lines if before and before.blob == blob else 0
         if known is not None and self.offset <= known + 1:
             known = None if end is None else max(known, end)
-        return bench.answer(text + legend, seen={path: Sight(blob, known)})
+        return ctx.answer(text + legend, seen={path: FileSeen(blob, known)})
 
     def _page(self, text: str, room: int) -> tuple[str, int | None]:
         """The page, and its last line's number unless that ends the file."""
@@ -108,10 +108,10 @@ class SearchFiles(Tool):
     pattern: str = Field(min_length=1, max_length=2000, pattern=r"^[^\x00]*$")
     path: str = "."
 
-    async def run(self, bench: Bench) -> None:
-        matches = await bench.workspace.call(lambda store: history.search(store, self.pattern, store.locate(self.path)))
+    async def run(self, ctx: CallContext) -> None:
+        matches = await ctx.workspace.call(lambda store: history.search(store, self.pattern, store.locate(self.path)))
         lines: list[str] = []
-        left = min(bench.room, 8000) - _FOOTER_BYTES
+        left = min(ctx.room, 8000) - _FOOTER_BYTES
         for path, number, text in matches:
             line = f"{path}:{number}: {text}"
             if (left := left - len(line.encode(errors="replace")) - 1) < 0:
@@ -121,4 +121,4 @@ class SearchFiles(Tool):
                 )
                 break
             lines.append(line)
-        bench.answer("\n".join(lines) or "No matches.")
+        ctx.answer("\n".join(lines) or "No matches.")

@@ -9,7 +9,7 @@ from l2mac_tui.journal.state import State
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.runtime import context
 from l2mac_tui.runtime.signals import Working
-from l2mac_tui.tools.base import Bench, Tool
+from l2mac_tui.tools.base import CallContext, Tool
 from l2mac_tui.tools.commands import RunChecks, RunCommand
 from l2mac_tui.tools.program import AskUser, CompleteInstruction, ReviseProgram, SubmitProgram
 from l2mac_tui.tools.reading import ListFiles, ReadFile, SearchFiles
@@ -34,15 +34,15 @@ def schemas(state: State) -> list[Json]:
     return _definitions(_tools(state), with_tests=state.start.domain.evaluator != "book")
 
 
-async def run_call(bench: Bench) -> None:
-    tools, name = {tool.name: tool for tool in _tools(bench.state)}, bench.call.name
+async def run_call(ctx: CallContext) -> None:
+    tools, name = {tool.name: tool for tool in _tools(ctx.state)}, ctx.call.name
     try:
         if name not in tools:
             raise CallError(f"There is no tool {name}. The tools are: {', '.join(tools)}.")
-        bench.run.signal(Working(name.replace("_", " ")))
-        await _parsed(tools[name], context.arguments_of(bench.run.journal, bench.agent, bench.call)).run(bench)
+        ctx.run.signal(Working(name.replace("_", " ")))
+        await _parsed(tools[name], context.arguments_of(ctx.run.journal, ctx.agent, ctx.call)).run(ctx)
     except CallError as error:
-        bench.answer(str(error), ok=False)
+        ctx.answer(str(error), ok=False)
 
 
 def _parsed(tool: type[Tool], arguments: Json) -> Tool:

@@ -9,18 +9,18 @@ from l2mac_tui import limits
 from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator import book
 from l2mac_tui.evaluator.lint import lint_one
-from l2mac_tui.journal.events import Sight
+from l2mac_tui.journal.events import FileSeen
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.objects import blob_hash
 from l2mac_tui.text import count
-from l2mac_tui.tools.base import Bench, Tool
+from l2mac_tui.tools.base import CallContext, Tool
 from l2mac_tui.tools.document import Document
 from l2mac_tui.tools.reading import no_such_file
 
 
-async def _change(bench: Bench, name: str, verb: str, make: Callable[[str, bytes | None], bytes | None]) -> None:
+async def _change(ctx: CallContext, name: str, verb: str, make: Callable[[str, bytes | None], bytes | None]) -> None:
     """`make` gets the path and its present bytes, and returns the new ones; None is no file."""
-    workspace = bench.workspace
+    workspace = ctx.workspace
 
     def load(store: FileStore) -> tuple[str, bytes | None, bool]:
         path = store.locate(name, writing=True, follow=verb != "Delete")
@@ -34,36 +34,36 @@ async def _change(bench: Bench, name: str, verb: str, make: Callable[[str, bytes
         path, old, is_committed = await workspace.call(load)
     if not is_committed:
         raise CallError(f"{path} has changes that git is told to overlook. They would be lost, so leave it alone.")
-    was, seen = None if old is None else blob_hash(old), bench.agent.seen.get(path)
+    was, seen = None if old is None else blob_hash(old), ctx.agent.seen.get(path)
     if seen and seen.blob and old is None:
         gone = f"{path} was deleted since you saw it. Write it again only if it is needed."
-        return bench.answer(gone, ok=False, seen={path: Sight(None)})
+        return ctx.answer(gone, ok=False, seen={path: FileSeen(None)})
     if seen and seen.blob != was:
         raise CallError(f"{path} has changed since you last saw it. Read it again, and keep those changes.")
     new = await workspace.call(lambda _: make(path, old))
     unread = seen.lines is not None if seen else old is not None
-    sight = {path: Sight(None if new is None else blob_hash(new), 0 if unread and verb == "Edit" else None)}
+    now_seen = {path: FileSeen(None if new is None else blob_hash(new), 0 if unread and verb == "Edit" else None)}
     if new == old:
-        return bench.answer(f"{path} already has this content. Nothing changed.", seen=sight)
+        return ctx.answer(f"{path} already has this content. Nothing changed.", seen=now_seen)
     if unread and verb == "Write":
         raise CallError(
             f"{path} exists and you have not read all of it. Read it first, or change a part with edit_file."
         )
     if new and len(new) > limits.FILE_BYTES:
         raise CallError(f"A file is limited to {limits.FILE_BYTES:,} bytes. Split it.")
-    result = bench.result(await _report(bench, path, new), seen=sight)
-    return await workspace.write(bench.label(f"{verb} {path}", "agent"), path, new, was, result)
+    result = ctx.result(await _report(ctx, path, new), seen=now_seen)
+    return await workspace.write(ctx.label(f"{verb} {path}", "agent"), path, new, was, result)
 
 
-async def _report(bench: Bench, path: str, data: bytes | None) -> str:
+async def _report(ctx: CallContext, path: str, data: bytes | None) -> str:
     if data is None:
         return f"Deleted {path}."
-    domain = bench.state.start.domain
+    domain = ctx.state.start.domain
     size = count(len(data.split()), "word") if domain.measure == "words" else count(len(data.splitlines()), "line")
     if domain.evaluator == "book":
-        chapters = book.chapters_of(await bench.workspace.call(lambda store: store.text(book.OUTLINE)))
+        chapters = book.chapters_of(await ctx.workspace.call(lambda store: store.text(book.OUTLINE)))
         size += "".join(f"; it needs {c.words[0]:,} to {c.words[-1]:,}" for c in chapters if c.path == path and c.words)
-    problems = await lint_one(path, data) if bench.state.settings.checks and domain.evaluator == "code" else []
+    problems = await lint_one(path, data) if ctx.state.settings.checks and domain.evaluator == "code" else []
     return "\n".join([f"Saved {path} ({size}).", *["It has errors to mend:"] * bool(problems), *problems[:10]])
 
 
@@ -75,8 +75,8 @@ class WriteFile(Tool):
     path: str = Field(description="Relative, with no leading slash")
     content: str
 
-    async def run(self, bench: Bench) -> None:
-        await _change(bench, self.path, "Write", self._content)
+    async def run(self, ctx: CallContext) -> None:
+        await _change(ctx, self.path, "Write", self._content)
 
     def _content(self, path: str, old: bytes | None) -> bytes:
         document = None
@@ -94,8 +94,8 @@ class EditFile(Tool):
     old_text: str
     new_text: str
 
-    async def run(self, bench: Bench) -> None:
-        is_prose = bench.state.start.domain.measure == "words"
+    async def run(self, ctx: CallContext) -> None:
+        is_prose = ctx.state.start.domain.measure == "words"
 
         def content(path: str, old: bytes | None) -> bytes:
             document = Document.of(old or b"", path)
@@ -103,7 +103,7 @@ class EditFile(Tool):
                 return document.edited(self.old_text, self.new_text)
             return document.extended(self.new_text, as_paragraph=is_prose)
 
-        await _change(bench, self.path, "Edit", content)
+        await _change(ctx, self.path, "Edit", content)
 
 
 class DeleteFile(Tool):
@@ -112,5 +112,5 @@ class DeleteFile(Tool):
     name = "delete_file"
     path: str
 
-    async def run(self, bench: Bench) -> None:
-        await _change(bench, self.path, "Delete", lambda _path, _old: None)
+    async def run(self, ctx: CallContext) -> None:
+        await _change(ctx, self.path, "Delete", lambda _path, _old: None)

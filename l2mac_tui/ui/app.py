@@ -16,13 +16,13 @@ from textual.widgets import Static
 
 from l2mac_tui.config.settings import Config, config_file
 from l2mac_tui.errors import Halt, Refusal
-from l2mac_tui.text import one_line, printable, some
+from l2mac_tui.text import brief_list, one_line, printable
 from l2mac_tui.ui import keys
 from l2mac_tui.ui.themes import load_themes
 
 if TYPE_CHECKING:  # the machine is imported once there is something on the screen
     from l2mac_tui.evaluator.consent import Answer, Permission
-    from l2mac_tui.session.launch import Opener, Order
+    from l2mac_tui.session.launch import Opener, RunSpec
     from l2mac_tui.session.session import Session
 
 _PERMISSIONS = {
@@ -42,7 +42,7 @@ class L2macApp(App[tuple[int, str]]):
     CSS_PATH = "app.tcss"
     TITLE = "l2mac-tui"
 
-    def __init__(self, root: Path, target: "Order | Opener | None", config: Config, notices: list[str]) -> None:
+    def __init__(self, root: Path, target: "RunSpec | Opener | None", config: Config, notices: list[str]) -> None:
         super().__init__()
         self._root, self._target, self._config = root, target, config
         self.session: Session | None = None
@@ -51,10 +51,10 @@ class L2macApp(App[tuple[int, str]]):
         for theme in themes.values():
             self.register_theme(theme)
         if config.theme not in themes and not any(f"{config.theme}.toml" in problem for problem in problems):
-            self._notices.append(f"{config_file()}: there is no theme {config.theme}. There are: {some(themes)}.")
+            self._notices.append(f"{config_file()}: there is no theme {config.theme}. There are: {brief_list(themes)}.")
         self.theme = config.theme if config.theme in themes else "dark"
         if unknown := [name for name, key in config.keys.items() if name not in keys.ALL_KEYS or not key.strip(" ,")]:
-            self._notices.append(f"{config_file()}: under [keys], {some(unknown)} is not an action with a key.")
+            self._notices.append(f"{config_file()}: under [keys], {brief_list(unknown)} is not an action with a key.")
         self._remapped = {name: key for name, key in config.keys.items() if name not in unknown}
 
     def compose(self) -> ComposeResult:
@@ -85,7 +85,7 @@ class L2macApp(App[tuple[int, str]]):
         for notice in self._notices:
             self.notify(printable(notice), severity="warning", timeout=15, markup=False)
 
-    async def _begin(self, target: "Order | Opener") -> None:
+    async def _begin(self, target: "RunSpec | Opener") -> None:
         from l2mac_tui.evaluator.consent import Consent
         from l2mac_tui.ui.main_screen import MainScreen
 
@@ -95,21 +95,21 @@ class L2macApp(App[tuple[int, str]]):
         if not callable(target) and self.session.state.planning:
             self.session.go("instruction")
 
-    async def _start(self, order: "Order") -> "Session":
+    async def _start(self, spec: "RunSpec") -> "Session":
         from l2mac_tui.evaluator.consent import Consent
         from l2mac_tui.session import launch
         from l2mac_tui.store.opening import UnsavedWork
         from l2mac_tui.ui.dialogs import Choice
 
         try:
-            return await launch.start(order, Consent(self._ask))
+            return await launch.start(spec, Consent(self._ask))
         except UnsavedWork as unsaved:
             listing = "\n".join(f"  {path}" for path in unsaved.paths[:500]) + "\n  …" * (len(unsaved.paths) > 500)
             text = f"These files become the first commit of the run's own branch. Likely secrets stay out.\n\n{listing}"
             options = {"yes": "y Commit and start", "no": "esc Cancel"}
             if await self.push_screen_wait(Choice("Uncommitted work", text, options)) != "yes":
                 raise
-        return await launch.start(replace(order, allow_dirty=True), Consent(self._ask))
+        return await launch.start(replace(spec, allow_dirty=True), Consent(self._ask))
 
     async def _ask(self, permission: "Permission", what: str) -> "Answer":
         from l2mac_tui.ui.dialogs import Choice
@@ -145,7 +145,7 @@ class L2macApp(App[tuple[int, str]]):
             )
 
     def _leave(self, status: int) -> None:
-        self.exit((status, self.session.way_back() if self.session else ""))
+        self.exit((status, self.session.resume_hint() if self.session else ""))
 
     async def action_quit(self) -> None:
         self._leave(0)

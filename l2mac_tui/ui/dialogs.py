@@ -15,12 +15,12 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.session.rollback import Preview, Scope
 from l2mac_tui.text import printable
 from l2mac_tui.ui import keys
-from l2mac_tui.ui.styling import BAD, MUTED, PRIMARY, ink
+from l2mac_tui.ui.styling import BAD, MUTED, PRIMARY, styled
 
 _Answer = TypeVar("_Answer")
 
 
-class Tick(Checkbox):
+class MarkedCheckbox(Checkbox):
     """Textual's own box always holds an X, and tells its state by colour alone."""
 
     @property
@@ -45,13 +45,13 @@ class Dialog(ModalScreen[_Answer | None]):
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as frame:
-            frame.border_title = ink(self._heading)
+            frame.border_title = styled(self._heading)
             yield from self.body()
             yield Static(classes="problem")
             with Horizontal(classes="buttons"):
                 for name, label in self.buttons.items():
                     key, _, does = label.partition(" ")
-                    yield Button(ink((key, "bold"), f" {does}"), name=name, compact=True)
+                    yield Button(styled((key, "bold"), f" {does}"), name=name, compact=True)
 
     def close(self, answer: _Answer | None) -> None:
         if self.is_active:  # a key can repeat before the dialog has gone
@@ -65,11 +65,11 @@ class Dialog(ModalScreen[_Answer | None]):
             self.close(self.answer())
         except Refusal as refusal:
             problem = self.query_one(".problem", Static)
-            problem.update(ink((str(refusal), BAD)))
+            problem.update(styled((str(refusal), BAD)))
             problem.display = True
 
     def action_flip(self, selector: str) -> None:
-        for box in self.query(selector).results(Tick):
+        for box in self.query(selector).results(MarkedCheckbox):
             box.toggle()
 
     def on_input_submitted(self) -> None:
@@ -90,7 +90,7 @@ class Choice(Dialog[str]):
 
     def body(self) -> ComposeResult:
         with VerticalScroll(classes="text"):
-            yield Static(ink(self._text))
+            yield Static(styled(self._text))
 
     def on_key(self, event: events.Key) -> None:
         if chosen := next((name for name, label in self.buttons.items() if label.split()[0] == event.key), None):
@@ -116,10 +116,10 @@ class Fields(Dialog[_Answer]):
     def body(self) -> ComposeResult:
         for label, value in self._fields.items():
             with Horizontal(classes="field"):
-                yield Label(ink(label))
+                yield Label(styled(label))
                 yield Input(printable(value), compact=True)
         if self._note:
-            yield Static(ink((self._note, MUTED)), classes="note")
+            yield Static(styled((self._note, MUTED)), classes="note")
 
     def answer(self) -> _Answer:
         return self._read([field.value for field in self.query(Input)])
@@ -136,7 +136,7 @@ class Note(Dialog[str]):
 
     def body(self) -> ComposeResult:
         with VerticalScroll(classes="text"):
-            yield Static(ink(self._text))
+            yield Static(styled(self._text))
         yield TextArea(compact=True, placeholder="ctrl+j starts a new line", highlight_cursor_line=False)
 
     def action_new_line(self) -> None:
@@ -152,17 +152,17 @@ class Note(Dialog[str]):
 
 
 @dataclass(frozen=True)
-class Wording:
+class InstructionEdit:
     title: str
     text: str
     drop_writes: bool = False
 
 
-class Editor(Dialog[Wording]):
-    BINDINGS = [Binding("ctrl+r", "flip('Tick')")]
+class Editor(Dialog[InstructionEdit]):
+    BINDINGS = [Binding("ctrl+r", "flip('MarkedCheckbox')")]
     AUTO_FOCUS = "TextArea"
 
-    def __init__(self, heading: str, wording: Wording, note: str = "", *, offer_drop: bool = False) -> None:
+    def __init__(self, heading: str, wording: InstructionEdit, note: str = "", *, offer_drop: bool = False) -> None:
         super().__init__(heading)
         self._wording, self._note, self._offer_drop = wording, note, offer_drop
 
@@ -170,17 +170,19 @@ class Editor(Dialog[Wording]):
         yield Input(printable(self._wording.title), placeholder="Title", compact=True)
         yield TextArea(printable(self._wording.text), compact=True, highlight_cursor_line=False)
         if self._note:
-            yield Static(ink((self._note, MUTED)), classes="note")
+            yield Static(styled((self._note, MUTED)), classes="note")
         if self._offer_drop:
-            yield Tick(ink(("ctrl+r", "bold"), " Drop its writes (a rollback, which can be undone)"), compact=True)
+            yield MarkedCheckbox(
+                styled(("ctrl+r", "bold"), " Drop its writes (a rollback, which can be undone)"), compact=True
+            )
 
     def on_input_submitted(self) -> None:
         self.query_one(TextArea).focus()
 
-    def answer(self) -> Wording:
+    def answer(self) -> InstructionEdit:
         if not (text := self.query_one(TextArea).text).strip():
             raise Refusal("An instruction needs some text.")
-        return Wording(self.query_one(Input).value, text, any(box.value for box in self.query(Checkbox)))
+        return InstructionEdit(self.query_one(Input).value, text, any(box.value for box in self.query(Checkbox)))
 
 
 class Rollback(Dialog[Scope]):
@@ -195,18 +197,18 @@ class Rollback(Dialog[Scope]):
         with VerticalScroll(classes="text"):
             yield Static(id="preview")
         if not self._only:
-            yield Tick(
-                ink(("f", "bold"), " Files only: keep the position and the context"), id="files-only", compact=True
+            yield MarkedCheckbox(
+                styled(("f", "bold"), " Files only: keep the position and the context"), id="files-only", compact=True
             )
         if self._preview.mine and not self._only:
-            yield Tick(ink(("k", "bold"), " Keep my own edits"), id="keep-mine", compact=True)
-        yield Static(ink(("Nothing is lost: a rollback is a new commit, and can be undone.", MUTED)), classes="note")
+            yield MarkedCheckbox(styled(("k", "bold"), " Keep my own edits"), id="keep-mine", compact=True)
+        yield Static(styled(("Nothing is lost: a rollback is a new commit, and can be undone.", MUTED)), classes="note")
 
     def on_mount(self) -> None:
         self.on_checkbox_changed()
 
     def on_checkbox_changed(self) -> None:
-        self.query_one("#preview", Static).update(ink("\n".join(self._preview.lines(self.answer()))))
+        self.query_one("#preview", Static).update(styled("\n".join(self._preview.lines(self.answer()))))
 
     def answer(self) -> Scope:
         ticked = {box.id for box in self.query(Checkbox) if box.value}
@@ -222,7 +224,7 @@ class ThemePicker(Dialog[str]):
         self._names = names
 
     def body(self) -> ComposeResult:
-        options = OptionList(*map(ink, self._names), compact=True)
+        options = OptionList(*map(styled, self._names), compact=True)
         options.highlighted = self._names.index(self.app.theme)
         yield options
 
@@ -254,8 +256,8 @@ class Help(Dialog[None]):
     def body(self) -> ComposeResult:
         with VerticalScroll(classes="text"):
             for group, members in {**keys.GROUPS, "In a pane": keys.IN_A_PANE}.items():
-                lines = (ink("\n", (f"{self._key_of(key.id):>7}  ", f"bold {PRIMARY}"), key.does) for key in members)
-                yield Static(ink((group, f"bold {MUTED}"), *lines))
+                lines = (styled("\n", (f"{self._key_of(key.id):>7}  ", f"bold {PRIMARY}"), key.does) for key in members)
+                yield Static(styled((group, f"bold {MUTED}"), *lines))
 
     def action_move(self, step: int) -> None:
         self.query_one(VerticalScroll).scroll_relative(y=step, animate=False)

@@ -15,7 +15,7 @@ from l2mac_tui.llm.protocol import Json
 from l2mac_tui.reports import report
 from l2mac_tui.text import one_line
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.styling import ACCENT, GOOD, MUTED, PRIMARY, WARN, ink, wrapped
+from l2mac_tui.ui.styling import ACCENT, GOOD, MUTED, PRIMARY, WARN, styled, wrapped
 from l2mac_tui.ui.view import View
 
 _STATUS = {"shown": ("✓ shown", GOOD), "open": ("○ open ", WARN), "n/a": ("· n/a  ", MUTED)}
@@ -36,10 +36,10 @@ class Requirements(Rows):
     def on_resize(self) -> None:
         self._lines = []
         for need in self.needs:
-            first, *rest = wrapped([ink(one_line(need["text"], 600))], max(self.room - 14, 10))
-            self._lines.append(ink(_STATUS[need["status"]], (f" {one_line(need['id'], 5):5} ", ACCENT), first))
-            self._lines += [ink(" " * 14, line) for line in rest]
-            self._lines += [ink((" " * 14 + one_line(test), MUTED)) for test in need["tests"]]
+            first, *rest = wrapped([styled(one_line(need["text"], 600))], max(self.room - 14, 10))
+            self._lines.append(styled(_STATUS[need["status"]], (f" {one_line(need['id'], 5):5} ", ACCENT), first))
+            self._lines += [styled(" " * 14, line) for line in rest]
+            self._lines += [styled((" " * 14 + one_line(test), MUTED)) for test in need["tests"]]
         self.changed()
 
 
@@ -63,10 +63,10 @@ class Heatmap(Rows):
 
     def row(self, index: int) -> Content:
         if index == 0:
-            return ink(("░░", PRIMARY), " read   ", ("▓▓", WARN), " written once   ", ("██", WARN), " more often")
+            return styled(("░░", PRIMARY), " read   ", ("▓▓", WARN), " written once   ", ("██", WARN), " more often")
         if index == 1:
             numbers = "".join(f"{column * self._share + 1:<4}" for column in range(len(self._columns)))
-            return ink((f"{'instruction ':>{self._names}}{numbers}", MUTED))
+            return styled((f"{'instruction ':>{self._names}}{numbers}", MUTED))
         path = self._paths[index - 2]
         cells = (
             ("███ " if writes[path] > 1 else "▓▓▓ ", WARN)
@@ -76,7 +76,7 @@ class Heatmap(Rows):
             else (" ·  ", "$quiet")
             for reads, writes in self._columns
         )
-        return ink(ink(one_line(path)).truncate(self._names - 1, ellipsis=True, pad=True), " ", *cells)
+        return styled(styled(one_line(path)).truncate(self._names - 1, ellipsis=True, pad=True), " ", *cells)
 
 
 def _total(rows: list[Json], key: str) -> Counter[str]:
@@ -99,7 +99,7 @@ class Insights(Screen[None]):
         self._state, self._data = view.state, report.report(view.state)
 
     def compose(self) -> ComposeResult:
-        figures = (ink((f"{name:33}", MUTED), value) for name, value in report.headline(self._state, self._data))
+        figures = (styled((f"{name:33}", MUTED), value) for name, value in report.headline(self._state, self._data))
         headline = Static(Content("\n").join(figures), id="headline")
         headline.border_title, headline.border_subtitle = "Insights", "1 2 3 switch, esc closes"
         yield headline

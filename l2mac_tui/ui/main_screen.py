@@ -70,14 +70,14 @@ class MainScreen(Screen[None]):
         yield self._keys
 
     def on_mount(self) -> None:
-        self.view.session.run.listeners.append(self._hear)
+        self.view.session.run.listeners.append(self._on_signal)
         self._countdown = self.set_interval(0.25, self._redraw_bars, pause=True)
         self.run_worker(watch(self.view.session), group="watch")
         self.run_worker(self._probe_sandbox())
         self.redraw()
 
     def on_unmount(self) -> None:
-        self.view.session.run.listeners.remove(self._hear)
+        self.view.session.run.listeners.remove(self._on_signal)
 
     async def _probe_sandbox(self) -> None:
         self._sandboxed = self._sandboxed and not await asyncio.to_thread(sandbox.why_unavailable)
@@ -86,7 +86,7 @@ class MainScreen(Screen[None]):
     def on_resize(self) -> None:
         self.call_after_refresh(self.redraw)
 
-    def _hear(self, signal: signals.Signal) -> None:
+    def _on_signal(self, signal: signals.Signal) -> None:
         """Only notes what is stale: a frame draws it, however many signals came."""
         match signal:
             case Delta():
@@ -144,7 +144,7 @@ class MainScreen(Screen[None]):
         own = _WHEN_DONE if state.done and self.pane is self.instructions else _PANE_KEYS[self.pane.id or ""]
         names = [*control, *own, "help"]
         if self.has_class("narrow") and not self.has_class("in-store") and self.pane is not self.viewer:
-            names[len(control) + 1 : len(control) + 1] = ["files", "history"]  # they are out of sight
+            names[len(control) + 1 : len(control) + 1] = ["files", "history"]  # they are out of now_seen
         if state.commits and state.commits[-1].commit.label.origin == "rollback":
             names.insert(len(control), "undo")
         words = {
@@ -199,10 +199,10 @@ class MainScreen(Screen[None]):
             page = await viewer.file_page(
                 self.view, path, rendered=self.rendered_markdown, dark=self.app.current_theme.dark
             )
-        elif self.source is self.history and (logged := self.history.logged):
-            commit = logged.commit
+        elif self.source is self.history and (record := self.history.record):
+            commit = record.commit
             page = await viewer.diff_page(
-                self.view, f"{commit.hash[:7]} {commit.label.subject}", logged.parent, commit.hash, [""]
+                self.view, f"{commit.hash[:7]} {commit.label.subject}", record.parent, commit.hash, [""]
             )
         await self.viewer.show(page)
 

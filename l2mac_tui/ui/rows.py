@@ -54,7 +54,7 @@ class Rows(ScrollView, can_focus=True):
     def room(self) -> int:
         return self.scrollable_content_region.width
 
-    def entitle(self, title: Content, subtitle: Content | None = None) -> None:
+    def set_titles(self, title: Content, subtitle: Content | None = None) -> None:
         titles = (title.markup, subtitle and subtitle.markup)
         if titles != self._titles:
             self._titles, self.border_title, self.border_subtitle = titles, title, subtitle

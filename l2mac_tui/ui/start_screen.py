@@ -16,9 +16,9 @@ from l2mac_tui.config.settings import DEFAULT_MODEL, Config
 from l2mac_tui.domains import BUILT_IN, load_domain
 from l2mac_tui.errors import Refusal
 from l2mac_tui.examples import EXAMPLES, example
-from l2mac_tui.session.launch import Order, demo_order
+from l2mac_tui.session.launch import RunSpec, demo_spec
 from l2mac_tui.text import printable
-from l2mac_tui.ui.styling import BAD, MUTED, PRIMARY, WARN, ink
+from l2mac_tui.ui.styling import BAD, MUTED, PRIMARY, WARN, styled
 
 _NAMES = {"model": "Model", "base_url": "Server"}
 
@@ -31,7 +31,7 @@ class StartScreen(Screen[None]):
     ]
     AUTO_FOCUS = ""
 
-    def __init__(self, root: Path, config: Config, begin: Callable[[Order], Awaitable[None]]) -> None:
+    def __init__(self, root: Path, config: Config, begin: Callable[[RunSpec], Awaitable[None]]) -> None:
         super().__init__()
         self._root, self._config, self._begin = root, config, begin
         self._server = os.environ.get("ANTHROPIC_BASE_URL") or config.base_url or ""
@@ -66,13 +66,15 @@ class StartScreen(Screen[None]):
                     yield Input(printable(value), placeholder=hint, id=label.lower(), compact=True)
             yield Static(classes="problem")
             with Horizontal(classes="buttons"):
-                yield Button(ink(("ctrl+s", "bold"), " Plan this task"), id="start", compact=True)
-                yield Button(ink(("ctrl+d", "bold"), " Watch the demo"), id="demo", compact=True)
+                yield Button(styled(("ctrl+s", "bold"), " Plan this task"), id="start", compact=True)
+                yield Button(styled(("ctrl+d", "bold"), " Watch the demo"), id="demo", compact=True)
 
     def _welcome(self) -> Content:
         if self._can_connect:
-            return ink(("A model plans your task. You review the plan, then watch, step and rewind the work.", MUTED))
-        return ink(
+            return styled(
+                ("A model plans your task. You review the plan, then watch, step and rewind the work.", MUTED)
+            )
+        return styled(
             ("No credentials were found. There are three ways on:\n", WARN),
             ("• ", MUTED), "Press ", ("enter", f"bold {PRIMARY}"),
             " for the demo: a scripted model, with no key or network.\n",
@@ -96,7 +98,7 @@ class StartScreen(Screen[None]):
     def on_input_submitted(self) -> None:
         self.action_begin(False)
 
-    def _order(self) -> Order:
+    def _spec(self) -> RunSpec:
         typed = {field.id: field.value.strip() for field in self.query(Input)}
         if not (task := self.query_one(TextArea).text).strip():
             raise Refusal("Write a task first, or choose an example.")
@@ -104,7 +106,7 @@ class StartScreen(Screen[None]):
             {"model": typed["model"] or None, "base_url": typed["server"] or None}, _NAMES
         )
         root = Path(os.path.realpath(os.path.expanduser(typed["folder"])))  # noqa: PTH111 (it never raises)
-        return Order(root, task, load_domain(typed["domain"] or BUILT_IN[0]), settings)
+        return RunSpec(root, task, load_domain(typed["domain"] or BUILT_IN[0]), settings)
 
     def action_begin(self, demo: bool) -> None:
         if not self._starting:
@@ -114,9 +116,9 @@ class StartScreen(Screen[None]):
     async def _try(self, demo: bool) -> None:
         problem = self.query_one(".problem", Static)
         problem.display = True
-        problem.update(ink(("Starting…", MUTED)))
+        problem.update(styled(("Starting…", MUTED)))
         try:
-            await self._begin(demo_order(None) if demo else self._order())
+            await self._begin(demo_spec(None) if demo else self._spec())
         except Refusal as refusal:
-            problem.update(ink((str(refusal), BAD)))
+            problem.update(styled((str(refusal), BAD)))
         self._starting = False

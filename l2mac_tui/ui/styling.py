@@ -18,7 +18,7 @@ _DIFF_HEADERS = ("index ", "--- ", "+++ ")
 Part = str | tuple[str, str] | Content
 
 
-def ink(*parts: Part) -> Content:
+def styled(*parts: Part) -> Content:
     pairs = ((part, "") if isinstance(part, str) else part for part in parts)
     return Content.assemble(*(p if isinstance(p, Content) else (printable(p[0]).expandtabs(4), p[1]) for p in pairs))
 
@@ -42,7 +42,7 @@ def thousands(number: int) -> str:
 
 
 def plain_lines(text: str, style: str = "") -> list[Content]:
-    return [ink((line, style)) for line in printable(text).split("\n")]
+    return [styled((line, style)) for line in printable(text).split("\n")]
 
 
 def wrapped(lines: Iterable[Content], width: int) -> list[Content]:
@@ -78,10 +78,10 @@ def diff_lines(diff: str) -> list[Content]:
     for line in printable(diff).removesuffix("\n").split("\n"):
         if line.startswith("diff --git "):
             in_header = True
-            lines += [ink(""), ink((line.rpartition(" b/")[2], f"bold {PRIMARY}"))]
+            lines += [styled(""), styled((line.rpartition(" b/")[2], f"bold {PRIMARY}"))]
         elif not (in_header and line.startswith(_DIFF_HEADERS)):
             in_header = in_header and not line.startswith("@@")
-            lines.append(ink((line, MUTED if in_header else _DIFF_STYLES.get(line[:1], ""))))
+            lines.append(styled((line, MUTED if in_header else _DIFF_STYLES.get(line[:1], ""))))
     return lines[1:] if lines and not lines[0] else lines
 
 

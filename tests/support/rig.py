@@ -46,10 +46,10 @@ class Rig:
     def texts(self):
         return [text for _, _, text in self.last.results]
 
-    def order(self, *names, task="The task.", domain="codebase", dirty=False, new=False, **settings):
+    def spec(self, *names, task="The task.", domain="codebase", dirty=False, new=False, **settings):
         program = tuple(Draft(f"Title {name}", f"Do <{name}>.") for name in names)
         chosen = Settings(base_url=self.server.url, checks=False, sandbox=False).changed(settings)
-        return launch.Order(self.root, task, load_domain(domain), chosen, program, dirty, new)
+        return launch.RunSpec(self.root, task, load_domain(domain), chosen, program, dirty, new)
 
     async def _ask(self, permission, what):
         self.asked.append((permission, what))
@@ -61,7 +61,7 @@ class Rig:
 
     async def start(self, *names, **options):
         await self.close()
-        self._adopt(await launch.start(self.order(*names, **options), Consent(self._ask)))
+        self._adopt(await launch.start(self.spec(*names, **options), Consent(self._ask)))
 
     async def reopen(self, **changes):
         await self.close()

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from l2mac_tui.ui import keys
-from l2mac_tui.ui.actions.looking import Looking
+from l2mac_tui.ui.actions.navigation import Navigation
 from l2mac_tui.ui.actions.program import Program
 from l2mac_tui.ui.actions.running import Running
 from l2mac_tui.ui.actions.time_travel import TimeTravel
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def table(screen: "MainScreen") -> dict[str, Callable[[], Awaitable[None] | None]]:
-    groups = [group(screen) for group in (Running, Program, TimeTravel, Looking)]
+    groups = [group(screen) for group in (Running, Program, TimeTravel, Navigation)]
     return {
         name: getattr(group, name) for name in (*keys.ACTIONS, "browse") for group in groups if hasattr(group, name)
     }

@@ -20,7 +20,7 @@ from l2mac_tui.program.program_files import save_program
 from l2mac_tui.store import history
 from l2mac_tui.text import read_input
 from l2mac_tui.ui.actions.base import Actions
-from l2mac_tui.ui.dialogs import Choice, Editor, Fields, Note, Wording
+from l2mac_tui.ui.dialogs import Choice, Editor, Fields, InstructionEdit, Note
 
 _EDIT_NOTES = {
     "active": "This instruction is in progress. After saving, its next turn is in a new agent.",
@@ -43,7 +43,7 @@ class Program(Actions):
     def _has_writes(self, instruction: Instruction) -> bool:
         return instruction.status == "active" and bool(self.session.state.commits_of(instruction.id))
 
-    async def _save(self, instruction: Instruction, new: Wording) -> None:
+    async def _save(self, instruction: Instruction, new: InstructionEdit) -> None:
         if new.drop_writes or (new.title.strip(), new.text.strip()) != (instruction.title, instruction.text):
             await self.session.edit(instruction.id, new.title, new.text, drop_writes=new.drop_writes)
 
@@ -51,7 +51,7 @@ class Program(Actions):
         item = self.selected()
         heading, note = f"Edit instruction {self.session.state.number_of(item.id)}", _EDIT_NOTES.get(item.status, "")
         if new := await self.ask(
-            Editor(heading, Wording(item.title, item.text), note, offer_drop=self._has_writes(item))
+            Editor(heading, InstructionEdit(item.title, item.text), note, offer_drop=self._has_writes(item))
         ):
             await self._save(item, new)
 
@@ -70,7 +70,7 @@ class Program(Actions):
         if self._has_writes(item) and (title.strip(), text.strip()) != (item.title, item.text):
             options = {"keep": "k Keep its writes", "drop": "d Drop them"}
             drop = await self.ask(Choice("The instruction restarts", _EDIT_NOTES["active"], options))
-        await self._save(item, Wording(title, text, drop == "drop"))
+        await self._save(item, InstructionEdit(title, text, drop == "drop"))
 
     def _run_editor(self, command: list[str]) -> int:
         status = 1
@@ -89,7 +89,7 @@ class Program(Actions):
     async def add(self) -> None:
         after = self.selected() if self.view.instruction else None
         registry.add(self.session.state, "", "trial", after)  # refuse before the user has typed anything
-        if new := await self.ask(Editor("New instruction", Wording("", ""))):
+        if new := await self.ask(Editor("New instruction", InstructionEdit("", ""))):
             self._select_new(registry.add(self.session.state, new.title, new.text, after))
 
     async def fix(self) -> None:

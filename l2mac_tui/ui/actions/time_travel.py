@@ -13,19 +13,19 @@ from l2mac_tui.ui.view import Past
 
 class TimeTravel(Actions):
     async def browse(self) -> None:
-        if logged := self.screen.history.logged:
-            point = rollback.point_of_commit(self.session.run, logged.commit.hash)
+        if record := self.screen.history.record:
+            point = rollback.point_of_commit(self.session.run, record.commit.hash)
             state = await asyncio.to_thread(self.session.run.state_at, point.seq)
             files = await self.session.workspace.call(lambda store: store.objects.files(point.commit))
-            self.view.past, self.view.picked = Past(point, state, files), logged.commit.label.instruction
+            self.view.past, self.view.picked = Past(point, state, files), record.commit.label.instruction
 
     def _target(self) -> tuple[Point, str | None]:
         screen, run = self.screen, self.session.run
         only = screen.files.path if screen.source is screen.files else None
         if screen.source is screen.history:
-            if not (logged := screen.history.logged):
+            if not (record := screen.history.record):
                 raise Refusal("There is no commit here to go back to.")
-            return rollback.point_of_commit(run, logged.commit.hash), None
+            return rollback.point_of_commit(run, record.commit.hash), None
         if screen.source is screen.files and not only:
             raise Refusal("Select a file to roll back just that file.")
         if self.view.past:
@@ -34,9 +34,9 @@ class TimeTravel(Actions):
             return rollback.start_of(run, self.selected()), None
         if only in self.view.unsaved:
             return rollback.point_of_commit(run, run.state.head), only
-        for logged in reversed(run.state.commits):
-            if any(change.path == only for change in logged.commit.changes):
-                return rollback.point_of_commit(run, logged.parent), only
+        for record in reversed(run.state.commits):
+            if any(change.path == only for change in record.commit.changes):
+                return rollback.point_of_commit(run, record.parent), only
         raise Refusal("This run has not changed that file.")
 
     async def _confirm_and_go(self, point: Point, only: str | None, heading: str = "") -> None:
@@ -72,13 +72,13 @@ class TimeTravel(Actions):
         if path in self.view.unsaved and not self.view.past:
             raise Refusal("You have edited this file since its last commit, so its lines have moved.")
         commit, line = self.view.past.point.commit if self.view.past else state.head, viewer.line_number
-        logged = await rollback.author_of_line(self.session.run, self.session.workspace, commit, path, line)
-        owner = logged and state.by_id.get(logged.commit.label.instruction or "")
-        if logged and owner:
+        record = await rollback.author_of_line(self.session.run, self.session.workspace, commit, path, line)
+        owner = record and state.by_id.get(record.commit.label.instruction or "")
+        if record and owner:
             self.view.picked = owner.id
-            who = f"instruction {state.number_of(owner.id)}, “{owner.title}”, in {logged.commit.hash[:7]}"
+            who = f"instruction {state.number_of(owner.id)}, “{owner.title}”, in {record.commit.hash[:7]}"
         else:
-            who = f"you, in {logged.commit.hash[:7]}" if logged else "someone before this run"
+            who = f"you, in {record.commit.hash[:7]}" if record else "someone before this run"
         self.screen.say(f"Line {line} was written by {who}.")
 
     async def finish(self) -> None:

@@ -12,7 +12,7 @@ from textual.widgets import Static
 from l2mac_tui.reports import narration
 from l2mac_tui.runtime.signals import Retrying
 from l2mac_tui.text import one_line
-from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, Part, ink, row
+from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, Part, row, styled
 from l2mac_tui.ui.view import View
 
 _PHASES = {"planning": PRIMARY, "running": PRIMARY, "paused": WARN, "halted": BAD, "done": GOOD}
@@ -42,7 +42,7 @@ class StatusBar(Bar):
         word = "PAUSING" if state.running and session.pausing else phase.upper()
         place = f" {state.number_of(current.id)}/{len(state.instructions)}" if current else ""
         is_wide = width >= 120
-        left = ink(
+        left = styled(
             (f" {word}{place} ", f"bold reverse {_PHASES[phase]}"),
             (f" {one_line(session.workspace.store.root.name, 30)}", "bold"),
             (f"  {state.start.branch}" * is_wide, MUTED),
@@ -54,7 +54,7 @@ class StatusBar(Bar):
             narration.spending(state),
             (f"  cache {state.usage.cache_share:.0%}" * (is_wide and not state.start.demo), MUTED),
         ]
-        self.show(row(left, ink(*parts).truncate(max(width - 16, 1), ellipsis=True), width))
+        self.show(row(left, styled(*parts).truncate(max(width - 16, 1), ellipsis=True), width))
 
 
 class Banner(Bar):
@@ -66,7 +66,7 @@ class Banner(Bar):
     def redraw(self, view: View, key_of: Callable[[str], str]) -> None:
         text, colour, ways = self._say(view)
         hints = [part for action, does in ways for part in ((f"  {key_of(action)}", f"bold {PRIMARY}"), f"\xa0{does}")]
-        content = ink((text, colour), *hints)
+        content = styled((text, colour), *hints)
         rows = math.ceil(content.cell_length / max(self.size.width, 1))
         self.show(content, layout=rows > 1 or self.size.height > 1)
 
@@ -118,7 +118,7 @@ class KeyBar(Bar):
 
     def redraw(self, hints: list[tuple[str, str, str]]) -> None:
         """Each hint is an action, its key and a word or two. The last one always fits."""
-        pieces = [(action, ink((key, f"bold {PRIMARY}"), (f" {does}  ", MUTED))) for action, key, does in hints]
+        pieces = [(action, styled((key, f"bold {PRIMARY}"), (f" {does}  ", MUTED))) for action, key, does in hints]
         while len(pieces) > 1 and sum(piece.cell_length for _, piece in pieces) > self.size.width + 2:
             del pieces[-2]
         content, self._ends = Content(), ()

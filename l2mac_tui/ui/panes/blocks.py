@@ -16,14 +16,14 @@ from l2mac_tui.llm.protocol import Delta, Json
 from l2mac_tui.runtime import context
 from l2mac_tui.runtime.run import estimate_tokens
 from l2mac_tui.text import count, one_line
-from l2mac_tui.ui import styling as pen
-from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, ink, plain_lines
+from l2mac_tui.ui import styling
+from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, plain_lines, styled
 
 Fold = Literal["closed", "peek", "open"]
 _FAILURE = re.compile(r"FAILED |E  |.{1,60}: (failed|timed out) \(")
 _PEEK_LINES = 9
 _STREAM_LINES = 30
-_TOLD = {"opening": "briefing", "cycle": "control", "news": "control", "summarise": "control"}
+_CONTROL_LABELS = {"opening": "briefing", "cycle": "control", "news": "control", "summarise": "control"}
 _SHORT_NAMES = {
     "complete_instruction": "complete",
     "run_command": "run",
@@ -57,20 +57,20 @@ class Block:
         gist = self.gist or (one_line(self.text[:400], width) if self.fold == "closed" or is_brief else "")
         arrow = "  " if is_brief else "▾ " if self.fold == "open" else "▸ "
         quiet = not self.gist and self.fold == "closed"
-        left = ink((arrow, MUTED), (f"{self.label:9}", self.colour), (gist, MUTED if quiet else ""))
-        return pen.row(left, ink((pen.thousands(self.tokens) if self.tokens else "", MUTED)), width)
+        left = styled((arrow, MUTED), (f"{self.label:9}", self.colour), (gist, MUTED if quiet else ""))
+        return styling.row(left, styled((styling.thousands(self.tokens) if self.tokens else "", MUTED)), width)
 
     def body(self, width: int) -> list[Content]:
         if self.fold == "closed" or self._fits_beside_label(width):
             return []
         if (width, self.fold) not in self._lines:
             lines = self.paint() if self.paint else plain_lines(self.text)
-            if self.fold == "peek" and lines[:1] == [ink(self.gist)] and len(self.gist) <= width - 17:
+            if self.fold == "peek" and lines[:1] == [styled(self.gist)] and len(self.gist) <= width - 17:
                 lines = lines[1:]
-            shown = pen.wrapped(lines if self.fold == "open" else lines[: _PEEK_LINES + 2], width - 4)
+            shown = styling.wrapped(lines if self.fold == "open" else lines[: _PEEK_LINES + 2], width - 4)
             if self.fold == "peek" and len(shown) > _PEEK_LINES + 1:
-                shown = [*shown[:_PEEK_LINES], ink(("… enter shows the rest", MUTED))]
-            self._lines = {(width, self.fold): [ink(("  │ ", "$quiet"), line) for line in shown]}
+                shown = [*shown[:_PEEK_LINES], styled(("… enter shows the rest", MUTED))]
+            self._lines = {(width, self.fold): [styled(("  │ ", "$quiet"), line) for line in shown]}
         return self._lines[width, self.fold]
 
 
@@ -86,8 +86,12 @@ def preamble_blocks(journal: Journal, started: ev.AgentStarted) -> list[Block]:
 
 def message_blocks(journal: Journal, message: ev.Message, place: int) -> list[Block]:
     match message:
-        case ev.Told():
-            return [Block(_TOLD[message.kind], WARN, journal.get(message.text), message.tokens, place, fold="peek")]
+        case ev.ControlMessage():
+            return [
+                Block(
+                    _CONTROL_LABELS[message.kind], WARN, journal.get(message.text), message.tokens, place, fold="peek"
+                )
+            ]
         case ev.CallEnded():
             return [_result_block(journal.get(message.text), message, place)]
     blocks = [block for part in context.blocks_of(journal, message) if (block := _reply_block(part, place))]
@@ -108,7 +112,7 @@ def _result_block(text: str, result: ev.CallEnded, place: int) -> Block:
     block = Block(*(("  ✓", GOOD) if result.ok else ("  ✗", BAD)), text, result.tokens, place)
     if ran_something or not result.ok:
         block.gist, block.fold = one_line(text.partition("\n")[0]), "peek"
-        block.paint = lambda: [ink((line, _verdict_colour(line))) for line in text.split("\n")]
+        block.paint = lambda: [styled((line, _verdict_colour(line))) for line in text.split("\n")]
     return block
 
 
@@ -142,11 +146,11 @@ def _as_text(value: object) -> str:
 
 def _painted(arguments: Json) -> list[Content]:
     if isinstance(content := arguments.get("content"), str):
-        return pen.code_lines(content, str(arguments.get("path", "")))
+        return styling.code_lines(content, str(arguments.get("path", "")))
     if "new_text" in arguments or "old_text" in arguments:
         sides = (("-", BAD, arguments.get("old_text")), ("+", GOOD, arguments.get("new_text")))
         return [
-            ink((f"{sign} {line}", colour)) for sign, colour, text in sides for line in str(text or "").splitlines()
+            styled((f"{sign} {line}", colour)) for sign, colour, text in sides for line in str(text or "").splitlines()
         ]
     if isinstance(summary := arguments.get("summary"), str):
         rest = _as_text({name: value for name, value in arguments.items() if name != "summary"})
@@ -164,18 +168,18 @@ class Stream:
         self._parts.setdefault(delta.index, (delta.kind, []))[1].append(delta.text)
 
     def rows(self, width: int) -> list[Content]:
-        rows = [ink()] * bool(self._parts)
+        rows = [styled()] * bool(self._parts)
         for kind, pieces in list(self._parts.values())[-6:]:
             pieces[:] = ["".join(pieces)]
             label, colour, gist, text = _streamed(kind, pieces[0])
             tail = "\n".join(text[-width * _STREAM_LINES :].split("\n")[-_STREAM_LINES:])
-            lines = pen.wrapped(plain_lines(tail, MUTED if colour == MUTED else ""), width - 5) if tail else []
+            lines = styling.wrapped(plain_lines(tail, MUTED if colour == MUTED else ""), width - 5) if tail else []
             rows += [
-                ink(("▾ ", MUTED), (f"{label:9}", colour), gist),
-                *(ink(("  │ ", "$quiet"), line) for line in lines),
+                styled(("▾ ", MUTED), (f"{label:9}", colour), gist),
+                *(styled(("  │ ", "$quiet"), line) for line in lines),
             ]
         if rows:
-            rows[-1] += ink(("▌", PRIMARY))
+            rows[-1] += styled(("▌", PRIMARY))
         return rows
 
 

@@ -16,7 +16,7 @@ from l2mac_tui.runtime import context
 from l2mac_tui.text import count
 from l2mac_tui.ui.panes.blocks import Block, Stream, message_blocks, preamble_blocks
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.styling import MUTED, PRIMARY, WARN, ink, thousands
+from l2mac_tui.ui.styling import MUTED, PRIMARY, WARN, styled, thousands
 from l2mac_tui.ui.view import View
 
 _UNFOLDED_MESSAGES = 40
@@ -72,7 +72,7 @@ class ContextPane(Rows):
         if index >= len(shown.rows):
             return self._streaming[index - len(shown.rows)]
         block, line = shown.rows[index]
-        return block.body(shown.width)[line] if line >= 0 else block.header(self.room) if line == -1 else ink()
+        return block.body(shown.width)[line] if line >= 0 else block.header(self.room) if line == -1 else styled()
 
     def shows_cursor(self) -> bool:
         return self.has_focus
@@ -82,10 +82,10 @@ class ContextPane(Rows):
 
     def redraw(self) -> None:
         agent = self.agent
-        self.entitle(*self._heading(agent))
+        self.set_titles(*self._heading(agent))
         if not self.room:
             return
-        shown = self._transcript(agent) if agent else self._outlook()
+        shown = self._transcript(agent) if agent else self._preview()
         if shown.width != self.room:
             shown.width = self.room
             shown.lay_out_again()
@@ -121,7 +121,7 @@ class ContextPane(Rows):
         shown.messages = len(agent.messages)
         return shown
 
-    def _outlook(self) -> _Transcript:
+    def _preview(self) -> _Transcript:
         """For an instruction that has no agent yet: what one would be given."""
         instruction, task = self._view.instruction, self._view.state.start.task
         text = f"{instruction.title}\n\n{instruction.text}" if instruction else ""
@@ -135,11 +135,11 @@ class ContextPane(Rows):
 
     def _heading(self, agent: Agent | None) -> tuple[Content, Content]:
         if agent is None:
-            return ink("Context"), ink("no agent has started here yet")
+            return styled("Context"), styled("no agent has started here yet")
         used, window, agents = context.size(agent), agent.started.window, self._agents
         filled = min(-(-used * _GAUGE // window), _GAUGE)
         number = self._view.state.number_of(agent.started.instruction)
-        title = ink(
+        title = styled(
             "Context ",
             (f"{f'#{number}' if number else 'plan'} turn {agent.turns} ", MUTED),
             ("█" * filled, WARN if used > window * 0.7 else PRIMARY),
@@ -148,7 +148,7 @@ class ContextPane(Rows):
         )
         place = next(n for n, other in enumerate(agents, 1) if other is agent)
         why = f": {RESTARTS[agent.started.reason]}" if agent.started.reason in RESTARTS else ""
-        return title, ink(f"agent {place} of {len(agents)}{why}" if len(agents) > 1 else "")
+        return title, styled(f"agent {place} of {len(agents)}{why}" if len(agents) > 1 else "")
 
     def switch_agent(self, step: int) -> None:
         agents = self._agents

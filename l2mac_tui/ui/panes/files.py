@@ -8,7 +8,7 @@ from textual.content import Content
 from l2mac_tui.store.paths import is_run_by_other_tools
 from l2mac_tui.text import count
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, WARN, ink, row
+from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, WARN, row, styled
 from l2mac_tui.ui.view import View
 
 _MARKS = {"A": GOOD, "M": WARN, "D": BAD, "•": ACCENT, " ": ""}
@@ -52,12 +52,14 @@ class FilesPane(Rows):
         *folders, name = path.rstrip("/").replace("\n", "␊").split("/")
         indent = "  " * len(folders)
         if path.endswith("/"):
-            return ink(indent, ("▾ " if self._is_open(path) else "▸ ", MUTED), (name, "bold"))
+            return styled(indent, ("▾ " if self._is_open(path) else "▸ ", MUTED), (name, "bold"))
         mark = self._marks.get(path, " ")
-        left = ink(indent, (f"{mark} ", _MARKS[mark]), (name, f"strike {MUTED}" if mark == "D" else ""))
+        left = styled(indent, (f"{mark} ", _MARKS[mark]), (name, f"strike {MUTED}" if mark == "D" else ""))
         flagged = mark in "AM" and is_run_by_other_tools(path)
         return row(
-            left, ink(("yours" if mark == "•" else "review" if flagged else "", WARN if flagged else MUTED)), self.room
+            left,
+            styled(("yours" if mark == "•" else "review" if flagged else "", WARN if flagged else MUTED)),
+            self.room,
         )
 
     def _is_open(self, folder: str) -> bool:
@@ -70,8 +72,8 @@ class FilesPane(Rows):
         if drawn == self._drawn:
             return
         marks: dict[str, str] = {}
-        for logged in view.state.commits_of(instruction.id) if instruction else ():
-            for change in logged.commit.changes:
+        for record in view.state.commits_of(instruction.id) if instruction else ():
+            for change in record.commit.changes:
                 marks[change.path] = "A" if (marks.get(change.path), change.mark) == ("A", "M") else change.mark
         self._drawn, self._marks = drawn, marks | dict.fromkeys(unsaved, "•")
         self._marked_folders = {folder for path in self._marks for folder in _folders_of(path)}
@@ -81,7 +83,7 @@ class FilesPane(Rows):
         tally = Counter(self._marks.values())
         signs = (("+", "A"), ("~", "M"), ("-", "D"), ("•", "•"))
         changes = ((f" {sign}{tally[mark]}", _MARKS[mark]) for sign, mark in signs if tally[mark])
-        self.entitle(ink("Files", *changes), ink(count(total, "file") * bool(total)))
+        self.set_titles(styled("Files", *changes), styled(count(total, "file") * bool(total)))
 
     def _index(self, paths: set[str]) -> None:
         if not self._paths <= paths:

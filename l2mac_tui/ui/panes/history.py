@@ -2,9 +2,9 @@
 
 from textual.content import Content
 
-from l2mac_tui.journal.state import Logged
+from l2mac_tui.journal.state import CommitRecord
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.styling import ACCENT, MUTED, PRIMARY, WARN, ink, row
+from l2mac_tui.ui.styling import ACCENT, MUTED, PRIMARY, WARN, row, styled
 from l2mac_tui.ui.view import View
 
 _ORIGINS = {"user": ("you", ACCENT), "rollback": ("↺", WARN)}
@@ -15,11 +15,11 @@ class HistoryPane(Rows):
         super().__init__("history")
         self._view = view
         self.whole_run = False
-        self._commits: list[Logged] = []
+        self._commits: list[CommitRecord] = []
         self._owner: str | None = None
 
     @property
-    def logged(self) -> Logged | None:
+    def record(self) -> CommitRecord | None:
         return self._commits[-1 - self.cursor] if self._commits else None
 
     def count(self) -> int:
@@ -29,16 +29,16 @@ class HistoryPane(Rows):
         return self.has_focus
 
     def row(self, index: int) -> Content:
-        logged, past = self._commits[-1 - index], self._view.past
-        commit, label = logged.commit, logged.commit.label
+        record, past = self._commits[-1 - index], self._view.past
+        commit, label = record.commit, record.commit.label
         is_browsed = past is not None and past.point.commit == commit.hash
-        left = ink(
-            ("▶" if is_browsed else "✗" if logged.abandoned else " ", PRIMARY if is_browsed else MUTED),
+        left = styled(
+            ("▶" if is_browsed else "✗" if record.abandoned else " ", PRIMARY if is_browsed else MUTED),
             (f"{commit.hash[:7]} ", MUTED),
-            (label.subject, f"strike {MUTED}" if logged.abandoned else ""),
+            (label.subject, f"strike {MUTED}" if record.abandoned else ""),
         )
         number = None if self._owner else self._view.session.state.number_of(label.instruction)
-        return row(left, ink(_ORIGINS.get(label.origin, (f"#{number}" if number else "", MUTED))), self.room)
+        return row(left, styled(_ORIGINS.get(label.origin, (f"#{number}" if number else "", MUTED))), self.room)
 
     def redraw(self) -> None:
         state, instruction = self._view.session.state, self._view.instruction
@@ -50,10 +50,10 @@ class HistoryPane(Rows):
             self.cursor += len(commits) - len(self._commits)
         self._owner, self._commits = owner, commits
         self.empty = f"Each write {'of this instruction ' * bool(owner)}appears here as a commit."
-        abandoned = sum(logged.abandoned for logged in commits)
+        abandoned = sum(record.abandoned for record in commits)
         scope = f" #{self._view.state.number_of(owner)}" if owner else " whole run"
-        self.entitle(ink("History", (scope, MUTED)), ink(f"✗ {abandoned} abandoned" * bool(abandoned)))
+        self.set_titles(styled("History", (scope, MUTED)), styled(f"✗ {abandoned} abandoned" * bool(abandoned)))
         self.changed()
 
     def selected_text(self) -> str:
-        return self.logged.commit.hash if self.logged else ""
+        return self.record.commit.hash if self.record else ""

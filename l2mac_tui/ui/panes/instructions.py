@@ -8,7 +8,7 @@ from l2mac_tui.journal.state import Instruction, State
 from l2mac_tui.reports import report
 from l2mac_tui.text import count, one_line, shorten
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, ink, plain_lines, row, thousands, wrapped
+from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, plain_lines, row, styled, thousands, wrapped
 from l2mac_tui.ui.view import View
 
 _STATUS = {"pending": ("·", MUTED), "active": ("▶", PRIMARY), "done": ("✓", GOOD), "skipped": ("–", MUTED)}
@@ -33,10 +33,10 @@ class InstructionsPane(Rows):
     def row(self, index: int) -> Content:
         state = self._view.state
         if index < self._first:
-            return ink(" ", ("▶" if state.planning else "◇", PRIMARY if state.planning else MUTED), (" Plan", MUTED))
+            return styled(" ", ("▶" if state.planning else "◇", PRIMARY if state.planning else MUTED), (" Plan", MUTED))
         number = index - self._first + 1
         item = state.instructions[number - 1]
-        left = ink(
+        left = styled(
             ("●" if item.breakpoint else " ", BAD),
             _STATUS[item.status],
             (f" {number:>{len(str(len(state.instructions)))}} ", MUTED),
@@ -45,13 +45,13 @@ class InstructionsPane(Rows):
         commits = len(state.commits_of(item.id))
         flagged = item.status == "done" and bool(report.remarks(item.completion))
         size = "" if not commits else count(commits, "commit") if self.room > 34 else str(commits)
-        return row(left, ink(("! " * flagged, WARN), (size, MUTED)), self.room)
+        return row(left, styled(("! " * flagged, WARN), (size, MUTED)), self.room)
 
     def redraw(self) -> None:
         state, selected = self._view.state, self._view.instruction
         finished = sum(not item.is_open for item in state.instructions)
         progress = f" {finished}/{len(state.instructions)}" * bool(state.instructions)
-        self.entitle(ink("Instructions", (progress, MUTED)))
+        self.set_titles(styled("Instructions", (progress, MUTED)))
         self.changed()
         wanted = (state.number_of(selected.id) or 1) - 1 + self._first if selected else 0
         if wanted != self.cursor:
@@ -93,7 +93,7 @@ class DetailsPane(Rows, can_focus=False):
         state, item = self._view.state, self._view.instruction
         usage = state.usage_by.get(item.id if item else None)
         spent = f"{thousands(usage.prompt + usage.output)} tokens, {report.money(usage)}" if usage else ""
-        self.entitle(ink(f"{state.number_of(item.id)} {item.title}" if item else "Task"), ink(spent))
+        self.set_titles(styled(f"{state.number_of(item.id)} {item.title}" if item else "Task"), styled(spent))
         source = _details(state, item) if item else plain_lines(shorten(state.start.task, _LONGEST_TEXT))
         if source != self._source and self.room:
             self._source, self._lines = source, wrapped(source, self.room)
@@ -103,22 +103,28 @@ class DetailsPane(Rows, can_focus=False):
 def _details(state: State, item: Instruction) -> list[Content]:
     lines = plain_lines(shorten(item.text, _LONGEST_TEXT))
     if remarks := report.remarks(item.completion):
-        lines = [ink((f"! {one_line(remarks, 2000)}", WARN)), ink(""), *lines]
+        lines = [styled((f"! {one_line(remarks, 2000)}", WARN)), styled(""), *lines]
     if covered := [requirement for requirement in state.requirements if requirement.id in item.covers]:
-        lines += [ink(""), ink(("Requirements", f"bold {MUTED}"))]
+        lines += [styled(""), styled(("Requirements", f"bold {MUTED}"))]
         for requirement in covered:
             mark = ("✓ ", GOOD) if state.evidence.get(requirement.id) else ("· ", MUTED)
-            lines.append(ink(mark, (f"{requirement.id} ", ACCENT), one_line(requirement.text, 400)))
+            lines.append(styled(mark, (f"{requirement.id} ", ACCENT), one_line(requirement.text, 400)))
     if item.completion:
         lines += [
-            ink(""),
-            ink(("Summary", f"bold {MUTED}")),
+            styled(""),
+            styled(("Summary", f"bold {MUTED}")),
             *plain_lines(shorten(item.completion.summary, _LONGEST_TEXT)),
         ]
     for revision in item.revisions[-1:]:
         did = f"{'Changed' if revision.before else 'Added'} by {_REVISERS[revision.author]}"
-        lines += [ink(""), ink((did, f"bold {MUTED}")), *plain_lines(revision.reason, MUTED) * bool(revision.reason)]
+        lines += [
+            styled(""),
+            styled((did, f"bold {MUTED}")),
+            *plain_lines(revision.reason, MUTED) * bool(revision.reason),
+        ]
         before, after = (text[:_LONGEST_TEXT].split("\n") for text in (revision.before, f"{item.title}\n{item.text}"))
         changes = list(unified_diff(before, after, n=0))[2:] if revision.before else []
-        lines += [ink((f"{line[0]} {line[1:]}", GOOD if line[0] == "+" else BAD)) for line in changes if line[0] != "@"]
+        lines += [
+            styled((f"{line[0]} {line[1:]}", GOOD if line[0] == "+" else BAD)) for line in changes if line[0] != "@"
+        ]
     return lines

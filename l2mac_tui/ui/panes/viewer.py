@@ -13,9 +13,9 @@ from l2mac_tui.llm.protocol import Json
 from l2mac_tui.store import disk, history
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.tools.document import Document
-from l2mac_tui.ui import styling as pen
+from l2mac_tui.ui import styling
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.styling import MUTED, ink
+from l2mac_tui.ui.styling import MUTED, styled
 from l2mac_tui.ui.view import View
 
 _LONGEST_FILE = 2_000_000
@@ -43,23 +43,26 @@ async def file_page(view: View, path: str, *, rendered: bool, dark: bool) -> Pag
         text = await view.session.workspace.call(load)
     except (CallError, disk.Oversized) as error:
         reason = str(error) if isinstance(error, CallError) else "This file is too large to show."
-        return Page(path, "", lambda _: pen.plain_lines(reason, MUTED))
+        return Page(path, "", lambda _: styling.plain_lines(reason, MUTED))
     note = "only the start is shown" if len(text) > _LONGEST_FILE else "your edit, not yet committed" * on_disk
     if rendered and path.lower().endswith((".md", ".markdown")):
-        return Page(path, text, partial(pen.markdown_lines, text, dark=dark), note or "preview")
-    return Page(path, text, lambda _: pen.code_lines(text[:_LONGEST_FILE], path), note, path)
+        return Page(path, text, partial(styling.markdown_lines, text, dark=dark), note or "preview")
+    return Page(path, text, lambda _: styling.code_lines(text[:_LONGEST_FILE], path), note, path)
 
 
 async def diff_page(view: View, title: str, old: str, new: str, paths: list[str]) -> Page:
     diff = await view.session.workspace.call(lambda store: history.diff(store, old, new, paths))
     return Page(
-        title, diff, lambda _: pen.diff_lines(diff) if diff else pen.plain_lines("No file changed.", MUTED), "diff"
+        title,
+        diff,
+        lambda _: styling.diff_lines(diff) if diff else styling.plain_lines("No file changed.", MUTED),
+        "diff",
     )
 
 
 def request_page(body: Json) -> Page:
     text = json.dumps(body, indent=2, ensure_ascii=False)
-    return Page("Raw request", text, lambda _: pen.code_lines(text, "request.json"), "the body, as sent")
+    return Page("Raw request", text, lambda _: styling.code_lines(text, "request.json"), "the body, as sent")
 
 
 class Viewer(Rows):
@@ -79,7 +82,7 @@ class Viewer(Rows):
 
     def row(self, index: int) -> Content:
         number, starts, line = self._rows[index]
-        return ink((f"{number if starts else '':>{self._gutter - 1}} ", "$quiet"), line) if self._gutter else line
+        return styled((f"{number if starts else '':>{self._gutter - 1}} ", "$quiet"), line) if self._gutter else line
 
     @property
     def line_number(self) -> int:
@@ -100,14 +103,16 @@ class Viewer(Rows):
 
         def lay_out() -> list[tuple[int, bool, Content]]:
             lines = enumerate(page.paint(width) if page else [], 1)
-            return [(n, not at, piece) for n, line in lines for at, piece in enumerate(pen.wrapped([line], width))]
+            return [(n, not at, piece) for n, line in lines for at, piece in enumerate(styling.wrapped([line], width))]
 
         rows = await asyncio.to_thread(lay_out)
         if self.page is page:
             self._rows, self._gutter = rows, gutter
             if not is_same:
                 self.cursor, self.scroll_y = 0, 0
-            self.entitle(ink(page.title.replace("\n", "␊") if page else "Viewer"), ink(page.note if page else ""))
+            self.set_titles(
+                styled(page.title.replace("\n", "␊") if page else "Viewer"), styled(page.note if page else "")
+            )
             self.changed()
 
     def selected_text(self) -> str:

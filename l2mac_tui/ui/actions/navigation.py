@@ -11,8 +11,8 @@ from l2mac_tui.ui.panes.viewer import request_page
 from l2mac_tui.ui.themes import load_themes, remember_theme
 
 
-class Looking(Actions):
-    _sought = ""
+class Navigation(Actions):
+    _search_text = ""
 
     def instructions(self) -> None:
         self.screen.go_to(self.screen.instructions)
@@ -60,15 +60,15 @@ class Looking(Actions):
         self.screen.follow_selection()
 
     async def search(self) -> None:
-        if text := await self.ask(Fields("Search this pane", {"Text": self._sought}, lambda typed: typed[0])):
-            self._sought = text
+        if text := await self.ask(Fields("Search this pane", {"Text": self._search_text}, lambda typed: typed[0])):
+            self._search_text = text
             self.search_on()
 
     def search_on(self) -> None:
-        if not self._sought:
+        if not self._search_text:
             raise Refusal(f"Search first, with {self.screen.key_of('search')}.")
-        if not self.screen.pane.find(self._sought):
-            raise Refusal(f"“{self._sought}” is not in this pane.")
+        if not self.screen.pane.find(self._search_text):
+            raise Refusal(f"“{self._search_text}” is not in this pane.")
 
     def copy(self) -> None:
         if not (text := self.screen.pane.selected_text()):
