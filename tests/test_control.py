@@ -27,7 +27,7 @@ async def test_a_task_is_planned_and_each_instruction_gets_a_fresh_agent(rig):
     assert rig.files() == {"a.txt": b"uno\n"} and rig.git("status", "--porcelain") == ""
     trailer = "--format=%(trailers:key=L2MAC-Instruction,valueonly)"
     assert [rig.git("log", "-1", trailer, commit) for commit in rig.commits("agent")] == ["i1", "i1", "i2", "i2"]
-    assert rig.state.phase == "done" and rig.state.usage.requests == 5
+    assert rig.state.phase == "done" and rig.state.spending.total.requests == 5
 
 
 @pytest.mark.parametrize("domain", ["codebase", "book"])
@@ -143,7 +143,7 @@ async def test_agents_that_only_add_instructions_halt(rig):
 
 async def test_restarts_with_no_progress_halt(rig):
     await rig.run(Turn(text="x", stop="model_context_window_exceeded"), halt="stuck")
-    assert "restarted" in rig.state.halt.reason
+    assert "restarted" in rig.state.position.halt.reason
 
 
 async def test_resuming_gives_a_new_allowance_of_turns(rig):
@@ -155,7 +155,7 @@ async def test_resuming_gives_a_new_allowance_of_turns(rig):
 
 async def test_the_cost_limit_is_checked_before_every_request(rig):
     await rig.run(*(write(f"f{n}") for n in range(9)), complete(), max_cost=0.01, halt="cost")
-    assert 0 < rig.state.usage.cost <= 0.01
+    assert 0 < rig.state.spending.total.cost <= 0.01
     assert max(seen.body["max_tokens"] for seen in rig.server.requests) < 1000  # what a cent buys
     requests = len(rig.server.requests)
     await rig.go(halt="cost")
@@ -171,12 +171,12 @@ async def test_planning_is_inside_the_cost_limit(rig):
 
 async def test_an_unknown_price_means_a_token_limit(rig):
     await rig.run(*(write(f"f{n}") for n in range(9)), model="mystery", max_tokens=4000, halt="tokens")
-    assert rig.state.usage.unpriced <= 4000
+    assert rig.state.spending.total.unpriced <= 4000
 
 
 async def test_a_refusal_halts_with_its_reason(rig):
     await rig.run(Turn([write("x")], stop="refusal", error={"stop_details": {"explanation": "WHY"}}), halt="refusal")
-    assert "WHY" in rig.state.halt.reason and not rig.files() and rig.state.usage.requests == 1
+    assert "WHY" in rig.state.position.halt.reason and not rig.files() and rig.state.spending.total.requests == 1
 
 
 async def test_a_question_halts_and_its_answer_reaches_every_later_agent(rig):
@@ -206,7 +206,7 @@ async def test_an_interrupt_drops_the_reply_but_counts_its_cost(rig):
     await until(lambda: any(type(signal).__name__ == "Delta" for signal in rig.signals))
     await asyncio.wait_for(rig.session.interrupt(), 10)
     hold.set()
-    assert rig.state.phase == "paused" and rig.state.usage.cost > 0
+    assert rig.state.phase == "paused" and rig.state.spending.total.cost > 0
     await rig.go()
     assert not rig.files()
 
@@ -218,8 +218,8 @@ async def test_stepping_breakpoints_and_skips(rig):
     assert rig.statuses[0] == "active" and len(rig.server.requests) == 1
     await rig.go("instruction")
     assert rig.statuses[:2] == ["done", "pending"]
-    await rig.session.change_program(lambda: registry.toggle_skip(rig.state.by_id["i3"]))
-    rig.state.by_id["i4"].breakpoint = True
+    await rig.session.change_program(lambda: registry.toggle_skip(rig.state.registry.by_id["i3"]))
+    rig.state.registry.by_id["i4"].breakpoint = True
     await rig.go("breakpoint")
     assert rig.statuses == ["done", "done", "skipped", "pending"]
     await rig.go("breakpoint")

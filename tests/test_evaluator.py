@@ -19,7 +19,7 @@ def checked(rig):
 
 
 def statuses(rig):
-    return {result.name: result.status for result in rig.state.checked.results}
+    return {result.name: result.status for result in rig.state.position.checked.results}
 
 
 async def test_a_failing_check_refuses_completion_with_its_output(rig):
@@ -31,7 +31,7 @@ async def test_a_check_that_hangs_is_reported_as_that_and_the_user_can_accept_an
     await rig.run(complete(), check=["sleep 60"], command_timeout=0.2, max_turns=1, halt="turns")
     assert statuses(rig) == {"sleep 60": "timed_out"}
     await rig.session.accept()
-    completion = rig.state.instructions[0].completion
+    completion = rig.state.registry.instructions[0].completion
     assert rig.state.done and "accepted" in completion.marks and "timed out" in completion.summary
 
 
@@ -46,7 +46,7 @@ async def test_no_tests_yet_is_neither_a_pass_nor_a_refusal(rig):
         checks=True,
     )
     assert [event.results[-1].status for event in checked(rig)] == ["not_run", "not_run"]
-    assert [item.completion.marks for item in rig.state.instructions] == [
+    assert [item.completion.marks for item in rig.state.registry.instructions] == [
         ("unchecked",),
         ("unchecked",),
         ("unchanged", "unchecked"),
@@ -117,7 +117,7 @@ async def test_tests_that_failed_before_the_run_are_excused_by_name_only(rig):
 async def test_a_suite_that_cannot_start_halts_before_any_request(rig, files):
     rig.project(files)
     await rig.run(complete(), checks=True, halt="checks")
-    assert "cannot start" in rig.state.halt.reason and not rig.server.requests
+    assert "cannot start" in rig.state.position.halt.reason and not rig.server.requests
 
 
 async def test_a_baseline_that_times_out_is_taken_again(rig):
@@ -147,7 +147,7 @@ async def test_accepting_records_the_checks_as_they_are_now_and_keeps_the_ratche
     rig.project({"test_a.py": GOOD})
     await rig.run(write("conftest.py", "def f(:\n"), checks=True, max_turns=1, halt="turns")
     await rig.session.accept()
-    assert not rig.state.passing and rig.state.ever_passed == {"test_a.py::test_good"}
+    assert not rig.state.passing and rig.state.tests.ever_passed == {"test_a.py::test_good"}
 
 
 def test_tests_with_the_same_name_are_told_apart():
@@ -166,7 +166,9 @@ async def test_a_mended_test_loses_its_excuse(rig):
 async def test_a_users_check_is_never_excused_and_still_gives_per_test_results(rig):
     rig.project({"test_old.py": GOOD + BAD})
     await rig.run(complete(), check=["pytest -q"], max_turns=1, halt="turns")
-    assert rig.state.checked.failing == ("test_old.py::test_bad",) and rig.state.passing == {"test_old.py::test_good"}
+    assert rig.state.position.checked.failing == ("test_old.py::test_bad",) and rig.state.passing == {
+        "test_old.py::test_good"
+    }
 
 
 async def test_a_result_is_reused_while_the_tree_is_unchanged(rig, tmp_path):
@@ -212,7 +214,7 @@ async def test_requirements_are_installed_with_permission_and_a_missing_package_
         complete(),
     )
     await rig.run(*turns, checks=True, sandbox=True, dirty=True, halt="permission")
-    assert "--allow-network" in rig.state.halt.reason and rig.asked[0][0] == "install"
+    assert "--allow-network" in rig.state.position.halt.reason and rig.asked[0][0] == "install"
     await rig.reopen(allow_network=True)
     await rig.go()
     assert (
@@ -263,7 +265,7 @@ async def test_a_detected_check_that_cannot_start_halts(rig, monkeypatch):
     await rig.start("a", checks=True)
     monkeypatch.setattr(shutil, "which", lambda _: None)
     await rig.go(halt="checks")
-    assert "go is not on PATH" in rig.state.halt.reason and not rig.server.requests
+    assert "go is not on PATH" in rig.state.position.halt.reason and not rig.server.requests
 
 
 async def test_a_custom_domain_is_kept_with_the_run(rig, tmp_path):

@@ -19,7 +19,7 @@ async def test_transient_faults_are_retried_and_their_calls_never_run(rig, no_wa
     await rig.run(Turn(status=529), *broken, write("real"), Turn(status=500), Turn(status=429), invalid, complete())
     assert list(rig.files()) == ["real"]
     assert [signal.attempt for signal in rig.signals if isinstance(signal, Retrying)] == [1, 2, 3, 4, 1, 2, 3]
-    assert rig.state.usage.requests == 6  # a reply that broke off was still paid for
+    assert rig.state.spending.total.requests == 6  # a reply that broke off was still paid for
 
 
 async def test_retries_end_in_a_halt(rig, no_waits):
@@ -49,7 +49,11 @@ async def test_a_countdown_can_be_cancelled(rig):
 )
 async def test_a_permanent_error_halts_at_once(rig, turn, mend):
     await rig.run(turn, halt="api")
-    assert len(rig.server.requests) == 1 and mend in rig.state.halt.reason and KEY not in rig.state.halt.reason
+    assert (
+        len(rig.server.requests) == 1
+        and mend in rig.state.position.halt.reason
+        and KEY not in rig.state.position.halt.reason
+    )
 
 
 async def test_a_local_server_needs_no_key_and_no_model_name(rig, monkeypatch):

@@ -62,7 +62,8 @@ def test_a_crash_at_each_boundary_resumes_to_the_same_result(command, tmp_path, 
         state = read_run(rig.root).state
         assert (
             state.done
-            and [record.commit.hash for record in state.commits] == rig.git("rev-list", "--reverse", "HEAD").split()[1:]
+            and [record.commit.hash for record in state.history.commits]
+            == rig.git("rev-list", "--reverse", "HEAD").split()[1:]
         )
     assert boundary > 30
 
@@ -84,7 +85,7 @@ def test_a_crash_at_each_boundary_of_a_rollback(command, tmp_path):
         if not rig.commits("rollback"):
             command("rollback", "--before", 2, "--yes")
         assert rig.files() == {"a": b"1", "gone": b"text\n"} and rig.git("status", "--porcelain") == "", boundary
-        assert [item.status for item in read_run(rig.root).state.instructions] == ["done", "pending"], boundary
+        assert [item.status for item in read_run(rig.root).state.registry.instructions] == ["done", "pending"], boundary
         (saved,), (_,) = rig.commits("user"), rig.commits("rollback")
         assert rig.git("show", f"{saved}:mine") == "unsaved"
     assert boundary > 10
@@ -130,7 +131,7 @@ async def test_a_lock_that_is_not_ours_halts_by_name_and_loses_nothing(rig):
     rig.put({".git/index.lock": ""})
     rig.server.plays(write("a"), complete())
     await rig.go(halt="store")
-    assert "index.lock" in rig.state.halt.reason
+    assert "index.lock" in rig.state.position.halt.reason
     (rig.root / ".git/index.lock").unlink()
     await rig.go()
     assert len(rig.commits("agent")) == 1 and not rig.commits("user") and rig.oks == [True]
@@ -147,7 +148,7 @@ async def test_a_full_disk_halts_and_the_run_resumes(rig, monkeypatch, full):
     with monkeypatch.context() as patch:
         patch.setattr(*full, no_space)
         await rig.go(halt="store")
-    assert "No space" in rig.state.halt.reason and rig.files()["f"] in (b"old", b"new")
+    assert "No space" in rig.state.position.halt.reason and rig.files()["f"] in (b"old", b"new")
     await rig.go()
     assert rig.files() == {"f": b"new"} and len(rig.commits("agent")) == 1 and len(rig.server.requests) == 2
 
@@ -157,7 +158,7 @@ async def test_a_full_journal_halts_and_the_run_resumes(rig):
     await rig.start("a")
     rig.session.run.journal._db.execute("PRAGMA max_page_count = 24")
     await rig.go(halt="store")
-    assert "journal" in rig.state.halt.reason
+    assert "journal" in rig.state.position.halt.reason
     await rig.reopen()
     await rig.go()
     assert len(rig.commits("agent")) == 5 and not rig.commits("user")
@@ -186,12 +187,14 @@ async def test_runs_stored_by_released_versions_open_and_go_on(rig, archive):
     rig.server.plays(write("later"), complete())
     await rig.reopen(base_url=rig.server.url)
     state = rig.state
-    assert [(item.title, item.status) for item in state.instructions] == [
+    assert [(item.title, item.status) for item in state.registry.instructions] == [
         ("Title a", "done"), ("Reworded", "active"), ("Title extra", "skipped"), ("Added", "pending"),
     ]  # fmt: skip
-    assert state.halt.kind == "question" and [note.text for note in state.notes] == ["A standing note."]
+    assert state.position.halt.kind == "question" and [note.text for note in state.notes] == ["A standing note."]
     assert report.report(state)["requirements"][0]["tests"] == ["test_a.py::test_a"]
-    assert sum(record.abandoned for record in state.commits) == 1 and state.head == rig.git("rev-parse", "HEAD")
+    assert sum(record.abandoned for record in state.history.commits) == 1 and state.position.head == rig.git(
+        "rev-parse", "HEAD"
+    )
     agents = [agent for each in state.agents.values() for agent in each]
     bodies = [context.request_body(rig.session.run.journal, agent, 1) for agent in agents]
     assert len(bodies) == 5 and not [fault for body in bodies for fault in Seen(body).faults()]

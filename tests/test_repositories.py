@@ -126,7 +126,7 @@ async def test_files_that_git_filters_or_overlooks_are_left_alone(rig):
     rig.put({"later.ini": "mine", "a.enc": "newer", "b.enc": "plain"})
     rig.server.plays([delete(name) for name in ("local.ini", "later.ini", "a.enc")], write("c.enc"), complete())
     await rig.go()
-    assert rig.oks == [False] * 4 and not rig.state.commits
+    assert rig.oks == [False] * 4 and not rig.state.history.commits
 
 
 async def test_an_empty_submodule_and_a_folder_that_became_a_repository_are_left_alone(rig):
@@ -156,7 +156,7 @@ async def test_the_users_own_commits_are_outside_edits(rig):
     rig.git("add", "mine")
     rig.git("commit", "-qm", "My commit")
     await rig.go()
-    assert rig.state.commits[-1].commit.label.origin == "user" and "mine" in rig.last.last_words
+    assert rig.state.history.commits[-1].commit.label.origin == "user" and "mine" in rig.last.last_words
 
 
 @pytest.mark.parametrize("mishap", [("switch", "-qc", "elsewhere"), ("commit", "-q", "--amend", "-m", "Reworded")])
@@ -164,7 +164,7 @@ async def test_a_switched_or_rewritten_branch_halts_with_the_way_back(rig, misha
     await rig.run(write("a"), complete(), max_turns=1, halt="turns")
     rig.git(*mishap)
     await rig.go(halt="store")
-    rig.git(*rig.state.halt.reason.partition("with: git ")[2].partition(" (")[0].split())
+    rig.git(*rig.state.position.halt.reason.partition("with: git ")[2].partition(" (")[0].split())
     await rig.go()
 
 

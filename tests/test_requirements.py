@@ -83,7 +83,7 @@ async def test_evidence_must_exist_and_pass_and_what_stays_open_is_reported_open
     assert first["tests"] == ["test_a.py::test_one[1]", "test_a.py::test_one[2]"]
     assert (first["status"], second["status"]) == ("shown", "open") and "open: R2" in narration.outcome(rig.state)
     await rig.roll_back(rig.state.start.base)
-    assert not rig.state.evidence and not rig.state.passing and len(rig.statuses) == 1
+    assert not rig.state.tests.evidence and not rig.state.passing and len(rig.statuses) == 1
 
 
 async def test_an_agent_may_split_add_and_extend_but_not_drop_a_requirement(rig):
@@ -99,21 +99,21 @@ async def test_an_agent_may_split_add_and_extend_but_not_drop_a_requirement(rig)
     await rig.go("instruction")
     await rig.go("instruction")
     assert rig.oks == [False, True, True, True, False]
-    assert [item.text for item in rig.state.instructions] == [
+    assert [item.text for item in rig.state.registry.instructions] == [
         "Do <a>.",
         "Do <next>.",
         "Do <b1>.",
         "Do <b2>.",
         "Do <c>.\n\nDo <more>.",
     ]
-    assert "Do <b>." in rig.state.by_id["i2"].revisions[0].before
+    assert "Do <b>." in rig.state.registry.by_id["i2"].revisions[0].before
 
 
 async def test_an_agent_cannot_change_what_the_user_wrote(rig):
     rig.server.plays([revise("replace", "i2", step("x")), revise("extend", "i2", step("x"))], complete())
     await rig.start("a", "b")
     await rig.go("instruction")
-    assert rig.oks == [False, False] and rig.state.by_id["i2"].text == "Do <b>."
+    assert rig.oks == [False, False] and rig.state.registry.by_id["i2"].text == "Do <b>."
 
 
 async def test_a_book_is_gated_chapter_by_chapter_and_joined_in_outline_order(rig):

@@ -18,11 +18,11 @@ async def finished(rig):
 
 
 async def test_files_position_and_context_go_back_together_but_money_does_not(finished):
-    rig, tip, spent = finished, finished.state.head, finished.state.usage
+    rig, tip, spent = finished, finished.state.position.head, finished.state.spending.total
     await rig.roll_back(rig.commits("agent")[0])
-    assert list(rig.files()) == ["a1"] and rig.statuses == ["active", "pending"] and rig.state.usage == spent
+    assert list(rig.files()) == ["a1"] and rig.statuses == ["active", "pending"] and rig.state.spending.total == spent
     assert rig.git("merge-base", tip, "HEAD") == tip and rig.git("status", "--porcelain") == ""
-    assert [record.abandoned for record in rig.state.commits] == [False, True, True, True, False]
+    assert [record.abandoned for record in rig.state.history.commits] == [False, True, True, True, False]
     await rig.go("turn")
     assert rig.last.body == rig.server.requests[1].body
 
@@ -34,7 +34,7 @@ async def test_an_instructions_last_write_stands_for_its_completion(finished):
 
 async def test_the_start_of_an_instruction_and_undo(finished):
     rig, files = finished, finished.files()
-    await rig.session.roll_back(rollback.start_of(rig.session.run, rig.state.by_id["i2"]), rollback.Scope())
+    await rig.session.roll_back(rollback.start_of(rig.session.run, rig.state.registry.by_id["i2"]), rollback.Scope())
     assert sorted(rig.files()) == ["a1", "a2"] and rig.statuses == ["done", "pending"]
     await rig.undo()
     assert rig.files() == files and rig.state.done
@@ -73,9 +73,11 @@ async def test_the_users_edits_and_notes_stay_and_an_agents_revisions_go(rig):
     await rig.run(plan(step("a"), step("b")), write("f"), revise, write("g"), complete(), names="")
     await rig.session.edit("i1", "Mine", "Do <mine>.")
     rig.session.message("STANDING")
-    await rig.session.change_program(lambda: registry.add(rig.state, "Added", "Text.", rig.state.instructions[-1]))
+    await rig.session.change_program(
+        lambda: registry.add(rig.state, "Added", "Text.", rig.state.registry.instructions[-1])
+    )
     await rig.roll_back(rig.commits("agent")[0])
-    assert [item.title for item in rig.state.instructions] == ["Mine", "Title b", "Added"]
+    assert [item.title for item in rig.state.registry.instructions] == ["Mine", "Title b", "Added"]
     await rig.go("turn")
     assert len(rig.last.messages) == 1 and "<mine>" in rig.last.opening and "STANDING" in rig.last.opening
 
@@ -87,7 +89,7 @@ async def test_the_preview_names_what_changes_and_the_users_edits_can_be_kept(fi
     assert preview.changes == {"a1": "restored", "b1": "removed", "b2": "removed", "mine": "removed"}
     assert (preview.mine, preview.ignored) == (["a1", "mine"], [".env"])
     assert [item.id for item in preview.undone] == ["i2"] and preview.cost == pytest.approx(
-        rig.state.usage_by["i2"].cost
+        rig.state.spending.by_job["i2"].cost
     )
     await rig.roll_back(rig.commits("agent")[1], keep_mine=True)
     assert rig.files() == {"a1": b"my edit", "a2": b"text\n", "mine": b"my file", ".env": b"SECRET"}
@@ -125,7 +127,9 @@ async def test_a_line_is_traced_to_its_instruction_through_rollbacks(rig):
     await rig.roll_back(rig.state.start.base)
     await rig.undo()
     session = rig.session
-    authors = [await rollback.author_of_line(session.run, session.workspace, rig.state.head, "f", n) for n in (1, 2)]
+    authors = [
+        await rollback.author_of_line(session.run, session.workspace, rig.state.position.head, "f", n) for n in (1, 2)
+    ]
     assert [record.commit.label.instruction for record in authors] == ["i2", "i1"]
 
 
@@ -155,4 +159,4 @@ async def test_many_files_go_back_and_return_byte_for_byte(rig):
     assert len(written) == 60 and not (rig.root / "deep").exists()
     await rig.undo()
     assert rig.files() == written and rig.git("status", "--porcelain") == ""
-    assert sum(change.lines for change in rig.state.commits[-1].commit.changes) == sum(range(60)) + 30
+    assert sum(change.lines for change in rig.state.history.commits[-1].commit.changes) == sum(range(60)) + 30

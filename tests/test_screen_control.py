@@ -21,7 +21,7 @@ def three(rig):
 
 
 def titles(rig):
-    return [item.title for item in rig.state.instructions]
+    return [item.title for item in rig.state.registry.instructions]
 
 
 async def test_step_next_breakpoint_run_and_quit(rig, three):
@@ -140,7 +140,7 @@ async def test_the_outside_editor_and_a_missing_one(rig, three, monkeypatch):
         monkeypatch.setenv("EDITOR", """sh -c 'echo "More$ANTHROPIC_API_KEY." >> "$0"'""")
         monkeypatch.setattr(seat.app, "suspend", nullcontext)  # Pilot has no terminal to hand over
         await seat.press("E")
-        assert rig.state.instructions[0].text == "Do <a>.\nMore."
+        assert rig.state.registry.instructions[0].text == "Do <a>.\nMore."
 
 
 async def test_a_message_and_an_answer(rig):
@@ -196,7 +196,7 @@ async def test_permissions_are_asked_on_the_screen(rig, no_sandbox_here):
 async def test_browse_an_instructions_commits_roll_back_run_again_and_undo(rig, three):
     async with three as seat:
         await seat.drive("space")
-        files, head = rig.files(), rig.state.head
+        files, head = rig.files(), rig.state.position.head
         await seat.press("k", "4")
         await seat.sees("History #2", "+b2")
         await seat.press("j")
@@ -205,7 +205,7 @@ async def test_browse_an_instructions_commits_roll_back_run_again_and_undo(rig, 
         await seat.sees("Browsing commit", "3 files", "Instructions 1/3")
         await seat.press("e")
         await seat.is_told("browsing the past")
-        assert (rig.files(), rig.state.head) == (files, head)
+        assert (rig.files(), rig.state.position.head) == (files, head)
         await seat.press("r")
         await seat.sees("3 files will change", "c2.txt", "Title b, Title c")
         await seat.press("y")

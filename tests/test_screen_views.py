@@ -140,7 +140,7 @@ async def test_every_action_is_in_the_help_and_the_palette_and_can_be_remapped(r
         await seat.type("breakpoint")
         await seat.sees("key: b")
         await seat.press("enter")
-        await until(lambda: rig.state.instructions[0].breakpoint)
+        await until(lambda: rig.state.registry.instructions[0].breakpoint)
 
 
 async def test_the_mouse_zoom_resizing_and_no_colour(rig, monkeypatch):

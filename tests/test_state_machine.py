@@ -71,21 +71,23 @@ class Machine(RuleBasedStateMachine):
         else:
             self.rig.put({path: content})
 
-    @precondition(lambda self: self.rig.state.instructions)
+    @precondition(lambda self: self.rig.state.registry.instructions)
     @rule(change=st.sampled_from(CHANGES), pick=st.integers(0, 9))
     def change_program(self, change, pick):
         state = self.rig.state
         with suppress(Refusal):
-            self.rig.session.run.record(change(state, state.instructions[pick % len(state.instructions)]))
+            self.rig.session.run.record(
+                change(state, state.registry.instructions[pick % len(state.registry.instructions)])
+            )
 
-    @precondition(lambda self: self.rig.state.commits)
+    @precondition(lambda self: self.rig.state.history.commits)
     @rule(
         pick=st.integers(0, 30),
         scope=st.sampled_from([{}, {}, {"files_only": True}, {"only": "a"}, {"keep_mine": True}]),
     )
     def roll_back(self, pick, scope):
         rig = self.rig
-        target, files = rig.state.commits[pick % len(rig.state.commits)].commit.hash, rig.files()
+        target, files = rig.state.history.commits[pick % len(rig.state.history.commits)].commit.hash, rig.files()
         self.act(rig.roll_back(target, **scope))
         assert scope or rig.git("diff", target, "HEAD") == ""
         assert rig.git("status", "--porcelain") == ""
@@ -108,7 +110,7 @@ class Machine(RuleBasedStateMachine):
     @invariant()
     def every_request_was_valid(self):
         assert not self.rig.server.faults
-        assert not self.rig.state.halt or self.rig.state.halt.kind in ("question", "stuck")
+        assert not self.rig.state.position.halt or self.rig.state.position.halt.kind in ("question", "stuck")
 
     @invariant()
     def every_saved_byte_is_reachable(self):

@@ -90,7 +90,7 @@ async def _run(session: Session, printer: Printer) -> tuple[int, str]:
     session.run.listeners.append(listen)
     if not state.done:
         await asyncio.shield(session.go("end"))
-    if halt := session.state.halt:
+    if halt := session.state.position.halt:
         if halt.kind == "question":
             return HALTED, f"{session.resume_hint()} --message ANSWER\nThe agent asks: {halt.reason}"
         return HALTED, f"{session.resume_hint()}\nHalted: {halt.reason}"

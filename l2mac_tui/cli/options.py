@@ -25,6 +25,8 @@ def given_settings(arguments: Namespace) -> dict[str, Any]:
 
 
 def nth_instruction(state: "State", number: int) -> "Instruction":
-    if not 1 <= number <= len(state.instructions):
-        raise Refusal(f"There is no instruction {number}: the program has {len(state.instructions)}, counted from 1.")
-    return state.instructions[number - 1]
+    if not 1 <= number <= len(state.registry.instructions):
+        raise Refusal(
+            f"There is no instruction {number}: the program has {len(state.registry.instructions)}, counted from 1."
+        )
+    return state.registry.instructions[number - 1]

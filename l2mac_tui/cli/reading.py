@@ -19,10 +19,12 @@ def status(arguments: Namespace) -> None:
     state = read_run(store_root(arguments)).state
     if arguments.json:
         return print(json.dumps(report.status(state)))
-    usage = f"{count(state.usage.requests, 'request')}, {narration.spending(state)}"
-    lines = [f"{state.phase} on {state.start.branch} at {state.head[:7]}; {narration.model_label(state)}; {usage}"]
-    lines += [f"{number:>4} {item.status:8} {item.title}" for number, item in enumerate(state.instructions, 1)]
-    lines += [state.halt.reason] if state.halt and state.phase == "halted" else []
+    usage = f"{count(state.spending.total.requests, 'request')}, {narration.spending(state)}"
+    lines = [
+        f"{state.phase} on {state.start.branch} at {state.position.head[:7]}; {narration.model_label(state)}; {usage}"
+    ]
+    lines += [f"{number:>4} {item.status:8} {item.title}" for number, item in enumerate(state.registry.instructions, 1)]
+    lines += [state.position.halt.reason] if state.position.halt and state.phase == "halted" else []
     return print(printable("\n".join(lines)))
 
 
@@ -30,15 +32,13 @@ def log(arguments: Namespace) -> None:
     root = store_root(arguments)
     state = read_run(root).state
     instruction = None if arguments.instruction is None else nth_instruction(state, arguments.instruction)
-    numbers = {item.id: f"#{number}" for number, item in enumerate(state.instructions, 1)}
-    for record in state.commits_by.get(instruction.id, []) if instruction else state.commits:
+    numbers = {item.id: f"#{number}" for number, item in enumerate(state.registry.instructions, 1)}
+    for record in state.history.commits_by.get(instruction.id, []) if instruction else state.history.commits:
         label = record.commit.label
         owner = numbers.get(label.instruction or "", "")
-        print(
-            printable(f"{record.commit.hash[:10]} {label.origin:8} {owner:5} {label.subject}")
-            + " (abandoned)" * record.abandoned
-        )
-    span = state.span_of(instruction.id) if instruction else (state.start.base, state.head, [""])
+        remark = " (abandoned)" if record.abandoned else ""
+        print(printable(f"{record.commit.hash[:10]} {label.origin:8} {owner:5} {label.subject}{remark}"))
+    span = state.history.span_of(instruction.id) if instruction else (state.start.base, state.position.head, [""])
     if arguments.diff and span:
         with tempfile.TemporaryDirectory() as scratch:
             store = FileStore(locate_run(root)[0], Path(scratch), state.start.branch, None)
@@ -53,7 +53,7 @@ def print_report(arguments: Namespace) -> None:
 def export(arguments: Namespace) -> None:
     from l2mac_tui.program.program_files import save_program
 
-    drafts = read_run(store_root(arguments)).state.drafts()
+    drafts = read_run(store_root(arguments)).state.registry.drafts()
     save_program(drafts, arguments.file)
     print(printable(f"Saved {count(len(drafts), 'instruction')} in {arguments.file}."))
 

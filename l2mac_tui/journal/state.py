@@ -79,61 +79,120 @@ class Allowance:
 
 
 @dataclass(slots=True)
-class State:
-    start: ev.RunStarted
-    settings: Settings
-    requirements: tuple[ev.Requirement, ...]
-    head: str
-    seq: int = 1
-    # The instruction registry.
+class Registry:
+    """The program."""
+
     planned_at: int | None = None
     instructions: list[Instruction] = field(default_factory=list)
     by_id: dict[str, Instruction] = field(default_factory=dict)
     ids_given: int = 0
-    # The position.
-    running: bool = False
-    halt: ev.Halted | None = None
-    intent: ev.Intent | None = None
-    agent: Agent | None = None
-    agents: dict[str | None, list[Agent]] = field(default_factory=dict)
-    allowance: Allowance = field(default_factory=Allowance)
+    closing_added: bool = False
     idle_instructions: int = 0  # in a row: added by an agent, and completed with no change
-    notes: list[ev.Noted] = field(default_factory=list)
+
+    def number_of(self, instruction: str | None) -> int | None:
+        return next((number for number, item in enumerate(self.instructions, 1) if item.id == instruction), None)
+
+    def id_after(self, instruction: Instruction) -> str | None:
+        following = self.instructions[self.number_of(instruction.id) :]
+        return following[0].id if following else None
+
+    def new_ids(self, drafts: list[ev.Draft]) -> dict[str, ev.Draft]:
+        return {f"i{number}": draft for number, draft in enumerate(drafts, self.ids_given + 1)}
+
+    def drafts(self) -> list[ev.Draft]:
+        """The program as it would be written down for another run."""
+        return [ev.Draft(item.title, item.text, item.covers) for item in self.instructions if item.status != "skipped"]
+
+
+@dataclass(slots=True)
+class Position:
+    """Where one agent stands: its files, its context, what it has begun and how its checks went."""
+
+    head: str
+    agent: Agent | None = None
+    intent: ev.Intent | None = None
+    halt: ev.Halted | None = None
+    allowance: Allowance = field(default_factory=Allowance)
     changed_outside: dict[str, str] = field(default_factory=dict)  # path to cause, until the agent is told
-    # The evaluator's memory.
     checked: ev.Checked | None = None
     checks_reusable: bool = False
     changed_since_checks: set[str] = field(default_factory=set)  # by the user, so that `checked` may be out of date
+
+
+@dataclass(slots=True)
+class TestMemory:
+    """What the checks have shown over the run. It moves at the baseline and when an instruction completes."""
+
     has_baseline: bool = False
     ever_passed: set[str] = field(default_factory=set)
     excused: set[str] = field(default_factory=set)
     per_test_results: bool = False
     evidence: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    closing_added: bool = False
-    # What no rollback undoes.
+
+
+@dataclass(slots=True)
+class History:
+    """Every commit, abandoned ones too."""
+
     commits: list[CommitRecord] = field(default_factory=list)
     commits_by: dict[str | None, list[CommitRecord]] = field(default_factory=dict)
-    usage: Usage = field(default_factory=Usage)
-    usage_by: dict[str | None, Usage] = field(default_factory=dict)
+    left_out: set[str] = field(default_factory=set)
+
+    def commits_of(self, instruction: str) -> list[CommitRecord]:
+        """Without abandoned attempts."""
+        return [record for record in self.commits_by.get(instruction, ()) if not record.abandoned]
+
+    def files_of(self, instruction: str) -> list[str]:
+        changes = (change for record in self.commits_of(instruction) for change in record.commit.changes)
+        return list(dict.fromkeys(change.path for change in changes))
+
+    def span_of(self, instruction: str) -> tuple[str, str, list[str]] | None:
+        """The commits before and after an instruction's work, and the paths that it changed between them."""
+        commits = self.commits_of(instruction)
+        return (commits[0].parent, commits[-1].commit.hash, self.files_of(instruction)) if commits else None
+
+
+@dataclass(slots=True)
+class Spending:
+    total: Usage = field(default_factory=Usage)
+    by_job: dict[str | None, Usage] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class State:
+    start: ev.RunStarted
+    settings: Settings
+    requirements: tuple[ev.Requirement, ...]
+    position: Position
+    registry: Registry = field(default_factory=Registry)
+    tests: TestMemory = field(default_factory=TestMemory)
+    history: History = field(default_factory=History)
+    spending: Spending = field(default_factory=Spending)
+    agents: dict[str | None, list[Agent]] = field(default_factory=dict)
+    notes: list[ev.Noted] = field(default_factory=list)
     model: ModelInfo | None = None
     learned_window: int | None = None
-    left_out: set[str] = field(default_factory=set)
+    running: bool = False
+    seq: int = 1
 
     @property
     def planning(self) -> bool:
-        return self.planned_at is None
+        return self.registry.planned_at is None
 
     @property
     def current(self) -> Instruction | None:
-        if self.agent and self.agent.started.instruction:
-            return self.by_id[self.agent.started.instruction]
-        return next((instruction for instruction in self.instructions if instruction.is_open), None)
+        agent = self.position.agent
+        if agent and agent.started.instruction:
+            return self.registry.by_id[agent.started.instruction]
+        return next((instruction for instruction in self.registry.instructions if instruction.is_open), None)
 
     @property
     def edited_under_agent(self) -> bool:
         """Whether the agent was given other words than its instruction now has."""
-        started = self.agent and self.agent.started
-        return bool(started and started.instruction and started.wording != self.by_id[started.instruction].wording)
+        agent = self.position.agent
+        if not (agent and agent.started.instruction):
+            return False
+        return agent.started.wording != self.registry.by_id[agent.started.instruction].wording
 
     @property
     def done(self) -> bool:
@@ -141,20 +200,19 @@ class State:
 
     @property
     def needs_closing(self) -> bool:
-        return self.per_test_results and not self.closing_added and bool(self.unproven())
+        return self.tests.per_test_results and not self.registry.closing_added and bool(self.unproven())
 
     @property
     def passing(self) -> set[str]:
-        return self.ever_passed.difference(self.checked.missing).union(self.checked.gained) if self.checked else set()
+        checked = self.position.checked
+        return self.tests.ever_passed.difference(checked.missing).union(checked.gained) if checked else set()
 
     def unproven(self) -> list[ev.Requirement]:
-        passing = self.passing
-        return [
-            r for r in self.requirements if not (self.evidence.get(r.id) and passing.issuperset(self.evidence[r.id]))
-        ]
+        passing, evidence = self.passing, self.tests.evidence
+        return [r for r in self.requirements if not (evidence.get(r.id) and passing.issuperset(evidence[r.id]))]
 
     def uncovered(self) -> list[str]:
-        covered = {name for item in self.instructions if item.status != "skipped" for name in item.covers}
+        covered = {name for item in self.registry.instructions if item.status != "skipped" for name in item.covers}
         return [requirement.id for requirement in self.requirements if requirement.id not in covered]
 
     @property
@@ -173,31 +231,4 @@ class State:
             return "done"
         if self.running:
             return "planning" if self.planning else "running"
-        return "halted" if self.halt else "paused"
-
-    def number_of(self, instruction: str | None) -> int | None:
-        return next((number for number, item in enumerate(self.instructions, 1) if item.id == instruction), None)
-
-    def id_after(self, instruction: Instruction) -> str | None:
-        following = self.instructions[self.number_of(instruction.id) :]
-        return following[0].id if following else None
-
-    def new_ids(self, drafts: list[ev.Draft]) -> dict[str, ev.Draft]:
-        return {f"i{number}": draft for number, draft in enumerate(drafts, self.ids_given + 1)}
-
-    def drafts(self) -> list[ev.Draft]:
-        """The program as it would be written down for another run."""
-        return [ev.Draft(item.title, item.text, item.covers) for item in self.instructions if item.status != "skipped"]
-
-    def commits_of(self, instruction: str) -> list[CommitRecord]:
-        """Without abandoned attempts."""
-        return [record for record in self.commits_by.get(instruction, ()) if not record.abandoned]
-
-    def files_of(self, instruction: str) -> list[str]:
-        changes = (change for record in self.commits_of(instruction) for change in record.commit.changes)
-        return list(dict.fromkeys(change.path for change in changes))
-
-    def span_of(self, instruction: str) -> tuple[str, str, list[str]] | None:
-        """The commits before and after an instruction's work, and the paths that it changed between them."""
-        commits = self.commits_of(instruction)
-        return (commits[0].parent, commits[-1].commit.hash, self.files_of(instruction)) if commits else None
+        return "halted" if self.position.halt else "paused"

@@ -23,21 +23,23 @@ class ControlUnit:
 
     async def step(self) -> None:
         """One model reply and its calls; or, after an interruption, the calls that were left."""
-        if not (self.state.agent and self.state.agent.pending):
+        if not (self.state.position.agent and self.state.position.agent.pending):
             halts.check_progress(self.state)
             agent = await self._agent()
             self._prompt(agent)
             if not agent.retired:
                 await self._requester.take_turn(agent)
             await self._workspace.sync()
-        while (running := self.state.agent) and running.pending:
+        while (running := self.state.position.agent) and running.pending:
             await toolbox.run_call(CallContext(self._run, self._workspace, self._gate, running, running.pending[0]))
 
     def close_program(self) -> None:
         """Gives requirements that still lack evidence one last instruction."""
         unproven = tuple(requirement.id for requirement in self.state.unproven())
         draft = ev.Draft("Close the open requirements", prompt("closing"), unproven)
-        self._run.record(ev.Revised(self.state.new_ids([draft]), None, "control", "No passing test shows these yet."))
+        self._run.record(
+            ev.Revised(self.state.registry.new_ids([draft]), None, "control", "No passing test shows these yet.")
+        )
 
     async def _agent(self) -> Agent:
         """The agent to take this turn: the present one, or a fresh one."""
@@ -56,11 +58,11 @@ class ControlUnit:
                     f"{started.window:,}. Shorten or split the instruction, or raise --context-window.",
                 )
             self._run.record(started, opening)
-        assert self.state.agent
-        return self.state.agent
+        assert self.state.position.agent
+        return self.state.position.agent
 
     def _reason_for_new_agent(self) -> ev.StartReason | None:
-        state, agent = self.state, self.state.agent
+        state, agent = self.state, self.state.position.agent
         if agent is None:
             return "new"
         if state.edited_under_agent:

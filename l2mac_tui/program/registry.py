@@ -27,10 +27,10 @@ def add(state: State, title: str, text: str, after: Instruction | None) -> ev.Ed
     """It goes after `after`, but never among the instructions that have already run."""
     if state.planning:
         raise Refusal("There is no program yet. Send the planner a message, or wait for its plan.")
-    if len(state.instructions) >= limits.INSTRUCTIONS:
+    if len(state.registry.instructions) >= limits.INSTRUCTIONS:
         raise Refusal(f"A program is limited to {limits.INSTRUCTIONS:,} instructions.")
-    following = state.instructions[state.number_of(after.id) if after else 0 :]
-    ((name, draft),) = state.new_ids([_written(title, text)]).items()
+    following = state.registry.instructions[state.registry.number_of(after.id) if after else 0 :]
+    ((name, draft),) = state.registry.new_ids([_written(title, text)]).items()
     return ev.Edited(name, draft, next((item.id for item in following if item.status == "pending"), None))
 
 
@@ -51,11 +51,11 @@ def delete(instruction: Instruction) -> ev.Deleted:
 
 
 def move(state: State, instruction: Instruction, step: int) -> ev.Moved:
-    index = (state.number_of(instruction.id) or 0) - 1 + step
-    neighbour = state.instructions[index] if 0 <= index < len(state.instructions) else None
+    index = (state.registry.number_of(instruction.id) or 0) - 1 + step
+    neighbour = state.registry.instructions[index] if 0 <= index < len(state.registry.instructions) else None
     if not neighbour or {instruction.status, neighbour.status} & {"done", "active"}:
         raise Refusal("Only instructions that have not run can change places.")
-    return ev.Moved(instruction.id, neighbour.id if step < 0 else state.id_after(neighbour))
+    return ev.Moved(instruction.id, neighbour.id if step < 0 else state.registry.id_after(neighbour))
 
 
 def toggle_skip(instruction: Instruction) -> ev.Skipped:
@@ -73,5 +73,5 @@ def run_again(instruction: Instruction) -> ev.Reopened:
 def note(state: State, text: str) -> ev.Noted:
     if not text.strip():
         raise Refusal("The message is empty.")
-    asked = state.halt.reason if state.halt and state.halt.kind == "question" else None
+    asked = state.position.halt.reason if state.position.halt and state.position.halt.kind == "question" else None
     return ev.Noted(text.strip(), asked)

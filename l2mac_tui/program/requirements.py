@@ -54,7 +54,7 @@ def tests_named(name: str, state: State) -> list[str]:
         return sorted(t for t in tests if name == t or f"::{t.partition('[')[0]}".endswith(f"::{name}"))
 
     passing = state.passing
-    if state.checked and matches(state.checked.failing):
+    if state.position.checked and matches(state.position.checked.failing):
         raise CallError(f"Evidence refused: {name} does not pass.")
     if found := [name] if name in passing else matches(passing):
         return found

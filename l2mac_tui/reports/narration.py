@@ -20,7 +20,7 @@ RESTARTS = {
 
 def spending(state: State) -> str:
     """What is spent, against the limit that applies."""
-    settings, usage = state.settings, state.usage
+    settings, usage = state.settings, state.spending.total
     if price_of(state.model_name, settings.prices):
         return f"${usage.cost:.2f} / ${settings.max_cost:g}"
     return f"{usage.unpriced:,} / {settings.max_tokens:,} tokens (price unknown)"
@@ -36,28 +36,32 @@ def cautions(state: State) -> list[str]:
         lines.append(
             f"The server does not state a window, so {state.window:,} tokens is assumed. See --context-window."
         )
-    if not state.planning and any(item.covers for item in state.instructions) and (uncovered := state.uncovered()):
+    if (
+        not state.planning
+        and any(item.covers for item in state.registry.instructions)
+        and (uncovered := state.uncovered())
+    ):
         lines.append(f"No instruction covers {brief_list(uncovered)}.")
     return lines
 
 
 def outcome(state: State) -> str:
-    finished = sum(item.status == "done" for item in state.instructions)
-    requests = count(state.usage.requests, "request")
-    text = f"Done: {count(finished, 'instruction')}, {requests}, {report.money(state.usage)}."
-    if state.requirements and state.per_test_results:
+    finished = sum(item.status == "done" for item in state.registry.instructions)
+    requests = count(state.spending.total.requests, "request")
+    text = f"Done: {count(finished, 'instruction')}, {requests}, {report.money(state.spending.total)}."
+    if state.requirements and state.tests.per_test_results:
         unproven = [requirement.id for requirement in state.unproven()]
         text += (
             f" {len(state.requirements) - len(unproven)} of {len(state.requirements)} requirements have passing tests"
         )
         text += f"; open: {brief_list(unproven)}." if unproven else "."
-    if state.checked and state.checked.failing:
-        text += f" Still failing: {brief_list(state.checked.failing, 3)}."
+    if state.position.checked and state.position.checked.failing:
+        text += f" Still failing: {brief_list(state.position.checked.failing, 3)}."
     return text + unchecked_changes(state)
 
 
 def unchecked_changes(state: State) -> str:
-    paths = sorted(state.changed_since_checks)
+    paths = sorted(state.position.changed_since_checks)
     return f" The checks have not run since you changed {brief_list(paths, 3)}." if paths else ""
 
 
@@ -88,20 +92,20 @@ def narrate(run: Run, signal: Signal) -> Json | None:
             }
         case ev.CallEnded(call, ok):
             text = f"{call.name}: {one_line(run.journal.get(signal.text), 160)}"
-            if ok and state.agent and call.name not in ("ask_user", "revise_program"):
-                arguments = context.arguments_of(run.journal, state.agent, call)
+            if ok and state.position.agent and call.name not in ("ask_user", "revise_program"):
+                arguments = context.arguments_of(run.journal, state.position.agent, call)
                 text = f"{call.name} {one_line(context.subject_of(arguments), 100)}"
             return {"event": "tool", "text": text, "name": call.name, "ok": ok}
         case ev.AgentStarted(instruction, reason):
             what = (
-                f"[{state.number_of(instruction)}/{len(state.instructions)}] {state.by_id[instruction].title}"
+                f"[{state.registry.number_of(instruction)}/{len(state.registry.instructions)}] {state.registry.by_id[instruction].title}"
                 if instruction
                 else "Planning"
             )
             text = what if reason == "new" else f"{what}: a new agent, because {RESTARTS[reason]}"
             return {"event": "agent", "text": text, "instruction": instruction, "reason": reason}
         case ev.Planned():
-            titles = [f"  {number}. {item.title}" for number, item in enumerate(state.instructions, 1)]
+            titles = [f"  {number}. {item.title}" for number, item in enumerate(state.registry.instructions, 1)]
             return {"event": "program", "text": "\n".join(["The program:", *titles, *cautions(state)])}
         case ev.Revised(drafts):
             return {

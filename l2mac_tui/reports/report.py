@@ -25,16 +25,16 @@ def usage_of(usage: Usage) -> Json:
 def status(state: State) -> Json:
     return {
         "state": state.phase,
-        "head": state.head,
+        "head": state.position.head,
         "branch": state.start.branch,
         "model": state.model_name,
-        "halt": {"kind": state.halt.kind, "reason": state.halt.reason}
-        if state.phase == "halted" and state.halt
+        "halt": {"kind": state.position.halt.kind, "reason": state.position.halt.reason}
+        if state.phase == "halted" and state.position.halt
         else None,
         "instructions": [
-            {"id": i.id, "title": i.title, "text": i.text, "status": i.status} for i in state.instructions
+            {"id": i.id, "title": i.title, "text": i.text, "status": i.status} for i in state.registry.instructions
         ],
-        "usage": usage_of(state.usage),
+        "usage": usage_of(state.spending.total),
     }
 
 
@@ -45,9 +45,9 @@ def requirement_rows(state: State) -> list[Json]:
         {
             "id": requirement.id,
             "text": requirement.text,
-            "status": "n/a" if not state.per_test_results else "open" if requirement.id in unproven else "shown",
-            "instructions": [item.id for item in state.instructions if requirement.id in item.covers],
-            "tests": list(state.evidence.get(requirement.id, ())),
+            "status": "n/a" if not state.tests.per_test_results else "open" if requirement.id in unproven else "shown",
+            "instructions": [item.id for item in state.registry.instructions if requirement.id in item.covers],
+            "tests": list(state.tests.evidence.get(requirement.id, ())),
         }
         for requirement in state.requirements
     ]
@@ -55,7 +55,7 @@ def requirement_rows(state: State) -> list[Json]:
 
 def _instruction_row(state: State, item: Instruction) -> Json:
     agents, completion = state.agents.get(item.id, []), item.completion
-    changes = [change for record in state.commits_of(item.id) for change in record.commit.changes]
+    changes = [change for record in state.history.commits_of(item.id) for change in record.commit.changes]
     results = (
         m for agent in agents for m in agent.messages if isinstance(m, ev.CallEnded) and m.call.name == "read_file"
     )
@@ -75,27 +75,27 @@ def _instruction_row(state: State, item: Instruction) -> Json:
         "tests_passing": item.tests_passing,
         "reads": dict(Counter(path for result in results for path in result.seen)),
         "writes": dict(Counter(change.path for change in changes)),
-        "usage": usage_of(state.usage_by.get(item.id, Usage())),
+        "usage": usage_of(state.spending.by_job.get(item.id, Usage())),
     }
 
 
 def report(state: State) -> Json:
-    needs, rows = requirement_rows(state), [_instruction_row(state, item) for item in state.instructions]
-    tested = state.per_test_results
+    needs, rows = requirement_rows(state), [_instruction_row(state, item) for item in state.registry.instructions]
+    tested = state.tests.per_test_results
     return {
         "state": state.phase,
         "model": state.model_name,
         "requirements": needs,
         "instructions": rows,
-        "changed_since_checks": sorted(state.changed_since_checks),
+        "changed_since_checks": sorted(state.position.changed_since_checks),
         "metrics": {
             "requirements": len(needs),
             "requirements_shown": sum(row["status"] == "shown" for row in needs) if tested else None,
             "tests_passing": len(state.passing) if tested else None,
-            "lint_errors": state.checked.lint_errors if state.checked else None,
+            "lint_errors": state.position.checked.lint_errors if state.position.checked else None,
             **{key: sum(row[key] for row in rows) for key in ("lines", "words", "restarts")},
         },
-        "usage": usage_of(state.usage),
+        "usage": usage_of(state.spending.total),
     }
 
 
@@ -104,7 +104,7 @@ def money(usage: Usage) -> str:
 
 
 def headline(state: State, data: Json) -> list[tuple[str, str]]:
-    metrics, usage, measure = data["metrics"], state.usage, state.start.domain.measure
+    metrics, usage, measure = data["metrics"], state.spending.total, state.start.domain.measure
     shown, stale = metrics["requirements_shown"], data["changed_since_checks"]
     return [
         (
@@ -147,7 +147,9 @@ def render(state: State, *, markdown: bool) -> str:
             *(
                 (n, r["status"], r["title"], r[measure], r["lint_errors"], r["tests_passing"], money(usage), notes)
                 for n, r in enumerate(data["instructions"], 1)
-                for usage, notes in [(state.usage_by.get(r["id"], Usage()), remarks(state.by_id[r["id"]].completion))]
+                for usage, notes in [
+                    (state.spending.by_job.get(r["id"], Usage()), remarks(state.registry.by_id[r["id"]].completion))
+                ]
             ),
         ],
     }

@@ -48,7 +48,7 @@ def quotations(store: FileStore, state: State) -> dict[str, str]:
 
 def pages(state: State) -> dict[str, Callable[[], str]]:
     """What read_file offers besides files: the whole of anything that a briefing may have shortened."""
-    finished = ((item.title, item.completion.summary) for item in state.instructions if item.completion)
+    finished = ((item.title, item.completion.summary) for item in state.registry.instructions if item.completion)
     return {
         TASK_PATH: lambda: full_task(state),
         NOTES_PATH: lambda: all_notes(state.notes),
@@ -90,11 +90,11 @@ def start_agent(
         _sections(**{HOUSE_RULES: quoted[HOUSE_RULES], "The user's task": task}),
     ])  # fmt: skip
     preamble = {"system": sendable(redact(system)), "tools": tools}
-    progress = _progress(run, state.agent) if state.agent else None
+    progress = _progress(run, state.position.agent) if state.position.agent else None
     opening = "\n\n".join(filter(None, [
         _assignment(state, instruction) if instruction else prompt("plan", window=f"{state.window:,}"),
         _sections(
-            Your_work_so_far=_restart_note(run, state.agent, reason, progress) if state.agent else "",
+            Your_work_so_far=_restart_note(run, state.position.agent, reason, progress) if state.position.agent else "",
             Notes_from_the_user=_fitted(all_notes(state.notes), share(state, 5), NOTES_PATH),
             **{heading: text for heading, text in quoted.items() if heading != HOUSE_RULES},
             Tests_that_failed_before_the_run=_old_failures(state),
@@ -116,18 +116,20 @@ def start_agent(
 
 
 def _assignment(state: State, instruction: Instruction) -> str:
-    number = state.number_of(instruction.id) or 0
+    number = state.registry.number_of(instruction.id) or 0
     covered = [requirement for requirement in state.requirements if requirement.id in instruction.covers]
-    earlier = [(item.title, item.completion.summary) for item in state.instructions[: number - 1] if item.completion]
+    earlier = [
+        (item.title, item.completion.summary) for item in state.registry.instructions[: number - 1] if item.completion
+    ]
     is_own_start = instruction.text.startswith(instruction.title.removesuffix("…"))  # a cut-off title misleads
     wording = instruction.text if is_own_start else f"{instruction.title}\n\n{instruction.text}"
-    later = [item for item in state.instructions[number:] if item.is_open]
+    later = [item for item in state.registry.instructions[number:] if item.is_open]
     coming = [f"{item.id} {one_line(item.title, 60)}" for item in later[:6]] + ["…"] * (len(later) > 6)
     again = (
         f"You ran this instruction before, and said: {instruction.completion.summary}" if instruction.completion else ""
     )
     return _sections(**{
-        f"Your instruction ({number} of {len(state.instructions)})": wording,
+        f"Your instruction ({number} of {len(state.registry.instructions)})": wording,
         "Requirements it covers": _fitted(requirements.listed(covered), share(state, 6), TASK_PATH),
         "The user wants it run again": clip(again, share(state, 3, 2000)),
         "Last summary": _fitted(earlier[-1][1], share(state, 6, 6000), SUMMARIES_PATH) if earlier else "",
@@ -152,9 +154,9 @@ def _digest(summaries: list[tuple[str, str]], limit: int) -> str:
 
 
 def _old_failures(state: State) -> str:
-    if not state.excused:
+    if not state.tests.excused:
         return ""
-    return prompt("old_failures", tests=one_line(brief_list(sorted(state.excused), 4), 500))
+    return prompt("old_failures", tests=one_line(brief_list(sorted(state.tests.excused), 4), 500))
 
 
 def _files(state: State, paths: list[str]) -> str:
@@ -164,7 +166,9 @@ def _files(state: State, paths: list[str]) -> str:
     picture = store_map(paths, limit)
     if "list_files" not in picture:
         return picture
-    changes = (c for record in reversed(state.commits[-30:]) if not record.abandoned for c in record.commit.changes[:8])
+    changes = (
+        c for record in reversed(state.history.commits[-30:]) if not record.abandoned for c in record.commit.changes[:8]
+    )
     recent = list(dict.fromkeys(change.path for change in changes if change.mark != "D"))[:8]
     return f"{count(len(paths), 'file')}\n{picture}" + f"\nChanged last: {one_line(', '.join(recent), 400)}" * bool(
         recent
@@ -186,7 +190,7 @@ def _restart_note(run: Run, agent: Agent, reason: ev.StartReason, progress: ev.B
     lines = [prompt("edited" if reason == "edited" else "restarted")]
     if progress:
         lines.append(clip(run.journal.get(progress), share(state, 7, 12_000)))
-    if files := state.files_of(owner) if owner else []:
+    if files := state.history.files_of(owner) if owner else []:
         lines.append(f"Files changed for this instruction, latest first: {brief_list(files[::-1], 12)}")
     results = [message for message in agent.messages if isinstance(message, ev.CallEnded)]
     if results and (progress is None or progress == agent.started.progress):
@@ -200,7 +204,7 @@ def _restart_note(run: Run, agent: Agent, reason: ev.StartReason, progress: ev.B
 
 def _outside_changes(state: State) -> str:
     causes: defaultdict[str, list[str]] = defaultdict(list)
-    for path, cause in state.changed_outside.items():
+    for path, cause in state.position.changed_outside.items():
         causes[cause].append(path)
     return "\n".join(prompt("outside", cause=cause, paths=brief_list(paths)) for cause, paths in causes.items())
 
@@ -215,7 +219,7 @@ def between_turns(run: Run, agent: Agent) -> ev.ControlMessage | None:
         instruction = state.current if agent.started.instruction else None
         cycle = prompt("cycle", title=instruction.title) if instruction else prompt("planner_cycle")
         parts.append(prompt("cut_off") if last.stop_reason == "max_tokens" else cycle)
-    elif isinstance(last, ev.CallEnded) and state.allowance.repeats == halts.REPEATS_BEFORE_WARNING:
+    elif isinstance(last, ev.CallEnded) and state.position.allowance.repeats == halts.REPEATS_BEFORE_WARNING:
         parts.append(prompt("repeating"))
     text = "\n\n".join(filter(None, parts))
     return (

@@ -38,14 +38,14 @@ class Gate:
     async def take_baseline(self) -> None:
         """Learns which of an existing project's tests pass and fail before any agent has touched it."""
         state = self._run.state
-        untouched = not state.has_baseline and not state.agents.keys() - {None}
+        untouched = not state.tests.has_baseline and not state.agents.keys() - {None}
         if untouched and state.settings.checks and self._workspace.store.files and state.current:
             job = self._job(state.current, final=False)
             if state.start.domain.evaluator == "code" and job.runs_processes:
                 await self._evaluate(state.current, job, baseline=True)
 
     def _is_last(self, instruction: Instruction) -> bool:
-        return not any(item.is_open for item in self._run.state.instructions if item is not instruction)
+        return not any(item.is_open for item in self._run.state.registry.instructions if item is not instruction)
 
     async def check(self, instruction: Instruction, *, completing: bool, reuse_any: bool = False) -> ev.Checked | None:
         """`reuse_any` takes any result for this tree, even one that timed out."""
@@ -53,9 +53,13 @@ class Gate:
         if not state.settings.checks:
             return None
         job = self._job(instruction, final=completing and self._is_last(instruction))
-        if not (state.checked and (state.checks_reusable or reuse_any) and state.checked.key == await self._key(job)):
+        if not (
+            state.position.checked
+            and (state.position.checks_reusable or reuse_any)
+            and state.position.checked.key == await self._key(job)
+        ):
             await self._evaluate(instruction, job, baseline=False)
-        return state.checked
+        return state.position.checked
 
     async def deliver(self, instruction: Instruction) -> None:
         """As a book's last instruction completes, joins the chapters."""
@@ -75,12 +79,18 @@ class Gate:
             files=list(files),
         )
         if job.kind == "book":
-            changes = (change for record in state.commits_of(instruction.id) for change in record.commit.changes)
+            changes = (
+                change for record in state.history.commits_of(instruction.id) for change in record.commit.changes
+            )
             lists_them_all = any((change.path, change.mark) == (book.OUTLINE, "A") for change in changes)
-            later = "\n".join(f"{i.title}\n{i.text}" for i in state.instructions if i.is_open and i is not instruction)
+            later = "\n".join(
+                f"{i.title}\n{i.text}" for i in state.registry.instructions if i.is_open and i is not instruction
+            )
             due = "" if lists_them_all else f"{instruction.title}\n{instruction.text}"
             return replace(job, progress=book.Progress(due, later, final))
-        commits = (entry.commit for entry in state.commits if not entry.abandoned and entry.commit.label.instruction)
+        commits = (
+            entry.commit for entry in state.history.commits if not entry.abandoned and entry.commit.label.instruction
+        )
         touched = {change.path for commit in commits for change in commit.changes}
         return replace(job, touched=sorted(touched & files.keys()))
 
@@ -94,13 +104,17 @@ class Gate:
         if job.runs_processes:
             await runner.authorise("the project's checks", halting=True)
         async with self._workspace.command(Label("Files written by the checks", "command", instruction.id), None):
-            findings = await run_checks(runner, job, run.state.excused, baseline=baseline)
-            before = run.state.head
-        made = [change.path for change in run.state.commits[-1].commit.changes] if run.state.head != before else []
+            findings = await run_checks(runner, job, run.state.tests.excused, baseline=baseline)
+            before = run.state.position.head
+        made = (
+            [change.path for change in run.state.history.commits[-1].commit.changes]
+            if run.state.position.head != before
+            else []
+        )
         run.record(self._event(findings, await self._key(job), made, baseline=baseline))
 
     def _event(self, findings: Findings, key: str, made: list[str], *, baseline: bool) -> ev.Checked:
-        ever_passed = self._run.state.ever_passed
+        ever_passed = self._run.state.tests.ever_passed
         stray = [path for path in made if path not in LOCK_FILES]
         report = findings.report + f"\n{prompt('checks_wrote', paths=brief_list(stray))}" * bool(stray)
         return ev.Checked(
@@ -117,7 +131,7 @@ class Gate:
     def marks(self, instruction: Instruction, checked: ev.Checked | None) -> tuple[ev.Mark, ...]:
         covered = checked and any(result.status != "not_run" and result.name != "lint" for result in checked.results)
         marks: list[tuple[ev.Mark, object]] = [
-            ("unchanged", not self._run.state.commits_of(instruction.id)),
+            ("unchanged", not self._run.state.history.commits_of(instruction.id)),
             ("unchecked", not covered),
         ]
         return tuple(mark for mark, applies in marks if applies)

@@ -20,15 +20,19 @@ _STUCK = {
 
 
 def check_progress(state: State) -> None:
-    allowance, agent = state.allowance, state.agent
+    allowance, agent = state.position.allowance, state.position.agent
     if agent is None:
-        if state.idle_instructions >= _IDLE_INSTRUCTIONS:
+        if state.registry.idle_instructions >= _IDLE_INSTRUCTIONS:
             raise Halt(
                 "stuck", "Agents keep adding instructions that change nothing. Delete or edit the next, then resume."
             )
         return
     if allowance.turns >= state.settings.max_turns:
-        who = f"Instruction {state.number_of(agent.started.instruction)}" if agent.started.instruction else "Planning"
+        who = (
+            f"Instruction {state.registry.number_of(agent.started.instruction)}"
+            if agent.started.instruction
+            else "Planning"
+        )
         raise Halt(
             "turns", f"{who} has used its {allowance.turns} turns. Resume for as many again, or raise --max-turns."
         )
@@ -48,7 +52,7 @@ def check_progress(state: State) -> None:
 
 def check_budget(state: State, prompt_tokens: int) -> int | None:
     """Returns how long a reply the money left can buy, taking the prompt at its highest price."""
-    settings, spent = state.settings, state.usage
+    settings, spent = state.settings, state.spending.total
     coming = priced(Usage(cache_write=prompt_tokens), state.model_name, settings.prices)
     price = price_of(state.model_name, settings.prices, prompt_tokens)
     left = settings.max_cost - spent.cost - coming.cost

@@ -58,8 +58,8 @@ class Workspace:
             self._run.signal(Unsaved(()))
 
     async def _survey(self) -> Survey:
-        survey = await self.call(lambda store: store.survey(self._run.state.head))
-        if news := tuple(path for path in survey.oversized if path not in self._run.state.left_out):
+        survey = await self.call(lambda store: store.survey(self._run.state.position.head))
+        if news := tuple(path for path in survey.oversized if path not in self._run.state.history.left_out):
             self._run.record(ev.LeftOut(news))
             self._run.signal(
                 Notice(f"Kept out of history, being over {limits.FILE_BYTES // 10**6} MB: {brief_list(news)}")
@@ -129,12 +129,12 @@ class Workspace:
         commit = await self.call(restore_files)
         if intent.to is None:
             return self._close(commit)
-        agent = (await asyncio.to_thread(self._run.state_at, intent.to)).agent
+        agent = (await asyncio.to_thread(self._run.state_at, intent.to)).position.agent
         cancelled = self._run.not_run(agent.pending if agent else [], prompt("rolled_back"))
         return self._close(commit, ev.RolledBack(intent.to, intent.keep), *cancelled)
 
     async def settle(self) -> None:
-        intent = self._run.state.intent
+        intent = self._run.state.position.intent
         if intent is None:
             return
         if isinstance(intent, ev.WriteBegan):

@@ -12,11 +12,11 @@ from l2mac_tui.text import count
 def _steps(state: State) -> list[tuple[str, str]]:
     """Outside edits and restores amid an instruction's commits are part of it. The user's own commits stand alone."""
     steps: list[tuple[str | None, str, str]] = []  # owner, commit, message
-    for record in state.commits:
+    for record in state.history.commits:
         commit, label = record.commit, record.commit.label
         if record.abandoned:
             continue
-        if instruction := state.by_id.get(label.instruction or ""):
+        if instruction := state.registry.by_id.get(label.instruction or ""):
             summary = instruction.completion.summary if instruction.completion else "Not completed."
             owner, message = label.instruction, f"{instruction.title}\n\n{summary}\n"
         elif label.origin == "rollback" or label.subject.startswith(OUTSIDE_EDIT):

@@ -157,6 +157,6 @@ def _open(root: Path) -> tuple[Run, Workspace, WriterLock]:
         if lock.holder_died:
             repository.clear_locks()
         run = Run(Journal(path))
-        store = FileStore(repository, path.parent, run.state.start.branch, run.state.head)
+        store = FileStore(repository, path.parent, run.state.start.branch, run.state.position.head)
         on_failure.pop_all()
     return run, Workspace(run, store), lock

@@ -66,13 +66,13 @@ class Preview:
 
 def point_of_commit(run: Run, name: str) -> Point:
     state, prefix = run.state, name.strip().lower()
-    moments = {state.start.base: 1} | {record.commit.hash: record.seq for record in state.commits}
+    moments = {state.start.base: 1} | {record.commit.hash: record.seq for record in state.history.commits}
     found = [commit for commit in moments if commit.startswith(prefix)] if len(prefix) >= 4 else []
     if len(found) != 1:
         problem = "matches several commits" if found else "is not a commit of this run"
         raise Refusal(f"{name} {problem}. See them with: l2mac-tui log")
     seq = _moment(run.events, moments[found[0]])
-    return Point(found[0], max(seq, state.planned_at or state.seq), f"commit {found[0][:7]}")
+    return Point(found[0], max(seq, state.registry.planned_at or state.seq), f"commit {found[0][:7]}")
 
 
 def _moment(events: list[ev.Event], seq: int) -> int:
@@ -95,16 +95,18 @@ def _moment(events: list[ev.Event], seq: int) -> int:
 
 def start_of(run: Run, instruction: Instruction, attempt: int = 0) -> Point:
     state = run.state
-    number = state.number_of(instruction.id)
+    number = state.registry.number_of(instruction.id)
     if not instruction.starts:
         raise Refusal(f"Instruction {number} has not started, so there is nothing to go back to.")
     seq = instruction.starts[attempt]
-    commit = next((record.commit.hash for record in reversed(state.commits) if record.seq <= seq), state.start.base)
+    commit = next(
+        (record.commit.hash for record in reversed(state.history.commits) if record.seq <= seq), state.start.base
+    )
     return Point(commit, seq, f"the start of instruction {number}")
 
 
 def before_last_rollback(run: Run) -> Point:
-    for record in reversed(run.state.commits):
+    for record in reversed(run.state.history.commits):
         if record.commit.label.origin == "rollback":
             point = point_of_commit(run, record.parent)
             return Point(point.commit, point.seq, "before the last rollback")
@@ -113,7 +115,7 @@ def before_last_rollback(run: Run) -> Point:
 
 def _users_edits(state: State, point: Point) -> set[str]:
     paths: set[str] = set()
-    for record in reversed(state.commits):
+    for record in reversed(state.history.commits):
         if record.commit.hash == point.commit:
             break
         if record.is_users:
@@ -128,8 +130,10 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
     ignored = await workspace.call(lambda store: store.ignores.ignored_now())
     then = await asyncio.to_thread(run.state_at, point.seq)
     files = workspace.store.files
-    finished = {item.id for item in then.instructions if item.status == "done"}
-    undone = [item for item in state.instructions if item.status in ("done", "active") and item.id not in finished]
+    finished = {item.id for item in then.registry.instructions if item.status == "done"}
+    undone = [
+        item for item in state.registry.instructions if item.status in ("done", "active") and item.id not in finished
+    ]
     return Preview(
         point,
         changes={
@@ -137,10 +141,10 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
         },
         mine=sorted(_users_edits(state, point).intersection(plan.edits)),
         undone=undone,
-        redone=[item for item in state.instructions if item.status != "done" and item.id in finished],
-        cost=state.usage.cost - then.usage.cost,
+        redone=[item for item in state.registry.instructions if item.status != "done" and item.id in finished],
+        cost=state.spending.total.cost - then.spending.total.cost,
         ignored=[path.removeprefix(prefix) for path in ignored if path.startswith(prefix) and not only],
-        left_alone=tuple({*plan.left_alone, *(() if only else state.left_out)}),
+        left_alone=tuple({*plan.left_alone, *(() if only else state.history.left_out)}),
     )
 
 
@@ -148,7 +152,7 @@ async def author_of_line(run: Run, workspace: Workspace, commit: str, path: str,
     """None for a line from before the run. A rollback only brings lines back, so the search goes on behind it."""
     while True:
         name, line = await workspace.call(partial(history.blame, commit=commit, path=path, line=line))
-        record = next((record for record in run.state.commits if record.commit.hash == name), None)
+        record = next((record for record in run.state.history.commits if record.commit.hash == name), None)
         if record is None or record.commit.label.origin != "rollback":
             return record
         commit = next(e.commit for e in reversed(run.events[: record.seq]) if isinstance(e, ev.RollbackBegan))

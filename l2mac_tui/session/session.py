@@ -86,7 +86,7 @@ class Session:
         while not state.done and state.running:
             if not state.planning and state.current is None:
                 self._control.close_program()
-            entering = None if state.agent or state.planning else state.current
+            entering = None if state.position.agent or state.planning else state.current
             stops_here = entering and (until == "instruction" or (until == "breakpoint" and entering.breakpoint))
             if not first and (self.pausing or until == "turn" or stops_here):
                 if entering and entering.breakpoint and until == "breakpoint":
@@ -125,7 +125,7 @@ class Session:
         self.run.record(event)
 
     async def edit(self, name: str, title: str, text: str, *, drop_writes: bool = False) -> None:
-        if (instruction := self.state.by_id.get(name)) is None:
+        if (instruction := self.state.registry.by_id.get(name)) is None:
             raise Refusal("That instruction is no longer in the program.")
         await self.change_program(lambda: registry.edit(instruction, title, text), instruction)
         if drop_writes and instruction.starts:
@@ -146,7 +146,7 @@ class Session:
         """Completes the active instruction whatever its checks say."""
         async with self.exclusive():
             state, instruction = self.state, self.state.current
-            if not (instruction and state.agent and instruction.status == "active"):
+            if not (instruction and state.position.agent and instruction.status == "active"):
                 raise Refusal("No instruction is in progress, so there is nothing to accept.")
             checked = None
             with suppress(Halt):  # checks that cannot even run are one reason to accept
@@ -160,7 +160,9 @@ class Session:
             summary = f"The user accepted this instruction as it stood{over}."
             marks: tuple[ev.Mark, ...] = ("accepted", *self._gate.marks(instruction, checked))
             completed = ev.Completed(instruction.id, summary, marks, {}, lost, "Accepted by the user." * bool(lost))
-            self.run.record(*self.run.not_run(state.agent.pending, "the user accepted the instruction."), completed)
+            self.run.record(
+                *self.run.not_run(state.position.agent.pending, "the user accepted the instruction."), completed
+            )
             self.run.signal(Working(""))
 
     async def preview(self, point: rollback.Point, only: str | None = None) -> rollback.Preview:

@@ -32,7 +32,7 @@ class CallContext:
 
     @property
     def instruction(self) -> Instruction:
-        return self.state.by_id[self.agent.started.instruction or ""]
+        return self.state.registry.by_id[self.agent.started.instruction or ""]
 
     @property
     def room(self) -> int:

@@ -58,7 +58,7 @@ class SubmitProgram(Tool):
             refusal = prompt("uncovered", requirements=brief_list(uncovered, 40))
             if not self._was_sent_back(ctx, refusal[:20]):
                 raise CallError(refusal)
-        drafts = state.new_ids([step.draft() for step in self.instructions])
+        drafts = state.registry.new_ids([step.draft() for step in self.instructions])
         ctx.end_turn("The program is accepted.", ev.Planned(drafts, "planner", needs))
 
     def _was_sent_back(self, ctx: CallContext, opening: str) -> bool:
@@ -81,29 +81,31 @@ class ReviseProgram(Tool):
         state, target = ctx.state, self._target(ctx)
         drafts = [step.draft() for step in self.instructions]
         requirements.check_known([name for draft in drafts for name in draft.covers], state.requirements)
-        if len(state.instructions) + len(drafts) > limits.INSTRUCTIONS:
+        if len(state.registry.instructions) + len(drafts) > limits.INSTRUCTIONS:
             raise CallError(f"A program is limited to {limits.INSTRUCTIONS:,} instructions.")
         covered = dict.fromkeys(name for draft in drafts for name in draft.covers)
         if self.action == "add":
-            revised = state.new_ids(drafts)
+            revised = state.registry.new_ids(drafts)
         elif self.action == "extend":
             text = "\n\n".join([target.text, *(draft.text for draft in drafts)])
             revised = {target.id: ev.Draft(target.title, text, tuple(dict.fromkeys(target.covers) | covered))}
         else:
             if dropped := [name for name in target.covers if name not in covered]:
                 raise CallError(f"{target.id} covers {brief_list(dropped, 40)}. Its replacement must cover them too.")
-            revised = {target.id: drafts[0]} | state.new_ids(drafts[1:])
+            revised = {target.id: drafts[0]} | state.registry.new_ids(drafts[1:])
         listing = "; ".join(f"{name} {draft.title}" for name, draft in revised.items())
-        event = ev.Revised(revised, state.id_after(target), "agent", self.reason)
+        event = ev.Revised(revised, state.registry.id_after(target), "agent", self.reason)
         ctx.run.record(ctx.result(f"The program now has: {listing}"), event)
 
     def _target(self, ctx: CallContext) -> Instruction:
         own = ctx.instruction
-        target = ctx.state.by_id.get(self.target or own.id)
+        target = ctx.state.registry.by_id.get(self.target or own.id)
         if self.action == "add" and target is own:
             return own
         if target is None or target.status != "pending":
-            pending = [f"{item.id} {item.title}" for item in ctx.state.instructions if item.status == "pending"]
+            pending = [
+                f"{item.id} {item.title}" for item in ctx.state.registry.instructions if item.status == "pending"
+            ]
             raise CallError(
                 f"target must be the id of a pending instruction: {brief_list(pending, 20) or 'there is none'}."
             )
@@ -134,14 +136,16 @@ class CompleteInstruction(Tool):
         report = ctx.run.journal.get(checked.report) if checked else ""
         if checked and any(result.blocks for result in checked.results):
             raise CallError(f"Refused: the checks do not pass.\n{report}")
-        lost = [test for test in checked.lost if test in state.ever_passed] if checked else []
+        lost = [test for test in checked.lost if test in state.tests.ever_passed] if checked else []
         if lost and not self.removed_tests_reason.strip():
             raise CallError(prompt("lost_tests", tests=brief_list(lost, 12)))
         if state.notes[ctx.agent.notes :]:
             raise CallError("Not yet: the user has just sent a message. Read it, then complete.")
         evidence: dict[str, tuple[str, ...]] = {}
         has_no_tests = checked and any(result.status == "not_run" for result in checked.results)
-        if checked and (state.per_test_results or has_no_tests):  # otherwise a link can be neither checked nor kept
+        if checked and (
+            state.tests.per_test_results or has_no_tests
+        ):  # otherwise a link can be neither checked nor kept
             requirements.check_known([link.requirement for link in self.evidence], state.requirements)
             for link in self.evidence:
                 tests = [test for name in link.tests for test in requirements.tests_named(name, state)]

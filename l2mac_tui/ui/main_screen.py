@@ -145,7 +145,7 @@ class MainScreen(Screen[None]):
         names = [*control, *own, "help"]
         if self.has_class("narrow") and not self.has_class("in-store") and self.pane is not self.viewer:
             names[len(control) + 1 : len(control) + 1] = ["files", "history"]  # they are out of now_seen
-        if state.commits and state.commits[-1].commit.label.origin == "rollback":
+        if state.history.commits and state.history.commits[-1].commit.label.origin == "rollback":
             names.insert(len(control), "undo")
         words = {
             "run": "pause" if state.running else "run",

@@ -36,4 +36,8 @@ class View:
         state = self.state
         if self.picked == "":
             return None
-        return state.by_id.get(self.picked or "") or state.current or next(reversed(state.instructions), None)
+        return (
+            state.registry.by_id.get(self.picked or "")
+            or state.current
+            or next(reversed(state.registry.instructions), None)
+        )

@@ -32,7 +32,7 @@ class Rig:
 
     @property
     def statuses(self):
-        return [item.status for item in self.state.instructions]
+        return [item.status for item in self.state.registry.instructions]
 
     @property
     def last(self):
@@ -75,7 +75,7 @@ class Rig:
     async def go(self, until="end", halt=None):
         await self.session.go(until)
         assert not self.server.faults
-        assert (self.state.halt and self.state.halt.kind) == halt, self.state.halt
+        assert (self.state.position.halt and self.state.position.halt.kind) == halt, self.state.position.halt
 
     async def run(self, *turns, names="a", halt=None, **options):
         self.server.plays(*turns)

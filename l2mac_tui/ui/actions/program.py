@@ -41,7 +41,7 @@ def _editor() -> list[str]:
 
 class Program(Actions):
     def _has_writes(self, instruction: Instruction) -> bool:
-        return instruction.status == "active" and bool(self.session.state.commits_of(instruction.id))
+        return instruction.status == "active" and bool(self.session.state.history.commits_of(instruction.id))
 
     async def _save(self, instruction: Instruction, new: InstructionEdit) -> None:
         if new.drop_writes or (new.title.strip(), new.text.strip()) != (instruction.title, instruction.text):
@@ -49,7 +49,10 @@ class Program(Actions):
 
     async def edit(self) -> None:
         item = self.selected()
-        heading, note = f"Edit instruction {self.session.state.number_of(item.id)}", _EDIT_NOTES.get(item.status, "")
+        heading, note = (
+            f"Edit instruction {self.session.state.registry.number_of(item.id)}",
+            _EDIT_NOTES.get(item.status, ""),
+        )
         if new := await self.ask(
             Editor(heading, InstructionEdit(item.title, item.text), note, offer_drop=self._has_writes(item))
         ):
@@ -94,7 +97,7 @@ class Program(Actions):
 
     async def fix(self) -> None:
         item = self.selected()
-        if not (span := self.session.state.span_of(item.id)):
+        if not (span := self.session.state.history.span_of(item.id)):
             raise Refusal("This instruction has changed no file, so there is nothing to mend.")
         note = "What is wrong? The next agent gets this, with the instruction's text and its diff. Later work stays."
         if problem := await self.ask(Note(f"Fix “{item.title}”", note)):
@@ -135,7 +138,7 @@ class Program(Actions):
 
     async def export(self) -> None:
         def save(typed: list[str]) -> Path:
-            save_program(self.session.state.drafts(), path := Path(os.path.expanduser(typed[0].strip())))  # noqa: PTH111
+            save_program(self.session.state.registry.drafts(), path := Path(os.path.expanduser(typed[0].strip())))  # noqa: PTH111
             return path.absolute()
 
         note = "A .json or .yaml file, for run --program."

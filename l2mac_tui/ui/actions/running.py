@@ -44,7 +44,7 @@ class Running(Actions):
         await self.session.interrupt()
 
     async def message(self) -> None:
-        halt = self.session.state.halt
+        halt = self.session.state.position.halt
         question = halt.reason if halt and halt.kind == "question" else None
         note = "The agent reads this before its next turn. Later agents get it too, as a standing note."
         if text := await self.ask(Note("The agent asks" if question else "Message to the agent", question or note)):

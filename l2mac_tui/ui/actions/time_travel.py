@@ -33,8 +33,8 @@ class TimeTravel(Actions):
         if only is None:
             return rollback.start_of(run, self.selected()), None
         if only in self.view.unsaved:
-            return rollback.point_of_commit(run, run.state.head), only
-        for record in reversed(run.state.commits):
+            return rollback.point_of_commit(run, run.state.position.head), only
+        for record in reversed(run.state.history.commits):
             if any(change.path == only for change in record.commit.changes):
                 return rollback.point_of_commit(run, record.parent), only
         raise Refusal("This run has not changed that file.")
@@ -56,7 +56,7 @@ class TimeTravel(Actions):
 
     async def diff(self) -> None:
         item = self.view.instruction
-        if not (item and (span := self.view.state.span_of(item.id))):
+        if not (item and (span := self.view.state.history.span_of(item.id))):
             raise Refusal("The selected instruction has changed no file.")
         await self.screen.show_page(await diff_page(self.view, f"All changes of “{item.title}”", *span))
 
@@ -71,12 +71,12 @@ class TimeTravel(Actions):
             raise Refusal("Open a file's source from Files, and put the cursor on a line.")
         if path in self.view.unsaved and not self.view.past:
             raise Refusal("You have edited this file since its last commit, so its lines have moved.")
-        commit, line = self.view.past.point.commit if self.view.past else state.head, viewer.line_number
+        commit, line = self.view.past.point.commit if self.view.past else state.position.head, viewer.line_number
         record = await rollback.author_of_line(self.session.run, self.session.workspace, commit, path, line)
-        owner = record and state.by_id.get(record.commit.label.instruction or "")
+        owner = record and state.registry.by_id.get(record.commit.label.instruction or "")
         if record and owner:
             self.view.picked = owner.id
-            who = f"instruction {state.number_of(owner.id)}, “{owner.title}”, in {record.commit.hash[:7]}"
+            who = f"instruction {state.registry.number_of(owner.id)}, “{owner.title}”, in {record.commit.hash[:7]}"
         else:
             who = f"you, in {record.commit.hash[:7]}" if record else "someone before this run"
         self.screen.say(f"Line {line} was written by {who}.")

@@ -40,7 +40,7 @@ class StatusBar(Bar):
         session, state, width = view.session, view.session.state, self.size.width
         phase, current = state.phase, state.current
         word = "PAUSING" if state.running and session.pausing else phase.upper()
-        place = f" {state.number_of(current.id)}/{len(state.instructions)}" if current else ""
+        place = f" {state.registry.number_of(current.id)}/{len(state.registry.instructions)}" if current else ""
         is_wide = width >= 120
         left = styled(
             (f" {word}{place} ", f"bold reverse {_PHASES[phase]}"),
@@ -52,7 +52,7 @@ class StatusBar(Bar):
             ("installs allowed  " * (state.settings.allow_network and is_wide), WARN),
             (one_line(narration.model_label(state), 40) + "  ", f"bold {ACCENT}" if state.start.demo else MUTED),
             narration.spending(state),
-            (f"  cache {state.usage.cache_share:.0%}" * (is_wide and not state.start.demo), MUTED),
+            (f"  cache {state.spending.total.cache_share:.0%}" * (is_wide and not state.start.demo), MUTED),
         ]
         self.show(row(left, styled(*parts).truncate(max(width - 16, 1), ellipsis=True), width))
 
@@ -85,9 +85,9 @@ class Banner(Bar):
         if state.running or self.working:
             return f"… {self.working or 'working'}", MUTED, ()
         if state.done:
-            colour = WARN if state.changed_since_checks else GOOD
+            colour = WARN if state.position.changed_since_checks else GOOD
             return f"✓ {narration.outcome(state)}", colour, (("insights", "insights"), ("add", "add more"))
-        if halt := state.halt:
+        if halt := state.position.halt:
             opening = "? The agent asks: " if halt.kind == "question" else "✗ "
             colour = WARN if halt.kind == "question" else BAD
             return opening + one_line(halt.reason, 420), colour, _WAYS_ON.get(halt.kind, (("run", "try again"),))
@@ -98,8 +98,8 @@ class Banner(Bar):
                 WARN if cautions else "",
                 (("edit", "edit"), ("step", "one turn"), ("run", "run it")),
             )
-        if state.agent is None and (
-            last := next((i for i in reversed(state.instructions) if i.status == "done"), None)
+        if state.position.agent is None and (
+            last := next((i for i in reversed(state.registry.instructions) if i.status == "done"), None)
         ):
             checks = f" ({narration.verdicts(last.checked)})" if last.checked else ""
             return one_line(f"Paused. ✓ {last.title} is done{checks}", 300), MUTED, ()

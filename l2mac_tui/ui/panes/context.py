@@ -96,7 +96,7 @@ class ContextPane(Rows):
 
     @property
     def is_live(self) -> bool:
-        return self._shown.agent is self._view.session.state.agent
+        return self._shown.agent is self._view.session.state.position.agent
 
     def redraw_stream(self) -> None:
         self._streaming = self.stream.rows(self.room) if self.is_live and self.room else []
@@ -138,7 +138,7 @@ class ContextPane(Rows):
             return styled("Context"), styled("no agent has started here yet")
         used, window, agents = context.size(agent), agent.started.window, self._agents
         filled = min(-(-used * _GAUGE // window), _GAUGE)
-        number = self._view.state.number_of(agent.started.instruction)
+        number = self._view.state.registry.number_of(agent.started.instruction)
         title = styled(
             "Context ",
             (f"{f'#{number}' if number else 'plan'} turn {agent.turns} ", MUTED),
@@ -207,7 +207,7 @@ class ContextPane(Rows):
         replies = [(n, m) for n, m in enumerate(agent.messages if agent else ()) if isinstance(m, ev.Replied)]
         place = self._block.message if self._block and not self._following else sys.maxsize
         later = [(n, reply) for n, reply in replies if n >= place]
-        if not later and agent is session.state.agent and session.request_in_flight:
+        if not later and agent is session.state.position.agent and session.request_in_flight:
             return session.request_in_flight
         if not (agent and replies):
             raise Refusal("No request has been made for this instruction yet.")

@@ -68,11 +68,11 @@ class FilesPane(Rows):
     def redraw(self) -> None:
         view, files = self._view, self._view.files
         instruction, unsaved = view.instruction, () if view.past else view.unsaved
-        drawn = (id(files), view.state.head, instruction and instruction.id, unsaved)
+        drawn = (id(files), view.state.position.head, instruction and instruction.id, unsaved)
         if drawn == self._drawn:
             return
         marks: dict[str, str] = {}
-        for record in view.state.commits_of(instruction.id) if instruction else ():
+        for record in view.state.history.commits_of(instruction.id) if instruction else ():
             for change in record.commit.changes:
                 marks[change.path] = "A" if (marks.get(change.path), change.mark) == ("A", "M") else change.mark
         self._drawn, self._marks = drawn, marks | dict.fromkeys(unsaved, "•")

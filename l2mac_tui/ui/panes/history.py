@@ -37,13 +37,13 @@ class HistoryPane(Rows):
             (f"{commit.hash[:7]} ", MUTED),
             (label.subject, f"strike {MUTED}" if record.abandoned else ""),
         )
-        number = None if self._owner else self._view.session.state.number_of(label.instruction)
+        number = None if self._owner else self._view.session.state.registry.number_of(label.instruction)
         return row(left, styled(_ORIGINS.get(label.origin, (f"#{number}" if number else "", MUTED))), self.room)
 
     def redraw(self) -> None:
         state, instruction = self._view.session.state, self._view.instruction
         owner = None if self.whole_run or instruction is None else instruction.id
-        commits = list(state.commits_by.get(owner, ()) if owner else state.commits)
+        commits = list(state.history.commits_by.get(owner, ()) if owner else state.history.commits)
         if owner != self._owner:
             self.cursor, self.scroll_y = 0, 0
         elif self.cursor:  # stay on the same commit as newer ones arrive
@@ -51,7 +51,7 @@ class HistoryPane(Rows):
         self._owner, self._commits = owner, commits
         self.empty = f"Each write {'of this instruction ' * bool(owner)}appears here as a commit."
         abandoned = sum(record.abandoned for record in commits)
-        scope = f" #{self._view.state.number_of(owner)}" if owner else " whole run"
+        scope = f" #{self._view.state.registry.number_of(owner)}" if owner else " whole run"
         self.set_titles(styled("History", (scope, MUTED)), styled(f"✗ {abandoned} abandoned" * bool(abandoned)))
         self.changed()
 

@@ -28,32 +28,32 @@ class InstructionsPane(Rows):
         return int(state.planning or None in state.agents)
 
     def count(self) -> int:
-        return self._first + len(self._view.state.instructions)
+        return self._first + len(self._view.state.registry.instructions)
 
     def row(self, index: int) -> Content:
         state = self._view.state
         if index < self._first:
             return styled(" ", ("▶" if state.planning else "◇", PRIMARY if state.planning else MUTED), (" Plan", MUTED))
         number = index - self._first + 1
-        item = state.instructions[number - 1]
+        item = state.registry.instructions[number - 1]
         left = styled(
             ("●" if item.breakpoint else " ", BAD),
             _STATUS[item.status],
-            (f" {number:>{len(str(len(state.instructions)))}} ", MUTED),
+            (f" {number:>{len(str(len(state.registry.instructions)))}} ", MUTED),
             (item.title, {"active": "bold", "skipped": f"strike {MUTED}"}.get(item.status, "")),
         )
-        commits = len(state.commits_of(item.id))
+        commits = len(state.history.commits_of(item.id))
         flagged = item.status == "done" and bool(report.remarks(item.completion))
         size = "" if not commits else count(commits, "commit") if self.room > 34 else str(commits)
         return row(left, styled(("! " * flagged, WARN), (size, MUTED)), self.room)
 
     def redraw(self) -> None:
         state, selected = self._view.state, self._view.instruction
-        finished = sum(not item.is_open for item in state.instructions)
-        progress = f" {finished}/{len(state.instructions)}" * bool(state.instructions)
+        finished = sum(not item.is_open for item in state.registry.instructions)
+        progress = f" {finished}/{len(state.registry.instructions)}" * bool(state.registry.instructions)
         self.set_titles(styled("Instructions", (progress, MUTED)))
         self.changed()
-        wanted = (state.number_of(selected.id) or 1) - 1 + self._first if selected else 0
+        wanted = (state.registry.number_of(selected.id) or 1) - 1 + self._first if selected else 0
         if wanted != self.cursor:
             self.place(wanted)
 
@@ -62,7 +62,7 @@ class InstructionsPane(Rows):
 
     def moved(self) -> None:
         state = self._view.state
-        item = state.instructions[self.cursor - self._first] if self.cursor >= self._first else None
+        item = state.registry.instructions[self.cursor - self._first] if self.cursor >= self._first else None
         self._view.picked = None if item is state.current else item.id if item else ""
 
     def selected_text(self) -> str:
@@ -91,9 +91,9 @@ class DetailsPane(Rows, can_focus=False):
 
     def redraw(self) -> None:
         state, item = self._view.state, self._view.instruction
-        usage = state.usage_by.get(item.id if item else None)
+        usage = state.spending.by_job.get(item.id if item else None)
         spent = f"{thousands(usage.prompt + usage.output)} tokens, {report.money(usage)}" if usage else ""
-        self.set_titles(styled(f"{state.number_of(item.id)} {item.title}" if item else "Task"), styled(spent))
+        self.set_titles(styled(f"{state.registry.number_of(item.id)} {item.title}" if item else "Task"), styled(spent))
         source = _details(state, item) if item else plain_lines(shorten(state.start.task, _LONGEST_TEXT))
         if source != self._source and self.room:
             self._source, self._lines = source, wrapped(source, self.room)
@@ -107,7 +107,7 @@ def _details(state: State, item: Instruction) -> list[Content]:
     if covered := [requirement for requirement in state.requirements if requirement.id in item.covers]:
         lines += [styled(""), styled(("Requirements", f"bold {MUTED}"))]
         for requirement in covered:
-            mark = ("✓ ", GOOD) if state.evidence.get(requirement.id) else ("· ", MUTED)
+            mark = ("✓ ", GOOD) if state.tests.evidence.get(requirement.id) else ("· ", MUTED)
             lines.append(styled(mark, (f"{requirement.id} ", ACCENT), one_line(requirement.text, 400)))
     if item.completion:
         lines += [
