@@ -53,7 +53,7 @@ class Doctor:
 
     async def _config(self) -> str:
         self._settings = self._load_settings()
-        return f"{config_file()}" + " (not there; the defaults apply)" * (not config_file().exists())
+        return str(config_file()) if config_file().exists() else f"{config_file()} (not there; the defaults apply)"
 
     async def _git(self) -> str:
         with tempfile.TemporaryDirectory() as scratch:

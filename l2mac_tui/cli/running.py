@@ -36,7 +36,9 @@ def run(arguments: Namespace) -> ExitStatus:
     if arguments.task_file and not task.strip():
         raise Refusal(f"The task file {arguments.task_file} is empty. Write what to build in it.")
     program = load_program(arguments.program) if arguments.program else Program(())
-    task = f"{task}\n\n{program.preface}".strip() or "Carry out the program." * bool(program.instructions)
+    task = f"{task}\n\n{program.preface}".strip()
+    if program.instructions and not task:
+        task = "Carry out the program."
     config = load_config() if _is_headless(arguments) else screen.config_or_defaults()[0]
     spec = launch.RunSpec(
         root=store_root(arguments),

@@ -16,4 +16,5 @@ class Outcome:
     excused: bool = False
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.status.replace('_', ' ')} ({self.summary})" + f"\n{self.detail}" * bool(self.detail)
+        heading = f"{self.name}: {self.status.replace('_', ' ')} ({self.summary})"
+        return f"{heading}\n{self.detail}" if self.detail else heading

@@ -78,7 +78,7 @@ def _script(needs: _Needs, uv: str, env: Path) -> str:
     steps = [
         f"{shlex.join(locked + needs.lock_options)} || true" if needs.lock_options is not None else "",
         shlex.join([*pip, *(word for path in needs.files for word in ("-r", path)), "--", *needs.declared]),
-        f"{shlex.join([*pip, '--quiet', '--no-deps', '-e', '.'])} || true" * needs.is_package,
+        f"{shlex.join([*pip, '--quiet', '--no-deps', '-e', '.'])} || true" if needs.is_package else "",
     ]
     return "\n".join(["set -e", *steps])
 
@@ -107,7 +107,7 @@ def _needs(runner: Runner) -> _Needs:
     poetry = _at(pyproject, "tool", "poetry", "dependencies")
     # Only the project's own build knows these.
     built = poetry or "install_requires" in setup or "dependencies" in str(_at(pyproject, "project", "dynamic"))
-    declared += ["."] * bool(built)
+    declared += ["."] if built else []
     included = [runner.text_of(line.split()[-1]) for line in lines if line.startswith(("-r", "-c"))]
     return _Needs(
         files=files,

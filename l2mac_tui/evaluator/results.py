@@ -84,7 +84,8 @@ def from_output(output: str) -> Tests:
         elif found := _result_in(line):
             name = group + found["name"]
             uses[name] += 1
-            name += f" #{uses[name]}" * (uses[name] > 1)
+            if uses[name] > 1:
+                name += f" #{uses[name]}"
             if found["result"] in _PASSED_WORDS:
                 tests.passed.add(name)
             else:

@@ -97,7 +97,7 @@ class Runner:
                     (self.root / ".git").rmdir()  # the sandbox's mount point
 
     def _inherited(self, *, network: bool) -> dict[str, str]:
-        names = _ALWAYS + _FOR_THE_NETWORK * network
+        names = _ALWAYS + _FOR_THE_NETWORK if network else _ALWAYS
         env = {name: value for name, value in os.environ.items() if name.upper() in names}
         if index := env.get("PIP_INDEX_URL"):
             env.setdefault("UV_INDEX_URL", index)

@@ -101,10 +101,10 @@ def command_line(site: StorePaths, readable: Iterable[Path], writable: Iterable[
         [] if site.root == site.top else ["--tmpfs", str(site.root / ".git"), "--remount-ro", str(site.root / ".git")]
     )
     return [
-        _program(), *_ISOLATION, *["--share-net"] * network, *_system(),
+        _program(), *_ISOLATION, *(["--share-net"] if network else []), *_system(),
         "--tmpfs", "/tmp", "--tmpfs", "/var/tmp", *_hide([home] if home != Path("/") else []),
         *_hide(map(Path, _SYSTEM_SECRETS)),
-        *_bind("--ro-bind", [Path("/etc/resolv.conf").resolve()] * network),
+        *_bind("--ro-bind", [Path("/etc/resolv.conf").resolve()] if network else []),
         *_bind("--ro-bind", [site.top]), *_bind("--bind", [site.root]),
         # After the store: a toolchain inside it, such as an activated .venv, is also run outside the sandbox.
         *_bind("--ro-bind", tools), *_bind("--bind", writable),

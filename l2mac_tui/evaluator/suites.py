@@ -43,7 +43,7 @@ _EXPLAINED_FAILURES = 4
 
 def detect(files: list[str]) -> list[str]:
     has_pytest = any(map(_PYTHON_TESTS.search, files))
-    return ["pytest"] * has_pytest + [name for marker, name in _MARKERS.items() if marker in files]
+    return (["pytest"] if has_pytest else []) + [name for marker, name in _MARKERS.items() if marker in files]
 
 
 def cannot_start(name: str, why: str) -> Halt:
@@ -118,7 +118,7 @@ def _explained(failures: dict[str, str], most: int) -> list[str]:
 def _judge(
     name: str, finished: Finished, tests: results.Tests, excused: Collection[str], *, by_status: bool = False
 ) -> Outcome:
-    counts = f"{len(tests.failed)} failed, " * bool(tests.failed) + f"{len(tests.passed)} passed"
+    counts = (f"{len(tests.failed)} failed, " if tests.failed else "") + f"{len(tests.passed)} passed"
     if finished.timed_out:
         return Outcome(name, "timed_out", finished.ending, results.excerpt(finished.output), tests)
     if finished.ok and (by_status or not tests.failed):

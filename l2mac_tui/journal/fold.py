@@ -54,7 +54,7 @@ def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
     state.position.head = commit.hash
     if abandoned:
         return
-    paths = [change.path for change in commit.changes]
+    paths = commit.paths
     intent = state.position.intent
     if label.origin == "user":
         _changed_outside(state, paths, "the user changed")

@@ -26,7 +26,9 @@ def draft_of(text: str, title: str = "", covers: tuple[str, ...] = ()) -> Draft:
     """Without a title, the first words serve as one."""
     text = sendable(unix_lines(text)).strip()
     words = text.partition("\n")[0].split()
-    opening = " ".join(words[:_TITLE_WORDS]).rstrip(".:") + "…" * (len(words) > _TITLE_WORDS)
+    opening = " ".join(words[:_TITLE_WORDS]).rstrip(".:")
+    if len(words) > _TITLE_WORDS:
+        opening += "…"
     return Draft(one_line(title, 120) or one_line(opening, 60), text, covers)
 
 

@@ -97,11 +97,10 @@ def narrate(run: Run, signal: Signal) -> Json | None:
                 text = f"{call.name} {one_line(context.subject_of(arguments), 100)}"
             return {"event": "tool", "text": text, "name": call.name, "ok": ok}
         case ev.AgentStarted(instruction, reason):
-            what = (
-                f"[{state.registry.number_of(instruction)}/{len(state.registry.instructions)}] {state.registry.by_id[instruction].title}"
-                if instruction
-                else "Planning"
-            )
+            what, registry = "Planning", state.registry
+            if instruction:
+                place = f"{registry.number_of(instruction)}/{len(registry.instructions)}"
+                what = f"[{place}] {registry.by_id[instruction].title}"
             text = what if reason == "new" else f"{what}: a new agent, because {RESTARTS[reason]}"
             return {"event": "agent", "text": text, "instruction": instruction, "reason": reason}
         case ev.Planned():
@@ -113,12 +112,13 @@ def narrate(run: Run, signal: Signal) -> Json | None:
                 "text": f"Program revised ({brief_list([d.title for d in drafts.values()])}): {signal.reason}",
             }
         case ev.Checked(results=results):
-            text = verdicts(signal)
+            text = f"before the run, {verdicts(signal)}" if signal.baseline else verdicts(signal)
             statuses = [{"name": result.name, "status": result.status} for result in results]
-            return {"event": "checks", "text": "before the run, " * signal.baseline + text, "results": statuses}
+            return {"event": "checks", "text": text, "results": statuses}
         case ev.Completed(instruction):
             notes = report.remarks(signal)
-            text = f"completed{f' ({notes})' * bool(notes)}: {one_line(signal.summary)} [{spending(state)}]"
+            heading = f"completed ({notes})" if notes else "completed"
+            text = f"{heading}: {one_line(signal.summary)} [{spending(state)}]"
             return {"event": "completed", "text": text, "instruction": instruction}
         case Retrying(reason, seconds):
             return {"event": "retry", "text": f"{reason} Trying again in {seconds:g} s.", "seconds": seconds}

@@ -128,10 +128,10 @@ def _cell(value: Any) -> str:
 def remarks(completion: ev.Completed | None) -> str:
     if completion is None:
         return ""
-    removed = (
-        f"removed {brief_list(completion.removed_tests, 3)}, which passed before: {completion.removed_tests_reason}"
-    )
-    return "; ".join([*(MARKS[mark] for mark in completion.marks), *[removed] * bool(completion.removed_tests)])
+    notes = [MARKS[mark] for mark in completion.marks]
+    if removed := completion.removed_tests:
+        notes.append(f"removed {brief_list(removed, 3)}, which passed before: {completion.removed_tests_reason}")
+    return "; ".join(notes)
 
 
 def render(state: State, *, markdown: bool) -> str:

@@ -15,7 +15,7 @@ from l2mac_tui.llm.protocol import Json
 from l2mac_tui.program import requirements
 from l2mac_tui.runtime import context, halts
 from l2mac_tui.runtime.run import BYTES_PER_TOKEN, Run, estimate_tokens
-from l2mac_tui.runtime.store_map import store_map
+from l2mac_tui.runtime.store_map import every_file, folder_summary
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.text import brief_list, clip, count, one_line, sendable, shorten
 
@@ -67,7 +67,8 @@ def all_notes(notes: list[ev.Noted]) -> str:
 
 
 def _fitted(text: str, limit: int, path: str) -> str:
-    return clip(text, limit) + f'\n(read_file "{path}" has all of it.)' * (len(sendable(text).encode()) > limit)
+    is_cut = len(sendable(text).encode()) > limit
+    return f'{clip(text, limit)}\n(read_file "{path}" has all of it.)' if is_cut else sendable(text)
 
 
 def _sections(**parts: str) -> str:
@@ -124,7 +125,9 @@ def _assignment(state: State, instruction: Instruction) -> str:
     is_own_start = instruction.text.startswith(instruction.title.removesuffix("…"))  # a cut-off title misleads
     wording = instruction.text if is_own_start else f"{instruction.title}\n\n{instruction.text}"
     later = [item for item in state.registry.instructions[number:] if item.is_open]
-    coming = [f"{item.id} {one_line(item.title, 60)}" for item in later[:6]] + ["…"] * (len(later) > 6)
+    coming = [f"{item.id} {one_line(item.title, 60)}" for item in later[:6]]
+    if len(later) > 6:
+        coming.append("…")
     again = (
         f"You ran this instruction before, and said: {instruction.completion.summary}" if instruction.completion else ""
     )
@@ -163,16 +166,16 @@ def _files(state: State, paths: list[str]) -> str:
     if not paths:
         return "The store is empty."
     limit = share(state, 4, 1600)
-    picture = store_map(paths, limit)
-    if "list_files" not in picture:
-        return picture
+    if listing := every_file(paths, limit):
+        return listing
     changes = (
         c for record in reversed(state.history.commits[-30:]) if not record.abandoned for c in record.commit.changes[:8]
     )
     recent = list(dict.fromkeys(change.path for change in changes if change.mark != "D"))[:8]
-    return f"{count(len(paths), 'file')}\n{picture}" + f"\nChanged last: {one_line(', '.join(recent), 400)}" * bool(
-        recent
-    )
+    lines = [count(len(paths), "file"), folder_summary(paths, limit)]
+    if recent:
+        lines.append(f"Changed last: {one_line(', '.join(recent), 400)}")
+    return "\n".join(lines)
 
 
 def _progress(run: Run, agent: Agent) -> ev.Blob | None:

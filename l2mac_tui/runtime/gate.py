@@ -66,8 +66,10 @@ class Gate:
         if self._run.state.start.domain.evaluator != "book" or not self._is_last(instruction):
             return
         if text := await self._workspace.call(lambda store: book.assemble(store.text)):
-            async with self._workspace.command(Label("Join the chapters", "command", instruction.id), None):
-                await self._workspace.call(lambda store: store.write(book.BOOK, text.encode()))
+            label = Label("Join the chapters", "command", instruction.id)
+            self._workspace.begin_command(label, None)
+            await self._workspace.call(lambda store: store.write(book.BOOK, text.encode()))
+            self._workspace.end_command(await self._workspace.commit_command(label))
 
     def _job(self, instruction: Instruction, *, final: bool) -> Job:
         state, files = self._run.state, self._workspace.store.files
@@ -103,20 +105,20 @@ class Gate:
         run.signal(Working("checking the project as it is" if baseline else "running the checks"))
         if job.runs_processes:
             await runner.authorise("the project's checks", halting=True)
-        async with self._workspace.command(Label("Files written by the checks", "command", instruction.id), None):
-            findings = await run_checks(runner, job, run.state.tests.excused, baseline=baseline)
-            before = run.state.position.head
-        made = (
-            [change.path for change in run.state.history.commits[-1].commit.changes]
-            if run.state.position.head != before
-            else []
-        )
+        label = Label("Files written by the checks", "command", instruction.id)
+        self._workspace.begin_command(label, None)
+        findings = await run_checks(runner, job, run.state.tests.excused, baseline=baseline)
+        commit = await self._workspace.commit_command(label)
+        self._workspace.end_command(commit)
+        made = commit.paths if commit else []
         run.record(self._event(findings, await self._key(job), made, baseline=baseline))
 
     def _event(self, findings: Findings, key: str, made: list[str], *, baseline: bool) -> ev.Checked:
         ever_passed = self._run.state.tests.ever_passed
         stray = [path for path in made if path not in LOCK_FILES]
-        report = findings.report + f"\n{prompt('checks_wrote', paths=brief_list(stray))}" * bool(stray)
+        report = findings.report
+        if stray:
+            report += "\n" + prompt("checks_wrote", paths=brief_list(stray))
         return ev.Checked(
             key="" if baseline else key,  # a baseline excuses nothing yet, so it cannot stand for a later check
             results=tuple(ev.CheckResult(o.name, o.status, o.summary, o.excused) for o in findings.outcomes),

@@ -6,9 +6,8 @@ whatever a crash, an interrupt or a full disk left open.
 
 import asyncio
 import errno
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
 from typing import TypeVar
 
 from l2mac_tui import limits
@@ -99,20 +98,18 @@ class Workspace:
             raise
         self._close(commit, result)
 
-    @asynccontextmanager
-    async def command(self, label: Label, call: ev.Call | None) -> AsyncIterator[list[Callable[[list[str]], ev.Event]]]:
-        """Makes one commit of what changes inside the block.
-
-        The block appends functions that, given the changed paths, make the events to record with that commit.
-        """
-        makers: list[Callable[[list[str]], ev.Event]] = []
+    def begin_command(self, label: Label, call: ev.Call | None) -> None:
+        """Whatever changes from here until `commit_command` is the command's."""
         self._run.record(ev.CommandBegan(label, call))
-        yield makers
+
+    async def commit_command(self, label: Label) -> Commit | None:
+        """None if it changed nothing. `end_command` must follow."""
         survey = await self._survey()
         self._adopt(survey.commits)
-        commit = await self.call(lambda store: store.commit(survey.unsaved, label))
-        paths = [change.path for change in commit.changes] if commit else []
-        self._close(commit, *(make(paths) for make in makers))
+        return await self.call(lambda store: store.commit(survey.unsaved, label))
+
+    def end_command(self, commit: Commit | None, *results: ev.Event) -> None:
+        self._close(commit, *results)
 
     async def roll_back(self, intent: ev.RollbackBegan) -> None:
         self._run.record(intent)

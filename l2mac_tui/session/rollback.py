@@ -44,7 +44,7 @@ class Preview:
     def lines(self, scope: Scope) -> list[str]:
         kept = self.mine if scope.keep_mine else []
         changes = [f"  {what:12} {path}" for path, what in self.changes.items() if path not in kept]
-        lines = [f"{count(len(changes), 'file')} will change" + ":" * bool(changes), *changes[:200]]
+        lines = [f"{count(len(changes), 'file')} will change{':' if changes else ''}", *changes[:200]]
         lines += [f"  and {len(changes) - 200:,} more"] if len(changes) > 200 else []
         if self.mine:
             fate = "stay as they are" if kept else "go back too, and remain in the history"

@@ -159,7 +159,7 @@ class Session:
             lost = tuple(checked.lost) if checked and not failing else ()
             summary = f"The user accepted this instruction as it stood{over}."
             marks: tuple[ev.Mark, ...] = ("accepted", *self._gate.marks(instruction, checked))
-            completed = ev.Completed(instruction.id, summary, marks, {}, lost, "Accepted by the user." * bool(lost))
+            completed = ev.Completed(instruction.id, summary, marks, {}, lost, "Accepted by the user." if lost else "")
             self.run.record(
                 *self.run.not_run(state.position.agent.pending, "the user accepted the instruction."), completed
             )

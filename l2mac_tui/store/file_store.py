@@ -48,7 +48,8 @@ class FileStore:
             if path.endswith("/") or is_git_internal(path) or (is_new and self.ignores.is_protected(path)):
                 continue  # a trailing slash is a nested repository
             paths.add(path)
-            staged += [path] * (is_new and item[0] != "?")
+            if is_new and item[0] != "?":
+                staged.append(path)
         paths -= self.ignores.ignored_among(staged) if staged else set()  # `git add .` takes secrets too
         inside = sorted(path.removeprefix(prefix) for path in paths)
         left_alone = self.conversions.left_alone(inside)

@@ -41,7 +41,8 @@ def search(store: FileStore, pattern: str, path: str) -> list[tuple[str, int, st
     for name, number, column, line in re.findall(rb"([^\0]+)\0(\d+)\0(\d+)\0([^\n]*)\n?", output)[:_MOST_MATCHES]:
         start = max(int(column) - _AROUND_MATCH, 0) if len(line) > 2 * _AROUND_MATCH else 0
         end = start + 2 * _AROUND_MATCH
-        text = "…" * bool(start) + line[start:end].decode(errors="replace").rstrip() + "…" * (len(line) > end)
+        before, after = "…" if start else "", "…" if len(line) > end else ""
+        text = before + line[start:end].decode(errors="replace").rstrip() + after
         matches.append((os.path.relpath(os.fsdecode(name), repository.prefix or "."), int(number), text))
     return matches
 

@@ -43,6 +43,10 @@ class Commit:
     label: Label
     changes: tuple[Change, ...]
 
+    @property
+    def paths(self) -> list[str]:
+        return [change.path for change in self.changes]
+
 
 @dataclass(frozen=True, slots=True)
 class Survey:

@@ -26,15 +26,18 @@ class RunCommand(Tool):
             raise CallError("Network access was not allowed. Go on without it; dependency files are installed for you.")
         await ctx.workspace.sync()  # the user may have been editing while deciding
         ctx.run.signal(Working(f"running {one_line(self.command, 60)}"))
-        async with ctx.workspace.command(ctx.label(f"Run {self.command}", "command"), ctx.call) as then:
-            problem = await environment.prepare(runner)
-            finished = await runner.shell(self.command, network=self.network)
-            output = clip(finished.output, min(ctx.room - 400, _OUTPUT_BYTES)).rstrip()
-            lines = [problem.detail if problem else "", output, f"[{finished.ending}]"]
-            text = "\n".join(filter(None, lines))
-            then.append(
-                lambda paths: ctx.result(text + f"\nChanged: {brief_list(paths)}" * bool(paths), ok=finished.ok)
-            )
+        label = ctx.label(f"Run {self.command}", "command")
+        ctx.workspace.begin_command(label, ctx.call)
+        problem = await environment.prepare(runner)
+        finished = await runner.shell(self.command, network=self.network)
+        commit = await ctx.workspace.commit_command(label)
+        lines = [
+            problem.detail if problem else "",
+            clip(finished.output, min(ctx.room - 400, _OUTPUT_BYTES)).rstrip(),
+            f"[{finished.ending}]",
+            f"Changed: {brief_list(commit.paths)}" if commit else "",
+        ]
+        ctx.workspace.end_command(commit, ctx.result("\n".join(filter(None, lines)), ok=finished.ok))
 
 
 class RunChecks(Tool):
@@ -47,5 +50,7 @@ class RunChecks(Tool):
         if checked is None:
             return ctx.answer("The user has turned the checks off.")
         blocked = any(result.blocks for result in checked.results)
-        lost = f"\nPassed before, now gone or skipped: {brief_list(checked.lost)}" * bool(checked.lost and not blocked)
-        return ctx.answer(ctx.run.journal.get(checked.report) + lost, ok=not blocked)
+        report = ctx.run.journal.get(checked.report)
+        if checked.lost and not blocked:
+            report += f"\nPassed before, now gone or skipped: {brief_list(checked.lost)}"
+        return ctx.answer(report, ok=not blocked)

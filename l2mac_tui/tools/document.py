@@ -86,7 +86,8 @@ class Document:
         end, start = unix_lines(self.text[-4:]), unix_lines(new[:4])
         breaks = len(end) - len(end.rstrip("\n")) + len(start) - len(start.lstrip("\n"))
         wanted = 2 if as_paragraph and not start.startswith(("- ", "* ", " ")) else 1
-        return self._encoded(self.text + self._in_own_style("\n" * (wanted - breaks) * bool(end and new) + new))
+        gap = "\n" * (wanted - breaks) if end and new else ""
+        return self._encoded(self.text + self._in_own_style(gap + new))
 
     def edited(self, old: str, new: str) -> bytes:
         wanted = unescape_bytes(old) if self.is_legacy and old not in self.text else old

@@ -9,7 +9,7 @@ from pydantic import Field
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal.events import FileSeen
 from l2mac_tui.runtime import briefing
-from l2mac_tui.runtime.store_map import store_map
+from l2mac_tui.runtime.store_map import every_file, folder_summary
 from l2mac_tui.store import history
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.objects import blob_hash
@@ -40,9 +40,11 @@ class ListFiles(Tool):
             paths = history.tracked_under(store, folder)
             if not paths and not os.path.lexists(store.root / folder):
                 raise CallError(f"There is no folder {self.path}.")
-            return store_map(paths, min(room, 8000) - _FOOTER_BYTES, folder * (folder != ".")) or "No files."
+            if not paths:
+                return "No files."
+            return every_file(paths, room) or folder_summary(paths, room, "" if folder == "." else folder)
 
-        room = ctx.room
+        room = min(ctx.room, 8000) - _FOOTER_BYTES
         ctx.answer(await ctx.workspace.call(look))
 
 
@@ -70,7 +72,7 @@ class ReadFile(Tool):
             document = Document.of(data, path)
         except CallError as binary:
             return ctx.answer(str(binary), seen={path: FileSeen(blob)})
-        legend = "\n[Not UTF-8: \\xNN stands for one byte, here and in what you write.]" * document.is_legacy
+        legend = "\n[Not UTF-8: \\xNN stands for one byte, here and in what you write.]" if document.is_legacy else ""
         text, end = self._page(document.shown, ctx.room)
         before = ctx.agent.seen.get(path)
         known = before.lines if before and before.blob == blob else 0
@@ -96,7 +98,7 @@ class ReadFile(Tool):
             page.append(line)
         end = first + len(page)
         more = f" Go on with offset {end + 1}." if end < len(lines) else ""
-        split = f" Lines over {_LONGEST_LINE} characters count as several." * (len(lines) > len(whole))
+        split = f" Lines over {_LONGEST_LINE} characters count as several." if len(lines) > len(whole) else ""
         footer = f"\n[Lines {first + 1}-{end} of {len(lines)}.{more}{split}]" if first or more or split else ""
         return "\n".join(page) + footer, end if more else None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from enum import Enum
 
 from pydantic import Field
 
@@ -18,13 +19,23 @@ from l2mac_tui.tools.document import Document
 from l2mac_tui.tools.reading import no_such_file
 
 
-async def _change(ctx: CallContext, name: str, verb: str, make: Callable[[str, bytes | None], bytes | None]) -> None:
+class _Action(Enum):
+    """Each value opens the commit's subject."""
+
+    WRITE = "Write"
+    EDIT = "Edit"
+    DELETE = "Delete"
+
+
+async def _change(
+    ctx: CallContext, name: str, action: _Action, make: Callable[[str, bytes | None], bytes | None]
+) -> None:
     """`make` gets the path and its present bytes, and returns the new ones; None is no file."""
     workspace = ctx.workspace
 
     def load(store: FileStore) -> tuple[str, bytes | None, bool]:
-        path = store.locate(name, writing=True, follow=verb != "Delete")
-        if (old := store.read(path)) is None and verb != "Write":
+        path = store.locate(name, writing=True, follow=action is not _Action.DELETE)
+        if (old := store.read(path)) is None and action is not _Action.WRITE:
             raise no_such_file(store, path)
         return path, old, store.holds(path, store.files.get(path))
 
@@ -42,17 +53,19 @@ async def _change(ctx: CallContext, name: str, verb: str, make: Callable[[str, b
         raise CallError(f"{path} has changed since you last saw it. Read it again, and keep those changes.")
     new = await workspace.call(lambda _: make(path, old))
     unread = seen.lines is not None if seen else old is not None
-    now_seen = {path: FileSeen(None if new is None else blob_hash(new), 0 if unread and verb == "Edit" else None)}
+    now_seen = {
+        path: FileSeen(None if new is None else blob_hash(new), 0 if unread and action is _Action.EDIT else None)
+    }
     if new == old:
         return ctx.answer(f"{path} already has this content. Nothing changed.", seen=now_seen)
-    if unread and verb == "Write":
+    if unread and action is _Action.WRITE:
         raise CallError(
             f"{path} exists and you have not read all of it. Read it first, or change a part with edit_file."
         )
     if new and len(new) > limits.FILE_BYTES:
         raise CallError(f"A file is limited to {limits.FILE_BYTES:,} bytes. Split it.")
     result = ctx.result(await _report(ctx, path, new), seen=now_seen)
-    return await workspace.write(ctx.label(f"{verb} {path}", "agent"), path, new, was, result)
+    return await workspace.write(ctx.label(f"{action.value} {path}", "agent"), path, new, was, result)
 
 
 async def _report(ctx: CallContext, path: str, data: bytes | None) -> str:
@@ -64,7 +77,8 @@ async def _report(ctx: CallContext, path: str, data: bytes | None) -> str:
         chapters = book.chapters_of(await ctx.workspace.call(lambda store: store.text(book.OUTLINE)))
         size += "".join(f"; it needs {c.words[0]:,} to {c.words[-1]:,}" for c in chapters if c.path == path and c.words)
     problems = await lint_one(path, data) if ctx.state.settings.checks and domain.evaluator == "code" else []
-    return "\n".join([f"Saved {path} ({size}).", *["It has errors to mend:"] * bool(problems), *problems[:10]])
+    saved = f"Saved {path} ({size})."
+    return "\n".join([saved, "It has errors to mend:", *problems[:10]]) if problems else saved
 
 
 class WriteFile(Tool):
@@ -76,7 +90,7 @@ class WriteFile(Tool):
     content: str
 
     async def run(self, ctx: CallContext) -> None:
-        await _change(ctx, self.path, "Write", self._content)
+        await _change(ctx, self.path, _Action.WRITE, self._content)
 
     def _content(self, path: str, old: bytes | None) -> bytes:
         document = None
@@ -103,7 +117,7 @@ class EditFile(Tool):
                 return document.edited(self.old_text, self.new_text)
             return document.extended(self.new_text, as_paragraph=is_prose)
 
-        await _change(ctx, self.path, "Edit", content)
+        await _change(ctx, self.path, _Action.EDIT, content)
 
 
 class DeleteFile(Tool):
@@ -113,4 +127,4 @@ class DeleteFile(Tool):
     path: str
 
     async def run(self, ctx: CallContext) -> None:
-        await _change(ctx, self.path, "Delete", lambda _path, _old: None)
+        await _change(ctx, self.path, _Action.DELETE, lambda _path, _old: None)

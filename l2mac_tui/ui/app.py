@@ -99,24 +99,28 @@ class L2macApp(App[tuple[int, str]]):
         from l2mac_tui.evaluator.consent import Consent
         from l2mac_tui.session import launch
         from l2mac_tui.store.opening import UnsavedWork
-        from l2mac_tui.ui.dialogs import Choice
+        from l2mac_tui.ui.dialogs import CANCEL, Choice, Option
 
         try:
             return await launch.start(spec, Consent(self._ask))
         except UnsavedWork as unsaved:
-            listing = "\n".join(f"  {path}" for path in unsaved.paths[:500]) + "\n  …" * (len(unsaved.paths) > 500)
+            listing = "\n".join(f"  {path}" for path in unsaved.paths[:500])
+            if len(unsaved.paths) > 500:
+                listing += "\n  …"
             text = f"These files become the first commit of the run's own branch. Likely secrets stay out.\n\n{listing}"
-            options = {"yes": "y Commit and start", "no": "esc Cancel"}
+            options = {"yes": Option("y", "Commit and start"), "no": CANCEL}
             if await self.push_screen_wait(Choice("Uncommitted work", text, options)) != "yes":
                 raise
         return await launch.start(replace(spec, allow_dirty=True), Consent(self._ask))
 
     async def _ask(self, permission: "Permission", what: str) -> "Answer":
-        from l2mac_tui.ui.dialogs import Choice
+        from l2mac_tui.ui.dialogs import Choice, Option
 
         heading, text = _PERMISSIONS[permission]
         dialog = Choice(
-            heading, f"{text}\n\n{what}", {"once": "o Once", "always": "a Always, until I quit", "deny": "d Deny"}
+            heading,
+            f"{text}\n\n{what}",
+            {"once": Option("o", "Once"), "always": Option("a", "Always, until I quit"), "deny": Option("d", "Deny")},
         )
         answered: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
 

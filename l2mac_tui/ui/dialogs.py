@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -20,6 +20,16 @@ from l2mac_tui.ui.styling import BAD, MUTED, PRIMARY, styled
 _Answer = TypeVar("_Answer")
 
 
+class Option(NamedTuple):
+    """A dialog's button."""
+
+    key: str
+    words: str
+
+
+CANCEL = Option("esc", "Cancel")
+
+
 class MarkedCheckbox(Checkbox):
     """Textual's own box always holds an X, and tells its state by colour alone."""
 
@@ -30,7 +40,7 @@ class MarkedCheckbox(Checkbox):
 
 class Dialog(ModalScreen[_Answer | None]):
     BINDINGS = [Binding("escape", "cancel", priority=True), Binding("ctrl+s", "confirm", priority=True)]
-    buttons: Mapping[str, str] = {"confirm": "ctrl+s Save", "cancel": "esc Cancel"}
+    buttons: Mapping[str, Option] = {"confirm": Option("ctrl+s", "Save"), "cancel": CANCEL}
 
     def __init__(self, heading: str) -> None:
         super().__init__()
@@ -49,9 +59,8 @@ class Dialog(ModalScreen[_Answer | None]):
             yield from self.body()
             yield Static(classes="problem")
             with Horizontal(classes="buttons"):
-                for name, label in self.buttons.items():
-                    key, _, does = label.partition(" ")
-                    yield Button(styled((key, "bold"), f" {does}"), name=name, compact=True)
+                for name, option in self.buttons.items():
+                    yield Button(styled((option.key, "bold"), f" {option.words}"), name=name, compact=True)
 
     def close(self, answer: _Answer | None) -> None:
         if self.is_active:  # a key can repeat before the dialog has gone
@@ -80,11 +89,11 @@ class Dialog(ModalScreen[_Answer | None]):
 
 
 class Choice(Dialog[str]):
-    """`options` maps an answer to its key and words, as in "y Yes"."""
+    """`options` maps each answer to its button."""
 
     AUTO_FOCUS = ""
 
-    def __init__(self, heading: str, text: str, options: Mapping[str, str]) -> None:
+    def __init__(self, heading: str, text: str, options: Mapping[str, Option]) -> None:
         super().__init__(heading)
         self._text, self.buttons = text, options
 
@@ -93,7 +102,7 @@ class Choice(Dialog[str]):
             yield Static(styled(self._text))
 
     def on_key(self, event: events.Key) -> None:
-        if chosen := next((name for name, label in self.buttons.items() if label.split()[0] == event.key), None):
+        if chosen := next((name for name, option in self.buttons.items() if option.key == event.key), None):
             event.stop()
             self.close(chosen)
 
@@ -105,7 +114,7 @@ class Choice(Dialog[str]):
 class Fields(Dialog[_Answer]):
     """One line for each field. `read` turns what was typed into the answer."""
 
-    buttons = {"confirm": "enter OK", "cancel": "esc Cancel"}
+    buttons = {"confirm": Option("enter", "OK"), "cancel": CANCEL}
 
     def __init__(
         self, heading: str, fields: Mapping[str, str], read: Callable[[list[str]], _Answer], note: str = ""
@@ -126,7 +135,7 @@ class Fields(Dialog[_Answer]):
 
 
 class Note(Dialog[str]):
-    buttons = {"confirm": "enter Send", "cancel": "esc Cancel"}
+    buttons = {"confirm": Option("enter", "Send"), "cancel": CANCEL}
     BINDINGS = [Binding("enter", "confirm", priority=True), Binding("ctrl+j,shift+enter", "new_line")]
     AUTO_FOCUS = "TextArea"
 
@@ -186,7 +195,7 @@ class Editor(Dialog[InstructionEdit]):
 
 
 class Rollback(Dialog[Scope]):
-    buttons = {"confirm": "y Roll back", "cancel": "esc Cancel"}
+    buttons = {"confirm": Option("y", "Roll back"), "cancel": CANCEL}
     BINDINGS = [Binding("y", "confirm"), Binding("f", "flip('#files-only')"), Binding("k", "flip('#keep-mine')")]
 
     def __init__(self, preview: Preview, only: str | None, heading: str = "") -> None:
@@ -216,7 +225,7 @@ class Rollback(Dialog[Scope]):
 
 
 class ThemePicker(Dialog[str]):
-    buttons = {"confirm": "enter Keep", "cancel": "esc Cancel"}
+    buttons = {"confirm": Option("enter", "Keep"), "cancel": CANCEL}
     BINDINGS = [Binding("j", "move(1)"), Binding("k", "move(-1)")]
 
     def __init__(self, names: list[str]) -> None:
@@ -243,7 +252,7 @@ class ThemePicker(Dialog[str]):
 
 
 class Help(Dialog[None]):
-    buttons = {"cancel": "esc Close"}
+    buttons = {"cancel": Option("esc", "Close")}
     BINDINGS = [
         Binding("q,question_mark", "cancel"),
         *(Binding(key, f"move({rows})") for key, rows in {"j": 1, "k": -1, "G": 999, "g": -999}.items()),

@@ -59,7 +59,7 @@ class Heatmap(Rows):
         self.changed()
 
     def count(self) -> int:
-        return len(self._paths) + 2 * bool(self._paths)
+        return len(self._paths) + 2 if self._paths else 0
 
     def row(self, index: int) -> Content:
         if index == 0:

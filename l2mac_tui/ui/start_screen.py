@@ -51,19 +51,20 @@ class StartScreen(Screen[None]):
                 yield Label("Example")
                 yield Select([(name, name) for name in EXAMPLES], prompt="or start from an example task", compact=True)
             fields = (
-                ("Folder", str(self._root), "where the files go"),
-                ("Domain", BUILT_IN[0], f"{', '.join(BUILT_IN)}, or a domain file"),
+                ("folder", "Folder", str(self._root), "where the files go"),
+                ("domain", "Domain", BUILT_IN[0], f"{', '.join(BUILT_IN)}, or a domain file"),
                 (
+                    "model",
                     "Model",
                     os.environ.get("L2MAC_MODEL") or self._config.model or "",
                     f"{DEFAULT_MODEL}, or a local server's only model",
                 ),
-                ("Server", self._server, "Anthropic's; or a local one, as http://127.0.0.1:8080"),
+                ("server", "Server", self._server, "Anthropic's; or a local one, as http://127.0.0.1:8080"),
             )
-            for label, value, hint in fields:
+            for name, label, value, hint in fields:
                 with Horizontal(classes="field"):
                     yield Label(label)
-                    yield Input(printable(value), placeholder=hint, id=label.lower(), compact=True)
+                    yield Input(printable(value), placeholder=hint, id=name, compact=True)
             yield Static(classes="problem")
             with Horizontal(classes="buttons"):
                 yield Button(styled(("ctrl+s", "bold"), " Plan this task"), id="start", compact=True)

@@ -25,8 +25,9 @@ def styled(*parts: Part) -> Content:
 
 def row(left: Content, right: Content, width: int) -> Content:
     """`right` at the right edge, with `left` shortened to make room."""
-    room = width - right.cell_length - bool(right)
-    return left.truncate(max(room, 1), ellipsis=True, pad=True) + " " * bool(right) + right
+    if right:
+        right = Content(" ") + right
+    return left.truncate(max(width - right.cell_length, 1), ellipsis=True, pad=True) + right
 
 
 def thousands(number: int) -> str:
@@ -91,5 +92,7 @@ def markdown_lines(text: str, width: int, *, dark: bool) -> list[Content]:
     )
     rendered = Console(width=max(width, 10), color_system="truecolor").render_lines(page, pad=False)
     texts = (Text.assemble(*((printable(part.text), part.style or "") for part in line)) for line in rendered)
-    rest = plain_lines("[Only the start is previewed. The source view has all of it.]", MUTED)
-    return [Content.from_rich_text(line) for line in texts] + rest * (len(text) > _LONGEST_HIGHLIGHT)
+    lines = [Content.from_rich_text(line) for line in texts]
+    if len(text) > _LONGEST_HIGHLIGHT:
+        lines += plain_lines("[Only the start is previewed. The source view has all of it.]", MUTED)
+    return lines

@@ -20,7 +20,7 @@ from l2mac_tui.program.program_files import save_program
 from l2mac_tui.store import history
 from l2mac_tui.text import read_input
 from l2mac_tui.ui.actions.base import Actions
-from l2mac_tui.ui.dialogs import Choice, Editor, Fields, InstructionEdit, Note
+from l2mac_tui.ui.dialogs import CANCEL, Choice, Editor, Fields, InstructionEdit, Note, Option
 
 _EDIT_NOTES = {
     "active": "This instruction is in progress. After saving, its next turn is in a new agent.",
@@ -71,7 +71,7 @@ class Program(Actions):
         title, _, text = written[2:].partition("\n") if written.startswith("# ") else (item.title, "", written)
         drop = None
         if self._has_writes(item) and (title.strip(), text.strip()) != (item.title, item.text):
-            options = {"keep": "k Keep its writes", "drop": "d Drop them"}
+            options = {"keep": Option("k", "Keep its writes"), "drop": Option("d", "Drop them")}
             drop = await self.ask(Choice("The instruction restarts", _EDIT_NOTES["active"], options))
         await self._save(item, InstructionEdit(title, text, drop == "drop"))
 
@@ -108,7 +108,7 @@ class Program(Actions):
         item = self.selected()
         registry.delete(item)
         text = f"Delete “{item.title}”? This cannot be undone; skipping can."
-        if await self.ask(Choice("Delete instruction", text, {"yes": "y Delete", "no": "esc Cancel"})) == "yes":
+        if await self.ask(Choice("Delete instruction", text, {"yes": Option("y", "Delete"), "no": CANCEL})) == "yes":
             await self.session.change_program(lambda: registry.delete(item), item)
 
     async def _move(self, step: int) -> None:

@@ -4,7 +4,7 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.reports import narration
 from l2mac_tui.session.session import Until
 from l2mac_tui.ui.actions.base import Actions
-from l2mac_tui.ui.dialogs import Choice, Fields, Note
+from l2mac_tui.ui.dialogs import CANCEL, Choice, Fields, Note, Option
 
 _SETTINGS = {
     "max_cost": "Cost limit, $",
@@ -59,7 +59,7 @@ class Running(Actions):
         if not current or current.status != "active":
             raise Refusal("No instruction is in progress, so there is nothing to accept.")
         text = f"Mark “{current.title}” as done, whatever its checks say? The run records that you did."
-        if await self.ask(Choice("Accept anyway", text, {"yes": "y Accept", "no": "esc Cancel"})) == "yes":
+        if await self.ask(Choice("Accept anyway", text, {"yes": Option("y", "Accept"), "no": CANCEL})) == "yes":
             if self.session.state.current is not current:
                 raise Refusal("That instruction has ended meanwhile.")
             await self.session.accept()
@@ -83,6 +83,6 @@ class Running(Actions):
 
     async def quit(self) -> None:
         text = "Any reply on its way is dropped. Everything before it is saved, and the run can be resumed."
-        options = {"quit": "q Stop and quit", "stay": "esc Stay"}
+        options = {"quit": Option("q", "Stop and quit"), "stay": Option("esc", "Stay")}
         if not self.session.busy or await self.ask(Choice("Quit during a run", text, options)) == "quit":
             await self.screen.app.action_quit()

@@ -45,14 +45,14 @@ class StatusBar(Bar):
         left = styled(
             (f" {word}{place} ", f"bold reverse {_PHASES[phase]}"),
             (f" {one_line(session.workspace.store.root.name, 30)}", "bold"),
-            (f"  {state.start.branch}" * is_wide, MUTED),
+            (f"  {state.start.branch}" if is_wide else "", MUTED),
         )
         parts: list[Part] = [
-            ("no sandbox  " * (not sandboxed and not state.start.demo), WARN),
-            ("installs allowed  " * (state.settings.allow_network and is_wide), WARN),
+            ("no sandbox  " if not sandboxed and not state.start.demo else "", WARN),
+            ("installs allowed  " if state.settings.allow_network and is_wide else "", WARN),
             (one_line(narration.model_label(state), 40) + "  ", f"bold {ACCENT}" if state.start.demo else MUTED),
             narration.spending(state),
-            (f"  cache {state.spending.total.cache_share:.0%}" * (is_wide and not state.start.demo), MUTED),
+            (f"  cache {state.spending.total.cache_share:.0%}" if is_wide and not state.start.demo else "", MUTED),
         ]
         self.show(row(left, styled(*parts).truncate(max(width - 16, 1), ellipsis=True), width))
 

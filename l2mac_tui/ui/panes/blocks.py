@@ -154,7 +154,7 @@ def _painted(arguments: Json) -> list[Content]:
         ]
     if isinstance(summary := arguments.get("summary"), str):
         rest = _as_text({name: value for name, value in arguments.items() if name != "summary"})
-        return [*plain_lines(summary), *plain_lines(rest, MUTED) * bool(rest)]
+        return plain_lines(summary) + (plain_lines(rest, MUTED) if rest else [])
     return plain_lines(_as_text(arguments))
 
 
@@ -168,7 +168,7 @@ class Stream:
         self._parts.setdefault(delta.index, (delta.kind, []))[1].append(delta.text)
 
     def rows(self, width: int) -> list[Content]:
-        rows = [styled()] * bool(self._parts)
+        rows = [styled()] if self._parts else []
         for kind, pieces in list(self._parts.values())[-6:]:
             pieces[:] = ["".join(pieces)]
             label, colour, gist, text = _streamed(kind, pieces[0])

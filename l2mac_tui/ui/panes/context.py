@@ -126,10 +126,9 @@ class ContextPane(Rows):
         instruction, task = self._view.instruction, self._view.state.start.task
         text = f"{instruction.title}\n\n{instruction.text}" if instruction else ""
         if (shown := self._transcripts.get(text)) is None:
-            blocks = [
-                Block("task", MUTED, task, 0, fold="peek"),
-                *[Block("briefing", WARN, text, 0, fold="open")] * bool(text),
-            ]
+            blocks = [Block("task", MUTED, task, 0, fold="peek")]
+            if text:
+                blocks.append(Block("briefing", WARN, text, 0, fold="open"))
             shown = self._transcripts[text] = _Transcript(blocks)
         return shown
 
@@ -187,7 +186,7 @@ class ContextPane(Rows):
         """Looks inside folded blocks too, and opens the one that has the text."""
         blocks, wanted, here = self._shown.blocks, text.casefold(), self._block
         after = blocks.index(here) + 1 if here else 0
-        for turn, block in enumerate([*[here] * (here is not None), *blocks[after:], *blocks[:after]]):
+        for turn, block in enumerate([here, *blocks[after:], *blocks[:after]]):
             if block and wanted in f"{block.gist}\n{block.text}".casefold():
                 start = self._shown.rows[self.cursor][1] + 1 if block is here and turn == 0 else -1
                 block.fold = "open"

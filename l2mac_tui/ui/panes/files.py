@@ -83,7 +83,7 @@ class FilesPane(Rows):
         tally = Counter(self._marks.values())
         signs = (("+", "A"), ("~", "M"), ("-", "D"), ("•", "•"))
         changes = ((f" {sign}{tally[mark]}", _MARKS[mark]) for sign, mark in signs if tally[mark])
-        self.set_titles(styled("Files", *changes), styled(count(total, "file") * bool(total)))
+        self.set_titles(styled("Files", *changes), styled(count(total, "file") if total else ""))
 
     def _index(self, paths: set[str]) -> None:
         if not self._paths <= paths:

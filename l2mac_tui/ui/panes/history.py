@@ -49,10 +49,10 @@ class HistoryPane(Rows):
         elif self.cursor:  # stay on the same commit as newer ones arrive
             self.cursor += len(commits) - len(self._commits)
         self._owner, self._commits = owner, commits
-        self.empty = f"Each write {'of this instruction ' * bool(owner)}appears here as a commit."
+        self.empty = f"Each write {'of this instruction ' if owner else ''}appears here as a commit."
         abandoned = sum(record.abandoned for record in commits)
         scope = f" #{self._view.state.registry.number_of(owner)}" if owner else " whole run"
-        self.set_titles(styled("History", (scope, MUTED)), styled(f"✗ {abandoned} abandoned" * bool(abandoned)))
+        self.set_titles(styled("History", (scope, MUTED)), styled(f"✗ {abandoned} abandoned" if abandoned else ""))
         self.changed()
 
     def selected_text(self) -> str:

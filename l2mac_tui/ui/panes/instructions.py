@@ -45,12 +45,12 @@ class InstructionsPane(Rows):
         commits = len(state.history.commits_of(item.id))
         flagged = item.status == "done" and bool(report.remarks(item.completion))
         size = "" if not commits else count(commits, "commit") if self.room > 34 else str(commits)
-        return row(left, styled(("! " * flagged, WARN), (size, MUTED)), self.room)
+        return row(left, styled(("! " if flagged else "", WARN), (size, MUTED)), self.room)
 
     def redraw(self) -> None:
         state, selected = self._view.state, self._view.instruction
         finished = sum(not item.is_open for item in state.registry.instructions)
-        progress = f" {finished}/{len(state.registry.instructions)}" * bool(state.registry.instructions)
+        progress = f" {finished}/{len(state.registry.instructions)}" if state.registry.instructions else ""
         self.set_titles(styled("Instructions", (progress, MUTED)))
         self.changed()
         wanted = (state.registry.number_of(selected.id) or 1) - 1 + self._first if selected else 0
@@ -120,7 +120,7 @@ def _details(state: State, item: Instruction) -> list[Content]:
         lines += [
             styled(""),
             styled((did, f"bold {MUTED}")),
-            *plain_lines(revision.reason, MUTED) * bool(revision.reason),
+            *(plain_lines(revision.reason, MUTED) if revision.reason else []),
         ]
         before, after = (text[:_LONGEST_TEXT].split("\n") for text in (revision.before, f"{item.title}\n{item.text}"))
         changes = list(unified_diff(before, after, n=0))[2:] if revision.before else []

@@ -44,7 +44,9 @@ async def file_page(view: View, path: str, *, rendered: bool, dark: bool) -> Pag
     except (CallError, disk.Oversized) as error:
         reason = str(error) if isinstance(error, CallError) else "This file is too large to show."
         return Page(path, "", lambda _: styling.plain_lines(reason, MUTED))
-    note = "only the start is shown" if len(text) > _LONGEST_FILE else "your edit, not yet committed" * on_disk
+    note = "your edit, not yet committed" if on_disk else ""
+    if len(text) > _LONGEST_FILE:
+        note = "only the start is shown"
     if rendered and path.lower().endswith((".md", ".markdown")):
         return Page(path, text, partial(styling.markdown_lines, text, dark=dark), note or "preview")
     return Page(path, text, lambda _: styling.code_lines(text[:_LONGEST_FILE], path), note, path)
