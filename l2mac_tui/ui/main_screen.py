@@ -1,33 +1,24 @@
-"""The panes side by side. It draws the run's signals, and hands keys to `actions`."""
+"""The main screen: it draws the run's signals, and hands keys to `actions`."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
-from textual.screen import Screen
 
-from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator import sandbox
 from l2mac_tui.journal import events as ev
 from l2mac_tui.llm.protocol import Delta
 from l2mac_tui.runtime import signals
 from l2mac_tui.session.session import Session
 from l2mac_tui.session.watching import watch
-from l2mac_tui.text import printable
 from l2mac_tui.ui import actions, keys
-from l2mac_tui.ui.panes import viewer
+from l2mac_tui.ui.pane_screen import PaneScreen
 from l2mac_tui.ui.panes.bars import Banner, KeyBar, StatusBar
 from l2mac_tui.ui.panes.blocks import Stream
-from l2mac_tui.ui.panes.context import ContextPane
-from l2mac_tui.ui.panes.files import FilesPane
-from l2mac_tui.ui.panes.history import HistoryPane
-from l2mac_tui.ui.panes.instructions import DetailsPane, InstructionsPane
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.view import View
 
 _FRAME_SECONDS = 0.06
 _WHEN_DONE = ("add", "diff", "rollback", "finish", "quit")
@@ -40,21 +31,14 @@ _PANE_KEYS = {
 }
 
 
-class MainScreen(Screen[None]):
+class MainScreen(PaneScreen):
     BINDINGS = [*keys.bindings(tuple(keys.ACTIONS.values()), "do('{}')")]
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (120, "wide")]
     AUTO_FOCUS = "#instructions"
 
     def __init__(self, session: Session, keymap: Mapping[str, str]) -> None:
-        super().__init__()
-        self.view = view = View(session)
-        self.key_of = partial(keys.key_name, keymap=keymap)
-        self.instructions, self.details, self.context = InstructionsPane(view), DetailsPane(view), ContextPane(view)
-        self.files, self.history, self.viewer = FilesPane(view), HistoryPane(view), viewer.Viewer()
+        super().__init__(session, keymap)
         self._status, self._banner, self._keys = StatusBar(), Banner(), KeyBar()
-        self.source: Rows = self.instructions  # the pane whose selection the main view shows
-        self.before_page: Rows | None = None  # where the user was when they asked for a diff or a request
-        self.rendered_markdown = True
         self._actions = actions.table(self)
         self._sandboxed = session.state.settings.sandbox
         self._stale: set[str] = set()
@@ -153,28 +137,11 @@ class MainScreen(Screen[None]):
         }
         self._keys.redraw([(name, self.key_of(name), words.get(name, keys.ALL_KEYS[name].short)) for name in names])
 
-    @property
-    def pane(self) -> Rows:
-        return self.focused if isinstance(self.focused, Rows) else self.instructions
-
-    def go_to(self, pane: Rows) -> None:
-        self._arrange(pane)
-        self.set_focus(pane)
-
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         if isinstance(event.widget, Rows) and event.widget is self.focused:
             self._arrange(event.widget)
             self.follow_selection()
             self._redraw_bars()
-
-    def _arrange(self, pane: Rows) -> None:
-        if pane is not self.viewer:
-            self.source, self.before_page = pane, None
-        self.set_class(pane in (self.viewer, self.files, self.history), "viewing")
-        self.set_class(self.source in (self.files, self.history), "in-store")
-        self.set_class(self.source is self.files, "viewing-file")
-        for column in self.query("#panes > Vertical"):
-            column.set_class(pane.parent is column, "current")
 
     def on_rows_moved(self, event: Rows.Moved) -> None:
         if event.rows is self.instructions:
@@ -189,33 +156,6 @@ class MainScreen(Screen[None]):
         elif event.rows is self.source:
             self.follow_selection()
 
-    def follow_selection(self) -> None:
-        if self.source in (self.files, self.history):
-            self.run_worker(self._guarded(self._show_selection), group="viewer", exclusive=True)
-
-    async def _show_selection(self) -> None:
-        page = None
-        if self.source is self.files and (path := self.files.path):
-            page = await viewer.file_page(
-                self.view, path, rendered=self.rendered_markdown, dark=self.app.current_theme.dark
-            )
-        elif self.source is self.history and (record := self.history.record):
-            commit = record.commit
-            page = await viewer.diff_page(
-                self.view, f"{commit.hash[:7]} {commit.label.subject}", record.parent, commit.hash, [""]
-            )
-        await self.viewer.show(page)
-
-    async def show_page(self, page: viewer.Page) -> None:
-        """A page that no selection drives."""
-        self.source = self.instructions
-        self.before_page = self.before_page if self.pane is self.viewer else self.pane
-        self.go_to(self.viewer)
-        await self.viewer.show(page)
-
-    def say(self, text: str, *, warning: bool = False) -> None:
-        self.notify(printable(text[:1000]), severity="warning" if warning else "information", markup=False)
-
     async def on_key_bar_clicked(self, event: KeyBar.Clicked) -> None:
         self.pane.action_choose() if event.action == "choose" else self.action_do(event.action)
 
@@ -223,19 +163,3 @@ class MainScreen(Screen[None]):
         self.app.clear_notifications()  # what was said of the last action would mislead beside this one
         self._frame()  # an action reads the panes, which must have caught up with the keys before it
         self.run_worker(self._guarded(self._actions[name], then=self.redraw), group="action")
-
-    def _guarded(
-        self, work: Callable[[], Awaitable[None] | None], then: Callable[[], None] | None = None
-    ) -> Callable[[], Awaitable[None]]:
-        """A key that cannot work now says why."""
-
-        async def guarded() -> None:
-            try:
-                if waiting := work():
-                    await waiting
-            except (Refusal, Halt) as reason:
-                self.say(str(reason), warning=True)
-            if then and self.is_attached:
-                then()
-
-        return guarded

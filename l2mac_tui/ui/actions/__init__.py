@@ -8,12 +8,10 @@ from l2mac_tui.ui.actions.navigation import Navigation
 from l2mac_tui.ui.actions.program import Program
 from l2mac_tui.ui.actions.running import Running
 from l2mac_tui.ui.actions.time_travel import TimeTravel
-
-if TYPE_CHECKING:
-    from l2mac_tui.ui.main_screen import MainScreen
+from l2mac_tui.ui.pane_screen import PaneScreen
 
 
-def table(screen: "MainScreen") -> dict[str, Callable[[], Awaitable[None] | None]]:
+def table(screen: PaneScreen) -> dict[str, Callable[[], Awaitable[None] | None]]:
     groups = [group(screen) for group in (Running, Program, TimeTravel, Navigation)]
     return {
         name: getattr(group, name) for name in (*keys.ACTIONS, "browse") for group in groups if hasattr(group, name)

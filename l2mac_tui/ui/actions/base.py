@@ -1,19 +1,17 @@
 """What the groups of actions share."""
 
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state import Instruction
 from l2mac_tui.ui.dialogs import Dialog
-
-if TYPE_CHECKING:
-    from l2mac_tui.ui.main_screen import MainScreen
+from l2mac_tui.ui.pane_screen import PaneScreen
 
 _Answer = TypeVar("_Answer")
 
 
 class Actions:
-    def __init__(self, screen: "MainScreen") -> None:
+    def __init__(self, screen: PaneScreen) -> None:
         self.screen, self.view, self.session = screen, screen.view, screen.view.session
 
     async def ask(self, dialog: Dialog[_Answer]) -> _Answer | None:
