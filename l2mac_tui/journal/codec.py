@@ -52,9 +52,11 @@ def _adapter(kind: str) -> TypeAdapter[ev.Event]:
 
 
 def encode(event: ev.Event) -> tuple[str, str]:
-    """Its kind, and its fields as JSON."""
+    """Its kind, and its fields as JSON. Raises ValueError for an event that could not be read back."""
     kind = _KIND_OF[type(event)]
-    return kind, json.dumps(_adapter(kind).dump_python(event), separators=(",", ":"))
+    data = json.dumps(_adapter(kind).dump_python(event, warnings=False), separators=(",", ":"))
+    decode(kind, data)
+    return kind, data
 
 
 def decode(kind: str, data: str) -> ev.Event:

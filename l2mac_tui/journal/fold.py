@@ -7,6 +7,10 @@ from l2mac_tui.journal.state import Agent, Allowance, CommitRecord, Instruction,
 from l2mac_tui.llm.protocol import Usage
 
 
+class Unfoldable(Exception):
+    """The event makes no sense in the state that it would follow. Nothing was changed."""
+
+
 def state_at(events: Sequence[ev.Event], seq: int) -> State:
     """The state just after event number `seq` (from 1)."""
     start = events[0]
@@ -14,7 +18,10 @@ def state_at(events: Sequence[ev.Event], seq: int) -> State:
     state = State(start, start.settings, start.requirements, Position(start.base))
     abandoned = _abandoned(events, seq)
     for index in range(1, seq):
-        apply(state, events[index], abandoned[index])
+        try:
+            apply(state, events[index], abandoned[index])
+        except Unfoldable:  # 0.1.0 could store the result of a call whose agent had gone
+            state.seq += 1
     return state
 
 
@@ -28,7 +35,22 @@ def _abandoned(events: Sequence[ev.Event], seq: int) -> list[bool]:
     return abandoned
 
 
+def fits(state: State, event: ev.Event) -> bool:
+    """Whether what the event refers to is there."""
+    agent, instructions = state.position.agent, state.registry.by_id
+    match event:
+        case ev.CallEnded():
+            return agent is not None and event.call in agent.pending
+        case ev.ControlMessage() | ev.Replied():
+            return agent is not None
+        case ev.AgentStarted() | ev.Completed() | ev.Reopened():
+            return event.instruction is None or event.instruction in instructions
+    return not isinstance(event, ev.RunStarted)
+
+
 def apply(state: State, event: ev.Event, abandoned: bool = False) -> None:
+    if not abandoned and not fits(state, event):
+        raise Unfoldable(f"{type(event).__name__} cannot follow event {state.seq}")
     state.seq += 1
     if isinstance(event, ev.Planned | ev.Revised):
         state.registry.ids_given = max([state.registry.ids_given, *(int(name[1:]) for name in event.instructions)])

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 
 from l2mac_tui.config.credentials import redact
+from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.journal.fold import apply, state_at
@@ -27,23 +28,46 @@ class Run:
         self.journal = journal
         self.events = journal.read()
         self.state = self.state_at(len(self.events))
+        self._stored = len(self.events)
         self.listeners: list[Callable[[Signal], None]] = []
 
     def state_at(self, seq: int) -> State:
         return state_at(self.events, seq)
 
     def record(self, *batch: ev.Event) -> None:
-        """Stores the events as one, and only then lets them take effect."""
-        self.journal.append(batch)
-        self.events += batch
-        if isinstance(batch[0], ev.RolledBack):
-            self.state = self.state_at(len(self.events))
-        else:
+        """Folds the events and stores them, as one. If either fails, neither has happened."""
+        known = len(self.events)
+        try:
             for event in batch:
-                apply(self.state, event)
-        for seq, event in enumerate(batch, len(self.events) - len(batch) + 1):
+                self._fold(event)
+            self.journal.append(self.events[self._stored :])
+        except BaseException:
+            del self.events[known:]
+            self.state = self.state_at(known)
+            raise
+        self._stored = len(self.events)
+        for seq, event in enumerate(batch, known + 1):
             log.debug("event %d: %s", seq, event if isinstance(event, ev.Halted) else type(event).__name__)
             self.signal(event)
+
+    def record_later(self, event: ev.Event) -> None:
+        """For when the journal cannot be written now. The event takes effect, and is stored with the next batch."""
+        self._fold(event)
+        self.signal(event)
+
+    def _fold(self, event: ev.Event) -> None:
+        self.events.append(event)
+        if isinstance(event, ev.RolledBack):
+            self.state = self.state_at(len(self.events))
+        else:
+            apply(self.state, event)
+
+    def going_back(self, to: int, kept: tuple[str, ...]) -> list[ev.Event]:
+        """The events that return to event `to`, with an answer to each call that will be waiting there."""
+        rolled_back = ev.RolledBack(to, kept)
+        events = [*self.events, rolled_back]  # what the user did since then still holds, and may have ended the agent
+        agent = state_at(events, len(events)).position.agent
+        return [rolled_back, *self.not_run(agent.pending if agent else [], prompt("rolled_back"))]
 
     def signal(self, signal: Signal) -> None:
         for listener in self.listeners:

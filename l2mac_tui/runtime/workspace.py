@@ -14,6 +14,7 @@ from l2mac_tui import limits
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError, StoreError
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.fold import fits
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.signals import Notice, Unsaved
 from l2mac_tui.store import disk, restore
@@ -126,9 +127,7 @@ class Workspace:
         commit = await self.call(restore_files)
         if intent.to is None:
             return self._close(commit)
-        agent = (await asyncio.to_thread(self._run.state_at, intent.to)).position.agent
-        cancelled = self._run.not_run(agent.pending if agent else [], prompt("rolled_back"))
-        return self._close(commit, ev.RolledBack(intent.to, intent.keep), *cancelled)
+        return self._close(commit, *await asyncio.to_thread(self._run.going_back, intent.to, intent.keep))
 
     async def settle(self) -> None:
         intent = self._run.state.position.intent
@@ -145,15 +144,19 @@ class Workspace:
             case ev.WriteBegan(label, path, blob, result):
                 if not made and await self.call(lambda store: disk.holds(store.root, path, blob)):
                     made = await self.call(lambda store: store.commit([path], label))
-                self._close(made, *([result] if made else []))  # with no commit the call is still pending
+                self._close(made, *self._if_awaited([result] if made else []))  # with no commit, it is still pending
             case ev.CommandBegan(label, call):
                 made = made or await self.call(lambda store: store.commit(survey.unsaved, label))
                 results = [self._run.result(call, prompt("partly_run"), ok=False)] if call else []
-                self._close(made, *results, maybe_users=True)
+                self._close(made, *self._if_awaited(results), maybe_users=True)
             case ev.RollbackBegan():
                 if not made:
                     await self.save_as_users(survey.unsaved)
                 await self._finish_rollback(intent, made)
+
+    def _if_awaited(self, results: list[ev.CallEnded]) -> list[ev.CallEnded]:
+        """The user may have skipped the instruction while its change was open."""
+        return [result for result in results if fits(self._run.state, result)]
 
     def close(self) -> None:
         self._thread.submit(self.store.repository.close)

@@ -10,7 +10,6 @@ from l2mac_tui.config.credentials import redact
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator.consent import Consent
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.fold import apply
 from l2mac_tui.journal.state import Instruction, State
 from l2mac_tui.llm.protocol import Json, Model
 from l2mac_tui.machine.control import ControlUnit
@@ -101,11 +100,8 @@ class Session:
         try:
             if self.state.running or isinstance(ending, ev.Halted):
                 self.run.record(ending)
-        except Halt:
-            # The journal cannot be written. The user must still learn why; `seq` keeps following the journal.
-            apply(self.state, ending)
-            self.state.seq -= 1
-            self.run.signal(ending)
+        except Halt:  # the journal cannot be written, and the user must still learn why the run stopped
+            self.run.record_later(ending)
         self.run.signal(Working(""))
 
     @asynccontextmanager

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.database import Journal, latest_journal
+from l2mac_tui.journal.events import Paused
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.store.lock import is_held
 from l2mac_tui.store.opening import data_folder, lock_file
@@ -25,7 +26,8 @@ def locate_run(root: Path) -> tuple[Repository, Path]:
 def read_run(root: Path) -> Run:
     repository, path = locate_run(root)
     run = Run(Journal(path))
-    run.state.running &= is_held(lock_file(repository))  # a killed run never recorded that it stopped
+    if run.state.running and not is_held(lock_file(repository)):
+        run.record_later(Paused())  # a killed run never recorded that it stopped
     return run
 
 

@@ -1,7 +1,6 @@
 """What each key does. A method is named after its action in `keys`, and raises Refusal to say why it cannot work."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
 
 from l2mac_tui.ui import keys
 from l2mac_tui.ui.actions.navigation import Navigation
