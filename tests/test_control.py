@@ -6,7 +6,6 @@ import threading
 
 import pytest
 
-from l2mac_tui.program import registry
 from tests.support.calls import complete, delete, edit, plan, pursues, read, step, write
 from tests.support.rig import until
 from tests.support.server import Turn
@@ -105,7 +104,7 @@ async def test_a_long_task_and_a_large_store_fit_a_small_window(rig):
 
 async def test_a_first_message_that_cannot_fit_halts_before_any_request(rig):
     await rig.start("a", context_window=8192)
-    await rig.session.edit("i1", "Long", "word " * 9000)
+    await rig.session.program.edit("i1", "Long", "word " * 9000)
     await rig.go(halt="window")
     assert not rig.server.requests
 
@@ -218,8 +217,8 @@ async def test_stepping_breakpoints_and_skips(rig):
     assert rig.statuses[0] == "active" and len(rig.server.requests) == 1
     await rig.go("instruction")
     assert rig.statuses[:2] == ["done", "pending"]
-    await rig.session.change_program(lambda: registry.toggle_skip(rig.state.registry.by_id["i3"]))
-    rig.state.registry.by_id["i4"].breakpoint = True
+    await rig.session.program.toggle_skip("i3")
+    rig.session.program.toggle_breakpoint("i4")
     await rig.go("breakpoint")
     assert rig.statuses == ["done", "done", "skipped", "pending"]
     await rig.go("breakpoint")

@@ -15,7 +15,7 @@ GOOD, BAD = "def test_good():\n    assert 1 + 1 == 2\n", "def test_bad():\n    a
 
 
 def checked(rig):
-    return [event for event in rig.session.run.events if isinstance(event, Checked)]
+    return [event for event in rig.events if isinstance(event, Checked)]
 
 
 def statuses(rig):

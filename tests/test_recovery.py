@@ -16,7 +16,7 @@ import pytest
 from l2mac_tui.errors import Refusal
 from l2mac_tui.reports import report
 from l2mac_tui.runtime import context
-from l2mac_tui.session.stored import find_run, read_run
+from l2mac_tui.session.stored import find_state, read_state
 from l2mac_tui.store.objects import Objects
 from tests.support import crashing
 from tests.support.calls import complete, delete, edit, pursues, shell, write
@@ -53,13 +53,13 @@ def test_a_crash_at_each_boundary_resumes_to_the_same_result(command, tmp_path, 
         rig.server.requests.clear()
         if crashing.call(*start_command(rig, "a"), boundaries=boundary) != crashing.KILLED:
             break
-        command("resume", "--headless") if find_run(rig.root) else command.run("a")
+        command("resume", "--headless") if find_state(rig.root) else command.run("a")
         ran = len(tally.read_text())
         assert ran == 1 or "may have partly run" in rig.texts[-1], boundary
         assert rig.files() == {"a": b"2\n", **({"c": b"3\n"} if ran else {})} and ran <= 1, boundary
         assert [len(rig.commits(origin)) for origin in ("agent", "command", "user")] == [4, ran, 0], boundary
         assert len(rig.server.requests) == len(script) and rig.git("status", "--porcelain") == "", boundary
-        state = read_run(rig.root).state
+        state = read_state(rig.root)
         assert (
             state.done
             and [record.commit.hash for record in state.history.commits]
@@ -85,7 +85,7 @@ def test_a_crash_at_each_boundary_of_a_rollback(command, tmp_path):
         if not rig.commits("rollback"):
             command("rollback", "--before", 2, "--yes")
         assert rig.files() == {"a": b"1", "gone": b"text\n"} and rig.git("status", "--porcelain") == "", boundary
-        assert [item.status for item in read_run(rig.root).state.registry.instructions] == ["done", "pending"], boundary
+        assert [item.status for item in read_state(rig.root).registry.instructions] == ["done", "pending"], boundary
         (saved,), (_,) = rig.commits("user"), rig.commits("rollback")
         assert rig.git("show", f"{saved}:mine") == "unsaved"
     assert boundary > 10
@@ -156,7 +156,7 @@ async def test_a_full_disk_halts_and_the_run_resumes(rig, monkeypatch, full):
 async def test_a_full_journal_halts_and_the_run_resumes(rig):
     rig.server.model = pursues(a=[write(f"f{n}", str(n) * 30_000) for n in range(5)])
     await rig.start("a")
-    rig.session.run.journal._db.execute("PRAGMA max_page_count = 24")
+    rig.journal._db.execute("PRAGMA max_page_count = 24")
     await rig.go(halt="store")
     assert "journal" in rig.state.position.halt.reason
     await rig.reopen()
@@ -166,7 +166,7 @@ async def test_a_full_journal_halts_and_the_run_resumes(rig):
 
 async def test_a_journal_from_a_newer_version_or_a_damaged_one_is_refused(rig):
     await rig.start("a")
-    path = rig.session.run.journal.path
+    path = rig.journal.path
     await rig.close()
     database = sqlite3.connect(path)
     database.execute("PRAGMA user_version = 99")
@@ -196,7 +196,7 @@ async def test_runs_stored_by_released_versions_open_and_go_on(rig, archive):
         "rev-parse", "HEAD"
     )
     agents = [agent for each in state.agents.values() for agent in each]
-    bodies = [context.request_body(rig.session.run.journal, agent, 1) for agent in agents]
+    bodies = [context.request_body(rig.journal, agent, 1) for agent in agents]
     assert len(bodies) == 5 and not [fault for body in bodies for fault in Seen(body).faults()]
     await rig.go("turn")
     assert "Do <b>, reworded." in rig.last.opening and "later" in rig.files()

@@ -8,8 +8,6 @@ import pytest
 from l2mac_tui import limits
 from l2mac_tui.errors import Refusal
 from l2mac_tui.runtime.signals import Unsaved
-from l2mac_tui.session.finish import finish
-from l2mac_tui.session.watching import watch
 from l2mac_tui.store.opening import UnsavedWork
 from l2mac_tui.store.watcher import Watcher
 from tests.support.calls import complete, delete, edit, read, shell, write
@@ -106,7 +104,7 @@ async def test_no_setting_or_variable_of_the_users_runs_a_program_or_changes_byt
 async def test_a_checkout_with_converted_line_ends_comes_back_byte_for_byte(rig):
     rig.project({".gitattributes": "*.bat text eol=crlf\n", "x.bat": b"one\r\ntwo\r\n", "y.bat": b"same\r\n"})
     await rig.run(edit("x.bat", "two", "2"), complete())
-    await finish(rig.session)
+    await rig.session.history.finish()
     assert rig.git("diff", "--numstat", "main", "l2mac/store-final").split() == ["1", "1", "x.bat"]
     assert rig.files()["x.bat"] == b"one\r\n2\r\n" and rig.git("status", "--porcelain") == ""
     await rig.reopen()
@@ -177,7 +175,7 @@ async def test_a_store_past_the_limit_is_refused(rig, monkeypatch):
 
 async def test_outside_edits_are_seen_at_once_even_in_new_folders(rig):
     await rig.start("a")
-    watching = asyncio.create_task(watch(rig.session))
+    watching = asyncio.create_task(rig.session.watch_files())
     await until(lambda: Unsaved(()) in rig.signals)
     rig.put({"new/deep/one": "x"})
     await until(lambda: Unsaved(("new/deep/one",)) in rig.signals)
@@ -190,7 +188,7 @@ async def test_ignored_trees_are_not_watched(rig):
     rig.project({"src/a": "x", ".gitignore": "out/\n", "out/deep/a": "x"})
     rig.put({"node_modules/m/a": "x"})
     await rig.start("a")
-    watcher = Watcher(rig.session.workspace.store, lambda: None)
-    await rig.session.workspace.call(lambda _: watcher.refresh())
+    watcher = Watcher(rig.session._workspace.store, lambda: None)
+    await rig.session._workspace.call(lambda _: watcher.refresh())
     watcher.stop()
     assert set(watcher.folders) == {rig.root, rig.root / "src"}

@@ -3,9 +3,7 @@
 import pytest
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.program import registry
 from l2mac_tui.session import rollback
-from l2mac_tui.session.finish import finish
 from tests.support.calls import complete, delete, edit, plan, pursues, read, shell, step, write
 
 GOALS = {"a": [write("a1"), write("a2")], "b": [write("b1"), write("b2")]}
@@ -34,7 +32,7 @@ async def test_an_instructions_last_write_stands_for_its_completion(finished):
 
 async def test_the_start_of_an_instruction_and_undo(finished):
     rig, files = finished, finished.files()
-    await rig.session.roll_back(rollback.start_of(rig.session.run, rig.state.registry.by_id["i2"]), rollback.Scope())
+    await rig.session.history.roll_back(rig.session.history.start_of(rig.state.registry.by_id["i2"]), rollback.Scope())
     assert sorted(rig.files()) == ["a1", "a2"] and rig.statuses == ["done", "pending"]
     await rig.undo()
     assert rig.files() == files and rig.state.done
@@ -71,11 +69,9 @@ async def test_restoring_files_alone_keeps_the_context_and_tells_the_agent(rig, 
 async def test_the_users_edits_and_notes_stay_and_an_agents_revisions_go(rig):
     revise = ("revise_program", {"action": "add", "reason": "More.", "instructions": [step("extra")]})
     await rig.run(plan(step("a"), step("b")), write("f"), revise, write("g"), complete(), names="")
-    await rig.session.edit("i1", "Mine", "Do <mine>.")
+    await rig.session.program.edit("i1", "Mine", "Do <mine>.")
     rig.session.message("STANDING")
-    await rig.session.change_program(
-        lambda: registry.add(rig.state, "Added", "Text.", rig.state.registry.instructions[-1])
-    )
+    rig.session.program.add("Added", "Text.", rig.state.registry.instructions[-1].id)
     await rig.roll_back(rig.commits("agent")[0])
     assert [item.title for item in rig.state.registry.instructions] == ["Mine", "Title b", "Added"]
     await rig.go("turn")
@@ -85,7 +81,7 @@ async def test_the_users_edits_and_notes_stay_and_an_agents_revisions_go(rig):
 async def test_the_preview_names_what_changes_and_the_users_edits_can_be_kept(finished):
     rig = finished
     rig.put({"a1": "my edit", "mine": "my file", ".env": "SECRET"})
-    preview = await rig.session.preview(rig.point(rig.commits("agent")[1]))
+    preview = await rig.session.history.preview(rig.point(rig.commits("agent")[1]))
     assert preview.changes == {"a1": "restored", "b1": "removed", "b2": "removed", "mine": "removed"}
     assert (preview.mine, preview.ignored) == (["a1", "mine"], [".env"])
     assert [item.id for item in preview.undone] == ["i2"] and preview.cost == pytest.approx(
@@ -112,7 +108,7 @@ async def test_files_folders_links_and_modes_can_trade_places(rig, tmp_path):
 async def test_a_rollback_never_overwrites_what_history_does_not_hold(rig):
     await rig.run([write("conf"), write("keep")], [delete("conf"), write(".gitignore", "conf\n")], complete())
     rig.put({"conf": "only on disk"})
-    assert (await rig.session.preview(rig.point(rig.commits("agent")[1]))).left_alone == ("conf",)
+    assert (await rig.session.history.preview(rig.point(rig.commits("agent")[1]))).left_alone == ("conf",)
     await rig.roll_back(rig.commits("agent")[1])
     assert rig.files()["conf"] == b"only on disk"
 
@@ -127,16 +123,14 @@ async def test_a_line_is_traced_to_its_instruction_through_rollbacks(rig):
     await rig.roll_back(rig.state.start.base)
     await rig.undo()
     session = rig.session
-    authors = [
-        await rollback.author_of_line(session.run, session.workspace, rig.state.position.head, "f", n) for n in (1, 2)
-    ]
+    authors = [await session.history.author_of_line(rig.state.position.head, "f", n) for n in (1, 2)]
     assert [record.commit.label.instruction for record in authors] == ["i2", "i1"]
 
 
 async def test_editing_the_active_instruction_can_drop_its_writes(rig):
     await rig.run(write("a"), complete(), write("b"), read("b"), complete(), names="ab", max_turns=2, halt="turns")
     rig.put({"mine": "kept"})
-    await rig.session.edit("i2", "New", "Do <new>.", drop_writes=True)
+    await rig.session.program.edit("i2", "New", "Do <new>.", drop_writes=True)
     await rig.go()
     assert sorted(rig.files()) == ["a", "mine"] and "<new>" in rig.last.opening
 
@@ -147,7 +141,7 @@ async def test_finish_makes_one_commit_for_each_instruction_without_abandoned_wo
     await rig.roll_back(rig.commits("agent")[2])
     rig.put({"mine": "x"})
     await rig.go()
-    assert "l2mac/store-final" in await finish(rig.session)
+    assert "l2mac/store-final" in await rig.session.history.finish()
     assert rig.git("log", "--format=%s", "main..l2mac/store-final").split("\n") == ["Title b", "Title a"]
     assert rig.git("diff", "HEAD", "l2mac/store-final") == "" and rig.git("branch", "--show-current") == "l2mac/store"
 

@@ -76,9 +76,7 @@ class Machine(RuleBasedStateMachine):
     def change_program(self, change, pick):
         state = self.rig.state
         with suppress(Refusal):
-            self.rig.session.run.record(
-                change(state, state.registry.instructions[pick % len(state.registry.instructions)])
-            )
+            self.rig.record(change(state, state.registry.instructions[pick % len(state.registry.instructions)]))
 
     @precondition(lambda self: self.rig.state.history.commits)
     @rule(
@@ -103,7 +101,7 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def the_journal_gives_the_state_in_memory(self):
-        stored = Run(Journal(self.rig.session.run.journal.path))
+        stored = Run(Journal(self.rig.journal.path))
         stored.journal.close()
         assert stored.state == self.rig.state
 

@@ -16,7 +16,7 @@ from l2mac_tui.llm.lazy import LazyModel
 from l2mac_tui.llm.prices import price_of
 from l2mac_tui.llm.protocol import Json, ModelError, Reply
 from l2mac_tui.session.launch import check_credentials
-from l2mac_tui.session.stored import find_run
+from l2mac_tui.session.stored import find_state
 from l2mac_tui.store import opening
 from l2mac_tui.store.repository import Repository
 from l2mac_tui.text import printable
@@ -63,8 +63,8 @@ class Doctor:
         return version
 
     async def _folder(self) -> str:
-        if run := find_run(self._root):
-            return f"{self._root} has a run that is {run.state.phase}"
+        if state := find_state(self._root):
+            return f"{self._root} has a run that is {state.phase}"
         opening.inspect(self._root, allow_dirty=True)
         return f"{self._root} can be a file store"
 

@@ -79,15 +79,15 @@ async def drive(open_session: Callable[[], Awaitable[Session]], *, as_json: bool
 
 async def _run(session: Session, printer: Printer) -> tuple[int, str]:
     def listen(news: Signal) -> None:
-        if line := narration.narrate(session.run, news):
+        if line := narration.narrate(session.state, session.blobs, news):
             printer.say(line)
 
     state = session.state
-    where = f"{session.workspace.store.root} on {state.start.branch}"
+    where = f"{session.root} on {state.start.branch}"
     printer.say({"event": "started", "text": f"{where}; {narration.model_label(state)}; {narration.spending(state)}"})
     for caution in narration.cautions(state):
         printer.say({"event": "notice", "text": caution})
-    session.run.listeners.append(listen)
+    session.listen(listen)
     if not state.done:
         await asyncio.shield(session.go("end"))
     if halt := session.state.position.halt:

@@ -32,22 +32,20 @@ async def _session(arguments: Namespace) -> AsyncIterator["Session"]:
 
 async def _point(session: "Session", arguments: Namespace) -> rollback.Point:
     if arguments.undo:
-        return rollback.before_last_rollback(session.run)
+        return session.history.before_last_rollback()
     if arguments.before is not None:
-        return rollback.start_of(session.run, nth_instruction(session.state, arguments.before))
-    name = await session.workspace.call(lambda store: store.repository.commit_named(arguments.commit))
-    await session.workspace.sync()  # it may be a commit of the user's that the run has not met yet
-    return rollback.point_of_commit(session.run, name or arguments.commit)
+        return session.history.start_of(nth_instruction(session.state, arguments.before))
+    return await session.history.point_named(arguments.commit)
 
 
 async def _roll_back(arguments: Namespace) -> None:
     async with _session(arguments) as session:
         point, only = await _point(session, arguments), arguments.file
         if only is not None:
-            root = session.workspace.store.root
+            root = session.root
             only = os.path.relpath(root / only, root)
         scope = rollback.Scope(arguments.files_only, only, arguments.keep_mine)
-        preview = await session.preview(point, only)
+        preview = await session.history.preview(point, only)
         if only and not preview.changes:
             raise Refusal(f"There is nothing to restore: {only} is the same at {point.name}, or is not in the history.")
         print(printable("\n".join([f"Roll back to {point.name}", *preview.lines(scope)])), flush=True)
@@ -55,7 +53,7 @@ async def _roll_back(arguments: Namespace) -> None:
             raise Refusal("Nothing was rolled back. Pass --yes to do this.")
         if not arguments.yes and not _agreed():
             raise Refusal("Nothing was rolled back.")
-        await session.roll_back(point, scope)
+        await session.history.roll_back(point, scope)
         print(printable(f"Done. To undo it: {command_in(store_root(arguments), 'rollback', '--undo')}"))
 
 
@@ -65,10 +63,8 @@ def _agreed() -> bool:
 
 
 async def _finish(arguments: Namespace) -> None:
-    from l2mac_tui.session.finish import finish
-
     async with _session(arguments) as session:
-        print(printable(await finish(session)))
+        print(printable(await session.history.finish()))
 
 
 COMMANDS: dict[str, Command] = {

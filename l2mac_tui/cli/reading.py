@@ -1,22 +1,18 @@
 """The commands that only look. They work while another process runs the machine."""
 
 import json
-import tempfile
 from argparse import Namespace
-from pathlib import Path
 
 from l2mac_tui.cli.arguments import build_parser
 from l2mac_tui.cli.options import Command, ExitStatus, given_settings, nth_instruction, store_root
 from l2mac_tui.config.settings import load_config
 from l2mac_tui.reports import narration, report
-from l2mac_tui.session.stored import locate_run, read_run
-from l2mac_tui.store import history
-from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.session.stored import read_diff, read_state
 from l2mac_tui.text import count, printable
 
 
 def status(arguments: Namespace) -> None:
-    state = read_run(store_root(arguments)).state
+    state = read_state(store_root(arguments))
     if arguments.json:
         return print(json.dumps(report.status(state)))
     usage = f"{count(state.spending.total.requests, 'request')}, {narration.spending(state)}"
@@ -30,7 +26,7 @@ def status(arguments: Namespace) -> None:
 
 def log(arguments: Namespace) -> None:
     root = store_root(arguments)
-    state = read_run(root).state
+    state = read_state(root)
     instruction = None if arguments.instruction is None else nth_instruction(state, arguments.instruction)
     numbers = {item.id: f"#{number}" for number, item in enumerate(state.registry.instructions, 1)}
     for record in state.history.commits_by.get(instruction.id, []) if instruction else state.history.commits:
@@ -40,20 +36,18 @@ def log(arguments: Namespace) -> None:
         print(printable(f"{record.commit.hash[:10]} {label.origin:8} {owner:5} {label.subject}{remark}"))
     span = state.history.span_of(instruction.id) if instruction else (state.start.base, state.position.head, [""])
     if arguments.diff and span:
-        with tempfile.TemporaryDirectory() as scratch:
-            store = FileStore(locate_run(root)[0], Path(scratch), state.start.branch, None)
-            print(printable(history.diff(store, *span)), end="")
+        print(printable(read_diff(root, *span)), end="")
 
 
 def print_report(arguments: Namespace) -> None:
-    state = read_run(store_root(arguments)).state
+    state = read_state(store_root(arguments))
     print(json.dumps(report.report(state)) if arguments.json else report.render(state, markdown=arguments.markdown))
 
 
 def export(arguments: Namespace) -> None:
     from l2mac_tui.program.program_files import save_program
 
-    drafts = read_run(store_root(arguments)).state.registry.drafts()
+    drafts = read_state(store_root(arguments)).registry.drafts()
     save_program(drafts, arguments.file)
     print(printable(f"Saved {count(len(drafts), 'instruction')} in {arguments.file}."))
 

@@ -15,7 +15,7 @@ from l2mac_tui.examples import example
 from l2mac_tui.program.program_files import Program, load_program
 from l2mac_tui.session import launch
 from l2mac_tui.session.session import Session
-from l2mac_tui.session.stored import read_run
+from l2mac_tui.session.stored import read_state
 from l2mac_tui.text import read_input
 
 
@@ -57,10 +57,9 @@ def run(arguments: Namespace) -> ExitStatus:
 
 def resume(arguments: Namespace) -> ExitStatus:
     root, changes = store_root(arguments), given_settings(arguments)
-    stored = read_run(root)
-    stored.journal.close()
-    start, settings, finished = stored.state.start, stored.state.settings.changed(changes), stored.state.done
-    del stored
+    stored = read_state(root)
+    start, settings, finished = stored.start, stored.settings.changed(changes), stored.done
+    del stored  # a long run's state is large, and the session folds its own
     if arguments.domain and load_domain(arguments.domain) != start.domain:
         raise Refusal(f"A run keeps its domain ({start.domain.name}). To use another, start again with run --new.")
     if finished and arguments.message:

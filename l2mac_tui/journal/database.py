@@ -6,7 +6,7 @@ import sqlite3
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from l2mac_tui.errors import Refusal, StoreError
 from l2mac_tui.journal.codec import FORMAT_VERSION, decode, encode
@@ -26,6 +26,12 @@ def fingerprint(text: str) -> str:
 
 def latest_journal(folder: Path) -> Path | None:
     return max(folder.glob("run-*.sqlite"), default=None)
+
+
+class Blobs(Protocol):
+    """The part of a journal that is for reading: the long texts that events name."""
+
+    def get(self, name: Blob) -> Any: ...
 
 
 class Journal:

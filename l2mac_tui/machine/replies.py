@@ -7,7 +7,8 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import fingerprint
 from l2mac_tui.journal.state import Agent
 from l2mac_tui.llm.protocol import Json, Reply
-from l2mac_tui.runtime.run import Run, estimate_tokens
+from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.tokens import estimate_tokens
 
 
 def events_of(run: Run, agent: Agent, reply: Reply, max_tokens: int) -> list[ev.Event]:

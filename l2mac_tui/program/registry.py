@@ -23,12 +23,16 @@ def edit(instruction: Instruction, title: str, text: str) -> ev.Edited:
     return ev.Edited(instruction.id, _written(title, text, instruction.covers))
 
 
-def add(state: State, title: str, text: str, after: Instruction | None) -> ev.Edited:
-    """It goes after `after`, but never among the instructions that have already run."""
+def check_room(state: State) -> None:
     if state.planning:
         raise Refusal("There is no program yet. Send the planner a message, or wait for its plan.")
     if len(state.registry.instructions) >= limits.INSTRUCTIONS:
         raise Refusal(f"A program is limited to {limits.INSTRUCTIONS:,} instructions.")
+
+
+def add(state: State, title: str, text: str, after: Instruction | None) -> ev.Edited:
+    """It goes after `after`, but never among the instructions that have already run."""
+    check_room(state)
     following = state.registry.instructions[state.registry.number_of(after.id) if after else 0 :]
     ((name, draft),) = state.registry.new_ids([_written(title, text)]).items()
     return ev.Edited(name, draft, next((item.id for item in following if item.status == "pending"), None))

@@ -1,12 +1,12 @@
 """Events in words: the lines of a headless run, and the objects that `--json` prints."""
 
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.state import State
 from l2mac_tui.llm.prices import price_of
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.reports import report
 from l2mac_tui.runtime import context
-from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.signals import Notice, Output, Retrying, Signal
 from l2mac_tui.text import brief_list, count, one_line
 
@@ -69,9 +69,8 @@ def verdicts(checked: ev.Checked) -> str:
     return "; ".join(f"{r.name}: {r.status.replace('_', ' ')}, {r.summary}" for r in checked.results) or "no checks"
 
 
-def narrate(run: Run, signal: Signal) -> Json | None:
+def narrate(state: State, blobs: Blobs, signal: Signal) -> Json | None:
     """An object with `event` and `text`, or None for what is not worth a line."""
-    state = run.state
     match signal:
         case ev.Committed(commit):
             label = commit.label
@@ -91,9 +90,9 @@ def narrate(run: Run, signal: Signal) -> Json | None:
                 "usage": report.usage_of(usage),
             }
         case ev.CallEnded(call, ok):
-            text = f"{call.name}: {one_line(run.journal.get(signal.text), 160)}"
+            text = f"{call.name}: {one_line(blobs.get(signal.text), 160)}"
             if ok and state.position.agent and call.name not in ("ask_user", "revise_program"):
-                arguments = context.arguments_of(run.journal, state.position.agent, call)
+                arguments = context.arguments_of(blobs, state.position.agent, call)
                 text = f"{call.name} {one_line(context.subject_of(arguments), 100)}"
             return {"event": "tool", "text": text, "name": call.name, "ok": ok}
         case ev.AgentStarted(instruction, reason):

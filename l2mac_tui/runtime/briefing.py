@@ -14,8 +14,9 @@ from l2mac_tui.journal.state import Agent, Instruction, State
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.program import requirements
 from l2mac_tui.runtime import context, halts
-from l2mac_tui.runtime.run import BYTES_PER_TOKEN, Run, estimate_tokens
+from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.store_map import every_file, folder_summary
+from l2mac_tui.runtime.tokens import BYTES_PER_TOKEN, estimate_tokens
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.text import brief_list, clip, count, one_line, sendable, shorten
 

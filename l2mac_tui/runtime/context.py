@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.database import Journal
+from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.state import Agent
 from l2mac_tui.llm.protocol import Json
-from l2mac_tui.runtime.run import BYTES_PER_TOKEN
+from l2mac_tui.runtime.tokens import BYTES_PER_TOKEN
 
 SUMMARY_TOKENS = 600  # the least room in which a summary can be asked for and given
 _LONGEST_REPLY = 32_000
@@ -42,10 +42,10 @@ def reply_room(agent: Agent) -> int:
     return max(min(agent.started.model.max_output or _LONGEST_REPLY, _LONGEST_REPLY, room(agent) - _MARGIN), _MARGIN)
 
 
-def request_body(journal: Journal, agent: Agent, max_tokens: int, upto: int | None = None) -> Json:
+def request_body(blobs: Blobs, agent: Agent, max_tokens: int, upto: int | None = None) -> Json:
     """The request made of the agent's first `upto` messages. The same messages always give the same body."""
     started, messages = agent.started, agent.messages[:upto]
-    preamble = journal.get(started.preamble)
+    preamble = blobs.get(started.preamble)
     cached = {"cache_control": {"type": "ephemeral"}}
     return {
         "model": started.model.name,
@@ -55,14 +55,14 @@ def request_body(journal: Journal, agent: Agent, max_tokens: int, upto: int | No
         **cached,
         "tools": preamble["tools"],
         "system": [{"type": "text", "text": preamble["system"], **cached}],  # so that agents share this much
-        "messages": _conversation(journal, messages),
+        "messages": _conversation(blobs, messages),
     }
 
 
-def _conversation(journal: Journal, messages: Sequence[ev.Message]) -> list[Json]:
+def _conversation(blobs: Blobs, messages: Sequence[ev.Message]) -> list[Json]:
     turns: list[Json] = []
     for message in messages:
-        role, blocks = "assistant" if isinstance(message, ev.Replied) else "user", blocks_of(journal, message)
+        role, blocks = "assistant" if isinstance(message, ev.Replied) else "user", blocks_of(blobs, message)
         if turns and turns[-1]["role"] == role:
             turns[-1]["content"] += blocks
         elif blocks:
@@ -70,20 +70,20 @@ def _conversation(journal: Journal, messages: Sequence[ev.Message]) -> list[Json
     return turns
 
 
-def blocks_of(journal: Journal, message: ev.Message) -> list[Json]:
+def blocks_of(blobs: Blobs, message: ev.Message) -> list[Json]:
     match message:
         case ev.ControlMessage():
-            return [{"type": "text", "text": journal.get(message.text)}]
+            return [{"type": "text", "text": blobs.get(message.text)}]
         case ev.CallEnded():
-            result = {"type": "tool_result", "tool_use_id": message.call.id, "content": journal.get(message.text)}
+            result = {"type": "tool_result", "tool_use_id": message.call.id, "content": blobs.get(message.text)}
             return [result if message.ok else {**result, "is_error": True}]
         case ev.Replied():
-            return journal.get(message.content) if message.content else []
+            return blobs.get(message.content) if message.content else []
 
 
-def arguments_of(journal: Journal, agent: Agent, call: ev.Call) -> Json:
+def arguments_of(blobs: Blobs, agent: Agent, call: ev.Call) -> Json:
     reply = next(m for m in reversed(agent.messages) if isinstance(m, ev.Replied) and call in m.calls)
-    arguments: Json = next(block["input"] for block in blocks_of(journal, reply) if block.get("id") == call.id)
+    arguments: Json = next(block["input"] for block in blocks_of(blobs, reply) if block.get("id") == call.id)
     return arguments
 
 

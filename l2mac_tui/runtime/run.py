@@ -10,17 +10,10 @@ from l2mac_tui.journal.database import Journal
 from l2mac_tui.journal.fold import apply, state_at
 from l2mac_tui.journal.state import State
 from l2mac_tui.runtime.signals import Signal
+from l2mac_tui.runtime.tokens import estimate_tokens
 from l2mac_tui.text import sendable
 
-BYTES_PER_TOKEN = 3.5  # on the safe side for code; the server's own count corrects it after every reply
-_TOKENS_PER_BLOCK = 25
 log = logging.getLogger(__name__)
-
-
-def estimate_tokens(text: str) -> int:
-    size = len(text.encode(errors="replace"))
-    beyond_ascii = size - len(text)  # counted twice: other scripts take more tokens for their bytes
-    return int((size + beyond_ascii + text.count("\n")) / BYTES_PER_TOKEN) + _TOKENS_PER_BLOCK
 
 
 class Run:

@@ -3,8 +3,7 @@
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state import State
 from l2mac_tui.reports.narration import unchecked_changes
-from l2mac_tui.runtime.workspace import OUTSIDE_EDIT
-from l2mac_tui.session.session import Session
+from l2mac_tui.runtime.workspace import OUTSIDE_EDIT, Workspace
 from l2mac_tui.store import history
 from l2mac_tui.text import count
 
@@ -31,14 +30,13 @@ def _steps(state: State) -> list[tuple[str, str]]:
     return [(commit, message) for _, commit, message in steps]
 
 
-async def finish(session: Session) -> str:
-    async with session.exclusive():
-        start, steps = session.state.start, _steps(session.state)
-        name = f"{start.branch}-final"
-        branch, made = await session.workspace.call(lambda store: history.squash(store, start.base, steps, name))
+async def finish(state: State, workspace: Workspace) -> str:
+    start, steps = state.start, _steps(state)
+    name = f"{start.branch}-final"
+    branch, made = await workspace.call(lambda store: history.squash(store, start.base, steps, name))
     if not made:
         raise Refusal("The run has changed no file yet, so there is nothing to finish.")
     return (
         f"Made the branch {branch} with {count(made, 'commit')}, one for each instruction and for changes of your own. "
-        f"The work tree stays on {start.branch}.{unchecked_changes(session.state)}"
+        f"The work tree stays on {start.branch}.{unchecked_changes(state)}"
     )

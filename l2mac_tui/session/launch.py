@@ -23,7 +23,7 @@ from l2mac_tui.program import requirements
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.session.session import Session
-from l2mac_tui.session.stored import find_run, locate_run
+from l2mac_tui.session.stored import find_state, locate_run
 from l2mac_tui.store import opening
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.lock import WriterLock
@@ -73,10 +73,8 @@ def check_spec(spec: RunSpec) -> None:
         raise Refusal(f"The program covers {brief_list(unknown)}, which the task's checklist does not have.")
     if not spec.demo:
         check_credentials(spec.settings)
-    if not spec.replace_unfinished and (run := find_run(spec.root)):
-        run.journal.close()
-        if not run.state.done:
-            raise Refusal(f"{spec.root} has an unfinished run. Go on with `resume`, or start again with `run --new`.")
+    if not spec.replace_unfinished and (last := find_state(spec.root)) and not last.done:
+        raise Refusal(f"{spec.root} has an unfinished run. Go on with `resume`, or start again with `run --new`.")
     with _refusing(spec.root):
         opening.inspect(spec.root, allow_dirty=spec.allow_dirty)
 

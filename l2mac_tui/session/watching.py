@@ -5,18 +5,19 @@ from contextlib import suppress
 from functools import partial
 
 from l2mac_tui.errors import Halt
+from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.signals import Unsaved
-from l2mac_tui.session.session import Session
+from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.watcher import Watcher
 
 _SETTLING_SECONDS = 0.15
 
 
-async def watch(session: Session) -> None:
+async def watch(run: Run, workspace: Workspace) -> None:
     """Signals `Unsaved` after each burst of changes, until cancelled."""
     loop, changed = asyncio.get_running_loop(), asyncio.Event()
-    watcher = Watcher(session.workspace.store, partial(loop.call_soon_threadsafe, changed.set))
+    watcher = Watcher(workspace.store, partial(loop.call_soon_threadsafe, changed.set))
     unsaved: tuple[str, ...] = ()
 
     def look(store: FileStore) -> tuple[str, ...]:
@@ -28,8 +29,8 @@ async def watch(session: Session) -> None:
         while True:
             changed.clear()
             with suppress(Halt):  # the run reports it when it next needs the store
-                unsaved = await session.workspace.call(look)
-                session.run.signal(Unsaved(unsaved))
+                unsaved = await workspace.call(look)
+                run.signal(Unsaved(unsaved))
             await changed.wait()
             await asyncio.sleep(_SETTLING_SECONDS)
     finally:

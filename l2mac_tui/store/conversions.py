@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 from l2mac_tui.store import disk
-from l2mac_tui.store.objects import Files, blob_hash
+from l2mac_tui.store.objects import blob_hash
+from l2mac_tui.store.records import Files
 from l2mac_tui.store.repository import Repository, join_paths, split_paths
 
 _ENCRYPTING = ("crypt", "sops", "secret")  # parts of a filter's name

@@ -10,9 +10,9 @@ from l2mac_tui.errors import CallError, StoreError
 from l2mac_tui.store import disk
 from l2mac_tui.store.conversions import Conversions
 from l2mac_tui.store.ignores import Ignores
-from l2mac_tui.store.objects import NESTED_REPOSITORY, Edits, Files, Objects, blob_hash
+from l2mac_tui.store.objects import NESTED_REPOSITORY, Edits, Objects, blob_hash
 from l2mac_tui.store.paths import confine, is_git_internal
-from l2mac_tui.store.records import Commit, Entry, Label, Survey
+from l2mac_tui.store.records import Commit, Entry, Files, Label, Survey
 from l2mac_tui.store.repository import Repository, join_paths, split_paths
 from l2mac_tui.text import decoded, unescape_bytes
 

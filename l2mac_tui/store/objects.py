@@ -9,11 +9,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Literal
 
-from l2mac_tui.store.records import INSTRUCTION_TRAILER, ORIGIN_TRAILER, Change, Entry, Label, Origin
+from l2mac_tui.store.records import INSTRUCTION_TRAILER, ORIGIN_TRAILER, Change, Entry, Files, Label, Origin
 from l2mac_tui.store.repository import Repository, split_paths
 from l2mac_tui.text import one_line, sendable
 
-Files = dict[str, Entry]
 Edits = Mapping[str, Entry | None]
 Differences = Mapping[str, tuple[Entry | None, Entry | None]]
 

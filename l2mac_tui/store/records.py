@@ -15,6 +15,9 @@ class Entry(NamedTuple):
     blob: str
 
 
+Files = dict[str, Entry]  # by their path in the store
+
+
 @dataclass(frozen=True, slots=True)
 class Change:
     path: str

@@ -13,7 +13,6 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.llm.protocol import Delta
 from l2mac_tui.runtime import signals
 from l2mac_tui.session.session import Session
-from l2mac_tui.session.watching import watch
 from l2mac_tui.ui import actions, keys
 from l2mac_tui.ui.pane_screen import PaneScreen
 from l2mac_tui.ui.panes.bars import Banner, KeyBar, StatusBar
@@ -54,14 +53,14 @@ class MainScreen(PaneScreen):
         yield self._keys
 
     def on_mount(self) -> None:
-        self.view.session.run.listeners.append(self._on_signal)
+        self.view.session.listen(self._on_signal)
         self._countdown = self.set_interval(0.25, self._redraw_bars, pause=True)
-        self.run_worker(watch(self.view.session), group="watch")
+        self.run_worker(self.view.session.watch_files(), group="watch")
         self.run_worker(self._probe_sandbox())
         self.redraw()
 
     def on_unmount(self) -> None:
-        self.view.session.run.listeners.remove(self._on_signal)
+        self.view.session.stop_listening(self._on_signal)
 
     async def _probe_sandbox(self) -> None:
         self._sandboxed = self._sandboxed and not await asyncio.to_thread(sandbox.why_unavailable)

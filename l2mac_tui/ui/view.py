@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from l2mac_tui.journal.state import Instruction, State
 from l2mac_tui.session.rollback import Point
 from l2mac_tui.session.session import Session
-from l2mac_tui.store.objects import Files
+from l2mac_tui.store.records import Files
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class View:
 
     @property
     def files(self) -> Files:
-        return self.past.files if self.past else self.session.workspace.store.files
+        return self.past.files if self.past else self.session.history.files
 
     @property
     def instruction(self) -> Instruction | None:

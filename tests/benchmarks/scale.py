@@ -31,7 +31,7 @@ def best_of_three(*argv):
 async def rollback_alone(rig):
     await rig.reopen()
     began = time.perf_counter()
-    await rig.session.roll_back(start_of(rig.session.run, rig.state.registry.instructions[0]), Scope())
+    await rig.session.history.roll_back(start_of(rig.session.run, rig.state.registry.instructions[0]), Scope())
     seconds = time.perf_counter() - began
     await rig.close()
     return seconds

@@ -31,6 +31,17 @@ class Rig:
         return self.session.state
 
     @property
+    def events(self):
+        return self.session._run.events
+
+    @property
+    def journal(self):
+        return self.session._run.journal
+
+    def record(self, *events):
+        self.session._run.record(*events)
+
+    @property
     def statuses(self):
         return [item.status for item in self.state.registry.instructions]
 
@@ -57,7 +68,7 @@ class Rig:
 
     def _adopt(self, session):
         self.session = session
-        session.run.listeners.append(self.signals.append)
+        session.listen(self.signals.append)
 
     async def start(self, *names, **options):
         await self.close()
@@ -83,13 +94,13 @@ class Rig:
         await self.go(halt=halt)
 
     def point(self, commit):
-        return rollback.point_of_commit(self.session.run, commit)
+        return self.session.history.point_of_commit(commit)
 
     async def roll_back(self, commit, **scope):
-        await self.session.roll_back(self.point(commit), rollback.Scope(**scope))
+        await self.session.history.roll_back(self.point(commit), rollback.Scope(**scope))
 
     async def undo(self):
-        await self.session.roll_back(rollback.before_last_rollback(self.session.run), rollback.Scope())
+        await self.session.history.roll_back(self.session.history.before_last_rollback(), rollback.Scope())
 
     def git(self, *args, cwd=None):
         identity = ("-c", "user.name=Someone", "-c", "user.email=someone@example.com")

@@ -13,11 +13,8 @@ from textual.app import SuspendNotSupported
 
 from l2mac_tui.config.credentials import without_secrets
 from l2mac_tui.errors import Refusal
-from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Instruction
-from l2mac_tui.program import registry
 from l2mac_tui.program.program_files import save_program
-from l2mac_tui.store import history
 from l2mac_tui.text import read_input
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import CANCEL, Choice, Editor, Fields, InstructionEdit, Note, Option
@@ -45,7 +42,7 @@ class Program(Actions):
 
     async def _save(self, instruction: Instruction, new: InstructionEdit) -> None:
         if new.drop_writes or (new.title.strip(), new.text.strip()) != (instruction.title, instruction.text):
-            await self.session.edit(instruction.id, new.title, new.text, drop_writes=new.drop_writes)
+            await self.session.program.edit(instruction.id, new.title, new.text, drop_writes=new.drop_writes)
 
     async def edit(self) -> None:
         item = self.selected()
@@ -85,56 +82,50 @@ class Program(Actions):
             raise Refusal("This terminal cannot be handed to an editor. Edit in place instead.") from error
         return status
 
-    def _select_new(self, event: ev.Edited) -> None:
-        self.session.run.record(event)
-        self.view.picked = event.instruction
-
     async def add(self) -> None:
-        after = self.selected() if self.view.instruction else None
-        registry.add(self.session.state, "", "trial", after)  # refuse before the user has typed anything
+        after = self.selected().id if self.view.instruction else None
+        self.session.program.check_can_add()  # before the user has typed anything
         if new := await self.ask(Editor("New instruction", InstructionEdit("", ""))):
-            self._select_new(registry.add(self.session.state, new.title, new.text, after))
+            self.view.picked = self.session.program.add(new.title, new.text, after)
 
     async def fix(self) -> None:
         item = self.selected()
-        if not (span := self.session.state.history.span_of(item.id)):
+        if not self.session.state.history.commits_of(item.id):
             raise Refusal("This instruction has changed no file, so there is nothing to mend.")
         note = "What is wrong? The next agent gets this, with the instruction's text and its diff. Later work stays."
         if problem := await self.ask(Note(f"Fix “{item.title}”", note)):
-            diff = await self.session.workspace.call(lambda store: history.diff(store, *span))
-            self._select_new(registry.fix(self.session.state, item, problem, diff))
+            self.view.picked = await self.session.program.add_fix(item.id, problem)
 
     async def delete(self) -> None:
         item = self.selected()
-        registry.delete(item)
+        self.session.program.check_can_delete(item.id)
         text = f"Delete “{item.title}”? This cannot be undone; skipping can."
         if await self.ask(Choice("Delete instruction", text, {"yes": Option("y", "Delete"), "no": CANCEL})) == "yes":
-            await self.session.change_program(lambda: registry.delete(item), item)
+            await self.session.program.delete(item.id)
 
-    async def _move(self, step: int) -> None:
+    def _move(self, step: int) -> None:
         item = self.selected()
-        await self.session.change_program(lambda: registry.move(self.session.state, item, step))
+        self.session.program.move(item.id, step)
         self.view.picked = item.id
 
-    async def move_up(self) -> None:
-        await self._move(-1)
+    def move_up(self) -> None:
+        self._move(-1)
 
-    async def move_down(self) -> None:
-        await self._move(1)
+    def move_down(self) -> None:
+        self._move(1)
 
     async def skip(self) -> None:
         item = self.selected()
-        await self.session.change_program(lambda: registry.toggle_skip(item), item)
+        await self.session.program.toggle_skip(item.id)
         self.view.picked = item.id
 
-    async def again(self) -> None:
+    def again(self) -> None:
         item = self.selected()
-        await self.session.change_program(lambda: registry.run_again(item))
+        self.session.program.run_again(item.id)
         self.screen.say(f"“{item.title}” will run again, on the files as they are now.")
 
-    async def breakpoint(self) -> None:
-        item = self.selected()
-        await self.session.change_program(lambda: ev.BreakpointSet(item.id, not item.breakpoint))
+    def breakpoint(self) -> None:
+        self.session.program.toggle_breakpoint(self.selected().id)
 
     async def export(self) -> None:
         def save(typed: list[str]) -> Path:

@@ -2,7 +2,7 @@
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.reports import narration
-from l2mac_tui.session.session import Until
+from l2mac_tui.session.driver import Until
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import CANCEL, Choice, Fields, Note, Option
 
@@ -28,7 +28,7 @@ class Running(Actions):
 
     def run(self) -> None:
         if self.session.busy:
-            self.session.pausing = not self.session.pausing
+            self.session.toggle_pause()
         else:
             self._go("breakpoint")
 

@@ -1,9 +1,6 @@
 """Browsing the past, and going back to it."""
 
-import asyncio
-
 from l2mac_tui.errors import Refusal
-from l2mac_tui.session import finish, rollback
 from l2mac_tui.session.rollback import Point
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import Rollback
@@ -14,37 +11,36 @@ from l2mac_tui.ui.view import Past
 class TimeTravel(Actions):
     async def browse(self) -> None:
         if record := self.screen.history.record:
-            point = rollback.point_of_commit(self.session.run, record.commit.hash)
-            state = await asyncio.to_thread(self.session.run.state_at, point.seq)
-            files = await self.session.workspace.call(lambda store: store.objects.files(point.commit))
+            point = self.session.history.point_of_commit(record.commit.hash)
+            state, files = await self.session.history.as_it_was(point)
             self.view.past, self.view.picked = Past(point, state, files), record.commit.label.instruction
 
     def _target(self) -> tuple[Point, str | None]:
-        screen, run = self.screen, self.session.run
+        screen, history, state = self.screen, self.session.history, self.session.state
         only = screen.files.path if screen.source is screen.files else None
         if screen.source is screen.history:
             if not (record := screen.history.record):
                 raise Refusal("There is no commit here to go back to.")
-            return rollback.point_of_commit(run, record.commit.hash), None
+            return history.point_of_commit(record.commit.hash), None
         if screen.source is screen.files and not only:
             raise Refusal("Select a file to roll back just that file.")
         if self.view.past:
             return self.view.past.point, only
         if only is None:
-            return rollback.start_of(run, self.selected()), None
+            return history.start_of(self.selected()), None
         if only in self.view.unsaved:
-            return rollback.point_of_commit(run, run.state.position.head), only
-        for record in reversed(run.state.history.commits):
+            return history.point_of_commit(state.position.head), only
+        for record in reversed(state.history.commits):
             if any(change.path == only for change in record.commit.changes):
-                return rollback.point_of_commit(run, record.parent), only
+                return history.point_of_commit(record.parent), only
         raise Refusal("This run has not changed that file.")
 
     async def _confirm_and_go(self, point: Point, only: str | None, heading: str = "") -> None:
-        preview = await self.session.preview(point, only)
+        preview = await self.session.history.preview(point, only)
         if only and not preview.changes:
             raise Refusal(f"{only} is the same at {point.name}.")
         if scope := await self.ask(Rollback(preview, only, heading)):
-            await self.session.roll_back(point, scope)
+            await self.session.history.roll_back(point, scope)
             self.view.past = self.view.picked = None
             self.screen.say(f"Rolled back to {point.name}. {self.screen.key_of('undo')} undoes it.")
 
@@ -52,7 +48,7 @@ class TimeTravel(Actions):
         await self._confirm_and_go(*self._target())
 
     async def undo(self) -> None:
-        await self._confirm_and_go(rollback.before_last_rollback(self.session.run), None, "Undo the last rollback")
+        await self._confirm_and_go(self.session.history.before_last_rollback(), None, "Undo the last rollback")
 
     async def diff(self) -> None:
         item = self.view.instruction
@@ -72,7 +68,7 @@ class TimeTravel(Actions):
         if path in self.view.unsaved and not self.view.past:
             raise Refusal("You have edited this file since its last commit, so its lines have moved.")
         commit, line = self.view.past.point.commit if self.view.past else state.position.head, viewer.line_number
-        record = await rollback.author_of_line(self.session.run, self.session.workspace, commit, path, line)
+        record = await self.session.history.author_of_line(commit, path, line)
         owner = record and state.registry.by_id.get(record.commit.label.instruction or "")
         if record and owner:
             self.view.picked = owner.id
@@ -84,4 +80,4 @@ class TimeTravel(Actions):
     async def finish(self) -> None:
         if self.session.busy:
             raise Refusal("Pause the run first.")
-        self.screen.say(await finish.finish(self.session))
+        self.screen.say(await self.session.history.finish())

@@ -44,7 +44,7 @@ class StatusBar(Bar):
         is_wide = width >= 120
         left = styled(
             (f" {word}{place} ", f"bold reverse {_PHASES[phase]}"),
-            (f" {one_line(session.workspace.store.root.name, 30)}", "bold"),
+            (f" {one_line(session.root.name, 30)}", "bold"),
             (f"  {state.start.branch}" if is_wide else "", MUTED),
         )
         parts: list[Part] = [

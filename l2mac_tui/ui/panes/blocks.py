@@ -11,10 +11,10 @@ from pydantic_core import from_json
 from textual.content import Content
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.database import Journal
+from l2mac_tui.journal.database import Blobs
 from l2mac_tui.llm.protocol import Delta, Json
 from l2mac_tui.runtime import context
-from l2mac_tui.runtime.run import estimate_tokens
+from l2mac_tui.runtime.tokens import estimate_tokens
 from l2mac_tui.text import count, one_line
 from l2mac_tui.ui import styling
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, plain_lines, styled
@@ -74,8 +74,8 @@ class Block:
         return self._lines[width, self.fold]
 
 
-def preamble_blocks(journal: Journal, started: ev.AgentStarted) -> list[Block]:
-    preamble = journal.get(started.preamble)
+def preamble_blocks(blobs: Blobs, started: ev.AgentStarted) -> list[Block]:
+    preamble = blobs.get(started.preamble)
     system, tools = preamble["system"], preamble["tools"]
     share = min(estimate_tokens(system) * 9 // 10, started.tokens)
     return [
@@ -84,17 +84,15 @@ def preamble_blocks(journal: Journal, started: ev.AgentStarted) -> list[Block]:
     ]
 
 
-def message_blocks(journal: Journal, message: ev.Message, place: int) -> list[Block]:
+def message_blocks(blobs: Blobs, message: ev.Message, place: int) -> list[Block]:
     match message:
         case ev.ControlMessage():
             return [
-                Block(
-                    _CONTROL_LABELS[message.kind], WARN, journal.get(message.text), message.tokens, place, fold="peek"
-                )
+                Block(_CONTROL_LABELS[message.kind], WARN, blobs.get(message.text), message.tokens, place, fold="peek")
             ]
         case ev.CallEnded():
-            return [_result_block(journal.get(message.text), message, place)]
-    blocks = [block for part in context.blocks_of(journal, message) if (block := _reply_block(part, place))]
+            return [_result_block(blobs.get(message.text), message, place)]
+    blocks = [block for part in context.blocks_of(blobs, message) if (block := _reply_block(part, place))]
     whole = sum(len(block.text) for block in blocks) or 1
     for block in blocks:  # the server counts a reply as a whole
         block.tokens = message.tokens * len(block.text) // whole

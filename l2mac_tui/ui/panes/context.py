@@ -105,15 +105,15 @@ class ContextPane(Rows):
             self.place(self.count() - 1)
 
     def _transcript(self, agent: Agent) -> _Transcript:
-        journal = self._view.session.run.journal
+        blobs = self._view.session.blobs
         shown = self._transcripts.get(id(agent))
         if shown is None:
             shown = self._transcripts[id(agent)] = _Transcript(
-                preamble_blocks(journal, agent.started), agent, width=self.room
+                preamble_blocks(blobs, agent.started), agent, width=self.room
             )
             shown.lay_out_again()
         for place in range(shown.messages, len(agent.messages)):
-            blocks = message_blocks(journal, agent.messages[place], place)
+            blocks = message_blocks(blobs, agent.messages[place], place)
             for block in blocks if place < len(agent.messages) - _UNFOLDED_MESSAGES else ():
                 block.fold = "closed"
             shown.blocks += blocks
@@ -211,4 +211,4 @@ class ContextPane(Rows):
         if not (agent and replies):
             raise Refusal("No request has been made for this instruction yet.")
         upto, reply = later[0] if later else replies[-1]
-        return context.request_body(session.run.journal, agent, reply.max_tokens, upto)
+        return context.request_body(session.blobs, agent, reply.max_tokens, upto)

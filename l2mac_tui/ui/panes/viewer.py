@@ -8,11 +8,8 @@ from functools import partial
 
 from textual.content import Content
 
-from l2mac_tui.errors import CallError
+from l2mac_tui.errors import Refusal
 from l2mac_tui.llm.protocol import Json
-from l2mac_tui.store import disk, history
-from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.tools.document import Document
 from l2mac_tui.ui import styling
 from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.styling import MUTED, styled
@@ -33,16 +30,10 @@ class Page:
 async def file_page(view: View, path: str, *, rendered: bool, dark: bool) -> Page:
     entry, on_disk = view.files.get(path), path in view.unsaved and not view.past
 
-    def load(store: FileStore) -> str:
-        found = disk.load(store.root, path) if on_disk else entry and (entry.mode, store.objects.read(entry.blob))
-        if not found:
-            raise CallError("This file has been deleted. Its commits still have it.")
-        return Document.of(found[1], path).shown
-
     try:
-        text = await view.session.workspace.call(load)
-    except (CallError, disk.Oversized) as error:
-        reason = str(error) if isinstance(error, CallError) else "This file is too large to show."
+        text = await view.session.history.text_of(path, entry, on_disk=on_disk)
+    except Refusal as refusal:
+        reason = str(refusal)
         return Page(path, "", lambda _: styling.plain_lines(reason, MUTED))
     note = "your edit, not yet committed" if on_disk else ""
     if len(text) > _LONGEST_FILE:
@@ -53,7 +44,7 @@ async def file_page(view: View, path: str, *, rendered: bool, dark: bool) -> Pag
 
 
 async def diff_page(view: View, title: str, old: str, new: str, paths: list[str]) -> Page:
-    diff = await view.session.workspace.call(lambda store: history.diff(store, old, new, paths))
+    diff = await view.session.history.diff(old, new, paths)
     return Page(
         title,
         diff,

@@ -1,0 +1,68 @@
+"""The user's commands that change the program. Instructions are named by id, since the state may be rebuilt."""
+
+from collections.abc import Callable
+
+from l2mac_tui.errors import Refusal
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state import Instruction
+from l2mac_tui.program import registry
+from l2mac_tui.runtime.run import Run
+from l2mac_tui.session import rollback
+from l2mac_tui.session.driver import Driver
+from l2mac_tui.session.history_commands import HistoryCommands
+
+
+class ProgramCommands:
+    def __init__(self, run: Run, driver: Driver, history: HistoryCommands) -> None:
+        self._run, self._driver, self._history = run, driver, history
+
+    def _find(self, name: str) -> Instruction:
+        if (instruction := self._run.state.registry.by_id.get(name)) is None:
+            raise Refusal("That instruction is no longer in the program.")
+        return instruction
+
+    async def _change(self, name: str, change: Callable[[Instruction], ev.Event]) -> None:
+        """A change to the instruction in hand interrupts the run first, unless it is refused."""
+        event = change(self._find(name))
+        if self._driver.busy and self._find(name) is self._run.state.current:
+            await self._driver.interrupt()
+            event = change(self._find(name))
+        self._run.record(event)
+
+    async def edit(self, name: str, title: str, text: str, *, drop_writes: bool = False) -> None:
+        await self._change(name, lambda instruction: registry.edit(instruction, title, text))
+        if drop_writes and self._find(name).starts:
+            start = rollback.start_of(self._run, self._find(name), -1)
+            await self._history.roll_back(start, rollback.Scope(keep_mine=True))
+
+    def check_can_add(self) -> None:
+        registry.check_room(self._run.state)
+
+    def add(self, title: str, text: str, after: str | None = None) -> str:
+        """Returns the new instruction's id."""
+        self._run.record(added := registry.add(self._run.state, title, text, self._find(after) if after else None))
+        return added.instruction
+
+    async def add_fix(self, faulty: str, problem: str) -> str:
+        span = self._run.state.history.span_of(faulty)
+        diff = await self._history.diff(*span) if span else ""
+        self._run.record(added := registry.fix(self._run.state, self._find(faulty), problem, diff))
+        return added.instruction
+
+    def check_can_delete(self, name: str) -> None:
+        registry.delete(self._find(name))
+
+    async def delete(self, name: str) -> None:
+        await self._change(name, registry.delete)
+
+    async def toggle_skip(self, name: str) -> None:
+        await self._change(name, registry.toggle_skip)
+
+    def move(self, name: str, step: int) -> None:
+        self._run.record(registry.move(self._run.state, self._find(name), step))
+
+    def run_again(self, name: str) -> None:
+        self._run.record(registry.run_again(self._find(name)))
+
+    def toggle_breakpoint(self, name: str) -> None:
+        self._run.record(ev.BreakpointSet(name, not self._find(name).breakpoint))
