@@ -8,6 +8,7 @@ import sqlite3
 import tarfile
 import threading
 import time
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 
@@ -202,3 +203,33 @@ async def test_runs_stored_by_released_versions_open_and_go_on(rig, archive):
     assert "Do <b>, reworded." in rig.last.opening and "later" in rig.files()
     await rig.undo()
     assert "abandoned" in rig.files()
+
+
+def format_of(path):
+    with closing(sqlite3.connect(path)) as database:
+        return database.execute("PRAGMA user_version").fetchone()[0]
+
+
+def test_a_format_1_run_keeps_its_version_until_it_is_written_to(command):
+    with tarfile.open(Path(__file__).parent / "fixtures/run-format-1.tar.gz") as stored:
+        stored.extractall(command.rig.root.parent, filter="data")
+    (path,) = command.rig.root.glob(".git/l2mac/root/*.sqlite")
+    state = read_state(command.rig.root)
+    assert state.agents["planner"][0].started.role == "planner" and state.spending.by_job["planner"].requests == 1
+    assert [record.commit.paths for record in state.history.commits if record.is_outside_edit] == [["by the user"]]
+    command("report")
+    assert format_of(path) == 1
+    command("rollback", "--before", 1, "--yes")
+    assert format_of(path) == 2
+
+
+@pytest.mark.parametrize(
+    "row",
+    [("Invented", "{}"), ("SettingsChanged", '{"settings": {"invented": 1}}'), ("AgentRetired", '{"reason": "x"}')],
+)
+async def test_an_event_or_setting_from_a_later_release_asks_for_an_upgrade(rig, row):
+    await rig.start("a")
+    with rig.journal._db as database:
+        database.execute("INSERT INTO events (at, kind, data) VALUES (0, ?, ?)", row)
+    with pytest.raises(Refusal, match="Upgrade"):
+        await rig.reopen()

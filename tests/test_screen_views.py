@@ -203,3 +203,17 @@ async def test_plots_are_numbered_on_a_small_screen_and_escape_goes_back_to_the_
         await until(
             lambda: ["│", "1", "2", "││", "1", "2", "│"] in [line.split() for line in seat.text.split("\n")], 20
         )
+
+
+async def test_a_requirement_is_ticked_only_while_its_test_passes(rig):
+    linked = complete(evidence=[{"requirement": "R1", "tests": ["test_a"]}])
+    broken = [edit("test_a.py", "1", "0"), ("run_checks", {})]
+    rig.server.plays(
+        plan(step("a", "R1"), step("b", "R1")), [write("test_a.py", "def test_a():\n    assert 1\n"), linked], broken
+    )
+    async with seated(rig, rig.spec(task="- [ ] One", checks=True)) as seat:
+        await seat.sees("Review the program")
+        await seat.drive("n")
+        await seat.sees("✓ R1 One")
+        await seat.drive("s")
+        await seat.sees("· R1 One")

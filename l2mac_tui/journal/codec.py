@@ -2,12 +2,13 @@
 
 import json
 from functools import cache
+from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from l2mac_tui.journal import events as ev
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # The names on the left are in users' journals. A class may be renamed; its kind may not.
 KINDS: dict[str, type[ev.Event]] = {
@@ -23,6 +24,7 @@ KINDS: dict[str, type[ev.Event]] = {
     "BreakpointSet": ev.BreakpointSet,
     "Noted": ev.Noted,
     "Planned": ev.Planned,
+    "PlanSentBack": ev.PlanSentBack,
     "Revised": ev.Revised,
     "Reopened": ev.Reopened,
     "Resumed": ev.Resumed,
@@ -46,13 +48,17 @@ KINDS: dict[str, type[ev.Event]] = {
 _KIND_OF = {event_class: kind for kind, event_class in KINDS.items()}
 
 
+class TooNew(Exception):
+    """A later release stored this."""
+
+
 @cache
 def _adapter(kind: str) -> TypeAdapter[ev.Event]:
     return TypeAdapter(KINDS[kind])
 
 
 def encode(event: ev.Event) -> tuple[str, str]:
-    """Its kind, and its fields as JSON. Raises ValueError for an event that could not be read back."""
+    """Its kind, and its fields as JSON. Raises an error for an event that could not be read back."""
     kind = _KIND_OF[type(event)]
     data = json.dumps(_adapter(kind).dump_python(event, warnings=False), separators=(",", ":"))
     decode(kind, data)
@@ -60,4 +66,21 @@ def encode(event: ev.Event) -> tuple[str, str]:
 
 
 def decode(kind: str, data: str) -> ev.Event:
-    return _adapter(kind).validate_python(json.loads(data))
+    if kind not in KINDS:
+        raise TooNew(kind)
+    try:
+        return _adapter(kind).validate_python(_with_later_fields(kind, json.loads(data)))
+    except ValidationError as error:
+        if all(problem["type"] in ("extra_forbidden", "literal_error") for problem in error.errors()):
+            raise TooNew(kind) from error
+        raise
+
+
+def _with_later_fields(kind: str, fields: dict[str, Any]) -> dict[str, Any]:
+    """Works out what format 1 left unsaid."""
+    if kind in ("AgentStarted", "Spent") and fields["instruction"] is None:
+        fields.setdefault("role", "planner")
+    elif kind == "Committed" and "outside_edit" not in fields:
+        label = fields["commit"]["label"]
+        fields["outside_edit"] = label["origin"] == "user" and label["subject"].startswith("Outside edit")
+    return fields

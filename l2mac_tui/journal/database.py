@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from l2mac_tui.errors import Refusal, StoreError
-from l2mac_tui.journal.codec import FORMAT_VERSION, decode, encode
+from l2mac_tui.journal.codec import FORMAT_VERSION, TooNew, decode, encode
 from l2mac_tui.journal.events import Blob, Event
 
 _SCHEMA = f"""
@@ -37,6 +37,7 @@ class Blobs(Protocol):
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._version = FORMAT_VERSION
         self._unsaved: dict[Blob, str] = {}
         self._db = sqlite3.connect(path, check_same_thread=False)  # opened off the loop, then used on it
 
@@ -59,13 +60,15 @@ class Journal:
 
     def read(self) -> list[Event]:
         try:
-            (version,) = self._db.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise Refusal(f"The run in {self.path} was stored by a newer l2mac-tui. Upgrade to open it.")
+            (self._version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if self._version > FORMAT_VERSION:
+                raise TooNew(self._version)
             self._db.execute("PRAGMA synchronous = NORMAL")
             rows = self._db.execute("SELECT kind, data FROM events ORDER BY seq")
             return [decode(kind, data) for kind, data in rows]
-        except (sqlite3.Error, ValueError, KeyError) as error:
+        except TooNew as error:
+            raise Refusal(f"The run in {self.path} was stored by a newer l2mac-tui. Upgrade to open it.") from error
+        except (sqlite3.Error, ValueError, KeyError, TypeError) as error:
             reason = str(error).partition("\n")[0]
             raise Refusal(
                 f"Cannot read the journal {self.path}: {reason}. The files and commits are not affected; "
@@ -79,9 +82,12 @@ class Journal:
             with self._db:
                 self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", self._unsaved.items())
                 self._db.executemany("INSERT INTO events (at, kind, data) VALUES (?, ?, ?)", rows)
+                if self._version < FORMAT_VERSION:  # so that the release which began it says to upgrade
+                    self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         except sqlite3.Error as error:
             raise StoreError(f"Cannot write the journal: {error}. Free some space, then resume.") from error
         self._unsaved.clear()
+        self._version = FORMAT_VERSION
 
     def put(self, content: object) -> Blob:
         """Stored with the next batch."""

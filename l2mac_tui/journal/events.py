@@ -13,6 +13,7 @@ from l2mac_tui.llm.protocol import ModelInfo, Usage
 from l2mac_tui.store.records import Commit, Label
 
 Blob = str
+RoleName = Literal["planner", "builder"]
 Author = Literal["user", "planner", "agent", "control"]
 CheckStatus = Literal["passed", "failed", "timed_out", "not_run"]
 StartReason = Literal["new", "overflow", "rejected", "edited", "settings"]
@@ -63,6 +64,10 @@ class CheckResult:
     excused: bool = False  # it failed, but only in tests that failed before the run
 
     @property
+    def heading(self) -> str:
+        return f"{self.name}: {self.status.replace('_', ' ')} ({self.summary})"
+
+    @property
     def blocks(self) -> bool:
         return self.status in ("failed", "timed_out") and not self.excused
 
@@ -107,6 +112,7 @@ class WindowLearned(KeptOnRollback):
 class Spent(KeptOnRollback):
     instruction: str | None
     usage: Usage
+    role: RoleName = "builder"
 
 
 @frozen
@@ -155,6 +161,11 @@ class Planned(Event):
 
 
 @frozen
+class PlanSentBack(Event):
+    """It left requirements uncovered. That happens once; after it the gap is the user's to see."""
+
+
+@frozen
 class Revised(Event):
     """An agent or the control unit added instructions before `before`, or reworded those whose ids exist."""
 
@@ -187,7 +198,7 @@ class Halted(Event):
 
 @frozen
 class AgentStarted(Event):
-    instruction: str | None  # none: the planner
+    instruction: str | None  # only a builder has one
     reason: StartReason
     wording: str  # a fingerprint of the instruction as this agent read it
     model: ModelInfo
@@ -195,6 +206,12 @@ class AgentStarted(Event):
     preamble: Blob  # system prompt and tools
     tokens: int
     progress: Blob | None = None
+    role: RoleName = "builder"
+
+    @property
+    def job(self) -> str:
+        """What its agents and its cost are filed under."""
+        return self.instruction or self.role
 
 
 @frozen
@@ -264,6 +281,7 @@ class Committed(Event):
 
     commit: Commit
     maybe_users: bool = False  # made after an interrupted command, whose changes cannot be told from the user's
+    outside_edit: bool = False  # of what the user had saved and not committed
 
 
 @frozen

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import Agent, Allowance, CommitRecord, Instruction, Position, Revision, State
+from l2mac_tui.journal.state import Agent, Allowance, Cause, CommitRecord, Instruction, Position, Revision, State
 from l2mac_tui.llm.protocol import Usage
 
 
@@ -68,9 +68,8 @@ def apply(state: State, event: ev.Event, abandoned: bool = False) -> None:
 
 def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
     commit, label = event.commit, event.commit.label
-    record = CommitRecord(
-        state.seq, commit, state.position.head, abandoned, label.origin == "user" or event.maybe_users
-    )
+    is_users = label.origin == "user" or event.maybe_users
+    record = CommitRecord(state.seq, commit, state.position.head, abandoned, is_users, event.outside_edit)
     state.history.commits.append(record)
     state.history.commits_by.setdefault(label.instruction, []).append(record)
     state.position.head = commit.hash
@@ -79,9 +78,9 @@ def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
     paths = commit.paths
     intent = state.position.intent
     if label.origin == "user":
-        _changed_outside(state, paths, "the user changed")
+        _changed_outside(state, paths, "edited")
     elif isinstance(intent, ev.RollbackBegan) and intent.to is None:
-        _changed_outside(state, paths, "the user restored an earlier version of")
+        _changed_outside(state, paths, "restored")
     elif label.origin != "rollback":
         state.position.allowance = Allowance(turns=state.position.allowance.turns)
     if label.origin == "command" and state.position.agent:
@@ -91,7 +90,7 @@ def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
         state.position.intent = None
 
 
-def _changed_outside(state: State, paths: Sequence[str], cause: str) -> None:
+def _changed_outside(state: State, paths: Sequence[str], cause: Cause) -> None:
     state.position.changed_outside |= dict.fromkeys(paths, cause)
     if state.position.checked:
         state.position.changed_since_checks.update(paths)
@@ -105,6 +104,8 @@ def _message(state: State, message: ev.Message) -> None:
         case ev.CallEnded():
             agent.pending.remove(message.call)
             agent.seen.update(message.seen)
+            if state.position.checked:
+                agent.checks[message.call.id] = state.position.checked
         case ev.ControlMessage():
             agent.notes, agent.summarising = message.notes, agent.summarising or message.kind == "summarise"
             if not agent.summarising:
@@ -141,6 +142,8 @@ def _progress(state: State, event: ev.Event) -> None:
             state.requirements = event.requirements or state.requirements
             for name, draft in event.instructions.items():
                 _write(state, name, draft, event.author, None, "")
+        case ev.PlanSentBack():
+            state.registry.plan_sent_back = True
         case ev.Revised():
             state.registry.closing_added |= event.author == "control"
             for name, draft in event.instructions.items():
@@ -161,14 +164,14 @@ def _progress(state: State, event: ev.Event) -> None:
             state.running, state.position.halt = False, event
         case ev.RolledBack():
             state.running, state.position.intent = False, None
-            _changed_outside(state, event.kept, "the user changed")
+            _changed_outside(state, event.kept, "edited")
         case ev.LeftOut():
             state.history.left_out.update(event.paths)
 
 
 def _start_agent(state: State, event: ev.AgentStarted) -> None:
     state.position.agent = Agent(event)
-    state.agents.setdefault(event.instruction, []).append(state.position.agent)
+    state.agents.setdefault(event.job, []).append(state.position.agent)
     if event.reason in ("overflow", "rejected"):
         state.position.allowance.restarts_without_change += 1
     else:
@@ -210,9 +213,8 @@ def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
     match event:
         case ev.Spent():
             state.spending.total += event.usage
-            state.spending.by_job[event.instruction] = (
-                state.spending.by_job.get(event.instruction, Usage()) + event.usage
-            )
+            job = event.instruction or event.role
+            state.spending.by_job[job] = state.spending.by_job.get(job, Usage()) + event.usage
         case ev.SettingsChanged(new):
             old, state.settings = state.settings, new
             if (old.model, old.base_url, old.context_window) != (new.model, new.base_url, new.context_window):

@@ -10,6 +10,8 @@ from l2mac_tui.llm.protocol import ModelInfo, Usage
 from l2mac_tui.store.records import Commit
 
 Status = Literal["pending", "active", "done", "skipped"]
+Cause = Literal["edited", "restored"]
+PLANNING = "planner"  # the planner's job, where a builder's is the id of its instruction
 LARGEST_DEFAULT_WINDOW = 200_000
 UNKNOWN_WINDOW = 8192
 
@@ -53,6 +55,7 @@ class Agent:
     messages: list[ev.Message] = field(default_factory=list)
     pending: list[ev.Call] = field(default_factory=list)
     seen: dict[str, ev.FileSeen] = field(default_factory=dict)
+    checks: dict[str, ev.Checked] = field(default_factory=dict)  # how they stood as each call ended, by its id
     turns: int = 0
     notes: int = 0
     summarising: bool = False
@@ -66,6 +69,7 @@ class CommitRecord:
     parent: str
     abandoned: bool
     is_users: bool
+    is_outside_edit: bool
 
 
 @dataclass(slots=True)
@@ -86,8 +90,13 @@ class Registry:
     instructions: list[Instruction] = field(default_factory=list)
     by_id: dict[str, Instruction] = field(default_factory=dict)
     ids_given: int = 0
+    plan_sent_back: bool = False
     closing_added: bool = False
     idle_instructions: int = 0  # in a row: added by an agent, and completed with no change
+
+    @property
+    def started(self) -> bool:
+        return any(item.starts for item in self.instructions)
 
     def number_of(self, instruction: str | None) -> int | None:
         return next((number for number, item in enumerate(self.instructions, 1) if item.id == instruction), None)
@@ -113,7 +122,7 @@ class Position:
     intent: ev.Intent | None = None
     halt: ev.Halted | None = None
     allowance: Allowance = field(default_factory=Allowance)
-    changed_outside: dict[str, str] = field(default_factory=dict)  # path to cause, until the agent is told
+    changed_outside: dict[str, Cause] = field(default_factory=dict)  # by path, until the agent is told
     checked: ev.Checked | None = None
     checks_reusable: bool = False
     changed_since_checks: set[str] = field(default_factory=set)  # by the user, so that `checked` may be out of date
@@ -155,7 +164,7 @@ class History:
 @dataclass(slots=True)
 class Spending:
     total: Usage = field(default_factory=Usage)
-    by_job: dict[str | None, Usage] = field(default_factory=dict)
+    by_job: dict[str, Usage] = field(default_factory=dict)  # by instruction, or by role for an agent with none
 
 
 @dataclass(slots=True)
@@ -168,7 +177,7 @@ class State:
     tests: TestMemory = field(default_factory=TestMemory)
     history: History = field(default_factory=History)
     spending: Spending = field(default_factory=Spending)
-    agents: dict[str | None, list[Agent]] = field(default_factory=dict)
+    agents: dict[str, list[Agent]] = field(default_factory=dict)  # by job, as spending is
     notes: list[ev.Noted] = field(default_factory=list)
     model: ModelInfo | None = None
     learned_window: int | None = None
@@ -210,6 +219,13 @@ class State:
     def unproven(self) -> list[ev.Requirement]:
         passing, evidence = self.passing, self.tests.evidence
         return [r for r in self.requirements if not (evidence.get(r.id) and passing.issuperset(evidence[r.id]))]
+
+    def requirement_statuses(self) -> dict[str, Literal["shown", "open", "n/a"]]:
+        """A requirement is shown only while every test that an agent linked to it passes."""
+        if not self.tests.per_test_results:
+            return {requirement.id: "n/a" for requirement in self.requirements}
+        unproven = {requirement.id for requirement in self.unproven()}
+        return {r.id: "open" if r.id in unproven else "shown" for r in self.requirements}
 
     def uncovered(self) -> list[str]:
         covered = {name for item in self.registry.instructions if item.status != "skipped" for name in item.covers}

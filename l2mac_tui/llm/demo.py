@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
@@ -46,20 +47,15 @@ class DemoModel:
         if any(tool["name"] == "submit_program" for tool in body["tools"]):
             turns = self._script["planner"]
         else:
-            covered = blocks[0]["text"].partition("# Requirements it covers\n")[2].partition(":")[0]
-            turns = self._script.get(covered, [])
+            covered = re.search(r"^(R\d+): ", blocks[0]["text"], re.MULTILINE)
+            turns = self._script.get(covered[1], []) if covered else []
         read = [call["input"].get("path") for call, _ in results[-4:] if call["name"] == "read_file"]
         for call, result in results[-4:]:
-            if (
-                result.get("is_error")
-                and "Read it" in result["content"]
-                and (path := call["input"]["path"]) not in read
-            ):
-                return {
-                    "say": "I need to see that file first.",
-                    "calls": [{"name": "read_file", "input": {"path": path}}],
-                }
-        tried = [call for call, result in results if not result["content"].startswith("Not run")]
+            is_refused_write = call["name"] in ("write_file", "edit_file") and result.get("is_error")
+            if is_refused_write and (path := call["input"]["path"]) not in read:
+                look = {"name": "read_file", "input": {"path": path}}
+                return {"say": "I need to see that file first.", "calls": [look]}
+        tried = [call for call, _ in results]
         worked = [call for call, result in results if not result.get("is_error")]
         for turn in turns:
             if left := [call for call in turn["calls"] if call not in (tried if turn.get("fails") else worked)]:

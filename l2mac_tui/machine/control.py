@@ -7,6 +7,7 @@ from l2mac_tui.journal.state import Agent, State
 from l2mac_tui.machine.requester import Requester
 from l2mac_tui.runtime import briefing, context, halts
 from l2mac_tui.runtime.gate import Gate
+from l2mac_tui.runtime.roles import role_due
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.tools import toolbox
@@ -49,8 +50,9 @@ class ControlUnit:
             await self._gate.take_baseline()
         if reason := self._reason_for_new_agent():
             quoted = await self._workspace.call(lambda store: briefing.quotations(store, self.state))
-            tools, paths = toolbox.schemas(self.state), list(self._workspace.store.files)
-            started, opening = briefing.start_agent(self._run, reason, tools, paths, quoted)
+            role = role_due(self.state)
+            tools, paths = toolbox.schemas(role, self.state.start.domain), list(self._workspace.store.files)
+            started, opening = briefing.start_agent(self._run, role, reason, tools, paths, quoted)
             if context.is_full(Agent(started, [opening])):
                 raise Halt(
                     "window",

@@ -64,7 +64,7 @@ class Requester:
             self.in_flight = None
             if reply.usage.requests:
                 usage = priced(reply.usage, agent.started.model.name, run.state.settings.prices)
-                outcome.insert(0, ev.Spent(agent.started.instruction, usage))
+                outcome.insert(0, ev.Spent(agent.started.instruction, usage, agent.started.role))
             if outcome:
                 run.record(*outcome)
 

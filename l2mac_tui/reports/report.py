@@ -39,13 +39,12 @@ def status(state: State) -> Json:
 
 
 def requirement_rows(state: State) -> list[Json]:
-    """A requirement is `shown` only while every test that an agent linked to it passes."""
-    unproven = {requirement.id for requirement in state.unproven()}
+    statuses = state.requirement_statuses()
     return [
         {
             "id": requirement.id,
             "text": requirement.text,
-            "status": "n/a" if not state.tests.per_test_results else "open" if requirement.id in unproven else "shown",
+            "status": statuses[requirement.id],
             "instructions": [item.id for item in state.registry.instructions if requirement.id in item.covers],
             "tests": list(state.tests.evidence.get(requirement.id, ())),
         }

@@ -38,7 +38,7 @@ class Gate:
     async def take_baseline(self) -> None:
         """Learns which of an existing project's tests pass and fail before any agent has touched it."""
         state = self._run.state
-        untouched = not state.tests.has_baseline and not state.agents.keys() - {None}
+        untouched = not state.tests.has_baseline and not state.registry.started
         if untouched and state.settings.checks and self._workspace.store.files and state.current:
             job = self._job(state.current, final=False)
             if state.start.domain.evaluator == "code" and job.runs_processes:

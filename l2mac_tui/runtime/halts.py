@@ -5,11 +5,10 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import State
 from l2mac_tui.llm.prices import price_of, priced
 from l2mac_tui.llm.protocol import Usage
+from l2mac_tui.runtime.roles import ROLES
 
 REPEATS_BEFORE_WARNING = 2
 _REPEATS = 4
-_RESTARTS_WITHOUT_CHANGE = 4
-_PLANNER_RESTARTS = 12  # it only reads, and a long task takes many windows
 _IDLE_INSTRUCTIONS = 3
 _SHORTEST_REPLY = 200
 _WAY_ON = "Send it a message or edit the instruction, then resume."
@@ -40,14 +39,10 @@ def check_progress(state: State) -> None:
         last = next(message for message in reversed(agent.messages) if isinstance(message, ev.Replied))
         repeating = f"The model keeps repeating the same calls, and no file changes. {_WAY_ON}"
         raise Halt("stuck", _STUCK.get(last.fingerprint, repeating))
-    restarts = allowance.restarts_without_change
-    if agent.retired and restarts >= (_PLANNER_RESTARTS if state.planning else _RESTARTS_WITHOUT_CHANGE):
-        without, mend = (
-            ("a plan", "Shorten the task") if state.planning else ("changing a file", "Split the instruction")
-        )
-        raise Halt(
-            "stuck", f"The agent was restarted {restarts} times without {without}. {mend}, or raise --context-window."
-        )
+    restarts, role = allowance.restarts_without_change, ROLES[agent.started.role]
+    if agent.retired and restarts >= role.most_restarts:
+        reason = f"The agent was restarted {restarts} times without {role.when_stuck}, or raise --context-window."
+        raise Halt("stuck", reason)
 
 
 def check_budget(state: State, prompt_tokens: int) -> int | None:

@@ -26,7 +26,6 @@ from l2mac_tui.text import brief_list, one_line
 
 _Result = TypeVar("_Result")
 _FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS)
-OUTSIDE_EDIT = "Outside edit"
 
 
 class Workspace:
@@ -52,9 +51,9 @@ class Workspace:
         await self.save_as_users(survey.unsaved)
 
     async def save_as_users(self, paths: tuple[str, ...]) -> None:
-        label = Label(one_line(f"{OUTSIDE_EDIT}: {brief_list(paths, 3)}", 72), "user")
+        label = Label(one_line(f"Outside edit: {brief_list(paths, 3)}", 72), "user")
         if paths and (commit := await self.call(lambda store: store.commit(paths, label))):
-            self._run.record(ev.Committed(commit))
+            self._run.record(ev.Committed(commit, outside_edit=True))
             self._run.signal(Unsaved(()))
 
     async def _survey(self) -> Survey:

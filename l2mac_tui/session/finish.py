@@ -3,7 +3,7 @@
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state import State
 from l2mac_tui.reports.narration import unchecked_changes
-from l2mac_tui.runtime.workspace import OUTSIDE_EDIT, Workspace
+from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.store import history
 from l2mac_tui.text import count
 
@@ -18,7 +18,7 @@ def _steps(state: State) -> list[tuple[str, str]]:
         if instruction := state.registry.by_id.get(label.instruction or ""):
             summary = instruction.completion.summary if instruction.completion else "Not completed."
             owner, message = label.instruction, f"{instruction.title}\n\n{summary}\n"
-        elif label.origin == "rollback" or label.subject.startswith(OUTSIDE_EDIT):
+        elif label.origin == "rollback" or record.is_outside_edit:
             owner, message = None, "Changes made by the user\n"
         else:
             owner, message = commit.hash, f"{label.subject}\n"

@@ -54,17 +54,13 @@ class SubmitProgram(Tool):
             raise CallError("Two requirements have the same id.")
         covered = {name for step in self.instructions for name in step.covers}
         requirements.check_known(sorted(covered), needs)
-        if uncovered := [need.id for need in needs if need.id not in covered]:
+        uncovered = [need.id for need in needs if need.id not in covered]
+        if uncovered and not state.registry.plan_sent_back:
             refusal = prompt("uncovered", requirements=brief_list(uncovered, 40))
-            if not self._was_sent_back(ctx, refusal[:20]):
-                raise CallError(refusal)
+            ctx.run.record(ctx.result(refusal, ok=False), ev.PlanSentBack())
+            return
         drafts = state.registry.new_ids([step.draft() for step in self.instructions])
         ctx.end_turn("The program is accepted.", ev.Planned(drafts, "planner", needs))
-
-    def _was_sent_back(self, ctx: CallContext, opening: str) -> bool:
-        """It goes back once. After that the gap is the user's to see."""
-        results = (m for agent in ctx.state.agents[None] for m in agent.messages if isinstance(m, ev.CallEnded))
-        return any(ctx.run.journal.get(m.text).startswith(opening) for m in results if m.call.name == self.name)
 
 
 class ReviseProgram(Tool):

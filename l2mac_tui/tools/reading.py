@@ -8,7 +8,7 @@ from pydantic import Field
 
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal.events import FileSeen
-from l2mac_tui.runtime import briefing
+from l2mac_tui.runtime.pages import pages
 from l2mac_tui.runtime.store_map import every_file, folder_summary
 from l2mac_tui.store import history
 from l2mac_tui.store.file_store import FileStore
@@ -57,7 +57,7 @@ class ReadFile(Tool):
     limit: int = Field(2000, ge=1)
 
     async def run(self, ctx: CallContext) -> None:
-        if page := briefing.pages(ctx.state).get(self.path):
+        if page := pages(ctx.state).get(self.path):
             return ctx.answer(self._page(page(), ctx.room)[0])
 
         def load(store: FileStore) -> tuple[str, bytes]:

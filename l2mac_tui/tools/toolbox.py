@@ -4,10 +4,11 @@ from functools import cache
 
 from pydantic import ValidationError
 
+from l2mac_tui.domains import Domain
 from l2mac_tui.errors import CallError
-from l2mac_tui.journal.state import State
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.runtime import context
+from l2mac_tui.runtime.roles import ROLES, Role
 from l2mac_tui.runtime.signals import Working
 from l2mac_tui.tools.base import CallContext, Tool
 from l2mac_tui.tools.commands import RunChecks, RunCommand
@@ -15,14 +16,15 @@ from l2mac_tui.tools.program import AskUser, CompleteInstruction, ReviseProgram,
 from l2mac_tui.tools.reading import ListFiles, ReadFile, SearchFiles
 from l2mac_tui.tools.writing import DeleteFile, EditFile, WriteFile
 
-_READING = (ListFiles, ReadFile, SearchFiles)
-_WORKING = (WriteFile, EditFile, DeleteFile, RunCommand, RunChecks, CompleteInstruction, ReviseProgram)
+_ALL = (
+    ListFiles, ReadFile, SearchFiles, WriteFile, EditFile, DeleteFile, RunCommand, RunChecks, SubmitProgram,
+    CompleteInstruction, ReviseProgram, AskUser,
+)  # fmt: skip
+_BY_NAME: dict[str, type[Tool]] = {tool.name: tool for tool in _ALL}
 
 
-def _tools(state: State) -> tuple[type[Tool], ...]:
-    if state.planning:
-        return (*_READING, SubmitProgram, AskUser)
-    return (*_READING, *(tool for tool in _WORKING if state.start.domain.commands or tool is not RunCommand), AskUser)
+def _tools(role: Role, domain: Domain) -> tuple[type[Tool], ...]:
+    return tuple(_BY_NAME[name] for name in role.tools if domain.commands or name != RunCommand.name)
 
 
 @cache
@@ -30,12 +32,13 @@ def _definitions(tools: tuple[type[Tool], ...], *, with_tests: bool) -> list[Jso
     return [tool.definition(with_tests=with_tests) for tool in tools]
 
 
-def schemas(state: State) -> list[Json]:
-    return _definitions(_tools(state), with_tests=state.start.domain.evaluator != "book")
+def schemas(role: Role, domain: Domain) -> list[Json]:
+    return _definitions(_tools(role, domain), with_tests=domain.evaluator != "book")
 
 
 async def run_call(ctx: CallContext) -> None:
-    tools, name = {tool.name: tool for tool in _tools(ctx.state)}, ctx.call.name
+    role, name = ROLES[ctx.agent.started.role], ctx.call.name
+    tools = {tool.name: tool for tool in _tools(role, ctx.state.start.domain)}
     try:
         if name not in tools:
             raise CallError(f"There is no tool {name}. The tools are: {', '.join(tools)}.")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from l2mac_tui.journal.state import Instruction, State
+from l2mac_tui.journal.state import PLANNING, Instruction, State
 from l2mac_tui.session.rollback import Point
 from l2mac_tui.session.session import Session
 from l2mac_tui.store.records import Files
@@ -19,7 +19,7 @@ class Past:
 class View:
     session: Session
     past: Past | None = None
-    picked: str | None = None  # an instruction's id, or "" for the planner; none follows the run
+    picked: str | None = None  # a job; none follows the run
     unsaved: tuple[str, ...] = ()
 
     @property
@@ -34,10 +34,14 @@ class View:
     def instruction(self) -> Instruction | None:
         """None is the planner."""
         state = self.state
-        if self.picked == "":
+        if self.picked == PLANNING:
             return None
         return (
             state.registry.by_id.get(self.picked or "")
             or state.current
             or next(reversed(state.registry.instructions), None)
         )
+
+    @property
+    def job(self) -> str:
+        return instruction.id if (instruction := self.instruction) else PLANNING

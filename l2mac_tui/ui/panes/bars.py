@@ -91,7 +91,7 @@ class Banner(Bar):
             opening = "? The agent asks: " if halt.kind == "question" else "✗ "
             colour = WARN if halt.kind == "question" else BAD
             return opening + one_line(halt.reason, 420), colour, _WAYS_ON.get(halt.kind, (("run", "try again"),))
-        if not state.planning and not state.agents.keys() - {None}:
+        if not state.planning and not state.registry.started:
             cautions = " ".join(narration.cautions(state))
             return (
                 f"Review the program. {cautions}".strip(),

@@ -1,7 +1,6 @@
 """An agent's messages as blocks that fold, and a reply that is still streaming."""
 
 import json
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from textual.content import Content
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
+from l2mac_tui.journal.state import Agent
 from l2mac_tui.llm.protocol import Delta, Json
 from l2mac_tui.runtime import context
 from l2mac_tui.runtime.tokens import estimate_tokens
@@ -20,7 +20,7 @@ from l2mac_tui.ui import styling
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, plain_lines, styled
 
 Fold = Literal["closed", "peek", "open"]
-_FAILURE = re.compile(r"FAILED |E  |.{1,60}: (failed|timed out) \(")
+_VERDICTS = {"passed": GOOD, "failed": BAD, "timed_out": BAD}
 _PEEK_LINES = 9
 _STREAM_LINES = 30
 _CONTROL_LABELS = {"opening": "briefing", "cycle": "control", "news": "control", "summarise": "control"}
@@ -84,14 +84,14 @@ def preamble_blocks(blobs: Blobs, started: ev.AgentStarted) -> list[Block]:
     ]
 
 
-def message_blocks(blobs: Blobs, message: ev.Message, place: int) -> list[Block]:
-    match message:
+def message_blocks(blobs: Blobs, agent: Agent, place: int) -> list[Block]:
+    match message := agent.messages[place]:
         case ev.ControlMessage():
             return [
                 Block(_CONTROL_LABELS[message.kind], WARN, blobs.get(message.text), message.tokens, place, fold="peek")
             ]
         case ev.CallEnded():
-            return [_result_block(blobs.get(message.text), message, place)]
+            return [_result_block(blobs.get(message.text), message, place, agent.checks.get(message.call.id))]
     blocks = [block for part in context.blocks_of(blobs, message) if (block := _reply_block(part, place))]
     whole = sum(len(block.text) for block in blocks) or 1
     for block in blocks:  # the server counts a reply as a whole
@@ -101,16 +101,18 @@ def message_blocks(blobs: Blobs, message: ev.Message, place: int) -> list[Block]
     return blocks
 
 
-def _verdict_colour(line: str) -> str:
-    return BAD if _FAILURE.match(line) else GOOD if ": passed (" in line[:80] else ""
+def _with_verdicts(text: str, checked: ev.Checked | None) -> list[Content]:
+    """Colours the line that heads each check's part of a report."""
+    colours = {result.heading: _VERDICTS.get(result.status, "") for result in checked.results} if checked else {}
+    return [styled((line, colours.get(line, ""))) for line in text.split("\n")]
 
 
-def _result_block(text: str, result: ev.CallEnded, place: int) -> Block:
+def _result_block(text: str, result: ev.CallEnded, place: int, checked: ev.Checked | None) -> Block:
     ran_something = result.call.name in ("run_command", "run_checks", "complete_instruction")
     block = Block(*(("  ✓", GOOD) if result.ok else ("  ✗", BAD)), text, result.tokens, place)
     if ran_something or not result.ok:
         block.gist, block.fold = one_line(text.partition("\n")[0]), "peek"
-        block.paint = lambda: [styled((line, _verdict_colour(line))) for line in text.split("\n")]
+        block.paint = lambda: _with_verdicts(text, checked)
     return block
 
 

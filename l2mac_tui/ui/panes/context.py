@@ -56,8 +56,7 @@ class ContextPane(Rows):
 
     @property
     def _agents(self) -> list[Agent]:
-        instruction = self._view.instruction
-        return self._view.state.agents.get(instruction.id if instruction else None, [])
+        return self._view.state.agents.get(self._view.job, [])
 
     @property
     def agent(self) -> Agent | None:
@@ -113,7 +112,7 @@ class ContextPane(Rows):
             )
             shown.lay_out_again()
         for place in range(shown.messages, len(agent.messages)):
-            blocks = message_blocks(blobs, agent.messages[place], place)
+            blocks = message_blocks(blobs, agent, place)
             for block in blocks if place < len(agent.messages) - _UNFOLDED_MESSAGES else ():
                 block.fold = "closed"
             shown.blocks += blocks

@@ -4,7 +4,7 @@ from difflib import unified_diff
 
 from textual.content import Content
 
-from l2mac_tui.journal.state import Instruction, State
+from l2mac_tui.journal.state import PLANNING, Instruction, State
 from l2mac_tui.reports import report
 from l2mac_tui.text import count, one_line, shorten
 from l2mac_tui.ui.rows import Rows
@@ -25,7 +25,7 @@ class InstructionsPane(Rows):
     def _first(self) -> int:
         """The planner has the first row, if there is one."""
         state = self._view.state
-        return int(state.planning or None in state.agents)
+        return int(state.planning or PLANNING in state.agents)
 
     def count(self) -> int:
         return self._first + len(self._view.state.registry.instructions)
@@ -63,7 +63,7 @@ class InstructionsPane(Rows):
     def moved(self) -> None:
         state = self._view.state
         item = state.registry.instructions[self.cursor - self._first] if self.cursor >= self._first else None
-        self._view.picked = None if item is state.current else item.id if item else ""
+        self._view.picked = None if item is state.current else item.id if item else PLANNING
 
     def selected_text(self) -> str:
         return item.text if (item := self._view.instruction) else self._view.state.start.task
@@ -91,7 +91,7 @@ class DetailsPane(Rows, can_focus=False):
 
     def redraw(self) -> None:
         state, item = self._view.state, self._view.instruction
-        usage = state.spending.by_job.get(item.id if item else None)
+        usage = state.spending.by_job.get(self._view.job)
         spent = f"{thousands(usage.prompt + usage.output)} tokens, {report.money(usage)}" if usage else ""
         self.set_titles(styled(f"{state.registry.number_of(item.id)} {item.title}" if item else "Task"), styled(spent))
         source = _details(state, item) if item else plain_lines(shorten(state.start.task, _LONGEST_TEXT))
@@ -106,8 +106,9 @@ def _details(state: State, item: Instruction) -> list[Content]:
         lines = [styled((f"! {one_line(remarks, 2000)}", WARN)), styled(""), *lines]
     if covered := [requirement for requirement in state.requirements if requirement.id in item.covers]:
         lines += [styled(""), styled(("Requirements", f"bold {MUTED}"))]
+        statuses = state.requirement_statuses()
         for requirement in covered:
-            mark = ("✓ ", GOOD) if state.tests.evidence.get(requirement.id) else ("· ", MUTED)
+            mark = ("✓ ", GOOD) if statuses[requirement.id] == "shown" else ("· ", MUTED)
             lines.append(styled(mark, (f"{requirement.id} ", ACCENT), one_line(requirement.text, 400)))
     if item.completion:
         lines += [

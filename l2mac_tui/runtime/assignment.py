@@ -1,0 +1,52 @@
+"""A builder's instruction, with what came before it and what comes after."""
+
+import textwrap
+
+from l2mac_tui.journal.state import State
+from l2mac_tui.program import requirements
+from l2mac_tui.runtime.pages import SUMMARIES_PATH, TASK_PATH, fitted, sections, share
+from l2mac_tui.text import clip, one_line, shorten
+
+_DIGESTED = 8
+
+
+def assignment(state: State) -> str:
+    instruction = state.current
+    assert instruction
+    number = state.registry.number_of(instruction.id) or 0
+    covered = [requirement for requirement in state.requirements if requirement.id in instruction.covers]
+    earlier = [
+        (item.title, item.completion.summary) for item in state.registry.instructions[: number - 1] if item.completion
+    ]
+    is_own_start = instruction.text.startswith(instruction.title.removesuffix("…"))  # a cut-off title misleads
+    wording = instruction.text if is_own_start else f"{instruction.title}\n\n{instruction.text}"
+    later = [item for item in state.registry.instructions[number:] if item.is_open]
+    coming = [f"{item.id} {one_line(item.title, 60)}" for item in later[:6]]
+    if len(later) > 6:
+        coming.append("…")
+    again = (
+        f"You ran this instruction before, and said: {instruction.completion.summary}" if instruction.completion else ""
+    )
+    return sections({
+        f"Your instruction ({number} of {len(state.registry.instructions)})": wording,
+        "Requirements it covers": fitted(requirements.listed(covered), share(state, 6), TASK_PATH),
+        "The user wants it run again": clip(again, share(state, 3, 2000)),
+        "Last summary": fitted(earlier[-1][1], share(state, 6, 6000), SUMMARIES_PATH) if earlier else "",
+        "Earlier summaries": _digest(earlier[:-1], share(state, 7, 4000)),
+        "Later instructions (for other agents)": "; ".join(coming),
+    })  # fmt: skip
+
+
+def _digest(summaries: list[tuple[str, str]], limit: int) -> str:
+    """The first, which lays the ground, and the latest. The short ones leave their room to the long."""
+    chosen = summaries if len(summaries) <= _DIGESTED else [summaries[0], *summaries[1 - _DIGESTED :]]
+    lines = [" ".join(f"- {shorten(title, 50)}: {summary}".split()) for title, summary in chosen]
+    each = limit
+    for left, length in zip(range(len(lines), 0, -1), sorted(map(len, lines)), strict=True):
+        each = limit // left
+        if length > each:
+            break
+        limit -= length
+    is_whole = len(chosen) == len(summaries) and all(len(line) <= each for line in lines)
+    pointer = [] if is_whole else [f'(read_file "{SUMMARIES_PATH}" has them all, in full.)']
+    return "\n".join([*(textwrap.shorten(line[: each * 2], each, placeholder=" …") for line in lines), *pointer])
