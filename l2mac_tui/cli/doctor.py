@@ -10,6 +10,7 @@ from l2mac_tui.config.settings import Settings, config_file
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator import sandbox
 from l2mac_tui.evaluator.checks import Job, run_checks
+from l2mac_tui.evaluator.code import CodeEvaluator
 from l2mac_tui.evaluator.consent import Consent
 from l2mac_tui.evaluator.runner import Runner
 from l2mac_tui.llm.lazy import LazyModel
@@ -82,7 +83,7 @@ class Doctor:
             (root / files[0]).write_text("def test_runs():\n    assert 6 * 7 == 42\n")
             runner = Runner(sandbox.StorePaths(root, root, (), ()), files, settings, Consent(), lambda _: None)
             try:
-                findings = await run_checks(runner, Job("code", (), files, files), ())
+                findings = await run_checks(runner, Job(CodeEvaluator(), (), files, files), ())
             finally:
                 shutil.rmtree(runner.cache, ignore_errors=True)
         if not findings.passed:

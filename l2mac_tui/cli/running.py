@@ -10,6 +10,7 @@ from l2mac_tui.cli.options import ExitStatus, given_settings, store_root
 from l2mac_tui.config.settings import load_config
 from l2mac_tui.domains import load_domain
 from l2mac_tui.errors import Refusal
+from l2mac_tui.evaluator.choice import runs_code
 from l2mac_tui.evaluator.consent import Consent
 from l2mac_tui.examples import example
 from l2mac_tui.program.program_files import Program, load_program
@@ -51,7 +52,7 @@ def run(arguments: Namespace) -> ExitStatus:
     )
     if _is_headless(arguments):
         launch.check_spec(spec)
-        headless.check_sandbox(spec.settings.sandbox and spec.domain.runs_code(spec.settings))
+        headless.check_sandbox(spec.settings.sandbox and runs_code(spec.domain, spec.settings))
     return _front_end(arguments, spec.root, spec)
 
 
@@ -66,7 +67,7 @@ def resume(arguments: Namespace) -> ExitStatus:
         raise Refusal("The run is done, so no agent would read the message. Add an instruction on the screen.")
     if _is_headless(arguments) and not finished and not start.demo:
         launch.check_credentials(settings)
-        headless.check_sandbox(settings.sandbox and start.domain.runs_code(settings))
+        headless.check_sandbox(settings.sandbox and runs_code(start.domain, settings))
 
     async def opener(consent: Consent) -> Session:
         session = await launch.reopen(root, consent, changes)

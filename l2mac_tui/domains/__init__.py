@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from l2mac_tui.config.settings import Command, Settings
+from l2mac_tui.config.settings import Command
 from l2mac_tui.config.toml_files import load_toml
 from l2mac_tui.errors import Refusal
 
@@ -27,10 +27,6 @@ class Domain(BaseModel):
     standing_files: tuple[str, ...] = ()
     commands: bool = True
     measure: Literal["lines", "words"] = "lines"
-
-    def runs_code(self, settings: Settings) -> bool:
-        has_checks = self.evaluator == "code" or self.checks or settings.check or settings.final_check
-        return self.commands or bool(settings.checks and has_checks)
 
 
 def load_domain(name_or_file: str) -> Domain:

@@ -1,11 +1,11 @@
 """The book domain's checks, and the finished book."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 
+from l2mac_tui.evaluator.base import Evaluator, Progress, TextOf
 from l2mac_tui.evaluator.outcome import Outcome
-from l2mac_tui.text import count
+from l2mac_tui.text import clip, count
 
 OUTLINE, FACTS, BOOK = "outline.md", "facts.md", "book.md"
 _FORM = "- chapters/01.md: Title (900-1200 words)"
@@ -37,30 +37,22 @@ def chapters_of(outline: str) -> list[Chapter]:
     return list(chapters.values())
 
 
-@dataclass(frozen=True)
-class Progress:
-    """Where the program stands."""
-
-    due: str  # the text of the instruction in hand
-    later: str  # and of those still to come
-    final: bool
-
-
-def check(text_of: Callable[[str], str], progress: Progress) -> Outcome:
+def _check(text_of: TextOf, progress: Progress) -> Outcome:
     """A chapter is due once it exists or the instruction names its file, unless a later instruction names it too."""
+    due = "" if OUTLINE in progress.created else progress.instruction  # the outline's own instruction names them all
     chapters = chapters_of(text_of(OUTLINE))
     texts = {chapter.path: text_of(chapter.path).strip() for chapter in chapters}
     problems = [] if chapters else [f"{OUTLINE} must list the chapters, one a line, as: {_FORM}"]
     problems += [] if text_of(FACTS).strip() else [f"{FACTS} is missing or empty."]
     folders = {path.rpartition("/")[0] for path in texts} - {""}
-    for path in dict.fromkeys(re.findall(r"[\w/-]+\.md", progress.due)):
+    for path in dict.fromkeys(re.findall(r"[\w/-]+\.md", due)):
         if path.rpartition("/")[0] in folders and path not in texts:
             problems.append(f"Your instruction names {path}, but {OUTLINE} does not list it.")
     for chapter in chapters:
         path, text, wanted = chapter.path, texts[chapter.path], chapter.words
         if not wanted:
             problems.append(f"{OUTLINE} gives no word range for {path}. Use the form: {_FORM}")
-        elif progress.final or ((text or path in progress.due) and path not in progress.later):
+        elif progress.final or ((text or path in due) and path not in progress.later):
             if not text:
                 problems.append(f"{path} is in the outline but is not written.")
             elif (words := len(text.split())) not in wanted:
@@ -73,8 +65,36 @@ def check(text_of: Callable[[str], str], progress: Progress) -> Outcome:
     return Outcome("book", "passed", f"{sum(map(bool, texts.values()))} of {len(chapters)} chapters, {total}")
 
 
-def assemble(text_of: Callable[[str], str]) -> str:
-    """The title and the chapters, in the outline's order. Empty if no chapter is written."""
-    outline = text_of(OUTLINE)
-    texts = [text for chapter in chapters_of(outline) if (text := text_of(chapter.path).strip())]
-    return "\n\n".join([*re.findall(r"^# .+", outline, re.MULTILINE)[:1], *texts]) + "\n" if texts else ""
+class BookEvaluator(Evaluator):
+    has_tests = False
+    assembled = (BOOK,)
+
+    def quotations(self, text_of: TextOf, instruction: str, room: int) -> dict[str, str]:
+        """For an instruction about one chapter: its notes, and the end of what it must go on from."""
+        chapters = chapters_of(text_of(OUTLINE))
+        named = [number for number, chapter in enumerate(chapters) if chapter.path in instruction]
+        if len(named) != 1:
+            return {}
+        quoted = {f"From {OUTLINE}": clip(chapters[named[0]].notes, min(room, 4000))}
+        for chapter in reversed(chapters[max(named[0] - 1, 0) : named[0] + 1]):
+            if text := text_of(chapter.path).strip():
+                quoted[f"How {chapter.path} ends ({count(len(text.split()), 'word')})"] = "…" + text[-min(room, 3000) :]
+                break
+        return quoted
+
+    def wanted_size(self, path: str, text_of: TextOf) -> str:
+        words = next((chapter.words for chapter in chapters_of(text_of(OUTLINE)) if chapter.path == path), None)
+        return f"{words[0]:,} to {words[-1]:,}" if words else ""
+
+    def judge(self, text_of: TextOf, progress: Progress) -> list[Outcome]:
+        return [_check(text_of, progress)]
+
+    def basis(self, progress: Progress) -> object:
+        return progress.instruction, progress.later, OUTLINE in progress.created, progress.final
+
+    def assemble(self, text_of: TextOf) -> dict[str, str]:
+        """The title and the chapters, in the outline's order."""
+        outline = text_of(OUTLINE)
+        texts = [text for chapter in chapters_of(outline) if (text := text_of(chapter.path).strip())]
+        title = re.findall(r"^# .+", outline, re.MULTILINE)[:1]
+        return {BOOK: "\n\n".join([*title, *texts]) + "\n"} if texts else {}

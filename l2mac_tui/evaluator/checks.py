@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from l2mac_tui.errors import Halt
-from l2mac_tui.evaluator import book, environment, suites
+from l2mac_tui.evaluator import environment, suites
+from l2mac_tui.evaluator.base import Evaluator, Progress
 from l2mac_tui.evaluator.lint import lint_many
 from l2mac_tui.evaluator.outcome import Outcome
 from l2mac_tui.evaluator.results import Tests
@@ -15,16 +16,16 @@ from l2mac_tui.text import count
 
 @dataclass(frozen=True)
 class Job:
-    kind: str  # the built-in checks to run: "code", "book" or "none"
+    evaluator: Evaluator
     commands: tuple[str, ...]
     files: list[str]
     touched: list[str] = field(default_factory=list)  # files that this run's agents changed
     final_commands: tuple[str, ...] = ()
-    progress: book.Progress | None = None
+    progress: Progress = Progress("", "", frozenset(), final=False)
 
     @cached_property
     def suites(self) -> list[str]:
-        return suites.detect(self.files) if self.kind == "code" else []
+        return suites.detect(self.files) if self.evaluator.checks_projects else []
 
     @property
     def runs_processes(self) -> bool:
@@ -50,14 +51,12 @@ class Findings:
 
 
 async def run_checks(runner: Runner, job: Job, excused: Collection[str], *, baseline: bool = False) -> Findings:
-    outcomes, lint_errors, detected = [], None, job.suites
-    if job.progress:
-        outcomes.append(book.check(runner.text_of, job.progress))
-    if job.kind == "code" and (sources := [path for path in job.touched if path.endswith(".py")]):
+    outcomes, lint_errors, detected = job.evaluator.judge(runner.text_of, job.progress), None, job.suites
+    if job.evaluator.checks_projects and (sources := [path for path in job.touched if path.endswith(".py")]):
         errors = await lint_many(runner.root, sources)
         lint_errors, listing = len(errors), "\n".join(errors[:15])
         outcomes.append(Outcome("lint", "failed" if errors else "passed", count(lint_errors, "error"), listing))
-    if job.kind == "code" and not detected:
+    if job.evaluator.checks_projects and not detected:
         outcomes.append(Outcome("tests", "not_run", "no tests yet"))
     problem = await environment.prepare(runner) if job.runs_processes else None
     if problem and detected:

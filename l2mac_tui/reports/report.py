@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from l2mac_tui.evaluator.book import BOOK
+from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Instruction, State
 from l2mac_tui.llm.protocol import Json, Usage
@@ -58,8 +58,8 @@ def _instruction_row(state: State, item: Instruction) -> Json:
     results = (
         m for agent in agents for m in agent.messages if isinstance(m, ev.CallEnded) and m.call.name == "read_file"
     )
-    # A book's assembled copy would count every word twice.
-    own = [change for change in changes if (state.start.domain.evaluator, change.path) != ("book", BOOK)]
+    copies = evaluator_of(state.start.domain).assembled  # they would count every word twice
+    own = [change for change in changes if change.path not in copies]
     return {
         "id": item.id,
         "title": item.title,

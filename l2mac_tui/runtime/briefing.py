@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.domains import prompt
-from l2mac_tui.evaluator import book
+from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Agent, State
 from l2mac_tui.llm.protocol import Json
@@ -27,15 +27,8 @@ def quotations(store: FileStore, state: State) -> dict[str, str]:
     domain, instruction = state.start.domain, state.current
     quoted = {HOUSE_RULES: fitted(store.text(HOUSE_RULES), share(state, 5), HOUSE_RULES)}
     quoted |= {name: fitted(store.text(name), share(state, 7, 16_000), name) for name in domain.standing_files}
-    chapters = book.chapters_of(store.text(book.OUTLINE)) if domain.evaluator == "book" else []
-    named = [n for n, chapter in enumerate(chapters) if instruction and chapter.path in instruction.text]
-    if len(named) == 1:
-        quoted[f"From {book.OUTLINE}"] = clip(chapters[named[0]].notes, share(state, 3, 4000))
-        written = [
-            (chapter.path, store.text(chapter.path)) for chapter in chapters[max(named[0] - 1, 0) : named[0] + 1]
-        ]
-        for path, text in [pair for pair in written if pair[1]][-1:]:
-            quoted[f"How {path} ends ({count(len(text.split()), 'word')})"] = "…" + text[-share(state, 3, 3000) :]
+    if instruction:
+        quoted |= evaluator_of(domain).quotations(store.text, instruction.text, share(state, 3))
     return quoted
 
 

@@ -1,11 +1,13 @@
 """The completion gate: runs the evaluator, remembers which tests passed, and says whether an instruction may end."""
 
 from dataclasses import replace
+from functools import partial
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.domains import prompt
-from l2mac_tui.evaluator import book
+from l2mac_tui.evaluator.base import Evaluator, Progress
 from l2mac_tui.evaluator.checks import Findings, Job, run_checks
+from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.evaluator.consent import Consent
 from l2mac_tui.evaluator.environment import LOCK_FILES
 from l2mac_tui.evaluator.runner import Runner
@@ -16,6 +18,7 @@ from l2mac_tui.journal.state import Instruction
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.signals import Output, Working
 from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.ignores import looks_secret
 from l2mac_tui.store.records import Label
 from l2mac_tui.text import brief_list
@@ -41,7 +44,7 @@ class Gate:
         untouched = not state.tests.has_baseline and not state.registry.started
         if untouched and state.settings.checks and self._workspace.store.files and state.current:
             job = self._job(state.current, final=False)
-            if state.start.domain.evaluator == "code" and job.runs_processes:
+            if evaluator_of(state.start.domain).checks_projects and job.runs_processes:
                 await self._evaluate(state.current, job, baseline=True)
 
     def _is_last(self, instruction: Instruction) -> bool:
@@ -62,34 +65,33 @@ class Gate:
         return state.position.checked
 
     async def deliver(self, instruction: Instruction) -> None:
-        """As a book's last instruction completes, joins the chapters."""
-        if self._run.state.start.domain.evaluator != "book" or not self._is_last(instruction):
+        """As the last instruction completes, writes what the evaluator assembles."""
+        evaluator = evaluator_of(self._run.state.start.domain)
+        if not evaluator.assembled or not self._is_last(instruction):
             return
-        if text := await self._workspace.call(lambda store: book.assemble(store.text)):
-            label = Label("Join the chapters", "command", instruction.id)
+        for path, text in (await self._workspace.call(lambda store: evaluator.assemble(store.text))).items():
+            label = Label(f"Assemble {path}", "command", instruction.id)
             self._workspace.begin_command(label, None)
-            await self._workspace.call(lambda store: store.write(book.BOOK, text.encode()))
+            await self._workspace.call(partial(FileStore.write, path=path, data=text.encode()))
             self._workspace.end_command(await self._workspace.commit_command(label))
 
     def _job(self, instruction: Instruction, *, final: bool) -> Job:
         state, files = self._run.state, self._workspace.store.files
         domain, settings = state.start.domain, state.settings
+        changes = (change for record in state.history.commits_of(instruction.id) for change in record.commit.changes)
+        later = (item for item in state.registry.instructions if item.is_open and item is not instruction)
         job = Job(
-            kind="none" if settings.check else domain.evaluator,
+            evaluator=Evaluator() if settings.check else evaluator_of(domain),
             commands=settings.check or domain.checks,
             final_commands=settings.final_check if final else (),
             files=list(files),
+            progress=Progress(
+                instruction=f"{instruction.title}\n{instruction.text}",
+                later="\n".join(f"{item.title}\n{item.text}" for item in later),
+                created=frozenset(change.path for change in changes if change.mark == "A"),
+                final=final,
+            ),
         )
-        if job.kind == "book":
-            changes = (
-                change for record in state.history.commits_of(instruction.id) for change in record.commit.changes
-            )
-            lists_them_all = any((change.path, change.mark) == (book.OUTLINE, "A") for change in changes)
-            later = "\n".join(
-                f"{i.title}\n{i.text}" for i in state.registry.instructions if i.is_open and i is not instruction
-            )
-            due = "" if lists_them_all else f"{instruction.title}\n{instruction.text}"
-            return replace(job, progress=book.Progress(due, later, final))
         commits = (
             entry.commit for entry in state.history.commits if not entry.abandoned and entry.commit.label.instruction
         )
@@ -98,7 +100,17 @@ class Gate:
 
     async def _key(self, job: Job) -> str:
         tree = await self._workspace.call(lambda store: store.objects.tree_of(store.head))
-        return fingerprint(repr((tree, job.kind, job.commands, job.final_commands, job.progress)))
+        return fingerprint(
+            repr(
+                (
+                    tree,
+                    job.evaluator.checks_projects,
+                    job.commands,
+                    job.final_commands,
+                    job.evaluator.basis(job.progress),
+                )
+            )
+        )
 
     async def _evaluate(self, instruction: Instruction, job: Job, *, baseline: bool) -> None:
         run, runner = self._run, await self.runner()

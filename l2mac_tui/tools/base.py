@@ -61,7 +61,7 @@ class Arguments(BaseModel):
 class Tool(Arguments):
     name: ClassVar[str]
     streams: ClassVar[bool] = False
-    about_tests: ClassVar[tuple[str, ...]] = ()  # arguments that a book has no use for
+    about_tests: ClassVar[tuple[str, ...]] = ()  # arguments that are left out where the work has no tests
 
     async def run(self, ctx: CallContext) -> None:
         """Records the call's result, or raises CallError."""

@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from l2mac_tui.domains import Domain
 from l2mac_tui.errors import CallError
+from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.runtime import context
 from l2mac_tui.runtime.roles import ROLES, Role
@@ -33,7 +34,7 @@ def _definitions(tools: tuple[type[Tool], ...], *, with_tests: bool) -> list[Jso
 
 
 def schemas(role: Role, domain: Domain) -> list[Json]:
-    return _definitions(_tools(role, domain), with_tests=domain.evaluator != "book")
+    return _definitions(_tools(role, domain), with_tests=evaluator_of(domain).has_tests)
 
 
 async def run_call(ctx: CallContext) -> None:

@@ -8,8 +8,7 @@ from pydantic import Field
 
 from l2mac_tui import limits
 from l2mac_tui.errors import CallError
-from l2mac_tui.evaluator import book
-from l2mac_tui.evaluator.lint import lint_one
+from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal.events import FileSeen
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.objects import blob_hash
@@ -73,10 +72,10 @@ async def _report(ctx: CallContext, path: str, data: bytes | None) -> str:
         return f"Deleted {path}."
     domain = ctx.state.start.domain
     size = count(len(data.split()), "word") if domain.measure == "words" else count(len(data.splitlines()), "line")
-    if domain.evaluator == "book":
-        chapters = book.chapters_of(await ctx.workspace.call(lambda store: store.text(book.OUTLINE)))
-        size += "".join(f"; it needs {c.words[0]:,} to {c.words[-1]:,}" for c in chapters if c.path == path and c.words)
-    problems = await lint_one(path, data) if ctx.state.settings.checks and domain.evaluator == "code" else []
+    evaluator = evaluator_of(domain)
+    if wanted := await ctx.workspace.call(lambda store: evaluator.wanted_size(path, store.text)):
+        size += f"; it needs {wanted}"
+    problems = await evaluator.errors_in(path, data) if ctx.state.settings.checks else []
     saved = f"Saved {path} ({size})."
     return "\n".join([saved, "It has errors to mend:", *problems[:10]]) if problems else saved
 
