@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import pytest
 
 from l2mac_tui import cli
-from l2mac_tui.evaluator import sandbox
+from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.machine import requester
 from tests.support.rig import KEY, Rig
 from tests.support.server import Server

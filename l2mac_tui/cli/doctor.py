@@ -8,11 +8,11 @@ from pathlib import Path
 
 from l2mac_tui.config.settings import Settings, config_file
 from l2mac_tui.errors import Halt, Refusal
-from l2mac_tui.evaluator import sandbox
-from l2mac_tui.evaluator.checks import Job, run_checks
+from l2mac_tui.evaluator.checks.round import Job, run_checks
 from l2mac_tui.evaluator.code import CodeEvaluator
-from l2mac_tui.evaluator.consent import Consent
-from l2mac_tui.evaluator.runner import Runner
+from l2mac_tui.evaluator.processes import sandbox
+from l2mac_tui.evaluator.processes.consent import Consent
+from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.llm.lazy import LazyModel
 from l2mac_tui.llm.prices import price_of
 from l2mac_tui.llm.protocol import Json, ModelError, Reply

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Awaitable, Callable
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.evaluator import sandbox
+from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.reports import narration, report
 from l2mac_tui.runtime.signals import Signal

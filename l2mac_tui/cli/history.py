@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from l2mac_tui.cli.options import Command, nth_instruction, store_root
 from l2mac_tui.errors import Refusal
-from l2mac_tui.evaluator.consent import Consent
+from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.session import rollback
 from l2mac_tui.session.invocation import command_in
 from l2mac_tui.text import printable

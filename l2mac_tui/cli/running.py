@@ -11,7 +11,7 @@ from l2mac_tui.config.settings import load_config
 from l2mac_tui.domains import load_domain
 from l2mac_tui.errors import Refusal
 from l2mac_tui.evaluator.choice import runs_code
-from l2mac_tui.evaluator.consent import Consent
+from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.examples import example
 from l2mac_tui.program.program_files import Program, load_program
 from l2mac_tui.session import launch

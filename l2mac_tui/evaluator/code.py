@@ -1,7 +1,7 @@
 """The evaluator for software."""
 
 from l2mac_tui.evaluator.base import Evaluator
-from l2mac_tui.evaluator.lint import lint_one
+from l2mac_tui.evaluator.checks.lint import lint_one
 
 
 class CodeEvaluator(Evaluator):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from l2mac_tui.evaluator.results import Tests
+from l2mac_tui.evaluator.checks.results import Tests
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from functools import partial
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.domains import prompt
 from l2mac_tui.evaluator.base import Evaluator, Progress
-from l2mac_tui.evaluator.checks import Findings, Job, run_checks
+from l2mac_tui.evaluator.checks.round import Findings, Job, run_checks
 from l2mac_tui.evaluator.choice import evaluator_of
-from l2mac_tui.evaluator.consent import Consent
-from l2mac_tui.evaluator.environment import LOCK_FILES
-from l2mac_tui.evaluator.runner import Runner
-from l2mac_tui.evaluator.sandbox import StorePaths
+from l2mac_tui.evaluator.processes.consent import Consent
+from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.evaluator.processes.sandbox import StorePaths
+from l2mac_tui.evaluator.projects.environment import LOCK_FILES
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import fingerprint
 from l2mac_tui.journal.state import Instruction

@@ -13,7 +13,7 @@ from l2mac_tui.config.credentials import NO_CREDENTIALS, have_credentials, redac
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.domains import Domain, load_domain
 from l2mac_tui.errors import Halt, Refusal, StoreError
-from l2mac_tui.evaluator.consent import Consent
+from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.llm.demo import DemoModel, script

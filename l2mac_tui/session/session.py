@@ -7,7 +7,7 @@ from typing import Any
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.errors import Halt, Refusal
-from l2mac_tui.evaluator.consent import Consent
+from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.state import State

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from l2mac_tui.errors import CallError
-from l2mac_tui.evaluator import environment
+from l2mac_tui.evaluator.projects import environment
 from l2mac_tui.runtime.signals import Working
 from l2mac_tui.text import brief_list, clip, one_line
 from l2mac_tui.tools.base import CallContext, Tool

@@ -8,7 +8,7 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
-from l2mac_tui.evaluator import sandbox
+from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.journal import events as ev
 from l2mac_tui.llm.protocol import Delta
 from l2mac_tui.runtime import signals

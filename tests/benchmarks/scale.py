@@ -12,7 +12,7 @@ from tests.benchmarks.common import COMMAND, bench, five_writes, run_program, ti
 
 OPEN = """
 import asyncio, sys, pathlib
-from l2mac_tui.evaluator.consent import Consent
+from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.session.launch import reopen
 async def main():
     await (await reopen(pathlib.Path(sys.argv[1]), Consent(), {})).close()

@@ -7,7 +7,7 @@ import time
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.domains import load_domain
-from l2mac_tui.evaluator.consent import Consent
+from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.journal.events import Draft
 from l2mac_tui.session import launch, rollback
 

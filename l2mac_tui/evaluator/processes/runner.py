@@ -12,10 +12,10 @@ import platformdirs
 
 from l2mac_tui.config.settings import APP, Settings
 from l2mac_tui.errors import Halt
-from l2mac_tui.evaluator import sandbox
-from l2mac_tui.evaluator.consent import Consent
-from l2mac_tui.evaluator.process import Finished, run_process
-from l2mac_tui.evaluator.sandbox import StorePaths
+from l2mac_tui.evaluator.processes import sandbox
+from l2mac_tui.evaluator.processes.consent import Consent
+from l2mac_tui.evaluator.processes.process import Finished, run_process
+from l2mac_tui.evaluator.processes.sandbox import StorePaths
 from l2mac_tui.store import disk
 from l2mac_tui.text import decoded
 

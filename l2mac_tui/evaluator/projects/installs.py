@@ -4,8 +4,8 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from l2mac_tui.evaluator.results import excerpt
-from l2mac_tui.evaluator.runner import Runner
+from l2mac_tui.evaluator.checks.results import excerpt
+from l2mac_tui.evaluator.processes.runner import Runner
 
 
 @dataclass(frozen=True)

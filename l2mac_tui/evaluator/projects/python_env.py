@@ -15,9 +15,9 @@ from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 from uv import find_uv_bin
 
 from l2mac_tui.errors import Halt
-from l2mac_tui.evaluator.installs import Problem, Stamp, install
-from l2mac_tui.evaluator.results import excerpt
-from l2mac_tui.evaluator.runner import Runner
+from l2mac_tui.evaluator.checks.results import excerpt
+from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.evaluator.projects.installs import Problem, Stamp, install
 from l2mac_tui.text import brief_list
 
 _LENT = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")

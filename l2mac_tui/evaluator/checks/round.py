@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from l2mac_tui.errors import Halt
-from l2mac_tui.evaluator import environment, suites
 from l2mac_tui.evaluator.base import Evaluator, Progress
-from l2mac_tui.evaluator.lint import lint_many
+from l2mac_tui.evaluator.checks import suites
+from l2mac_tui.evaluator.checks.lint import lint_many
+from l2mac_tui.evaluator.checks.results import Tests
 from l2mac_tui.evaluator.outcome import Outcome
-from l2mac_tui.evaluator.results import Tests
-from l2mac_tui.evaluator.runner import Runner
+from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.evaluator.projects import environment
 from l2mac_tui.text import count
 
 

@@ -9,10 +9,11 @@ from collections.abc import Collection
 from pathlib import Path
 
 from l2mac_tui.errors import Halt
-from l2mac_tui.evaluator import environment, results
+from l2mac_tui.evaluator.checks import results
 from l2mac_tui.evaluator.outcome import Outcome
-from l2mac_tui.evaluator.process import Finished
-from l2mac_tui.evaluator.runner import Runner
+from l2mac_tui.evaluator.processes.process import Finished
+from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.evaluator.projects import environment
 from l2mac_tui.store import disk
 from l2mac_tui.text import brief_list, one_line
 

@@ -5,9 +5,9 @@ import re
 import shutil
 
 from l2mac_tui.errors import Halt
-from l2mac_tui.evaluator import python_env
-from l2mac_tui.evaluator.installs import Problem, Stamp, install
-from l2mac_tui.evaluator.runner import Runner
+from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.evaluator.projects import python_env
+from l2mac_tui.evaluator.projects.installs import Problem, Stamp, install
 
 LOCK_FILES = ("package-lock.json", "Cargo.lock", "go.sum")  # the tools write them, and they belong in the project
 

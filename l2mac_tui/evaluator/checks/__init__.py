@@ -1,0 +1,1 @@
+"""Running checks, reading their results, and deciding which failures block."""

@@ -1,0 +1,1 @@
+"""Processes: their sandbox, their limits and the consent that they need."""
