@@ -46,7 +46,7 @@ def check_progress(state: State) -> None:
 
 
 def check_budget(state: State, prompt_tokens: int) -> int | None:
-    """Returns how long a reply the money left can buy, taking the prompt at its highest price."""
+    """Returns how long a reply the money or the tokens left can buy, taking the prompt at its highest price."""
     settings, spent = state.settings, state.spending.total
     coming = priced(Usage(cache_write=prompt_tokens), state.model_name, settings.prices)
     price = price_of(state.model_name, settings.prices, prompt_tokens)
@@ -58,10 +58,11 @@ def check_budget(state: State, prompt_tokens: int) -> int | None:
             f"The next request could pass the cost limit of ${settings.max_cost:g} (${spent.cost:.2f} is spent). "
             "Raise it with --max-cost to go on.",
         )
-    if coming.unpriced and spent.unpriced + coming.unpriced > settings.max_tokens:
+    tokens_left = settings.max_tokens - spent.unpriced - coming.unpriced
+    if coming.unpriced and tokens_left < _SHORTEST_REPLY:
         raise Halt(
             "tokens",
-            f"The next request would pass the limit of {settings.max_tokens:,} tokens, which applies because the "
+            f"The next request could pass the limit of {settings.max_tokens:,} tokens, which applies because the "
             f"price of {state.model_name} is unknown. Raise it with --max-tokens to go on.",
         )
-    return affordable
+    return tokens_left if coming.unpriced else affordable
