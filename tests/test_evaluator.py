@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from l2mac_tui.evaluator.checks import results
+from l2mac_tui.evaluator.checks import output as results
 from l2mac_tui.journal.events import Checked
 from l2mac_tui.reports import report
 from tests.support.calls import CHECK, complete, delete, edit, read, shell, write

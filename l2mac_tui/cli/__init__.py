@@ -46,6 +46,10 @@ def _run(argv: Sequence[str] | None) -> tuple[int, str]:
         from l2mac_tui.cli import running
 
         return running.COMMANDS[arguments.command](arguments)
+    if arguments.command == "check":
+        from l2mac_tui.cli import checking
+
+        return checking.check(arguments)
     from l2mac_tui.cli import history, reading
 
     status = {**reading.COMMANDS, **history.COMMANDS}[arguments.command](arguments)

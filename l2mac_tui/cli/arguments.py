@@ -37,6 +37,20 @@ def _model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--base-url", metavar="URL", help="a server that speaks the Messages API")
 
 
+def _checking(parser: argparse.ArgumentParser) -> None:
+    add, switch = parser.add_argument, argparse.BooleanOptionalAction
+    add("--check", metavar="COMMAND", action="append", help="must exit 0 to complete; replaces the detected checks")
+    add("--final-check", metavar="COMMAND", action="append", help="a slow check, for the last instruction only")
+    add("--also-check", metavar="COMMAND", action="append", help="must exit 0 too, beside the detected checks")
+    add("--skip-check", metavar="NAME_OR_DIR", action="append", help="leave out a detected check, or a folder's")
+    add("--env", metavar="NAME", action="append", help="pass this environment variable to commands and checks")
+    add("--env-file", metavar="FILE", action="append", help="and those in this file")
+    add("--python", metavar="VERSION_OR_PATH", help="for Python projects (default: what each asks for)")
+    add("--command-timeout", metavar="SECONDS", help="for commands and checks (default 300)")
+    add("--sandbox", action=switch, help="run commands and checks under bubblewrap (default)")
+    add("--allow-network", action=switch, help="install the project's dependencies without asking")
+
+
 def _settings(parser: argparse.ArgumentParser) -> None:
     _front_end(parser)
     _model(parser)
@@ -45,12 +59,8 @@ def _settings(parser: argparse.ArgumentParser) -> None:
     add("--max-turns", metavar="N", help="for each instruction (default 100)")
     add("--max-cost", metavar="USD", help="for the run (default 10)")
     add("--max-tokens", metavar="N", help="for the run, where the price is unknown (default 5000000)")
-    add("--check", metavar="COMMAND", action="append", help="must exit 0 to complete; replaces the detected checks")
-    add("--final-check", metavar="COMMAND", action="append", help="a slow check, for the last instruction only")
+    _checking(parser)
     add("--checks", action=switch, help="run checks (default)")
-    add("--command-timeout", metavar="SECONDS", help="for commands and checks (default 300)")
-    add("--sandbox", action=switch, help="run commands and checks under bubblewrap (default)")
-    add("--allow-network", action=switch, help="install the project's dependencies without asking")
     add("--allow-dirty", action="store_true", help="save uncommitted work as the run's first commit")
     add("--domain", metavar="NAME_OR_FILE", help="codebase (default), book, or a domain file")
 
@@ -80,6 +90,7 @@ def build_parser() -> argparse.ArgumentParser:
     _settings(resume)
 
     _front_end(command("demo", "run a scripted example; needs no key and no network"))
+    _checking(command("check", "run the checks now, with no model"))
     command("status", "show the run's state").add_argument("--json", action="store_true", help="as JSON")
 
     log = command("log", "list the run's commits")
@@ -105,5 +116,6 @@ def build_parser() -> argparse.ArgumentParser:
     doctor = command("doctor", "what works on this machine, and how to mend what does not")
     doctor.add_argument("--live", action="store_true", help="also make one tool round trip with the model")
     _model(doctor)
+    _checking(doctor)
     command("completion", "print a shell completion script").add_argument("shell", choices=["bash", "zsh", "tcsh"])
     return parser

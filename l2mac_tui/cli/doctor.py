@@ -4,18 +4,18 @@ import asyncio
 import shutil
 import tempfile
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 from l2mac_tui.config.settings import Settings, config_file
 from l2mac_tui.errors import Halt, Refusal
-from l2mac_tui.evaluator.checks.round import Job, run_checks
-from l2mac_tui.evaluator.code import CodeEvaluator
+from l2mac_tui.evaluator.plan import describe
 from l2mac_tui.evaluator.processes import sandbox
-from l2mac_tui.evaluator.processes.consent import Consent
-from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.evaluator.projects.project import Project
 from l2mac_tui.llm.lazy import LazyModel
 from l2mac_tui.llm.prices import price_of
 from l2mac_tui.llm.protocol import Json, ModelError, Reply
+from l2mac_tui.session import inspection
 from l2mac_tui.session.launch import check_credentials
 from l2mac_tui.session.stored import find_state
 from l2mac_tui.store import opening
@@ -26,31 +26,58 @@ _OLDEST_GIT = (2, 31)  # it takes settings from the environment
 _TOOL = {"name": "ping", "description": "Answers pong.", "input_schema": {"type": "object", "properties": {}}}
 
 
+def _say(verdict: str, name: str, text: str) -> None:
+    print(f"{verdict:5} {name:14} {printable(text)}", flush=True)
+
+
 class Doctor:
     def __init__(self, root: Path, load_settings: Callable[[], Settings]) -> None:
         self._root, self._load_settings, self._settings = root, load_settings, Settings()
+        self._broken: list[str] = []
 
     async def examine(self, *, live: bool) -> list[str]:
         """Prints a line for each part, and returns the names of those that do not work."""
-        parts: dict[str, Callable[[], Awaitable[str]]] = {
-            "settings": self._config,
-            "git": self._git,
-            "folder": self._folder,
-            "sandbox": self._sandbox,
-            "python checks": self._python,
-            "other checks": self._toolchains,
-            "credentials": self._credentials,
-            **({"model": self._round_trip} if live else {}),
-        }
-        broken = []
-        for name, examine in parts.items():
-            try:
-                verdict, text = "ok", await examine()
-            except (Refusal, Halt, ModelError) as error:
-                verdict, text = "FAIL", str(error)
-                broken.append(name)
-            print(f"{verdict:5} {name:14} {printable(text)}", flush=True)
-        return broken
+        machine = {"settings": self._config, "git": self._git, "folder": self._folder, "sandbox": self._sandbox}
+        for name, examine in {**machine, "python checks": self._python, "other checks": self._toolchains}.items():
+            await self._report(name, examine)
+        if self._root.is_dir() and not {"git", "folder"}.intersection(self._broken):
+            await self._projects()
+        await self._report("credentials", self._credentials)
+        if live:
+            await self._report("model", self._round_trip)
+        return list(dict.fromkeys(self._broken))
+
+    async def _report(self, name: str, examine: Callable[[], Awaitable[str]]) -> None:
+        try:
+            _say("ok", name, await examine())
+        except (Refusal, Halt, ModelError) as error:
+            self._fail(name, str(error))
+
+    def _fail(self, name: str, why: str) -> None:
+        self._broken.append(name)
+        _say("FAIL", name, why)
+
+    async def _projects(self) -> None:
+        try:
+            found = inspection.inspect(self._root, self._settings)
+        except (Refusal, Halt) as error:
+            self._fail("projects", str(error))
+            return
+        can_start = not (self._settings.sandbox and sandbox.why_unavailable())  # else it would need consent
+
+        async def start(project: Project) -> str:
+            if project.installation.problem:
+                raise Refusal(describe(project))
+            if can_start and (why := await found.why_it_cannot_start(project)):
+                raise Refusal(f"{describe(project)}. {why}")
+            return describe(project) if can_start else f"{describe(project)} (not started: there is no sandbox)"
+
+        for project in found.plan.projects:
+            await self._report("project", partial(start, project))
+        for check in found.plan.commands:
+            _say("ok", "check", check.command)
+        for remark in found.remarks:
+            _say("note", "checks", remark)
 
     async def _config(self) -> str:
         self._settings = self._load_settings()
@@ -77,18 +104,17 @@ class Doctor:
         return "bubblewrap starts"
 
     async def _python(self) -> str:
-        settings = self._settings.changed({"sandbox": self._settings.sandbox and not sandbox.why_unavailable()})
         with tempfile.TemporaryDirectory() as scratch:
-            root, files = Path(scratch).resolve(), ["test_doctor.py"]
-            (root / files[0]).write_text("def test_runs():\n    assert 6 * 7 == 42\n")
-            runner = Runner(sandbox.StorePaths(root, root, (), ()), files, settings, Consent(), lambda _: None)
+            root = Path(scratch).resolve()
+            (root / "test_doctor.py").write_text("def test_runs():\n    assert 6 * 7 == 42\n")
+            trial = inspection.inspect(root, Settings(sandbox=self._settings.sandbox and not sandbox.why_unavailable()))
             try:
-                findings = await run_checks(runner, Job(CodeEvaluator(), (), files, files), ())
+                findings = await trial.check()
             finally:
-                shutil.rmtree(runner.cache, ignore_errors=True)
-        if not findings.passed:
+                shutil.rmtree(trial.runner.cache, ignore_errors=True)
+        if not findings.tests.passed:
             raise Refusal(f"A trial test did not pass. Reinstall l2mac-tui. {findings.report}")
-        return "uv made an environment; ruff and pytest ran in it"
+        return "uv made an environment, and pytest ran in it"
 
     async def _toolchains(self) -> str:
         return ", ".join(

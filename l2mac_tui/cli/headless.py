@@ -6,8 +6,9 @@ import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
-from l2mac_tui.errors import Refusal
+from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.reports import narration, report
@@ -55,7 +56,9 @@ def check_sandbox(wanted: bool) -> None:
         raise Refusal(f"There is no sandbox: {why}. To run the model's code without one, pass --no-sandbox.")
 
 
-async def drive(open_session: Callable[[], Awaitable[Session]], *, as_json: bool) -> tuple[int, str]:
+async def drive(
+    open_session: Callable[[], Awaitable[Session]], notices: list[str], *, as_json: bool
+) -> tuple[int, str]:
     """The exit status, and the reason for it."""
     task, session, printer = asyncio.current_task(), None, Printer(as_json=as_json)
     assert task
@@ -64,7 +67,7 @@ async def drive(open_session: Callable[[], Awaitable[Session]], *, as_json: bool
             asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
     try:
         session = await open_session()
-        return await _run(session, printer)
+        return await _run(session, printer, notices)
     except asyncio.CancelledError:
         return INTERRUPTED, f"Interrupted. {session.resume_hint() if session else ''}".strip()
     finally:
@@ -77,7 +80,7 @@ async def drive(open_session: Callable[[], Awaitable[Session]], *, as_json: bool
                 )
 
 
-async def _run(session: Session, printer: Printer) -> tuple[int, str]:
+async def _run(session: Session, printer: Printer, notices: list[str]) -> tuple[int, str]:
     def listen(news: Signal) -> None:
         if line := narration.narrate(session.state, session.blobs, news):
             printer.say(line)
@@ -85,9 +88,13 @@ async def _run(session: Session, printer: Printer) -> tuple[int, str]:
     state = session.state
     where = f"{session.root} on {state.start.branch}"
     printer.say({"event": "started", "text": f"{where}; {narration.model_label(state)}; {narration.spending(state)}"})
-    for caution in narration.cautions(state):
+    for caution in (*notices, *narration.cautions(state)):
         printer.say({"event": "notice", "text": caution})
     session.listen(listen)
+    if not state.registry.started:
+        with suppress(Halt):  # the run halts on it in a moment
+            if lines := await session.overview():
+                printer.say({"event": "projects", "text": "\n  ".join(["Projects and checks:", *lines])})
     if not state.done:
         await asyncio.shield(session.go("end"))
     if halt := session.state.position.halt:

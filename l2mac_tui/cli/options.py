@@ -21,7 +21,13 @@ def store_root(arguments: Namespace) -> Path:
 
 
 def given_settings(arguments: Namespace) -> dict[str, Any]:
-    return {name: value for name in Settings.model_fields if (value := getattr(arguments, name, None)) is not None}
+    """Paths are made absolute, since the run may be resumed from another folder."""
+    given = {name: value for name in Settings.model_fields if (value := getattr(arguments, name, None)) is not None}
+    if "env_file" in given:
+        given["env_file"] = [str(Path(file).expanduser().absolute()) for file in given["env_file"]]
+    if (python := given.get("python")) and (os.sep in python or Path(python).is_dir()):
+        given["python"] = str(Path(python).expanduser().absolute())
+    return given
 
 
 def nth_instruction(state: "State", number: int) -> "Instruction":

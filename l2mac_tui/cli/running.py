@@ -7,7 +7,8 @@ from pathlib import Path
 
 from l2mac_tui.cli import headless, screen
 from l2mac_tui.cli.options import ExitStatus, given_settings, store_root
-from l2mac_tui.config.settings import load_config
+from l2mac_tui.config.settings import as_flags, load_config
+from l2mac_tui.config.variables import load_variables
 from l2mac_tui.domains import load_domain
 from l2mac_tui.errors import Refusal
 from l2mac_tui.evaluator.choice import runs_code
@@ -28,7 +29,9 @@ def _front_end(arguments: Namespace, root: Path, target: launch.RunSpec | launch
     if not _is_headless(arguments):
         return screen.show(root, target)
     opener = target if callable(target) else partial(launch.start, target)
-    return asyncio.run(headless.drive(partial(opener, Consent()), as_json=arguments.json))
+    offered = {} if callable(target) else launch.settings_to_offer(target)
+    notices = [f"The last run here had settings that this one lacks: {as_flags(offered)}"] if offered else []
+    return asyncio.run(headless.drive(partial(opener, Consent()), notices, as_json=arguments.json))
 
 
 def run(arguments: Namespace) -> ExitStatus:
@@ -65,6 +68,8 @@ def resume(arguments: Namespace) -> ExitStatus:
         raise Refusal(f"A run keeps its domain ({start.domain.name}). To use another, start again with run --new.")
     if finished and arguments.message:
         raise Refusal("The run is done, so no agent would read the message. Add an instruction on the screen.")
+    if not finished:
+        load_variables(settings, root)
     if _is_headless(arguments) and not finished and not start.demo:
         launch.check_credentials(settings)
         headless.check_sandbox(settings.sandbox and runs_code(start.domain, settings))

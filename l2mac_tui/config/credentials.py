@@ -1,11 +1,13 @@
 """Where the SDK would find credentials, known without importing it, and how they are kept from leaking."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 NO_CREDENTIALS = "No credentials. Set ANTHROPIC_API_KEY, give --base-url for a local server, or try: l2mac-tui demo"
 SECRET_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_IDENTITY_TOKEN", "ANTHROPIC_CUSTOM_HEADERS")
-_SHORTEST_SECRET = 12  # local servers are given keys such as "none", which must not be cut out of ordinary text
+SHORTEST_SECRET = 12  # local servers are given keys such as "none", which must not be cut out of ordinary text
+_others: dict[str, str] = {}
 
 
 def have_credentials() -> bool:
@@ -15,11 +17,20 @@ def have_credentials() -> bool:
     return any(folder.glob("configs/*.json"))
 
 
-def redact(text: str) -> str:
-    for name in SECRET_VARIABLES:
-        if len(secret := os.environ.get(name, "").strip()) >= _SHORTEST_SECRET:
-            text = text.replace(secret, f"[{name}]")
+def keep_secret(secrets: Mapping[str, str]) -> None:
+    """From now on `redact` cuts these out too. They map a value to the name that stands in for it."""
+    _others.update(secrets)
+
+
+def cut_out(secrets: Mapping[str, str], text: str) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):  # an address before the password in it
+        text = text.replace(secret, f"[{secrets[secret]}]")
     return text
+
+
+def redact(text: str) -> str:
+    keys = {os.environ.get(name, "").strip(): name for name in SECRET_VARIABLES}
+    return cut_out(_others | {key: name for key, name in keys.items() if len(key) >= SHORTEST_SECRET}, text)
 
 
 def without_secrets() -> dict[str, str]:

@@ -1,6 +1,8 @@
 """Settings: flags over the environment over the user's config file. Never read from a file store."""
 
 import os
+import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -9,6 +11,7 @@ from urllib.parse import urlsplit
 import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from l2mac_tui.config.credentials import SECRET_VARIABLES
 from l2mac_tui.config.toml_files import load_toml
 from l2mac_tui.errors import Refusal
 
@@ -21,6 +24,9 @@ _FROM_ENVIRONMENT = {
         for name in ("model", "context_window", "max_turns", "max_cost", "max_tokens", "command_timeout")
     },
 }
+# The settings that describe a folder's project, and so suit the next run there too.
+ABOUT_THE_PROJECT = ("check", "also_check", "final_check", "skip_check", "env", "env_file", "python")
+VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 Command = Annotated[str, Field(pattern=r"\S")]
 
 
@@ -44,16 +50,31 @@ class Settings(BaseModel):
     max_tokens: int = Field(default=5_000_000, ge=0)
     check: tuple[Command, ...] = ()
     final_check: tuple[Command, ...] = ()
+    also_check: tuple[Command, ...] = ()
+    skip_check: tuple[Command, ...] = ()
     checks: bool = True
+    env: tuple[str, ...] = ()  # names only: values are never stored
+    env_file: tuple[Command, ...] = ()
+    python: Command | None = None
     command_timeout: float = Field(default=300.0, gt=0)
     sandbox: bool = True
     allow_network: bool = False
     prices: dict[str, Price] = {}
 
-    @field_validator("check", "final_check", mode="before")
+    @field_validator("check", "final_check", "also_check", "skip_check", "env", "env_file", mode="before")
     @classmethod
     def _one_or_many(cls, value: object) -> object:
         return [value] if isinstance(value, str) else value
+
+    @field_validator("env")
+    @classmethod
+    def _variable_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if not VARIABLE_NAME.fullmatch(name):
+                raise ValueError("give one variable's name, with no value; export it, or put it in an --env-file")
+            if name in SECRET_VARIABLES:
+                raise ValueError(f"{name} is l2mac-tui's own credential, which no process is given")
+        return names
 
     @field_validator("base_url")
     @classmethod
@@ -69,7 +90,7 @@ class Settings(BaseModel):
 
     def changed(self, changes: Mapping[str, Any], names: Mapping[str, str] | None = None) -> Self:
         """A validated copy. An error calls the setting by its entry in `names`, or else by its flag."""
-        implied = {"checks": True} if changes.get("check") or changes.get("final_check") else {}
+        implied = {"checks": True} if any(changes.get(name) for name in ("check", "also_check", "final_check")) else {}
         if implied and changes.get("checks") is False:
             raise Refusal("--no-checks would turn off the check that you gave. Leave one of them out.")
         try:
@@ -79,6 +100,15 @@ class Settings(BaseModel):
             key = str(problem["loc"][0])
             name = (names or {}).get(key, "--" + key.replace("_", "-"))
             raise Refusal(f"{name}: {problem['msg'].removeprefix('Value error, ')}.") from error
+
+
+def as_flags(changes: Mapping[str, Any]) -> str:
+    """Settings as they would be typed."""
+    words: list[str] = []
+    for name, value in changes.items():
+        for item in value if isinstance(value, tuple) else [value]:
+            words += ["--" + name.replace("_", "-"), str(item)]
+    return shlex.join(words)
 
 
 class Config(Settings):

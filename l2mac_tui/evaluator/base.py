@@ -31,9 +31,9 @@ class Evaluator:
         """For the result of a write, where the file must have a certain size."""
         return ""
 
-    async def errors_in(self, path: str, data: bytes) -> list[str]:
-        """What the agent should hear at once about a file that it writes."""
-        return []
+    def lints(self, path: str) -> bool:
+        """Whether the built-in lint looks at this file, as it is written and at completion."""
+        return False
 
     def assemble(self, text_of: TextOf) -> dict[str, str]:
         """Files to write as the last instruction completes."""

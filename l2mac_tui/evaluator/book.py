@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from l2mac_tui.evaluator.base import Evaluator, Progress, TextOf
-from l2mac_tui.evaluator.outcome import Outcome
+from l2mac_tui.evaluator.outcome import CheckResult, Outcome
 from l2mac_tui.text import clip, count
 
 OUTLINE, FACTS, BOOK = "outline.md", "facts.md", "book.md"
@@ -60,9 +60,15 @@ def _check(text_of: TextOf, progress: Progress) -> Outcome:
         if found := _PLACEHOLDER.search(text):
             problems.append(f"{path} has a placeholder: {found[0]}")
     if problems:
-        return Outcome("book", "failed", count(len(problems), "problem"), "\n".join(problems[:15]))
+        return Outcome(
+            CheckResult("book", "failed", count(len(problems), "problem"), kind="given"), "\n".join(problems[:15])
+        )
     total = count(sum(len(text.split()) for text in texts.values()), "word")
-    return Outcome("book", "passed", f"{sum(map(bool, texts.values()))} of {len(chapters)} chapters, {total}")
+    return Outcome(
+        CheckResult(
+            "book", "passed", f"{sum(map(bool, texts.values()))} of {len(chapters)} chapters, {total}", kind="given"
+        )
+    )
 
 
 class BookEvaluator(Evaluator):

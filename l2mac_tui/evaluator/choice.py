@@ -15,5 +15,7 @@ def evaluator_of(domain: Domain) -> Evaluator:
 
 def runs_code(domain: Domain, settings: Settings) -> bool:
     """Whether a run can start a process, and so needs a sandbox."""
-    has_checks = evaluator_of(domain).checks_projects or domain.checks or settings.check or settings.final_check
+    has_checks = evaluator_of(domain).checks_projects or any(
+        (domain.checks, settings.check, settings.also_check, settings.final_check)
+    )
     return domain.commands or bool(settings.checks and has_checks)

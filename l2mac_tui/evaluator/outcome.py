@@ -3,18 +3,57 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from l2mac_tui.evaluator.checks.results import Tests
+from l2mac_tui.evaluator.checks.check import Kind
+
+CheckStatus = Literal["passed", "failed", "timed_out", "not_run"]
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    """The part that the journal keeps."""
+
+    name: str
+    status: CheckStatus
+    summary: str
+    excused: bool = False  # it failed, but only as it did before the run
+    kind: Kind = "tests"
+    covers: bool = True  # whether it ran the work, and could have shown it to be broken
+    carried: bool = False  # from an earlier round, since nothing that can affect it has changed
+
+    @property
+    def heading(self) -> str:
+        return f"{self.name}: {self.status.replace('_', ' ')} ({self.summary})"
+
+    @property
+    def blocks(self) -> bool:
+        return self.status in ("failed", "timed_out") and not self.excused
+
+
+@dataclass
+class Tests:
+    passed: set[str] = field(default_factory=set)
+    failed: dict[str, str] = field(default_factory=dict)  # id to the lines that say why, where known
+
+    def __bool__(self) -> bool:
+        return bool(self.passed or self.failed)
+
+    def __or__(self, other: "Tests") -> "Tests":
+        failed = self.failed | other.failed
+        return Tests((self.passed | other.passed) - failed.keys(), failed)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    name: str
-    status: Literal["passed", "failed", "timed_out", "not_run"]
-    summary: str
+    result: CheckResult
     detail: str = ""
     tests: Tests = field(default_factory=Tests)
-    excused: bool = False
+    problems: list[str] | None = None  # what is wrong besides failing tests; see `verdict`
+    flaky: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        heading = f"{self.name}: {self.status.replace('_', ' ')} ({self.summary})"
-        return f"{heading}\n{self.detail}" if self.detail else heading
+        return "\n".join(filter(None, [self.result.heading, self.detail]))
+
+
+def not_run(name: str, why: str, kind: Kind = "tests") -> Outcome:
+    return Outcome(CheckResult(name, "not_run", why, kind=kind, covers=False))

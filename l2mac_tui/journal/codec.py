@@ -43,6 +43,7 @@ KINDS: dict[str, type[ev.Event]] = {
     "RolledBack": ev.RolledBack,
     "LeftOut": ev.LeftOut,
     "Checked": ev.Checked,
+    "LostTestsShown": ev.LostTestsShown,
     "Completed": ev.Completed,
 }
 _KIND_OF = {event_class: kind for kind, event_class in KINDS.items()}

@@ -9,13 +9,13 @@ from typing import Literal, TypeVar, dataclass_transform
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.domains import Domain
 from l2mac_tui.errors import HaltKind
+from l2mac_tui.evaluator.outcome import CheckResult
 from l2mac_tui.llm.protocol import ModelInfo, Usage
 from l2mac_tui.store.records import Commit, Label
 
 Blob = str
 RoleName = Literal["planner", "builder"]
 Author = Literal["user", "planner", "agent", "control"]
-CheckStatus = Literal["passed", "failed", "timed_out", "not_run"]
 StartReason = Literal["new", "overflow", "rejected", "edited", "settings"]
 Mark = Literal["unchanged", "unchecked", "accepted"]
 NO_CALLS, CUT_OFF = "no calls", "cut off"  # the fingerprints of replies that ran nothing
@@ -54,22 +54,6 @@ class FileSeen:
 
     blob: str | None  # none: that it is gone
     lines: int | None = None  # how many it has read from the start; none: all
-
-
-@frozen
-class CheckResult:
-    name: str
-    status: CheckStatus
-    summary: str
-    excused: bool = False  # it failed, but only in tests that failed before the run
-
-    @property
-    def heading(self) -> str:
-        return f"{self.name}: {self.status.replace('_', ' ')} ({self.summary})"
-
-    @property
-    def blocks(self) -> bool:
-        return self.status in ("failed", "timed_out") and not self.excused
 
 
 class Event:
@@ -158,6 +142,7 @@ class Planned(Event):
     instructions: dict[str, Draft]
     author: Author
     requirements: tuple[Requirement, ...] = ()
+    checks: tuple[str, ...] = ()  # commands that the planner proposed, for tests that detection did not reach
 
 
 @frozen
@@ -307,10 +292,21 @@ class Checked(Event):
     failing: tuple[str, ...]
     lint_errors: int | None
     baseline: bool = False
+    standings: Blob | None = None  # what other failures stay excused, if the work is accepted as it is now
+    renamed: dict[str, str] = field(default_factory=dict)  # tests whose ids changed by themselves, old to new
+    flaky: tuple[str, ...] = ()
+    by_user: bool = False  # asked for outside any turn
 
     @property
     def lost(self) -> list[str]:
         return sorted(set(self.missing).difference(self.failing))
+
+
+@frozen
+class LostTestsShown(Event):
+    """The agent is being told that these tests have gone. A reason for removing tests covers only such."""
+
+    tests: tuple[str, ...]
 
 
 @frozen

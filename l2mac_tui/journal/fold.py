@@ -112,6 +112,7 @@ def _message(state: State, message: ev.Message) -> None:
                 state.position.changed_outside = {}
         case ev.Replied():
             agent.pending = list(message.calls)
+            agent.lost_read |= agent.lost_in_results
             agent.turns += 1
             allowance.turns += 1
             if agent.summarising or message.stop_reason == "model_context_window_exceeded":
@@ -135,10 +136,13 @@ def _progress(state: State, event: ev.Event) -> None:
             state.position.agent.retired = event.reason
         case ev.Checked():
             _checked(state, event)
+        case ev.LostTestsShown() if state.position.agent:
+            state.position.agent.lost_in_results.update(event.tests)
         case ev.Completed():
             _complete(state, event)
         case ev.Planned():
             state.registry.planned_at, state.position.agent = state.seq, None
+            state.registry.proposed_checks = event.checks
             state.requirements = event.requirements or state.requirements
             for name, draft in event.instructions.items():
                 _write(state, name, draft, event.author, None, "")
@@ -182,31 +186,42 @@ def _start_agent(state: State, event: ev.AgentStarted) -> None:
 
 
 def _checked(state: State, event: ev.Checked) -> None:
-    state.position.checked, state.position.changed_since_checks = event, set()
-    state.position.checks_reusable = all(result.status != "timed_out" for result in event.results)
-    state.tests.per_test_results |= bool(event.gained or event.failing)
+    position, tests = state.position, state.tests
+    if event.by_user and state.done:
+        state.registry.closing_added = True  # looking at a finished run does not give it more to do
+    position.checked, position.changed_since_checks = event, set()
+    position.checks_reusable = not any(result.blocks for result in event.results)
+    tests.per_test_results |= bool(event.gained or event.failing)
+    tests.flaky.update(event.flaky)
+    if renamed := event.renamed:
+        tests.ever_passed, tests.excused = (
+            {renamed.get(t, t) for t in ids} for ids in (tests.ever_passed, tests.excused)
+        )
+        tests.evidence = {name: tuple(renamed.get(t, t) for t in ids) for name, ids in tests.evidence.items()}
     if event.baseline:
-        state.tests.has_baseline, state.tests.excused = True, set(event.failing)
-        state.tests.ever_passed.update(event.gained)
+        tests.baseline, tests.standings = event, event.standings
+        tests.excused.update(event.failing)
+        tests.ever_passed.update(event.gained)
 
 
 def _complete(state: State, event: ev.Completed) -> None:
     """The ratchet turns only here, so an agent is free to rename or drop the tests that it has just written."""
-    instruction = state.registry.by_id[event.instruction]
-    instruction.status, instruction.completion, instruction.checked = "done", event, state.position.checked
+    registry, position, tests, checked = state.registry, state.position, state.tests, state.position.checked
+    instruction = registry.by_id[event.instruction]
+    instruction.status, instruction.completion, instruction.checked = "done", event, checked
     is_idle = instruction.author == "agent" and "unchanged" in event.marks
-    state.registry.idle_instructions = state.registry.idle_instructions + 1 if is_idle else 0
-    state.tests.ever_passed.difference_update(event.removed_tests)
-    if state.position.checked and state.tests.per_test_results:
-        state.tests.ever_passed.update(state.position.checked.gained)
-        state.tests.excused.difference_update(state.position.checked.gained)
-        instruction.tests_passing = len(state.tests.ever_passed) - len(
-            state.tests.ever_passed.intersection(state.position.checked.missing)
-        )
-    for requirement in state.tests.evidence.keys() | event.evidence.keys():
-        tests = dict.fromkeys((*state.tests.evidence.get(requirement, ()), *event.evidence.get(requirement, ())))
-        state.tests.evidence[requirement] = tuple(test for test in tests if test in state.tests.ever_passed)
-    state.position.agent, state.position.halt, state.position.changed_since_checks = None, None, set()
+    registry.idle_instructions = registry.idle_instructions + 1 if is_idle else 0
+    tests.ever_passed.difference_update(event.removed_tests)
+    if checked:
+        tests.standings = checked.standings
+    if checked and tests.per_test_results:
+        tests.ever_passed.update(checked.gained)
+        tests.excused.difference_update(checked.gained)
+        instruction.tests_passing = len(tests.ever_passed.difference(checked.missing))
+    for requirement in tests.evidence.keys() | event.evidence.keys():
+        linked = dict.fromkeys((*tests.evidence.get(requirement, ()), *event.evidence.get(requirement, ())))
+        tests.evidence[requirement] = tuple(test for test in linked if test in tests.ever_passed)
+    position.agent, position.halt, position.changed_since_checks = None, None, set()
 
 
 def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:

@@ -56,6 +56,8 @@ class Agent:
     pending: list[ev.Call] = field(default_factory=list)
     seen: dict[str, ev.FileSeen] = field(default_factory=dict)
     checks: dict[str, ev.Checked] = field(default_factory=dict)  # how they stood as each call ended, by its id
+    lost_in_results: set[str] = field(default_factory=set)  # tests that a result has reported as gone
+    lost_read: set[str] = field(default_factory=set)  # those that it had been sent when it last replied
     turns: int = 0
     notes: int = 0
     summarising: bool = False
@@ -90,6 +92,7 @@ class Registry:
     instructions: list[Instruction] = field(default_factory=list)
     by_id: dict[str, Instruction] = field(default_factory=dict)
     ids_given: int = 0
+    proposed_checks: tuple[str, ...] = ()
     plan_sent_back: bool = False
     closing_added: bool = False
     idle_instructions: int = 0  # in a row: added by an agent, and completed with no change
@@ -132,7 +135,9 @@ class Position:
 class TestMemory:
     """What the checks have shown over the run. It moves at the baseline and when an instruction completes."""
 
-    has_baseline: bool = False
+    baseline: ev.Checked | None = None
+    standings: ev.Blob | None = None  # none before the baseline, and after one from format 1
+    flaky: set[str] = field(default_factory=set)
     ever_passed: set[str] = field(default_factory=set)
     excused: set[str] = field(default_factory=set)
     per_test_results: bool = False
@@ -150,6 +155,10 @@ class History:
     def commits_of(self, instruction: str) -> list[CommitRecord]:
         """Without abandoned attempts."""
         return [record for record in self.commits_by.get(instruction, ()) if not record.abandoned]
+
+    def work(self) -> list[CommitRecord]:
+        """The instructions' commits, without abandoned attempts."""
+        return [record for record in self.commits if record.commit.label.instruction and not record.abandoned]
 
     def files_of(self, instruction: str) -> list[str]:
         changes = (change for record in self.commits_of(instruction) for change in record.commit.changes)

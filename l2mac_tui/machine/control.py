@@ -7,9 +7,11 @@ from l2mac_tui.journal.state import Agent, State
 from l2mac_tui.machine.requester import Requester
 from l2mac_tui.runtime import briefing, context, halts
 from l2mac_tui.runtime.gate import Gate
+from l2mac_tui.runtime.pages import share
 from l2mac_tui.runtime.roles import role_due
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.text import clip
 from l2mac_tui.tools import toolbox
 from l2mac_tui.tools.base import CallContext
 
@@ -24,6 +26,7 @@ class ControlUnit:
 
     async def step(self) -> None:
         """One model reply and its calls; or, after an interruption, the calls that were left."""
+        await self._gate.variables()  # from here on their values are cut out of whatever is stored or sent
         if not (self.state.position.agent and self.state.position.agent.pending):
             halts.check_progress(self.state)
             agent = await self._agent()
@@ -51,6 +54,8 @@ class ControlUnit:
         if reason := self._reason_for_new_agent():
             quoted = await self._workspace.call(lambda store: briefing.quotations(store, self.state))
             role = role_due(self.state)
+            if role.sees_checks and self._workspace.store.files:
+                quoted["Projects and checks"] = clip("\n".join(await self._gate.overview()), share(self.state, 4, 4000))
             tools, paths = toolbox.schemas(role, self.state.start.domain), list(self._workspace.store.files)
             started, opening = briefing.start_agent(self._run, role, reason, tools, paths, quoted)
             if context.is_full(Agent(started, [opening])):

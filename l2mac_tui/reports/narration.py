@@ -55,9 +55,7 @@ def outcome(state: State) -> str:
             f" {len(state.requirements) - len(unproven)} of {len(state.requirements)} requirements have passing tests"
         )
         text += f"; open: {brief_list(unproven)}." if unproven else "."
-    if state.position.checked and state.position.checked.failing:
-        text += f" Still failing: {brief_list(state.position.checked.failing, 3)}."
-    return text + unchecked_changes(state)
+    return " ".join([text, *report.reservations(state)]) + unchecked_changes(state)
 
 
 def unchecked_changes(state: State) -> str:
@@ -104,7 +102,8 @@ def narrate(state: State, blobs: Blobs, signal: Signal) -> Json | None:
             return {"event": "agent", "text": text, "instruction": instruction, "reason": reason}
         case ev.Planned():
             titles = [f"  {number}. {item.title}" for number, item in enumerate(state.registry.instructions, 1)]
-            return {"event": "program", "text": "\n".join(["The program:", *titles, *cautions(state)])}
+            proposed = [f"The planner adds the check: {command}" for command in signal.checks]
+            return {"event": "program", "text": "\n".join(["The program:", *titles, *proposed, *cautions(state)])}
         case ev.Revised(drafts):
             return {
                 "event": "program",

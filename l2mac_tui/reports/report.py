@@ -9,6 +9,7 @@ from l2mac_tui.journal.state import Instruction, State
 from l2mac_tui.llm.protocol import Json, Usage
 from l2mac_tui.text import brief_list, count, one_line
 
+_LONGEST_CELL = 2000
 MARKS = {"unchanged": "changed nothing", "unchecked": "no check covered it", "accepted": "accepted by the user"}
 
 
@@ -87,6 +88,7 @@ def report(state: State) -> Json:
         "requirements": needs,
         "instructions": rows,
         "changed_since_checks": sorted(state.position.changed_since_checks),
+        "flaky": sorted(state.tests.flaky),
         "metrics": {
             "requirements": len(needs),
             "requirements_shown": sum(row["status"] == "shown" for row in needs) if tested else None,
@@ -96,6 +98,28 @@ def report(state: State) -> Json:
         },
         "usage": usage_of(state.spending.total),
     }
+
+
+def removed_tests(state: State) -> list[str]:
+    completions = (item.completion for item in state.registry.instructions if item.completion)
+    return [test for completion in completions for test in completion.removed_tests]
+
+
+def reservations(state: State) -> list[str]:
+    """What a finished run must still admit, a sentence each."""
+    checked, sentences = state.position.checked, []
+    results = checked.results if checked else ()
+    if checked and (failing := checked.failing):
+        sentences.append(f"Still failing: {brief_list(failing, 3)}.")
+    if failed := [result.name for result in results if result.status in ("failed", "timed_out")]:
+        sentences.append(f"Checks that do not pass: {brief_list(failed, 4)}.")
+    if skipped := [result.heading for result in results if result.status == "not_run"]:
+        sentences.append(f"{'; '.join(skipped[:3])}.")
+    if removed := removed_tests(state):
+        sentences.append(f"Removed {count(len(removed), 'test')} that passed before; `report` lists them.")
+    if state.tests.flaky:
+        sentences.append(f"Flaky: {brief_list(sorted(state.tests.flaky), 3)}.")
+    return sentences
 
 
 def money(usage: Usage) -> str:
@@ -111,6 +135,8 @@ def headline(state: State, data: Json) -> list[tuple[str, str]]:
             "n/a" if shown is None else f"{shown} of {metrics['requirements']} (agent-linked)",
         ),
         ("Tests passing", _cell(metrics["tests_passing"])),
+        *([("Tests removed", _cell(len(removed)))] if (removed := removed_tests(state)) else []),
+        *([("Flaky", brief_list(data["flaky"], 3))] if data["flaky"] else []),
         ("Lint errors", _cell(metrics["lint_errors"])),
         *([("Changed since these were checked", brief_list(stale, 3))] if stale else []),
         (f"{measure.title()} added", _cell(metrics[measure])),
@@ -121,7 +147,7 @@ def headline(state: State, data: Json) -> list[tuple[str, str]]:
 
 
 def _cell(value: Any) -> str:
-    return "n/a" if value is None else f"{value:,}" if isinstance(value, int) else one_line(str(value), 300)
+    return "n/a" if value is None else f"{value:,}" if isinstance(value, int) else one_line(str(value), _LONGEST_CELL)
 
 
 def remarks(completion: ev.Completed | None) -> str:
@@ -129,7 +155,7 @@ def remarks(completion: ev.Completed | None) -> str:
         return ""
     notes = [MARKS[mark] for mark in completion.marks]
     if removed := completion.removed_tests:
-        notes.append(f"removed {brief_list(removed, 3)}, which passed before: {completion.removed_tests_reason}")
+        notes.append(f"removed {count(len(removed), 'test')} that passed before: {completion.removed_tests_reason}")
     return "; ".join(notes)
 
 
@@ -152,6 +178,10 @@ def render(state: State, *, markdown: bool) -> str:
             ),
         ],
     }
+    tables["Removed tests"] = [
+        ("#", "Test"),
+        *((number, test) for number, row in enumerate(data["instructions"], 1) for test in row["removed_tests"]),
+    ]
     draw = _markdown_table if markdown else _text_table
     parts = (draw(title, [list(map(_cell, row)) for row in rows]) for title, rows in tables.items() if len(rows) > 1)
     return "\n\n".join(parts)

@@ -1,68 +1,165 @@
-"""The completion gate: runs the evaluator, remembers which tests passed, and says whether an instruction may end."""
+"""The completion gate: runs the checks, remembers how they stood, and says whether an instruction may end."""
 
+import posixpath
 from dataclasses import replace
 from functools import partial
 
-from l2mac_tui.config.credentials import redact
+from l2mac_tui.config.credentials import keep_secret
+from l2mac_tui.config.settings import ABOUT_THE_PROJECT, Settings
+from l2mac_tui.config.variables import Variables, load_variables
 from l2mac_tui.domains import prompt
-from l2mac_tui.evaluator.base import Evaluator, Progress
-from l2mac_tui.evaluator.checks.round import Findings, Job, run_checks
+from l2mac_tui.errors import Halt, Refusal
+from l2mac_tui.evaluator import plan as planning
+from l2mac_tui.evaluator.base import Progress
+from l2mac_tui.evaluator.checks.identity import renames
+from l2mac_tui.evaluator.checks.lint import lint_one, source_of
+from l2mac_tui.evaluator.checks.round import Earlier, Findings, Round
+from l2mac_tui.evaluator.checks.verdict import Excuses, standings_after
 from l2mac_tui.evaluator.choice import evaluator_of
+from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.processes.consent import Consent
-from l2mac_tui.evaluator.processes.runner import Runner
-from l2mac_tui.evaluator.processes.sandbox import StorePaths
-from l2mac_tui.evaluator.projects.environment import LOCK_FILES
+from l2mac_tui.evaluator.processes.runner import Runner, paths_of
+from l2mac_tui.evaluator.projects.discovery import find_projects
+from l2mac_tui.evaluator.projects.installs import LOCK_FILES
+from l2mac_tui.evaluator.projects.preparation import Prepared, prepare
+from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.database import fingerprint
-from l2mac_tui.journal.state import Instruction
+from l2mac_tui.journal.database import Blobs, fingerprint
+from l2mac_tui.journal.state import Instruction, State
 from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.signals import Output, Working
+from l2mac_tui.runtime.signals import Notice, Output, Working
 from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.store import history
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.ignores import looks_secret
-from l2mac_tui.store.records import Label
+from l2mac_tui.store.records import Files, Label
 from l2mac_tui.text import brief_list
+
+
+def tree_of(state: State, store: FileStore, files: Files) -> Tree:
+    work = state.history.work()
+    return Tree(store, files, work[0].parent if work else "", {path for record in work for path in record.commit.paths})
+
+
+def excuses_of(state: State, blobs: Blobs, instruction: Instruction | None) -> Excuses:
+    edited = set(state.history.files_of(instruction.id)) if instruction else set()
+    return Excuses(state.tests.excused, blobs.get(state.tests.standings) if state.tests.standings else {}, edited)
 
 
 class Gate:
     def __init__(self, run: Run, workspace: Workspace, consent: Consent) -> None:
         self._run, self._workspace, self._consent = run, workspace, consent
+        self._variables: Variables | None = None
+        self._earlier: Earlier = {}  # only a cache: without it, every project is checked
+        self._hints_given: set[str] = set()
+        self._baseline_is_whole = False
+
+    @property
+    def _settings(self) -> Settings:
+        state = self._run.state  # the demo runs only code that ships with the product
+        return state.settings.changed({"sandbox": False}) if state.start.demo else state.settings
+
+    def _tree(self, store: FileStore) -> Tree:
+        return tree_of(self._run.state, store, store.files)
+
+    async def variables(self) -> Variables:
+        """Read once for each start of the product, so that no agent can change them by editing their file."""
+        if self._variables is None:
+            try:
+                variables = load_variables(self._settings, self._workspace.store.root)
+            except Refusal as refusal:
+                raise Halt("checks", str(refusal)) from refusal
+            if secrets := variables.secrets:
+                # What the code itself holds is no secret from an agent, who must be able to read and edit it.
+                base = self._run.state.start.base
+                public = await self._workspace.call(lambda store: history.texts_held(store, secrets, base))
+                keep_secret({value: name for value, name in secrets.items() if value not in public})
+            self._variables = variables
+        return self._variables
 
     async def runner(self) -> Runner:
-        run, store = self._run, self._workspace.store
-        repository, state = store.repository, run.state
-        ignored = await self._workspace.call(lambda store: store.ignores.before_change())
-        secrets = tuple(repository.top / path for path in ignored if looks_secret(path))
-        site = StorePaths(store.root, repository.top, (repository.common_dir, repository.git_dir), secrets)
-        # The demo runs only code that ships with the product.
-        settings = state.settings.changed({"sandbox": False}) if state.start.demo else state.settings
-        return Runner(site, list(store.files), settings, self._consent, lambda text: run.signal(Output(redact(text))))
+        paths = await self._workspace.call(lambda store: paths_of(store, store.ignores.before_change()))
+        return Runner(
+            paths, self._settings, await self.variables(), self._consent, lambda text: self._run.signal(Output(text))
+        )
+
+    async def prepare(self, runner: Runner) -> Prepared:
+        """For an agent's command."""
+        projects = await self._workspace.call(lambda store: find_projects(self._tree(store), self._settings))
+        return await prepare(runner, projects)
+
+    async def overview(self) -> list[str]:
+        """The projects and the checks that will judge the work."""
+        state, variables = self._run.state, await self.variables()
+
+        def look(store: FileStore) -> list[str]:
+            tree = self._tree(store)
+            plan = planning.make_plan(tree, state.start.domain, state.settings, proposed=state.registry.proposed_checks)
+            return planning.overview(
+                tree, plan, state.settings, variables, paths_of(store, store.ignores.ignored_now())
+            )
+
+        return await self._workspace.call(look) if state.settings.checks else []
+
+    async def lacks_test_command(self) -> bool:
+        """Whether the store has files, and detection found no tests in them or tests that it cannot run."""
+        plan = await self._plan(planning.BEFORE_ANY_WORK)
+        return bool(self._settings.checks and plan.files) and any(o.result.status == "not_run" for o in plan.judged)
+
+    async def errors_in(self, path: str, data: bytes) -> list[str]:
+        """What an agent should hear at once about a file that it writes."""
+        state = self._run.state
+        if not (state.settings.checks and evaluator_of(state.start.domain).lints(path)):
+            return []
+        return await lint_one(
+            path, data, lambda: self._workspace.call(lambda store: source_of(self._tree(store), path))
+        )
+
+    def tell_user(self, hints: list[str]) -> None:
+        """Each once."""
+        for hint in hints:
+            if hint not in self._hints_given:
+                self._hints_given.add(hint)
+                self._run.signal(Notice(f"A failure may not be the code's fault. {hint}"))
 
     async def take_baseline(self) -> None:
-        """Learns which of an existing project's tests pass and fail before any agent has touched it."""
+        """Learns how an existing project's checks stand before any agent has touched it."""
         state = self._run.state
-        untouched = not state.tests.has_baseline and not state.registry.started
-        if untouched and state.settings.checks and self._workspace.store.files and state.current:
-            job = self._job(state.current, final=False)
-            if evaluator_of(state.start.domain).checks_projects and job.runs_processes:
-                await self._evaluate(state.current, job, baseline=True)
+        earlier = state.tests.baseline
+        is_due = state.tests.standings is None if earlier else not state.registry.started
+        if not is_due or self._baseline_is_whole or not state.settings.checks or not self._workspace.store.files:
+            return
+        if not evaluator_of(state.start.domain).checks_projects:
+            return
+        plan = await self._plan(planning.BEFORE_ANY_WORK)
+        if earlier:  # from format 1, which knew fewer checks. Those that it did not run get their baseline now.
+            plan = plan.without({result.name for result in earlier.results})
+        if plan.checks:
+            await self._evaluate(state.current, plan, None)
+        self._baseline_is_whole = earlier is not None
 
-    def _is_last(self, instruction: Instruction) -> bool:
+    def _is_last(self, instruction: Instruction | None) -> bool:
         return not any(item.is_open for item in self._run.state.registry.instructions if item is not instruction)
 
     async def check(self, instruction: Instruction, *, completing: bool, reuse_any: bool = False) -> ev.Checked | None:
-        """`reuse_any` takes any result for this tree, even one that timed out."""
-        state = self._run.state
-        if not state.settings.checks:
+        """`reuse_any` takes any result for this tree, even one that failed."""
+        position = self._run.state.position
+        if not self._settings.checks:
             return None
-        job = self._job(instruction, final=completing and self._is_last(instruction))
-        if not (
-            state.position.checked
-            and (state.position.checks_reusable or reuse_any)
-            and state.position.checked.key == await self._key(job)
-        ):
-            await self._evaluate(instruction, job, baseline=False)
-        return state.position.checked
+        progress = self._progress(instruction, final=completing and self._is_last(instruction))
+        last = position.checked
+        is_enough = last and not (progress.final and any(result.carried for result in last.results))
+        if last and is_enough and (position.checks_reusable or reuse_any) and last.key == await self._key(progress):
+            return last
+        if progress.final:
+            self._earlier = {}
+        return await self._evaluate(instruction, await self._plan(progress), progress)
+
+    async def check_for_user(self) -> ev.Checked:
+        """Every check, now, whatever is known already."""
+        await self.take_baseline()
+        state, self._earlier = self._run.state, {}
+        progress = self._progress(state.current, final=state.done)
+        return await self._evaluate(state.current, await self._plan(progress), progress, by_user=True)
 
     async def deliver(self, instruction: Instruction) -> None:
         """As the last instruction completes, writes what the evaluator assembles."""
@@ -75,77 +172,81 @@ class Gate:
             await self._workspace.call(partial(FileStore.write, path=path, data=text.encode()))
             self._workspace.end_command(await self._workspace.commit_command(label))
 
-    def _job(self, instruction: Instruction, *, final: bool) -> Job:
-        state, files = self._run.state, self._workspace.store.files
-        domain, settings = state.start.domain, state.settings
-        changes = (change for record in state.history.commits_of(instruction.id) for change in record.commit.changes)
+    def _progress(self, instruction: Instruction | None, *, final: bool) -> Progress:
+        state = self._run.state
+        commits = state.history.commits_of(instruction.id) if instruction else []
         later = (item for item in state.registry.instructions if item.is_open and item is not instruction)
-        job = Job(
-            evaluator=Evaluator() if settings.check else evaluator_of(domain),
-            commands=settings.check or domain.checks,
-            final_commands=settings.final_check if final else (),
-            files=list(files),
-            progress=Progress(
-                instruction=f"{instruction.title}\n{instruction.text}",
-                later="\n".join(f"{item.title}\n{item.text}" for item in later),
-                created=frozenset(change.path for change in changes if change.mark == "A"),
-                final=final,
+        return Progress(
+            instruction=f"{instruction.title}\n{instruction.text}" if instruction else "",
+            later="\n".join(f"{item.title}\n{item.text}" for item in later),
+            created=frozenset(
+                change.path for record in commits for change in record.commit.changes if change.mark == "A"
             ),
+            final=final,
         )
-        commits = (
-            entry.commit for entry in state.history.commits if not entry.abandoned and entry.commit.label.instruction
-        )
-        touched = {change.path for commit in commits for change in commit.changes}
-        return replace(job, touched=sorted(touched & files.keys()))
 
-    async def _key(self, job: Job) -> str:
+    async def _plan(self, progress: Progress) -> CheckPlan:
+        domain, proposed = self._run.state.start.domain, self._run.state.registry.proposed_checks
+        return await self._workspace.call(
+            lambda store: planning.make_plan(self._tree(store), domain, self._settings, progress, proposed)
+        )
+
+    async def _key(self, progress: Progress) -> str:
+        """Differs whenever the checks could come out differently."""
         tree = await self._workspace.call(lambda store: store.objects.tree_of(store.head))
-        return fingerprint(
-            repr(
-                (
-                    tree,
-                    job.evaluator.checks_projects,
-                    job.commands,
-                    job.final_commands,
-                    job.evaluator.basis(job.progress),
-                )
-            )
-        )
+        settings = self._settings
+        chosen = [getattr(settings, name) for name in (*ABOUT_THE_PROJECT, "sandbox", "allow_network")]
+        basis = planning.evaluator_in_use(self._run.state.start.domain, settings).basis(progress)
+        return fingerprint(repr((tree, chosen, basis, progress.final and bool(settings.final_check))))
 
-    async def _evaluate(self, instruction: Instruction, job: Job, *, baseline: bool) -> None:
-        run, runner = self._run, await self.runner()
+    async def _evaluate(
+        self, instruction: Instruction | None, plan: CheckPlan, progress: Progress | None, *, by_user: bool = False
+    ) -> ev.Checked:
+        """With no `progress` this is the baseline."""
+        run, runner, baseline = self._run, await self.runner(), progress is None
         run.signal(Working("checking the project as it is" if baseline else "running the checks"))
-        if job.runs_processes:
+        if plan.checks:
             await runner.authorise("the project's checks", halting=True)
-        label = Label("Files written by the checks", "command", instruction.id)
+        excuses = excuses_of(run.state, run.journal, instruction)
+        label = Label("Files written by the checks", "command", instruction.id if instruction else None)
         self._workspace.begin_command(label, None)
-        findings = await run_checks(runner, job, run.state.tests.excused, baseline=baseline)
-        commit = await self._workspace.commit_command(label)
-        self._workspace.end_command(commit)
-        made = commit.paths if commit else []
-        run.record(self._event(findings, await self._key(job), made, baseline=baseline))
+        findings = await Round(plan, runner, excuses, baseline=baseline).run(self._earlier)
+        self._workspace.end_command(commit := await self._workspace.commit_command(label))
+        self._earlier = findings.reusable
+        stray = [path for path in commit.paths if posixpath.basename(path) not in LOCK_FILES] if commit else []
+        checked = self._event(findings, excuses, stray, baseline=baseline)
+        # A baseline excuses nothing yet, so it has no key: it cannot stand for a later check.
+        run.record(checked := replace(checked, key=await self._key(progress) if progress else "", by_user=by_user))
+        self.tell_user(findings.hints)
+        return checked
 
-    def _event(self, findings: Findings, key: str, made: list[str], *, baseline: bool) -> ev.Checked:
-        ever_passed = self._run.state.tests.ever_passed
-        stray = [path for path in made if path not in LOCK_FILES]
-        report = findings.report
-        if stray:
-            report += "\n" + prompt("checks_wrote", paths=brief_list(stray))
+    def _event(self, findings: Findings, excuses: Excuses, stray: list[str], *, baseline: bool) -> ev.Checked:
+        memory, passed, failed = self._run.state.tests, findings.tests.passed, findings.tests.failed
+        every = {*passed, *failed}
+        renamed = renames(memory.ever_passed, passed, every, excuses.edited)
+        renamed |= renames(memory.excused, failed, every, excuses.edited)
+        ever_passed = {renamed.get(test, test) for test in memory.ever_passed}
+        report = "\n".join([findings.report, *([prompt("checks_wrote", paths=brief_list(stray))] if stray else [])])
         return ev.Checked(
-            key="" if baseline else key,  # a baseline excuses nothing yet, so it cannot stand for a later check
-            results=tuple(ev.CheckResult(o.name, o.status, o.summary, o.excused) for o in findings.outcomes),
+            key="",
+            results=tuple(outcome.result for outcome in findings.outcomes),
             report=self._run.put_text(report)[0],
-            gained=tuple(sorted(findings.passed - ever_passed)),
-            missing=tuple(sorted(ever_passed - findings.passed)),
-            failing=tuple(sorted(findings.failed)),
+            gained=tuple(sorted(passed - ever_passed)),
+            missing=() if baseline else tuple(sorted(ever_passed - passed)),
+            failing=tuple(sorted(failed)),
             lint_errors=findings.lint_errors,
             baseline=baseline,
+            standings=self._run.journal.put(
+                standings_after(findings.outcomes, None if baseline else excuses.standings)
+            ),
+            renamed=renamed,
+            flaky=tuple(name for outcome in findings.outcomes for name in outcome.flaky),
         )
 
     def marks(self, instruction: Instruction, checked: ev.Checked | None) -> tuple[ev.Mark, ...]:
-        covered = checked and any(result.status != "not_run" and result.name != "lint" for result in checked.results)
-        marks: list[tuple[ev.Mark, object]] = [
-            ("unchanged", not self._run.state.history.commits_of(instruction.id)),
-            ("unchecked", not covered),
-        ]
-        return tuple(mark for mark, applies in marks if applies)
+        marks: list[ev.Mark] = []
+        if not self._run.state.history.commits_of(instruction.id):
+            marks.append("unchanged")
+        if not (checked and any(result.covers for result in checked.results)):
+            marks.append("unchecked")
+        return tuple(marks)

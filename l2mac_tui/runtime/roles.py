@@ -19,6 +19,7 @@ class Role:
     assignment: Callable[[State], str]  # the start of its first message
     reminder: Callable[[State], str]  # after a reply with no call
     tools: tuple[str, ...]
+    sees_checks: bool  # whether its first message lists the projects and their checks
     most_restarts: int  # in a row, with no file changed
     when_stuck: str  # what it was restarted without, and what the user can do
 
@@ -30,6 +31,7 @@ PLANNER = Role(
     assignment=lambda state: prompt("plan", window=f"{state.window:,}"),
     reminder=lambda state: prompt("planner_cycle"),
     tools=(*_LOOKING, "submit_program", "ask_user"),
+    sees_checks=True,
     most_restarts=12,  # it only reads, and a long task takes many windows
     when_stuck="a plan. Shorten the task",
 )
@@ -43,6 +45,7 @@ BUILDER = Role(
         *_LOOKING, "write_file", "edit_file", "delete_file", "run_command", "run_checks", "complete_instruction",
         "revise_program", "ask_user",
     ),
+    sees_checks=False,
     most_restarts=4,
     when_stuck="changing a file. Split the instruction",
 )  # fmt: skip

@@ -10,12 +10,14 @@ from typing import Any
 
 from l2mac_tui import limits
 from l2mac_tui.config.credentials import NO_CREDENTIALS, have_credentials, redact
-from l2mac_tui.config.settings import Settings
+from l2mac_tui.config.settings import ABOUT_THE_PROJECT, Settings
+from l2mac_tui.config.variables import load_variables
 from l2mac_tui.domains import Domain, load_domain
 from l2mac_tui.errors import Halt, Refusal, StoreError
 from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
+from l2mac_tui.journal.state import State
 from l2mac_tui.llm.demo import DemoModel, script
 from l2mac_tui.llm.lazy import LazyModel
 from l2mac_tui.llm.protocol import Model, ModelError, ModelInfo
@@ -71,12 +73,26 @@ def check_spec(spec: RunSpec) -> None:
     known = {requirement.id for requirement in requirements.checklist(spec.task)}
     if known and (unknown := sorted({name for draft in spec.program for name in draft.covers} - known)):
         raise Refusal(f"The program covers {brief_list(unknown)}, which the task's checklist does not have.")
+    load_variables(spec.settings, spec.root)
     if not spec.demo:
         check_credentials(spec.settings)
     if not spec.replace_unfinished and (last := find_state(spec.root)) and not last.done:
         raise Refusal(f"{spec.root} has an unfinished run. Go on with `resume`, or start again with `run --new`.")
     with _refusing(spec.root):
         opening.inspect(spec.root, allow_dirty=spec.allow_dirty)
+
+
+def _last_state(root: Path) -> State | None:
+    with suppress(Refusal):  # `run --new` is the way past a journal that cannot be read
+        return find_state(root)
+    return None
+
+
+def settings_to_offer(spec: RunSpec) -> dict[str, Any]:
+    """The check and variable settings of the folder's last run, where the new one gives none of its own."""
+    last = None if spec.demo or not spec.settings.checks else _last_state(spec.root)
+    earlier = {name: getattr(last.settings, name) for name in ABOUT_THE_PROJECT} if last else {}
+    return {name: value for name, value in earlier.items() if value and not getattr(spec.settings, name)}
 
 
 @contextmanager

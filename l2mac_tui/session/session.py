@@ -85,6 +85,20 @@ class Session:
         if new != old:
             self._run.record(ev.SettingsChanged(new))
 
+    async def overview(self) -> list[str]:
+        """The projects and the checks that will judge the work, a line each."""
+        return await self._gate.overview()
+
+    async def check(self) -> ev.Checked:
+        """Runs every check now, with no model."""
+        async with self._driver.exclusive():
+            try:
+                return await self._gate.check_for_user()
+            finally:
+                with suppress(Halt):
+                    await self._workspace.settle()
+                self._run.signal(Working(""))
+
     async def accept(self) -> None:
         """Completes the active instruction whatever its checks say."""
         async with self._driver.exclusive():

@@ -84,6 +84,16 @@ class FileStore:
                     unsaved.append(path)
         return tuple(unsaved), tuple(oversized)
 
+    def files_on_disk(self) -> Files:
+        """What a commit of everything would hold now."""
+        files = dict(self.files)
+        for path in self.differing(self.status()[1])[0]:
+            if found := self._load(path):
+                files[path] = Entry(found[0], blob_hash(found[1]))
+            else:
+                del files[path]
+        return files
+
     def _load(self, path: str) -> tuple[str, bytes] | None:
         """The mode and the blob that a commit would give the file."""
         found = disk.load(self.root, path)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from l2mac_tui.errors import CallError
 from l2mac_tui.store.file_store import FileStore
@@ -13,6 +13,7 @@ _SHOWN_BYTES = 2_000_000
 _PATHS_PER_CALL = 1000
 _MOST_MATCHES = 5000
 _AROUND_MATCH = 110
+_NOT_CODE = ("*.md", "*.rst", "*.lock", "*-lock.json", "*-lock.yaml")
 
 
 def diff(store: FileStore, old: str, new: str, paths: Sequence[str] = ("",)) -> str:
@@ -63,3 +64,19 @@ def squash(store: FileStore, base: str, steps: Sequence[tuple[str, str]], branch
     if made:
         store.repository.git("update-ref", f"refs/heads/{name}", tip, "")
     return name, made
+
+
+def _grep(store: FileStore, texts: Collection[str], *where: str) -> set[str]:
+    query = ("grep", "-I", "-h", "-o", "-F", "--no-color", "--no-line-number", "--no-column", "-f", "-")
+    found = store.repository.git(*query, *where, data=os.fsencode("\n".join(texts)), ok=(0, 1)) if texts else b""
+    return set(os.fsdecode(found).split("\n")).intersection(texts)
+
+
+def words_found(store: FileStore, words: Collection[str], folder: str) -> set[str]:
+    """Those of the words that a folder's files hold. Prose and lock files do not count."""
+    others = (f":(exclude){name}" for name in _NOT_CODE)
+    return _grep(store, words, "--untracked", "-w", "--", store.repository.pathspec(folder), *others)
+
+
+def texts_held(store: FileStore, texts: Collection[str], commit: str) -> set[str]:
+    return _grep(store, texts, commit)

@@ -12,7 +12,9 @@ CACHES = (
     "__pycache__/", "*.pyc", ".pytest_cache/", ".ruff_cache/", ".mypy_cache/", ".hypothesis/", ".tox/", ".nox/",
     ".venv/", "venv/", "*.egg-info/", ".coverage", "htmlcov/", "node_modules/", ".nyc_output/", ".gradle/",
     "**/target/debug/", "**/target/release/", "**/target/tmp/", "**/target/.rustc*", "CACHEDIR.TAG", "junit*.xml",
-    "TEST-*.xml", ".DS_Store", ".*.sw[a-p]", ".#*", disk.DRAFT,
+    "TEST-*.xml", "*.tsbuildinfo", "**/target/*classes/", "**/target/generated-*sources/", "**/target/maven-status/",
+    "**/target/surefire*/", "**/build/classes/", "**/build/reports/", "**/build/test-results/", "**/build/tmp/",
+    ".pdm-python", ".pdm-build/", "**/.yarn/install-state.gz", ".DS_Store", ".*.sw[a-p]", ".#*", disk.DRAFT,
 )  # fmt: skip
 SECRETS = (
     ".env", ".env.*", "*.pem", "*.key", "*.p12", "*.pfx", "id_rsa", "id_ecdsa", "id_ed25519", ".netrc", ".pypirc",

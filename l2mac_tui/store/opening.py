@@ -4,6 +4,8 @@ import hashlib
 import os
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,14 +68,21 @@ def inspect(root: Path, *, allow_dirty: bool) -> None:
         raise Refusal(f"A git {operation} is in progress in {repository.top}. Finish or abort it first.")
     if not root.exists() or not any(root.iterdir()):
         return
-    with tempfile.TemporaryDirectory() as scratch:
-        repository = repository or Repository.borrowed(root, Path(scratch))
-        store = FileStore(repository, Path(scratch), "", repository.commit_named("HEAD"))
-        store.conversions.learn(store.files)
+    with as_it_stands(root) as store:
         unsaved, _ = store.differing(store.status()[1])
-        repository.close()
     if unsaved and not allow_dirty:
         raise UnsavedWork(unsaved)
+
+
+@contextmanager
+def as_it_stands(root: Path) -> Iterator[FileStore]:
+    """A store for looking at a folder. Nothing is written in the folder or its repository."""
+    with tempfile.TemporaryDirectory() as scratch:
+        repository = repository_of(root) or Repository.borrowed(root, Path(scratch))
+        with closing(repository):
+            store = FileStore(repository, Path(scratch), "", repository.commit_named("HEAD"))
+            store.conversions.learn(store.files)
+            yield store
 
 
 def ensure_repository(root: Path, *, own: bool = False) -> Repository:

@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -214,10 +215,11 @@ class Repository:
         """The dead run's last child, or a commit of the user's that waits in an editor."""
         import psutil
 
-        for process in psutil.process_iter(["name", "cwd", "cmdline"]):
-            name, cwd, words = (process.info[key] for key in ("name", "cwd", "cmdline"))
-            if name == "git" and cwd and Path(cwd).is_relative_to(self.top) and "cat-file" not in (words or ()):
-                return True
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError, SystemError):  # macOS raises the last two for a protected process
+                is_ours = process.name() == "git" and Path(process.cwd()).is_relative_to(self.top)
+                if is_ours and "cat-file" not in process.cmdline():
+                    return True
         return False
 
     def close(self) -> None:

@@ -1,11 +1,14 @@
 """Tools that run processes."""
 
+from collections import Counter
+
 from pydantic import Field
 
 from l2mac_tui.errors import CallError
-from l2mac_tui.evaluator.projects import environment
+from l2mac_tui.evaluator.processes.hints import advice, sandbox_hints
+from l2mac_tui.journal import events as ev
 from l2mac_tui.runtime.signals import Working
-from l2mac_tui.text import brief_list, clip, one_line
+from l2mac_tui.text import brief_list, clip, count, one_line
 from l2mac_tui.tools.base import CallContext, Tool
 
 _OUTPUT_BYTES = 12_000
@@ -28,13 +31,17 @@ class RunCommand(Tool):
         ctx.run.signal(Working(f"running {one_line(self.command, 60)}"))
         label = ctx.label(f"Run {self.command}", "command")
         ctx.workspace.begin_command(label, ctx.call)
-        problem = await environment.prepare(runner)
-        finished = await runner.shell(self.command, network=self.network)
+        prepared = await ctx.gate.prepare(runner)
+        finished = await runner.shell(self.command, prepared.environment, network=self.network)
+        ctx.gate.tell_user(
+            hints := [] if finished.ok else sandbox_hints(runner, finished.output, had_network=self.network)
+        )
         commit = await ctx.workspace.commit_command(label)
         lines = [
-            problem.detail if problem else "",
+            prepared.complaints,
             clip(finished.output, min(ctx.room - 400, _OUTPUT_BYTES)).rstrip(),
             f"[{finished.ending}]",
+            advice(hints),
             f"Changed: {brief_list(commit.paths)}" if commit else "",
         ]
         ctx.workspace.end_command(commit, ctx.result("\n".join(filter(None, lines)), ok=finished.ok))
@@ -51,6 +58,15 @@ class RunChecks(Tool):
             return ctx.answer("The user has turned the checks off.")
         blocked = any(result.blocks for result in checked.results)
         report = ctx.run.journal.get(checked.report)
-        if checked.lost and not blocked:
-            report += f"\nPassed before, now gone or skipped: {brief_list(checked.lost)}"
-        return ctx.answer(report, ok=not blocked)
+        if blocked or not checked.lost:
+            return ctx.answer(report, ok=not blocked)
+        report += f"\nPassed before, now gone or skipped: {lost_listing(checked.lost, ctx.room // 2)}"
+        return ctx.run.record(ctx.result(report), ev.LostTestsShown(tuple(checked.lost)))
+
+
+def lost_listing(tests: list[str], room: int) -> str:
+    """All of them, by file: by name where that fits in `room` bytes, and otherwise by number."""
+    if len(names := ", ".join(tests)) <= room:
+        return names
+    files = Counter(test.partition("::")[0] for test in tests)
+    return f"{count(len(tests), 'test')}: " + brief_list([f"{number} in {file}" for file, number in files.items()], 30)

@@ -14,6 +14,7 @@ from l2mac_tui.program import requirements
 from l2mac_tui.program.program_files import draft_of
 from l2mac_tui.text import brief_list
 from l2mac_tui.tools.base import Arguments, CallContext, Tool
+from l2mac_tui.tools.commands import lost_listing
 from l2mac_tui.tools.writing import DeleteFile, EditFile, WriteFile
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -43,9 +44,13 @@ class SubmitProgram(Tool):
     """Submit the program. Give requirements only if the task has no checklist."""
 
     name = "submit_program"
+    about_tests = ("checks",)
     streams = True
     instructions: tuple[NewInstruction, ...] = Field(min_length=1, max_length=limits.INSTRUCTIONS)
     requirements: tuple[NewRequirement, ...] = Field((), max_length=limits.REQUIREMENTS)
+    checks: tuple[Words, ...] = Field(
+        (), max_length=10, description="Only if no check was found that runs the existing tests: the commands that do"
+    )
 
     async def run(self, ctx: CallContext) -> None:
         state = ctx.state
@@ -60,7 +65,8 @@ class SubmitProgram(Tool):
             ctx.run.record(ctx.result(refusal, ok=False), ev.PlanSentBack())
             return
         drafts = state.registry.new_ids([step.draft() for step in self.instructions])
-        ctx.end_turn("The program is accepted.", ev.Planned(drafts, "planner", needs))
+        checks = self.checks if self.checks and await ctx.gate.lacks_test_command() else ()
+        ctx.end_turn("The program is accepted.", ev.Planned(drafts, "planner", needs, checks))
 
 
 class ReviseProgram(Tool):
@@ -133,15 +139,16 @@ class CompleteInstruction(Tool):
         if checked and any(result.blocks for result in checked.results):
             raise CallError(f"Refused: the checks do not pass.\n{report}")
         lost = [test for test in checked.lost if test in state.tests.ever_passed] if checked else []
-        if lost and not self.removed_tests_reason.strip():
-            raise CallError(prompt("lost_tests", tests=brief_list(lost, 12)))
+        if lost and not (self.removed_tests_reason.strip() and ctx.agent.lost_read.issuperset(lost)):
+            refusal = prompt("lost_tests", tests=lost_listing(lost, ctx.room // 2))
+            ctx.run.record(ctx.result(refusal, ok=False), ev.LostTestsShown(tuple(lost)))
+            return
         if state.notes[ctx.agent.notes :]:
             raise CallError("Not yet: the user has just sent a message. Read it, then complete.")
         evidence: dict[str, tuple[str, ...]] = {}
-        has_no_tests = checked and any(result.status == "not_run" for result in checked.results)
-        if checked and (
-            state.tests.per_test_results or has_no_tests
-        ):  # otherwise a link can be neither checked nor kept
+        has_no_tests = checked and any(r.status == "not_run" and r.kind == "tests" for r in checked.results)
+        # Otherwise a link can be neither checked nor kept.
+        if checked and (state.tests.per_test_results or has_no_tests):
             requirements.check_known([link.requirement for link in self.evidence], state.requirements)
             for link in self.evidence:
                 tests = [test for name in link.tests for test in requirements.tests_named(name, state)]

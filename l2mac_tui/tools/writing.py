@@ -75,7 +75,7 @@ async def _report(ctx: CallContext, path: str, data: bytes | None) -> str:
     evaluator = evaluator_of(domain)
     if wanted := await ctx.workspace.call(lambda store: evaluator.wanted_size(path, store.text)):
         size += f"; it needs {wanted}"
-    problems = await evaluator.errors_in(path, data) if ctx.state.settings.checks else []
+    problems = await ctx.gate.errors_in(path, data)
     saved = f"Saved {path} ({size})."
     return "\n".join([saved, "It has errors to mend:", *problems[:10]]) if problems else saved
 

@@ -14,7 +14,7 @@ from textual.app import App, ComposeResult, SystemCommand
 from textual.screen import Screen
 from textual.widgets import Static
 
-from l2mac_tui.config.settings import Config, config_file
+from l2mac_tui.config.settings import Config, as_flags, config_file
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.text import brief_list, one_line, printable
 from l2mac_tui.ui import keys
@@ -101,6 +101,11 @@ class L2macApp(App[tuple[int, str]]):
         from l2mac_tui.store.opening import UnsavedWork
         from l2mac_tui.ui.dialogs import CANCEL, Choice, Option
 
+        if offered := await asyncio.to_thread(launch.settings_to_offer, spec):
+            text = f"The last run in this folder had:\n\n{as_flags(offered)}"
+            options = {"yes": Option("y", "Use them"), "no": Option("n", "Start without")}
+            if await self.push_screen_wait(Choice("Use the same checks and variables?", text, options)) == "yes":
+                spec = replace(spec, settings=spec.settings.changed(offered))
         try:
             return await launch.start(spec, Consent(self._ask))
         except UnsavedWork as unsaved:

@@ -13,6 +13,7 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.llm.protocol import Delta
 from l2mac_tui.runtime import signals
 from l2mac_tui.session.session import Session
+from l2mac_tui.text import count
 from l2mac_tui.ui import actions, keys
 from l2mac_tui.ui.pane_screen import PaneScreen
 from l2mac_tui.ui.panes.bars import Banner, KeyBar, StatusBar
@@ -57,6 +58,7 @@ class MainScreen(PaneScreen):
         self._countdown = self.set_interval(0.25, self._redraw_bars, pause=True)
         self.run_worker(self.view.session.watch_files(), group="watch")
         self.run_worker(self._probe_sandbox())
+        self._find_projects()
         self.redraw()
 
     def on_unmount(self) -> None:
@@ -65,6 +67,15 @@ class MainScreen(PaneScreen):
     async def _probe_sandbox(self) -> None:
         self._sandboxed = self._sandboxed and not await asyncio.to_thread(sandbox.why_unavailable)
         self.redraw()
+
+    def _find_projects(self) -> None:
+        """For the review of the plan."""
+
+        async def find() -> None:
+            self.view.overview = await self.view.session.overview()
+
+        if not self.view.state.registry.started:
+            self.run_worker(self._guarded(find, then=self.redraw), group="overview", exclusive=True)
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.redraw)
@@ -91,10 +102,16 @@ class MainScreen(PaneScreen):
                 self.context.stream = Stream()
             case ev.Committed():
                 self._mark("viewer")
+            case ev.Planned():
+                self._find_projects()
             case ev.Revised():
                 self.say(f"The program was revised: {signal.reason}")
             case ev.Completed(removed_tests=(_, *_)):
-                self.say(f"Tests that passed were removed: {signal.removed_tests_reason}", warning=True)
+                removed = count(len(signal.removed_tests), "test")
+                self.say(
+                    f"Removed {removed} that passed before: {signal.removed_tests_reason}",
+                    warning=True,
+                )
             case ev.Halted():
                 self.app.bell()
         self._mark("stream" if isinstance(signal, Delta | signals.Output) else "all")

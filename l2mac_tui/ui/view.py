@@ -1,6 +1,6 @@
 """What the user is looking at. The panes share it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from l2mac_tui.journal.state import PLANNING, Instruction, State
 from l2mac_tui.session.rollback import Point
@@ -21,6 +21,7 @@ class View:
     past: Past | None = None
     picked: str | None = None  # a job; none follows the run
     unsaved: tuple[str, ...] = ()
+    overview: list[str] = field(default_factory=list)  # the projects and their checks
 
     @property
     def state(self) -> State:

@@ -1,54 +1,96 @@
-"""Per-test results from JUnit XML and from the output of common runners, and the lines that explain a failure."""
+"""Per-test results from reports: JUnit XML, Jest's JSON, and what our own hook writes for unittest."""
 
+import json
+import os
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
 from xml.etree import ElementTree
 
-from l2mac_tui.text import clip, printable, shorten
+from l2mac_tui.evaluator.checks.output import NOISE, numbered
+from l2mac_tui.evaluator.outcome import Tests
+from l2mac_tui.text import printable, shorten
 
-_PASSED_WORDS = ("ok", "PASS", "✓", "✔")
-_LINE_FORMATS = (
-    re.compile(r"^test (?P<name>\S.*?)(?: \(line \d+\))? \.\.\. (?P<result>ok|FAILED)$"),  # cargo
-    re.compile(r"^\s*--- (?P<result>PASS|FAIL): (?P<name>\S+)"),  # go
-    re.compile(
-        r"^\s*(?P<result>ok|not ok) \d+ (?:- )?(?!.*# (?i:skip|todo))(?P<name>.+)$"
-    ),  # TAP, as node --test prints
-    re.compile(r"^\s*(?P<result>[✓✔✕✖]) (?!failing tests:|.*# (?:SKIP|TODO))(?P<name>.+?)(?: \(?[\d.]+ ?m?s\)?)?$"),
+_LIBRARY_FRAME = re.compile(
+    r"node_modules|^\s*at (java\.|jdk\.|org\.(junit|gradle|apache\.maven)|com\.sun)|<anonymous>\)"
 )
-_GROUP = re.compile(r"^\s*(?:Running (?:unittests )?|Doc-tests |(?:PASS|FAIL) +)(\S+)(?: \(.*\))?$")  # cargo and jest
-_TELLING = re.compile(r"error|fail|not ok|assert|panic|expected|actual|exception|[✕✖●]", re.IGNORECASE)
-_NOISE = re.compile(r"node:internal|node:async_hooks|duration_ms|failureType|^\s*(---|\.\.\.|\^+|stack: \|-)?\s*$")
 
 
-@dataclass
-class Tests:
-    passed: set[str] = field(default_factory=set)
-    failed: dict[str, str] = field(default_factory=dict)  # id to the lines that say why, where known
+@dataclass(frozen=True)
+class Reader:
+    """For the reports of one check. Each method raises ValueError for a report that is not whole."""
 
-    def __bool__(self) -> bool:
-        return bool(self.passed or self.failed)
+    root: Path
+    folder: str
+    files: Collection[str]
+    cut: Callable[[str], str]  # takes out secret values
 
+    def _path_of(self, name: str) -> str | None:
+        """Runners name files from their own root, which for pytest is wherever its settings are."""
+        start = self.root / self.folder
+        paths = (os.path.relpath(base / name, self.root) for base in (start, *start.parents)) if name else ()
+        return next((path for path in paths if path in self.files), None)
 
-def from_junit(documents: list[bytes]) -> Tests | None:
-    """None if there is no readable report."""
-    tests, readable = Tests(), False
-    for data in documents:
+    def test_id(self, name: str) -> str:
+        """An id starts with its file's path in the store or, where it names no file, with its project's folder."""
+        file, separator, rest = name.partition("::")
+        if path := self._path_of(file):
+            return self.cut(path + separator + rest)
+        return self.cut(f"{self.folder}::{name}" if self.folder else name)
+
+    def with_ids(self, tests: Tests) -> Tests:
+        files = {name.partition("::")[0] for name in (*tests.passed, *tests.failed)}
+        starts = {file: self.test_id(file) for file in files}
+
+        def renamed(name: str) -> str:
+            file, separator, rest = name.partition("::")
+            return starts[file] + separator + (self.cut(rest) if "[" in rest or " " in rest else rest)
+
+        failed = {renamed(name): _cause(self.cut(why)) for name, why in tests.failed.items()}
+        return Tests(set(map(renamed, tests.passed)) - failed.keys(), failed)
+
+    def junit(self, data: bytes) -> Tests:
+        tests = Tests()
         try:
             cases = list(ElementTree.fromstring(data).iter("testcase"))
-        except ElementTree.ParseError:
-            continue
-        readable = True
+        except ElementTree.ParseError as error:
+            raise ValueError(error) from error
         for case in cases:
             if faults := [child for child in case if child.tag in ("failure", "error")]:
-                tests.failed[_test_id(case)] = _cause(faults[0].text or faults[0].get("message", ""))
+                tests.failed[_junit_name(case)] = faults[0].text or faults[0].get("message", "")
             elif case.find("skipped") is None:
-                tests.passed.add(_test_id(case))
-    tests.passed -= tests.failed.keys()
-    return tests if readable else None
+                tests.passed.add(_junit_name(case))
+        return self.with_ids(tests)
+
+    def jest(self, data: bytes) -> Tests:
+        tests = Tests()
+        uses: Counter[str] = Counter()
+        try:
+            for suite in json.loads(data)["testResults"]:
+                cases = [case for case in suite["assertionResults"] if case["status"] in ("passed", "failed")]
+                for case in cases:
+                    name = numbered(f"{suite['name']}::{case['title']}", uses)
+                    if case["status"] == "passed":
+                        tests.passed.add(name)
+                    else:
+                        tests.failed[name] = "\n".join(case["failureMessages"])
+                if suite["status"] == "failed" and all(case["status"] == "passed" for case in cases):
+                    tests.failed[suite["name"]] = suite["message"]  # the file itself
+        except (KeyError, TypeError) as error:
+            raise ValueError(error) from error
+        return self.with_ids(tests)
+
+    def unittest(self, data: bytes) -> Tests:
+        try:
+            report = json.loads(data)
+            return self.with_ids(Tests(set(report["passed"]), report["failed"]))
+        except (KeyError, TypeError, AttributeError) as error:
+            raise ValueError(error) from error
 
 
-def _test_id(case: ElementTree.Element) -> str:
+def _junit_name(case: ElementTree.Element) -> str:
     """As pytest spells it, where the report names a Python file."""
     file, group, name = case.get("file", ""), case.get("classname", ""), case.get("name", "")
     module = file.removesuffix(".py").replace("/", ".")
@@ -56,6 +98,8 @@ def _test_id(case: ElementTree.Element) -> str:
         return file  # it could not be imported
     if file.endswith(".py") and f"{group}.".startswith(f"{module}."):
         return "::".join([file, *group.removeprefix(module).split(".")[1:], name])
+    if group == name and "." in name and not file:
+        return name  # vitest could not load this file
     return f"{group}::{name}" if group else name
 
 
@@ -64,41 +108,12 @@ def _cause(trace: str) -> str:
     kept, in_library = [], False
     for line in printable(trace).splitlines():
         if re.match(r"\S+:\d+: in ", line):
-            in_library = line.startswith(("/", "../", "<"))
-        if (line.startswith("E ") or not in_library) and not _NOISE.search(line) and not line.startswith("Hint:"):
+            in_library = line.startswith(("/", "../", "<")) or "site-packages" in line
+        elif line.startswith('  File "'):
+            in_library = bool(re.search(r"site-packages|/lib/python|<frozen", line))
+        elif in_library and re.match(r"[\w.]+(Error|Exception)\b", line):
+            in_library = False
+        is_noise = NOISE.search(line) or _LIBRARY_FRAME.search(line) or line.startswith("Hint:")
+        if line.startswith("E ") or not (in_library or is_noise):
             kept.append(shorten(line, 240))
     return "\n".join(kept if len(kept) <= 14 else [*kept[:4], "…", *kept[-9:]])
-
-
-def _result_in(line: str) -> re.Match[str] | None:
-    return next(filter(None, (form.match(line) for form in _LINE_FORMATS)), None) if len(line) < 1000 else None
-
-
-def from_output(output: str) -> Tests:
-    """Where a runner does not say which file a test is in, a repeated name is numbered."""
-    tests, group = Tests(), ""
-    uses: Counter[str] = Counter()
-    for line in output.partition("\n✖ failing tests:")[0].splitlines():
-        if heading := _GROUP.match(line):
-            group = f"{heading[1]}::"
-        elif found := _result_in(line):
-            name = group + found["name"]
-            uses[name] += 1
-            if uses[name] > 1:
-                name += f" #{uses[name]}"
-            if found["result"] in _PASSED_WORDS:
-                tests.passed.add(name)
-            else:
-                tests.failed[name] = ""
-    return tests
-
-
-def excerpt(output: str, limit: int = 2500) -> str:
-    """Short output whole; else the lines around those that look like errors, and the end."""
-    lines = [shorten(line, 300) for line in output.splitlines() if not _NOISE.search(line[:300])]
-    if sum(map(len, lines)) > limit // 2:
-        passing = [(found := _result_in(line)) and found["result"] in _PASSED_WORDS for line in lines]
-        telling = [n for n, line in enumerate(lines) if not passing[n] and _TELLING.search(line)][:40]
-        shown = {near for n in telling for near in range(n - 1, n + 4)} | set(range(len(lines) - 8, len(lines)))
-        lines = [line for n, line in enumerate(lines) if n in shown and not passing[n]]
-    return clip("\n".join(lines), limit)

@@ -1,79 +1,167 @@
 """One round of checks."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from l2mac_tui.errors import Halt
-from l2mac_tui.evaluator.base import Evaluator, Progress
-from l2mac_tui.evaluator.checks import suites
+from l2mac_tui.evaluator.checks.attempt import Attempt, attempt
+from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.checks.lint import lint_many
-from l2mac_tui.evaluator.checks.results import Tests
-from l2mac_tui.evaluator.outcome import Outcome
+from l2mac_tui.evaluator.checks.output import excerpt
+from l2mac_tui.evaluator.checks.verdict import COULD_NOT_START, Excuses, judge
+from l2mac_tui.evaluator.outcome import CheckResult, Outcome, Tests, not_run
+from l2mac_tui.evaluator.plan import CheckPlan
+from l2mac_tui.evaluator.processes.environment import Environment
+from l2mac_tui.evaluator.processes.hints import advice, sandbox_hints
 from l2mac_tui.evaluator.processes.runner import Runner
-from l2mac_tui.evaluator.projects import environment
-from l2mac_tui.text import count
+from l2mac_tui.evaluator.projects.preparation import prepare
+from l2mac_tui.evaluator.projects.project import Problem, Project
+from l2mac_tui.text import brief_list, clip, count, one_line
 
-
-@dataclass(frozen=True)
-class Job:
-    evaluator: Evaluator
-    commands: tuple[str, ...]
-    files: list[str]
-    touched: list[str] = field(default_factory=list)  # files that this run's agents changed
-    final_commands: tuple[str, ...] = ()
-    progress: Progress = Progress("", "", frozenset(), final=False)
-
-    @cached_property
-    def suites(self) -> list[str]:
-        return suites.detect(self.files) if self.evaluator.checks_projects else []
-
-    @property
-    def runs_processes(self) -> bool:
-        return bool(self.commands or self.final_commands or self.suites)
+Earlier = Mapping[tuple[Check, str], Outcome]  # by the check, and the fingerprint of what could affect it
 
 
 @dataclass(frozen=True)
 class Findings:
     outcomes: list[Outcome]
-    lint_errors: int | None = None
+    lint_errors: int | None
+    reusable: Earlier
+
+    @cached_property
+    def tests(self) -> Tests:
+        tests = Tests()
+        for outcome in self.outcomes:
+            tests |= outcome.tests
+        return tests
 
     @property
-    def passed(self) -> set[str]:
-        return {test for outcome in self.outcomes for test in outcome.tests.passed} - self.failed
-
-    @property
-    def failed(self) -> set[str]:
-        return {test for outcome in self.outcomes for test in outcome.tests.failed}
+    def hints(self) -> list[str]:
+        return list(dict.fromkeys(hint for outcome in self.outcomes for hint in outcome.hints))
 
     @property
     def report(self) -> str:
-        return "\n".join(map(str, self.outcomes))
+        hints = [hint for outcome in self.outcomes if outcome.result.blocks for hint in outcome.hints]
+        return "\n".join(filter(None, [*map(str, self.outcomes), advice(list(dict.fromkeys(hints)))]))
 
 
-async def run_checks(runner: Runner, job: Job, excused: Collection[str], *, baseline: bool = False) -> Findings:
-    outcomes, lint_errors, detected = job.evaluator.judge(runner.text_of, job.progress), None, job.suites
-    if job.evaluator.checks_projects and (sources := [path for path in job.touched if path.endswith(".py")]):
-        errors = await lint_many(runner.root, sources)
-        lint_errors, listing = len(errors), "\n".join(errors[:15])
-        outcomes.append(Outcome("lint", "failed" if errors else "passed", count(lint_errors, "error"), listing))
-    if job.evaluator.checks_projects and not detected:
-        outcomes.append(Outcome("tests", "not_run", "no tests yet"))
-    problem = await environment.prepare(runner) if job.runs_processes else None
-    if problem and detected:
-        if problem.refused:
+class Round:
+    def __init__(self, plan: CheckPlan, runner: Runner, excuses: Excuses, *, baseline: bool = False) -> None:
+        """At the `baseline`, tests that cannot start halt the run, and nothing is run twice."""
+        self._plan, self._runner, self._baseline = plan, runner, baseline
+        # A test file that could not even be imported is excused only for as long as the agents leave it alone.
+        self._excuses = replace(excuses, tests=set(excuses.tests).difference(plan.touched))
+
+    async def run(self, earlier: Earlier | None = None) -> Findings:
+        plan, outcomes, lint_errors = self._plan, list(self._plan.judged), None
+        if plan.sources:
+            errors = await lint_many(self._runner.root, plan.sources)
+            lint_errors, summary = len(errors), count(len(errors), "error")
+            result = CheckResult("lint", "failed" if errors else "passed", summary, kind="static", covers=False)
+            outcomes.insert(0, Outcome(result, "\n".join(errors[:15])))
+        if not plan.checks:
+            return Findings(outcomes, lint_errors, {})
+
+        keys = {check: (check, plan.fingerprints.get(check.folder, "")) for p in plan.projects for check in p.checks}
+        reusable = {key: earlier[key] for key in keys.values() if earlier and key in earlier}
+        due = [project for project in plan.projects if any(keys[check] not in reusable for check in project.checks)]
+        goes_anywhere = plan.commands or any(project.toolchain == "make" for project in due)
+        prepared = await prepare(self._runner, plan.projects, None if goes_anywhere else {p.installation for p in due})
+        for project in plan.projects:
+            if project in due and (problem := prepared.problems.get(project.installation)):
+                outcomes += self._not_installed(project, problem)
+                continue
+            for check in project.checks:
+                if outcome := reusable.get(keys[check]):
+                    summary = f"{outcome.result.summary}; not run again, as no change can have affected it"
+                    outcomes.append(replace(outcome, result=replace(outcome.result, summary=summary, carried=True)))
+                    continue
+                outcomes.append(
+                    outcome := await self._run(check, project.installation.environment.over(prepared.environment))
+                )
+                if keys[check][1] and outcome.result.status != "not_run" and not outcome.result.blocks:
+                    reusable[keys[check]] = outcome
+        for check in plan.commands:
+            outcome = await self._run(check, prepared.environment)
+            if prepared.problems and outcome.result.blocks:
+                outcome = replace(outcome, detail=f"{prepared.complaints}\n{outcome.detail}")
+            if check.kind == "final":  # tests that do not run every time would look lost
+                outcome = replace(outcome, tests=Tests())
+            elif check.kind == "given" and self._baseline:  # a user's check excuses nothing
+                outcome = replace(outcome, tests=Tests(outcome.tests.passed), problems=None)
+            outcomes.append(outcome)
+        return Findings(outcomes, lint_errors, reusable)
+
+    def _not_installed(self, project: Project, problem: Problem) -> list[Outcome]:
+        tests = next((check for check in project.checks if check.kind == "tests"), None)
+        if tests and problem.refused:
             raise Halt("permission", f"{problem.detail} Allow it, or resume with --allow-network.")
-        if baseline:
-            raise suites.cannot_start(detected[0], problem.detail)
-        return Findings([*outcomes, Outcome("dependencies", "failed", "not installed", problem.detail)], lint_errors)
-    # A test file that could not even be imported is excused only for as long as the agents leave it alone.
-    excused = set(excused).difference(job.touched)
-    outcomes += [await suites.run_suite(runner, name, excused, baseline=baseline) for name in detected]
-    for command in (*job.commands, *job.final_commands):
-        outcome = await suites.run_command(runner, command)
-        if problem and outcome.status != "passed":
-            outcome = replace(outcome, detail=f"{problem.detail}\n{outcome.detail}")
-        # Tests that do not run every time would look lost to the ratchet; and a user's check excuses nothing.
-        counted = outcome.tests if command in job.commands else Tests()
-        outcomes.append(replace(outcome, tests=Tests(counted.passed) if baseline else counted))
-    return Findings(outcomes, lint_errors)
+        if tests and (self._baseline or problem.of_machine):
+            raise _cannot_start(tests, problem.detail)
+        never_ran = all(self._excuses.standings.get(check.name, []) is None for check in project.checks)
+        if not tests and (self._baseline or problem.refused or problem.of_machine or never_ran):
+            return [not_run(check.name, one_line(problem.detail), check.kind) for check in project.checks]
+        name = f"dependencies in {project.folder}" if project.folder else "dependencies"
+        return [Outcome(CheckResult(name, "failed", "not installed", covers=False), problem.detail)]
+
+    async def _run(self, check: Check, environment: Environment) -> Outcome:
+        tried = await attempt(self._runner, check, environment, self._plan.files)
+        if tried.finished.output.startswith("bwrap: "):
+            raise _cannot_start(check, tried.finished.output)
+        outcome = judge(check, tried, self._excuses)
+        if (
+            outcome.result.status == "failed"
+            and outcome.result.blocks
+            and check.kind != "static"
+            and not self._baseline
+        ):
+            again = await attempt(self._runner, check, environment, self._plan.files)
+            outcome = self._after_second_try(check, tried, again) or outcome
+        if outcome.result.status in ("failed", "timed_out"):
+            said = "\n".join([tried.finished.output, *tried.tests.failed.values()])
+            outcome = replace(outcome, hints=tuple(sandbox_hints(self._runner, said)) if check.kind != "static" else ())
+        if self._baseline and check.kind not in ("given", "final"):
+            _halt_unless_it_ran(check, tried, outcome)
+        return outcome
+
+    def _after_second_try(self, check: Check, first: Attempt, second: Attempt) -> Outcome | None:
+        """What failed once and passed once is flaky, and counts as passing. None if nothing was."""
+        flaky = (first.tests.failed.keys() & second.tests.passed) | (second.tests.failed.keys() & first.tests.passed)
+        failed = {test: why for test, why in second.tests.failed.items() if test not in flaky}
+        tests = Tests(second.tests.passed | flaky, failed)
+        if (
+            second.tests.failed
+            and not failed
+            and second.finished.code == check.failure_status
+            and not second.stopped_early
+        ):
+            second = replace(second, finished=replace(second.finished, code=0))  # another test failed each time
+        outcome = judge(check, replace(second, tests=tests), self._excuses)
+        if not flaky and (outcome.result.blocks or outcome.result.status == "not_run"):
+            return None
+        names = tuple(sorted(flaky)) or (check.name,)
+        summary = f"{outcome.result.summary}; flaky, passing in one of two tries: {brief_list(names, 4)}"
+        return replace(outcome, result=replace(outcome.result, summary=summary), flaky=names)
+
+
+def _halt_unless_it_ran(check: Check, tried: Attempt, outcome: Outcome) -> None:
+    finished, tests = tried.finished, tried.tests
+    if finished.timed_out:
+        way_on = f"Raise --command-timeout, or {_ways_round(check)}"
+        raise Halt("checks", f"`{check.name}` {finished.ending} before any change. {way_on}")
+    if check.kind != "tests" or outcome.result.status != "failed" or finished.ok:
+        return
+    ran_none = not tests.passed and all("::" not in test for test in tests.failed)
+    if ran_none and (check.reports_each_test or finished.code in COULD_NOT_START):
+        why = next(iter(tests.failed.values()), "") or excerpt(finished.output)
+        raise _cannot_start(check, why[-500:], outcome.hints)
+
+
+def _ways_round(check: Check) -> str:
+    return f"leave it out with --skip-check {shlex.quote(check.folder or check.tool)}, or give your own with --check."
+
+
+def _cannot_start(check: Check, why: str, hints: tuple[str, ...] = ()) -> Halt:
+    cause = " ".join([f"{one_line(clip(why, 700), 800).rstrip('.')}.", *hints])
+    return Halt("checks", f"`{check.name}` cannot start: {cause} Mend that, or {_ways_round(check)}")

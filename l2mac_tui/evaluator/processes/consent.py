@@ -14,6 +14,7 @@ class Consent:
     def __init__(self, ask: Ask | None = None) -> None:
         self._ask = ask
         self._granted: set[Permission] = set()
+        self._declined: set[str] = set()
 
     async def given(self, permission: Permission, what: str) -> bool:
         if permission in self._granted:
@@ -22,3 +23,10 @@ class Consent:
         if answer == "always":
             self._granted.add(permission)
         return answer != "deny"
+
+    async def offered(self, permission: Permission, what: str) -> bool:
+        """For what the run can do without: after a no, the same thing is not asked again."""
+        if what not in self._declined and await self.given(permission, what):
+            return True
+        self._declined.add(what)
+        return False

@@ -77,7 +77,7 @@ class _Capture:
 def _kill_strays(tag: str) -> None:
     """Children that left the process group, as daemons do."""
     for process in psutil.process_iter():
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError, SystemError):  # macOS raises the last two for a process that it protects
             if process.environ().get(_TAG) == tag:
                 process.kill()
 

@@ -4,20 +4,23 @@ import asyncio
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import platformdirs
 
 from l2mac_tui.config.settings import APP, Settings
+from l2mac_tui.config.variables import Variables
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.evaluator.processes.consent import Consent
+from l2mac_tui.evaluator.processes.environment import NOTHING_MORE, Environment
 from l2mac_tui.evaluator.processes.process import Finished, run_process
 from l2mac_tui.evaluator.processes.sandbox import StorePaths
-from l2mac_tui.store import disk
-from l2mac_tui.text import decoded
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.ignores import looks_secret
 
 _ALWAYS = ("PATH", "LANG", "LC_ALL", "TZ", "JAVA_HOME", "GOROOT", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PYENV_VERSION")
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT")
@@ -27,6 +30,7 @@ _FOR_THE_NETWORK = (
     "UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_NO_INDEX",
     "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "NPM_CONFIG_REGISTRY", "GOPROXY",
 )  # fmt: skip
+_HELD = "L2MAC_HELD_"
 _UNATTENDED = {
     "CI": "1",
     "TERM": "dumb",
@@ -39,68 +43,99 @@ _UNATTENDED = {
 }
 
 
+def cache_of(root: Path) -> Path:
+    """Where a store's environments are kept."""
+    return platformdirs.user_cache_path(APP) / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+
+
+def paths_of(store: FileStore, ignored: list[str]) -> StorePaths:
+    repository = store.repository
+    secrets = tuple(repository.top / path for path in ignored if looks_secret(path))
+    return StorePaths(store.root, repository.top, (repository.common_dir, repository.git_dir), secrets)
+
+
 class Runner:
     """For one command, or one round of checks."""
 
     def __init__(
-        self, site: StorePaths, files: list[str], settings: Settings, consent: Consent, on_output: Callable[[str], None]
+        self,
+        store: StorePaths,
+        settings: Settings,
+        variables: Variables,
+        consent: Consent,
+        on_output: Callable[[str], None] = lambda _: None,
     ) -> None:
-        self.site, self.root, self.files, self.settings, self.consent = site, site.root, files, settings, consent
-        self.cache = platformdirs.user_cache_path(APP) / hashlib.sha256(os.fsencode(site.root)).hexdigest()[:16]
-        self.home = self.cache / "home"
-        self.readable: list[Path] = []
-        self.variables: dict[str, str] = {}
+        self.store, self.settings, self.variables, self.consent = store, settings, variables, consent
+        self.root, self.cache = store.root, cache_of(store.root)
+        self.sandboxed = settings.sandbox
         self._on_output = on_output
-        self._sandboxed = settings.sandbox
+        self._unfinished_line = ""
+        self._last = NOTHING_MORE
 
-    def text_of(self, path: str) -> str:
-        """Empty for a link: this runs outside the sandbox, and must not follow one out of the store."""
-        return decoded(disk.bytes_at(self.root, path)) if path in self.files else ""
+    @property
+    def home(self) -> Path:
+        """What HOME is to a process."""
+        return self.cache / "home" if self.sandboxed else Path.home()
 
     async def authorise(self, what: str, *, halting: bool = False) -> bool:
         """Whether `what` may run. Without this having said so, nothing runs outside the sandbox."""
-        if not self._sandboxed or not (why := await asyncio.to_thread(sandbox.why_unavailable)):
+        if not self.sandboxed or not (why := await asyncio.to_thread(sandbox.why_unavailable)):
             return True
-        self._sandboxed = not await self.consent.given("unsandboxed", what)
-        if self._sandboxed and halting:
+        self.sandboxed = not await self.consent.given("unsandboxed", what)
+        if self.sandboxed and halting:
             raise Halt("permission", f"Cannot run {what}: {why}. Allow it, or resume with --no-sandbox or --no-checks.")
-        return not self._sandboxed
+        return not self.sandboxed
+
+    def shows(self, path: Path) -> bool:
+        """Whether a path outside the store was there for the last process."""
+        return any(map(path.is_relative_to, (self.cache, *sandbox.shown_outside(self.store, self._last))))
 
     async def allow_network(self, what: str) -> bool:
         return await self.consent.given("network", what)
 
     async def shell(
-        self, command: str, *, network: bool = False, variables: Mapping[str, str] | None = None
+        self, command: str, environment: Environment = NOTHING_MORE, *, folder: str = "", network: bool = False
     ) -> Finished:
-        return await self.run([shutil.which("bash") or "/bin/sh", "-c", command], network=network, variables=variables)
-
-    async def run(
-        self,
-        argv: Sequence[str],
-        *,
-        network: bool = False,
-        writable: Sequence[Path] = (),
-        variables: Mapping[str, str] | None = None,
-    ) -> Finished:
-        env = {**self._inherited(network=network), **_UNATTENDED, **self.variables, **(variables or {})}
+        argv = [shutil.which("bash") or "/bin/sh", "-c", command]
+        env = {**self._inherited(network=network), **_UNATTENDED}
+        given = {name: value for name, value in self.variables.values.items() if name not in ("PATH", "HOME")}
+        given = {name: value for name, value in given.items() if name not in environment.variables}
+        env |= environment.variables
+        env["PATH"] = os.pathsep.join([*map(str, environment.path), os.environ.get("PATH", os.defpath)])
+        if given:
+            # They take effect only inside the sandbox: one such as LD_PRELOAD must not reach bubblewrap itself.
+            exports = "".join(f'export {name}="${_HELD}{name}"; unset {_HELD}{name}; ' for name in given)
+            argv = ["/bin/sh", "-c", f'{exports}exec "$@"', "sh", *argv]
+            env |= {_HELD + name: value for name, value in given.items()}
         try:
-            self.home.mkdir(parents=True, exist_ok=True)
-            if self._sandboxed:
-                readable = [*self.readable, *(Path(env[name]) for name in _CERTIFICATES if env.get(name))]
-                argv = [*sandbox.command_line(self.site, readable, [self.home, *writable], network=network), *argv]
-            return await run_process(argv, self.root, env, self.settings.command_timeout, self._on_output)
+            if self.sandboxed:
+                self.home.mkdir(parents=True, exist_ok=True)
+                certificates = tuple(Path(env[name]) for name in _CERTIFICATES if env.get(name))
+                shown = environment.over(Environment(readable=certificates, writable=(self.home,)))
+                self._last = shown
+                argv = [*sandbox.command_line(self.store, self.root / folder, shown, network=network), *argv]
+            finished = await run_process(argv, self.root / folder, env, self.settings.command_timeout, self._show)
         except OSError as error:
             raise Halt("checks", f"Cannot start a process: {error}. Mend that, then resume.") from error
         finally:
-            if self._sandboxed and self.root != self.site.top:
+            self._show("", is_last=True)
+            if self.sandboxed and self.root != self.store.top:
                 with suppress(OSError):
                     (self.root / ".git").rmdir()  # the sandbox's mount point
+        return replace(finished, output=self.variables.cut(finished.output))
+
+    def _show(self, output: str, *, is_last: bool = False) -> None:
+        """Where there are values to cut out, whole lines only: one may be split between two reads."""
+        text, self._unfinished_line = self._unfinished_line + output, ""
+        if self.variables.secrets and not is_last:
+            lines, end, self._unfinished_line = text.rpartition("\n")
+            text = lines + end
+        if text:
+            self._on_output(self.variables.cut(text))
 
     def _inherited(self, *, network: bool) -> dict[str, str]:
         names = _ALWAYS + _FOR_THE_NETWORK if network else _ALWAYS
         env = {name: value for name, value in os.environ.items() if name.upper() in names}
-        if index := env.get("PIP_INDEX_URL"):
-            env.setdefault("UV_INDEX_URL", index)
-        if self._sandboxed:
+        if self.sandboxed:
             env.setdefault("RUSTUP_HOME", str(Path.home() / ".rustup"))
-        return {"LANG": "C.UTF-8", **env, "HOME": str(self.home if self._sandboxed else Path.home())}
+        return {"LANG": "C.UTF-8", **env, "HOME": str(self.home)}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from l2mac_tui.evaluator.processes.environment import Environment, Mount
 from l2mac_tui.text import one_line
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix/store", "/snap")
@@ -18,8 +19,23 @@ _BESIDE = {
     "bin": ("lib", "lib64", "libexec", "include", "pyvenv.cfg", "conda-meta", "conf"),
     "shims": ("bin", "libexec", "versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d"),
 }
-_IN_GO_ROOT = ("go.env", "VERSION", "src", "pkg/tool", "pkg/include")
-_LINKED_TOOLS = ("python3", "node", "npm", "cargo", "go", "java", "ruby")
+# More that is needed beside bin, by the entry that gives it away.
+_KITS = {
+    "go.env": ("go.env", "VERSION", "src", "pkg/tool", "pkg/include"),
+    "Cellar": ("Cellar", "opt", "share", "etc/ca-certificates", "etc/openssl@3"),  # Homebrew
+    "release": ("release", "jmods"),  # a JDK
+    "boot": ("boot",),  # Maven
+}
+_LINKED_TOOLS = (
+    "python3", "node", "npm", "pnpm", "yarn", "bun", "cargo", "go", "java", "mvn", "gradle", "ruby", "poetry", "pdm",
+    "pipenv", "mypy", "pyright", "flake8",
+)  # fmt: skip
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_APPARMOR_FIX = (
+    "AppArmor does not let bubblewrap start, as on Ubuntu 24.04. Allow it with: sudo apt install apparmor-profiles && "
+    "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+    "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +65,11 @@ def why_unavailable() -> str | None:
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"bubblewrap cannot start ({error})"
-    return f"bubblewrap cannot start ({one_line(trial.stderr)})" if trial.returncode else None
+    if not trial.returncode:
+        return None
+    if _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1":
+        return _APPARMOR_FIX
+    return f"bubblewrap cannot start ({one_line(trial.stderr)})"
 
 
 def _system() -> Iterator[str]:
@@ -60,6 +80,11 @@ def _system() -> Iterator[str]:
             yield from ("--ro-bind", str(place), str(place))
 
 
+def installation_of(program: Path) -> tuple[Path, ...]:
+    """The folders that a program needs to run."""
+    return program.parent, *(program.parent.parent / name for name in _BESIDE["bin"])
+
+
 def _toolchains() -> set[Path]:
     home = Path.home()
     folders = {Path(entry) for entry in os.get_exec_path() if entry.startswith("/")}
@@ -68,7 +93,11 @@ def _toolchains() -> set[Path]:
     for folder in folders:
         if folder.parent != home:
             places |= {folder.parent / name for name in _BESIDE.get(folder.name, ())}
-            places |= {folder.parent / name for name in _IN_GO_ROOT if (folder.parent / "go.env").exists()}
+            for marker, names in _KITS.items():
+                if os.access(folder.parent / marker, os.F_OK):
+                    places |= {folder.parent / name for name in names}
+            if os.access(folder.parent / "pyvenv.cfg", os.F_OK):  # as pipx makes: its Python lives elsewhere
+                places |= set(installation_of((folder / "python").resolve()))
     rustup = Path(os.environ.get("RUSTUP_HOME") or home / ".rustup")
     return places | {rustup / "toolchains", rustup / "settings.toml"}
 
@@ -85,30 +114,48 @@ def _hide(places: Iterable[Path]) -> Iterator[str]:
             yield from ("--tmpfs", str(place)) if place.is_dir() else ("--ro-bind", os.devnull, str(place))
 
 
-def command_line(site: StorePaths, readable: Iterable[Path], writable: Iterable[Path], *, network: bool) -> list[str]:
+def _mount(mounts: Iterable[Mount]) -> Iterator[str]:
+    for mount in sorted(mounts, key=lambda mount: mount.target):
+        if mount.source is None:
+            yield from ("--tmpfs", str(mount.target))
+        elif os.access(mount.source, os.F_OK):
+            yield from ("--bind" if mount.writable else "--ro-bind", str(mount.source), str(mount.target))
+
+
+def _needed(places: Iterable[Path], store: StorePaths) -> set[Path]:
+    """Without those that would show too much, or that are shown already."""
+    home, needed = Path.home().resolve(), set()
+    for place in places:
+        if place.is_relative_to(store.top):
+            # Nothing can be mounted on a link that the sandbox shows, and one that leads out may be an agent's.
+            place = Path(os.path.realpath(place))
+            if not place.is_relative_to(store.top):
+                continue
+        too_wide = any(whole.is_relative_to(place) for whole in (home, store.root, Path("/tmp"), Path("/run")))
+        in_system = any(map(place.is_relative_to, _SYSTEM)) and not any(map(place.is_relative_to, (home, store.root)))
+        if not too_wide and not in_system:
+            needed.add(place)
+    return {place for place in needed if needed.isdisjoint(place.parents)}
+
+
+def shown_outside(store: StorePaths, environment: Environment) -> set[Path]:
+    return {*map(Path, (*_SYSTEM, "/dev", "/proc")), *_needed((*_toolchains(), *environment.readable), store)}
+
+
+def command_line(store: StorePaths, folder: Path, environment: Environment, *, network: bool) -> list[str]:
     home = Path.home().resolve()
-
-    def is_needed(place: Path) -> bool:
-        too_wide = any(whole.is_relative_to(place) for whole in (home, site.root, Path("/tmp"), Path("/run")))
-        in_system = any(map(place.is_relative_to, _SYSTEM)) and not any(map(place.is_relative_to, (home, site.root)))
-        return not too_wide and not in_system
-
-    tools = {place for place in (*_toolchains(), *readable) if is_needed(place)}
-    tools = {place for place in tools if tools.isdisjoint(place.parents)}
-    journals = [path for folder in site.git_folders for path in (folder / "l2mac", *folder.glob("worktrees/*/l2mac"))]
-    # In a subfolder, a .git that a command made would be taken for the store's own, with its settings.
-    guard = (
-        [] if site.root == site.top else ["--tmpfs", str(site.root / ".git"), "--remount-ro", str(site.root / ".git")]
-    )
-    return [
-        _program(), *_ISOLATION, *(["--share-net"] if network else []), *_system(),
-        "--tmpfs", "/tmp", "--tmpfs", "/var/tmp", *_hide([home] if home != Path("/") else []),
-        *_hide(map(Path, _SYSTEM_SECRETS)),
-        *_bind("--ro-bind", [Path("/etc/resolv.conf").resolve()] if network else []),
-        *_bind("--ro-bind", [site.top]), *_bind("--bind", [site.root]),
-        # After the store: a toolchain inside it, such as an activated .venv, is also run outside the sandbox.
-        *_bind("--ro-bind", tools), *_bind("--bind", writable),
-        *_bind("--ro-bind", [site.top / ".git", *site.git_folders]), *guard,
-        *_hide({*journals}), *_hide(site.secrets),
-        "--chdir", str(site.root), "--",
-    ]  # fmt: skip
+    journals = {path for git in store.git_folders for path in (git / "l2mac", *git.glob("worktrees/*/l2mac"))}
+    line = [_program(), *_ISOLATION, *_system(), "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"]
+    line += _hide([*([home] if home != Path("/") else []), *map(Path, _SYSTEM_SECRETS)])
+    if network:
+        line += ["--share-net", *_bind("--ro-bind", [Path("/etc/resolv.conf").resolve()])]
+    line += [*_bind("--ro-bind", [store.top]), *_bind("--bind", [store.root])]
+    # After the store: a toolchain inside it, such as an activated .venv, is also run outside the sandbox.
+    line += _bind("--ro-bind", _needed((*_toolchains(), *environment.readable), store))
+    line += [*_bind("--bind", environment.writable), *_mount(environment.mounts)]
+    line += _bind("--ro-bind", [store.top / ".git", *store.git_folders])
+    if store.root != store.top:  # a .git that a command made would be taken for the store's own, with its settings
+        line += ["--tmpfs", str(store.root / ".git"), "--remount-ro", str(store.root / ".git")]
+    shown = {mount.target for mount in environment.mounts}
+    line += [*_hide(journals), *_hide(secret for secret in store.secrets if secret not in shown)]
+    return [*line, "--chdir", str(folder), "--"]

@@ -90,7 +90,7 @@ class Banner(Bar):
         if halt := state.position.halt:
             opening = "? The agent asks: " if halt.kind == "question" else "✗ "
             colour = WARN if halt.kind == "question" else BAD
-            return opening + one_line(halt.reason, 420), colour, _WAYS_ON.get(halt.kind, (("run", "try again"),))
+            return opening + one_line(halt.reason, 1400), colour, _WAYS_ON.get(halt.kind, (("run", "try again"),))
         if not state.planning and not state.registry.started:
             cautions = " ".join(narration.cautions(state))
             return (

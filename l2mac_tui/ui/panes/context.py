@@ -16,7 +16,7 @@ from l2mac_tui.runtime import context
 from l2mac_tui.text import count
 from l2mac_tui.ui.panes.blocks import Block, Stream, message_blocks, preamble_blocks
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.styling import MUTED, PRIMARY, WARN, styled, thousands
+from l2mac_tui.ui.styling import ACCENT, MUTED, PRIMARY, WARN, styled, thousands
 from l2mac_tui.ui.view import View
 
 _UNFOLDED_MESSAGES = 40
@@ -124,11 +124,14 @@ class ContextPane(Rows):
         """For an instruction that has no agent yet: what one would be given."""
         instruction, task = self._view.instruction, self._view.state.start.task
         text = f"{instruction.title}\n\n{instruction.text}" if instruction else ""
-        if (shown := self._transcripts.get(text)) is None:
+        checks = "" if self._view.state.registry.started else "\n".join(self._view.overview)
+        if (shown := self._transcripts.get((text, checks))) is None:
             blocks = [Block("task", MUTED, task, 0, fold="peek")]
+            if checks:
+                blocks.append(Block("checks", ACCENT, checks, 0, gist="what will judge the work", fold="open"))
             if text:
                 blocks.append(Block("briefing", WARN, text, 0, fold="open"))
-            shown = self._transcripts[text] = _Transcript(blocks)
+            shown = self._transcripts[text, checks] = _Transcript(blocks)
         return shown
 
     def _heading(self, agent: Agent | None) -> tuple[Content, Content]:

@@ -1,0 +1,81 @@
+"""The environment variables that the user gives to commands and checks. Their values are never stored."""
+
+import io
+import os
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from l2mac_tui.config.credentials import SECRET_VARIABLES, SHORTEST_SECRET, cut_out, redact
+from l2mac_tui.config.settings import VARIABLE_NAME, Settings
+from l2mac_tui.errors import Refusal
+from l2mac_tui.text import read_input
+
+_SECRET_NAME = re.compile(r"PASS|SECRET|TOKEN|KEY|CREDENTIAL", re.IGNORECASE)
+_PASSWORD_IN_ADDRESS = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_SHORTEST_PASSWORD = 6
+# What shells, desktops and package managers set. No project waits for these.
+_AMBIENT = re.compile(
+    r"(XDG|LC|LS|SSH|TERM|TMUX|DBUS|GIT|PIP|UV|NPM|NODE|CONDA|PYENV|PYTEST|VIRTUAL|ANTHROPIC|L2MAC|SSL|JAVA|RUSTUP)_.*"
+    r"|.*_(PROXY|BUNDLE|COLOR|FRONTEND)|[^_]*|_.*"
+)
+
+
+@dataclass(frozen=True)
+class Variables:
+    values: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def secrets(self) -> dict[str, str]:
+        """Each value to cut out, with its stand-in. A short one such as "1" or "test" would garble all text."""
+        secrets: dict[str, str] = {}
+        for name, value in self.values.items():
+            shortest = _SHORTEST_PASSWORD if _SECRET_NAME.search(name) else SHORTEST_SECRET
+            secrets |= {line.strip(): name for line in value.splitlines() if len(line.strip()) >= shortest}
+            passwords = _PASSWORD_IN_ADDRESS.findall(value)
+            secrets |= {word: f"password in {name}" for word in passwords if len(word) >= _SHORTEST_PASSWORD}
+        return secrets
+
+    def cut(self, output: str) -> str:
+        return redact(cut_out(self.secrets, output))
+
+    def withheld(self) -> list[str]:
+        """The names that are set in the user's shell, may matter to a project, and are not passed on."""
+        return sorted(
+            name
+            for name in os.environ.keys() - self.values.keys()
+            if name.isupper() and VARIABLE_NAME.fullmatch(name) and not _AMBIENT.fullmatch(name)
+        )
+
+
+def load_variables(settings: Settings, root: Path) -> Variables:
+    """Later files win over earlier ones, and names over files."""
+    values: dict[str, str] = {}
+    for file in settings.env_file:
+        values |= _read(root / Path(file).expanduser())
+    for name in settings.env:
+        if name not in os.environ:
+            raise Refusal(f"--env {name}: that variable is not set. Export it, then try again.")
+        values[name] = os.environ[name]
+    keys = [key for name in SECRET_VARIABLES if len(key := os.environ.get(name, "").strip()) >= SHORTEST_SECRET]
+    return Variables(
+        {
+            name: text
+            for name, text in values.items()
+            if name not in SECRET_VARIABLES and not any(k in text for k in keys)
+        }
+    )
+
+
+def _read(path: Path) -> dict[str, str]:
+    from dotenv import dotenv_values
+    from dotenv.parser import parse_stream
+
+    text = read_input(path, "variables file")
+    for entry in parse_stream(io.StringIO(text)):
+        if entry.error or (entry.key and not VARIABLE_NAME.fullmatch(entry.key)):
+            written = entry.original.string
+            line = entry.original.line + written[: len(written) - len(written.lstrip())].count("\n")
+            raise Refusal(f"The variables file {path}, line {line}, is not of the form NAME=value.")
+    return {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value is not None}

@@ -1,0 +1,104 @@
+"""Runs a check's command once, and gathers its per-test results."""
+
+import asyncio
+import shlex
+import shutil
+import stat
+import tempfile
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from l2mac_tui import limits
+from l2mac_tui.evaluator.checks.check import Check
+from l2mac_tui.evaluator.checks.output import from_output
+from l2mac_tui.evaluator.checks.results import Reader
+from l2mac_tui.evaluator.hooks import NODE_HOOK
+from l2mac_tui.evaluator.outcome import Tests
+from l2mac_tui.evaluator.processes.environment import Environment
+from l2mac_tui.evaluator.processes.process import Finished
+from l2mac_tui.evaluator.processes.runner import Runner
+
+_REPORT_PATTERNS = (
+    "junit*.xml", "report.xml", "results.xml", "TEST-*.xml", "reports/*.xml", "test-results/**/*.xml",
+    "build/test-results/**/*.xml", "target/surefire-reports/*.xml",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Attempt:
+    finished: Finished
+    tests: Tests
+    reported: bool = False  # a runner wrote a report, though perhaps an empty one
+    stopped_early: bool = False  # the command failed before its tests, which were then run by themselves
+
+
+async def attempt(runner: Runner, check: Check, environment: Environment, files: Collection[str]) -> Attempt:
+    if check.kind == "static":
+        return Attempt(await runner.shell(check.command, environment, folder=check.folder), Tests())
+    first = await _with_results(runner, check, check.command, environment, files)
+    if check.fallback and first.finished.code and not first.tests:
+        second = await _with_results(runner, check, check.fallback, environment, files)
+        return Attempt(first.finished, second.tests, second.reported, stopped_early=True)
+    return first
+
+
+async def _with_results(
+    runner: Runner, check: Check, command: str, environment: Environment, files: Collection[str]
+) -> Attempt:
+    runner.cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=runner.cache, prefix="reports-", ignore_cleanup_errors=True) as scratch:
+        reports = Path(scratch)
+        began = time.time() - 0.02  # file times come from a coarser clock
+        finished = await runner.shell(command, _reporting(reports, runner).over(environment), folder=check.folder)
+        reader = Reader(runner.root, check.folder, files, runner.variables.cut)
+        return await asyncio.to_thread(_gather, reader, check, finished, reports, began)
+
+
+def _reporting(reports: Path, runner: Runner) -> Environment:
+    """Any pytest, unittest, Jest or Vitest that the command starts writes a report into this folder."""
+    junit, given = reports / "junit.xml", runner.variables.values
+    pytest = ["-o", f"cache_dir={reports / 'cache'}", "-o", "junit_family=xunit1", f"--junitxml={junit}"]
+    preload = f'--require "{NODE_HOOK}"'
+    variables = {
+        "L2MAC_REPORTS": str(reports),
+        "L2MAC_JUNIT": str(junit),
+        "PYTEST_ADDOPTS": f"{given.get('PYTEST_ADDOPTS', '')} {shlex.join(pytest)}",
+        "NODE_OPTIONS": f"{given.get('NODE_OPTIONS', '')} {preload}".strip(),
+    }
+    if node := shutil.which("node"):  # for a script that sets NODE_OPTIONS itself
+        (reports / "bin").mkdir()
+        add = f'export NODE_OPTIONS="$NODE_OPTIONS "{shlex.quote(preload)}'
+        again = f'case "$NODE_OPTIONS" in *{NODE_HOOK.name}*) ;; *) {add};; esac'
+        (reports / "bin/node").write_text(f'#!/bin/sh\n{again}\nexec {shlex.quote(node)} "$@"\n')
+        (reports / "bin/node").chmod(0o755)
+    return Environment((reports / "bin",), variables, readable=(NODE_HOOK.parent,), writable=(reports,))
+
+
+def _gather(reader: Reader, check: Check, finished: Finished, reports: Path, began: float) -> Attempt:
+    def read(parse: Callable[[bytes], Tests], paths: list[Path]) -> list[Tests]:
+        found = []
+        for path in sorted(set(paths)):
+            with suppress(OSError, ValueError):
+                info = path.lstat()  # this runs outside the sandbox, and must follow no link
+                if stat.S_ISREG(info.st_mode) and info.st_mtime >= began and info.st_size < limits.OUTPUT_BYTES:
+                    found.append(parse(path.read_bytes()))
+        return found
+
+    folder = reader.root / check.folder
+    in_store = [path for pattern in (*_REPORT_PATTERNS, *check.reports) for path in folder.glob(pattern)]
+    projects_own = read(reader.junit, [path for path in in_store if path.resolve() == path])
+    parts = projects_own + read(reader.junit, list(reports.glob("*.xml")))
+    if not projects_own:  # which would hold the same tests under other names
+        parts += read(reader.jest, list(reports.glob("*.jest"))) + read(
+            reader.unittest, list(reports.glob("*.unittest"))
+        )
+    reported = bool(parts)
+    if not projects_own and not check.reports_each_test:
+        parts.append(reader.with_ids(from_output(finished.output, only_tap=reported)))
+    tests = Tests()
+    for part in parts:
+        tests |= part
+    return Attempt(finished, tests, reported)

@@ -1,0 +1,26 @@
+"""One check, as a command."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+# tests: gives per-test results where it can. static: a type check or a lint. given: the user's or the domain's own,
+# which passes by its exit status alone and is never excused. final: the same, for the last instruction only.
+Kind = Literal["tests", "static", "given", "final"]
+
+
+@dataclass(frozen=True)
+class Check:
+    tool: str  # what users call it: "pytest", "npm test"
+    command: str
+    kind: Kind
+    folder: str = ""
+    reports_each_test: bool = False  # so that no results at all mean that it did not start
+    fallback: str = ""  # reaches the tests when the command fails before it gets to them
+    reports: tuple[str, ...] = ()  # where else it leaves JUnit XML, as patterns from its folder
+    test_files: int = 0
+    failure_status: int = 1  # how it exits when tests fail and nothing else is wrong
+    if_missing: str = ""  # set for a tool that may not be installed: how to get it
+
+    @property
+    def name(self) -> str:
+        return f"{self.tool} in {self.folder}" if self.folder else self.tool

@@ -1,0 +1,35 @@
+"""Recognises a test whose id has changed by itself, as when a parameter holds the time."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection
+
+_VOLATILE = re.compile(
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-f]{6,}|\b[0-9a-f]{16,}\b|/tmp/[\w./-]+"
+    r"|(?<!\d)\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d:\d\d(?::\d\d(?:\.\d+)?)?|(?<!\d)(?:\d*\.\d{4,}|\d{9,})"
+)
+
+
+def renames(
+    known: Collection[str], now: Collection[str], every: Collection[str], edited: Collection[str]
+) -> dict[str, str]:
+    """Pairs ids of `known` that have gone from `every` test of this round with ids that are new in `now`.
+
+    They must differ only in times, addresses and the like; or only in their parameters, in a file that is not `edited`.
+    """
+
+    def by_function(test: str) -> str | None:
+        function, bracket, _ = test.partition("[")
+        return function if bracket and test.endswith("]") and test.partition("::")[0] not in edited else None
+
+    pairs: dict[str, str] = {}
+    gone, new = set(known).difference(every), set(now).difference(known)
+    likenesses: tuple[Callable[[str], str | None], ...] = (lambda test: _VOLATILE.sub("…", test), by_function)
+    for likeness in likenesses if gone and new else ():
+        candidates = defaultdict(list)
+        for test in sorted(new.difference(pairs.values()), reverse=True):
+            candidates[likeness(test)].append(test)
+        for test in sorted(gone.difference(pairs)):
+            if (key := likeness(test)) is not None and candidates[key]:
+                pairs[test] = candidates[key].pop()
+    return pairs

@@ -1,0 +1,152 @@
+"""Decides whether a check's failure blocks. Only what is new does: by test, by diagnostic, or by how it ended."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from l2mac_tui.evaluator.checks.attempt import Attempt
+from l2mac_tui.evaluator.checks.check import Check
+from l2mac_tui.evaluator.checks.diagnostics import Diagnostic, diagnostics_in, new_among
+from l2mac_tui.evaluator.checks.identity import renames
+from l2mac_tui.evaluator.checks.output import excerpt
+from l2mac_tui.evaluator.outcome import CheckResult, CheckStatus, Outcome, not_run
+from l2mac_tui.text import brief_list, count, shorten
+
+# For each check that failed before the run, what was wrong besides failing tests. None: it could not be run then.
+Standings = Mapping[str, list[str] | None]
+
+COULD_NOT_START = (126, 127)
+_FOUND_NONE = re.compile(r"^(No tests found, exiting|(Error: )?No test files found|Error: no test specified$)", re.M)
+_RAN_NONE = re.compile(r"^([#ℹ] tests 0|running 0 tests|Ran 0 tests.*|Found 0 test.*)$|\[no test files\]$", re.M)
+_BROKE_DOWN = re.compile(
+    r"\[(build|setup) failed\]|^panic: |\(signal: \d|could not compile|Compilation failed|Failed to execute goal", re.M
+)
+_PYTHON_FOUND_NONE = 5
+_EXPLAINED_FAILURES = 4
+_SHOWN_DIAGNOSTICS = 15
+
+
+@dataclass(frozen=True)
+class Excuses:
+    tests: Collection[str] = ()  # that failed before the run, and have not passed since
+    standings: Standings = field(default_factory=dict)
+    edited: Collection[str] = ()  # the files that the instruction in hand has changed
+
+
+def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
+    finished, tests, is_given = attempt.finished, attempt.tests, check.kind in ("given", "final")
+    counts = f"{len(tests.passed)} passed"
+    if tests.failed:
+        counts = f"{len(tests.failed)} failed, {counts}"
+
+    def outcome(
+        status: CheckStatus, summary: str, detail: str = "", problems: list[str] | None = None, *, excused: bool = False
+    ) -> Outcome:
+        covers = check.kind != "static" and (bool(tests.passed) or not excused)
+        return Outcome(CheckResult(check.name, status, summary, excused, check.kind, covers), detail, tests, problems)
+
+    if finished.timed_out:
+        return outcome("timed_out", finished.ending, excerpt(finished.output))
+    if check.if_missing and finished.code == 127:
+        return not_run(check.name, f"it is configured, but not installed; {check.if_missing}", check.kind)
+    if check.kind == "tests" and not tests and _found_no_tests(check, attempt):
+        found_none = f"it found no test to run in {count(check.test_files, 'test file')}"
+        return not_run(check.name, found_none if check.test_files else "no tests yet")
+    if check.reports_each_test and finished.ok and not tests:
+        silent = ["no results"]
+        is_old = excuses.standings.get(check.name) == silent
+        return outcome(
+            "failed", "it exited without reporting any result", excerpt(finished.output), silent, excused=is_old
+        )
+    if finished.ok and (is_given or not tests.failed):
+        return outcome("passed", counts if tests else finished.ending)
+
+    old: set[str] = set()
+    if not is_given:
+        same = renames(excuses.tests, tests.failed, {*tests.passed, *tests.failed}, excuses.edited)
+        old = set(tests.failed).intersection([*excuses.tests, *same.values()])
+    new = {test: why for test, why in tests.failed.items() if test not in old}
+    problems = [] if _only_tests_failed(check, attempt) else _problems(check, attempt)
+    before = excuses.standings.get(check.name, [])
+    worse = [] if before is None else new_among(problems, before)
+    keys = [problem.key for problem in problems] or None
+    printed = [problem for problem in problems if problem.line]
+    if check.kind == "static" and printed:
+        counts = count(len(printed), "problem")
+    elif not tests.failed:
+        counts = f"{finished.ending}; {counts}" if tests else finished.ending
+    if not (is_given or new or worse):
+        if tests.failed:
+            summary = (
+                f"{counts}; these failed before the run too, and do not block completion: {brief_list(tests.failed, 4)}"
+            )
+        else:
+            summary = f"{counts}; nothing is new since before the run, so this does not block completion"
+        return outcome("failed", summary, "\n".join(_explained(tests.failed, 1)), keys, excused=True)
+
+    lines = _explained(new, _EXPLAINED_FAILURES)
+    if (before or check.kind == "static") and (
+        shown := [shorten(problem.line, 300) for problem in worse if problem.line]
+    ):
+        counts += f", {len(shown)} new" if before else ""
+        lines += shown[:_SHOWN_DIAGNOSTICS]
+        if len(shown) > _SHOWN_DIAGNOSTICS:
+            lines.append(f"… and {len(shown) - _SHOWN_DIAGNOSTICS:,} more")
+    elif not lines or attempt.stopped_early:
+        lines.append(excerpt(finished.output))
+    if len(new) > 1:
+        lines.append(f"All that failed: {brief_list(new)}")
+    if old:
+        lines.append(f"Excused, having failed before the run: {brief_list(sorted(old))}")
+    return outcome("failed", counts, "\n".join(lines), keys)
+
+
+def _found_no_tests(check: Check, attempt: Attempt) -> bool:
+    finished = attempt.finished
+    if check.reports_each_test:
+        is_empty = attempt.reported or bool(_RAN_NONE.search(finished.output))
+        return finished.code == _PYTHON_FOUND_NONE or (finished.ok and is_empty)
+    return bool(
+        (finished.ok and (attempt.reported or _RAN_NONE.search(finished.output))) or _FOUND_NONE.search(finished.output)
+    )
+
+
+def _only_tests_failed(check: Check, attempt: Attempt) -> bool:
+    finished, failed = attempt.finished, attempt.tests.failed
+    if not failed or attempt.stopped_early:
+        return False
+    if check.reports_each_test:
+        return finished.code in (0, 1)
+    usual = (0, check.failure_status, len(failed))  # Mocha exits with the number of failures
+    return finished.code in usual and not _BROKE_DOWN.search(finished.output)
+
+
+def _problems(check: Check, attempt: Attempt) -> list[Diagnostic]:
+    """What is wrong besides failing tests. Those with no line were not printed, and stand for how it ended."""
+    problems = diagnostics_in(attempt.finished.output) or [Diagnostic(attempt.finished.ending, "")]
+    return [*problems, Diagnostic("no results", "")] if check.kind == "tests" and not attempt.tests else problems
+
+
+def _explained(failures: dict[str, str], most: int) -> list[str]:
+    """One example of each distinct error, the commonest first."""
+    alike: defaultdict[str, list[str]] = defaultdict(list)
+    for test, why in failures.items():
+        if why:
+            alike["\n".join(line for line in why.splitlines() if line.startswith("E ")) or why].append(test)
+    examples = [tests[0] for tests in sorted(alike.values(), key=len, reverse=True)[:most]]
+    return [f"FAILED {test}\n{failures[test]}" for test in examples]
+
+
+def standings_after(outcomes: list[Outcome], before: Standings | None) -> Standings:
+    """With no `before`, those of a baseline. After it, what has been mended loses its excuse, and nothing gains one."""
+    standings = dict(before or {})
+    for outcome in outcomes:
+        result = outcome.result
+        if before is None and result.status == "not_run" and result.kind == "static":
+            standings[result.name] = None
+        elif outcome.problems and (before is None or result.excused):
+            standings[result.name] = outcome.problems
+        elif result.status == "passed" or result.excused:
+            standings.pop(result.name, None)
+    return standings

@@ -1,0 +1,25 @@
+// Preloaded into each Node process of a check. Where the process is a test runner, asks it for a report.
+const path = require("path");
+
+const folder = process.env.L2MAC_REPORTS;
+const program = path.basename(process.argv[1] || "").replace(/\.[cm]?js$/, "");
+const given = process.argv.slice(2);
+const report = (suffix) => path.join(folder, `${Date.now()}-${process.pid}.${suffix}`);
+const namesOutput = given.some((word) => /^--outputFile(=|$)/.test(word));
+
+function reportOptions() {
+  if (program === "jest" || (["react-scripts", "craco"].includes(program) && given[0] === "test")) {
+    return namesOutput ? ["--verbose"] : ["--json", `--outputFile=${report("jest")}`];
+  }
+  if (program === "vitest" && !namesOutput) {
+    return ["--reporter=default", "--reporter=junit", `--outputFile.junit=${report("xml")}`];
+  }
+  return ["mocha", "_mocha"].includes(program) ? ["--reporter=tap"] : null;
+}
+
+const options = folder && reportOptions();
+if (options) {
+  delete process.env.L2MAC_REPORTS; // a runner that the tests themselves start is none of our business
+  const once = given.filter((word) => !/^--watch(All)?$/.test(word));
+  process.argv.splice(2, given.length, ...once, ...options);
+}

@@ -1,0 +1,36 @@
+"""What a process is given besides the store."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Mount:
+    """In the sandbox, `target` shows `source` or, with none, an empty folder that lasts as long as the process."""
+
+    target: Path
+    source: Path | None = None
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Environment:
+    path: tuple[Path, ...] = ()  # searched before the user's PATH
+    variables: Mapping[str, str] = field(default_factory=dict)
+    readable: tuple[Path, ...] = ()
+    writable: tuple[Path, ...] = ()
+    mounts: tuple[Mount, ...] = ()
+
+    def over(self, other: "Environment") -> "Environment":
+        """Both together. Where they differ, this one wins."""
+        return Environment(
+            path=tuple(dict.fromkeys((*self.path, *other.path))),
+            variables={**other.variables, **self.variables},
+            readable=(*other.readable, *self.readable),
+            writable=(*other.writable, *self.writable),
+            mounts=tuple({mount.target: mount for mount in (*other.mounts, *self.mounts)}.values()),
+        )
+
+
+NOTHING_MORE = Environment()

@@ -1,0 +1,133 @@
+"""A Node project's packages: the user's node_modules, unchanged, for as long as that has what is needed."""
+
+import os
+import posixpath
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from l2mac_tui.evaluator.processes.environment import Environment, Mount
+from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.evaluator.projects import installs
+from l2mac_tui.evaluator.projects.installs import Stamp
+from l2mac_tui.evaluator.projects.manifests import table
+from l2mac_tui.evaluator.projects.node.managers import Manager
+from l2mac_tui.evaluator.projects.project import Installation, Problem, cache_folder
+from l2mac_tui.evaluator.tree import Tree
+from l2mac_tui.store import disk
+
+Packages = dict[str, dict[str, Any]]  # each member's package.json, by folder
+_NEEDED = ("dependencies", "devDependencies")
+_ALSO_DECIDING = ("optionalDependencies", "peerDependencies", "overrides", "resolutions", "pnpm", "packageManager")
+_OUR_MARK = ".l2mac-install"
+_SCRATCH = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")  # tools write in these as they run
+_OFFLINE = {
+    "COREPACK_ENABLE_NETWORK": "0",
+    "COREPACK_ENABLE_AUTO_PIN": "0",
+    "pnpm_config_verify_deps_before_run": "false",
+    "YARN_ENABLE_TELEMETRY": "0",
+}
+
+
+def _statement(packages: Packages) -> list[object]:
+    stated = (
+        (folder, key, package.get(key)) for folder, package in packages.items() for key in (*_NEEDED, *_ALSO_DECIDING)
+    )
+    return [entry for entry in stated if entry[2]]
+
+
+def _is_real_folder(place: Path) -> bool:
+    """A link would be followed from outside the sandbox, and an agent can make one."""
+    return place.is_dir() and place.resolve() == place
+
+
+class NodeInstallation(Installation):
+    probe = "node --version"
+
+    def __init__(self, tree: Tree, folder: str, manager: Manager, packages: Packages, before: Packages) -> None:
+        self._folder, self._manager, self._root = folder, manager, tree.root
+        self._statement, self._changed = _statement(packages), _statement(packages) != _statement(before)
+        self._is_new = not tree.existed(posixpath.join(folder, "package.json"))
+        self._tools = cache_folder(tree, "tools", manager.package)
+        modules = {member: tree.root / member / "node_modules" for member in packages}
+        needed = [
+            (member, name) for member, package in packages.items() for key in _NEEDED for name in table(package, key)
+        ]
+        is_ours = (modules[folder] / _OUR_MARK).exists()
+        is_plug_and_play = (tree.root / folder / ".pnp.cjs").exists()
+        has_all = is_plug_and_play or all(_is_installed(tree, member, name) for member, name in needed)
+        self._installs = bool(needed) and (is_ours or self._changed or not has_all)
+        self._modules = self._own_modules = modules[folder]
+        mounts: list[Mount] = []
+        if self._installs and not is_ours and _is_real_folder(modules[folder]):
+            # The sandbox shows ours in the place of theirs.
+            own = {member: cache_folder(tree, "node", member) for member in packages}
+            mounts = [Mount(modules[m], own[m], writable=True) for m in packages if not modules[m].is_symlink()]
+            self._own_modules = own[folder]
+        elif not self._installs:
+            for place in filter(_is_real_folder, modules.values()):
+                mounts += [
+                    Mount(place, place),
+                    *(Mount(place / name) for name in _SCRATCH if not (place / name).is_symlink()),
+                ]
+        corepack = Path(os.environ.get("COREPACK_HOME") or Path.home() / ".cache/node/corepack")
+        self.environment = Environment(
+            path=(self._tools / "node_modules/.bin",),
+            variables={**_OFFLINE, "COREPACK_HOME": str(corepack)},
+            readable=(self._tools, corepack, Path.home() / ".yarn/berry/cache"),
+            mounts=tuple(mounts),
+        )
+        source = f"{manager.name} installs its packages" if self._installs else "with your node_modules"
+        self.description = f"Node.js, {source}" if needed else "Node.js, with no packages"
+
+    async def prepare_probe(self, runner: Runner) -> None:
+        for mount in self.environment.mounts if runner.sandboxed else ():
+            (mount.source or mount.target).mkdir(parents=True, exist_ok=True)
+
+    def _stamp(self, runner: Runner) -> Stamp:
+        place = self._own_modules if runner.sandboxed else self._modules
+        return Stamp(
+            place / _OUR_MARK, (self._statement, disk.bytes_at(self._root, self._manager.lock), runner.sandboxed)
+        )
+
+    async def prepare(self, runner: Runner) -> Problem | None:
+        if not shutil.which("node"):
+            return Problem("node is not on PATH", of_machine=True)
+        await self.prepare_probe(runner)
+        manager = self._manager
+        has_manager = manager.is_at_hand or (self._tools / "node_modules/.bin" / manager.name).exists()
+        if not self._installs or (self._stamp(runner).holds() and has_manager):
+            return None
+        if manager.lock and not self._changed:
+            script = f"{manager.frozen} || {manager.updating}"
+        else:
+            script = manager.updating if manager.lock or self._is_new else manager.lockless
+        self._tools.mkdir(parents=True, exist_ok=True)
+        if not has_manager:
+            fetch = ["npm", "install", "--no-audit", "--no-fund", "--prefix", str(self._tools), manager.package]
+            script = f"{shlex.join(fetch)} && {{ {script}; }}"
+        variables = {}
+        if (
+            manager.name == "pnpm" and runner.sandboxed
+        ):  # it would make its store in the project, the only mount that it shares
+            variables = dict.fromkeys(
+                ("npm_config_store_dir", "pnpm_config_store_dir"), str(runner.home / ".pnpm-store")
+            )
+        environment = replace(self.environment, writable=(self._tools,)).over(Environment(variables=variables))
+        problem = await installs.install(runner, f"the {manager.name} packages", script, self._folder, environment)
+        stamp = self._stamp(runner)
+        if not stamp.file.parent.is_symlink() and not (problem and problem.refused):
+            # After a failure too, so that what is half there is not taken for the user's.
+            (replace(stamp, inputs=None) if problem else stamp).set()
+        return problem
+
+
+def _is_installed(tree: Tree, member: str, name: str) -> bool:
+    folder = tree.root / member
+    return any(
+        (above / "node_modules" / name).exists()
+        for above in (folder, *folder.parents)
+        if above.is_relative_to(tree.top)
+    )

@@ -1,0 +1,39 @@
+"""Gets the projects' environments ready, before anything of theirs runs."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from l2mac_tui.errors import Halt
+from l2mac_tui.evaluator.processes.environment import Environment
+from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.evaluator.projects.project import Installation, Problem, Project
+from l2mac_tui.evaluator.projects.python.installation import PythonInstallation
+from l2mac_tui.evaluator.projects.python.venv import by_working_folder
+
+
+@dataclass(frozen=True)
+class Prepared:
+    environment: Environment  # of all projects together, for a command that may go anywhere
+    problems: dict[Installation, Problem]
+
+    @property
+    def complaints(self) -> str:
+        return "\n".join(problem.detail for problem in self.problems.values())
+
+
+async def prepare(runner: Runner, projects: list[Project], needed: Collection[Installation] | None = None) -> Prepared:
+    """Only what is `needed` may download anything; by default all is."""
+    environment, problems = Environment(), {}
+    pythons = {p.folder: p.installation.environment for p in projects if isinstance(p.installation, PythonInstallation)}
+    try:
+        for installation in dict.fromkeys(project.installation for project in projects):
+            environment = environment.over(installation.environment)
+            if needed is not None and installation not in needed:
+                await installation.prepare_probe(runner)
+            elif problem := await installation.prepare(runner):
+                problems[installation] = problem
+        if len({each.path for each in pythons.values()}) > 1:
+            environment = by_working_folder(runner.root, runner.cache, pythons).over(environment)
+    except OSError as error:
+        raise Halt("checks", f"Cannot prepare the project's environment: {error}. Mend that, then resume.") from error
+    return Prepared(environment, problems)

@@ -1,0 +1,190 @@
+"""Installs what a Python project needs and its environment lacks, with the project's own package manager."""
+
+import os
+import posixpath
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from l2mac_tui.evaluator.processes.environment import Environment
+from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.evaluator.projects import installs
+from l2mac_tui.evaluator.projects.installs import Stamp
+from l2mac_tui.evaluator.projects.project import Installation, Problem, cache_folder
+from l2mac_tui.evaluator.projects.python.choice import choose, unmet
+from l2mac_tui.evaluator.projects.python.indexes import indexes_for, option_words
+from l2mac_tui.evaluator.projects.python.needs import Needs, parsed
+from l2mac_tui.evaluator.projects.python.venv import Venv, uv_program
+from l2mac_tui.evaluator.tree import Tree
+from l2mac_tui.store import disk
+from l2mac_tui.text import brief_list
+
+_LOCKS = {"uv": "uv.lock", "poetry": "poetry.lock", "pdm": "pdm.lock", "pipenv": "Pipfile.lock"}
+
+
+class PythonInstallation(Installation):
+    probe = "python --version"
+
+    def __init__(
+        self,
+        tree: Tree,
+        folder: str,
+        members: dict[str, str],
+        needs: Needs,
+        before: Needs,
+        tools: list[str],
+        asked: str | None,
+    ) -> None:
+        """`members` are the names of the projects that share it, by folder; `tools`, the programs of their checks."""
+        self._folder, self._needs = folder, needs
+        self._changed = needs.statement != before.statement
+        interpreter, users = choose(tree, folder, needs, before, asked)
+        if self._changed and (needs.manager or needs.opaque != before.opaque) and users:
+            users = None  # only a whole install follows such a change, and brings the lock file up to date
+        installed = users.installed() if users else {}
+        self._venv = venv = Venv(
+            cache_folder(tree, "python", folder),
+            interpreter,
+            users,
+            first=tuple(_source_folder(tree, member) for member, name in members.items() if name in installed),
+            last=tuple(tree.root / member / inner for member in members for inner in ("", "src")),
+        )
+        self.environment = venv.environment
+        if users:
+            known = {*before.required, *(word for words in before.extras for word in words)}
+            now = [
+                *needs.required,
+                *(word for words in needs.extras for word in words if parsed(word) and not word.endswith(".txt")),
+            ]
+            wanted = unmet([line for line in dict.fromkeys(now) if line not in known], users)
+        else:
+            wanted = [*needs.required, *([needs.built] if needs.built else [])]
+        declared = {requirement.name.lower() for line in wanted if (requirement := parsed(line))}
+        lacking = [
+            tool for tool in dict.fromkeys(tools) if tool not in {*installed, *declared} and not venv.lends(tool)
+        ]
+        self._pytest = ["pytest"] if "pytest" in lacking else []  # too old a Python to borrow ours
+        self._wanted = [line for line in (*wanted, *self._pytest) if not venv.lends(line)]
+        self._extras = [[tool] for tool in lacking if tool != "pytest"]
+        if not users and not needs.manager:
+            self._extras = [words for words in needs.extras if not all(map(venv.lends, words))] + self._extras
+        self._pins = [f"{name}=={version}" for name, version in installed.items() if version[:1].isdigit()]
+        lock = posixpath.join(folder, _LOCKS.get(needs.manager, ""))
+        self._lock = tree.files[lock].blob if lock in tree.files else None
+        self._keeps_no_lock = not self._lock and bool(before.manager)
+        pip_file = users.folder / "pip.conf" if users else None
+        self._indexes = indexes_for(tree, folder, needs.options, pip_file, locked=needs.manager == "uv")
+        self._lock_file = tree.root / lock
+        where = f"your environment {_shown(users.folder, tree)}" if users else "an environment of its own"
+        adding = f"; {needs.manager or 'uv'} installs {brief_list(_names(self._wanted), 4)}" if self._wanted else ""
+        self.description = f"Python {interpreter.version}, in {where}{adding}"
+
+    def _stamp(self, stage: str, *inputs: object) -> Stamp:
+        return Stamp(self._venv.folder / f"{stage}.stamp", (self._venv.inputs, *inputs))
+
+    def _installed(self) -> Stamp:
+        lock = disk.bytes_at(self._lock_file.parent, self._lock_file.name) if self._lock else b""
+        return self._stamp("state", self._wanted, self._needs.statement, lock)
+
+    async def prepare_probe(self, runner: Runner) -> None:
+        if not self._installed().holds() and not (empty := self._stamp("state")).holds():
+            await self._venv.create(runner)
+            empty.set()
+
+    async def prepare(self, runner: Runner) -> Problem | None:
+        if not self._installed().holds():
+            await self.prepare_probe(runner)
+            if self._wanted:
+                what = brief_list(_names(self._wanted))
+                if problem := await installs.install(runner, what, *self._step(self._required_script)):
+                    return problem
+            self._installed().set()
+        await self._add_extras(runner)
+        return None
+
+    async def _add_extras(self, runner: Runner) -> None:
+        """Groups for development, the tools of configured checks, and the package itself. Each may fail."""
+        is_bare_package = self._needs.is_package and not self._venv.users and not (self._needs.manager and self._wanted)
+        done = self._stamp("extras", self._extras, is_bare_package)
+        if not (self._extras or is_bare_package) or done.holds():
+            return
+        what = brief_list(_names([word for words in self._extras for word in words if word not in ("-r", "-c")]))
+        may_ask = bool(self._extras) and not self._venv.users
+        allowed = runner.settings.allow_network or (bool(self._wanted) and not self._venv.users)
+        if not allowed and not (may_ask and await runner.consent.offered("install", what)):
+            return
+
+        def script(pip: str) -> str:
+            # With what is required, so that none of that is given up for these.
+            required = "" if self._needs.manager or self._venv.users else self._requirements()
+            steps = [f"{pip} {required} {shlex.join(words)}" for words in self._extras]
+            return "\n".join([*steps, *([f"{pip} --quiet --no-deps -e ."] if is_bare_package else [])])
+
+        await installs.run_install(runner, what, *self._step(script))
+        done.set()
+
+    def _step(self, script: Callable[[str], str]) -> tuple[str, str, Environment]:
+        indexes, venv = self._indexes, self._venv
+        pip = [uv_program(), "pip", "install", "--python", venv.python, *(["--no-index"] if indexes.no_index else [])]
+        variables = {"UV_LINK_MODE": "copy", "UV_NO_SYNC": "0", "UV_PYTHON_DOWNLOADS": "never"}
+        environment = Environment(variables=variables, writable=(venv.folder,))
+        return script(shlex.join(pip)), self._folder, environment.over(indexes.environment).over(self.environment)
+
+    def _requirements(self) -> str:
+        needs = self._needs
+        words = [word for name in needs.files for word in ("-r", name)]
+        words += [line for line in needs.declared if not line.startswith("-")]
+        return shlex.join([*words, *self._pytest, *(["-e", needs.built] if needs.built else [])])
+
+    def _required_script(self, pip: str) -> str:
+        if self._venv.users:
+            # Only what is new is asked for, so that the name of a private package in their environment stays here.
+            new = [
+                word
+                for line in self._wanted
+                for word in (line.split(None, 1) if line.startswith("-") else [line.partition(" --")[0]])
+            ]
+            install = f"{pip} {shlex.join([*option_words(self._needs.options), *new])}"
+            pins = shlex.quote("\n".join(self._pins))
+            return f"echo {pins} | {install} -c /dev/stdin 2>/dev/null || {install}"  # their versions, where those fit
+        if not self._needs.manager:
+            return f"{pip} {self._requirements()}"
+        script = self._managers_script()
+        if self._keeps_no_lock:
+            script = f"{script}\nstatus=$?; rm -f {_LOCKS[self._needs.manager]}; [ $status = 0 ]"
+        return f"{{ {script}; }} && {pip} pytest" if self._pytest else script
+
+    def _managers_script(self) -> str:
+        """The lock file changes only if the dependencies have."""
+        manager, groups, python = self._needs.manager, shlex.join(self._needs.groups), shlex.quote(self._venv.python)
+        uv, is_frozen = shlex.quote(uv_program()), bool(self._lock) and not self._changed
+        if manager == "uv":
+            return f"{uv} sync --inexact --all-packages --python {python} {groups} {'--frozen' if is_frozen else ''}"
+        # Where the user does not have the manager, uv fetches it for this once.
+        tool = f'tool() {{ if {manager} --version >/dev/null 2>&1; then {manager} "$@"; else '
+        own_python = shlex.quote(str(Path(sys.executable).resolve()))
+        tool += f'{uv} tool run --quiet --python {own_python} {manager} "$@"; fi; }}\n'
+        if manager == "poetry":
+            install = f"tool install --no-interaction --no-root {groups}"
+            relock = "{ tool lock --no-update 2>/dev/null || tool lock; }"
+            itself = "{ tool install --no-interaction --only-root || true; }"
+            return f"{tool}{{ {install} || {{ {relock} && {install}; }}; }} && {itself}"
+        if manager == "pdm":
+            return f"{tool}PDM_PYTHON={python} tool {'sync' if is_frozen else 'install'} --group :all"
+        return f"{tool}tool {'sync' if is_frozen else 'install'} --dev"
+
+
+def _source_folder(tree: Tree, folder: str) -> Path:
+    source = tree.root / folder / "src"
+    return source if source.is_dir() else tree.root / folder
+
+
+def _shown(place: Path, tree: Tree) -> str:
+    return os.path.relpath(place, tree.root) if place.is_relative_to(tree.top) else str(place)
+
+
+def _names(lines: list[str]) -> list[str]:
+    """Without versions, and without addresses, which can hold a password."""
+    names = (wanted.name if (wanted := parsed(line)) else line.rpartition("@")[2] for line in lines)
+    return list(dict.fromkeys("the project" if name.startswith((".", "-e .")) else name for name in names))

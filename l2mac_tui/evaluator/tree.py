@@ -1,0 +1,73 @@
+"""The store's files as an evaluator reads them. Use it only on the store's thread."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+from l2mac_tui.store import disk, history
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.records import Files
+from l2mac_tui.text import decoded
+
+
+def within(path: str, folder: str) -> bool:
+    """Paths and folders are relative to the store, which is itself ""."""
+    return not folder or path == folder or path.startswith(f"{folder}/")
+
+
+def upward(folder: str) -> Iterator[str]:
+    """The folder, then each one above it."""
+    yield folder
+    while folder:
+        yield (folder := posixpath.dirname(folder))
+
+
+def nearest(folder: str, among: Collection[str]) -> str | None:
+    return next((above for above in upward(folder) if above in among), None)
+
+
+class Tree:
+    def __init__(self, store: FileStore, files: Files, base: str = "", touched: Collection[str] = ()) -> None:
+        """`base` is the commit that the run's work began from, and `touched` what its agents have changed."""
+        self.root, self.top, self.files, self.touched = store.root, store.repository.top, files, frozenset(touched)
+        self._store, self._base = store, base
+        self._texts: dict[str, str] = {}
+
+    def text(self, path: str) -> str:
+        """Empty for a link: this runs outside the sandbox, and must not follow one out of the store."""
+        if path not in self._texts:
+            self._texts[path] = decoded(disk.bytes_at(self.root, path)) if path in self.files else ""
+        return self._texts[path]
+
+    @cached_property
+    def _base_files(self) -> Files:
+        return self._store.objects.files(self._base) if self._base else self.files
+
+    def existed(self, path: str) -> bool:
+        return path in self._base_files
+
+    def original(self, path: str) -> str:
+        """As it was before the run's work."""
+        entry = self._base_files.get(path)
+        if entry == self.files.get(path):
+            return self.text(path)
+        return decoded(self._store.objects.read(entry.blob)) if entry else ""
+
+    @cached_property
+    def by_name(self) -> dict[str, list[str]]:
+        """For each file name, the folders that have it."""
+        folders = defaultdict(list)
+        for path in self.files:
+            folder, _, name = path.rpartition("/")
+            folders[name].append(folder)
+        return dict(folders)
+
+    def folders_with(self, *names: str) -> list[str]:
+        return sorted({folder for name in names for folder in self.by_name.get(name, ())})
+
+    def has(self, folder: str, *names: str) -> bool:
+        return any(posixpath.join(folder, name) in self.files for name in names)
+
+    def words_in(self, folder: str, words: Collection[str]) -> set[str]:
+        return history.words_found(self._store, words, folder)
