@@ -4,8 +4,10 @@ from dataclasses import dataclass
 import pytest
 
 from l2mac_tui import cli
+from l2mac_tui.config import credentials
 from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.machine import requester
+from tests.support.packages import Index
 from tests.support.rig import KEY, Rig
 from tests.support.server import Server
 
@@ -20,12 +22,16 @@ def server():
 def home(tmp_path, monkeypatch, server):
     """No test sees the user's settings or key, and no client can reach anything but the loopback server."""
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "L2MAC_", "XDG_", "GIT_")) or name.upper().endswith(("_PROXY", "NO_COLOR")):
+        if name.startswith(
+            ("ANTHROPIC_", "L2MAC_", "XDG_", "GIT_", "PIP_", "UV_", "CONDA_", "VIRTUAL_ENV")
+        ) or name.upper().endswith(("_PROXY", "NO_COLOR")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup"))
     (folder := tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(folder / ".config"))
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setattr(credentials, "_others", {})
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
     return folder
@@ -38,6 +44,14 @@ async def rig(tmp_path, server):
 
 
 @pytest.fixture
+def index(tmp_path, monkeypatch):
+    """The default package index, as the user's pip has it."""
+    with Index(tmp_path / "index") as started:
+        monkeypatch.setenv("PIP_INDEX_URL", started.url)
+        yield started
+
+
+@pytest.fixture
 def no_waits(monkeypatch):
     monkeypatch.setattr(requester, "WAITS", (0,) * len(requester.WAITS))
 
@@ -46,6 +60,13 @@ def no_waits(monkeypatch):
 def needs_sandbox():
     if why := sandbox.why_unavailable():
         pytest.skip(why)
+
+
+@pytest.fixture(params=[False, True], ids=["bare", "sandboxed"])
+def either(request):
+    if request.param:
+        request.getfixturevalue("needs_sandbox")
+    return request.param
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import pytest
 from l2mac_tui import __version__
 from l2mac_tui.config.settings import config_file
 from tests.support.calls import complete, pursues, write
+from tests.support.packages import make_venv
 from tests.support.rig import KEY
 from tests.support.server import Turn
 
@@ -219,3 +220,14 @@ def test_the_way_back_works_where_the_environment_is_not_active(command, server,
     undo = command("rollback", "--before", 1, "--yes").out.partition("To undo it: ")[2]
     subprocess.run(f"{undo.strip()} --yes", shell=True, check=True, capture_output=True)
     assert command.rig.files() == {"f": b"text\n"}
+
+
+def test_doctor_lists_the_projects_and_starts_each(command, needs_sandbox):
+    rig = command.rig
+    rig.put(
+        {"api/requirements.txt": "private\n", "api/test_a.py": "", "new/.python-version": "3.99", "new/setup.py": ""}
+    )
+    make_venv(rig.root / "api/.venv", "private")
+    lines = [line for line in command("doctor", status=1).out.splitlines() if line.split()[1] == "project"]
+    assert [line.split()[0] for line in lines] == ["ok", "FAIL"] and not (rig.root / ".git").exists()
+    assert "your environment api/.venv. Checks: pytest" in lines[0] and "Python 3.99" in lines[1]

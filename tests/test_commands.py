@@ -9,16 +9,11 @@ import psutil
 import pytest
 
 from l2mac_tui import limits
+from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.runtime.signals import Output
 from tests.support.calls import complete, shell, write
+from tests.support.packages import executable
 from tests.support.rig import KEY, until
-
-
-@pytest.fixture(params=[False, True], ids=["bare", "sandboxed"])
-def either(request):
-    if request.param:
-        request.getfixturevalue("needs_sandbox")
-    return request.param
 
 
 @pytest.fixture
@@ -199,3 +194,33 @@ async def test_with_no_sandbox_each_command_needs_consent(rig, no_sandbox_here):
 async def test_with_no_sandbox_checks_that_are_denied_halt(rig, no_sandbox_here):
     await rig.run(complete(), sandbox=True, check=["touch ran"], halt="permission")
     assert not rig.files()
+
+
+async def test_a_homebrew_toolchain_and_a_profile_of_links_are_readable(boxed, rig, home, monkeypatch):
+    executable(home / ".brew/Cellar/tool/1/bin/tool", f"cat {home}/.brew/opt/tool/data")
+    executable(home / "store/profile/bin/other", "echo OTHER")
+    rig.put({"Cellar/tool/1/data": "DATA", "opt/.keep": "", "bin/.keep": ""}, home / ".brew")
+    (home / ".brew/opt/tool").symlink_to("../Cellar/tool/1")
+    (home / ".brew/bin/tool").symlink_to("../Cellar/tool/1/bin/tool")
+    (home / ".nix-profile").symlink_to("store/profile")
+    monkeypatch.setenv("PATH", f"{home}/.brew/bin:{home}/.nix-profile/bin:{os.environ['PATH']}")
+    await boxed("tool && other")
+    assert rig.texts == ["DATAOTHER\n[exit 0]"]
+
+
+def test_apparmor_is_recognised_and_its_fix_is_given(tmp_path, monkeypatch):
+    executable(tmp_path / "bwrap", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
+    monkeypatch.setattr(sandbox, "_program", lambda: str(tmp_path / "bwrap"))
+    monkeypatch.setattr(sandbox, "_APPARMOR_SWITCH", tmp_path / "switch")
+    assert "uid map" in sandbox.why_unavailable.__wrapped__()
+    (tmp_path / "switch").write_text("1\n")
+    assert "bwrap-userns-restrict" in sandbox.why_unavailable.__wrapped__()
+
+
+async def test_a_process_whose_environment_cannot_be_read_is_passed_over(rig, monkeypatch):
+    def as_on_macos(_):
+        raise SystemError("proc_environ returned a result with an exception set")
+
+    monkeypatch.setattr(psutil.Process, "environ", as_on_macos)
+    await rig.run(shell("true"), complete())
+    assert rig.oks == [True]

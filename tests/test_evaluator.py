@@ -2,20 +2,15 @@
 
 import json
 import shutil
-import zipfile
 
 import pytest
 
 from l2mac_tui.evaluator.checks import output as results
-from l2mac_tui.journal.events import Checked
 from l2mac_tui.reports import report
 from tests.support.calls import CHECK, complete, delete, edit, read, shell, write
+from tests.support.packages import make_wheel, rounds
 
 GOOD, BAD = "def test_good():\n    assert 1 + 1 == 2\n", "def test_bad():\n    assert 1 + 1 == 3\n"
-
-
-def checked(rig):
-    return [event for event in rig.events if isinstance(event, Checked)]
 
 
 def statuses(rig):
@@ -45,7 +40,7 @@ async def test_no_tests_yet_is_neither_a_pass_nor_a_refusal(rig):
         names="abc",
         checks=True,
     )
-    assert [event.results[-1].status for event in checked(rig)] == ["not_run", "not_run"]
+    assert [event.results[-1].status for event in rounds(rig)] == ["not_run", "not_run"]
     assert [item.completion.marks for item in rig.state.registry.instructions] == [
         ("unchecked",),
         ("unchecked",),
@@ -194,19 +189,14 @@ async def test_what_the_checks_write_is_not_taken_for_the_users(rig):
 
 
 def wheel(rig):
-    rig.put({"wheels/.keep": ""})
-    with zipfile.ZipFile(rig.root / "wheels/tiny-1.0-py3-none-any.whl", "w") as archive:
-        archive.writestr("tiny.py", "ANSWER = 42\n")
-        archive.writestr("tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n")
-        archive.writestr("tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        archive.writestr("tiny-1.0.dist-info/RECORD", "")
+    make_wheel(rig.root / "wheels", "tiny")
     return "--no-index\n--find-links wheels\n"
 
 
 async def test_requirements_are_installed_with_permission_and_a_missing_package_is_the_agents_to_mend(
     rig, needs_sandbox
 ):
-    test = write("test_t.py", "import tiny\n\n\ndef test_t():\n    assert tiny.ANSWER == 42\n")
+    test = write("test_t.py", "import tiny\n\n\ndef test_t():\n    assert tiny.VERSION\n")
     turns = (
         [test, write("requirements.txt", wheel(rig) + "tinny\n")],
         complete(),

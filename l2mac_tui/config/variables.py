@@ -15,6 +15,7 @@ from l2mac_tui.text import read_input
 _SECRET_NAME = re.compile(r"PASS|SECRET|TOKEN|KEY|CREDENTIAL", re.IGNORECASE)
 _PASSWORD_IN_ADDRESS = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _SHORTEST_PASSWORD = 6
+_SHORTEST_END, _LONGEST_END = 5, 200
 # What shells, desktops and package managers set. No project waits for these.
 _AMBIENT = re.compile(
     r"(XDG|LC|LS|SSH|TERM|TMUX|DBUS|GIT|PIP|UV|NPM|NODE|CONDA|PYENV|PYTEST|VIRTUAL|ANTHROPIC|L2MAC|SSL|JAVA|RUSTUP)_.*"
@@ -38,7 +39,18 @@ class Variables:
         return secrets
 
     def cut(self, output: str) -> str:
-        return redact(cut_out(self.secrets, output))
+        """Test runners shorten a long value to its two ends, as in 'postgr...word@db'. Those go too."""
+        pieces = redact(cut_out(self.secrets, output)).split("...")
+        for secret, name in self.secrets.items() if len(pieces) > 1 else ():
+            sizes = range(min(len(secret), _LONGEST_END), _SHORTEST_END - 1, -1)
+            starts, ends = tuple(secret[:size] for size in sizes), tuple(secret[-size:] for size in sizes)
+            for at, piece in enumerate(pieces):
+                if at and piece.startswith(ends):
+                    piece = f"[{name}]" + piece.removeprefix(next(filter(piece.startswith, ends)))
+                if at < len(pieces) - 1 and piece.endswith(starts):
+                    piece = piece.removesuffix(next(filter(piece.endswith, starts))) + f"[{name}]"
+                pieces[at] = piece
+        return "...".join(pieces)
 
     def withheld(self) -> list[str]:
         """The names that are set in the user's shell, may matter to a project, and are not passed on."""

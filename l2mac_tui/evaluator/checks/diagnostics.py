@@ -16,7 +16,7 @@ _UNDER_HEADING = re.compile(r"^\s+\d+:\d+\s+(?P<message>(?:error|✖)\s.*)")
 _BEFORE_ARROW = re.compile(r"^(?P<message>(?:error(?:\[\w+\])?:|[A-Z]+\d{3,}|invalid-syntax:) .*)")  # rustc, ruff
 _ARROW = re.compile(rf"^\s*--> {_FILE}:\d+")
 _HARMLESS = re.compile(r"(note|warning|info|information|help|hint)\b|\w*Warning:|in \S+$", re.IGNORECASE)
-_PLACE = re.compile(r"\b(line|column) \d+|(?<=\w):\d+(:\d+)?\b")
+_PLACE = re.compile(r"\b(line|column) \d+|(?<=\w):\d+(:\d+)?\b|━+")
 
 
 class Diagnostic(NamedTuple):

@@ -11,10 +11,9 @@ from l2mac_tui.text import brief_list, decoded
 
 _NO_NETWORK = re.compile(
     r"failure in name resolution|Name or service not known|Could not resolve host|UnknownHostException|no such host"
-    r"|Network is unreachable|Connection refused|EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNREFUSED",
-    re.IGNORECASE,
+    r"|Network is unreachable|Connection refused|EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNREFUSED|dial tcp"
 )
-_READ_ONLY = re.compile(r"Read-only file system|EROFS", re.IGNORECASE)
+_READ_ONLY = re.compile(r"[Rr]ead-only file system|EROFS")
 _UNREADABLE = re.compile(r"No such file|ENOENT|not found|does not exist|Permission denied|EACCES", re.IGNORECASE)
 _PATH = re.compile(r"[\w@.+/-]{4,}")
 _ASSIGNMENT = re.compile(r"^[ \t]*(?:export[ \t]+)?([A-Z]\w{3,})[ \t]*=", re.MULTILINE)

@@ -134,7 +134,7 @@ class PythonInstallation(Installation):
     def _requirements(self) -> str:
         needs = self._needs
         words = [word for name in needs.files for word in ("-r", name)]
-        words += [line for line in needs.declared if not line.startswith("-")]
+        words += [line for line in needs.declared if not line.startswith("-") and not self._venv.lends(line)]
         return shlex.join([*words, *self._pytest, *(["-e", needs.built] if needs.built else [])])
 
     def _required_script(self, pip: str) -> str:

@@ -1,0 +1,83 @@
+"""Made-up packages, environments and indexes, so that installs are real and still need no internet."""
+
+import base64
+import hashlib
+import subprocess
+import sys
+import threading
+import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+from l2mac_tui.journal.events import Checked
+
+
+def passes(module=None, name="it"):
+    """A test file, which needs `module`."""
+    return (f"import {module}\n\n\n" if module else "") + f"def test_{name}():\n    assert 1 + 1 == 2\n"
+
+
+def results_of(rig):
+    return {result.name: result for result in rig.state.position.checked.results}
+
+
+def rounds(rig):
+    return [event for event in rig.events if isinstance(event, Checked)]
+
+
+def executable(path, body):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+
+
+def make_wheel(folder, name, version="1.0"):
+    folder.mkdir(parents=True, exist_ok=True)
+    info = f"{name}-{version}.dist-info"
+    files = {
+        f"{name}.py": f"VERSION = {version!r}\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    digests = {path: base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()) for path, text in files.items()}
+    record = "".join(f"{path},sha256={digest.decode().rstrip('=')},\n" for path, digest in digests.items())
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as archive:
+        for path, text in {**files, f"{info}/RECORD": record}.items():
+            archive.writestr(path, text)
+
+
+def make_venv(folder, *names):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    (site,) = folder.glob("lib/python*/site-packages")
+    for name in names:
+        (site / f"{name}.py").write_text("VERSION = 'theirs'\n")
+        (site / f"{name}-1.0.dist-info").mkdir()
+    return site
+
+
+class Index(ThreadingHTTPServer):
+    """A package index on loopback, which notes the names that it is asked for."""
+
+    daemon_threads = True
+
+    def __init__(self, folder):
+        folder.mkdir()
+        super().__init__(("127.0.0.1", 0), partial(_Handler, directory=folder))
+        self.folder, self.url, self.asked = folder, f"http://127.0.0.1:{self.server_port}", set()
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def offer(self, *names, version="1.0"):
+        for name in names:
+            make_wheel(self.folder / name, name, version)
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(SimpleHTTPRequestHandler):
+    def log_request(self, *_):
+        self.server.asked.add(self.path.split("/")[1])
+
+    def log_message(self, *_):
+        pass

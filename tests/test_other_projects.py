@@ -1,0 +1,255 @@
+"""Node projects and workspaces, other toolchains, and stores with several projects."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from l2mac_tui.config.settings import Settings
+from l2mac_tui.evaluator.projects.discovery import find_projects
+from l2mac_tui.evaluator.tree import Tree
+from l2mac_tui.store.opening import as_it_stands
+from tests.support.calls import CHECK, complete, edit, plan, shell, step, write
+from tests.support.packages import executable, passes, results_of, rounds
+
+needs_npm = pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+
+
+def package(scripts=None, **more):
+    return json.dumps({"name": "p", "version": "1.0.0", "scripts": scripts or {"test": "node --test"}, **more})
+
+
+def node_test(name, holds="true"):
+    return f"require('node:test')('{name}', () => require('node:assert').ok({holds}));\n"
+
+
+def part(name):
+    return {
+        f"examples/{name}/package.json": json.dumps({"name": name, "version": "1.0.0"}),
+        f"examples/{name}/index.js": "",
+    }
+
+
+@pytest.mark.parametrize(
+    ("files", "names"),
+    [
+        (
+            {"a/package.json": package(), "a/pnpm-lock.yaml": "", "b/package.json": package(), "b/yarn.lock": ""},
+            ["pnpm test in a", "yarn test in b"],
+        ),
+        (
+            {
+                "package.json": package({"test": "pnpm -r test", "lint": "eslint ."}),
+                "pnpm-workspace.yaml": "packages: ['p/*']",
+                "p/a/package.json": package(),
+            },
+            ["pnpm run lint", "pnpm test in p/a"],
+        ),
+        ({"package.json": package({"dev": "vite"}, devDependencies={"vitest": "3"}), "src/a.test.ts": ""}, ["vitest"]),
+        (
+            {
+                "package.json": package({"build": "tsc -b"}, devDependencies={"typescript": "5"}),
+                "tsconfig.json": '{"files": [], // none\n"references": [{"path": "./tsconfig.app.json"}]}',
+            },
+            ["tsc -p tsconfig.app.json"],
+        ),
+        ({"package.json": package({"pretest": "npm run lint", "test": "tape", "lint": "eslint"})}, ["npm test"]),
+        ({"Cargo.toml": "[workspace]", "a/Cargo.toml": "", "tools/go.mod": ""}, ["cargo test", "go test in tools"]),
+        ({"api/pom.xml": "<module>a</module>", "api/a/pom.xml": ""}, ["mvn test in api"]),
+        ({"settings.gradle.kts": "", "app/build.gradle.kts": ""}, ["gradle test"]),
+        ({"Makefile": "all test: x\n"}, ["make test"]),
+        ({"Makefile": "test:\n", "api/setup.cfg": "[flake8]", "api/test_a.py": ""}, ["pytest in api", "flake8 in api"]),
+        (
+            {
+                "tests/fixtures/x/package.json": package(),
+                "docs/requirements.txt": "",
+                "lib/setup.py": "",
+                "lib/__init__.py": "",
+            },
+            [],
+        ),
+    ],
+)
+def test_the_checks_that_are_found(rig, files, names):
+    rig.put(files)
+    with as_it_stands(rig.root) as store:
+        projects = find_projects(Tree(store, store.files_on_disk()), Settings())
+    assert [check.name for project in projects for check in project.checks] == names
+
+
+@needs_npm
+async def test_a_workspaces_members_are_checked_in_their_folders_and_ids_say_which(rig, either):
+    files = {"package.json": json.dumps({"workspaces": ["p/*"], "scripts": {"test": "npm test --workspaces"}})}
+    for name in "ab":
+        files |= {f"p/{name}/package.json": package(name=name), f"p/{name}/x.test.js": node_test("holds")}
+    rig.project(files)
+    await rig.run(
+        [edit("p/b/x.test.js", "true", "false"), CHECK, edit("p/b/x.test.js", "false", "true")],
+        complete(),
+        checks=True,
+        sandbox=either,
+    )
+    assert rig.oks == [True, False, True] and rig.state.passing == {"p/a::holds", "p/b::holds"}
+
+
+@needs_npm
+async def test_the_users_node_modules_is_read_only_and_stays_as_it_is_when_a_dependency_is_added(rig, needs_sandbox):
+    old = {"old": "file:examples/old"}
+    rig.project(
+        {
+            "package.json": package(dependencies=old),
+            "a.test.js": node_test("old", "require('old')"),
+            **part("old"),
+            **part("new"),
+        }
+    )
+    rig.put({"node_modules/old/index.js": "// theirs\n"})
+    rig.answers = ["once"]
+    add = [
+        edit("package.json", '"old":', '"new": "file:examples/new", "old":'),
+        write("b.test.js", node_test("new", "require('new')")),
+    ]
+    await rig.run(
+        [shell("touch node_modules/x"), shell("touch node_modules/.cache/x"), *add],
+        complete(),
+        checks=True,
+        sandbox=True,
+    )
+    assert rig.oks[:2] == [False, True] and rig.state.passing == {"old", "new"} and len(rig.asked) == 1
+    assert [path for path in rig.files() if "node_modules" in path or "lock" in path] == ["node_modules/old/index.js"]
+
+
+@needs_npm
+async def test_the_projects_own_package_manager_installs(rig, tmp_path, monkeypatch):
+    """pnpm is a stand-in here, which notes how it is called."""
+    executable(tmp_path / "tools/pnpm", f'echo "$@" >> {tmp_path}/calls; [ "$1" != run ] || npm "$@"')
+    monkeypatch.setenv("PATH", f"{tmp_path}/tools:{os.environ['PATH']}")
+    rig.project({"package.json": package(dependencies={"a": "1"}), "pnpm-lock.yaml": "", "a.test.js": node_test("a")})
+    await rig.run(edit("package.json", '"a": "1"', '"a": "2"'), complete(), checks=True, allow_network=True)
+    calls = ["install --frozen-lockfile", "run test", "install --no-frozen-lockfile", "run test"]
+    assert (tmp_path / "calls").read_text().splitlines() == calls and "package-lock.json" not in rig.files()
+
+
+STAND_IN_JEST = """#!/usr/bin/env node
+const file = process.argv.find((word) => word.startsWith("--outputFile=")).slice(13);
+const cases = ["passed", "passed", "pending"].map((status) => ({title: "adds", status}));
+const suite = {name: require("path").resolve("a.test.js"), status: "passed", assertionResults: cases};
+require("fs").writeFileSync(file, JSON.stringify({testResults: [suite]}));
+"""
+
+
+@needs_npm
+@pytest.mark.parametrize("script", ["jest && echo done", "npm run unit", "NODE_OPTIONS=--no-warnings jest --watch"])
+async def test_a_runner_is_asked_for_a_report_wherever_it_stands_in_a_script(rig, either, script):
+    rig.project({"web/package.json": package({"test": script, "unit": "jest"}), "web/a.test.js": ""})
+    rig.put({"web/node_modules/.bin/jest": STAND_IN_JEST})
+    (rig.root / "web/node_modules/.bin/jest").chmod(0o755)
+    await rig.run(complete(), checks=True, sandbox=either)
+    assert rig.state.passing == {"web/a.test.js::adds", "web/a.test.js::adds #2"}
+
+
+LINT = "! grep -Hn BAD *.js | sed 's/:\\([0-9]*\\):/:\\1: error /' | grep ."
+
+
+@needs_npm
+@pytest.mark.parametrize(
+    "scripts",
+    [
+        {"test": "node --test", "posttest": LINT},
+        {"pretest": LINT, "test": "node --test"},
+        {"test": f"{LINT} && node --test"},
+    ],
+    ids=["after", "before", "chained"],
+)
+async def test_a_step_that_failed_before_the_run_neither_blocks_nor_hides_what_is_new(rig, scripts):
+    rig.project({"package.json": package(scripts), "m.js": "// BAD old\n", "a.test.js": node_test("holds")})
+    turns = [
+        *(write("n.js", "// BAD new\n"), CHECK, edit("n.js", "BAD", "good")),
+        *(edit("a.test.js", "true", "false"), CHECK, edit("a.test.js", "false", "true")),
+        edit("m.js", "//", "\n\n//"),
+    ]
+    await rig.run(turns, complete(), checks=True)
+    assert rig.oks == [True, False, True, True, False, True, True] and "n.js:1" in rig.texts[1]
+    assert rig.state.passing == {"holds"}
+
+
+@needs_npm
+async def test_a_lint_script_that_fixes_is_run_without_fixing(rig):
+    rig.project({"package.json": package({"lint": "sh lint.sh --fix"}), "lint.sh": '[ -z "$1" ] || touch fixed\n'})
+    await rig.run(complete(), checks=True)
+    assert results_of(rig)["npm run lint"].status == "passed" and "fixed" not in rig.files()
+    assert "unchecked" in rig.state.registry.instructions[0].completion.marks
+
+
+@needs_npm
+async def test_new_tests_that_nothing_runs_are_refused(rig):
+    first = [write("package.json", "{}"), write("a.test.js", node_test("holds")), complete()]
+    await rig.run(first, write("package.json", package()), complete(), checks=True)
+    assert "test script" in rig.texts[2] and rig.state.passing == {"holds"}
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+async def test_make_test_guards_a_project_with_no_other_toolchain(rig):
+    rig.project(
+        {
+            "Makefile": "test:\n\t@echo 'not ok 1 - old'; grep -q good f || printf 'not '; echo ok 2 - f; false\n",
+            "f": "good",
+        }
+    )
+    await rig.run([edit("f", "good", "bad"), CHECK, edit("f", "bad", "good")], complete(), checks=True)
+    assert rig.oks == [True, False, True] and rig.state.passing == {"f"}
+
+
+async def test_tests_that_nothing_runs_are_said_to_exist_and_the_planner_may_name_their_command(rig):
+    rig.project({"spec/a_spec.rb": "", "f": "good"})
+    await rig.start("a", checks=True)
+    assert "no command was found that runs 1 test file (spec/a_spec.rb)" in "".join(await rig.session.overview())
+    turns = (
+        plan(step("a"), checks=["grep -q good f"]),
+        [edit("f", "good", "bad"), CHECK, edit("f", "bad", "good")],
+        complete(),
+    )
+    await rig.run(*turns, names="", checks=True, new=True)
+    assert "a_spec.rb" in rig.server.requests[0].opening and rig.oks == [True, False, True]
+    assert await rig.session.overview() == ["Commands: grep -q good f"]
+
+
+async def test_the_planner_adds_no_check_where_the_tests_are_run_already(rig):
+    rig.project({"test_a.py": passes()})
+    await rig.run(plan(step("a"), checks=["false"]), complete(), names="", checks=True)
+    assert list(results_of(rig)) == ["pytest"]
+
+
+@needs_npm
+@pytest.mark.parametrize(
+    ("changed", "mention", "again"),
+    [
+        ("web/x.js", "", {"npm test in web"}),
+        ("api/x.txt", "", {"pytest in api"}),
+        ("api/x.txt", "// reads ../api/x.txt\n", {"pytest in api", "npm test in web"}),
+        ("shared/x.txt", "", {"pytest in api", "npm test in web"}),
+    ],
+)
+async def test_a_project_that_no_change_can_have_affected_waits_for_the_last_instruction(rig, changed, mention, again):
+    rig.project(
+        {
+            "api/pytest.ini": "",
+            "api/test_a.py": passes(),
+            "web/package.json": package(),
+            "web/a.test.js": mention + node_test("a"),
+        }
+    )
+    await rig.run(write(changed, ""), complete(), complete(), names="ab", checks=True)
+    _, first, *last = ({result.name for result in each.results if not result.carried} for each in rounds(rig))
+    assert first == again and last == ([{"pytest in api", "npm test in web"}] if len(again) == 1 else [])
+    assert rig.state.registry.instructions[0].tests_passing == 2
+
+
+async def test_a_project_that_cannot_start_halts_and_can_be_left_out(rig):
+    rig.project({"a/pytest.ini": "", "a/test_a.py": passes(), "b/pytest.ini": "", "b/test_b.py": passes("missing")})
+    await rig.run(complete(), checks=True, halt="checks")
+    assert "--skip-check b" in rig.state.position.halt.reason and not rig.server.requests
+    await rig.reopen(skip_check=["b/"])
+    await rig.go()
+    assert list(results_of(rig)) == ["pytest in a"]

@@ -1,0 +1,176 @@
+"""What blocks and what does not: old faults, flaky tests, changing ids and removals. And the `check` command."""
+
+import json
+import sqlite3
+
+import pytest
+
+from l2mac_tui.evaluator.checks.diagnostics import diagnostics_in
+from l2mac_tui.evaluator.checks.identity import renames
+from l2mac_tui.evaluator.checks.output import from_output
+from l2mac_tui.reports import narration, report
+from tests.support.calls import CHECK, complete, delete, edit, write
+from tests.support.packages import passes, results_of
+
+
+@pytest.mark.parametrize(
+    ("output", "key"),
+    [
+        (
+            "a/m.py:12: error: Name already defined on line 3  [no-redef]\na/m.py:12: note: See",
+            "a/m.py: error: Name already defined on [no-redef]",
+        ),
+        ("m.py:1:8: F401 [*] `os` imported but unused\nFound 1 error.", "m.py: F401 [*] `os` imported but unused"),
+        ("F401 `os` imported but unused\n --> m.py:1:8\n  |", "m.py: F401 `os` imported but unused"),
+        ("src/a.ts(3,7): error TS2322: No.", "src/a.ts: error TS2322: No."),
+        ("src/a.ts:3:7 - error TS2322: No.", "src/a.ts: error TS2322: No."),
+        ("\n/w/a.js\n  1:7  error  Unused  no-unused\n  2:1  warning  Meh  x\n", "/w/a.js: error Unused no-unused"),
+        ("error[E0308]: mismatched types\n  --> src/lib.rs:2:5", "src/lib.rs: error[E0308]: mismatched types"),
+        ("[warn] src/a.ts\n[warn] Code style issues found.", "src/a.ts: [warn]"),
+        ("src/a.ts:4:1 lint/style/useConst  FIXABLE  ━━━━━━━━", "src/a.ts: lint/style/useConst FIXABLE"),
+    ],
+)
+def test_a_diagnostic_is_its_file_and_message_without_its_place(output, key):
+    assert [diagnostic.key for diagnostic in diagnostics_in(output)] == [key]
+
+
+def test_totals_are_not_taken_for_tests():
+    output = " ✓ src/api.test.ts (1 test) 3ms\n✖ 53 problems (0 errors, 53 warnings)\n✓ built in 1.2s\n  ✓ adds (2 ms)"
+    assert (from_output(output).passed, from_output(output).failed) == ({"adds"}, {})
+
+
+@pytest.mark.parametrize(
+    ("settings", "new_use"),
+    [
+        ({}, False),
+        ({"ruff.toml": 'builtins = ["_"]\n'}, True),
+        ({".flake8": "[flake8]\nextend-ignore = E501, F821\n"}, True),
+    ],
+)
+async def test_an_old_lint_error_does_not_block_nor_does_one_that_the_project_allows(rig, settings, new_use):
+    rig.project({"m.py": "def title():\n    return _('Home')\n", **settings})
+    turns = [
+        edit("m.py", "def title", "SIZE = 1\n\n\ndef title"),
+        CHECK,
+        write("n.py", "NAME = _('Name')\n"),
+        CHECK,
+        delete("n.py"),
+    ]
+    await rig.run(turns, complete(), checks=True, skip_check=["flake8"])
+    assert rig.oks == [True, True, True, new_use, True] and "F821" not in rig.texts[0]
+
+
+async def test_a_mended_diagnostic_loses_its_excuse(rig):
+    rig.project({"ruff.toml": '[lint]\nselect = ["F401"]\n', "m.py": "import os\nimport re\n"})
+    turns = (
+        edit("m.py", "import os\n", ""),
+        complete(),
+        [edit("m.py", "", "import os\n"), CHECK, delete("m.py")],
+        complete(),
+    )
+    await rig.run(*turns, names="ab", checks=True)
+    assert rig.oks == [True, False, True] and "`os`" in rig.texts[1] and "`re`" not in rig.texts[1]
+
+
+def moody(name, counter, *failing_tries):
+    lines = f"    with open({str(counter)!r}, 'a') as file:\n        file.write('x')\n"
+    return f"def test_{name}():\n{lines}        assert file.tell() not in {failing_tries}\n\n\n"
+
+
+async def test_a_test_that_passes_in_one_of_two_tries_is_flaky_and_said_to_be(rig, tmp_path):
+    rig.project({"test_a.py": moody("first", tmp_path / "1", 2) + moody("second", tmp_path / "2", 3)})
+    await rig.run(complete(), checks=True)
+    flaky = ["test_a.py::test_first", "test_a.py::test_second"]
+    assert report.report(rig.state)["flaky"] == flaky == sorted(rig.state.passing) and len(rig.server.requests) == 1
+    assert "Flaky: test_a.py::test_first" in narration.outcome(rig.state)
+
+
+async def test_a_failure_is_tried_twice_and_never_taken_from_the_cache(rig, tmp_path):
+    rig.project({"test_a.py": moody("a", tmp_path / "tries", 2, 3)})
+    await rig.run(complete(), complete(), checks=True)
+    assert rig.oks == [False] and (tmp_path / "tries").read_text() == "xxxx" and not rig.state.tests.flaky
+
+
+@pytest.mark.parametrize(
+    "value", ["str(time.time())", "time.ctime() + str(time.time_ns())", "random.randbytes(5).hex()"]
+)
+async def test_a_test_whose_id_changes_by_itself_keeps_its_standing_and_its_evidence(rig, value):
+    tests = f"import random, time\n\nimport pytest\n\npytestmark = pytest.mark.parametrize('now', [{value}])\n\n\n"
+    rig.project(
+        {"test_a.py": tests + "def test_good(now):\n    assert now\n\n\ndef test_bad(now):\n    assert not now\n"}
+    )
+    linked = complete(evidence=[{"requirement": "R1", "tests": ["test_good"]}])
+    await rig.run(linked, [write("f"), complete()], names="ab", task="- [ ] One", checks=True)
+    assert len(rig.server.requests) == 2 and rig.state.requirement_statuses() == {"R1": "shown"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "edited", "is_same"),
+    [
+        ("a.py::t[2026-01-02 10:11:12]", "a.py::t[2026-01-03 09:00:00]", ["a.py"], True),
+        ("a.js::expires at 1767225600000", "a.js::expires at 1767225699999", [], True),
+        ("a.py::t[empty]", "a.py::t[other]", ["a.py"], False),
+        ("a.py::test_case_01", "a.py::test_case_02", [], False),
+    ],
+)
+def test_only_an_id_that_changed_by_itself_is_the_same_test(old, new, edited, is_same):
+    assert renames({old}, {new}, {new}, edited) == ({old: new} if is_same else {})
+
+
+async def test_a_reason_covers_only_the_tests_that_the_agent_was_shown_and_all_are_reported(rig):
+    many = "".join(passes(name=f"case_{n:02}") for n in range(31))
+    rig.project({"test_one.py": passes(), "test_many.py": many, "test_kept.py": passes()})
+    excuse = complete(removed_tests_reason="Obsolete.")
+    await rig.run([delete("test_one.py"), CHECK, excuse], [delete("test_many.py"), excuse], excuse, checks=True)
+    assert rig.oks == [True, True, False, True, False] and "test_case_30" in rig.texts[4]
+    assert "Removed 32 tests" in narration.outcome(rig.state)
+    assert report.render(rig.state, markdown=False).count("test_many.py::") == 31
+
+
+async def test_also_check_stands_beside_the_detected_checks(rig):
+    rig.project({"test_a.py": passes()})
+    await rig.run(complete(), write("ok"), complete(), also_check=["test -e ok"])
+    assert rig.oks == [False, True] and list(results_of(rig)) == ["pytest", "test -e ok"]
+
+
+async def test_a_run_from_format_1_gets_a_baseline_for_the_checks_that_it_did_not_have(rig):
+    rig.project({"test_a.py": passes(), "ruff.toml": '[lint]\nselect = ["F401"]\n', "m.py": "import os\n"})
+    await rig.run(edit("test_a.py", "== 2", "== 3"), checks=True, skip_check=["ruff"], max_turns=1, halt="turns")
+    path = rig.journal.path
+    await rig.close()
+    with sqlite3.connect(path) as database:
+        database.execute("UPDATE events SET data = json_remove(data, '$.standings') WHERE kind = 'Checked'")
+    database.close()
+    rig.server.plays(complete(), edit("test_a.py", "== 3", "== 2"), complete())
+    await rig.reopen(skip_check=[], max_turns=9)
+    await rig.go()
+    assert rig.oks == [True, False, True] and results_of(rig)["ruff"].excused
+
+
+def test_check_brings_a_finished_runs_figures_up_to_date_without_the_model(command):
+    rig = command.rig
+    rig.project(
+        {
+            "m.py": "X = 1\n",
+            "test_m.py": "import m\n\n\ndef test_x():\n    assert m.X\n\n\ndef test_old():\n    assert 0\n",
+        }
+    )
+    rig.server.plays(complete(evidence=[{"requirement": "R1", "tests": ["test_x"]}]))
+    command("run", "- [ ] One", "--program", rig.program_file("a"), "--headless", "--no-sandbox")
+    assert "failed before the run" in command("check").out
+    rig.put({"m.py": "X = 0\n"})
+    assert "FAILED test_m.py::test_x" in command("check", status=1).out
+    data = json.loads(command("report", "--json").out)
+    assert (data["state"], data["requirements"][0]["status"], data["changed_since_checks"]) == ("done", "open", [])
+    rig.git("switch", "-q", "main")
+    command("check")
+    command("check", "--also-check", "false", status=1)
+    assert len(rig.server.requests) == 1
+
+
+def test_check_works_with_no_run_and_leaves_nothing(command):
+    assert "no folder" in command("check", "--no-sandbox", status=2).err
+    command.rig.put({"test_a.py": passes()})
+    assert "1 passed" in command("check", "--no-sandbox").out and list(command.rig.root.iterdir()) == [
+        command.rig.root / "test_a.py"
+    ]
