@@ -55,6 +55,17 @@ def part(name):
             ["tsc -p tsconfig.app.json"],
         ),
         ({"package.json": package({"pretest": "npm run lint", "test": "tape", "lint": "eslint"})}, ["npm test"]),
+        ({"package.json": package({"test": "playwright test", "test:unit": "jest"})}, ["npm run test:unit"]),
+        (
+            {
+                "package.json": json.dumps({"workspaces": ["*"]}),
+                "app/package.json": package(name="app", dependencies={"core": "*", "plain": "*"}),
+                "core/package.json": package({"build": "tsup"}, name="core", main="./dist/index.js"),
+                "plain/package.json": package({"build": "tsup"}, name="plain", main="./index.js"),
+                "plain/index.js": "",
+            },
+            ["npm run build in core", "npm test in app"],
+        ),
         ({"Cargo.toml": "[workspace]", "a/Cargo.toml": "", "tools/go.mod": ""}, ["cargo test", "go test in tools"]),
         ({"api/pom.xml": "<module>a</module>", "api/a/pom.xml": ""}, ["mvn test in api"]),
         ({"settings.gradle.kts": "", "app/build.gradle.kts": ""}, ["gradle test"]),
@@ -253,3 +264,8 @@ async def test_a_project_that_cannot_start_halts_and_can_be_left_out(rig):
     await rig.reopen(skip_check=["b/"])
     await rig.go()
     assert list(results_of(rig)) == ["pytest in a"]
+
+
+async def test_a_program_that_a_check_compiles_is_not_committed(rig):
+    await rig.run(CHECK, write("later"), complete(), check=["cp /bin/sh built"])
+    assert "built" in rig.files() and rig.git("ls-files") == "later"

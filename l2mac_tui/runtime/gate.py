@@ -134,7 +134,12 @@ class Gate:
         if earlier:  # from format 1, which knew fewer checks. Those that it did not run get their baseline now.
             plan = plan.without({result.name for result in earlier.results})
         if plan.checks:
-            await self._evaluate(state.current, plan, None)
+            checked = await self._evaluate(state.current, plan, None)
+            for result in checked.results:
+                if result.kind == "tests" and result.status == "failed" and not result.covers:
+                    self._run.signal(
+                        Notice(f"`{result.name}` fails before the run and passes no test, so it guards nothing.")
+                    )
         self._baseline_is_whole = earlier is not None
 
     def _is_last(self, instruction: Instruction | None) -> bool:

@@ -106,7 +106,7 @@ class Workspace:
         """None if it changed nothing. `end_command` must follow."""
         survey = await self._survey()
         self._adopt(survey.commits)
-        return await self.call(lambda store: store.commit(survey.unsaved, label))
+        return await self.call(lambda store: store.commit(store.without_builds(survey.unsaved), label))
 
     def end_command(self, commit: Commit | None, *results: ev.Event) -> None:
         self._close(commit, *results)

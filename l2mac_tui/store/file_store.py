@@ -1,7 +1,7 @@
 """The work tree and its branch: what changed, and commits of it. All paths are relative to the store."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from l2mac_tui.store.repository import Repository, join_paths, split_paths
 from l2mac_tui.text import decoded, unescape_bytes
 
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
+_COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>\n")  # Linux, macOS, Java, archives
 _UPDATES_PER_TREE_CACHE = 25
 
 
@@ -139,6 +140,12 @@ class FileStore:
             return None
         self.update_index(edits)
         return self.advance(edits, label)
+
+    def without_builds(self, paths: Sequence[str]) -> list[str]:
+        """Of what a process wrote, new compiled programs and objects are from now on treated as ignored."""
+        built = {p for p in paths if p not in self.files and disk.bytes_at(self.root, p).startswith(_COMPILED)}
+        self.ignores.protect([self.repository.prefix + path for path in built])
+        return [path for path in paths if path not in built]
 
     def advance(self, edits: Edits, label: Label) -> Commit:
         """Moves the branch to a new commit, unless someone else has moved it."""

@@ -14,7 +14,7 @@ CACHES = (
     "**/target/debug/", "**/target/release/", "**/target/tmp/", "**/target/.rustc*", "CACHEDIR.TAG", "junit*.xml",
     "TEST-*.xml", "*.tsbuildinfo", "**/target/*classes/", "**/target/generated-*sources/", "**/target/maven-status/",
     "**/target/surefire*/", "**/build/classes/", "**/build/reports/", "**/build/test-results/", "**/build/tmp/",
-    ".pdm-python", ".pdm-build/", "**/.yarn/install-state.gz", ".DS_Store", ".*.sw[a-p]", ".#*", disk.DRAFT,
+    "**/.yarn/install-state.gz", ".DS_Store", ".*.sw[a-p]", ".#*", disk.DRAFT,
 )  # fmt: skip
 SECRETS = (
     ".env", ".env.*", "*.pem", "*.key", "*.p12", "*.pfx", "id_rsa", "id_ecdsa", "id_ed25519", ".netrc", ".pypirc",
@@ -77,6 +77,9 @@ class Ignores:
             # Git gives up at a path that is now behind a link; the rest then stays protected.
             self._remember(self._protected - self._ignored_by_rules(sorted(self._protected), ok=(0, 1, 128)))
         self._changing = False
+
+    def protect(self, paths: list[str]) -> None:
+        self._remember(self._protected.union(paths))
 
     def _remember(self, protected: set[str]) -> None:
         if protected != self._protected:

@@ -15,6 +15,7 @@ class Check:
     kind: Kind
     folder: str = ""
     reports_each_test: bool = False  # so that no results at all mean that it did not start
+    must_build: bool = False  # a failure with no results is one to compile, and is never excused
     fallback: str = ""  # reaches the tests when the command fails before it gets to them
     reports: tuple[str, ...] = ()  # where else it leaves JUnit XML, as patterns from its folder
     test_files: int = 0

@@ -63,7 +63,7 @@ class Round:
         if not plan.checks:
             return Findings(outcomes, lint_errors, {})
 
-        keys = {check: (check, plan.fingerprints.get(check.folder, "")) for p in plan.projects for check in p.checks}
+        keys = {check: (check, plan.fingerprints.get(p.folder, "")) for p in plan.projects for check in p.checks}
         reusable = {key: earlier[key] for key in keys.values() if earlier and key in earlier}
         due = [project for project in plan.projects if any(keys[check] not in reusable for check in project.checks)]
         goes_anywhere = plan.commands or any(project.toolchain == "make" for project in due)

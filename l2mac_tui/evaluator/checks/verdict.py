@@ -43,7 +43,7 @@ def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
     def outcome(
         status: CheckStatus, summary: str, detail: str = "", problems: list[str] | None = None, *, excused: bool = False
     ) -> Outcome:
-        covers = check.kind != "static" and (bool(tests.passed) or not excused)
+        covers = check.kind != "static" and (is_given or status == "passed" or bool(tests.passed))
         return Outcome(CheckResult(check.name, status, summary, excused, check.kind, covers), detail, tests, problems)
 
     if finished.timed_out:
@@ -76,7 +76,7 @@ def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
         counts = count(len(printed), "problem")
     elif not tests.failed:
         counts = f"{finished.ending}; {counts}" if tests else finished.ending
-    if not (is_given or new or worse):
+    if not (is_given or new or worse or (check.must_build and not tests)):
         if tests.failed:
             summary = (
                 f"{counts}; these failed before the run too, and do not block completion: {brief_list(tests.failed, 4)}"

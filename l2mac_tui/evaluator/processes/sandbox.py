@@ -27,7 +27,7 @@ _KITS = {
     "boot": ("boot",),  # Maven
 }
 _LINKED_TOOLS = (
-    "python3", "node", "npm", "pnpm", "yarn", "bun", "cargo", "go", "java", "mvn", "gradle", "ruby", "poetry", "pdm",
+    "python3", "node", "npm", "pnpm", "yarn", "bun", "cargo", "go", "java", "mvn", "gradle", "ruby", "poetry",
     "pipenv", "mypy", "pyright", "flake8",
 )  # fmt: skip
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")

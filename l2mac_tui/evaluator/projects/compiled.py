@@ -17,8 +17,8 @@ from l2mac_tui.evaluator.tree import Tree, within
 
 _GRADLE_FILES = ("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts")
 _AT_HOME = 'export MAVEN_OPTS="-Duser.home=$HOME" GRADLE_USER_HOME="$HOME/.gradle"\n'  # Java does not read HOME
-# Otherwise Maven refuses, offline, what it fetched from a mirror that only the install was told of.
-_MAVEN_OPTIONS = "--batch-mode -Daether.enhancedLocalRepository.trackingFilename=_l2mac.repositories"
+# Offline, Maven refuses what it fetched from a mirror that only the download was told of, unless it forgets the source.
+_MAVEN_OFFLINE = "--offline -Daether.enhancedLocalRepository.trackingFilename=_unused.repositories"
 
 
 class Download(Installation):
@@ -73,7 +73,14 @@ def cargo(tree: Tree, settings: Settings) -> list[Project]:
         manifests = _texts(tree, members, "Cargo.toml")
         has_crates = any(re.search(r"dependencies[^\n]*\](\s*#.*)*\s*[\w\"]", text) for text in manifests)
         checks = [
-            Check("cargo test", "cargo test --workspace --offline --no-fail-fast", "tests", root, failure_status=101)
+            Check(
+                "cargo test",
+                "cargo test --workspace --offline --no-fail-fast",
+                "tests",
+                root,
+                failure_status=101,
+                must_build=True,
+            )
         ]
         if tree.has(root, "clippy.toml", ".clippy.toml") or "lints.clippy" in manifests[0]:
             command = (
@@ -89,7 +96,7 @@ def go(tree: Tree, settings: Settings) -> list[Project]:
     projects = []
     for folder in own_folders(tree, "go.mod"):
         (manifest,) = _texts(tree, [folder], "go.mod")
-        checks = [Check("go test", "go test -v ./...", "tests", folder)]
+        checks = [Check("go test", "go test -v ./...", "tests", folder, must_build=True)]
         if tree.has(folder, ".golangci.yml", ".golangci.yaml", ".golangci.toml"):
             checks.append(Check("golangci-lint", "golangci-lint run", "static", folder, if_missing="put it on PATH"))
         download = Download(
@@ -105,14 +112,16 @@ def maven(tree: Tree, settings: Settings) -> list[Project]:
     parents = [folder for folder in folders if "<module>" in _texts(tree, [folder], "pom.xml")[0]]
     for root, members in _modules(folders, parents).items():
         program = "./mvnw" if tree.has(root, "mvnw") and not shutil.which("mvn") else "mvn"
-        mvn = f"{_AT_HOME}{program} {_MAVEN_OPTIONS} -Dmaven.test.failure.ignore"
+        mvn = f"{_AT_HOME}{program} --batch-mode -Dmaven.test.failure.ignore"
         # Maven fetches its test runner only when there is a test to run, so the download is a run of the tests.
         script = f"{mvn} --settings {shlex.quote(str(users))} test" if users.exists() else f"{mvn} test"
         has_tests = str(any(within(path, root) and "src/test/" in path for path in tree.files))
         inputs = [*_texts(tree, members, "pom.xml"), has_tests]
         download = Download(tree, root, "Maven", f"{program} --version", script, inputs, (users,))
         reports = _reports(root, members, "target/surefire-reports/*.xml")
-        check = Check("mvn test", f"{mvn} --offline --quiet test", "tests", root, reports=reports)
+        check = Check(
+            "mvn test", f"{mvn} {_MAVEN_OFFLINE} --quiet test", "tests", root, reports=reports, must_build=True
+        )
         projects.append(Project(root, "maven", download, [check]))
     return projects
 
@@ -133,6 +142,11 @@ def gradle(tree: Tree, settings: Settings) -> list[Project]:
         reports = _reports(root, members, "build/test-results/**/*.xml")
         command = f"{_AT_HOME}{run} --offline --no-build-cache cleanTest test"
         projects.append(
-            Project(root, "gradle", download, [Check("gradle test", command, "tests", root, reports=reports)])
+            Project(
+                root,
+                "gradle",
+                download,
+                [Check("gradle test", command, "tests", root, reports=reports, must_build=True)],
+            )
         )
     return projects

@@ -17,13 +17,14 @@ from l2mac_tui.store import disk
 # The tools write these, and they belong in the project.
 LOCK_FILES = (
     "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb", "uv.lock",
-    "poetry.lock", "pdm.lock", "Pipfile.lock", "Cargo.lock", "go.sum",
+    "poetry.lock", "Pipfile.lock", "Cargo.lock", "go.sum",
 )  # fmt: skip
 # Which indexes the user's package managers use, and how they log in. Only an install sees these.
 _AT_HOME = (".netrc", ".npmrc", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".gradle/gradle.properties")
-_IN_CONFIG = ("uv/uv.toml", "pypoetry/config.toml", "pypoetry/auth.toml", "pdm/config.toml", "pnpm/rc")
+_IN_CONFIG = ("uv/uv.toml", "pypoetry/config.toml", "pypoetry/auth.toml", "pnpm/rc")
+_AUTHORITY_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _INDEX_VARIABLES = re.compile(
-    r"(UV_INDEX|POETRY_HTTP_BASIC|POETRY_REPOSITORIES|PDM_PYPI|YARN_NPM)_.+|NPM_TOKEN|NODE_AUTH_TOKEN|GOPRIVATE"
+    r"(UV_INDEX|POETRY_HTTP_BASIC|POETRY_REPOSITORIES|YARN_NPM)_.+|NPM_TOKEN|NODE_AUTH_TOKEN|GOPRIVATE"
     r"|GONOSUMDB|GONOPROXY|UV_INDEX_STRATEGY|UV_INSECURE_HOST"
 )
 
@@ -57,6 +58,8 @@ def _index_settings(runner: Runner) -> Environment:
         Mount(secret, secret) for secret in runner.store.secrets if secret.name == ".npmrc" and not secret.is_symlink()
     ]
     variables = {name: value for name, value in os.environ.items() if _INDEX_VARIABLES.fullmatch(name)}
+    if authority := os.environ.get("SSL_CERT_FILE") or os.environ.get("PIP_CERT"):  # each tool has its own name for it
+        variables |= {name: os.environ.get(name, authority) for name in _AUTHORITY_VARIABLES}
     if not runner.sandboxed:
         variables["XDG_CONFIG_HOME"] = str(config_home())
     return Environment(variables=variables, mounts=tuple(files))

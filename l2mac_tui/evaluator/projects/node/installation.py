@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import shlex
 import shutil
 from dataclasses import replace
@@ -57,7 +58,9 @@ class NodeInstallation(Installation):
         ]
         is_ours = (modules[folder] / _OUR_MARK).exists()
         is_plug_and_play = (tree.root / folder / ".pnp.cjs").exists()
-        has_all = is_plug_and_play or all(_is_installed(tree, member, name) for member, name in needed)
+        has_all = (is_plug_and_play and bool(shutil.which(manager.name))) or all(
+            _is_installed(tree, member, name) for member, name in needed
+        )
         self._installs = bool(needed) and (is_ours or self._changed or not has_all)
         self._modules = self._own_modules = modules[folder]
         mounts: list[Mount] = []
@@ -101,13 +104,16 @@ class NodeInstallation(Installation):
         if not self._installs or (self._stamp(runner).holds() and has_manager):
             return None
         if manager.lock and not self._changed:
-            script = f"{manager.frozen} || {manager.updating}"
+            script = f"{manager.frozen} || {manager.lockless}"  # it may be out of date
         else:
             script = manager.updating if manager.lock or self._is_new else manager.lockless
         self._tools.mkdir(parents=True, exist_ok=True)
         if not has_manager:
-            fetch = ["npm", "install", "--no-audit", "--no-fund", "--prefix", str(self._tools), manager.package]
-            script = f"{shlex.join(fetch)} && {{ {script}; }}"
+            fetch = shlex.join(["npm", "install", "--no-audit", "--no-fund", "--prefix", str(self._tools)])
+            same_minor = re.sub(
+                r"(@\d+\.\d+)\..*", r"\1", manager.package
+            )  # not every release of Yarn is published there
+            script = f"{{ {fetch} {manager.package} || {fetch} {same_minor}; }} && {{ {script}; }}"
         variables = {}
         if (
             manager.name == "pnpm" and runner.sandboxed

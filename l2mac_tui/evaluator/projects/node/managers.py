@@ -26,7 +26,7 @@ class Manager:
     lock: str  # its path in the store, or "" for none
     frozen: str  # installs the lock file as it stands
     updating: str  # also brings the lock file up to date
-    lockless: str  # and makes none
+    lockless: str  # writes no lock file
 
     @property
     def is_at_hand(self) -> bool:
@@ -47,7 +47,7 @@ def manager_of(tree: Tree, folder: str, package: dict[str, Any]) -> Manager:
     lock = next((posixpath.join(folder, lock) for lock in _LOCKS[name] if tree.has(folder, lock)), "")
     if name == "npm":
         install = "npm install --no-audit --no-fund"
-        return Manager(name, "npm", lock, "npm ci --no-audit --no-fund", install, f"{install} --no-package-lock")
+        return Manager(name, "npm", lock, "npm ci --no-audit --no-fund", install, f"{install} --no-save")
     if name == "pnpm":
         stated = re.match(r"lockfileVersion: \W?(\d)", tree.text(lock))
         version = version or _PNPM_OF_LOCK.get(stated[1] if stated else "", "10")
@@ -60,4 +60,6 @@ def manager_of(tree: Tree, folder: str, package: dict[str, Any]) -> Manager:
     if "__metadata:" in tree.text(lock)[:500] or (version and not version.startswith("1.")):
         updating = "yarn install --no-immutable"
         return Manager(name, f"@yarnpkg/cli-dist@{version or 4}", lock, "yarn install --immutable", updating, updating)
-    return Manager(name, "yarn@1", lock, "yarn install --frozen-lockfile", "yarn install", "yarn install --no-lockfile")
+    return Manager(
+        name, "yarn@1", lock, "yarn install --frozen-lockfile", "yarn install", "yarn install --pure-lockfile"
+    )

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from fnmatch import fnmatch
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import yaml
@@ -25,8 +26,9 @@ _TEST_SCRIPTS = ("test", "test:unit", "unit", "test:ci")
 _TYPE_SCRIPTS = ("typecheck", "type-check", "check-types", "check:types", "types:check", "test:types", "lint:types")
 _RUNNERS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha"}
 _PLACEHOLDER = re.compile(r"echo .{0,20}no test specified", re.IGNORECASE)
+_NEEDS_BROWSER = re.compile(r"[^&;]*\b(playwright test|cypress (run|open))\b[^&;]*")  # and a running site
 _FANS_OUT = re.compile(
-    r"\b(turbo|lerna|nx)\b|pnpm.* (-r|--recursive|--filter|-F)\b|--workspace|\s-ws?\b|\bworkspaces?\s"
+    r"\b(turbo|lerna|nx)\b|(pnpm|bun)\b.* (-r|--recursive|--filter|-F)\b|--workspace|\s-ws?\b|\bworkspaces?\s"
 )
 _FIXES = re.compile(r" --(fix|write|apply)(-unsafe)?(?![\w=-])")
 
@@ -110,15 +112,42 @@ def find(tree: Tree, settings: Settings) -> list[Project]:
                 own = [Check(f"{manager.name} test", "false", "tests", member)]  # it fails on its installation
             elif not root_tests and not any(check.kind == "tests" for check in own):
                 own = scripts[member].bare_runner(tests[member]) + own
-            is_tested = root_tests or any(check.kind == "tests" for check in own)
+            is_tested = root_tests or any(check.kind == "tests" for check in own) or scripts[member].has_browser_tests
+            if member == root and not root_tests:
+                own = [
+                    check
+                    for used in _built_first(packages, members)
+                    if used in scripts
+                    for check in scripts[used].build()
+                ] + own
             name = string(packages[member], "name")
             projects.append(Project(member, "node", installation, own, name, [] if is_tested else tests[member]))
     return projects
 
 
+def _built_first(packages: dict[str, dict[str, Any]], members: list[str]) -> list[str]:
+    """The members that others depend on, each after those that it depends on itself."""
+    by_name = {string(packages[member], "name"): member for member in members}
+    uses = {
+        member: [
+            by_name[name]
+            for key in ("dependencies", "devDependencies")
+            for name in table(packages[member], key)
+            if name in by_name
+        ]
+        for member in members
+    }
+    used = {other for member, others in uses.items() if not is_aside(member) for other in others}
+    try:
+        return [member for member in TopologicalSorter(uses).static_order() if member in used]
+    except CycleError:
+        return sorted(used)
+
+
 class _Scripts:
     def __init__(self, tree: Tree, folder: str, package: dict[str, Any], manager: str, tools: set[str]) -> None:
         self._tree, self._folder, self._manager, self._tools = tree, folder, manager, tools
+        self._package = package
         self._scripts = {
             name: text for name, text in table(package, "scripts").items() if isinstance(text, str) and text
         }
@@ -150,14 +179,29 @@ class _Scripts:
         return [*tests, *self._types(already, is_root=is_root), *self._lint(already)]
 
     def _tests(self, files: list[str]) -> list[Check]:
-        name = next((n for n in _TEST_SCRIPTS if n in self._scripts and not _PLACEHOLDER.match(self._scripts[n])), None)
+        scripts = ((name, self._scripts[name]) for name in _TEST_SCRIPTS if name in self._scripts)
+        name = next(
+            (n for n, text in scripts if not (_PLACEHOLDER.match(text) or _NEEDS_BROWSER.fullmatch(text))), None
+        )
         if name is None:
             return []
         script, fallback = self._scripts[name], ""
         if "&&" in script or f"pre{name}" in self._scripts:
             fallback = self._directly(script.replace("&&", ";"))
-        tool = f"{self._manager} test" if name == "test" else f"{self._manager} run {name}"
+        tool = f"{self._manager} test" if name == "test" and self._manager != "bun" else f"{self._manager} run {name}"
         return [Check(tool, self._run(name), "tests", self._folder, fallback=fallback, test_files=len(files))]
+
+    @property
+    def has_browser_tests(self) -> bool:
+        return any(map(_NEEDS_BROWSER.fullmatch, self._scripts.values()))
+
+    def build(self) -> list[Check]:
+        """For a member whose entry point is a product of its build."""
+        entries = re.findall(
+            r'"(?:\./)?([^"*]+\.[cm]?[jt]sx?)"', json.dumps([self._package.get(key) for key in ("main", "exports")])
+        )
+        is_built = "build" in self._scripts and not all(self._tree.has(self._folder, entry) for entry in entries)
+        return [self._check(f"{self._manager} run build", self._run("build"))] if is_built else []
 
     def bare_runner(self, files: list[str]) -> list[Check]:
         """For tests that no script runs."""

@@ -13,7 +13,7 @@ import platformdirs
 
 from l2mac_tui.evaluator.processes.environment import Environment
 from l2mac_tui.evaluator.projects.installs import config_home
-from l2mac_tui.evaluator.projects.manifests import ini, items, table
+from l2mac_tui.evaluator.projects.manifests import ini, items, string, table
 from l2mac_tui.evaluator.tree import Tree, upward
 from l2mac_tui.text import decoded
 
@@ -51,7 +51,7 @@ def _users_pip_files() -> list[str]:
     return [_read(file) for file in (*files, *([Path(named)] if named else []))]
 
 
-def _uv_tables(texts: Iterable[str], *keys: str) -> list[dict[str, object]]:
+def _tables(texts: Iterable[str], *keys: str) -> list[dict[str, object]]:
     tables = []
     for text in texts:
         with suppress(tomllib.TOMLDecodeError):  # uv says what is wrong with it
@@ -73,19 +73,21 @@ def indexes_for(tree: Tree, folder: str, options: list[str], environment_file: P
     users_pip = _users_pip_files()
     projects_pip = [tree.text(f"{place}pip.conf") for place in reversed(above)]
     pip = _pip_settings([*users_pip, *([_read(environment_file)] if environment_file else []), *projects_pip])
-    users_uv = _uv_tables(map(_read, (Path("/etc/uv/uv.toml"), config_home() / "uv/uv.toml")))
-    uv = users_uv + _uv_tables(tree.text(f"{place}uv.toml") for place in above)
-    uv += _uv_tables((tree.text(f"{place}pyproject.toml") for place in above), "tool", "uv")
+    users_uv = _tables(map(_read, (Path("/etc/uv/uv.toml"), config_home() / "uv/uv.toml")))
+    uv = users_uv + _tables(tree.text(f"{place}uv.toml") for place in above)
+    uv += _tables((tree.text(f"{place}pyproject.toml") for place in above), "tool", "uv")
 
     has_default = any("index-url" in each or any(table(i).get("default") for i in items(each, "index")) for each in uv)
     has_default |= any(option.startswith(("-i", "--index-url")) for option in options)
     has_default |= bool(os.environ.keys() & {"UV_DEFAULT_INDEX", "UV_INDEX_URL"})
+    pdm_tables = _tables((tree.text(f"{place}pyproject.toml") for place in above), "tool", "pdm")
+    pdm = [string(source, "url") for each in pdm_tables for source in items(each, "source")]
     variables = {
         "UV_INDEX_URL": "" if has_default else pip.get("index-url", ""),
-        "UV_EXTRA_INDEX_URL": "" if locked else " ".join(pip.get("extra-index-url", "").split()),
+        "UV_EXTRA_INDEX_URL": "" if locked else " ".join([*pdm, *pip.get("extra-index-url", "").split()]),
         "UV_FIND_LINKS": "" if locked else ",".join(pip.get("find-links", "").split()),
         "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
-        "SSL_CERT_FILE": _pip_settings(users_pip).get("cert", ""),
+        **dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), _pip_settings(users_pip).get("cert", "")),
     }
     # Only the user's own settings can open a folder to the sandbox: an agent can write the project's.
     own = _pip_settings(users_pip)

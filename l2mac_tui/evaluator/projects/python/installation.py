@@ -15,12 +15,12 @@ from l2mac_tui.evaluator.projects.project import Installation, Problem, cache_fo
 from l2mac_tui.evaluator.projects.python.choice import choose, unmet
 from l2mac_tui.evaluator.projects.python.indexes import indexes_for, option_words
 from l2mac_tui.evaluator.projects.python.needs import Needs, parsed
-from l2mac_tui.evaluator.projects.python.venv import Venv, uv_program
+from l2mac_tui.evaluator.projects.python.venv import INSTALLING, Venv, uv_program
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.store import disk
 from l2mac_tui.text import brief_list
 
-_LOCKS = {"uv": "uv.lock", "poetry": "poetry.lock", "pdm": "pdm.lock", "pipenv": "Pipfile.lock"}
+_LOCKS = {"uv": "uv.lock", "poetry": "poetry.lock", "pipenv": "Pipfile.lock"}
 
 
 class PythonInstallation(Installation):
@@ -127,7 +127,7 @@ class PythonInstallation(Installation):
     def _step(self, script: Callable[[str], str]) -> tuple[str, str, Environment]:
         indexes, venv = self._indexes, self._venv
         pip = [uv_program(), "pip", "install", "--python", venv.python, *(["--no-index"] if indexes.no_index else [])]
-        variables = {"UV_LINK_MODE": "copy", "UV_NO_SYNC": "0", "UV_PYTHON_DOWNLOADS": "never"}
+        variables = {"UV_LINK_MODE": "copy", "UV_NO_SYNC": "0", "UV_PYTHON_DOWNLOADS": "never", INSTALLING: "1"}
         environment = Environment(variables=variables, writable=(venv.folder,))
         return script(shlex.join(pip)), self._folder, environment.over(indexes.environment).over(self.environment)
 
@@ -169,9 +169,8 @@ class PythonInstallation(Installation):
             install = f"tool install --no-interaction --no-root {groups}"
             relock = "{ tool lock --no-update 2>/dev/null || tool lock; }"
             itself = "{ tool install --no-interaction --only-root || true; }"
-            return f"{tool}{{ {install} || {{ {relock} && {install}; }}; }} && {itself}"
-        if manager == "pdm":
-            return f"{tool}PDM_PYTHON={python} tool {'sync' if is_frozen else 'install'} --group :all"
+            steps = [relock, install, itself] if self._lock and self._changed else [install, itself]
+            return tool + " && ".join(steps)
         return f"{tool}tool {'sync' if is_frozen else 'install'} --dev"
 
 

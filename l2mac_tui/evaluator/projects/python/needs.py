@@ -38,7 +38,7 @@ class Needs:
     groups: list[str] = field(default_factory=list)  # the test and check groups, as options of `uv sync`
     is_package: bool = False
     built: str = ""  # itself as a requirement, where only its own build knows what it needs
-    manager: str = ""  # uv, poetry, pdm or pipenv, where that has to do the install
+    manager: str = ""  # uv, poetry or pipenv, where that has to do the install
     opaque: list[str] = field(default_factory=list)  # other text that an install depends on
 
     @property
@@ -150,8 +150,6 @@ def _from_managers(needs: Needs, pyproject: dict[str, Any], pipfile: dict[str, A
         needs.groups += [f"--with={name}" for name in wanted]
         needs.groups += [f"--extra={name}" for name in _chosen(table(poetry, "extras"))[0]]
         needs.groups = [group.replace("--extra=", "--extras=") for group in needs.groups]
-    elif "pdm.lock" in names:
-        needs.manager = "pdm"
     elif pipfile:
         needs.manager, needs.python = "pipenv", needs.python or string(pipfile, "requires", "python_version")
         _add_tables(needs, table(pipfile, "packages"), [table(pipfile, "dev-packages")])

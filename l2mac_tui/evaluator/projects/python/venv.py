@@ -24,6 +24,7 @@ from l2mac_tui.evaluator.processes.sandbox import installation_of
 from l2mac_tui.evaluator.projects.python.interpreters import Interpreter, UsersEnvironment
 from l2mac_tui.evaluator.projects.python.needs import parsed
 
+INSTALLING = "L2MAC_INSTALLING"  # hides what is lent, which a package manager would try to replace
 _LENT = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
 _NO_PIP_INSTALL = "This environment is read-only. List packages in requirements.txt or pyproject.toml to get them."
 uv_program, ruff_program = cache(find_uv_bin), cache(find_ruff_bin)
@@ -110,7 +111,7 @@ class Venv:
         steps = ["import os, site, sys", f"sys.path += {list(map(str, self.first))!a}"]
         if self.users:
             steps.append(f"site.addsitedir({str(self.users.site_packages)!a})")
-        steps.append(f"sys.path += {list(map(str, (lent, *self.last)))!a}")
+        steps.append(f"sys.path += [] if {INSTALLING!a} in os.environ else {list(map(str, (lent, *self.last)))!a}")
         steps.append(f"'L2MAC_REPORTS' in os.environ and __import__({UNITTEST_HOOK.stem!a})")
         (site_packages,) = self.folder.glob("lib/*/site-packages")
         (site_packages / "l2mac.pth").write_text("; ".join(steps) + "\n")
