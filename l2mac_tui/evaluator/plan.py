@@ -115,7 +115,8 @@ def overview(tree: Tree, plan: CheckPlan, settings: Settings, variables: Variabl
 
 
 def describe(project: Project) -> str:
-    installation, checks = project.installation, ", ".join(check.tool for check in project.checks)
+    installation = project.installation
+    checks = ", ".join(check.tool if check.folder == project.folder else check.name for check in project.checks)
     problem = f" ({installation.problem.detail})" if installation.problem else ""
     return f"{project.folder or '.'}: {installation.description}{problem}. Checks: {checks or 'none'}"
 
