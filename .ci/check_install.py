@@ -7,6 +7,7 @@ from pathlib import Path
 import l2mac_tui
 from l2mac_tui.config.settings import Config
 from l2mac_tui.domains import BUILT_IN, load_domain
+from l2mac_tui.evaluator.hooks import NODE_HOOK
 from l2mac_tui.examples import EXAMPLES
 from l2mac_tui.ui.app import L2macApp
 from l2mac_tui.ui.themes import load_themes
@@ -22,4 +23,5 @@ async def open_demo() -> None:
 
 assert Path(l2mac_tui.__file__).is_relative_to(sys.argv[1])
 assert len(load_themes()[0]) >= 4 and len(EXAMPLES) >= 3 and all(map(load_domain, BUILT_IN))
+assert NODE_HOOK.is_file()
 asyncio.run(open_demo())

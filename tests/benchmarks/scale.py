@@ -7,7 +7,7 @@ import time
 from itertools import pairwise
 from statistics import median
 
-from l2mac_tui.session.rollback import Scope, start_of
+from l2mac_tui.session.rollback import Scope
 from tests.benchmarks.common import COMMAND, bench, five_writes, run_program, timed
 
 OPEN = """
@@ -31,7 +31,7 @@ def best_of_three(*argv):
 async def rollback_alone(rig):
     await rig.reopen()
     began = time.perf_counter()
-    await rig.session.history.roll_back(start_of(rig.session.run, rig.state.registry.instructions[0]), Scope())
+    await rig.session.history.roll_back(rig.session.history.start_of(rig.state.registry.instructions[0]), Scope())
     seconds = time.perf_counter() - began
     await rig.close()
     return seconds
