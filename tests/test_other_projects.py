@@ -3,11 +3,13 @@
 import json
 import os
 import shutil
+import subprocess
 
 import pytest
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.evaluator.projects.discovery import find_projects
+from l2mac_tui.evaluator.projects.node.scripts import steps_of, without_fixing
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.store.opening import as_it_stands
 from tests.support.calls import CHECK, complete, edit, plan, shell, step, write
@@ -29,6 +31,13 @@ def part(name):
         f"examples/{name}/package.json": json.dumps({"name": name, "version": "1.0.0"}),
         f"examples/{name}/index.js": "",
     }
+
+
+TYPED_WORKSPACE = {
+    "package.json": json.dumps({"workspaces": ["a"], "devDependencies": {"typescript": "5"}}),
+    "tsconfig.json": "{}",
+    "a/package.json": "{}",
+}
 
 
 @pytest.mark.parametrize(
@@ -69,7 +78,27 @@ def part(name):
         ({"Cargo.toml": "[workspace]", "a/Cargo.toml": "", "tools/go.mod": ""}, ["cargo test", "go test in tools"]),
         ({"api/pom.xml": "<module>a</module>", "api/a/pom.xml": ""}, ["mvn test in api"]),
         ({"settings.gradle.kts": "", "app/build.gradle.kts": ""}, ["gradle test"]),
+        (
+            {
+                "package.json": json.dumps({"workspaces": ["packages/*", "examples/*", "docs"]}),
+                **{f"{name}/package.json": package() for name in ("packages/templates", "examples/a", "docs")},
+            },
+            ["npm test in packages/templates"],
+        ),
+        ({"package.json": package({"test": "jest -w 2"}, workspaces=["a"]), "a/package.json": "{}"}, ["npm test"]),
+        ({**TYPED_WORKSPACE, "src/m.ts": ""}, ["tsc"]),
+        ({**TYPED_WORKSPACE, "vite.config.ts": "", "a/tsconfig.json": "{}", "a/m.ts": ""}, ["tsc in a"]),
         ({"Makefile": "all test: x\n"}, ["make test"]),
+        ({"Makefile": "test:\n\tcc tests/m.c", "tests/m.c": "", "tests/gen_data.py": ""}, ["pytest", "make test"]),
+        ({"Makefile": "test:\n\tpytest", "tests/sample.c": "", "tests/test_a.py": ""}, ["pytest"]),
+        ({"manage.py": "FlaskGroup()", "tests/test_a.py": ""}, ["pytest"]),
+        ({"manage.py": "import django", "a/tests.py": "", "conftest.py": "django.setup()"}, ["pytest"]),
+        ({"manage.py": "import django", "a/test_a.py": "def test_a(): ..."}, ["manage.py test", "pytest"]),
+        ({"test.py": "def test_a(): ..."}, ["pytest"]),
+        ({"pyproject.toml": '[tool.pytest.ini_options]\npython_files = "*_tests.py"', "a_tests.py": ""}, ["pytest"]),
+        ({"setup.py": "", "p/w/__init__.py": "", "p/w/requirements.txt": "", "p/w/test_w.py": ""}, ["pytest"]),
+        ({"mypy.ini": "[mypy]\nfiles = a", "setup.cfg": "", "a/setup.py": "", "a/m.py": ""}, ["mypy"]),
+        ({"mypy.ini": "[mypy]", "a/setup.py": "", "a/m.py": ""}, ["mypy in a"]),
         ({"Makefile": "test:\n", "api/setup.cfg": "[flake8]", "api/test_a.py": ""}, ["pytest in api", "flake8 in api"]),
         (
             {
@@ -186,8 +215,48 @@ async def test_a_step_that_failed_before_the_run_neither_blocks_nor_hides_what_i
 
 
 @needs_npm
-async def test_a_lint_script_that_fixes_is_run_without_fixing(rig):
-    rig.project({"package.json": package({"lint": "sh lint.sh --fix"}), "lint.sh": '[ -z "$1" ] || touch fixed\n'})
+@pytest.mark.parametrize(
+    "scripts",
+    [
+        {"test": "node --test old.test.js && node --test a.test.js"},
+        {"test": "npm run old && npm run -s other", "old": "node --test old.test.js", "other": "node a.test.js"},
+        {"test": "node --test old.test.js", "posttest": "grep -q true a.test.js"},
+        {"lint": "false && cd . && grep -q true a.test.js", "test": "node --test old.test.js"},
+    ],
+    ids=["chained", "called", "hook", "lint"],
+)
+async def test_an_old_failure_does_not_hide_the_steps_after_it(rig, scripts):
+    rig.project({"package.json": package(scripts), "old.test.js": node_test("old", "0"), "a.test.js": node_test("a")})
+    await rig.run(
+        [edit("a.test.js", "true", "false"), CHECK, edit("a.test.js", "false", "true")], complete(), checks=True
+    )
+    assert rig.oks == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("scripts", "steps"),
+    [
+        ({"x": "a 'b && c' 2>&1 && (d && e) & f"}, ["a 'b && c' 2>&1", "(d && e) & f"]),
+        ({"x": "a && cd out && rm -r *"}, ["a", "(cd out && rm -r *)"]),
+        (
+            {"x": "run-s -c 'y:*' && yarn x", "y:1": "a", "y:2": "pnpm z", "z": "b", "postz": "c"},
+            ["a", "b", "c", "yarn x"],
+        ),
+        (
+            {"x": "prettier --write . && eslint --fix --fix-type problem"},
+            ["prettier --check .", "eslint --fix-type problem"],
+        ),
+    ],
+)
+def test_a_script_is_taken_apart_into_steps_that_change_no_file(scripts, steps):
+    assert list(map(without_fixing, steps_of(scripts, "x"))) == steps
+
+
+@needs_npm
+@pytest.mark.parametrize("lint", ["sh lint.sh --fix", "npm run fixing", "npm run plain -- --fix"])
+async def test_a_lint_script_that_fixes_is_run_without_fixing(rig, lint):
+    scripts = {"lint": lint, "fixing": "sh lint.sh --fix", "plain": "sh lint.sh"}
+    rig.project({"package.json": package(scripts), "lint.sh": '[ -z "$1" ] || touch fixed\n'})
     await rig.run(complete(), checks=True)
     assert results_of(rig)["npm run lint"].status == "passed" and "fixed" not in rig.files()
     assert "unchecked" in rig.state.registry.instructions[0].completion.marks
@@ -269,3 +338,55 @@ async def test_a_project_that_cannot_start_halts_and_can_be_left_out(rig):
 async def test_a_program_that_a_check_compiles_is_not_committed(rig):
     await rig.run(CHECK, write("later"), complete(), check=["cp /bin/sh built"])
     assert "built" in rig.files() and rig.git("ls-files") == "later"
+
+
+@needs_npm
+@pytest.mark.parametrize(
+    ("xml", "passing"), [("<coverage/>", "a.test.js::adds"), ("<a><testcase name='own'/></a>", "own")]
+)
+async def test_the_projects_own_report_counts_if_it_has_tests_and_hides_no_file_that_cannot_load(rig, xml, passing):
+    broken = '{name: "b.test.js", status: "failed", assertionResults: [], message: "Cannot find module"}'
+    jest = (
+        STAND_IN_JEST.replace("[suite]", f"[suite, {broken}]") + f'require("fs").writeFileSync("junit.xml", "{xml}");'
+    )
+    rig.project({"package.json": package({"test": "jest"}), "a.test.js": "", "b.test.js": ""})
+    rig.put({"node_modules/.bin/jest": jest})
+    (rig.root / "node_modules/.bin/jest").chmod(0o755)
+    await rig.run(complete(), checks=True)
+    assert passing in rig.state.passing and rig.state.position.checked.failing == ("b.test.js",)
+
+
+@needs_npm
+async def test_a_node_modules_that_we_made_is_the_users_once_they_install_in_it(rig):
+    rig.project({"package.json": package(dependencies={"a": "file:examples/a"}), **part("a"), **part("b")})
+    await rig.run(complete(), checks=True, allow_network=True)
+    subprocess.run(["npm", "install", "--offline", "./examples/b"], cwd=rig.root, check=True, capture_output=True)
+    await rig.run(complete(), checks=True, dirty=True)
+    assert not rig.asked
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+async def test_an_old_failure_does_not_hide_the_rest_of_a_make_recipe(rig):
+    rig.project({"Makefile": "test:\n\tfalse\n\tgrep -q good f\n", "f": "good"})
+    await rig.run([edit("f", "good", "bad"), CHECK, edit("f", "bad", "good")], complete(), checks=True)
+    assert rig.oks == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("files", "named"),
+    [
+        ({"test_a.py": "", "rb/a_spec.rb": "", "tests/helper.sh": ""}, "1 test file (rb/a_spec.rb)"),
+        ({"package.json": package({"test": "playwright test"}), "e2e/a.spec.ts": ""}, "1 test file (e2e/a.spec.ts)"),
+    ],
+)
+async def test_tests_in_another_language_or_for_a_browser_are_named(rig, files, named):
+    rig.project(files)
+    await rig.start("a", checks=True)
+    assert named in "".join(await rig.session.overview())
+
+
+async def test_a_side_project_with_no_tests_does_not_halt_a_run_for_want_of_its_toolchain(rig, monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda name, which=shutil.which: None if name == "gradle" else which(name))
+    rig.project({"test_a.py": passes(), "android/build.gradle": ""})
+    await rig.run(complete(), checks=True)
+    assert results_of(rig)["gradle test in android"].status == "not_run" and rig.state.passing

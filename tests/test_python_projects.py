@@ -248,7 +248,7 @@ class Sizes(unittest.TestCase):
     def test_later(self):
         pass
 """
-RUNNER = "import unittest\n\nunittest.main('shop.tests', argv=['x'])\n"
+RUNNER = "# As Django's does\nimport unittest\n\nunittest.main('shop.tests', argv=['x'])\n"
 
 
 @pytest.mark.parametrize(
@@ -279,7 +279,8 @@ async def test_ids_do_not_depend_on_a_pytest_ini_above_the_store(rig):
 
 async def test_only_a_new_type_error_blocks(rig):
     pytest.importorskip("mypy")
-    rig.project({"pyproject.toml": "[tool.mypy]\n", "m.py": "old: int = ''\n"})
+    others = dict.fromkeys(("package/__init__.py", "a/same.py", "b/same.py"), "")
+    rig.project({"pyproject.toml": "[tool.mypy]\n", "m.py": "old: int = ''\n", **others})
     site = make_venv(rig.root / ".venv", "unused")
     (site / "tools.pth").write_text(sysconfig.get_path("purelib"))
     (script := rig.root / ".venv/bin/mypy").write_text(
@@ -298,3 +299,42 @@ async def test_a_configured_tool_that_is_missing_is_reported_and_does_not_block(
     rig.project({"pyrightconfig.json": "{}", "test_a.py": passes()})
     await rig.run(complete(), **CHECKED)
     assert results_of(rig)["pyright"].status == "not_run" and rig.state.passing
+
+
+async def test_a_dependency_that_is_dropped_is_gone_from_the_users_environment_unless_another_needs_it(rig):
+    tests = {f"test_{name}.py": passes(name) for name in ("dropped", "indirect")}
+    rig.project({"requirements.txt": "dropped\nindirect\nkept\n", **tests})
+    site = make_venv(rig.root / ".venv", "dropped", "indirect", "kept")
+    rig.put({"kept-1.0.dist-info/METADATA": "Name: kept\nRequires-Dist: indirect\n"}, site)
+    turns = [edit("requirements.txt", "dropped\nindirect\n", ""), CHECK, edit("requirements.txt", "", "dropped\n")]
+    await rig.run(turns, complete(), **CHECKED)
+    assert rig.oks == [True, False, True] and "1 failed, 1 passed" in rig.texts[1] and not rig.asked
+
+
+async def test_a_test_dependency_that_the_users_environment_lacks_is_named_and_added_beside_it(rig, index):
+    index.offer("plugin")
+    rig.project({"requirements.txt": "private\n", "requirements-test.txt": "plugin\n", "test_a.py": passes("plugin")})
+    make_venv(rig.root / ".venv", "private")
+    await rig.run(complete(), **INSTALLING)
+    assert rig.state.passing and index.asked == {"plugin"} and "it lacks plugin" in (await rig.session.overview())[0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_same"), [("1.0", "1.1", True), ("'a'", "'b'", False), ("'t'", "'u'", False)]
+)
+def test_only_what_decides_an_install_counts_as_a_change_to_setup_py(old, new, is_same):
+    script = "NEEDS = ['a']\nV = '1.0'\nsetup(version=V, install_requires=NEEDS, extras_require={'test': ['t']})\n"
+    before, after = (
+        needs_of("", [], lambda path, text=text: text if path == "setup.py" else "")
+        for text in (script, script.replace(old, new))
+    )
+    assert (before.statement == after.statement) == is_same
+
+
+async def test_a_lock_file_that_git_ignores_is_left_there(rig, tmp_path, monkeypatch):
+    executable(tmp_path / "tools/poetry", "true")
+    monkeypatch.setenv("PATH", f"{tmp_path}/tools:{os.environ['PATH']}")
+    manifest = '[tool.poetry.dependencies]\ntiny = "^1"\n'
+    rig.project({"pyproject.toml": manifest, ".gitignore": "*.lock", "poetry.lock": "mine", "test_a.py": passes()})
+    await rig.run(complete(), **INSTALLING)
+    assert rig.files()["poetry.lock"] == b"mine"

@@ -3,7 +3,7 @@
 import pytest
 
 from l2mac_tui.config.settings import Settings
-from l2mac_tui.config.variables import load_variables
+from l2mac_tui.config.variables import Variables, load_variables
 from l2mac_tui.runtime.signals import Notice, Output
 from tests.support.calls import CHECK, complete, read, shell
 from tests.support.packages import passes
@@ -124,3 +124,15 @@ async def test_the_screen_offers_them_and_shows_the_checks_with_the_plan(rig, ke
         await seat.press(key)
         await seat.sees("Review the program", "api: Python 3.", "Checks: pytest")
         assert ("Commands: test -d api" in seat.text) == (key == "y")
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [
+        ({"URL": "postgresql://me:postgres@db/x"}, "postgres.py s3cr3t"),
+        ({"POSTGRES_PASSWORD": "postgres"}, "postgres.py s3cr3t"),
+        ({"URL": "postgresql://me:s3cr3t@db/x"}, "postgres.py [password in URL]"),
+    ],
+)
+def test_a_password_that_is_an_ordinary_word_does_not_garble_output(values, shown):
+    assert Variables(values).cut("postgres.py s3cr3t") == shown

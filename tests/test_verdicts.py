@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from l2mac_tui.evaluator.checks.diagnostics import diagnostics_in
+from l2mac_tui.evaluator.checks.diagnostics import diagnostics_in, new_among
 from l2mac_tui.evaluator.checks.identity import renames
 from l2mac_tui.evaluator.checks.output import from_output
 from l2mac_tui.reports import narration, report
@@ -23,6 +23,8 @@ from tests.support.packages import passes, results_of
         ("m.py:1:8: F401 [*] `os` imported but unused\nFound 1 error.", "m.py: F401 [*] `os` imported but unused"),
         ("F401 `os` imported but unused\n --> m.py:1:8\n  |", "m.py: F401 `os` imported but unused"),
         ("src/a.ts(3,7): error TS2322: No.", "src/a.ts: error TS2322: No."),
+        ("app/(auth)/[id] x.ts(3,7): error TS2322: No.", "app/(auth)/[id] x.ts: error TS2322: No."),
+        ("/My Work/a.js\n  1:7  error  Unused  no-unused\n", "/My Work/a.js: error Unused no-unused"),
         ("src/a.ts:3:7 - error TS2322: No.", "src/a.ts: error TS2322: No."),
         ("\n/w/a.js\n  1:7  error  Unused  no-unused\n  2:1  warning  Meh  x\n", "/w/a.js: error Unused no-unused"),
         ("error[E0308]: mismatched types\n  --> src/lib.rs:2:5", "src/lib.rs: error[E0308]: mismatched types"),
@@ -32,6 +34,23 @@ from tests.support.packages import passes, results_of
 )
 def test_a_diagnostic_is_its_file_and_message_without_its_place(output, key):
     assert [diagnostic.key for diagnostic in diagnostics_in(output)] == [key]
+
+
+def test_warnings_count_where_the_project_limits_them_and_a_tool_that_gave_up_has_none():
+    assert len(diagnostics_in("/w/a.js\n  2:1  warning  Meh  x\n", warnings=True)) == 1
+    assert not diagnostics_in("a.py: error: Duplicate module\nFound 1 error (errors prevented further checking)")
+
+
+@pytest.mark.parametrize(("files", "new"), [("b", ""), ("ab", "b"), ("bb", "bb")])
+def test_a_diagnostic_that_moves_to_another_file_is_not_new(files, new):
+    now = diagnostics_in("".join(f"{name}.py:1: error: No\n" for name in files))
+    assert "".join(each.key[0] for each in new_among(now, ["a.py: error: No"])) == new
+
+
+async def test_a_check_whose_settings_are_removed_is_named_to_the_end(rig):
+    rig.project({"ruff.toml": "", "test_a.py": passes()})
+    await rig.run(delete("ruff.toml"), complete(), checks=True)
+    assert "ruff: not run (it was configured before the run" in narration.outcome(rig.state)
 
 
 def test_totals_are_not_taken_for_tests():

@@ -59,7 +59,7 @@ class Doctor:
 
     async def _projects(self) -> None:
         try:
-            found = inspection.inspect(self._root, self._settings)
+            found = inspection.inspect(self._root, self._settings, find_state(self._root))
         except (Refusal, Halt) as error:
             self._fail("projects", str(error))
             return

@@ -14,6 +14,7 @@ from l2mac_tui.text import read_input
 
 _SECRET_NAME = re.compile(r"PASS|SECRET|TOKEN|KEY|CREDENTIAL", re.IGNORECASE)
 _PASSWORD_IN_ADDRESS = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_BEFORE_PASSWORD = re.compile(r"\b\w{1,20}://[^/:@\s]*:")
 _SHORTEST_PASSWORD = 6
 _SHORTEST_END, _LONGEST_END = 5, 200
 # What shells, desktops and package managers set. No project waits for these.
@@ -26,6 +27,7 @@ _AMBIENT = re.compile(
 @dataclass(frozen=True)
 class Variables:
     values: dict[str, str] = field(default_factory=dict)
+    public: frozenset[str] = frozenset()  # the secrets that the repository's own files hold
 
     @cached_property
     def secrets(self) -> dict[str, str]:
@@ -36,7 +38,12 @@ class Variables:
             secrets |= {line.strip(): name for line in value.splitlines() if len(line.strip()) >= shortest}
             passwords = _PASSWORD_IN_ADDRESS.findall(value)
             secrets |= {word: f"password in {name}" for word in passwords if len(word) >= _SHORTEST_PASSWORD}
-        return secrets
+        return {secret: name for secret, name in secrets.items() if not self._is_ordinary_word(secret)}
+
+    def _is_ordinary_word(self, secret: str) -> bool:
+        """A short password such as "postgres", which also stands in the code, or in a name or a user name."""
+        around = " ".join([*self.values, *_BEFORE_PASSWORD.findall(" ".join(self.values.values()))]).lower()
+        return len(secret) < SHORTEST_SECRET and (secret in self.public or secret.lower() in around)
 
     def cut(self, output: str) -> str:
         """Test runners shorten a long value to its two ends, as in 'postgr...word@db'. Those go too."""

@@ -53,7 +53,12 @@ def _is_skipped(check: Check, settings: Settings) -> bool:
 
 
 def make_plan(
-    tree: Tree, domain: Domain, settings: Settings, progress: Progress = BEFORE_ANY_WORK, proposed: Collection[str] = ()
+    tree: Tree,
+    domain: Domain,
+    settings: Settings,
+    progress: Progress = BEFORE_ANY_WORK,
+    proposed: Collection[str] = (),
+    baseline: Collection[CheckResult] = (),
 ) -> CheckPlan:
     evaluator, found = evaluator_in_use(domain, settings), discovery.find_projects(tree, settings)
 
@@ -70,6 +75,7 @@ def make_plan(
     judged = evaluator.judge(tree.text, progress)
     if evaluator.checks_projects:
         judged += _about_tests(tree, found, settings, has_commands=bool(commands))
+        judged += _gone(baseline, found)
     checked_folders = {project.folder for project in projects if project.checks}
     return CheckPlan(
         projects=projects,
@@ -82,6 +88,13 @@ def make_plan(
         touched=tree.touched,
         fingerprints=discovery.fingerprints(tree, projects) if checked_folders - {""} else {},
     )
+
+
+def _gone(baseline: Collection[CheckResult], projects: list[Project]) -> list[Outcome]:
+    """Type checks and lints whose settings have been removed. Tests that go are missed by name."""
+    names = {check.name for project in projects for check in project.checks}
+    gone = (result.name for result in baseline if result.kind == "static" and result.name not in names)
+    return [not_run(name, "it was configured before the run, and no longer is", "static") for name in gone]
 
 
 def _about_tests(tree: Tree, projects: list[Project], settings: Settings, *, has_commands: bool) -> list[Outcome]:

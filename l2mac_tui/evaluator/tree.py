@@ -16,11 +16,16 @@ def within(path: str, folder: str) -> bool:
     return not folder or path == folder or path.startswith(f"{folder}/")
 
 
+def inside(path: str, folder: str) -> str:
+    """A path that is within the folder, from there."""
+    return path.removeprefix(f"{folder}/")
+
+
 def upward(folder: str) -> Iterator[str]:
     """The folder, then each one above it."""
     yield folder
     while folder:
-        yield (folder := posixpath.dirname(folder))
+        yield (folder := folder.rpartition("/")[0])
 
 
 def nearest(folder: str, among: Collection[str]) -> str | None:

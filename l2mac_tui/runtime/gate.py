@@ -73,6 +73,7 @@ class Gate:
                 base = self._run.state.start.base
                 public = await self._workspace.call(lambda store: history.texts_held(store, secrets, base))
                 keep_secret({value: name for value, name in secrets.items() if value not in public})
+                variables = replace(variables, public=frozenset(public))
             self._variables = variables
         return self._variables
 
@@ -103,7 +104,8 @@ class Gate:
     async def lacks_test_command(self) -> bool:
         """Whether the store has files, and detection found no tests in them or tests that it cannot run."""
         plan = await self._plan(planning.BEFORE_ANY_WORK)
-        return bool(self._settings.checks and plan.files) and any(o.result.status == "not_run" for o in plan.judged)
+        lacks = any(o.result.status == "not_run" and o.result.kind == "tests" for o in plan.judged)
+        return bool(self._settings.checks and plan.files) and lacks
 
     async def errors_in(self, path: str, data: bytes) -> list[str]:
         """What an agent should hear at once about a file that it writes."""
@@ -191,9 +193,11 @@ class Gate:
         )
 
     async def _plan(self, progress: Progress) -> CheckPlan:
-        domain, proposed = self._run.state.start.domain, self._run.state.registry.proposed_checks
+        state = self._run.state
+        domain, proposed = state.start.domain, state.registry.proposed_checks
+        baseline = state.tests.baseline.results if state.tests.baseline else ()
         return await self._workspace.call(
-            lambda store: planning.make_plan(self._tree(store), domain, self._settings, progress, proposed)
+            lambda store: planning.make_plan(self._tree(store), domain, self._settings, progress, proposed, baseline)
         )
 
     async def _key(self, progress: Progress) -> str:

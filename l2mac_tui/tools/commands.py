@@ -26,7 +26,7 @@ class RunCommand(Tool):
         if not await runner.authorise(self.command):
             raise CallError("The user did not allow this command. Go on without it.")
         if self.network and not await runner.allow_network(self.command):
-            raise CallError("Network access was not allowed. Go on without it; dependency files are installed for you.")
+            raise CallError("This command may not use the network. Dependencies in a manifest are installed for you.")
         await ctx.workspace.sync()  # the user may have been editing while deciding
         ctx.run.signal(Working(f"running {one_line(self.command, 60)}"))
         label = ctx.label(f"Run {self.command}", "command")

@@ -51,7 +51,9 @@ def make_venv(folder, *names):
     (site,) = folder.glob("lib/python*/site-packages")
     for name in names:
         (site / f"{name}.py").write_text("VERSION = 'theirs'\n")
-        (site / f"{name}-1.0.dist-info").mkdir()
+        (info := site / f"{name}-1.0.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Name: {name}\n")
+        (info / "RECORD").write_text(f"{name}.py,,\n")
     return site
 
 

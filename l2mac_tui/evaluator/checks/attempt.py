@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from l2mac_tui import limits
@@ -32,22 +32,28 @@ class Attempt:
     finished: Finished
     tests: Tests
     reported: bool = False  # a runner wrote a report, though perhaps an empty one
-    stopped_early: bool = False  # the command failed before its tests, which were then run by themselves
+    in_steps: bool = False  # the command failed, and its steps were then run one by one
 
 
-async def attempt(runner: Runner, check: Check, environment: Environment, files: Collection[str]) -> Attempt:
-    if check.kind == "static":
-        return Attempt(await runner.shell(check.command, environment, folder=check.folder), Tests())
-    first = await _with_results(runner, check, check.command, environment, files)
-    if check.fallback and first.finished.code and not first.tests:
-        second = await _with_results(runner, check, check.fallback, environment, files)
-        return Attempt(first.finished, second.tests, second.reported, stopped_early=True)
-    return first
+async def attempt(
+    runner: Runner, check: Check, environment: Environment, files: Collection[str], *, past_failures: bool
+) -> Attempt:
+    """`past_failures` is for a failure that may be excused, and so must not hide what comes after it."""
+    first = await _once(runner, check, check.command, environment, files)
+    if not (check.every_step and first.finished.code and past_failures):
+        return first
+    whole = (
+        first if check.every_step == check.command else await _once(runner, check, check.every_step, environment, files)
+    )
+    finished = whole.finished if whole.finished.code is None else replace(first.finished, output=whole.finished.output)
+    return replace(whole, finished=finished, in_steps=True)
 
 
-async def _with_results(
+async def _once(
     runner: Runner, check: Check, command: str, environment: Environment, files: Collection[str]
 ) -> Attempt:
+    if check.kind == "static":
+        return Attempt(await runner.shell(command, environment, folder=check.folder), Tests())
     runner.cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=runner.cache, prefix="reports-", ignore_cleanup_errors=True) as scratch:
         reports = Path(scratch)
@@ -89,12 +95,11 @@ def _gather(reader: Reader, check: Check, finished: Finished, reports: Path, beg
 
     folder = reader.root / check.folder
     in_store = [path for pattern in (*_REPORT_PATTERNS, *check.reports) for path in folder.glob(pattern)]
-    projects_own = read(reader.junit, [path for path in in_store if path.resolve() == path])
-    parts = projects_own + read(reader.junit, list(reports.glob("*.xml")))
-    if not projects_own:  # which would hold the same tests under other names
-        parts += read(reader.jest, list(reports.glob("*.jest"))) + read(
-            reader.unittest, list(reports.glob("*.unittest"))
-        )
+    projects_own = [part for part in read(reader.junit, [path for path in in_store if path.resolve() == path]) if part]
+    hooked = read(reader.jest, list(reports.glob("*.jest"))) + read(reader.unittest, list(reports.glob("*.unittest")))
+    if projects_own:  # it holds the same tests under other names, but may lack a file that could not be loaded
+        hooked = [Tests(failed={test: why for test, why in part.failed.items() if "::" not in test}) for part in hooked]
+    parts = projects_own + read(reader.junit, list(reports.glob("*.xml"))) + hooked
     reported = bool(parts)
     if not projects_own and not check.reports_each_test:
         parts.append(reader.with_ids(from_output(finished.output, only_tap=reported)))

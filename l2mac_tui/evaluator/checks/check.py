@@ -16,7 +16,8 @@ class Check:
     folder: str = ""
     reports_each_test: bool = False  # so that no results at all mean that it did not start
     must_build: bool = False  # a failure with no results is one to compile, and is never excused
-    fallback: str = ""  # reaches the tests when the command fails before it gets to them
+    every_step: str = ""  # for a command that stops at its first failing step: the same, without stopping
+    counts_warnings: bool = False
     reports: tuple[str, ...] = ()  # where else it leaves JUnit XML, as patterns from its folder
     test_files: int = 0
     failure_status: int = 1  # how it exits when tests fail and nothing else is wrong

@@ -5,17 +5,20 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-_FILE = r"(?P<file>[^\s:()\"']+\.\w{1,8})"
+_FILE = r"(?P<file>[^\s:\"'][^:\"']*?\.\w{1,8})"
 _WITH_FILE = (
     re.compile(rf"^\s*(?:\[ERROR\] )?{_FILE}(?::\d+(?::\d+)?:?|\(\d+,\d+\):|:\[\d+,\d+\]) +(?:- )?(?P<message>\S.*)"),
     re.compile(rf"^(?P<message>\[warn\]|[Ww]ould reformat:?) {_FILE}$"),  # formatters
     re.compile(rf"^{_FILE}: (?P<message>error: .*)"),
+    re.compile(r"^make\S*: \[(?P<file>[^:]+):\d+: (?P<message>.*) \(ignored\)$"),
 )
-_HEADING = re.compile(r"^(?P<file>\S*/[^\s:]+\.\w{1,8})$")  # ESLint names a file, then lists its problems
-_UNDER_HEADING = re.compile(r"^\s+\d+:\d+\s+(?P<message>(?:error|✖)\s.*)")
+_HEADING = re.compile(rf"^{_FILE}$")  # ESLint names a file, then lists its problems
+_UNDER_HEADING = re.compile(r"^\s+\d+:\d+\s+(?P<message>(?:error|warning|✖|⚠)\s.*)")
 _BEFORE_ARROW = re.compile(r"^(?P<message>(?:error(?:\[\w+\])?:|[A-Z]+\d{3,}|invalid-syntax:) .*)")  # rustc, ruff
 _ARROW = re.compile(rf"^\s*--> {_FILE}:\d+")
-_HARMLESS = re.compile(r"(note|warning|info|information|help|hint)\b|\w*Warning:|in \S+$", re.IGNORECASE)
+_HARMLESS = re.compile(r"(note|info|information|help|hint)\b|\w+Warning:|in \S+$", re.IGNORECASE)
+_WARNING = re.compile(r"warning\b|⚠", re.IGNORECASE)
+_GAVE_UP = "(errors prevented further checking)"  # mypy
 _PLACE = re.compile(r"\b(line|column) \d+|(?<=\w):\d+(:\d+)?\b|━+")
 
 
@@ -24,7 +27,10 @@ class Diagnostic(NamedTuple):
     line: str  # as it was printed
 
 
-def diagnostics_in(output: str) -> list[Diagnostic]:
+def diagnostics_in(output: str, *, warnings: bool = False) -> list[Diagnostic]:
+    """None from a tool that gave up, since its complaints then say nothing of the rest."""
+    if _GAVE_UP in output:
+        return []
     found, heading, last = [], "", ""
     for line in (line[:1000] for line in output.splitlines()):
         file = message = ""
@@ -37,7 +43,7 @@ def diagnostics_in(output: str) -> list[Diagnostic]:
             file, message, shown = heading, match["message"], f"{heading}:{' '.join(line.split())}"
         elif (arrow := _ARROW.match(line)) and (match := _BEFORE_ARROW.match(last)):
             file, message, shown = arrow["file"], match["message"], f"{last} {shown}"
-        if message and not _HARMLESS.match(message):
+        if message and not _HARMLESS.match(message) and (warnings or not _WARNING.match(message)):
             found.append(Diagnostic(f"{file}: {' '.join(_PLACE.sub('', message).split())}", shown))
         last = line
     return found
@@ -46,4 +52,13 @@ def diagnostics_in(output: str) -> list[Diagnostic]:
 def new_among(now: list[Diagnostic], before: Collection[str]) -> list[Diagnostic]:
     """Where a file has more of one complaint than it had, all of them: there is no telling which is the new one."""
     more = Counter(diagnostic.key for diagnostic in now) - Counter(before)
+    gone = Counter(_message(key) for key in (Counter(before) - Counter(d.key for d in now)).elements())
+    for key, number in list(more.items()):
+        if _message(key) and gone[_message(key)] >= number:  # it moved to another file, with its code
+            gone[_message(key)] -= more.pop(key)
     return [diagnostic for diagnostic in now if diagnostic.key in more]
+
+
+def _message(key: str) -> str:
+    """Empty for a key that only says how a command ended."""
+    return key.partition(": ")[2]

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.checks.attempt import Attempt, attempt
@@ -106,7 +106,9 @@ class Round:
         return [Outcome(CheckResult(name, "failed", "not installed", covers=False), problem.detail)]
 
     async def _run(self, check: Check, environment: Environment) -> Outcome:
-        tried = await attempt(self._runner, check, environment, self._plan.files)
+        may_be_excused = self._baseline or check.name in self._excuses.standings
+        run = partial(attempt, self._runner, check, environment, self._plan.files, past_failures=may_be_excused)
+        tried = await run()
         if tried.finished.output.startswith("bwrap: "):
             raise _cannot_start(check, tried.finished.output)
         outcome = judge(check, tried, self._excuses)
@@ -116,8 +118,7 @@ class Round:
             and check.kind != "static"
             and not self._baseline
         ):
-            again = await attempt(self._runner, check, environment, self._plan.files)
-            outcome = self._after_second_try(check, tried, again) or outcome
+            outcome = self._after_second_try(check, tried, await run()) or outcome
         if outcome.result.status in ("failed", "timed_out"):
             said = "\n".join([tried.finished.output, *tried.tests.failed.values()])
             outcome = replace(outcome, hints=tuple(sandbox_hints(self._runner, said)) if check.kind != "static" else ())
@@ -130,12 +131,7 @@ class Round:
         flaky = (first.tests.failed.keys() & second.tests.passed) | (second.tests.failed.keys() & first.tests.passed)
         failed = {test: why for test, why in second.tests.failed.items() if test not in flaky}
         tests = Tests(second.tests.passed | flaky, failed)
-        if (
-            second.tests.failed
-            and not failed
-            and second.finished.code == check.failure_status
-            and not second.stopped_early
-        ):
+        if second.tests.failed and not failed and second.finished.code == check.failure_status and not second.in_steps:
             second = replace(second, finished=replace(second.finished, code=0))  # another test failed each time
         outcome = judge(check, replace(second, tests=tests), self._excuses)
         if not flaky and (outcome.result.blocks or outcome.result.status == "not_run"):

@@ -20,7 +20,9 @@ COULD_NOT_START = (126, 127)
 _FOUND_NONE = re.compile(r"^(No tests found, exiting|(Error: )?No test files found|Error: no test specified$)", re.M)
 _RAN_NONE = re.compile(r"^([#ℹ] tests 0|running 0 tests|Ran 0 tests.*|Found 0 test.*)$|\[no test files\]$", re.M)
 _BROKE_DOWN = re.compile(
-    r"\[(build|setup) failed\]|^panic: |\(signal: \d|could not compile|Compilation failed|Failed to execute goal", re.M
+    r"\[(build|setup) failed\]|^panic: |\(signal: \d|could not compile|Compilation failed|Failed to execute goal"
+    r"|suite failed to run",
+    re.M,
 )
 _PYTHON_FOUND_NONE = 5
 _EXPLAINED_FAILURES = 4
@@ -81,8 +83,10 @@ def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
             summary = (
                 f"{counts}; these failed before the run too, and do not block completion: {brief_list(tests.failed, 4)}"
             )
-        else:
+        elif printed or tests:
             summary = f"{counts}; nothing is new since before the run, so this does not block completion"
+        else:
+            summary = f"{counts}, as before the run; with no results to compare, it neither blocks nor guards anything"
         return outcome("failed", summary, "\n".join(_explained(tests.failed, 1)), keys, excused=True)
 
     lines = _explained(new, _EXPLAINED_FAILURES)
@@ -93,7 +97,7 @@ def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
         lines += shown[:_SHOWN_DIAGNOSTICS]
         if len(shown) > _SHOWN_DIAGNOSTICS:
             lines.append(f"… and {len(shown) - _SHOWN_DIAGNOSTICS:,} more")
-    elif not lines or attempt.stopped_early:
+    elif not lines or attempt.in_steps:
         lines.append(excerpt(finished.output))
     if len(new) > 1:
         lines.append(f"All that failed: {brief_list(new)}")
@@ -114,7 +118,7 @@ def _found_no_tests(check: Check, attempt: Attempt) -> bool:
 
 def _only_tests_failed(check: Check, attempt: Attempt) -> bool:
     finished, failed = attempt.finished, attempt.tests.failed
-    if not failed or attempt.stopped_early:
+    if not failed or attempt.in_steps:
         return False
     if check.reports_each_test:
         return finished.code in (0, 1)
@@ -124,7 +128,8 @@ def _only_tests_failed(check: Check, attempt: Attempt) -> bool:
 
 def _problems(check: Check, attempt: Attempt) -> list[Diagnostic]:
     """What is wrong besides failing tests. Those with no line were not printed, and stand for how it ended."""
-    problems = diagnostics_in(attempt.finished.output) or [Diagnostic(attempt.finished.ending, "")]
+    problems = diagnostics_in(attempt.finished.output, warnings=check.counts_warnings)
+    problems = problems or [Diagnostic(attempt.finished.ending, "")]
     return [*problems, Diagnostic("no results", "")] if check.kind == "tests" and not attempt.tests else problems
 
 

@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from l2mac_tui.config.settings import Settings
@@ -66,22 +67,27 @@ def _reports(root: str, members: list[str], pattern: str) -> tuple[str, ...]:
     return tuple(posixpath.normpath(f"{posixpath.relpath(member or '.', root or '.')}/{pattern}") for member in members)
 
 
+def _tests(tree: Tree, manifests: tuple[str, ...], check: Check, *, has_tests: bool) -> Check:
+    """An existing side project with no tests, such as an app's android/, is only compiled, and cannot halt a run."""
+    existed = any(tree.existed(posixpath.join(check.folder, name)) for name in manifests)
+    return (
+        replace(check, kind="static") if check.folder and existed and not has_tests else replace(check, must_build=True)
+    )
+
+
+def _has_jvm_tests(tree: Tree, root: str) -> bool:
+    return any(within(path, root) and re.search(r"src/(test|(common|jvm)Test)/", path) for path in tree.files)
+
+
 def cargo(tree: Tree, settings: Settings) -> list[Project]:
     folders, projects = own_folders(tree, "Cargo.toml"), []
     workspaces = [folder for folder in folders if "[workspace" in _texts(tree, [folder], "Cargo.toml")[0]]
     for root, members in _modules(folders, workspaces).items():
         manifests = _texts(tree, members, "Cargo.toml")
         has_crates = any(re.search(r"dependencies[^\n]*\](\s*#.*)*\s*[\w\"]", text) for text in manifests)
-        checks = [
-            Check(
-                "cargo test",
-                "cargo test --workspace --offline --no-fail-fast",
-                "tests",
-                root,
-                failure_status=101,
-                must_build=True,
-            )
-        ]
+        test = Check("cargo test", "cargo test --workspace --offline --no-fail-fast", "tests", root, failure_status=101)
+        has_tests = not root or bool(tree.words_in(root, ("#[test]", "#[cfg(test)]", "tokio::test")))
+        checks = [_tests(tree, ("Cargo.toml",), test, has_tests=has_tests)]
         if tree.has(root, "clippy.toml", ".clippy.toml") or "lints.clippy" in manifests[0]:
             command = (
                 "cargo clippy -V >/dev/null || exit 127; cargo clippy --workspace --offline --message-format=short"
@@ -96,7 +102,8 @@ def go(tree: Tree, settings: Settings) -> list[Project]:
     projects = []
     for folder in own_folders(tree, "go.mod"):
         (manifest,) = _texts(tree, [folder], "go.mod")
-        checks = [Check("go test", "go test -v ./...", "tests", folder, must_build=True)]
+        has_tests = any(within(path, folder) and path.endswith("_test.go") for path in tree.files)
+        checks = [_tests(tree, ("go.mod",), Check("go test", "go test -v ./...", "tests", folder), has_tests=has_tests)]
         if tree.has(folder, ".golangci.yml", ".golangci.yaml", ".golangci.toml"):
             checks.append(Check("golangci-lint", "golangci-lint run", "static", folder, if_missing="put it on PATH"))
         download = Download(
@@ -115,14 +122,12 @@ def maven(tree: Tree, settings: Settings) -> list[Project]:
         mvn = f"{_AT_HOME}{program} --batch-mode -Dmaven.test.failure.ignore"
         # Maven fetches its test runner only when there is a test to run, so the download is a run of the tests.
         script = f"{mvn} --settings {shlex.quote(str(users))} test" if users.exists() else f"{mvn} test"
-        has_tests = str(any(within(path, root) and "src/test/" in path for path in tree.files))
-        inputs = [*_texts(tree, members, "pom.xml"), has_tests]
+        has_tests = _has_jvm_tests(tree, root)
+        inputs = [*_texts(tree, members, "pom.xml"), str(has_tests)]
         download = Download(tree, root, "Maven", f"{program} --version", script, inputs, (users,))
         reports = _reports(root, members, "target/surefire-reports/*.xml")
-        check = Check(
-            "mvn test", f"{mvn} {_MAVEN_OFFLINE} --quiet test", "tests", root, reports=reports, must_build=True
-        )
-        projects.append(Project(root, "maven", download, [check]))
+        check = Check("mvn test", f"{mvn} {_MAVEN_OFFLINE} --quiet test", "tests", root, reports=reports)
+        projects.append(Project(root, "maven", download, [_tests(tree, ("pom.xml",), check, has_tests=has_tests)]))
     return projects
 
 
@@ -135,18 +140,12 @@ def gradle(tree: Tree, settings: Settings) -> list[Project]:
         inputs = _texts(
             tree, members, *_GRADLE_FILES, "gradle/libs.versions.toml", "gradle/wrapper/gradle-wrapper.properties"
         )
-        inputs.append(str(any(within(path, root) and "src/test/" in path for path in tree.files)))
+        inputs.append(str(has_tests := _has_jvm_tests(tree, root)))
         download = Download(
             tree, root, "Gradle", "java --version" if program != "gradle" else "gradle --version", script, inputs
         )
         reports = _reports(root, members, "build/test-results/**/*.xml")
         command = f"{_AT_HOME}{run} --offline --no-build-cache cleanTest test"
-        projects.append(
-            Project(
-                root,
-                "gradle",
-                download,
-                [Check("gradle test", command, "tests", root, reports=reports, must_build=True)],
-            )
-        )
+        check = Check("gradle test", command, "tests", root, reports=reports)
+        projects.append(Project(root, "gradle", download, [_tests(tree, _GRADLE_FILES, check, has_tests=has_tests)]))
     return projects

@@ -7,10 +7,9 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from l2mac_tui.config.settings import Settings
-from l2mac_tui.evaluator.checks.check import Check
-from l2mac_tui.evaluator.projects import compiled
+from l2mac_tui.evaluator.projects import compiled, make
 from l2mac_tui.evaluator.projects.node import toolchain as node
-from l2mac_tui.evaluator.projects.project import Installation, Project, is_aside, is_sample, own_folders
+from l2mac_tui.evaluator.projects.project import Project, is_aside, is_sample
 from l2mac_tui.evaluator.projects.python import toolchain as python
 from l2mac_tui.evaluator.tree import Tree, nearest, within
 from l2mac_tui.store.disk import LINK
@@ -24,36 +23,47 @@ TOOLCHAINS: tuple[Toolchain, ...] = (
     compiled.maven,
     compiled.gradle,
 )
-_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod", "pom.xml")
-_ANY_TEST = re.compile(
-    r"(^|/)(test_[^/]*|[^/]*([._-](test|spec)|Tests?)|(tests?|spec)/[^/]*)"
-    r"\.([cm]?[jt]sx?|rb|php|c|cc|cpp|cs|exs|swift|kt|java|scala|dart|lua|go|rs|zig|hs|jl|bats|sh)$"
-)
+_NAMED_AS_TEST = re.compile(r"(^|/)test_[^/]*$|([._-](test|spec)|Tests?)\.\w+$")
+_AMONG_TESTS = re.compile(r"(^|/)(tests?|spec)/[^/]*$")
+# The toolchains that run tests in each language. Python's finds all of its own.
+_RUN_BY: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("js", "jsx", "cjs", "mjs", "ts", "tsx", "cts", "mts"), ("node",)),
+    **dict.fromkeys(("java", "kt", "scala"), ("maven", "gradle")),
+    "go": ("go",),
+    "rs": ("cargo",),
+    **dict.fromkeys(
+        ("rb", "php", "c", "cc", "cpp", "cs", "exs", "swift", "dart", "lua", "zig", "hs", "jl", "bats", "sh"), ()
+    ),
+}
 
 
 def find_projects(tree: Tree, settings: Settings) -> list[Project]:
     projects = [project for toolchain in TOOLCHAINS for project in toolchain(tree, settings)]
-    for folder in own_folders(tree, *_MAKEFILES):
-        # A Makefile's test target usually starts the tests of a project that is checked already.
-        around = (p for p in projects if within(p.folder, folder) or within(folder, p.folder))
-        if any(check.kind == "tests" for project in around for check in project.checks):
-            continue
-        rules = "\n".join(tree.text(posixpath.join(folder, name)) for name in _MAKEFILES)
-        if targets := [
-            name for name in ("test", "check") if re.search(rf"^(\S+ )*{name}( \S+)*:(?!=)", rules, re.MULTILINE)
-        ]:
-            make = Installation()
-            make.description, make.probe = "Make", "make --version"
-            projects.append(
-                Project(
-                    folder,
-                    "make",
-                    make,
-                    [Check(f"make {targets[0]}", f"make {targets[0]}", "tests", folder, failure_status=2)],
-                )
-            )
+    projects += make.find(tree, _tested(projects), _tests_beyond(tree, projects))
     return sorted(projects, key=lambda project: project.folder)
+
+
+def _tested(projects: list[Project], *toolchains: str) -> set[str]:
+    chosen = (project for project in projects if not toolchains or project.toolchain in toolchains)
+    return {project.folder for project in chosen if any(check.kind == "tests" for check in project.checks)}
+
+
+def _test_files(tree: Tree) -> list[str]:
+    candidates = (path for path in tree.files if "est" in path or "spec" in path)  # quicker than the patterns
+    named = (path for path in candidates if _NAMED_AS_TEST.search(path) or _AMONG_TESTS.search(path))
+    return [path for path in named if path.rpartition(".")[2] in _RUN_BY]
+
+
+def _tests_beyond(tree: Tree, projects: list[Project]) -> list[str]:
+    """Files that look like tests, in a language that no project around them tests."""
+    tested = {suffix: _tested(projects, "make", *toolchains) for suffix, toolchains in _RUN_BY.items()}
+    folders = {path: posixpath.dirname(path) for path in _test_files(tree)}
+    return [
+        path
+        for path, folder in folders.items()
+        if nearest(folder, tested[path.rpartition(".")[2]]) is None and not is_sample(folder)
+    ]
 
 
 def passed_over(tree: Tree) -> list[str]:
@@ -63,15 +73,14 @@ def passed_over(tree: Tree) -> list[str]:
 
 def unreachable_tests(tree: Tree, projects: list[Project]) -> list[str]:
     """Test files that no check runs."""
-    tested = {project.folder for project in projects if any(check.kind == "tests" for check in project.checks)}
-    made = {project.folder for project in projects if project.toolchain == "make"}
-    found = [
-        path for project in projects for path in project.unreachable_tests if nearest(project.folder, made) is None
-    ]
-    for path in filter(_ANY_TEST.search, tree.files) if "" not in tested else ():
-        folder = posixpath.dirname(path)
-        if nearest(folder, tested) is None and not is_sample(folder):
+    tested, made = _tested(projects), _tested(projects, "make")
+    found = [path for each in projects for path in each.unreachable_tests if nearest(each.folder, made) is None]
+    for path in _tests_beyond(tree, projects):
+        # Among another language's tests, it is likely a helper or a sample unless its own name says otherwise.
+        if _NAMED_AS_TEST.search(path) or nearest(posixpath.dirname(path), tested) is None:
             found.append(path)
+    if not tested:
+        found += [path for path in _test_files(tree) if "e2e" in path.split("/")]
     return sorted(set(found))
 
 

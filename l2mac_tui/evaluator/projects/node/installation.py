@@ -20,9 +20,10 @@ from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.store import disk
 
 Packages = dict[str, dict[str, Any]]  # each member's package.json, by folder
-_NEEDED = ("dependencies", "devDependencies")
+NEEDED = ("dependencies", "devDependencies")
 _ALSO_DECIDING = ("optionalDependencies", "peerDependencies", "overrides", "resolutions", "pnpm", "packageManager")
 _OUR_MARK = ".l2mac-install"
+_MANAGERS_RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
 _SCRATCH = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")  # tools write in these as they run
 _OFFLINE = {
     "COREPACK_ENABLE_NETWORK": "0",
@@ -34,7 +35,7 @@ _OFFLINE = {
 
 def _statement(packages: Packages) -> list[object]:
     stated = (
-        (folder, key, package.get(key)) for folder, package in packages.items() for key in (*_NEEDED, *_ALSO_DECIDING)
+        (folder, key, package.get(key)) for folder, package in packages.items() for key in (*NEEDED, *_ALSO_DECIDING)
     )
     return [entry for entry in stated if entry[2]]
 
@@ -42,6 +43,13 @@ def _statement(packages: Packages) -> list[object]:
 def _is_real_folder(place: Path) -> bool:
     """A link would be followed from outside the sandbox, and an agent can make one."""
     return place.is_dir() and place.resolve() == place
+
+
+def _is_ours(modules: Path) -> bool:
+    """Whether we made it, and nobody has installed in it since."""
+    records = (modules / name for name in (_OUR_MARK, *_MANAGERS_RECORDS))
+    latest = max(filter(Path.exists, records), key=lambda record: record.stat().st_mtime_ns, default=None)
+    return latest == modules / _OUR_MARK
 
 
 class NodeInstallation(Installation):
@@ -54,9 +62,9 @@ class NodeInstallation(Installation):
         self._tools = cache_folder(tree, "tools", manager.package)
         modules = {member: tree.root / member / "node_modules" for member in packages}
         needed = [
-            (member, name) for member, package in packages.items() for key in _NEEDED for name in table(package, key)
+            (member, name) for member, package in packages.items() for key in NEEDED for name in table(package, key)
         ]
-        is_ours = (modules[folder] / _OUR_MARK).exists()
+        is_ours = _is_ours(modules[folder])
         is_plug_and_play = (tree.root / folder / ".pnp.cjs").exists()
         has_all = (is_plug_and_play and bool(shutil.which(manager.name))) or all(
             _is_installed(tree, member, name) for member, name in needed

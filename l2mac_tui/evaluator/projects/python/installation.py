@@ -14,8 +14,9 @@ from l2mac_tui.evaluator.projects.installs import Stamp
 from l2mac_tui.evaluator.projects.project import Installation, Problem, cache_folder
 from l2mac_tui.evaluator.projects.python.choice import choose, unmet
 from l2mac_tui.evaluator.projects.python.indexes import indexes_for, option_words
+from l2mac_tui.evaluator.projects.python.interpreters import UsersEnvironment
 from l2mac_tui.evaluator.projects.python.needs import Needs, parsed
-from l2mac_tui.evaluator.projects.python.venv import INSTALLING, Venv, uv_program
+from l2mac_tui.evaluator.projects.python.venv import INSTALLING, LENT, Venv, uv_program
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.store import disk
 from l2mac_tui.text import brief_list
@@ -42,49 +43,56 @@ class PythonInstallation(Installation):
         interpreter, users = choose(tree, folder, needs, before, asked)
         if self._changed and (needs.manager or needs.opaque != before.opaque) and users:
             users = None  # only a whole install follows such a change, and brings the lock file up to date
-        installed = users.installed() if users else {}
-        self._venv = venv = Venv(
-            cache_folder(tree, "python", folder),
+        self._theirs = users.installed() if users else {}
+        self._venv = Venv(
+            cache_folder(tree, "python", f"{folder} {asked}" if asked else folder),
             interpreter,
             users,
-            first=tuple(_source_folder(tree, member) for member, name in members.items() if name in installed),
+            first=tuple(_source_folder(tree, member) for member, name in members.items() if name in self._theirs),
             last=tuple(tree.root / member / inner for member in members for inner in ("", "src")),
+            hidden=_dropped_modules(tree, folder, users, needs, before) if users else (),
         )
-        self.environment = venv.environment
-        if users:
-            known = {*before.required, *(word for words in before.extras for word in words)}
-            now = [
-                *needs.required,
-                *(word for words in needs.extras for word in words if parsed(word) and not word.endswith(".txt")),
-            ]
-            wanted = unmet([line for line in dict.fromkeys(now) if line not in known], users)
-        else:
-            wanted = [*needs.required, *([needs.built] if needs.built else [])]
-        declared = {requirement.name.lower() for line in wanted if (requirement := parsed(line))}
-        lacking = [
-            tool for tool in dict.fromkeys(tools) if tool not in {*installed, *declared} and not venv.lends(tool)
-        ]
-        self._pytest = ["pytest"] if "pytest" in lacking else []  # too old a Python to borrow ours
-        self._wanted = [line for line in (*wanted, *self._pytest) if not venv.lends(line)]
-        self._extras = [[tool] for tool in lacking if tool != "pytest"]
-        if not users and not needs.manager:
-            self._extras = [words for words in needs.extras if not all(map(venv.lends, words))] + self._extras
-        self._pins = [f"{name}=={version}" for name, version in installed.items() if version[:1].isdigit()]
-        lock = posixpath.join(folder, _LOCKS.get(needs.manager, ""))
-        self._lock = tree.files[lock].blob if lock in tree.files else None
-        self._keeps_no_lock = not self._lock and bool(before.manager)
+        self.environment = self._venv.environment
+        self._choose_packages(before, tools)
+        lock = posixpath.join(folder, _LOCKS[needs.manager]) if needs.manager else None
+        self._lock = tree.root / lock if lock else None
+        self._lock_is_tracked = lock in tree.files
+        self._keeps_no_lock = bool(before.manager and self._lock and not os.path.lexists(self._lock))
         pip_file = users.folder / "pip.conf" if users else None
         self._indexes = indexes_for(tree, folder, needs.options, pip_file, locked=needs.manager == "uv")
-        self._lock_file = tree.root / lock
         where = f"your environment {_shown(users.folder, tree)}" if users else "an environment of its own"
-        adding = f"; {needs.manager or 'uv'} installs {brief_list(_names(self._wanted), 4)}" if self._wanted else ""
-        self.description = f"Python {interpreter.version}, in {where}{adding}"
+        self.description = f"Python {interpreter.version}, in {where}"
+        if self._wanted:
+            self.description += f"; {needs.manager or 'uv'} installs {brief_list(_names(self._wanted), 4)}"
+        if self._lacking:
+            self.description += f"; it lacks {brief_list(_names(self._lacking), 4)}"
+
+    def _choose_packages(self, before: Needs, tools: list[str]) -> None:
+        """Those that must be installed, and the extras, which the checks can start without."""
+        needs, venv, users = self._needs, self._venv, self._venv.users
+        if users:
+            known = {*before.required, *(word for words in before.extras for word in words)}
+            optional = [word for words in needs.extras for word in words if parsed(word) and not word.endswith(".txt")]
+            wanted = unmet([line for line in dict.fromkeys([*needs.required, *optional]) if line not in known], users)
+            old = [line for line in needs.required if line in known and not venv.lends(line)]
+            self._lacking = unmet(old, users, any_version=True)
+            # A manager may get them from an index that uv pip does not know.
+            can_add = self._lacking and not needs.manager
+            extras = [[*option_words(needs.options), *_arguments(self._lacking)]] if can_add else []
+        else:
+            wanted, self._lacking = [*needs.required, *([needs.built] if needs.built else [])], []
+            extras = [] if needs.manager else [words for words in needs.extras if not all(map(venv.lends, words))]
+        provided = {*self._theirs, *(requirement.name.lower() for line in wanted if (requirement := parsed(line)))}
+        tools = [tool for tool in dict.fromkeys(tools) if tool not in provided and not venv.lends(tool)]
+        self._pytest = ["pytest"] if "pytest" in tools else []  # too old a Python to borrow ours
+        self._wanted = [line for line in (*wanted, *self._pytest) if not venv.lends(line)]
+        self._extras = extras + [[tool] for tool in tools if tool != "pytest"]
 
     def _stamp(self, stage: str, *inputs: object) -> Stamp:
         return Stamp(self._venv.folder / f"{stage}.stamp", (self._venv.inputs, *inputs))
 
     def _installed(self) -> Stamp:
-        lock = disk.bytes_at(self._lock_file.parent, self._lock_file.name) if self._lock else b""
+        lock = disk.bytes_at(self._lock.parent, self._lock.name) if self._lock else b""
         return self._stamp("state", self._wanted, self._needs.statement, lock)
 
     async def prepare_probe(self, runner: Runner) -> None:
@@ -107,7 +115,8 @@ class PythonInstallation(Installation):
         """Groups for development, the tools of configured checks, and the package itself. Each may fail."""
         is_bare_package = self._needs.is_package and not self._venv.users and not (self._needs.manager and self._wanted)
         done = self._stamp("extras", self._extras, is_bare_package)
-        if not (self._extras or is_bare_package) or done.holds():
+        failed = self._stamp("extras", self._extras, is_bare_package, os.getpid())  # the next start tries again
+        if not (self._extras or is_bare_package) or done.holds() or failed.holds():
             return
         what = brief_list(_names([word for words in self._extras for word in words if word not in ("-r", "-c")]))
         may_ask = bool(self._extras) and not self._venv.users
@@ -118,11 +127,11 @@ class PythonInstallation(Installation):
         def script(pip: str) -> str:
             # With what is required, so that none of that is given up for these.
             required = "" if self._needs.manager or self._venv.users else self._requirements()
-            steps = [f"{pip} {required} {shlex.join(words)}" for words in self._extras]
-            return "\n".join([*steps, *([f"{pip} --quiet --no-deps -e ."] if is_bare_package else [])])
+            steps = [f"{pip} {required} {shlex.join(words)} || failed=1" for words in self._extras]
+            itself = [f"{pip} --quiet --no-deps -e ."] if is_bare_package else []
+            return "\n".join(["failed=0", *steps, *itself, "exit $failed"])
 
-        await installs.run_install(runner, what, *self._step(script))
-        done.set()
+        (failed if await installs.run_install(runner, what, *self._step(script)) else done).set()
 
     def _step(self, script: Callable[[str], str]) -> tuple[str, str, Environment]:
         indexes, venv = self._indexes, self._venv
@@ -140,13 +149,9 @@ class PythonInstallation(Installation):
     def _required_script(self, pip: str) -> str:
         if self._venv.users:
             # Only what is new is asked for, so that the name of a private package in their environment stays here.
-            new = [
-                word
-                for line in self._wanted
-                for word in (line.split(None, 1) if line.startswith("-") else [line.partition(" --")[0]])
-            ]
-            install = f"{pip} {shlex.join([*option_words(self._needs.options), *new])}"
-            pins = shlex.quote("\n".join(self._pins))
+            install = f"{pip} {shlex.join([*option_words(self._needs.options), *_arguments(self._wanted)])}"
+            versions = (f"{name}=={version}" for name, version in self._theirs.items() if version[:1].isdigit())
+            pins = shlex.quote("\n".join(versions))
             return f"echo {pins} | {install} -c /dev/stdin 2>/dev/null || {install}"  # their versions, where those fit
         if not self._needs.manager:
             return f"{pip} {self._requirements()}"
@@ -158,7 +163,7 @@ class PythonInstallation(Installation):
     def _managers_script(self) -> str:
         """The lock file changes only if the dependencies have."""
         manager, groups, python = self._needs.manager, shlex.join(self._needs.groups), shlex.quote(self._venv.python)
-        uv, is_frozen = shlex.quote(uv_program()), bool(self._lock) and not self._changed
+        uv, is_frozen = shlex.quote(uv_program()), self._lock_is_tracked and not self._changed
         if manager == "uv":
             return f"{uv} sync --inexact --all-packages --python {python} {groups} {'--frozen' if is_frozen else ''}"
         # Where the user does not have the manager, uv fetches it for this once.
@@ -169,9 +174,23 @@ class PythonInstallation(Installation):
             install = f"tool install --no-interaction --no-root {groups}"
             relock = "{ tool lock --no-update 2>/dev/null || tool lock; }"
             itself = "{ tool install --no-interaction --only-root || true; }"
-            steps = [relock, install, itself] if self._lock and self._changed else [install, itself]
+            steps = [relock, install, itself] if self._changed and not self._keeps_no_lock else [install, itself]
             return tool + " && ".join(steps)
         return f"{tool}tool {'sync' if is_frozen else 'install'} --dev"
+
+
+def _arguments(lines: list[str]) -> list[str]:
+    """Lines of a requirements file, for a command line."""
+    return [word for line in lines for word in (line.split(None, 1) if line[0] == "-" else [line.partition(" --")[0]])]
+
+
+def _dropped_modules(tree: Tree, folder: str, users: UsersEnvironment, needs: Needs, before: Needs) -> tuple[str, ...]:
+    """What the user's environment still has, although a new install of the project would not."""
+    lines = [*needs.main, *needs.required, *(word for words in needs.extras for word in words), *LENT]
+    now, earlier = ({wanted.name for line in each if (wanted := parsed(line))} for each in (lines, before.main))
+    modules = users.modules_only_for(earlier - now, now) if earlier - now else []
+    places = (folder, posixpath.join(folder, "src"))
+    return tuple(m for m in modules if not any(tree.has(place, f"{m}.py", f"{m}/__init__.py") for place in places))
 
 
 def _source_folder(tree: Tree, folder: str) -> Path:

@@ -6,9 +6,11 @@ import platform
 import re
 import subprocess
 import sys
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -17,6 +19,7 @@ from packaging.version import InvalidVersion, Version
 from uv import find_uv_bin
 
 from l2mac_tui.config.credentials import without_secrets
+from l2mac_tui.evaluator.projects.python.needs import parsed
 from l2mac_tui.store import disk
 from l2mac_tui.text import decoded
 
@@ -51,6 +54,20 @@ class UsersEnvironment:
         entries = (entry for place in reversed(places) for entry in place.iterdir())
         stems = (entry.stem for entry in entries if entry.suffix in (".dist-info", ".egg-info", ".egg-link"))
         return {canonicalize_name(name): version for name, version, *_ in (f"{stem}-".split("-") for stem in stems)}
+
+    def modules_only_for(self, dropped: Collection[str], kept: Collection[str]) -> list[str]:
+        """The top-level modules of the dropped distributions, where nothing that is kept may need them."""
+        found = metadata.distributions(path=[str(self.site_packages)])
+        by_name = {canonicalize_name(each.metadata["Name"] or ""): each for each in found}
+        needed, waiting = set[str](), set(map(canonicalize_name, kept))
+        while waiting:
+            needed |= waiting
+            lines = (line for name in waiting & by_name.keys() for line in by_name[name].requires or ())
+            waiting = {canonicalize_name(wanted.name) for line in lines if (wanted := parsed(line))} - needed
+        gone = (by_name[name] for name in (set(map(canonicalize_name, dropped)) & by_name.keys()) - needed)
+        # pytest would fail to start without a plugin that it finds listed.
+        files = (file for each in gone if "pytest11" not in each.entry_points.groups for file in each.files or ())
+        return sorted(top[1] for file in files if (top := re.fullmatch(r"(\w+)(/__init__)?\.py", str(file))))
 
 
 def pyenv_root() -> Path:

@@ -1,5 +1,6 @@
 """What a Python project says that it needs, in whichever files it says so."""
 
+import ast
 import posixpath
 import re
 import tomllib
@@ -16,6 +17,7 @@ REQUIREMENTS_FILE = re.compile(r"(?:(\w+)[-_.])?requirements(?:[-_./](\w+))?\.tx
 _TESTING = ("test", "tests", "testing")
 _DEVELOPING = ("dev", "develop", "development", "local")
 _CHECKING = ("lint", "linting", "typing", "types", "typecheck", "type-check", "mypy")
+_FOR_INSTALLS = re.compile("require|entry_points|ext_modules")
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[ =]*(\S+)")
 
 
@@ -132,7 +134,29 @@ def _from_setup(needs: Needs, pyproject: dict[str, Any], script: str, config: st
         named += table(pyproject, "tool", "setuptools", "dynamic", "optional-dependencies")
         extras = ",".join(_chosen(dict.fromkeys(named))[0])
         needs.built = f".[{extras}]" if extras else "."
-        needs.opaque += [script, str([options for name, options in sections.items() if name.startswith("options")])]
+        stated_here = {key: text for key, text in table(sections, "options").items() if _FOR_INSTALLS.search(key)}
+        parts = [options for name, options in sections.items() if _FOR_INSTALLS.search(name)]
+        needs.opaque += [_deciding_code(script), str((stated_here, parts))]
+
+
+def _deciding_code(script: str) -> str:
+    """The parts of a setup.py that decide what is installed: not its version or its description."""
+    try:
+        module = ast.parse(script)
+    except (SyntaxError, ValueError, RecursionError):
+        return script
+    keywords = (node for node in ast.walk(module) if isinstance(node, ast.keyword))
+    parts: list[ast.AST] = [node.value for node in keywords if node.arg is None or _FOR_INSTALLS.search(node.arg)]
+    if not parts:
+        return script
+    names = {name for part in parts for name in _names_in(part)}
+    others = (statement for statement in module.body if "setup" not in _names_in(statement))
+    return "\n".join(map(ast.dump, [*parts, *(statement for statement in others if names & _names_in(statement))]))
+
+
+def _names_in(code: ast.AST) -> set[str]:
+    """Those that it uses or defines, attributes among them."""
+    return {name for node in ast.walk(code) for key in ("id", "attr", "name") if (name := getattr(node, key, None))}
 
 
 def _from_managers(needs: Needs, pyproject: dict[str, Any], pipfile: dict[str, Any], names: list[str]) -> None:

@@ -25,7 +25,7 @@ from l2mac_tui.evaluator.projects.python.interpreters import Interpreter, UsersE
 from l2mac_tui.evaluator.projects.python.needs import parsed
 
 INSTALLING = "L2MAC_INSTALLING"  # hides what is lent, which a package manager would try to replace
-_LENT = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
+LENT = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
 _NO_PIP_INSTALL = "This environment is read-only. List packages in requirements.txt or pyproject.toml to get them."
 uv_program, ruff_program = cache(find_uv_bin), cache(find_ruff_bin)
 
@@ -33,7 +33,7 @@ uv_program, ruff_program = cache(find_uv_bin), cache(find_ruff_bin)
 @cache
 def _lent_packages() -> tuple[Path, ...]:
     places = set()
-    for name in _LENT:
+    for name in LENT:
         package = metadata.distribution(name)
         tops = {file.parts[0] for file in package.files or ()} - {"..", "__pycache__"}
         places |= {Path(str(package.locate_file(top))) for top in tops}
@@ -53,6 +53,7 @@ class Venv:
     users: UsersEnvironment | None
     first: tuple[Path, ...]  # the project's own code, where the user's environment has another copy of it
     last: tuple[Path, ...]
+    hidden: tuple[str, ...]  # modules of the user's that the project no longer depends on
 
     @property
     def python(self) -> str:
@@ -115,6 +116,9 @@ class Venv:
         steps.append(f"'L2MAC_REPORTS' in os.environ and __import__({UNITTEST_HOOK.stem!a})")
         (site_packages,) = self.folder.glob("lib/*/site-packages")
         (site_packages / "l2mac.pth").write_text("; ".join(steps) + "\n")
+        for module in self.hidden:
+            why = f"No module named {module!r}: it was taken out of the project's dependencies"
+            (site_packages / f"{module}.py").write_text(f"raise ModuleNotFoundError({why!a}, name=__name__)\n")
 
     def _add_programs(self) -> None:
         python, uv = shlex.quote(self.python), shlex.quote(uv_program())
