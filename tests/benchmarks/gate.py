@@ -2,13 +2,13 @@
 
 import json
 import sys
-from itertools import pairwise
+import time
 from statistics import median
 
 from tests.benchmarks.common import COMMAND, bench, timed
 from tests.support.calls import CHECK, complete, write
 
-ROUNDS = 9
+ROUNDS = 15
 PROJECTS = {
     "backend/pyproject.toml": '[project]\nname = "api"\nversion = "1"\n',
     "backend/test_api.py": "".join(f"def test_{n}():\n    assert {n} >= 0\n" for n in range(200)),
@@ -19,7 +19,8 @@ PROJECTS = {
 
 def own_time(rig):
     pytest = (sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "--disable-plugin-autoload")
-    return timed(*pytest, cwd=rig.root / "backend")[0] + timed("npm", "test", cwd=rig.root / "frontend")[0]
+    npm = ("npm", "--no-update-notifier", "test")
+    return timed(*pytest, cwd=rig.root / "backend")[0] + timed(*npm, cwd=rig.root / "frontend")[0]
 
 
 def measure(files):
@@ -28,12 +29,24 @@ def measure(files):
         halves |= {f"frontend/lib{n // 50}/m{n}.js": f"export const value = {n};\n" for n in range(files // 2)}
         rig.project(PROJECTS | halves)
         rig.git("config", "gc.auto", "0")
-        changes = [[write(f"backend/new{n}.py", ""), write(f"frontend/new{n}.js", "")] for n in range(ROUNDS)]
-        rig.server.plays(*(turn for change in changes for turn in (change, CHECK)), complete())
+        own, asked, answered = [], [], []
+
+        def model(seen):
+            """Times the checks by themselves just before each round, so that both meet the same load."""
+            number, is_check = divmod(len(seen.messages) // 2, 2)
+            if is_check:
+                own.append(own_time(rig))
+                asked.append(time.perf_counter())
+                return CHECK
+            if number:
+                answered.append(time.perf_counter())
+            changes = [write(f"backend/new{number}.py", ""), write(f"frontend/new{number}.js", "")]
+            return changes if number < ROUNDS else complete()
+
+        rig.server.model = model
         timed(*COMMAND, "run", "Build it.", "-C", rig.root, "--program", rig.program_file("a"), "--headless")
-        turns = [later.time - earlier.time for earlier, later in pairwise(rig.server.requests)]
-        ours, own = median(turns[1::2]), median(own_time(rig) for _ in range(ROUNDS))
-        print(f"{files:,} files: a turn that runs the checks {ours:.2f} s; the checks by themselves {own:.2f} s")
+        added = [end - start - bare for start, end, bare in zip(asked, answered, own, strict=True)]
+        print(f"{files:,} files: the checks take {median(own):.2f} s, and their turn adds {median(added):.2f} s")
 
 
 if __name__ == "__main__":
