@@ -15,9 +15,13 @@ _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 _NEWLINE = re.compile(r"\r\n?")
 
 
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text)
+
+
 def printable(text: str) -> str:
     """The one sanitiser: colour codes go, and any other control character becomes a visible stand-in."""
-    plain = _COLOUR.sub("", text).replace("\r\n", "\n")
+    plain = without_colour(text).replace("\r\n", "\n")
     return _CONTROL.sub(lambda found: chr(0x2400 + ord(found[0])) if found[0] < " " else "\ufffd", plain)
 
 

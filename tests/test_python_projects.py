@@ -338,3 +338,13 @@ async def test_a_lock_file_that_git_ignores_is_left_there(rig, tmp_path, monkeyp
     rig.project({"pyproject.toml": manifest, ".gitignore": "*.lock", "poetry.lock": "mine", "test_a.py": passes()})
     await rig.run(complete(), **INSTALLING)
     assert rig.files()["poetry.lock"] == b"mine"
+
+
+@pytest.mark.parametrize(("wanted", "asked"), [("both", set()), ("both==2.0", {"both"})])
+async def test_a_version_that_pips_extra_index_lacks_comes_from_the_main_one(rig, index, tmp_path, wanted, asked):
+    index.offer("both", version="2.0")
+    with Index(tmp_path / "extra") as extra:
+        extra.offer("both")
+        rig.project({"requirements.txt": f"--extra-index-url {extra.url}\n{wanted}\n", "test_a.py": passes("both")})
+        await rig.run(complete(), **INSTALLING)
+    assert rig.state.passing and index.asked == asked

@@ -136,3 +136,10 @@ async def test_the_screen_offers_them_and_shows_the_checks_with_the_plan(rig, ke
 )
 def test_a_password_that_is_an_ordinary_word_does_not_garble_output(values, shown):
     assert Variables(values).cut("postgres.py s3cr3t") == shown
+
+
+async def test_colours_are_not_forbidden_but_taken_out_so_that_they_hide_no_value(rig, monkeypatch):
+    monkeypatch.setenv("A_TOKEN", "made-up-4711")
+    await rig.run(shell(r"printf '%s made-\033[7mup\033[0m-4711' ${NO_COLOR-unset}"), complete(), env=["A_TOKEN"])
+    shown = "".join(signal.text for signal in rig.signals if isinstance(signal, Output))
+    assert shown == "unset [A_TOKEN]" and rig.texts[0].startswith(shown)

@@ -10,7 +10,7 @@ from pathlib import Path
 from l2mac_tui.config.credentials import SECRET_VARIABLES, SHORTEST_SECRET, cut_out, redact
 from l2mac_tui.config.settings import VARIABLE_NAME, Settings
 from l2mac_tui.errors import Refusal
-from l2mac_tui.text import read_input
+from l2mac_tui.text import read_input, without_colour
 
 _SECRET_NAME = re.compile(r"PASS|SECRET|TOKEN|KEY|CREDENTIAL", re.IGNORECASE)
 _PASSWORD_IN_ADDRESS = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
@@ -47,7 +47,7 @@ class Variables:
 
     def cut(self, output: str) -> str:
         """Test runners shorten a long value to its two ends, as in 'postgr...word@db'. Those go too."""
-        pieces = redact(cut_out(self.secrets, output)).split("...")
+        pieces = redact(cut_out(self.secrets, without_colour(output))).split("...")  # a diff highlights parts
         for secret, name in self.secrets.items() if len(pieces) > 1 else ():
             sizes = range(min(len(secret), _LONGEST_END), _SHORTEST_END - 1, -1)
             starts, ends = tuple(secret[:size] for size in sizes), tuple(secret[-size:] for size in sizes)

@@ -40,6 +40,7 @@ def measure(files):
                 return CHECK
             if number:
                 answered.append(time.perf_counter())
+                assert "200 passed" in seen.results[-1][2] and "not run" not in seen.results[-1][2]
             changes = [write(f"backend/new{number}.py", ""), write(f"frontend/new{number}.js", "")]
             return changes if number < ROUNDS else complete()
 

@@ -24,6 +24,7 @@ _KEYS = ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host
 class Indexes:
     environment: Environment
     no_index: bool
+    merged: bool  # there are several, and pip would take a version from any of them
 
 
 def _read(path: Path) -> str:
@@ -105,6 +106,7 @@ def indexes_for(tree: Tree, folder: str, options: list[str], environment_file: P
     return Indexes(
         Environment(variables=given, readable=_local(addresses)),
         no_index=pip.get("no-index", "").lower() in ("1", "true", "yes", "on"),
+        merged=bool(pip.get("extra-index-url")) or any(option.startswith("--extra-index-url") for option in options),
     )
 
 

@@ -138,7 +138,11 @@ class PythonInstallation(Installation):
         pip = [uv_program(), "pip", "install", "--python", venv.python, *(["--no-index"] if indexes.no_index else [])]
         variables = {"UV_LINK_MODE": "copy", "UV_NO_SYNC": "0", "UV_PYTHON_DOWNLOADS": "never", INSTALLING: "1"}
         environment = Environment(variables=variables, writable=(venv.folder,))
-        return script(shlex.join(pip)), self._folder, environment.over(indexes.environment).over(self.environment)
+        whole = script(shlex.join(pip))
+        if indexes.merged and not self._needs.manager:
+            # uv keeps to the first index that has a name, which tells the others less. That is tried first.
+            whole = f'({whole}\n) || (export UV_INDEX_STRATEGY="${{UV_INDEX_STRATEGY:-unsafe-first-match}}"\n{whole}\n)'
+        return whole, self._folder, environment.over(indexes.environment).over(self.environment)
 
     def _requirements(self) -> str:
         needs = self._needs
