@@ -11,6 +11,7 @@ from uv import find_uv_bin
 
 from l2mac_tui.evaluator.projects.python import interpreters
 from l2mac_tui.evaluator.projects.python.needs import needs_of
+from l2mac_tui.runtime.signals import Output
 from tests.support.calls import CHECK, complete, edit, shell, write
 from tests.support.packages import Index, executable, make_venv, passes, results_of
 
@@ -348,3 +349,11 @@ async def test_a_version_that_pips_extra_index_lacks_comes_from_the_main_one(rig
         rig.project({"requirements.txt": f"--extra-index-url {extra.url}\n{wanted}\n", "test_a.py": passes("both")})
         await rig.run(complete(), **INSTALLING)
     assert rig.state.passing and index.asked == asked
+
+
+async def test_a_tool_whose_install_fails_says_why_and_is_not_tried_at_every_round(rig, index, monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)
+    rig.project({"mypy.ini": "[mypy]\n", "m.py": ""})
+    await rig.run(CHECK, complete(), **INSTALLING)
+    assert "its install failed" in rig.texts[0] and "No solution" in rig.texts[0]
+    assert "".join(signal.text for signal in rig.signals if isinstance(signal, Output)).count("No solution") == 1

@@ -1,6 +1,7 @@
 """What blocks and what does not: old faults, flaky tests, changing ids and removals. And the `check` command."""
 
 import json
+import os
 import sqlite3
 
 import pytest
@@ -10,7 +11,7 @@ from l2mac_tui.evaluator.checks.identity import renames
 from l2mac_tui.evaluator.checks.output import from_output
 from l2mac_tui.reports import narration, report
 from tests.support.calls import CHECK, complete, delete, edit, write
-from tests.support.packages import passes, results_of
+from tests.support.packages import executable, passes, results_of
 
 
 @pytest.mark.parametrize(
@@ -193,3 +194,14 @@ def test_check_works_with_no_run_and_leaves_nothing(command):
     assert "1 passed" in command("check", "--no-sandbox").out and list(command.rig.root.iterdir()) == [
         command.rig.root / "test_a.py"
     ]
+
+
+async def test_a_check_that_first_runs_late_blocks_only_on_the_files_that_the_run_changed(rig, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path}/tools:{os.defpath}")
+    rig.project({"a/setup.py": "", "a/pyrightconfig.json": "{}", "a/old.py": "# BAD\n"})
+    await rig.run(write("a/new.py", "# BAD\n"), checks=True, max_turns=1, halt="turns")
+    executable(tmp_path / "tools/pyright", "! grep -Hn BAD *.py | sed 's/#/ error:/' | grep .")
+    rig.server.plays([CHECK, edit("a/new.py", "BAD", "good")], complete())
+    await rig.reopen(max_turns=9)
+    await rig.go()
+    assert rig.oks == [True, False, True] and "new.py" in rig.texts[1] and "old.py" not in rig.texts[1]

@@ -59,7 +59,8 @@ class Doctor:
 
     async def _projects(self) -> None:
         try:
-            found = inspection.inspect(self._root, self._settings, find_state(self._root))
+            state = find_state(self._root)  # an unfinished run may have changed the dependencies
+            found = inspection.inspect(self._root, self._settings, state if state and not state.done else None)
         except (Refusal, Halt) as error:
             self._fail("projects", str(error))
             return
@@ -74,6 +75,8 @@ class Doctor:
 
         for project in found.plan.projects:
             await self._report("project", partial(start, project))
+        if not self._settings.allow_network and any(project.installation.downloads for project in found.plan.projects):
+            _say("note", "installs", "The screen asks before each. --headless and `check` need --allow-network.")
         for check in found.plan.commands:
             _say("ok", "check", check.command)
         for remark in found.remarks:

@@ -1,5 +1,6 @@
 """The complaints of compilers, type checkers and linters, in a form that stays the same when lines move."""
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -25,6 +26,11 @@ _PLACE = re.compile(r"\b(line|column) \d+|(?<=\w):\d+(:\d+)?\b|━+")
 class Diagnostic(NamedTuple):
     key: str  # its file and message
     line: str  # as it was printed
+
+    def is_in(self, paths: Collection[str], folder: str) -> bool:
+        """`paths` are the store's, and `folder` is where the tool ran."""
+        file = posixpath.normpath(posixpath.join(folder, self.key.partition(": ")[0]))
+        return any(file.endswith(f"/{path}") for path in paths) if file.startswith("/") else file in paths
 
 
 def diagnostics_in(output: str, *, warnings: bool = False) -> list[Diagnostic]:

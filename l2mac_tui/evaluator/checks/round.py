@@ -51,7 +51,7 @@ class Round:
         """At the `baseline`, tests that cannot start halt the run, and nothing is run twice."""
         self._plan, self._runner, self._baseline = plan, runner, baseline
         # A test file that could not even be imported is excused only for as long as the agents leave it alone.
-        self._excuses = replace(excuses, tests=set(excuses.tests).difference(plan.touched))
+        self._excuses = replace(excuses, tests=set(excuses.tests).difference(plan.touched), touched=plan.touched)
 
     async def run(self, earlier: Earlier | None = None) -> Findings:
         plan, outcomes, lint_errors = self._plan, list(self._plan.judged), None
@@ -77,9 +77,12 @@ class Round:
                     summary = f"{outcome.result.summary}; not run again, as no change can have affected it"
                     outcomes.append(replace(outcome, result=replace(outcome.result, summary=summary, carried=True)))
                     continue
-                outcomes.append(
-                    outcome := await self._run(check, project.installation.environment.over(prepared.environment))
-                )
+                outcome = await self._run(check, project.installation.environment.over(prepared.environment))
+                if check.if_missing and outcome.result.status == "not_run" and (why := project.installation.left_out):
+                    outcome = replace(
+                        not_run(check.name, "it is configured, but its install failed", check.kind), detail=why
+                    )
+                outcomes.append(outcome)
                 if keys[check][1] and outcome.result.status != "not_run" and not outcome.result.blocks:
                     reusable[keys[check]] = outcome
         for check in plan.commands:
@@ -96,7 +99,7 @@ class Round:
     def _not_installed(self, project: Project, problem: Problem) -> list[Outcome]:
         tests = next((check for check in project.checks if check.kind == "tests"), None)
         if tests and problem.refused:
-            raise Halt("permission", f"{problem.detail} Allow it, or resume with --allow-network.")
+            raise Halt("permission", f"{problem.detail} Allow it on the screen, or give --allow-network.")
         if tests and (self._baseline or problem.of_machine):
             raise _cannot_start(tests, problem.detail)
         never_ran = all(self._excuses.standings.get(check.name, []) is None for check in project.checks)
@@ -151,7 +154,7 @@ def _halt_unless_it_ran(check: Check, tried: Attempt, outcome: Outcome) -> None:
     ran_none = not tests.passed and all("::" not in test for test in tests.failed)
     if ran_none and (check.reports_each_test or finished.code in COULD_NOT_START):
         why = next(iter(tests.failed.values()), "") or excerpt(finished.output)
-        raise _cannot_start(check, why[-500:], outcome.hints)
+        raise _cannot_start(check, "\n".join(why.splitlines()[-1 if outcome.hints else -6 :]), outcome.hints)
 
 
 def _ways_round(check: Check) -> str:

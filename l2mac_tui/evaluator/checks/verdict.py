@@ -34,6 +34,7 @@ class Excuses:
     tests: Collection[str] = ()  # that failed before the run, and have not passed since
     standings: Standings = field(default_factory=dict)
     edited: Collection[str] = ()  # the files that the instruction in hand has changed
+    touched: Collection[str] = ()  # and those that the whole run has
 
 
 def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
@@ -71,7 +72,10 @@ def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
     new = {test: why for test, why in tests.failed.items() if test not in old}
     problems = [] if _only_tests_failed(check, attempt) else _problems(check, attempt)
     before = excuses.standings.get(check.name, [])
-    worse = [] if before is None else new_among(problems, before)
+    if before is None:  # with nothing to compare, what is in the run's own files is taken for its own
+        worse = [problem for problem in problems if problem.is_in(excuses.touched, check.folder)]
+    else:
+        worse = new_among(problems, before)
     keys = [problem.key for problem in problems] or None
     printed = [problem for problem in problems if problem.line]
     if check.kind == "static" and printed:
@@ -83,10 +87,12 @@ def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
             summary = (
                 f"{counts}; these failed before the run too, and do not block completion: {brief_list(tests.failed, 4)}"
             )
+        elif before is None:
+            summary = f"{counts}; it could not run before the run, and names no file that the run has changed"
         elif printed or tests:
             summary = f"{counts}; nothing is new since before the run, so this does not block completion"
         else:
-            summary = f"{counts}, as before the run; with no results to compare, it neither blocks nor guards anything"
+            summary = f"{counts}, as it did earlier; with no results to compare, it neither blocks nor guards anything"
         return outcome("failed", summary, "\n".join(_explained(tests.failed, 1)), keys, excused=True)
 
     lines = _explained(new, _EXPLAINED_FAILURES)

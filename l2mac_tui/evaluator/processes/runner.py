@@ -31,10 +31,10 @@ _FOR_THE_NETWORK = (
     "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "NPM_CONFIG_REGISTRY", "GOPROXY",
 )  # fmt: skip
 _HELD = "L2MAC_HELD_"
-# Not NO_COLOR, which changes what a project's own tests see. Colours are taken out of the output instead.
+# NO_COLOR or a dumb terminal would fail a project's tests of its colours. These are taken out of the output instead.
 _UNATTENDED = {
     "CI": "1",
-    "TERM": "dumb",
+    "TERM": "xterm",
     "PAGER": "cat",
     "GIT_OPTIONAL_LOCKS": "0",
     "PYTHONUNBUFFERED": "1",

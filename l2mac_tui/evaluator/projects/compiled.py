@@ -36,7 +36,7 @@ class Download(Installation):
         """With no `inputs` there is nothing to download. `readable` is for the download alone."""
         self._folder, self._name, self._script, self._inputs, self._readable = folder, name, script, inputs, readable
         self._stamp_file = cache_folder(tree, name.lower(), folder).with_suffix(".stamp")
-        self.description, self.probe = name, probe
+        self.description, self.probe, self.downloads = name, probe, bool(inputs)
         program = probe.split()[0]
         if not program.startswith("./") and not shutil.which(program):
             self.problem = Problem(f"{program} is not on PATH", of_machine=True)

@@ -52,6 +52,12 @@ class Installation:
     probe = "true"  # a command that shows the toolchain to start
     environment: Environment = NOTHING_MORE
     problem: Problem | None = None  # one that is known before anything runs
+    downloads = False  # whether it has anything to install
+
+    @property
+    def left_out(self) -> str:
+        """Why an install that the checks can start without has failed, if one has."""
+        return ""
 
     async def prepare(self, runner: Runner) -> Problem | None:
         """Brings it up to date. That costs nothing while its inputs are unchanged."""

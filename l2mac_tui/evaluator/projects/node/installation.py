@@ -69,15 +69,17 @@ class NodeInstallation(Installation):
         has_all = (is_plug_and_play and bool(shutil.which(manager.name))) or all(
             _is_installed(tree, member, name) for member, name in needed
         )
-        self._installs = bool(needed) and (is_ours or self._changed or not has_all)
+        self.downloads = bool(needed) and (is_ours or self._changed or not has_all)
         self._modules = self._own_modules = modules[folder]
         mounts: list[Mount] = []
-        if self._installs and not is_ours and _is_real_folder(modules[folder]):
+        # The user's pnpm would refuse a node_modules that is linked to our store of packages.
+        stays_apart = _is_real_folder(modules[folder]) or (manager.name == "pnpm" and not modules[folder].is_symlink())
+        if self.downloads and not is_ours and stays_apart:
             # The sandbox shows ours in the place of theirs.
             own = {member: cache_folder(tree, "node", member) for member in packages}
             mounts = [Mount(modules[m], own[m], writable=True) for m in packages if not modules[m].is_symlink()]
             self._own_modules = own[folder]
-        elif not self._installs:
+        elif not self.downloads:
             for place in filter(_is_real_folder, modules.values()):
                 mounts += [
                     Mount(place, place),
@@ -90,7 +92,7 @@ class NodeInstallation(Installation):
             readable=(self._tools, corepack, Path.home() / ".yarn/berry/cache"),
             mounts=tuple(mounts),
         )
-        source = f"{manager.name} installs its packages" if self._installs else "with your node_modules"
+        source = f"{manager.name} installs its packages" if self.downloads else "with your node_modules"
         self.description = f"Node.js, {source}" if needed else "Node.js, with no packages"
 
     async def prepare_probe(self, runner: Runner) -> None:
@@ -109,7 +111,7 @@ class NodeInstallation(Installation):
         await self.prepare_probe(runner)
         manager = self._manager
         has_manager = manager.is_at_hand or (self._tools / "node_modules/.bin" / manager.name).exists()
-        if not self._installs or (self._stamp(runner).holds() and has_manager):
+        if not self.downloads or (self._stamp(runner).holds() and has_manager):
             return None
         if manager.lock and not self._changed:
             script = f"{manager.frozen} || {manager.lockless}"  # it may be out of date

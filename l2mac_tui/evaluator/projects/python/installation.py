@@ -19,8 +19,9 @@ from l2mac_tui.evaluator.projects.python.needs import Needs, parsed
 from l2mac_tui.evaluator.projects.python.venv import INSTALLING, LENT, Venv, uv_program
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.store import disk
-from l2mac_tui.text import brief_list
+from l2mac_tui.text import brief_list, decoded
 
+_LEFT_OUT = "left-out.txt"
 _LOCKS = {"uv": "uv.lock", "poetry": "poetry.lock", "pipenv": "Pipfile.lock"}
 
 
@@ -87,6 +88,8 @@ class PythonInstallation(Installation):
         self._pytest = ["pytest"] if "pytest" in tools else []  # too old a Python to borrow ours
         self._wanted = [line for line in (*wanted, *self._pytest) if not venv.lends(line)]
         self._extras = extras + [[tool] for tool in tools if tool != "pytest"]
+        self._lacking += [tool for tool in tools if tool != "pytest" and users]
+        self.downloads = bool(self._wanted or self._extras)
 
     def _stamp(self, stage: str, *inputs: object) -> Stamp:
         return Stamp(self._venv.folder / f"{stage}.stamp", (self._venv.inputs, *inputs))
@@ -131,7 +134,13 @@ class PythonInstallation(Installation):
             itself = [f"{pip} --quiet --no-deps -e ."] if is_bare_package else []
             return "\n".join(["failed=0", *steps, *itself, "exit $failed"])
 
-        (failed if await installs.run_install(runner, what, *self._step(script)) else done).set()
+        problem = await installs.run_install(runner, what, *self._step(script))
+        disk.save(self._venv.folder / _LEFT_OUT, problem.detail.encode(errors="replace") if problem else b"")
+        (failed if problem else done).set()
+
+    @property
+    def left_out(self) -> str:
+        return decoded(disk.bytes_at(self._venv.folder, _LEFT_OUT))
 
     def _step(self, script: Callable[[str], str]) -> tuple[str, str, Environment]:
         indexes, venv = self._indexes, self._venv
