@@ -146,6 +146,7 @@ class PythonInstallation(Installation):
         indexes, venv = self._indexes, self._venv
         pip = [uv_program(), "pip", "install", "--python", venv.python, *(["--no-index"] if indexes.no_index else [])]
         variables = {"UV_LINK_MODE": "copy", "UV_NO_SYNC": "0", "UV_PYTHON_DOWNLOADS": "never", INSTALLING: "1"}
+        variables["UV_COMPILE_BYTECODE"] = "1"  # checks cannot write it, and would compile every import every time
         environment = Environment(variables=variables, writable=(venv.folder,))
         whole = script(shlex.join(pip))
         if indexes.merged and not self._needs.manager:
