@@ -45,7 +45,7 @@ async def _within_the_run(root: Path) -> tuple[CheckResult, ...] | None:
         return None
     finally:
         await session.close()
-    if checked.lost and not any(result.blocks for result in checked.results):
+    if checked.lost and not checked.blocks:
         lines.append(f"Passed before, now gone or skipped: {brief_list(checked.lost)}")
     print(printable("\n".join([*lines, *notices])))
     return checked.results

@@ -28,9 +28,14 @@ def cut_out(secrets: Mapping[str, str], text: str) -> str:
     return text
 
 
-def redact(text: str) -> str:
+def own_keys() -> dict[str, str]:
+    """The product's credentials that are long enough to look for, each with its variable's name."""
     keys = {os.environ.get(name, "").strip(): name for name in SECRET_VARIABLES}
-    return cut_out(_others | {key: name for key, name in keys.items() if len(key) >= SHORTEST_SECRET}, text)
+    return {key: name for key, name in keys.items() if len(key) >= SHORTEST_SECRET}
+
+
+def redact(text: str) -> str:
+    return cut_out(_others | own_keys(), text)
 
 
 def without_secrets() -> dict[str, str]:

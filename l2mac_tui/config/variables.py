@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from l2mac_tui.config.credentials import SECRET_VARIABLES, SHORTEST_SECRET, cut_out, redact
+from l2mac_tui.config.credentials import SECRET_VARIABLES, SHORTEST_SECRET, cut_out, own_keys, redact
 from l2mac_tui.config.settings import VARIABLE_NAME, Settings
 from l2mac_tui.errors import Refusal
 from l2mac_tui.text import read_input, without_colour
@@ -77,7 +77,7 @@ def load_variables(settings: Settings, root: Path) -> Variables:
         if name not in os.environ:
             raise Refusal(f"--env {name}: that variable is not set. Export it, then try again.")
         values[name] = os.environ[name]
-    keys = [key for name in SECRET_VARIABLES if len(key := os.environ.get(name, "").strip()) >= SHORTEST_SECRET]
+    keys = own_keys()
     return Variables(
         {
             name: text

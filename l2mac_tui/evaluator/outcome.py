@@ -1,5 +1,6 @@
 """What a check found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -37,9 +38,11 @@ class Tests:
     def __bool__(self) -> bool:
         return bool(self.passed or self.failed)
 
-    def __or__(self, other: "Tests") -> "Tests":
-        failed = self.failed | other.failed
-        return Tests((self.passed | other.passed) - failed.keys(), failed)
+    @staticmethod
+    def merged(parts: Sequence["Tests"]) -> "Tests":
+        """A test that failed in any part has failed."""
+        failed = {test: why for part in parts for test, why in part.failed.items()}
+        return Tests({test for part in parts for test in part.passed} - failed.keys(), failed)
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from l2mac_tui.config.settings import Settings
 from l2mac_tui.config.variables import Variables
 from l2mac_tui.domains import Domain
 from l2mac_tui.evaluator.base import Evaluator, Progress
-from l2mac_tui.evaluator.checks.check import Check, Kind
-from l2mac_tui.evaluator.checks.lint import Source, source_of
+from l2mac_tui.evaluator.checks.check import Check, Kind, has_tests
+from l2mac_tui.evaluator.checks.lint import Source, sources_of
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.evaluator.outcome import CheckResult, Outcome, not_run
 from l2mac_tui.evaluator.processes.sandbox import StorePaths
@@ -81,9 +81,9 @@ def make_plan(
         projects=projects,
         commands=commands + named(settings.final_check if progress.final else (), "final"),
         judged=judged,
-        sources=[
-            source_of(tree, path) for path in sorted(tree.touched) if path in tree.files and evaluator.lints(path)
-        ],
+        sources=sources_of(
+            tree, (path for path in sorted(tree.touched) if path in tree.files and evaluator.lints(path))
+        ),
         files=tree.files,
         touched=tree.touched,
         fingerprints=discovery.fingerprints(tree, projects) if checked_folders - {""} else {},
@@ -113,8 +113,7 @@ def _about_tests(tree: Tree, projects: list[Project], settings: Settings, *, has
     if unreachable:
         files = f"{count(len(unreachable), 'test file')} ({brief_list(unreachable, 2)})"
         return [not_run("tests", f"no command was found that runs {files}; --also-check names one")]
-    has_tests = any(check.kind == "tests" for project in projects for check in project.checks)
-    return [] if has_tests else [not_run("tests", "no tests yet")]
+    return [] if any(has_tests(project.checks) for project in projects) else [not_run("tests", "no tests yet")]
 
 
 def overview(tree: Tree, plan: CheckPlan, settings: Settings, variables: Variables, store: StorePaths) -> list[str]:

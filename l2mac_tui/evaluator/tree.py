@@ -4,6 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from pathlib import Path
 
 from l2mac_tui.store import disk, history
 from l2mac_tui.store.file_store import FileStore
@@ -73,6 +74,11 @@ class Tree:
 
     def has(self, folder: str, *names: str) -> bool:
         return any(posixpath.join(folder, name) in self.files for name in names)
+
+    def places_above(self, folder: str) -> list[Path]:
+        """On disk: the folder, then each one above it up to the top of the repository."""
+        start = self.root / folder
+        return [place for place in (start, *start.parents) if place.is_relative_to(self.top)]
 
     def words_in(self, folder: str, words: Collection[str]) -> set[str]:
         return history.words_found(self._store, words, folder)

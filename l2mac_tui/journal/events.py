@@ -298,6 +298,10 @@ class Checked(Event):
     by_user: bool = False  # asked for outside any turn
 
     @property
+    def blocks(self) -> bool:
+        return any(result.blocks for result in self.results)
+
+    @property
     def lost(self) -> list[str]:
         return sorted(set(self.missing).difference(self.failing))
 

@@ -190,7 +190,7 @@ def _checked(state: State, event: ev.Checked) -> None:
     if event.by_user and state.done:
         state.registry.closing_added = True  # looking at a finished run does not give it more to do
     position.checked, position.changed_since_checks = event, set()
-    position.checks_reusable = not any(result.blocks for result in event.results)
+    position.checks_reusable = not event.blocks
     tests.per_test_results |= bool(event.gained or event.failing)
     tests.flaky.update(event.flaky)
     if renamed := event.renamed:

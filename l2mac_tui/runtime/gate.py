@@ -12,7 +12,7 @@ from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator import plan as planning
 from l2mac_tui.evaluator.base import Progress
 from l2mac_tui.evaluator.checks.identity import renames
-from l2mac_tui.evaluator.checks.lint import lint_one, source_of
+from l2mac_tui.evaluator.checks.lint import lint_one, sources_of
 from l2mac_tui.evaluator.checks.round import Earlier, Findings, Round
 from l2mac_tui.evaluator.checks.verdict import Excuses, standings_after
 from l2mac_tui.evaluator.choice import evaluator_of
@@ -113,7 +113,7 @@ class Gate:
         if not (state.settings.checks and evaluator_of(state.start.domain).lints(path)):
             return []
         return await lint_one(
-            path, data, lambda: self._workspace.call(lambda store: source_of(self._tree(store), path))
+            path, data, lambda: self._workspace.call(lambda store: sources_of(self._tree(store), [path])[0])
         )
 
     def tell_user(self, hints: list[str]) -> None:

@@ -1,6 +1,5 @@
 """Looks at a folder's projects and runs their checks, with no open run. Nothing is committed or recorded."""
 
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -43,9 +42,7 @@ class Inspection:
         return None if finished.ok else f"`{installation.probe}` fails there: {one_line(finished.output, 400)}"
 
 
-def inspect(
-    root: Path, settings: Settings, state: State | None = None, on_output: Callable[[str], None] = lambda _: None
-) -> Inspection:
+def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspection:
     """With the `state` of the folder's run, what failed before that run is excused."""
     if not root.is_dir():
         raise Refusal(f"There is no folder {root}.")
@@ -65,4 +62,4 @@ def inspect(
             paths_of(store, store.ignores.ignored_now()),
         )
         remarks = planning.remarks(tree, plan, variables, paths)
-    return Inspection(plan, remarks, Runner(paths, settings, variables, Consent(), on_output), excuses)
+    return Inspection(plan, remarks, Runner(paths, settings, variables, Consent()), excuses)

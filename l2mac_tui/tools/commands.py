@@ -56,10 +56,9 @@ class RunChecks(Tool):
         checked = await ctx.gate.check(ctx.instruction, completing=False)
         if checked is None:
             return ctx.answer("The user has turned the checks off.")
-        blocked = any(result.blocks for result in checked.results)
         report = ctx.run.journal.get(checked.report)
-        if blocked or not checked.lost:
-            return ctx.answer(report, ok=not blocked)
+        if checked.blocks or not checked.lost:
+            return ctx.answer(report, ok=not checked.blocks)
         report += f"\nPassed before, now gone or skipped: {lost_listing(checked.lost, ctx.room // 2)}"
         return ctx.run.record(ctx.result(report), ev.LostTestsShown(tuple(checked.lost)))
 

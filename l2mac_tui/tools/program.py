@@ -136,7 +136,7 @@ class CompleteInstruction(Tool):
             raise CallError("Not yet: a change to a file in this reply failed. Read its result, then complete.")
         checked = await ctx.gate.check(instruction, completing=True)
         report = ctx.run.journal.get(checked.report) if checked else ""
-        if checked and any(result.blocks for result in checked.results):
+        if checked and checked.blocks:
             raise CallError(f"Refused: the checks do not pass.\n{report}")
         lost = [test for test in checked.lost if test in state.tests.ever_passed] if checked else []
         if lost and not (self.removed_tests_reason.strip() and ctx.agent.lost_read.issuperset(lost)):

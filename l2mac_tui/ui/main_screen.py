@@ -144,7 +144,7 @@ class MainScreen(PaneScreen):
         own = _WHEN_DONE if state.done and self.pane is self.instructions else _PANE_KEYS[self.pane.id or ""]
         names = [*control, *own, "help"]
         if self.has_class("narrow") and not self.has_class("in-store") and self.pane is not self.viewer:
-            names[len(control) + 1 : len(control) + 1] = ["files", "history"]  # they are out of now_seen
+            names[len(control) + 1 : len(control) + 1] = ["files", "history"]  # they are out of sight
         if state.history.commits and state.history.commits[-1].commit.label.origin == "rollback":
             names.insert(len(control), "undo")
         words = {

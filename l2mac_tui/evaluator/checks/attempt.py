@@ -17,7 +17,7 @@ from l2mac_tui.evaluator.checks.output import from_output
 from l2mac_tui.evaluator.checks.results import Reader
 from l2mac_tui.evaluator.hooks import NODE_HOOK
 from l2mac_tui.evaluator.outcome import Tests
-from l2mac_tui.evaluator.processes.environment import Environment
+from l2mac_tui.evaluator.processes.environment import Environment, write_script
 from l2mac_tui.evaluator.processes.process import Finished
 from l2mac_tui.evaluator.processes.runner import Runner
 
@@ -78,8 +78,7 @@ def _reporting(reports: Path, runner: Runner) -> Environment:
         (reports / "bin").mkdir()
         add = f'export NODE_OPTIONS="$NODE_OPTIONS "{shlex.quote(preload)}'
         again = f'case "$NODE_OPTIONS" in *{NODE_HOOK.name}*) ;; *) {add};; esac'
-        (reports / "bin/node").write_text(f'#!/bin/sh\n{again}\nexec {shlex.quote(node)} "$@"\n')
-        (reports / "bin/node").chmod(0o755)
+        write_script(reports / "bin/node", f'{again}\nexec {shlex.quote(node)} "$@"')
     return Environment((reports / "bin",), variables, readable=(NODE_HOOK.parent,), writable=(reports,))
 
 
@@ -103,7 +102,4 @@ def _gather(reader: Reader, check: Check, finished: Finished, reports: Path, beg
     reported = bool(parts)
     if not projects_own and not check.reports_each_test:
         parts.append(reader.with_ids(from_output(finished.output, only_tap=reported)))
-    tests = Tests()
-    for part in parts:
-        tests |= part
-    return Attempt(finished, tests, reported)
+    return Attempt(finished, Tests.merged(parts), reported)

@@ -1,5 +1,6 @@
 """One check, as a command."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,3 +27,7 @@ class Check:
     @property
     def name(self) -> str:
         return f"{self.tool} in {self.folder}" if self.folder else self.tool
+
+
+def has_tests(checks: Iterable[Check]) -> bool:
+    return any(check.kind == "tests" for check in checks)

@@ -27,9 +27,17 @@ class Diagnostic(NamedTuple):
     key: str  # its file and message
     line: str  # as it was printed
 
+    @property
+    def file(self) -> str:
+        return self.key.partition(": ")[0]
+
+    @property
+    def message(self) -> str:
+        return _message(self.key)
+
     def is_in(self, paths: Collection[str], folder: str) -> bool:
         """`paths` are the store's, and `folder` is where the tool ran."""
-        file = posixpath.normpath(posixpath.join(folder, self.key.partition(": ")[0]))
+        file = posixpath.normpath(posixpath.join(folder, self.file))
         return any(file.endswith(f"/{path}") for path in paths) if file.startswith("/") else file in paths
 
 
@@ -57,8 +65,8 @@ def diagnostics_in(output: str, *, warnings: bool = False) -> list[Diagnostic]:
 
 def new_among(now: list[Diagnostic], before: Collection[str]) -> list[Diagnostic]:
     """Where a file has more of one complaint than it had, all of them: there is no telling which is the new one."""
-    more = Counter(diagnostic.key for diagnostic in now) - Counter(before)
-    gone = Counter(_message(key) for key in (Counter(before) - Counter(d.key for d in now)).elements())
+    present, earlier = Counter(diagnostic.key for diagnostic in now), Counter(before)
+    more, gone = present - earlier, Counter(map(_message, (earlier - present).elements()))
     for key, number in list(more.items()):
         if _message(key) and gone[_message(key)] >= number:  # it moved to another file, with its code
             gone[_message(key)] -= more.pop(key)

@@ -9,10 +9,11 @@ import posixpath
 import re
 import tempfile
 import tomllib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import cache, partial
 from pathlib import Path
 
 from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
@@ -20,7 +21,7 @@ from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.checks.diagnostics import Diagnostic, new_among
 from l2mac_tui.evaluator.projects.manifests import ini, strings, table
-from l2mac_tui.evaluator.tree import Tree, upward
+from l2mac_tui.evaluator.tree import Tree, inside, upward
 
 _OPTIONS = (
     "--isolated", "--no-cache", "--quiet", "--select=E9,F63,F7,F82", "--output-format=concise",
@@ -41,14 +42,19 @@ class Source:
     ignored: tuple[str, ...] = ()  # rules, or their prefixes
 
     def allows(self, error: Diagnostic) -> bool:
-        code, _, message = error.key.partition(": ")[2].partition(" ")
+        code, _, message = error.message.partition(" ")
         return code.startswith(self.ignored) or (code == "F821" and message.split("`")[1] in self.builtins)
 
 
-def source_of(tree: Tree, path: str) -> Source:
+def sources_of(tree: Tree, paths: Iterable[str]) -> list[Source]:
+    settings_in = cache(partial(_settings_in, tree))  # a long run has many files under the same settings
+    return [_source(tree, path, settings_in) for path in paths]
+
+
+def _source(tree: Tree, path: str, settings_in: Callable[[str], list[dict[str, object]]]) -> Source:
     for folder in upward(posixpath.dirname(path)):
-        if settings := _settings_in(tree, folder):
-            name = posixpath.relpath(path, folder or ".")
+        if settings := settings_in(folder):
+            name = inside(path, folder)
             ignored = [rule for each in settings for key in ("ignore", "extend-ignore") for rule in strings(each, key)]
             for per_file in (
                 table(each, key) for each in settings for key in ("per-file-ignores", "extend-per-file-ignores")
@@ -98,7 +104,7 @@ async def _errors_in(folder: Path, paths: Sequence[str]) -> list[Diagnostic]:
 
 async def _new(errors: list[Diagnostic], sources: Sequence[Source]) -> list[str]:
     by_path = {source.path: source for source in sources}
-    owned = [(error, by_path.get(error.key.partition(": ")[0])) for error in errors]
+    owned = [(error, by_path.get(error.file)) for error in errors]
     errors = [error for error, source in owned if not (source and source.allows(error))]
     older = {source for _, source in owned if source and source.original} if errors else set()
     with tempfile.TemporaryDirectory() as scratch:

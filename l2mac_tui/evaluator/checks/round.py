@@ -31,10 +31,7 @@ class Findings:
 
     @cached_property
     def tests(self) -> Tests:
-        tests = Tests()
-        for outcome in self.outcomes:
-            tests |= outcome.tests
-        return tests
+        return Tests.merged([outcome.tests for outcome in self.outcomes])
 
     @property
     def hints(self) -> list[str]:
@@ -48,7 +45,7 @@ class Findings:
 
 class Round:
     def __init__(self, plan: CheckPlan, runner: Runner, excuses: Excuses, *, baseline: bool = False) -> None:
-        """At the `baseline`, tests that cannot start halt the run, and nothing is run twice."""
+        """At the `baseline`, tests that cannot start halt the run, and no failure gets a second try."""
         self._plan, self._runner, self._baseline = plan, runner, baseline
         # A test file that could not even be imported is excused only for as long as the agents leave it alone.
         self._excuses = replace(excuses, tests=set(excuses.tests).difference(plan.touched), touched=plan.touched)
@@ -122,9 +119,9 @@ class Round:
             and not self._baseline
         ):
             outcome = self._after_second_try(check, tried, await run()) or outcome
-        if outcome.result.status in ("failed", "timed_out"):
+        if outcome.result.status in ("failed", "timed_out") and check.kind != "static":
             said = "\n".join([tried.finished.output, *tried.tests.failed.values()])
-            outcome = replace(outcome, hints=tuple(sandbox_hints(self._runner, said)) if check.kind != "static" else ())
+            outcome = replace(outcome, hints=tuple(sandbox_hints(self._runner, said)))
         if self._baseline and check.kind not in ("given", "final"):
             _halt_unless_it_ran(check, tried, outcome)
         return outcome

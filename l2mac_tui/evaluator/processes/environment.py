@@ -34,3 +34,10 @@ class Environment:
 
 
 NOTHING_MORE = Environment()
+
+
+def write_script(path: Path, body: str) -> None:
+    """A program, for a folder on an environment's `path`."""
+    path.unlink(missing_ok=True)
+    path.write_text(f"#!/bin/sh\n{body}\n", errors="surrogateescape")
+    path.chmod(0o755)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from l2mac_tui.config.settings import Settings
+from l2mac_tui.evaluator.checks.check import has_tests
 from l2mac_tui.evaluator.projects import compiled, make
 from l2mac_tui.evaluator.projects.node import toolchain as node
 from l2mac_tui.evaluator.projects.project import Project, is_aside, is_sample
@@ -46,7 +47,7 @@ def find_projects(tree: Tree, settings: Settings) -> list[Project]:
 
 def _tested(projects: list[Project], *toolchains: str) -> set[str]:
     chosen = (project for project in projects if not toolchains or project.toolchain in toolchains)
-    return {project.folder for project in chosen if any(check.kind == "tests" for check in project.checks)}
+    return {project.folder for project in chosen if has_tests(project.checks)}
 
 
 def _test_files(tree: Tree) -> list[str]:

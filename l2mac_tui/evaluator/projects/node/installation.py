@@ -57,7 +57,8 @@ class NodeInstallation(Installation):
 
     def __init__(self, tree: Tree, folder: str, manager: Manager, packages: Packages, before: Packages) -> None:
         self._folder, self._manager, self._root = folder, manager, tree.root
-        self._statement, self._changed = _statement(packages), _statement(packages) != _statement(before)
+        self._statement = _statement(packages)
+        self._changed = self._statement != _statement(before)
         self._is_new = not tree.existed(posixpath.join(folder, "package.json"))
         self._tools = cache_folder(tree, "tools", manager.package)
         modules = {member: tree.root / member / "node_modules" for member in packages}
@@ -120,14 +121,12 @@ class NodeInstallation(Installation):
         self._tools.mkdir(parents=True, exist_ok=True)
         if not has_manager:
             fetch = shlex.join(["npm", "install", "--no-audit", "--no-fund", "--prefix", str(self._tools)])
-            same_minor = re.sub(
-                r"(@\d+\.\d+)\..*", r"\1", manager.package
-            )  # not every release of Yarn is published there
+            # Not every release of Yarn is published there.
+            same_minor = re.sub(r"(@\d+\.\d+)\..*", r"\1", manager.package)
             script = f"{{ {fetch} {manager.package} || {fetch} {same_minor}; }} && {{ {script}; }}"
         variables = {}
-        if (
-            manager.name == "pnpm" and runner.sandboxed
-        ):  # it would make its store in the project, the only mount that it shares
+        if manager.name == "pnpm" and runner.sandboxed:
+            # It would make its store in the project, the only mount that it shares.
             variables = dict.fromkeys(
                 ("npm_config_store_dir", "pnpm_config_store_dir"), str(runner.home / ".pnpm-store")
             )
@@ -141,9 +140,4 @@ class NodeInstallation(Installation):
 
 
 def _is_installed(tree: Tree, member: str, name: str) -> bool:
-    folder = tree.root / member
-    return any(
-        (above / "node_modules" / name).exists()
-        for above in (folder, *folder.parents)
-        if above.is_relative_to(tree.top)
-    )
+    return any((above / "node_modules" / name).exists() for above in tree.places_above(member))

@@ -96,8 +96,7 @@ class PackageChecks:
         """As a script would run."""
         if self._manager == "yarn" and (self._tree.root / self._folder / ".pnp.cjs").exists():
             return f"yarn exec sh -c {shlex.quote(line)}"
-        folder = self._tree.root / self._folder
-        above = (place for place in (folder, *folder.parents) if place.is_relative_to(self._tree.top))
+        above = self._tree.places_above(self._folder)
         return f'PATH={shlex.quote(":".join(str(place / "node_modules/.bin") for place in above))}:"$PATH"\n{line}'
 
     def _compilers(self) -> list[Check]:

@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from l2mac_tui.config.settings import Settings
-from l2mac_tui.evaluator.checks.check import Check
+from l2mac_tui.evaluator.checks.check import Check, has_tests
 from l2mac_tui.evaluator.projects.manifests import string, strings, table
 from l2mac_tui.evaluator.projects.node.installation import NEEDED, NodeInstallation, Packages
 from l2mac_tui.evaluator.projects.node.managers import manager_of
@@ -118,19 +118,15 @@ def _members(
         for member in tests
     }
     found = {member: of[member].all(tests[member]) for member in tests}
-    root_tests = _has_tests(found.get(root, []))
+    root_tests = has_tests(found.get(root, []))
     for member, checks in found.items():
-        if not root_tests and not _has_tests(checks):
+        if not root_tests and not has_tests(checks):
             checks = of[member].bare_runner(tests[member]) + checks
         if member == root and not root_tests:
             checks = [check for used in _built_first(packages, tests) for check in of[used].build()] + checks
-        is_tested = root_tests or _has_tests(checks) or of[member].has_browser_tests
+        is_tested = root_tests or has_tests(checks) or of[member].has_browser_tests
         name = string(packages[member], "name")
         yield Project(member, "node", installation, checks, name, [] if is_tested else tests[member])
-
-
-def _has_tests(checks: list[Check]) -> bool:
-    return any(check.kind == "tests" for check in checks)
 
 
 def _built_first(packages: Packages, members: Collection[str]) -> list[str]:

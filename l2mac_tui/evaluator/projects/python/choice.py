@@ -53,10 +53,8 @@ def _pinned(tree: Tree, folder: str) -> tuple[str, str]:
 
 
 def _candidates(tree: Tree, folder: str, before: Needs) -> Iterator[Path]:
-    project = tree.root / folder
-    for above in (project, *project.parents):
-        if above.is_relative_to(tree.top):
-            yield from (above / name for name in (".venv", "venv", "env"))
+    for above in tree.places_above(folder):
+        yield from (above / name for name in (".venv", "venv", "env"))
     if (pinned := _pinned(tree, folder)[0]) and "/" not in pinned:
         yield interpreters.pyenv_root() / "versions" / pinned
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):

@@ -72,6 +72,7 @@ def indexes_for(tree: Tree, folder: str, options: list[str], environment_file: P
     """`options` are those in its requirements files. A lock file must not learn of pip's extra places."""
     above = [f"{place}/" if place else "" for place in upward(folder)]
     users_pip = _users_pip_files()
+    own = _pip_settings(users_pip)
     projects_pip = [tree.text(f"{place}pip.conf") for place in reversed(above)]
     pip = _pip_settings([*users_pip, *([_read(environment_file)] if environment_file else []), *projects_pip])
     users_uv = _tables(map(_read, (Path("/etc/uv/uv.toml"), config_home() / "uv/uv.toml")))
@@ -88,10 +89,9 @@ def indexes_for(tree: Tree, folder: str, options: list[str], environment_file: P
         "UV_EXTRA_INDEX_URL": "" if locked else " ".join([*pdm, *pip.get("extra-index-url", "").split()]),
         "UV_FIND_LINKS": "" if locked else ",".join(pip.get("find-links", "").split()),
         "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
-        **dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), _pip_settings(users_pip).get("cert", "")),
+        **dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), own.get("cert", "")),
     }
     # Only the user's own settings can open a folder to the sandbox: an agent can write the project's.
-    own = _pip_settings(users_pip)
     addresses: list[object] = [word for key in _KEYS[:3] for word in own.get(key, "").split()]
     addresses += [
         word

@@ -13,7 +13,7 @@ from l2mac_tui.evaluator.projects.python.choice import NoInterpreter
 from l2mac_tui.evaluator.projects.python.installation import PythonInstallation
 from l2mac_tui.evaluator.projects.python.needs import REQUIREMENTS_FILE, BrokenManifest, Needs, needs_of
 from l2mac_tui.evaluator.projects.python.project_checks import ProjectChecks, pyproject_of
-from l2mac_tui.evaluator.tree import Tree, nearest, upward
+from l2mac_tui.evaluator.tree import Tree, inside, nearest, upward
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "pytest.ini", "tox.ini", "manage.py")
 
@@ -24,7 +24,7 @@ def find(tree: Tree, settings: Settings) -> list[Project]:
     for path in listed:
         folder = posixpath.dirname(path)
         folder = posixpath.dirname(folder) if posixpath.basename(folder) == "requirements" else folder
-        if REQUIREMENTS_FILE.fullmatch(posixpath.relpath(path, folder or ".")) and not is_aside(folder):
+        if REQUIREMENTS_FILE.fullmatch(inside(path, folder)) and not is_aside(folder):
             folders.add(folder)
     folders = {folder for folder in folders if not (folder and tree.has(folder, "__init__.py"))}  # part of a package
     sources = defaultdict(list)
@@ -89,10 +89,7 @@ def _together(members: list[Needs]) -> Needs:
 def _installed_from(tree: Tree, folder: str, needs: dict[str, Needs]) -> str:
     """Its workspace's root; or the nearest folder, itself included, that says what is needed."""
     for above in list(upward(folder))[1:]:
-        workspace, name = (
-            table(pyproject_of(tree, above), "tool", "uv", "workspace"),
-            posixpath.relpath(folder, above or "."),
-        )
+        workspace, name = table(pyproject_of(tree, above), "tool", "uv", "workspace"), inside(folder, above)
         is_member, is_excluded = (
             any(fnmatch(name, posixpath.normpath(pattern)) for pattern in strings(workspace, key))
             for key in ("members", "exclude")

@@ -18,7 +18,7 @@ from uv import find_uv_bin
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.checks.output import excerpt
 from l2mac_tui.evaluator.hooks import UNITTEST_HOOK
-from l2mac_tui.evaluator.processes.environment import Environment
+from l2mac_tui.evaluator.processes.environment import Environment, write_script
 from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.evaluator.processes.sandbox import installation_of
 from l2mac_tui.evaluator.projects.python.interpreters import Interpreter, UsersEnvironment
@@ -38,12 +38,6 @@ def _lent_packages() -> tuple[Path, ...]:
         tops = {file.parts[0] for file in package.files or ()} - {"..", "__pycache__"}
         places |= {Path(str(package.locate_file(top))) for top in tops}
     return tuple(sorted(places))
-
-
-def write_script(path: Path, body: str) -> None:
-    path.unlink(missing_ok=True)
-    path.write_text(f"#!/bin/sh\n{body}\n", errors="surrogateescape")
-    path.chmod(0o755)
 
 
 @dataclass(frozen=True)
