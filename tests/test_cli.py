@@ -208,7 +208,7 @@ def test_figures_from_before_the_users_change_say_so(command, server):
     assert json.loads(command("report", "--json").out)["changed_since_checks"] == []
     command("rollback", command.rig.commits("agent")[0], "--file", "f", "--yes")
     assert json.loads(command("report", "--json").out)["changed_since_checks"] == ["f"]
-    assert "Changed since" in command("report").out and "since you changed f." in command("finish").out
+    assert "Changed since" in command("report").out and "since f changed." in command("finish").out
     command("rollback", "--undo", "--yes")
     assert json.loads(command("report", "--json").out)["changed_since_checks"] == []
 

@@ -173,9 +173,8 @@ async def test_what_the_sandbox_does_not_stop(boxed, rig):
     rig.project({".gitignore": "data.db\n", "data.db": "NOT-IN-HISTORY"})
     rig.git("config", "remote.origin.url", "https://user:TOKEN@example.com/x")
     rig.project({"f": "x"}, rig.root / "nested")
-    await boxed("cat data.db .git/config /etc/passwd; rm data.db; touch nested/.git/x; ulimit -v")
+    await boxed("cat data.db .git/config /etc/passwd; touch nested/.git/x; ulimit -v")
     assert rig.oks == [True] and all(text in rig.texts[0] for text in ("NOT-IN-HISTORY", "TOKEN", "root", "unlimited"))
-    assert "data.db" not in rig.files()
 
 
 async def test_settings_are_never_read_from_the_store(rig, monkeypatch):

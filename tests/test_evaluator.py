@@ -288,4 +288,4 @@ def test_per_test_results_are_read_from_common_runners(output):
 
 async def test_the_agent_hears_of_by_products_but_not_of_lock_files(rig):
     await rig.run(CHECK, complete(), check="touch scratch.db package-lock.json")
-    assert "changed scratch.db. If" in rig.texts[0] and "package-lock.json" in rig.files()
+    assert "checks ran: scratch.db. The user" in rig.texts[0] and "package-lock.json" in rig.files()

@@ -119,7 +119,7 @@ async def test_binary_huge_and_one_line_files_get_bounded_answers(rig, monkeypat
     search = ("search_files", {"pattern": "NEE+DLE"})
     await rig.run([read("image"), read("long"), read("min.js"), read("huge"), search], complete(), dirty=True)
     image, long, wide, huge, found = rig.texts
-    assert "binary" in image and "offset 2001" in long and "count as several" in wide and "too many" in huge
+    assert "binary" in image and "offset 2001" in long and "count as several" in wide and "is over" in huge
     assert found.startswith("min.js:1: …x") and found.endswith("NEEDLE") and max(map(len, rig.texts)) < 41_000
     assert "huge" not in rig.git("ls-files") and any("huge" in getattr(signal, "text", "") for signal in rig.signals)
 

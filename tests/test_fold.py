@@ -15,9 +15,9 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.journal.fold import Unfoldable, fits, state_at
 from l2mac_tui.llm.protocol import ModelInfo, Usage
-from l2mac_tui.program import registry
+from l2mac_tui.program import registry, replanning
 from l2mac_tui.runtime.run import Run
-from l2mac_tui.session import rollback
+from l2mac_tui.session import points, rollback
 from l2mac_tui.store.records import Change, Commit, Label
 from tests.support.calls import complete, write
 
@@ -49,6 +49,8 @@ class Player:
     def turn(self):
         run, state = self.run, self.run.state
         agent, item = state.position.agent, state.current
+        if state.planning:
+            run.record(ev.Planned(state.registry.new_ids([ev.Draft("Planned", "Do it.")] * 2), "planner"))
         if item is None:
             return
         if agent is None or state.edited_under_agent:
@@ -84,6 +86,8 @@ class Player:
             lambda: registry.toggle_skip(item),
             lambda: registry.run_again(item),
             lambda: registry.note(state, "A note."),
+            lambda: registry.remove_note(state, 1),
+            lambda: replanning.ask(state, f"- [ ] More, at {state.seq}."),
         ]
         if item:
             self.run.record(self.dice.choice(changes)())
@@ -94,11 +98,12 @@ class Player:
     def roll_back(self):
         run, state, choose = self.run, self.run.state, self.dice.choice
         commits = [START.base, *(record.commit.hash for record in state.history.commits)]
-        points = [lambda: rollback.point_of_commit(run, choose(commits)), lambda: rollback.before_last_rollback(run)]
+        targets = [lambda: points.point_of_commit(run, choose(commits)), lambda: points.before_last_rollback(run)]
+        targets.append(lambda: points.before_last_replan(run))
         if state.registry.instructions:
-            points.append(lambda: rollback.start_of(run, choose(state.registry.instructions)))
+            targets.append(lambda: points.start_of(run, choose(state.registry.instructions)))
         scope = rollback.Scope(files_only=self.dice.random() < 0.15, keep_mine=self.dice.random() < 0.3)
-        run.record(intent := rollback.intent_of(state, choose(points)(), scope))
+        run.record(intent := rollback.intent_of(state, choose(targets)(), scope))
         run.record(*([] if intent.to is None else run.going_back(intent.to, intent.keep)), self.committed(intent.label))
         agent = run.state.position.agent
         assert intent.to is None or not (agent and agent.pending)

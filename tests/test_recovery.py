@@ -5,10 +5,11 @@ import os
 import shutil
 import signal
 import sqlite3
+import subprocess
 import tarfile
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
 
@@ -82,6 +83,7 @@ def test_a_crash_at_each_boundary_of_a_rollback(command, tmp_path):
         shutil.copytree(pristine, rig.root)
         if crashing.call("rollback", "-C", rig.root, "--before", 2, "--yes", boundaries=boundary) != crashing.KILLED:
             break
+        assert not (rig.commits("rollback") and read_state(rig.root).done), boundary
         command("finish")  # any command that opens the run finishes what was begun
         if not rig.commits("rollback"):
             command("rollback", "--before", 2, "--yes")
@@ -233,3 +235,36 @@ async def test_an_event_or_setting_from_a_later_release_asks_for_an_upgrade(rig,
         database.execute("INSERT INTO events (at, kind, data) VALUES (0, ?, ?)", row)
     with pytest.raises(Refusal, match="Upgrade"):
         await rig.reopen()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A function that fills the disk that the store is on, or empties it again."""
+    (place := tmp_path / "store").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", place], capture_output=True).returncode:
+        pytest.skip("cannot mount a small disk")
+
+    def fill(full=True):
+        with suppress(OSError), open(place / ".git/filling", "ab" if full else "wb", buffering=0) as file:
+            while full:
+                file.write(bytes(4096))
+
+    yield fill
+    subprocess.run(["umount", "--lazy", place], check=True)
+
+
+def test_a_reply_that_arrives_on_a_full_disk_is_counted_and_not_bought_again(small_disk, command):
+    rig = command.rig
+
+    def as_the_disk_fills(_):
+        small_disk()
+        return write("a", "x" * 400_000)
+
+    rig.server.plays(as_the_disk_fills, complete())
+    assert "space" in command.run("a", status=3).err
+    small_disk()
+    assert "space" in command("resume", "--headless", status=2).err
+    small_disk(full=False)
+    assert read_state(rig.root).spending.total.requests == 1
+    command("resume", "--headless")
+    assert len(rig.files()["a"]) == 400_000 and len(rig.server.requests) == 2

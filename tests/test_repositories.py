@@ -157,8 +157,8 @@ async def test_the_users_own_commits_are_outside_edits(rig):
     assert rig.state.history.commits[-1].commit.label.origin == "user" and "mine" in rig.last.last_words
 
 
-@pytest.mark.parametrize("mishap", [("switch", "-qc", "elsewhere"), ("commit", "-q", "--amend", "-m", "Reworded")])
-async def test_a_switched_or_rewritten_branch_halts_with_the_way_back(rig, mishap):
+@pytest.mark.parametrize("mishap", [("switch", "-qc", "elsewhere"), ("branch", "-m", "renamed")])
+async def test_a_switched_or_renamed_branch_halts_with_the_way_back(rig, mishap):
     await rig.run(write("a"), complete(), max_turns=1, halt="turns")
     rig.git(*mishap)
     await rig.go(halt="store")

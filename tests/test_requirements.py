@@ -39,7 +39,7 @@ def test_checklist_lines_are_requirements_as_written():
         ("R3", "Three"),
         ("R4", "Four"),
     ]
-    assert "* [x] Two (R2)\n" in requirements.with_ids(task)
+    assert "* [x] Two (R2)\n" in requirements.with_ids(task, requirements.checklist(task))[0]
 
 
 def test_a_wrapped_checklist_line_is_one_requirement():

@@ -141,7 +141,7 @@ async def test_finish_makes_one_commit_for_each_instruction_without_abandoned_wo
     await rig.roll_back(rig.commits("agent")[2])
     rig.put({"mine": "x"})
     await rig.go()
-    assert "l2mac/store-final" in await rig.session.history.finish()
+    assert (await rig.session.history.finish()).branch == "l2mac/store-final"
     assert rig.git("log", "--format=%s", "main..l2mac/store-final").split("\n") == ["Title b", "Title a"]
     assert rig.git("diff", "HEAD", "l2mac/store-final") == "" and rig.git("branch", "--show-current") == "l2mac/store"
 

@@ -129,13 +129,13 @@ async def test_a_users_theme_loads_and_a_broken_one_is_named_with_its_line(rig):
 
 async def test_every_action_is_in_the_help_and_the_palette_and_can_be_remapped(rig):
     rig.server.plays(write("f"))
-    async with seated(rig, rig.spec("a"), size=(160, 70), config=Config(keys={"step": "o", "fly": "y"})) as seat:
+    async with seated(rig, rig.spec("a"), size=(160, 80), config=Config(keys={"step": "o", "fly": "y"})) as seat:
         await seat.is_told("fly is not an action")
         assert set(actions.table(seat.main)) >= set(keys.ACTIONS)
         await seat.drive("s", "o")
         assert len(rig.server.requests) == 1
         await seat.press("question_mark")
-        await seat.sees(*(key.does for key in keys.ALL_KEYS.values()), "o  Run one turn")
+        await seat.sees(*(key.does for key in keys.ALL_KEYS.values()), "o  Run one turn", "^p  Open another")
         await seat.press("escape", "ctrl+p")
         await seat.type("breakpoint")
         await seat.sees("key: b")

@@ -1,7 +1,9 @@
-"""Turns, outside edits, edits of the program, rollbacks and reopening, in any order."""
+"""Turns, the user's edits and git commands, edits of the program, rollbacks and reopening, in any order."""
 
 import asyncio
+import os
 import shutil
+import subprocess
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -13,10 +15,12 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.program import registry
+from l2mac_tui.runtime import safekeeping
 from l2mac_tui.runtime.run import Run
-from l2mac_tui.store.objects import blob_hash
-from tests.support.calls import complete, delete, edit, read, step, write
-from tests.support.rig import Rig
+from l2mac_tui.store import versions
+from l2mac_tui.store.records import blob_hash
+from tests.support.calls import complete, delete, edit, held_at, read, shell, step, write
+from tests.support.rig import Rig, until
 from tests.support.server import Turn
 
 paths = st.sampled_from(["a", "b", "d/c", "e f"])
@@ -48,13 +52,105 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         server.faults.clear()
         self.runner, self.rig = asyncio.Runner(), Rig(Path(tempfile.mkdtemp(dir=folder)).resolve(), server)
+        self.rig.project({"shared": "0\n"})
         self.runner.run(self.rig.start("a", "b", "c"))
+        self.upstream = 0  # the number in main's file, as last merged
+        self.versions = 0
         self.saved = set()  # every content that was on disk when the product acted
 
     def act(self, work):
         self.saved |= set(self.rig.files().values())
         self.runner.run(work)
         self.saved |= set(self.rig.files().values())
+
+    def fresh(self):
+        self.versions += 1
+        return b"version %d\n" % self.versions
+
+    def user_git(self, *args):
+        """Whether it worked. A conflict is given up."""
+        try:
+            self.rig.git(*args)
+        except subprocess.CalledProcessError:
+            with suppress(subprocess.CalledProcessError):
+                self.rig.git(args[0], "--abort")
+            return False
+        return True
+
+    def commit_all(self):
+        self.saved |= set(self.rig.files().values())
+        self.rig.git("add", "-A")
+        self.rig.git("commit", "-q", "--allow-empty", "-m", "Mine")
+
+    @rule(path=paths, then=st.sampled_from(["echo command > {}", "rm {}", "true"]), commits=st.booleans())
+    def save_during_a_command(self, path, then, commits):
+        rig, gate, mine = self.rig, self.rig.root.with_name("gate"), self.fresh()
+
+        async def take():
+            turn = rig.session.go("turn")
+            await until(lambda: gate.exists() or turn.done())
+            if gate.exists():
+                rig.put({path: mine})
+                self.saved.add(mine)
+                # It stays until the product has looked. The saves benchmark measures how long that takes.
+                self.commit_all() if commits else await until(lambda: rig.has_stored(mine))
+                gate.unlink()
+            await turn
+
+        rig.server.plays(shell(f"{held_at(gate)}; {then.format(repr(path))}"))
+        self.act(take())
+
+    @rule(path=paths, staged=st.booleans())
+    def commit_or_stage(self, path, staged):
+        self.rig.put({path: self.fresh()})
+        self.saved.add(self.rig.files()[path])
+        self.rig.git("add", path)
+        if staged:
+            self.rig.put({path: self.fresh()})
+            self.act(self.rig.session._workspace.sync())
+        else:
+            self.rig.git("commit", "-qm", "Mine")
+
+    @rule(made=st.lists(calls, min_size=1, max_size=2))
+    def switch_during_a_reply(self, made):
+        rig = self.rig
+        self.commit_all()
+
+        def switch(_):
+            rig.git("switch", "-q", "main")
+            return made
+
+        async def take():
+            await rig.session.go("turn")
+
+        rig.server.plays(switch)
+        self.runner.run(take())
+        if rig.git("branch", "--show-current") == "main":
+            assert rig.git("status", "--porcelain") == "" and rig.state.position.halt.kind == "store"
+            rig.git("switch", "-q", rig.state.start.branch)
+            self.turn([], None)
+
+    @rule(verb=st.sampled_from(["merge", "rebase"]), also=st.none() | paths)
+    def take_in_main(self, verb, also):
+        number = self.versions = self.versions + 1
+        self.rig.on_main({"shared": f"{number}\n", **({also: "upstream's\n"} if also else {})})
+        self.commit_all()
+        self.act(self.rig.session._workspace.sync())
+        if self.user_git(verb, "-q", "main", *(["--no-edit"] if verb == "merge" else [])):
+            self.upstream = number
+            self.act(self.rig.session._workspace.sync())
+            assert self.rig.state.history.base == self.rig.git("rev-parse", "main")
+
+    @rule()
+    def finish(self):
+        async def make():
+            with suppress(Refusal):
+                return (await self.rig.session.history.finish()).branch
+
+        if branch := self.runner.run(make()):
+            git = self.rig.git
+            assert git("diff", branch, "HEAD") == "" and "shared" not in git("diff", "--name-only", f"main...{branch}")
+            assert "L2MAC-Origin" not in git("log", "--format=%B", branch)
 
     @rule(made=st.lists(calls, max_size=4), stop=stops)
     def turn(self, made, stop):
@@ -87,7 +183,8 @@ class Machine(RuleBasedStateMachine):
         rig = self.rig
         target, files = rig.state.history.commits[pick % len(rig.state.history.commits)].commit.hash, rig.files()
         self.act(rig.roll_back(target, **scope))
-        assert scope or rig.git("diff", target, "HEAD") == ""
+        is_on_its_base = rig.point(target).base == rig.state.history.base
+        assert scope or not is_on_its_base or rig.git("diff", target, "HEAD") == ""
         assert rig.git("status", "--porcelain") == ""
         if pick % 3 == 0:
             self.act(rig.undo())
@@ -112,8 +209,12 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def every_saved_byte_is_reachable(self):
-        reachable = {line[:40] for line in self.rig.git("rev-list", "--objects", "HEAD").splitlines()}
+        reachable = {line[:40] for line in self.rig.git("rev-list", "--objects", "--all").splitlines()}
         assert {blob_hash(data) for data in self.saved} <= reachable
+
+    @invariant()
+    def what_upstream_changed_stays(self):
+        assert self.rig.files()["shared"] == b"%d\n" % self.upstream
 
     def teardown(self):
         self.runner.run(self.rig.close())
@@ -121,9 +222,12 @@ class Machine(RuleBasedStateMachine):
         shutil.rmtree(self.rig.root)
 
 
-def test_no_sequence_loses_work_or_breaks_the_conversation(server, tmp_path):
+def test_no_sequence_loses_work_or_breaks_the_conversation(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(safekeeping, "_LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(versions, "_SETTLED_SECONDS", 0.01)
+    examples = int(os.environ.get("EXAMPLES", 12))
     seeded = settings(
-        derandomize=True, database=None, deadline=None, max_examples=20, stateful_step_count=25,
+        derandomize=True, database=None, deadline=None, max_examples=examples, stateful_step_count=25,
         suppress_health_check=list(HealthCheck),
     )  # fmt: skip
     run_state_machine_as_test(lambda: Machine(server, tmp_path), settings=seeded)

@@ -75,6 +75,11 @@ def build_parser() -> argparse.ArgumentParser:
         _common(added := commands.add_parser(name, help=does, description=does, allow_abbrev=False))
         return added
 
+    def on_a_run(name: str, does: str) -> argparse.ArgumentParser:
+        added = command(name, does)
+        added.add_argument("--run", metavar="N", type=int, help="which of the folder's runs (default: the latest)")
+        return added
+
     run = command("run", "start a run")
     task = run.add_mutually_exclusive_group()
     task.add_argument("task", metavar="TASK", nargs="?", help="what to build; '- [ ]' lines are requirements")
@@ -84,34 +89,49 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--new", action="store_true", help="start although the folder has an unfinished run")
     _settings(run)
 
-    resume = command("resume", "continue the run, with the settings it had unless given again")
-    resume.add_argument("--message", metavar="TEXT", help="for the agent: an answer or a correction")
-    resume.add_argument("--accept", action="store_true", help="first complete the active instruction over its checks")
-    _settings(resume)
+    resume = on_a_run("resume", "continue the run, with the settings it had unless given again")
+    replan = on_a_run("replan", "have the planner rewrite what is pending, or plan a follow-up; then go on")
+    replan.add_argument("words", metavar="TEXT", nargs="?", default="", help="what to change or add")
+    replan.add_argument("--task-file", metavar="FILE", type=Path, help="a new version of the task")
+    for going_on in (resume, replan):
+        going_on.add_argument("--message", metavar="TEXT", help="for the agent: an answer or a correction")
+        going_on.add_argument(
+            "--accept", action="store_true", help="first complete the active instruction over its checks"
+        )
+        _settings(going_on)
 
     _front_end(command("demo", "run a scripted example; needs no key and no network"))
     _checking(command("check", "run the checks now, with no model"))
-    command("status", "show the run's state").add_argument("--json", action="store_true", help="as JSON")
+    on_a_run("status", "show the run's state").add_argument("--json", action="store_true", help="as JSON")
 
-    log = command("log", "list the run's commits")
+    command("runs", "list the folder's runs").add_argument("--json", action="store_true", help="as JSON")
+    notes = on_a_run("notes", "list the standing notes, which every agent gets")
+    notes.add_argument("--remove", metavar="N", type=int, help="remove the Nth")
+
+    diff = on_a_run("diff", "print the run's own changes")
+    diff.add_argument("--instruction", metavar="N", type=int, help="only those of the Nth instruction")
+    diff.add_argument("--stat", action="store_true", help="only the files, and how much each changed")
+    log = on_a_run("log", "list the run's commits")
     log.add_argument("--instruction", metavar="N", type=int, help="only those of the Nth instruction")
     log.add_argument("--diff", action="store_true", help="and their combined diff")
 
-    rollback = command("rollback", "go back (or forward again) to a commit of the run")
+    rollback = on_a_run("rollback", "go back (or forward again) to a commit of the run")
     target = rollback.add_mutually_exclusive_group(required=True)
     target.add_argument("commit", metavar="COMMIT", nargs="?")
     target.add_argument("--before", metavar="N", type=int, help="to the start of the Nth instruction")
     target.add_argument("--undo", action="store_true", help="to just before the last rollback")
+    target.add_argument("--replan", action="store_true", help="to just before the last replan")
     rollback.add_argument("--files-only", action="store_true", help="keep the position and the agent's context")
     rollback.add_argument("--file", metavar="PATH", help="only this file of the store")
     rollback.add_argument("--keep-mine", action="store_true", help="leave files that you edited as they are")
     rollback.add_argument("--yes", action="store_true", help="do not ask")
 
-    command("finish", "make a branch with one commit for each instruction")
-    form = command("report", "requirements, metrics and cost").add_mutually_exclusive_group()
+    finish = on_a_run("finish", "make a branch with one commit for each instruction")
+    finish.add_argument("--branch", metavar="NAME", help="its name; also print a pull request description")
+    form = on_a_run("report", "requirements, metrics and cost").add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="as JSON")
     form.add_argument("--markdown", action="store_true", help="as Markdown")
-    export = command("export", "save the program, for run --program")
+    export = on_a_run("export", "save the program, for run --program")
     export.add_argument("file", metavar="FILE", type=Path, help="a new .json or .yaml file")
     doctor = command("doctor", "what works on this machine, and how to mend what does not")
     doctor.add_argument("--live", action="store_true", help="also make one tool round trip with the model")

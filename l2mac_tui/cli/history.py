@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING
 from l2mac_tui.cli.options import Command, nth_instruction, store_root
 from l2mac_tui.errors import Refusal
 from l2mac_tui.evaluator.processes.consent import Consent
+from l2mac_tui.reports import report
 from l2mac_tui.session import rollback
-from l2mac_tui.session.invocation import command_in
+from l2mac_tui.session.points import Point
+from l2mac_tui.session.stored import read_state
 from l2mac_tui.text import printable
 
 if TYPE_CHECKING:
@@ -23,27 +25,27 @@ if TYPE_CHECKING:
 async def _session(arguments: Namespace) -> AsyncIterator["Session"]:
     from l2mac_tui.session.launch import reopen
 
-    session = await reopen(store_root(arguments), Consent(), {})
+    session = await reopen(store_root(arguments), Consent(), {}, arguments.run)
     try:
         yield session
     finally:
         await session.close()
 
 
-async def _point(session: "Session", arguments: Namespace) -> rollback.Point:
+async def _point(session: "Session", arguments: Namespace, only: str | None) -> Point:
+    if arguments.replan:
+        return session.history.before_last_replan()
     if arguments.undo:
         return session.history.before_last_rollback()
     if arguments.before is not None:
         return session.history.start_of(nth_instruction(session.state, arguments.before))
-    return await session.history.point_named(arguments.commit)
+    return await session.history.point_named(arguments.commit, only)
 
 
 async def _roll_back(arguments: Namespace) -> None:
     async with _session(arguments) as session:
-        point, only = await _point(session, arguments), arguments.file
-        if only is not None:
-            root = session.root
-            only = os.path.relpath(root / only, root)
+        only = None if arguments.file is None else os.path.relpath(session.root / arguments.file, session.root)
+        point = await _point(session, arguments, only)
         scope = rollback.Scope(arguments.files_only, only, arguments.keep_mine)
         preview = await session.history.preview(point, only)
         if only and not preview.changes:
@@ -54,7 +56,7 @@ async def _roll_back(arguments: Namespace) -> None:
         if not arguments.yes and not _agreed():
             raise Refusal("Nothing was rolled back.")
         await session.history.roll_back(point, scope)
-        print(printable(f"Done. To undo it: {command_in(store_root(arguments), 'rollback', '--undo')}"))
+        print(printable(f"Done. To undo it: {session.command('rollback', '--undo')}"))
 
 
 def _agreed() -> bool:
@@ -64,10 +66,27 @@ def _agreed() -> bool:
 
 async def _finish(arguments: Namespace) -> None:
     async with _session(arguments) as session:
-        print(printable(await session.history.finish()))
+        finished = await session.history.finish(arguments.branch)
+    if arguments.branch is None:
+        print(printable(finished.news))
+    else:  # the description alone goes to standard output, to be piped
+        print(finished.description, flush=True)
+        print(printable(finished.news), file=sys.stderr)
+
+
+async def _notes(arguments: Namespace) -> None:
+    if arguments.remove is not None:
+        async with _session(arguments) as session:
+            session.program.remove_note(arguments.remove)
+    print(
+        printable(
+            "\n".join(report.standing_notes(read_state(store_root(arguments), arguments.run))) or "No standing notes."
+        )
+    )
 
 
 COMMANDS: dict[str, Command] = {
     "rollback": lambda arguments: asyncio.run(_roll_back(arguments)),
     "finish": lambda arguments: asyncio.run(_finish(arguments)),
+    "notes": lambda arguments: asyncio.run(_notes(arguments)),
 }

@@ -1,18 +1,21 @@
 """The commands that only look. They work while another process runs the machine."""
 
 import json
+import sys
 from argparse import Namespace
 
 from l2mac_tui.cli.arguments import build_parser
 from l2mac_tui.cli.options import Command, ExitStatus, given_settings, nth_instruction, store_root
 from l2mac_tui.config.settings import load_config
+from l2mac_tui.journal.state import Span, State
 from l2mac_tui.reports import narration, report
-from l2mac_tui.session.stored import read_diff, read_state
-from l2mac_tui.text import count, printable
+from l2mac_tui.session import stored
+from l2mac_tui.session.stored import read_state
+from l2mac_tui.text import brief_list, count, printable
 
 
 def status(arguments: Namespace) -> None:
-    state = read_state(store_root(arguments))
+    state = read_state(store_root(arguments), arguments.run)
     if arguments.json:
         return print(json.dumps(report.status(state)))
     usage = f"{count(state.spending.total.requests, 'request')}, {narration.spending(state)}"
@@ -21,33 +24,63 @@ def status(arguments: Namespace) -> None:
     ]
     lines += [f"{number:>4} {item.status:8} {item.title}" for number, item in enumerate(state.registry.instructions, 1)]
     lines += [state.position.halt.reason] if state.position.halt and state.phase == "halted" else []
+    lines += (
+        ["A rollback is under way, or was cut short. `resume` or `rollback` ends it."] if state.rolling_back else []
+    )
     return print(printable("\n".join(lines)))
 
 
+def runs(arguments: Namespace) -> None:
+    states = stored.states_of(store_root(arguments))
+    if arguments.json:
+        print(json.dumps([report.run_row(*item) for item in states.items()]))
+    else:
+        print("\n".join(report.run_line(*item) for item in states.items()) or "No run has been started here.")
+
+
+def _span(state: State, number: int | None) -> Span | None:
+    return state.whole_span if number is None else state.history.span_of(nth_instruction(state, number).id)
+
+
 def log(arguments: Namespace) -> None:
-    root = store_root(arguments)
-    state = read_state(root)
-    instruction = None if arguments.instruction is None else nth_instruction(state, arguments.instruction)
-    numbers = {item.id: f"#{number}" for number, item in enumerate(state.registry.instructions, 1)}
-    for record in state.history.commits_by.get(instruction.id, []) if instruction else state.history.commits:
-        label = record.commit.label
-        owner = numbers.get(label.instruction or "", "")
-        remark = " (abandoned)" if record.abandoned else ""
-        print(printable(f"{record.commit.hash[:10]} {label.origin:8} {owner:5} {label.subject}{remark}"))
-    span = state.history.span_of(instruction.id) if instruction else (state.start.base, state.position.head, [""])
-    if arguments.diff and span:
-        print(printable(read_diff(root, *span)), end="")
+    run = stored.locate_run(store_root(arguments), arguments.run)
+    with stored.looking_at(run) as (state, store):
+        past = state.history
+        instruction = None if arguments.instruction is None else nth_instruction(state, arguments.instruction)
+        numbers = {item.id: f"#{number}" for number, item in enumerate(state.registry.instructions, 1)}
+        for record in past.commits_by.get(instruction.id, []) if instruction else past.commits:
+            label = record.commit.label
+            owner = numbers.get(label.instruction or "", "")
+            remark = " (abandoned)" if record.abandoned else ""
+            print(printable(f"{past.hash_now(record)[:10]} {label.origin:8} {owner:5} {label.subject}{remark}"))
+        for kept in () if instruction else past.kept:
+            print(printable(f"{kept.commit[:10]} {'kept':14} Off the branch: {kept.why} {brief_list(kept.blobs)}"))
+        if arguments.diff and (span := _span(state, arguments.instruction)):
+            run.check_commits(state)
+            print(printable(stored.patch_of(store, span, "-p").decode(errors="backslashreplace")), end="")
+
+
+def diff(arguments: Namespace) -> None:
+    run = stored.locate_run(store_root(arguments), arguments.run)
+    with stored.looking_at(run) as (state, store):
+        run.check_commits(state)
+        span = _span(state, arguments.instruction)
+        patch = stored.patch_of(store, span, "--stat" if arguments.stat else "-p") if span else b""
+    if sys.stdout.isatty():
+        print(printable(patch.decode(errors="backslashreplace")), end="")
+    else:  # exact, for git apply
+        sys.stdout.buffer.write(patch)
 
 
 def print_report(arguments: Namespace) -> None:
-    state = read_state(store_root(arguments))
+    state = read_state(store_root(arguments), arguments.run)
     print(json.dumps(report.report(state)) if arguments.json else report.render(state, markdown=arguments.markdown))
 
 
 def export(arguments: Namespace) -> None:
     from l2mac_tui.program.program_files import save_program
 
-    drafts = read_state(store_root(arguments)).registry.drafts()
+    drafts = read_state(store_root(arguments), arguments.run).registry.drafts()
     save_program(drafts, arguments.file)
     print(printable(f"Saved {count(len(drafts), 'instruction')} in {arguments.file}."))
 
@@ -69,7 +102,9 @@ def completion(arguments: Namespace) -> None:
 
 COMMANDS: dict[str, Command] = {
     "status": status,
+    "runs": runs,
     "log": log,
+    "diff": diff,
     "report": print_report,
     "export": export,
     "doctor": doctor,

@@ -16,6 +16,7 @@ from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.examples import example
 from l2mac_tui.program.program_files import Program, load_program
 from l2mac_tui.session import launch
+from l2mac_tui.session.invocation import command_in
 from l2mac_tui.session.session import Session
 from l2mac_tui.session.stored import read_state
 from l2mac_tui.text import read_input
@@ -60,14 +61,18 @@ def run(arguments: Namespace) -> ExitStatus:
 
 
 def resume(arguments: Namespace) -> ExitStatus:
-    root, changes = store_root(arguments), given_settings(arguments)
-    stored = read_state(root)
-    start, settings, finished = stored.start, stored.settings.changed(changes), stored.done
+    """Also `replan`."""
+    root, changes, replanning = store_root(arguments), given_settings(arguments), arguments.command == "replan"
+    task = read_input(arguments.task_file, "task file") if replanning and arguments.task_file else None
+    stored = read_state(root, arguments.run)
+    start, settings, finished = stored.start, stored.settings.changed(changes), stored.done and not replanning
     del stored  # a long run's state is large, and the session folds its own
     if arguments.domain and load_domain(arguments.domain) != start.domain:
         raise Refusal(f"A run keeps its domain ({start.domain.name}). To use another, start again with run --new.")
     if finished and arguments.message:
-        raise Refusal("The run is done, so no agent would read the message. Add an instruction on the screen.")
+        which = ("--run", str(arguments.run)) if arguments.run else ()
+        follow_up = command_in(root, "replan", " ".join(arguments.message.split()), *which)
+        raise Refusal(f"The run is done, so no agent would read the message. To plan it as a follow-up: {follow_up}")
     if not finished:
         load_variables(settings, root)
     if _is_headless(arguments) and not finished and not start.demo:
@@ -75,12 +80,16 @@ def resume(arguments: Namespace) -> ExitStatus:
         headless.check_sandbox(settings.sandbox and runs_code(start.domain, settings))
 
     async def opener(consent: Consent) -> Session:
-        session = await launch.reopen(root, consent, changes)
+        session = await launch.reopen(root, consent, changes, arguments.run)
         try:
+            if replanning:
+                session.program.check_can_replan(arguments.words, task)
             if arguments.message is not None:
                 session.message(arguments.message)
             if arguments.accept:
                 await session.accept()
+            if replanning:
+                await session.program.replan(arguments.words, task)
         except BaseException:
             await session.close()
             raise
@@ -94,4 +103,4 @@ def demo(arguments: Namespace) -> ExitStatus:
     return _front_end(arguments, spec.root, spec)
 
 
-COMMANDS = {"run": run, "resume": resume, "demo": demo}
+COMMANDS = {"run": run, "resume": resume, "replan": resume, "demo": demo}

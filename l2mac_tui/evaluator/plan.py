@@ -142,6 +142,11 @@ def remarks(tree: Tree, plan: CheckPlan, variables: Variables, store: StorePaths
         lines.append(f"Variables passed on: {brief_list(variables.values, 12)}")
     if names := sorted(tree.words_in("", variables.withheld())):
         lines.append(f"Set in your shell and named in the code, but not passed on without --env: {brief_list(names)}")
+    if store.exposed:
+        first = os.path.relpath(store.exposed[0], store.root)
+        lines.append(
+            f"Too many ignored files look secret to hide them all. {len(store.exposed):,} can be read, as {first}"
+        )
     hidden = [
         os.path.relpath(path, store.root) for path in store.secrets if path.name.startswith(".env") and path.is_file()
     ]

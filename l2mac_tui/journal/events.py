@@ -11,7 +11,7 @@ from l2mac_tui.domains import Domain
 from l2mac_tui.errors import HaltKind
 from l2mac_tui.evaluator.outcome import CheckResult
 from l2mac_tui.llm.protocol import ModelInfo, Usage
-from l2mac_tui.store.records import Commit, Label
+from l2mac_tui.store.records import Commit, DataChange, Kept, Label, Upstream
 
 Blob = str
 RoleName = Literal["planner", "builder"]
@@ -135,6 +135,25 @@ class BreakpointSet(KeptOnRollback):
 class Noted(KeptOnRollback):
     text: str
     question: str | None = None
+    for_planner: bool = False  # otherwise it is a standing note, for every agent
+
+
+@frozen
+class NoteRemoved(KeptOnRollback):
+    index: int
+
+
+@frozen
+class VersionsKept(KeptOnRollback):
+    kept: Kept
+
+
+@frozen
+class ReplanAsked(Event):
+    words: str
+    task: str | None  # none: it stays
+    requirements: tuple[Requirement, ...]  # all of them
+    written: tuple[str, ...]  # the ids of those that the task and the words have as checklist lines
 
 
 @frozen
@@ -253,6 +272,8 @@ class RollbackBegan(Event):
     to: int | None  # the event to return to; none: files only
     only: str | None = None
     keep: tuple[str, ...] = ()
+    base: str = ""  # the base that `commit` was made on
+    data: dict[str, DataChange] = field(default_factory=dict)
 
 
 @frozen
@@ -265,8 +286,23 @@ class Committed(Event):
     """Always last among the events recorded with it, so that it marks the moment just after the write."""
 
     commit: Commit
-    maybe_users: bool = False  # made after an interrupted command, whose changes cannot be told from the user's
+    maybe_users: bool = False  # made after checks or an interrupted command, which are not known to write anything
     outside_edit: bool = False  # of what the user had saved and not committed
+
+
+@frozen
+class Integrated(Committed):
+    """The user merged or rebased."""
+
+    upstream: Upstream = field(kw_only=True)
+
+
+@frozen
+class DataChanged(Event):
+    """A process or a rollback changed files that history does not hold."""
+
+    changes: dict[str, DataChange]
+    instruction: str | None  # only for an agent's command
 
 
 @frozen
@@ -277,7 +313,7 @@ class RolledBack(Event):
 
 @frozen
 class LeftOut(Event):
-    """Files too large for history."""
+    """Files that history cannot take, and nested repositories."""
 
     paths: tuple[str, ...]
 
@@ -296,6 +332,7 @@ class Checked(Event):
     renamed: dict[str, str] = field(default_factory=dict)  # tests whose ids changed by themselves, old to new
     flaky: tuple[str, ...] = ()
     by_user: bool = False  # asked for outside any turn
+    changed_under: tuple[str, ...] = ()  # files that changed while the checks ran
 
     @property
     def blocks(self) -> bool:

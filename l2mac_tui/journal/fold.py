@@ -3,7 +3,18 @@
 from collections.abc import Sequence
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import Agent, Allowance, Cause, CommitRecord, Instruction, Position, Revision, State
+from l2mac_tui.journal.state import (
+    Agent,
+    Allowance,
+    Cause,
+    CommitRecord,
+    DataRecord,
+    History,
+    Instruction,
+    Position,
+    Revision,
+    State,
+)
 from l2mac_tui.llm.protocol import Usage
 
 
@@ -15,7 +26,11 @@ def state_at(events: Sequence[ev.Event], seq: int) -> State:
     """The state just after event number `seq` (from 1)."""
     start = events[0]
     assert isinstance(start, ev.RunStarted)
-    state = State(start, start.settings, start.requirements, Position(start.base))
+    written = {requirement.id for requirement in start.requirements}
+    state = State(
+        start, start.settings, start.requirements, Position(start.base), History(start.base), start.task, written
+    )
+    _count_requirements(state, start.requirements)
     abandoned = _abandoned(events, seq)
     for index in range(1, seq):
         try:
@@ -54,8 +69,12 @@ def apply(state: State, event: ev.Event, abandoned: bool = False) -> None:
     state.seq += 1
     if isinstance(event, ev.Planned | ev.Revised):
         state.registry.ids_given = max([state.registry.ids_given, *(int(name[1:]) for name in event.instructions)])
+    if isinstance(event, ev.Planned | ev.ReplanAsked):
+        _count_requirements(state, event.requirements)
     if isinstance(event, ev.Committed):
         _commit(state, event, abandoned)
+    elif isinstance(event, ev.DataChanged):
+        state.history.data.append(DataRecord(state.seq, event, abandoned))
     elif isinstance(event, ev.KeptOnRollback):
         _kept_on_rollback(state, event)
     elif abandoned:
@@ -66,10 +85,22 @@ def apply(state: State, event: ev.Event, abandoned: bool = False) -> None:
         _progress(state, event)
 
 
+def _count_requirements(state: State, requirements: Sequence[ev.Requirement]) -> None:
+    numbers = (int(r.id[1:]) for r in requirements if r.id[1:].isdecimal() and len(r.id) < 10)
+    state.registry.requirements_given = max([state.registry.requirements_given, *numbers])
+
+
 def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
     commit, label = event.commit, event.commit.label
     is_users = label.origin == "user" or event.maybe_users
-    record = CommitRecord(state.seq, commit, state.position.head, abandoned, is_users, event.outside_edit)
+    history, upstream = state.history, event.upstream if isinstance(event, ev.Integrated) else None
+    if upstream:
+        history.base = upstream.base
+        for copy, replaced in upstream.copies.items():
+            history.originals[copy] = original = history.originals.get(replaced, replaced)
+            history.rebased[original] = copy
+    parent = state.position.head
+    record = CommitRecord(state.seq, commit, parent, abandoned, is_users, event.outside_edit, history.base, upstream)
     state.history.commits.append(record)
     state.history.commits_by.setdefault(label.instruction, []).append(record)
     state.position.head = commit.hash
@@ -141,11 +172,9 @@ def _progress(state: State, event: ev.Event) -> None:
         case ev.Completed():
             _complete(state, event)
         case ev.Planned():
-            state.registry.planned_at, state.position.agent = state.seq, None
-            state.registry.proposed_checks = event.checks
-            state.requirements = event.requirements or state.requirements
-            for name, draft in event.instructions.items():
-                _write(state, name, draft, event.author, None, "")
+            _planned(state, event)
+        case ev.ReplanAsked():
+            _replan(state, event)
         case ev.PlanSentBack():
             state.registry.plan_sent_back = True
         case ev.Revised():
@@ -173,6 +202,42 @@ def _progress(state: State, event: ev.Event) -> None:
             state.history.left_out.update(event.paths)
 
 
+def _replan(state: State, event: ev.ReplanAsked) -> None:
+    registry = state.registry
+    registry.replan, registry.plan_sent_back, registry.closing_added = event, False, False
+    registry.replans.append((state.seq - 1, event))
+    state.position.agent, state.position.halt, registry.idle_instructions = None, None, 0
+    state.task = event.task or state.task
+    state.users_requirements.update(event.written)
+    _require(state, event.requirements)
+    for instruction in registry.instructions:
+        if instruction.status == "active":
+            instruction.status = "pending"
+
+
+def _require(state: State, requirements: tuple[ev.Requirement, ...]) -> None:
+    state.requirements, known = requirements, {requirement.id for requirement in requirements}
+    state.users_requirements &= known
+    for instruction in state.registry.instructions:
+        instruction.covers = tuple(name for name in instruction.covers if name in known)
+
+
+def _planned(state: State, event: ev.Planned) -> None:
+    """A later plan goes where the first instruction that it replaces was. One that has begun stays, as a record."""
+    registry, replaced = state.registry, state.registry.replaceable()
+    _require(state, event.requirements or state.requirements)
+    before = next((item.id for item in replaced if not item.starts), None)
+    for name, draft in event.instructions.items():
+        _write(state, name, draft, event.author, before, "")
+    for instruction in replaced:
+        instruction.status = "skipped"
+        if not instruction.starts:
+            del registry.by_id[instruction.id]
+    registry.instructions = [item for item in registry.instructions if item.id in registry.by_id]
+    registry.planned_at, registry.replan, state.position.agent = registry.planned_at or state.seq, None, None
+    registry.proposed_checks = event.checks or registry.proposed_checks
+
+
 def _start_agent(state: State, event: ev.AgentStarted) -> None:
     state.position.agent = Agent(event)
     state.agents.setdefault(event.job, []).append(state.position.agent)
@@ -189,7 +254,7 @@ def _checked(state: State, event: ev.Checked) -> None:
     position, tests = state.position, state.tests
     if event.by_user and state.done:
         state.registry.closing_added = True  # looking at a finished run does not give it more to do
-    position.checked, position.changed_since_checks = event, set()
+    position.checked, position.changed_since_checks = event, set(event.changed_under)
     position.checks_reusable = not event.blocks
     tests.per_test_results |= bool(event.gained or event.failing)
     tests.flaky.update(event.flaky)
@@ -221,7 +286,8 @@ def _complete(state: State, event: ev.Completed) -> None:
     for requirement in tests.evidence.keys() | event.evidence.keys():
         linked = dict.fromkeys((*tests.evidence.get(requirement, ()), *event.evidence.get(requirement, ())))
         tests.evidence[requirement] = tuple(test for test in linked if test in tests.ever_passed)
-    position.agent, position.halt, position.changed_since_checks = None, None, set()
+    position.agent, position.halt = None, None
+    position.changed_since_checks = set(checked.changed_under if checked else ())
 
 
 def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
@@ -240,6 +306,10 @@ def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
             state.learned_window = event.tokens
         case ev.Noted():
             state.notes.append(event)
+        case ev.NoteRemoved():
+            state.removed_notes.add(event.index)
+        case ev.VersionsKept():
+            state.history.kept.append(event.kept)
         case ev.Edited():
             state.registry.ids_given = max(state.registry.ids_given, int(event.instruction[1:]))
             _write(state, event.instruction, event.draft, "user", event.before, "")

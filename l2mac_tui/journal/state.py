@@ -1,13 +1,13 @@
 """The machine at one event. Only `fold` changes it."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from l2mac_tui.config.settings import DEFAULT_MODEL, Settings
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import fingerprint
 from l2mac_tui.llm.protocol import ModelInfo, Usage
-from l2mac_tui.store.records import Commit
+from l2mac_tui.store.records import Commit, Kept, Upstream
 
 Status = Literal["pending", "active", "done", "skipped"]
 Cause = Literal["edited", "restored"]
@@ -72,6 +72,15 @@ class CommitRecord:
     abandoned: bool
     is_users: bool
     is_outside_edit: bool
+    base: str
+    upstream: Upstream | None
+
+
+@dataclass(slots=True)
+class DataRecord:
+    seq: int
+    event: ev.DataChanged
+    abandoned: bool
 
 
 @dataclass(slots=True)
@@ -92,6 +101,9 @@ class Registry:
     instructions: list[Instruction] = field(default_factory=list)
     by_id: dict[str, Instruction] = field(default_factory=dict)
     ids_given: int = 0
+    requirements_given: int = 0  # the highest number in an id so far, so that none is used again
+    replan: ev.ReplanAsked | None = None  # until the planner has answered
+    replans: list[tuple[int, ev.ReplanAsked]] = field(default_factory=list)  # each with the event before it
     proposed_checks: tuple[str, ...] = ()
     plan_sent_back: bool = False
     closing_added: bool = False
@@ -100,6 +112,14 @@ class Registry:
     @property
     def started(self) -> bool:
         return any(item.starts for item in self.instructions)
+
+    def replaceable(self) -> list[Instruction]:
+        """What a new plan takes the place of."""
+        return [item for item in self.instructions if item.is_open and item.author != "user" and not item.completion]
+
+    def staying(self) -> list[Instruction]:
+        going = {item.id for item in self.replaceable()}
+        return [item for item in self.instructions if item.id not in going and item.status != "skipped"]
 
     def number_of(self, instruction: str | None) -> int | None:
         return next((number for number, item in enumerate(self.instructions, 1) if item.id == instruction), None)
@@ -148,9 +168,21 @@ class TestMemory:
 class History:
     """Every commit, abandoned ones too."""
 
+    base: str  # all that is not the run's own work. The user's merges and rebases move it
     commits: list[CommitRecord] = field(default_factory=list)
     commits_by: dict[str | None, list[CommitRecord]] = field(default_factory=dict)
     left_out: set[str] = field(default_factory=set)
+    kept: list[Kept] = field(default_factory=list)
+    data: list[DataRecord] = field(default_factory=list)
+    originals: dict[str, str] = field(default_factory=dict)  # for each commit that a rebase made, the one recorded
+    rebased: dict[str, str] = field(default_factory=dict)  # for a recorded commit, the one that the branch has now
+
+    def hash_now(self, record: CommitRecord) -> str:
+        return record.commit.hash if record.upstream else self.rebased.get(record.commit.hash, record.commit.hash)
+
+    def changed_anything(self, instruction: str) -> bool:
+        data = (record for record in self.data if record.event.instruction == instruction and not record.abandoned)
+        return bool(self.commits_of(instruction) or any(data))
 
     def commits_of(self, instruction: str) -> list[CommitRecord]:
         """Without abandoned attempts."""
@@ -164,10 +196,21 @@ class History:
         changes = (change for record in self.commits_of(instruction) for change in record.commit.changes)
         return list(dict.fromkeys(change.path for change in changes))
 
-    def span_of(self, instruction: str) -> tuple[str, str, list[str]] | None:
-        """The commits before and after an instruction's work, and the paths that it changed between them."""
-        commits = self.commits_of(instruction)
-        return (commits[0].parent, commits[-1].commit.hash, self.files_of(instruction)) if commits else None
+    def span_of(self, instruction: str) -> "Span | None":
+        if not (commits := self.commits_of(instruction)):
+            return None
+        first, last = commits[0], commits[-1]
+        return Span(first.parent, last.commit.hash, self.files_of(instruction), first.base, last.base)
+
+
+class Span(NamedTuple):
+    """Work between two commits, each on its base, in these paths."""
+
+    old: str
+    new: str
+    paths: list[str]
+    old_base: str = ""
+    new_base: str = ""
 
 
 @dataclass(slots=True)
@@ -182,12 +225,15 @@ class State:
     settings: Settings
     requirements: tuple[ev.Requirement, ...]
     position: Position
+    history: History
+    task: str
+    users_requirements: set[str]  # the ids of those that the user wrote
     registry: Registry = field(default_factory=Registry)
     tests: TestMemory = field(default_factory=TestMemory)
-    history: History = field(default_factory=History)
     spending: Spending = field(default_factory=Spending)
     agents: dict[str, list[Agent]] = field(default_factory=dict)  # by job, as spending is
     notes: list[ev.Noted] = field(default_factory=list)
+    removed_notes: set[int] = field(default_factory=set)  # by their index
     model: ModelInfo | None = None
     learned_window: int | None = None
     running: bool = False
@@ -195,11 +241,34 @@ class State:
 
     @property
     def planning(self) -> bool:
-        return self.registry.planned_at is None
+        return self.registry.planned_at is None or self.registry.replan is not None
+
+    @property
+    def plan_is_new(self) -> bool:
+        """Whether there is a plan, and no instruction has started since it was made."""
+        since = self.registry.replans[-1][0] if self.registry.replans else 0
+        return not self.planning and not any(seq > since for item in self.registry.instructions for seq in item.starts)
+
+    @property
+    def whole_span(self) -> Span:
+        return Span(self.history.base, self.position.head, [""])
+
+    @property
+    def rolling_back(self) -> bool:
+        return isinstance(self.position.intent, ev.RollbackBegan)
+
+    def notes_for(self, role: ev.RoleName, since: int = 0) -> dict[int, ev.Noted]:
+        """By their index. What was said to the planner is for it alone."""
+        notes = enumerate(self.notes[since:], since)
+        return {
+            n: note for n, note in notes if n not in self.removed_notes and (role == "planner" or not note.for_planner)
+        }
 
     @property
     def current(self) -> Instruction | None:
         agent = self.position.agent
+        if self.registry.replan:
+            return None
         if agent and agent.started.instruction:
             return self.registry.by_id[agent.started.instruction]
         return next((instruction for instruction in self.registry.instructions if instruction.is_open), None)
@@ -214,7 +283,7 @@ class State:
 
     @property
     def done(self) -> bool:
-        return not self.planning and self.current is None and not self.needs_closing
+        return not self.planning and self.current is None and not self.needs_closing and not self.rolling_back
 
     @property
     def needs_closing(self) -> bool:

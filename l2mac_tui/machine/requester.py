@@ -40,6 +40,7 @@ class Requester:
         run, reply = self._run, Reply()
         affordable = halts.check_budget(run.state, context.size(agent))
         max_tokens = min(context.reply_room(agent), affordable or sys.maxsize)
+        run.journal.reserve_space()
         self.in_flight = context.request_body(run.journal, agent, max_tokens)
         run.signal(Working("summarising" if agent.summarising else "waiting for the model"))
         outcome: list[ev.Event] = []
@@ -66,7 +67,7 @@ class Requester:
                 usage = priced(reply.usage, agent.started.model.name, run.state.settings.prices)
                 outcome.insert(0, ev.Spent(agent.started.instruction, usage, agent.started.role))
             if outcome:
-                run.record(*outcome)
+                run.record_paid(*outcome)
 
     async def _retried(self, attempt: Callable[[], Awaitable[_Result]], waits: tuple[float, ...]) -> _Result:
         failures = 0

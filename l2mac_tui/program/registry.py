@@ -25,7 +25,7 @@ def edit(instruction: Instruction, title: str, text: str) -> ev.Edited:
 
 def check_room(state: State) -> None:
     if state.planning:
-        raise Refusal("There is no program yet. Send the planner a message, or wait for its plan.")
+        raise Refusal("The planner is at work. Send it a message, or wait for its plan.")
     if len(state.registry.instructions) >= limits.INSTRUCTIONS:
         raise Refusal(f"A program is limited to {limits.INSTRUCTIONS:,} instructions.")
 
@@ -78,4 +78,12 @@ def note(state: State, text: str) -> ev.Noted:
     if not text.strip():
         raise Refusal("The message is empty.")
     asked = state.position.halt.reason if state.position.halt and state.position.halt.kind == "question" else None
-    return ev.Noted(text.strip(), asked)
+    return ev.Noted(text.strip(), asked, for_planner=state.planning)
+
+
+def remove_note(state: State, number: int) -> ev.NoteRemoved:
+    """Standing notes are counted from 1."""
+    standing = list(state.notes_for("builder"))
+    if not 1 <= number <= len(standing):
+        raise Refusal(f"There is no standing note {number}: the run has {len(standing)}, counted from 1.")
+    return ev.NoteRemoved(standing[number - 1])

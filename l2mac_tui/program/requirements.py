@@ -1,7 +1,8 @@
 """The task's requirements, and the tests that agents link to them."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
 
 from l2mac_tui import limits
 from l2mac_tui.errors import CallError, Refusal
@@ -9,30 +10,48 @@ from l2mac_tui.journal.events import Requirement
 from l2mac_tui.journal.state import State
 from l2mac_tui.text import brief_list
 
-_MARKER = r"(?:[-*+•–]|\d+[.)])"
-_FENCE_OR_ITEM = re.compile(
-    r"^[ \t]*(?P<fence>```|~~~)[^`\n]*$(?s:.*?)^[ \t]*(?P=fence)"
-    rf"|^(?P<indent>[^\S\n]*){_MARKER}[^\S\n]*\[(?:[^\S\n]|[xX])?\](?!\()[^\S\n]*"
-    rf"(?P<text>\S.*(?:\n(?P=indent)[ \t]+(?!{_MARKER}[\s\[]|```|~~~)\S.*)*)",  # and its wrapped lines
-    re.MULTILINE,
-)
+_MARKER = r"(?:[-*+•–]|\d++[.)])"
+_FENCE = re.compile(r"[ \t]*+(```|~~~)")
+_ITEM = re.compile(rf"(?P<indent>\s*+){_MARKER}\s*+\[[\sxX]?\](?!\()\s*+(?P<text>\S.*)")
+_WRAPPED = re.compile(rf"[ \t]++(?!{_MARKER}(?:[\s\[]|$)|```|~~~)\S")
+
+
+def _items(lines: list[str]) -> Iterator[tuple[int, str]]:
+    """For each checklist item outside code blocks: the index of its last line, and its text."""
+    fences = [found[1] if (found := _FENCE.match(line)) else "" for line in lines]
+    last_of = {fence: index for index, fence in enumerate(fences)}
+    index = 0
+    while index < len(lines):
+        if (fence := fences[index]) and last_of[fence] > index and "`" not in lines[index].lstrip()[3:]:
+            index = fences.index(fence, index + 1)
+        elif item := _ITEM.match(lines[index]):
+            parts, indent = [item["text"]], item["indent"]
+            while index + 1 < len(lines) and lines[index + 1].startswith(indent):
+                if not _WRAPPED.match(lines[index + 1], len(indent)):
+                    break
+                parts.append(lines[index := index + 1])
+            yield index, " ".join(part.strip() for part in parts)
+        index += 1
 
 
 def checklist(task: str) -> tuple[Requirement, ...]:
-    texts = [
-        re.sub(r"\s*\n\s*", " ", found["text"]).strip() for found in _FENCE_OR_ITEM.finditer(task) if found["text"]
-    ]
+    texts = [text for _, text in _items(task.split("\n"))]
     if len(texts) > limits.REQUIREMENTS:
         raise Refusal(f"The task has over {limits.REQUIREMENTS:,} checklist lines. Split it into several runs.")
     return tuple(Requirement(f"R{number}", text) for number, text in enumerate(texts, 1))
 
 
-def with_ids(task: str) -> str:
-    """The task with each checklist line's id after it."""
-    numbers = iter(range(1, len(task)))
-    return _FENCE_OR_ITEM.sub(
-        lambda found: f"{found[0].rstrip()} (R{next(numbers)})" if found["text"] else found[0], task
-    )
+def with_ids(task: str, requirements: Sequence[Requirement]) -> tuple[str, list[Requirement]]:
+    """The task with each checklist line's id after it, and the requirements that it does not have."""
+    ids: defaultdict[str, deque[str]] = defaultdict(deque)
+    for requirement in requirements:
+        ids[requirement.text].append(requirement.id)
+    lines = task.split("\n")
+    for index, text in list(_items(lines)):
+        if ids[text]:
+            lines[index] = f"{lines[index].rstrip()} ({ids[text].popleft()})"
+    others = {name for names in ids.values() for name in names}
+    return "\n".join(lines), [requirement for requirement in requirements if requirement.id in others]
 
 
 def listed(requirements: Iterable[Requirement]) -> str:

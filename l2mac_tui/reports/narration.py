@@ -1,5 +1,6 @@
 """Events in words: the lines of a headless run, and the objects that `--json` prints."""
 
+from l2mac_tui.evaluator.outcome import CheckResult
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.state import State
@@ -7,7 +8,7 @@ from l2mac_tui.llm.prices import price_of
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.reports import report
 from l2mac_tui.runtime import context
-from l2mac_tui.runtime.signals import Notice, Output, Retrying, Signal
+from l2mac_tui.runtime.signals import Notice, Output, Retrying, Signal, Working
 from l2mac_tui.text import brief_list, count, one_line
 
 RESTARTS = {
@@ -60,11 +61,15 @@ def outcome(state: State) -> str:
 
 def unchecked_changes(state: State) -> str:
     paths = sorted(state.position.changed_since_checks)
-    return f" The checks have not run since you changed {brief_list(paths, 3)}." if paths else ""
+    return f" The checks have not run since {brief_list(paths, 3)} changed." if paths else ""
+
+
+def verdict(result: CheckResult) -> str:
+    return f"{result.name}: {result.status.replace('_', ' ')}, {result.summary}"
 
 
 def verdicts(checked: ev.Checked) -> str:
-    return "; ".join(f"{r.name}: {r.status.replace('_', ' ')}, {r.summary}" for r in checked.results) or "no checks"
+    return "; ".join(map(verdict, checked.results)) or "no checks"
 
 
 def narrate(state: State, blobs: Blobs, signal: Signal) -> Json | None:
@@ -101,7 +106,10 @@ def narrate(state: State, blobs: Blobs, signal: Signal) -> Json | None:
             text = what if reason == "new" else f"{what}: a new agent, because {RESTARTS[reason]}"
             return {"event": "agent", "text": text, "instruction": instruction, "reason": reason}
         case ev.Planned():
-            titles = [f"  {number}. {item.title}" for number, item in enumerate(state.registry.instructions, 1)]
+            titles = [
+                f"  {number}. {item.title}" + ("" if item.is_open else f" ({item.status})")
+                for number, item in enumerate(state.registry.instructions, 1)
+            ]
             proposed = [f"The planner adds the check: {command}" for command in signal.checks]
             return {"event": "program", "text": "\n".join(["The program:", *titles, *proposed, *cautions(state)])}
         case ev.Revised(drafts):
@@ -122,6 +130,8 @@ def narrate(state: State, blobs: Blobs, signal: Signal) -> Json | None:
             return {"event": "retry", "text": f"{reason} Trying again in {seconds:g} s.", "seconds": seconds}
         case Notice(text):
             return {"event": "notice", "text": text}
+        case Working(what, for_user=True):
+            return {"event": "notice", "text": f"{what.capitalize()}."}
         case Output(text):
             return {"event": "output", "text": text}
     return None

@@ -10,6 +10,7 @@ from l2mac_tui.llm.protocol import Json, Usage
 from l2mac_tui.text import brief_list, count, one_line
 
 _LONGEST_CELL = 2000
+_ESCAPES = str.maketrans({mark: f"\\{mark}" for mark in "\\|<>[]*_`&"})
 MARKS = {"unchanged": "changed nothing", "unchecked": "no check covered it", "accepted": "accepted by the user"}
 
 
@@ -37,6 +38,25 @@ def status(state: State) -> Json:
         ],
         "usage": usage_of(state.spending.total),
     }
+
+
+def run_row(number: int, state: State | None) -> Json:
+    """For the list of runs."""
+    if state is None:
+        return {"number": number, "state": "unreadable", "task": "", "branch": ""}
+    return {"number": number, "state": state.phase, "task": state.task, "branch": state.start.branch}
+
+
+def run_line(number: int, state: State | None) -> str:
+    row = run_row(number, state)
+    return f"{number:>4} {row['state']:8} {one_line(row['branch'], 40):20} {one_line(row['task'], 70)}".rstrip()
+
+
+def standing_notes(state: State) -> list[str]:
+    notes = (
+        f"{note.question} {note.text}" if note.question else note.text for note in state.notes_for("builder").values()
+    )
+    return [f"{number:>4} {one_line(note, _LONGEST_CELL)}" for number, note in enumerate(notes, 1)]
 
 
 def requirement_rows(state: State) -> list[Json]:
@@ -187,9 +207,13 @@ def render(state: State, *, markdown: bool) -> str:
     return "\n\n".join(parts)
 
 
+def escaped(text: str) -> str:
+    """For Markdown."""
+    return text.translate(_ESCAPES)
+
+
 def _markdown_table(title: str, rows: list[list[str]]) -> str:
-    escapes = str.maketrans({mark: f"\\{mark}" for mark in "\\|<>[]*_`&"})
-    lines = ["| " + " | ".join(cell.translate(escapes) for cell in row) + " |" for row in rows]
+    lines = ["| " + " | ".join(map(escaped, row)) + " |" for row in rows]
     return "\n".join([f"## {title}", "", lines[0], "|" + "---|" * len(rows[0]), *lines[1:]])
 
 

@@ -1,13 +1,24 @@
-"""A builder's instruction, with what came before it and what comes after."""
+"""What an agent is asked to do: a plan, or an instruction with what came before it and what comes after."""
 
 import textwrap
 
+from l2mac_tui.domains import prompt
 from l2mac_tui.journal.state import State
 from l2mac_tui.program import requirements
-from l2mac_tui.runtime.pages import SUMMARIES_PATH, TASK_PATH, fitted, sections, share
+from l2mac_tui.runtime.pages import PLAN_PATH, SUMMARIES_PATH, TASK_PATH, fitted, replanning_brief, sections, share
 from l2mac_tui.text import clip, one_line, shorten
 
 _DIGESTED = 8
+
+
+def planning(state: State) -> str:
+    window = f"{state.window:,}"
+    if not state.registry.replan:
+        return prompt("plan", window=window)
+    parts = {
+        heading: fitted(text, share(state, 6, 40_000), PLAN_PATH) for heading, text in replanning_brief(state).items()
+    }
+    return f"{prompt('replan', window=window, last=str(state.registry.requirements_given))}\n\n{sections(parts)}"
 
 
 def assignment(state: State) -> str:

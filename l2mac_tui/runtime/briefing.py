@@ -44,7 +44,7 @@ def start_agent(
     progress = _progress(run, earlier) if earlier else None
     situation = {
         "Your work so far": _restart_note(run, earlier, reason, progress) if earlier else "",
-        "Notes from the user": fitted(all_notes(state.notes), share(state, 5), NOTES_PATH),
+        "Notes from the user": fitted(all_notes(state.notes_for(role.name)), share(state, 5), NOTES_PATH),
         **{heading: text for heading, text in quoted.items() if heading != HOUSE_RULES},
         "Tests that failed before the run": _old_failures(state),
         "Changed outside": _outside_changes(state),
@@ -125,7 +125,7 @@ def between_turns(run: Run, agent: Agent) -> ev.ControlMessage | None:
     """Nothing at all after an ordinary turn, which keeps the prompt short."""
     state, last = run.state, agent.messages[-1]
     parts = [_outside_changes(state)]
-    if notes := state.notes[agent.notes :]:
+    if notes := state.notes_for(agent.started.role, agent.notes):
         parts.append(prompt("message", text=fitted(all_notes(notes), share(state, 10), NOTES_PATH)))
     if isinstance(last, ev.Replied):
         reminder = ROLES[agent.started.role].reminder(state)

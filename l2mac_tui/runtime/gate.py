@@ -27,6 +27,7 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs, fingerprint
 from l2mac_tui.journal.state import Instruction, State
 from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.shelter import run_sheltered
 from l2mac_tui.runtime.signals import Notice, Output, Working
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.store import history
@@ -70,7 +71,7 @@ class Gate:
                 raise Halt("checks", str(refusal)) from refusal
             if secrets := variables.secrets:
                 # What the code itself holds is no secret from an agent, who must be able to read and edit it.
-                base = self._run.state.start.base
+                base = self._run.state.history.base
                 public = await self._workspace.call(lambda store: history.texts_held(store, secrets, base))
                 keep_secret({value: name for value, name in secrets.items() if value not in public})
                 variables = replace(variables, public=frozenset(public))
@@ -78,7 +79,8 @@ class Gate:
         return self._variables
 
     async def runner(self) -> Runner:
-        paths = await self._workspace.call(lambda store: paths_of(store, store.ignores.before_change()))
+        """For `run_sheltered`, which tells it what to hide."""
+        paths = await self._workspace.call(lambda store: paths_of(store, []))
         return Runner(
             paths, self._settings, await self.variables(), self._consent, lambda text: self._run.signal(Output(text))
         )
@@ -152,6 +154,7 @@ class Gate:
         position = self._run.state.position
         if not self._settings.checks:
             return None
+        await self._workspace.sync()
         progress = self._progress(instruction, final=completing and self._is_last(instruction))
         last = position.checked
         is_enough = last and not (progress.final and any(result.carried for result in last.results))
@@ -159,7 +162,16 @@ class Gate:
             return last
         if progress.final:
             self._earlier = {}
-        return await self._evaluate(instruction, await self._plan(progress), progress)
+        checked = await self._evaluate(instruction, await self._plan(progress), progress)
+        # Files that change in every round are the checks' by-products, and another round would change them again.
+        if (
+            completing
+            and not checked.blocks
+            and set(checked.changed_under).difference(last.changed_under if last else ())
+        ):
+            self._earlier = {}
+            checked = await self._evaluate(instruction, await self._plan(progress), progress)
+        return checked
 
     async def check_for_user(self) -> ev.Checked:
         """Every check, now, whatever is known already."""
@@ -175,6 +187,7 @@ class Gate:
             return
         for path, text in (await self._workspace.call(lambda store: evaluator.assemble(store.text))).items():
             label = Label(f"Assemble {path}", "command", instruction.id)
+            await self._workspace.sync()
             self._workspace.begin_command(label, None)
             await self._workspace.call(partial(FileStore.write, path=path, data=text.encode()))
             self._workspace.end_command(await self._workspace.commit_command(label))
@@ -217,15 +230,26 @@ class Gate:
         if plan.checks:
             await runner.authorise("the project's checks", halting=True)
         excuses = excuses_of(run.state, run.journal, instruction)
-        label = Label("Files written by the checks", "command", instruction.id if instruction else None)
-        self._workspace.begin_command(label, None)
-        findings = await Round(plan, runner, excuses, baseline=baseline).run(self._earlier)
-        self._workspace.end_command(commit := await self._workspace.commit_command(label))
-        self._earlier = findings.reusable
-        stray = [path for path in commit.paths if posixpath.basename(path) not in LOCK_FILES] if commit else []
+        label = Label("Files changed while the checks ran", "command", instruction.id if instruction else None)
+        so_far, first_new = run.state.history, (0, 0)
+
+        async def check() -> Findings:
+            nonlocal first_new
+            first_new = len(so_far.commits), len(so_far.kept)
+            return await Round(plan, runner, excuses, baseline=baseline).run(self._earlier)
+
+        findings, effects = await run_sheltered(self._workspace, runner, label, None, check)
+        self._workspace.end_command(effects, maybe_users=True)
+        changed = {path for record in so_far.commits[first_new[0] :] for path in record.commit.paths}
+        changed |= {path for kept in so_far.kept[first_new[1] :] for path in kept.blobs} & set(
+            self._workspace.store.files
+        )
+        stray = sorted(path for path in changed if posixpath.basename(path) not in LOCK_FILES)
+        self._earlier = {} if stray else findings.reusable
         checked = self._event(findings, excuses, stray, baseline=baseline)
-        # A baseline excuses nothing yet, so it has no key: it cannot stand for a later check.
-        run.record(checked := replace(checked, key=await self._key(progress) if progress else "", by_user=by_user))
+        # With no key it cannot stand for a later check. A baseline has none, since it excuses nothing yet.
+        key = await self._key(progress) if progress and not stray else ""
+        run.record(checked := replace(checked, key=key, by_user=by_user, changed_under=tuple(stray)))
         self.tell_user(findings.hints)
         return checked
 
@@ -235,7 +259,9 @@ class Gate:
         renamed = renames(memory.ever_passed, passed, every, excuses.edited)
         renamed |= renames(memory.excused, failed, every, excuses.edited)
         ever_passed = {renamed.get(test, test) for test in memory.ever_passed}
-        report = "\n".join([findings.report, *([prompt("checks_wrote", paths=brief_list(stray))] if stray else [])])
+        report = "\n".join(
+            [findings.report, *([prompt("changed_under_checks", paths=brief_list(stray))] if stray else [])]
+        )
         return ev.Checked(
             key="",
             results=tuple(outcome.result for outcome in findings.outcomes),
@@ -254,7 +280,7 @@ class Gate:
 
     def marks(self, instruction: Instruction, checked: ev.Checked | None) -> tuple[ev.Mark, ...]:
         marks: list[ev.Mark] = []
-        if not self._run.state.history.commits_of(instruction.id):
+        if not self._run.state.history.changed_anything(instruction.id):
             marks.append("unchanged")
         if not (checked and any(result.covers for result in checked.results)):
             marks.append("unchecked")

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state import Instruction, State
 from l2mac_tui.program import requirements
 from l2mac_tui.runtime.tokens import BYTES_PER_TOKEN
-from l2mac_tui.text import clip, sendable
+from l2mac_tui.text import brief_list, clip, sendable
 
-TASK_PATH, NOTES_PATH, SUMMARIES_PATH = ":task", ":notes", ":summaries"
+TASK_PATH, NOTES_PATH, SUMMARIES_PATH, PLAN_PATH = ":task", ":notes", ":summaries", ":plan"
 
 
 def pages(state: State) -> dict[str, Callable[[], str]]:
@@ -16,19 +16,41 @@ def pages(state: State) -> dict[str, Callable[[], str]]:
     finished = ((item.title, item.completion.summary) for item in state.registry.instructions if item.completion)
     return {
         TASK_PATH: lambda: full_task(state),
-        NOTES_PATH: lambda: all_notes(state.notes),
+        NOTES_PATH: lambda: all_notes(state.notes_for("planner" if state.planning else "builder")),
         SUMMARIES_PATH: lambda: "\n\n".join(f"## {title}\n{summary}" for title, summary in finished),
+        **({PLAN_PATH: lambda: sections(replanning_brief(state))} if state.registry.replan else {}),
     }
 
 
 def full_task(state: State) -> str:
-    own = not state.start.requirements and state.requirements
-    extra = f"\n\nRequirements:\n{requirements.listed(state.requirements)}" if own else ""
-    return requirements.with_ids(state.start.task) + extra
+    task, others = requirements.with_ids(state.task, state.requirements)
+    return f"{task}\n\nRequirements:\n{requirements.listed(others)}" if others else task
 
 
-def all_notes(notes: list[ev.Noted]) -> str:
-    return "\n".join(f"- Asked: {n.question}\n  Answer: {n.text}" if n.question else f"- {n.text}" for n in notes)
+def all_notes(notes: Mapping[int, ev.Noted]) -> str:
+    lines = (f"- Asked: {n.question}\n  Answer: {n.text}" if n.question else f"- {n.text}" for n in notes.values())
+    return "\n".join(lines)
+
+
+def replanning_brief(state: State) -> dict[str, str]:
+    """What the planner needs in order to plan again, by heading."""
+    registry, going = state.registry, {item.id for item in state.registry.replaceable()}
+
+    def entry(item: Instruction, text: str) -> str:
+        covers = f" (covers {', '.join(item.covers)})" if item.covers else ""
+        files = state.history.files_of(item.id) if item.is_open else ()
+        return f"## {item.title}{covers}\n{text}" + (f"\nAlready begun, in {brief_list(files)}." if files else "")
+
+    words = [asked.words or "(The user changed the task.)" for _, asked in registry.replans]
+    done = (entry(item, item.completion.summary) for item in registry.instructions if item.completion)
+    pending = [item for item in registry.instructions if item.is_open]
+    return {
+        "What the user wants now": words[-1] if words else "",
+        "What the user asked for earlier": "\n\n".join(words[:-1]),
+        "Done already": "\n".join(done),
+        "To be replaced": "\n".join(entry(item, item.text) for item in pending if item.id in going) or "Nothing.",
+        "Staying, since the user wrote them": "\n".join(entry(i, i.text) for i in pending if i.id not in going),
+    }
 
 
 def share(state: State, percent: float, most: int = 1_000_000) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from l2mac_tui.domains import Domain, prompt
 from l2mac_tui.journal.events import RoleName
 from l2mac_tui.journal.state import State
-from l2mac_tui.runtime.assignment import assignment
+from l2mac_tui.runtime.assignment import assignment, planning
 
 _LOOKING = ("list_files", "read_file", "search_files")
 
@@ -28,7 +28,7 @@ PLANNER = Role(
     name="planner",
     rules=lambda domain: f"{prompt('planner')}\n\n{domain.planner.strip()}",
     task_share=30,
-    assignment=lambda state: prompt("plan", window=f"{state.window:,}"),
+    assignment=planning,
     reminder=lambda state: prompt("planner_cycle"),
     tools=(*_LOOKING, "submit_program", "ask_user"),
     sees_checks=True,

@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.domains import prompt
+from l2mac_tui.errors import StoreError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.journal.fold import apply, state_at
@@ -47,6 +49,21 @@ class Run:
         """For when the journal cannot be written now. The event takes effect, and is stored with the next batch."""
         self._fold(event)
         self.signal(event)
+
+    def record_paid(self, *batch: ev.Event) -> None:
+        """What has cost money takes effect even if it cannot be stored now."""
+        try:
+            self.record(*batch)
+        except StoreError:
+            for event in batch:
+                self.record_later(event)
+            raise
+
+    def close(self) -> None:
+        if self._stored < len(self.events):
+            with suppress(StoreError):
+                self.record()
+        self.journal.close()
 
     def _fold(self, event: ev.Event) -> None:
         self.events.append(event)

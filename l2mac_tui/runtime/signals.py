@@ -11,6 +11,7 @@ class Working:
     """What the control unit is waiting for now; "" when it has stopped. Ends any streaming."""
 
     what: str
+    for_user: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,37 +1,55 @@
 """Changes to the file store, kept in step with the journal.
 
 Git and the journal cannot change together. So each change records its intent first, and `settle` finishes
-whatever a crash, an interrupt or a full disk left open.
+whatever a crash, an interrupt, a full disk or the user's own git left open.
 """
 
 import asyncio
 import errno
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from functools import partial
+from typing import NamedTuple, TypeVar
 
-from l2mac_tui import limits
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError, StoreError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.fold import fits
 from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.signals import Notice, Unsaved
-from l2mac_tui.store import disk, restore
+from l2mac_tui.runtime.safekeeping import Safekeeping
+from l2mac_tui.runtime.signals import Notice, Unsaved, Working
+from l2mac_tui.store import disk, restore, upstream, versions
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.objects import blob_hash
 from l2mac_tui.store.paths import is_run_by_other_tools
-from l2mac_tui.store.records import Commit, Label, Survey
+from l2mac_tui.store.records import Arrival, Commit, Label, Survey, blob_hash
+from l2mac_tui.store.users_git import Overtaken, UserAtWork
 from l2mac_tui.text import brief_list, one_line
 
 _Result = TypeVar("_Result")
 _FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS)
+_TIMES_OVERTAKEN = 20
+_WAIT_SECONDS = 0.2
+
+
+class Effects(NamedTuple):
+    """What a process did to the store."""
+
+    commit: Commit | None
+    data: ev.DataChanged | None
+    left_out: dict[str, str]  # new things that history cannot take, with the reason
+
+
+def adoption(arrival: Arrival) -> ev.Committed:
+    commit = Commit(arrival.commit.hash, Label(arrival.commit.label.subject, "user"), arrival.commit.changes)
+    return ev.Integrated(commit, upstream=arrival.upstream) if arrival.upstream else ev.Committed(commit)
 
 
 class Workspace:
     def __init__(self, run: Run, store: FileStore) -> None:
         self._run, self.store = run, store
         self._thread = ThreadPoolExecutor(1, "git")
+        self.safekeeping = Safekeeping(run, store, self.call)
+        self.waits_for_user = False  # otherwise a git command of theirs that is still running is an error
 
     async def call(self, work: Callable[[FileStore], _Result]) -> _Result:
         """Every use of the store goes through here, onto the one thread that owns git."""
@@ -43,43 +61,72 @@ class Workspace:
                 f"The file store failed{where}: {error.strerror or error}. Mend that, then resume."
             ) from error
 
-    async def sync(self) -> None:
-        """Commits outside edits as the user's."""
-        await self.settle()
-        survey = await self._survey()
-        self._adopt(survey.commits)
-        await self.save_as_users(survey.unsaved)
+    async def _giving_way(self, attempt: Callable[[], Awaitable[_Result]]) -> _Result:
+        """Tries again whenever the user's git has come between."""
+        times, has_waited = 0, False
+        while True:
+            try:
+                return await attempt()
+            except UserAtWork as busy:
+                if not self.waits_for_user:
+                    raise
+                if not has_waited:
+                    self._run.signal(Working(f"waiting for your git {busy.verb} to end", for_user=True))
+                has_waited = True
+                await asyncio.sleep(_WAIT_SECONDS)
+            except Overtaken:
+                if (times := times + 1) == _TIMES_OVERTAKEN:
+                    raise
 
-    async def save_as_users(self, paths: tuple[str, ...]) -> None:
-        label = Label(one_line(f"Outside edit: {brief_list(paths, 3)}", 72), "user")
-        if paths and (commit := await self.call(lambda store: store.commit(paths, label))):
+    async def sync(self) -> Survey:
+        """Adopts the user's commits, and commits their other edits for them."""
+
+        async def attempt() -> Survey:
+            await self._settle()
+            survey = await self._survey()
+            await self._adopt(survey.arrivals)
+            await self._save_as_users(survey)
+            return survey
+
+        return await self._giving_way(attempt)
+
+    async def _save_as_users(self, survey: Survey) -> None:
+        await self.safekeeping.keep_staged(survey)
+        label = Label(one_line(f"Outside edit: {brief_list(survey.unsaved, 3)}", 72), "user")
+        if survey.unsaved and (commit := await self.call(lambda store: store.commit(survey.unsaved, label))):
             self._run.record(ev.Committed(commit, outside_edit=True))
             self._run.signal(Unsaved(()))
 
     async def _survey(self) -> Survey:
-        survey = await self.call(lambda store: store.survey(self._run.state.position.head))
-        if news := tuple(path for path in survey.oversized if path not in self._run.state.history.left_out):
-            self._run.record(ev.LeftOut(news))
-            self._run.signal(
-                Notice(f"Kept out of history, being over {limits.FILE_BYTES // 10**6} MB: {brief_list(news)}")
-            )
+        state = self._run.state
+        survey = await self.call(lambda store: store.survey(state.position.head, state.history.base))
+        if news := {path: why for path, why in survey.left_out.items() if path not in state.history.left_out}:
+            self._run.record(ev.LeftOut(tuple(news)))
+            self._run.signal(Notice(out_of_history(news)))
         return survey
 
-    def _adopt(self, commits: tuple[Commit, ...]) -> None:
-        for commit in commits:
-            self._run.record(ev.Committed(Commit(commit.hash, Label(commit.label.subject, "user"), commit.changes)))
+    async def _adopt(self, arrivals: tuple[Arrival, ...]) -> None:
+        for arrival in arrivals:
+            if moved := arrival.upstream:
+                needed = (self._run.state.position.head, moved.base)
+                await self.call(partial(versions.hold, message="Keep the run's earlier commits", commits=needed))
+            self._run.record(adoption(arrival))
+            if moved:
+                own = f" It also changed the run's work in {brief_list(moved.own)}." if moved.own else ""
+                self._run.signal(Notice(f"Going on from your “{arrival.commit.label.subject}”.{own}"))
 
-    def _close(self, commit: Commit | None, *before: ev.Event, maybe_users: bool = False) -> None:
-        self._run.record(*before, ev.Committed(commit, maybe_users) if commit else ev.Settled())
+    def _close(self, commit: Commit | None, *before: ev.Event | None, maybe_users: bool = False) -> None:
+        self._run.record(*filter(None, before), ev.Committed(commit, maybe_users) if commit else ev.Settled())
         if commit and commit.label.origin != "rollback":
             flagged = [change.path for change in commit.changes if is_run_by_other_tools(change.path)]
             if flagged:
                 self._run.signal(Notice(f"Review {brief_list(flagged)}: other tools run it outside the sandbox."))
 
     async def write(self, label: Label, path: str, data: bytes | None, was: str | None, result: ev.CallEnded) -> None:
-        """Puts `data` (None deletes) in place of the blob `was`."""
+        """Puts `data` (None deletes) in place of the blob `was`. The call may be left pending, to be made again."""
 
         def write_and_commit(store: FileStore) -> Commit | None:
+            store.give_way()
             if not disk.holds(store.root, path, was):
                 raise CallError(f"{path} changed a moment ago. Read it again first.")
             try:
@@ -92,65 +139,85 @@ class Workspace:
 
         self._run.record(ev.WriteBegan(label, path, None if data is None else blob_hash(data), result))
         try:
-            commit = await self.call(write_and_commit)
+            self._close(await self.call(write_and_commit), result)
         except CallError:
             self._close(None)
             raise
-        self._close(commit, result)
+        except (Overtaken, UserAtWork):
+            await self.sync()
 
     def begin_command(self, label: Label, call: ev.Call | None) -> None:
-        """Whatever changes from here until `commit_command` is the command's."""
+        """Whatever changes from here until `commit_command` is committed as the command's."""
         self._run.record(ev.CommandBegan(label, call))
 
-    async def commit_command(self, label: Label) -> Commit | None:
-        """None if it changed nothing. `end_command` must follow."""
-        survey = await self._survey()
-        self._adopt(survey.commits)
-        return await self.call(lambda store: store.commit(store.without_builds(survey.unsaved), label))
+    async def commit_command(self, label: Label, call: ev.Call | None = None) -> Effects:
+        """`end_command` must follow."""
+        known = set(self._run.state.history.left_out)
 
-    def end_command(self, commit: Commit | None, *results: ev.Event) -> None:
-        self._close(commit, *results)
+        async def attempt() -> tuple[Commit | None, Survey]:
+            survey = await self._survey()
+            await self._adopt(survey.arrivals)
+            await self.safekeeping.keep_staged(survey)
+            return await self.call(lambda store: store.commit(store.without_builds(survey.unsaved), label)), survey
+
+        commit, survey = await self._giving_way(attempt)
+        data = await self.safekeeping.after_process(label.instruction if call else None)
+        return Effects(commit, data, {path: why for path, why in survey.left_out.items() if path not in known})
+
+    def end_command(self, effects: Effects, *results: ev.Event, maybe_users: bool = False) -> None:
+        self._close(effects.commit, effects.data, *results, maybe_users=maybe_users)
 
     async def roll_back(self, intent: ev.RollbackBegan) -> None:
         self._run.record(intent)
-        await self._finish_rollback(intent, None)
+        await self.settle()
 
     async def _finish_rollback(self, intent: ev.RollbackBegan, made: Commit | None) -> None:
+        base, copies = self._run.state.history.base, self.safekeeping.copies
+
         def restore_files(store: FileStore) -> Commit:
-            commit = made or restore.commit(
-                store, restore.plan(store, intent.commit, intent.only, intent.keep), intent.label
-            )
+            commit = made
+            if commit is None:
+                target, _ = upstream.carried(store.objects, intent.commit, intent.base or base, base)
+                commit = restore.commit(store, restore.plan(store, target, intent.only, intent.keep), intent.label)
             restore.check_out(store, commit.hash)
+            restore.put_data(store, copies, intent.data)
             return commit
 
         commit = await self.call(restore_files)
+        data = ev.DataChanged(intent.data, None) if intent.data else None
         if intent.to is None:
-            return self._close(commit)
-        return self._close(commit, *await asyncio.to_thread(self._run.going_back, intent.to, intent.keep))
+            return self._close(commit, data)
+        return self._close(commit, data, *await asyncio.to_thread(self._run.going_back, intent.to, intent.keep))
 
     async def settle(self) -> None:
+        await self._giving_way(self._settle)
+
+    async def _settle(self) -> None:
         intent = self._run.state.position.intent
         if intent is None:
             return
         if isinstance(intent, ev.WriteBegan):
             await self.call(lambda store: disk.discard_draft(store.root / intent.path))
         survey = await self._survey()
-        commits = survey.commits
-        position = next((n for n, commit in enumerate(commits) if commit.label.origin == intent.label.origin), None)
-        made = None if position is None else commits[position]
-        self._adopt(commits[:position])
+        origins = [arrival.commit.label.origin for arrival in survey.arrivals]
+        position = origins.index(intent.label.origin) if intent.label.origin in origins else None
+        made = None if position is None else survey.arrivals[position].commit
+        await self._adopt(survey.arrivals[:position])
         match intent:
             case ev.WriteBegan(label, path, blob, result):
-                if not made and await self.call(lambda store: disk.holds(store.root, path, blob)):
+                is_written = bool(made) or await self.call(lambda store: disk.holds(store.root, path, blob))
+                if is_written and not made:
                     made = await self.call(lambda store: store.commit([path], label))
-                self._close(made, *self._if_awaited([result] if made else []))  # with no commit, it is still pending
+                self._close(made, *self._if_awaited([result] if is_written else []))
             case ev.CommandBegan(label, call):
-                made = made or await self.call(lambda store: store.commit(survey.unsaved, label))
+                await self.safekeeping.keep_staged(survey)
+                made = made or await self.call(lambda store: store.commit(store.without_builds(survey.unsaved), label))
+                data = await self.safekeeping.after_process(label.instruction if call else None)
                 results = [self._run.result(call, prompt("partly_run"), ok=False)] if call else []
-                self._close(made, *self._if_awaited(results), maybe_users=True)
+                self._close(made, data, *self._if_awaited(results), maybe_users=True)
             case ev.RollbackBegan():
                 if not made:
-                    await self.save_as_users(survey.unsaved)
+                    await self._save_as_users(survey)
                 await self._finish_rollback(intent, made)
 
     def _if_awaited(self, results: list[ev.CallEnded]) -> list[ev.CallEnded]:
@@ -160,3 +227,7 @@ class Workspace:
     def close(self) -> None:
         self._thread.submit(self.store.repository.close)
         self._thread.shutdown()
+
+
+def out_of_history(left_out: dict[str, str]) -> str:
+    return "Out of history: " + brief_list([f"{one_line(path, 80)} ({why})" for path, why in left_out.items()])

@@ -49,6 +49,7 @@ class Driver:
             try:
                 if not self._run.state.done:
                     self._run.record(ev.Resumed())
+                self._workspace.waits_for_user = True
                 await self._workspace.sync()
                 await self._steps(until)
             except Halt as halt:
@@ -58,6 +59,7 @@ class Driver:
                 fault = one_line(redact(f"{type(error).__name__}: {error}"))
                 ending = ev.Halted("fault", f"l2mac-tui has a fault ({fault}). The run is saved; --debug-log has more.")
             finally:
+                self._workspace.waits_for_user = False
                 await self._stop(ending)
 
     async def _steps(self, until: Until) -> None:
@@ -85,9 +87,10 @@ class Driver:
         self._run.signal(Working(""))
 
     @asynccontextmanager
-    async def exclusive(self) -> AsyncIterator[None]:
+    async def exclusive(self, *, saving: bool = True) -> AsyncIterator[None]:
         """Interrupts the run and saves outside edits, so that the block may change the store or the position."""
         await self.interrupt()
         async with self._driving:
-            await self._workspace.sync()
+            if saving:
+                await self._workspace.sync()
             yield

@@ -3,12 +3,14 @@
 import asyncio
 
 from l2mac_tui.errors import CallError, Refusal
-from l2mac_tui.journal.state import CommitRecord, Instruction, State
+from l2mac_tui.journal.state import CommitRecord, Instruction, Span, State
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
-from l2mac_tui.session import finish, rollback
+from l2mac_tui.session import finish, points, rollback
 from l2mac_tui.session.driver import Driver
-from l2mac_tui.session.rollback import Point, Preview, Scope
+from l2mac_tui.session.points import Point
+from l2mac_tui.session.rollback import Preview, Scope
+from l2mac_tui.session.stored import StoredRun, ends_of
 from l2mac_tui.store import disk, history
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import Entry, Files
@@ -16,8 +18,8 @@ from l2mac_tui.tools.document import Document
 
 
 class HistoryCommands:
-    def __init__(self, run: Run, workspace: Workspace, driver: Driver) -> None:
-        self._run, self._workspace, self._driver = run, workspace, driver
+    def __init__(self, run: Run, workspace: Workspace, driver: Driver, stored: StoredRun) -> None:
+        self._run, self._workspace, self._driver, self._stored = run, workspace, driver, stored
 
     @property
     def files(self) -> Files:
@@ -38,31 +40,34 @@ class HistoryCommands:
 
         try:
             return await self._workspace.call(load)
-        except disk.Oversized as error:
-            raise Refusal("This file is too large to show.") from error
+        except disk.Unfit as error:
+            raise Refusal(f"This file cannot be shown: it is {error}.") from error
         except CallError as binary:
             raise Refusal(str(binary)) from binary
 
-    async def diff(self, old: str, new: str, paths: list[str]) -> str:
-        return await self._workspace.call(lambda store: history.diff(store, old, new, paths))
+    async def diff(self, span: Span) -> str:
+        return await self._workspace.call(lambda store: history.diff(store, *ends_of(store, span)))
 
     async def author_of_line(self, commit: str, path: str, line: int) -> CommitRecord | None:
         return await rollback.author_of_line(self._run, self._workspace, commit, path, line)
 
     def point_of_commit(self, commit: str) -> Point:
-        return rollback.point_of_commit(self._run, commit)
+        return points.point_of_commit(self._run, commit)
 
-    async def point_named(self, revision: str) -> Point:
+    async def point_named(self, revision: str, only: str | None = None) -> Point:
         """For anything that git can name, such as HEAD~2."""
         commit = await self._workspace.call(lambda store: store.repository.commit_named(revision))
         async with self._driver.exclusive():  # it may be a commit of the user's that the run has not met yet
-            return self.point_of_commit(commit or revision)
+            return points.point_of_kept(self._run.state, commit, only) or self.point_of_commit(commit or revision)
 
     def start_of(self, instruction: Instruction) -> Point:
-        return rollback.start_of(self._run, instruction)
+        return points.start_of(self._run, instruction)
 
     def before_last_rollback(self) -> Point:
-        return rollback.before_last_rollback(self._run)
+        return points.before_last_rollback(self._run)
+
+    def before_last_replan(self) -> Point:
+        return points.before_last_replan(self._run)
 
     async def as_it_was(self, point: Point) -> tuple[State, Files]:
         state = await asyncio.to_thread(self._run.state_at, point.seq)
@@ -74,9 +79,10 @@ class HistoryCommands:
 
     async def roll_back(self, point: Point, scope: Scope) -> None:
         async with self._driver.exclusive():
-            await self._workspace.roll_back(rollback.intent_of(self._run.state, point, scope))
+            await rollback.roll_back(self._run, self._workspace, point, scope)
 
-    async def finish(self) -> str:
-        """Returns what to tell the user."""
-        async with self._driver.exclusive():
-            return await finish.finish(self._run.state, self._workspace)
+    async def finish(self, branch: str | None = None) -> finish.Finished:
+        """It works from any branch. On the run's own, outside edits are saved first."""
+        is_on_it = await self._workspace.call(lambda store: store.status().branch == store.branch)
+        async with self._driver.exclusive(saving=is_on_it):
+            return await self._workspace.call(lambda store: finish.finish(store, self._stored, branch))

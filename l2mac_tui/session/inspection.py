@@ -48,7 +48,7 @@ def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspe
         raise Refusal(f"There is no folder {root}.")
     variables, excuses = load_variables(settings, root), Excuses()
     if state:
-        with closing(Journal(locate_run(root)[1])) as journal:
+        with closing(Journal(locate_run(root).path)) as journal:
             excuses = excuses_of(state, journal, state.current)
     with opening.as_it_stands(root) as store:
         files = store.files_on_disk()

@@ -135,6 +135,7 @@ def _create(spec: RunSpec, info: ModelInfo | None) -> tuple[Run, Workspace, Writ
         first: list[ev.Event | None] = [
             ev.RunStarted(task, spec.domain, spec.settings, listed, branch, opened.base, spec.demo),
             ev.ModelDescribed(info) if info else None,
+            ev.VersionsKept(opened.kept) if opened.kept else None,
             ev.Committed(opened.saved) if opened.saved else None,
             ev.Planned({f"i{number}": draft for number, draft in enumerate(drafts, 1)}, "user") if drafts else None,
         ]
@@ -143,15 +144,15 @@ def _create(spec: RunSpec, info: ModelInfo | None) -> tuple[Run, Workspace, Writ
     return run, Workspace(run, opened.store), lock
 
 
-async def reopen(root: Path, consent: Consent, changes: Mapping[str, Any], model: Model | None = None) -> Session:
-    run, workspace, lock = await asyncio.to_thread(_open, root)
+async def reopen(root: Path, consent: Consent, changes: Mapping[str, Any], number: int | None = None) -> Session:
+    run, workspace, lock = await asyncio.to_thread(_open, root, number)
     state = run.state
     base_url = {key: value for key, value in changes.items() if key == "base_url"}
     with ExitStack() as on_failure:
         on_failure.callback(lock.release)
         on_failure.callback(workspace.close)
         session = Session(
-            run, workspace, lock, model or model_for(state.settings.changed(base_url), demo=state.start.demo), consent
+            run, workspace, lock, model_for(state.settings.changed(base_url), demo=state.start.demo), consent
         )
         with _refusing(root):
             if state.running:
@@ -163,14 +164,18 @@ async def reopen(root: Path, consent: Consent, changes: Mapping[str, Any], model
     return session
 
 
-def _open(root: Path) -> tuple[Run, Workspace, WriterLock]:
-    repository, path = locate_run(root)
+def _open(root: Path, number: int | None) -> tuple[Run, Workspace, WriterLock]:
+    stored = locate_run(root, number)
+    repository, path = stored.repository, stored.path
     with _refusing(root), ExitStack() as on_failure:
         lock = WriterLock(opening.lock_file(repository))
         on_failure.callback(lock.release)
         if lock.holder_died:
             repository.clear_locks()
         run = Run(Journal(path))
-        store = FileStore(repository, path.parent, run.state.start.branch, run.state.position.head)
+        stored.check_commits(run.state)
+        if later := stored.successor_on(branch := run.state.start.branch):
+            raise Refusal(f"Run {later} has taken over the branch {branch}, so run {stored.number} can only be read.")
+        store = FileStore(repository, path.parent, branch, run.state.position.head)
         on_failure.pop_all()
     return run, Workspace(run, store), lock

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 
+from l2mac_tui.config.credentials import redact
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Instruction
-from l2mac_tui.program import registry
+from l2mac_tui.program import registry, replanning
 from l2mac_tui.runtime.run import Run
-from l2mac_tui.session import rollback
+from l2mac_tui.session import points, rollback
 from l2mac_tui.session.driver import Driver
 from l2mac_tui.session.history_commands import HistoryCommands
+from l2mac_tui.text import sendable, unix_lines
 
 
 class ProgramCommands:
     def __init__(self, run: Run, driver: Driver, history: HistoryCommands) -> None:
         self._run, self._driver, self._history = run, driver, history
+        self.has_replanned = False  # since the run was opened
 
     def _find(self, name: str) -> Instruction:
         if (instruction := self._run.state.registry.by_id.get(name)) is None:
@@ -32,8 +35,8 @@ class ProgramCommands:
     async def edit(self, name: str, title: str, text: str, *, drop_writes: bool = False) -> None:
         await self._change(name, lambda instruction: registry.edit(instruction, title, text))
         if drop_writes and self._find(name).starts:
-            start = rollback.start_of(self._run, self._find(name), -1)
-            await self._history.roll_back(start, rollback.Scope(keep_mine=True))
+            start = points.start_of(self._run, self._find(name), -1)
+            await self._history.roll_back(start, rollback.Scope(keep_mine=True, trust_commands=True))
 
     def check_can_add(self) -> None:
         registry.check_room(self._run.state)
@@ -45,7 +48,7 @@ class ProgramCommands:
 
     async def add_fix(self, faulty: str, problem: str) -> str:
         span = self._run.state.history.span_of(faulty)
-        diff = await self._history.diff(*span) if span else ""
+        diff = await self._history.diff(span) if span else ""
         self._run.record(added := registry.fix(self._run.state, self._find(faulty), problem, diff))
         return added.instruction
 
@@ -66,3 +69,23 @@ class ProgramCommands:
 
     def toggle_breakpoint(self, name: str) -> None:
         self._run.record(ev.BreakpointSet(name, not self._find(name).breakpoint))
+
+    def check_can_replan(self, words: str | None = None, task: str | None = None) -> None:
+        if self._run.state.start.demo:
+            raise Refusal("The demo's scripted model knows only one plan. Start a run of your own to plan again.")
+        if words is not None:
+            replanning.ask(self._run.state, words, task)
+
+    async def replan(self, words: str, task: str | None = None) -> None:
+        """The planner takes the next turn. `task` replaces the run's task."""
+        words, task = sendable(redact(unix_lines(words))), task and sendable(redact(unix_lines(task)))
+        self.check_can_replan(words, task)
+        async with self._driver.exclusive():
+            state = self._run.state
+            waiting = state.position.agent.pending if state.position.agent else []
+            asked = replanning.ask(state, words, task)
+            self._run.record(*self._run.not_run(waiting, "the user asked for a new plan."), asked)
+        self.has_replanned = True
+
+    def remove_note(self, number: int) -> None:
+        self._run.record(registry.remove_note(self._run.state, number))

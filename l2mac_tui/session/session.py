@@ -9,7 +9,7 @@ from l2mac_tui.config.credentials import redact
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.database import Blobs
+from l2mac_tui.journal.database import Blobs, number_of
 from l2mac_tui.journal.state import State
 from l2mac_tui.llm.protocol import Json, Model
 from l2mac_tui.machine.control import ControlUnit
@@ -24,6 +24,7 @@ from l2mac_tui.session.driver import Driver, Until
 from l2mac_tui.session.history_commands import HistoryCommands
 from l2mac_tui.session.invocation import command_in
 from l2mac_tui.session.program_commands import ProgramCommands
+from l2mac_tui.session.stored import StoredRun
 from l2mac_tui.store.lock import WriterLock
 
 
@@ -33,7 +34,9 @@ class Session:
         self._requester = Requester(run, model)
         self._gate = Gate(run, workspace, consent)
         self._driver = Driver(run, workspace, ControlUnit(run, workspace, self._requester, self._gate))
-        self.history = HistoryCommands(run, workspace, self._driver)
+        self.stored = StoredRun(workspace.store.repository, number_of(run.journal.path), run.journal.path)
+        self.is_latest = self.stored.is_latest
+        self.history = HistoryCommands(run, workspace, self._driver, self.stored)
         self.program = ProgramCommands(run, self._driver, self.history)
         self.root = workspace.store.root
         self.blobs: Blobs = run.journal
@@ -124,14 +127,19 @@ class Session:
             completed = ev.Completed(instruction.id, summary, marks, {}, lost, "Accepted by the user." if lost else "")
             self._run.record(*self._run.not_run(agent.pending, "the user accepted the instruction."), completed)
 
+    def command(self, *words: str) -> str:
+        """For the user to paste."""
+        return command_in(self.root, *words, *(() if self.is_latest else ("--run", str(self.stored.number))))
+
     def resume_hint(self) -> str:
         if self.state.done:
-            return f"The run is done. To see it again: {command_in(self.root)}"
-        return f"The run is saved. To go on: {command_in(self.root, 'resume')}"
+            again = self.command() if self.is_latest else self.command("resume")
+            return f"The run is done. To see it again: {again}"
+        return f"The run is saved. To go on: {self.command('resume')}"
 
     async def close(self) -> None:
         await self.interrupt()
         await self._requester.model.close()
         self._workspace.close()
-        self._run.journal.close()
+        self._run.close()
         self._lock.release()

@@ -1,46 +1,130 @@
-"""Finds a folder's run and reads it, without the lock: another process may be writing it."""
+"""Finds a folder's runs and reads them, without the lock: another process may be writing one."""
 
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.journal.database import Journal, latest_journal
+from l2mac_tui.journal.database import Journal, journals_in
 from l2mac_tui.journal.events import Paused
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state import Span, State
 from l2mac_tui.runtime.run import Run
-from l2mac_tui.store import history
+from l2mac_tui.runtime.workspace import adoption
+from l2mac_tui.store import history, upstream
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.lock import is_held
+from l2mac_tui.store.objects import Objects
 from l2mac_tui.store.opening import data_folder, lock_file
 from l2mac_tui.store.repository import Repository
 
 
-def find_journal(root: Path) -> tuple[Repository, Path] | None:
-    repository = Repository.find(root) if root.is_dir() else None
-    path = latest_journal(data_folder(repository)) if repository else None
-    return (repository, path) if repository and path else None
+@dataclass(frozen=True)
+class StoredRun:
+    repository: Repository
+    number: int
+    path: Path
+
+    def read(self) -> Run:
+        """Its journal is closed."""
+        with closing(Journal(self.path)) as journal:
+            run = Run(journal)
+        if run.state.running and not (self.is_latest and is_held(lock_file(self.repository))):
+            run.record_later(Paused())  # a killed run never recorded that it stopped
+        return run
+
+    def others(self) -> list["StoredRun"]:
+        """All of the folder's runs, oldest first."""
+        return [StoredRun(self.repository, *item) for item in journals_in(self.path.parent).items()]
+
+    @property
+    def is_latest(self) -> bool:
+        return self.number == max(journals_in(self.path.parent))
+
+    def has_commits(self, state: State) -> bool:
+        return bool(self.repository.commit_named(state.position.head))
+
+    def check_commits(self, state: State) -> None:
+        if not self.has_commits(state):
+            raise Refusal(
+                f"The commits of run {self.number} are no longer in the repository. `status`, `report` and `export` "
+                "still read it, and `run` starts a new one."
+            )
+
+    def successor_on(self, branch: str) -> int | None:
+        """The later run that took the name of this one's branch, once that was deleted."""
+        for later in self.others():
+            with suppress(Refusal):
+                if later.number > self.number and later.read().state.start.branch == branch:
+                    return later.number
+        return None
+
+    def followed(self, objects: Objects) -> Run:
+        """With what the user has done on its branch since it last looked. Nothing is recorded."""
+        run = self.read()
+        state = run.state
+        tip = self.repository.commit_named(f"refs/heads/{state.start.branch}")
+        is_at_rest = not state.running and not state.position.intent
+        if tip and is_at_rest and self.has_commits(state) and not self.successor_on(state.start.branch):
+            follow_to(run, objects, tip)
+        return run
 
 
-def locate_run(root: Path) -> tuple[Repository, Path]:
-    if found := find_journal(root):
+def follow_to(run: Run, objects: Objects, tip: str) -> None:
+    for arrival in upstream.follow(objects, run.state.position.head, run.state.history.base, tip):
+        run.record_later(adoption(arrival))
+
+
+def all_runs(root: Path) -> list[StoredRun]:
+    """Oldest first."""
+    if not (repository := Repository.find(root) if root.is_dir() else None):
+        return []
+    return [StoredRun(repository, *item) for item in journals_in(data_folder(repository)).items()]
+
+
+def locate_run(root: Path, number: int | None = None) -> StoredRun:
+    """By default, the latest."""
+    if not (runs := all_runs(root)):
+        raise Refusal(
+            f'There is no run in {root}. Start one with: l2mac-tui run "TASK", or name its folder with -C DIR.'
+        )
+    if found := runs[-1] if number is None else next((run for run in runs if run.number == number), None):
         return found
-    raise Refusal(f'There is no run in {root}. Start one with: l2mac-tui run "TASK", or name its folder with -C DIR.')
+    raise Refusal(f"There is no run {number} in {root}. See them with: l2mac-tui runs")
 
 
-def read_state(root: Path) -> State:
-    repository, path = locate_run(root)
-    with closing(Journal(path)) as journal:
-        run = Run(journal)
-    if run.state.running and not is_held(lock_file(repository)):
-        run.record_later(Paused())  # a killed run never recorded that it stopped
-    return run.state
+def read_state(root: Path, number: int | None = None) -> State:
+    return locate_run(root, number).read().state
 
 
 def find_state(root: Path) -> State | None:
-    return read_state(root) if find_journal(root) else None
+    """The latest run, unless its commits have been pruned."""
+    runs = all_runs(root)
+    return state if runs and runs[-1].has_commits(state := runs[-1].read().state) else None
 
 
-def read_diff(root: Path, old: str, new: str, paths: list[str]) -> str:
-    with tempfile.TemporaryDirectory() as scratch:
-        return history.diff(FileStore(locate_run(root)[0], Path(scratch), "", None), old, new, paths)
+def states_of(root: Path) -> dict[int, State | None]:
+    """None for a journal that cannot be read."""
+    states: dict[int, State | None] = {}
+    for run in all_runs(root):
+        states[run.number] = None
+        with suppress(Refusal):
+            states[run.number] = run.read().state
+    return states
+
+
+@contextmanager
+def looking_at(stored: StoredRun) -> Iterator[tuple[State, FileStore]]:
+    with tempfile.TemporaryDirectory() as scratch, closing(stored.repository):
+        store = FileStore(stored.repository, Path(scratch), "", None)
+        yield stored.followed(store.objects).state, store
+
+
+def ends_of(store: FileStore, span: Span) -> tuple[str, str, list[str]]:
+    """Two commits that differ by the span's work alone, and its paths."""
+    return upstream.carried(store.objects, span.old, span.old_base, span.new_base)[0], span.new, span.paths
+
+
+def patch_of(store: FileStore, span: Span, form: str) -> bytes:
+    return store.repository.git(*history.patch(store, *ends_of(store, span), form))

@@ -23,7 +23,7 @@ async def watch(run: Run, workspace: Workspace) -> None:
     def look(store: FileStore) -> tuple[str, ...]:
         watcher.refresh()
         # What the user has committed meanwhile is clean to git, but still new to the run.
-        return store.differing(sorted({*store.status()[1], *unsaved}))[0]
+        return store.differing(sorted({*store.status().paths, *unsaved}))[0]
 
     try:
         while True:

@@ -5,25 +5,50 @@
 
 import errno
 import os
+import shutil
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 
 from l2mac_tui import limits
-from l2mac_tui.store.objects import blob_hash
-from l2mac_tui.store.records import Entry
+from l2mac_tui.store.records import Entry, blob_hash
 
 DRAFT = ".l2mac-draft"
 FILE, PROGRAM, LINK = "100644", "100755", "120000"
+_COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>\n")  # Linux, macOS, Java, archives
+_LONGEST_PATH = 2000
+TOO_DEEP = "too deep in folders"
 
 
-class Oversized(Exception):
-    """The file is too large for history."""
+class Unfit(Exception):
+    """History cannot take the file. The message says what the file is."""
 
 
-def _folders_above(path: str) -> list[str]:
+class Stamp(NamedTuple):
+    """Differs once a file has been written."""
+
+    changed: int
+    size: int
+    inode: int
+    mode: int
+
+
+def stamp(place: str) -> Stamp | None:
+    try:
+        info = os.lstat(place)
+    except OSError:
+        return None
+    return Stamp(info.st_ctime_ns, info.st_size, info.st_ino, info.st_mode)
+
+
+def is_too_deep(path: str) -> bool:
+    return path.count("/") > limits.PATH_DEPTH or len(path) > _LONGEST_PATH
+
+
+def folders_above(path: str) -> list[str]:
     return list(accumulate(path.split("/")[:-1], lambda above, name: f"{above}/{name}"))
 
 
@@ -31,25 +56,29 @@ def _is_folder(place: str) -> bool:
     return os.path.isdir(place) and not os.path.islink(place)
 
 
-def _is_behind_link(root: Path, path: str) -> bool:
-    return any(os.path.islink(f"{root}/{folder}") for folder in _folders_above(path))
+def is_behind_link(root: Path, path: str) -> bool:
+    return any(os.path.islink(f"{root}/{folder}") for folder in folders_above(path))
 
 
 def load(root: Path, path: str) -> tuple[str, bytes] | None:
     """The mode and bytes at a path, or None where git would see no file."""
     place = f"{root}/{path}"
+    if is_too_deep(path):
+        raise Unfit(TOO_DEEP)
     try:
         info = os.lstat(place)
-        if _is_behind_link(root, path):
+        if is_behind_link(root, path):
             return None
         if stat.S_ISLNK(info.st_mode):
             return LINK, os.readlink(os.fsencode(place))
         if not stat.S_ISREG(info.st_mode):
             return None
         if info.st_size > limits.FILE_BYTES:
-            raise Oversized(path)
+            raise Unfit(f"over {limits.FILE_BYTES // 10**6} MB")
         with open(place, "rb", buffering=0) as file:
             return PROGRAM if info.st_mode & stat.S_IXUSR else FILE, file.readall()
+    except PermissionError as error:
+        raise Unfit("unreadable") from error
     except OSError as error:
         if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP):
             return None
@@ -60,22 +89,31 @@ def bytes_at(root: Path, path: str) -> bytes:
     """Empty for anything but a regular file of a size that history takes. It follows no link."""
     try:
         found = load(root, path)
-    except Oversized:
+    except Unfit:
         return b""
     return found[1] if found and found[0] != LINK else b""
+
+
+def is_compiled(root: Path, path: str) -> bool:
+    found = stamp(f"{root}/{path}")
+    with suppress(OSError):
+        if found and stat.S_ISREG(found.mode):
+            with open(f"{root}/{path}", "rb", buffering=0) as file:
+                return file.read(8).startswith(_COMPILED)
+    return False
 
 
 def holds(root: Path, path: str, blob: str | None) -> bool:
     """Whether the path holds exactly this blob or, for None, no file."""
     try:
         found = load(root, path)
-    except (Oversized, PermissionError):
+    except Unfit:
         return False
     return (blob_hash(found[1]) if found else None) == blob
 
 
-def save(place: Path, data: bytes, mode: str | None = None) -> None:
-    """Keeps an existing file's permissions, apart from the executable bit where `mode` is given."""
+def save(place: Path, data: bytes | Path, mode: str | None = None, *, permissions: int | None = None) -> None:
+    """Bytes, or a copy of a file. An existing file's permissions stay, apart from what `mode` says of running it."""
     place.parent.mkdir(parents=True, exist_ok=True)
     draft = place.with_name(DRAFT)
     draft.unlink(missing_ok=True)
@@ -83,11 +121,13 @@ def save(place: Path, data: bytes, mode: str | None = None) -> None:
         if mode == LINK:
             os.symlink(data, draft)
         else:
-            draft.write_bytes(data)
+            if permissions is not None:
+                draft.touch(0o600)
+            shutil.copyfile(data, draft) if isinstance(data, Path) else draft.write_bytes(data)
             bits = stat.S_IMODE((place if place.is_file() and not place.is_symlink() else draft).stat().st_mode)
             if mode and bool(bits & stat.S_IXUSR) != (mode == PROGRAM):
                 bits = bits | (bits & 0o444) >> 2 if mode == PROGRAM else bits & ~0o111
-            draft.chmod(bits)
+            draft.chmod(bits if permissions is None else permissions)
         draft.replace(place)
     finally:
         discard_draft(place)
@@ -102,31 +142,45 @@ def remove(root: Path, paths: Iterable[str]) -> None:
     """Removes the files, and the folders that this leaves empty."""
     folders: set[str] = set()
     for path in paths:
-        if not _is_behind_link(root, path):
-            with suppress(FileNotFoundError, NotADirectoryError):
+        if not is_behind_link(root, path):
+            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                 os.unlink(f"{root}/{path}")
-            folders.update(_folders_above(path))
+            folders.update(folders_above(path))
     for folder in sorted(folders, reverse=True):
         with suppress(OSError):
             (root / folder).rmdir()
 
 
 def is_in_nested_repository(root: Path, path: str) -> bool:
-    return any(os.path.lexists(f"{root}/{folder}/.git") for folder in _folders_above(path))
+    return any(os.path.lexists(f"{root}/{folder}/.git") for folder in folders_above(path))
 
 
 def is_blocked(root: Path, path: str, leaving: set[str]) -> bool:
     """Whether something that is not in `leaving` stands where a new file must go."""
-    for folder in _folders_above(path):
+    for folder in folders_above(path):
         if folder not in leaving and os.path.lexists(f"{root}/{folder}") and not _is_folder(f"{root}/{folder}"):
             return True
-    if not _is_folder(f"{root}/{path}") or _is_behind_link(root, path):
+    if not _is_folder(f"{root}/{path}") or is_behind_link(root, path):
         return False
-    contents = (item for item in (root / path).rglob("*") if item.is_symlink() or not item.is_dir())
-    return any(item.relative_to(root).as_posix() not in leaving for item in contents)
+    waiting = [path]
+    while waiting:
+        inner = waiting.pop()
+        if is_too_deep(inner) or (_is_folder(f"{root}/{inner}") and not os.access(f"{root}/{inner}", os.R_OK)):
+            return True
+        if _is_folder(f"{root}/{inner}"):
+            waiting += (f"{inner}/{name}" for name in os.listdir(f"{root}/{inner}"))  # noqa: PTH208
+        elif inner not in leaving:
+            return True
+    return False
 
 
-def put(root: Path, path: str, entry: Entry, data: bytes) -> None:
+def is_writable(root: Path, path: str) -> bool:
+    """Whether the nearest folder above it may be changed."""
+    folders = (f"{root}/{folder}" for folder in (*reversed(folders_above(path)), "."))
+    return os.access(next(filter(os.path.isdir, folders)), os.W_OK | os.X_OK)
+
+
+def put(root: Path, path: str, entry: Entry, data: bytes | Path) -> None:
     place = root / path
     if _is_folder(str(place)):
         for folder, _, _ in os.walk(place, topdown=False):

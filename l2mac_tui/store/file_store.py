@@ -1,42 +1,56 @@
 """The work tree and its branch: what changed, and commits of it. All paths are relative to the store."""
 
 import os
-from collections.abc import Iterable, Sequence
+import stat
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from l2mac_tui import limits
 from l2mac_tui.errors import CallError, StoreError
-from l2mac_tui.store import disk
+from l2mac_tui.store import disk, upstream
 from l2mac_tui.store.conversions import Conversions
-from l2mac_tui.store.ignores import Ignores
-from l2mac_tui.store.objects import NESTED_REPOSITORY, Edits, Objects, blob_hash
+from l2mac_tui.store.ignores import Ignores, original_of
+from l2mac_tui.store.objects import NESTED_REPOSITORY, Edits, Objects
 from l2mac_tui.store.paths import confine, is_git_internal
-from l2mac_tui.store.records import Commit, Entry, Files, Label, Survey
+from l2mac_tui.store.records import Commit, Entry, Files, Label, Status, Survey, blob_hash
 from l2mac_tui.store.repository import Repository, join_paths, split_paths
+from l2mac_tui.store.users_git import Overtaken, Traces, UserAtWork, command_at_work
 from l2mac_tui.text import decoded, unescape_bytes
 
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
-_COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>\n")  # Linux, macOS, Java, archives
 _UPDATES_PER_TREE_CACHE = 25
+
+
+def _edited(files: Files, edits: Edits) -> Files:
+    files = dict(files)
+    for path, entry in edits.items():
+        if entry:
+            files[path] = entry
+        else:
+            del files[path]
+    return files
 
 
 class FileStore:
     """Not thread-safe: one thread makes every call. `files` is replaced, never changed, so any thread may read it."""
 
     def __init__(self, repository: Repository, folder: Path, branch: str, head: str | None) -> None:
-        self.repository, self.root, self.branch = repository, repository.root, branch
+        self.repository, self.root, self.folder, self.branch = repository, repository.root, folder, branch
         self.objects = Objects(repository)
         self.ignores = Ignores(repository, folder)
         self.conversions = Conversions(repository, folder)
         self.head = head or ""
         self.files: Files = self.objects.files(head) if head else {}
+        if head and not self.conversions.are_known:
+            self.conversions.learn(self.files)
+        self._traces = Traces(repository.git_dir)
         self._tracks_modes = repository.config.get("core.filemode", "true") != "false"
         self._index_updates = 0
 
-    def status(self) -> tuple[dict[str, str], list[str]]:
-        """Git's branch headers, and the paths that may differ from the last commit."""
-        prefix, headers, paths, staged = self.repository.prefix, {}, set(), []
+    def status(self) -> Status:
+        prefix, headers, paths, doubtful, passed_over, staged = self.repository.prefix, {}, set(), [], {}, {}
         options = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "-uall", "--no-renames")
         output = self.repository.git("status", *options, "--ignore-submodules=all", "--", self.repository.pathspec())
         for item in split_paths(output):
@@ -44,98 +58,125 @@ class FileStore:
                 _, key, value = item.split(" ", 2)
                 headers[key] = value
                 continue
-            path = item.split(" ", _FIELDS_BEFORE_PATH[item[0]])[-1]
-            is_new = path.removeprefix(prefix) not in self.files
-            if path.endswith("/") or is_git_internal(path) or (is_new and self.ignores.is_protected(path)):
-                continue  # a trailing slash is a nested repository
+            *fields, from_top = item.split(" ", _FIELDS_BEFORE_PATH[item[0]])
+            path = from_top.removeprefix(prefix)
+            is_new = path not in self.files
+            if is_new and disk.is_too_deep(path):
+                passed_over["/".join(path.split("/", 3)[:3]) + "/…"] = disk.TOO_DEEP
+                continue
+            if is_git_internal(from_top) or (is_new and self.ignores.is_protected(from_top)):
+                continue
+            if from_top.endswith("/"):
+                passed_over[path.rstrip("/")] = "a nested repository"
+                continue
             paths.add(path)
-            if is_new and item[0] != "?":
-                staged.append(path)
-        paths -= self.ignores.ignored_among(staged) if staged else set()  # `git add .` takes secrets too
-        inside = sorted(path.removeprefix(prefix) for path in paths)
-        left_alone = self.conversions.left_alone(inside)
-        return headers, [path for path in inside if path not in left_alone]
+            if is_new and (item[0] != "?" or original_of(path) != path):  # `git add .` takes secrets too
+                doubtful.append(from_top)
+            if item[0] == "1" and fields[1][0] in "AMT" and fields[1][1] != "." and fields[4] != NESTED_REPOSITORY:
+                staged[path] = Entry(fields[4], fields[7])
+        if ignored := self.ignores.ignored_among(doubtful) if doubtful else ():
+            self.ignores.protect([path for path in ignored if original_of(path) != path])
+            paths -= {path.removeprefix(prefix) for path in ignored}
+        left_alone = self.conversions.left_alone(sorted(paths))
+        paths -= left_alone
+        staged = {path: entry for path, entry in staged.items() if path in paths and not self.holds(path, entry)}
+        return Status(
+            headers["branch.head"], headers["branch.oid"], sorted(paths), sorted(left_alone), passed_over, staged
+        )
 
-    def survey(self, since: str) -> Survey:
+    def give_way(self) -> None:
+        """Before a change. Raises Overtaken if the user has run a git command since the last survey."""
+        if self._traces.are_new:
+            raise Overtaken("Another git command keeps changing the repository. Resume when it has ended.")
+
+    def survey(self, since: str, base: str) -> Survey:
+        traces = self._traces.now()
+        if self._traces.are_new and (verb := command_at_work(self.repository.top)):
+            raise UserAtWork(verb)
         self.ignores.after_change()
-        headers, paths = self.status()
+        status = self.status()
         if operation := self.repository.operation_in_progress():
             raise StoreError(f"A git {operation} is in progress. Finish or abort it, then resume.")
-        if headers["branch.head"] != self.branch:
-            raise StoreError(f"The work tree has left the run's branch. Go back with: git switch {self.branch}")
-        tip = headers["branch.oid"]
-        commits = self._commits_between(since, tip) if tip != since else ()
-        if tip != self.head:
-            self.head, self.files = tip, self.objects.files(tip)
-            self.conversions.learn(self.files, [change.path for commit in commits for change in commit.changes])
-        return Survey(commits, *self.differing(paths))
+        self.check_branch(status)
+        arrivals = upstream.follow(self.objects, since, base, status.tip)
+        if status.tip != self.head:
+            self.head, self.files = status.tip, self.objects.files(status.tip)
+            self.conversions.learn(self.files, [path for arrival in arrivals for path in arrival.commit.paths])
+            if (status := self.status()).tip != self.head:  # what counts as new has changed with the files
+                raise Overtaken("The run's branch keeps moving. Resume when it has stopped.")
+        unsaved, left_out = self.differing(status.paths)
+        self._traces.accept(traces)
+        return Survey(status, arrivals, unsaved, left_out | status.passed_over)
 
-    def differing(self, paths: list[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """Of these paths, the ones that differ from the last commit, and the ones too large to commit."""
+    def check_branch(self, status: Status) -> None:
+        if status.branch != self.branch or status.tip == "(initial)":
+            exists = self.repository.commit_named(f"refs/heads/{self.branch}")
+            way = f"git switch {self.branch}" if exists else f"git switch -c {self.branch} {self.head[:12]}"
+            raise StoreError(f"The work tree has left the run's branch. Go back with: {way}")
+
+    def differing(self, paths: list[str]) -> tuple[tuple[str, ...], dict[str, str]]:
+        """Of these paths, the ones that differ from the last commit, and why others cannot be committed."""
         if len(self.files) + len(paths) > limits.STORE_FILES:
             raise StoreError(f"The store has over {limits.STORE_FILES:,} files. Ignore some, or use a subfolder.")
-        unsaved, oversized = [], []
+        unsaved, left_out, in_lfs = [], {}, self.conversions.lfs.among(paths)
         for path in paths:
             try:
-                found = self._load(path)
-            except disk.Oversized:
-                oversized.append(path)
-            else:
-                if (Entry(found[0], blob_hash(found[1])) if found else None) != self.files.get(path):
+                if self._entry(path, in_lfs=path in in_lfs) != self.files.get(path):
                     unsaved.append(path)
-        return tuple(unsaved), tuple(oversized)
+            except disk.Unfit as unfit:
+                left_out[path] = str(unfit)
+        return tuple(unsaved), left_out
 
     def files_on_disk(self) -> Files:
         """What a commit of everything would hold now."""
-        files = dict(self.files)
-        for path in self.differing(self.status()[1])[0]:
-            if found := self._load(path):
-                files[path] = Entry(found[0], blob_hash(found[1]))
-            else:
-                del files[path]
-        return files
+        return _edited(self.files, {path: self._entry(path) for path in self.differing(self.status().paths)[0]})
 
-    def _load(self, path: str) -> tuple[str, bytes] | None:
+    def _load(self, path: str, in_lfs: bool | None) -> tuple[str, bytes] | None:
         """The mode and the blob that a commit would give the file."""
-        found = disk.load(self.root, path)
-        if not found or found[0] == disk.LINK:
+        lfs, place = self.conversions.lfs, f"{self.root}/{path}"
+        stamp = disk.stamp(place) if (lfs.among([path]) if in_lfs is None else in_lfs) else None
+        if (
+            stamp
+            and stat.S_ISREG(stamp.mode)
+            and os.access(place, os.R_OK)
+            and not disk.is_behind_link(self.root, path)
+        ):
+            mode, data = disk.PROGRAM if stamp.mode & stat.S_IXUSR else disk.FILE, lfs.pointer(path, stamp)
+        elif (found := disk.load(self.root, path)) and found[0] != disk.LINK:
+            mode, data = found[0], self.conversions.to_blob(path, found[1])
+        else:
             return found
-        known = self.files[path].mode if path in self.files else disk.FILE
-        return found[0] if self._tracks_modes else known, self.conversions.to_blob(path, found[1])
+        return mode if self._tracks_modes else self.files[path].mode if path in self.files else disk.FILE, data
+
+    def _entry(self, path: str, *, in_lfs: bool | None = None) -> Entry | None:
+        found = self._load(path, in_lfs)
+        return Entry(found[0], blob_hash(found[1])) if found else None
+
+    def stored(self, path: str, *, in_lfs: bool | None = None) -> Entry | None:
+        """Puts the file, as it is on disk, among git's objects."""
+        in_lfs = bool(self.conversions.lfs.among([path])) if in_lfs is None else in_lfs
+        if not (found := self._load(path, in_lfs)):
+            return None
+        blob = self.conversions.lfs.take(path, found[1]) if in_lfs and found[0] != disk.LINK else found[1]
+        return Entry(found[0], self.objects.write("blob", blob, path))
 
     def holds(self, path: str, entry: Entry | None) -> bool:
         """Whether the disk has this file of a commit or, for None, no file."""
+        if disk.holds(self.root, path, entry.blob if entry else None):
+            return True
         try:
-            found = self._load(path)
-        except (disk.Oversized, PermissionError):
+            return entry is not None and (found := self._entry(path)) is not None and found.blob == entry.blob
+        except disk.Unfit:
             return False
-        return (found and blob_hash(found[1])) == (entry and entry.blob)
 
-    def _commits_between(self, since: str, tip: str) -> tuple[Commit, ...]:
-        if tip == "(initial)" or self.repository.line("merge-base", since, tip, ok=(0, 1)) != since:
-            raise StoreError(
-                f"The branch {self.branch} was rewritten and no longer holds the run's last commit. Put it back "
-                f"with: git reset --soft {since[:12]} (your files stay as they are), or start again with run --new."
-            )
-        commits, parent = [], since
-        query = ("rev-list", "--reverse", "--first-parent", "--ancestry-path", f"{since}..{tip}")
-        for name in self.repository.line(*query).split() or [tip]:
-            changes = self.objects.changes(self.objects.between(parent, name))
-            commits.append(Commit(name, self.objects.label_of(name), changes))
-            parent = name
-        return tuple(commits)
-
-    def commit(self, paths: Iterable[str], label: Label) -> Commit | None:
+    def commit(self, paths: Sequence[str], label: Label) -> Commit | None:
         """Commits the paths as they are on disk. None if no byte changed."""
         edits: dict[str, Entry | None] = {}
+        in_lfs = self.conversions.lfs.among(paths)
         for path in paths:
-            try:
-                found = self._load(path)
-            except disk.Oversized:
-                continue
-            entry = Entry(found[0], self.objects.write("blob", found[1])) if found else None
-            if entry != self.files.get(path):
-                edits[path] = entry
+            with suppress(disk.Unfit):
+                if (entry := self.stored(path, in_lfs=path in in_lfs)) != self.files.get(path):
+                    edits[path] = entry
         if not edits:
             return None
         self.update_index(edits)
@@ -143,7 +184,7 @@ class FileStore:
 
     def without_builds(self, paths: Sequence[str]) -> list[str]:
         """Of what a process wrote, new compiled programs and objects are from now on treated as ignored."""
-        built = {p for p in paths if p not in self.files and disk.bytes_at(self.root, p).startswith(_COMPILED)}
+        built = {path for path in paths if path not in self.files and disk.is_compiled(self.root, path)}
         self.ignores.protect([self.repository.prefix + path for path in built])
         return [path for path in paths if path not in built]
 
@@ -152,13 +193,8 @@ class FileStore:
         name = self.objects.commit(self.head, edits, label.message)
         changes = self.objects.changes({path: (self.files.get(path), entry) for path, entry in edits.items()})
         self.repository.git("update-ref", "-m", label.subject, f"refs/heads/{self.branch}", name, self.head)
-        files = dict(self.files)
-        for path, entry in edits.items():
-            if entry:
-                files[path] = entry
-            else:
-                del files[path]
-        self.head, self.files = name, files
+        self.head, self.files = name, _edited(self.files, edits)
+        self.objects.pack_if_due()
         return Commit(name, label, changes)
 
     def update_index(self, edits: Edits) -> None:
@@ -166,7 +202,7 @@ class FileStore:
         prefix, by_name, by_blob = self.repository.prefix, [], []
         for path, entry in edits.items():
             # By name git also notes the file's times, which keeps status quick; but it may convert line ends.
-            if entry and b"\r" not in disk.bytes_at(self.root, path) and self.holds(path, entry):
+            if entry and b"\r" not in (data := disk.bytes_at(self.root, path)) and blob_hash(data) == entry.blob:
                 by_name.append(prefix + path)
             else:
                 by_blob.append(f"{' '.join(entry or Entry('0', '0' * 40))}\t{prefix}{path}")
@@ -177,6 +213,7 @@ class FileStore:
         if self._index_updates % _UPDATES_PER_TREE_CACHE == 0:
             # Notes each folder's tree in the index, so that status need not read every tree that was ever touched.
             self.repository.git("write-tree", ok=(0, 128))
+        self._traces.accept_index()
 
     def locate(self, name: str, *, writing: bool = False, follow: bool = True) -> str:
         """The path that an agent may use for `name`."""
@@ -207,9 +244,8 @@ class FileStore:
             if place.is_dir() and not place.is_symlink():
                 raise CallError(f"{path} is a folder. Name a file; list_files shows them.")
             found = disk.load(place.parent, place.name)
-        except disk.Oversized as error:
-            size = place.stat().st_size
-            raise CallError(f"{path} has {size:,} bytes, too many for the file tools. Use a command.") from error
+        except disk.Unfit as error:
+            raise CallError(f"{path} is {error}, so the file tools cannot open it. Use a command.") from error
         except OSError as error:
             raise CallError(f"Cannot read {path}: {error.strerror}.") from error
         if not found and os.path.lexists(place):

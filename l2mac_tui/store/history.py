@@ -16,12 +16,18 @@ _AROUND_MATCH = 110
 _NOT_CODE = ("*.md", "*.rst", "*.lock", "*-lock.json", "*-lock.yaml")
 
 
-def diff(store: FileStore, old: str, new: str, paths: Sequence[str] = ("",)) -> str:
+def patch(store: FileStore, old: str, new: str, paths: Sequence[str], *form: str) -> tuple[str, ...]:
+    """The git command that prints it."""
     repository = store.repository
-    options = ("-p", "--no-ext-diff", "--no-textconv", "--no-renames", f"--relative={repository.prefix}")
+    options = (*form, "--no-ext-diff", "--no-textconv", "--no-renames", f"--relative={repository.prefix}")
     pathspecs = map(repository.pathspec, paths if len(paths) <= _PATHS_PER_CALL else [""])
-    output, _ = repository.first_bytes(_SHOWN_BYTES, "diff-tree", *options, old, new, "--", *pathspecs)
-    more = "\n[The diff goes on; git diff shows all of it.]" if len(output) == _SHOWN_BYTES else ""
+    return "diff-tree", "-r", *options, old, new, "--", *pathspecs
+
+
+def diff(store: FileStore, old: str, new: str, paths: Sequence[str] = ("",)) -> str:
+    """To be read, so a long one is cut."""
+    output, _ = store.repository.first_bytes(_SHOWN_BYTES, *patch(store, old, new, paths, "-p"))
+    more = "\n[The diff goes on; l2mac-tui diff prints all of it.]" if len(output) == _SHOWN_BYTES else ""
     return output.decode(errors="backslashreplace") + more
 
 
@@ -54,16 +60,8 @@ def tracked_under(store: FileStore, path: str) -> list[str]:
     return [os.path.relpath(name, repository.prefix) for name in found] if repository.prefix else found
 
 
-def squash(store: FileStore, base: str, steps: Sequence[tuple[str, str]], branch: str) -> tuple[str, int]:
-    """A new branch off `base` with a commit for each (commit, message) that changed a file: its name and size."""
-    tip, made = base, 0
-    for commit, message in steps:
-        if edits := {path: new for path, (_, new) in store.objects.between(tip, commit).items()}:
-            tip, made = store.objects.commit(tip, edits, message), made + 1
-    name = store.repository.unused_branch(branch)
-    if made:
-        store.repository.git("update-ref", f"refs/heads/{name}", tip, "")
-    return name, made
+def tracked_at(store: FileStore, from_top: str) -> bool:
+    return bool(store.repository.first_bytes(1, "ls-files", "--", f":(literal){from_top}")[0])
 
 
 def _grep(store: FileStore, texts: Collection[str], *where: str) -> set[str]:

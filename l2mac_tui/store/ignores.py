@@ -1,11 +1,12 @@
 """What stays out of history and away from agents: the project's ignored files, caches and likely secrets."""
 
-import json
 import os
-from fnmatch import fnmatch
-from pathlib import Path, PurePosixPath
+import re
+from fnmatch import translate
+from pathlib import Path
 
 from l2mac_tui.store import disk
+from l2mac_tui.store.memo import Memo
 from l2mac_tui.store.repository import Repository, join_paths, split_paths
 
 CACHES = (
@@ -14,8 +15,9 @@ CACHES = (
     "**/target/debug/", "**/target/release/", "**/target/tmp/", "**/target/.rustc*", "CACHEDIR.TAG", "junit*.xml",
     "TEST-*.xml", "*.tsbuildinfo", "**/target/*classes/", "**/target/generated-*sources/", "**/target/maven-status/",
     "**/target/surefire*/", "**/build/classes/", "**/build/reports/", "**/build/test-results/", "**/build/tmp/",
-    "**/.yarn/install-state.gz", ".DS_Store", ".*.sw[a-p]", ".#*", disk.DRAFT,
+    "**/.yarn/install-state.gz", ".DS_Store", disk.DRAFT,
 )  # fmt: skip
+_EDITORS = (".*.sw[a-p]", ".#*", "*~", "[#]*#", "*___jb_tmp___", "*___jb_old___", "*.kate-swp", ".goutputstream-*")
 SECRETS = (
     ".env", ".env.*", "*.pem", "*.key", "*.p12", "*.pfx", "id_rsa", "id_ecdsa", "id_ed25519", ".netrc", ".pypirc",
     ".git-credentials", "credentials.json", ".aws", ".ssh", "*.env", ".npmrc", "secrets.json", "secrets.toml",
@@ -23,10 +25,48 @@ SECRETS = (
 )  # fmt: skip
 _TEMPLATES = (".env.example", ".env.sample", ".env.template", "example.env", "sample.env")
 _SECRET_IF_IGNORED = (*SECRETS, ".envrc", "*secret*", "*credential*", "*token*", "*password*")
+_BACKUP = re.compile(
+    r"#(.+)#|\.(.+)\.(?:sw[a-p]|kate-swp|un~)"
+    r"|(.+?)(?:\.~\d+~|~|___jb_(?:tmp|old)___|\.(?:bak|backup|old|orig|save|tmp|crswap|swp)(?:\.?\d+)?| copy)"
+)
+_BUILT = (
+    "build", "dist", "target", "obj", "coverage", "*cache", "*caches", ".next", ".nuxt", ".turbo", ".svelte-kit",
+    ".vite", ".eggs", ".pnpm-store", ".yarn", ".pnp.*", ".terraform", ".coverage.*", "*.o", "*.so", "*.class", "*.log",
+)  # fmt: skip
+_PERHAPS_BUILT = ("out", "output", "bin", "lib", "tmp", "temp", "log", "logs", "site", "vendor", "*build*", "*gen*")
 
 
-def looks_secret(path: str) -> bool:
-    return any(fnmatch(PurePosixPath(path).name.lower(), pattern) for pattern in _SECRET_IF_IGNORED)
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns)), re.IGNORECASE)
+
+
+_SECRET, _MAYBE_SECRET = _any_of(*SECRETS), _any_of(*_SECRET_IF_IGNORED)
+_DISPOSABLE = _any_of(*(name.rstrip("/") for name in CACHES if not name.startswith("**/")), *_EDITORS, *_BUILT)
+_MAYBE_DISPOSABLE = _any_of(*_PERHAPS_BUILT)
+
+
+def original_of(path: str) -> str:
+    """The file that this one is a backup of, going by its name; or else the path itself."""
+    folder, slash, name = path.rpartition("/")
+    found = _BACKUP.fullmatch(name)
+    return folder + slash + found[found.lastindex or 0] if found else path
+
+
+def looks_secret(path: str, *, surely: bool = False) -> bool:
+    pattern = _SECRET if surely else _MAYBE_SECRET
+    return any(pattern.match(name.rpartition("/")[2]) for name in (path, original_of(path)))
+
+
+def is_disposable(root: Path, path: str) -> bool:
+    """For an ignored path: whether it is a cache, an environment or a build product."""
+    markers = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+    return any(map(_DISPOSABLE.match, path.split("/"))) or any(
+        os.access(f"{root}/{path}/{m}", os.F_OK) for m in markers
+    )
+
+
+def may_be_built(path: str) -> bool:
+    return bool(_MAYBE_DISPOSABLE.match(path.rpartition("/")[2]))
 
 
 class Ignores:
@@ -34,21 +74,20 @@ class Ignores:
 
     def __init__(self, repository: Repository, folder: Path) -> None:
         self._repository = repository
-        self._memory = folder / "protected.json"
-        self._protected: set[str] = set(json.loads(self._memory.read_bytes())) if self._memory.exists() else set()
+        self._memo = Memo(folder / "protected.json", list[str])
+        self._protected = set(self._memo.load() or ())
         self._changing = False
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
         personal = Path(repository.config.get("core.excludesfile") or default).expanduser()
-        rules = "\n".join([*CACHES, *SECRETS, *(f"!{name}" for name in _TEMPLATES), ""]).encode()
+        rules = "\n".join([*CACHES, *_EDITORS, *SECRETS, *(f"!{name}" for name in _TEMPLATES), ""]).encode()
         disk.save(folder / "exclude", rules + (personal.read_bytes() if personal.is_file() else b""))
         repository.overrides["core.excludesFile"] = str(folder / "exclude")
 
     def is_protected(self, path: str) -> bool:
         """Whether it was ignored once, whatever .gitignore says now."""
-        place = PurePosixPath(path)
-        if place.name == disk.DRAFT:
+        if path.rpartition("/")[2] == disk.DRAFT:
             return True
-        return bool(self._protected) and any(str(part) in self._protected for part in (place, *place.parents))
+        return bool(self._protected) and not self._protected.isdisjoint((path, *disk.folders_above(path)))
 
     def _ignored_by_rules(self, paths: list[str], ok: tuple[int, ...] = (0, 1)) -> set[str]:
         # The leading ./ keeps a name that starts with a colon from being read as pathspec magic.
@@ -57,7 +96,11 @@ class Ignores:
         return {path.removeprefix("./") for path in split_paths(found)}
 
     def ignored_among(self, paths: list[str]) -> set[str]:
-        return self._ignored_by_rules(paths) | set(filter(self.is_protected, paths))
+        """Backups of ignored files count too."""
+        originals = {path: original_of(path) for path in paths}
+        asked = sorted({*paths, *originals.values()})
+        ignored = self._ignored_by_rules(asked) | set(filter(self.is_protected, asked))
+        return {path for path in paths if path in ignored or originals[path] in ignored}
 
     def ignored_now(self) -> list[str]:
         options = ("--porcelain", "-z", "--no-renames", "--ignored=matching", "--ignore-submodules=all", "-uall")
@@ -83,5 +126,5 @@ class Ignores:
 
     def _remember(self, protected: set[str]) -> None:
         if protected != self._protected:
-            disk.save(self._memory, json.dumps(sorted(protected)).encode())
+            self._memo.save(sorted(protected))
             self._protected = protected

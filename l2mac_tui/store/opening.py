@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from l2mac_tui.errors import Refusal
+from l2mac_tui.store import versions
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.records import Commit, Label
+from l2mac_tui.store.records import Commit, Kept, Label
 from l2mac_tui.store.repository import Repository
 from l2mac_tui.text import brief_list, count
 
@@ -31,6 +32,7 @@ class Opened:
     store: FileStore
     base: str
     saved: Commit | None
+    kept: Kept | None
 
 
 def data_folder(repository: Repository) -> Path:
@@ -69,7 +71,7 @@ def inspect(root: Path, *, allow_dirty: bool) -> None:
     if not root.exists() or not any(root.iterdir()):
         return
     with as_it_stands(root) as store:
-        unsaved, _ = store.differing(store.status()[1])
+        unsaved, _ = store.differing(store.status().paths)
     if unsaved and not allow_dirty:
         raise UnsavedWork(unsaved)
 
@@ -81,7 +83,6 @@ def as_it_stands(root: Path) -> Iterator[FileStore]:
         repository = repository_of(root) or Repository.borrowed(root, Path(scratch))
         with closing(repository):
             store = FileStore(repository, Path(scratch), "", repository.commit_named("HEAD"))
-            store.conversions.learn(store.files)
             yield store
 
 
@@ -98,4 +99,6 @@ def begin_branch(repository: Repository) -> Opened:
     repository.git("update-ref", f"refs/heads/{branch}", base, "")
     repository.git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
     store.conversions.learn(store.files)
-    return Opened(store, base, store.commit(store.status()[1], Label("Save work from before the run", "user")))
+    status = store.status()
+    kept = versions.keep_staged(store, status.staged) if status.staged else None
+    return Opened(store, base, store.commit(status.paths, Label("Save work from before the run", "user")), kept)

@@ -5,6 +5,7 @@ import re
 from pathlib import Path, PurePosixPath
 
 from l2mac_tui.errors import CallError
+from l2mac_tui.store.disk import is_too_deep
 from l2mac_tui.store.repository import Repository
 
 # Also the spellings that mean .git on some file system; git refuses them everywhere.
@@ -37,6 +38,8 @@ def confine(repository: Repository, name: str, *, writing: bool, follow: bool = 
     if not place.is_relative_to(root if writing else repository.top):
         raise CallError(f"{name} is outside the file store. Use a relative path, such as {Path(name).name or 'a.txt'}.")
     inside = place.relative_to(repository.top)
+    if is_too_deep(str(inside)):
+        raise CallError("That path is too deep in folders. Use a shorter one.")
     if is_git_internal(name) or is_git_internal(inside.as_posix()) or place.is_relative_to(repository.common_dir):
         raise CallError(f"{name} is inside git's own data, which is off limits. Every write is committed for you.")
     if any(os.path.lexists(repository.top / folder / ".git") for folder in (inside, *inside.parents)[:-1]):

@@ -1,5 +1,6 @@
 """What the store reports about itself, as plain values."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -16,6 +17,10 @@ class Entry(NamedTuple):
 
 
 Files = dict[str, Entry]  # by their path in the store
+
+
+def blob_hash(data: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +57,59 @@ class Commit:
 
 
 @dataclass(frozen=True, slots=True)
+class Upstream:
+    """What a merge or a rebase of the run's branch did."""
+
+    base: str
+    own: tuple[str, ...]  # paths that are not simply the run's work on that base
+    copies: dict[str, str]  # the commits that a rebase made, each with the one that it replaces
+
+
+class Arrival(NamedTuple):
+    """A commit that was found on the run's branch."""
+
+    commit: Commit
+    upstream: Upstream | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    """A commit, off the branch, with versions of files that would have been lost."""
+
+    commit: str
+    blobs: dict[str, str]  # by path
+    why: Literal["staged", "overwritten"]
+
+
+class Version(NamedTuple):
+    """Of a file that history does not hold."""
+
+    digest: str  # the name of its copy; empty where none was made
+    mode: int
+
+
+class DataChange(NamedTuple):
+    before: Version | None  # none: no file
+    after: Version | None
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """What git says of the work tree."""
+
+    branch: str
+    tip: str
+    paths: list[str]  # they may differ from the last commit
+    left_alone: list[str]  # so may these, but git keeps them in a form of its own
+    passed_over: dict[str, str]  # folders that history cannot take, with the reason
+    staged: Files  # versions that are neither committed nor on disk
+
+
+@dataclass(frozen=True, slots=True)
 class Survey:
     """How the store differs from the last commit that the journal knows."""
 
-    commits: tuple[Commit, ...]
+    status: Status
+    arrivals: tuple[Arrival, ...]
     unsaved: tuple[str, ...]
-    oversized: tuple[str, ...]
+    left_out: dict[str, str]  # paths that history cannot take, with the reason

@@ -6,13 +6,13 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from l2mac_tui.config.credentials import SECRET_VARIABLES
 from l2mac_tui.errors import Refusal, StoreError
+from l2mac_tui.store.users_git import Overtaken, UserAtWork, command_at_work
 from l2mac_tui.text import one_line
 
 if TYPE_CHECKING:
@@ -144,10 +144,17 @@ class Repository:
             if status in ok:
                 return output
             if ".lock': File exists" not in errors:
-                raise StoreError(f"git {args[0]} failed: {one_line(errors, 400)}")
+                fault = Overtaken if "but expected" in errors else StoreError
+                raise fault(f"git {args[0]} failed: {one_line(errors, 400)}")
             time.sleep(0.02 * attempt)  # editors hold the index for a moment to refresh it
+        if verb := command_at_work(self.top):
+            raise UserAtWork(verb)
         lock = errors.partition(".lock': File exists")[0].rpartition("'")[2]
         raise StoreError(f"Another git process holds {lock}.lock. End that process, or delete the file.")
+
+    def succeeds(self, *args: str) -> bool:
+        self._apply_overrides()
+        return not _call(self._git, args)[0]
 
     def line(self, *args: str, ok: Sequence[int] = (0,)) -> str:
         return os.fsdecode(self.git(*args, ok=ok)).removesuffix("\n")
@@ -193,6 +200,24 @@ class Repository:
         """The full hash, or "" where there is no such commit."""
         return self.line("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}", ok=(0, 1, 128))
 
+    def commits(self, *query: str) -> list[str]:
+        """Oldest first."""
+        return self.line("rev-list", "--reverse", *query, "--").split()
+
+    def fork_of(self, one: str, other: str) -> str:
+        """Empty where they have no commit in common."""
+        return self.line("merge-base", one, other, ok=(0, 1))
+
+    def is_ancestor(self, earlier: str, later: str) -> bool:
+        return earlier == later or self.succeeds("merge-base", "--is-ancestor", earlier, later)
+
+    def attributes(self, paths: Sequence[str], *names: str) -> list[tuple[str, str]]:
+        """Each path in the store for which one of the attributes is set, with its value."""
+        asked = join_paths([self.prefix + path for path in paths])
+        items = split_paths(self.git("check-attr", "-z", "--stdin", *names, data=asked)) if paths else []
+        pairs = zip(items[::3], items[2::3], strict=True)
+        return [(path.removeprefix(self.prefix), v) for path, v in pairs if v not in ("unspecified", "unset")]
+
     def unused_branch(self, wanted: str) -> str:
         taken = self.line("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split("\n")
         if wanted.partition("/")[0] in taken:
@@ -207,20 +232,10 @@ class Repository:
         """Only for locks that a dead run left."""
         branch = (self.git_dir / "HEAD").read_text(errors="surrogateescape").removeprefix("ref: ").strip()
         locks = [self.git_dir / "index.lock", self.git_dir / "HEAD.lock", self.common_dir / f"{branch}.lock"]
-        if any(lock.exists() for lock in locks) and not self._git_is_at_work():
+        # The dead run's last child may still be at work, or a commit of the user's that waits in an editor.
+        if any(lock.exists() for lock in locks) and not command_at_work(self.top):
             for lock in locks:
                 lock.unlink(missing_ok=True)
-
-    def _git_is_at_work(self) -> bool:
-        """The dead run's last child, or a commit of the user's that waits in an editor."""
-        import psutil
-
-        for process in psutil.process_iter():
-            with suppress(psutil.Error, OSError, SystemError):  # macOS raises the last two for a protected process
-                is_ours = process.name() == "git" and Path(process.cwd()).is_relative_to(self.top)
-                if is_ours and "cat-file" not in process.cmdline():
-                    return True
-        return False
 
     def close(self) -> None:
         self._git.clear_cache()

@@ -1,12 +1,13 @@
 """Brings back the files of an earlier commit, as a new commit, without touching anything that git does not hold."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from l2mac_tui.store import disk
+from l2mac_tui.store.copies import Copies
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.records import Commit, Entry, Label
+from l2mac_tui.store.records import Commit, DataChange, Entry, Label
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,12 @@ def plan(store: FileStore, target: str, only: str | None = None, keep: Collectio
         for path, pair in store.objects.between(store.head, target).items()
         if path not in keep and only in (None, path)
     }
+    store.conversions.lfs.among(wanted)  # one question to git, in place of one for each file
     saved = {
         path
         for path, (now, _) in wanted.items()
-        if store.holds(path, now) and not disk.is_in_nested_repository(store.root, path)
+        if store.holds(path, now) and disk.is_writable(store.root, path)
+        if not disk.is_in_nested_repository(store.root, path)
     }
     leaving = {path for path in saved if wanted[path][1] is None}
     edits = {
@@ -48,9 +51,22 @@ def check_out(store: FileStore, name: str) -> None:
     # A file that is gone already may have left empty folders.
     disk.remove(store.root, (p for p, old in going if store.holds(p, old) or not os.path.lexists(store.root / p)))
     coming = [(path, old, new) for path, (old, new) in differences.items() if new]
+    coming.sort(key=lambda item: not item[0].endswith(".gitattributes"))  # they decide the form of other files
     blobs = store.repository.read_objects([new.blob for _, _, new in coming])
     for (path, old, new), blob in zip(coming, blobs, strict=True):
         if store.holds(path, old) and not disk.is_blocked(store.root, path, set()):
             disk.put(store.root, path, new, store.conversions.to_disk(path, blob))
     store.update_index({path: new for path, (_, new) in differences.items()})
+    store.ignores.after_change()
+
+
+def put_data(store: FileStore, copies: Copies, data: Mapping[str, DataChange]) -> None:
+    """Brings back files that history does not hold. Can be repeated."""
+    if not data:
+        return
+    store.ignores.before_change()
+    store.ignores.protect([store.repository.prefix + path for path in data if path not in store.files])
+    for path, (now, then) in data.items():
+        if copies.version_of(path) == now and copies.can_replace(path, now, then):
+            copies.put(path, then)
     store.ignores.after_change()

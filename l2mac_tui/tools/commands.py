@@ -4,10 +4,16 @@ from collections import Counter
 
 from pydantic import Field
 
+from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator.processes.hints import advice, sandbox_hints
+from l2mac_tui.evaluator.processes.process import Finished
+from l2mac_tui.evaluator.projects.preparation import Prepared
 from l2mac_tui.journal import events as ev
+from l2mac_tui.runtime.safekeeping import in_words
+from l2mac_tui.runtime.shelter import run_sheltered
 from l2mac_tui.runtime.signals import Working
+from l2mac_tui.runtime.workspace import out_of_history
 from l2mac_tui.text import brief_list, clip, count, one_line
 from l2mac_tui.tools.base import CallContext, Tool
 
@@ -27,24 +33,27 @@ class RunCommand(Tool):
             raise CallError("The user did not allow this command. Go on without it.")
         if self.network and not await runner.allow_network(self.command):
             raise CallError("This command may not use the network. Dependencies in a manifest are installed for you.")
-        await ctx.workspace.sync()  # the user may have been editing while deciding
-        ctx.run.signal(Working(f"running {one_line(self.command, 60)}"))
+
+        async def work() -> tuple[Prepared, Finished]:
+            ctx.run.signal(Working(f"running {one_line(self.command, 60)}"))
+            prepared = await ctx.gate.prepare(runner)
+            return prepared, await runner.shell(self.command, prepared.environment, network=self.network)
+
         label = ctx.label(f"Run {self.command}", "command")
-        ctx.workspace.begin_command(label, ctx.call)
-        prepared = await ctx.gate.prepare(runner)
-        finished = await runner.shell(self.command, prepared.environment, network=self.network)
+        (prepared, finished), effects = await run_sheltered(ctx.workspace, runner, label, ctx.call, work)
         ctx.gate.tell_user(
             hints := [] if finished.ok else sandbox_hints(runner, finished.output, had_network=self.network)
         )
-        commit = await ctx.workspace.commit_command(label)
         lines = [
             prepared.complaints,
             clip(finished.output, min(ctx.room - 400, _OUTPUT_BYTES)).rstrip(),
             f"[{finished.ending}]",
             advice(hints),
-            f"Changed: {brief_list(commit.paths)}" if commit else "",
+            f"Changed: {brief_list(effects.commit.paths)}" if effects.commit else "",
+            prompt("data_changed", what=in_words(effects.data.changes)) if effects.data else "",
+            out_of_history(effects.left_out) if effects.left_out else "",
         ]
-        ctx.workspace.end_command(commit, ctx.result("\n".join(filter(None, lines)), ok=finished.ok))
+        ctx.workspace.end_command(effects, ctx.result("\n".join(filter(None, lines)), ok=finished.ok))
 
 
 class RunChecks(Tool):

@@ -10,7 +10,7 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Instruction
-from l2mac_tui.program import requirements
+from l2mac_tui.program import replanning, requirements
 from l2mac_tui.program.program_files import draft_of
 from l2mac_tui.text import brief_list
 from l2mac_tui.tools.base import Arguments, CallContext, Tool
@@ -46,7 +46,7 @@ class SubmitProgram(Tool):
     name = "submit_program"
     about_tests = ("checks",)
     streams = True
-    instructions: tuple[NewInstruction, ...] = Field(min_length=1, max_length=limits.INSTRUCTIONS)
+    instructions: tuple[NewInstruction, ...] = Field(max_length=limits.INSTRUCTIONS)
     requirements: tuple[NewRequirement, ...] = Field((), max_length=limits.REQUIREMENTS)
     checks: tuple[Words, ...] = Field(
         (), max_length=10, description="Only if no check was found that runs the existing tests: the commands that do"
@@ -54,11 +54,19 @@ class SubmitProgram(Tool):
 
     async def run(self, ctx: CallContext) -> None:
         state = ctx.state
-        needs = state.requirements or tuple(ev.Requirement(need.id, need.text) for need in self.requirements)
+        if not self.instructions and not state.registry.instructions:
+            raise CallError("A program needs at least one instruction.")
+        if len(self.instructions) + len(staying := state.registry.staying()) > limits.INSTRUCTIONS:
+            raise CallError(f"A program is limited to {limits.INSTRUCTIONS:,} instructions.")
+        if state.notes_for("planner", ctx.agent.notes):
+            raise CallError("Not yet: the user has just sent a message. Read it, then submit.")
+        proposed = tuple(ev.Requirement(need.id, need.text) for need in self.requirements)
+        needs = replanning.requirements_after(state, proposed)
         if len({need.id for need in needs}) < len(needs):
             raise CallError("Two requirements have the same id.")
         covered = {name for step in self.instructions for name in step.covers}
         requirements.check_known(sorted(covered), needs)
+        covered.update(name for item in staying for name in item.covers)
         uncovered = [need.id for need in needs if need.id not in covered]
         if uncovered and not state.registry.plan_sent_back:
             refusal = prompt("uncovered", requirements=brief_list(uncovered, 40))
@@ -143,7 +151,7 @@ class CompleteInstruction(Tool):
             refusal = prompt("lost_tests", tests=lost_listing(lost, ctx.room // 2))
             ctx.run.record(ctx.result(refusal, ok=False), ev.LostTestsShown(tuple(lost)))
             return
-        if state.notes[ctx.agent.notes :]:
+        if state.notes_for("builder", ctx.agent.notes):
             raise CallError("Not yet: the user has just sent a message. Read it, then complete.")
         evidence: dict[str, tuple[str, ...]] = {}
         has_no_tests = checked and any(r.status == "not_run" and r.kind == "tests" for r in checked.results)

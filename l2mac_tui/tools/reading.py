@@ -12,7 +12,7 @@ from l2mac_tui.runtime.pages import pages
 from l2mac_tui.runtime.store_map import every_file, folder_summary
 from l2mac_tui.store import history
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.objects import blob_hash
+from l2mac_tui.store.records import blob_hash
 from l2mac_tui.text import count
 from l2mac_tui.tools.base import CallContext, Tool
 from l2mac_tui.tools.document import Document

@@ -11,7 +11,7 @@ from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal.events import FileSeen
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.objects import blob_hash
+from l2mac_tui.store.records import blob_hash
 from l2mac_tui.text import count
 from l2mac_tui.tools.base import CallContext, Tool
 from l2mac_tui.tools.document import Document

@@ -24,6 +24,7 @@ if TYPE_CHECKING:  # the machine is imported once there is something on the scre
     from l2mac_tui.evaluator.processes.consent import Answer, Permission
     from l2mac_tui.session.launch import Opener, RunSpec
     from l2mac_tui.session.session import Session
+    from l2mac_tui.ui.pane_screen import PaneScreen
 
 _PERMISSIONS = {
     "unsandboxed": ("Run without a sandbox?", "There is no sandbox here, so this would run with all your rights:"),
@@ -70,20 +71,47 @@ class L2macApp(App[tuple[int, str]]):
 
     async def _open(self) -> None:
         from l2mac_tui.session.launch import reopen
-        from l2mac_tui.session.stored import find_journal
-        from l2mac_tui.ui.start_screen import StartScreen
+        from l2mac_tui.session.stored import find_state
 
         try:
             if self._target is not None:
                 await self._begin(self._target)
-            elif await asyncio.to_thread(find_journal, self._root):
+            elif await asyncio.to_thread(find_state, self._root):
                 await self._begin(partial(reopen, self._root, changes={}))
             else:
-                await self.push_screen(StartScreen(self._root, self._config, self._begin))
+                await self._show_form(self._root)
         except (Refusal, Halt) as refusal:
             self.exit((2, str(refusal)))
         for notice in self._notices:
             self.notify(printable(notice), severity="warning", timeout=15, markup=False)
+
+    async def _show_form(self, root: Path, *, anew: bool = False) -> None:
+        from l2mac_tui.ui.start_screen import StartScreen
+
+        await self.push_screen(StartScreen(root, self._config, self._begin, anew=anew))
+
+    def on_pane_screen_run_chosen(self, chosen: "PaneScreen.RunChosen") -> None:
+        self.run_worker(self._change_run(chosen.number))
+
+    async def _change_run(self, number: int | None) -> None:
+        """Only one run holds the lock, so the open one closes first."""
+        from l2mac_tui.session.launch import reopen
+
+        if not (earlier := self.session):
+            return
+        self.session = None
+        await self.pop_screen()
+        await earlier.close()
+        if number is None:
+            await self._show_form(earlier.root, anew=True)
+            return
+        for wanted in (number, earlier.stored.number):
+            try:
+                await self._begin(partial(reopen, earlier.root, changes={}, number=wanted))
+                return
+            except (Refusal, Halt) as refusal:
+                self.notify(printable(reason := str(refusal)), severity="warning", timeout=15, markup=False)
+        self.exit((2, reason))
 
     async def _begin(self, target: "RunSpec | Opener") -> None:
         from l2mac_tui.evaluator.processes.consent import Consent
@@ -92,7 +120,7 @@ class L2macApp(App[tuple[int, str]]):
         self.session = await target(Consent(self._ask)) if callable(target) else await self._start(target)
         screen = MainScreen(self.session, self._remapped)
         await (self.switch_screen(screen) if len(self.screen_stack) > 1 else self.push_screen(screen))
-        if not callable(target) and self.session.state.planning:
+        if self.session.state.planning and (not callable(target) or self.session.program.has_replanned):
             self.session.go("instruction")
 
     async def _start(self, spec: "RunSpec") -> "Session":

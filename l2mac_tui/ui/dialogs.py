@@ -194,6 +194,29 @@ class Editor(Dialog[InstructionEdit]):
         return InstructionEdit(self.query_one(Input).value, text, any(box.value for box in self.query(Checkbox)))
 
 
+class Replan(Dialog[tuple[str, str | None]]):
+    """Its answer is the user's words, and the task if they changed it. `check` may refuse them."""
+
+    buttons = {"confirm": Option("ctrl+s", "Plan"), "cancel": CANCEL}
+    AUTO_FOCUS = "#words"
+
+    def __init__(self, heading: str, task: str, note: str, check: Callable[[str, str | None], None]) -> None:
+        super().__init__(heading)
+        self._shown, self._note, self._check = printable(task), note, check
+
+    def body(self) -> ComposeResult:
+        hint = "What should change, or be added? Lines such as “- [ ] ...” become requirements."
+        yield TextArea(placeholder=hint, id="words", compact=True, highlight_cursor_line=False)
+        yield Static(styled(("The task (tab goes there):", MUTED)), classes="note")
+        yield TextArea(self._shown, id="task", compact=True, highlight_cursor_line=False)
+        yield Static(styled((self._note, MUTED)), classes="note")
+
+    def answer(self) -> tuple[str, str | None]:
+        words, task = (area.text for area in self.query(TextArea))
+        self._check(words, changed := None if task == self._shown else task)
+        return words, changed
+
+
 class Rollback(Dialog[Scope]):
     buttons = {"confirm": Option("y", "Roll back"), "cancel": CANCEL}
     BINDINGS = [Binding("y", "confirm"), Binding("f", "flip('#files-only')"), Binding("k", "flip('#keep-mine')")]
@@ -209,7 +232,7 @@ class Rollback(Dialog[Scope]):
             yield MarkedCheckbox(
                 styled(("f", "bold"), " Files only: keep the position and the context"), id="files-only", compact=True
             )
-        if self._preview.mine and not self._only:
+        if (self._preview.mine or self._preview.perhaps_mine) and not self._only:
             yield MarkedCheckbox(styled(("k", "bold"), " Keep my own edits"), id="keep-mine", compact=True)
         yield Static(styled(("Nothing is lost: a rollback is a new commit, and can be undone.", MUTED)), classes="note")
 
@@ -224,31 +247,39 @@ class Rollback(Dialog[Scope]):
         return Scope("files-only" in ticked, self._only, "keep-mine" in ticked)
 
 
-class ThemePicker(Dialog[str]):
-    buttons = {"confirm": Option("enter", "Keep"), "cancel": CANCEL}
+class Picker(Dialog[int]):
+    """Its answer is the index of a line."""
+
     BINDINGS = [Binding("j", "move(1)"), Binding("k", "move(-1)")]
 
-    def __init__(self, names: list[str]) -> None:
-        super().__init__("Theme")
-        self._names = names
+    def __init__(self, heading: str, lines: list[str], does: str, first: int = 0, note: str = "") -> None:
+        super().__init__(heading)
+        self._lines, self._first, self._note = lines, first, note
+        self.buttons = {"confirm": Option("enter", does), "cancel": CANCEL}
 
     def body(self) -> ComposeResult:
-        options = OptionList(*map(styled, self._names), compact=True)
-        options.highlighted = self._names.index(self.app.theme)
+        options = OptionList(*map(styled, self._lines), compact=True)
+        options.highlighted = self._first
         yield options
+        if self._note:
+            yield Static(styled((self._note, MUTED)), classes="note")
 
     def action_move(self, step: int) -> None:
-        options = self.query_one(OptionList)
-        options.highlighted = ((options.highlighted or 0) + step) % len(self._names)
-
-    def on_option_list_option_highlighted(self) -> None:
-        self.app.theme = self.answer()
+        self.query_one(OptionList).highlighted = (self.answer() + step) % len(self._lines)
 
     def on_option_list_option_selected(self) -> None:
         self.action_confirm()
 
-    def answer(self) -> str:
-        return self._names[self.query_one(OptionList).highlighted or 0]
+    def answer(self) -> int:
+        return self.query_one(OptionList).highlighted or 0
+
+
+class ThemePicker(Picker):
+    def __init__(self, names: list[str], present: str) -> None:
+        super().__init__("Theme", names, "Keep", names.index(present))
+
+    def on_option_list_option_highlighted(self) -> None:
+        self.app.theme = self._lines[self.answer()]
 
 
 class Help(Dialog[None]):

@@ -21,6 +21,9 @@ GROUPS = {
         Key("next", "n", "next", "Run to the end of the instruction"),
         Key("interrupt", "x", "stop now", "Interrupt at once"),
         Key("message", "m", "message", "Send the agent a message, or answer its question"),
+        Key("replan", "P", "replan", "Plan again or plan a follow-up, and edit the task"),
+        Key("notes", "M", "notes", "See the standing notes, and remove one"),
+        Key("runs", "o", "runs", "Open another of the folder's runs, or start a new one"),
         Key("accept", "A", "accept", "Accept the active instruction over failing checks"),
         Key("settings", "comma", "limits", "Change the limits or the model"),
     ),
@@ -43,9 +46,14 @@ GROUPS = {
         Key("later_agent", "right_square_bracket", "later agent", "Show the instruction's later agent"),
     ),
     "Files and history": (
-        Key("rollback", "r", "roll back", "Roll back to the instruction's start, to the commit, or the one file"),
+        Key(
+            "rollback",
+            "r",
+            "roll back",
+            "Roll back the instruction, the plan or the file, or to the commit",
+        ),
         Key("undo", "z", "undo", "Undo the last rollback"),
-        Key("diff", "D", "diff", "Show the instruction's combined diff"),
+        Key("diff", "D", "diff", "Show the instruction's combined diff; on Plan, the whole run's"),
         Key("whole_history", "h", "whole run", "Switch between the instruction's commits and the whole run's"),
         Key("preview", "p", "preview", "Switch a Markdown file between source and preview"),
         Key("blame", "w", "who wrote", "Go to the instruction that wrote the line"),
@@ -85,6 +93,8 @@ def bindings(keys: tuple[Key, ...], action: str) -> list[Binding]:
 
 
 def key_name(action: str, keymap: Mapping[str, str]) -> str:
-    name = keymap.get(action, ALL_KEYS[action].keys)
+    """An action whose keys the user has given to others is still in the palette."""
+    taken = {key.strip() for keys in keymap.values() for key in keys.split(",")}
+    name = keymap.get(action) or next((key for key in ALL_KEYS[action].keys.split(",") if key not in taken), "ctrl+p")
     first = name.split(",")[0].strip() or name
     return first if first in ("enter", "space") else format_key(first)

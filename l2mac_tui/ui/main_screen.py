@@ -21,7 +21,7 @@ from l2mac_tui.ui.panes.blocks import Stream
 from l2mac_tui.ui.rows import Rows
 
 _FRAME_SECONDS = 0.06
-_WHEN_DONE = ("add", "diff", "rollback", "finish", "quit")
+_WHEN_DONE = ("replan", "add", "diff", "rollback", "finish", "quit")
 _PANE_KEYS = {
     "instructions": ("edit", "breakpoint", "rollback", "message"),
     "context": ("choose", "raw", "search", "copy"),

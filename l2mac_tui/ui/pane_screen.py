@@ -1,11 +1,14 @@
 """The panes side by side: which has the focus, and what the middle one shows. Actions work on this."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 
+from textual.message import Message
 from textual.screen import Screen
 
 from l2mac_tui.errors import Halt, Refusal
+from l2mac_tui.journal.state import Span
 from l2mac_tui.session.session import Session
 from l2mac_tui.text import printable
 from l2mac_tui.ui import keys
@@ -19,6 +22,10 @@ from l2mac_tui.ui.view import View
 
 
 class PaneScreen(Screen[None]):
+    @dataclass
+    class RunChosen(Message):
+        number: int | None  # none: a new one
+
     def __init__(self, session: Session, keymap: Mapping[str, str]) -> None:
         super().__init__()
         self.view = view = View(session)
@@ -57,9 +64,9 @@ class PaneScreen(Screen[None]):
                 self.view, path, rendered=self.rendered_markdown, dark=self.app.current_theme.dark
             )
         elif self.source is self.history and (record := self.history.record):
-            commit = record.commit
+            commit, name = record.commit, self.view.session.state.history.hash_now(record)
             page = await viewer.diff_page(
-                self.view, f"{commit.hash[:7]} {commit.label.subject}", record.parent, commit.hash, [""]
+                self.view, f"{name[:7]} {commit.label.subject}", Span(record.parent, commit.hash, [""])
             )
         await self.viewer.show(page)
 

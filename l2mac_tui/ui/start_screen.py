@@ -31,8 +31,12 @@ class StartScreen(Screen[None]):
     ]
     AUTO_FOCUS = ""
 
-    def __init__(self, root: Path, config: Config, begin: Callable[[RunSpec], Awaitable[None]]) -> None:
+    def __init__(
+        self, root: Path, config: Config, begin: Callable[[RunSpec], Awaitable[None]], *, anew: bool = False
+    ) -> None:
+        """`anew` starts a run although the folder's last one is unfinished."""
         super().__init__()
+        self._anew = anew
         self._root, self._config, self._begin = root, config, begin
         self._server = os.environ.get("ANTHROPIC_BASE_URL") or config.base_url or ""
         self._can_connect = bool(self._server) or have_credentials()
@@ -107,7 +111,13 @@ class StartScreen(Screen[None]):
             {"model": typed["model"] or None, "base_url": typed["server"] or None}, _NAMES
         )
         root = Path(os.path.realpath(os.path.expanduser(typed["folder"])))  # noqa: PTH111 (it never raises)
-        return RunSpec(root, task, load_domain(typed["domain"] or BUILT_IN[0]), settings)
+        return RunSpec(
+            root,
+            task,
+            load_domain(typed["domain"] or BUILT_IN[0]),
+            settings,
+            replace_unfinished=self._anew and root == self._root,
+        )
 
     def action_begin(self, demo: bool) -> None:
         if not self._starting:

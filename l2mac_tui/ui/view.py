@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from l2mac_tui.journal.state import PLANNING, Instruction, State
-from l2mac_tui.session.rollback import Point
+from l2mac_tui.session.points import Point
 from l2mac_tui.session.session import Session
 from l2mac_tui.store.records import Files
 
@@ -37,11 +37,8 @@ class View:
         state = self.state
         if self.picked == PLANNING:
             return None
-        return (
-            state.registry.by_id.get(self.picked or "")
-            or state.current
-            or next(reversed(state.registry.instructions), None)
-        )
+        last = None if state.planning else next(reversed(state.registry.instructions), None)
+        return state.registry.by_id.get(self.picked or "") or state.current or last
 
     @property
     def job(self) -> str:

@@ -6,7 +6,7 @@ import signal
 import sys
 from contextlib import suppress
 
-from l2mac_tui.session.stored import find_journal, read_state
+from l2mac_tui.session.stored import all_runs, read_state
 from tests.benchmarks.common import PLAIN, bench
 from tests.support import crashing
 from tests.support.calls import complete, edit, write
@@ -27,7 +27,7 @@ def one_run(dice):
         start = ("run", "The task.", "--program", rig.program_file(*NAMES), "--allow-dirty", *PLAIN)
         kills, mine = 0, {}
         while True:
-            process = crashing.spawn(*(("resume",) if find_journal(rig.root) else start), "-C", rig.root, "--headless")
+            process = crashing.spawn(*(("resume",) if all_runs(rig.root) else start), "-C", rig.root, "--headless")
             process.join(dice.uniform(0, 0.6))
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -36,7 +36,7 @@ def one_run(dice):
                 break
             assert process.exitcode == crashing.KILLED, process.exitcode
             kills += 1
-            if find_journal(rig.root) and not read_state(rig.root).done and dice.random() < 0.3:
+            if all_runs(rig.root) and not read_state(rig.root).done and dice.random() < 0.3:
                 mine[f"mine{kills}"] = b"by the user\n"
                 rig.put(mine)
         written = {f"{name}/{file}": data for name in NAMES for file, data in (("a", b"1\nmore\n"), ("b", b"2\n"))}

@@ -46,3 +46,8 @@ def pursues(**goals):
         return next((call for call in goals[re.search(r"<(\w+)>", seen.opening)[1]] if call not in done), complete())
 
     return model
+
+
+def held_at(gate):
+    """Shell words that make a file, and wait until someone removes it."""
+    return f"touch {gate}; while test -e {gate}; do sleep 0.02; done"

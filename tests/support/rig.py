@@ -9,7 +9,9 @@ from l2mac_tui.config.settings import Settings
 from l2mac_tui.domains import load_domain
 from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.journal.events import Draft
+from l2mac_tui.runtime.signals import Notice
 from l2mac_tui.session import launch, rollback
+from l2mac_tui.store.records import blob_hash
 
 KEY = "sk-not-a-real-key-0123456789"
 
@@ -108,6 +110,32 @@ class Rig:
 
     def commits(self, origin):
         return self.git("log", "--reverse", "--format=%H", f"--grep=^L2MAC-Origin: {origin}$").split()
+
+    @property
+    def notices(self):
+        return "\n".join(signal.text for signal in self.signals if isinstance(signal, Notice))
+
+    async def roll_back_all(self, **scope):
+        history = self.session.history
+        await history.roll_back(history.start_of(self.state.registry.instructions[0]), rollback.Scope(**scope))
+
+    def commit(self, files, *message):
+        """As the user."""
+        self.put(files)
+        self.git("add", "--", *files)
+        self.git("commit", "-q", *(message or ("-m", "Mine")))
+
+    def on_main(self, files):
+        """Upstream moves on, while the work tree stays where it is."""
+        self.git("worktree", "add", "-q", elsewhere := self.root.with_name(f"{self.root.name}-main"), "main")
+        self.put(files, elsewhere)
+        for command in (("add", "-A"), ("commit", "-q", "--allow-empty", "-m", "Upstream")):
+            self.git(*command, cwd=elsewhere)
+        self.git("worktree", "remove", elsewhere)
+
+    def has_stored(self, data):
+        """Whether these bytes are among git's objects."""
+        return subprocess.run(["git", "cat-file", "-e", blob_hash(data)], cwd=self.root).returncode == 0
 
     def put(self, files, root=None):
         for name, content in files.items():

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import shutil
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -19,6 +20,7 @@ from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.evaluator.processes.environment import NOTHING_MORE, Environment
 from l2mac_tui.evaluator.processes.process import Finished, run_process
 from l2mac_tui.evaluator.processes.sandbox import StorePaths
+from l2mac_tui.store import history
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.ignores import looks_secret
 
@@ -30,6 +32,7 @@ _FOR_THE_NETWORK = (
     "UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_NO_INDEX",
     "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "NPM_CONFIG_REGISTRY", "GOPROXY",
 )  # fmt: skip
+_MOST_HIDDEN = 300  # each is a mount, and bubblewrap takes only so many
 _HELD = "L2MAC_HELD_"
 # NO_COLOR or a dumb terminal would fail a project's tests of its colours. These are taken out of the output instead.
 _UNATTENDED = {
@@ -50,8 +53,14 @@ def cache_of(root: Path) -> Path:
 
 def paths_of(store: FileStore, ignored: list[str]) -> StorePaths:
     repository = store.repository
-    secrets = tuple(repository.top / path for path in ignored if looks_secret(path))
-    return StorePaths(store.root, repository.top, (repository.common_dir, repository.git_dir), secrets)
+    secrets = sorted(filter(looks_secret, ignored), key=lambda path: (not looks_secret(path, surely=True), len(path)))
+    if len(secrets) > _MOST_HIDDEN:
+        crowded = Counter(path.rpartition("/")[0] for path in secrets).most_common(_MOST_HIDDEN // 10)
+        whole = [folder for folder, _ in crowded if folder and not history.tracked_at(store, folder)]
+        secrets = [*whole, *(path for path in secrets if not path.startswith(tuple(f"{name}/" for name in whole)))]
+    places = tuple(repository.top / path for path in secrets)
+    git_folders = (repository.common_dir, repository.git_dir)
+    return StorePaths(store.root, repository.top, git_folders, places[:_MOST_HIDDEN], places[_MOST_HIDDEN:])
 
 
 class Runner:

@@ -46,6 +46,8 @@ class StorePaths:
     top: Path
     git_folders: tuple[Path, ...]
     secrets: tuple[Path, ...]
+    exposed: tuple[Path, ...] = ()  # they look secret too, but there are too many to hide
+    read_only: tuple[Path, ...] = ()
 
 
 @cache
@@ -150,6 +152,7 @@ def command_line(store: StorePaths, folder: Path, environment: Environment, *, n
     if network:
         line += ["--share-net", *_bind("--ro-bind", [Path("/etc/resolv.conf").resolve()])]
     line += [*_bind("--ro-bind", [store.top]), *_bind("--bind", [store.root])]
+    line += _bind("--ro-bind", (place for place in store.read_only if not place.is_symlink()))
     # After the store: a toolchain inside it, such as an activated .venv, is also run outside the sandbox.
     line += _bind("--ro-bind", _needed((*_toolchains(), *environment.readable), store))
     line += [*_bind("--bind", environment.writable), *_mount(environment.mounts)]

@@ -89,10 +89,11 @@ class Navigation(Actions):
             app.register_theme(theme)
         for problem in problems:
             self.screen.say(problem, warning=True)
-        chosen = await self.ask(ThemePicker(list(dict.fromkeys([*themes, before]))))
-        app.theme = chosen or before
-        if chosen:
-            remember_theme(chosen)
+        names = list(dict.fromkeys([*themes, before]))
+        chosen = await self.ask(ThemePicker(names, before))
+        app.theme = before if chosen is None else names[chosen]
+        if chosen is not None:
+            remember_theme(app.theme)
 
     async def help(self) -> None:
         await self.ask(Help(self.screen.key_of))

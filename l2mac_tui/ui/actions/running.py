@@ -1,10 +1,14 @@
 """Running, stopping and steering the machine."""
 
+import asyncio
+
 from l2mac_tui.errors import Refusal
-from l2mac_tui.reports import narration
+from l2mac_tui.reports import narration, report
 from l2mac_tui.session.driver import Until
+from l2mac_tui.session.stored import states_of
+from l2mac_tui.text import count
 from l2mac_tui.ui.actions.base import Actions
-from l2mac_tui.ui.dialogs import CANCEL, Choice, Fields, Note, Option
+from l2mac_tui.ui.dialogs import CANCEL, Choice, Fields, Note, Option, Picker, Replan
 
 _SETTINGS = {
     "max_cost": "Cost limit, $",
@@ -21,7 +25,8 @@ class Running(Actions):
             pause, stop = self.screen.key_of("run"), self.screen.key_of("interrupt")
             raise Refusal(f"It is running. Press {pause} to pause, or {stop} to stop it now.")
         if self.session.state.done:
-            raise Refusal(f"The run is done. {self.screen.key_of('add')} adds an instruction.")
+            replan, add = self.screen.key_of("replan"), self.screen.key_of("add")
+            raise Refusal(f"The run is done. {replan} plans a follow-up, and {add} adds an instruction.")
         self.view.past = self.view.picked = None
         # Whatever the key, the user gets to review a new plan.
         self.session.go("instruction" if self.session.state.planning and until != "turn" else until)
@@ -44,15 +49,67 @@ class Running(Actions):
         await self.session.interrupt()
 
     async def message(self) -> None:
-        halt = self.session.state.position.halt
-        question = halt.reason if halt and halt.kind == "question" else None
-        note = "The agent reads this before its next turn. Later agents get it too, as a standing note."
-        if text := await self.ask(Note("The agent asks" if question else "Message to the agent", question or note)):
-            self.session.message(text)
-            if question:
-                self._go("breakpoint")
-            else:
-                self.screen.say("The agent will read it before its next turn.")
+        state = self.session.state
+        halt, question = state.position.halt, None
+        if halt and halt.kind == "question":
+            heading, note = "The agent asks", (question := halt.reason)
+        elif state.done:
+            heading, note = "Plan a follow-up", "The run is done. The planner gets this, and plans what comes next."
+        elif state.planning:
+            heading, note = "Message to the planner", "Only the planner reads this, before its next turn."
+        else:
+            heading = "Message to the agent"
+            note = "The agent reads this before its next turn. Later agents get it too, as a standing note."
+        if not (text := await self.ask(Note(heading, note))):
+            return
+        if self.session.state.done or (not question and await self._is_about_the_plan()):
+            await self._plan_again(text, None)
+            return
+        self.session.message(text)
+        if question:
+            self._go("breakpoint")
+        else:
+            self.screen.say("The agent will read it before its next turn.")
+
+    async def _is_about_the_plan(self) -> bool:
+        state = self.session.state
+        if not state.plan_is_new or not state.registry.replaceable() or state.start.demo:
+            return False
+        options = {"plan": Option("p", "Plan again"), "note": Option("n", "Keep it as a note")}
+        text = "The planner can rewrite the plan from your words. Or every agent gets them, as a standing note."
+        return await self.ask(Choice("Is this about the plan?", text, options)) == "plan"
+
+    async def _plan_again(self, words: str, task: str | None) -> None:
+        await self.session.program.replan(words, task)
+        self._go("instruction")
+
+    async def replan(self) -> None:
+        state, program = self.session.state, self.session.program
+        program.check_can_replan()
+        replaced = count(len(state.registry.replaceable()), "instruction")
+        note = "What is done stays." if state.done else f"It replaces {replaced}. What is done, or is yours, stays."
+        note += f" {self.screen.key_of('rollback')} on Plan takes it back."
+        heading = "Plan a follow-up" if state.done else "Plan again"
+        if answer := await self.ask(Replan(heading, state.task, note, program.check_can_replan)):
+            await self._plan_again(*answer)
+
+    async def notes(self) -> None:
+        if not (lines := report.standing_notes(self.session.state)):
+            raise Refusal(f"There are no standing notes. {self.screen.key_of('message')} sends one.")
+        note = "Every new agent gets these. One that is at work keeps what it has read."
+        if (index := await self.ask(Picker("Standing notes", lines, "Remove", note=note))) is not None:
+            self.session.program.remove_note(index + 1)
+            self.screen.say("The note is removed.")
+
+    async def runs(self) -> None:
+        if self.session.busy:
+            raise Refusal("Pause the run first.")
+        states = await asyncio.to_thread(states_of, self.session.root)
+        numbers, present = [*states, None], self.session.stored.number
+        lines = [*(report.run_line(*item) for item in states.items()), "     Start a new run"]
+        index = await self.ask(Picker("Runs", lines, "Open", numbers.index(present)))
+        if index is not None and numbers[index] != present:
+            self.screen.post_message(self.screen.RunChosen(numbers[index]))
 
     async def accept(self) -> None:
         current = self.session.state.current

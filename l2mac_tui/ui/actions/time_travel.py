@@ -1,10 +1,10 @@
 """Browsing the past, and going back to it."""
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.session.rollback import Point
+from l2mac_tui.session.points import Point
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import Rollback
-from l2mac_tui.ui.panes.viewer import diff_page
+from l2mac_tui.ui.panes.viewer import diff_page, text_page
 from l2mac_tui.ui.view import Past
 
 
@@ -26,6 +26,8 @@ class TimeTravel(Actions):
             raise Refusal("Select a file to roll back just that file.")
         if self.view.past:
             return self.view.past.point, only
+        if only is None and self.view.instruction is None:
+            return history.before_last_replan(), None
         if only is None:
             return history.start_of(self.selected()), None
         if only in self.view.unsaved:
@@ -51,10 +53,14 @@ class TimeTravel(Actions):
         await self._confirm_and_go(self.session.history.before_last_rollback(), None, "Undo the last rollback")
 
     async def diff(self) -> None:
-        item = self.view.instruction
-        if not (item and (span := self.view.state.history.span_of(item.id))):
+        item, state = self.view.instruction, self.view.state
+        if item is None or (self.screen.history.whole_run and self.screen.source is self.screen.history):
+            title, span = "All changes of the run", state.whole_span
+        elif own := state.history.span_of(item.id):
+            title, span = f"All changes of “{item.title}”", own
+        else:
             raise Refusal("The selected instruction has changed no file.")
-        await self.screen.show_page(await diff_page(self.view, f"All changes of “{item.title}”", *span))
+        await self.screen.show_page(await diff_page(self.view, title, span))
 
     def whole_history(self) -> None:
         self.screen.history.whole_run = not self.screen.history.whole_run
@@ -80,4 +86,7 @@ class TimeTravel(Actions):
     async def finish(self) -> None:
         if self.session.busy:
             raise Refusal("Pause the run first.")
-        self.screen.say(await self.session.history.finish())
+        finished = await self.session.history.finish()
+        note = f"{self.screen.key_of('copy')} copies it"
+        await self.screen.show_page(text_page(f"Pull request for {finished.branch}", finished.description, note))
+        self.screen.say(finished.news)

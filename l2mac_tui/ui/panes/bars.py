@@ -45,6 +45,7 @@ class StatusBar(Bar):
         left = styled(
             (f" {word}{place} ", f"bold reverse {_PHASES[phase]}"),
             (f" {one_line(session.root.name, 30)}", "bold"),
+            (f" run {session.stored.number}" if session.stored.number > 1 or not session.is_latest else "", MUTED),
             (f"  {state.start.branch}" if is_wide else "", MUTED),
         )
         parts: list[Part] = [
@@ -86,18 +87,20 @@ class Banner(Bar):
             return f"… {self.working or 'working'}", MUTED, ()
         if state.done:
             colour = WARN if state.position.changed_since_checks else GOOD
-            return f"✓ {narration.outcome(state)}", colour, (("insights", "insights"), ("add", "add more"))
+            return f"✓ {narration.outcome(state)}", colour, (("insights", "insights"), ("replan", "follow-up"))
         if halt := state.position.halt:
             opening = "? The agent asks: " if halt.kind == "question" else "✗ "
             colour = WARN if halt.kind == "question" else BAD
             return opening + one_line(halt.reason, 1400), colour, _WAYS_ON.get(halt.kind, (("run", "try again"),))
-        if not state.planning and not state.registry.started:
+        if state.plan_is_new:
             cautions = " ".join(narration.cautions(state))
             return (
                 f"Review the program. {cautions}".strip(),
                 WARN if cautions else "",
-                (("edit", "edit"), ("step", "one turn"), ("run", "run it")),
+                (("edit", "edit"), ("replan", "plan again"), ("step", "one turn"), ("run", "run it")),
             )
+        if state.planning and not state.position.agent:
+            return "Paused. The planner is next.", MUTED, (("run", "plan"),)
         if state.position.agent is None and (
             last := next((i for i in reversed(state.registry.instructions) if i.status == "done"), None)
         ):

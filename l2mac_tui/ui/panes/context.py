@@ -122,7 +122,7 @@ class ContextPane(Rows):
 
     def _preview(self) -> _Transcript:
         """For an instruction that has no agent yet: what one would be given."""
-        instruction, task = self._view.instruction, self._view.state.start.task
+        instruction, task = self._view.instruction, self._view.state.task
         text = f"{instruction.title}\n\n{instruction.text}" if instruction else ""
         checks = "" if self._view.state.registry.started else "\n".join(self._view.overview)
         if (shown := self._transcripts.get((text, checks))) is None:

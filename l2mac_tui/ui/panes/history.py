@@ -34,7 +34,7 @@ class HistoryPane(Rows):
         is_browsed = past is not None and past.point.commit == commit.hash
         left = styled(
             ("▶" if is_browsed else "✗" if record.abandoned else " ", PRIMARY if is_browsed else MUTED),
-            (f"{commit.hash[:7]} ", MUTED),
+            (f"{self._view.session.state.history.hash_now(record)[:7]} ", MUTED),
             (label.subject, f"strike {MUTED}" if record.abandoned else ""),
         )
         number = None if self._owner else self._view.session.state.registry.number_of(label.instruction)
@@ -56,4 +56,4 @@ class HistoryPane(Rows):
         self.changed()
 
     def selected_text(self) -> str:
-        return self.record.commit.hash if self.record else ""
+        return self._view.session.state.history.hash_now(self.record) if self.record else ""

@@ -63,10 +63,12 @@ class InstructionsPane(Rows):
     def moved(self) -> None:
         state = self._view.state
         item = state.registry.instructions[self.cursor - self._first] if self.cursor >= self._first else None
-        self._view.picked = None if item is state.current else item.id if item else PLANNING
+        self._view.picked = (
+            None if item is state.current and (item or state.planning) else item.id if item else PLANNING
+        )
 
     def selected_text(self) -> str:
-        return item.text if (item := self._view.instruction) else self._view.state.start.task
+        return item.text if (item := self._view.instruction) else self._view.state.task
 
 
 class DetailsPane(Rows, can_focus=False):
@@ -94,10 +96,18 @@ class DetailsPane(Rows, can_focus=False):
         usage = state.spending.by_job.get(self._view.job)
         spent = f"{thousands(usage.prompt + usage.output)} tokens, {report.money(usage)}" if usage else ""
         self.set_titles(styled(f"{state.registry.number_of(item.id)} {item.title}" if item else "Task"), styled(spent))
-        source = _details(state, item) if item else plain_lines(shorten(state.start.task, _LONGEST_TEXT))
+        source = _details(state, item) if item else _task(state)
         if source != self._source and self.room:
             self._source, self._lines = source, wrapped(source, self.room)
             self.changed()
+
+
+def _task(state: State) -> list[Content]:
+    lines = plain_lines(shorten(state.task, _LONGEST_TEXT))
+    for _, asked in state.registry.replans:
+        words = plain_lines(shorten(asked.words, _LONGEST_TEXT) or "You changed the task.")
+        lines += [styled(""), styled(("Planned again", f"bold {MUTED}")), *words]
+    return lines
 
 
 def _details(state: State, item: Instruction) -> list[Content]:

@@ -9,6 +9,7 @@ from functools import partial
 from textual.content import Content
 
 from l2mac_tui.errors import Refusal
+from l2mac_tui.journal.state import Span
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.ui import styling
 from l2mac_tui.ui.rows import Rows
@@ -43,14 +44,18 @@ async def file_page(view: View, path: str, *, rendered: bool, dark: bool) -> Pag
     return Page(path, text, lambda _: styling.code_lines(text[:_LONGEST_FILE], path), note, path)
 
 
-async def diff_page(view: View, title: str, old: str, new: str, paths: list[str]) -> Page:
-    diff = await view.session.history.diff(old, new, paths)
+async def diff_page(view: View, title: str, span: Span) -> Page:
+    diff = await view.session.history.diff(span)
     return Page(
         title,
         diff,
         lambda _: styling.diff_lines(diff) if diff else styling.plain_lines("No file changed.", MUTED),
         "diff",
     )
+
+
+def text_page(title: str, text: str, note: str) -> Page:
+    return Page(title, text, lambda _: styling.plain_lines(text), note)
 
 
 def request_page(body: Json) -> Page:

@@ -1,0 +1,52 @@
+"""A pull request's description: what was asked, what was done, and what shows it."""
+
+from l2mac_tui.journal.state import State
+from l2mac_tui.reports import narration, report
+from l2mac_tui.text import brief_list, count, one_line, printable, shorten
+
+_LONGEST_TASK = 3000
+_LONGEST_SUMMARY = 1000
+
+
+def _plain(text: str, limit: int = 400) -> str:
+    return report.escaped(one_line(text, limit))
+
+
+def _requirements(state: State) -> list[str]:
+    lines = []
+    for row in report.requirement_rows(state):
+        tests = _plain(brief_list(row["tests"], 6), 1000)
+        evidence = {"shown": f"passing: {tests}", "open": "no passing test shows it", "n/a": "not measured"}
+        box = "x" if row["status"] == "shown" else " "
+        lines.append(f"- [{box}] {_plain(row['id'])}: {_plain(row['text'])} ({evidence[row['status']]})")
+    return [*lines, "", "The agents that wrote the code chose these tests."] if state.tests.evidence else lines
+
+
+def _remarks(state: State) -> list[str]:
+    items = state.registry.instructions
+    left = [item.title for item in items if item.is_open]
+    skipped = [item.title for item in items if item.status == "skipped"]
+    remarks = [
+        f"The run is not finished. Still to do: {brief_list(left) or 'planning'}." if not state.done else "",
+        f"Skipped: {brief_list(skipped)}." if skipped else "",
+        *(f"{item.title}: {notes}." for item in items if (notes := report.remarks(item.completion))),
+        *report.reservations(state),
+        narration.unchecked_changes(state),
+    ]
+    return [f"- {_plain(remark, 1000)}" for remark in remarks if remark]
+
+
+def description(state: State) -> str:
+    checked, usage = state.position.checked, state.spending.total
+    asked = "\n\n".join(filter(None, [state.task, *(replan.words for _, replan in state.registry.replans)]))
+    done = [(item.title, item.completion.summary) for item in state.registry.instructions if item.completion]
+    parts = {
+        "Task": [f"> {report.escaped(line)}".rstrip() for line in printable(shorten(asked, _LONGEST_TASK)).split("\n")],
+        "Changes": [f"- **{_plain(title)}**: {_plain(summary, _LONGEST_SUMMARY)}" for title, summary in done],
+        "Requirements": _requirements(state),
+        "Checks": [f"- {_plain(narration.verdict(r))}" for r in checked.results] if checked else ["No check has run."],
+        "Remarks": _remarks(state),
+    }
+    body = "\n\n".join("\n".join([f"## {heading}", "", *lines]) for heading, lines in parts.items() if lines)
+    cost = f"{count(usage.requests, 'request')}, {report.money(usage)}"
+    return f"{body}\n\nWritten with l2mac-tui ({_plain(narration.model_label(state))}; {cost})."

@@ -1,0 +1,33 @@
+"""Runs a command or a round of checks in a store that the user is working in too."""
+
+import os
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from l2mac_tui.evaluator.processes.runner import Runner, paths_of
+from l2mac_tui.journal import events as ev
+from l2mac_tui.runtime.workspace import Effects, Workspace
+from l2mac_tui.store.records import Label
+
+_MOST_READ_ONLY = 100  # each is a mount
+_Result = TypeVar("_Result")
+
+
+async def run_sheltered(
+    workspace: Workspace, runner: Runner, label: Label, call: ev.Call | None, work: Callable[[], Awaitable[_Result]]
+) -> tuple[_Result, Effects]:
+    """Saves all that is there, does the work and commits what it changed. `Workspace.end_command` must follow."""
+    survey = await workspace.sync()
+    ignored = await workspace.call(lambda store: store.ignores.before_change())
+    paths, safekeeping = await workspace.call(lambda store: paths_of(store, ignored)), workspace.safekeeping
+    # Values of --env-file are never stored, and what the sandbox hides is safe where it is.
+    private = [*map(Path, runner.settings.env_file), *(paths.secrets if runner.sandboxed else ())]
+    too_large = await safekeeping.copy_data(ignored, survey, {os.path.relpath(path, paths.top) for path in private})
+    mounted = _MOST_READ_ONLY if runner.sandboxed else 0
+    safekeeping.tell_of_large(too_large[:mounted], too_large[mounted:])
+    runner.store = replace(paths, read_only=tuple(paths.root / path for path in too_large[:mounted]))
+    workspace.begin_command(label, call)
+    result = await safekeeping.watching(work())
+    return result, await workspace.commit_command(label, call)

@@ -1,0 +1,95 @@
+"""The moments of a run that one can browse or go back to."""
+
+from dataclasses import dataclass, replace
+
+from l2mac_tui.errors import Refusal
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state import Instruction, State
+from l2mac_tui.runtime.run import Run
+from l2mac_tui.text import brief_list
+
+
+@dataclass(frozen=True)
+class Point:
+    """A moment of the run: the files of a commit, and the state just after an event."""
+
+    commit: str
+    seq: int
+    name: str
+    base: str
+    made_at: int | None = None  # for a commit, its own event, which may be earlier than `seq`
+
+
+def point_of_commit(run: Run, name: str) -> Point:
+    state, prefix = run.state, name.strip().lower()
+    history = state.history
+    moments = {state.start.base: (state.start.base, 1, state.start.base)}
+    moments |= {record.commit.hash: (record.commit.hash, record.seq, record.base) for record in history.commits}
+    moments = {copy: moments[original] for copy, original in history.originals.items() if original in moments} | moments
+    moments.setdefault(history.base, moments[state.start.base])
+    found = [commit for commit in moments if commit.startswith(prefix)] if len(prefix) >= 4 else []
+    if len(found) != 1:
+        problem = "matches several commits" if found else "is not a commit of this run"
+        raise Refusal(f"{name} {problem}. See them with: l2mac-tui log")
+    commit, seq, base = moments[found[0]]
+    return Point(
+        commit,
+        max(_moment(run.events, seq), state.registry.planned_at or state.seq),
+        f"commit {found[0][:7]}",
+        base,
+        seq,
+    )
+
+
+def point_of_kept(state: State, commit: str, only: str | None) -> Point | None:
+    """For a commit off the branch, which holds versions of a few files."""
+    if not (kept := next((kept for kept in state.history.kept if kept.commit == commit), None)):
+        return None
+    if only not in kept.blobs:
+        raise Refusal(f"{commit[:7]} only keeps versions of files. Name one with --file: {brief_list(kept.blobs)}")
+    return Point(commit, state.seq, f"the version kept in {commit[:7]}", state.history.base)
+
+
+def _point_at(state: State, seq: int, name: str) -> Point:
+    last = next((record for record in reversed(state.history.commits) if record.seq <= seq), None)
+    return Point(last.commit.hash if last else state.start.base, seq, name, last.base if last else state.start.base)
+
+
+def _moment(events: list[ev.Event], seq: int) -> int:
+    """Just after the write; or just after the completion that it led to; or just before the rollback that followed."""
+    made = events[seq - 1]
+    owner = made.commit.label.instruction if isinstance(made, ev.Committed) else None
+    moment, is_last_commit = seq, True
+    for index in range(seq, len(events)):
+        match event := events[index]:
+            case ev.RollbackBegan():
+                return index if is_last_commit else moment
+            case ev.Completed() if event.instruction == owner and moment == seq:
+                moment = index + 1
+            case ev.Committed() if event.commit.label.origin == "user":
+                is_last_commit = False
+            case ev.Committed():
+                break
+    return moment
+
+
+def start_of(run: Run, instruction: Instruction, attempt: int = 0) -> Point:
+    state = run.state
+    number = state.registry.number_of(instruction.id)
+    if not instruction.starts:
+        raise Refusal(f"Instruction {number} has not started, so there is nothing to go back to.")
+    return _point_at(state, instruction.starts[attempt], f"the start of instruction {number}")
+
+
+def before_last_replan(run: Run) -> Point:
+    if not run.state.registry.replans:
+        raise Refusal("The run has not been planned again, so there is no earlier plan.")
+    return _point_at(run.state, run.state.registry.replans[-1][0], "before the last replan")
+
+
+def before_last_rollback(run: Run) -> Point:
+    for record in reversed(run.state.history.commits):
+        if record.commit.label.origin == "rollback":
+            began = next(n for n in reversed(range(record.seq)) if isinstance(run.events[n], ev.RollbackBegan))
+            return replace(_point_at(run.state, record.seq - 1, "before the last rollback"), seq=began)
+    raise Refusal("There is no rollback to undo.")
