@@ -11,6 +11,7 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.text import read_input
 
 Shape = TypeVar("Shape", bound=BaseModel)
+_LONGEST_KEY = 100  # a longer one is found by its start, since the search is quadratic in it
 
 
 def load_toml(path: Path, shape: type[Shape], what: str) -> Shape:
@@ -32,6 +33,7 @@ def load_toml(path: Path, shape: type[Shape], what: str) -> Shape:
 def _line_of(keys: list[str], text: str) -> int:
     position = 0
     for key in keys:
-        if found := re.compile(rf"^[^#=\n]*\b{re.escape(key)}\b", re.MULTILINE).search(text, position):
+        word = rf"{re.escape(key)}\b" if len(key) <= _LONGEST_KEY else re.escape(key[:_LONGEST_KEY])
+        if found := re.compile(rf"^[^#=\n]*\b{word}", re.MULTILINE).search(text, position):
             position = found.start()
     return text.count("\n", 0, position) + 1

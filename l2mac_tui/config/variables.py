@@ -40,10 +40,13 @@ class Variables:
             secrets |= {word: f"password in {name}" for word in passwords if len(word) >= _SHORTEST_PASSWORD}
         return {secret: name for secret, name in secrets.items() if not self._is_ordinary_word(secret)}
 
+    @cached_property
+    def _names(self) -> str:
+        return " ".join([*self.values, *_BEFORE_PASSWORD.findall(" ".join(self.values.values()))]).lower()
+
     def _is_ordinary_word(self, secret: str) -> bool:
         """A short password such as "postgres", which also stands in the code, or in a name or a user name."""
-        around = " ".join([*self.values, *_BEFORE_PASSWORD.findall(" ".join(self.values.values()))]).lower()
-        return len(secret) < SHORTEST_SECRET and (secret in self.public or secret.lower() in around)
+        return len(secret) < SHORTEST_SECRET and (secret in self.public or secret.lower() in self._names)
 
     def cut(self, output: str) -> str:
         """Test runners shorten a long value to its two ends, as in 'postgr...word@db'. Those go too."""

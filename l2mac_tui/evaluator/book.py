@@ -45,8 +45,8 @@ def _check(text_of: TextOf, progress: Progress) -> Outcome:
     problems = [] if chapters else [f"{OUTLINE} must list the chapters, one a line, as: {_FORM}"]
     problems += [] if text_of(FACTS).strip() else [f"{FACTS} is missing or empty."]
     folders = {path.rpartition("/")[0] for path in texts} - {""}
-    for path in dict.fromkeys(re.findall(r"[\w/-]+\.md", due)):
-        if path.rpartition("/")[0] in folders and path not in texts:
+    for path in dict.fromkeys(re.findall(r"[\w/-]+(?:\.md)?", due)):  # every word matches, so none is read twice
+        if path.endswith(".md") and path.rpartition("/")[0] in folders and path not in texts:
             problems.append(f"Your instruction names {path}, but {OUTLINE} does not list it.")
     for chapter in chapters:
         path, text, wanted = chapter.path, texts[chapter.path], chapter.words

@@ -12,7 +12,7 @@ _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM
 _ANY_NEWLINE = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 _LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|$)")
 _ELISION = re.compile(
-    r"^\W*(?:#|//|/\*|<!--|--|\.\.\.|…|\[|\()[^\w\n]*(?:"
+    r"^(?=\W*?(?:#|//|/\*|<!--|--|\.\.\.|…|\[|\())\W*+(?:"
     r"(?:the )?(?:rest|remainder) of [\w ]{0,40}(?:unchanged|same|omitted|here|as before|as is)"
     r"|(?:the )?(?:rest|remainder) of (?:the )?(?:file|code|class|function|module|implementation)"
     r"|(?:keep |all )?(?:the )?(?:rest|everything else|existing|previous|other|remaining|original)[\w ]{0,30}"
@@ -91,16 +91,17 @@ class Document:
 
     def edited(self, old: str, new: str) -> bytes:
         wanted = unescape_bytes(old) if self.is_legacy and old not in self.text else old
-        pattern = re.compile(_ANY_NEWLINE.join(map(re.escape, unix_lines(wanted).split("\n"))))
-        first = pattern.search(self.text)
-        if first is None:
+        text, wanted = unix_lines(self.text), unix_lines(wanted)
+        if (first := text.find(wanted)) < 0:
             raise CallError(f"old_text is not in the file.{self._nearest(old)} Copy it exactly from read_file.")
-        if second := pattern.search(self.text, first.start() + 1):
-            one, other = (unix_lines(self.text[: found.start()]).count("\n") + 1 for found in (first, second))
+        if (second := text.find(wanted, first + 1)) >= 0:
+            one, other = (text.count("\n", 0, at) + 1 for at in (first, second))
             raise CallError(
                 f"old_text is there more than once (lines {one} and {other}). Include more lines around it."
             )
-        return self._encoded(self.text[: first.start()] + self._in_own_style(new, first[0]) + self.text[first.end() :])
+        ends = re.findall(_ANY_NEWLINE, self.text)  # each CRLF before a place moves it on by one
+        start, end = (at + ends[: text.count("\n", 0, at)].count("\r\n") for at in (first, first + len(wanted)))
+        return self._encoded(self.text[:start] + self._in_own_style(new, self.text[start:end]) + self.text[end:])
 
     def _nearest(self, old: str) -> str:
         opening, lines = old.strip().partition("\n")[0].strip(), self.shown.split("\n")

@@ -1,5 +1,6 @@
 """Styled text. Everything that reaches the screen is made here, so none of it is markup or an escape sequence."""
 
+import re
 from collections.abc import Iterable
 
 from rich.console import Console
@@ -12,6 +13,8 @@ from l2mac_tui.text import printable
 
 MUTED, PRIMARY, ACCENT, GOOD, WARN, BAD = "$muted", "$primary", "$accent", "$success", "$warning", "$error"
 _LONGEST_HIGHLIGHT = 120_000
+_LONG_RUN = re.compile(r"\W{200,}")
+_RUN_BUDGET = 3000**2
 _DIFF_STYLES = {"+": GOOD, "-": BAD, "@": ACCENT}
 _DIFF_HEADERS = ("index ", "--- ", "+++ ")
 
@@ -65,10 +68,15 @@ class _Colours(HighlightTheme):
     }
 
 
+def _stalls_lexers(code: str) -> bool:
+    """Many of them are quadratic in a run of blanks or punctuation."""
+    return sum(len(run) ** 2 for run in _LONG_RUN.findall(code)) > _RUN_BUDGET
+
+
 def code_lines(text: str, path: str) -> list[Content]:
     # The highlighter would break lines at the Unicode separators, and so shift line numbers.
     clean = printable(text).replace("\u2028", " ").replace("\u2029", " ").removesuffix("\n")
-    if len(clean) > _LONGEST_HIGHLIGHT:
+    if len(clean) > _LONGEST_HIGHLIGHT or _stalls_lexers(clean.expandtabs(4)):
         return plain_lines(clean)
     language = guess_language(clean[:200], path) if "." in path else "text"
     return highlight(clean.expandtabs(4), language=language, theme=_Colours).split("\n", allow_blank=True)
@@ -90,6 +98,9 @@ def markdown_lines(text: str, width: int, *, dark: bool) -> list[Content]:
     page = Markdown(
         printable(text[:_LONGEST_HIGHLIGHT]), hyperlinks=False, code_theme="github-dark" if dark else "default"
     )
+    for token in page.parsed:
+        if token.type == "fence" and _stalls_lexers(token.content.expandtabs(4)):
+            token.info = "text"
     rendered = Console(width=max(width, 10), color_system="truecolor").render_lines(page, pad=False)
     texts = (Text.assemble(*((printable(part.text), part.style or "") for part in line)) for line in rendered)
     lines = [Content.from_rich_text(line) for line in texts]

@@ -12,7 +12,6 @@ import tomllib
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatch
 from functools import cache, partial
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.checks.diagnostics import Diagnostic, new_among
-from l2mac_tui.evaluator.projects.manifests import ini, strings, table
+from l2mac_tui.evaluator.projects.manifests import fits, ini, strings, table
 from l2mac_tui.evaluator.tree import Tree, inside, upward
 
 _OPTIONS = (
@@ -59,7 +58,7 @@ def _source(tree: Tree, path: str, settings_in: Callable[[str], list[dict[str, o
             for per_file in (
                 table(each, key) for each in settings for key in ("per-file-ignores", "extend-per-file-ignores")
             ):
-                matching = (p for p in per_file if fnmatch(name, p) or fnmatch(posixpath.basename(name), p))
+                matching = (p for p in per_file if fits(name, p) or fits(posixpath.basename(name), p))
                 ignored += [rule for pattern in matching for rule in strings(per_file, pattern)]
             builtins = [word for each in settings for word in strings(each, "builtins")]
             return Source(path, tree.original(path), tuple(builtins), tuple(filter(None, ignored)))

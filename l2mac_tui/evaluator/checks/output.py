@@ -16,11 +16,11 @@ _LINE_FORMATS = (
 )
 # Totals with the same ticks and crosses: vitest's for a file, and those of linters and bundlers.
 _NOT_A_TEST = re.compile(
-    r"\(\d+ tests?( \|[^)]*)?\)|[✓✔✖] (\d+ (problems?|modules|errors?)\b|built in|No ESLint|Compiled)"
+    r"\(\d+ tests?( \|[^()]*)?\)|[✓✔✖] (\d+ (problems?|modules|errors?)\b|built in|No ESLint|Compiled)"
 )
 _GROUP = re.compile(r"^\s*(?:Running (?:unittests )?|Doc-tests |(?:PASS|FAIL) +)(\S+)(?: \(.*\))?$")  # cargo and jest
 _TELLING = re.compile(r"error|fail|not ok|assert|panic|expected|actual|exception|[✕✖●]", re.IGNORECASE)
-NOISE = re.compile(r"node:internal|node:async_hooks|duration_ms|failureType|^\s*(---|\.\.\.|[~^]+|stack: \|-)?\s*$")
+NOISE = re.compile(r"node:internal|node:async_hooks|duration_ms|failureType|^\s*+(---|\.\.\.|[~^]+|stack: \|-)?\s*$")
 
 
 def _result_in(line: str) -> re.Match[str] | None:

@@ -20,6 +20,7 @@ _GRADLE_FILES = ("settings.gradle", "settings.gradle.kts", "build.gradle", "buil
 _AT_HOME = 'export MAVEN_OPTS="-Duser.home=$HOME" GRADLE_USER_HOME="$HOME/.gradle"\n'  # Java does not read HOME
 # Offline, Maven refuses what it fetched from a mirror that only the download was told of, unless it forgets the source.
 _MAVEN_OFFLINE = "--offline -Daether.enhancedLocalRepository.trackingFilename=_unused.repositories"
+_LISTS_CRATES = re.compile(r'dependencies.{0,100}\](?:\s*+#[^\w"\n]*+)*+\s*+[\w"]')
 
 
 class Download(Installation):
@@ -84,7 +85,7 @@ def cargo(tree: Tree, settings: Settings) -> list[Project]:
     workspaces = [folder for folder in folders if "[workspace" in _texts(tree, [folder], "Cargo.toml")[0]]
     for root, members in _modules(folders, workspaces).items():
         manifests = _texts(tree, members, "Cargo.toml")
-        has_crates = any(re.search(r"dependencies[^\n]*\](\s*#.*)*\s*[\w\"]", text) for text in manifests)
+        has_crates = any(map(_LISTS_CRATES.search, manifests))
         test = Check("cargo test", "cargo test --workspace --offline --no-fail-fast", "tests", root, failure_status=101)
         has_tests = not root or bool(tree.words_in(root, ("#[test]", "#[cfg(test)]", "tokio::test")))
         checks = [_tests(tree, ("Cargo.toml",), test, has_tests=has_tests)]

@@ -18,12 +18,17 @@ class _Make(Installation):
     description, probe = "Make", "make --version"
 
 
+def _has_target(rules: str, name: str) -> bool:
+    """Only a line's first mention of the name is tried: trying each would be quadratic."""
+    return bool(re.search(rf"^(?>(\S+ )*?{name}(?= |:(?!=)))( \S+)*:(?!=)", rules, re.M))
+
+
 def find(tree: Tree, tested: Collection[str], other_tests: Collection[str]) -> list[Project]:
     """`tested` are the folders whose tests are run already, and `other_tests` the files that those do not run."""
     projects = []
     for folder in own_folders(tree, *_MAKEFILES):
         rules = "\n".join(tree.text(posixpath.join(folder, name)) for name in _MAKEFILES)
-        targets = [name for name in ("test", "check") if re.search(rf"^(\S+ )*{name}( \S+)*:(?!=)", rules, re.M)]
+        targets = [name for name in ("test", "check") if _has_target(rules, name)]
         is_beside_others = any(within(other, folder) or within(folder, other) for other in tested)
         runs_more = any(within(path, folder) for path in other_tests) and not _KNOWN_RUNNER.search(rules)
         if targets and (runs_more or not is_beside_others):

@@ -1,8 +1,16 @@
 """Reads manifests, which may be half written: what has the wrong shape counts as absent."""
 
 import configparser
+import re
 from contextlib import suppress
+from fnmatch import fnmatch
 from typing import Any
+
+_LONGEST_GLOB = 500  # fnmatch is quadratic in unclosed brackets
+
+
+class _Ini(configparser.ConfigParser):
+    OPTCRE = re.compile(r"(?P<option>[^=:]*)(?P<vi>[=:])(?P<value>.*)")  # the default is quadratic in spaces
 
 
 def _at(data: object, keys: tuple[str, ...]) -> object:
@@ -30,8 +38,12 @@ def string(data: object, *keys: str) -> str:
     return found if isinstance(found, str) else ""
 
 
+def fits(name: str, glob: str) -> bool:
+    return len(glob) <= _LONGEST_GLOB and fnmatch(name, glob)
+
+
 def ini(text: str) -> dict[str, dict[str, str]]:
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser = _Ini(interpolation=None, strict=False)
     with suppress(configparser.Error):
         parser.read_string(text)
     return {name: dict(parser[name]) for name in parser.sections()}

@@ -17,9 +17,10 @@ _TYPE_SCRIPTS = ("typecheck", "type-check", "check-types", "check:types", "types
 _RUNNERS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha"}
 _PLACEHOLDER = re.compile(r"echo .{0,20}no test specified", re.IGNORECASE)
 _NEEDS_BROWSER = re.compile(r"\b(playwright test|cypress (run|open))\b")  # and a running site
+# The atomic groups take a manager's first mention only: trying each would be quadratic.
 _FANS_OUT = re.compile(
-    r"\b(turbo|lerna|nx)\b|(pnpm|bun)\b.* (-r|--recursive|--filter|-F)\b|--workspace|\bnpm\b[^&;]* -ws?\b"
-    r"|\bworkspaces?\s"
+    r"\b(turbo|lerna|nx)\b|(?m:^)(?>.*?(pnpm|bun)\b).* (-r|--recursive|--filter|-F)\b|--workspace"
+    r"|(^|[&;])(?>[^&;]*?\bnpm\b)[^&;]* -ws?\b|\bworkspaces?\s"
 )
 
 

@@ -3,9 +3,11 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from fnmatch import fnmatch
 
-_STEP = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\([^()]*\)|(?<!&)&(?!&)|[^&])+""")  # between top-level &&
+from l2mac_tui.evaluator.projects.manifests import fits
+
+# Between top-level &&. An escaped quote opens nothing.
+_STEP = re.compile(r"""(?:\\[\\"]|'[^']*'|"(?:\\.|[^"\\])*"|\([^()]*\)|(?<!&)&(?!&)|[^&])+""")
 _GUARD = re.compile(r"(cd|test|\[) ")  # what follows one of these must not run unless it succeeds
 _ONE_SCRIPT = re.compile(
     r"(?:npm|pnpm|yarn|bun(?= run))(?: (?:-s|--silent|run|run-script))* (?P<name>[\w:.-]+)"
@@ -13,7 +15,7 @@ _ONE_SCRIPT = re.compile(
 )
 _SEVERAL_SCRIPTS = re.compile(r"(?:run-[sp]|npm-run-all) (?P<words>.+)")
 _FIXES = re.compile(r" --(fix|write|apply)(-unsafe)?(?![\w=-])")
-_PRETTIER_WRITES = re.compile(r"(\bprettier\b[^&;|]*) (--write|-w)(?![\w=-])")
+_PRETTIER_WRITES = re.compile(r"((?:^|[&;|])(?>[^&;|]*?\bprettier\b)[^&;|]*) (--write|-w)(?![\w=-])")
 
 
 def steps_of(scripts: Mapping[str, str], name: str, callers: tuple[str, ...] = ()) -> Iterator[str]:
@@ -35,7 +37,7 @@ def steps_of(scripts: Mapping[str, str], name: str, callers: tuple[str, ...] = (
 def _called(scripts: Mapping[str, str], step: str) -> list[str]:
     if found := _SEVERAL_SCRIPTS.fullmatch(step):
         patterns = [word.strip("'\"") for word in found["words"].split() if not word.startswith("-")]
-        return [name for pattern in patterns for name in scripts if fnmatch(name, pattern)]
+        return [name for pattern in patterns for name in scripts if fits(name, pattern)]
     found = _ONE_SCRIPT.fullmatch(step)
     return [found["name"]] if found and found["name"] in scripts and not found["fixing"] else []
 

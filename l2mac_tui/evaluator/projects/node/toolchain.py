@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from fnmatch import fnmatch
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -15,7 +14,7 @@ import yaml
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.evaluator.checks.check import Check, has_tests
-from l2mac_tui.evaluator.projects.manifests import string, strings, table
+from l2mac_tui.evaluator.projects.manifests import fits, string, strings, table
 from l2mac_tui.evaluator.projects.node.installation import NEEDED, NodeInstallation, Packages
 from l2mac_tui.evaluator.projects.node.managers import manager_of
 from l2mac_tui.evaluator.projects.node.package_checks import PackageChecks
@@ -40,7 +39,7 @@ def _member_patterns(tree: Tree, folder: str, package: dict[str, Any]) -> list[s
 def _is_member(name: str, patterns: list[str]) -> bool:
     def matches(pattern: str) -> bool:
         pattern = posixpath.normpath(pattern)
-        return fnmatch(name, pattern) and ("**" in pattern or name.count("/") == pattern.count("/"))
+        return fits(name, pattern) and ("**" in pattern or name.count("/") == pattern.count("/"))
 
     return any(map(matches, patterns)) and not any(
         matches(pattern[1:]) for pattern in patterns if pattern.startswith("!")

@@ -18,7 +18,7 @@ _TESTING = ("test", "tests", "testing")
 _DEVELOPING = ("dev", "develop", "development", "local")
 _CHECKING = ("lint", "linting", "typing", "types", "typecheck", "type-check", "mypy")
 _FOR_INSTALLS = re.compile("require|entry_points|ext_modules")
-_INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[ =]*(\S+)")
+_INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[ =]*+(\S+)")
 
 
 class BrokenManifest(Exception):

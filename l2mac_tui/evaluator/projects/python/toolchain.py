@@ -4,10 +4,9 @@ import posixpath
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
-from fnmatch import fnmatch
 
 from l2mac_tui.config.settings import Settings
-from l2mac_tui.evaluator.projects.manifests import strings, table
+from l2mac_tui.evaluator.projects.manifests import fits, strings, table
 from l2mac_tui.evaluator.projects.project import Installation, Problem, Project, is_aside, own_folders
 from l2mac_tui.evaluator.projects.python.choice import NoInterpreter
 from l2mac_tui.evaluator.projects.python.installation import PythonInstallation
@@ -91,7 +90,7 @@ def _installed_from(tree: Tree, folder: str, needs: dict[str, Needs]) -> str:
     for above in list(upward(folder))[1:]:
         workspace, name = table(pyproject_of(tree, above), "tool", "uv", "workspace"), inside(folder, above)
         is_member, is_excluded = (
-            any(fnmatch(name, posixpath.normpath(pattern)) for pattern in strings(workspace, key))
+            any(fits(name, posixpath.normpath(pattern)) for pattern in strings(workspace, key))
             for key in ("members", "exclude")
         )
         if is_member and not is_excluded and above in needs:

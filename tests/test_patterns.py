@@ -1,0 +1,29 @@
+"""Right values for the readers that are written to take linear time. benchmarks/patterns.py times them."""
+
+import pytest
+
+from l2mac_tui.evaluator.projects.node.scripts import steps_of, without_fixing
+from l2mac_tui.tools.document import Document
+from l2mac_tui.ui.styling import code_lines
+
+
+@pytest.mark.parametrize("steps", [[r"echo \"", 'jest "a && b"'], [r'echo \\"a && b"', "jest"]])
+def test_an_escaped_quote_opens_nothing(steps):
+    assert list(steps_of({"test": " && ".join(steps)}, "test")) == steps
+
+
+def test_each_prettier_only_checks():
+    assert without_fixing("npx prettier -w a; tsc -w | prettier --write b") == (
+        "npx prettier --check a; tsc -w | prettier --check b"
+    )
+
+
+def test_an_edit_finds_its_place_among_mixed_line_ends():
+    assert Document(b"", "a\r\nb\rc\nd\r\ne\r\nf").edited("\nc\nd\ne", "\nc\nd\nE") == b"a\r\nb\rc\nd\r\nE\r\nf"
+
+
+def test_only_a_very_long_run_of_blanks_costs_code_its_colours():
+    def is_coloured(blanks):
+        return any(span.style for span in code_lines("int a;" + "\n" * blanks + "int b;", "a.c")[0].spans)
+
+    assert is_coloured(300) and not is_coloured(5000)
