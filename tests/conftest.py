@@ -6,10 +6,13 @@ import pytest
 from l2mac_tui import cli
 from l2mac_tui.config import credentials
 from l2mac_tui.evaluator.processes import sandbox
+from l2mac_tui.llm import models
 from l2mac_tui.machine import requester
 from tests.support.packages import Index
 from tests.support.rig import KEY, Rig
 from tests.support.server import Server
+
+PROVIDERS = ("ANTHROPIC_", "OPENAI_", "AZURE_", "OPENROUTER_", "GEMINI_", "GOOGLE_", "OLLAMA_", "AWS_", "CLOUD")
 
 
 @pytest.fixture
@@ -23,7 +26,7 @@ def home(tmp_path, monkeypatch, server):
     """No test sees the user's settings or key, and no client can reach anything but the loopback server."""
     for name in list(os.environ):
         if name.startswith(
-            ("ANTHROPIC_", "L2MAC_", "XDG_", "GIT_", "PIP_", "UV_", "CONDA_", "VIRTUAL_ENV")
+            (*PROVIDERS, "L2MAC_", "XDG_", "GIT_", "PIP_", "UV_", "CONDA_", "VIRTUAL_ENV")
         ) or name.upper().endswith(("_PROXY", "NO_COLOR")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup"))
@@ -32,9 +35,27 @@ def home(tmp_path, monkeypatch, server):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(folder / ".config"))
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setattr(credentials, "_others", {})
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    """No client is even made for a provider's default address."""
+    connect, strays = models._connect, []
+
+    def guarded(endpoint, result):
+        if endpoint.is_default_address or not endpoint.address.startswith("http://127.0.0.1:"):
+            strays.append(endpoint)
+            result.set_exception(AssertionError(endpoint))
+        else:
+            connect(endpoint, result)
+
+    monkeypatch.setattr(models, "_connect", guarded)
+    yield
+    assert not strays
 
 
 @pytest.fixture

@@ -170,7 +170,11 @@ def test_no_git(tmp_path):
 def test_quick_commands_import_neither_the_sdk_nor_textual(finished, arguments):
     ran = module("-X", "importtime", "-m", "l2mac_tui", "-C", finished.rig.root, *arguments)
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
-    assert ran.returncode == 0 and "argparse" in imported and not imported & {"anthropic", "textual"}
+    assert (
+        ran.returncode == 0
+        and "argparse" in imported
+        and not imported & {"anthropic", "openai", "genai_prices", "textual"}
+    )
 
 
 def test_version_and_completion(command):

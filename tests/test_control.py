@@ -48,7 +48,7 @@ async def test_calls_after_an_accepted_completion_are_not_run(rig):
     assert list(rig.files()) == ["a"] and len(rig.server.requests) == 1
 
 
-@pytest.mark.parametrize("stop", ["max_tokens", "end_turn", "pause_turn"])
+@pytest.mark.parametrize("stop", ["max_tokens", "pause_turn"])
 async def test_calls_run_only_when_the_reply_ended_in_them(rig, stop):
     await rig.run(Turn([write("half")], stop=stop), complete())
     assert rig.oks == [False] and not rig.files()

@@ -2,11 +2,9 @@
 
 import pytest
 
-from l2mac_tui.config.settings import Price
 from l2mac_tui.errors import Refusal
-from l2mac_tui.llm.assembly import Assembly
-from l2mac_tui.llm.prices import priced
-from l2mac_tui.llm.protocol import Reply, Usage
+from l2mac_tui.llm.apis.messages import Reader
+from l2mac_tui.llm.protocol import Reply
 from l2mac_tui.runtime.signals import Retrying
 from tests.support.calls import complete, write
 from tests.support.rig import KEY, until
@@ -88,7 +86,7 @@ def test_interleaved_blocks_are_assembled_by_index():
     def piece(index, **delta):
         return {"type": "content_block_delta", "index": index, "delta": delta}
 
-    assembly = Assembly(reply := Reply(), lambda _: None)
+    assembly = Reader(reply := Reply(), lambda _: None)
     for event in (
         start(0, type="text", text=""),
         start(1, type="tool_use", id="x", name="t"),
@@ -103,16 +101,3 @@ def test_interleaved_blocks_are_assembled_by_index():
         {"type": "text", "text": "hi"},
         {"type": "tool_use", "id": "x", "name": "t", "input": {"a": 1}},
     ]
-
-
-@pytest.mark.parametrize(
-    ("model", "overrides", "dollars"),
-    [
-        ("claude-sonnet-5-6", {}, 2 + 2.5 + 0.2 + 10),
-        ("claude-opus-5-6-20261101", {}, 4 + 5 + 0.4 + 20),
-        ("claude-haiku-5-5", {}, 5 * (0.1 + 0.125 + 0.01 + 0.5)),
-        ("mine", {"mine": Price(input=1, output=3)}, 1 + 1.25 + 0.1 + 3),
-    ],
-)
-def test_the_price_follows_the_models_name(model, overrides, dollars):
-    assert priced(Usage(1, *[1_000_000] * 4), model, overrides).cost == pytest.approx(dollars)

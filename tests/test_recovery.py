@@ -16,6 +16,8 @@ from pathlib import Path
 import pytest
 
 from l2mac_tui.errors import Refusal
+from l2mac_tui.llm import apis
+from l2mac_tui.llm.protocol import Terms
 from l2mac_tui.reports import report
 from l2mac_tui.runtime import context
 from l2mac_tui.session.stored import find_state, read_state
@@ -199,7 +201,7 @@ async def test_runs_stored_by_released_versions_open_and_go_on(rig, archive):
         "rev-parse", "HEAD"
     )
     agents = [agent for each in state.agents.values() for agent in each]
-    bodies = [context.request_body(rig.journal, agent, 1) for agent in agents]
+    bodies = [apis.encode(context.request(rig.journal, agent, Terms(1))) for agent in agents]
     assert len(bodies) == 5 and not [fault for body in bodies for fault in Seen(body).faults()]
     await rig.go("turn")
     assert "Do <b>, reworded." in rig.last.opening and "later" in rig.files()

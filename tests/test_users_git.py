@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.runtime.signals import Working
+from l2mac_tui.runtime.signals import Waiting
 from tests.support.calls import complete, edit, held_at, pursues, shell, write
 from tests.support.rig import until
 
@@ -49,7 +49,7 @@ async def test_the_run_waits_for_a_commit_whose_editor_is_open(rig, tmp_path, op
     await rig.start("a")
     after_first_commit(rig, begin_commit)
     rig.session.go("end")
-    await until(lambda: Working("waiting for your git commit to end", for_user=True) in rig.signals)
+    await until(lambda: Waiting("waiting for your git commit to end") in rig.signals)
     await rig.session.interrupt()
     rig.session.go("end")
     gate.unlink()

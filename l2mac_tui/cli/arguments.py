@@ -9,6 +9,7 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.examples import EXAMPLES
 
 _ABOUT = "Give a model a long job, and watch, step, edit and roll back its work. With no command: open the screen."
+_PROVIDERS = "Providers: anthropic, openai, openai-chat, azure, openrouter, gemini, ollama, bedrock, vertex, foundry"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -33,8 +34,12 @@ def _front_end(parser: argparse.ArgumentParser) -> None:
 
 
 def _model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", help="default: claude-sonnet-5-6, or a local server's only model")
-    parser.add_argument("--base-url", metavar="URL", help="a server that speaks the Messages API")
+    add, model = parser.add_argument, "[PROVIDER:]NAME"
+    add("--model", metavar=model, help=f"default: claude-sonnet-5-6, or a local server's only model. {_PROVIDERS}")
+    add("--base-url", metavar="URL", help="the address of that model's provider, such as a local server")
+    add("--planner-model", metavar=model, help="default: --model")
+    add("--reviewer-model", metavar=model, help="default: --model")
+    add("--effort", metavar="LEVEL", help="how hard models think: low, medium, high, xhigh or max")
 
 
 def _checking(parser: argparse.ArgumentParser) -> None:

@@ -7,23 +7,21 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
+from l2mac_tui.config.endpoints import check_usable, endpoint_of, plain_http_warnings
 from l2mac_tui.config.settings import Settings, config_file
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator.plan import describe
 from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.evaluator.projects.project import Project
-from l2mac_tui.llm.lazy import LazyModel
-from l2mac_tui.llm.prices import price_of
-from l2mac_tui.llm.protocol import Json, ModelError, Reply
+from l2mac_tui.llm.protocol import ModelError
+from l2mac_tui.llm.trial import round_trip
 from l2mac_tui.session import inspection
-from l2mac_tui.session.launch import check_credentials
 from l2mac_tui.session.stored import find_state
 from l2mac_tui.store import opening
 from l2mac_tui.store.repository import Repository
 from l2mac_tui.text import printable
 
 _OLDEST_GIT = (2, 31)  # it takes settings from the environment
-_TOOL = {"name": "ping", "description": "Answers pong.", "input_schema": {"type": "object", "properties": {}}}
 
 
 def _say(verdict: str, name: str, text: str) -> None:
@@ -42,9 +40,12 @@ class Doctor:
             await self._report(name, examine)
         if self._root.is_dir() and not {"git", "folder"}.intersection(self._broken):
             await self._projects()
-        await self._report("credentials", self._credentials)
-        if live:
-            await self._report("model", self._round_trip)
+        for warning in plain_http_warnings(self._settings.choices, self._settings):
+            _say("note", "credentials", warning)
+        for choice in self._settings.choices:
+            await self._report("credentials", partial(self._credentials, choice))
+            if live:
+                await self._report("model", partial(round_trip, choice, self._settings))
         return list(dict.fromkeys(self._broken))
 
     async def _report(self, name: str, examine: Callable[[], Awaitable[str]]) -> None:
@@ -124,31 +125,12 @@ class Doctor:
             f"{name} {'found' if shutil.which(name) else 'not on PATH'}" for name in ("npm", "cargo", "go")
         )
 
-    async def _credentials(self) -> str:
-        check_credentials(self._settings)
-        return (
-            f"using the server at {self._settings.base_url}" if self._settings.base_url else "found (--live tries them)"
-        )
-
-    async def _round_trip(self) -> str:
-        check_credentials(self._settings)
-        model = LazyModel(self._settings.base_url)
-        try:
-            info = await model.describe(self._settings.model)
-            messages: list[Json] = [{"role": "user", "content": "Call the ping tool once, then say what it answered."}]
-            body = {"model": info.name, "max_tokens": 1024, "stream": True, "tools": [_TOOL], "messages": messages}
-            await model.stream(body, first := Reply(), lambda _: None)
-            calls = [block["id"] for block in first.content if block["type"] == "tool_use"]
-            if first.stop_reason != "tool_use" or not calls:
-                raise Refusal(f"{info.name} answered but called no tool. Choose a model that can, with --model.")
-            results = [{"type": "tool_result", "tool_use_id": call, "content": "pong"} for call in calls]
-            messages += [{"role": "assistant", "content": first.content}, {"role": "user", "content": results}]
-            await model.stream(body, Reply(), lambda _: None)
-        finally:
-            await model.close()
-        window = f"{info.window:,} tokens" if info.window else "not stated"
-        price = "known" if price_of(info.name, self._settings.prices) else "unknown, so a token limit applies"
-        return f"{info.name} made a tool call and took its result; window {window}; price {price}"
+    async def _credentials(self, choice: str) -> str:
+        check_usable(choice, self._settings)
+        endpoint = endpoint_of(self._settings.split(choice)[0], self._settings)
+        where = "" if endpoint.is_default_address else f" at {endpoint.address}"
+        key = endpoint.key_variable if endpoint.key else "no key in the environment"
+        return f"{endpoint.provider}{where}, with {key} (--live tries it)"
 
 
 def examine(root: Path, load_settings: Callable[[], Settings], *, live: bool) -> list[str]:

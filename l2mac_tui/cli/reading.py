@@ -23,6 +23,7 @@ def status(arguments: Namespace) -> None:
         f"{state.phase} on {state.start.branch} at {state.position.head[:7]}; {narration.model_label(state)}; {usage}"
     ]
     lines += [f"{number:>4} {item.status:8} {item.title}" for number, item in enumerate(state.registry.instructions, 1)]
+    lines += [f"Cost: {report.cost_by_model(state)}"] if len(state.spending.by_model) > 1 else []
     lines += [state.position.halt.reason] if state.position.halt and state.phase == "halted" else []
     lines += (
         ["A rollback is under way, or was cut short. `resume` or `rollback` ends it."] if state.rolling_back else []

@@ -1,6 +1,7 @@
 """The commands that run the machine, headless or on the screen."""
 
 import asyncio
+import sys
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,7 @@ from l2mac_tui.session import launch
 from l2mac_tui.session.invocation import command_in
 from l2mac_tui.session.session import Session
 from l2mac_tui.session.stored import read_state
-from l2mac_tui.text import read_input
+from l2mac_tui.text import printable, read_input
 
 
 def _is_headless(arguments: Namespace) -> bool:
@@ -57,6 +58,8 @@ def run(arguments: Namespace) -> ExitStatus:
     if _is_headless(arguments):
         launch.check_spec(spec)
         headless.check_sandbox(spec.settings.sandbox and runs_code(spec.domain, spec.settings))
+        for warning in spec.warnings:  # now, since starting asks the server about the model
+            print(printable(f"Warning: {warning}"), file=sys.stderr, flush=True)
     return _front_end(arguments, spec.root, spec)
 
 
@@ -65,7 +68,11 @@ def resume(arguments: Namespace) -> ExitStatus:
     root, changes, replanning = store_root(arguments), given_settings(arguments), arguments.command == "replan"
     task = read_input(arguments.task_file, "task file") if replanning and arguments.task_file else None
     stored = read_state(root, arguments.run)
+    if not stored.start.demo:
+        config = load_config() if _is_headless(arguments) else screen.config_or_defaults()[0]
+        changes = config.additions_to(stored.settings) | changes
     start, settings, finished = stored.start, stored.settings.changed(changes), stored.done and not replanning
+    choices = launch.choices_left(stored, settings) + [settings.planner_model or settings.model or ""] * replanning
     del stored  # a long run's state is large, and the session folds its own
     if arguments.domain and load_domain(arguments.domain) != start.domain:
         raise Refusal(f"A run keeps its domain ({start.domain.name}). To use another, start again with run --new.")
@@ -76,7 +83,7 @@ def resume(arguments: Namespace) -> ExitStatus:
     if not finished:
         load_variables(settings, root)
     if _is_headless(arguments) and not finished and not start.demo:
-        launch.check_credentials(settings)
+        launch.check_models(choices, settings)
         headless.check_sandbox(settings.sandbox and runs_code(start.domain, settings))
 
     async def opener(consent: Consent) -> Session:

@@ -1,20 +1,30 @@
-"""Where the SDK would find credentials, known without importing it, and how they are kept from leaking."""
+"""How credentials are kept from leaking."""
 
 import os
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 
-NO_CREDENTIALS = "No credentials. Set ANTHROPIC_API_KEY, give --base-url for a local server, or try: l2mac-tui demo"
-SECRET_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_IDENTITY_TOKEN", "ANTHROPIC_CUSTOM_HEADERS")
+from l2mac_tui.config.providers import BUILT_IN
+
+ANTHROPIC_SECRETS = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_IDENTITY_TOKEN",
+    "ANTHROPIC_CUSTOM_HEADERS",
+)
 SHORTEST_SECRET = 12  # local servers are given keys such as "none", which must not be cut out of ordinary text
+_variables = {
+    *ANTHROPIC_SECRETS, *(name for provider in BUILT_IN.values() for name in provider.keys),
+    "OPENAI_ADMIN_KEY", "OPENAI_CUSTOM_HEADERS", "AWS_SESSION_TOKEN",
+}  # fmt: skip
 _others: dict[str, str] = {}
 
 
-def have_credentials() -> bool:
-    if any(os.environ.get(f"ANTHROPIC_{name}") for name in ("API_KEY", "AUTH_TOKEN", "PROFILE", "FEDERATION_RULE_ID")):
-        return True
-    folder = Path(os.environ.get("ANTHROPIC_CONFIG_DIR") or Path.home() / ".config/anthropic")
-    return any(folder.glob("configs/*.json"))
+def secret_variables() -> frozenset[str]:
+    return frozenset(_variables)
+
+
+def add_secret_variables(names: Iterable[str]) -> None:
+    _variables.update(names)
 
 
 def keep_secret(secrets: Mapping[str, str]) -> None:
@@ -28,15 +38,15 @@ def cut_out(secrets: Mapping[str, str], text: str) -> str:
     return text
 
 
-def own_keys() -> dict[str, str]:
-    """The product's credentials that are long enough to look for, each with its variable's name."""
-    keys = {os.environ.get(name, "").strip(): name for name in SECRET_VARIABLES}
+def keys_in(names: Iterable[str]) -> dict[str, str]:
+    """The values that are long enough to look for, each with its variable's name."""
+    keys = {os.environ.get(name, "").strip(): name for name in sorted(names)}
     return {key: name for key, name in keys.items() if len(key) >= SHORTEST_SECRET}
 
 
 def redact(text: str) -> str:
-    return cut_out(_others | own_keys(), text)
+    return cut_out(_others | keys_in(_variables), text)
 
 
 def without_secrets() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in SECRET_VARIABLES}
+    return {name: value for name, value in os.environ.items() if name not in _variables}

@@ -5,37 +5,30 @@ import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
-from urllib.parse import urlsplit
+from typing import Annotated, Any, Literal, Self
 
 import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from l2mac_tui.config.credentials import SECRET_VARIABLES
+from l2mac_tui.config.credentials import ANTHROPIC_SECRETS, add_secret_variables
+from l2mac_tui.config.providers import BUILT_IN, DEFAULT_PROVIDER, Address, OwnProvider, Price
 from l2mac_tui.config.toml_files import load_toml
 from l2mac_tui.errors import Refusal
 
 APP = "l2mac-tui"
-DEFAULT_MODEL = "claude-sonnet-5-6"
 _FROM_ENVIRONMENT = {
-    "ANTHROPIC_BASE_URL": "base_url",
-    **{
-        f"L2MAC_{name.upper()}": name
-        for name in ("model", "context_window", "max_turns", "max_cost", "max_tokens", "command_timeout")
-    },
-}
+    f"L2MAC_{name.upper()}": name
+    for name in (
+        "model", "planner_model", "reviewer_model", "effort", "context_window", "max_turns", "max_cost", "max_tokens",
+        "command_timeout",
+    )
+}  # fmt: skip
+_LIMITS = ("max_cost", "max_tokens")
 # The settings that describe a folder's project, and so suit the next run there too.
 ABOUT_THE_PROJECT = ("check", "also_check", "final_check", "skip_check", "env", "env_file", "python")
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 Command = Annotated[str, Field(pattern=r"\S")]
-
-
-class Price(BaseModel):
-    """Dollars per million tokens."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-    input: float = Field(ge=0)
-    output: float = Field(ge=0)
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
 
 class Settings(BaseModel):
@@ -43,11 +36,17 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
     model: str | None = None  # none: the default model, or the only one that a local server has
-    base_url: str | None = None
+    planner_model: str | None = None
+    reviewer_model: str | None = None
+    effort: Effort | None = None
+    base_url: Address | None = None  # of the provider of `model`
+    addresses: dict[str, Address] = {}  # that were given for other providers
+    providers: dict[str, OwnProvider] = {}
     context_window: int | None = Field(default=None, ge=4096)
     max_turns: int = Field(default=100, ge=1)
     max_cost: float = Field(default=10.0, ge=0)
     max_tokens: int = Field(default=5_000_000, ge=0)
+    limits_given: tuple[str, ...] = ()  # those of the two above that are not just defaults
     check: tuple[Command, ...] = ()
     final_check: tuple[Command, ...] = ()
     also_check: tuple[Command, ...] = ()
@@ -72,29 +71,59 @@ class Settings(BaseModel):
         for name in names:
             if not VARIABLE_NAME.fullmatch(name):
                 raise ValueError("give one variable's name, with no value; export it, or put it in an --env-file")
-            if name in SECRET_VARIABLES:
+            if name in ANTHROPIC_SECRETS:
                 raise ValueError(f"{name} is l2mac-tui's own credential, which no process is given")
         return names
 
-    @field_validator("base_url")
+    @field_validator("model", "planner_model", "reviewer_model")
     @classmethod
-    def _server_address(cls, url: str | None) -> str | None:
-        if url is None:
-            return None
-        parts = urlsplit(url.strip())
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("give an address such as http://127.0.0.1:8080")
-        if parts.password:
-            raise ValueError("the address is stored with the run, so put the secret in ANTHROPIC_API_KEY")
-        return url.strip().rstrip("/").removesuffix("/v1")  # the SDK adds /v1 itself
+    def _trimmed(cls, choice: str | None) -> str | None:
+        return (choice or "").strip() or None
+
+    @field_validator("providers")
+    @classmethod
+    def _own_providers(cls, providers: dict[str, OwnProvider]) -> dict[str, OwnProvider]:
+        if bad := [name for name in providers if name in BUILT_IN or not re.fullmatch(r"[\w.-]+", name)]:
+            raise ValueError(f"{bad[0]} is built in, or is not one word; choose another name")
+        # Here, because settings from a file and from a stored run both come this way before any process starts.
+        add_secret_variables(provider.key_variable for provider in providers.values() if provider.key_variable)
+        return providers
+
+    def split(self, choice: str) -> tuple[str, str]:
+        """The provider and the name. A prefix that is no provider is part of the name, as in qwen3:8b."""
+        prefix, colon, name = choice.partition(":")
+        return (
+            (prefix, name) if colon and (prefix in BUILT_IN or prefix in self.providers) else (DEFAULT_PROVIDER, choice)
+        )
+
+    @property
+    def provider(self) -> str:
+        return self.split(self.model or "")[0]
+
+    @property
+    def choices(self) -> list[str]:
+        """The run's model and those of its roles."""
+        return list(dict.fromkeys([self.model or "", *filter(None, (self.planner_model, self.reviewer_model))]))
+
+    def _addresses_after(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """An address stays with the provider that it was given for, so that no other's key goes there."""
+        later = self.model_copy(update={"providers": changes.get("providers", self.providers)})
+        provider = later.split(str(changes.get("model", self.model) or "").strip())[0]
+        if provider == self.provider:
+            return {}
+        known = self.addresses | ({self.provider: self.base_url} if self.base_url else {})
+        return {"base_url": known.pop(provider, None), "addresses": known}
 
     def changed(self, changes: Mapping[str, Any], names: Mapping[str, str] | None = None) -> Self:
         """A validated copy. An error calls the setting by its entry in `names`, or else by its flag."""
         implied = {"checks": True} if any(changes.get(name) for name in ("check", "also_check", "final_check")) else {}
         if implied and changes.get("checks") is False:
             raise Refusal("--no-checks would turn off the check that you gave. Leave one of them out.")
+        given = {"limits_given": tuple(name for name in _LIMITS if name in changes or name in self.limits_given)}
         try:
-            return self.model_validate({**self.model_dump(), **implied, **changes})
+            return self.model_validate(
+                {**self.model_dump(), **implied, **given, **self._addresses_after(changes), **changes}
+            )
         except ValidationError as error:
             problem = error.errors()[0]
             key = str(problem["loc"][0])
@@ -119,8 +148,19 @@ class Config(Settings):
 
     def settings(self, flags: Mapping[str, Any]) -> Settings:
         given = {key: name for name, key in _FROM_ENVIRONMENT.items() if os.environ.get(name) and key not in flags}
-        defaults = Settings.model_validate(self.model_dump(include=set(Settings.model_fields)))
-        return defaults.changed({key: os.environ[name] for key, name in given.items()}, given).changed(flags)
+        stored = self.model_dump(include=set(Settings.model_fields))
+        settings = Settings.model_validate(stored | {"limits_given": self.model_fields_set.intersection(_LIMITS)})
+        settings = settings.changed({key: os.environ[name] for key, name in given.items()}, given).changed(flags)
+        variable = BUILT_IN[settings.provider].address_variable if settings.provider in BUILT_IN else ""
+        # It is kept, for a resume from another shell. Ollama's variable may hold a bare host, which is no address.
+        if os.environ.get(variable) and "base_url" not in flags and settings.provider != "ollama":
+            return settings.changed({"base_url": os.environ[variable]}, {"base_url": variable})
+        return settings
+
+    def additions_to(self, stored: Settings) -> dict[str, Any]:
+        """Prices and providers are facts rather than choices, so a run that goes on takes them from the file again."""
+        merged = {"prices": stored.prices | self.prices, "providers": stored.providers | self.providers}
+        return {name: value for name, value in merged.items() if value != getattr(stored, name)}
 
 
 def config_folder() -> Path:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from l2mac_tui.config.credentials import SECRET_VARIABLES, SHORTEST_SECRET, cut_out, own_keys, redact
+from l2mac_tui.config.credentials import ANTHROPIC_SECRETS, SHORTEST_SECRET, cut_out, keys_in, redact
+from l2mac_tui.config.endpoints import endpoint_of
 from l2mac_tui.config.settings import VARIABLE_NAME, Settings
 from l2mac_tui.errors import Refusal
 from l2mac_tui.text import read_input, without_colour
@@ -80,12 +81,13 @@ def load_variables(settings: Settings, root: Path) -> Variables:
         if name not in os.environ:
             raise Refusal(f"--env {name}: that variable is not set. Export it, then try again.")
         values[name] = os.environ[name]
-    keys = own_keys()
+    in_use = (endpoint_of(settings.split(choice)[0], settings).key_variable for choice in settings.choices)
+    keys = keys_in({*ANTHROPIC_SECRETS, *in_use})  # a project may need another provider's key, if the user says so
     return Variables(
         {
             name: text
             for name, text in values.items()
-            if name not in SECRET_VARIABLES and not any(k in text for k in keys)
+            if name not in ANTHROPIC_SECRETS and not any(k in text for k in keys)
         }
     )
 

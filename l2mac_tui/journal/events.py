@@ -40,6 +40,7 @@ class Draft:
     title: str
     text: str
     covers: tuple[str, ...] = ()
+    model: str | None = None
 
 
 @frozen
@@ -85,11 +86,13 @@ class SettingsChanged(KeptOnRollback):
 @frozen
 class ModelDescribed(KeptOnRollback):
     info: ModelInfo
+    choice: str | None = None  # how the settings or an instruction name it; none: the run's model
 
 
 @frozen
 class WindowLearned(KeptOnRollback):
     tokens: int
+    model: str = ""  # its label; empty: the run's model
 
 
 @frozen
@@ -97,6 +100,7 @@ class Spent(KeptOnRollback):
     instruction: str | None
     usage: Usage
     role: RoleName = "builder"
+    model: str = ""  # its label; empty: the run's model
 
 
 @frozen
@@ -211,6 +215,7 @@ class AgentStarted(Event):
     tokens: int
     progress: Blob | None = None
     role: RoleName = "builder"
+    effort: str | None = None
 
     @property
     def job(self) -> str:
@@ -239,7 +244,9 @@ class Replied(Event):
     fingerprint: str  # of its calls, to notice repetition
     tokens: int
     total: int  # the size of the whole context, by the server's count
-    max_tokens: int  # as the request had it
+    max_tokens: int  # as the request had it, like the next two
+    must_call: bool = False
+    long_cache: bool = False
 
 
 @frozen
@@ -333,6 +340,7 @@ class Checked(Event):
     flaky: tuple[str, ...] = ()
     by_user: bool = False  # asked for outside any turn
     changed_under: tuple[str, ...] = ()  # files that changed while the checks ran
+    seconds: float = 0
 
     @property
     def blocks(self) -> bool:

@@ -17,6 +17,8 @@ from l2mac_tui.journal.state import (
 )
 from l2mac_tui.llm.protocol import Usage
 
+_ABOUT_SERVERS = ("model", "base_url", "addresses", "providers", "context_window")
+
 
 class Unfoldable(Exception):
     """The event makes no sense in the state that it would follow. Nothing was changed."""
@@ -296,14 +298,21 @@ def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
             state.spending.total += event.usage
             job = event.instruction or event.role
             state.spending.by_job[job] = state.spending.by_job.get(job, Usage()) + event.usage
+            model = event.model or state.run_model.label
+            state.spending.by_model[model] = state.spending.by_model.get(model, Usage()) + event.usage
         case ev.SettingsChanged(new):
             old, state.settings = state.settings, new
-            if (old.model, old.base_url, old.context_window) != (new.model, new.base_url, new.context_window):
-                state.model = state.learned_window = None
-        case ev.ModelDescribed():
-            state.model = event.info
+            if any(getattr(old, name) != getattr(new, name) for name in _ABOUT_SERVERS):
+                state.models, state.learned_windows = {}, {}
+        case ev.ModelDescribed(info):
+            choice = state.settings.model or "" if event.choice is None else event.choice
+            if choice in state.models and state.models[choice].window != info.window:
+                state.learned_windows.pop(info.label, None)
+            state.models[choice] = info
+            if (agent := state.position.agent) and agent.model.label == info.label:
+                agent.model = info
         case ev.WindowLearned():
-            state.learned_window = event.tokens
+            state.learned_windows[event.model or state.run_model.label] = event.tokens
         case ev.Noted():
             state.notes.append(event)
         case ev.NoteRemoved():
@@ -339,9 +348,11 @@ def _write(state: State, name: str, draft: ev.Draft, author: ev.Author, before: 
     if instruction := state.registry.by_id.get(name):
         instruction.revisions.append(Revision(author, reason, f"{instruction.title}\n{instruction.text}"))
         instruction.title, instruction.text, instruction.covers = draft.title, draft.text, draft.covers
-        instruction.author = author
+        instruction.author, instruction.model = author, draft.model if author == "user" else instruction.model
         return
-    instruction = state.registry.by_id[name] = Instruction(name, draft.title, draft.text, draft.covers, author)
+    instruction = state.registry.by_id[name] = Instruction(
+        name, draft.title, draft.text, draft.covers, author, draft.model
+    )
     if reason:
         instruction.revisions.append(Revision(author, reason, ""))
     _insert(state, instruction, before)

@@ -1,9 +1,10 @@
 """The machine at one event. Only `fold` changes it."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-from l2mac_tui.config.settings import DEFAULT_MODEL, Settings
+from l2mac_tui.config.providers import DEFAULT_MODEL
+from l2mac_tui.config.settings import Effort, Settings
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import fingerprint
 from l2mac_tui.llm.protocol import ModelInfo, Usage
@@ -30,6 +31,7 @@ class Instruction:
     text: str
     covers: tuple[str, ...]
     author: ev.Author
+    model: str | None = None
     status: Status = "pending"
     breakpoint: bool = False
     starts: list[int] = field(default_factory=list)  # the event just before each time it became active
@@ -62,6 +64,10 @@ class Agent:
     notes: int = 0
     summarising: bool = False
     retired: ev.StartReason | None = None
+    model: ModelInfo = field(init=False)  # as it started, with what has been learned of it since
+
+    def __post_init__(self) -> None:
+        self.model = self.started.model
 
 
 @dataclass(slots=True)
@@ -133,7 +139,11 @@ class Registry:
 
     def drafts(self) -> list[ev.Draft]:
         """The program as it would be written down for another run."""
-        return [ev.Draft(item.title, item.text, item.covers) for item in self.instructions if item.status != "skipped"]
+        return [
+            ev.Draft(item.title, item.text, item.covers, item.model)
+            for item in self.instructions
+            if item.status != "skipped"
+        ]
 
 
 @dataclass(slots=True)
@@ -217,6 +227,7 @@ class Span(NamedTuple):
 class Spending:
     total: Usage = field(default_factory=Usage)
     by_job: dict[str, Usage] = field(default_factory=dict)  # by instruction, or by role for an agent with none
+    by_model: dict[str, Usage] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -234,8 +245,8 @@ class State:
     agents: dict[str, list[Agent]] = field(default_factory=dict)  # by job, as spending is
     notes: list[ev.Noted] = field(default_factory=list)
     removed_notes: set[int] = field(default_factory=set)  # by their index
-    model: ModelInfo | None = None
-    learned_window: int | None = None
+    models: dict[str, ModelInfo] = field(default_factory=dict)  # by choice
+    learned_windows: dict[str, int] = field(default_factory=dict)  # by label
     running: bool = False
     seq: int = 1
 
@@ -310,14 +321,43 @@ class State:
         return [requirement.id for requirement in self.requirements if requirement.id not in covered]
 
     @property
-    def model_name(self) -> str:
-        return self.model.name if self.model else self.settings.model or DEFAULT_MODEL
+    def choice(self) -> str:
+        """The model of the agent that is due, as `--model` takes it: the instruction's, the role's or the run's."""
+        own = self.settings.planner_model if self.planning else (current := self.current) and current.model
+        return own or self.settings.model or ""
+
+    def choice_of(self, model: ModelInfo) -> str:
+        alike = [choice for choice, known in self.models.items() if known.label == model.label]
+        return self.choice if self.choice in alike else next(iter(alike), model.label)
+
+    def model_for(self, choice: str) -> ModelInfo:
+        """Only its name is known until it has been looked up."""
+        provider, name = self.settings.split(choice)
+        return self.models.get(choice) or ModelInfo(name if choice else DEFAULT_MODEL, provider=provider)
+
+    @property
+    def model(self) -> ModelInfo:
+        return self.model_for(self.choice)
+
+    @property
+    def run_model(self) -> ModelInfo:
+        return self.model_for(self.settings.model or "")
+
+    @property
+    def effort(self) -> str | None:
+        """The highest level that the model has, up to the one asked for."""
+        wanted, offered, levels = self.settings.effort, self.model.efforts, get_args(Effort)
+        if wanted is None or offered is None:
+            return wanted
+        return next((level for level in reversed(levels[: levels.index(wanted) + 1]) if level in offered), None)
+
+    def window_of(self, model: ModelInfo) -> int:
+        chosen = self.settings.context_window or min(model.window or UNKNOWN_WINDOW, LARGEST_DEFAULT_WINDOW)
+        return min(chosen, model.window or chosen, self.learned_windows.get(model.label, chosen))
 
     @property
     def window(self) -> int:
-        stated = self.model.window if self.model else None
-        chosen = self.settings.context_window or min(stated or UNKNOWN_WINDOW, LARGEST_DEFAULT_WINDOW)
-        return min(chosen, stated or chosen, self.learned_window or chosen)
+        return self.window_of(self.model)
 
     @property
     def phase(self) -> Literal["planning", "running", "paused", "halted", "done"]:

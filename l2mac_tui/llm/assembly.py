@@ -1,69 +1,53 @@
-"""Builds a reply from stream events, in time linear in its size."""
+"""Builds a reply from stream events, in time linear in its size. Each API's reader says what its events mean."""
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from l2mac_tui.llm.protocol import Delta, Json, Reply
+from l2mac_tui.llm.protocol import Delta, Json, Reply, whole_number
 from l2mac_tui.text import sendable
 
-_USAGE_FIELDS = {
-    "input_tokens": "fresh",
-    "cache_creation_input_tokens": "cache_write",
-    "cache_read_input_tokens": "cache_read",
-    "output_tokens": "output",
-}
-_DELTA_FIELDS = {
-    "text_delta": "text",
-    "thinking_delta": "thinking",
-    "signature_delta": "signature",
-    "input_json_delta": "partial_json",
-}
+_BYTES_PER_TOKEN = 4
 
 
 class Assembly:
     def __init__(self, reply: Reply, on_delta: Callable[[Delta], None]) -> None:
-        self._reply, self._on_delta = reply, on_delta
-        self._blocks: dict[int, Json] = {}  # by index, because local servers interleave them
+        self.reply, self._on_delta = reply, on_delta
+        self.blocks: dict[int, Json] = {}  # by index, because local servers interleave them
         self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
 
     def take(self, event: Json) -> None:
-        match event.get("type"):
-            case "content_block_delta" if field := _DELTA_FIELDS.get(event["delta"]["type"]):
-                index, text = event["index"], event["delta"][field]
-                self._pieces[index, field].append(text)
-                if field != "signature":
-                    self._on_delta(Delta(index, self._blocks[index].get("name", field), text))
-            case "content_block_start":
-                self._blocks[event["index"]] = event["content_block"]
-            case "message_start":
-                self._count(event["message"].get("usage") or {})
-            case "message_delta":
-                self._count(event.get("usage") or {})
-                self._reply.stop_reason = event["delta"].get("stop_reason") or ""
-                details = event["delta"].get("stop_details") or {}
-                self._reply.detail = ": ".join(
-                    str(details[key]) for key in ("category", "explanation") if details.get(key)
-                )
+        raise NotImplementedError
 
-    def _count(self, usage: Json) -> None:
-        counts = {ours: usage[theirs] for theirs, ours in _USAGE_FIELDS.items() if usage.get(theirs) is not None}
-        self._reply.usage = replace(self._reply.usage, requests=1, **counts)
+    def add(self, index: int, field: str, text: str) -> None:
+        if text:
+            self._pieces[index, field].append(text)
+            if field != "signature":
+                self._on_delta(Delta(index, self.blocks[index].get("name") or field, text))
+
+    def replace(self, index: int, field: str, text: str) -> None:
+        self._pieces[index, field] = [text]
+
+    def count(self, tokens: Mapping[str, object]) -> None:
+        self.reply.usage = replace(self.reply.usage, **{name: whole_number(value) for name, value in tokens.items()})
+
+    def has_arguments(self, index: int) -> bool:
+        pieces = self._pieces[index, "partial_json"]
+        return bool(pieces) and pieces[-1].rstrip().endswith("}") and _arguments("".join(pieces)) is not None
 
     def finish(self) -> None:
         """Also called when the stream breaks off: what did arrive was paid for."""
-        reply = self._reply
-        if not reply.stop_reason:
+        reply = self.reply
+        if not reply.stop_reason or not reply.usage.output:
             received = sum(len(piece) for pieces in self._pieces.values() for piece in pieces)
-            reply.usage = replace(reply.usage, output=max(reply.usage.output, received // 4))
-            return
-        for index, block in sorted(self._blocks.items()):
+            reply.usage = replace(reply.usage, output=max(reply.usage.output, received // _BYTES_PER_TOKEN))
+        for index, block in sorted(self.blocks.items()) if reply.stop_reason else ():
             if kept := self._whole(index, block):
-                reply.content.append(kept)
+                reply.content.append(kept | ({"opaque": block["opaque"]} if "opaque" in block else {}))
 
     def _joined(self, index: int, field: str) -> str:
-        return sendable((self._blocks[index].get(field) or "") + "".join(self._pieces[index, field]))
+        return sendable((self.blocks[index].get(field) or "") + "".join(self._pieces[index, field]))
 
     def _whole(self, index: int, block: Json) -> Json | None:
         """The block as it must be sent back, or None for one that the API would refuse."""
@@ -75,11 +59,14 @@ class Assembly:
                 signature = self._joined(index, "signature")
                 whole = {"type": "thinking", "thinking": self._joined(index, "thinking"), "signature": signature}
                 return whole if signature else None
+            case "reasoning":
+                return {"type": "reasoning", "thinking": self._joined(index, "thinking"), "field": block.get("field")}
             case "tool_use":
                 arguments = _arguments(self._joined(index, "partial_json") or json.dumps(block.get("input") or {}))
                 if arguments is None:
-                    self._reply.unreadable.add(len(self._reply.content))
-                return {"type": "tool_use", "id": block.get("id"), "name": block["name"], "input": arguments or {}}
+                    self.reply.unreadable.add(len(self.reply.content))
+                name = block.get("name") or "unnamed"
+                return {"type": "tool_use", "id": block.get("id"), "name": name, "input": arguments or {}}
         return block
 
 

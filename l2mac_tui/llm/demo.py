@@ -7,6 +7,7 @@ import tomllib
 from collections.abc import Callable
 from pathlib import Path
 
+from l2mac_tui.config.settings import Settings
 from l2mac_tui.llm.prices import SCRIPTED_MODEL
 from l2mac_tui.llm.protocol import Delta, Json, ModelInfo, Reply, Usage
 
@@ -25,10 +26,12 @@ class DemoModel:
     def __init__(self, pause: float = 0.012) -> None:
         self._script, self._pause = script(), pause
 
-    async def describe(self, name: str | None) -> ModelInfo:
+    async def describe(self, choice: str, settings: Settings) -> ModelInfo:
         return ModelInfo(SCRIPTED_MODEL, window=16_000)
 
-    async def stream(self, body: Json, reply: Reply, on_delta: Callable[[Delta], None]) -> None:
+    async def stream(
+        self, model: ModelInfo, settings: Settings, body: Json, reply: Reply, on_delta: Callable[[Delta], None]
+    ) -> None:
         turn = self._next_turn(body)
         content: list[Json] = [{"type": "text", "text": turn["say"]}]
         content += [{"type": "tool_use", "id": None, **call} for call in turn["calls"]]
@@ -37,7 +40,7 @@ class DemoModel:
             for at in range(0, len(text), _PIECE):
                 on_delta(Delta(index, block.get("name", "text"), text[at : at + _PIECE]))
                 await asyncio.sleep(self._pause)
-        reply.content, reply.stop_reason = content, "tool_use"
+        reply.content, reply.stop_reason, reply.has_begun = content, "tool_use", True
         reply.usage = Usage(requests=1, fresh=len(json.dumps(body)) // 4, output=len(json.dumps(content)) // 4)
 
     def _next_turn(self, body: Json) -> Json:

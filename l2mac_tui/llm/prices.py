@@ -1,41 +1,52 @@
-"""Estimated cost. The API reports no prices, so these can go out of date; settings override them."""
+"""Estimated cost: the user's prices, over our own table, over what was looked up. Any of them can go out of date."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from l2mac_tui.config.settings import Price
-from l2mac_tui.llm.protocol import Usage
+from l2mac_tui.config.providers import Price
+from l2mac_tui.llm.protocol import ModelInfo, Usage
 
+Tiers = tuple[tuple[int, Price], ...]  # each applies to prompts of more than so many tokens
 SCRIPTED_MODEL = "scripted-demo"
-_PRICES = {
-    "claude-sonnet-5-6": (2, 10),
-    "claude-sonnet-5-5": (2, 10),
-    "claude-opus-5-6": (4, 20),
-    "claude-opus-5-5": (4, 20),
-    "claude-fable-5-2": (8, 40),
-    "claude-haiku-5-5": (0.1, 0.5),
-    "claude-haiku-4-5": (1, 5),
-    SCRIPTED_MODEL: (0, 0),
+# Input, output and cache reads, for models that genai-prices lacks. Each is taken from its nearest listed sibling.
+_OWN_TABLE = {
+    "claude-sonnet-5-6": (2, 10, 0.1),
+    "claude-opus-5-6": (4, 20, 0.2),
+    "claude-mythos-5": (10, 50, 1),
+    "claude-mythos-5-1": (10, 50, 0.25),
+    SCRIPTED_MODEL: (0, 0, 0),
 }
-_LONG_PROMPT = {"claude-haiku-5-5": (100_000, 5)}  # above this many prompt tokens, this many times the price
-_CACHE_WRITE, _CACHE_READ = 1.25, 0.1
+_DECORATIONS = re.compile(r"^([\w-]+\.)?anthropic[./]|([-@]\d{8}|-latest)?(-v\d+(:\d+)?)?$")
+_CACHE_WRITE, _LONG_CACHE_WRITE, _CACHE_READ = 1.25, 2, 0.1  # times the input price, where no rate is given
+_REGIONAL = 1.1
 
 
-def price_of(model: str, overrides: Mapping[str, Price], prompt: int = 0) -> Price | None:
-    name = re.sub(r"-(\d{8}|latest)$", "", model)
-    if own := overrides.get(model) or overrides.get(name):
-        return own
-    if name not in _PRICES:
+def in_own_table(model: ModelInfo) -> Price | None:
+    if not (rates := _OWN_TABLE.get(_DECORATIONS.sub("", model.name))) or model.is_ollama:
         return None
-    threshold, factor = _LONG_PROMPT.get(name, (0, 1))
-    scale = factor if prompt > threshold else 1
-    return Price(input=_PRICES[name][0] * scale, output=_PRICES[name][1] * scale)
+    scale = _REGIONAL if model.provider == "bedrock" and not model.name.startswith("global.") else 1
+    return Price(input=rates[0] * scale, output=rates[1] * scale, cache_read=rates[2] * scale)
 
 
-def priced(usage: Usage, model: str, overrides: Mapping[str, Price]) -> Usage:
+def price_of(model: ModelInfo, overrides: Mapping[str, Price], prompt: int = 0) -> Price | None:
+    names = (model.label, model.name, _DECORATIONS.sub("", model.name))
+    if own := next((overrides[name] for name in names if name in overrides), None):
+        return own
+    return next((price for start, price in reversed(model.prices) if prompt > start or not start), in_own_table(model))
+
+
+def cache_rates(price: Price, *, long_cache: bool) -> tuple[float, float]:
+    """For reading and for writing."""
+    read = price.input * _CACHE_READ if price.cache_read is None else price.cache_read
+    write = price.input * _CACHE_WRITE if price.cache_write is None else price.cache_write
+    return read, price.input * _LONG_CACHE_WRITE if long_cache else write
+
+
+def priced(usage: Usage, model: ModelInfo, overrides: Mapping[str, Price], *, long_cache: bool = False) -> Usage:
     price = price_of(model, overrides, usage.prompt)
     if price is None:
         return replace(usage, unpriced=usage.prompt + usage.output)
-    prompt = usage.fresh + usage.cache_write * _CACHE_WRITE + usage.cache_read * _CACHE_READ
-    return replace(usage, cost=(prompt * price.input + usage.output * price.output) / 1e6)
+    read, write = cache_rates(price, long_cache=long_cache)
+    prompt = usage.fresh * price.input + usage.cache_write * write + usage.cache_read * read
+    return replace(usage, cost=(prompt + usage.output * price.output) / 1e6)

@@ -1,10 +1,32 @@
-"""What the control unit needs from a model. Requests and content blocks have the Messages API's shape."""
+"""What the control unit needs from a model.
 
+A conversation is a list of Messages API blocks, whichever API carries it. The other APIs add a block of type
+`reasoning`, and may put under `opaque` what their server wants back untouched.
+"""
+
+import re
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Protocol
+
+from l2mac_tui.config.providers import DEFAULT_PROVIDER, Api, Price
+from l2mac_tui.config.settings import Settings
 
 Json = dict[str, Any]
+_TOKENS = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([km]?)")
+
+
+def whole_number(value: object) -> int:
+    """A count as a server gave it; 0 for anything that is not one."""
+    return int(value) if isinstance(value, int | float) and 0 < value < 1e10 else 0
+
+
+def stated_tokens(value: object) -> int | None:
+    """A limit as a server states it, such as 8192, "8,192" or "128k". None for one that makes no sense."""
+    found = _TOKENS.fullmatch(str(value).replace(",", "").strip().lower())
+    tokens = int(float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2]]) if found else 0
+    return tokens if 256 <= tokens <= 100_000_000 else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +65,45 @@ class ModelInfo:
     window: int | None = None
     max_output: int | None = None
     thinking: bool = False
+    provider: str = DEFAULT_PROVIDER
+    api: Api = "messages"
+    efforts: tuple[str, ...] | None = None  # none: not stated
+    prices: tuple[tuple[int, Price], ...] = ()  # each for prompts of more than so many tokens
+    leave_out: tuple[str, ...] = ()  # fields that its server refuses
+    is_ollama: bool = False
+
+    @property
+    def label(self) -> str:
+        """As `--model` takes it."""
+        return self.name if self.provider == DEFAULT_PROVIDER else f"{self.provider}:{self.name}"
+
+    def avoiding(self, error: "ModelError") -> "ModelInfo | None":
+        """With what its server has just refused noted, if a request can do without that."""
+        if error.kind == "reply_limit" and error.window != self.max_output:
+            return replace(self, max_output=error.window)
+        if error.kind == "field" and error.field not in self.leave_out:
+            return replace(self, leave_out=(*self.leave_out, error.field))
+        return None
+
+
+class Terms(NamedTuple):
+    """What is chosen anew for each request."""
+
+    max_tokens: int
+    must_call: bool = False
+    long_cache: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    model: ModelInfo
+    system: str
+    tools: list[Json]
+    messages: list[Json]
+    max_tokens: int
+    must_call: bool = False  # only OpenAI's APIs are asked, since Anthropic's recent models refuse it
+    long_cache: bool = False
+    effort: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,26 +124,43 @@ class Reply:
     detail: str = ""
     usage: Usage = field(default_factory=Usage)
     unreadable: set[int] = field(default_factory=set)  # positions of calls whose arguments were not a JSON object
+    has_begun: bool = False
+    heard_at: float = field(default_factory=time.monotonic)
+
+
+ErrorKind = Literal[
+    "transient",
+    "overflow",  # `window` and `prompt` are sizes that the server named
+    "stale",  # the server will not take this conversation, though it may take a new one
+    "reply_limit",  # it takes a limit of at most `window`
+    "field",  # it would take the request without `field`
+    "unknown_model",
+    "setup",  # a key, an address or a package is missing
+    "permanent",
+]
 
 
 class ModelError(Exception):
-    """`stale` means that the server will not take this conversation, though it may take a new one."""
-
     def __init__(
         self,
-        kind: Literal["transient", "overflow", "stale", "unknown_model", "permanent"],
+        kind: ErrorKind,
         message: str,
         *,
         retry_after: float | None = None,
         window: int | None = None,
+        prompt: int | None = None,
+        field: str = "",
     ) -> None:
         super().__init__(message)
-        self.kind, self.retry_after, self.window = kind, retry_after, window
+        self.kind, self.retry_after, self.window, self.prompt, self.field = kind, retry_after, window, prompt, field
 
 
-class Model(Protocol):
-    async def describe(self, name: str | None) -> ModelInfo: ...
+class Models(Protocol):
+    async def describe(self, choice: str, settings: Settings) -> ModelInfo:
+        """`choice` is what `--model` takes; empty for the default."""
 
-    async def stream(self, body: Json, reply: Reply, on_delta: Callable[[Delta], None]) -> None: ...
+    async def stream(
+        self, model: ModelInfo, settings: Settings, body: Json, reply: Reply, on_delta: Callable[[Delta], None]
+    ) -> None: ...
 
     async def close(self) -> None: ...

@@ -28,7 +28,7 @@ class ControlUnit:
         """One model reply and its calls; or, after an interruption, the calls that were left."""
         await self._gate.variables()  # from here on their values are cut out of whatever is stored or sent
         if not (self.state.position.agent and self.state.position.agent.pending):
-            halts.check_progress(self.state)
+            halts.check_progress(self.state, self._run.journal)
             agent = await self._agent()
             self._prompt(agent)
             if not agent.retired:
@@ -47,8 +47,7 @@ class ControlUnit:
 
     async def _agent(self) -> Agent:
         """The agent to take this turn: the present one, or a fresh one."""
-        if self.state.model is None:
-            await self._requester.describe_model()
+        await self._requester.describe_model()
         if not self.state.planning:
             await self._gate.take_baseline()
         if reason := self._reason_for_new_agent():
@@ -62,7 +61,7 @@ class ControlUnit:
                 raise Halt(
                     "window",
                     f"The first message alone takes about {started.tokens + opening.tokens:,} tokens of a window of "
-                    f"{started.window:,}. Shorten or split the instruction, or raise --context-window.",
+                    f"{started.window:,}. Shorten or split the instruction, or {halts.larger_window(started.model)}.",
                 )
             self._run.record(started, opening)
         assert self.state.position.agent
@@ -76,7 +75,11 @@ class ControlUnit:
             return "edited"
         if agent.retired:
             return agent.retired
-        if (agent.started.model.name, agent.started.window) != (state.model_name, state.window):
+        if (agent.model.label, agent.started.window, agent.started.effort) != (
+            state.model.label,
+            state.window,
+            state.effort,
+        ):
             return "settings"
         return None
 

@@ -6,17 +6,17 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import fingerprint
 from l2mac_tui.journal.state import Agent
-from l2mac_tui.llm.protocol import Json, Reply
+from l2mac_tui.llm.protocol import Json, Reply, Terms
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.tokens import estimate_tokens
 
 
-def events_of(run: Run, agent: Agent, reply: Reply, max_tokens: int) -> list[ev.Event]:
+def events_of(run: Run, agent: Agent, reply: Reply, terms: Terms) -> list[ev.Event]:
     uses = [block for block in reply.content if block["type"] == "tool_use"]
     _make_ids_unique(uses, agent, run.state.seq)
     calls = [ev.Call(block["id"], block["name"]) for block in uses]
     unreadable = {reply.content[position]["id"] for position in reply.unreadable}
-    whole = reply.stop_reason == "tool_use"
+    whole = reply.stop_reason in ("tool_use", "end_turn", "stop_sequence")
     cut = reply.stop_reason in ("max_tokens", "model_context_window_exceeded")
     said = [block for block in reply.content if block["type"] in ("text", "tool_use")]
 
@@ -31,7 +31,9 @@ def events_of(run: Run, agent: Agent, reply: Reply, max_tokens: int) -> list[ev.
         fingerprint=ev.CUT_OFF if cut else fingerprint(made) if calls and whole else ev.NO_CALLS,
         tokens=tokens,
         total=reply.usage.prompt + tokens if reply.usage.prompt else 0,
-        max_tokens=max_tokens,
+        max_tokens=terms.max_tokens,
+        must_call=terms.must_call,
+        long_cache=terms.long_cache,
     )
     if agent.summarising:
         return [replied, *run.not_run(calls, "the context window is full.")]

@@ -3,71 +3,154 @@
 import asyncio
 import logging
 import sys
+import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import TypeVar
 
+from l2mac_tui.config.endpoints import plain_http_warnings
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Agent
-from l2mac_tui.llm.prices import priced
-from l2mac_tui.llm.protocol import Json, Model, ModelError, Reply
+from l2mac_tui.llm import apis
+from l2mac_tui.llm.prices import price_of, priced
+from l2mac_tui.llm.protocol import Json, ModelError, ModelInfo, Models, Reply, Terms
 from l2mac_tui.machine import replies
+from l2mac_tui.machine.cache_lifetime import CacheLifetime
 from l2mac_tui.runtime import context, halts
 from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.signals import Retrying, Working
+from l2mac_tui.runtime.signals import Notice, Retrying, Waiting, Working
 
 WAITS = (0.5, 1, 2, 4, 8, 16, 30, 30)
 _LONGEST_WAIT = 300
+QUIET_SECONDS = 45  # of silence, before the user is told
+STALL_SECONDS = 120  # of silence in a reply that has begun, before it is asked for again
+_SLOW_STARTERS = (
+    5  # times as long: OpenAI's models reason in silence, and local ones hold a call back until it is whole
+)
 _Result = TypeVar("_Result")
 log = logging.getLogger(__name__)
 
 
 class Requester:
-    def __init__(self, run: Run, model: Model) -> None:
-        self._run, self.model = run, model
+    def __init__(self, run: Run, models: Models, described: set[str]) -> None:
+        """`described` are the choices of model that were looked up since the run was opened."""
+        self._run, self.models, self._described = run, models, described
         self.in_flight: Json | None = None
+        self.stepping = False
+        self._cache = CacheLifetime()
+        self._stalls = 0
+
+    def look_again(self) -> None:
+        """After a halt, the user may have changed the server."""
+        self._described.clear()
 
     async def describe_model(self) -> None:
-        self._run.signal(Working("looking up the model"))
-        info = await self._retried(lambda: self.model.describe(self._run.state.settings.model), WAITS[:3])
-        self._run.record(ev.ModelDescribed(info))
+        """Of the agent that is due. Once each time that the run is opened, since windows and prices change."""
+        run, choice = self._run, self._run.state.choice
+        known = run.state.models.get(choice)
+        if known and choice in self._described:
+            return
+        for warning in () if run.state.start.demo else plain_http_warnings([choice], run.state.settings):
+            run.signal(Notice(warning))
+        run.signal(Working("looking up the model"))
+        info = await self._retried(lambda: self.models.describe(choice, run.state.settings), WAITS[:3])
+        if known and known.label == info.label:  # what refusals have taught still holds
+            leave_out = tuple(dict.fromkeys((*known.leave_out, *info.leave_out)))
+            info = replace(info, leave_out=leave_out, max_output=known.max_output or info.max_output)
+        self._described.add(choice)
+        if info != known:
+            run.record(ev.ModelDescribed(info, choice))
 
     async def take_turn(self, agent: Agent) -> None:
         """Records the agent's next reply or, if the server will not take its context, retires it."""
-        await self._retried(lambda: self._attempt(agent), WAITS)
+        most = sys.maxsize
+        self._cache.note_request()
 
-    async def _attempt(self, agent: Agent) -> None:
-        run, reply = self._run, Reply()
-        affordable = halts.check_budget(run.state, context.size(agent))
-        max_tokens = min(context.reply_room(agent), affordable or sys.maxsize)
+        async def attempt() -> None:
+            nonlocal most
+            while True:
+                terms = self._terms(agent, most)
+                try:
+                    return await self._attempt(agent, terms)
+                except ModelError as error:
+                    if error.kind == "overflow" and (room := _room_for_reply(agent, error, terms)):
+                        most = room
+                    elif error.kind in ("overflow", "stale"):
+                        return self._run.record(*_retirement(agent, error))
+                    elif not self._learn(agent.model, error):
+                        raise
+
+        await self._retried(attempt, WAITS)
+
+    def _terms(self, agent: Agent, most: int) -> Terms:
+        state, size = self._run.state, context.size(agent)
+        price, checked = price_of(agent.model, state.settings.prices, size), state.position.checked
+        long_cache = bool(price and agent.model.api == "messages" and "ttl" not in agent.model.leave_out)
+        if price and long_cache:
+            seconds, new = checked.seconds if checked else 0, context.unsent(agent)
+            long_cache = self._cache.hour_is_cheaper(price, size, new, check_seconds=seconds, stepping=self.stepping)
+        affordable = halts.check_budget(state, agent.model, size, long_cache=long_cache)
+        last = next((message for message in reversed(agent.messages) if isinstance(message, ev.Replied)), None)
+        must_call = bool(last and last.fingerprint == ev.NO_CALLS and not agent.summarising)
+        return Terms(min(context.reply_room(agent), affordable or most, most), must_call, long_cache)
+
+    def _learn(self, model: ModelInfo, error: ModelError) -> bool:
+        """Whether later requests will avoid what the server has refused."""
+        choice = self._run.state.choice_of(model)
+        if not (wiser := self._run.state.models.get(choice, model).avoiding(error)):
+            return False
+        if error.field not in ("", "max_tokens"):  # which only goes by another name
+            self._run.signal(Notice(f"Requests to {model.label} leave out {error.field}, which it refuses: {error}."))
+        self._run.record(ev.ModelDescribed(wiser, choice))
+        return True
+
+    async def _attempt(self, agent: Agent, terms: Terms) -> None:
+        run, reply, model = self._run, Reply(), agent.model
         run.journal.reserve_space()
-        self.in_flight = context.request_body(run.journal, agent, max_tokens)
+        self.in_flight = body = apis.encode(context.request(run.journal, agent, terms))
         run.signal(Working("summarising" if agent.summarising else "waiting for the model"))
         outcome: list[ev.Event] = []
         try:
-            await self.model.stream(self.in_flight, reply, run.signal)
+            await self._listening(self.models.stream(model, run.state.settings, body, reply, run.signal), reply, model)
             if reply.stop_reason == "refusal":
                 why = reply.detail or "no reason given"
                 raise Halt("refusal", f"The model refused to go on ({why}). Edit the instruction, then resume.")
             if reply.stop_reason == "schema_enforcement_failed":
                 raise ModelError("transient", "The model could not make a valid call.")
-            outcome = replies.events_of(run, agent, reply, max_tokens)
-        except ModelError as error:
-            if error.kind not in ("overflow", "stale"):
-                raise
-            outcome = [ev.AgentRetired("overflow" if error.kind == "overflow" else "rejected")]
-            if error.kind == "overflow" and error.window and error.window < agent.started.window:
-                outcome.append(ev.WindowLearned(error.window))
-            elif error.kind == "overflow" and not (error.window and agent.turns):
-                # No limit was named, or even a first message is larger than we count it: all must get smaller.
-                outcome.append(ev.WindowLearned(min(agent.started.window, max(context.size(agent), 4096)) * 9 // 10))
+            outcome = replies.events_of(run, agent, reply, terms)
         finally:
             self.in_flight = None
-            if reply.usage.requests:
-                usage = priced(reply.usage, agent.started.model.name, run.state.settings.prices)
-                outcome.insert(0, ev.Spent(agent.started.instruction, usage, agent.started.role))
+            if reply.has_begun:  # where the server gave no count, ours stands in, so that the limits hold
+                usage = replace(
+                    reply.usage, requests=1, fresh=reply.usage.fresh if reply.usage.prompt else context.size(agent)
+                )
+                usage = priced(usage, model, run.state.settings.prices, long_cache=terms.long_cache)
+                outcome.insert(0, ev.Spent(agent.started.instruction, usage, agent.started.role, model.label))
             if outcome:
                 run.record_paid(*outcome)
+
+    async def _listening(self, streaming: Awaitable[None], reply: Reply, model: ModelInfo) -> None:
+        """Says when the server is silent, and gives up on a reply that has stopped. Each time it waits longer."""
+        is_slow = model.api == "responses" or not price_of(model, {})
+        patience, told = STALL_SECONDS * (_SLOW_STARTERS if is_slow else 1) * 2**self._stalls, False
+        task = asyncio.ensure_future(streaming)
+        try:
+            while not (await asyncio.wait([task], timeout=QUIET_SECONDS / 20))[0]:
+                silence = time.monotonic() - reply.heard_at
+                if reply.has_begun and silence > patience:
+                    self._stalls += 1
+                    raise ModelError("transient", f"The reply stopped for {silence:.0f} seconds.")
+                if told != (silence > QUIET_SECONDS):
+                    told = not told
+                    then = f"; a retry follows at {patience:g}" if reply.has_begun else "; still waiting"
+                    self._run.signal(
+                        Waiting(f"the server has been silent for {QUIET_SECONDS:g} seconds{then}" if told else "")
+                    )
+            task.result()
+        finally:
+            if task.cancel():
+                await asyncio.wait([task])
 
     async def _retried(self, attempt: Callable[[], Awaitable[_Result]], waits: tuple[float, ...]) -> _Result:
         failures = 0
@@ -88,3 +171,24 @@ class Requester:
                 failures += 1
                 self._run.signal(Retrying(str(error), seconds, failures))
             await asyncio.sleep(seconds)
+
+
+def _room_for_reply(agent: Agent, error: ModelError, terms: Terms) -> int | None:
+    """Some servers count the reply's limit against the window. Then a lower limit is all that is needed."""
+    if not (error.window and error.prompt) or error.window < agent.started.window:
+        return None
+    room = error.window - error.prompt - context.MARGIN
+    return room if context.SUMMARY_TOKENS <= room < terms.max_tokens else None
+
+
+def _retirement(agent: Agent, error: ModelError) -> list[ev.Event]:
+    if error.kind == "stale":
+        return [ev.AgentRetired("rejected")]
+    retired = ev.AgentRetired("overflow")
+    if error.window and error.window < agent.started.window:
+        return [retired, ev.WindowLearned(error.window, agent.model.label)]
+    if error.window and agent.turns:
+        return [retired]
+    # No limit was named, or even a first message is larger than we count it: all must get smaller.
+    smaller = min(agent.started.window, max(context.size(agent), 4096)) * 9 // 10
+    return [retired, ev.WindowLearned(smaller, agent.model.label)]

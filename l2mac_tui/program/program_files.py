@@ -22,14 +22,14 @@ class Program:
     preface: str = ""  # what stands above the instructions; it joins the task
 
 
-def draft_of(text: str, title: str = "", covers: tuple[str, ...] = ()) -> Draft:
+def draft_of(text: str, title: str = "", covers: tuple[str, ...] = (), model: str | None = None) -> Draft:
     """Without a title, the first words serve as one."""
     text = sendable(unix_lines(text)).strip()
     words = text.partition("\n")[0].split()
     opening = " ".join(words[:_TITLE_WORDS]).rstrip(".:")
     if len(words) > _TITLE_WORDS:
         opening += "…"
-    return Draft(one_line(title, 120) or one_line(opening, 60), text, covers)
+    return Draft(one_line(title, 120) or one_line(opening, 60), text, covers, one_line(model or "", 500) or None)
 
 
 def load_program(path: Path) -> Program:
@@ -76,11 +76,14 @@ def _from_data(data: object) -> Program:
         match {"text": item} if isinstance(item, str) else item:
             case {"text": str(text), **rest} if text.strip():
                 title, covers = rest.pop("title", None) or "", rest.pop("covers", None) or []
-                if rest or not isinstance(title, str) or not isinstance(covers, list):
-                    raise ValueError(f"instruction {number} may have only a text, a title and a list named covers")
+                model = rest.pop("model", None) or ""
+                if rest or not (isinstance(title, str) and isinstance(model, str) and isinstance(covers, list)):
+                    raise ValueError(
+                        f"instruction {number} may have only a text, a title, a model and a list named covers"
+                    )
                 if not all(isinstance(name, str) for name in covers):
                     raise ValueError(f"instruction {number} must cover requirement ids, such as R1")
-                drafts.append(draft_of(text, title, tuple(covers)))
+                drafts.append(draft_of(text, title, tuple(covers), model))
             case _:
                 raise ValueError(f"instruction {number} has no text (in YAML, quote a line that holds a colon)")
         if (size := size + len(text)) > limits.INPUT_BYTES:  # YAML aliases can repeat a long text
@@ -92,7 +95,8 @@ def save_program(drafts: Sequence[Draft], path: Path) -> None:
     """In a form that `load_program` reads back the same."""
     if not drafts:
         raise Refusal("The run has no instructions to export.")
-    items = [{"title": d.title, "text": d.text, **({"covers": list(d.covers)} if d.covers else {})} for d in drafts]
+    fields = ({"title": d.title, "text": d.text, "covers": list(d.covers), "model": d.model} for d in drafts)
+    items = [{name: value for name, value in item.items() if value} for item in fields]
     if path.suffix.lower() == ".json":
         text = json.dumps(items, indent=2, ensure_ascii=False) + "\n"
     elif path.suffix.lower() in (".yaml", ".yml"):

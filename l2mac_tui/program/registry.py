@@ -11,16 +11,18 @@ from l2mac_tui.text import clip
 _FIX_DIFF_SHARE = 0.5  # bytes for each token of the window
 
 
-def _written(title: str, text: str, covers: tuple[str, ...] = ()) -> ev.Draft:
+def _written(title: str, text: str, covers: tuple[str, ...] = (), model: str | None = None) -> ev.Draft:
     if not text.strip():
         raise Refusal("An instruction needs some text.")
     if len(text) > limits.INPUT_BYTES:
         raise Refusal(f"An instruction is limited to {limits.INPUT_BYTES:,} characters.")
-    return draft_of(text, title, covers)
+    return draft_of(text, title, covers, model)
 
 
-def edit(instruction: Instruction, title: str, text: str) -> ev.Edited:
-    return ev.Edited(instruction.id, _written(title, text, instruction.covers))
+def edit(instruction: Instruction, title: str, text: str, model: str | None = None) -> ev.Edited:
+    return ev.Edited(
+        instruction.id, _written(title, text, instruction.covers, instruction.model if model is None else model)
+    )
 
 
 def check_room(state: State) -> None:
@@ -30,11 +32,11 @@ def check_room(state: State) -> None:
         raise Refusal(f"A program is limited to {limits.INSTRUCTIONS:,} instructions.")
 
 
-def add(state: State, title: str, text: str, after: Instruction | None) -> ev.Edited:
+def add(state: State, title: str, text: str, after: Instruction | None, model: str = "") -> ev.Edited:
     """It goes after `after`, but never among the instructions that have already run."""
     check_room(state)
     following = state.registry.instructions[state.registry.number_of(after.id) if after else 0 :]
-    ((name, draft),) = state.registry.new_ids([_written(title, text)]).items()
+    ((name, draft),) = state.registry.new_ids([_written(title, text, model=model)]).items()
     return ev.Edited(name, draft, next((item.id for item in following if item.status == "pending"), None))
 
 

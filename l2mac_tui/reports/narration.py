@@ -3,40 +3,52 @@
 from l2mac_tui.evaluator.outcome import CheckResult
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state import UNKNOWN_WINDOW, State
 from l2mac_tui.llm.prices import price_of
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.protocol import Json, ModelInfo
 from l2mac_tui.reports import report
 from l2mac_tui.runtime import context
-from l2mac_tui.runtime.signals import Notice, Output, Retrying, Signal, Working
+from l2mac_tui.runtime.halts import larger_window
+from l2mac_tui.runtime.signals import Notice, Output, Retrying, Signal, Waiting
 from l2mac_tui.text import brief_list, count, one_line
 
 RESTARTS = {
     "overflow": "its context was full",
     "rejected": "the server would not take its context",
     "edited": "the instruction was edited",
-    "settings": "the model or the window changed",
+    "settings": "the model, its effort or the window changed",
 }
 
 
 def spending(state: State) -> str:
     """What is spent, against the limit that applies."""
     settings, usage = state.settings, state.spending.total
-    if price_of(state.model_name, settings.prices):
-        return f"${usage.cost:.2f} / ${settings.max_cost:g}"
-    return f"{usage.unpriced:,} / {settings.max_tokens:,} tokens (price unknown)"
+    is_priced = bool(price_of(state.model, settings.prices) or (usage.cost and not usage.unpriced))
+    dollars = f"${usage.cost:.2f} / ${settings.max_cost:g}" if is_priced or usage.cost else ""
+    tokens = (
+        f"{usage.unpriced:,} / {settings.max_tokens:,} tokens (price unknown)"
+        if usage.unpriced or not is_priced
+        else ""
+    )
+    return " and ".join(filter(None, (dollars, tokens)))
 
 
 def model_label(state: State) -> str:
-    return "scripted model, not an AI" if state.start.demo else state.model_name
+    """Of the agent that is due."""
+    return "scripted model, not an AI" if state.start.demo else state.model.label
+
+
+def _about_window(state: State, model: ModelInfo) -> str:
+    wanted, window = state.settings.context_window, state.window_of(model)
+    if not model.window and not wanted:
+        return f"No window is stated for {model.label}, so {window:,} tokens is assumed. See --context-window."
+    if model.is_ollama and window < (wanted or UNKNOWN_WINDOW):
+        return f"Ollama gives {model.name} a window of only {window:,} tokens. For more, {larger_window(model)}."
+    return ""
 
 
 def cautions(state: State) -> list[str]:
-    lines = []
-    if state.model and not state.model.window and not state.settings.context_window:
-        lines.append(
-            f"The server does not state a window, so {state.window:,} tokens is assumed. See --context-window."
-        )
+    lines = list(dict.fromkeys(filter(None, (_about_window(state, model) for model in state.models.values()))))
     if (
         not state.planning
         and any(item.covers for item in state.registry.instructions)
@@ -49,7 +61,7 @@ def cautions(state: State) -> list[str]:
 def outcome(state: State) -> str:
     finished = sum(item.status == "done" for item in state.registry.instructions)
     requests = count(state.spending.total.requests, "request")
-    text = f"Done: {count(finished, 'instruction')}, {requests}, {report.money(state.spending.total)}."
+    text = f"Done: {count(finished, 'instruction')}, {requests}, {report.cost_by_model(state, unless_one=True)}."
     if state.requirements and state.tests.per_test_results:
         unproven = [requirement.id for requirement in state.unproven()]
         text += (
@@ -90,6 +102,7 @@ def narrate(state: State, blobs: Blobs, signal: Signal) -> Json | None:
                 "event": "request",
                 "text": spending(state),
                 "instruction": instruction,
+                "model": signal.model,
                 "usage": report.usage_of(usage),
             }
         case ev.CallEnded(call, ok):
@@ -103,6 +116,7 @@ def narrate(state: State, blobs: Blobs, signal: Signal) -> Json | None:
             if instruction:
                 place = f"{registry.number_of(instruction)}/{len(registry.instructions)}"
                 what = f"[{place}] {registry.by_id[instruction].title}"
+            what += "" if state.choice == (state.settings.model or "") else f" (on {signal.model.label})"
             text = what if reason == "new" else f"{what}: a new agent, because {RESTARTS[reason]}"
             return {"event": "agent", "text": text, "instruction": instruction, "reason": reason}
         case ev.Planned():
@@ -130,7 +144,7 @@ def narrate(state: State, blobs: Blobs, signal: Signal) -> Json | None:
             return {"event": "retry", "text": f"{reason} Trying again in {seconds:g} s.", "seconds": seconds}
         case Notice(text):
             return {"event": "notice", "text": text}
-        case Working(what, for_user=True):
+        case Waiting(what) if what:
             return {"event": "notice", "text": f"{what.capitalize()}."}
         case Output(text):
             return {"event": "output", "text": text}

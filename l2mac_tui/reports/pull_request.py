@@ -48,5 +48,6 @@ def description(state: State) -> str:
         "Remarks": _remarks(state),
     }
     body = "\n\n".join("\n".join([f"## {heading}", "", *lines]) for heading, lines in parts.items() if lines)
-    cost = f"{count(usage.requests, 'request')}, {report.money(usage)}"
-    return f"{body}\n\nWritten with l2mac-tui ({_plain(narration.model_label(state))}; {cost})."
+    return (
+        f"{body}\n\nWritten with l2mac-tui: {count(usage.requests, 'request')}, {_plain(report.cost_by_model(state))}."
+    )

@@ -29,14 +29,16 @@ def status(state: State) -> Json:
         "state": state.phase,
         "head": state.position.head,
         "branch": state.start.branch,
-        "model": state.model_name,
+        "model": state.run_model.label,
         "halt": {"kind": state.position.halt.kind, "reason": state.position.halt.reason}
         if state.phase == "halted" and state.position.halt
         else None,
         "instructions": [
-            {"id": i.id, "title": i.title, "text": i.text, "status": i.status} for i in state.registry.instructions
+            {"id": i.id, "title": i.title, "text": i.text, "status": i.status, "model": i.model}
+            for i in state.registry.instructions
         ],
         "usage": usage_of(state.spending.total),
+        "usage_by_model": {model: usage_of(usage) for model, usage in state.spending.by_model.items()},
     }
 
 
@@ -104,7 +106,7 @@ def report(state: State) -> Json:
     tested = state.tests.per_test_results
     return {
         "state": state.phase,
-        "model": state.model_name,
+        "model": state.run_model.label,
         "requirements": needs,
         "instructions": rows,
         "changed_since_checks": sorted(state.position.changed_since_checks),
@@ -117,6 +119,7 @@ def report(state: State) -> Json:
             **{key: sum(row[key] for row in rows) for key in ("lines", "words", "restarts")},
         },
         "usage": usage_of(state.spending.total),
+        "usage_by_model": {model: usage_of(usage) for model, usage in state.spending.by_model.items()},
     }
 
 
@@ -143,7 +146,16 @@ def reservations(state: State) -> list[str]:
 
 
 def money(usage: Usage) -> str:
-    return "price unknown" if usage.unpriced else f"${usage.cost:.2f}"
+    if usage.unpriced:
+        return f"${usage.cost:.2f}, and some of unknown price" if usage.cost else "price unknown"
+    return f"${usage.cost:.2f}"
+
+
+def cost_by_model(state: State, *, unless_one: bool = False) -> str:
+    total, by_model = money(state.spending.total), state.spending.by_model
+    if len(by_model) > 1:
+        return f"{total} ({'; '.join(f'{model}: {money(usage)}' for model, usage in by_model.items())})"
+    return total if unless_one else f"{total} on {next(iter(by_model), state.run_model.label)}"
 
 
 def headline(state: State, data: Json) -> list[tuple[str, str]]:
@@ -162,7 +174,7 @@ def headline(state: State, data: Json) -> list[tuple[str, str]]:
         (f"{measure.title()} added", _cell(metrics[measure])),
         ("Requests", f"{usage.requests:,} ({count(metrics['restarts'], 'restart')})"),
         ("Tokens", f"{usage.prompt:,} in, {usage.cache_share:.0%} from the cache; {usage.output:,} out"),
-        ("Estimated cost", f"{money(usage)} on {state.model_name}"),
+        ("Estimated cost", cost_by_model(state)),
     ]
 
 

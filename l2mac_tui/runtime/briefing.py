@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from dataclasses import replace
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.domains import prompt
@@ -37,7 +36,6 @@ def start_agent(
 ) -> tuple[ev.AgentStarted, ev.ControlMessage]:
     state = run.state
     instruction, earlier = state.current, state.position.agent
-    assert state.model
     task = fitted(full_task(state), share(state, role.task_share), TASK_PATH)
     background = sections({HOUSE_RULES: quoted[HOUSE_RULES], "The user's task": task})
     preamble = {"system": sendable(redact(f"{role.rules(state.start.domain)}\n\n{background}")), "tools": tools}
@@ -55,12 +53,13 @@ def start_agent(
         instruction=instruction.id if instruction else None,
         reason=reason,
         wording=instruction.wording if instruction else "",
-        model=replace(state.model, window=None),
+        model=state.model,
         window=state.window,
         preamble=run.journal.put(preamble),
         tokens=estimate_tokens(json.dumps(preamble, ensure_ascii=False, separators=(",", ":"))) * 9 // 10,
         progress=progress,
         role=role.name,
+        effort=state.effort,
     )
     return started, ev.ControlMessage("opening", *run.put_text(opening), len(state.notes))
 
@@ -129,7 +128,8 @@ def between_turns(run: Run, agent: Agent) -> ev.ControlMessage | None:
         parts.append(prompt("message", text=fitted(all_notes(notes), share(state, 10), NOTES_PATH)))
     if isinstance(last, ev.Replied):
         reminder = ROLES[agent.started.role].reminder(state)
-        parts.append(prompt("cut_off") if last.stop_reason == "max_tokens" else reminder)
+        cut_off = prompt("cut_off" if last.content else "cut_off_thinking")
+        parts.append(cut_off if last.stop_reason == "max_tokens" else reminder)
     elif isinstance(last, ev.CallEnded) and state.position.allowance.repeats == halts.REPEATS_BEFORE_WARNING:
         parts.append(prompt("repeating"))
     text = "\n\n".join(filter(None, parts))

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.state import Agent
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.protocol import Json, Request, Terms
 from l2mac_tui.runtime.tokens import BYTES_PER_TOKEN
 
 SUMMARY_TOKENS = 600  # the least room in which a summary can be asked for and given
-_LONGEST_REPLY = 32_000
+_MOST_KEPT_FREE = 32_000
+_LONG_REPLY = 64_000
 _LARGEST_RESULT_BYTES = 40_000
 _SMALLEST_RESULT_BYTES = 900
-_MARGIN = 64
+MARGIN = 64
 
 
 def size(agent: Agent) -> int:
@@ -29,7 +30,7 @@ def room(agent: Agent) -> int:
 
 
 def is_full(agent: Agent) -> bool:
-    return room(agent) < min(agent.started.window // 5, _LONGEST_REPLY)
+    return room(agent) < min(agent.started.window // 5, _MOST_KEPT_FREE)
 
 
 def result_bytes(agent: Agent) -> int:
@@ -39,24 +40,21 @@ def result_bytes(agent: Agent) -> int:
 
 
 def reply_room(agent: Agent) -> int:
-    return max(min(agent.started.model.max_output or _LONGEST_REPLY, _LONGEST_REPLY, room(agent) - _MARGIN), _MARGIN)
+    """Thinking counts too. Where the model's limit is not stated, a server that has a lower one names it."""
+    longest = agent.model.max_output or (_LONG_REPLY if agent.started.window >= 2 * _LONG_REPLY else _LONG_REPLY // 2)
+    return max(min(longest, room(agent) - MARGIN), MARGIN)
 
 
-def request_body(blobs: Blobs, agent: Agent, max_tokens: int, upto: int | None = None) -> Json:
-    """The request made of the agent's first `upto` messages. The same messages always give the same body."""
-    started, messages = agent.started, agent.messages[:upto]
-    preamble = blobs.get(started.preamble)
-    cached = {"cache_control": {"type": "ephemeral"}}
-    return {
-        "model": started.model.name,
-        "max_tokens": max_tokens,
-        "stream": True,
-        **({"thinking": {"type": "adaptive", "display": "summarized"}} if started.model.thinking else {}),
-        **cached,
-        "tools": preamble["tools"],
-        "system": [{"type": "text", "text": preamble["system"], **cached}],  # so that agents share this much
-        "messages": _conversation(blobs, messages),
-    }
+def unsent(agent: Agent) -> int:
+    """Tokens that no request has held yet."""
+    replies = [index for index, message in enumerate(agent.messages) if isinstance(message, ev.Replied)]
+    return sum(message.tokens for message in agent.messages[replies[-1] :]) if replies else size(agent)
+
+
+def request(blobs: Blobs, agent: Agent, terms: Terms, upto: int | None = None) -> Request:
+    """Made of the agent's first `upto` messages."""
+    preamble, messages = blobs.get(agent.started.preamble), _conversation(blobs, agent.messages[:upto])
+    return Request(agent.model, preamble["system"], preamble["tools"], messages, *terms, effort=agent.started.effort)
 
 
 def _conversation(blobs: Blobs, messages: Sequence[ev.Message]) -> list[Json]:

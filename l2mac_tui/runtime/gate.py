@@ -1,6 +1,7 @@
 """The completion gate: runs the checks, remembers how they stood, and says whether an instruction may end."""
 
 import posixpath
+import time
 from dataclasses import replace
 from functools import partial
 
@@ -231,7 +232,7 @@ class Gate:
             await runner.authorise("the project's checks", halting=True)
         excuses = excuses_of(run.state, run.journal, instruction)
         label = Label("Files changed while the checks ran", "command", instruction.id if instruction else None)
-        so_far, first_new = run.state.history, (0, 0)
+        so_far, first_new, began = run.state.history, (0, 0), time.monotonic()
 
         async def check() -> Findings:
             nonlocal first_new
@@ -249,7 +250,8 @@ class Gate:
         checked = self._event(findings, excuses, stray, baseline=baseline)
         # With no key it cannot stand for a later check. A baseline has none, since it excuses nothing yet.
         key = await self._key(progress) if progress and not stray else ""
-        run.record(checked := replace(checked, key=key, by_user=by_user, changed_under=tuple(stray)))
+        seconds = round(time.monotonic() - began, 1)
+        run.record(checked := replace(checked, key=key, by_user=by_user, changed_under=tuple(stray), seconds=seconds))
         self.tell_user(findings.hints)
         return checked
 

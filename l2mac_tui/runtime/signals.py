@@ -11,7 +11,13 @@ class Working:
     """What the control unit is waiting for now; "" when it has stopped. Ends any streaming."""
 
     what: str
-    for_user: bool = False
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """For something that takes longer than the user would expect; "" when that is over."""
+
+    what: str
 
 
 @dataclass(frozen=True)
@@ -38,4 +44,4 @@ class Unsaved:
     paths: tuple[str, ...]
 
 
-Signal = Event | Delta | Working | Retrying | Output | Notice | Unsaved
+Signal = Event | Delta | Working | Waiting | Retrying | Output | Notice | Unsaved

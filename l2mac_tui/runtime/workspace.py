@@ -17,7 +17,7 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.fold import fits
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.safekeeping import Safekeeping
-from l2mac_tui.runtime.signals import Notice, Unsaved, Working
+from l2mac_tui.runtime.signals import Notice, Unsaved, Waiting
 from l2mac_tui.store import disk, restore, upstream, versions
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.paths import is_run_by_other_tools
@@ -71,7 +71,7 @@ class Workspace:
                 if not self.waits_for_user:
                     raise
                 if not has_waited:
-                    self._run.signal(Working(f"waiting for your git {busy.verb} to end", for_user=True))
+                    self._run.signal(Waiting(f"waiting for your git {busy.verb} to end"))
                 has_waited = True
                 await asyncio.sleep(_WAIT_SECONDS)
             except Overtaken:

@@ -2,14 +2,15 @@
 
 import asyncio
 import tempfile
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from l2mac_tui import limits
-from l2mac_tui.config.credentials import NO_CREDENTIALS, have_credentials, redact
+from l2mac_tui.config.credentials import redact
+from l2mac_tui.config.endpoints import check_usable, plain_http_warnings
 from l2mac_tui.config.settings import ABOUT_THE_PROJECT, Settings
 from l2mac_tui.config.variables import load_variables
 from l2mac_tui.domains import Domain, load_domain
@@ -19,9 +20,10 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.journal.state import State
 from l2mac_tui.llm.demo import DemoModel, script
-from l2mac_tui.llm.lazy import LazyModel
-from l2mac_tui.llm.protocol import Model, ModelError, ModelInfo
+from l2mac_tui.llm.models import ServedModels
+from l2mac_tui.llm.protocol import ModelError, ModelInfo, Models
 from l2mac_tui.program import requirements
+from l2mac_tui.runtime.halts import unkeepable_limit
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.session.session import Session
@@ -47,6 +49,17 @@ class RunSpec:
     replace_unfinished: bool = False
     demo: bool = False
 
+    @property
+    def choices(self) -> list[str]:
+        """The models that it needs."""
+        own = [draft.model for draft in self.program] or [self.settings.planner_model, None]
+        return list(dict.fromkeys(choice or self.settings.model or "" for choice in own))
+
+    @property
+    def warnings(self) -> list[str]:
+        """To be shown before it starts."""
+        return [] if self.demo else plain_http_warnings(self.choices, self.settings)
+
 
 def demo_spec(folder: Path | None) -> RunSpec:
     root = folder or Path(tempfile.mkdtemp(prefix="l2mac-demo-")).resolve()
@@ -55,13 +68,16 @@ def demo_spec(folder: Path | None) -> RunSpec:
     return RunSpec(root, script()["task"], load_domain("codebase"), Settings(), demo=True)
 
 
-def model_for(settings: Settings, *, demo: bool) -> Model:
-    return DemoModel() if demo else LazyModel(settings.base_url)
+def check_models(choices: Iterable[str], settings: Settings) -> None:
+    for choice in choices:
+        check_usable(choice, settings)
 
 
-def check_credentials(settings: Settings) -> None:
-    if not settings.base_url and not have_credentials():
-        raise Refusal(NO_CREDENTIALS)
+def choices_left(state: State, settings: Settings) -> list[str]:
+    """The models that the rest of a run needs."""
+    own = [item.model or settings.model or "" for item in state.registry.instructions if item.is_open]
+    planning = [settings.planner_model or settings.model or "", settings.model or ""] if state.planning else []
+    return list(dict.fromkeys([*planning, *own]))
 
 
 def check_spec(spec: RunSpec) -> None:
@@ -75,7 +91,7 @@ def check_spec(spec: RunSpec) -> None:
         raise Refusal(f"The program covers {brief_list(unknown)}, which the task's checklist does not have.")
     load_variables(spec.settings, spec.root)
     if not spec.demo:
-        check_credentials(spec.settings)
+        check_models(spec.choices, spec.settings)
     if not spec.replace_unfinished and (last := find_state(spec.root)) and not last.done:
         raise Refusal(f"{spec.root} has an unfinished run. Go on with `resume`, or start again with `run --new`.")
     with _refusing(spec.root):
@@ -105,22 +121,32 @@ def _refusing(root: Path) -> Iterator[None]:
         raise Refusal(f"Cannot work in {error.filename or root}: {error.strerror}.") from error
 
 
-async def start(spec: RunSpec, consent: Consent, model: Model | None = None) -> Session:
+async def start(spec: RunSpec, consent: Consent, models: Models | None = None) -> Session:
     await asyncio.to_thread(check_spec, spec)
-    model, info = model or model_for(spec.settings, demo=spec.demo), None
+    models = models or (DemoModel() if spec.demo else ServedModels())
     try:
-        try:
-            info = await model.describe(spec.settings.model)
-        except ModelError as error:  # any other fault is met again in the run, which retries it or halts
-            if error.kind == "unknown_model":
-                raise Refusal(str(error)) from error
-        return Session(*await asyncio.to_thread(_create, spec, info), model, consent)
+        described = await _described(spec, models)
+        return Session(*await asyncio.to_thread(_create, spec, described), models, consent, described)
     except BaseException:
-        await model.close()
+        await models.close()
         raise
 
 
-def _create(spec: RunSpec, info: ModelInfo | None) -> tuple[Run, Workspace, WriterLock]:
+async def _described(spec: RunSpec, models: Models) -> dict[str, ModelInfo]:
+    described = {}
+    for choice in spec.choices:
+        try:
+            described[choice] = await models.describe(choice, spec.settings)
+        except ModelError as error:  # any other fault is met again in the run, which retries it or halts
+            if error.kind in ("unknown_model", "setup"):
+                raise Refusal(str(error)) from error
+    for info in described.values():
+        if reason := unkeepable_limit(info, spec.settings):
+            raise Refusal(reason)
+    return described
+
+
+def _create(spec: RunSpec, described: dict[str, ModelInfo]) -> tuple[Run, Workspace, WriterLock]:
     with _refusing(spec.root), ExitStack() as on_failure:
         repository = opening.ensure_repository(spec.root, own=spec.demo)
         lock = WriterLock(opening.lock_file(repository))
@@ -131,10 +157,12 @@ def _create(spec: RunSpec, info: ModelInfo | None) -> tuple[Run, Workspace, Writ
         task = sendable(redact(unix_lines(spec.task).strip()))
         listed, branch = requirements.checklist(task), opened.store.branch
         known = {requirement.id for requirement in listed}
-        drafts = [ev.Draft(d.title, redact(d.text), tuple(n for n in d.covers if n in known)) for d in spec.program]
+        drafts = [
+            replace(d, text=redact(d.text), covers=tuple(n for n in d.covers if n in known)) for d in spec.program
+        ]
         first: list[ev.Event | None] = [
             ev.RunStarted(task, spec.domain, spec.settings, listed, branch, opened.base, spec.demo),
-            ev.ModelDescribed(info) if info else None,
+            *(ev.ModelDescribed(info, choice) for choice, info in described.items()),
             ev.VersionsKept(opened.kept) if opened.kept else None,
             ev.Committed(opened.saved) if opened.saved else None,
             ev.Planned({f"i{number}": draft for number, draft in enumerate(drafts, 1)}, "user") if drafts else None,
@@ -147,13 +175,10 @@ def _create(spec: RunSpec, info: ModelInfo | None) -> tuple[Run, Workspace, Writ
 async def reopen(root: Path, consent: Consent, changes: Mapping[str, Any], number: int | None = None) -> Session:
     run, workspace, lock = await asyncio.to_thread(_open, root, number)
     state = run.state
-    base_url = {key: value for key, value in changes.items() if key == "base_url"}
     with ExitStack() as on_failure:
         on_failure.callback(lock.release)
         on_failure.callback(workspace.close)
-        session = Session(
-            run, workspace, lock, model_for(state.settings.changed(base_url), demo=state.start.demo), consent
-        )
+        session = Session(run, workspace, lock, DemoModel() if state.start.demo else ServedModels(), consent)
         with _refusing(root):
             if state.running:
                 run.record(ev.Paused())

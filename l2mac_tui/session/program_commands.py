@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from l2mac_tui.config.credentials import redact
+from l2mac_tui.config.endpoints import check_usable
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Instruction
@@ -12,6 +13,8 @@ from l2mac_tui.session import points, rollback
 from l2mac_tui.session.driver import Driver
 from l2mac_tui.session.history_commands import HistoryCommands
 from l2mac_tui.text import sendable, unix_lines
+
+DEMO_ONLY = "The demo runs its scripted model only. Start a run of your own to use another."
 
 
 class ProgramCommands:
@@ -32,8 +35,17 @@ class ProgramCommands:
             event = change(self._find(name))
         self._run.record(event)
 
-    async def edit(self, name: str, title: str, text: str, *, drop_writes: bool = False) -> None:
-        await self._change(name, lambda instruction: registry.edit(instruction, title, text))
+    def check_model(self, choice: str | None) -> None:
+        if choice and self._run.state.start.demo:
+            raise Refusal(DEMO_ONLY)
+        if choice:
+            check_usable(choice, self._run.state.settings)
+
+    async def edit(
+        self, name: str, title: str, text: str, *, model: str | None = None, drop_writes: bool = False
+    ) -> None:
+        """An empty `model` is the run's, and None leaves it as it is."""
+        await self._change(name, lambda instruction: registry.edit(instruction, title, text, model))
         if drop_writes and self._find(name).starts:
             start = points.start_of(self._run, self._find(name), -1)
             await self._history.roll_back(start, rollback.Scope(keep_mine=True, trust_commands=True))
@@ -41,9 +53,11 @@ class ProgramCommands:
     def check_can_add(self) -> None:
         registry.check_room(self._run.state)
 
-    def add(self, title: str, text: str, after: str | None = None) -> str:
+    def add(self, title: str, text: str, after: str | None = None, model: str = "") -> str:
         """Returns the new instruction's id."""
-        self._run.record(added := registry.add(self._run.state, title, text, self._find(after) if after else None))
+        self._run.record(
+            added := registry.add(self._run.state, title, text, self._find(after) if after else None, model)
+        )
         return added.instruction
 
     async def add_fix(self, faulty: str, problem: str) -> str:

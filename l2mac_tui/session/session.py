@@ -1,7 +1,7 @@
 """An open run. Front ends send it commands, read its state and listen to its signals; they touch nothing else."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +11,7 @@ from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs, number_of
 from l2mac_tui.journal.state import State
-from l2mac_tui.llm.protocol import Json, Model
+from l2mac_tui.llm.protocol import Json, Models
 from l2mac_tui.machine.control import ControlUnit
 from l2mac_tui.machine.requester import Requester
 from l2mac_tui.program import registry
@@ -23,15 +23,23 @@ from l2mac_tui.session import watching
 from l2mac_tui.session.driver import Driver, Until
 from l2mac_tui.session.history_commands import HistoryCommands
 from l2mac_tui.session.invocation import command_in
-from l2mac_tui.session.program_commands import ProgramCommands
+from l2mac_tui.session.program_commands import DEMO_ONLY, ProgramCommands
 from l2mac_tui.session.stored import StoredRun
 from l2mac_tui.store.lock import WriterLock
 
 
 class Session:
-    def __init__(self, run: Run, workspace: Workspace, lock: WriterLock, model: Model, consent: Consent) -> None:
+    def __init__(
+        self,
+        run: Run,
+        workspace: Workspace,
+        lock: WriterLock,
+        models: Models,
+        consent: Consent,
+        described: Iterable[str] = (),
+    ) -> None:
         self._run, self._workspace, self._lock = run, workspace, lock
-        self._requester = Requester(run, model)
+        self._requester = Requester(run, models, set(described))
         self._gate = Gate(run, workspace, consent)
         self._driver = Driver(run, workspace, ControlUnit(run, workspace, self._requester, self._gate))
         self.stored = StoredRun(workspace.store.repository, number_of(run.journal.path), run.journal.path)
@@ -68,6 +76,10 @@ class Session:
         await watching.watch(self._run, self._workspace)
 
     def go(self, until: Until) -> asyncio.Task[None]:
+        if not self.busy:
+            self._requester.stepping = until == "turn"
+            if self.state.position.halt and self.state.position.halt.kind in ("api", "window", "stuck"):
+                self._requester.look_again()
         return self._driver.go(until)
 
     def toggle_pause(self) -> None:
@@ -83,8 +95,8 @@ class Session:
     def change_settings(self, changes: Mapping[str, Any]) -> None:
         old = self.state.settings
         new = old.changed(changes)
-        if self.state.start.demo and (new.model, new.base_url) != (old.model, old.base_url):
-            raise Refusal("The demo runs its scripted model only. Start a run of your own to use another.")
+        if self.state.start.demo and (new.choices, new.base_url) != (old.choices, old.base_url):
+            raise Refusal(DEMO_ONLY)
         if new != old:
             self._run.record(ev.SettingsChanged(new))
 
@@ -139,7 +151,7 @@ class Session:
 
     async def close(self) -> None:
         await self.interrupt()
-        await self._requester.model.close()
+        await self._requester.models.close()
         self._workspace.close()
         self._run.close()
         self._lock.release()

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from l2mac_tui.config.credentials import SECRET_VARIABLES
+from l2mac_tui.config.credentials import secret_variables
 from l2mac_tui.errors import Refusal, StoreError
 from l2mac_tui.store.users_git import Overtaken, UserAtWork, command_at_work
 from l2mac_tui.text import one_line
@@ -58,7 +58,8 @@ def _git_in(folder: Path) -> "Git":
     from git import Git  # raises at import where git is missing
 
     git = Git(folder)
-    git.update_environment(GIT_OPTIONAL_LOCKS="0", GIT_NO_REPLACE_OBJECTS="1", **dict.fromkeys(SECRET_VARIABLES, ""))
+    git.update_environment(**dict.fromkeys(secret_variables() & os.environ.keys(), ""))
+    git.update_environment(GIT_OPTIONAL_LOCKS="0", GIT_NO_REPLACE_OBJECTS="1")
     return git
 
 
@@ -92,6 +93,7 @@ class Repository:
         self.prefix = "" if root == top else f"{root.relative_to(top).as_posix()}/"
         self.overrides = dict(_SAFE)
         self._git = _git_in(top)
+        self._inherited = set(os.environ)  # a stored run, once read, may name more variables as secret
 
     @classmethod
     def find(cls, root: Path) -> "Repository | None":
@@ -135,7 +137,7 @@ class Repository:
         variables = {"GIT_CONFIG_COUNT": str(len(settings))}
         for number, (key, value) in enumerate(settings.items()):
             variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        self._git.update_environment(**variables)
+        self._git.update_environment(**variables, **dict.fromkeys(secret_variables() & self._inherited, ""))
 
     def git(self, *args: str, data: bytes = b"", ok: Sequence[int] = (0,)) -> bytes:
         self._apply_overrides()

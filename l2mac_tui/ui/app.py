@@ -129,6 +129,13 @@ class L2macApp(App[tuple[int, str]]):
         from l2mac_tui.store.opening import UnsavedWork
         from l2mac_tui.ui.dialogs import CANCEL, Choice, Option
 
+        if spec.warnings:
+            options = {"yes": Option("y", "Send it"), "no": CANCEL}
+            if (
+                await self.push_screen_wait(Choice("The key is not protected", "\n\n".join(spec.warnings), options))
+                != "yes"
+            ):
+                raise Refusal("Nothing was sent.")
         if offered := await asyncio.to_thread(launch.settings_to_offer, spec):
             text = f"The last run in this folder had:\n\n{as_flags(offered)}"
             options = {"yes": Option("y", "Use them"), "no": Option("n", "Start without")}

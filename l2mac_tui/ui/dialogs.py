@@ -81,7 +81,7 @@ class Dialog(ModalScreen[_Answer | None]):
         for box in self.query(selector).results(MarkedCheckbox):
             box.toggle()
 
-    def on_input_submitted(self) -> None:
+    def on_input_submitted(self, event: Input.Submitted) -> None:
         self.action_confirm()
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
@@ -165,19 +165,34 @@ class InstructionEdit:
     title: str
     text: str
     drop_writes: bool = False
+    model: str = ""
 
 
 class Editor(Dialog[InstructionEdit]):
     BINDINGS = [Binding("ctrl+r", "flip('MarkedCheckbox')")]
     AUTO_FOCUS = "TextArea"
 
-    def __init__(self, heading: str, wording: InstructionEdit, note: str = "", *, offer_drop: bool = False) -> None:
+    def __init__(
+        self,
+        heading: str,
+        wording: InstructionEdit,
+        check_model: Callable[[str], None],
+        note: str = "",
+        *,
+        offer_drop: bool = False,
+    ) -> None:
         super().__init__(heading)
+        self._check_model = check_model
         self._wording, self._note, self._offer_drop = wording, note, offer_drop
 
     def body(self) -> ComposeResult:
         yield Input(printable(self._wording.title), placeholder="Title", compact=True)
         yield TextArea(printable(self._wording.text), compact=True, highlight_cursor_line=False)
+        with Horizontal(classes="field"):
+            yield Label("Model")
+            yield Input(
+                printable(self._wording.model), placeholder="the run's; or [PROVIDER:]NAME", id="model", compact=True
+            )
         if self._note:
             yield Static(styled((self._note, MUTED)), classes="note")
         if self._offer_drop:
@@ -185,13 +200,18 @@ class Editor(Dialog[InstructionEdit]):
                 styled(("ctrl+r", "bold"), " Drop its writes (a rollback, which can be undone)"), compact=True
             )
 
-    def on_input_submitted(self) -> None:
-        self.query_one(TextArea).focus()
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if event.input.id != "model":
+            event.prevent_default()
+            self.query_one(TextArea).focus()
 
     def answer(self) -> InstructionEdit:
         if not (text := self.query_one(TextArea).text).strip():
             raise Refusal("An instruction needs some text.")
-        return InstructionEdit(self.query_one(Input).value, text, any(box.value for box in self.query(Checkbox)))
+        title, model = (field.value for field in self.query(Input))
+        if model.strip() != self._wording.model:
+            self._check_model(model.strip())
+        return InstructionEdit(title, text, any(box.value for box in self.query(Checkbox)), model.strip())
 
 
 class Replan(Dialog[tuple[str, str | None]]):

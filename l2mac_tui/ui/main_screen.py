@@ -89,7 +89,10 @@ class MainScreen(PaneScreen):
                 self.context.stream.add(Delta(0, "output", text))
             case signals.Working(what):
                 self.context.stream, self._banner.working, self._banner.retry = Stream(), what, None
+                self._banner.waiting = ""
                 self._countdown.pause()
+            case signals.Waiting(what):
+                self._banner.waiting = what
             case signals.Retrying():
                 self.context.stream, self._banner.retry = Stream(), (signal, time.monotonic() + signal.seconds)
                 self._countdown.resume()

@@ -11,16 +11,15 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Button, Input, Label, Select, Static, TextArea
 
-from l2mac_tui.config.credentials import have_credentials
-from l2mac_tui.config.settings import DEFAULT_MODEL, Config
+from l2mac_tui.config.endpoints import endpoint_of, offered
+from l2mac_tui.config.providers import DEFAULT_MODEL, DEFAULT_PROVIDER
+from l2mac_tui.config.settings import Config, Settings
 from l2mac_tui.domains import BUILT_IN, load_domain
 from l2mac_tui.errors import Refusal
 from l2mac_tui.examples import EXAMPLES, example
 from l2mac_tui.session.launch import RunSpec, demo_spec
 from l2mac_tui.text import printable
 from l2mac_tui.ui.styling import BAD, MUTED, PRIMARY, WARN, styled
-
-_NAMES = {"model": "Model", "base_url": "Server"}
 
 
 class StartScreen(Screen[None]):
@@ -38,9 +37,25 @@ class StartScreen(Screen[None]):
         super().__init__()
         self._anew = anew
         self._root, self._config, self._begin = root, config, begin
-        self._server = os.environ.get("ANTHROPIC_BASE_URL") or config.base_url or ""
-        self._can_connect = bool(self._server) or have_credentials()
+        try:
+            self._settings = config.settings({})
+        except Refusal:  # about a variable; starting will say so
+            self._settings = Settings()
+        endpoints = offered(self._settings)
+        self._can_connect = bool(endpoints)
+        self._choices = [
+            name if endpoint.provider == DEFAULT_PROVIDER else f"{endpoint.provider}:{name}"
+            for endpoint in endpoints
+            for name in endpoint.models or [""]
+        ]
+        has_default = not endpoints or endpoints[0].provider == DEFAULT_PROVIDER
+        self._model = self._settings.model or ("" if has_default else self._choices[0])
+        self._server = self._server_of(self._model)  # as it was filled in
         self._starting = False
+
+    def _server_of(self, choice: str) -> str:
+        endpoint = endpoint_of(self._settings.split(choice.strip())[0], self._settings)
+        return "" if endpoint.is_default_address else endpoint.address
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as frame:
@@ -57,18 +72,18 @@ class StartScreen(Screen[None]):
             fields = (
                 ("folder", "Folder", str(self._root), "where the files go"),
                 ("domain", "Domain", BUILT_IN[0], f"{', '.join(BUILT_IN)}, or a domain file"),
-                (
-                    "model",
-                    "Model",
-                    os.environ.get("L2MAC_MODEL") or self._config.model or "",
-                    f"{DEFAULT_MODEL}, or a local server's only model",
-                ),
-                ("server", "Server", self._server, "Anthropic's; or a local one, as http://127.0.0.1:8080"),
+                ("model", "Model", self._model, f"{DEFAULT_MODEL}, or a local server's only model"),
+                ("server", "Server", self._server, "the provider's own; or a local one, as http://127.0.0.1:8080"),
             )
             for name, label, value, hint in fields:
                 with Horizontal(classes="field"):
                     yield Label(label)
                     yield Input(printable(value), placeholder=hint, id=name, compact=True)
+                if name == "domain" and self._choices:
+                    with Horizontal(classes="field"):
+                        yield Label("Choose")
+                        options = [(styled(choice), choice) for choice in self._choices]
+                        yield Select(options, prompt="a model of a provider that you have", id="models", compact=True)
             yield Static(classes="problem")
             with Horizontal(classes="buttons"):
                 yield Button(styled(("ctrl+s", "bold"), " Plan this task"), id="start", compact=True)
@@ -83,19 +98,27 @@ class StartScreen(Screen[None]):
             ("No credentials were found. There are three ways on:\n", WARN),
             ("• ", MUTED), "Press ", ("enter", f"bold {PRIMARY}"),
             " for the demo: a scripted model, with no key or network.\n",
-            ("• ", MUTED), "Quit, set ANTHROPIC_API_KEY, and start again.\n",
-            ("• ", MUTED), "Give a local server's address under Server.",
+            ("• ", MUTED), "Quit, set ANTHROPIC_API_KEY or OPENAI_API_KEY, and start again.\n",
+            ("• ", MUTED), "Give a local server under Server, or ollama:NAME under Model.",
         )  # fmt: skip
 
     def on_mount(self) -> None:
         self.query_one("TextArea" if self._can_connect else "#demo").focus()
 
     def on_select_changed(self, event: Select.Changed) -> None:
-        if isinstance(event.value, str):
+        if isinstance(event.value, str) and event.select.id == "models":
+            self.query_one("#model", Input).value = event.value
+        elif isinstance(event.value, str):
             task, self.query_one("#domain", Input).value = example(event.value)
             area = self.query_one(TextArea)
             area.replace(task, (0, 0), area.document.end)  # unlike setting the text, this can be undone
             area.move_cursor((0, 0))
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        """An address that was filled in is one provider's, and must not get another's key."""
+        server = self.query_one("#server", Input)
+        if event.input.id == "model" and server.value == self._server:
+            server.value = self._server = self._server_of(event.value)
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         self.action_begin(event.button.id == "demo")
@@ -107,9 +130,9 @@ class StartScreen(Screen[None]):
         typed = {field.id: field.value.strip() for field in self.query(Input)}
         if not (task := self.query_one(TextArea).text).strip():
             raise Refusal("Write a task first, or choose an example.")
-        settings = self._config.settings({}).changed(
-            {"model": typed["model"] or None, "base_url": typed["server"] or None}, _NAMES
-        )
+        settings = self._config.settings({"model": typed["model"] or None})
+        if typed["server"] != self._server:
+            settings = settings.changed({"base_url": typed["server"] or None}, {"base_url": "Server"})
         root = Path(os.path.realpath(os.path.expanduser(typed["folder"])))  # noqa: PTH111 (it never raises)
         return RunSpec(
             root,

@@ -11,7 +11,7 @@ from l2mac_tui.store import disk
 from l2mac_tui.store.repository import Repository
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([__name__, "l2mac_tui.llm.provider", "l2mac_tui.cli.running", "git"])
+_FORKS.set_forkserver_preload([__name__, "l2mac_tui.llm.anthropic_sdk", "l2mac_tui.cli.running", "git"])
 KILLED = -signal.SIGKILL
 
 

@@ -61,7 +61,7 @@ class Rig:
 
     def spec(self, *names, task="The task.", domain="codebase", dirty=False, new=False, **settings):
         program = tuple(Draft(f"Title {name}", f"Do <{name}>.") for name in names)
-        chosen = Settings(base_url=self.server.url, checks=False, sandbox=False).changed(settings)
+        chosen = Settings(checks=False, sandbox=False).changed({"base_url": self.server.url, **settings})
         return launch.RunSpec(self.root, task, load_domain(domain), chosen, program, dirty, new)
 
     async def _ask(self, permission, what):

@@ -1,13 +1,19 @@
-"""A scripted Messages API server on loopback. It refuses conversations that break the API's documented rules."""
+"""A scripted model server on loopback. It refuses conversations that break its API's documented rules.
+
+It speaks the Messages API, also as the clouds do, and through `dialects` OpenAI's two.
+"""
 
 import hashlib
 import json
+import re
 import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count, pairwise
+
+from tests.support import dialects
 
 
 @dataclass
@@ -26,7 +32,8 @@ class Turn:
 
 
 def seal(tools, system, messages):
-    return hashlib.sha256(json.dumps([tools, system, messages], sort_keys=True).encode()).hexdigest()
+    text = json.dumps([tools, system, messages], sort_keys=True)
+    return hashlib.sha256(re.sub(r'"cache_control": \{.*?\}, ', "", text).encode()).hexdigest()  # markers may move
 
 
 class Seen:
@@ -99,6 +106,11 @@ class Server(ThreadingHTTPServer):
         self.window = self.stated_window = 200_000
         self.overflows, self.ids = 0, count(1)
         self.listing = None  # set it to answer as llama.cpp does: a list of models, and no lookup by name
+        self.pages = {}  # more routes: for each path, a status and a body
+        self.apis = {"messages", "bedrock", "vertex", "chat", "responses"}
+        self.habits = set()  # see `dialects`
+        self.refuses = lambda body: None  # returns an error for a body that this server would not take
+        self.headers = []
         self.model = lambda _: Turn(status=400)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -142,15 +154,28 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         server, name = self.server, self.path.partition("?")[0].removeprefix("/v1/models").strip("/")
+        server.headers.append(dict(self.headers))
+        if self.path in server.pages:
+            return self.answer(*server.pages[self.path])
         if server.listing is not None:
             return self.refuse(404, "not found") if name else self.answer(200, {"data": server.listing})
         thinking = {"thinking": {"types": {"adaptive": {"supported": True}}}}
         return self.answer(200, {"id": name, "max_input_tokens": server.stated_window, "capabilities": thinking})
 
     def do_POST(self):
-        server, seen = self.server, Seen(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        server, body = self.server, json.loads(self.rfile.read(int(self.headers["content-length"])))
         server.keys.add(self.headers.get("authorization") or self.headers.get("x-api-key"))
-        if faults := list(seen.faults()):
+        server.headers.append(dict(self.headers))
+        if self.path in server.pages:
+            return self.answer(*server.pages[self.path])
+        if (api := dialects.api_of(self.path)) not in server.apis:
+            return self.answer(404, {"detail": "Not Found"})
+        if error := server.refuses(body):
+            return self.refuse(400, **error)
+        neutral, faults = dialects.read(api, body, server.habits)
+        seen = Seen(neutral)
+        seen.sent, seen.path = body, self.path
+        if faults := [*faults, *seen.faults()]:
             server.faults += faults
             return self.refuse(400, faults[0])
         if seen.tokens > server.window:
@@ -160,7 +185,9 @@ class Handler(BaseHTTPRequestHandler):
         turn = server.turn_for(seen)
         if turn.status != 200:
             return self.refuse(turn.status, headers=turn.headers, **{"message": "scripted failure", **turn.error})
-        return self.stream(turn, *self.events(seen, turn))
+        if api in ("chat", "responses"):
+            return self.stream(turn, api, *dialects.events(api, seen, turn, server))
+        return self.stream(turn, api, *self.events(seen, turn))
 
     def events(self, seen, turn):
         blocks = [({"type": "thinking", "thinking": ""}, "signature_delta", "signature", seen.signature())]
@@ -183,12 +210,12 @@ class Handler(BaseHTTPRequestHandler):
         overloaded = [{"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}]
         return body, {None: ending, "error": overloaded}.get(turn.breaks, [])
 
-    def stream(self, turn, body, ending):
-        early, late = (
-            [f"event: {e['type']}\ndata: {json.dumps(e)}\n\n".encode() for e in part] for part in (body, ending)
-        )
+    def stream(self, turn, api, body, ending):
+        early, late = ([dialects.framed(api, event) for event in part] for part in (body, ending))
         self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
+        self.send_header(
+            "content-type", "application/vnd.amazon.eventstream" if api == "bedrock" else "text/event-stream"
+        )
         self.send_header("content-length", sum(map(len, early + late)) + (turn.breaks == "hangup"))
         self.end_headers()
         for data in early if turn.pace else [b"".join(early)]:

@@ -41,8 +41,11 @@ class Program(Actions):
         return instruction.status == "active" and bool(self.session.state.history.commits_of(instruction.id))
 
     async def _save(self, instruction: Instruction, new: InstructionEdit) -> None:
-        if new.drop_writes or (new.title.strip(), new.text.strip()) != (instruction.title, instruction.text):
-            await self.session.program.edit(instruction.id, new.title, new.text, drop_writes=new.drop_writes)
+        old = (instruction.title, instruction.text, instruction.model or "")
+        if new.drop_writes or (new.title.strip(), new.text.strip(), new.model) != old:
+            await self.session.program.edit(
+                instruction.id, new.title, new.text, model=new.model, drop_writes=new.drop_writes
+            )
 
     async def edit(self) -> None:
         item = self.selected()
@@ -50,9 +53,11 @@ class Program(Actions):
             f"Edit instruction {self.session.state.registry.number_of(item.id)}",
             _EDIT_NOTES.get(item.status, ""),
         )
-        if new := await self.ask(
-            Editor(heading, InstructionEdit(item.title, item.text), note, offer_drop=self._has_writes(item))
-        ):
+        wording, check = (
+            InstructionEdit(item.title, item.text, model=item.model or ""),
+            self.session.program.check_model,
+        )
+        if new := await self.ask(Editor(heading, wording, check, note, offer_drop=self._has_writes(item))):
             await self._save(item, new)
 
     async def edit_outside(self) -> None:
@@ -70,7 +75,7 @@ class Program(Actions):
         if self._has_writes(item) and (title.strip(), text.strip()) != (item.title, item.text):
             options = {"keep": Option("k", "Keep its writes"), "drop": Option("d", "Drop them")}
             drop = await self.ask(Choice("The instruction restarts", _EDIT_NOTES["active"], options))
-        await self._save(item, InstructionEdit(title, text, drop == "drop"))
+        await self._save(item, InstructionEdit(title, text, drop == "drop", item.model or ""))
 
     def _run_editor(self, command: list[str]) -> int:
         status = 1
@@ -85,8 +90,8 @@ class Program(Actions):
     async def add(self) -> None:
         after = self.selected().id if self.view.instruction else None
         self.session.program.check_can_add()  # before the user has typed anything
-        if new := await self.ask(Editor("New instruction", InstructionEdit("", ""))):
-            self.view.picked = self.session.program.add(new.title, new.text, after)
+        if new := await self.ask(Editor("New instruction", InstructionEdit("", ""), self.session.program.check_model)):
+            self.view.picked = self.session.program.add(new.title, new.text, after, new.model)
 
     async def fix(self) -> None:
         item = self.selected()

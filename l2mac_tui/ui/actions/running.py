@@ -2,6 +2,7 @@
 
 import asyncio
 
+from l2mac_tui.config.endpoints import check_usable
 from l2mac_tui.errors import Refusal
 from l2mac_tui.reports import narration, report
 from l2mac_tui.session.driver import Until
@@ -15,6 +16,8 @@ _SETTINGS = {
     "max_tokens": "Token limit",
     "max_turns": "Turns an instruction",
     "model": "Model",
+    "planner_model": "Planner's model",
+    "effort": "Effort",
     "context_window": "Context window",
 }
 
@@ -129,7 +132,9 @@ class Running(Actions):
         def apply(typed: list[str]) -> None:
             values = (text.strip().removeprefix("$") for text in typed)
             changes = {name: text or None for name, text in zip(_SETTINGS, values, strict=True) if text != shown[name]}
-            state.settings.changed(changes, _SETTINGS)
+            settings = state.settings.changed(changes, _SETTINGS)
+            for name in () if state.start.demo else {"model", "planner_model"}.intersection(changes):
+                check_usable(getattr(settings, name) or settings.model or "", settings)
             self.session.change_settings(changes)
 
         note = (

@@ -61,7 +61,7 @@ class StatusBar(Bar):
 class Banner(Bar):
     """Always says what is happening and, if the user is needed, what they can do."""
 
-    working = ""
+    working = waiting = ""
     retry: tuple[Retrying, float] | None = None  # and when the wait ends
 
     def redraw(self, view: View, key_of: Callable[[str], str]) -> None:
@@ -83,6 +83,8 @@ class Banner(Bar):
             signal, until = self.retry
             wait = max(math.ceil(until - time.monotonic()), 0)
             return f"! {signal.reason} Try {signal.attempt + 1} in {wait} s.", WARN, (("interrupt", "cancel"),)
+        if self.waiting:
+            return f"! {self.waiting.capitalize()}.", WARN, (("interrupt", "stop"),)
         if state.running or self.working:
             return f"… {self.working or 'working'}", MUTED, ()
         if state.done:

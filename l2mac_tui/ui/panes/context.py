@@ -10,7 +10,8 @@ from textual.content import Content
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Agent
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm import apis
+from l2mac_tui.llm.protocol import Json, Terms
 from l2mac_tui.reports.narration import RESTARTS
 from l2mac_tui.runtime import context
 from l2mac_tui.text import count
@@ -213,4 +214,5 @@ class ContextPane(Rows):
         if not (agent and replies):
             raise Refusal("No request has been made for this instruction yet.")
         upto, reply = later[0] if later else replies[-1]
-        return context.request_body(session.blobs, agent, reply.max_tokens, upto)
+        terms = Terms(reply.max_tokens, reply.must_call, reply.long_cache)
+        return apis.encode(context.request(session.blobs, agent, terms, upto))

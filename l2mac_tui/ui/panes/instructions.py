@@ -114,6 +114,8 @@ def _details(state: State, item: Instruction) -> list[Content]:
     lines = plain_lines(shorten(item.text, _LONGEST_TEXT))
     if remarks := report.remarks(item.completion):
         lines = [styled((f"! {one_line(remarks, 2000)}", WARN)), styled(""), *lines]
+    if item.model:
+        lines += [styled(""), styled(("Model ", f"bold {MUTED}"), item.model)]
     if covered := [requirement for requirement in state.requirements if requirement.id in item.covers]:
         lines += [styled(""), styled(("Requirements", f"bold {MUTED}"))]
         statuses = state.requirement_statuses()

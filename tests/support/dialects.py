@@ -1,0 +1,204 @@
+"""Chat Completions, Responses and the clouds' forms of the Messages API, for the scripted server.
+
+Written from the SDKs' types and the providers' documentation, not from a live service. The habits of servers that can
+be turned on are: "stop" (calls end with that reason), "index 0" and "no index" and "no ids" (for calls), "no usage",
+"reasoning_content", "reasoning_details" and "signature" (Gemini's).
+"""
+
+import base64
+import json
+import struct
+import zlib
+
+from openai.types.chat import completion_create_params as chat_params
+from openai.types.responses import response_create_params as response_params
+
+_ROUTES = {
+    "/invoke-with-response-stream": "bedrock", ":streamRawPredict": "vertex", "/v1/messages": "messages",
+    "/chat/completions": "chat", "/responses": "responses",
+}  # fmt: skip
+_FIELDS = {
+    "chat": {*chat_params.CompletionCreateParamsStreaming.__annotations__},
+    "responses": {*response_params.ResponseCreateParamsStreaming.__annotations__},
+}
+DETAILS = [{"type": "reasoning.text", "index": 0, "text": "Let me see.", "signature": "SIGNED"}]
+SIGNATURE = {"google": {"thought_signature": "SIGNED"}}
+
+
+def api_of(path):
+    return next((api for ending, api in _ROUTES.items() if path.endswith(ending)), None)
+
+
+def read(api, body, habits):
+    """The request as the Messages API would have it, and the rules of its own API that it breaks."""
+    faults = [f"unknown field {name}" for name in body.keys() - _FIELDS.get(api, body.keys())]
+    if api in ("bedrock", "vertex"):
+        faults += [f"{name} is not allowed here" for name in ("model", "cache_control") if name in body]
+        faults += [] if body.get("anthropic_version") else ["anthropic_version is missing"]
+    if api not in _FIELDS:
+        return body, faults
+    system, tools, turns = (_read_chat if api == "chat" else _read_responses)(body, habits, faults)
+    faults += [
+        f"a tool has the field {name}"
+        for tool in tools
+        for name in tool.keys() & {"input_schema", "eager_input_streaming"}
+    ]
+    messages = []
+    for role, block in turns:
+        if not messages or messages[-1]["role"] != role:
+            messages.append({"role": role, "content": []})
+        messages[-1]["content"].append(block)
+    return {"model": body["model"], "system": [{"text": system}], "tools": tools, "messages": messages}, faults
+
+
+def _use(call_id, call):
+    return "assistant", {
+        "type": "tool_use",
+        "id": call_id,
+        "name": call["name"],
+        "input": json.loads(call["arguments"]),
+    }
+
+
+def _result(call_id, text):
+    return "user", {
+        "type": "tool_result",
+        "tool_use_id": call_id,
+        "content": text,
+        "is_error": text.startswith("Error: "),
+    }
+
+
+def _read_chat(body, habits, faults):
+    system, *rest = body["messages"]
+    turns = []
+    for message in rest:
+        if message["role"] == "tool":
+            turns.append(_result(message["tool_call_id"], message["content"]))
+        elif message["content"] is not None:
+            turns.append((message["role"], {"type": "text", "text": message["content"]}))
+        if "tool_calls" in message:
+            turns += [_use(call["id"], call["function"]) for call in message["tool_calls"]]
+            returned = {
+                "reasoning_content": message.get("reasoning_content") == "Let me see.",
+                "reasoning_details": message.get("reasoning_details") == DETAILS,
+                "signature": message["tool_calls"][0].get("extra_content") == SIGNATURE,
+            }
+            faults += [
+                f"{name} is wrong in a turn with calls" for name, came in returned.items() if came != (name in habits)
+            ]
+    return system["content"], [tool["function"] for tool in body["tools"]], turns
+
+
+def _read_responses(body, habits, faults):
+    faults += [] if body.get("store") is False else ["the conversation would be stored"]
+    faults += [f"{tool['name']} must not be strict" for tool in body["tools"] if tool.get("strict") is not False]
+    turns, items = [], body["input"]
+    for before, item, after in zip([{}, *items], items, [*items[1:], {}], strict=False):
+        is_models = item["type"] == "function_call" or item.get("role") == "assistant"
+        if is_models and (before.get("role") == "user" or before["type"] == "function_call_output"):
+            faults.append("a reply came back without its reasoning")
+        if item["type"] == "reasoning":
+            is_followed = after.get("type") == "function_call" or after.get("role") == "assistant"
+            faults += (
+                [] if item.get("encrypted_content") == f"whole {item['id']}" and is_followed else ["bad reasoning"]
+            )
+        elif item["type"] == "message":
+            (part,) = item["content"]
+            wanted = ("output_text", "commentary") if is_models else ("input_text", None)
+            faults += [] if (part["type"], item.get("phase")) == wanted else ["a message has the wrong part or phase"]
+            turns.append((item["role"], {"type": "text", "text": part["text"]}))
+        else:
+            turns.append(_use(item["call_id"], item) if is_models else _result(item["call_id"], item["output"]))
+    return body["instructions"], body["tools"], turns
+
+
+def _pieces(text):
+    return [text[at : at + 40] for at in range(0, len(text), 40)]
+
+
+def events(api, seen, turn, server):
+    """The stream's body, and its ending."""
+    calls = [(f"call_{next(server.ids)}", name, json.dumps(input_, ensure_ascii=False)) for name, input_ in turn.calls]
+    if turn.stop == "max_tokens" and calls:
+        calls[-1] = (*calls[-1][:2], calls[-1][2][:-5])
+    cached = {"cached_tokens": seen.tokens // 2 if len(seen.messages) > 1 else 0}
+    body, ending = (_chat if api == "chat" else _responses)(turn, calls, seen.tokens, cached, server)
+    error = {"message": "Overloaded", "code": "server_error"}
+    failed = {"error": error} if api == "chat" else {"type": "response.failed", "response": {"error": error}}
+    return body, {None: ending, "error": [failed]}.get(turn.breaks, [])
+
+
+def _chat(turn, calls, prompt, cached, server):
+    habits, deltas = server.habits, [{"role": "assistant", "content": None}]
+    if "reasoning_content" in habits:
+        deltas += [{"reasoning_content": piece} for piece in ("Let me", " see.")]
+    if "reasoning_details" in habits:
+        parts = ({"text": "Let me"}, {"text": " see."}, {"text": "", "signature": "SIGNED"})
+        deltas += [{"reasoning_details": [{"type": "reasoning.text", "index": 0, **part}]} for part in parts]
+    deltas += [{"content": piece} for piece in _pieces(turn.text)]
+    for position, (call_id, name, arguments) in enumerate(calls):
+        index = {} if "no index" in habits else {"index": 0 if "index 0" in habits else position}
+        start = {**index, "id": None if "no ids" in habits else call_id, "function": {"name": name, "arguments": ""}}
+        start |= {"extra_content": SIGNATURE} if "signature" in habits and not position else {}
+        rest = ({**index, "function": {"arguments": piece}} for piece in _pieces(arguments))
+        deltas += [{"tool_calls": [call]} for call in (start, *rest)]
+    reasons = {"max_tokens": "length", "refusal": "content_filter"}
+    reason = reasons.get(turn.stop, "tool_calls" if calls and "stop" not in habits else "stop")
+    usage = {
+        "prompt_tokens": prompt,
+        "completion_tokens": 20,
+        "total_tokens": prompt + 50,
+        "prompt_tokens_details": cached,
+    }
+    ending = [{"choices": [{"delta": {}, "finish_reason": reason}]}]
+    ending += [] if "no usage" in habits else [{"choices": [], "usage": usage}]
+    return [{"choices": [{"delta": delta}]} for delta in deltas], [*ending, "[DONE]"]
+
+
+def _responses(turn, calls, prompt, cached, server):
+    body = [{"type": "response.created", "response": {"error": None}}]
+
+    def item(start, kind, text, done):
+        body.append({"type": "response.output_item.added", "item": start})
+        body.extend({"type": f"response.{kind}.delta", "item_id": start["id"], "delta": p} for p in _pieces(text))
+        body.append({"type": "response.output_item.done", "item": start | done})
+
+    name = f"rs_{next(server.ids)}"
+    thought = {"summary": [{"type": "summary_text", "text": "Let me see."}], "encrypted_content": f"whole {name}"}
+    item(
+        {"type": "reasoning", "id": name, "encrypted_content": "part"}, "reasoning_summary_text", "Let me see.", thought
+    )
+    if turn.text:
+        said = {"content": [{"type": "output_text", "text": turn.text}], "phase": "commentary"}
+        item({"type": "message", "id": "msg", "content": []}, "output_text", turn.text, said)
+    for call_id, tool, arguments in calls:
+        start = {"type": "function_call", "id": f"fc_{call_id}", "call_id": call_id, "name": tool, "arguments": ""}
+        item(start, "function_call_arguments", arguments, {"arguments": arguments})
+    reason = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}.get(turn.stop)
+    usage = {"input_tokens": prompt, "input_tokens_details": cached, "output_tokens": 50}
+    response = {"status": "incomplete" if reason else "completed", "incomplete_details": {"reason": reason}}
+    response |= {} if "no usage" in server.habits else {"usage": usage}
+    return body, [{"type": f"response.{response['status']}", "response": response}]
+
+
+def framed(api, event):
+    if api != "bedrock":
+        name = "" if api == "chat" else f"event: {event['type']}\n"
+        data = event if isinstance(event, str) else json.dumps(event, ensure_ascii=api == "messages")
+        return f"{name}data: {data}\n\n".encode()
+    if event["type"] == "error":
+        names, payload = (
+            {":message-type": "exception", ":exception-type": "throttlingException"},
+            {"message": "Slow down"},
+        )
+    else:
+        names = {":message-type": "event", ":event-type": "chunk"}
+        payload = {"bytes": base64.b64encode(json.dumps(event).encode()).decode()}
+    headers = b"".join(
+        bytes([len(k)]) + k.encode() + struct.pack(">BH", 7, len(v)) + v.encode() for k, v in names.items()
+    )
+    data = json.dumps(payload).encode()
+    lengths = struct.pack(">II", 16 + len(headers) + len(data), len(headers))
+    frame = lengths + struct.pack(">I", zlib.crc32(lengths)) + headers + data
+    return frame + struct.pack(">I", zlib.crc32(frame))
