@@ -22,7 +22,7 @@ async def test_files_position_and_context_go_back_together_but_money_does_not(fi
     assert rig.git("merge-base", tip, "HEAD") == tip and rig.git("status", "--porcelain") == ""
     assert [record.abandoned for record in rig.state.history.commits] == [False, True, True, True, False]
     await rig.go("turn")
-    assert rig.last.body == rig.server.requests[1].body
+    assert (rig.last.system, rig.last.messages) == (rig.server.requests[1].system, rig.server.requests[1].messages)
 
 
 async def test_an_instructions_last_write_stands_for_its_completion(finished):

@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import sqlite3
 import stat
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -15,6 +17,8 @@ from l2mac_tui.store.opening import UnsavedWork
 from tests.support import crashing
 from tests.support.calls import complete, edit, held_at, read, shell, write
 from tests.support.rig import until
+
+ASK = ("ask_user", {"question": "Go on?"})
 
 
 @pytest.fixture
@@ -41,7 +45,7 @@ async def test_ignored_data_that_a_command_destroys_is_named_and_comes_back(rig,
     (rig.root / "link").symlink_to("/nowhere")
     await rig.run(shell("git clean -xfdq; echo NEW > other.db"), complete(), sandbox=either)
     removed, _, changed = rig.texts[0].partition(" and changed ")
-    assert all(name in removed for name in ("link", "app.db", "uploads/a/b.png")) and changed.startswith("other.db:")
+    assert all(name in removed for name in ("link", "app.db", "uploads/a/b.png")) and changed.startswith("(other.db)")
     assert "app.db" in rig.notices and "unchanged" not in rig.state.registry.instructions[0].completion.marks
     assert not [copy for copy in rig.root.glob(".git/l2mac/**/*") if copy.is_file() and copy.read_bytes() == b"BUILT"]
     await rig.reopen()
@@ -67,6 +71,41 @@ async def test_data_that_the_user_changed_after_the_command_goes_back_only_by_na
     assert rig.files()["app.db"] == b"A DAY'S WORK"
 
 
+async def test_data_is_data_whatever_the_folders_around_it_or_in_it_are_called(rig):
+    rig.project({".gitignore": "*.db\n/data/\n", "apps/coverage/models.py": ""})
+    rig.put(mine := {"data/target/labels.csv": b"1", "data/build/x": b"2", "apps/coverage/policies.db": b"3"})
+    await rig.run(shell("git clean -xfdq"), complete())
+    await rig.roll_back_all()
+    assert mine.items() <= rig.files().items()
+
+
+async def test_a_database_whose_change_is_only_in_its_log_goes_back(rig):
+    rig.project({".gitignore": "app.db*\n"})
+    with closing(sqlite3.connect(rig.root / "app.db")) as database:
+        database.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (x); INSERT INTO t VALUES (1);")
+    code = "import os, sqlite3; db = sqlite3.connect('app.db'); db.executescript('DELETE FROM t'); os._exit(0)"
+    await rig.run(shell(f'{sys.executable} -c "{code}"'), complete())
+    await rig.roll_back_all()
+    with closing(sqlite3.connect(rig.root / "app.db")) as database:
+        assert database.execute("SELECT x FROM t").fetchall() == [(1,)]
+
+
+def test_each_replaced_version_of_data_is_in_the_log_and_keep_mine_restores_only_what_is_gone(command):
+    rig = command.rig
+    rig.project({".gitignore": "*.db\n"})
+    rig.put({"a.db": "FIRST", "b.db": "OLD"})
+    rig.server.plays(shell("echo 1 > a.db; echo PERHAPS MINE > b.db"), ASK, shell("rm a.db"), complete())
+    command.run("a", status=3)
+    rig.put({"a.db": "A DAY'S WORK"})
+    command("resume", "--headless")
+    command("rollback", "--before", 1, "--keep-mine", "--yes")
+    assert (rig.files()["a.db"], rig.files()["b.db"]) == (b"FIRST", b"PERHAPS MINE\n")
+    _, later = (line.split()[0] for line in command("log").out.splitlines() if line.endswith("earlier a.db"))
+    assert "--file: a.db" in command("rollback", later, "--yes", status=2).err
+    command("rollback", later, "--file", "a.db", "--yes")
+    assert rig.files()["a.db"] == b"A DAY'S WORK"
+
+
 def test_data_comes_back_after_a_kill_during_the_command(command):
     rig = command.rig
     rig.project({".gitignore": "*.db\n"})
@@ -74,27 +113,35 @@ def test_data_comes_back_after_a_kill_during_the_command(command):
     rig.server.plays(shell("rm app.db; kill -9 $PPID"), complete())
     start = ("run", "The task.", "-C", rig.root, "--program", rig.program_file("a"))
     assert crashing.call(*start, "--headless", "--no-checks", "--no-sandbox") == crashing.KILLED
+    assert "removed (app.db)" in command("resume", "--headless").out and "removed (app.db)" in rig.texts[0]
     assert "brought back app.db" in command("rollback", "--before", 1, "--yes").out
     assert rig.files()["app.db"] == b"ROWS"
 
 
 async def test_data_too_large_to_copy_is_read_only_unless_a_command_made_it(rig, needs_sandbox, monkeypatch):
     monkeypatch.setattr(limits, "COPY_BYTES", 10)
-    rig.project({".gitignore": "*.bin\ndata/\nout/\n"})
-    large = {"model.bin": b"x" * 11, "data/a": b"x" * 6, "data/b": b"y" * 6}
-    rig.put({**large, "out/old": "x" * 11})
-    calls = ["rm -f model.bin", "rm -r data", "seq 20 > own.bin", "rm own.bin out/old"]
-    await rig.run(list(map(shell, calls)), complete(), sandbox=True)
-    assert rig.oks == [False, False, True, True] and large.items() <= rig.files().items()
-    assert "can only read: data, model.bin" in rig.notices and "too large to copy" in rig.texts[1]
+    rig.project({".gitignore": "*.bin\ngenomes/\nout/\n"})
+    large = {"model.bin": b"x" * 11, "genomes/a": b"x" * 6, "genomes/b": b"y" * 6}
+    rig.put({**large, "out/old": "x" * 11, "allowed.bin": "x" * 11, "grows.bin": "x"})
+    first = ["rm -f model.bin", "rm -r genomes", "seq 20 > own.bin; seq 20 > grows.bin"]
+    rig.server.plays(
+        list(map(shell, first)), [shell("rm own.bin out/old allowed.bin"), shell("rm grows.bin")], complete()
+    )
+    await rig.start("a", sandbox=True, writable=["./allowed.bin"])
+    await rig.go("turn")
+    await rig.reopen()
+    await rig.go()
+    assert rig.oks == [False, False, True, True, False] and large.items() <= rig.files().items()
+    assert "can only read: genomes, model.bin" in rig.notices and "--writable" in rig.texts[1]
+    assert all(name in rig.notices.partition("nothing can bring back")[2] for name in ("out", "allowed.bin"))
 
 
 async def test_without_a_sandbox_what_has_no_copy_is_named_before_and_after(rig, monkeypatch):
     monkeypatch.setattr(limits, "COPY_BYTES", 20)
-    rig.project({".gitignore": "*.bin\n"})
-    rig.put({"model.bin": "x" * 21, ".env": "NAME=value", "given.env": "OTHER=a-long-value"})
-    await rig.run(shell("git clean -xfdq"), complete(), env_file=[str(rig.root / "given.env")])
-    assert "nothing can bring back: model.bin" in rig.notices and "no copy of given.env, model.bin" in rig.notices
+    rig.project({".gitignore": "*.bin\nenvs/\n"})
+    rig.put({"model.bin": "x" * 21, ".env": "NAME=value", "envs/given": "OTHER=a-long-value"})
+    await rig.run(shell("git clean -xfdq"), complete(), env_file=[str(rig.root / "envs/given")])
+    assert "nothing can bring back: model.bin" in rig.notices and "no copy of envs/given, model.bin" in rig.notices
     await rig.roll_back_all()
     assert sorted(rig.files()) == [".env", ".gitignore"]
 
@@ -196,6 +243,12 @@ async def test_lfs_files_are_saved_committed_and_restored_as_git_lfs_would(lfs, 
     rig.git("switch", "-q", "main")
     rig.git("switch", "-q", (await rig.session.history.finish()).branch)
     assert rig.files() == after
+
+
+async def test_git_works_in_the_sandbox_after_an_lfs_write_and_the_screen_gets_the_text(lfs, needs_sandbox):
+    await lfs.run([write("new.csv", "a,b\n"), shell("git status --porcelain && git diff")], complete(), sandbox=True)
+    assert lfs.texts[1] == "[exit 0]"
+    assert await lfs.session.history.text_of("new.csv", lfs.session.history.files["new.csv"]) == "a,b\n"
 
 
 async def test_an_lfs_file_that_was_never_downloaded_is_no_change(lfs):

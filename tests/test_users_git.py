@@ -234,6 +234,7 @@ def test_a_second_run_finishes_on_the_first_ones_finished_commits(command, then)
     rig.project({"both": LINES})
     rig.server.model = pursues(**TWO_STEPS)
     command.run("a")
+    rig.git("branch", "backup")
     command.run("b")
     if then:
         rig.on_main({"theirs": "x"})
@@ -278,3 +279,79 @@ def test_a_run_whose_commits_were_pruned_is_in_nobodys_way(command):
     command("check", "--no-sandbox")
     command.run("b")
     command("finish")
+
+
+@pytest.fixture
+def finished(command):
+    command.rig.project({"both": LINES})
+    command.rig.server.model = pursues(**TWO_STEPS)
+    command.run("a", "b")
+    return command
+
+
+def subjects(command):
+    command("finish", "--branch", "feature")
+    assert command.rig.git("diff", "HEAD", "feature") == ""
+    return command.rig.git("log", "--reverse", "--format=%s", "main..feature").split("\n")
+
+
+def test_what_the_user_amended_away_stays_out_of_the_finished_branch(finished):
+    rig = finished.rig
+    rig.commit({"mine": "x", "oops": "A SECRET"}, "-m", "Typo")
+    finished("finish")
+    rig.git("rm", "-q", "oops")
+    rig.git("commit", "-q", "--amend", "-m", "Amended")
+    rig.commit({"later": "x"}, "-m", "Not seen before the rebase")
+    rig.on_main({"theirs": "x"})
+    rig.git("rebase", "-q", "main")
+    assert subjects(finished) == ["Title a", "Title b", "Amended", "Not seen before the rebase"]
+    assert "SECRET" not in rig.git("log", "-p", "feature")
+
+
+@pytest.mark.parametrize("verb", ["merge", "rebase"])
+@pytest.mark.parametrize("landing", ["cherry-pick", "merge"])
+def test_work_that_has_landed_on_main_is_upstreams(finished, landing, verb):
+    rig = finished.rig
+    landed = rig.git("rev-parse", ":/Write a" if landing == "cherry-pick" else "HEAD~2")
+    rig.on_main({"first": "x"})
+    for step in (("switch", "-q", "main"), (landing, "--no-edit", landed), ("switch", "-q", "l2mac/store")):
+        rig.git(*step)
+    rig.on_main({"theirs": "x"})
+    rig.git(verb, "-q", "main")
+    assert "theirs" not in finished("diff").out
+    assert subjects(finished) == ["Title a", "Title b"][landing == "merge" :]
+    finished("rollback", "--before", 2, "--yes")
+    assert sorted(rig.files()) == ["a", "both", "first", "theirs"]
+
+
+@pytest.mark.parametrize("verb", ["merge", "rebase"])
+def test_a_file_that_upstream_moved_is_followed(finished, verb):
+    rig = finished.rig
+    for step in ("switch -q main", "mv both moved", "commit -qm Move", "switch -q l2mac/store", f"{verb} -q main"):
+        rig.git(*step.split())
+    assert subjects(finished) == ["Title a", "Title b"] and "+ours 1" in rig.git("show", "feature^")
+    finished("rollback", "--before", 2, "--keep-mine", "--yes")
+    assert rig.files() == {"a": b"text\n", "moved": LINES.replace("line 1\n", "ours 1\n").encode()}
+
+
+def test_a_conflict_from_a_stash_halts_until_it_is_resolved(finished):
+    rig = finished.rig
+    rig.put({"both": "stashed\n"})
+    rig.git("stash", "-q")
+    rig.commit({"both": "committed\n"})
+    with pytest.raises(subprocess.CalledProcessError):
+        rig.git("stash", "pop", "-q")
+    assert "conflict in both" in finished("finish", status=1).err
+    assert "conflict in both" in finished.run("a", flags=["--allow-dirty"], status=2).err
+    assert rig.git("status", "--porcelain") == "UU both"
+
+
+async def test_a_run_at_rest_follows_the_branch_while_it_is_watched(rig):
+    rig.project({"f": "x"})
+    await rig.run(write("a"), complete())
+    rig.on_main({"theirs": "x"})
+    rig.git("rebase", "-q", "main")
+    watching = asyncio.create_task(rig.session.watch_files())
+    await until(lambda: rig.state.history.base == rig.git("rev-parse", "main"))
+    watching.cancel()
+    assert "theirs" in rig.session.history.files

@@ -56,6 +56,8 @@ def log(arguments: Namespace) -> None:
             print(printable(f"{past.hash_now(record)[:10]} {label.origin:8} {owner:5} {label.subject}{remark}"))
         for kept in () if instruction else past.kept:
             print(printable(f"{kept.commit[:10]} {'kept':14} Off the branch: {kept.why} {brief_list(kept.blobs)}"))
+        for _, path, digest in () if instruction else past.copies():
+            print(printable(f"{digest[:10]} {'copy':14} Out of history: an earlier {path}"))
         if arguments.diff and (span := _span(state, arguments.instruction)):
             run.check_commits(state)
             print(printable(stored.patch_of(store, span, "-p").decode(errors="backslashreplace")), end="")

@@ -25,7 +25,7 @@ _FROM_ENVIRONMENT = {
 }  # fmt: skip
 _LIMITS = ("max_cost", "max_tokens")
 # The settings that describe a folder's project, and so suit the next run there too.
-ABOUT_THE_PROJECT = ("check", "also_check", "final_check", "skip_check", "env", "env_file", "python")
+ABOUT_THE_PROJECT = ("check", "also_check", "final_check", "skip_check", "writable", "env", "env_file", "python")
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 Command = Annotated[str, Field(pattern=r"\S")]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
@@ -51,6 +51,7 @@ class Settings(BaseModel):
     final_check: tuple[Command, ...] = ()
     also_check: tuple[Command, ...] = ()
     skip_check: tuple[Command, ...] = ()
+    writable: tuple[Command, ...] = ()
     checks: bool = True
     env: tuple[str, ...] = ()  # names only: values are never stored
     env_file: tuple[Command, ...] = ()
@@ -60,7 +61,7 @@ class Settings(BaseModel):
     allow_network: bool = False
     prices: dict[str, Price] = {}
 
-    @field_validator("check", "final_check", "also_check", "skip_check", "env", "env_file", mode="before")
+    @field_validator("check", "final_check", "also_check", "skip_check", "writable", "env", "env_file", mode="before")
     @classmethod
     def _one_or_many(cls, value: object) -> object:
         return [value] if isinstance(value, str) else value

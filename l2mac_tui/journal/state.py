@@ -190,6 +190,11 @@ class History:
     def hash_now(self, record: CommitRecord) -> str:
         return record.commit.hash if record.upstream else self.rebased.get(record.commit.hash, record.commit.hash)
 
+    def copies(self) -> list[tuple[int, str, str]]:
+        """The versions of ignored data that were replaced: the event, the path and the copy's name."""
+        changes = ((record.seq, *item) for record in self.data for item in record.event.changes.items())
+        return [(seq, path, before.digest) for seq, path, (before, _) in changes if before and before.digest]
+
     def changed_anything(self, instruction: str) -> bool:
         data = (record for record in self.data if record.event.instruction == instruction and not record.abandoned)
         return bool(self.commits_of(instruction) or any(data))

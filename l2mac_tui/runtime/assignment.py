@@ -18,7 +18,7 @@ def planning(state: State) -> str:
     parts = {
         heading: fitted(text, share(state, 6, 40_000), PLAN_PATH) for heading, text in replanning_brief(state).items()
     }
-    return f"{prompt('replan', window=window, last=str(state.registry.requirements_given))}\n\n{sections(parts)}"
+    return f"{prompt('replan', window=window, next=str(state.registry.requirements_given + 1))}\n\n{sections(parts)}"
 
 
 def assignment(state: State) -> str:

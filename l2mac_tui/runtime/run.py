@@ -11,7 +11,7 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.journal.fold import apply, state_at
 from l2mac_tui.journal.state import State
-from l2mac_tui.runtime.signals import Signal
+from l2mac_tui.runtime.signals import Notice, Signal
 from l2mac_tui.runtime.tokens import estimate_tokens
 from l2mac_tui.text import sendable
 
@@ -25,6 +25,7 @@ class Run:
         self.state = self.state_at(len(self.events))
         self._stored = len(self.events)
         self.listeners: list[Callable[[Signal], None]] = []
+        self.unheard: list[Notice] = []  # from finishing what a crash left open, before a front end listened
 
     def state_at(self, seq: int) -> State:
         return state_at(self.events, seq)
@@ -80,6 +81,8 @@ class Run:
         return [rolled_back, *self.not_run(agent.pending if agent else [], prompt("rolled_back"))]
 
     def signal(self, signal: Signal) -> None:
+        if isinstance(signal, Notice) and not self.listeners:
+            self.unheard.append(signal)
         for listener in self.listeners:
             listener(signal)
 

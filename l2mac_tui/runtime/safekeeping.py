@@ -22,7 +22,15 @@ _Result = TypeVar("_Result")
 def in_words(changes: dict[str, DataChange]) -> str:
     removed = [path for path, change in changes.items() if not change.after]
     changed = [path for path, change in changes.items() if change.after]
-    return " and ".join(f"{verb} {brief_list(p)}" for verb, p in (("removed", removed), ("changed", changed)) if p)
+    return " and ".join(f"{verb} ({brief_list(p)})" for verb, p in (("removed", removed), ("changed", changed)) if p)
+
+
+def _places(store: FileStore, ignored: list[str], survey: Survey) -> set[str]:
+    """The store's files and folders that history does not hold."""
+    prefix = store.repository.prefix
+    places = {path.removeprefix(prefix) for path in ignored if path.startswith(prefix)}
+    places |= {*survey.left_out, *survey.status.left_alone, *store.conversions.hidden}
+    return places.difference(survey.status.passed_over)
 
 
 class Safekeeping:
@@ -40,24 +48,17 @@ class Safekeeping:
         return news
 
     async def copy_data(self, ignored: list[str], survey: Survey, never: Collection[str]) -> list[str]:
-        """`ignored` and `never` are paths from the top. Returns the places in the store that are too large to copy."""
-
-        def take(store: FileStore) -> list[str]:
-            prefix = store.repository.prefix
-            places = {path.removeprefix(prefix) for path in ignored if path.startswith(prefix)}
-            places |= {*survey.left_out, *survey.status.left_alone, *store.conversions.hidden}
-            self._lookout.clear()
-            return self.copies.take(
-                places.difference(survey.status.passed_over), {p.removeprefix(prefix) for p in never}
-            )
-
-        too_large: list[str] = await self._call(take)
-        return too_large
+        """`ignored` is from the top, and `never` from the store. Returns the user's places that have no copy."""
+        self._lookout.clear()
+        uncopied: list[str] = await self._call(lambda store: self.copies.take(_places(store, ignored, survey), never))
+        return uncopied
 
     def tell_of_large(self, read_only: list[str], exposed: list[str]) -> None:
         for fate, paths in (("commands and checks can only read", read_only), ("nothing can bring back", exposed)):
             if news := self._news(fate, paths):
-                self._run.signal(Notice(f"Out of history and too large to copy, so {fate}: {brief_list(news)}"))
+                self._run.signal(
+                    Notice(f"Out of history, and too large to copy or unreadable, so {fate}: {brief_list(news)}")
+                )
 
     async def watching(self, work: Awaitable[_Result]) -> _Result:
         """Awaits the process. It is stopped if the user switches branch, since it would write onto that one."""
@@ -82,16 +83,18 @@ class Safekeeping:
             if process.cancel():
                 await asyncio.wait([process])
 
-    async def after_process(self, by: str | None) -> ev.DataChanged | None:
+    async def after_process(self, survey: Survey, by: str | None) -> ev.DataChanged | None:
         """`by` is the instruction, for an agent's command."""
         self._record(await self._call(lambda _: self._lookout.overwritten()))
-        changes: dict[str, DataChange] = await self._call(lambda _: self.copies.changes())
+        changes: dict[str, DataChange] = await self._call(
+            lambda store: self.copies.changes(_places(store, store.ignores.ignored_now(), survey))
+        )
         removed = self._news("removed", [path for path, change in changes.items() if not change.after])
         if news := {path: changes[path] for path in (*removed, *self._news("changed", changes))}:
             lost = [path for path, change in news.items() if change.before and not change.before.digest]
             fate = f"There is no copy of {brief_list(lost)}." if lost else "A rollback brings back what was there."
-            who = "A command" if by else "The checks"
-            self._run.signal(Notice(f"{who} {in_words(news)}, which history does not hold. {fate}"))
+            when = "a command" if by else "the checks"
+            self._run.signal(Notice(f"While {when} ran, files out of history were {in_words(news)}. {fate}"))
         return ev.DataChanged(changes, by) if changes else None
 
     async def keep_staged(self, survey: Survey) -> None:

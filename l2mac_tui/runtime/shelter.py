@@ -9,6 +9,7 @@ from typing import TypeVar
 from l2mac_tui.evaluator.processes.runner import Runner, paths_of
 from l2mac_tui.journal import events as ev
 from l2mac_tui.runtime.workspace import Effects, Workspace
+from l2mac_tui.store.ignores import may_be_built
 from l2mac_tui.store.records import Label
 
 _MOST_READ_ONLY = 100  # each is a mount
@@ -24,10 +25,12 @@ async def run_sheltered(
     paths, safekeeping = await workspace.call(lambda store: paths_of(store, ignored)), workspace.safekeeping
     # Values of --env-file are never stored, and what the sandbox hides is safe where it is.
     private = [*map(Path, runner.settings.env_file), *(paths.secrets if runner.sandboxed else ())]
-    too_large = await safekeeping.copy_data(ignored, survey, {os.path.relpath(path, paths.top) for path in private})
-    mounted = _MOST_READ_ONLY if runner.sandboxed else 0
-    safekeeping.tell_of_large(too_large[:mounted], too_large[mounted:])
-    runner.store = replace(paths, read_only=tuple(paths.root / path for path in too_large[:mounted]))
+    uncopied = await safekeeping.copy_data(ignored, survey, {os.path.relpath(path, paths.root) for path in private})
+    writable = {os.path.normpath(path) for path in runner.settings.writable}
+    guarded = [place for place in uncopied if runner.sandboxed and place not in writable and not may_be_built(place)]
+    read_only = dict.fromkeys(guarded[:_MOST_READ_ONLY])
+    safekeeping.tell_of_large(list(read_only), [place for place in uncopied if place not in read_only])
+    runner.store = replace(paths, read_only=tuple(paths.root / place for place in read_only))
     workspace.begin_command(label, call)
     result = await safekeeping.watching(work())
     return result, await workspace.commit_command(label, call)

@@ -16,9 +16,10 @@ from l2mac_tui.errors import CallError, StoreError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.fold import fits
 from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.safekeeping import Safekeeping
+from l2mac_tui.runtime.safekeeping import Safekeeping, in_words
 from l2mac_tui.runtime.signals import Notice, Unsaved, Waiting
-from l2mac_tui.store import disk, restore, upstream, versions
+from l2mac_tui.store import disk, restore, versions
+from l2mac_tui.store.carrying import carried
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.paths import is_run_by_other_tools
 from l2mac_tui.store.records import Arrival, Commit, Label, Survey, blob_hash
@@ -89,6 +90,11 @@ class Workspace:
             return survey
 
         return await self._giving_way(attempt)
+
+    async def adopt_commits(self) -> None:
+        """Only what the user has committed."""
+        if self._run.state.position.intent is None:
+            await self._adopt((await self._survey()).arrivals)
 
     async def _save_as_users(self, survey: Survey) -> None:
         await self.safekeeping.keep_staged(survey)
@@ -161,7 +167,7 @@ class Workspace:
             return await self.call(lambda store: store.commit(store.without_builds(survey.unsaved), label)), survey
 
         commit, survey = await self._giving_way(attempt)
-        data = await self.safekeeping.after_process(label.instruction if call else None)
+        data = await self.safekeeping.after_process(survey, label.instruction if call else None)
         return Effects(commit, data, {path: why for path, why in survey.left_out.items() if path not in known})
 
     def end_command(self, effects: Effects, *results: ev.Event, maybe_users: bool = False) -> None:
@@ -177,7 +183,7 @@ class Workspace:
         def restore_files(store: FileStore) -> Commit:
             commit = made
             if commit is None:
-                target, _ = upstream.carried(store.objects, intent.commit, intent.base or base, base)
+                target = carried(store.objects, intent.commit, intent.base or base, base).commit
                 commit = restore.commit(store, restore.plan(store, target, intent.only, intent.keep), intent.label)
             restore.check_out(store, commit.hash)
             restore.put_data(store, copies, intent.data)
@@ -212,8 +218,9 @@ class Workspace:
             case ev.CommandBegan(label, call):
                 await self.safekeeping.keep_staged(survey)
                 made = made or await self.call(lambda store: store.commit(store.without_builds(survey.unsaved), label))
-                data = await self.safekeeping.after_process(label.instruction if call else None)
-                results = [self._run.result(call, prompt("partly_run"), ok=False)] if call else []
+                data = await self.safekeeping.after_process(survey, label.instruction if call else None)
+                said = f"{prompt('partly_run')} {prompt('data_changed', what=in_words(data.changes)) if data else ''}"
+                results = [self._run.result(call, said.strip(), ok=False)] if call else []
                 self._close(made, data, *self._if_awaited(results), maybe_users=True)
             case ev.RollbackBegan():
                 if not made:

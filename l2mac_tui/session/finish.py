@@ -2,13 +2,15 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.journal.state import CommitRecord, State
+from l2mac_tui.journal.state import State
 from l2mac_tui.reports.narration import unchecked_changes
 from l2mac_tui.reports.pull_request import description
 from l2mac_tui.session.stored import StoredRun, follow_to
 from l2mac_tui.store import upstream
+from l2mac_tui.store.carrying import carried
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.objects import Objects, message_bytes
 from l2mac_tui.text import count, one_line
@@ -21,53 +23,62 @@ class Finished:
     description: str
 
 
-def _steps(state: State) -> list[tuple[CommitRecord, str | None]]:
-    """The last commit of each step, and its message; none for a commit of the user's own, which keeps its message.
+class _Step(NamedTuple):
+    owner: str | None  # an instruction, a commit of the user's own, or none for their other changes
+    commit: str  # its last
+    message: str | None  # none: the commit keeps its own
 
-    Outside edits, merges and restores amid an instruction's commits are part of it.
-    """
-    steps: list[tuple[str | None, CommitRecord, str | None]] = []
-    for record in state.history.commits:
-        label = record.commit.label
-        if record.abandoned:
+
+def _steps(objects: Objects, state: State) -> list[_Step]:
+    """From the commits that the branch has now, so that what the user has amended or dropped stays gone."""
+    history = state.history
+    records = {record.commit.hash: record for record in history.commits if not record.upstream}
+    merges = {record.commit.hash for record in history.commits if record.upstream}
+    steps: list[_Step] = []
+    for name in objects.repository.commits("--first-parent", state.position.head, f"^{history.base}"):
+        record = records.get(history.originals.get(name, name))
+        if record and record.abandoned:
             continue
-        message: str | None
-        if instruction := state.registry.by_id.get(label.instruction or ""):
-            summary = instruction.completion.summary if instruction.completion else "Not completed."
-            owner, message = label.instruction, f"{one_line(instruction.title)}\n\n{summary}\n"
-        elif label.origin != "user" or record.is_outside_edit or record.upstream:
-            owner, message = None, "Changes made by the user\n"
+        label = record.commit.label if record else objects.label_of(name)
+        is_merge = name in merges and len(objects.parsed(name).parents) > 1
+        if item := state.registry.by_id.get(label.instruction or ""):
+            summary = item.completion.summary if item.completion else "Not completed."
+            step = _Step(item.id, name, f"{one_line(item.title)}\n\n{summary}\n")
+        elif label.origin != "user" or is_merge or (record and record.is_outside_edit):
+            step = _Step(None, name, "Changes made by the user\n")
         else:
-            owner, message = record.commit.hash, None
-        if message and owner and [step[0] for step in steps[-2:]] == [owner, None]:
-            steps.pop()
-        if steps and steps[-1][0] == owner:
-            steps.pop()
-        steps.append((owner, record, message))
-    return [(record, message) for _, record, message in steps]
+            step = _Step(name, name, None)
+        # It takes in its owner's earlier commits, with any outside edits, merges and restores among them.
+        for joined in ([step.owner, None], [step.owner]):
+            if [earlier.owner for earlier in steps[-len(joined) :]] == joined:
+                del steps[-len(joined) :]
+        steps.append(step)
+    return steps
 
 
 def _squashed(objects: Objects, stored: StoredRun, state: State) -> tuple[str, int]:
     """Its last commit, and their number. Dates are the run's, so finishing twice gives the same commits."""
-    base, made = state.history.base, 0
+    base, head, made = state.history.base, state.position.head, 0
     tip = _without_earlier_writes(objects, stored, state)
-    for record, message in _steps(state):
-        tree = objects.tree_of(upstream.carried(objects, record.commit.hash, record.base, base, state.position.head)[0])
-        model = objects.parsed(record.commit.hash)
+    for _, commit, message in _steps(objects, state):
+        fork = objects.repository.fork_of(commit, base) or base
+        tree = objects.tree_of(head if commit == head else carried(objects, commit, fork, base, head).commit)
+        model = objects.parsed(commit)
         if tree == objects.tree_of(tip):
             continue
         model = model._replace(message=message_bytes(message)) if message else model
-        is_in_place = not message and model.parents == (tip,) and tree == objects.tree_of(record.commit.hash)
-        tip, made = record.commit.hash if is_in_place else objects.commit_like(model, tree, (tip,)), made + 1
+        is_in_place = not message and model.parents == (tip,) and tree == objects.tree_of(commit)
+        tip, made = commit if is_in_place else objects.commit_like(model, tree, (tip,)), made + 1
     return tip, made
 
 
 def _without_earlier_writes(objects: Objects, stored: StoredRun, state: State) -> str:
     """The base or, where the run began on an earlier run's branch, that run in its finished form."""
     base = state.history.base
-    if not any(objects.label_of(name).instruction for name in upstream.unshared(objects, base)):
+    earlier_runs = [other for other in stored.with_siblings() if other.number < stored.number]
+    if not (earlier_runs and upstream.has_writes_not_landed(objects, base)):
         return base
-    for earlier in reversed([other for other in stored.others() if other.number < stored.number]):
+    for earlier in reversed(earlier_runs):
         with suppress(Refusal):
             run = earlier.followed(objects)
             history = run.state.history

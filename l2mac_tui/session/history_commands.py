@@ -1,8 +1,9 @@
 """The user's commands about files and commits: looking at them, going back to them, and finishing."""
 
 import asyncio
+from contextlib import suppress
 
-from l2mac_tui.errors import CallError, Refusal
+from l2mac_tui.errors import CallError, Halt, Refusal
 from l2mac_tui.journal.state import CommitRecord, Instruction, Span, State
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
@@ -34,6 +35,8 @@ class HistoryCommands:
                 found = disk.load(store.root, path)
             else:
                 found = (version.mode, store.objects.read(version.blob)) if version else None
+            if found and (content := store.conversions.lfs.content(found[1])):
+                found = disk.load(content.parent, content.name)
             if not found:
                 raise Refusal("This file has been deleted. Its commits still have it.")
             return Document.of(found[1], path).shown
@@ -45,11 +48,20 @@ class HistoryCommands:
         except CallError as binary:
             raise Refusal(str(binary)) from binary
 
+    async def catch_up(self) -> None:
+        """Adopts the user's commits while the run is at rest. A run at work does that itself."""
+        branch = f"refs/heads/{self._workspace.store.branch}"
+        tip = await self._workspace.call(lambda store: store.repository.commit_named(branch))
+        if tip != self._run.state.position.head and not self._driver.busy:
+            async with self._driver.exclusive(saving=False):
+                with suppress(Halt):  # as in mid-rebase
+                    await self._workspace.adopt_commits()
+
     async def diff(self, span: Span) -> str:
         return await self._workspace.call(lambda store: history.diff(store, *ends_of(store, span)))
 
     async def author_of_line(self, commit: str, path: str, line: int) -> CommitRecord | None:
-        return await rollback.author_of_line(self._run, self._workspace, commit, path, line)
+        return await self._workspace.call(lambda store: rollback.author_of_line(store, self._run, commit, path, line))
 
     def point_of_commit(self, commit: str) -> Point:
         return points.point_of_commit(self._run, commit)
@@ -58,7 +70,9 @@ class HistoryCommands:
         """For anything that git can name, such as HEAD~2."""
         commit = await self._workspace.call(lambda store: store.repository.commit_named(revision))
         async with self._driver.exclusive():  # it may be a commit of the user's that the run has not met yet
-            return points.point_of_kept(self._run.state, commit, only) or self.point_of_commit(commit or revision)
+            return points.point_of_kept(self._run.state, commit or revision, only) or self.point_of_commit(
+                commit or revision
+            )
 
     def start_of(self, instruction: Instruction) -> Point:
         return points.start_of(self._run, instruction)

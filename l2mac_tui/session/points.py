@@ -41,13 +41,19 @@ def point_of_commit(run: Run, name: str) -> Point:
     )
 
 
-def point_of_kept(state: State, commit: str, only: str | None) -> Point | None:
-    """For a commit off the branch, which holds versions of a few files."""
-    if not (kept := next((kept for kept in state.history.kept if kept.commit == commit), None)):
-        return None
-    if only not in kept.blobs:
-        raise Refusal(f"{commit[:7]} only keeps versions of files. Name one with --file: {brief_list(kept.blobs)}")
-    return Point(commit, state.seq, f"the version kept in {commit[:7]}", state.history.base)
+def point_of_kept(state: State, name: str, only: str | None) -> Point | None:
+    """For a commit off the branch or a copy of ignored data, which hold versions of single files."""
+    history = state.history
+    if kept := next((kept for kept in history.kept if kept.commit == name), None):
+        if only not in kept.blobs:
+            raise Refusal(f"{name[:7]} only keeps versions of files. Name one with --file: {brief_list(kept.blobs)}")
+        return Point(name, state.seq, f"the version kept in {name[:7]}", history.base)
+    copies = {path: seq for seq, path, digest in history.copies() if len(name) >= 7 and digest.startswith(name)}
+    if copies and only not in copies:
+        raise Refusal(f"{name} is a copy of one file. Name it with --file: {brief_list(copies)}")
+    return (
+        Point(state.position.head, copies[only] - 1, f"the copy {name[:7]}", history.base) if only in copies else None
+    )
 
 
 def _point_at(state: State, seq: int, name: str) -> Point:

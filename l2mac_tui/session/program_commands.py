@@ -94,7 +94,7 @@ class ProgramCommands:
         """The planner takes the next turn. `task` replaces the run's task."""
         words, task = sendable(redact(unix_lines(words))), task and sendable(redact(unix_lines(task)))
         self.check_can_replan(words, task)
-        async with self._driver.exclusive():
+        async with self._driver.exclusive(saving=False):  # the words are kept even if git is then in the way
             state = self._run.state
             waiting = state.position.agent.pending if state.position.agent else []
             asked = replanning.ask(state, words, task)

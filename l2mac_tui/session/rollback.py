@@ -2,14 +2,14 @@
 
 import asyncio
 from dataclasses import dataclass, replace
-from functools import partial
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import CommitRecord, Instruction, State
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.session.points import Point
-from l2mac_tui.store import history, restore, upstream
+from l2mac_tui.store import history, restore
+from l2mac_tui.store.carrying import carried
 from l2mac_tui.store.copies import Copies
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import DataChange, Label
@@ -93,7 +93,7 @@ def _data_to_restore(
     changes = {}
     for path, (then, left) in since.items():
         if only in (None, path) and (path not in store.files or store.conversions.left_alone([path])):
-            now = copies.version_of(path)
+            now = copies.copy_now(path)
             if now != then and (only or now in (left, None)) and copies.can_replace(path, now, then):
                 changes[path] = DataChange(now, then)
     return changes
@@ -108,7 +108,7 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
     """Outside edits must have been saved."""
     state, prefix = run.state, workspace.store.repository.prefix
     target, conflicts = await workspace.call(
-        lambda store: upstream.carried(store.objects, point.commit, point.base, state.history.base)
+        lambda store: carried(store.objects, point.commit, point.base, state.history.base)
     )
     plan = await workspace.call(lambda store: restore.plan(store, target, only))
     ignored = await workspace.call(lambda store: store.ignores.ignored_now())
@@ -126,7 +126,7 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
         point,
         changes={p: "removed" if not new else "restored" if old else "brought back" for p, (old, new) in pairs.items()},
         mine=sorted(sure.intersection(plan.edits)),
-        perhaps_mine=sorted(perhaps.intersection(plan.edits)),
+        perhaps_mine=sorted(perhaps.intersection(plan.edits).union(path for path in data if data[path].before)),
         conflicts=sorted({path.removeprefix(prefix) for path in conflicts}.intersection(plan.edits)),
         undone=undone,
         redone=[item for item in state.registry.instructions if item.status != "done" and item.id in finished],
@@ -139,24 +139,22 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
 async def roll_back(run: Run, workspace: Workspace, point: Point, scope: Scope) -> None:
     """Outside edits must have been saved."""
     intent = intent_of(run.state, point, scope)
-    await workspace.roll_back(replace(intent, data=await _data(run, workspace, point, scope.only)))
+    data = await _data(run, workspace, point, scope.only)
+    if scope.keep_mine and not scope.trust_commands:  # a file that is there may be as the user saved it
+        data = {path: change for path, change in data.items() if change.before is None}
+    await workspace.roll_back(replace(intent, data=data))
 
 
-async def author_of_line(run: Run, workspace: Workspace, commit: str, path: str, line: int) -> CommitRecord | None:
+def author_of_line(store: FileStore, run: Run, commit: str, path: str, line: int) -> CommitRecord | None:
     """None for a line from before the run. A rollback only brings lines back, so the search goes on behind it."""
+    past = run.state.history
     while True:
-        name, line = await workspace.call(partial(history.blame, commit=commit, path=path, line=line))
-        name = run.state.history.originals.get(name, name)
-        record = next((record for record in run.state.history.commits if record.commit.hash == name), None)
+        name, line = history.blame(store, commit, path, line)
+        record = next((record for record in past.commits if record.commit.hash == past.originals.get(name, name)), None)
         if record is None or record.commit.label.origin != "rollback":
             return record
         began = next(e for e in reversed(run.events[: record.seq]) if isinstance(e, ev.RollbackBegan))
-        carry = partial(_carried, commit=began.commit, base=began.base or record.base, new_base=record.base)
-        commit = await workspace.call(carry)
-
-
-def _carried(store: FileStore, commit: str, base: str, new_base: str) -> str:
-    return upstream.carried(store.objects, commit, base, new_base)[0]
+        commit = carried(store.objects, began.commit, began.base or record.base, record.base).commit
 
 
 def intent_of(state: State, point: Point, scope: Scope) -> ev.RollbackBegan:

@@ -67,13 +67,15 @@ class Session:
 
     def listen(self, listener: Callable[[Signal], None]) -> None:
         self._run.listeners.append(listener)
+        while self._run.unheard:
+            listener(self._run.unheard.pop(0))
 
     def stop_listening(self, listener: Callable[[Signal], None]) -> None:
         self._run.listeners.remove(listener)
 
     async def watch_files(self) -> None:
         """Signals outside edits as they happen, until cancelled."""
-        await watching.watch(self._run, self._workspace)
+        await watching.watch(self._run, self._workspace, self.history.catch_up)
 
     def go(self, until: Until) -> asyncio.Task[None]:
         if not self.busy:

@@ -12,7 +12,8 @@ from l2mac_tui.journal.events import Paused
 from l2mac_tui.journal.state import Span, State
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import adoption
-from l2mac_tui.store import history, upstream
+from l2mac_tui.store import disk, history, upstream
+from l2mac_tui.store.carrying import carried
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.lock import is_held
 from l2mac_tui.store.objects import Objects
@@ -30,11 +31,19 @@ class StoredRun:
         """Its journal is closed."""
         with closing(Journal(self.path)) as journal:
             run = Run(journal)
-        if run.state.running and not (self.is_latest and is_held(lock_file(self.repository))):
+        if run.state.running and not self._is_open():
             run.record_later(Paused())  # a killed run never recorded that it stopped
         return run
 
-    def others(self) -> list["StoredRun"]:
+    def _is_open(self) -> bool:
+        """Whoever holds the lock is writing the journal that changed last."""
+        stamps = {run.number: disk.stamp(f"{run.path}-wal") for run in self.with_siblings()}
+        newest = max(
+            ((stamp.changed, number) for number, stamp in stamps.items() if stamp and stamp.size), default=None
+        )
+        return is_held(lock_file(self.repository)) and (newest is None or newest[1] == self.number)
+
+    def with_siblings(self) -> list["StoredRun"]:
         """All of the folder's runs, oldest first."""
         return [StoredRun(self.repository, *item) for item in journals_in(self.path.parent).items()]
 
@@ -54,7 +63,7 @@ class StoredRun:
 
     def successor_on(self, branch: str) -> int | None:
         """The later run that took the name of this one's branch, once that was deleted."""
-        for later in self.others():
+        for later in self.with_siblings():
             with suppress(Refusal):
                 if later.number > self.number and later.read().state.start.branch == branch:
                     return later.number
@@ -123,7 +132,7 @@ def looking_at(stored: StoredRun) -> Iterator[tuple[State, FileStore]]:
 
 def ends_of(store: FileStore, span: Span) -> tuple[str, str, list[str]]:
     """Two commits that differ by the span's work alone, and its paths."""
-    return upstream.carried(store.objects, span.old, span.old_base, span.new_base)[0], span.new, span.paths
+    return carried(store.objects, span.old, span.old_base, span.new_base).commit, span.new, span.paths
 
 
 def patch_of(store: FileStore, span: Span, form: str) -> bytes:

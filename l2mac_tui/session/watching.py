@@ -1,6 +1,7 @@
 """Shows outside edits at once. They are committed later, between turns."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -14,7 +15,7 @@ from l2mac_tui.store.watcher import Watcher
 _SETTLING_SECONDS = 0.15
 
 
-async def watch(run: Run, workspace: Workspace) -> None:
+async def watch(run: Run, workspace: Workspace, catch_up: Callable[[], Awaitable[None]]) -> None:
     """Signals `Unsaved` after each burst of changes, until cancelled."""
     loop, changed = asyncio.get_running_loop(), asyncio.Event()
     watcher = Watcher(workspace.store, partial(loop.call_soon_threadsafe, changed.set))
@@ -29,6 +30,7 @@ async def watch(run: Run, workspace: Workspace) -> None:
         while True:
             changed.clear()
             with suppress(Halt):  # the run reports it when it next needs the store
+                await catch_up()
                 unsaved = await workspace.call(look)
                 run.signal(Unsaved(unsaved))
             await changed.wait()

@@ -4,7 +4,6 @@ import hashlib
 import os
 import shutil
 import stat
-import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -13,54 +12,61 @@ from typing import NamedTuple
 
 from l2mac_tui import limits
 from l2mac_tui.store import disk
-from l2mac_tui.store.ignores import is_disposable, may_be_built
+from l2mac_tui.store.ignores import is_build_output, is_disposable
 from l2mac_tui.store.memo import Memo
 from l2mac_tui.store.records import DataChange, Version
 
-_CLOCK_LAG = 20_000_000  # nanoseconds: files are stamped from a coarser clock
+_SQLITE_LOGS = ("-wal", "-journal")  # a change to a database may be in these alone
 
 
 class _Known(NamedTuple):
     stamp: disk.Stamp
     version: Version
-    by_process: bool  # a command or a check wrote it last
+    has_changed: bool = False  # under a process, so that an earlier version is kept already
 
 
 class Copies:
-    """Paths are relative to the store. A copy is named by the hash of its bytes."""
+    """Paths are relative to the store. A place is a file or a folder. A copy is named by the hash of its bytes."""
 
     def __init__(self, root: Path, folder: Path) -> None:
         self._root, self._folder = root, folder / "copies"
         self._present = self._folder / "present"  # of what is on disk; dropped when the user changes the file
-        self._replaced = self._folder / "replaced"  # the user's, which a process or a rollback changed; never dropped
-        self._interim = self._folder / "interim"  # a process's own, changed since; the oldest are dropped
-        self._memo = Memo(self._folder / "index.json", dict[str, _Known])
-        self._known = self._memo.load() or {}
-        self._last_process = (0, 0)
+        self._lasting = self._folder / "lasting"  # the user's files before their first change, and before a removal
+        self._interim = self._folder / "interim"  # other replaced versions; the oldest are dropped
+        self._index = Memo(self._folder / "index.json", dict[str, _Known])
+        self._made_memo = Memo(folder / "made.json", list[str])
+        self._known = self._index.load() or {}
+        self._made = set(self._made_memo.load() or ())  # places that a process made
+        self._before: set[str] | None = None  # the places that were there when the process began
 
-    def take(self, places: Iterable[str], never: Collection[str] = ()) -> list[str]:
-        """Before a process: copies what has changed. Returns the user's files and folders that are too large."""
+    def take(self, places: Collection[str], never: Collection[str] = ()) -> list[str]:
+        """Before a process: copies what has changed. Returns the user's places that have no copy, largest first."""
         known: dict[str, _Known] = {}
-        too_large: list[str] = []
+        uncopied: list[str] = []
         bytes_left, files_left = limits.ALL_COPIES_BYTES, limits.ALL_COPIES_FILES
-        contents = {place: dict(islice(self._walk(place), limits.COPY_FILES + 1)) for place in places}
+        wanted = (place for place in places if not is_build_output(place))
+        contents = {place: dict(islice(self._walk(place), limits.COPY_FILES + 1)) for place in wanted}
         sizes = {place: sum(stamp.size for stamp in files.values()) for place, files in contents.items() if files}
-        for place in sorted(sizes, key=sizes.__getitem__):
+        for place in sorted(sizes, key=lambda place: (place in self._made, sizes[place])):
             files = contents[place]
             if sizes[place] <= min(limits.COPY_BYTES, bytes_left) and len(files) <= min(limits.COPY_FILES, files_left):
-                bytes_left, files_left = bytes_left - sizes[place], files_left - len(files)
-                wanted = place not in never
-                known |= {path: self._look_at(path, stamp, copy=wanted) for path, stamp in files.items()}
-            elif stamp := disk.stamp(f"{self._root}/{place}"):
-                earlier = self._known.get(place)
-                is_own = any(map(self._is_from_process, files.values())) or bool(earlier and earlier.by_process)
-                known[place] = _Known(stamp, Version("", stamp.mode), is_own)
-                too_large += [] if is_own or may_be_built(place) else [place]
-        self._known = known
-        if known or self._memo.path.exists():
+                with suppress(OSError):  # as on a full disk
+                    known |= {path: self._look_at(path, files[path], copy=path not in never) for path in files}
+                    bytes_left, files_left = bytes_left - sizes[place], files_left - len(files)
+                    continue
+            if stamp := disk.stamp(f"{self._root}/{place}"):
+                known[place] = _Known(stamp, Version("", stamp.mode))
+                uncopied += [] if place in self._made else [place]
+        self._known, self._before = known, set(places)
+        self._remember_made(self._made & self._before)
+        if known or self._index.path.exists():
             self._save()
-        self._last_process = (time.time_ns() - _CLOCK_LAG, 0)
-        return too_large[::-1]
+        return uncopied[::-1]
+
+    def _remember_made(self, made: set[str]) -> None:
+        if made != self._made:
+            self._made_memo.save(sorted(made))
+            self._made = made
 
     def _walk(self, place: str) -> Iterator[tuple[str, disk.Stamp]]:
         waiting = [place]
@@ -74,21 +80,15 @@ class Copies:
             elif stat.S_ISREG(stamp.mode) or stat.S_ISLNK(stamp.mode):
                 yield path, stamp
 
-    def _is_from_process(self, stamp: disk.Stamp) -> bool:
-        return self._last_process[0] <= stamp.changed <= self._last_process[1]
-
     def _look_at(self, path: str, stamp: disk.Stamp, *, copy: bool) -> _Known:
         earlier = self._known.get(path)
-        is_same = earlier is not None and earlier.stamp == stamp
-        if earlier and is_same and (not copy or self._find(earlier.version)):
+        if earlier and earlier.stamp == stamp and (not copy or self._find(earlier.version)):
             return earlier
         digest = self._copy(path, stamp) if copy and stamp.size <= limits.COPY_BYTES else ""
-        is_same |= bool(earlier and digest and earlier.version.digest == digest)
-        by_process = earlier.by_process if earlier and is_same else self._is_from_process(stamp)
-        return _Known(stamp, Version(digest, stamp.mode), by_process)
+        return _Known(stamp, Version(digest, stamp.mode), bool(earlier and earlier.has_changed))
 
     def _copy(self, path: str, stamp: disk.Stamp) -> str:
-        """Its name; empty where no copy could be made."""
+        """Its name; empty for what is not data."""
         self._folder.mkdir(mode=0o700, exist_ok=True)  # the data may be secret
         self._present.mkdir(exist_ok=True)
         source, draft = self._root / path, self._present / disk.DRAFT
@@ -101,13 +101,12 @@ class Copies:
                 return ""
             with draft.open("rb") as file:
                 return draft.replace(self._present / hashlib.file_digest(file, "sha256").hexdigest()).name
-        except OSError:
+        finally:
             draft.unlink(missing_ok=True)
-            return ""
 
     def _save(self) -> None:
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        self._memo.save(self._known)
+        self._index.save(self._known)
         needed = {known.version.digest for known in self._known.values()}
         for copy in self._present.glob("*"):
             if copy.name not in needed:
@@ -118,12 +117,11 @@ class Copies:
                 copy.unlink()
 
     def _find(self, version: Version) -> Path | None:
-        places = (folder / version.digest for folder in (self._present, self._replaced, self._interim))
+        places = (folder / version.digest for folder in (self._present, self._lasting, self._interim))
         return next((place for place in places if version.digest and os.access(place, os.F_OK)), None)
 
-    def _retain(self, known: _Known) -> None:
-        folder = self._interim if known.by_process else self._replaced
-        if (copy := self._find(known.version)) and not (folder / copy.name).exists():
+    def _retain(self, version: Version, folder: Path) -> None:
+        if (copy := self._find(version)) and not (folder / copy.name).exists():
             folder.mkdir(exist_ok=True)
             try:
                 os.link(copy, folder / copy.name)
@@ -131,40 +129,53 @@ class Copies:
                 shutil.copyfile(copy, folder / copy.name)
 
     def _now(self, path: str, *, copy: bool = True) -> _Known | None:
-        stamp = None if disk.is_behind_link(self._root, path) else disk.stamp(f"{self._root}/{path}")
-        return self._look_at(path, stamp, copy=copy) if stamp else None
+        if disk.is_behind_link(self._root, path) or not (stamp := disk.stamp(f"{self._root}/{path}")):
+            return None
+        try:
+            return self._look_at(path, stamp, copy=copy)
+        except OSError:
+            return _Known(stamp, Version("", stamp.mode))
 
-    def changes(self) -> dict[str, DataChange]:
+    def changes(self, places: Iterable[str]) -> dict[str, DataChange]:
         """After a process: what it has changed or removed. The index is saved only later, so a crash repeats this."""
-        self._last_process = (self._last_process[0] or time.time_ns(), time.time_ns())
-        changes = {}
+        if self._before is not None:
+            self._remember_made(self._made | set(places).difference(self._before))
+        self._before, changes = None, {}
         for path, before in list(self._known.items()):
-            if disk.stamp(f"{self._root}/{path}") == before.stamp:
-                continue
-            after = self._now(path, copy=bool(before.version.digest))
-            if after and stat.S_ISDIR(after.stamp.mode) and stat.S_ISDIR(before.stamp.mode):
-                continue
-            if not (after and after.version == before.version and before.version.digest):
-                self._retain(before)
-                changes[path] = DataChange(before.version, after.version if after else None)
-            self._known.pop(path)
-            self._known |= {path: after} if after else {}
+            for log in (path + suffix for suffix in _SQLITE_LOGS if before.version.digest):
+                if log not in self._known and disk.stamp(f"{self._root}/{log}") and (new := self._now(log)):
+                    self._known[log], changes[log] = new, DataChange(None, new.version)
+            if disk.stamp(f"{self._root}/{path}") != before.stamp and (change := self._change(path, before)):
+                changes[path] = change
         return changes
 
-    def version_of(self, path: str) -> Version | None:
-        """As it is on disk. It can be brought back from now on."""
-        if now := self._now(path):
-            self._retain(now)
-        return now.version if now else None
+    def _change(self, path: str, before: _Known) -> DataChange | None:
+        after = self._now(path, copy=bool(before.version.digest))
+        if after and (stat.S_ISDIR(before.stamp.mode) or (before.version.digest and after.version == before.version)):
+            self._known[path] = after
+            return None
+        is_users = self._made.isdisjoint((path, *disk.folders_above(path)))
+        self._retain(
+            before.version, self._lasting if is_users and not (after and before.has_changed) else self._interim
+        )
+        del self._known[path]
+        self._known |= {path: after._replace(has_changed=True)} if after else {}
+        return DataChange(before.version, after.version if after else None)
+
+    def copy_now(self, path: str) -> Version | None:
+        """The version that is on disk. Its copy lasts until the next process, unless `replace` retains it."""
+        return now.version if (now := self._now(path)) else None
 
     def can_replace(self, path: str, now: Version | None, then: Version | None) -> bool:
         is_free = not disk.is_behind_link(self._root, path) and not disk.is_blocked(self._root, path, set())
         return is_free and all(version is None or self._find(version) for version in (now, then))
 
-    def put(self, path: str, version: Version | None) -> None:
-        if version is None:
+    def replace(self, path: str, now: Version | None, then: Version | None) -> None:
+        if now:
+            self._retain(now, self._lasting)
+        if then is None:
             disk.remove(self._root, [path])
-        elif (copy := self._find(version)) and stat.S_ISLNK(version.mode):
+        elif (copy := self._find(then)) and stat.S_ISLNK(then.mode):
             disk.save(self._root / path, copy.read_bytes(), disk.LINK)
         elif copy:
-            disk.save(self._root / path, copy, permissions=stat.S_IMODE(version.mode))
+            disk.save(self._root / path, copy, permissions=stat.S_IMODE(then.mode))

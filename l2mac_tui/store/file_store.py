@@ -17,7 +17,7 @@ from l2mac_tui.store.paths import confine, is_git_internal
 from l2mac_tui.store.records import Commit, Entry, Files, Label, Status, Survey, blob_hash
 from l2mac_tui.store.repository import Repository, join_paths, split_paths
 from l2mac_tui.store.users_git import Overtaken, Traces, UserAtWork, command_at_work
-from l2mac_tui.text import decoded, unescape_bytes
+from l2mac_tui.text import brief_list, decoded, unescape_bytes
 
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
 _UPDATES_PER_TREE_CACHE = 25
@@ -51,6 +51,7 @@ class FileStore:
 
     def status(self) -> Status:
         prefix, headers, paths, doubtful, passed_over, staged = self.repository.prefix, {}, set(), [], {}, {}
+        conflicts: list[str] = []
         options = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "-uall", "--no-renames")
         output = self.repository.git("status", *options, "--ignore-submodules=all", "--", self.repository.pathspec())
         for item in split_paths(output):
@@ -70,6 +71,7 @@ class FileStore:
                 passed_over[path.rstrip("/")] = "a nested repository"
                 continue
             paths.add(path)
+            conflicts += [path] if item[0] == "u" else []
             if is_new and (item[0] != "?" or original_of(path) != path):  # `git add .` takes secrets too
                 doubtful.append(from_top)
             if item[0] == "1" and fields[1][0] in "AMT" and fields[1][1] != "." and fields[4] != NESTED_REPOSITORY:
@@ -81,7 +83,13 @@ class FileStore:
         paths -= left_alone
         staged = {path: entry for path, entry in staged.items() if path in paths and not self.holds(path, entry)}
         return Status(
-            headers["branch.head"], headers["branch.oid"], sorted(paths), sorted(left_alone), passed_over, staged
+            headers["branch.head"],
+            headers["branch.oid"],
+            sorted(paths),
+            sorted(left_alone),
+            passed_over,
+            conflicts,
+            staged,
         )
 
     def give_way(self) -> None:
@@ -98,6 +106,8 @@ class FileStore:
         if operation := self.repository.operation_in_progress():
             raise StoreError(f"A git {operation} is in progress. Finish or abort it, then resume.")
         self.check_branch(status)
+        if status.conflicts:  # as `git stash pop` leaves them
+            raise StoreError(f"Resolve the conflict in {brief_list(status.conflicts)} and `git add` it, then resume.")
         arrivals = upstream.follow(self.objects, since, base, status.tip)
         if status.tip != self.head:
             self.head, self.files = status.tip, self.objects.files(status.tip)

@@ -31,9 +31,10 @@ _BACKUP = re.compile(
 )
 _BUILT = (
     "build", "dist", "target", "obj", "coverage", "*cache", "*caches", ".next", ".nuxt", ".turbo", ".svelte-kit",
-    ".vite", ".eggs", ".pnpm-store", ".yarn", ".pnp.*", ".terraform", ".coverage.*", "*.o", "*.so", "*.class", "*.log",
+    ".vite", ".eggs", ".pnpm-store", ".yarn", ".pnp.*", ".terraform", "_build", "cmake-build-*",
 )  # fmt: skip
-_PERHAPS_BUILT = ("out", "output", "bin", "lib", "tmp", "temp", "log", "logs", "site", "vendor", "*build*", "*gen*")
+_BUILT_FILES = (".coverage.*", "*.o", "*.so", "*.class", "*.log")
+_PERHAPS_BUILT = ("out", "output", "bin", "lib", "tmp", "temp", "log", "logs", "site", "vendor", "generated")
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -41,8 +42,8 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 
 _SECRET, _MAYBE_SECRET = _any_of(*SECRETS), _any_of(*_SECRET_IF_IGNORED)
-_DISPOSABLE = _any_of(*(name.rstrip("/") for name in CACHES if not name.startswith("**/")), *_EDITORS, *_BUILT)
-_MAYBE_DISPOSABLE = _any_of(*_PERHAPS_BUILT)
+_DISPOSABLE = _any_of(*(f"*/{name.removeprefix('**/').rstrip('/')}" for name in (*CACHES, *_EDITORS, *_BUILT_FILES)))
+_OUTPUT = _any_of(*_BUILT)
 
 
 def original_of(path: str) -> str:
@@ -58,15 +59,18 @@ def looks_secret(path: str, *, surely: bool = False) -> bool:
 
 
 def is_disposable(root: Path, path: str) -> bool:
-    """For an ignored path: whether it is a cache, an environment or a build product."""
+    """For an ignored path, wherever it lies: whether it is a cache, an environment or the like."""
     markers = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
-    return any(map(_DISPOSABLE.match, path.split("/"))) or any(
-        os.access(f"{root}/{path}/{m}", os.F_OK) for m in markers
-    )
+    return bool(_DISPOSABLE.match(f"/{path}")) or any(os.access(f"{root}/{path}/{name}", os.F_OK) for name in markers)
 
 
-def may_be_built(path: str) -> bool:
-    return bool(_MAYBE_DISPOSABLE.match(path.rpartition("/")[2]))
+def is_build_output(place: str) -> bool:
+    """For what an ignore rule names itself. Inside a folder of data, such a name means nothing."""
+    return bool(_OUTPUT.match(place.rpartition("/")[2]))
+
+
+def may_be_built(place: str) -> bool:
+    return place.rpartition("/")[2] in _PERHAPS_BUILT
 
 
 class Ignores:

@@ -67,8 +67,8 @@ class Lfs:
         """Stores the file's bytes. Returns the pointer to what was stored, since the file may have changed."""
         if not (place := self._place_of(pointer)) or place.exists():
             return pointer
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+        (self._folder / "tmp").mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self._folder / "tmp") as scratch:
             copy = Path(shutil.copyfile(self._repository.root / path, Path(scratch, "copy")))
             pointer = _pointer_to(copy)
             if copy.stat().st_size != len(pointer) or copy.read_bytes() != pointer:

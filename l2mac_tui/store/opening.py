@@ -71,7 +71,9 @@ def inspect(root: Path, *, allow_dirty: bool) -> None:
     if not root.exists() or not any(root.iterdir()):
         return
     with as_it_stands(root) as store:
-        unsaved, _ = store.differing(store.status().paths)
+        unsaved, _ = store.differing((status := store.status()).paths)
+    if status.conflicts:
+        raise Refusal(f"Resolve the conflict in {brief_list(status.conflicts)} and `git add` it first.")
     if unsaved and not allow_dirty:
         raise UnsavedWork(unsaved)
 

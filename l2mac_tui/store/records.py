@@ -102,6 +102,7 @@ class Status:
     paths: list[str]  # they may differ from the last commit
     left_alone: list[str]  # so may these, but git keeps them in a form of its own
     passed_over: dict[str, str]  # folders that history cannot take, with the reason
+    conflicts: list[str]
     staged: Files  # versions that are neither committed nor on disk
 
 

@@ -67,6 +67,6 @@ def put_data(store: FileStore, copies: Copies, data: Mapping[str, DataChange]) -
     store.ignores.before_change()
     store.ignores.protect([store.repository.prefix + path for path in data if path not in store.files])
     for path, (now, then) in data.items():
-        if copies.version_of(path) == now and copies.can_replace(path, now, then):
-            copies.put(path, then)
+        if copies.copy_now(path) == now and copies.can_replace(path, now, then):
+            copies.replace(path, now, then)
     store.ignores.after_change()

@@ -33,7 +33,7 @@ def command_at_work(top: Path) -> str | None:
                 words = process.cmdline()
                 pairs = zip(words, words[1:], strict=False)  # noqa: RUF007
                 verb = next((w for before, w in pairs if not w.startswith("-") and before not in _TAKE_A_VALUE), "")
-                if verb in _CHANGING:
+                if verb in _CHANGING and not (verb == "stash" and {"show", "list"}.intersection(words)):
                     return verb
     return None
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -85,29 +85,33 @@ class L2macApp(App[tuple[int, str]]):
         for notice in self._notices:
             self.notify(printable(notice), severity="warning", timeout=15, markup=False)
 
-    async def _show_form(self, root: Path, *, anew: bool = False) -> None:
+    async def _show_form(self, root: Path, back: Callable[[], None] | None = None) -> None:
         from l2mac_tui.ui.start_screen import StartScreen
 
-        await self.push_screen(StartScreen(root, self._config, self._begin, anew=anew))
+        await self.push_screen(StartScreen(root, self._config, self._begin, back=back))
 
     def on_pane_screen_run_chosen(self, chosen: "PaneScreen.RunChosen") -> None:
         self.run_worker(self._change_run(chosen.number))
 
     async def _change_run(self, number: int | None) -> None:
         """Only one run holds the lock, so the open one closes first."""
-        from l2mac_tui.session.launch import reopen
-
         if not (earlier := self.session):
             return
-        self.session = None
+        self.session, root, left = None, earlier.root, earlier.stored.number
         await self.pop_screen()
         await earlier.close()
-        if number is None:
-            await self._show_form(earlier.root, anew=True)
-            return
-        for wanted in (number, earlier.stored.number):
+
+        def back() -> None:
+            self.run_worker(self._open_first_of(root, left))
+
+        await (self._show_form(root, back) if number is None else self._open_first_of(root, number, left))
+
+    async def _open_first_of(self, root: Path, *numbers: int) -> None:
+        from l2mac_tui.session.launch import reopen
+
+        for number in numbers:
             try:
-                await self._begin(partial(reopen, earlier.root, changes={}, number=wanted))
+                await self._begin(partial(reopen, root, changes={}, number=number))
                 return
             except (Refusal, Halt) as refusal:
                 self.notify(printable(reason := str(refusal)), severity="warning", timeout=15, markup=False)

@@ -26,16 +26,22 @@ class StartScreen(Screen[None]):
     BINDINGS = [
         Binding("ctrl+s", "begin(False)", priority=True),
         Binding("ctrl+d", "begin(True)", priority=True),
+        Binding("escape", "back"),
         Binding("q,ctrl+c", "app.quit"),
     ]
     AUTO_FOCUS = ""
 
     def __init__(
-        self, root: Path, config: Config, begin: Callable[[RunSpec], Awaitable[None]], *, anew: bool = False
+        self,
+        root: Path,
+        config: Config,
+        begin: Callable[[RunSpec], Awaitable[None]],
+        *,
+        back: Callable[[], None] | None = None,
     ) -> None:
-        """`anew` starts a run although the folder's last one is unfinished."""
+        """`back` returns to the run that was open. The user has seen that one, so it may stay unfinished."""
         super().__init__()
-        self._anew = anew
+        self._back = back
         self._root, self._config, self._begin = root, config, begin
         try:
             self._settings = config.settings({})
@@ -59,7 +65,10 @@ class StartScreen(Screen[None]):
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as frame:
-            frame.border_title, frame.border_subtitle = "l2mac-tui", "tab moves, ctrl+q quits"
+            frame.border_title, frame.border_subtitle = (
+                "l2mac-tui",
+                f"tab moves, {'esc goes back, ' if self._back else ''}ctrl+q quits",
+            )
             yield Static(self._welcome(), id="welcome")
             yield TextArea(
                 compact=True,
@@ -139,8 +148,13 @@ class StartScreen(Screen[None]):
             task,
             load_domain(typed["domain"] or BUILT_IN[0]),
             settings,
-            replace_unfinished=self._anew and root == self._root,
+            replace_unfinished=bool(self._back) and root == self._root,
         )
+
+    def action_back(self) -> None:
+        if self._back and not self._starting:
+            self._starting = True
+            self._back()
 
     def action_begin(self, demo: bool) -> None:
         if not self._starting:

@@ -40,7 +40,7 @@ def sandbox_hints(runner: Runner, output: str, *, had_network: bool = False) -> 
         hints.append("The sandbox can write only to the store and /tmp, and not to the user's installed packages.")
         if large := [os.path.relpath(path, runner.root) for path in runner.store.read_only]:
             hints.append(
-                f"These are too large to copy, so it only reads them: {brief_list(large, 4)}. --no-sandbox lifts that."
+                f"It only reads what is too large to copy: {brief_list(large, 4)}. --writable PATH lifts that."
             )
     if hidden := _hidden_files(runner, output):
         hints.append(f"The sandbox hides {brief_list(hidden, 3)}. --no-sandbox lifts that.")

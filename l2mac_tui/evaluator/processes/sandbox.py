@@ -157,6 +157,7 @@ def command_line(store: StorePaths, folder: Path, environment: Environment, *, n
     line += _bind("--ro-bind", _needed((*_toolchains(), *environment.readable), store))
     line += [*_bind("--bind", environment.writable), *_mount(environment.mounts)]
     line += _bind("--ro-bind", [store.top / ".git", *store.git_folders])
+    line += _hide(git / "lfs/tmp" for git in store.git_folders)  # git-lfs writes there even for `git status`
     if store.root != store.top:  # a .git that a command made would be taken for the store's own, with its settings
         line += ["--tmpfs", str(store.root / ".git"), "--remount-ro", str(store.root / ".git")]
     shown = {mount.target for mount in environment.mounts}

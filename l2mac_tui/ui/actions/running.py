@@ -57,6 +57,7 @@ class Running(Actions):
         if halt and halt.kind == "question":
             heading, note = "The agent asks", (question := halt.reason)
         elif state.done:
+            self.session.program.check_can_replan()
             heading, note = "Plan a follow-up", "The run is done. The planner gets this, and plans what comes next."
         elif state.planning:
             heading, note = "Message to the planner", "Only the planner reads this, before its next turn."
@@ -65,22 +66,22 @@ class Running(Actions):
             note = "The agent reads this before its next turn. Later agents get it too, as a standing note."
         if not (text := await self.ask(Note(heading, note))):
             return
-        if self.session.state.done or (not question and await self._is_about_the_plan()):
+        use = "note" if question else await self._use_of_message()
+        if use == "plan":
             await self._plan_again(text, None)
-            return
-        self.session.message(text)
-        if question:
-            self._go("breakpoint")
-        else:
-            self.screen.say("The agent will read it before its next turn.")
+        elif use == "note":
+            self.session.message(text)
+            self._go("breakpoint") if question else self.screen.say("The agent will read it before its next turn.")
 
-    async def _is_about_the_plan(self) -> bool:
+    async def _use_of_message(self) -> str | None:
         state = self.session.state
+        if state.done:
+            return "plan"
         if not state.plan_is_new or not state.registry.replaceable() or state.start.demo:
-            return False
-        options = {"plan": Option("p", "Plan again"), "note": Option("n", "Keep it as a note")}
+            return "note"
+        options = {"plan": Option("p", "Plan again"), "note": Option("n", "Keep it as a note"), "no": CANCEL}
         text = "The planner can rewrite the plan from your words. Or every agent gets them, as a standing note."
-        return await self.ask(Choice("Is this about the plan?", text, options)) == "plan"
+        return await self.ask(Choice("Is this about the plan?", text, options))
 
     async def _plan_again(self, words: str, task: str | None) -> None:
         await self.session.program.replan(words, task)

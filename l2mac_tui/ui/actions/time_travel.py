@@ -53,6 +53,7 @@ class TimeTravel(Actions):
         await self._confirm_and_go(self.session.history.before_last_rollback(), None, "Undo the last rollback")
 
     async def diff(self) -> None:
+        await self.session.history.catch_up()
         item, state = self.view.instruction, self.view.state
         if item is None or (self.screen.history.whole_run and self.screen.source is self.screen.history):
             title, span = "All changes of the run", state.whole_span
