@@ -7,7 +7,8 @@ from argparse import Namespace
 from l2mac_tui.cli.arguments import build_parser
 from l2mac_tui.cli.options import Command, ExitStatus, given_settings, nth_instruction, store_root
 from l2mac_tui.config.settings import load_config
-from l2mac_tui.journal.state import Span, State
+from l2mac_tui.journal.history import Span
+from l2mac_tui.journal.state import State
 from l2mac_tui.reports import narration, report
 from l2mac_tui.session import stored
 from l2mac_tui.session.stored import read_state

@@ -3,18 +3,8 @@
 from collections.abc import Sequence
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import (
-    Agent,
-    Allowance,
-    Cause,
-    CommitRecord,
-    DataRecord,
-    History,
-    Instruction,
-    Position,
-    Revision,
-    State,
-)
+from l2mac_tui.journal.history import CommitRecord, DataRecord, History
+from l2mac_tui.journal.state import Agent, Allowance, Cause, Instruction, Position, Revision, State
 from l2mac_tui.llm.protocol import Usage
 
 _ABOUT_SERVERS = ("model", "base_url", "addresses", "providers", "context_window")

@@ -4,7 +4,8 @@ import asyncio
 from contextlib import suppress
 
 from l2mac_tui.errors import CallError, Halt, Refusal
-from l2mac_tui.journal.state import CommitRecord, Instruction, Span, State
+from l2mac_tui.journal.history import CommitRecord, Span
+from l2mac_tui.journal.state import Instruction, State
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.session import finish, points, rollback

@@ -4,7 +4,8 @@ import asyncio
 from dataclasses import dataclass, replace
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import CommitRecord, Instruction, State
+from l2mac_tui.journal.history import CommitRecord
+from l2mac_tui.journal.state import Instruction, State
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.session.points import Point

@@ -9,7 +9,8 @@ from pathlib import Path
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.database import Journal, journals_in
 from l2mac_tui.journal.events import Paused
-from l2mac_tui.journal.state import Span, State
+from l2mac_tui.journal.history import Span
+from l2mac_tui.journal.state import State
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import adoption
 from l2mac_tui.store import disk, history, upstream

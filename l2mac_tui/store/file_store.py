@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,15 +12,15 @@ from l2mac_tui import limits
 from l2mac_tui.errors import CallError, StoreError
 from l2mac_tui.store import disk, upstream
 from l2mac_tui.store.conversions import Conversions
-from l2mac_tui.store.ignores import Ignores, original_of
+from l2mac_tui.store.ignores import Ignores
 from l2mac_tui.store.objects import NESTED_REPOSITORY, Edits, Objects
-from l2mac_tui.store.paths import confine, is_git_internal
+from l2mac_tui.store.paths import confine
 from l2mac_tui.store.records import Commit, Entry, Files, Label, Status, Survey, blob_hash
 from l2mac_tui.store.repository import Repository, join_paths, split_paths
+from l2mac_tui.store.status import read_status
 from l2mac_tui.store.users_git import Overtaken, Traces, UserAtWork, command_at_work
 from l2mac_tui.text import brief_list, decoded, unescape_bytes
 
-_FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
 _UPDATES_PER_TREE_CACHE = 25
 
 
@@ -50,47 +51,11 @@ class FileStore:
         self._index_updates = 0
 
     def status(self) -> Status:
-        prefix, headers, paths, doubtful, passed_over, staged = self.repository.prefix, {}, set(), [], {}, {}
-        conflicts: list[str] = []
-        options = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "-uall", "--no-renames")
-        output = self.repository.git("status", *options, "--ignore-submodules=all", "--", self.repository.pathspec())
-        for item in split_paths(output):
-            if item[0] == "#":
-                _, key, value = item.split(" ", 2)
-                headers[key] = value
-                continue
-            *fields, from_top = item.split(" ", _FIELDS_BEFORE_PATH[item[0]])
-            path = from_top.removeprefix(prefix)
-            is_new = path not in self.files
-            if is_new and disk.is_too_deep(path):
-                passed_over["/".join(path.split("/", 3)[:3]) + "/…"] = disk.TOO_DEEP
-                continue
-            if is_git_internal(from_top) or (is_new and self.ignores.is_protected(from_top)):
-                continue
-            if from_top.endswith("/"):
-                passed_over[path.rstrip("/")] = "a nested repository"
-                continue
-            paths.add(path)
-            conflicts += [path] if item[0] == "u" else []
-            if is_new and (item[0] != "?" or original_of(path) != path):  # `git add .` takes secrets too
-                doubtful.append(from_top)
-            if item[0] == "1" and fields[1][0] in "AMT" and fields[1][1] != "." and fields[4] != NESTED_REPOSITORY:
-                staged[path] = Entry(fields[4], fields[7])
-        if ignored := self.ignores.ignored_among(doubtful) if doubtful else ():
-            self.ignores.protect([path for path in ignored if original_of(path) != path])
-            paths -= {path.removeprefix(prefix) for path in ignored}
-        left_alone = self.conversions.left_alone(sorted(paths))
-        paths -= left_alone
-        staged = {path: entry for path, entry in staged.items() if path in paths and not self.holds(path, entry)}
-        return Status(
-            headers["branch.head"],
-            headers["branch.oid"],
-            sorted(paths),
-            sorted(left_alone),
-            passed_over,
-            conflicts,
-            staged,
-        )
+        status = read_status(self.repository, self.files, self.ignores)
+        left_alone = self.conversions.left_alone(status.paths)
+        staged = {p: entry for p, entry in status.staged.items() if p not in left_alone and not self.holds(p, entry)}
+        paths = [path for path in status.paths if path not in left_alone]
+        return replace(status, paths=paths, left_alone=sorted(left_alone), staged=staged)
 
     def give_way(self) -> None:
         """Before a change. Raises Overtaken if the user has run a git command since the last survey."""

@@ -9,7 +9,7 @@ from functools import partial
 from textual.content import Content
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.journal.state import Span
+from l2mac_tui.journal.history import Span
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.ui import styling
 from l2mac_tui.ui.rows import Rows
