@@ -221,7 +221,7 @@ def test_finish_prints_a_description_and_never_moves_a_branch(command):
     )
     command("run", "- [ ] First\n- [ ] Second", "--program", rig.program_file("a"), "--headless", "--no-sandbox")
     ran = command("finish", "--branch", "feature")
-    assert "- [x] R1: First (passing: test\\_a.py::test\\_a)\n- [ ] R2: Second (no passing test" in ran.out
+    assert "- [x] R1: First (passing: test_a.py::test_a)\n- [ ] R2: Second (no passing test" in ran.out
     assert all(part in ran.out for part in ("Adds \\<b\\>a", "pytest: passed", "changed nothing"))
     assert "Made the branch feature" in ran.err and command("finish", "--branch", "feature").out == ran.out
     for name, reason in {"main": "exists", "feature/x": "in its way", "a b": "cannot be", "@{-1}": "cannot be"}.items():
@@ -355,3 +355,14 @@ async def test_a_run_at_rest_follows_the_branch_while_it_is_watched(rig):
     await until(lambda: rig.state.history.base == rig.git("rev-parse", "main"))
     watching.cancel()
     assert "theirs" in rig.session.history.files
+
+
+def test_a_commit_made_after_a_rebase_is_in_the_log_and_goes_back_while_the_rebase_stays(finished):
+    rig = finished.rig
+    rig.on_main({"theirs": "x"})
+    rig.git("rebase", "-q", "main")
+    rig.commit({"mine": "x"})
+    finished("rollback", "--before", 2, "--yes")
+    rebase, mine = finished("log").out.splitlines()[4:6]
+    assert "Rebase onto" in rebase and "abandoned" not in rebase and mine.endswith("Mine (abandoned)")
+    assert subjects(finished) == ["Title a"]

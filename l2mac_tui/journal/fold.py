@@ -91,8 +91,8 @@ def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
         for copy, replaced in upstream.copies.items():
             history.originals[copy] = original = history.originals.get(replaced, replaced)
             history.rebased[original] = copy
-    parent = state.position.head
-    record = CommitRecord(state.seq, commit, parent, abandoned, is_users, event.outside_edit, history.base, upstream)
+    parent, is_undone = state.position.head, abandoned and not upstream  # no rollback undoes a merge or a rebase
+    record = CommitRecord(state.seq, commit, parent, is_undone, is_users, event.outside_edit, history.base, upstream)
     state.history.commits.append(record)
     state.history.commits_by.setdefault(label.instruction, []).append(record)
     state.position.head = commit.hash

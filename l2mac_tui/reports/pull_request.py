@@ -1,5 +1,7 @@
 """A pull request's description: what was asked, what was done, and what shows it."""
 
+import re
+
 from l2mac_tui.journal.state import State
 from l2mac_tui.reports import narration, report
 from l2mac_tui.text import brief_list, count, one_line, printable, shorten
@@ -9,7 +11,12 @@ _LONGEST_SUMMARY = 1000
 
 
 def _plain(text: str, limit: int = 400) -> str:
-    return report.escaped(one_line(text, limit))
+    return _escaped(one_line(text, limit))
+
+
+def _escaped(text: str) -> str:
+    """An underscore inside a word means nothing to Markdown."""
+    return re.sub(r"(?<=[^\W_])\\_(?=[^\W_])", "_", report.escaped(text))
 
 
 def _requirements(state: State) -> list[str]:
@@ -41,7 +48,7 @@ def description(state: State) -> str:
     asked = "\n\n".join(filter(None, [state.task, *(replan.words for _, replan in state.registry.replans)]))
     done = [(item.title, item.completion.summary) for item in state.registry.instructions if item.completion]
     parts = {
-        "Task": [f"> {report.escaped(line)}".rstrip() for line in printable(shorten(asked, _LONGEST_TASK)).split("\n")],
+        "Task": [f"> {_escaped(line)}".rstrip() for line in printable(shorten(asked, _LONGEST_TASK)).split("\n")],
         "Changes": [f"- **{_plain(title)}**: {_plain(summary, _LONGEST_SUMMARY)}" for title, summary in done],
         "Requirements": _requirements(state),
         "Checks": [f"- {_plain(narration.verdict(r))}" for r in checked.results] if checked else ["No check has run."],

@@ -24,7 +24,7 @@ def follow(objects: Objects, since: str, base: str, tip: str) -> tuple[Arrival, 
     if since == tip:
         return ()
     if not repository.is_ancestor(since, tip):
-        return (_rewritten(objects, since, base, tip),)
+        return _rewritten(objects, since, base, tip)
     descendants = set(repository.commits("--ancestry-path", f"{since}..{tip}"))
     line = [name for name in repository.commits("--first-parent", f"{since}..{tip}") if name in descendants]
     own = _unshared(objects, tip, since) if since == base else _not_landed(objects, tip, since)
@@ -74,7 +74,7 @@ def _base_after(objects: Objects, merge: str, before: str, base: str) -> str | N
     return new_base
 
 
-def _rewritten(objects: Objects, since: str, base: str, tip: str) -> Arrival:
+def _rewritten(objects: Objects, since: str, base: str, tip: str) -> tuple[Arrival, ...]:
     repository = objects.repository
     old = repository.commits("--first-parent", since, f"^{base}")
     line = repository.commits("--first-parent", tip, f"^{since}")
@@ -87,7 +87,10 @@ def _rewritten(objects: Objects, since: str, base: str, tip: str) -> Arrival:
     new_base = next(iter(objects.parsed(first).parents), base) if first else tip
     new_base = base if new_base in old else new_base  # only the run's later commits were rewritten
     subject = "Rewrite the run's commits" if new_base == base else f"Rebase onto {new_base[:7]}"
-    return _arrival(objects, since, base, tip, new_base, subject, copies)
+    # What follows the copy of the run's last commit was committed in the ordinary way.
+    last = next((name for name in reversed(line) if name in copies), tip)
+    last = last if copies.get(last) == since else tip
+    return _arrival(objects, since, base, last, new_base, subject, copies), *follow(objects, last, new_base, tip)
 
 
 def _copies(objects: Objects, old: list[str], new: list[str]) -> dict[str, str]:
