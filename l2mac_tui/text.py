@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from l2mac_tui import limits
@@ -62,6 +62,14 @@ def clip(text: str, limit: int) -> str:
     head, tail = data[: limit // 3], data[-max(limit * 2 // 3, 1) :]
     gap = f"\n[… {len(data) - len(head) - len(tail):,} bytes left out …]\n"
     return head.decode(errors="ignore") + gap + tail.decode(errors="ignore")
+
+
+def lines_within(lines: Iterable[str], limit: int) -> Iterator[str]:
+    """The first ones, as far as they fit in `limit` bytes."""
+    for line in lines:
+        if (limit := limit - len(line.encode(errors="replace")) - 1) < 0:
+            return
+        yield line
 
 
 def brief_list(names: Collection[str], limit: int = 8) -> str:

@@ -5,14 +5,17 @@ import threading
 
 import pytest
 
-from l2mac_tui.config.settings import config_file
+from l2mac_tui.config.endpoints import endpoint_of
+from l2mac_tui.config.settings import Settings, config_file, load_config
 from l2mac_tui.llm import apis
 from l2mac_tui.llm.protocol import Terms
 from l2mac_tui.machine import requester
 from l2mac_tui.runtime import context
 from l2mac_tui.runtime.signals import Retrying, Waiting
-from tests.support.calls import complete, read, shell, write
-from tests.support.rig import KEY
+from tests.support import dialects
+from tests.support.calls import complete, plan, read, shell, step, write
+from tests.support.rig import KEY, until
+from tests.support.screen import seated
 from tests.support.server import Turn
 
 OWN_KEY = "made-up-key-of-the-provider"
@@ -194,3 +197,113 @@ async def test_a_stream_that_stalls_is_reported_and_retried(rig, monkeypatch, no
     retry = next(n for n, signal in enumerate(heard) if isinstance(signal, Retrying))
     assert "silent" in heard[retry - 1].what and "stopped for" in heard[retry].reason
     assert not rig.files() and rig.state.spending.total.requests == 2
+
+
+ASK = "ask_user", {"question": "Go on?"}
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [(404, "No endpoints support the provided 'tool_choice' value."), (400, "Thinking cannot go with tool choice any")],
+)
+async def test_a_server_that_will_not_force_a_call_is_asked_without(rig, status, message):
+    turns = iter([Turn(text="Let me think."), complete()])
+    rig.server.model = lambda seen: (
+        Turn(status=status, error={"message": message}) if "tool_choice" in seen.sent else next(turns)
+    )
+    await rig.start("a", model="openai-chat:m")
+    await rig.go()
+    assert rig.statuses == ["done"] and "tool_choice" in rig.notices
+
+
+async def test_a_refused_effort_gives_way_to_the_nearest_and_can_be_unset(rig):
+    refusal = {"message": "'max' is not supported. Supported values are: 'low', 'high'.", "param": "reasoning.effort"}
+    rig.server.refuses = lambda body: refusal if body["reasoning"].get("effort") == "max" else None
+    await rig.run(ASK, ASK, complete(), model="openai:m", effort="max", halt="question")
+    await rig.reopen(effort="low")
+    await rig.go(halt="question")
+    await rig.reopen(effort="default")
+    await rig.go()
+    assert [seen.sent["reasoning"].get("effort") for seen in rig.server.requests][-3:] == ["high", "low", None]
+
+
+async def test_a_model_with_no_effort_is_asked_without(rig):
+    refusal = {"message": "This model does not support the effort parameter."}
+    rig.server.refuses = lambda body: refusal if "output_config" in body else None
+    await rig.run(complete(), effort="high", model="m")
+    assert rig.statuses == ["done"]
+
+
+async def test_a_status_code_or_a_date_in_a_refusal_is_no_reply_limit(rig):
+    refusal = {"message": "Error code: 400 - Unsupported parameter for m-2024-08-06: 'max_tokens'. Use another."}
+    rig.server.refuses = lambda body: refusal if "max_tokens" in body else None
+    await rig.run(complete(), model="openai-chat:m")
+    assert rig.last.sent["max_completion_tokens"] == 32_000
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (429, "Request too large for m in organization o on tokens per min (TPM): Limit 20000, Requested 33000."),
+        (402, "This request requires more credits. You requested up to 32000 tokens, but can only afford 20000"),
+    ],
+)
+async def test_a_request_that_is_too_large_for_the_account_is_made_smaller(rig, status, message):
+    refusal = Turn(status=status, error={"message": message})
+    rig.server.model = lambda seen: refusal if seen.sent["max_tokens"] > 20_000 else complete()
+    await rig.start("a", model="openai-chat:m")
+    await rig.go()
+    assert rig.statuses == ["done"] and len(rig.server.requests) == 2
+
+
+@pytest.mark.parametrize("usage", [{"input_tokens": 900, "output_tokens": 30_000}, None])
+async def test_reasoning_that_ends_in_a_failure_is_counted(rig, monkeypatch, usage):
+    thought = {"type": "reasoning", "id": "rs", "encrypted_content": "x" * (10 if usage else 160_000)}
+    failed = {"status": "failed", "error": {"message": "No."}, "usage": usage}
+    events = [{"type": "response.output_item.done", "item": thought}], [{"type": "response.failed", "response": failed}]
+    monkeypatch.setattr(dialects, "events", lambda *_: events)
+    await rig.run(complete(), model="openai:m", halt="api")
+    assert rig.state.spending.total.output == 30_000
+
+
+def write_gateway(api, address):
+    config_file().parent.mkdir(parents=True, exist_ok=True)
+    config_file().write_text(f'[providers.gate]\napi = "{api}"\nbase_url = "{address}"\n')
+    return load_config()
+
+
+async def test_the_screen_takes_a_provider_from_the_file_again_and_a_new_api_gets_a_new_agent(rig):
+    providers = write_gateway("responses", rig.server.url).providers
+    await rig.run(write("a"), ASK, complete(), model="gate:m", base_url=None, providers=providers, halt="question")
+    await rig.close()
+    async with seated(rig, None, config=write_gateway("chat", rig.server.url)) as seat:
+        await seat.sees("Title a")
+        await until(lambda: rig.state.settings.providers["gate"].api == "chat")
+        await rig.go()
+    assert "stream_options" in rig.last.sent and len(rig.last.messages) == 1
+
+
+async def test_the_address_of_the_planners_provider_is_remembered(rig, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", rig.server.url)
+    await rig.run(ASK, plan(step("a")), complete(), names="", model="m", planner_model="openai:m", halt="question")
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    await rig.reopen()
+    await rig.go()
+    assert rig.statuses == ["done"]
+
+
+def test_the_key_of_an_instructions_model_is_not_passed_on_from_a_file(command, monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENAI_API_KEY", OWN_KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", command.rig.server.url)
+    (tmp_path / "e").write_text(f"OPENAI_API_KEY={OWN_KEY}\nOTHER=abc\n")
+    (tmp_path / "p.yaml").write_text("- text: One\n  model: openai:m\n")
+    command.rig.server.plays(shell("echo ${#OPENAI_API_KEY} $OTHER"), complete())
+    flags = ("--headless", "--no-checks", "--no-sandbox", "--env-file", tmp_path / "e")
+    command("run", "--program", tmp_path / "p.yaml", *flags)
+    assert "0 abc" in command.rig.texts[0]
+
+
+@pytest.mark.parametrize("path", ["", "/", "/openai/deployments/d/chat/completions?api-version=1"])
+def test_an_azure_resource_may_be_named_openai(monkeypatch, path):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", f"https://openai-prod.example.com{path}")
+    assert endpoint_of("azure", Settings()).address == "https://openai-prod.example.com/openai/v1"

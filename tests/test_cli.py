@@ -34,7 +34,13 @@ def test_status_log_and_report(finished):
     command, commits = finished, finished.rig.commits("agent")
     status = json.loads(command("status", "--json").out)
     assert (status["state"], status["head"], status["usage"]["requests"]) == ("done", commits[-1], 5)
-    assert status["instructions"][1] == {"id": "i2", "title": "Title b", "text": "Do <b>.", "status": "done"}
+    assert status["instructions"][1] == {
+        "id": "i2",
+        "title": "Title b",
+        "text": "Do <b>.",
+        "status": "done",
+        "model": None,
+    }
     log = command("log", "--instruction", 1, "--diff").out
     assert (
         [commit[:7] in log for commit in commits] == [True, True, False]

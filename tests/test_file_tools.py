@@ -1,7 +1,9 @@
 """Reading and writing files as people really have them."""
 
 import codecs
+import json
 import os
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -9,8 +11,10 @@ from hypothesis import strategies as st
 
 from l2mac_tui import limits
 from l2mac_tui.errors import CallError
-from l2mac_tui.tools.document import Document
-from tests.support.calls import complete, delete, edit, read, write
+from l2mac_tui.store.document import Document
+from l2mac_tui.text import unix_lines
+from l2mac_tui.tools import matching
+from tests.support.calls import complete, delete, edit, move, read, search, shell, write
 
 FORMS = {
     "lf": b"one\ntwo\nthree\n",
@@ -22,7 +26,12 @@ FORMS = {
     "utf16le": "\ufeffone\r\ntwo\r\n".encode("utf-16-le"),
     "utf16be": "\ufeffone\ntwo\n".encode("utf-16-be"),
 }
-NAMES = ["with space", "-rf", ":colon", "star*", "[b]", 'quo"te', "new\nline", "back\\slash", "ünï/文件", "$(x)", "#!"]
+NAMES = ["with space", "-rf", ":colon", "star*", "[b]", 'quo"te', "ünï/文件", "$(x)", "#!"]
+
+
+def edited(document, old, new):
+    found = matching.find(unix_lines(document.text), document.sought(old), new, everywhere=False)
+    return document.edited(found.replacements)
 
 
 async def test_an_edit_and_a_rollback_keep_every_other_byte(rig):
@@ -40,7 +49,7 @@ async def test_an_edit_and_a_rollback_keep_every_other_byte(rig):
 @given(st.binary(), st.binary())
 def test_an_edit_changes_nothing_outside_itself(before, after):
     before, after = (part.replace(b"\0", b"").replace(b"@", b"") for part in (b" " + before, after))
-    assert Document.of(before + b"@old@" + after, "f").edited("@old@", "new") == before + b"new" + after
+    assert edited(Document.of(before + b"@old@" + after, "f"), "@old@", "new") == before + b"new" + after
 
 
 def test_a_whole_file_write_keeps_the_files_style():
@@ -50,7 +59,7 @@ def test_a_whole_file_write_keeps_the_files_style():
 def test_lines_that_a_write_leaves_as_they_were_keep_their_bytes():
     document = Document.of(b'p("10%\r")\n"\\xe9" \xe9\na\r\nb\nc\n', "f")
     assert document.rewritten(document.shown + "d\n") == b'p("10%\r")\n"\\xe9" \xe9\na\r\nb\nc\nd\n'
-    assert document.edited("a\nb\nc", "a\nb\nC").endswith(b"a\r\nb\nC\n")
+    assert edited(document, "a\nb\nc", "a\nb\nC").endswith(b"a\r\nb\nC\n")
 
 
 async def test_a_whole_file_write_needs_the_whole_file_read(rig):
@@ -63,27 +72,9 @@ async def test_a_whole_file_write_needs_the_whole_file_read(rig):
 
 def test_legacy_bytes_are_shown_and_written_as_escapes():
     document = Document.of(b"caf\xe9\n", "f")
-    assert document.shown == "caf\\xe9\n" and document.edited("caf\\xe9", "th\\xe9") == b"th\xe9\n"
+    assert document.shown == "caf\\xe9\n" and edited(document, "caf\\xe9", "th\\xe9") == b"th\xe9\n"
     with pytest.raises(CallError, match="not UTF-8"):
-        document.edited("caf", "thé")
-
-
-@pytest.mark.parametrize(
-    "stand_in",
-    [
-        "# ... rest of the file unchanged ...",
-        "// ... existing code ...",
-        "<!-- rest unchanged -->",
-        "/* same as before */",
-    ],
-)
-def test_a_write_that_swaps_code_for_a_comment_is_refused(stand_in):
-    with pytest.raises(CallError, match="would erase"):
-        Document.of(b"a = 1\nb = 2\n", "f").rewritten(f"a = 5\n{stand_in}\n")
-
-
-def test_ordinary_comments_are_not_taken_for_stand_ins():
-    assert Document.of(b"a = 1\n", "f").rewritten("# the rest of the list is sorted later\n")
+        edited(document, "caf", "thé")
 
 
 def test_appended_prose_is_a_paragraph_of_its_own():
@@ -116,19 +107,13 @@ async def test_binary_huge_and_one_line_files_get_bounded_answers(rig, monkeypat
             "huge": "y" * 1_000_001,
         }
     )
-    search = ("search_files", {"pattern": "NEE+DLE"})
-    await rig.run([read("image"), read("long"), read("min.js"), read("huge"), search], complete(), dirty=True)
+    await rig.run(
+        [read("image"), read("long"), read("min.js"), read("huge"), search("NEE+DLE")], complete(), dirty=True
+    )
     image, long, wide, huge, found = rig.texts
     assert "binary" in image and "offset 2001" in long and "count as several" in wide and "is over" in huge
     assert found.startswith("min.js:1: …x") and found.endswith("NEEDLE") and max(map(len, rig.texts)) < 41_000
     assert "huge" not in rig.git("ls-files") and any("huge" in getattr(signal, "text", "") for signal in rig.signals)
-
-
-async def test_a_failed_edit_says_what_the_file_has(rig):
-    await rig.run(
-        write("f", "if a:\n\treturn 1\nx\nx\n"), edit("f", "if a:\n    return 1", ""), edit("f", "x", "y"), complete()
-    )
-    assert "\treturn 1" in rig.texts[1] and "lines 3 and 4" in rig.texts[2]
 
 
 async def test_paths_stay_inside_the_store_and_out_of_git(rig, tmp_path):
@@ -199,5 +184,121 @@ async def test_a_failed_edit_holds_back_the_completion_in_the_same_reply(rig):
 
 
 async def test_a_search_keeps_indentation_so_that_its_lines_can_be_edited(rig):
-    await rig.run(write("f", "top\n    inner\n"), ("search_files", {"pattern": "inner"}), complete())
+    await rig.run(write("f", "top\n    inner\n"), search("inner"), complete())
     assert rig.texts[1] == "f:2:     inner"
+
+
+async def test_backslashes_in_a_path_are_folders_unless_a_file_has_that_name(rig):
+    rig.project({"back\\slash": "old\n", "new\nline": "old\n"})
+    changes = [edit(name, "old", "new") for name in ("back\\slash", "new\nline")]
+    await rig.run([write("src\\made.txt"), write("src\new.txt"), write("C:\\a.txt"), *changes], complete())
+    assert rig.oks == [True, False, False, True, True] and "control character" in rig.texts[1]
+    assert rig.files() == {"back\\slash": b"new\n", "new\nline": b"new\n", "src/made.txt": b"text\n"}
+
+
+async def test_a_move_is_one_commit_that_keeps_the_mode_and_overwrites_nothing(rig):
+    rig.project({"old/run.sh": "x\n", "taken": "y\n", "bin/other": "", ".gitignore": "ignored\n"})
+    (rig.root / "old/run.sh").chmod(0o755)
+    refused = [move("old/run.sh", to) for to in ("taken", "../out", ".git/x", "ignored", "taken/x")]
+    await rig.run([*refused, move("old", "new"), move("none", "a"), move("old/run.sh", "bin")], complete(), dirty=True)
+    assert rig.oks == [False] * 7 + [True] and not (rig.root / "old").exists()
+    (commit,) = rig.commits("agent")
+    assert rig.git("show", "-M", "--name-status", "--format=", commit).split() == ["R100", "old/run.sh", "bin/run.sh"]
+    assert os.access(rig.root / "bin/run.sh", os.X_OK)
+    await rig.roll_back(rig.commits("user")[0])
+    assert rig.files()["old/run.sh"] == b"x\n" and "bin/run.sh" not in rig.files()
+
+
+async def test_replace_all_is_one_commit_and_counts_its_places(rig):
+    rig.project({"f": b"old old\r\nold\n"})
+    name, arguments = edit("f", "old", "new")
+    await rig.run((name, arguments), (name, arguments | {"replace_all": True}), complete())
+    assert "3 times (lines 1, 1, 2)" in rig.texts[0] and "3 places" in rig.texts[1]
+    assert rig.files() == {"f": b"new new\r\nnew\n"} and len(rig.commits("agent")) == 1
+
+
+@pytest.mark.parametrize(
+    ("given", "found"),
+    [
+        ({"path": "*.py"}, "src/a.py:2: needle"),
+        ({"path": "src/**/*.{js,py}"}, "src/a.py:2: needle"),
+        ({"path": "app/[id]"}, "app/[id]/b.ts:1: needle("),
+        ({"path": "src", "context": 1}, "[src/a.py, from line 1]\none\nneedle\nthree"),
+        (
+            {"pattern": "needle("},
+            "[That is no regular expression, so it was taken as plain text.]\napp/[id]/b.ts:1: needle(",
+        ),
+        ({"pattern": "hay"}, "No matches in 2 files."),
+    ],
+)
+async def test_a_search_takes_globs_and_context(rig, given, found):
+    rig.project({"src/a.py": "one\nneedle\nthree\nfour\n", "app/[id]/b.ts": "needle(\n"})
+    await rig.run(search(**{"pattern": "needle", **given}), complete())
+    assert rig.texts == [found]
+
+
+async def test_nothing_found_never_comes_from_a_wrong_path(rig):
+    rig.project({"src/shop/a.py": "needle\n", ".gitignore": "build/\n"})
+    rig.put({"build/a": "needle"})
+    calls = [search("needle", path=path) for path in ("src/shpo", "src/*.py", "build", "../*")]
+    others = [(name, {"path": "src/shpo"}) for name in ("list_files", "outline")]
+    await rig.run([*calls, *others, search("a\\nb")], complete())
+    assert rig.oks == [False] * 7 and "Did you mean src/shop" in rig.texts[0]
+
+
+async def test_show_diff_has_only_the_instructions_own_work(rig):
+    diff = "show_diff", {}
+    await rig.run(
+        [write("a"), complete()], [diff, write("b", "one\n"), edit("b", "one", "two"), diff], complete(), names="ab"
+    )
+    assert (
+        "Nothing" in rig.texts[0] and "+two" in rig.texts[3] and "one" not in rig.texts[3] and "a/a" not in rig.texts[3]
+    )
+
+
+async def test_a_result_that_was_cut_can_be_read_whole(rig):
+    def reads_the_rest(seen):
+        path, offset = re.search(r'read_file "(.*)" with offset (\d+)', seen.results[0][2]).groups()
+        return read(path, offset=int(offset), limit=2)
+
+    await rig.run(shell("seq 20000"), reads_the_rest, complete())
+    shown = rig.texts[0].split("\n[…")[0].split()
+    assert rig.texts[1].split()[:2] == [str(len(shown) + 1), str(len(shown) + 2)]
+
+
+async def test_tmp_lasts_as_long_as_the_agent_and_git_explains_itself(rig, needs_sandbox):
+    rig.project({"f": "x"})
+    rig.server.plays(
+        [shell("echo KEPT > /tmp/n"), shell("cat /tmp/n"), shell("git mv f g")],
+        complete(),
+        shell("cat /tmp/n"),
+        complete(),
+    )
+    await rig.start("a", "b", sandbox=True)
+    await rig.go("instruction")
+    assert "KEPT" in rig.texts[1] and "move_file" in rig.texts[2]
+    await rig.go()
+    assert rig.oks == [False]
+
+
+async def test_arguments_with_one_meaning_are_repaired(rig):
+    steps = json.dumps([{"title": "A", "text": "Do it.", "covers": "", "reads": "a.py"}])
+    other_names = "write_file", {"file_path": "a.py", "file_text": "x = 1\n"}
+    broken = "submit_program", {"instructions": steps[:-2]}
+    await rig.run(broken, ("submit_program", {"instructions": steps}), other_names, complete(), names="")
+    assert [ok for _, ok, _ in rig.server.requests[1].results] == [False]
+    assert rig.state.registry.instructions[0].reads == ("a.py",) and rig.files() == {"a.py": b"x = 1\n"}
+
+
+@pytest.mark.parametrize(
+    ("path", "good", "bad", "kind"),
+    [
+        ("a.json", '{"a": 1}', '{"a": 1,}', "JSON"),
+        ("a.toml", "a = 1", "a = ", "TOML"),
+        ("a.yml", "a: !Ref b\n---\nc: 1", "a: [", "YAML"),
+        ("a.ipynb", '{"cells": [], "nbformat": 4}', '{"cells": [{}], "nbformat": 4}', "notebook JSON"),
+    ],
+)
+async def test_a_write_that_breaks_a_data_file_says_so(rig, path, good, bad, kind):
+    await rig.run([write(path, good), write(path, bad), write("tsconfig.json", "{} // comment")], complete())
+    assert ["valid" in text for text in rig.texts] == [False, True, False] and f"no longer valid {kind}" in rig.texts[1]

@@ -3,7 +3,8 @@
 import pytest
 
 from l2mac_tui.evaluator.projects.node.scripts import steps_of, without_fixing
-from l2mac_tui.tools.document import Document
+from l2mac_tui.store.document import Document
+from l2mac_tui.tools import matching
 from l2mac_tui.ui.styling import code_lines
 
 
@@ -19,7 +20,9 @@ def test_each_prettier_only_checks():
 
 
 def test_an_edit_finds_its_place_among_mixed_line_ends():
-    assert Document(b"", "a\r\nb\rc\nd\r\ne\r\nf").edited("\nc\nd\ne", "\nc\nd\nE") == b"a\r\nb\rc\nd\r\nE\r\nf"
+    document = Document(b"", "a\r\nb\rc\nd\r\ne\r\nf")
+    found = matching.find(document.shown, "\nc\nd\ne", "\nc\nd\nE", everywhere=False)
+    assert document.edited(found.replacements) == b"a\r\nb\rc\nd\r\nE\r\nf"
 
 
 def test_only_a_very_long_run_of_blanks_costs_code_its_colours():

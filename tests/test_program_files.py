@@ -91,6 +91,7 @@ def test_yaml_values_stay_as_written(load):
         ("p.json", '["a",\n]', "line"),
         ("p.json", '{"a": 1}', "must be a list"),
         ("p.json", '["a", {"title": "t"}]', "instruction 2 has no text"),
+        ("p.json", '[{"text": "a", "reads": [1]}]', "reads of instruction 1"),
         ("p.yaml", "- Note: this\n", "quote"),
         ("p.txt", b"caf\xe9", "not UTF-8"),
         ("p.json", "[" * 100_000, "nesting"),
@@ -108,7 +109,7 @@ def test_a_file_that_cannot_be_used_is_refused_with_the_cause(load, name, data, 
 
 @pytest.mark.parametrize("name", ["p.json", "p.yaml"])
 def test_an_exported_program_reads_back_the_same_and_overwrites_nothing(tmp_path, name):
-    drafts = (Draft("Título: 1", "# Line\n\n- two: 'x'", ("R1",)), Draft("no", "yes"))
+    drafts = (Draft("Título: 1", "# Line\n\n- two: 'x'", ("R1",), reads=("src/*.py",)), Draft("no", "yes"))
     save_program(drafts, tmp_path / name)
     assert load_program(tmp_path / name).instructions == drafts
     with pytest.raises(Refusal, match="exists"):

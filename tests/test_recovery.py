@@ -23,7 +23,7 @@ from l2mac_tui.runtime import context
 from l2mac_tui.session.stored import find_state, read_state
 from l2mac_tui.store.objects import Objects
 from tests.support import crashing
-from tests.support.calls import complete, delete, edit, pursues, shell, write
+from tests.support.calls import complete, delete, edit, move, pursues, shell, write
 from tests.support.server import Seen, Turn
 
 PLAIN = ("--headless", "--no-checks", "--no-sandbox")
@@ -46,7 +46,7 @@ def test_a_crash_at_each_boundary_resumes_to_the_same_result(command, tmp_path, 
     rig, tally = command.rig, tmp_path / "tally"
     script = [
         [write("a", "1\n"), write("d/b")],
-        [edit("a", "1", "2"), delete("d/b")],
+        [edit("a", "1", "2"), move("d/b", "e/b"), delete("e/b")],
         shell(f"echo >> {tally}; echo 3 > c"),
         complete(),
     ]
@@ -61,7 +61,7 @@ def test_a_crash_at_each_boundary_resumes_to_the_same_result(command, tmp_path, 
         ran = len(tally.read_text())
         assert ran == 1 or "may have partly run" in rig.texts[-1], boundary
         assert rig.files() == {"a": b"2\n", **({"c": b"3\n"} if ran else {})} and ran <= 1, boundary
-        assert [len(rig.commits(origin)) for origin in ("agent", "command", "user")] == [4, ran, 0], boundary
+        assert [len(rig.commits(origin)) for origin in ("agent", "command", "user")] == [5, ran, 0], boundary
         assert len(rig.server.requests) == len(script) and rig.git("status", "--porcelain") == "", boundary
         state = read_state(rig.root)
         assert (

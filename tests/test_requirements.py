@@ -35,11 +35,10 @@ def test_checklist_lines_are_requirements_as_written():
     task += "```\n- [ ] code\n```\n- [x](link)\n- [ ]\n"
     assert [(r.id, r.text) for r in requirements.checklist(task)] == [
         ("R1", "1.1. One"),
-        ("R2", "Two"),
         ("R3", "Three"),
         ("R4", "Four"),
     ]
-    assert "* [x] Two (R2)\n" in requirements.with_ids(task, requirements.checklist(task))[0]
+    assert "* [x] Two  \n\t+ [] Three (R3)\n" in requirements.with_ids(task, requirements.checklist(task))[0]
 
 
 def test_a_wrapped_checklist_line_is_one_requirement():

@@ -1,6 +1,7 @@
 """What the screen shows: contexts, files, insights, themes, the start form and small terminals."""
 
 import json
+import shlex
 
 import pytest
 
@@ -30,7 +31,7 @@ async def test_context_blocks_fold_and_can_be_searched_and_copied(rig):
     rig.server.plays(complete())
     async with seated(rig, rig.spec("a", task="A NEEDLE in the task.")) as seat:
         await seat.drive("space")
-        await seat.sees("turn 1", "/200k", "11 tools")
+        await seat.sees("turn 1", "/200k", "14 tools")
         assert "NEEDLE" not in seat.text
         await seat.press("enter", "slash")
         await seat.type("needle")
@@ -64,7 +65,15 @@ async def test_no_text_is_markup_or_an_escape_sequence_anywhere(rig):
     name = HOSTILE.replace("/", "")
     rig.server.plays(
         plan({"title": HOSTILE, "text": HOSTILE, "covers": [HOSTILE]}, requirements=[{"id": HOSTILE, "text": HOSTILE}]),
-        Turn([write(f"{name}.md", HOSTILE), shell(f"cat *.md # {HOSTILE}"), (HOSTILE, {"path": [1]})], text=HOSTILE),
+        Turn(
+            [
+                shell(f"touch {shlex.quote(name)}.md"),
+                edit(f"{name}.md", "", HOSTILE),
+                shell(f"cat *.md # {HOSTILE}"),
+                (HOSTILE, {"path": [1]}),
+            ],
+            text=HOSTILE,
+        ),
         ("ask_user", {"question": HOSTILE}),
         complete(HOSTILE),
     )
@@ -135,7 +144,7 @@ async def test_every_action_is_in_the_help_and_the_palette_and_can_be_remapped(r
         await seat.drive("s", "o")
         assert len(rig.server.requests) == 1
         await seat.press("question_mark")
-        await seat.sees(*(key.does for key in keys.ALL_KEYS.values()), "o  Run one turn", "^p  Open another")
+        await seat.sees(*(key.does for key in keys.ALL_KEYS.values()), "o  Run one turn", "ctrl+p  Open another")
         await seat.press("escape", "ctrl+p")
         await seat.type("breakpoint")
         await seat.sees("key: b")

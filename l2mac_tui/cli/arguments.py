@@ -39,7 +39,7 @@ def _model(parser: argparse.ArgumentParser) -> None:
     add("--base-url", metavar="URL", help="the address of that model's provider, such as a local server")
     add("--planner-model", metavar=model, help="default: --model")
     add("--reviewer-model", metavar=model, help="default: --model")
-    add("--effort", metavar="LEVEL", help="how hard models think: low, medium, high, xhigh or max")
+    add("--effort", metavar="LEVEL", help="how hard models think: low, medium, high, xhigh, max or default")
 
 
 def _checking(parser: argparse.ArgumentParser) -> None:

@@ -33,6 +33,7 @@ def _front_end(arguments: Namespace, root: Path, target: launch.RunSpec | launch
     opener = target if callable(target) else partial(launch.start, target)
     offered = {} if callable(target) else launch.settings_to_offer(target)
     notices = [f"The last run here had settings that this one lacks: {as_flags(offered)}"] if offered else []
+    notices += [] if callable(target) else target.notices
     return asyncio.run(headless.drive(partial(opener, Consent()), notices, as_json=arguments.json))
 
 
@@ -54,6 +55,7 @@ def run(arguments: Namespace) -> ExitStatus:
         program=program.instructions,
         allow_dirty=arguments.allow_dirty,
         replace_unfinished=arguments.new,
+        program_notices=program.notices,
     )
     if _is_headless(arguments):
         launch.check_spec(spec)

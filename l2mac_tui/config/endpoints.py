@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -60,19 +61,32 @@ def endpoint_of(provider: str, settings: Settings) -> Endpoint:
         keys = (own.key_variable,) if own.key_variable else ()
         return Endpoint(provider, own.api, _for_sdk(given or own.base_url, own.api), False, keys, own)
     known = BUILT_IN[provider]
-    address = given or os.environ.get(known.address_variable, "").strip() or known.address
+    address = given or _from_environment(provider) or settings.found_addresses.get(provider) or known.address
     if provider == "ollama" and "://" not in address:  # OLLAMA_HOST is often a bare host
         address = f"http://{address}" if ":" in address else f"http://{address}:11434"
-    if provider == "azure" and address:
-        address = address.rstrip("/").partition("/openai")[0] + "/openai/v1" if _is_azures_own(address) else address
+    if (
+        provider == "azure"
+        and (parts := urlsplit(address)).netloc
+        and parts.path.strip("/").split("/")[0] in ("", "openai")
+    ):
+        address = f"{parts.scheme}://{parts.netloc}/openai/v1"  # the portal shows the resource, or a whole request
     address = address if provider in CLOUDS else _for_sdk(address, known.api)
     return Endpoint(provider, known.api, address, address == _for_sdk(known.address, known.api), known.keys)
 
 
-def _is_azures_own(address: str) -> bool:
-    """As the portal shows it: the resource alone, or a whole request's address."""
-    parts = urlsplit(address)
-    return not parts.path.strip("/") or (parts.path.startswith("/openai") and not parts.netloc.startswith("openai"))
+def _from_environment(provider: str) -> str:
+    return os.environ.get(BUILT_IN[provider].address_variable, "").strip() if provider in BUILT_IN else ""
+
+
+def remembering_addresses(settings: Settings, choices: Iterable[str]) -> Settings:
+    """So that a resume from another shell does not send a gateway's key to the provider's own address."""
+    for provider in {settings.split(choice)[0] for choice in choices}:
+        is_given = settings.base_url if provider == settings.provider else settings.addresses.get(provider)
+        if _from_environment(provider) and not is_given:
+            found = settings.found_addresses | {provider: endpoint_of(provider, settings).address}
+            with suppress(Refusal):  # one with a password in it is not stored
+                settings = settings.changed({"found_addresses": found})
+    return settings
 
 
 def _for_sdk(address: str, api: Api) -> str:

@@ -41,6 +41,7 @@ class Settings(BaseModel):
     effort: Effort | None = None
     base_url: Address | None = None  # of the provider of `model`
     addresses: dict[str, Address] = {}  # that were given for other providers
+    found_addresses: dict[str, Address] = {}  # that the environment had, for when it has none
     providers: dict[str, OwnProvider] = {}
     context_window: int | None = Field(default=None, ge=4096)
     max_turns: int = Field(default=100, ge=1)
@@ -80,6 +81,11 @@ class Settings(BaseModel):
     @classmethod
     def _trimmed(cls, choice: str | None) -> str | None:
         return (choice or "").strip() or None
+
+    @field_validator("effort", mode="before")
+    @classmethod
+    def _or_default(cls, level: object) -> object:
+        return None if level == "default" else level
 
     @field_validator("providers")
     @classmethod

@@ -3,7 +3,8 @@
 import io
 import os
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -63,6 +64,17 @@ class Variables:
                 pieces[at] = piece
         return "...".join(pieces)
 
+    def without_keys(self, choices: Iterable[str], settings: Settings) -> "Variables":
+        """Those of these models. A project may need another provider's key, if the user says so."""
+        in_use = (endpoint_of(settings.split(choice)[0], settings).key_variable for choice in choices)
+        keys = keys_in({*ANTHROPIC_SECRETS, *in_use})
+        values = {
+            name: text
+            for name, text in self.values.items()
+            if name not in ANTHROPIC_SECRETS and not any(key in text for key in keys)
+        }
+        return self if values == self.values else replace(self, values=values)
+
     def withheld(self) -> list[str]:
         """The names that are set in the user's shell, may matter to a project, and are not passed on."""
         return sorted(
@@ -81,15 +93,7 @@ def load_variables(settings: Settings, root: Path) -> Variables:
         if name not in os.environ:
             raise Refusal(f"--env {name}: that variable is not set. Export it, then try again.")
         values[name] = os.environ[name]
-    in_use = (endpoint_of(settings.split(choice)[0], settings).key_variable for choice in settings.choices)
-    keys = keys_in({*ANTHROPIC_SECRETS, *in_use})  # a project may need another provider's key, if the user says so
-    return Variables(
-        {
-            name: text
-            for name, text in values.items()
-            if name not in ANTHROPIC_SECRETS and not any(k in text for k in keys)
-        }
-    )
+    return Variables(values).without_keys(settings.choices, settings)
 
 
 def _read(path: Path) -> dict[str, str]:

@@ -41,6 +41,7 @@ class Draft:
     text: str
     covers: tuple[str, ...] = ()
     model: str | None = None
+    reads: tuple[str, ...] = ()  # files, folders or globs for its agent's first message
 
 
 @frozen
@@ -166,6 +167,7 @@ class Planned(Event):
     author: Author
     requirements: tuple[Requirement, ...] = ()
     checks: tuple[str, ...] = ()  # commands that the planner proposed, for tests that detection did not reach
+    standing_files: tuple[str, ...] = ()
 
 
 @frozen
@@ -234,6 +236,7 @@ class ControlMessage(Event):
     text: Blob
     tokens: int
     notes: int  # how many of the user's notes the agent has now seen
+    seen: dict[str, FileSeen] = field(default_factory=dict)  # the files that it holds whole
 
 
 @frozen
@@ -256,6 +259,7 @@ class CallEnded(Event):
     text: Blob
     tokens: int
     seen: dict[str, FileSeen] = field(default_factory=dict)
+    whole: Blob | None = None  # where the text was cut to fit
 
 
 @frozen
@@ -264,6 +268,7 @@ class WriteBegan(Event):
     path: str
     blob: str | None
     result: CallEnded
+    moved_from: str | None = None
 
 
 @frozen

@@ -130,6 +130,7 @@ def _message(state: State, message: ev.Message) -> None:
             if state.position.checked:
                 agent.checks[message.call.id] = state.position.checked
         case ev.ControlMessage():
+            agent.seen.update(message.seen)
             agent.notes, agent.summarising = message.notes, agent.summarising or message.kind == "summarise"
             if not agent.summarising:
                 state.position.changed_outside = {}
@@ -228,10 +229,11 @@ def _planned(state: State, event: ev.Planned) -> None:
     registry.instructions = [item for item in registry.instructions if item.id in registry.by_id]
     registry.planned_at, registry.replan, state.position.agent = registry.planned_at or state.seq, None, None
     registry.proposed_checks = event.checks or registry.proposed_checks
+    registry.standing_files = event.standing_files or registry.standing_files
 
 
 def _start_agent(state: State, event: ev.AgentStarted) -> None:
-    state.position.agent = Agent(event)
+    state.position.agent = Agent(event, key=f"{state.start.branch} {state.start.base} {state.seq}")
     state.agents.setdefault(event.job, []).append(state.position.agent)
     if event.reason in ("overflow", "rejected"):
         state.position.allowance.restarts_without_change += 1
@@ -338,10 +340,11 @@ def _write(state: State, name: str, draft: ev.Draft, author: ev.Author, before: 
     if instruction := state.registry.by_id.get(name):
         instruction.revisions.append(Revision(author, reason, f"{instruction.title}\n{instruction.text}"))
         instruction.title, instruction.text, instruction.covers = draft.title, draft.text, draft.covers
+        instruction.reads = draft.reads or instruction.reads
         instruction.author, instruction.model = author, draft.model if author == "user" else instruction.model
         return
     instruction = state.registry.by_id[name] = Instruction(
-        name, draft.title, draft.text, draft.covers, author, draft.model
+        name, draft.title, draft.text, draft.covers, author, draft.model, draft.reads
     )
     if reason:
         instruction.revisions.append(Revision(author, reason, ""))

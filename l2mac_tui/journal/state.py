@@ -32,6 +32,7 @@ class Instruction:
     covers: tuple[str, ...]
     author: ev.Author
     model: str | None = None
+    reads: tuple[str, ...] = ()
     status: Status = "pending"
     breakpoint: bool = False
     starts: list[int] = field(default_factory=list)  # the event just before each time it became active
@@ -39,6 +40,10 @@ class Instruction:
     checked: ev.Checked | None = None
     tests_passing: int | None = None
     revisions: list[Revision] = field(default_factory=list)
+
+    @property
+    def draft(self) -> ev.Draft:
+        return ev.Draft(self.title, self.text, self.covers, self.model, self.reads)
 
     @property
     def wording(self) -> str:
@@ -66,6 +71,8 @@ class Agent:
     retired: ev.StartReason | None = None
     model: ModelInfo = field(init=False)  # as it started, with what has been learned of it since
 
+    key: str = ""  # no other agent in this store has it
+
     def __post_init__(self) -> None:
         self.model = self.started.model
 
@@ -92,6 +99,7 @@ class Registry:
     replan: ev.ReplanAsked | None = None  # until the planner has answered
     replans: list[tuple[int, ev.ReplanAsked]] = field(default_factory=list)  # each with the event before it
     proposed_checks: tuple[str, ...] = ()
+    standing_files: tuple[str, ...] = ()  # that the planner named
     plan_sent_back: bool = False
     closing_added: bool = False
     idle_instructions: int = 0  # in a row: added by an agent, and completed with no change
@@ -120,11 +128,7 @@ class Registry:
 
     def drafts(self) -> list[ev.Draft]:
         """The program as it would be written down for another run."""
-        return [
-            ev.Draft(item.title, item.text, item.covers, item.model)
-            for item in self.instructions
-            if item.status != "skipped"
-        ]
+        return [item.draft for item in self.instructions if item.status != "skipped"]
 
 
 @dataclass(slots=True)

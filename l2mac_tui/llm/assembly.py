@@ -41,6 +41,8 @@ class Assembly:
         reply = self.reply
         if not reply.stop_reason or not reply.usage.output:
             received = sum(len(piece) for pieces in self._pieces.values() for piece in pieces)
+            hidden = (block.get("opaque", {}).get("encrypted_content", "") for block in self.blocks.values())
+            received += sum(map(len, hidden)) * 3 // 4  # base64
             reply.usage = replace(reply.usage, output=max(reply.usage.output, received // _BYTES_PER_TOKEN))
         for index, block in sorted(self.blocks.items()) if reply.stop_reason else ():
             if kept := self._whole(index, block):

@@ -86,10 +86,12 @@ class Connection:
             reply.heard_at = time.monotonic()
             if event.data.startswith("{"):
                 data = json.loads(event.data)
-                if error := failures.error_in(data):
+                error = failures.error_in(data)
+                if not error or (data.get("response") or {}).get("usage"):  # a failed reply is paid for too
+                    reply.has_begun = True
+                    take(data)
+                if error:
                     raise failures.failure(200, error, {}, self.endpoint, body)
-                reply.has_begun = True
-                take(data)
 
     @contextmanager
     def _translated(self, sent: Json) -> Iterator[None]:

@@ -50,7 +50,7 @@ class DemoModel:
         if any(tool["name"] == "submit_program" for tool in body["tools"]):
             turns = self._script["planner"]
         else:
-            covered = re.search(r"^(R\d+): ", blocks[0]["text"], re.MULTILINE)
+            covered = re.search(r"^# Requirements it covers\n(R\d+): ", blocks[0]["text"], re.MULTILINE)
             turns = self._script.get(covered[1], []) if covered else []
         read = [call["input"].get("path") for call, _ in results[-4:] if call["name"] == "read_file"]
         for call, result in results[-4:]:

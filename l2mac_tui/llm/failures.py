@@ -6,9 +6,12 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from typing import get_args
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.endpoints import Endpoint
+from l2mac_tui.config.providers import BUILT_IN
+from l2mac_tui.config.settings import Effort
 from l2mac_tui.llm.apis import OPTIONAL, without
 from l2mac_tui.llm.protocol import Json, ModelError, stated_tokens
 from l2mac_tui.text import one_line
@@ -35,6 +38,10 @@ _WINDOW = re.compile(
 )
 _PROMPT = re.compile(r"(\d+) (?:in the messages|input tokens|of text input)|context limit: (\d+) \+")
 _REPLY_LIMIT = re.compile(r"max(imum)?[ _]?(completion|output|new)?[ _]?tokens", re.IGNORECASE)
+_NUMBER = re.compile(r"(?<![\w./,-])\d[\d,]{3,}+(?![\w-])")  # no status code, and no part of a name
+_PER_MINUTE = re.compile(r"Request too large.{0,200}tokens per min.{0,20}Limit (\d{1,9})")
+_AFFORDABLE = re.compile(r"can only afford (\d{1,9})")
+_SHORTEST_USEFUL_REPLY = 4000
 _STALE = re.compile(
     r"^messages.*(thinking|signature)|thought.signature|encrypted.content.*(verif|decrypt)|'reasoning' (item|was)", re.I
 )
@@ -65,6 +72,10 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
     codes = " ".join(str(error[key])[:100] for key in ("type", "code") if error.get(key))
     if status == 200 and type(error.get("code")) is int:
         status = error["code"]
+    if per_minute := _PER_MINUTE.search(message):  # no wait helps: each request must be smaller
+        return ModelError("overflow", message, window=stated_tokens(per_minute[1]))
+    if (affordable := _AFFORDABLE.search(message)) and int(affordable[1]) >= _SHORTEST_USEFUL_REPLY:
+        return ModelError("reply_limit", message, window=int(affordable[1]))
     # The wording comes first, since servers disagree on the status.
     if status != 429 and (status == 413 or _OVERFLOW.search(message) or _OVERFLOW.search(codes)):
         window, prompt = _WINDOW.search(message), _PROMPT.search(message)
@@ -72,6 +83,8 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
         return ModelError("overflow", message, window=stated, prompt=int(prompt[1] or prompt[2]) if prompt else None)
     if status == 402 or _OUT_OF_MONEY.search(redact(json.dumps(error))):
         return ModelError("permanent", f"The account cannot spend more: {message}. Raise its limit, then resume.")
+    if status in (400, 404, 422, 200) and "tool_choice" in sent and re.search("tool.choice", message, re.I):
+        return ModelError("field", message, field="tool_choice")
     if status in (400, 422, 200) and (refusal := _about_the_request(message, error, endpoint, sent)):
         return refusal
     is_passing = status in (408, 409, 429) or (status >= 500 and status != 501) or bool(_PASSING.search(codes))
@@ -85,9 +98,16 @@ def _about_the_request(message: str, error: Json, endpoint: Endpoint, sent: Json
     if _STALE.search(message):
         return ModelError("stale", message)
     asked = next((sent[key] for key in sent if key.startswith("max_") and key.endswith("tokens")), 0)
-    lower = [n for n in map(stated_tokens, re.findall(r"\d[\d,]*", message)) if n and n < asked]
+    lower = [n for n in map(stated_tokens, _NUMBER.findall(message)) if n and n < asked]
     if lower and _REPLY_LIMIT.search(message):
         return ModelError("reply_limit", message, window=max(lower))
+    if effort := _effort_in(sent):
+        listed = re.search(r"(supported|valid|allowed) (values|levels)(.*)", message, re.IGNORECASE)
+        levels = tuple(level for level in get_args(Effort) if listed and re.search(rf"\b{level}\b", listed[3]))
+        if levels and effort not in levels:
+            return ModelError("effort", message, efforts=levels)
+        if "output_config" in sent and "effort" in message:
+            return ModelError("field", message, field="output_config")
     for field in OPTIONAL[endpoint.api] if _UNWANTED.search(message) or error.get("param") else ():
         # A field whose name is an ordinary word must be quoted, or be part of a path.
         before = r"\b" if "_" in field or "." in field else r"(^|['\"`.])"
@@ -95,6 +115,10 @@ def _about_the_request(message: str, error: Json, endpoint: Endpoint, sent: Json
         if is_named and without(sent, [field]) != sent:
             return ModelError("field", message, field=field)
     return None
+
+
+def _effort_in(sent: Json) -> str | None:
+    return sent.get("reasoning_effort") or (sent.get("output_config") or sent.get("reasoning") or {}).get("effort")
 
 
 def _advice(status: int, message: str, endpoint: Endpoint, model: str) -> str:
@@ -109,9 +133,16 @@ def _advice(status: int, message: str, endpoint: Endpoint, model: str) -> str:
         if endpoint.is_default_address or "model" in message.lower():
             return check
         root = endpoint.address.removesuffix("/v1")
-        chat = f"If it speaks Chat Completions, use: --model openai-chat:{model} --base-url {root}/v1"
-        messages = f"If it speaks the Messages API, use: --model anthropic:{model} --base-url {root}"
-        return f"{check} {messages if endpoint.api == 'chat' else chat}"
+        api, prefix, address = (
+            ("the Messages API", "anthropic", root)
+            if endpoint.api == "chat"
+            else ("Chat Completions", "openai-chat", f"{root}/v1")
+        )
+        return (
+            f"{check} If it speaks {api}, use: --model {prefix}:{model} --base-url {address} "
+            "(for the planner's or an instruction's model, change that one's prefix and set "
+            f"{BUILT_IN[prefix].address_variable})"
+        )
     return f"The server refused the request ({status}): {message}."
 
 

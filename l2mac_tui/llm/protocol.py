@@ -81,6 +81,8 @@ class ModelInfo:
         """With what its server has just refused noted, if a request can do without that."""
         if error.kind == "reply_limit" and error.window != self.max_output:
             return replace(self, max_output=error.window)
+        if error.kind == "effort" and error.efforts != self.efforts:
+            return replace(self, efforts=error.efforts)
         if error.kind == "field" and error.field not in self.leave_out:
             return replace(self, leave_out=(*self.leave_out, error.field))
         return None
@@ -133,6 +135,7 @@ ErrorKind = Literal[
     "overflow",  # `window` and `prompt` are sizes that the server named
     "stale",  # the server will not take this conversation, though it may take a new one
     "reply_limit",  # it takes a limit of at most `window`
+    "effort",  # it takes only the levels in `efforts`
     "field",  # it would take the request without `field`
     "unknown_model",
     "setup",  # a key, an address or a package is missing
@@ -150,9 +153,11 @@ class ModelError(Exception):
         window: int | None = None,
         prompt: int | None = None,
         field: str = "",
+        efforts: tuple[str, ...] = (),
     ) -> None:
         super().__init__(message)
         self.kind, self.retry_after, self.window, self.prompt, self.field = kind, retry_after, window, prompt, field
+        self.efforts = efforts
 
 
 class Models(Protocol):

@@ -1,11 +1,13 @@
 """The control unit: the paper's loop. Each `step` is one turn, and reads where it is from the state alone."""
 
+from functools import partial
+
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Agent, State
 from l2mac_tui.machine.requester import Requester
-from l2mac_tui.runtime import briefing, context, halts
+from l2mac_tui.runtime import briefing, context, halts, handover
 from l2mac_tui.runtime.gate import Gate
 from l2mac_tui.runtime.pages import share
 from l2mac_tui.runtime.roles import role_due
@@ -29,7 +31,8 @@ class ControlUnit:
         await self._gate.variables()  # from here on their values are cut out of whatever is stored or sent
         if not (self.state.position.agent and self.state.position.agent.pending):
             halts.check_progress(self.state, self._run.journal)
-            agent = await self._agent()
+            if not (agent := await self._agent()):
+                return
             self._prompt(agent)
             if not agent.retired:
                 await self._requester.take_turn(agent)
@@ -45,27 +48,42 @@ class ControlUnit:
             ev.Revised(self.state.registry.new_ids([draft]), None, "control", "No passing test shows these yet.")
         )
 
-    async def _agent(self) -> Agent:
-        """The agent to take this turn: the present one, or a fresh one."""
-        await self._requester.describe_model()
-        if not self.state.planning:
-            await self._gate.take_baseline()
-        if reason := self._reason_for_new_agent():
-            quoted = await self._workspace.call(lambda store: briefing.quotations(store, self.state))
-            role = role_due(self.state)
-            if role.sees_checks and self._workspace.store.files:
-                quoted["Projects and checks"] = clip("\n".join(await self._gate.overview()), share(self.state, 4, 4000))
-            tools, paths = toolbox.schemas(role, self.state.start.domain), list(self._workspace.store.files)
-            started, opening = briefing.start_agent(self._run, role, reason, tools, paths, quoted)
-            if context.is_full(Agent(started, [opening])):
-                raise Halt(
-                    "window",
-                    f"The first message alone takes about {started.tokens + opening.tokens:,} tokens of a window of "
-                    f"{started.window:,}. Shorten or split the instruction, or {halts.larger_window(started.model)}.",
-                )
-            self._run.record(started, opening)
-        assert self.state.position.agent
-        return self.state.position.agent
+    async def _agent(self) -> Agent | None:
+        """The agent to take this turn: the present one, or a fresh one. None if the user has just left it no work."""
+        while self.state.planning or self.state.current:
+            await self._requester.describe_model()
+            if not self.state.planning:
+                await self._gate.take_baseline()
+            if not (reason := self._reason_for_new_agent()):
+                return self.state.position.agent
+            await self._start_agent(reason)
+        return None
+
+    async def _start_agent(self, reason: ev.StartReason) -> None:
+        """Does nothing if the user changes the run while the first message is prepared."""
+        run, role, earlier, seq = self._run, role_due(self.state), self.state.position.agent, self.state.seq
+        progress = handover.progress_of(run, earlier) if earlier else None
+        told = {"Your work so far": handover.restart_note(run, earlier, reason, progress) if earlier else ""}
+        if not role.sees_whole_store:
+            told["Checks that will judge it"] = clip("; ".join(await self._gate.names()), share(self.state, 2, 2000))
+        elif self._workspace.store.files:
+            told["Projects and checks"] = clip("\n".join(await self._gate.overview()), share(self.state, 4, 4000))
+        tools = partial(toolbox.schemas, domain=self.state.start.domain)
+        try:
+            prepared = await self._workspace.call(lambda store: briefing.prepare(store, self.state, role, tools, told))
+        except (AssertionError, LookupError, RuntimeError):  # the state may have changed under the store's thread
+            if self.state.seq == seq:
+                raise
+        if self.state.seq != seq:
+            return
+        started, opening = briefing.start_agent(run, role, reason, prepared, progress)
+        if context.is_full(Agent(started, [opening])):
+            raise Halt(
+                "window",
+                f"The first message alone takes about {started.tokens + opening.tokens:,} tokens of a window of "
+                f"{started.window:,}. Shorten or split the instruction, or {halts.larger_window(started.model)}.",
+            )
+        run.record(started, opening)
 
     def _reason_for_new_agent(self) -> ev.StartReason | None:
         state, agent = self.state, self.state.position.agent
@@ -75,11 +93,8 @@ class ControlUnit:
             return "edited"
         if agent.retired:
             return agent.retired
-        if (agent.model.label, agent.started.window, agent.started.effort) != (
-            state.model.label,
-            state.window,
-            state.effort,
-        ):
+        began_with = (agent.model.label, agent.started.model.api, agent.started.window, agent.started.effort)
+        if began_with != (state.model.label, state.model.api, state.window, state.effort):
             return "settings"
         return None
 
@@ -92,5 +107,5 @@ class ControlUnit:
         if context.is_full(agent):
             can_summarise = agent.turns and context.room(agent) >= context.SUMMARY_TOKENS
             self._run.record(
-                briefing.ask_for_summary(self._run, agent) if can_summarise else ev.AgentRetired("overflow")
+                handover.ask_for_summary(self._run, agent) if can_summarise else ev.AgentRetired("overflow")
             )

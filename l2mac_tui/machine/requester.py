@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from l2mac_tui.config.endpoints import plain_http_warnings
+from l2mac_tui.config.endpoints import plain_http_warnings, remembering_addresses
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Agent
@@ -25,9 +25,8 @@ WAITS = (0.5, 1, 2, 4, 8, 16, 30, 30)
 _LONGEST_WAIT = 300
 QUIET_SECONDS = 45  # of silence, before the user is told
 STALL_SECONDS = 120  # of silence in a reply that has begun, before it is asked for again
-_SLOW_STARTERS = (
-    5  # times as long: OpenAI's models reason in silence, and local ones hold a call back until it is whole
-)
+# Times as long: behind OpenAI's APIs models reason in silence, and local ones hold a call back until it is whole.
+_SLOW_STARTERS = 5
 _Result = TypeVar("_Result")
 log = logging.getLogger(__name__)
 
@@ -51,13 +50,17 @@ class Requester:
         known = run.state.models.get(choice)
         if known and choice in self._described:
             return
-        for warning in () if run.state.start.demo else plain_http_warnings([choice], run.state.settings):
+        choices = [] if run.state.start.demo else [choice]
+        for warning in plain_http_warnings(choices, run.state.settings):
             run.signal(Notice(warning))
+        if (settings := remembering_addresses(run.state.settings, choices)) != run.state.settings:
+            run.record(ev.SettingsChanged(settings))
         run.signal(Working("looking up the model"))
         info = await self._retried(lambda: self.models.describe(choice, run.state.settings), WAITS[:3])
         if known and known.label == info.label:  # what refusals have taught still holds
             leave_out = tuple(dict.fromkeys((*known.leave_out, *info.leave_out)))
-            info = replace(info, leave_out=leave_out, max_output=known.max_output or info.max_output)
+            info = replace(info, leave_out=leave_out, max_output=info.max_output or known.max_output)
+            info = replace(info, efforts=known.efforts if info.efforts is None else info.efforts)
         self._described.add(choice)
         if info != known:
             run.record(ev.ModelDescribed(info, choice))
@@ -80,6 +83,8 @@ class Requester:
                         return self._run.record(*_retirement(agent, error))
                     elif not self._learn(agent.model, error):
                         raise
+                    elif error.kind == "effort":  # an agent keeps its effort, so a new one takes over
+                        return None
 
         await self._retried(attempt, WAITS)
 
@@ -100,7 +105,11 @@ class Requester:
         choice = self._run.state.choice_of(model)
         if not (wiser := self._run.state.models.get(choice, model).avoiding(error)):
             return False
-        if error.field not in ("", "max_tokens"):  # which only goes by another name
+        if error.kind == "reply_limit":
+            self._run.signal(Notice(f"Replies of {model.label} are limited to {error.window:,} tokens: {error}."))
+        elif error.kind == "effort":
+            self._run.signal(Notice(f"{model.label} gets the nearest effort that it has: {error}."))
+        elif error.field != "max_tokens":  # which only goes by another name
             self._run.signal(Notice(f"Requests to {model.label} leave out {error.field}, which it refuses: {error}."))
         self._run.record(ev.ModelDescribed(wiser, choice))
         return True
@@ -132,7 +141,7 @@ class Requester:
 
     async def _listening(self, streaming: Awaitable[None], reply: Reply, model: ModelInfo) -> None:
         """Says when the server is silent, and gives up on a reply that has stopped. Each time it waits longer."""
-        is_slow = model.api == "responses" or not price_of(model, {})
+        is_slow = model.api != "messages" or not price_of(model, {})
         patience, told = STALL_SECONDS * (_SLOW_STARTERS if is_slow else 1) * 2**self._stalls, False
         task = asyncio.ensure_future(streaming)
         try:

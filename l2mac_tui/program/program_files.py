@@ -11,7 +11,9 @@ from l2mac_tui import limits
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.events import Draft
 from l2mac_tui.program.text_programs import split_instructions
-from l2mac_tui.text import one_line, read_input, sendable, unix_lines
+from l2mac_tui.program.text_source import Reading, names
+from l2mac_tui.program.trackers import read_tracker
+from l2mac_tui.text import count, one_line, read_input, sendable, unix_lines
 
 _TITLE_WORDS = 8
 
@@ -19,17 +21,21 @@ _TITLE_WORDS = 8
 @dataclass(frozen=True)
 class Program:
     instructions: tuple[Draft, ...]
-    preface: str = ""  # what stands above the instructions; it joins the task
+    preface: str = ""  # what stands around the instructions; it joins the task
+    notices: tuple[str, ...] = ()  # what was not made an instruction, and why
 
 
-def draft_of(text: str, title: str = "", covers: tuple[str, ...] = (), model: str | None = None) -> Draft:
+def draft_of(
+    text: str, title: str = "", covers: tuple[str, ...] = (), model: str | None = None, reads: tuple[str, ...] = ()
+) -> Draft:
     """Without a title, the first words serve as one."""
     text = sendable(unix_lines(text)).strip()
     words = text.partition("\n")[0].split()
     opening = " ".join(words[:_TITLE_WORDS]).rstrip(".:")
     if len(words) > _TITLE_WORDS:
         opening += "…"
-    return Draft(one_line(title, 120) or one_line(opening, 60), text, covers, one_line(model or "", 500) or None)
+    title, paths = one_line(title, 120) or one_line(opening, 60), tuple(one_line(path, 1000) for path in reads)
+    return Draft(title, text, covers, one_line(model or "", 500) or None, paths)
 
 
 def load_program(path: Path) -> Program:
@@ -38,10 +44,11 @@ def load_program(path: Path) -> Program:
         if not text.strip():
             program = Program(())
         elif suffix in (".json", ".yaml", ".yml"):
-            program = _from_data(_parse(text, suffix))
+            data = _parse(text, suffix)
+            reading = read_tracker(data, path) if suffix == ".json" else None
+            program = _from_reading(reading, path) if reading else _from_data(data)
         else:
-            preface, pieces = split_instructions(text, markdown=suffix in (".md", ".markdown"))
-            program = Program(tuple(draft_of(body, title) for title, body in pieces), preface)
+            program = _from_reading(split_instructions(text, markdown=suffix in (".md", ".markdown")), path)
         if not program.instructions:
             raise ValueError("it has no instructions. Write one for each list item, heading or paragraph")
         if len(program.instructions) > limits.INSTRUCTIONS:
@@ -49,6 +56,16 @@ def load_program(path: Path) -> Program:
     except (ValueError, yaml.YAMLError) as error:
         raise Refusal(f"Cannot use the program file {path}: {one_line(str(error), 300)}.") from error
     return program
+
+
+def _from_reading(reading: Reading, path: Path) -> Program:
+    skipped = {word: texts for word, texts in reading.skipped.items() if texts}
+    if skipped and not reading.pieces:
+        tally = ", ".join(f"{len(texts):,} {word}" for word, texts in skipped.items())
+        raise ValueError(f"nothing in it is left to do ({tally})")
+    said = [*(f"Skipped {len(texts):,} {word}: {names(texts)}." for word, texts in skipped.items()), *reading.remarks]
+    notices = (f"{path.name} gives {count(len(reading.pieces), 'instruction')}.", *said) if said else ()
+    return Program(tuple(draft_of(text, title) for title, text in reading.pieces), reading.preface, notices)
 
 
 def _parse(text: str, suffix: str) -> object:
@@ -70,20 +87,23 @@ def _parse(text: str, suffix: str) -> object:
 def _from_data(data: object) -> Program:
     items = data.get("instructions") if isinstance(data, dict) else data
     if not isinstance(items, list):
-        raise ValueError("it must be a list of strings, or of objects with a title and a text")
+        raise ValueError(
+            "it must be a list of strings, or of objects with a title and a text. "
+            "To have a plan made from it, give it as --task-file"
+        )
     drafts, size = [], 0
     for number, item in enumerate(items[: limits.INSTRUCTIONS + 1], 1):
         match {"text": item} if isinstance(item, str) else item:
             case {"text": str(text), **rest} if text.strip():
                 title, covers = rest.pop("title", None) or "", rest.pop("covers", None) or []
-                model = rest.pop("model", None) or ""
+                model, reads = rest.pop("model", None) or "", _reads(rest.pop("reads", None) or [], number)
                 if rest or not (isinstance(title, str) and isinstance(model, str) and isinstance(covers, list)):
                     raise ValueError(
-                        f"instruction {number} may have only a text, a title, a model and a list named covers"
+                        f"instruction {number} may have only a text, a title, a model and lists named covers and reads"
                     )
                 if not all(isinstance(name, str) for name in covers):
                     raise ValueError(f"instruction {number} must cover requirement ids, such as R1")
-                drafts.append(draft_of(text, title, tuple(covers), model))
+                drafts.append(draft_of(text, title, tuple(covers), model, reads))
             case _:
                 raise ValueError(f"instruction {number} has no text (in YAML, quote a line that holds a colon)")
         if (size := size + len(text)) > limits.INPUT_BYTES:  # YAML aliases can repeat a long text
@@ -91,11 +111,21 @@ def _from_data(data: object) -> Program:
     return Program(tuple(drafts))
 
 
+def _reads(value: object, number: int) -> tuple[str, ...]:
+    paths = value if isinstance(value, list) else [value]
+    if len(paths) > limits.READS or not all(isinstance(path, str) and path.strip() for path in paths):
+        raise ValueError(f"the reads of instruction {number} must be a list of up to {limits.READS} paths")
+    return tuple(map(str, paths))
+
+
 def save_program(drafts: Sequence[Draft], path: Path) -> None:
     """In a form that `load_program` reads back the same."""
     if not drafts:
         raise Refusal("The run has no instructions to export.")
-    fields = ({"title": d.title, "text": d.text, "covers": list(d.covers), "model": d.model} for d in drafts)
+    fields = (
+        {"title": d.title, "text": d.text, "covers": list(d.covers), "reads": list(d.reads), "model": d.model}
+        for d in drafts
+    )
     items = [{name: value for name, value in item.items() if value} for item in fields]
     if path.suffix.lower() == ".json":
         text = json.dumps(items, indent=2, ensure_ascii=False) + "\n"

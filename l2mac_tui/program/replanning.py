@@ -8,7 +8,7 @@ from l2mac_tui import limits
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import State
-from l2mac_tui.program.requirements import checklist
+from l2mac_tui.program.requirements import checklist, items, wording
 
 
 def ask(state: State, words: str, task: str | None = None) -> ev.ReplanAsked:
@@ -22,16 +22,22 @@ def ask(state: State, words: str, task: str | None = None) -> ev.ReplanAsked:
         raise Refusal(f"The task and your words are limited to {limits.INPUT_BYTES:,} characters.")
     earlier: defaultdict[str, deque[ev.Requirement]] = defaultdict(deque)
     for requirement in state.requirements:
-        earlier[requirement.text].append(requirement)
+        earlier[wording(requirement)].append(requirement)
     fresh = (f"R{number}" for number in count(state.registry.requirements_given + 1))
 
     def identified(lines: Iterable[ev.Requirement]) -> list[ev.Requirement]:
         return [alike.popleft() if (alike := earlier[r.text]) else ev.Requirement(next(fresh), r.text) for r in lines]
 
     written = identified(checklist(task))
-    written += identified(line for line in checklist(words) if all(line.text != r.text for r in written))
-    dropped = {line.text for line in checklist(state.task)}
-    staying = [r for r in state.requirements if r in written or r.text not in dropped]
+    written += identified(line for line in checklist(words) if all(line.text != wording(r) for r in written))
+    before, ticked = {line.text for line in items(state.task)}, {line.text for line in items(task) if line.is_ticked}
+    built = {name for item in state.registry.instructions if item.completion for name in item.covers}
+    # A line that was ticked because this run built it keeps its evidence.
+    staying = [
+        r
+        for r in state.requirements
+        if r in written or wording(r) not in before or (wording(r) in ticked and r.id in built)
+    ]
     requirements = (*staying, *(r for r in written if r not in staying))
     if len(requirements) > limits.REQUIREMENTS:
         raise Refusal(f"A run is limited to {limits.REQUIREMENTS:,} requirements.")

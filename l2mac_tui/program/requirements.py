@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from l2mac_tui import limits
 from l2mac_tui.errors import CallError, Refusal
@@ -10,14 +11,24 @@ from l2mac_tui.journal.events import Requirement
 from l2mac_tui.journal.state import State
 from l2mac_tui.text import brief_list
 
+# Kiro puts a star after the box of an optional item, and a dash in that of one that is begun.
+BOX = r"\[(?P<mark>[\sxX✓✔~/>-]?)\](?!\()(?:\\?\*(?=\s))?\s*+(?=\S)"
+TICKS = ("x", "X", "✓", "✔")
 _MARKER = r"(?:[-*+•–]|\d++[.)])"
 _FENCE = re.compile(r"[ \t]*+(```|~~~)")
-_ITEM = re.compile(rf"(?P<indent>\s*+){_MARKER}\s*+\[[\sxX]?\](?!\()\s*+(?P<text>\S.*)")
+_ITEM = re.compile(rf"(?P<indent>\s*+){_MARKER}\s*+{BOX}(?P<text>\S.*)")
 _WRAPPED = re.compile(rf"[ \t]++(?!{_MARKER}(?:[\s\[]|$)|```|~~~)\S")
 
 
-def _items(lines: list[str]) -> Iterator[tuple[int, str]]:
-    """For each checklist item outside code blocks: the index of its last line, and its text."""
+class Item(NamedTuple):
+    last_line: int
+    text: str
+    is_ticked: bool
+
+
+def items(task: str) -> Iterator[Item]:
+    """The checklist lines outside code blocks."""
+    lines = task.split("\n")
     fences = [found[1] if (found := _FENCE.match(line)) else "" for line in lines]
     last_of = {fence: index for index, fence in enumerate(fences)}
     index = 0
@@ -30,24 +41,30 @@ def _items(lines: list[str]) -> Iterator[tuple[int, str]]:
                 if not _WRAPPED.match(lines[index + 1], len(indent)):
                     break
                 parts.append(lines[index := index + 1])
-            yield index, " ".join(part.strip() for part in parts)
+            yield Item(index, " ".join(part.strip() for part in parts), item["mark"] in TICKS)
         index += 1
 
 
 def checklist(task: str) -> tuple[Requirement, ...]:
-    texts = [text for _, text in _items(task.split("\n"))]
-    if len(texts) > limits.REQUIREMENTS:
+    """A ticked line is no requirement. It keeps its number, so that ticking one moves no other."""
+    found = list(items(task))
+    if len(found) > limits.REQUIREMENTS:
         raise Refusal(f"The task has over {limits.REQUIREMENTS:,} checklist lines. Split it into several runs.")
-    return tuple(Requirement(f"R{number}", text) for number, text in enumerate(texts, 1))
+    return tuple(Requirement(f"R{number}", item.text) for number, item in enumerate(found, 1) if not item.is_ticked)
+
+
+def wording(requirement: Requirement) -> str:
+    """As its line reads. A stored run may have kept the star of `[ ]*`."""
+    return requirement.text.removeprefix("* ")
 
 
 def with_ids(task: str, requirements: Sequence[Requirement]) -> tuple[str, list[Requirement]]:
     """The task with each checklist line's id after it, and the requirements that it does not have."""
     ids: defaultdict[str, deque[str]] = defaultdict(deque)
     for requirement in requirements:
-        ids[requirement.text].append(requirement.id)
+        ids[wording(requirement)].append(requirement.id)
     lines = task.split("\n")
-    for index, text in list(_items(lines)):
+    for index, text, _ in sorted(items(task), key=lambda item: item.is_ticked):
         if ids[text]:
             lines[index] = f"{lines[index].rstrip()} ({ids[text].popleft()})"
     others = {name for names in ids.values() for name in names}

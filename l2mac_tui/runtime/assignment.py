@@ -1,6 +1,7 @@
 """What an agent is asked to do: a plan, or an instruction with what came before it and what comes after."""
 
 import textwrap
+from dataclasses import replace
 
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal.state import State
@@ -12,26 +13,32 @@ _DIGESTED = 8
 
 
 def planning(state: State) -> str:
-    window = f"{state.window:,}"
     if not state.registry.replan:
-        return prompt("plan", window=window)
+        return prompt("plan")
     parts = {
         heading: fitted(text, share(state, 6, 40_000), PLAN_PATH) for heading, text in replanning_brief(state).items()
     }
-    return f"{prompt('replan', window=window, next=str(state.registry.requirements_given + 1))}\n\n{sections(parts)}"
+    return f"{prompt('replan', next=str(state.registry.requirements_given + 1))}\n\n{sections(parts)}"
 
 
 def assignment(state: State) -> str:
     instruction = state.current
     assert instruction
     number = state.registry.number_of(instruction.id) or 0
-    covered = [requirement for requirement in state.requirements if requirement.id in instruction.covers]
     earlier = [
         (item.title, item.completion.summary) for item in state.registry.instructions[: number - 1] if item.completion
     ]
     is_own_start = instruction.text.startswith(instruction.title.removesuffix("…"))  # a cut-off title misleads
     wording = instruction.text if is_own_start else f"{instruction.title}\n\n{instruction.text}"
     later = [item for item in state.registry.instructions[number:] if item.is_open]
+    shared = {name: item.title for item in reversed(later) for name in item.covers}
+    covered = [
+        replace(need, text=f'{need.text} (shared with "{one_line(shared[need.id], 40)}")')
+        if need.id in shared
+        else need
+        for need in state.requirements
+        if need.id in instruction.covers
+    ]
     coming = [f"{item.id} {one_line(item.title, 60)}" for item in later[:6]]
     if len(later) > 6:
         coming.append("…")
@@ -43,7 +50,7 @@ def assignment(state: State) -> str:
         "Requirements it covers": fitted(requirements.listed(covered), share(state, 6), TASK_PATH),
         "The user wants it run again": clip(again, share(state, 3, 2000)),
         "Last summary": fitted(earlier[-1][1], share(state, 6, 6000), SUMMARIES_PATH) if earlier else "",
-        "Earlier summaries": _digest(earlier[:-1], share(state, 7, 4000)),
+        "Earlier summaries": _digest(earlier[:-1], share(state, 4, 4000)),
         "Later instructions (for other agents)": "; ".join(coming),
     })  # fmt: skip
 

@@ -2,6 +2,9 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.domains import prompt
@@ -11,57 +14,99 @@ from l2mac_tui.journal.state import Agent, State
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.runtime import context, halts
 from l2mac_tui.runtime.pages import NOTES_PATH, TASK_PATH, all_notes, fitted, full_task, sections, share
-from l2mac_tui.runtime.roles import ROLES, Role
+from l2mac_tui.runtime.roles import BUILDER, ROLES, Role
 from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.sources import WHOLE_FILES_BYTES, Sources, house_rules, recently_changed, store_and_above
 from l2mac_tui.runtime.store_map import every_file, folder_summary
-from l2mac_tui.runtime.tokens import estimate_tokens
+from l2mac_tui.runtime.tokens import BYTES_PER_TOKEN, TOKENS_PER_LINE, estimate_tokens, rounded
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.text import brief_list, clip, count, one_line, sendable
+from l2mac_tui.text import brief_list, count, one_line, sendable
 
-HOUSE_RULES = "AGENTS.md"
+Tools = Callable[[Role], list[Json]]
+_QUOTED_PERCENT = 40  # of the room that an agent would otherwise start with
+_WORK_PERCENT = 35  # of the window: signatures give way before an agent has less
+_USUAL_OPENING_PERCENT = 12  # of the window: an instruction, summaries and the list of files
 
 
-def quotations(store: FileStore, state: State) -> dict[str, str]:
-    """What a new agent is given from the store, by heading."""
-    domain, instruction = state.start.domain, state.current
-    quoted = {HOUSE_RULES: fitted(store.text(HOUSE_RULES), share(state, 5), HOUSE_RULES)}
-    quoted |= {name: fitted(store.text(name), share(state, 7, 16_000), name) for name in domain.standing_files}
-    if instruction:
-        quoted |= evaluator_of(domain).quotations(store.text, instruction.text, share(state, 3))
-    return quoted
+class Briefing(NamedTuple):
+    preamble: Json
+    opening: str
+    seen: dict[str, ev.FileSeen]
+
+
+def _tokens_of(preamble: Json) -> int:
+    return estimate_tokens(json.dumps(preamble, ensure_ascii=False, separators=(",", ":"))) * 9 // 10
+
+
+def _preamble(store: FileStore, state: State, role: Role, tools: Tools) -> Json:
+    """What all agents of a role share, so that the prompt cache serves it."""
+    task = fitted(full_task(state), share(state, role.task_share), TASK_PATH)
+    background = sections({**house_rules(store, store_and_above(store), share(state, 6)), "The user's task": task})
+    return {"system": sendable(redact(f"{role.rules(state.start.domain)}\n\n{background}")), "tools": tools(role)}
+
+
+def prepare(store: FileStore, state: State, role: Role, tools: Tools, told: dict[str, str]) -> Briefing:
+    """Runs on the store's thread. `told` has the sections that need the journal or the gate."""
+    instruction, preamble = state.current, _preamble(store, state, role, tools)
+    sources = Sources(store, state, role.subject(state))
+    evaluator = evaluator_of(state.start.domain)
+    situation = {
+        "Notes from the user": fitted(all_notes(state.notes_for(role.name)), share(state, 5), NOTES_PATH),
+        **told,
+        "Tests that failed before the run": _old_failures(state),
+        "Changed outside": _outside_changes(state),
+        "Files": _files(state, list(store.files)),
+        **sources.folder_rules(),
+        **sources.standing(),
+        **sources.manifests(),
+        **(evaluator.quotations(store.text, instruction.text, share(state, 3)) if instruction else {}),
+    }
+    opening = f"{role.assignment(state)}\n\n{sections(situation)}"
+    free = context.usable(state.window) - _tokens_of(preamble) - estimate_tokens(opening)
+    limit = int(max(free, 0) * BYTES_PER_TOKEN * _QUOTED_PERCENT / 100)
+    spare = int(free * BYTES_PER_TOKEN) - share(state, _WORK_PERCENT)
+    quoted = sections(sources.files_and_signatures(limit, spare, widely=role.sees_whole_store))
+    free -= estimate_tokens(quoted)
+    room = prompt("room", tokens=rounded(free), size=_size_of_work(state, free))
+    if state.planning:
+        room += f"\n{_builders_room(store, state, tools)}"
+    return Briefing(preamble, "\n\n".join(filter(None, [opening, quoted, sections({"Room": room})])), sources.seen)
+
+
+def _size_of_work(state: State, tokens: int) -> str:
+    is_prose = state.start.domain.measure == "words"
+    return f"{rounded(tokens * 2 // 3)} words" if is_prose else f"{rounded(tokens // TOKENS_PER_LINE)} lines"
+
+
+def _builders_room(store: FileStore, state: State, tools: Tools) -> str:
+    """The planner's own model and window may be others."""
+    window = state.window_of(state.run_model)
+    as_builder = replace(state, settings=state.settings.model_copy(update={"planner_model": None}))
+    fixed = _tokens_of(_preamble(store, as_builder, BUILDER, tools)) + min(window * _USUAL_OPENING_PERCENT // 100, 2500)
+    free = max(context.usable(window) - fixed, 0)
+    quoted = min(free * _QUOTED_PERCENT // 100, int(WHOLE_FILES_BYTES / BYTES_PER_TOKEN))
+    # A third of the rest goes on results and on mending.
+    written = (free - quoted) * 2 // 3
+    return prompt("builders_room", quoted=_size_of_work(state, quoted), written=_size_of_work(state, written))
 
 
 def start_agent(
-    run: Run, role: Role, reason: ev.StartReason, tools: list[Json], paths: list[str], quoted: dict[str, str]
+    run: Run, role: Role, reason: ev.StartReason, briefing: Briefing, progress: ev.Blob | None
 ) -> tuple[ev.AgentStarted, ev.ControlMessage]:
-    state = run.state
-    instruction, earlier = state.current, state.position.agent
-    task = fitted(full_task(state), share(state, role.task_share), TASK_PATH)
-    background = sections({HOUSE_RULES: quoted[HOUSE_RULES], "The user's task": task})
-    preamble = {"system": sendable(redact(f"{role.rules(state.start.domain)}\n\n{background}")), "tools": tools}
-    progress = _progress(run, earlier) if earlier else None
-    situation = {
-        "Your work so far": _restart_note(run, earlier, reason, progress) if earlier else "",
-        "Notes from the user": fitted(all_notes(state.notes_for(role.name)), share(state, 5), NOTES_PATH),
-        **{heading: text for heading, text in quoted.items() if heading != HOUSE_RULES},
-        "Tests that failed before the run": _old_failures(state),
-        "Changed outside": _outside_changes(state),
-        "Files": _files(state, paths),
-    }
-    opening = f"{role.assignment(state)}\n\n{sections(situation)}"
+    state, instruction = run.state, run.state.current
     started = ev.AgentStarted(
         instruction=instruction.id if instruction else None,
         reason=reason,
         wording=instruction.wording if instruction else "",
         model=state.model,
         window=state.window,
-        preamble=run.journal.put(preamble),
-        tokens=estimate_tokens(json.dumps(preamble, ensure_ascii=False, separators=(",", ":"))) * 9 // 10,
+        preamble=run.journal.put(briefing.preamble),
+        tokens=_tokens_of(briefing.preamble),
         progress=progress,
         role=role.name,
         effort=state.effort,
     )
-    return started, ev.ControlMessage("opening", *run.put_text(opening), len(state.notes))
+    return started, ev.ControlMessage("opening", *run.put_text(briefing.opening), len(state.notes), briefing.seen)
 
 
 def _old_failures(state: State) -> str:
@@ -73,43 +118,15 @@ def _old_failures(state: State) -> str:
 def _files(state: State, paths: list[str]) -> str:
     if not paths:
         return "The store is empty."
-    limit = share(state, 4, 1600)
+    span = state.history.span_of(state.current.id) if state.current else None
+    start = span.old if span else state.position.head
+    lines = [f"Your work starts from commit {state.history.rebased.get(start, start)[:8]}."] if state.current else []
+    limit = share(state, 4, 2600)
     if listing := every_file(paths, limit):
-        return listing
-    changes = (
-        c for record in reversed(state.history.commits[-30:]) if not record.abandoned for c in record.commit.changes[:8]
-    )
-    recent = list(dict.fromkeys(change.path for change in changes if change.mark != "D"))[:8]
-    lines = [count(len(paths), "file"), folder_summary(paths, limit)]
-    if recent:
+        return "\n".join([*lines, listing])
+    lines += [count(len(paths), "file"), folder_summary(paths, min(limit, 1600))]
+    if recent := recently_changed(state)[:8]:
         lines.append(f"Changed last: {one_line(', '.join(recent), 400)}")
-    return "\n".join(lines)
-
-
-def _progress(run: Run, agent: Agent) -> ev.Blob | None:
-    """The summary that the agent gave or, failing that, the one that it was given."""
-    last = next((message for message in reversed(agent.messages) if not isinstance(message, ev.CallEnded)), None)
-    if agent.summarising and isinstance(last, ev.Replied):
-        words = "\n".join(block["text"] for block in context.blocks_of(run.journal, last) if block["type"] == "text")
-        if words:
-            return run.put_text(words)[0]
-    return agent.started.progress
-
-
-def _restart_note(run: Run, agent: Agent, reason: ev.StartReason, progress: ev.Blob | None) -> str:
-    state, owner = run.state, agent.started.instruction
-    lines = [prompt("edited" if reason == "edited" else "restarted")]
-    if progress:
-        lines.append(clip(run.journal.get(progress), share(state, 7, 12_000)))
-    if files := state.history.files_of(owner) if owner else []:
-        lines.append(f"Files changed for this instruction, latest first: {brief_list(files[::-1], 12)}")
-    results = [message for message in agent.messages if isinstance(message, ev.CallEnded)]
-    if results and (progress is None or progress == agent.started.progress):
-        made = [(r.call.name, context.arguments_of(run.journal, agent, r.call)) for r in results[-6:]]
-        calls = [f"{name} {one_line(context.subject_of(arguments), 60)}" for name, arguments in made]
-        lines.append(f"Last calls: {'; '.join(calls)}")
-    if results and not results[-1].ok and reason != "edited":
-        lines.append(f"The last call failed: {clip(run.journal.get(results[-1].text), share(state, 3, 3000))}")
     return "\n".join(lines)
 
 
@@ -138,8 +155,3 @@ def between_turns(run: Run, agent: Agent) -> ev.ControlMessage | None:
         if text
         else None
     )
-
-
-def ask_for_summary(run: Run, agent: Agent) -> ev.ControlMessage:
-    words = min(share(run.state, 7, 12_000) // 8, context.room(agent) // 3)
-    return ev.ControlMessage("summarise", *run.put_text(prompt("summarise", words=str(words))), agent.notes)

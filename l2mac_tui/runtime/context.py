@@ -13,6 +13,7 @@ _MOST_KEPT_FREE = 32_000
 _LONG_REPLY = 64_000
 _LARGEST_RESULT_BYTES = 40_000
 _SMALLEST_RESULT_BYTES = 900
+_ALWAYS_READ_BYTES = 2000
 MARGIN = 64
 
 
@@ -29,8 +30,22 @@ def room(agent: Agent) -> int:
     return agent.started.window - size(agent)
 
 
+def usable(window: int) -> int:
+    """Past this many tokens an agent hands over."""
+    return window - min(window // 5, _MOST_KEPT_FREE)
+
+
+def working_room(agent: Agent) -> int:
+    return usable(agent.started.window) - size(agent)
+
+
 def is_full(agent: Agent) -> bool:
-    return room(agent) < min(agent.started.window // 5, _MOST_KEPT_FREE)
+    return working_room(agent) < 0
+
+
+def uncrowding_bytes(agent: Agent) -> int:
+    """How much can be read at once and still leave room to use it."""
+    return max(int(working_room(agent) / 2 * BYTES_PER_TOKEN), _ALWAYS_READ_BYTES)
 
 
 def result_bytes(agent: Agent) -> int:

@@ -77,6 +77,8 @@ class Gate:
                 keep_secret({value: name for value, name in secrets.items() if value not in public})
                 variables = replace(variables, public=frozenset(public))
             self._variables = variables
+        if self._variables.values:  # an instruction may have a model of its own
+            self._variables = self._variables.without_keys(self._run.state.models, self._settings)
         return self._variables
 
     async def runner(self) -> Runner:
@@ -103,6 +105,18 @@ class Gate:
             )
 
         return await self._workspace.call(look) if state.settings.checks else []
+
+    async def names(self) -> list[str]:
+        """Of the checks that a completion must pass now."""
+        instruction = self._run.state.current
+        if not self._settings.checks:
+            return []
+        plan = await self._plan(self._progress(instruction, final=self._is_last(instruction)))
+        judged = (outcome.result for outcome in plan.judged)
+        return [
+            *(check.name for check in plan.checks),
+            *(r.heading if r.status == "not_run" else r.name for r in judged),
+        ]
 
     async def lacks_test_command(self) -> bool:
         """Whether the store has files, and detection found no tests in them or tests that it cannot run."""

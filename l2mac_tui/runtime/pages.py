@@ -1,20 +1,29 @@
 """Long texts that an agent is given a part of, and can read whole by name."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.state import Instruction, State
 from l2mac_tui.program import requirements
 from l2mac_tui.runtime.tokens import BYTES_PER_TOKEN
-from l2mac_tui.text import brief_list, clip, sendable
+from l2mac_tui.text import brief_list, clip, lines_within, sendable
 
 TASK_PATH, NOTES_PATH, SUMMARIES_PATH, PLAN_PATH = ":task", ":notes", ":summaries", ":plan"
 
 
-def pages(state: State) -> dict[str, Callable[[], str]]:
-    """What read_file offers besides files: the whole of anything that a briefing may have shortened."""
+def output_path(whole: ev.Blob) -> str:
+    return f":output-{whole[:4]}"
+
+
+def pages(state: State, blobs: Blobs) -> dict[str, Callable[[], str]]:
+    """What read_file offers besides files: the whole of anything that a briefing or a result may have shortened."""
+    agents = state.agents[state.position.agent.started.job] if state.position.agent else []
+    results = (message for agent in agents for message in agent.messages if isinstance(message, ev.CallEnded))
     finished = ((item.title, item.completion.summary) for item in state.registry.instructions if item.completion)
     return {
+        **{output_path(result.whole): partial(blobs.get, result.whole) for result in results if result.whole},
         TASK_PATH: lambda: full_task(state),
         NOTES_PATH: lambda: all_notes(state.notes_for("planner" if state.planning else "builder")),
         SUMMARIES_PATH: lambda: "\n\n".join(f"## {title}\n{summary}" for title, summary in finished),
@@ -59,8 +68,15 @@ def share(state: State, percent: float, most: int = 1_000_000) -> int:
 
 
 def fitted(text: str, limit: int, path: str) -> str:
-    is_cut = len(sendable(text).encode()) > limit
-    return f'{clip(text, limit)}\n(read_file "{path}" has all of it.)' if is_cut else sendable(text)
+    """Its start and its end, and how to read what is between them."""
+    if len((text := sendable(text)).encode()) <= limit:
+        return text
+    lines = text.split("\n")
+    head, tail = list(lines_within(lines, limit // 2)), list(lines_within(reversed(lines), limit // 2))[::-1]
+    if sum(map(len, head + tail)) < limit // 3:  # the lines are too long to cut between
+        return f'{clip(text, limit)}\n(read_file "{path}" has all of it.)'
+    gap = f'[… {len(lines) - len(head) - len(tail):,} lines left out: read_file "{path}" with offset {len(head) + 1}]'
+    return "\n".join([*head, gap, *tail])
 
 
 def sections(parts: Mapping[str, str]) -> str:

@@ -129,23 +129,35 @@ class Workspace:
                 self._run.signal(Notice(f"Review {brief_list(flagged)}: other tools run it outside the sandbox."))
 
     async def write(self, label: Label, path: str, data: bytes | None, was: str | None, result: ev.CallEnded) -> None:
-        """Puts `data` (None deletes) in place of the blob `was`. The call may be left pending, to be made again."""
+        """Puts `data` (None deletes) in place of the blob `was`."""
+        intent = ev.WriteBegan(label, path, None if data is None else blob_hash(data), result)
+        await self._change(intent, {path: was}, lambda store: store.write(path, data))
+
+    async def move(self, label: Label, path: str, to: str, blob: str, result: ev.CallEnded) -> None:
+        intent = ev.WriteBegan(label, to, blob, result, moved_from=path)
+        await self._change(intent, {path: blob, to: None}, lambda store: store.move(path, to))
+
+    async def _change(
+        self, intent: ev.WriteBegan, before: dict[str, str | None], act: Callable[[FileStore], None]
+    ) -> None:
+        """`before` has the blob that each path must still hold. The call may be left pending, to be made again."""
 
         def write_and_commit(store: FileStore) -> Commit | None:
             store.give_way()
-            if not disk.holds(store.root, path, was):
-                raise CallError(f"{path} changed a moment ago. Read it again first.")
+            for path, blob in before.items():
+                if not disk.holds(store.root, path, blob):
+                    raise CallError(f"{path} changed a moment ago. Read it again first.")
             try:
-                store.write(path, data)
+                act(store)
             except OSError as error:
                 if error.errno in _FAULTS_OF_THE_DISK:
                     raise
-                raise CallError(f"Cannot write {path}: {error.strerror}.") from error
-            return store.commit([path], label)
+                raise CallError(f"Cannot write {intent.path}: {error.strerror}.") from error
+            return store.commit(list(before), intent.label)
 
-        self._run.record(ev.WriteBegan(label, path, None if data is None else blob_hash(data), result))
+        self._run.record(intent)
         try:
-            self._close(await self.call(write_and_commit), result)
+            self._close(await self.call(write_and_commit), intent.result)
         except CallError:
             self._close(None)
             raise
@@ -210,10 +222,11 @@ class Workspace:
         made = None if position is None else survey.arrivals[position].commit
         await self._adopt(survey.arrivals[:position])
         match intent:
-            case ev.WriteBegan(label, path, blob, result):
+            case ev.WriteBegan(label, path, blob, result, moved_from):
                 is_written = bool(made) or await self.call(lambda store: disk.holds(store.root, path, blob))
                 if is_written and not made:
-                    made = await self.call(lambda store: store.commit([path], label))
+                    paths = [path, moved_from] if moved_from else [path]
+                    made = await self.call(lambda store: store.commit(paths, label))
                 self._close(made, *self._if_awaited([result] if is_written else []))
             case ev.CommandBegan(label, call):
                 await self.safekeeping.keep_staged(survey)

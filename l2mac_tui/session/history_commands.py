@@ -14,9 +14,9 @@ from l2mac_tui.session.points import Point
 from l2mac_tui.session.rollback import Preview, Scope
 from l2mac_tui.session.stored import StoredRun, ends_of
 from l2mac_tui.store import disk, history
+from l2mac_tui.store.document import Document
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import Entry, Files
-from l2mac_tui.tools.document import Document
 
 
 class HistoryCommands:

@@ -10,8 +10,8 @@ from typing import Any
 
 from l2mac_tui import limits
 from l2mac_tui.config.credentials import redact
-from l2mac_tui.config.endpoints import check_usable, plain_http_warnings
-from l2mac_tui.config.settings import ABOUT_THE_PROJECT, Settings
+from l2mac_tui.config.endpoints import check_usable, plain_http_warnings, remembering_addresses
+from l2mac_tui.config.settings import ABOUT_THE_PROJECT, Config, Settings
 from l2mac_tui.config.variables import load_variables
 from l2mac_tui.domains import Domain, load_domain
 from l2mac_tui.errors import Halt, Refusal, StoreError
@@ -23,6 +23,7 @@ from l2mac_tui.llm.demo import DemoModel, script
 from l2mac_tui.llm.models import ServedModels
 from l2mac_tui.llm.protocol import ModelError, ModelInfo, Models
 from l2mac_tui.program import requirements
+from l2mac_tui.program.text_source import names
 from l2mac_tui.runtime.halts import unkeepable_limit
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
@@ -48,12 +49,20 @@ class RunSpec:
     allow_dirty: bool = False
     replace_unfinished: bool = False
     demo: bool = False
+    program_notices: tuple[str, ...] = ()
 
     @property
     def choices(self) -> list[str]:
         """The models that it needs."""
         own = [draft.model for draft in self.program] or [self.settings.planner_model, None]
         return list(dict.fromkeys(choice or self.settings.model or "" for choice in own))
+
+    @property
+    def notices(self) -> list[str]:
+        """What was left out of the task and the program."""
+        ticked = [line.text for line in requirements.items(self.task) if line.is_ticked]
+        done = [f"Taken as done, since the task has {len(ticked):,} ticked: {names(ticked)}."] if ticked else []
+        return [*self.program_notices, *done]
 
     @property
     def warnings(self) -> list[str]:
@@ -86,7 +95,8 @@ def check_spec(spec: RunSpec) -> None:
         raise Refusal('No task. Give one: l2mac-tui run "Build a ..." (or --task-file FILE, or --program FILE).')
     if len(spec.task) > limits.INPUT_BYTES:
         raise Refusal(f"The task is over the limit of {limits.INPUT_BYTES:,} characters. Make it shorter.")
-    known = {requirement.id for requirement in requirements.checklist(spec.task)}
+    requirements.checklist(spec.task)
+    known = {f"R{number}" for number, _ in enumerate(requirements.items(spec.task), 1)}
     if known and (unknown := sorted({name for draft in spec.program for name in draft.covers} - known)):
         raise Refusal(f"The program covers {brief_list(unknown)}, which the task's checklist does not have.")
     load_variables(spec.settings, spec.root)
@@ -160,8 +170,9 @@ def _create(spec: RunSpec, described: dict[str, ModelInfo]) -> tuple[Run, Worksp
         drafts = [
             replace(d, text=redact(d.text), covers=tuple(n for n in d.covers if n in known)) for d in spec.program
         ]
+        settings = remembering_addresses(spec.settings, [] if spec.demo else [*spec.choices, *spec.settings.choices])
         first: list[ev.Event | None] = [
-            ev.RunStarted(task, spec.domain, spec.settings, listed, branch, opened.base, spec.demo),
+            ev.RunStarted(task, spec.domain, settings, listed, branch, opened.base, spec.demo),
             *(ev.ModelDescribed(info, choice) for choice, info in described.items()),
             ev.VersionsKept(opened.kept) if opened.kept else None,
             ev.Committed(opened.saved) if opened.saved else None,
@@ -172,7 +183,10 @@ def _create(spec: RunSpec, described: dict[str, ModelInfo]) -> tuple[Run, Worksp
     return run, Workspace(run, opened.store), lock
 
 
-async def reopen(root: Path, consent: Consent, changes: Mapping[str, Any], number: int | None = None) -> Session:
+async def reopen(
+    root: Path, consent: Consent, changes: Mapping[str, Any], number: int | None = None, config: Config | None = None
+) -> Session:
+    """`config` has the prices and providers as they are today."""
     run, workspace, lock = await asyncio.to_thread(_open, root, number)
     state = run.state
     with ExitStack() as on_failure:
@@ -182,7 +196,8 @@ async def reopen(root: Path, consent: Consent, changes: Mapping[str, Any], numbe
         with _refusing(root):
             if state.running:
                 run.record(ev.Paused())
-            session.change_settings(changes)
+            additions = config.additions_to(state.settings) if config and not state.start.demo else {}
+            session.change_settings({**additions, **changes})
         on_failure.pop_all()
     with suppress(Halt):  # the run halts on it as soon as it is asked to go on
         await workspace.settle()

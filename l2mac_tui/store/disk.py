@@ -146,6 +146,10 @@ def remove(root: Path, paths: Iterable[str]) -> None:
             with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                 os.unlink(f"{root}/{path}")
             folders.update(folders_above(path))
+    remove_empty_folders(root, folders)
+
+
+def remove_empty_folders(root: Path, folders: Iterable[str]) -> None:
     for folder in sorted(folders, reverse=True):
         with suppress(OSError):
             (root / folder).rmdir()

@@ -14,7 +14,8 @@ from l2mac_tui.store import disk, upstream
 from l2mac_tui.store.conversions import Conversions
 from l2mac_tui.store.ignores import Ignores
 from l2mac_tui.store.objects import NESTED_REPOSITORY, Edits, Objects
-from l2mac_tui.store.paths import confine
+from l2mac_tui.store.outlines import Outlines
+from l2mac_tui.store.paths import confine, respelled
 from l2mac_tui.store.records import Commit, Entry, Files, Label, Status, Survey, blob_hash
 from l2mac_tui.store.repository import Repository, join_paths, split_paths
 from l2mac_tui.store.status import read_status
@@ -40,6 +41,7 @@ class FileStore:
     def __init__(self, repository: Repository, folder: Path, branch: str, head: str | None) -> None:
         self.repository, self.root, self.folder, self.branch = repository, repository.root, folder, branch
         self.objects = Objects(repository)
+        self.outlines = Outlines()
         self.ignores = Ignores(repository, folder)
         self.conversions = Conversions(repository, folder)
         self.head = head or ""
@@ -190,8 +192,15 @@ class FileStore:
             self.repository.git("write-tree", ok=(0, 128))
         self._traces.accept_index()
 
+    def spelled(self, name: str) -> str:
+        """What an agent means by `name`, unless a file really has that name."""
+        if os.path.lexists(self.root / name) or unescape_bytes(name) in self.files:
+            return name
+        return respelled(name)
+
     def locate(self, name: str, *, writing: bool = False, follow: bool = True) -> str:
         """The path that an agent may use for `name`."""
+        name = self.spelled(name)
         path = confine(self.repository, name, writing=writing, follow=follow)
         if path not in self.files and (raw := unescape_bytes(path)) in self.files:
             path = confine(self.repository, raw, writing=writing, follow=follow)
@@ -239,4 +248,13 @@ class FileStore:
             disk.remove(self.root, [path])
         else:
             disk.save(self.root / path, data)
+        self.ignores.after_change()
+
+    def move(self, path: str, to: str) -> None:
+        """Between located paths, in one step, so that a crash leaves the file in one place or the other."""
+        if ".gitignore" in (Path(path).name, Path(to).name):
+            self.ignores.before_change()
+        (self.root / to).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).rename(self.root / to)
+        disk.remove_empty_folders(self.root, disk.folders_above(path))
         self.ignores.after_change()

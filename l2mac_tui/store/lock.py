@@ -26,7 +26,11 @@ class WriterLock:
             raise Refusal(f"Another l2mac-tui (process {holder}) is working in this work tree. Quit it first.")
         self.holder_died = path.stat().st_size > 0
         self._file.truncate(0)
-        self._file.write(b"%d\n" % os.getpid())
+        try:
+            self._file.write(b"%d\n" % os.getpid())
+        except OSError:
+            self._file.close()
+            raise
 
     def release(self) -> None:
         if not self._file.closed:

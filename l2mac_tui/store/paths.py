@@ -26,6 +26,16 @@ def is_run_by_other_tools(path: str) -> bool:
     return any(PurePosixPath(path).match(pattern) for pattern in _RUN_BY_OTHERS)
 
 
+def respelled(name: str) -> str:
+    """For a name that no file has. Raises CallError for one that no agent can have meant to create."""
+    name = name.strip().replace("\\", "/")
+    if re.search(r"[\x00-\x1f]", name):
+        raise CallError(f"{name!r} holds a control character, as a backslash in JSON gives. Separate folders with /.")
+    if re.match(r"~/|[A-Za-z]:/", name):
+        raise CallError(f"{name} is outside the file store. Use a relative path.")
+    return name
+
+
 def confine(repository: Repository, name: str, *, writing: bool, follow: bool = True) -> str:
     """The path, relative to the store, that `name` really leads to. Only reading may leave the store."""
     root = repository.root
@@ -36,7 +46,10 @@ def confine(repository: Repository, name: str, *, writing: bool, follow: bool = 
     except (OSError, ValueError, RuntimeError) as error:
         raise CallError(f"{name!r} is not a usable path: {error}.") from error
     if not place.is_relative_to(root if writing else repository.top):
-        raise CallError(f"{name} is outside the file store. Use a relative path, such as {Path(name).name or 'a.txt'}.")
+        if place.parent == Path("/tmp").resolve():
+            raise CallError(f"{name} is outside the file store. Only a command can use /tmp.")
+        example = name.lstrip("/") if os.path.lexists(root / name.lstrip("/")) and name[:1] == "/" else Path(name).name
+        raise CallError(f"{name} is outside the file store. Use a relative path, such as {example or 'a.txt'}.")
     inside = place.relative_to(repository.top)
     if is_too_deep(str(inside)):
         raise CallError("That path is too deep in folders. Use a shorter one.")

@@ -1,19 +1,24 @@
 """What every tool is, and what it works with."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
-from pydantic import BaseModel, ConfigDict
-
+from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Agent, Instruction, State
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.runtime import context
 from l2mac_tui.runtime.gate import Gate
+from l2mac_tui.runtime.pages import fitted, output_path
 from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.tokens import estimate_tokens, rounded
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.store.records import Label, Origin
 from l2mac_tui.text import clip, one_line
+from l2mac_tui.tools.arguments import Arguments, lean
+
+FOOTER_BYTES = 250
+_LONGEST_KEPT = 400_000
 
 
 @dataclass(frozen=True)
@@ -42,8 +47,23 @@ class CallContext:
     def label(self, subject: str, origin: Origin) -> Label:
         return Label(one_line(subject, 72), origin, self.instruction.id)
 
-    def result(self, text: str, *, ok: bool = True, seen: dict[str, ev.FileSeen] | None = None) -> ev.CallEnded:
-        return self.run.result(self.call, clip(text, self.room), ok=ok, seen=seen)
+    def fitting(self, text: str, limit: int) -> tuple[str, ev.Blob | None]:
+        """What is shown of it and, if that is not all, the whole for read_file."""
+        if len(text.encode(errors="replace")) <= limit:
+            return text, None
+        whole, _ = self.run.put_text(text := clip(text, _LONGEST_KEPT))
+        return fitted(text, limit, output_path(whole)), whole
+
+    def result(
+        self, text: str, *, ok: bool = True, seen: dict[str, ev.FileSeen] | None = None, whole: ev.Blob | None = None
+    ) -> ev.CallEnded:
+        """`whole` is for a text of which a part has been fitted already."""
+        if not whole:
+            text, whole = self.fitting(text, self.room)
+        agent, tokens = self.agent, estimate_tokens(text)
+        if len(agent.pending) == 1 and context.size(agent) + tokens > agent.started.window // 2:
+            text = text.rstrip("\n") + "\n" + prompt("room_left", tokens=rounded(context.working_room(agent) - tokens))
+        return replace(self.run.result(self.call, text, ok=ok, seen=seen), whole=whole)
 
     def answer(self, text: str, *, ok: bool = True, seen: dict[str, ev.FileSeen] | None = None) -> None:
         self.run.record(self.result(text, ok=ok, seen=seen))
@@ -52,10 +72,6 @@ class CallContext:
         """Answers, and records an event after which the reply's other calls must not run."""
         skipped = self.run.not_run(self.agent.pending[1:], f"it came after {self.call.name}.")
         self.run.record(self.result(text), *skipped, event)
-
-
-class Arguments(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class Tool(Arguments):
@@ -75,18 +91,6 @@ class Tool(Arguments):
         return {
             "name": cls.name,
             "description": " ".join(schema.pop("description").split()),
-            "input_schema": _lean(schema, schema.get("$defs", {})),
+            "input_schema": lean(schema, schema.get("$defs", {})),
             **({"eager_input_streaming": True} if cls.streams else {}),
         }
-
-
-def _lean(schema: Json, definitions: Json) -> Json:
-    """Only what a model needs, since every request carries it."""
-    if "$ref" in schema:
-        return _lean(definitions[schema["$ref"].rpartition("/")[2]], definitions)
-    lean: dict[str, Any] = {key: schema[key] for key in ("type", "enum", "description") if key in schema}
-    if "items" in schema:
-        lean["items"] = _lean(schema["items"], definitions)
-    if "properties" in schema:
-        lean["properties"] = {name: _lean(field, definitions) for name, field in schema["properties"].items()}
-    return lean | ({"required": schema["required"]} if "required" in schema else {})

@@ -1,5 +1,7 @@
 """Tools that run processes."""
 
+import asyncio
+import re
 from collections import Counter
 
 from pydantic import Field
@@ -14,14 +16,16 @@ from l2mac_tui.runtime.safekeeping import in_words
 from l2mac_tui.runtime.shelter import run_sheltered
 from l2mac_tui.runtime.signals import Working
 from l2mac_tui.runtime.workspace import out_of_history
-from l2mac_tui.text import brief_list, clip, count, one_line
+from l2mac_tui.text import brief_list, count, one_line
 from l2mac_tui.tools.base import CallContext, Tool
 
 _OUTPUT_BYTES = 12_000
+_GIT_REFUSED = re.compile(r"\.git/[^\n]{0,200}Read-only file system")
 
 
 class RunCommand(Tool):
-    """Run a shell command in the store. What it changes is committed. network asks the user for network access."""
+    """Run a shell command in the store. What it changes is committed, so use /tmp for scratch. network asks the user
+    for access."""
 
     name = "run_command"
     command: str = Field(min_length=1, max_length=100_000, pattern=r"^[^\x00]*$")
@@ -37,23 +41,27 @@ class RunCommand(Tool):
         async def work() -> tuple[Prepared, Finished]:
             ctx.run.signal(Working(f"running {one_line(self.command, 60)}"))
             prepared = await ctx.gate.prepare(runner)
-            return prepared, await runner.shell(self.command, prepared.environment, network=self.network)
+            scratch = await asyncio.to_thread(runner.scratch_for, ctx.agent.key)
+            return prepared, await runner.shell(self.command, prepared.environment, network=self.network, tmp=scratch)
 
         label = ctx.label(f"Run {self.command}", "command")
         (prepared, finished), effects = await run_sheltered(ctx.workspace, runner, label, ctx.call, work)
-        ctx.gate.tell_user(
-            hints := [] if finished.ok else sandbox_hints(runner, finished.output, had_network=self.network)
+        is_git_refused = runner.sandboxed and bool(_GIT_REFUSED.search(finished.output))
+        hints = (
+            [] if finished.ok or is_git_refused else sandbox_hints(runner, finished.output, had_network=self.network)
         )
+        ctx.gate.tell_user(hints)
+        output, whole = ctx.fitting(finished.output.rstrip(), min(ctx.room - 400, _OUTPUT_BYTES))
         lines = [
             prepared.complaints,
-            clip(finished.output, min(ctx.room - 400, _OUTPUT_BYTES)).rstrip(),
+            output,
             f"[{finished.ending}]",
-            advice(hints),
+            prompt("git_is_read_only") if is_git_refused else advice(hints),
             f"Changed: {brief_list(effects.commit.paths)}" if effects.commit else "",
             prompt("data_changed", what=in_words(effects.data.changes)) if effects.data else "",
             out_of_history(effects.left_out) if effects.left_out else "",
         ]
-        ctx.workspace.end_command(effects, ctx.result("\n".join(filter(None, lines)), ok=finished.ok))
+        ctx.workspace.end_command(effects, ctx.result("\n".join(filter(None, lines)), ok=finished.ok, whole=whole))
 
 
 class RunChecks(Tool):

@@ -1,5 +1,7 @@
 """Tools about the program itself: planning it, revising it, ending an instruction and asking the user."""
 
+import posixpath
+from dataclasses import replace
 from itertools import takewhile
 from typing import Annotated, Literal
 
@@ -13,21 +15,23 @@ from l2mac_tui.journal.state import Instruction
 from l2mac_tui.program import replanning, requirements
 from l2mac_tui.program.program_files import draft_of
 from l2mac_tui.text import brief_list
-from l2mac_tui.tools.base import Arguments, CallContext, Tool
+from l2mac_tui.tools.arguments import Arguments
+from l2mac_tui.tools.base import CallContext, Tool
 from l2mac_tui.tools.commands import lost_listing
-from l2mac_tui.tools.writing import DeleteFile, EditFile, WriteFile
+from l2mac_tui.tools.writing import DeleteFile, EditFile, MoveFile, WriteFile
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-_WRITING = (WriteFile.name, EditFile.name, DeleteFile.name)
+_WRITING = (WriteFile.name, EditFile.name, MoveFile.name, DeleteFile.name)
 
 
 class NewInstruction(Arguments):
     title: Words
     text: Words
     covers: tuple[str, ...] = ()
+    reads: tuple[Words, ...] = Field((), max_length=limits.READS)
 
     def draft(self) -> ev.Draft:
-        return draft_of(self.text, self.title, self.covers)
+        return draft_of(self.text, self.title, self.covers, reads=self.reads)
 
 
 class NewRequirement(Arguments):
@@ -48,6 +52,7 @@ class SubmitProgram(Tool):
     streams = True
     instructions: tuple[NewInstruction, ...] = Field(max_length=limits.INSTRUCTIONS)
     requirements: tuple[NewRequirement, ...] = Field((), max_length=limits.REQUIREMENTS)
+    standing_files: tuple[Words, ...] = Field((), max_length=4, description="Short files that every agent is given")
     checks: tuple[Words, ...] = Field(
         (), max_length=10, description="Only if no check was found that runs the existing tests: the commands that do"
     )
@@ -74,7 +79,8 @@ class SubmitProgram(Tool):
             return
         drafts = state.registry.new_ids([step.draft() for step in self.instructions])
         checks = self.checks if self.checks and await ctx.gate.lacks_test_command() else ()
-        ctx.end_turn("The program is accepted.", ev.Planned(drafts, "planner", needs, checks))
+        standing = tuple(posixpath.normpath(path.replace("\\", "/")) for path in self.standing_files)
+        ctx.end_turn("The program is accepted.", ev.Planned(drafts, "planner", needs, checks, standing))
 
 
 class ReviseProgram(Tool):
@@ -98,7 +104,9 @@ class ReviseProgram(Tool):
             revised = state.registry.new_ids(drafts)
         elif self.action == "extend":
             text = "\n\n".join([target.text, *(draft.text for draft in drafts)])
-            revised = {target.id: ev.Draft(target.title, text, tuple(dict.fromkeys(target.covers) | covered))}
+            covers = tuple(dict.fromkeys(target.covers) | covered)
+            reads = tuple(dict.fromkeys([*target.reads, *(path for draft in drafts for path in draft.reads)]))
+            revised = {target.id: replace(target.draft, text=text, covers=covers, reads=reads)}
         else:
             if dropped := [name for name in target.covers if name not in covered]:
                 raise CallError(f"{target.id} covers {brief_list(dropped, 40)}. Its replacement must cover them too.")

@@ -1,6 +1,5 @@
-"""Tools that look at the store. Every answer is bounded, and says how to see more."""
+"""Tools that read text a page at a time: a file, or the agent's own changes."""
 
-import os
 from difflib import get_close_matches
 from pathlib import PurePosixPath
 
@@ -8,17 +7,19 @@ from pydantic import Field
 
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal.events import FileSeen
+from l2mac_tui.runtime import context
 from l2mac_tui.runtime.pages import pages
-from l2mac_tui.runtime.store_map import every_file, folder_summary
+from l2mac_tui.runtime.signatures import outline
 from l2mac_tui.store import history
+from l2mac_tui.store.carrying import carried
+from l2mac_tui.store.document import Document
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import blob_hash
-from l2mac_tui.text import count
-from l2mac_tui.tools.base import CallContext, Tool
-from l2mac_tui.tools.document import Document
+from l2mac_tui.text import count, lines_within
+from l2mac_tui.tools.base import FOOTER_BYTES, CallContext, Tool
 
 _LONGEST_LINE = 4000
-_FOOTER_BYTES = 250
+_PAGE_LINES = 2000
 
 
 def no_such_file(store: FileStore, path: str) -> CallError:
@@ -28,24 +29,22 @@ def no_such_file(store: FileStore, path: str) -> CallError:
     return CallError(f"There is no file {path}." + (f" Did you mean {' or '.join(similar)}?" if similar else ""))
 
 
-class ListFiles(Tool):
-    """List the files in a folder, or in the whole store."""
-
-    name = "list_files"
-    path: str = "."
-
-    async def run(self, ctx: CallContext) -> None:
-        def look(store: FileStore) -> str:
-            folder = store.locate(self.path)
-            paths = history.tracked_under(store, folder)
-            if not paths and not os.path.lexists(store.root / folder):
-                raise CallError(f"There is no folder {self.path}.")
-            if not paths:
-                return "No files."
-            return every_file(paths, room) or folder_summary(paths, room, "" if folder == "." else folder)
-
-        room = min(ctx.room, 8000) - _FOOTER_BYTES
-        ctx.answer(await ctx.workspace.call(look))
+def _page(text: str, offset: int, limit: int, room: int) -> tuple[str, int | None]:
+    """The page, and its last line's number unless that ends the text."""
+    if not text:
+        return "[The file is empty.]", None
+    # A fixed width, so that offsets mean the same from one page to the next.
+    whole = text.removesuffix("\n").split("\n")
+    lines = [line[at : at + _LONGEST_LINE] for line in whole for at in range(0, len(line) or 1, _LONGEST_LINE)]
+    first = max(offset, 1) - 1
+    if first >= len(lines):
+        raise CallError(f"There are only {count(len(lines), 'line')}.")
+    page = list(lines_within(lines[first : first + limit], room - FOOTER_BYTES)) or [lines[first]]
+    end = first + len(page)
+    more = f" Go on with offset {end + 1}." if end < len(lines) else ""
+    split = f" Lines over {_LONGEST_LINE} characters count as several." if len(lines) > len(whole) else ""
+    footer = f"\n[Lines {first + 1}-{end} of {len(lines)}.{more}{split}]" if first or more or split else ""
+    return "\n".join(page) + footer, end if more else None
 
 
 class ReadFile(Tool):
@@ -54,11 +53,11 @@ class ReadFile(Tool):
     name = "read_file"
     path: str
     offset: int = Field(1, ge=0)
-    limit: int = Field(2000, ge=1)
+    limit: int = Field(_PAGE_LINES, ge=1)
 
     async def run(self, ctx: CallContext) -> None:
-        if page := pages(ctx.state).get(self.path):
-            return ctx.answer(self._page(page(), ctx.room)[0])
+        if page := pages(ctx.state, ctx.run.journal).get(self.path):
+            return ctx.answer(_page(page(), self.offset, self.limit, ctx.room)[0])
 
         def load(store: FileStore) -> tuple[str, bytes]:
             path = store.locate(self.path)
@@ -72,55 +71,47 @@ class ReadFile(Tool):
             document = Document.of(data, path)
         except CallError as binary:
             return ctx.answer(str(binary), seen={path: FileSeen(blob)})
-        legend = "\n[Not UTF-8: \\xNN stands for one byte, here and in what you write.]" if document.is_legacy else ""
-        text, end = self._page(document.shown, ctx.room)
         before = ctx.agent.seen.get(path)
         known = before.lines if before and before.blob == blob else 0
+        if text := await self._outline_instead(ctx, path, document.shown):
+            return ctx.answer(text, seen={path: FileSeen(blob, known)})
+        text, end = _page(document.shown, self.offset, self.limit, ctx.room)
         if known is not None and self.offset <= known + 1:
             known = None if end is None else max(known, end)
-        return ctx.answer(text + legend, seen={path: FileSeen(blob, known)})
+        return ctx.answer(text + document.legend, seen={path: FileSeen(blob, known)})
 
-    def _page(self, text: str, room: int) -> tuple[str, int | None]:
-        """The page, and its last line's number unless that ends the file."""
-        if not text:
-            return "[The file is empty.]", None
-        # A fixed width, so that offsets mean the same from one page to the next.
-        whole = text.removesuffix("\n").split("\n")
-        lines = [line[at : at + _LONGEST_LINE] for line in whole for at in range(0, len(line) or 1, _LONGEST_LINE)]
-        first = max(self.offset, 1) - 1
-        if first >= len(lines):
-            raise CallError(f"The file has only {count(len(lines), 'line')}.")
-        page: list[str] = []
-        left = room - _FOOTER_BYTES
-        for line in lines[first : first + self.limit]:
-            if (left := left - len(line.encode()) - 1) < 0 and page:
-                break
-            page.append(line)
-        end = first + len(page)
-        more = f" Go on with offset {end + 1}." if end < len(lines) else ""
-        split = f" Lines over {_LONGEST_LINE} characters count as several." if len(lines) > len(whole) else ""
-        footer = f"\n[Lines {first + 1}-{end} of {len(lines)}.{more}{split}]" if first or more or split else ""
-        return "\n".join(page) + footer, end if more else None
+    async def _outline_instead(self, ctx: CallContext, path: str, text: str) -> str:
+        """Where the whole file was asked for, and would leave too little room to work in."""
+        if self.model_fields_set & {"offset", "limit"} or len(text.encode()) <= context.uncrowding_bytes(ctx.agent):
+            return ""
+        definitions = await ctx.workspace.call(lambda store: store.outlines.of({path: text})[path])
+        if len(definitions) < 2:
+            return ""
+        size = count(len(text.splitlines()), "line")
+        heading = f"[An outline, since all {size} would crowd out your work. Give offset and limit to read a part.]"
+        return f"{heading}\n{outline(definitions, min(len(text) // 2, ctx.room - FOOTER_BYTES))}"
 
 
-class SearchFiles(Tool):
-    """Find the lines that match a regular expression, in a file, a folder or the whole store."""
+class ShowDiff(Tool):
+    """Show what has been changed for your instruction."""
 
-    name = "search_files"
-    pattern: str = Field(min_length=1, max_length=2000, pattern=r"^[^\x00]*$")
+    name = "show_diff"
     path: str = "."
+    offset: int = Field(1, ge=0)
 
     async def run(self, ctx: CallContext) -> None:
-        matches = await ctx.workspace.call(lambda store: history.search(store, self.pattern, store.locate(self.path)))
-        lines: list[str] = []
-        left = min(ctx.room, 8000) - _FOOTER_BYTES
-        for path, number, text in matches:
-            line = f"{path}:{number}: {text}"
-            if (left := left - len(line.encode(errors="replace")) - 1) < 0:
-                files = count(len({path for path, _, _ in matches}), "file")
-                lines.append(
-                    f"[At least {len(matches) - len(lines):,} more, in {files} in all. Narrow the pattern or path.]"
-                )
-                break
-            lines.append(line)
-        ctx.answer("\n".join(lines) or "No matches.")
+        span = ctx.state.history.span_of(ctx.instruction.id)
+
+        def diff(store: FileStore) -> str:
+            under = store.locate(self.path)
+            paths = (
+                [path for path in span.paths if under in (".", path) or path.startswith(f"{under}/")] if span else []
+            )
+            if not (span and paths):
+                return ""
+            old = carried(store.objects, span.old, span.old_base, span.new_base).commit
+            return history.diff(store, old, span.new, paths, renames=True)
+
+        text = await ctx.workspace.call(diff)
+        where = "" if self.path == "." else f" in {self.path}"
+        ctx.answer(_page(text, self.offset, _PAGE_LINES, ctx.room)[0] if text else f"Nothing has been changed{where}.")

@@ -13,13 +13,14 @@ from l2mac_tui.runtime.roles import ROLES, Role
 from l2mac_tui.runtime.signals import Working
 from l2mac_tui.tools.base import CallContext, Tool
 from l2mac_tui.tools.commands import RunChecks, RunCommand
+from l2mac_tui.tools.finding import ListFiles, Outline, SearchFiles
 from l2mac_tui.tools.program import AskUser, CompleteInstruction, ReviseProgram, SubmitProgram
-from l2mac_tui.tools.reading import ListFiles, ReadFile, SearchFiles
-from l2mac_tui.tools.writing import DeleteFile, EditFile, WriteFile
+from l2mac_tui.tools.reading import ReadFile, ShowDiff
+from l2mac_tui.tools.writing import DeleteFile, EditFile, MoveFile, WriteFile
 
 _ALL = (
-    ListFiles, ReadFile, SearchFiles, WriteFile, EditFile, DeleteFile, RunCommand, RunChecks, SubmitProgram,
-    CompleteInstruction, ReviseProgram, AskUser,
+    ListFiles, ReadFile, Outline, SearchFiles, ShowDiff, WriteFile, EditFile, MoveFile, DeleteFile, RunCommand,
+    RunChecks, SubmitProgram, CompleteInstruction, ReviseProgram, AskUser,
 )  # fmt: skip
 _BY_NAME: dict[str, type[Tool]] = {tool.name: tool for tool in _ALL}
 
@@ -51,7 +52,7 @@ async def run_call(ctx: CallContext) -> None:
 
 def _parsed(tool: type[Tool], arguments: Json) -> Tool:
     try:
-        return tool.model_validate({name: value for name, value in arguments.items() if value is not None})
+        return tool.model_validate(arguments)
     except ValidationError as error:
         problems = "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:5])
         takes = ", ".join(tool.model_fields) or "no arguments"

@@ -77,7 +77,7 @@ class L2macApp(App[tuple[int, str]]):
             if self._target is not None:
                 await self._begin(self._target)
             elif await asyncio.to_thread(find_state, self._root):
-                await self._begin(partial(reopen, self._root, changes={}))
+                await self._begin(partial(reopen, self._root, changes={}, config=self._config))
             else:
                 await self._show_form(self._root)
         except (Refusal, Halt) as refusal:
@@ -111,7 +111,7 @@ class L2macApp(App[tuple[int, str]]):
 
         for number in numbers:
             try:
-                await self._begin(partial(reopen, root, changes={}, number=number))
+                await self._begin(partial(reopen, root, changes={}, number=number, config=self._config))
                 return
             except (Refusal, Halt) as refusal:
                 self.notify(printable(reason := str(refusal)), severity="warning", timeout=15, markup=False)
@@ -124,6 +124,8 @@ class L2macApp(App[tuple[int, str]]):
         self.session = await target(Consent(self._ask)) if callable(target) else await self._start(target)
         screen = MainScreen(self.session, self._remapped)
         await (self.switch_screen(screen) if len(self.screen_stack) > 1 else self.push_screen(screen))
+        if not callable(target) and target.notices:
+            self.notify(printable("\n".join(target.notices)), timeout=30, markup=False)
         if self.session.state.planning and (not callable(target) or self.session.program.has_replanned):
             self.session.go("instruction")
 

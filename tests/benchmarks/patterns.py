@@ -20,9 +20,15 @@ from l2mac_tui.evaluator.projects import compiled, make, manifests
 from l2mac_tui.evaluator.projects.node.package_checks import PackageChecks
 from l2mac_tui.evaluator.projects.python import interpreters, needs
 from l2mac_tui.evaluator.tree import Tree
+from l2mac_tui.program.requirements import checklist
 from l2mac_tui.program.text_programs import split_instructions
-from l2mac_tui.tools.document import Document
+from l2mac_tui.runtime import relevance
+from l2mac_tui.store.document import Document
+from l2mac_tui.store.outlines import Outlines
+from l2mac_tui.tools import matching
+from l2mac_tui.tools.formats import format_errors
 from l2mac_tui.tools.reading import no_such_file
+from l2mac_tui.tools.stand_ins import stand_in
 from l2mac_tui.ui import styling
 
 SIZE, PATIENCE = 1_000_000, 10
@@ -50,6 +56,10 @@ def scripts(text):
     PackageChecks(tree("", ""), "", {"scripts": {"test": text}}, "npm", set(), has_members=True).all([])
 
 
+def edit(text, old):
+    Document(b"", text).edited(matching.find(text, old, "new", everywhere=False).replacements)
+
+
 def lines(text, width):
     return "\n".join(f"{text[at : at + width]}x{at}" for at in range(0, len(text), width))
 
@@ -71,7 +81,15 @@ READERS = {
     "requires-python": (interpreters.at_least, ">=3"),
     "program": (lambda text: split_instructions(text, markdown=True), "- a"),
     "write": (lambda text: Document(b"", "old").rewritten(lines(text, 190)), ""),
-    "edit": (lambda text: Document(b"", text).edited(text[-100_000:], "new"), "", "a\n"),
+    "edit": (lambda text: edit(text, text[-100_000:]), "", "a\n"),
+    "near miss": (lambda text: edit(text, f"{text[-4_000:]}z"), "", "a\n", " a\n", "“"),
+    "stand-in": (lambda text: stand_in("a.py", text, f"# ...\n{lines(text, 150)}"), "", "a\n", "# a\n"),
+    "formats": (lambda text: [format_errors(f"a.{end}", None, text.encode()) for end in ("json", "toml", "yml")], ""),
+    "named files": (lambda text: relevance.ranked(["a.py"], text, {"b.py": text}, {}, [], []), "", "from "),
+    "mentions": (lambda text: relevance.named_files(text, relevance.folders_concerned(text, [])), "", "a/", "a.b "),
+    "outline": (lambda text: Outlines().of({"a.py": text[-50_000:], "b.ts": text}), "", "a = 1\n"),
+    "plan": (lambda text: split_instructions(text[-200_000:], markdown=True), "", "- [ ] a\n", "# Step 1\n- [x] a\n"),
+    "task": (checklist, "- [ ]", "- [ ] a\n"),
     "no such file": (lambda text: no_such_file(SimpleNamespace(files=map(str, range(2000))), text), ""),
     "secrets": (lambda text: Variables({"KEY": lines(text, 100)}).secrets, "", "://a:"),
     "toml": (lambda text: toml(f'"{text}" = 1'), "", "a-"),

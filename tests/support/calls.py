@@ -15,6 +15,14 @@ def delete(path):
     return "delete_file", {"path": path}
 
 
+def move(path, to):
+    return "move_file", {"path": path, "to": to}
+
+
+def search(pattern, **more):
+    return "search_files", {"pattern": pattern, **more}
+
+
 def read(path, **more):
     return "read_file", {"path": path, **more}
 

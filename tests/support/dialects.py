@@ -104,8 +104,10 @@ def _read_responses(body, habits, faults):
                 [] if item.get("encrypted_content") == f"whole {item['id']}" and is_followed else ["bad reasoning"]
             )
         elif item["type"] == "message":
-            (part,) = item["content"]
-            wanted = ("output_text", "commentary") if is_models else ("input_text", None)
+            (part,) = (
+                [{"type": "words", "text": item["content"]}] if isinstance(item["content"], str) else item["content"]
+            )
+            wanted = ("words", "commentary") if is_models else ("input_text", None)  # parts would need an id
             faults += [] if (part["type"], item.get("phase")) == wanted else ["a message has the wrong part or phase"]
             turns.append((item["role"], {"type": "text", "text": part["text"]}))
         else:

@@ -32,8 +32,10 @@ class Turn:
 
 
 def seal(tools, system, messages):
-    text = json.dumps([tools, system, messages], sort_keys=True)
-    return hashlib.sha256(re.sub(r'"cache_control": \{.*?\}, ', "", text).encode()).hexdigest()  # markers may move
+    """Cache markers may move or change their lifetime. The stored runs' signatures depend on this text."""
+    fixed, said = (json.dumps(part, sort_keys=True) for part in ([tools, system], messages))
+    said = re.sub(r'"cache_control": \{.*?\}, ', "", said)
+    return hashlib.sha256(f"{fixed[:-1]}, {said}]".replace('"ttl": "1h", ', "").encode()).hexdigest()
 
 
 class Seen:

@@ -57,5 +57,6 @@ def excerpt(output: str, limit: int = 2500) -> str:
         passing = [(found := _result_in(line)) and found["result"] in _PASSED_WORDS for line in lines]
         telling = [n for n, line in enumerate(lines) if not passing[n] and _TELLING.search(line)][:40]
         shown = {near for n in telling for near in range(n - 1, n + 4)} | set(range(len(lines) - 8, len(lines)))
-        lines = [line for n, line in enumerate(lines) if n in shown and not passing[n]]
+        if len(kept := [line for n, line in enumerate(lines) if n in shown and not passing[n]]) < len(lines):
+            lines = ["[Only the lines around errors. Run the check as a command to see all.]", *kept]
     return clip("\n".join(lines), limit)

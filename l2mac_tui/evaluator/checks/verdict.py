@@ -102,11 +102,11 @@ def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
         counts += f", {len(shown)} new" if before else ""
         lines += shown[:_SHOWN_DIAGNOSTICS]
         if len(shown) > _SHOWN_DIAGNOSTICS:
-            lines.append(f"… and {len(shown) - _SHOWN_DIAGNOSTICS:,} more")
+            lines.append(f"… and {len(shown) - _SHOWN_DIAGNOSTICS:,} more; run {check.tool or 'it'} to see them")
     elif not lines or attempt.in_steps:
         lines.append(excerpt(finished.output))
     if len(new) > 1:
-        lines.append(f"All that failed: {brief_list(new)}")
+        lines.append(f"All that failed (run one by name for its whole output): {brief_list(new)}")
     if old:
         lines.append(f"Excused, having failed before the run: {brief_list(sorted(old))}")
     return outcome("failed", counts, "\n".join(lines), keys)

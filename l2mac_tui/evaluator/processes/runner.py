@@ -102,8 +102,23 @@ class Runner:
     async def allow_network(self, what: str) -> bool:
         return await self.consent.given("network", what)
 
+    def scratch_for(self, agent: str) -> Path | None:
+        """A folder to serve as /tmp for as long as one agent works. Those of earlier agents are removed."""
+        if not self.sandboxed:
+            return None
+        scratch = self.cache / "tmp" / hashlib.sha256(os.fsencode(agent)).hexdigest()[:16]
+        if not scratch.exists():
+            shutil.rmtree(scratch.parent, ignore_errors=True)
+        return scratch
+
     async def shell(
-        self, command: str, environment: Environment = NOTHING_MORE, *, folder: str = "", network: bool = False
+        self,
+        command: str,
+        environment: Environment = NOTHING_MORE,
+        *,
+        folder: str = "",
+        network: bool = False,
+        tmp: Path | None = None,
     ) -> Finished:
         argv = [shutil.which("bash") or "/bin/sh", "-c", command]
         env = {**self._inherited(network=network), **_UNATTENDED}
@@ -122,7 +137,7 @@ class Runner:
                 certificates = tuple(Path(env[name]) for name in _CERTIFICATES if env.get(name))
                 shown = environment.over(Environment(readable=certificates, writable=(self.home,)))
                 self._last = shown
-                argv = [*sandbox.command_line(self.store, self.root / folder, shown, network=network), *argv]
+                argv = [*sandbox.command_line(self.store, self.root / folder, shown, network=network, tmp=tmp), *argv]
             finished = await run_process(argv, self.root / folder, env, self.settings.command_timeout, self._show)
         except OSError as error:
             raise Halt("checks", f"Cannot start a process: {error}. Mend that, then resume.") from error

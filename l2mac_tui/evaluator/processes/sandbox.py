@@ -144,10 +144,25 @@ def shown_outside(store: StorePaths, environment: Environment) -> set[Path]:
     return {*map(Path, (*_SYSTEM, "/dev", "/proc")), *_needed((*_toolchains(), *environment.readable), store)}
 
 
-def command_line(store: StorePaths, folder: Path, environment: Environment, *, network: bool) -> list[str]:
+def _lasting_tmp(scratch: Path, later: list[str]) -> list[str]:
+    """What is mounted later below /tmp gets a fresh folder, so that bubblewrap follows no link left by a command."""
+    scratch.mkdir(0o700, parents=True, exist_ok=True)
+    line = ["--bind", str(scratch), "/tmp"]
+    for name in sorted({word.split("/")[2] for word in later if word.startswith("/tmp/")}):
+        if (scratch / name).is_symlink():
+            (scratch / name).unlink()
+        if Path("/tmp", name).is_dir():
+            line += ["--tmpfs", f"/tmp/{name}"]
+    return line
+
+
+def command_line(
+    store: StorePaths, folder: Path, environment: Environment, *, network: bool, tmp: Path | None = None
+) -> list[str]:
+    """With no `tmp`, /tmp is empty and lasts as long as the process."""
     home = Path.home().resolve()
     journals = {path for git in store.git_folders for path in (git / "l2mac", *git.glob("worktrees/*/l2mac"))}
-    line = [_program(), *_ISOLATION, *_system(), "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"]
+    line = ["--tmpfs", "/var/tmp"]
     line += _hide([*([home] if home != Path("/") else []), *map(Path, _SYSTEM_SECRETS)])
     if network:
         line += ["--share-net", *_bind("--ro-bind", [Path("/etc/resolv.conf").resolve()])]
@@ -162,4 +177,5 @@ def command_line(store: StorePaths, folder: Path, environment: Environment, *, n
         line += ["--tmpfs", str(store.root / ".git"), "--remount-ro", str(store.root / ".git")]
     shown = {mount.target for mount in environment.mounts}
     line += [*_hide(journals), *_hide(secret for secret in store.secrets if secret not in shown)]
-    return [*line, "--chdir", str(folder), "--"]
+    temporary = _lasting_tmp(tmp, line) if tmp else ["--tmpfs", "/tmp"]
+    return [_program(), *_ISOLATION, *_system(), *temporary, *line, "--chdir", str(folder), "--"]

@@ -39,8 +39,9 @@ def _items_of(role: str, blocks: list[Json]) -> Iterator[Json]:
     for block in blocks:
         match block["type"]:
             case "text":
-                part = {"type": "input_text" if role == "user" else "output_text", "text": block["text"]}
-                yield {"type": "message", "role": role, "content": [part], **block.get("opaque", {})}
+                # As parts, the model's own words would need their id, which the server has not kept.
+                content = [{"type": "input_text", "text": block["text"]}] if role == "user" else block["text"]
+                yield {"type": "message", "role": role, "content": content, **block.get("opaque", {})}
             case "tool_use":
                 yield {"type": "function_call", "call_id": block["id"], **call_of(block)}
             case "tool_result":
@@ -84,9 +85,8 @@ class Reader(Assembly):
                 self.blocks[index] |= {"opaque": {"phase": item["phase"]}} if item.get("phase") else {}
             case "reasoning":
                 index, field, whole = self._place(item.get("id"), "reasoning"), "thinking", "\n\n".join(words)
-                if is_done and (
-                    item.get("encrypted_content") or item.get("content")
-                ):  # else the server has forgotten it
+                # With neither, the server has forgotten it.
+                if is_done and (item.get("encrypted_content") or item.get("content")):
                     self.blocks[index]["opaque"] = {k: item[k] for k in _REASONING_FIELDS if item.get(k) is not None}
             case _:
                 return
@@ -102,5 +102,5 @@ class Reader(Assembly):
             if reason not in _CUT:
                 raise ModelError("transient", f"The server ended the reply early ({reason}).")
             self.reply.stop_reason = _CUT[reason]
-        elif response.get("status") != "failed":
+        elif response.get("status") != "failed" and not response.get("error"):
             self.reply.stop_reason = "refusal" if self.reply.detail else "end_turn"

@@ -116,6 +116,8 @@ def _details(state: State, item: Instruction) -> list[Content]:
         lines = [styled((f"! {one_line(remarks, 2000)}", WARN)), styled(""), *lines]
     if item.model:
         lines += [styled(""), styled(("Model ", f"bold {MUTED}"), item.model)]
+    if item.reads:
+        lines += [styled(""), styled(("Reads ", f"bold {MUTED}"), one_line(", ".join(item.reads), 2000))]
     if covered := [requirement for requirement in state.requirements if requirement.id in item.covers]:
         lines += [styled(""), styled(("Requirements", f"bold {MUTED}"))]
         statuses = state.requirement_statuses()

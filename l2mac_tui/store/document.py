@@ -2,25 +2,32 @@
 
 import codecs
 import re
+from bisect import bisect_left
 from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from l2mac_tui.errors import CallError
-from l2mac_tui.text import RAW_BYTE, sendable, shorten, unescape_bytes, unix_lines
+from l2mac_tui.text import RAW_BYTE, sendable, unescape_bytes, unix_lines
 
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _ANY_NEWLINE = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 _LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|$)")
-_ELISION = re.compile(
-    r"^(?=\W*?(?:#|//|/\*|<!--|--|\.\.\.|…|\[|\())\W*+(?:"
-    r"(?:the )?(?:rest|remainder) of [\w ]{0,40}(?:unchanged|same|omitted|here|as before|as is)"
-    r"|(?:the )?(?:rest|remainder) of (?:the )?(?:file|code|class|function|module|implementation)"
-    r"|(?:keep |all )?(?:the )?(?:rest|everything else|existing|previous|other|remaining|original)[\w ]{0,30}"
-    r"(?:unchanged|the same|omitted|as before|as is|goes here)"
-    r"|(?:keep )?(?:existing|previous|unchanged|original) (?:code|content|methods|functions)(?: here)?"
-    r"|same as before|unchanged)\W*$",
-    re.IGNORECASE,
-)
+
+
+class Replacement(NamedTuple):
+    """Its places are in the text with LF line ends."""
+
+    start: int
+    end: int
+    text: str
+
+
+def _usual_end(text: str) -> str:
+    ends: list[str] = re.findall(_ANY_NEWLINE, text)
+    return Counter(ends).most_common(1)[0][0] if ends else ""
 
 
 @dataclass(frozen=True)
@@ -39,11 +46,19 @@ class Document:
             raise CallError(f"{path} is a binary file of {len(data):,} bytes. It cannot be read or edited as text.")
         return cls(mark, text)
 
-    @property
+    @cached_property
     def is_legacy(self) -> bool:
         return bool(RAW_BYTE.search(self.text))
 
     @property
+    def legend(self) -> str:
+        return "\n[Not UTF-8: \\xNN stands for one byte, here and in what you write.]" if self.is_legacy else ""
+
+    @cached_property
+    def _line_end(self) -> str:
+        return _usual_end(self.text)
+
+    @cached_property
     def shown(self) -> str:
         return sendable(unix_lines(self.text))
 
@@ -58,8 +73,7 @@ class Document:
                 f"This file is not UTF-8, so {min(foreign)} would garble it. "
                 "Write such characters as bytes of the file's own encoding, in the form \\xe9."
             )
-        ends = re.findall(_ANY_NEWLINE, replaced) or re.findall(_ANY_NEWLINE, self.text)
-        usual = Counter(ends).most_common(1)[0][0] if ends else ""
+        usual = _usual_end(replaced) or self._line_end
         originals: defaultdict[str, deque[tuple[str, str]]] = defaultdict(deque)
         for line, end in _LINE.findall(replaced):
             originals[sendable(line)].append((line, end))
@@ -71,14 +85,6 @@ class Document:
         return "".join(pieces)
 
     def rewritten(self, content: str) -> bytes:
-        lines, old_lines = content.splitlines(), set(self.shown.splitlines())
-        if old_lines - set(lines):
-            for line in lines:
-                if len(line) < 200 and line not in old_lines and _ELISION.match(line.strip()):
-                    raise CallError(
-                        f'Refused: "{line.strip()}" stands for content that this write would erase. '
-                        "Give the whole file, or change only a part with edit_file."
-                    )
         return self._encoded(self._in_own_style(content.removeprefix("\ufeff"), self.text))
 
     def extended(self, new: str, *, as_paragraph: bool) -> bytes:
@@ -89,24 +95,16 @@ class Document:
         gap = "\n" * (wanted - breaks) if end and new else ""
         return self._encoded(self.text + self._in_own_style(gap + new))
 
-    def edited(self, old: str, new: str) -> bytes:
-        wanted = unescape_bytes(old) if self.is_legacy and old not in self.text else old
-        text, wanted = unix_lines(self.text), unix_lines(wanted)
-        if (first := text.find(wanted)) < 0:
-            raise CallError(f"old_text is not in the file.{self._nearest(old)} Copy it exactly from read_file.")
-        if (second := text.find(wanted, first + 1)) >= 0:
-            one, other = (text.count("\n", 0, at) + 1 for at in (first, second))
-            raise CallError(
-                f"old_text is there more than once (lines {one} and {other}). Include more lines around it."
-            )
-        ends = re.findall(_ANY_NEWLINE, self.text)  # each CRLF before a place moves it on by one
-        start, end = (at + ends[: text.count("\n", 0, at)].count("\r\n") for at in (first, first + len(wanted)))
-        return self._encoded(self.text[:start] + self._in_own_style(new, self.text[start:end]) + self.text[end:])
+    def sought(self, old: str) -> str:
+        """Text that was copied from `shown`, as it is in the file."""
+        return unix_lines(unescape_bytes(old) if self.is_legacy and old not in self.text else old)
 
-    def _nearest(self, old: str) -> str:
-        opening, lines = old.strip().partition("\n")[0].strip(), self.shown.split("\n")
-        for number, line in enumerate(lines):
-            if opening and opening in line:
-                there = "\n".join(lines[number : number + old.strip().count("\n") + 1])
-                return f" Its first line is at line {number + 1}, where the file has:\n{shorten(there, 600)}\n"
-        return ""
+    def edited(self, replacements: Sequence[Replacement]) -> bytes:
+        # Each CRLF before a place moves it on by one.
+        crlfs = [found.start() - number for number, found in enumerate(re.finditer("\r\n", self.text))]
+        pieces, done = [], 0
+        for start, end, text in replacements:
+            start, end = start + bisect_left(crlfs, start), end + bisect_left(crlfs, end)
+            pieces += [self.text[done:start], self._in_own_style(text, self.text[start:end])]
+            done = end
+        return self._encoded("".join([*pieces, self.text[done:]]))

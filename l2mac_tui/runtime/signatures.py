@@ -1,0 +1,76 @@
+"""Outlines of files as an agent reads them, cut to a size."""
+
+from collections.abc import Iterator, Sequence
+
+from l2mac_tui import limits
+from l2mac_tui.errors import CallError
+from l2mac_tui.store.document import Document
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.outlines import Definition
+from l2mac_tui.text import lines_within
+
+_FILES_AT_ONCE = 8
+_MOST_FILES = 80
+_LEAST_BYTES = 160
+_MORE = "[… the outline tool shows more]"
+
+
+def text_of(store: FileStore, path: str) -> str:
+    """As read_file would show it. Empty where it would not."""
+    try:
+        return Document.of(store.read(store.locate(path)) or b"", path).shown
+    except CallError:
+        return ""
+
+
+def outline(definitions: Sequence[Definition], limit: int = limits.FILE_BYTES, *, numbered: bool = True) -> str:
+    """To fit `limit` it does without docstrings, then without members, then without its end."""
+
+    def lines(*, summaries: bool, members: bool) -> Iterator[str]:
+        for each in definitions:
+            if members or not each.is_member:
+                number, indent = f"{each.line}: " if numbered else "", "  " if each.is_member else ""
+                summary = f"  # {each.summary}" if summaries and each.summary else ""
+                yield f"{number}{indent}{each.signature}{summary}"
+
+    for summaries in (True, False):
+        text = "\n".join(lines(summaries=summaries, members=True))
+        if len(text.encode()) <= limit:
+            return text
+    # A file that is one class says nothing without its members.
+    is_few = sum(not each.is_member for each in definitions) <= 3
+    return "\n".join([*lines_within(lines(summaries=False, members=is_few), limit - len(_MORE)), _MORE])
+
+
+def code_of(name: str, text: str, definitions: Sequence[Definition]) -> str:
+    """Empty unless the file has just one definition of that name."""
+    named = [each for each in definitions if each.name == name]
+    if len(named) != 1:
+        return ""
+    (own,) = named
+    following = (each.line - 1 for each in definitions if each.line > own.line and own.is_member >= each.is_member)
+    lines = text.split("\n")[own.line - 1 : next(following, None)]
+    while len(lines) > 1 and lines[-1].lstrip()[:1] in ("", "@"):  # the next one's decorators
+        lines.pop()
+    return "\n".join(lines)
+
+
+def _is_interface(definition: Definition) -> bool:
+    name = definition.name
+    is_private = (name.startswith(("_", "#")) and name != "__init__") or definition.signature.startswith("private ")
+    return not is_private and not name.startswith(("test_", "Test"))
+
+
+def signatures(store: FileStore, paths: Sequence[str], limit: int, *, numbered: bool = False) -> dict[str, str]:
+    """For as many of the files as fit, in their order. None takes so much that the next few have no room."""
+    shown: dict[str, str] = {}
+    paths, left = paths[:_MOST_FILES], limit
+    for at in range(0, len(paths), _FILES_AT_ONCE):
+        texts = {path: text_of(store, path) for path in paths[at : at + _FILES_AT_ONCE]}
+        for number, (path, definitions) in enumerate(store.outlines.of(texts).items(), at):
+            if public := list(filter(_is_interface, definitions)):
+                room = min(left, max(limit // 6, left // (len(paths) - number))) - len(path) - 4
+                shown[path] = f"{path}:\n{outline(public, max(room, _LEAST_BYTES), numbered=numbered)}"
+                if (left := left - len(shown[path].encode()) - 2) < 2 * _LEAST_BYTES:
+                    return shown
+    return shown
