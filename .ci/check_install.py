@@ -9,6 +9,7 @@ from l2mac_tui.config.settings import Config
 from l2mac_tui.domains import BUILT_IN, load_domain
 from l2mac_tui.evaluator.hooks import NODE_HOOK
 from l2mac_tui.examples import EXAMPLES
+from l2mac_tui.store.outlines import Outlines
 from l2mac_tui.ui.app import L2macApp
 from l2mac_tui.ui.themes import load_themes
 
@@ -23,5 +24,5 @@ async def open_demo() -> None:
 
 assert Path(l2mac_tui.__file__).is_relative_to(sys.argv[1])
 assert len(load_themes()[0]) >= 4 and len(EXAMPLES) >= 3 and all(map(load_domain, BUILT_IN))
-assert NODE_HOOK.is_file()
+assert NODE_HOOK.is_file() and Outlines().of({"a.ts": "export const a = 1"})["a.ts"]
 asyncio.run(open_demo())

@@ -209,6 +209,21 @@ async def test_runs_stored_by_released_versions_open_and_go_on(rig, archive):
     assert "abandoned" in rig.files()
 
 
+@pytest.mark.parametrize(
+    "archive", sorted(Path(__file__).parent.glob("fixtures/shared-run-*.tar.gz")), ids=lambda path: path.name
+)
+async def test_stored_runs_that_were_merged_into_and_planned_again_open_and_go_back(rig, archive):
+    with tarfile.open(archive) as stored:
+        stored.extractall(rig.root.parent, filter="data")
+    rig.server.plays(complete())
+    await rig.reopen(base_url=rig.server.url)
+    assert rig.state.registry.instructions[0].reads == ("old.py",) and not rig.state.notes_for("builder")
+    await rig.go("instruction")
+    assert rig.statuses[:2] == ["done", "done"] and "# File staged" in rig.last.opening
+    await rig.roll_back_all()
+    assert {"old.py", "upstream"} < set(rig.files()) and rig.files()["app.db"] == b"data"
+
+
 def format_of(path):
     with closing(sqlite3.connect(path)) as database:
         return database.execute("PRAGMA user_version").fetchone()[0]
