@@ -1,6 +1,7 @@
 """What an agent starts with, and what it is told of its room."""
 
 import json
+import os
 import re
 from dataclasses import replace
 
@@ -130,7 +131,7 @@ async def test_a_change_by_the_user_while_a_first_message_is_prepared_is_in_it(r
     [
         (
             "a.py",
-            '@cache\ndef f(\n    a,\n    b=1,\n):\n    """Adds."""\nT = """\nx\n"""\n',
+            '@cache\ndef f(\n    a,  # why\n    b=1,\n):\n    """Adds."""\nT = """\nx\n"""\n',
             '2: @cache def f(a, b=1)  # Adds.\n7: T = """ x """',
         ),
         ("broken.py", "def f(a):\n    return 1 +\n", "1: def f(a)"),
@@ -156,3 +157,26 @@ async def test_a_folders_outline_ignores_the_projects_own_ast_grep_settings(rig)
     rig.project({"sgconfig.yml": "customLanguages: [", "src/a.go": "package a\nfunc F() {\n}\n", "src/b.txt": ""})
     await rig.run(("outline", {"path": "src"}), shell("true"), complete())
     assert rig.texts[0] == "src/a.go:\n2: func F()\n\n[Not shown: src/b.txt.]"
+
+
+async def test_signatures_hold_no_secret_and_survive_any_name(rig):
+    files = {"credentials.py": "A = 'HID'", ".aws/config": "HID", "app.py": "DB_PASSWORD = 'HID'\ndef f(key='k'): ..."}
+    opening = await first_message(rig, files | {os.fsdecode(b"caf\xe9.py"): "def g(): ..."}, "Go.", reads=(".aws",))
+    assert "HID" not in opening and all(text in opening for text in ("DB_PASSWORD = …", "f(key='k')", "def g()"))
+
+
+async def test_files_with_odd_names_are_given(rig):
+    names = ["app/(shop)/cart.tsx", "routes/$id.tsx", "my notes.md", "SUBAGENTS.md", "AGENTS.md", "notes.md"]
+    text = "See app/(shop)/cart.tsx, routes/$id.tsx and `my notes.md`."
+    opening = await first_message(rig, dict.fromkeys(names, "x"), text, reads=("SUBAGENTS.md", "AGENTS.md"))
+    assert set(re.findall("# File (.*)", opening)) == set(names[:-1])
+
+
+async def test_many_long_parts_together_still_leave_room(rig):
+    long = "A line of some words.\n" * 400
+    rig.project({"AGENTS.md": long, "web/AGENTS.md": f"{long}.", "RULES.md": long})
+    steps = [{"title": "T", "text": "Work in web/."}] * 5
+    await rig.run(
+        plan(*steps, standing_files=["RULES.md"]), *[complete(long)] * 5, names="", task=long, context_window=8192
+    )
+    assert int(re.search(r"about ([\d,]+) tokens", rig.last.opening)[1].replace(",", "")) >= 1900

@@ -16,6 +16,28 @@ def edited(text, old, new):
     return Document(b"", text).edited(matching.find(text, old, new, everywhere=False).replacements).decode()
 
 
+def test_in_prose_the_files_quotes_are_kept_though_others_are_added():
+    (found,) = matching.find("“Go,” I said.", '"Go," I said', '"Go," I\'d said', everywhere=False, in_prose=True)[0]
+    assert found.text == "“Go,” I'd said"
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "result"),
+    [
+        ("build: \n", "build:\n", "build:\n\tgcc a.c\n", "build: \n\tgcc a.c\n"),
+        ("    if a: \n        b()\n    z()\n", "if a:\n        b()\n", "", "    z()\n"),
+        ('s = "1–5"\n', 's = "1-5"', "n = 1-5", "n = 1-5\n"),
+    ],
+)
+def test_a_repair_adds_nothing_that_changes_the_meaning(text, old, new, result):
+    assert edited(text, old, new) == result
+
+
+def test_new_text_that_may_be_indented_already_is_not_shifted():
+    with pytest.raises(CallError, match="not in the file"):
+        edited("    a = 1\n    b = 2\n", "a = 1\nb = 2", "    a = 1\n    b = 3")
+
+
 @pytest.mark.parametrize(
     ("text", "old", "new", "result"),
     [
@@ -66,6 +88,8 @@ def test_any_other_miss_is_explained(text, old, said):
         "# die übrigen Funktionen bleiben",
         "# 其余代码保持不变",
         "-- etc",
+        "#rest of the code unchanged",
+        "x(); // ... rest unchanged",
         "...",
         "pass  # as above",
     ],
@@ -73,6 +97,12 @@ def test_any_other_miss_is_explained(text, old, said):
 def test_a_remark_in_place_of_code_is_noticed_in_any_words(remark):
     found = stand_in("a.py", MODULE, f"{FIRST}{remark}\n")
     assert found.remark == remark and found.lines_lost > 20
+
+
+def test_new_code_does_not_make_up_for_what_a_remark_erases():
+    assert stand_in(
+        "a.py", MODULE, f"{FIRST}# ... existing code ...\n{MODULE.replace('part', 'new').replace('return', 'yield')}"
+    )
 
 
 def test_a_remark_in_place_of_prose_is_noticed():

@@ -302,3 +302,25 @@ async def test_arguments_with_one_meaning_are_repaired(rig):
 async def test_a_write_that_breaks_a_data_file_says_so(rig, path, good, bad, kind):
     await rig.run([write(path, good), write(path, bad), write("tsconfig.json", "{} // comment")], complete())
     assert ["valid" in text for text in rig.texts] == [False, True, False] and f"no longer valid {kind}" in rig.texts[1]
+
+
+async def test_a_search_reads_any_line_end_and_case_and_names_what_it_cannot(rig):
+    rig.project(
+        {"a": "import os\r\nÉmile\r\n".encode(), "old": b"caf\xe9\n", "wide": "x".encode("utf-16"), "empty": ""}
+    )
+    await rig.run([search("import os$"), search("(?i)émile"), search("x")], complete())
+    assert rig.texts[:2] == ["a:1: import os", "a:2: Émile"] and rig.texts[2].endswith("filtered: wide.")
+
+
+async def test_a_search_does_not_show_what_git_encrypts(rig):
+    rig.project({"keys": "TOKEN=SECRET\n", ".gitattributes": "keys filter=crypt\n"})
+    for way in ("clean", "smudge"):
+        rig.git("config", f"filter.crypt.{way}", "cat")
+    await rig.run(search("TOKEN"), complete())
+    assert "SECRET" not in rig.texts[0] and "filtered: keys" in rig.texts[0]
+
+
+async def test_a_wrong_name_for_a_move_or_a_diff_is_only_an_error(rig):
+    diffs = [("show_diff", {"path": path}) for path in ("nope.py", "*.py")]
+    await rig.run([write("d/a.py"), move("d/a.py", "文" * 90), move("文" * 90, "b"), *diffs], complete())
+    assert rig.oks == [True, False, False, False, True] and "+text" in rig.texts[-1]

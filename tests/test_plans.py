@@ -226,3 +226,27 @@ async def test_a_line_that_is_ticked_once_the_run_has_built_it_keeps_its_id(rig)
         "R1",
         "R3",
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("## A\na\n## B\nb\n## Last\n- [ ] Tests pass\n", ["A", "B", "Last"]),
+        ("## Steps\n1. One\n2. Two\n## Acceptance criteria\n- [ ] a\n- [ ] b\n- [ ] c\n", ["One", "Two"]),
+        ("- One\n- [x] Two\n- [ ] Three\n- Four\n- Five\n", ["One", "Three", "Four", "Five"]),
+        ("### US-001: A\n- [ ] a\n- [ ] b\n### B\n**Acceptance Criteria:**\n- [ ] c\n", ["US-001: A", "B"]),
+        (
+            "## 1. Overview\nx\n## 2. A\n- [ ] a\n- [ ] b\n## 3. B\n- [ ] 3.1 c\n- [ ] 3.2 d\n",
+            ["2. A", "3.1 c", "3.2 d"],
+        ),
+        ("## Now\n- [ ] ~~Drop~~\n- [ ] ✅ Old\n- [ ] New\n## Then ✅\n- [ ] a\n## Out of scope\n- [ ] b\n", ["New"]),
+        ("## Step 1 ✅\na\n## ~~Step 2~~\n- [ ] b\n## Step 3\n- [ ] c\n", ["Step 3"]),
+        ("1. Show ✅\n2. Two\n", ["Show ✅", "Two"]),
+        ("## Login\na\n## Notes\nb\n## Tags\nc\n", ["Login", "Notes", "Tags"]),
+        ("## Requirements\n- [ ] One\n## Done\n- [x] Two\n", ["One"]),
+    ],
+)
+def test_what_counts_as_the_work(load, text, expected):
+    program = load(text)
+    assert titles(program) == expected
+    assert bool(requirements.checklist(program.preface)) == ("## Acceptance" in text)

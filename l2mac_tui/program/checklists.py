@@ -6,13 +6,20 @@ from dataclasses import dataclass, field
 
 from l2mac_tui import limits
 from l2mac_tui.program.requirements import BOX, TICKS
-from l2mac_tui.program.text_source import Heading, Piece, Reading, Source, joined_the_task, names
+from l2mac_tui.program.text_source import Heading, Piece, Reading, Source, is_finished, joined_the_task, names
 from l2mac_tui.text import one_line
 
 _BOX = re.compile(BOX)
 _LABEL = re.compile(r"\d{1,5}(?:\.\d{1,5}){0,8}(?=\.?\s)")
 _STEP = re.compile(r"\W*+(?:task|step|iteration)\s++#?\d", re.IGNORECASE)
-_CRITERIA = re.compile(r"\W*+(?:(?:acceptance|success) criteria|definition of done|requirements)\W*+$", re.IGNORECASE)
+_NUMBERED = re.compile(r"\d{1,5}[.)]\s|[A-Z]{1,8}-\d")
+_OWN_ID = re.compile(r"\W*+(?:\d++\.\d|[A-Z]{1,8}-?\d{2})")
+_CRITERIA = re.compile(
+    r"\W*+(?:\d++\W++)?(?:(?:acceptance|success) criteria|definition of done|done when|before merging"
+    r"|requirements)\W*+$",
+    re.IGNORECASE,
+)
+_NOT_WANTED = re.compile(r"\W*+(?:\d++\W++)?(?:out of scope|non-goals|open questions|won.t do)\W*+$", re.IGNORECASE)
 _MOST_PARTS = 12  # of one piece of work; more boxes under a plain item are a list of their own
 _MOST_PARTS_OF_A_STEP = 25
 
@@ -47,7 +54,7 @@ class _Item:
 
     @property
     def is_ticked(self) -> bool:
-        return self.mark in TICKS
+        return self.mark in TICKS or is_finished(self.text, is_heading=False)
 
 
 def _lists(source: Source) -> list[list[_Item]]:
@@ -76,30 +83,47 @@ def _lists(source: Source) -> list[list[_Item]]:
     return lists
 
 
-class _Plan:
-    def __init__(self, source: Source, lists: list[list[_Item]]) -> None:
-        self._source = source
+class Checklist:
+    def __init__(self, source: Source) -> None:
+        self._source, lists = source, _lists(source)
         self._lists = {items[0].start: items for items in lists}
         self._boxes = {box.start: box for items in lists for item in items for box in item.boxes()}
+        self._spans = source.spans([heading.start for heading in source.headings])
+        stating = (span for h, span in zip(source.headings, self._spans, strict=True) if _CRITERIA.match(h.title))
+        self._criteria = {box.start for span in stating for box in self._boxes_in(*span)}
+        self._has_steps = any(_STEP.match(heading.title) for heading in source.headings)
         self._taken: set[int] = set()  # lines that do not join the task
         self._pieces: list[Piece] = []
         self._ticked: list[str] = []
         self._aside: list[str] = []
 
-    def read(self, *, criteria_are_work: bool) -> Reading:
+    def outweighs(self, pieces_with_no_box: int) -> bool:
+        """Whether the boxes are the plan, given what another reading would make of the text."""
+        if self._has_steps or not pieces_with_no_box:
+            return bool(self._boxes)
+        return len(self._boxes) - len(self._criteria) > pieces_with_no_box
+
+    def read(self) -> Reading:
         source, headings = self._source, self._source.headings
-        first_step = next((heading.start for heading in headings if _STEP.match(heading.title)), 0)
+        has_other_work = self._has_steps or any(
+            n not in self._criteria for n, b in self._boxes.items() if not b.is_ticked
+        )
         # A title says nothing about where an item stands.
         has_title = bool(headings) and all(other.level > headings[0].level for other in headings[1:])
         above: list[Heading] = []
-        self._section(0, headings[0].start if headings else len(source.lines), [], is_work=not first_step)
-        for index, (start, end) in enumerate(source.spans([heading.start for heading in headings])):
-            heading = headings[index]
-            if start in self._taken or (_STEP.match(heading.title) and self._step(index)):
+        self._section(0, headings[0].start if headings else len(source.lines), [], is_work=not self._has_steps)
+        for index, (start, end) in enumerate(self._spans):
+            heading, is_title = headings[index], has_title and not index
+            if start in self._taken or self._as_a_whole(index, is_title=is_title):
                 continue
-            is_title = has_title and not index
             above = [] if is_title else [*(other for other in above if other.level < heading.level), heading]
-            states_needs = (is_title and first_step) or (_CRITERIA.match(heading.title) and not criteria_are_work)
+            if any(_NOT_WANTED.match(other.title) for other in above):
+                for n in (box.start for box in self._boxes_in(start, end)):  # so that they are no requirements either
+                    source.lines[n] = _BOX.sub("", source.lines[n], count=1)
+                self._aside.append(heading.title)
+                continue
+            is_above_steps = is_title and self._has_steps and not _STEP.match(heading.title)
+            states_needs = is_above_steps or (_CRITERIA.match(heading.title) and has_other_work)
             has_work = self._section(start, end, [other.title for other in above], is_work=not states_needs)
             is_last_of_its_kind = index + 1 == len(headings) or headings[index + 1].level <= heading.level
             if not has_work and not is_title and is_last_of_its_kind:
@@ -109,20 +133,29 @@ class _Plan:
         preface = source.text_of(n for n in range(len(source.lines)) if n not in self._taken)
         return Reading(preface, self._pieces, {"ticked": self._ticked}, (*remarks, *joined_the_task(self._aside)))
 
-    def _step(self, index: int) -> bool:
-        """A heading such as "Task 3" is one piece of work, and its boxes are the parts."""
-        headings, heading = self._source.headings, self._source.headings[index]
-        later = (headings[n] for n in range(index + 1, len(headings)))
-        ends = (other.start for other in later if other.level <= heading.level or _STEP.match(other.title))
-        end = next(ends, len(self._source.lines))
-        boxes = [self._boxes[n] for n in range(heading.start, end) if n in self._boxes]
-        if len(boxes) > _MOST_PARTS_OF_A_STEP:
-            return False
-        self._taken.update(range(heading.start, end))
-        if boxes and all(box.is_ticked for box in boxes):
+    def _boxes_in(self, start: int, end: int) -> list[_Item]:
+        return [self._boxes[n] for n in range(start, end) if n in self._boxes]
+
+    def _as_a_whole(self, index: int, *, is_title: bool) -> bool:
+        """Takes a section that is finished, or is one piece of work whose boxes are its parts. Says whether it did."""
+        source, heading = self._source, self._source.headings[index]
+        later = (source.headings[n] for n in range(index + 1, len(source.headings)))
+        ends = (h.start for h in later if h.level <= heading.level or _STEP.match(h.title) or _NUMBERED.match(h.title))
+        lines = range(heading.body, next(ends, len(source.lines)))
+        boxes = self._boxes_in(lines.start, lines.stop)
+        has_criteria = any(_CRITERIA.match(source.lines[n]) for n in range(heading.body, self._spans[index][1]))
+        are_parts = boxes and not is_title and not any(_OWN_ID.match(box.text) for box in boxes)
+        is_one = _STEP.match(heading.title) or (are_parts and (_NUMBERED.match(heading.title) or has_criteria))
+        is_one = is_one and len(boxes) <= _MOST_PARTS_OF_A_STEP
+        is_one = is_one and not (_NOT_WANTED.match(heading.title) or _CRITERIA.match(heading.title))
+        is_marked = not is_title and is_finished(heading.title, is_heading=True)
+        if is_marked or (is_one and boxes and all(box.is_ticked for box in boxes)):
             self._ticked.append(heading.title)
+        elif is_one:
+            self._pieces.append(Piece(heading.title, self._text(lines) or heading.title))
         else:
-            self._pieces.append(Piece(heading.title, self._text(range(heading.body, end)) or heading.title))
+            return False
+        self._taken.update(range(heading.start, lines.stop))
         return True
 
     def _section(self, start: int, end: int, place: list[str], *, is_work: bool) -> bool:
@@ -156,14 +189,3 @@ class _Plan:
     def _text(self, numbers: range | list[int]) -> str:
         has_ticks = any(n in self._boxes and self._boxes[n].is_ticked for n in numbers)
         return self._source.text_of(numbers) + ("\n\nWhat is ticked is done already." if has_ticks else "")
-
-
-def read_checklist(source: Source) -> Reading | None:
-    """None for a text with no boxes."""
-    if not any(_BOX.match(source.lines[n], found.end()) for n, found in source.items().items()):
-        return None
-    lists = _lists(source)
-    reading = _Plan(source, lists).read(criteria_are_work=False)
-    if reading.pieces or reading.skipped["ticked"]:
-        return reading
-    return _Plan(source, lists).read(criteria_are_work=True)

@@ -1,33 +1,37 @@
 """Splits Markdown or plain text into instructions, taking lists as people type them rather than as Markdown wants."""
 
 import re
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from l2mac_tui import limits
-from l2mac_tui.program.checklists import read_checklist
-from l2mac_tui.program.text_source import ITEM, Heading, Piece, Reading, Source, joined_the_task
+from l2mac_tui.program.checklists import Checklist
+from l2mac_tui.program.requirements import BOX, TICKS, items
+from l2mac_tui.program.text_source import ITEM, Heading, Piece, Reading, Source, is_finished, joined_the_task
 
 _EXPLAINS = re.compile(
     r"\W*+(?:\d++\W++)?(?:overview|background|context|summary|purpose|(?:non-)?goals?|objectives?|format|legend|notes?"
     r"|(?:path )?conventions|prerequisites|assumptions|constraints|out of scope|(?:table of )?contents|risks"
-    r"|open questions|technical details|(?:acceptance|success) criteria)\W*+$|\W*+format:",
+    r"|open questions|technical details|(?:acceptance|success) criteria|definition of done)\W*+$|\W*+format:",
     re.IGNORECASE,
 )
-_FINISHED = re.compile(r"\A(?:\[[xX]\](?!\()|[✅☑✔✓]|~~[^~]++~~$)|✅\W*+$")
+_BOX = re.compile(BOX)
 
 
 def split_instructions(text: str, *, markdown: bool) -> Reading:
     source = Source(text)
-    if checklist := read_checklist(source):
-        return checklist
-    reading = _split(source, markdown=markdown)
+    checklist, reading = Checklist(source), _split(source, markdown=markdown)
+    # A few boxes in a plan of headings, items or paragraphs are details of that plan.
+    if checklist.outweighs(sum(not (_BOX.match(piece.text) or any(items(piece.text))) for piece in reading.pieces)):
+        return checklist.read()
     pieces, ticked = [], []
-    for piece in reading.pieces:
-        name = piece.title or piece.text.partition("\n")[0]
-        if _FINISHED.search(name[:300]):
+    for title, body in reading.pieces:
+        box = None if title else _BOX.match(body)
+        body = body[box.end() :] if box else body
+        name = title or body.partition("\n")[0]
+        if (box and box["mark"] in TICKS) or is_finished(name, is_heading=bool(title)):
             ticked.append(name)
         else:
-            pieces.append(piece._replace(title=piece.title.removeprefix("[ ] ")))
+            pieces.append(Piece(title.removeprefix("[ ] "), body))
     return reading._replace(pieces=pieces, skipped={"ticked": ticked})
 
 
@@ -48,8 +52,13 @@ def _by_heading(text: Source, *, markdown: bool) -> Reading | None:
         return None
     parts = [heading for heading in headings if heading.level <= headings[0].level]
     ends = {part: end for part, (_, end) in zip(parts, text.spans([part.start for part in parts]), strict=True)}
-    work = [part for part in parts if not _EXPLAINS.match(part.title)] or parts
-    aside: list[Heading] = sorted(set(parts) - set(work), key=lambda part: part.start)
+    # Among the work, "Notes" is more likely a feature.
+    before, after = (
+        len(list(takewhile(lambda part: _EXPLAINS.match(part.title), run))) for run in (parts, parts[::-1])
+    )
+    work = parts[before : len(parts) - after]
+    aside = [*parts[:before], *parts[len(parts) - after :]] if work else []
+    work = work or parts
     preface = "\n\n".join([text.joined(0, parts[0].start), *(text.joined(part.start, ends[part]) for part in aside)])
     if len(work) == 1:
         rest = _split(Source(text.joined(work[0].start, ends[work[0]])), markdown=markdown)

@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 from l2mac_tui.text import brief_list, one_line
 
 ITEM = re.compile(r"(?P<indent>\s*+)(?:(?P<number>\(?\d{1,5}[.)])|[-*+•–])\s++(?=\S)")
+_FINISHED = re.compile(r"\[[xX]\](?!\()|[✅☑✔✓]|~~[^~]++~~$")
 _FRONT_MATTER = re.compile(r"\A\s*+---[ \t]*+\n\s*+(?=\w[\w-]*+:).*?\n---[ \t]*+(\n|\Z)", re.DOTALL)
 
 
@@ -31,6 +32,11 @@ class Heading(NamedTuple):
     start: int
     body: int  # the line after it
     title: str
+
+
+def is_finished(line: str, *, is_heading: bool) -> bool:
+    """Ticked with no box, or struck out."""
+    return bool(_FINISHED.match(line)) or (is_heading and line.endswith("✅"))
 
 
 def names(texts: Collection[str]) -> str:

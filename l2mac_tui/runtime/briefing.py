@@ -25,6 +25,7 @@ from l2mac_tui.text import brief_list, count, one_line, sendable
 Tools = Callable[[Role], list[Json]]
 _QUOTED_PERCENT = 40  # of the room that an agent would otherwise start with
 _WORK_PERCENT = 35  # of the window: signatures give way before an agent has less
+_LEAST_ROOM_PERCENT = 25
 _USUAL_OPENING_PERCENT = 12  # of the window: an instruction, summaries and the list of files
 
 
@@ -45,11 +46,8 @@ def _preamble(store: FileStore, state: State, role: Role, tools: Tools) -> Json:
     return {"system": sendable(redact(f"{role.rules(state.start.domain)}\n\n{background}")), "tools": tools(role)}
 
 
-def prepare(store: FileStore, state: State, role: Role, tools: Tools, told: dict[str, str]) -> Briefing:
-    """Runs on the store's thread. `told` has the sections that need the journal or the gate."""
-    instruction, preamble = state.current, _preamble(store, state, role, tools)
-    sources = Sources(store, state, role.subject(state))
-    evaluator = evaluator_of(state.start.domain)
+def _opening(store: FileStore, state: State, role: Role, sources: Sources, told: dict[str, str]) -> str:
+    instruction, evaluator = state.current, evaluator_of(state.start.domain)
     situation = {
         "Notes from the user": fitted(all_notes(state.notes_for(role.name)), share(state, 5), NOTES_PATH),
         **told,
@@ -61,8 +59,20 @@ def prepare(store: FileStore, state: State, role: Role, tools: Tools, told: dict
         **sources.manifests(),
         **(evaluator.quotations(store.text, instruction.text, share(state, 3)) if instruction else {}),
     }
-    opening = f"{role.assignment(state)}\n\n{sections(situation)}"
-    free = context.usable(state.window) - _tokens_of(preamble) - estimate_tokens(opening)
+    return f"{role.assignment(state)}\n\n{sections(situation)}"
+
+
+def prepare(store: FileStore, state: State, role: Role, tools: Tools, told: dict[str, str]) -> Briefing:
+    """Runs on the store's thread. `told` has the sections that need the journal or the gate."""
+    # Where many parts fill their shares at once, all are cut as for a smaller window.
+    for percent in (100,) if role.sees_whole_store else (100, 70, 45):
+        smaller = state.settings.model_copy(update={"context_window": state.window * percent // 100})
+        sized = replace(state, settings=smaller)
+        preamble, sources = _preamble(store, sized, role, tools), Sources(store, sized, role.subject(state))
+        opening = _opening(store, sized, role, sources, told)
+        free = context.usable(state.window) - _tokens_of(preamble) - estimate_tokens(opening)
+        if free >= state.window * _LEAST_ROOM_PERCENT // 100:
+            break
     limit = int(max(free, 0) * BYTES_PER_TOKEN * _QUOTED_PERCENT / 100)
     spare = int(free * BYTES_PER_TOKEN) - share(state, _WORK_PERCENT)
     quoted = sections(sources.files_and_signatures(limit, spare, widely=role.sees_whole_store))

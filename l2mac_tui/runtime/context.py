@@ -102,5 +102,7 @@ def arguments_of(blobs: Blobs, agent: Agent, call: ev.Call) -> Json:
 
 def subject_of(arguments: Json) -> str:
     """The argument that says most about a call."""
+    if "path" in arguments and "to" in arguments:
+        return f"{arguments['path']} to {arguments['to']}"
     telling = ("pattern", "path", "command", "question", "summary", "reason")
     return next((str(arguments[name]) for name in telling if name in arguments), "")

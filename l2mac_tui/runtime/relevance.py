@@ -24,20 +24,25 @@ _DEFINES, _IMPORTED, _USUAL, _WORD_IN_NAME, _WORD_IN_FOLDER, _BESIDE = 10, 8, 5,
 
 
 def _mentions(text: str) -> list[str]:
-    words = (word.replace("\\", "/").rstrip(".").removeprefix("./") for word in _PATH.findall(text[:_READ_CHARACTERS]))
+    text = text[:_READ_CHARACTERS]
+    odd = (word.strip("`'\",;:()*") for word in text.split() if "/" in word)  # such as app/(shop)/$id.tsx
+    words = (word.replace("\\", "/").rstrip(".").removeprefix("./") for word in (*odd, *_PATH.findall(text)))
     bare = (word[1:].split("]")[0] if word.startswith("[") and "]/" not in word else word for word in words)
     return list(dict.fromkeys(bare))
 
 
 def named_files(text: str, files: Collection[str]) -> list[str]:
     """Those that it names by path, by an end of the path that no other file has, or as a Python module."""
+    quoted = [span for span in re.findall(r"`([^`\n]{1,300}+)`", text[:_READ_CHARACTERS]) if span in files]
+    for span in quoted:  # `my notes.md` does not name notes.md
+        text = text.replace(f"`{span}`", "") if " " in span else text
     mentions = [word for word in _mentions(text) if "." in word or "/" in word or word.endswith("file")]
     endings = {word: [word, f"{word.replace('.', '/')}.py"] for word in mentions}
     by_name: dict[str, list[str]] = {posixpath.basename(ending): [] for each in endings.values() for ending in each}
     for path in files if by_name else ():
         if (alike := by_name.get(path.rpartition("/")[2])) is not None:
             alike.append(path)
-    named = []
+    named = quoted
     for ending in (ending for each in endings.values() for ending in each):
         found = (
             [ending]

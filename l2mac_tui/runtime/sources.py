@@ -10,14 +10,13 @@ from l2mac_tui.journal.events import FileSeen
 from l2mac_tui.journal.state import State
 from l2mac_tui.runtime import relevance
 from l2mac_tui.runtime.pages import fitted, share
-from l2mac_tui.runtime.signatures import code_of, outline, signatures, text_of
+from l2mac_tui.runtime.signatures import code_of, is_secret, outline, signatures, text_of
 from l2mac_tui.store import searching
 from l2mac_tui.store.document import Document
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.ignores import looks_secret
 from l2mac_tui.store.outlines import SOURCE_SUFFIXES
 from l2mac_tui.store.records import blob_hash
-from l2mac_tui.text import brief_list, count
+from l2mac_tui.text import brief_list, count, sendable
 
 _RULE_FILES = ("AGENTS.md", "CLAUDE.md")
 _MANIFESTS = ("requirements.txt", "pyproject.toml", "package.json", "go.mod", "Cargo.toml")
@@ -61,7 +60,8 @@ class Sources:
         instruction = state.current
         begun = state.history.files_of(instruction.id)[::-1] if instruction else []
         listed = [path for name in (instruction.reads if instruction else ()) for path in self._meant_by(name)]
-        wanted = dict.fromkeys([*begun, *listed, *relevance.named_files(subject, store.files)])
+        named = relevance.named_files(subject, store.files)
+        wanted = dict.fromkeys([*begun, *listed, *(p for p in named if p.rpartition("/")[2] not in _RULE_FILES)])
         self._wanted = [path for path in wanted if path in store.files][:_MOST_WANTED]
 
     def _meant_by(self, name: str) -> list[str]:
@@ -72,10 +72,10 @@ class Sources:
         return []
 
     def _read(self, path: str) -> tuple[str, str] | None:
-        """Its text and its blob, if the agent may read it. A committed secret goes only to one that asks for it."""
+        """Its text and its blob, if the agent may read it."""
         with suppress(CallError):
             if (
-                not looks_secret(path, surely=True)
+                not is_secret(path)
                 and self._store.locate(path) == path
                 and (data := self._store.read(path)) is not None
             ):
@@ -129,11 +129,7 @@ class Sources:
 
     def files_and_signatures(self, limit: int, spare: int, *, widely: bool) -> dict[str, str]:
         """Only what is `spare` goes on a guess. `widely` is for an agent that needs a picture of the whole store."""
-        texts = {
-            path: found
-            for path in self._wanted
-            if path not in self.seen and not path.endswith(_RULE_FILES) and (found := self._read(path))
-        }
+        texts = {path: found for path in self._wanted if path not in self.seen and (found := self._read(path))}
         left = min(limit * 5 // 6, WHOLE_FILES_BYTES)
         quoted: dict[str, str] = {}
         for path, (text, blob) in texts.items():
@@ -185,4 +181,4 @@ class Sources:
 
 
 def _size(parts: dict[str, str]) -> int:
-    return sum(len(heading) + len(text.encode()) + 5 for heading, text in parts.items())
+    return sum(len(heading) + len(sendable(text).encode()) + 5 for heading, text in parts.items())

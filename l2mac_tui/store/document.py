@@ -25,6 +25,10 @@ class Replacement(NamedTuple):
     text: str
 
 
+def is_prose(path: str) -> bool:
+    return path.lower().endswith((".md", ".markdown", ".mdx", ".rst", ".txt", ".adoc"))
+
+
 def _usual_end(text: str) -> str:
     ends: list[str] = re.findall(_ANY_NEWLINE, text)
     return Counter(ends).most_common(1)[0][0] if ends else ""

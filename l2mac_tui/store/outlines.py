@@ -142,7 +142,9 @@ def _definition(lines: list[str], place: _Place) -> Definition:
             continue
         if lines[last].lstrip().startswith("#") or (unclosed <= 0 and not re.match(r"\s*+@\S*+\s*+$", lines[last])):
             break
-    joined = " ".join(" ".join(line[:400] for line in lines[first : last + 1]).split())
+    own = [line[:400] for line in lines[first : last + 1]]
+    # On one line, a comment would swallow the parameters after it.
+    joined = " ".join(" ".join([*(re.split(r"\s(?:#|//)\s", line)[0] for line in own[:-1]), own[-1]]).split())
     signature = re.sub(r"(?<=\() |,? (?=\))", "", joined).removesuffix(" {").removesuffix(":")
     docstring = re.match(r'\s*+"""([^"]+)', lines[last + 1]) if last + 1 < len(lines) else None
     summary = shorten(docstring[1].strip(), 120) if docstring else ""

@@ -69,8 +69,9 @@ def select(store: FileStore, name: str) -> Selection:
 def search(store: FileStore, pattern: str, among: Selection, context: int, *, literally: bool = False) -> list[Line]:
     """Raises ValueError for a pattern that is no regular expression."""
     options = ("-n", "--column", f"-C{context}", "-F" if literally else "-P")
+    modes = "" if literally else "(*ANYCRLF)" if pattern.isascii() else "(*ANYCRLF)(*UTF)(*UCP)"
     output, errors = store.repository.first_bytes(
-        _OUTPUT_BYTES, *_GREP, *options, "-e", pattern, "--", *among.pathspecs
+        _OUTPUT_BYTES, *_GREP, *options, "-e", modes + pattern, "--", *among.pathspecs
     )
     if errors and not output:
         raise ValueError(one_line(errors))
@@ -84,7 +85,15 @@ def search(store: FileStore, pattern: str, among: Selection, context: int, *, li
         before, after = "…" if start else "", "…" if len(line) > end else ""
         text = before + line[start:end].decode(errors="replace").rstrip() + after
         lines.append(Line(_in_store(store, os.fsdecode(name)), int(number), text, bool(column)))
-    return lines
+    filtered = store.conversions.left_alone(list({line.path for line in lines}))
+    return [line for line in lines if line.path not in filtered]
+
+
+def unsearched(store: FileStore, among: Selection) -> list[str]:
+    """The files that a search passes over: those that git takes for binary, and those that it filters."""
+    listed = store.repository.git(*_GREP, "-l", "-e", "", "--", *among.pathspecs, ok=(0, 1))
+    searched = {_in_store(store, path) for path in split_paths(listed)} - store.conversions.left_alone(among.paths)
+    return [p for p in among.paths if p not in searched and os.path.isfile(f := store.root / p) and f.stat().st_size]  # noqa: PTH113
 
 
 def defining(store: FileStore, names: Collection[str]) -> dict[str, set[str]]:

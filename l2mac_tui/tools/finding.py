@@ -88,20 +88,22 @@ class SearchFiles(Tool):
             raise CallError("A search looks at one line at a time. Search for one line, with context.")
         pattern, context = self.pattern.strip("\n"), min(self.context, _MOST_CONTEXT)
 
-        def look(store: FileStore) -> tuple[list[Line], int, str]:
+        def look(store: FileStore) -> tuple[list[str], list[Line]]:
             among = _selected(store, self.path)
             try:
-                return searching.search(store, pattern, among, context), len(among.paths), ""
+                lines = searching.search(store, pattern, among, context)
             except ValueError as error:
                 if lines := searching.search(store, pattern, among, context, literally=True):
-                    return lines, len(among.paths), "[That is no regular expression, so it was taken as plain text.]\n"
+                    return ["[That is no regular expression, so it was taken as plain text.]"], lines
                 raise CallError(f"The search failed: {error}. The pattern is a regular expression.") from error
+            if lines:
+                return [], lines
+            passed = searching.unsearched(store, among)
+            others = f" Not searched, being binary, UTF-16 or filtered: {brief_list(passed, 4)}." if passed else ""
+            return [f"No matches in {count(len(among.paths) - len(passed), 'file')}.{others}"], []
 
-        found, searched, note = await ctx.workspace.call(look)
-        listing = _listing(found, _room(ctx), with_context=bool(context)) or [
-            f"No matches in {count(searched, 'file')}."
-        ]
-        ctx.answer(note + "\n".join(listing))
+        remarks, found = await ctx.workspace.call(look)
+        ctx.answer("\n".join([*remarks, *_listing(found, _room(ctx), with_context=bool(context))]))
 
 
 def _listing(found: list[Line], room: int, *, with_context: bool) -> list[str]:

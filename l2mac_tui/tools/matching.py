@@ -24,8 +24,10 @@ class Found(NamedTuple):
     repair: str = ""  # how the file differed from what the agent sent
 
 
-def find(text: str, old: str, new: str, *, everywhere: bool) -> Found:
-    for search in (_exactly, _apart_from_punctuation, _apart_from_white_space):
+def find(text: str, old: str, new: str, *, everywhere: bool, in_prose: bool = False) -> Found:
+    # In code, a typographic character that was kept must stay inside its string.
+    keeps_quotes = in_prose or re.findall("['\"`]", old) == re.findall("['\"`]", new)
+    for search in (_exactly, *[_apart_from_punctuation] * keeps_quotes, _apart_from_white_space):
         found = search(text, old, new)
         starts = [start for start, _, _ in found.replacements]
         if starts and everywhere:
@@ -104,14 +106,20 @@ def _apart_from_white_space(text: str, old: str, new: str) -> Found:
 def _reindented(old: list[str], new: list[str], there: list[str]) -> list[str] | None:
     pairs = [(_indent(given), _indent(real)) for given, real in zip(old, there, strict=True) if given.strip()]
     kept = dict(zip(reversed(old), reversed(there), strict=True))
+    if all(given == real for given, real in pairs):
+        return [kept.get(line, line) for line in new]
     if rule := _indentation_rule(pairs):
+        opening, (given, real) = _indent(next(filter(str.strip, new), old[0])), pairs[0]
+        if rule[1] and opening == real != given:  # it may have the file's indentation already
+            return None
         head = []
     elif len(pairs) > 1 and not _indent(old[0]) and (rule := _indentation_rule(pairs[1:])):
-        head, new = [_indent(there[0]) + new[0].lstrip()], new[1:]  # the first line was copied from its first word
+        # The first line was copied from its first word.
+        head, new = [_indent(there[0]) + new[0].lstrip() if new[0].strip() else ""], new[1:]
     else:
         return None
     width, shift = rule
-    has_tabs = any("\t" in real for _, real in pairs)
+    has_tabs = "\t" in ("".join(real for _, real in pairs) or "".join(map(_indent, new)))
     for line in new:
         columns = len(_indent(line).expandtabs(width)) + shift
         if line in kept or not line.strip():

@@ -1,6 +1,7 @@
 """Tools that read text a page at a time: a file, or the agent's own changes."""
 
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from pydantic import Field
@@ -15,7 +16,7 @@ from l2mac_tui.store.carrying import carried
 from l2mac_tui.store.document import Document
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import blob_hash
-from l2mac_tui.text import count, lines_within
+from l2mac_tui.text import brief_list, count, lines_within
 from l2mac_tui.tools.base import FOOTER_BYTES, CallContext, Tool
 
 _LONGEST_LINE = 4000
@@ -100,18 +101,18 @@ class ShowDiff(Tool):
     offset: int = Field(1, ge=0)
 
     async def run(self, ctx: CallContext) -> None:
-        span = ctx.state.history.span_of(ctx.instruction.id)
+        if not (span := ctx.state.history.span_of(ctx.instruction.id)):
+            return ctx.answer("Nothing has been changed.")
 
         def diff(store: FileStore) -> str:
             under = store.locate(self.path)
-            paths = (
-                [path for path in span.paths if under in (".", path) or path.startswith(f"{under}/")] if span else []
-            )
-            if not (span and paths):
-                return ""
+            paths = [p for p in span.paths if under in (".", p) or p.startswith(f"{under}/") or fnmatchcase(p, under)]
+            if not paths and span.paths:
+                raise CallError(f"{self.path} is not among the changed files: {brief_list(span.paths)}.")
             old = carried(store.objects, span.old, span.old_base, span.new_base).commit
-            return history.diff(store, old, span.new, paths, renames=True)
+            return history.diff(store, old, span.new, paths, renames=True) if paths else ""
 
         text = await ctx.workspace.call(diff)
-        where = "" if self.path == "." else f" in {self.path}"
-        ctx.answer(_page(text, self.offset, _PAGE_LINES, ctx.room)[0] if text else f"Nothing has been changed{where}.")
+        return ctx.answer(
+            _page(text, self.offset, _PAGE_LINES, ctx.room)[0] if text else "It is as it was at the start."
+        )

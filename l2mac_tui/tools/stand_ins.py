@@ -8,11 +8,15 @@ from bisect import bisect
 from collections import Counter
 from typing import NamedTuple
 
-_PROSE = (".md", ".markdown", ".mdx", ".rst", ".txt", ".adoc")
+from l2mac_tui.store.document import is_prose
+
 _ELLIPSIS = re.compile(r"(?<![\w.])\.\.\.(?![\w.])|(?<!\w)…|^\W*+\.\.\.")
+_OPENS_WITH_ELLIPSIS = r"(?:#|//|/\*|<!--)\s*+(?:\.\.\.|…)\s*+\w"
 # A comment, a one-line docstring or an ellipsis, after no more code than `pass` or a bracket.
 _CODE_REMARK = re.compile(
     r"(?:pass\b|[{\[(,]|\s)*+(?:#(?:\s|\.|$)|//|/\*|<!--|--\s|;+\s|%+\s|\*\s.*\*\)$|\.\.\.(?![\w.(\[{])|…|\"{3}.+\"{3}$)"
+    r"|#(?!if|el|end|define|undef|pragma|error|region)\w++(?: \w++)++\.*+$"
+    rf"|.*{_OPENS_WITH_ELLIPSIS}"
 )
 _PROSE_REMARK = re.compile(r"<!--|[*_]*+(?:\[[^\]]*+\]|\([^)]*+\))[*_.]*+$|\W{0,4}(?:\.\.\.|…)")
 _LOST_WITHOUT_ELLIPSIS = 3
@@ -27,7 +31,7 @@ class StandIn(NamedTuple):
 
 def stand_in(path: str, before: str, after: str) -> StandIn | None:
     old, new = ([line.strip() for line in text.split("\n")] for text in (before, after))
-    form = _PROSE_REMARK if path.lower().endswith(_PROSE) else _CODE_REMARK
+    form = _PROSE_REMARK if is_prose(path) else _CODE_REMARK
     old_counts, new_counts = Counter(old), Counter(new)
 
     def is_remark(line: str) -> bool:
@@ -57,6 +61,9 @@ def stand_in(path: str, before: str, after: str) -> StandIn | None:
         alone = [n for n in own if n + 1 == span.stop or not re.search(r"\w", new[n + 1])]
         if dotted and len(lost) > added:
             return StandIn(new[dotted[0]], len(lost) - added, lost[0])
+        telling = [n for n in dotted if re.search(_OPENS_WITH_ELLIPSIS, new[n])]
+        if telling and len(lost) >= _LOST_WITHOUT_ELLIPSIS:  # whatever else has been added
+            return StandIn(new[telling[0]], len(lost), lost[0])
         # Code that is only written more briefly has not been left out.
         if alone and len(lost) > 2 * added and not any(map(is_remark, was[-1:] if added else was)):
             suspects.append((new[alone[-1]], lost[0]))

@@ -14,7 +14,7 @@ from l2mac_tui import limits
 from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal.events import FileSeen
-from l2mac_tui.store.document import Document
+from l2mac_tui.store.document import Document, is_prose
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import blob_hash
 from l2mac_tui.text import count, decoded, shorten, unix_lines
@@ -46,7 +46,7 @@ async def _present(ctx: CallContext, name: str, action: _Action) -> tuple[str, b
 
     def load(store: FileStore) -> tuple[str, bytes | None, bool]:
         path = store.locate(name, writing=True, follow=action in (_Action.WRITE, _Action.EDIT))
-        if action is _Action.MOVE and path not in store.files and (store.root / path).is_dir():
+        if action is _Action.MOVE and path not in store.files and os.path.isdir(store.root / path):  # noqa: PTH112
             raise CallError(f"{path} is a folder. Move its files one by one, or use mv in a command.")
         if (old := store.read(path)) is None and action is not _Action.WRITE:
             raise no_such_file(store, path)
@@ -108,7 +108,7 @@ def _refuse_stand_in(path: str, old: Document, new: bytes) -> None:
         raise CallError(
             f'Refused: "{found.remark}" stands where this change would erase {count(found.lines_lost, "line")}, '
             f'from "{shorten(found.first_lost, 60)}". Nothing fills it in: write those lines out, or edit a '
-            "smaller part. To delete them on purpose, leave that remark out."
+            "smaller part. To delete them on purpose, leave that remark out, or add it in a later edit."
         )
 
 
@@ -145,14 +145,16 @@ class EditFile(Tool):
     replace_all: bool = False
 
     async def run(self, ctx: CallContext) -> None:
-        is_prose = ctx.state.start.domain.measure == "words"
+        in_book = ctx.state.start.domain.measure == "words"
 
         def content(path: str, old: bytes | None) -> _Made:
             document = Document.of(old or b"", path)
             if not self.old_text:
-                return _Made(document.extended(self.new_text, as_paragraph=is_prose))
+                return _Made(document.extended(self.new_text, as_paragraph=in_book))
             sought = document.sought(self.old_text)
-            found = matching.find(unix_lines(document.text), sought, self.new_text, everywhere=self.replace_all)
+            found = matching.find(
+                unix_lines(document.text), sought, self.new_text, everywhere=self.replace_all, in_prose=is_prose(path)
+            )
             if sum(len(each.text) for each in found.replacements) > limits.FILE_BYTES:
                 raise CallError(_TOO_LARGE)
             _refuse_stand_in(path, document, new := document.edited(found.replacements))
@@ -174,7 +176,7 @@ class MoveFile(Tool):
 
         def target(store: FileStore) -> str:
             to = store.locate(self.to, writing=True, follow=False)
-            if self.to.endswith(("/", "\\")) or (store.root / to).is_dir():
+            if self.to.endswith(("/", "\\")) or os.path.isdir(store.root / to):  # noqa: PTH112 - Path raises on a long name
                 to = store.locate(f"{to}/{PurePosixPath(path).name}", writing=True, follow=False)
             if os.path.lexists(store.root / to):
                 raise CallError(f"{to} exists. Choose another name, or delete it first.")

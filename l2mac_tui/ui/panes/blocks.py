@@ -28,6 +28,7 @@ _SHORT_NAMES = {
     "complete_instruction": "complete",
     "run_command": "run",
     "run_checks": "checks",
+    "show_diff": "diff",
     "submit_program": "program",
 }
 
