@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from l2mac_tui.store.outlines import SOURCE_SUFFIXES
 
@@ -76,6 +77,11 @@ def _words(text: str) -> set[str]:
     return {word.lower().removesuffix("s") for word in _WORD.findall(text)}
 
 
+@lru_cache(maxsize=50_000)
+def _words_of_name(name: str) -> frozenset[str]:
+    return frozenset(_words(name))
+
+
 def _imports(texts: Iterable[str]) -> set[str]:
     return {name for text in texts for line in _IMPORT.findall(text) for name in re.findall(r"[\w-]+", line)}
 
@@ -100,7 +106,6 @@ def ranked(
     near = {path.rpartition("/")[0] for path in given}
     # A clue is worth less the more files it points to.
     pointed = defaultdict(list, {(_DEFINES, name): list(paths) for name, paths in definers.items()})
-    in_words: dict[str, set[str]] = {}
     for path in sources:
         folder, _, name = path.rpartition("/")
         stem, parent = name.partition(".")[0], folder.rpartition("/")[2]
@@ -111,9 +116,7 @@ def ranked(
         elif module in usual or (name == "conftest.py" and recent):
             pointed[_USUAL, module].append(path)
         for weight, part in ((_WORD_IN_NAME, stem), (_WORD_IN_FOLDER, folder)):
-            if part not in in_words:
-                in_words[part] = _words(part) & words
-            for word in in_words[part]:
+            for word in _words_of_name(part) & words:
                 pointed[weight, word].append(path)
         if folder in near:
             pointed[_BESIDE, folder].append(path)
@@ -121,13 +124,18 @@ def ranked(
     for (weight, _), paths in pointed.items():
         for path in paths:
             scores[path] += weight / len(paths) ** 0.5
-    age = Counter({path: len(recent) - number for number, path in enumerate(recent)})
+    age = {path: len(recent) - number for number, path in enumerate(recent)}
     minor = set(filter(_MINOR.search, sources))
     related = [path for path in sources if scores.get(path, 0) >= (2 if path in minor else 1)]
     related.sort(key=lambda path: -scores[path] * (0.5 if path in minor else 1))
     chosen = set(related)
     others = [path for path in sources if path not in chosen]
     others.sort(
-        key=lambda path: (path in minor and "conftest" not in path, -scores.get(path, 0), -age[path], path.count("/"))
+        key=lambda path: (
+            path in minor and "conftest" not in path,
+            -scores.get(path, 0),
+            -age.get(path, 0),
+            path.count("/"),
+        )
     )
     return related, others

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from l2mac_tui import limits
 from l2mac_tui.errors import CallError
@@ -11,7 +12,7 @@ from l2mac_tui.store.ignores import looks_secret
 from l2mac_tui.store.outlines import Definition
 from l2mac_tui.text import lines_within, sendable
 
-_FILES_AT_ONCE = 8
+FILES_AT_ONCE = 8
 _MOST_FILES = 80
 _LEAST_BYTES = 160
 _SECRET_STEM = re.compile(r"\.?(secret|credential)s?(\.|$)", re.IGNORECASE)
@@ -31,6 +32,11 @@ def text_of(store: FileStore, path: str) -> str:
         return "" if is_secret(path) else Document.of(store.read(store.locate(path)) or b"", path).shown
     except CallError:
         return ""
+
+
+def definitions_in(store: FileStore, paths: Sequence[str]) -> dict[str, list[Definition]]:
+    """A file is not read again until another version of it is committed."""
+    return store.outlines.of_versions({path: store.files.get(path) for path in paths}, partial(text_of, store))
 
 
 def outline(definitions: Sequence[Definition], limit: int = limits.FILE_BYTES, *, numbered: bool = True) -> str:
@@ -73,7 +79,11 @@ def _is_interface(definition: Definition) -> bool:
 
 
 def _without_secret(definition: Definition) -> Definition:
-    found = "(" not in definition.signature.partition("=")[0] and _SECRET_VALUE.search(definition.signature)
+    found = (
+        "=" in definition.signature
+        and "(" not in definition.signature.partition("=")[0]
+        and _SECRET_VALUE.search(definition.signature)
+    )
     return definition._replace(signature=f"{definition.signature[: found.end(1)]}…") if found else definition
 
 
@@ -81,9 +91,8 @@ def signatures(store: FileStore, paths: Sequence[str], limit: int, *, numbered: 
     """For as many of the files as fit, in their order. None takes so much that the next few have no room."""
     shown: dict[str, str] = {}
     paths, left = paths[:_MOST_FILES], limit
-    for at in range(0, len(paths), _FILES_AT_ONCE):
-        texts = {path: text_of(store, path) for path in paths[at : at + _FILES_AT_ONCE]}
-        for number, (path, definitions) in enumerate(store.outlines.of(texts).items(), at):
+    for at in range(0, len(paths), FILES_AT_ONCE):
+        for number, (path, definitions) in enumerate(definitions_in(store, paths[at : at + FILES_AT_ONCE]).items(), at):
             if public := [_without_secret(each) for each in definitions if _is_interface(each)]:
                 room = min(left, max(limit // 6, left // (len(paths) - number))) - len(path) - 4
                 shown[path] = f"{sendable(path)}:\n{outline(public, max(room, _LEAST_BYTES), numbered=numbered)}"

@@ -10,7 +10,7 @@ from l2mac_tui.journal.events import FileSeen
 from l2mac_tui.journal.state import State
 from l2mac_tui.runtime import relevance
 from l2mac_tui.runtime.pages import fitted, share
-from l2mac_tui.runtime.signatures import code_of, is_secret, outline, signatures, text_of
+from l2mac_tui.runtime.signatures import FILES_AT_ONCE, code_of, definitions_in, is_secret, outline, signatures, text_of
 from l2mac_tui.store import searching
 from l2mac_tui.store.document import Document
 from l2mac_tui.store.file_store import FileStore
@@ -26,6 +26,7 @@ WHOLE_FILES_BYTES = 80_000
 _SIGNATURES_BYTES = 12_000
 _LEAST_SIGNATURES_BYTES = 1000
 _UNRELATED_BYTES = 1200  # in a large store, where they are unlikely to be the ones needed
+_MOST_UNRELATED = 4
 _SMALL_STORE = 60
 
 
@@ -146,37 +147,36 @@ class Sources:
             quoted |= self._in_part(path, texts[path][0], room // len(shown))
         quoted["Not shown, for lack of room"] = brief_list(too_long[len(shown) :])
         definers = searching.defining(self._store, relevance.identifiers(self._subject))
-        quoted |= self._named_definitions(definers, min(limit - _size(quoted), _SIGNATURES_BYTES) // 2)
-        left = min(limit - _size(quoted), max(spare - _size(quoted), _LEAST_SIGNATURES_BYTES), _SIGNATURES_BYTES)
-        quoted["Signatures in other files"] = self._signatures(definers, left, widely)
-        return quoted
-
-    def _named_definitions(self, definers: Mapping[str, set[str]], limit: int) -> dict[str, str]:
-        """The code of what the text names, where that is short and has one home."""
         homes = {
             name: min(paths) for name, paths in definers.items() if len(paths) == 1 and min(paths) not in self.seen
         }
-        texts = {path: text_of(self._store, path) for path in set(homes.values())}
-        outlines = self._store.outlines.of(texts)
-        quoted: dict[str, str] = {}
+        related, others = self._ranked(definers)
+        # Together, since starting ast-grep takes longer than its work.
+        outlines = definitions_in(self._store, [*homes.values(), *related[:FILES_AT_ONCE], *others[:_MOST_UNRELATED]])
+        left = min(limit - _size(quoted), _SIGNATURES_BYTES) // 2
+        most = left // 2
         for name, path in homes.items():
-            code = code_of(name, texts[path], outlines[path])
-            if code and len(code.encode()) <= min(limit // 2, limit - _size(quoted)):
+            code = code_of(name, text_of(self._store, path), outlines[path])
+            if code and (size := len(code.encode()) + len(path) + len(name)) <= min(most, left):
                 quoted[f"From {path}: {name}"] = code
+                left -= size
+        left = min(limit - _size(quoted), max(spare - _size(quoted), _LEAST_SIGNATURES_BYTES), _SIGNATURES_BYTES)
+        quoted["Signatures in other files"] = self._signatures(related, others, left, widely) if left >= 200 else ""
         return quoted
 
-    def _signatures(self, definers: Mapping[str, set[str]], limit: int, widely: bool) -> str:
+    def _ranked(self, definers: Mapping[str, set[str]]) -> tuple[list[str], list[str]]:
         store = self._store
-        if limit < 200:
-            return ""
         recent = [path for path in recently_changed(self._state) if path in store.files]
-        lately = [text_of(store, path) for path in [path for path in recent if path.endswith(SOURCE_SUFFIXES)][:6]]
-        related, others = relevance.ranked(store.files, self._subject, self._given, definers, recent, lately)
+        lately = [text_of(store, path) for path in [path for path in recent if path.endswith(SOURCE_SUFFIXES)][:4]]
+        return relevance.ranked(store.files, self._subject, self._given, definers, recent, lately)
+
+    def _signatures(self, related: list[str], others: list[str], limit: int, widely: bool) -> str:
+        store = self._store
         if widely or len(related) + len(others) <= _SMALL_STORE:
             return "\n\n".join(signatures(store, [*related, *others], limit).values())
         shown = signatures(store, related, limit)
         if (left := min(limit - _size(shown), _UNRELATED_BYTES)) > 200:
-            shown |= signatures(store, others, left)
+            shown |= signatures(store, others[:_MOST_UNRELATED], left)
         return "\n\n".join(shown.values())
 
 

@@ -8,7 +8,7 @@ import re
 import subprocess
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -50,18 +50,18 @@ class _Place(NamedTuple):
 
 class Outlines:
     def __init__(self) -> None:
-        self._known: dict[tuple[str, int], list[Definition]] = {}
+        self._known: dict[tuple[str, Hashable], list[Definition]] = {}
 
     def of(self, texts: Mapping[str, str]) -> dict[str, list[Definition]]:
         """By path. A file in a language that is not known defines nothing."""
+        return self.of_versions({path: hash(text) for path, text in texts.items()}, texts.__getitem__)
+
+    def of_versions(self, versions: Mapping[str, Hashable], read: Callable[[str], str]) -> dict[str, list[Definition]]:
         if len(self._known) > _REMEMBERED:
             self._known.clear()
-        keys = {path: (path, hash(text)) for path, text in texts.items()}
-        new = {
-            path: text
-            for path, text in texts.items()
-            if keys[path] not in self._known and path.endswith(_OUTLINED) and len(text) <= _LARGEST_TEXT
-        }
+        keys = {path: (path, version) for path, version in versions.items()}
+        unknown = (path for path, key in keys.items() if key not in self._known and path.endswith(_OUTLINED))
+        new = {path: text for path in unknown if len(text := read(path)) <= _LARGEST_TEXT}
         places = {path: found for path, text in new.items() if (found := _in_python(path, text)) is not None}
         places |= _by_ast_grep({path: text for path, text in new.items() if path not in places})
         for path, text in new.items():
