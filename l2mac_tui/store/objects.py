@@ -22,6 +22,7 @@ _FOLDER = b"40000"
 NESTED_REPOSITORY = "160000"
 _ORIGINS: tuple[Origin, ...] = ("agent", "command", "rollback")
 _PACK_AFTER_BYTES = 8_000_000
+_REMEMBERED, _LARGEST_REMEMBERED = 32, 100_000
 _BYTES_PER_OBJECT = 1000  # so that very many small ones are packed too
 
 
@@ -54,9 +55,10 @@ class Objects:
         self._database = LooseObjectDB(str(self._folder))
         self._loose: dict[str, str] = {}
         self._loose_bytes = 0
+        self._latest: dict[str, bytes] = {}  # each commit reads what the one before it wrote
 
     def read(self, name: str) -> bytes:
-        return self.repository.read_object(name)
+        return self._latest[name] if name in self._latest else self.repository.read_object(name)
 
     def write(self, kind: str, data: bytes, path: str = "") -> str:
         """The path helps git to find the object's other versions when it packs."""
@@ -65,6 +67,10 @@ class Objects:
         name = str(self._database.store(IStream(kind.encode(), len(data), io.BytesIO(data))).binsha.hex())
         self._loose[name] = path.rpartition("\n")[2]
         self._loose_bytes += len(data) + _BYTES_PER_OBJECT
+        if len(data) <= _LARGEST_REMEMBERED:
+            self._latest[name] = data
+        if len(self._latest) > _REMEMBERED:
+            del self._latest[next(iter(self._latest))]
         return name
 
     def pack_if_due(self) -> None:
@@ -120,7 +126,9 @@ class Objects:
 
     def changes(self, differences: Differences) -> tuple[Change, ...]:
         blobs = [entry.blob for pair in differences.values() for entry in pair if entry]
-        sizes = dict(zip(blobs, map(_lines_and_words, self.repository.read_objects(blobs)), strict=True))
+        sizes = {blob: _lines_and_words(self._latest[blob]) for blob in blobs if blob in self._latest}
+        others = [blob for blob in blobs if blob not in sizes]
+        sizes.update(zip(others, map(_lines_and_words, self.repository.read_objects(others)), strict=True))
         changes = []
         for path, (before, after) in differences.items():
             (old_lines, old_words), (lines, words) = (sizes[e.blob] if e else (0, 0) for e in (before, after))
