@@ -146,6 +146,7 @@ async def test_a_change_by_the_user_while_a_first_message_is_prepared_is_in_it(r
         ("A.java", "class A {\n  int f(int a) {\n  }\n}\n", "1: class A\n2:   int f(int a)"),
         ("a.md", "# One\ntext\n## Two\n", "1: # One\n3: ## Two"),
         ("a.unknown", "def f(): ...", ""),
+        ("a.min.js", "function f(){}" * 2000 + "\n", ""),
     ],
     ids=lambda value: value if "\n" not in value else "",
 )

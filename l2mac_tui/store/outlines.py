@@ -22,6 +22,7 @@ SOURCE_SUFFIXES = (
 )  # fmt: skip
 _OUTLINED = (*SOURCE_SUFFIXES, ".md")
 _LARGEST_TEXT = 2_000_000
+_LONGEST_LINE = 20_000  # ast-grep is quadratic in a minified line, whose outline would say nothing
 _LARGEST_PARSED_HERE = 60_000  # Python's parser holds up the event loop
 _SIGNATURE_LINES = 20
 _REMEMBERED = 2000
@@ -61,7 +62,7 @@ class Outlines:
             self._known.clear()
         keys = {path: (path, version) for path, version in versions.items()}
         unknown = (path for path, key in keys.items() if key not in self._known and path.endswith(_OUTLINED))
-        new = {path: text for path in unknown if len(text := read(path)) <= _LARGEST_TEXT}
+        new = {path: text for path in unknown if _is_worth_outlining(text := read(path))}
         places = {path: found for path, text in new.items() if (found := _in_python(path, text)) is not None}
         places |= _by_ast_grep({path: text for path, text in new.items() if path not in places})
         for path, text in new.items():
@@ -69,6 +70,10 @@ class Outlines:
             first_on_line = {place.row: place for place in reversed(places.get(path, []))}
             self._known[keys[path]] = [_definition(lines, place) for place in sorted(first_on_line.values())]
         return {path: self._known.get(key, []) for path, key in keys.items()}
+
+
+def _is_worth_outlining(text: str) -> bool:
+    return len(text) <= _LARGEST_TEXT and max(map(len, text.split("\n"))) <= _LONGEST_LINE
 
 
 def _in_python(path: str, text: str) -> list[_Place] | None:

@@ -87,7 +87,7 @@ READERS = {
     "formats": (lambda text: [format_errors(f"a.{end}", None, text.encode()) for end in ("json", "toml", "yml")], ""),
     "named files": (lambda text: relevance.ranked(["a.py"], text, {"b.py": text}, {}, [], []), "", "from "),
     "mentions": (lambda text: relevance.named_files(text, relevance.folders_concerned(text, [])), "", "a/", "a.b "),
-    "outline": (lambda text: Outlines().of({"a.py": text[-50_000:], "b.ts": text}), "", "a = 1\n"),
+    "outline": (lambda text: Outlines().of({"a.py": text[-50_000:], "b.ts": text}), "", "a = 1\n", "let a;"),
     "plan": (lambda text: split_instructions(text[-200_000:], markdown=True), "", "- [ ] a\n", "# Step 1\n- [x] a\n"),
     "task": (checklist, "- [ ]", "- [ ] a\n"),
     "no such file": (lambda text: no_such_file(SimpleNamespace(files=map(str, range(2000))), text), ""),
