@@ -11,7 +11,8 @@ from l2mac_tui.store import disk
 from l2mac_tui.store.repository import Repository
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([__name__, "l2mac_tui.llm.anthropic_sdk", "l2mac_tui.cli.running", "git"])
+_PRELOADED = ["l2mac_tui.llm.anthropic_sdk", "l2mac_tui.cli.running", "git", "tests.support.server"]
+_FORKS.set_forkserver_preload([__name__, *_PRELOADED])
 KILLED = -signal.SIGKILL
 
 
@@ -38,8 +39,9 @@ def _die_after(boundaries):
     watch(Repository, "git", lambda _, verb, *rest: verb in ("update-index", "update-ref"))
 
 
-def _main(environment, argv, boundaries):
+def _main(environment, argv, boundaries, started):
     os.setsid()
+    started.send(True)
     os.environ.clear()
     os.environ.update(environment)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
@@ -50,8 +52,13 @@ def _main(environment, argv, boundaries):
 
 
 def spawn(*argv, boundaries=None):
-    process = _FORKS.Process(target=_main, args=(dict(os.environ), list(map(str, argv)), boundaries))
-    process.start()
+    """Returns once the process leads a group of its own, so that a signal to that group cannot miss."""
+    waiting, started = _FORKS.Pipe(duplex=False)
+    process = _FORKS.Process(target=_main, args=(dict(os.environ), list(map(str, argv)), boundaries, started))
+    with waiting:
+        with started:
+            process.start()
+        waiting.recv()
     return process
 
 
