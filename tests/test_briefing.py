@@ -154,6 +154,14 @@ def test_outlines(path, source, expected):
     assert outline(Outlines().of({path: source})[path]) == expected
 
 
+@pytest.mark.parametrize("text", ["let a;" * 4000, "let a;\n" * 300_000], ids=["minified", "huge"])
+def test_a_file_without_an_outline_is_read_once_for_each_version(text):
+    outlines, reads = Outlines(), []
+    for version in (1, 1, 2):
+        assert outlines.of_versions({"a.js": version}, lambda path: reads.append(path) or text) == {"a.js": []}
+    assert reads == ["a.js", "a.js"]
+
+
 async def test_a_folders_outline_ignores_the_projects_own_ast_grep_settings(rig):
     rig.project({"sgconfig.yml": "customLanguages: [", "src/a.go": "package a\nfunc F() {\n}\n", "src/b.txt": ""})
     await rig.run(("outline", {"path": "src"}), shell("true"), complete())

@@ -61,10 +61,11 @@ class Outlines:
         if len(self._known) > _REMEMBERED:
             self._known.clear()
         keys = {path: (path, version) for path, version in versions.items()}
-        unknown = (path for path, key in keys.items() if key not in self._known and path.endswith(_OUTLINED))
+        unknown = [path for path, key in keys.items() if key not in self._known and path.endswith(_OUTLINED)]
         new = {path: text for path in unknown if _is_worth_outlining(text := read(path))}
         places = {path: found for path, text in new.items() if (found := _in_python(path, text)) is not None}
         places |= _by_ast_grep({path: text for path, text in new.items() if path not in places})
+        self._known.update({keys[path]: [] for path in unknown if path not in new})
         for path, text in new.items():
             lines = text.split("\n")
             first_on_line = {place.row: place for place in reversed(places.get(path, []))}
