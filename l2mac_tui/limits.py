@@ -3,6 +3,7 @@
 INPUT_BYTES = 2_000_000  # a task, program, domain, theme or settings file
 INSTRUCTIONS = 10_000
 REQUIREMENTS = 10_000
+FAULTS = 100  # that one reviewer reports
 READS = 100  # paths that one instruction lists
 PROGRAM_NESTING = 20
 FILE_BYTES = 10_000_000  # larger files stay out of history

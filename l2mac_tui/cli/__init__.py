@@ -42,7 +42,7 @@ def _run(argv: Sequence[str] | None) -> tuple[int, str]:
         from l2mac_tui.cli import screen
 
         return screen.open_folder(arguments)
-    if arguments.command in ("run", "resume", "replan", "demo"):
+    if arguments.command in ("run", "resume", "replan", "review", "demo"):
         from l2mac_tui.cli import running
 
         return running.COMMANDS[arguments.command](arguments)

@@ -67,6 +67,7 @@ def _settings(parser: argparse.ArgumentParser) -> None:
     add("--max-tokens", metavar="N", help="for the run, where the price is unknown (default 5000000)")
     _checking(parser)
     add("--checks", action=switch, help="run checks (default)")
+    add("--review", action=switch, help="have a fresh agent try the result, and mend what it finds")
     add("--allow-dirty", action="store_true", help="save uncommitted work as the run's first commit")
     add("--domain", metavar="NAME_OR_FILE", help="codebase (default), book, or a domain file")
 
@@ -99,7 +100,9 @@ def build_parser() -> argparse.ArgumentParser:
     replan = on_a_run("replan", "have the planner rewrite what is pending, or plan a follow-up; then go on")
     replan.add_argument("words", metavar="TEXT", nargs="?", default="", help="what to change or add")
     replan.add_argument("--task-file", metavar="FILE", type=Path, help="a new version of the task")
-    for going_on in (resume, replan):
+    review = on_a_run("review", "have a fresh agent try the result; then mend what it finds")
+    review.add_argument("--no-mend", action="store_true", help="only report the faults")
+    for going_on in (resume, replan, review):
         going_on.add_argument("--message", metavar="TEXT", help="for the agent: an answer or a correction")
         going_on.add_argument(
             "--accept", action="store_true", help="first complete the active instruction over its checks"

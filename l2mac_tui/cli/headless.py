@@ -17,8 +17,24 @@ from l2mac_tui.session.session import Session
 from l2mac_tui.text import printable
 
 DONE, HALTED, INTERRUPTED = 0, 3, 130
-_MARGINS = {"commit": "  + ", "tool": "  · ", "checks": "  ? ", "completed": "  ✓ ", "retry": "  ! ", "notice": "  ! "}
-_QUIET_TOOLS = ("write_file", "edit_file", "delete_file", "complete_instruction", "submit_program", "run_checks")
+_MARGINS = {
+    "commit": "  + ",
+    "tool": "  · ",
+    "checks": "  ? ",
+    "completed": "  ✓ ",
+    "reviewed": "  = ",
+    "retry": "  ! ",
+    "notice": "  ! ",
+}
+_QUIET_TOOLS = (
+    "write_file",
+    "edit_file",
+    "delete_file",
+    "complete_instruction",
+    "submit_program",
+    "submit_review",
+    "run_checks",
+)
 _OUTPUT_SHOWN = 4000  # characters of one process's output
 
 
@@ -101,5 +117,7 @@ async def _run(session: Session, printer: Printer, notices: list[str]) -> tuple[
         if halt.kind == "question":
             return HALTED, f"{session.resume_hint()} --message ANSWER\nThe agent asks: {halt.reason}"
         return HALTED, f"{session.resume_hint()}\nHalted: {halt.reason}"
+    if lines := narration.closing_lines(session.state):
+        printer.say({"event": "account", "text": "\n  ".join(["Requirements:", *lines])})
     printer.say({"event": "done", "text": narration.outcome(session.state)})
     return DONE, ""

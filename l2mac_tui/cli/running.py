@@ -66,15 +66,19 @@ def run(arguments: Namespace) -> ExitStatus:
 
 
 def resume(arguments: Namespace) -> ExitStatus:
-    """Also `replan`."""
+    """Also `replan` and `review`."""
     root, changes, replanning = store_root(arguments), given_settings(arguments), arguments.command == "replan"
     task = read_input(arguments.task_file, "task file") if replanning and arguments.task_file else None
     stored = read_state(root, arguments.run)
     if not stored.start.demo:
         config = load_config() if _is_headless(arguments) else screen.config_or_defaults()[0]
         changes = config.additions_to(stored.settings) | changes
-    start, settings, finished = stored.start, stored.settings.changed(changes), stored.done and not replanning
-    choices = launch.choices_left(stored, settings) + [settings.planner_model or settings.model or ""] * replanning
+    start, stored.settings = stored.start, (settings := stored.settings.changed(changes))
+    reviewing, stops_review = arguments.command == "review", arguments.review is False and stored.review_is_unfinished
+    finished = (stored.program_has_ended if stops_review else stored.done) and not (replanning or reviewing)
+    will_review = reviewing or settings.review or (stored.review_is_unfinished and not stops_review)
+    choices = launch.choices_left(stored, settings, reviewing=will_review)
+    choices += [settings.planner_model or settings.model or ""] if replanning else []
     del stored  # a long run's state is large, and the session folds its own
     if arguments.domain and load_domain(arguments.domain) != start.domain:
         raise Refusal(f"A run keeps its domain ({start.domain.name}). To use another, start again with run --new.")
@@ -99,6 +103,10 @@ def resume(arguments: Namespace) -> ExitStatus:
                 await session.accept()
             if replanning:
                 await session.program.replan(arguments.words, task)
+            if stops_review and session.state.review_is_unfinished:
+                await session.program.stop_review()
+            if reviewing:
+                session.program.review(mend=not arguments.no_mend)
         except BaseException:
             await session.close()
             raise
@@ -112,4 +120,4 @@ def demo(arguments: Namespace) -> ExitStatus:
     return _front_end(arguments, spec.root, spec)
 
 
-COMMANDS = {"run": run, "resume": resume, "replan": resume, "demo": demo}
+COMMANDS = {"run": run, "resume": resume, "replan": resume, "review": resume, "demo": demo}

@@ -54,6 +54,7 @@ class Settings(BaseModel):
     skip_check: tuple[Command, ...] = ()
     writable: tuple[Command, ...] = ()
     checks: bool = True
+    review: bool = False
     env: tuple[str, ...] = ()  # names only: values are never stored
     env_file: tuple[Command, ...] = ()
     python: Command | None = None

@@ -49,7 +49,13 @@ KINDS: dict[str, type[ev.Event]] = {
     "LeftOut": ev.LeftOut,
     "Checked": ev.Checked,
     "LostTestsShown": ev.LostTestsShown,
+    "DoubtsShown": ev.DoubtsShown,
     "Completed": ev.Completed,
+    "ReviewAsked": ev.ReviewAsked,
+    "MendingChosen": ev.MendingChosen,
+    "BatchBegan": ev.BatchBegan,
+    "Reviewed": ev.Reviewed,
+    "ReviewStopped": ev.ReviewStopped,
 }
 _KIND_OF = {event_class: kind for kind, event_class in KINDS.items()}
 

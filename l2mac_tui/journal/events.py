@@ -14,10 +14,11 @@ from l2mac_tui.llm.protocol import ModelInfo, Usage
 from l2mac_tui.store.records import Commit, DataChange, Kept, Label, Upstream
 
 Blob = str
-RoleName = Literal["planner", "builder"]
-Author = Literal["user", "planner", "agent", "control"]
+RoleName = Literal["planner", "builder", "reviewer"]
+Author = Literal["user", "planner", "agent", "control", "reviewer"]
 StartReason = Literal["new", "overflow", "rejected", "edited", "settings"]
-Mark = Literal["unchanged", "unchecked", "accepted"]
+Mark = Literal["unchanged", "unchecked", "accepted", "untested"]
+VerdictWord = Literal["works", "partly", "fails", "untested"]
 NO_CALLS, CUT_OFF = "no calls", "cut off"  # the fingerprints of replies that ran nothing
 _Class = TypeVar("_Class")
 
@@ -56,6 +57,20 @@ class FileSeen:
 
     blob: str | None  # none: that it is gone
     lines: int | None = None  # how many it has read from the start; none: all
+
+
+@frozen
+class Verdict:
+    verdict: VerdictWord
+    evidence: str
+
+
+@frozen
+class Fault:
+    title: str
+    text: str
+    covers: tuple[str, ...]  # the requirements that it breaks
+    retry: tuple[str, ...]  # what is reviewed again once it is mended
 
 
 class Event:
@@ -177,7 +192,7 @@ class PlanSentBack(Event):
 
 @frozen
 class Revised(Event):
-    """An agent or the control unit added instructions before `before`, or reworded those whose ids exist."""
+    """Instructions were added before `before`, or reworded where their ids exist; not by the user or the planner."""
 
     instructions: dict[str, Draft]
     before: str | None
@@ -364,6 +379,13 @@ class LostTestsShown(Event):
 
 
 @frozen
+class DoubtsShown(Event):
+    """The agent is being told that its tests show nothing for these requirements. It may then insist."""
+
+    doubts: tuple[str, ...]
+
+
+@frozen
 class Completed(Event):
     instruction: str
     summary: str
@@ -371,6 +393,41 @@ class Completed(Event):
     evidence: dict[str, tuple[str, ...]] = field(default_factory=dict)
     removed_tests: tuple[str, ...] = ()
     removed_tests_reason: str = ""
+    # For each requirement whose tests were run on the earlier files, those that failed there.
+    failed_before: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    untried: dict[str, str] = field(default_factory=dict)  # for the others, why not
+    leaves_no_change: bool = False  # the files are as they were before the run's first write
+
+
+@frozen
+class ReviewAsked(Event):
+    """A round of review. It begins when no instruction is left."""
+
+    mend: bool
+    requirements: tuple[str, ...] | None = None  # none: all. Otherwise those that have been mended
+
+
+@frozen
+class MendingChosen(Event):
+    """For the review in hand, or for the faults that the last one left."""
+
+    mend: bool
+
+
+@frozen
+class BatchBegan(Event):
+    requirements: tuple[str, ...]
+
+
+@frozen
+class Reviewed(Event):
+    verdicts: dict[str, Verdict]
+    faults: tuple[Fault, ...]
+
+
+@frozen
+class ReviewStopped(Event):
+    pass
 
 
 Intent = WriteBegan | CommandBegan | RollbackBegan

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.history import CommitRecord, DataRecord, History
+from l2mac_tui.journal.review import Batch
 from l2mac_tui.journal.state import Agent, Allowance, Cause, Instruction, Position, Revision, State
 from l2mac_tui.llm.protocol import Usage
 
@@ -50,6 +51,8 @@ def fits(state: State, event: ev.Event) -> bool:
             return agent is not None and event.call in agent.pending
         case ev.ControlMessage() | ev.Replied():
             return agent is not None
+        case ev.Reviewed() | ev.AgentStarted(role="reviewer"):
+            return state.review.batch is not None
         case ev.AgentStarted() | ev.Completed() | ev.Reopened():
             return event.instruction is None or event.instruction in instructions
     return not isinstance(event, ev.RunStarted)
@@ -96,10 +99,12 @@ def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
     state.history.commits.append(record)
     state.history.commits_by.setdefault(label.instruction, []).append(record)
     state.position.head = commit.hash
+    paths, intent = commit.paths, state.position.intent
+    # Going back returns to an earlier edition. Restoring files alone makes a new one.
+    if paths and not is_undone and (label.origin != "rollback" or intent):
+        state.review.edition += 1
     if abandoned:
         return
-    paths = commit.paths
-    intent = state.position.intent
     if label.origin == "user":
         _changed_outside(state, paths, "edited")
     elif isinstance(intent, ev.RollbackBegan) and intent.to is None:
@@ -127,6 +132,8 @@ def _message(state: State, message: ev.Message) -> None:
         case ev.CallEnded():
             agent.pending.remove(message.call)
             agent.seen.update(message.seen)
+            if state.review.batch and message.call.name == "run_command":
+                state.review.batch.has_run = True
             if state.position.checked:
                 agent.checks[message.call.id] = state.position.checked
         case ev.ControlMessage():
@@ -137,6 +144,7 @@ def _message(state: State, message: ev.Message) -> None:
         case ev.Replied():
             agent.pending = list(message.calls)
             agent.lost_read |= agent.lost_in_results
+            agent.doubts_read |= agent.doubts_in_results
             agent.turns += 1
             allowance.turns += 1
             if agent.summarising or message.stop_reason == "model_context_window_exceeded":
@@ -162,6 +170,12 @@ def _progress(state: State, event: ev.Event) -> None:
             _checked(state, event)
         case ev.LostTestsShown() if state.position.agent:
             state.position.agent.lost_in_results.update(event.tests)
+        case ev.DoubtsShown() if state.position.agent:
+            state.position.agent.doubts_in_results.update(event.doubts)
+        case ev.ReviewAsked() | ev.BatchBegan() | ev.Reviewed() | ev.ReviewStopped():
+            _review(state, event)
+        case ev.MendingChosen():
+            state.review.is_on, state.review.mend, state.review.mendings = True, event.mend, 0
         case ev.Completed():
             _complete(state, event)
         case ev.Planned():
@@ -172,6 +186,8 @@ def _progress(state: State, event: ev.Event) -> None:
             state.registry.plan_sent_back = True
         case ev.Revised():
             state.registry.closing_added |= event.author == "control"
+            if event.author == "reviewer":
+                state.review.hand_over(list(event.instructions))
             for name, draft in event.instructions.items():
                 _write(state, name, draft, event.author, event.before, event.reason)
         case ev.Reopened():
@@ -190,9 +206,27 @@ def _progress(state: State, event: ev.Event) -> None:
             state.running, state.position.halt = False, event
         case ev.RolledBack():
             state.running, state.position.intent = False, None
+            state.review.edition += bool(event.kept)
             _changed_outside(state, event.kept, "edited")
         case ev.LeftOut():
             state.history.left_out.update(event.paths)
+
+
+def _review(state: State, event: ev.Event) -> None:
+    review, position = state.review, state.position
+    if review.batch:  # each of these ends the batch in hand
+        position.agent, position.halt = None, None
+    match event:
+        case ev.ReviewAsked():
+            review.begin(event, state.seq, state.mended())
+        case ev.BatchBegan():
+            review.batch = Batch(event.requirements, state.seq, review.edition)
+        case ev.Reviewed():
+            review.note(event)
+            review.scope = review.scope if state.unjudged() else ()
+        case ev.ReviewStopped():
+            position.halt = position.halt if state.current or state.planning else None
+            review.is_on, review.scope, review.batch, review.has_new_work = False, (), None, False
 
 
 def _replan(state: State, event: ev.ReplanAsked) -> None:
@@ -200,7 +234,7 @@ def _replan(state: State, event: ev.ReplanAsked) -> None:
     registry.replan, registry.plan_sent_back, registry.closing_added = event, False, False
     registry.replans.append((state.seq - 1, event))
     state.position.agent, state.position.halt, registry.idle_instructions = None, None, 0
-    state.task = event.task or state.task
+    state.task, state.review.batch = event.task or state.task, None
     state.users_requirements.update(event.written)
     _require(state, event.requirements)
     for instruction in registry.instructions:
@@ -222,6 +256,8 @@ def _planned(state: State, event: ev.Planned) -> None:
     before = next((item.id for item in replaced if not item.starts), None)
     for name, draft in event.instructions.items():
         _write(state, name, draft, event.author, before, "")
+    going = {instruction.id for instruction in replaced}  # the new plan answers for their faults
+    state.review.findings = [finding for finding in state.review.findings if finding.instruction not in going]
     for instruction in replaced:
         instruction.status = "skipped"
         if not instruction.starts:
@@ -246,7 +282,7 @@ def _start_agent(state: State, event: ev.AgentStarted) -> None:
 
 def _checked(state: State, event: ev.Checked) -> None:
     position, tests = state.position, state.tests
-    if event.by_user and state.done:
+    if event.by_user and state.program_has_ended:
         state.registry.closing_added = True  # looking at a finished run does not give it more to do
     position.checked, position.changed_since_checks = event, set(event.changed_under)
     position.checks_reusable = not event.blocks
@@ -256,7 +292,10 @@ def _checked(state: State, event: ev.Checked) -> None:
         tests.ever_passed, tests.excused = (
             {renamed.get(t, t) for t in ids} for ids in (tests.ever_passed, tests.excused)
         )
-        tests.evidence = {name: tuple(renamed.get(t, t) for t in ids) for name, ids in tests.evidence.items()}
+        tests.evidence, tests.failed_before = (
+            {name: tuple(renamed.get(t, t) for t in ids) for name, ids in links.items()}
+            for links in (tests.evidence, tests.failed_before)
+        )
     if event.baseline:
         tests.baseline, tests.standings = event, event.standings
         tests.excused.update(event.failing)
@@ -280,8 +319,22 @@ def _complete(state: State, event: ev.Completed) -> None:
     for requirement in tests.evidence.keys() | event.evidence.keys():
         linked = dict.fromkeys((*tests.evidence.get(requirement, ()), *event.evidence.get(requirement, ())))
         tests.evidence[requirement] = tuple(test for test in linked if test in tests.ever_passed)
+    _note_proofs(state, event)
+    state.review.has_new_work |= not state.review.mends(instruction.id)
     position.agent, position.halt = None, None
     position.changed_since_checks = set(checked.changed_under if checked else ())
+
+
+def _note_proofs(state: State, event: ev.Completed) -> None:
+    """A proof lasts as long as one of the tests that made it."""
+    tests = state.tests
+    for requirement, failed in list(tests.failed_before.items()):
+        tests.failed_before[requirement] = left = tuple(t for t in failed if t in tests.evidence.get(requirement, ()))
+        if (failed and not left) or (not failed and requirement in event.untried):
+            del tests.failed_before[requirement]
+    for requirement, failed in event.failed_before.items():
+        tests.failed_before[requirement] = tuple(dict.fromkeys((*tests.failed_before.get(requirement, ()), *failed)))
+    tests.untried |= event.untried
 
 
 def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:

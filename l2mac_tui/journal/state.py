@@ -8,11 +8,14 @@ from l2mac_tui.config.settings import Effort, Settings
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import fingerprint
 from l2mac_tui.journal.history import History, Span
+from l2mac_tui.journal.review import MOST_MENDINGS, WHOLE_TASK, Finding, Review
 from l2mac_tui.llm.protocol import ModelInfo, Usage
 
 Status = Literal["pending", "active", "done", "skipped"]
+Proof = Literal["failed_before", "passed_before"]
 Cause = Literal["edited", "restored"]
 PLANNING = "planner"  # the planner's job, where a builder's is the id of its instruction
+REVIEWING = "reviewer"
 LARGEST_DEFAULT_WINDOW = 200_000
 UNKNOWN_WINDOW = 8192
 
@@ -65,6 +68,8 @@ class Agent:
     checks: dict[str, ev.Checked] = field(default_factory=dict)  # how they stood as each call ended, by its id
     lost_in_results: set[str] = field(default_factory=set)  # tests that a result has reported as gone
     lost_read: set[str] = field(default_factory=set)  # those that it had been sent when it last replied
+    doubts_in_results: set[str] = field(default_factory=set)  # the same, for doubts about its evidence
+    doubts_read: set[str] = field(default_factory=set)
     turns: int = 0
     notes: int = 0
     summarising: bool = False
@@ -157,6 +162,13 @@ class TestMemory:
     excused: set[str] = field(default_factory=set)
     per_test_results: bool = False
     evidence: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    failed_before: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of those, where they were tried
+    untried: dict[str, str] = field(default_factory=dict)
+
+    def proof_of(self, requirement: str) -> Proof | None:
+        if not self.evidence.get(requirement) or requirement not in self.failed_before:
+            return None
+        return "failed_before" if self.failed_before[requirement] else "passed_before"
 
 
 @dataclass(slots=True)
@@ -177,6 +189,7 @@ class State:
     users_requirements: set[str]  # the ids of those that the user wrote
     registry: Registry = field(default_factory=Registry)
     tests: TestMemory = field(default_factory=TestMemory)
+    review: Review = field(default_factory=Review)
     spending: Spending = field(default_factory=Spending)
     agents: dict[str, list[Agent]] = field(default_factory=dict)  # by job, as spending is
     notes: list[ev.Noted] = field(default_factory=list)
@@ -214,7 +227,7 @@ class State:
     @property
     def current(self) -> Instruction | None:
         agent = self.position.agent
-        if self.registry.replan:
+        if self.registry.replan or self.review.batch:
             return None
         if agent and agent.started.instruction:
             return self.registry.by_id[agent.started.instruction]
@@ -229,8 +242,61 @@ class State:
         return agent.started.wording != self.registry.by_id[agent.started.instruction].wording
 
     @property
+    def program_has_ended(self) -> bool:
+        return not self.planning and self.current is None and not self.needs_closing
+
+    @property
     def done(self) -> bool:
-        return not self.planning and self.current is None and not self.needs_closing and not self.rolling_back
+        return self.program_has_ended and not self.review_stage and not self.rolling_back
+
+    @property
+    def subjects(self) -> list[str]:
+        """What the reviewer gives verdicts on."""
+        return [requirement.id for requirement in self.requirements] or [WHOLE_TASK]
+
+    def unjudged(self) -> list[str]:
+        """In the round of review that was asked for."""
+        scope, judged = self.review.scope, self.review.judged
+        wanted = self.subjects if scope is None else [name for name in scope if name in self.subjects]
+        return [name for name in wanted if name not in judged]
+
+    def mended(self) -> list[Finding]:
+        """Faults whose instruction is done, and that no reviewer has looked for again."""
+        items = ((finding, self.registry.by_id.get(finding.instruction or "")) for finding in self.review.findings)
+        return [finding for finding, item in items if item and item.status == "done" and finding.retried_in is None]
+
+    @property
+    def review_stage(self) -> Literal["judge", "mend", "again", "begin"] | None:
+        """What the review does next, once no instruction is left."""
+        review = self.review
+        if review.batch or self.unjudged():
+            return "judge"
+        if review.is_on and review.mend and review.unmended and review.mendings < MOST_MENDINGS:
+            return "mend"
+        if review.is_on and self.mended():
+            return "again"
+        return "begin" if self.settings.review and review.has_new_work else None
+
+    @property
+    def reviewing(self) -> bool:
+        """Whether the reviewer takes the next turn."""
+        return bool(self.review.batch) or (bool(self.unjudged()) and self.program_has_ended)
+
+    @property
+    def agent_is_due(self) -> bool:
+        return self.planning or self.current is not None or self.reviewing
+
+    @property
+    def review_is_unfinished(self) -> bool:
+        is_mending = any(item.is_open and self.review.mends(item.id) for item in self.registry.instructions)
+        return self.review_stage is not None or (self.review.is_on and is_mending)
+
+    @property
+    def faults_are_new(self) -> bool:
+        """Whether the reviewer's faults have just become instructions, and none of those has started."""
+        items = (self.registry.by_id.get(f.instruction or "") for f in self.review.findings if f.retried_in is None)
+        waiting = [item for item in items if item]
+        return self.current in waiting and not any(item.starts for item in waiting)
 
     @property
     def needs_closing(self) -> bool:
@@ -259,7 +325,10 @@ class State:
     @property
     def choice(self) -> str:
         """The model of the agent that is due, as `--model` takes it: the instruction's, the role's or the run's."""
-        own = self.settings.planner_model if self.planning else (current := self.current) and current.model
+        if self.planning or self.reviewing:
+            own = self.settings.planner_model if self.planning else self.settings.reviewer_model
+        else:
+            own = current.model if (current := self.current) else None
         return own or self.settings.model or ""
 
     def choice_of(self, model: ModelInfo) -> str:

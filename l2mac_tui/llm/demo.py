@@ -18,6 +18,13 @@ _UNSCRIPTED = {
 }
 
 
+def _no_verdicts(opening: str) -> Json:
+    why = "The demo's script has no lines for what the command printed."
+    names = re.findall(r"^(R\d+): ", opening, re.MULTILINE)
+    verdicts = [{"requirement": name, "verdict": "untested", "evidence": why} for name in names]
+    return {"say": why, "calls": [{"name": "submit_review", "input": {"verdicts": verdicts}}]}
+
+
 def script() -> Json:
     return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
@@ -47,11 +54,15 @@ class DemoModel:
         blocks = [block for message in body["messages"] for block in message["content"]]
         calls = {b["id"]: {"name": b["name"], "input": b["input"]} for b in blocks if b["type"] == "tool_use"}
         results = [(calls[b["tool_use_id"]], b) for b in blocks if b["type"] == "tool_result"]
-        if any(tool["name"] == "submit_program" for tool in body["tools"]):
+        tools, opening = {tool["name"] for tool in body["tools"]}, blocks[0]["text"]
+        if "submit_review" in tools:
+            last = results[-1][1]["content"] if results else ""
+            turns = [turn for turn in self._script["reviewer"] if turn.get("after", "") in last]
+        elif "submit_program" in tools:
             turns = self._script["planner"]
         else:
-            covered = re.search(r"^# Requirements it covers\n(R\d+): ", blocks[0]["text"], re.MULTILINE)
-            turns = self._script.get(covered[1], []) if covered else []
+            covered = re.search(r"^# Requirements it covers\n(R\d+): ", opening, re.MULTILINE)
+            turns = self._script.get(opening.split("\n")[1]) or self._script.get(covered[1] if covered else "", [])
         read = [call["input"].get("path") for call, _ in results[-4:] if call["name"] == "read_file"]
         for call, result in results[-4:]:
             is_refused_write = call["name"] in ("write_file", "edit_file") and result.get("is_error")
@@ -63,7 +74,7 @@ class DemoModel:
         for turn in turns:
             if left := [call for call in turn["calls"] if call not in (tried if turn.get("fails") else worked)]:
                 return {"say": turn["say"], "calls": left}
-        return _UNSCRIPTED
+        return _no_verdicts(opening) if "submit_review" in tools else _UNSCRIPTED
 
     async def close(self) -> None:
         pass

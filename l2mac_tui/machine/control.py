@@ -7,9 +7,12 @@ from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Agent, State
 from l2mac_tui.machine.requester import Requester
+from l2mac_tui.program import reviewing
 from l2mac_tui.runtime import briefing, context, halts, handover
+from l2mac_tui.runtime.checkouts import Checkouts
 from l2mac_tui.runtime.gate import Gate
 from l2mac_tui.runtime.pages import share
+from l2mac_tui.runtime.proof import Prover
 from l2mac_tui.runtime.roles import role_due
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
@@ -19,8 +22,9 @@ from l2mac_tui.tools.base import CallContext
 
 
 class ControlUnit:
-    def __init__(self, run: Run, workspace: Workspace, requester: Requester, gate: Gate) -> None:
+    def __init__(self, run: Run, workspace: Workspace, requester: Requester, gate: Gate, checkouts: Checkouts) -> None:
         self._run, self._workspace, self._requester, self._gate = run, workspace, requester, gate
+        self._context = partial(CallContext, run, workspace, gate, checkouts, Prover(run, workspace, gate, checkouts))
 
     @property
     def state(self) -> State:
@@ -38,22 +42,28 @@ class ControlUnit:
                 await self._requester.take_turn(agent)
             await self._workspace.sync()
         while (running := self.state.position.agent) and running.pending:
-            await toolbox.run_call(CallContext(self._run, self._workspace, self._gate, running, running.pending[0]))
+            await toolbox.run_call(self._context(running, running.pending[0]))
 
-    def close_program(self) -> None:
-        """Gives requirements that still lack evidence one last instruction."""
+    def extend_program(self) -> None:
+        """When no agent is due: one last instruction for open requirements, and then the review's next stage."""
+        if not self.state.needs_closing:
+            return self._run.record(reviewing.next_stage(self.state))
         unproven = tuple(requirement.id for requirement in self.state.unproven())
         draft = ev.Draft("Close the open requirements", prompt("closing"), unproven)
-        self._run.record(
+        return self._run.record(
             ev.Revised(self.state.registry.new_ids([draft]), None, "control", "No passing test shows these yet.")
         )
 
     async def _agent(self) -> Agent | None:
         """The agent to take this turn: the present one, or a fresh one. None if the user has just left it no work."""
-        while self.state.planning or self.state.current:
+        while self.state.agent_is_due:
             await self._requester.describe_model()
-            if not self.state.planning:
+            if self.state.current:
                 await self._gate.take_baseline()
+            elif self.state.reviewing and not self.state.review.batch:
+                self._run.record(reviewing.next_batch(self.state))
+            if not self.state.agent_is_due:
+                break
             if not (reason := self._reason_for_new_agent()):
                 return self.state.position.agent
             await self._start_agent(reason)
@@ -64,9 +74,9 @@ class ControlUnit:
         run, role, earlier, seq = self._run, role_due(self.state), self.state.position.agent, self.state.seq
         progress = handover.progress_of(run, earlier) if earlier else None
         told = {"Your work so far": handover.restart_note(run, earlier, reason, progress) if earlier else ""}
-        if not role.sees_whole_store:
+        if self.state.current:
             told["Checks that will judge it"] = clip("; ".join(await self._gate.names()), share(self.state, 2, 2000))
-        elif self._workspace.store.files:
+        elif role.sees_whole_store and self._workspace.store.files:
             told["Projects and checks"] = clip("\n".join(await self._gate.overview()), share(self.state, 4, 4000))
         tools = partial(toolbox.schemas, domain=self.state.start.domain)
         try:

@@ -6,7 +6,7 @@ from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.state import UNKNOWN_WINDOW, State
 from l2mac_tui.llm.prices import price_of
 from l2mac_tui.llm.protocol import Json, ModelInfo
-from l2mac_tui.reports import report
+from l2mac_tui.reports import account, report
 from l2mac_tui.runtime import context
 from l2mac_tui.runtime.halts import larger_window
 from l2mac_tui.runtime.signals import Notice, Output, Retrying, Signal, Waiting
@@ -18,6 +18,7 @@ RESTARTS = {
     "edited": "the instruction was edited",
     "settings": "the model, its effort or the window changed",
 }
+_LISTED = 50
 
 
 def spending(state: State) -> str:
@@ -62,13 +63,17 @@ def outcome(state: State) -> str:
     finished = sum(item.status == "done" for item in state.registry.instructions)
     requests = count(state.spending.total.requests, "request")
     text = f"Done: {count(finished, 'instruction')}, {requests}, {report.cost_by_model(state, unless_one=True)}."
-    if state.requirements and state.tests.per_test_results:
-        unproven = [requirement.id for requirement in state.unproven()]
-        text += (
-            f" {len(state.requirements) - len(unproven)} of {len(state.requirements)} requirements have passing tests"
-        )
-        text += f"; open: {brief_list(unproven)}." if unproven else "."
-    return " ".join([text, *report.reservations(state)]) + unchecked_changes(state)
+    return " ".join([text, *account.sentences(state), *report.reservations(state)]) + unchecked_changes(state)
+
+
+def closing_lines(state: State) -> list[str]:
+    """A line for each requirement, and for each fault that is left. Of a long list, those in doubt."""
+    rows = account.standings(state)
+    shown = rows if len(rows) <= _LISTED else [row for row in rows if row.is_in_doubt][:_LISTED]
+    more = [f"`report` has the other {len(rows) - len(shown):,}."] if len(shown) < len(rows) else []
+    left = (finding.fault for finding in state.review.findings if account.fate_of(state, finding) == "open")
+    faults = [f"Not mended: {one_line(fault.title)}: {one_line(fault.text, 300)}" for fault in left]
+    return [*(row.line for row in shown), *more, *faults[:_LISTED]]
 
 
 def unchecked_changes(state: State) -> str:
@@ -113,7 +118,9 @@ def narrate(state: State, blobs: Blobs, signal: Signal) -> Json | None:
             return {"event": "tool", "text": text, "name": call.name, "ok": ok}
         case ev.AgentStarted(instruction, reason):
             what, registry = "Planning", state.registry
-            if instruction:
+            if state.review.batch:
+                what = f"Reviewing {brief_list(state.review.batch.requirements)}"
+            elif instruction:
                 place = f"{registry.number_of(instruction)}/{len(registry.instructions)}"
                 what = f"[{place}] {registry.by_id[instruction].title}"
             what += "" if state.choice == (state.settings.model or "") else f" (on {signal.model.label})"
@@ -131,12 +138,17 @@ def narrate(state: State, blobs: Blobs, signal: Signal) -> Json | None:
                 "event": "program",
                 "text": f"Program revised ({brief_list([d.title for d in drafts.values()])}): {signal.reason}",
             }
+        case ev.Reviewed():
+            judged = "; ".join(f"{name} {given.verdict}" for name, given in signal.verdicts.items())
+            faults = [f"    fault: {one_line(fault.title)}" for fault in signal.faults]
+            return {"event": "reviewed", "text": "\n".join([judged, *faults])}
         case ev.Checked(results=results):
             text = f"before the run, {verdicts(signal)}" if signal.baseline else verdicts(signal)
             statuses = [{"name": result.name, "status": result.status} for result in results]
             return {"event": "checks", "text": text, "results": statuses}
         case ev.Completed(instruction):
             notes = report.remarks(signal)
+            notes = "; ".join(filter(None, [notes, *account.proof_remarks(signal)]))
             heading = f"completed ({notes})" if notes else "completed"
             text = f"{heading}: {one_line(signal.summary)} [{spending(state)}]"
             return {"event": "completed", "text": text, "instruction": instruction}

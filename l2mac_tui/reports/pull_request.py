@@ -3,7 +3,7 @@
 import re
 
 from l2mac_tui.journal.state import State
-from l2mac_tui.reports import narration, report
+from l2mac_tui.reports import account, narration, report
 from l2mac_tui.text import brief_list, count, one_line, printable, shorten
 
 _LONGEST_TASK = 3000
@@ -21,12 +21,20 @@ def _escaped(text: str) -> str:
 
 def _requirements(state: State) -> list[str]:
     lines = []
-    for row in report.requirement_rows(state):
-        tests = _plain(brief_list(row["tests"], 6), 1000)
+    for row in account.standings(state):
+        tests = _plain(brief_list(row.tests, 6), 1000)
         evidence = {"shown": f"passing: {tests}", "open": "no passing test shows it", "n/a": "not measured"}
-        box = "x" if row["status"] == "shown" else " "
-        lines.append(f"- [{box}] {_plain(row['id'])}: {_plain(row['text'])} ({evidence[row['status']]})")
-    return [*lines, "", "The agents that wrote the code chose these tests."] if state.tests.evidence else lines
+        box = "x" if (row.status == "shown" or row.judgement) and not row.is_in_doubt else " "
+        lines.append(f"- [{box}] {_plain(row.id)}: {_plain(row.text)} ({evidence[row.status]})")
+        lines.append(f"  - {row.claim_in_words.capitalize()}; {_plain(row.proof_in_words)}.")
+        if row.judgement:
+            lines.append(f"  - Reviewer: {row.verdict_in_words}. {_plain(row.judgement.evidence)}")
+    if state.tests.evidence:
+        lines += [
+            "",
+            "The agents that wrote the code chose these tests. Proven means that one failed before their work.",
+        ]
+    return lines
 
 
 def _remarks(state: State) -> list[str]:
@@ -37,6 +45,7 @@ def _remarks(state: State) -> list[str]:
         f"The run is not finished. Still to do: {brief_list(left) or 'planning'}." if not state.done else "",
         f"Skipped: {brief_list(skipped)}." if skipped else "",
         *(f"{item.title}: {notes}." for item in items if (notes := report.remarks(item.completion))),
+        *account.sentences(state),
         *report.reservations(state),
         narration.unchecked_changes(state),
     ]
@@ -51,6 +60,9 @@ def description(state: State) -> str:
         "Task": [f"> {_escaped(line)}".rstrip() for line in printable(shorten(asked, _LONGEST_TASK)).split("\n")],
         "Changes": [f"- **{_plain(title)}**: {_plain(summary, _LONGEST_SUMMARY)}" for title, summary in done],
         "Requirements": _requirements(state),
+        "Faults that the reviewer found": [
+            f"- {_plain(f.fault.title)}: {fate}" for f, fate in account.fault_lines(state)
+        ],
         "Checks": [f"- {_plain(narration.verdict(r))}" for r in checked.results] if checked else ["No check has run."],
         "Remarks": _remarks(state),
     }

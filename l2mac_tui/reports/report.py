@@ -5,13 +5,20 @@ from typing import Any
 
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import Instruction, State
+from l2mac_tui.journal.review import Finding
+from l2mac_tui.journal.state import REVIEWING, Instruction, State
 from l2mac_tui.llm.protocol import Json, Usage
+from l2mac_tui.reports import account
 from l2mac_tui.text import brief_list, count, one_line
 
 _LONGEST_CELL = 2000
 _ESCAPES = str.maketrans({mark: f"\\{mark}" for mark in "\\|<>[]*_`&"})
-MARKS = {"unchanged": "changed nothing", "unchecked": "no check covered it", "accepted": "accepted by the user"}
+MARKS = {
+    "unchanged": "changed nothing",
+    "unchecked": "no check covered it",
+    "accepted": "accepted by the user",
+    "untested": "added no test for the fault",
+}
 
 
 def usage_of(usage: Usage) -> Json:
@@ -61,18 +68,27 @@ def standing_notes(state: State) -> list[str]:
     return [f"{number:>4} {one_line(note, _LONGEST_CELL)}" for number, note in enumerate(notes, 1)]
 
 
-def requirement_rows(state: State) -> list[Json]:
-    statuses = state.requirement_statuses()
-    return [
-        {
-            "id": requirement.id,
-            "text": requirement.text,
-            "status": statuses[requirement.id],
-            "instructions": [item.id for item in state.registry.instructions if requirement.id in item.covers],
-            "tests": list(state.tests.evidence.get(requirement.id, ())),
-        }
-        for requirement in state.requirements
-    ]
+def _review_fields(row: account.Standing) -> Json:
+    verdict = row.judgement and {"verdict": row.judgement.verdict, "evidence": row.judgement.evidence}
+    return {"review": verdict, "review_stale": row.is_stale}
+
+
+def _requirement_row(state: State, row: account.Standing) -> Json:
+    return {
+        "id": row.id,
+        "text": row.text,
+        "status": row.status,
+        "instructions": [item.id for item in state.registry.instructions if row.id in item.covers],
+        "tests": list(row.tests),
+        "claimed": row.is_claimed,
+        "proof": row.proof,
+        **_review_fields(row),
+    }
+
+
+def _fault_row(state: State, finding: Finding) -> Json:
+    fault, fate = finding.fault, account.fate_of(state, finding)
+    return {"title": fault.title, "text": fault.text, "requirements": list(fault.covers), "status": fate}
 
 
 def _instruction_row(state: State, item: Instruction) -> Json:
@@ -102,24 +118,30 @@ def _instruction_row(state: State, item: Instruction) -> Json:
 
 
 def report(state: State) -> Json:
-    needs, rows = requirement_rows(state), [_instruction_row(state, item) for item in state.registry.instructions]
+    standings, rows = account.standings(state), [_instruction_row(state, item) for item in state.registry.instructions]
+    needs = [_requirement_row(state, row) for row in standings] if state.requirements else []
     tested = state.tests.per_test_results
     return {
         "state": state.phase,
         "model": state.run_model.label,
         "requirements": needs,
+        "task": _review_fields(standings[0]) if standings and not needs else None,
+        "faults": [_fault_row(state, finding) for finding in state.review.findings],
         "instructions": rows,
         "changed_since_checks": sorted(state.position.changed_since_checks),
         "flaky": sorted(state.tests.flaky),
         "metrics": {
             "requirements": len(needs),
             "requirements_shown": sum(row["status"] == "shown" for row in needs) if tested else None,
+            "requirements_proven": account.proven(standings) if tested else None,
+            "requirements_working": account.working(standings) if needs else None,
             "tests_passing": len(state.passing) if tested else None,
             "lint_errors": state.position.checked.lint_errors if state.position.checked else None,
             **{key: sum(row[key] for row in rows) for key in ("lines", "words", "restarts")},
         },
         "usage": usage_of(state.spending.total),
         "usage_by_model": {model: usage_of(usage) for model, usage in state.spending.by_model.items()},
+        "review_usage": usage_of(state.spending.by_job.get(REVIEWING, Usage())),
     }
 
 
@@ -158,6 +180,16 @@ def cost_by_model(state: State, *, unless_one: bool = False) -> str:
     return total if unless_one else f"{total} on {next(iter(by_model), state.run_model.label)}"
 
 
+def _review_figures(state: State, metrics: Json) -> list[tuple[str, str]]:
+    seen, total, whole = metrics["requirements_working"], metrics["requirements"], state.spending.total
+    if not (usage := state.spending.by_job.get(REVIEWING)):
+        return [("Seen working by the reviewer", "not reviewed")]
+    whose = "scripted" if state.start.demo else "a model's judgement"
+    share = (usage.prompt + usage.output) / max(whole.prompt + whole.output, 1)
+    working = "n/a" if seen is None else f"{seen} of {total}, {seen / total:.0%} ({whose})"
+    return [("Seen working by the reviewer", working), ("The review's share of tokens", f"{share:.0%}")]
+
+
 def headline(state: State, data: Json) -> list[tuple[str, str]]:
     metrics, usage, measure = data["metrics"], state.spending.total, state.start.domain.measure
     shown, stale = metrics["requirements_shown"], data["changed_since_checks"]
@@ -166,6 +198,8 @@ def headline(state: State, data: Json) -> list[tuple[str, str]]:
             "Requirements with passing tests",
             "n/a" if shown is None else f"{shown} of {metrics['requirements']} (agent-linked)",
         ),
+        *([] if shown is None else [("Proven: a test failed before", f"{metrics['requirements_proven']} of {shown}")]),
+        *_review_figures(state, metrics),
         ("Tests passing", _cell(metrics["tests_passing"])),
         *([("Tests removed", _cell(len(removed)))] if (removed := removed_tests(state)) else []),
         *([("Flaky", brief_list(data["flaky"], 3))] if data["flaky"] else []),
@@ -193,11 +227,20 @@ def remarks(completion: ev.Completed | None) -> str:
 
 def render(state: State, *, markdown: bool) -> str:
     data, measure = report(state), state.start.domain.measure
+    standings = account.standings(state)
     tables: dict[str, list[tuple[Any, ...]]] = {
         f"Run ({state.phase})": [("Measure", "Value"), *headline(state, data)],
         "Requirements": [
-            ("Id", "Status", "Requirement", "Tests"),
-            *((row["id"], row["status"], row["text"], ", ".join(row["tests"])) for row in data["requirements"]),
+            ("Id", "Status", "Requirement", "Claim", "Proof", "Tests"),
+            *((r.id, r.status, r.text, r.claim_in_words, r.proof_in_words, ", ".join(r.tests)) for r in standings),
+        ],
+        "Review": [
+            ("Id", "Verdict", "What the reviewer saw"),
+            *((row.id, row.verdict_in_words, row.judgement.evidence) for row in standings if row.judgement),
+        ],
+        "Faults": [
+            ("Fault", "Status", "Steps"),
+            *((finding.fault.title, fate, finding.fault.text) for finding, fate in account.fault_lines(state)),
         ],
         "Instructions": [
             ("#", "Status", "Title", measure.title(), "Lint errors", "Tests passing", "Cost", "Remarks"),
@@ -216,7 +259,8 @@ def render(state: State, *, markdown: bool) -> str:
     ]
     draw = _markdown_table if markdown else _text_table
     parts = (draw(title, [list(map(_cell, row)) for row in rows]) for title, rows in tables.items() if len(rows) > 1)
-    return "\n\n".join(parts)
+    verdict = " ".join([*account.sentences(state), *reservations(state)])
+    return "\n\n".join([*parts, escaped(one_line(verdict, 4000)) if markdown else one_line(verdict, 4000)])
 
 
 def escaped(text: str) -> str:

@@ -1,4 +1,4 @@
-"""What an agent is asked to do: a plan, or an instruction with what came before it and what comes after."""
+"""What an agent is asked to do: a plan, a review, or an instruction with what came before it and what comes after."""
 
 import textwrap
 from dataclasses import replace
@@ -7,7 +7,7 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.journal.state import State
 from l2mac_tui.program import requirements
 from l2mac_tui.runtime.pages import PLAN_PATH, SUMMARIES_PATH, TASK_PATH, fitted, replanning_brief, sections, share
-from l2mac_tui.text import clip, one_line, shorten
+from l2mac_tui.text import brief_list, clip, one_line, shorten
 
 _DIGESTED = 8
 
@@ -19,6 +19,36 @@ def planning(state: State) -> str:
         heading: fitted(text, share(state, 6, 40_000), PLAN_PATH) for heading, text in replanning_brief(state).items()
     }
     return f"{prompt('replan', next=str(state.registry.requirements_given + 1))}\n\n{sections(parts)}"
+
+
+def under_review(state: State) -> str:
+    """The requirements that the reviewer is to judge."""
+    own = state.review.batch.requirements if state.review.batch else ()
+    return requirements.listed(need for need in state.requirements if need.id in own)
+
+
+def reviewing(state: State) -> str:
+    """Only the user's words and earlier reviewers': a builder's would say what to believe."""
+    review, registry = state.review, state.registry
+    own = set(review.batch.requirements if review.batch else ())
+    mended = [f.fault for f in review.findings if f.retried_in == review.round and own.intersection(f.fault.retry)]
+    known = [f.fault.title for f in review.findings if not f.instruction and f.round == review.round]
+    fates = ((f.fault.title, registry.by_id.get(f.instruction)) for f in review.findings if f.instruction)
+    dropped = [title for title, item in fates if not item or item.status == "skipped"]
+    users = (item for item in registry.instructions if item.author == "user" and item.completion)
+    asked = [*(each.words for _, each in registry.replans), *(() if state.requirements else (i.text for i in users))]
+    changed = dict.fromkeys(path for record in state.history.work() for path in record.commit.paths)
+    listed = fitted(under_review(state), share(state, 8), TASK_PATH)
+    return sections({
+        "Your review": f"{prompt('review')}\n{listed}" if listed else prompt("whole_task"),
+        "What the user also asked for": clip("\n".join(f"- {words}" for words in asked if words), share(state, 8)),
+        "Faults that were to be mended (try these again first)": "\n".join(
+            f"## {fault.title}\n{clip(fault.text, share(state, 10) // len(mended))}" for fault in mended
+        ),
+        "Faults that are reported already": clip("; ".join(known), share(state, 2, 3000)),
+        "Faults that the user accepts (do not report them)": clip("; ".join(dropped), share(state, 2, 3000)),
+        "Changed for the task": one_line(brief_list(changed, 30), share(state, 2, 1500)) or "No file.",
+    })  # fmt: skip
 
 
 def assignment(state: State) -> str:

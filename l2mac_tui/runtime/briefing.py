@@ -120,7 +120,7 @@ def start_agent(
 
 
 def _old_failures(state: State) -> str:
-    if not state.tests.excused:
+    if not state.tests.excused or state.reviewing:
         return ""
     return prompt("old_failures", tests=one_line(brief_list(sorted(state.tests.excused), 4), 500))
 

@@ -23,6 +23,7 @@ from l2mac_tui.evaluator.processes.runner import Runner, paths_of
 from l2mac_tui.evaluator.projects.discovery import find_projects
 from l2mac_tui.evaluator.projects.installs import LOCK_FILES
 from l2mac_tui.evaluator.projects.preparation import Prepared, prepare
+from l2mac_tui.evaluator.projects.project import Project
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs, fingerprint
@@ -54,6 +55,7 @@ class Gate:
         self._earlier: Earlier = {}  # only a cache: without it, every project is checked
         self._hints_given: set[str] = set()
         self._baseline_is_whole = False
+        self._installed: tuple[str, list[Project]] | None = None  # and for which commit
 
     @property
     def _settings(self) -> Settings:
@@ -81,17 +83,35 @@ class Gate:
             self._variables = self._variables.without_keys(self._run.state.models, self._settings)
         return self._variables
 
-    async def runner(self) -> Runner:
-        """For `run_sheltered`, which tells it what to hide."""
+    async def runner(self, *, quiet: bool = False) -> Runner:
+        """For `run_sheltered` or a checkout, which tell it what to hide."""
+
+        def show(text: str) -> None:
+            if not quiet:
+                self._run.signal(Output(text))
+
         paths = await self._workspace.call(lambda store: paths_of(store, []))
-        return Runner(
-            paths, self._settings, await self.variables(), self._consent, lambda text: self._run.signal(Output(text))
-        )
+        return Runner(paths, self._settings, await self.variables(), self._consent, show)
 
     async def prepare(self, runner: Runner) -> Prepared:
         """For an agent's command."""
         projects = await self._workspace.call(lambda store: find_projects(self._tree(store), self._settings))
         return await prepare(runner, projects)
+
+    async def install(self, runner: Runner) -> tuple[list[Project], str]:
+        """For a command in a checkout, which borrows the store's dependencies. Also says what went wrong."""
+        if not self._installed or self._installed[0] != self._run.state.position.head:
+            label = Label("Install dependencies", "command")
+            prepared, effects = await run_sheltered(self._workspace, runner, label, None, partial(self.prepare, runner))
+            self._workspace.end_command(effects, maybe_users=True)
+            projects = await self._workspace.call(lambda store: find_projects(self._tree(store), self._settings))
+            self._installed = self._run.state.position.head, projects
+            return projects, prepared.complaints
+        return self._installed[1], ""
+
+    async def plan(self) -> CheckPlan:
+        """Of the checks that every instruction must pass."""
+        return await self._plan(planning.BEFORE_ANY_WORK)
 
     async def overview(self) -> list[str]:
         """The projects and the checks that will judge the work."""
@@ -192,7 +212,7 @@ class Gate:
         """Every check, now, whatever is known already."""
         await self.take_baseline()
         state, self._earlier = self._run.state, {}
-        progress = self._progress(state.current, final=state.done)
+        progress = self._progress(state.current, final=state.program_has_ended)
         return await self._evaluate(state.current, await self._plan(progress), progress, by_user=True)
 
     async def deliver(self, instruction: Instruction) -> None:
@@ -292,6 +312,15 @@ class Gate:
             ),
             renamed=renamed,
             flaky=tuple(name for outcome in findings.outcomes for name in outcome.flaky),
+        )
+
+    async def leaves_no_change(self) -> bool:
+        history = self._run.state.history
+        if any(record.event.instruction and not record.abandoned for record in history.data):
+            return False
+        first = next((r for r in history.commits if r.commit.label.instruction and not r.abandoned), None)
+        return not first or await self._workspace.call(
+            lambda store: store.objects.tree_of(first.parent) == store.objects.tree_of(store.head)
         )
 
     def marks(self, instruction: Instruction, checked: ev.Checked | None) -> tuple[ev.Mark, ...]:

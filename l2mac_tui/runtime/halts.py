@@ -53,11 +53,8 @@ def check_progress(state: State, blobs: Blobs) -> None:
             )
         return
     if allowance.turns >= state.settings.max_turns:
-        who = (
-            f"Instruction {state.registry.number_of(agent.started.instruction)}"
-            if agent.started.instruction
-            else "Planning"
-        )
+        number = state.registry.number_of(agent.started.instruction)
+        who = f"Instruction {number}" if number else "Planning" if state.planning else "The reviewer"
         raise Halt(
             "turns", f"{who} has used its {allowance.turns} turns. Resume for as many again, or raise --max-turns."
         )

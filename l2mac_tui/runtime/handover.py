@@ -5,13 +5,15 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Agent
 from l2mac_tui.runtime import context
 from l2mac_tui.runtime.pages import share
+from l2mac_tui.runtime.roles import ROLES
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.text import brief_list, clip, one_line
 
 
 def ask_for_summary(run: Run, agent: Agent) -> ev.ControlMessage:
     words = min(share(run.state, 7, 12_000) // 8, context.room(agent) // 3)
-    return ev.ControlMessage("summarise", *run.put_text(prompt("summarise", words=str(words))), agent.notes)
+    text = prompt(ROLES[agent.started.role].summarise, words=str(words))
+    return ev.ControlMessage("summarise", *run.put_text(text), agent.notes)
 
 
 def progress_of(run: Run, agent: Agent) -> ev.Blob | None:
@@ -26,7 +28,7 @@ def progress_of(run: Run, agent: Agent) -> ev.Blob | None:
 
 def restart_note(run: Run, agent: Agent, reason: ev.StartReason, progress: ev.Blob | None) -> str:
     state, owner = run.state, agent.started.instruction
-    lines = [prompt("edited" if reason == "edited" else "restarted")]
+    lines = [prompt("edited" if reason == "edited" else ROLES[agent.started.role].restarted)]
     if progress:
         lines.append(prompt("handed_over", note=clip(run.journal.get(progress), share(state, 7, 12_000))))
     if files := state.history.files_of(owner) if owner else []:

@@ -21,12 +21,12 @@ def pages(state: State, blobs: Blobs) -> dict[str, Callable[[], str]]:
     """What read_file offers besides files: the whole of anything that a briefing or a result may have shortened."""
     agents = state.agents[state.position.agent.started.job] if state.position.agent else []
     results = (message for agent in agents for message in agent.messages if isinstance(message, ev.CallEnded))
-    finished = ((item.title, item.completion.summary) for item in state.registry.instructions if item.completion)
+    finished = (f"## {i.title}\n{i.completion.summary}" for i in state.registry.instructions if i.completion)
     return {
         **{output_path(result.whole): partial(blobs.get, result.whole) for result in results if result.whole},
         TASK_PATH: lambda: full_task(state),
         NOTES_PATH: lambda: all_notes(state.notes_for("planner" if state.planning else "builder")),
-        SUMMARIES_PATH: lambda: "\n\n".join(f"## {title}\n{summary}" for title, summary in finished),
+        **({} if state.reviewing else {SUMMARIES_PATH: lambda: "\n\n".join(finished)}),
         **({PLAN_PATH: lambda: sections(replanning_brief(state))} if state.registry.replan else {}),
     }
 

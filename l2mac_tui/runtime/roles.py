@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from l2mac_tui.domains import Domain, prompt
 from l2mac_tui.journal.events import RoleName
 from l2mac_tui.journal.state import State
-from l2mac_tui.runtime.assignment import assignment, planning
+from l2mac_tui.runtime.assignment import assignment, planning, reviewing, under_review
 
 _LOOKING = ("list_files", "read_file", "outline", "search_files")
 
@@ -23,6 +23,8 @@ class Role:
     sees_whole_store: bool  # whether it is told of every project, and given signatures from all over the store
     most_restarts: int  # in a row, with no file changed
     when_stuck: str  # what it was restarted without, and what the user can do
+    summarise: str = "summarise"  # the names of the prompts for a handover
+    restarted: str = "restarted"
 
 
 PLANNER = Role(
@@ -52,8 +54,24 @@ BUILDER = Role(
     most_restarts=4,
     when_stuck="changing a file. Split the instruction",
 )  # fmt: skip
-ROLES = {role.name: role for role in (PLANNER, BUILDER)}
+REVIEWER = Role(
+    name="reviewer",
+    rules=lambda domain: "\n".join(
+        [prompt("reviewer"), prompt("reviewer_of_software" if domain.commands else "reviewer_of_prose")]
+    ),
+    task_share=15,
+    assignment=reviewing,
+    subject=lambda state: f"README.md\n{under_review(state) or state.task}",
+    reminder=lambda state: prompt("reviewer_cycle"),
+    tools=(*_LOOKING, "run_command", "submit_review", "ask_user"),
+    sees_whole_store=False,
+    most_restarts=12,  # a book takes many windows to read
+    when_stuck="a verdict. Send it a message",
+    summarise="summarise_review",
+    restarted="restarted_review",
+)
+ROLES = {role.name: role for role in (PLANNER, BUILDER, REVIEWER)}
 
 
 def role_due(state: State) -> Role:
-    return PLANNER if state.planning else BUILDER
+    return PLANNER if state.planning else REVIEWER if state.reviewing else BUILDER

@@ -65,12 +65,16 @@ class Driver:
     async def _steps(self, until: Until) -> None:
         state, first = self._run.state, True
         while not state.done and state.running:
-            if not state.planning and state.current is None:
-                self._control.close_program()
+            if not state.agent_is_due:
+                self._control.extend_program()
+                if state.faults_are_new and until != "end":  # the user may drop or edit them
+                    return
+                continue
             entering = None if state.position.agent or state.planning else state.current
-            stops_here = entering and (until == "instruction" or (until == "breakpoint" and entering.breakpoint))
+            at_breakpoint = until == "breakpoint" and entering and entering.breakpoint
+            stops_here = at_breakpoint or (until == "instruction" and not state.position.agent and not state.planning)
             if not first and (self.pausing or until == "turn" or stops_here):
-                if entering and entering.breakpoint and until == "breakpoint":
+                if entering and at_breakpoint:
                     self._run.signal(Notice(f"Stopped at the breakpoint on {entering.title}."))
                 return
             await self._control.step()

@@ -84,6 +84,9 @@ class HistoryCommands:
     def before_last_replan(self) -> Point:
         return points.before_last_replan(self._run)
 
+    def before_last_review(self) -> Point:
+        return points.before_last_review(self._run)
+
     async def as_it_was(self, point: Point) -> tuple[State, Files]:
         state = await asyncio.to_thread(self._run.state_at, point.seq)
         return state, await self._workspace.call(lambda store: store.objects.files(point.commit))

@@ -56,7 +56,7 @@ def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspe
         domain, proposed = (
             (state.start.domain, state.registry.proposed_checks) if state else (load_domain("codebase"), ())
         )
-        progress = replace(planning.BEFORE_ANY_WORK, final=state is None or state.done)
+        progress = replace(planning.BEFORE_ANY_WORK, final=state is None or state.program_has_ended)
         plan, paths = (
             planning.make_plan(tree, domain, settings, progress, proposed),
             paths_of(store, store.ignores.ignored_now()),

@@ -55,6 +55,7 @@ class RunSpec:
     def choices(self) -> list[str]:
         """The models that it needs."""
         own = [draft.model for draft in self.program] or [self.settings.planner_model, None]
+        own += [self.settings.reviewer_model] if self.settings.review else []
         return list(dict.fromkeys(choice or self.settings.model or "" for choice in own))
 
     @property
@@ -74,7 +75,7 @@ def demo_spec(folder: Path | None) -> RunSpec:
     root = folder or Path(tempfile.mkdtemp(prefix="l2mac-demo-")).resolve()
     if root.is_dir() and any(root.iterdir()):  # its checks would run whatever tests they found there, unsandboxed
         raise Refusal(f"The demo needs a new or empty folder, and {root} has files. Name another, or leave out -C.")
-    return RunSpec(root, script()["task"], load_domain("codebase"), Settings(), demo=True)
+    return RunSpec(root, script()["task"], load_domain("codebase"), Settings(review=True), demo=True)
 
 
 def check_models(choices: Iterable[str], settings: Settings) -> None:
@@ -82,11 +83,12 @@ def check_models(choices: Iterable[str], settings: Settings) -> None:
         check_usable(choice, settings)
 
 
-def choices_left(state: State, settings: Settings) -> list[str]:
+def choices_left(state: State, settings: Settings, *, reviewing: bool) -> list[str]:
     """The models that the rest of a run needs."""
     own = [item.model or settings.model or "" for item in state.registry.instructions if item.is_open]
     planning = [settings.planner_model or settings.model or "", settings.model or ""] if state.planning else []
-    return list(dict.fromkeys([*planning, *own]))
+    review = [settings.reviewer_model or settings.model or ""] if reviewing else []
+    return list(dict.fromkeys([*planning, *own, *review]))
 
 
 def check_spec(spec: RunSpec) -> None:

@@ -99,3 +99,9 @@ def before_last_rollback(run: Run) -> Point:
             began = next(n for n in reversed(range(record.seq)) if isinstance(run.events[n], ev.RollbackBegan))
             return replace(_point_at(run.state, record.seq - 1, "before the last rollback"), seq=began)
     raise Refusal("There is no rollback to undo.")
+
+
+def before_last_review(run: Run) -> Point:
+    if not run.state.review.asked_at:
+        raise Refusal("No review has begun, so there is nothing to go back to.")
+    return _point_at(run.state, run.state.review.asked_at, "before the last review")

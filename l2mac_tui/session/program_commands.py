@@ -7,7 +7,7 @@ from l2mac_tui.config.endpoints import check_usable
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Instruction
-from l2mac_tui.program import registry, replanning
+from l2mac_tui.program import registry, replanning, reviewing
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.session import points, rollback
 from l2mac_tui.session.driver import Driver
@@ -20,7 +20,7 @@ DEMO_ONLY = "The demo runs its scripted model only. Start a run of your own to u
 class ProgramCommands:
     def __init__(self, run: Run, driver: Driver, history: HistoryCommands) -> None:
         self._run, self._driver, self._history = run, driver, history
-        self.has_replanned = False  # since the run was opened
+        self.has_asked_for_agent = False  # the planner or the reviewer, since the run was opened
 
     def _find(self, name: str) -> Instruction:
         if (instruction := self._run.state.registry.by_id.get(name)) is None:
@@ -99,7 +99,22 @@ class ProgramCommands:
             waiting = state.position.agent.pending if state.position.agent else []
             asked = replanning.ask(state, words, task)
             self._run.record(*self._run.not_run(waiting, "the user asked for a new plan."), asked)
-        self.has_replanned = True
+        self.has_asked_for_agent = True
+
+    def review(self, *, mend: bool = True) -> None:
+        """The reviewer starts once no instruction is left."""
+        if asked := reviewing.ask(self._run.state, mend=mend):
+            self._run.record(asked)
+        self.has_asked_for_agent = True
+
+    async def stop_review(self) -> None:
+        """Its verdicts stay, and so do the instructions that it has added."""
+        reviewing.stop(self._run.state)
+        if self._run.state.reviewing:
+            await self._driver.interrupt()
+        state = self._run.state
+        waiting = state.position.agent.pending if state.position.agent and state.review.batch else []
+        self._run.record(*self._run.not_run(waiting, "the user ended this review."), reviewing.stop(state))
 
     def remove_note(self, number: int) -> None:
         self._run.record(registry.remove_note(self._run.state, number))

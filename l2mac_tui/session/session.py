@@ -15,6 +15,7 @@ from l2mac_tui.llm.protocol import Json, Models
 from l2mac_tui.machine.control import ControlUnit
 from l2mac_tui.machine.requester import Requester
 from l2mac_tui.program import registry
+from l2mac_tui.runtime.checkouts import Checkouts
 from l2mac_tui.runtime.gate import Gate
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.signals import Signal, Working
@@ -41,7 +42,9 @@ class Session:
         self._run, self._workspace, self._lock = run, workspace, lock
         self._requester = Requester(run, models, set(described))
         self._gate = Gate(run, workspace, consent)
-        self._driver = Driver(run, workspace, ControlUnit(run, workspace, self._requester, self._gate))
+        self._checkouts = Checkouts(run, workspace)
+        control = ControlUnit(run, workspace, self._requester, self._gate, self._checkouts)
+        self._driver = Driver(run, workspace, control)
         self.stored = StoredRun(workspace.store.repository, number_of(run.journal.path), run.journal.path)
         self.is_latest = self.stored.is_latest
         self.history = HistoryCommands(run, workspace, self._driver, self.stored)
@@ -128,6 +131,7 @@ class Session:
                     checked = await self._gate.check(instruction, completing=True, reuse_any=True)
                 await self._workspace.settle()
                 await self._gate.deliver(instruction)
+                is_unchanged = await self._gate.leaves_no_change()
             finally:
                 self._run.signal(Working(""))
             if self.state.position.agent is not agent:
@@ -138,7 +142,8 @@ class Session:
             lost = tuple(checked.lost) if checked and not failing else ()
             summary = f"The user accepted this instruction as it stood{over}."
             marks: tuple[ev.Mark, ...] = ("accepted", *self._gate.marks(instruction, checked))
-            completed = ev.Completed(instruction.id, summary, marks, {}, lost, "Accepted by the user." if lost else "")
+            reason = "Accepted by the user." if lost else ""
+            completed = ev.Completed(instruction.id, summary, marks, {}, lost, reason, leaves_no_change=is_unchanged)
             self._run.record(*self._run.not_run(agent.pending, "the user accepted the instruction."), completed)
 
     def command(self, *words: str) -> str:
@@ -155,5 +160,6 @@ class Session:
         await self.interrupt()
         await self._requester.models.close()
         self._workspace.close()
+        await asyncio.to_thread(self._checkouts.clear)  # also those that a crash has left
         self._run.close()
         self._lock.release()

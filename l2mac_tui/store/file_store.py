@@ -217,6 +217,12 @@ class FileStore:
         return path
 
     @cached_property
+    def nested_repositories(self) -> list[str]:
+        """The submodules inside the store."""
+        prefix = self.repository.prefix
+        return [path.removeprefix(prefix) for path in self._submodules if path.startswith(prefix)]
+
+    @cached_property
     def _submodules(self) -> list[str]:
         listing = split_paths(self.repository.git("ls-files", "--stage", "-z"))
         return [item.partition("\t")[2] for item in listing if item.startswith(NESTED_REPOSITORY)]

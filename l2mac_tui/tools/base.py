@@ -8,8 +8,10 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Agent, Instruction, State
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.runtime import context
+from l2mac_tui.runtime.checkouts import Checkouts
 from l2mac_tui.runtime.gate import Gate
 from l2mac_tui.runtime.pages import fitted, output_path
+from l2mac_tui.runtime.proof import Prover
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.tokens import estimate_tokens, rounded
 from l2mac_tui.runtime.workspace import Workspace
@@ -28,6 +30,8 @@ class CallContext:
     run: Run
     workspace: Workspace
     gate: Gate
+    checkouts: Checkouts
+    prover: Prover
     agent: Agent
     call: ev.Call
 

@@ -10,6 +10,7 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator.processes.hints import advice, sandbox_hints
 from l2mac_tui.evaluator.processes.process import Finished
+from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.evaluator.projects.preparation import Prepared
 from l2mac_tui.journal import events as ev
 from l2mac_tui.runtime.safekeeping import in_words
@@ -31,12 +32,20 @@ class RunCommand(Tool):
     command: str = Field(min_length=1, max_length=100_000, pattern=r"^[^\x00]*$")
     network: bool = False
 
-    async def run(self, ctx: CallContext) -> None:
+    async def permitted_runner(self, ctx: CallContext) -> Runner:
         runner = await ctx.gate.runner()
         if not await runner.authorise(self.command):
             raise CallError("The user did not allow this command. Go on without it.")
         if self.network and not await runner.allow_network(self.command):
             raise CallError("This command may not use the network. Dependencies in a manifest are installed for you.")
+        return runner
+
+    @staticmethod
+    def shown(ctx: CallContext, finished: Finished) -> tuple[str, ev.Blob | None]:
+        return ctx.fitting(finished.output.rstrip(), min(ctx.room - 400, _OUTPUT_BYTES))
+
+    async def run(self, ctx: CallContext) -> None:
+        runner = await self.permitted_runner(ctx)
 
         async def work() -> tuple[Prepared, Finished]:
             ctx.run.signal(Working(f"running {one_line(self.command, 60)}"))
@@ -51,7 +60,7 @@ class RunCommand(Tool):
             [] if finished.ok or is_git_refused else sandbox_hints(runner, finished.output, had_network=self.network)
         )
         ctx.gate.tell_user(hints)
-        output, whole = ctx.fitting(finished.output.rstrip(), min(ctx.room - 400, _OUTPUT_BYTES))
+        output, whole = self.shown(ctx, finished)
         lines = [
             prepared.complaints,
             output,

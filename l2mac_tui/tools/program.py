@@ -18,6 +18,7 @@ from l2mac_tui.text import brief_list
 from l2mac_tui.tools.arguments import Arguments
 from l2mac_tui.tools.base import CallContext, Tool
 from l2mac_tui.tools.commands import lost_listing
+from l2mac_tui.tools.evidence import lacks_test, prove, raise_doubts
 from l2mac_tui.tools.writing import DeleteFile, EditFile, MoveFile, WriteFile
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -169,10 +170,22 @@ class CompleteInstruction(Tool):
             for link in self.evidence:
                 tests = [test for name in link.tests for test in requirements.tests_named(name, state)]
                 evidence[link.requirement] = (*evidence.get(link.requirement, ()), *tests)
+        proofs = await prove(ctx, evidence)
+        has_no_test = lacks_test(ctx, checked, proofs)
+        if raise_doubts(ctx, proofs, has_no_test=has_no_test):
+            return
         await ctx.gate.deliver(instruction)
-        reason = self.removed_tests_reason if lost else ""
+        marks = ctx.gate.marks(instruction, checked)
         completed = ev.Completed(
-            instruction.id, self.summary, ctx.gate.marks(instruction, checked), evidence, tuple(lost), reason
+            instruction.id,
+            self.summary,
+            (*marks, "untested") if has_no_test else marks,
+            evidence,
+            removed_tests=tuple(lost),
+            removed_tests_reason=self.removed_tests_reason if lost else "",
+            failed_before=proofs.failed_before,
+            untried=proofs.untried,
+            leaves_no_change=await ctx.gate.leaves_no_change(),
         )
         ctx.end_turn(f"Completed.\n{report}", completed)
 

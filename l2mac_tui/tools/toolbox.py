@@ -9,24 +9,26 @@ from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.runtime import context
-from l2mac_tui.runtime.roles import ROLES, Role
+from l2mac_tui.runtime.roles import REVIEWER, ROLES, Role
 from l2mac_tui.runtime.signals import Working
 from l2mac_tui.tools.base import CallContext, Tool
 from l2mac_tui.tools.commands import RunChecks, RunCommand
 from l2mac_tui.tools.finding import ListFiles, Outline, SearchFiles
 from l2mac_tui.tools.program import AskUser, CompleteInstruction, ReviseProgram, SubmitProgram
 from l2mac_tui.tools.reading import ReadFile, ShowDiff
+from l2mac_tui.tools.review import RunInCopy, SubmitReview
 from l2mac_tui.tools.writing import DeleteFile, EditFile, MoveFile, WriteFile
 
 _ALL = (
     ListFiles, ReadFile, Outline, SearchFiles, ShowDiff, WriteFile, EditFile, MoveFile, DeleteFile, RunCommand,
-    RunChecks, SubmitProgram, CompleteInstruction, ReviseProgram, AskUser,
+    RunChecks, SubmitProgram, CompleteInstruction, ReviseProgram, AskUser, SubmitReview,
 )  # fmt: skip
 _BY_NAME: dict[str, type[Tool]] = {tool.name: tool for tool in _ALL}
 
 
 def _tools(role: Role, domain: Domain) -> tuple[type[Tool], ...]:
-    return tuple(_BY_NAME[name] for name in role.tools if domain.commands or name != RunCommand.name)
+    by_name = _BY_NAME | {RunInCopy.name: RunInCopy} if role is REVIEWER else _BY_NAME
+    return tuple(by_name[name] for name in role.tools if domain.commands or name != RunCommand.name)
 
 
 @cache

@@ -126,8 +126,11 @@ class L2macApp(App[tuple[int, str]]):
         await (self.switch_screen(screen) if len(self.screen_stack) > 1 else self.push_screen(screen))
         if not callable(target) and target.notices:
             self.notify(printable("\n".join(target.notices)), timeout=30, markup=False)
-        if self.session.state.planning and (not callable(target) or self.session.program.has_replanned):
+        state, was_asked = self.session.state, self.session.program.has_asked_for_agent
+        if state.planning and (was_asked or not callable(target)):
             self.session.go("instruction")
+        elif was_asked and state.program_has_ended:
+            self.session.go("breakpoint")
 
     async def _start(self, spec: "RunSpec") -> "Session":
         from l2mac_tui.evaluator.processes.consent import Consent

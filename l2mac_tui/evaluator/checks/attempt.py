@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from l2mac_tui import limits
+from l2mac_tui.evaluator.checks import selection
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.checks.output import from_output
 from l2mac_tui.evaluator.checks.results import Reader
@@ -58,31 +59,34 @@ async def _once(
     with tempfile.TemporaryDirectory(dir=runner.cache, prefix="reports-", ignore_cleanup_errors=True) as scratch:
         reports = Path(scratch)
         began = time.time() - 0.02  # file times come from a coarser clock
-        finished = await runner.shell(command, _reporting(reports, runner).over(environment), folder=check.folder)
+        environment = _reporting(reports, runner, check).over(environment)
+        finished = await runner.shell(command, environment, folder=check.folder)
         reader = Reader(runner.root, check.folder, files, runner.variables.cut)
-        return await asyncio.to_thread(_gather, reader, check, finished, reports, began)
+        return await asyncio.to_thread(_gather, reader, runner.real_root, check, finished, reports, began)
 
 
-def _reporting(reports: Path, runner: Runner) -> Environment:
+def _reporting(reports: Path, runner: Runner, check: Check) -> Environment:
     """Any pytest, unittest, Jest or Vitest that the command starts writes a report into this folder."""
     junit, given = reports / "junit.xml", runner.variables.values
     pytest = ["-o", f"cache_dir={reports / 'cache'}", "-o", "junit_family=xunit1", f"--junitxml={junit}"]
+    pytest += selection.PYTEST_OPTIONS if check.only else ()
     preload = f'--require "{NODE_HOOK}"'
     variables = {
         "L2MAC_REPORTS": str(reports),
         "L2MAC_JUNIT": str(junit),
         "PYTEST_ADDOPTS": f"{given.get('PYTEST_ADDOPTS', '')} {shlex.join(pytest)}",
         "NODE_OPTIONS": f"{given.get('NODE_OPTIONS', '')} {preload}".strip(),
+        **(selection.variables(check.only) if check.only else {}),
     }
     if node := shutil.which("node"):  # for a script that sets NODE_OPTIONS itself
         (reports / "bin").mkdir()
         add = f'export NODE_OPTIONS="$NODE_OPTIONS "{shlex.quote(preload)}'
         again = f'case "$NODE_OPTIONS" in *{NODE_HOOK.name}*) ;; *) {add};; esac'
-        write_script(reports / "bin/node", f'{again}\nexec {shlex.quote(node)} "$@"')
+        write_script(reports / "bin/node", f'{again}\n{selection.FOR_NODE}\nexec {shlex.quote(node)} "$@"')
     return Environment((reports / "bin",), variables, readable=(NODE_HOOK.parent,), writable=(reports,))
 
 
-def _gather(reader: Reader, check: Check, finished: Finished, reports: Path, began: float) -> Attempt:
+def _gather(reader: Reader, root: Path, check: Check, finished: Finished, reports: Path, began: float) -> Attempt:
     def read(parse: Callable[[bytes], Tests], paths: list[Path]) -> list[Tests]:
         found = []
         for path in sorted(set(paths)):
@@ -92,7 +96,7 @@ def _gather(reader: Reader, check: Check, finished: Finished, reports: Path, beg
                     found.append(parse(path.read_bytes()))
         return found
 
-    folder = reader.root / check.folder
+    folder = root / check.folder
     in_store = [path for pattern in (*_REPORT_PATTERNS, *check.reports) for path in folder.glob(pattern)]
     projects_own = [part for part in read(reader.junit, [path for path in in_store if path.resolve() == path]) if part]
     hooked = read(reader.jest, list(reports.glob("*.jest"))) + read(reader.unittest, list(reports.glob("*.unittest")))

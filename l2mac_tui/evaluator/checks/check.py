@@ -23,6 +23,8 @@ class Check:
     test_files: int = 0
     failure_status: int = 1  # how it exits when tests fail and nothing else is wrong
     if_missing: str = ""  # set for a tool that may not be installed: how to get it
+    builds: bool = False  # it makes what later checks need
+    only: tuple[str, ...] = ()  # the ids of the tests to run, where that is not all
 
     @property
     def name(self) -> str:

@@ -17,9 +17,16 @@ function reportOptions() {
   return ["mocha", "_mocha"].includes(program) ? ["--reporter=tap"] : null;
 }
 
+// Where only some tests are to run, a pattern for their names.
+function choosingOptions() {
+  const names = process.env.L2MAC_ONLY_NAMES;
+  delete process.env.L2MAC_ONLY_NAMES;
+  return names ? [`${program.endsWith("mocha") ? "--grep" : "--testNamePattern"}=${names}`] : [];
+}
+
 const options = folder && reportOptions();
 if (options) {
   delete process.env.L2MAC_REPORTS; // a runner that the tests themselves start is none of our business
   const once = given.filter((word) => !/^--watch(All)?$/.test(word));
-  process.argv.splice(2, given.length, ...once, ...options);
+  process.argv.splice(2, given.length, ...once, ...options, ...choosingOptions());
 }

@@ -15,6 +15,7 @@ import platformdirs
 from l2mac_tui.config.settings import APP, Settings
 from l2mac_tui.config.variables import Variables
 from l2mac_tui.errors import Halt
+from l2mac_tui.evaluator.hooks import CHECKOUT_HOOKS
 from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.evaluator.processes.environment import NOTHING_MORE, Environment
@@ -75,11 +76,20 @@ class Runner:
         on_output: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.store, self.settings, self.variables, self.consent = store, settings, variables, consent
-        self.root, self.cache = store.root, cache_of(store.root)
+        self.cache = cache_of(store.root)
         self.sandboxed = settings.sandbox
         self._on_output = on_output
         self._unfinished_line = ""
         self._last = NOTHING_MORE
+
+    @property
+    def root(self) -> Path:
+        """Where a process sees the files."""
+        return self.store.root if self.sandboxed else self.real_root
+
+    @property
+    def real_root(self) -> Path:
+        return self.store.checkout or self.store.root
 
     @property
     def home(self) -> Path:
@@ -124,6 +134,8 @@ class Runner:
         env = {**self._inherited(network=network), **_UNATTENDED}
         given = {name: value for name, value in self.variables.values.items() if name not in ("PATH", "HOME")}
         given = {name: value for name, value in given.items() if name not in environment.variables}
+        if self.store.checkout:
+            environment = environment.over(self._for_checkout(given.pop("PYTHONPATH", "")))
         env |= environment.variables
         env["PATH"] = os.pathsep.join([*map(str, environment.path), os.environ.get("PATH", os.defpath)])
         if given:
@@ -145,8 +157,14 @@ class Runner:
             self._show("", is_last=True)
             if self.sandboxed and self.root != self.store.top:
                 with suppress(OSError):
-                    (self.root / ".git").rmdir()  # the sandbox's mount point
+                    (self.real_root / ".git").rmdir()  # the sandbox's mount point
         return replace(finished, output=self.variables.cut(finished.output))
+
+    def _for_checkout(self, python_path: str) -> Environment:
+        variables = {"PYTHONPATH": os.pathsep.join(filter(None, [str(CHECKOUT_HOOKS), python_path]))}
+        if not self.sandboxed:
+            variables |= {"L2MAC_STORE": str(self.store.root), "L2MAC_CHECKOUT": str(self.root)}
+        return Environment(variables=variables, readable=(CHECKOUT_HOOKS,))
 
     def _show(self, output: str, *, is_last: bool = False) -> None:
         """Where there are values to cut out, whole lines only: one may be split between two reads."""

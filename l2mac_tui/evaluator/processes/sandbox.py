@@ -30,6 +30,7 @@ _LINKED_TOOLS = (
     "python3", "node", "npm", "pnpm", "yarn", "bun", "cargo", "go", "java", "mvn", "gradle", "ruby", "poetry",
     "pipenv", "mypy", "pyright", "flake8",
 )  # fmt: skip
+MODULES_SCRATCH = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")  # in node_modules; tools write there as they run
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _APPARMOR_FIX = (
     "AppArmor does not let bubblewrap start, as on Ubuntu 24.04. Allow it with: sudo apt install apparmor-profiles && "
@@ -48,6 +49,8 @@ class StorePaths:
     secrets: tuple[Path, ...]
     exposed: tuple[Path, ...] = ()  # they look secret too, but there are too many to hide
     read_only: tuple[Path, ...] = ()
+    checkout: Path | None = None  # processes work in this copy, and the sandbox shows it in the store's place
+    lent: tuple[Path, ...] = ()  # what it shows of the store itself there
 
 
 @cache
@@ -156,6 +159,15 @@ def _lasting_tmp(scratch: Path, later: list[str]) -> list[str]:
     return line
 
 
+def _remove_links(store: StorePaths, checkout: Path, line: list[str]) -> None:
+    """Bubblewrap would follow a link that a command has left on the way to a mount."""
+    for target in {Path(word) for word in line if word.startswith(f"{store.root}/")}:
+        place = checkout
+        for name in target.relative_to(store.root).parts:
+            if (place := place / name).is_symlink():
+                place.unlink()
+
+
 def command_line(
     store: StorePaths, folder: Path, environment: Environment, *, network: bool, tmp: Path | None = None
 ) -> list[str]:
@@ -166,7 +178,9 @@ def command_line(
     line += _hide([*([home] if home != Path("/") else []), *map(Path, _SYSTEM_SECRETS)])
     if network:
         line += ["--share-net", *_bind("--ro-bind", [Path("/etc/resolv.conf").resolve()])]
-    line += [*_bind("--ro-bind", [store.top]), *_bind("--bind", [store.root])]
+    line += [*_bind("--ro-bind", [store.top]), "--bind", str(store.checkout or store.root), str(store.root)]
+    line += _bind("--ro-bind", store.lent)
+    line += _hide(place / name for place in store.lent if place.name == "node_modules" for name in MODULES_SCRATCH)
     line += _bind("--ro-bind", (place for place in store.read_only if not place.is_symlink()))
     # After the store: a toolchain inside it, such as an activated .venv, is also run outside the sandbox.
     line += _bind("--ro-bind", _needed((*_toolchains(), *environment.readable), store))
@@ -177,5 +191,7 @@ def command_line(
         line += ["--tmpfs", str(store.root / ".git"), "--remount-ro", str(store.root / ".git")]
     shown = {mount.target for mount in environment.mounts}
     line += [*_hide(journals), *_hide(secret for secret in store.secrets if secret not in shown)]
+    if store.checkout:
+        _remove_links(store, store.checkout, line)
     temporary = _lasting_tmp(tmp, line) if tmp else ["--tmpfs", "/tmp"]
     return [_program(), *_ISOLATION, *_system(), *temporary, *line, "--chdir", str(folder), "--"]

@@ -11,6 +11,7 @@ from typing import Any
 
 from l2mac_tui.evaluator.processes.environment import Environment, Mount
 from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.evaluator.processes.sandbox import MODULES_SCRATCH
 from l2mac_tui.evaluator.projects import installs
 from l2mac_tui.evaluator.projects.installs import Stamp
 from l2mac_tui.evaluator.projects.manifests import table
@@ -24,7 +25,6 @@ NEEDED = ("dependencies", "devDependencies")
 _ALSO_DECIDING = ("optionalDependencies", "peerDependencies", "overrides", "resolutions", "pnpm", "packageManager")
 _OUR_MARK = ".l2mac-install"
 _MANAGERS_RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
-_SCRATCH = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")  # tools write in these as they run
 _OFFLINE = {
     "COREPACK_ENABLE_NETWORK": "0",
     "COREPACK_ENABLE_AUTO_PIN": "0",
@@ -84,7 +84,7 @@ class NodeInstallation(Installation):
             for place in filter(_is_real_folder, modules.values()):
                 mounts += [
                     Mount(place, place),
-                    *(Mount(place / name) for name in _SCRATCH if not (place / name).is_symlink()),
+                    *(Mount(place / name) for name in MODULES_SCRATCH if not (place / name).is_symlink()),
                 ]
         corepack = Path(os.environ.get("COREPACK_HOME") or Path.home() / ".cache/node/corepack")
         self.environment = Environment(

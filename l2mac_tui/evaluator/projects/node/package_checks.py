@@ -56,7 +56,8 @@ class PackageChecks:
         stated = json.dumps([self._package.get(key) for key in ("main", "exports")])
         entries = re.findall(r'"(?:\./)?([^"*]+\.[cm]?[jt]sx?)"', stated)
         is_built = "build" in self._scripts and not all(self._tree.has(self._folder, entry) for entry in entries)
-        return [Check(f"{self._manager} run build", self._run("build"), "static", self._folder)] if is_built else []
+        check = Check(f"{self._manager} run build", self._run("build"), "static", self._folder, builds=True)
+        return [check] if is_built else []
 
     def bare_runner(self, test_files: list[str]) -> list[Check]:
         """For tests that no script runs."""

@@ -1,0 +1,68 @@
+"""The run's checkout: where tests are proved and the reviewer works. It lasts until the run is closed."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from l2mac_tui.evaluator.processes.runner import Runner, cache_of, paths_of
+from l2mac_tui.evaluator.processes.sandbox import StorePaths
+from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.store import checkout, lending
+from l2mac_tui.store.checkout import Checkout
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.records import Entry
+
+_MOST_LENT = 200  # each is a mount
+
+
+class Checkouts:
+    def __init__(self, run: Run, workspace: Workspace) -> None:
+        self._run, self._workspace = run, workspace
+        self._folder = cache_of(workspace.store.root) / "checkouts"
+        self._checkout = Checkout(workspace.store, self._folder / "first")
+        self._held: tuple[object, StorePaths] | None = None
+
+    def clear(self) -> None:
+        """Only the holder of the store's lock may."""
+        checkout.clear(self._folder)
+
+    async def enter(
+        self,
+        runner: Runner,
+        commit: str,
+        overlay: Mapping[str, Entry | bytes | None] | None = None,
+        user: object = None,
+    ) -> bool:
+        """Points the runner at a copy of the commit. Returns whether the same `user` finds it as they left it."""
+        key = (user, commit, runner.sandboxed)
+        if user is not None and self._held and self._held[0] == key and self._checkout.root.is_dir():
+            runner.store = self._held[1]
+            return True
+
+        def fill(store: FileStore) -> StorePaths:
+            self._checkout.move_to(commit)
+            self._checkout.show_git(shown=not runner.sandboxed)
+            self._checkout.lay_over(overlay or {})
+            return self._lend(store, runner, commit)
+
+        self._held = None
+        runner.store = await self._workspace.call(fill)
+        self._held = key, runner.store
+        return False
+
+    def _lend(self, store: FileStore, runner: Runner, commit: str) -> StorePaths:
+        ignored, prefix = store.ignores.ignored_now(), store.repository.prefix
+        paths = paths_of(store, ignored)
+        places = {path.removeprefix(prefix) for path in ignored if path.startswith(prefix)}
+        places |= {place.rstrip("/") for place in self._run.state.history.left_out}
+        private = (*paths.secrets, *paths.exposed, *map(Path, runner.settings.env_file))
+        places -= {os.path.relpath(path, store.root) for path in private}
+        lent = lending.lend(store, self._checkout, commit, places, mounting=runner.sandboxed)
+        return replace(
+            paths,
+            checkout=self._checkout.root,
+            lent=tuple(store.root / place for place in lent[:_MOST_LENT]),
+            secrets=tuple(secret for secret in paths.secrets if not secret.is_relative_to(store.root)),
+        )
