@@ -11,11 +11,13 @@ from textual.screen import Screen
 from textual.widgets import Static, TabbedContent, TabPane
 from textual_plot import HiResMode, PlotWidget
 
+from l2mac_tui.journal.review import Finding
 from l2mac_tui.llm.protocol import Json
-from l2mac_tui.reports import report
+from l2mac_tui.reports import account, report
 from l2mac_tui.text import one_line
+from l2mac_tui.ui.panes.instructions import verdict_mark
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.styling import ACCENT, GOOD, MUTED, PRIMARY, WARN, styled, wrapped
+from l2mac_tui.ui.styling import ACCENT, GOOD, MUTED, PRIMARY, WARN, plain_lines, styled, wrapped
 from l2mac_tui.ui.view import View
 
 _STATUS = {"shown": ("✓ shown", GOOD), "open": ("○ open ", WARN), "n/a": ("· n/a  ", MUTED)}
@@ -24,7 +26,8 @@ _TABS = ("requirements", "plots", "heatmap")
 
 class Requirements(Rows):
     empty = "Requirements appear here: the task's checklist lines, or the planner's list."
-    needs: list[Json] = []
+    needs: list[account.Standing] = []
+    faults: list[tuple[Finding, str]] = []
     _lines: list[Content] = []
 
     def count(self) -> int:
@@ -36,11 +39,23 @@ class Requirements(Rows):
     def on_resize(self) -> None:
         self._lines = []
         for need in self.needs:
-            first, *rest = wrapped([styled(one_line(need["text"], 600))], max(self.room - 14, 10))
-            self._lines.append(styled(_STATUS[need["status"]], (f" {one_line(need['id'], 5):5} ", ACCENT), first))
-            self._lines += [styled(" " * 14, line) for line in rest]
-            self._lines += [styled((" " * 14 + one_line(test), MUTED)) for test in need["tests"]]
+            proof = (f"{need.claim_in_words}; {need.proof_in_words}", GOOD if need.proof == "failed_before" else WARN)
+            lines = [
+                styled(one_line(need.text, 600)),
+                styled(proof),
+                *(styled((one_line(t), MUTED)) for t in need.tests),
+            ]
+            if need.judgement:
+                lines.append(styled("reviewer: ", verdict_mark(need), f" {one_line(need.judgement.evidence, 2000)}"))
+            self._add(styled(_STATUS[need.status], (f" {one_line(need.id, 5):5} ", ACCENT)), lines)
+        for finding, fate in self.faults:
+            title = styled(one_line(finding.fault.title), (f" ({fate})", WARN))
+            self._add(styled(("! fault".ljust(14), WARN)), [title, *plain_lines(finding.fault.text[:4000], MUTED)])
         self.changed()
+
+    def _add(self, margin: Content, lines: list[Content]) -> None:
+        first, *rest = wrapped(lines, max(self.room - 14, 10))
+        self._lines += [styled(margin, first), *(styled(" " * 14, line) for line in rest)]
 
 
 class Heatmap(Rows):
@@ -104,7 +119,8 @@ class Insights(Screen[None]):
         headline.border_title, headline.border_subtitle = "Insights", "1 2 3 switch, esc closes"
         yield headline
         requirements, heatmap = Requirements(), Heatmap()
-        requirements.needs, heatmap.instructions = self._data["requirements"], self._data["instructions"]
+        requirements.needs, requirements.faults = account.standings(self._state), account.fault_lines(self._state)
+        heatmap.instructions = self._data["instructions"]
         with TabbedContent():
             yield TabPane("1 Requirements", requirements, id="requirements")
             yield TabPane("2 Plots", Grid(*(PlotWidget(allow_pan_and_zoom=False) for _ in range(4))), id="plots")

@@ -22,6 +22,7 @@ GROUPS = {
         Key("interrupt", "x", "stop now", "Interrupt at once"),
         Key("message", "m", "message", "Send the agent a message, or answer its question"),
         Key("replan", "P", "replan", "Plan again or plan a follow-up, and edit the task"),
+        Key("review", "V", "review", "Have a fresh agent try the result, or end a review"),
         Key("notes", "M", "notes", "See the standing notes, and remove one"),
         Key("runs", "o", "runs", "Open another of the folder's runs, or start a new one"),
         Key("accept", "A", "accept", "Accept the active instruction over failing checks"),

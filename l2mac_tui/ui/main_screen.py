@@ -21,7 +21,7 @@ from l2mac_tui.ui.panes.blocks import Stream
 from l2mac_tui.ui.rows import Rows
 
 _FRAME_SECONDS = 0.06
-_WHEN_DONE = ("replan", "add", "diff", "rollback", "finish", "quit")
+_WHEN_DONE = ("review", "replan", "add", "diff", "rollback", "finish", "quit")
 _PANE_KEYS = {
     "instructions": ("edit", "breakpoint", "rollback", "message"),
     "context": ("choose", "raw", "search", "copy"),
@@ -107,7 +107,7 @@ class MainScreen(PaneScreen):
                 self._mark("viewer")
             case ev.Planned():
                 self._find_projects()
-            case ev.Revised():
+            case ev.Revised() if signal.author != "reviewer":
                 self.say(f"The program was revised: {signal.reason}")
             case ev.Completed(removed_tests=(_, *_)):
                 removed = count(len(signal.removed_tests), "test")

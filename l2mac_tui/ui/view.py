@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from l2mac_tui.journal.state import PLANNING, Instruction, State
+from l2mac_tui.journal.state import PLANNING, REVIEWING, Instruction, State
 from l2mac_tui.session.points import Point
 from l2mac_tui.session.session import Session
 from l2mac_tui.store.records import Files
@@ -32,14 +32,28 @@ class View:
         return self.past.files if self.past else self.session.history.files
 
     @property
-    def instruction(self) -> Instruction | None:
-        """None is the planner."""
+    def has_review(self) -> bool:
+        return bool(self.state.review.round) or self.state.settings.review
+
+    @property
+    def live_job(self) -> str:
+        """Where the run is, or where it ended."""
         state = self.state
-        if self.picked == PLANNING:
-            return None
-        last = None if state.planning else next(reversed(state.registry.instructions), None)
-        return state.registry.by_id.get(self.picked or "") or state.current or last
+        if state.planning or not state.registry.instructions:
+            return PLANNING
+        if current := state.current:
+            return current.id
+        return REVIEWING if state.review.round else state.registry.instructions[-1].id
 
     @property
     def job(self) -> str:
-        return instruction.id if (instruction := self.instruction) else PLANNING
+        """The id of the selected instruction, or the role of the planner or the reviewer."""
+        picked = self.picked or ""
+        is_there = (
+            picked == PLANNING or picked in self.state.registry.by_id or (picked == REVIEWING and self.has_review)
+        )
+        return picked if is_there else self.live_job
+
+    @property
+    def instruction(self) -> Instruction | None:
+        return self.state.registry.by_id.get(self.job)

@@ -35,6 +35,16 @@ def complete(summary="Done.", **more):
     return "complete_instruction", {"summary": summary, **more}
 
 
+def link(**tests):
+    """A completion. Each requirement has a test, or a list of them."""
+    return complete(evidence=[{"requirement": name, "tests": each} for name, each in tests.items()])
+
+
+def verdicts(*faults, **words):
+    given = [{"requirement": name, "verdict": word, "evidence": f"SEEN {name}"} for name, word in words.items()]
+    return "submit_review", {"verdicts": given, "faults": list(faults)}
+
+
 def step(name, *covers):
     return {"title": f"Title {name}", "text": f"Do <{name}>.", "covers": list(covers)}
 

@@ -17,6 +17,7 @@ _SETTINGS = {
     "max_turns": "Turns an instruction",
     "model": "Model",
     "planner_model": "Planner's model",
+    "reviewer_model": "Reviewer's model",
     "effort": "Effort",
     "context_window": "Context window",
 }
@@ -97,6 +98,24 @@ class Running(Actions):
         if answer := await self.ask(Replan(heading, state.task, note, program.check_can_replan)):
             await self._plan_again(*answer)
 
+    async def review(self) -> None:
+        state, program = self.session.state, self.session.program
+        if state.review.is_on and state.review_is_unfinished:
+            text = "Its verdicts so far stay, and so do the instructions that it has added."
+            if await self.ask(Choice("End the review?", text, {"yes": Option("y", "End it"), "no": CANCEL})) == "yes":
+                await program.stop_review()
+            return
+        when = "" if state.program_has_ended else "When the program ends, "
+        text = (
+            f"{when}{'a' if when else 'A'} fresh agent uses the result in a copy of the files, and judges each "
+            "requirement. You see its faults before they are mended. Faults that are known already are not looked for "
+            f"again.\n\nIt counts towards the limit: {narration.spending(state)}."
+        )
+        if await self.ask(Choice("Review the result?", text, {"yes": Option("y", "Review"), "no": CANCEL})) == "yes":
+            program.review()
+            if self.session.state.program_has_ended and not self.session.busy:
+                self._go("breakpoint")
+
     async def notes(self) -> None:
         if not (lines := report.standing_notes(self.session.state)):
             raise Refusal(f"There are no standing notes. {self.screen.key_of('message')} sends one.")
@@ -134,7 +153,7 @@ class Running(Actions):
             values = (text.strip().removeprefix("$") for text in typed)
             changes = {name: text or None for name, text in zip(_SETTINGS, values, strict=True) if text != shown[name]}
             settings = state.settings.changed(changes, _SETTINGS)
-            for name in () if state.start.demo else {"model", "planner_model"}.intersection(changes):
+            for name in () if state.start.demo else {"model", "planner_model", "reviewer_model"}.intersection(changes):
                 check_usable(getattr(settings, name) or settings.model or "", settings)
             self.session.change_settings(changes)
 

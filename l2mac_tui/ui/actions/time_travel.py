@@ -1,6 +1,7 @@
 """Browsing the past, and going back to it."""
 
 from l2mac_tui.errors import Refusal
+from l2mac_tui.journal.state import REVIEWING
 from l2mac_tui.session.points import Point
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import Rollback
@@ -27,7 +28,7 @@ class TimeTravel(Actions):
         if self.view.past:
             return self.view.past.point, only
         if only is None and self.view.instruction is None:
-            return history.before_last_replan(), None
+            return history.before_last_review() if self.view.job == REVIEWING else history.before_last_replan(), None
         if only is None:
             return history.start_of(self.selected()), None
         if only in self.view.unsaved:

@@ -9,13 +9,15 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
-from l2mac_tui.reports import narration
+from l2mac_tui.journal.state import State
+from l2mac_tui.reports import account, narration
 from l2mac_tui.runtime.signals import Retrying
-from l2mac_tui.text import one_line
+from l2mac_tui.text import count, one_line, shorten
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, Part, row, styled
 from l2mac_tui.ui.view import View
 
 _PHASES = {"planning": PRIMARY, "running": PRIMARY, "paused": WARN, "halted": BAD, "done": GOOD}
+_BANNER_ROWS = 5  # wrapping may take one more
 _LIMITS = (("settings", "raise the limit"), ("run", "go on"))
 _WAYS_ON = {
     "question": (("message", "answer"), ("run", "let it decide")),
@@ -40,6 +42,7 @@ class StatusBar(Bar):
         session, state, width = view.session, view.session.state, self.size.width
         phase, current = state.phase, state.current
         word = "PAUSING" if state.running and session.pausing else phase.upper()
+        word = "REVIEWING" if word == "RUNNING" and state.reviewing else word
         place = f" {state.registry.number_of(current.id)}/{len(state.registry.instructions)}" if current else ""
         is_wide = width >= 120
         left = styled(
@@ -67,7 +70,8 @@ class Banner(Bar):
     def redraw(self, view: View, key_of: Callable[[str], str]) -> None:
         text, colour, ways = self._say(view)
         hints = [part for action, does in ways for part in ((f"  {key_of(action)}", f"bold {PRIMARY}"), f"\xa0{does}")]
-        content = styled((text, colour), *hints)
+        keys = styled(*hints)  # they must not be pushed out of sight
+        content = styled((shorten(text, max(self.size.width, 40) * _BANNER_ROWS - keys.cell_length), colour), keys)
         rows = math.ceil(content.cell_length / max(self.size.width, 1))
         self.show(content, layout=rows > 1 or self.size.height > 1)
 
@@ -88,12 +92,20 @@ class Banner(Bar):
         if state.running or self.working:
             return f"… {self.working or 'working'}", MUTED, ()
         if state.done:
-            colour = WARN if state.position.changed_since_checks else GOOD
-            return f"✓ {narration.outcome(state)}", colour, (("insights", "insights"), ("replan", "follow-up"))
+            return _done(state)
         if halt := state.position.halt:
             opening = "? The agent asks: " if halt.kind == "question" else "✗ "
             colour = WARN if halt.kind == "question" else BAD
             return opening + one_line(halt.reason, 1400), colour, _WAYS_ON.get(halt.kind, (("run", "try again"),))
+        if state.faults_are_new:
+            faults = count(sum(i.is_open and state.review.mends(i.id) for i in state.registry.instructions), "fault")
+            return (
+                f"! {faults} from the reviewer, each now an instruction.",
+                WARN,
+                (("edit", "edit"), ("delete", "drop"), ("run", "mend")),
+            )
+        if state.program_has_ended and not state.position.agent:
+            return "Paused. The review is next.", MUTED, (("run", "go on"), ("review", "end the review"))
         if state.plan_is_new:
             cautions = " ".join(narration.cautions(state))
             return (
@@ -111,6 +123,17 @@ class Banner(Bar):
         if state.edited_under_agent:
             return "Paused. The edited instruction starts again in a new agent at the next turn.", MUTED, ()
         return "Paused. Everything is saved.", MUTED, ()
+
+
+def _done(state: State) -> tuple[str, str, tuple[tuple[str, str], ...]]:
+    """The offer of a review stands until one has seen the files as they are."""
+    rows = account.standings(state)
+    is_reviewed = any(row.judgement and not row.is_stale for row in rows)
+    offer = "mend the faults" if is_reviewed and state.review.unmended else "" if is_reviewed else "have it reviewed"
+    ways = (*([("review", offer)] if offer else []), ("insights", "insights"), ("replan", "follow-up"))
+    if state.position.changed_since_checks or account.has_doubts(state):
+        return f"! {narration.outcome(state)}", WARN, ways
+    return f"✓ {narration.outcome(state)}", GOOD, ways
 
 
 class KeyBar(Bar):

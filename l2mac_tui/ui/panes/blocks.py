@@ -30,6 +30,7 @@ _SHORT_NAMES = {
     "run_checks": "checks",
     "show_diff": "diff",
     "submit_program": "program",
+    "submit_review": "verdicts",
 }
 
 
@@ -124,7 +125,7 @@ def _reply_block(part: Json, place: int) -> Block | None:
         return Block("thinking", MUTED, part["thinking"], 0, place) if part.get("thinking") else None
     arguments = part["input"]
     subject = "" if "summary" in arguments else one_line(context.subject_of(arguments))
-    has_body = arguments.keys() & {"content", "new_text", "summary", "instructions"}
+    has_body = arguments.keys() & {"content", "new_text", "summary", "instructions", "verdicts"}
     return Block(
         _label(part["name"]), ACCENT, _as_text(arguments), 0, place, gist=subject or " ",
         fold="peek" if has_body else "closed", paint=lambda: _painted(arguments),

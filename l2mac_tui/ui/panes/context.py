@@ -143,7 +143,7 @@ class ContextPane(Rows):
         number = self._view.state.registry.number_of(agent.started.instruction)
         title = styled(
             "Context ",
-            (f"{f'#{number}' if number else 'plan'} turn {agent.turns} ", MUTED),
+            (f"{f'#{number}' if number else agent.started.role} turn {agent.turns} ", MUTED),
             ("█" * filled, WARN if used > window * 0.7 else PRIMARY),
             ("░" * (_GAUGE - filled), "$quiet"),
             (f" {thousands(used)}/{thousands(window)}", MUTED),

@@ -4,15 +4,23 @@ from difflib import unified_diff
 
 from textual.content import Content
 
-from l2mac_tui.journal.state import PLANNING, Instruction, State
-from l2mac_tui.reports import report
+from l2mac_tui.journal.state import PLANNING, REVIEWING, Instruction, State
+from l2mac_tui.reports import account, report
 from l2mac_tui.text import count, one_line, shorten
 from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, plain_lines, row, styled, thousands, wrapped
 from l2mac_tui.ui.view import View
 
 _STATUS = {"pending": ("·", MUTED), "active": ("▶", PRIMARY), "done": ("✓", GOOD), "skipped": ("–", MUTED)}
-_REVISERS = {"user": "you", "agent": "an agent", "control": "the control unit", "planner": "the planner"}
+_REVISERS = {
+    "user": "you",
+    "agent": "an agent",
+    "control": "the control unit",
+    "planner": "the planner",
+    "reviewer": "the reviewer",
+}
+_VERDICTS = {"works": ("✓", GOOD), "partly": ("◐", WARN), "fails": ("✗", BAD), "untested": ("?", WARN)}
+_LISTED_VERDICTS = 60
 _LONGEST_TEXT = 20_000
 
 
@@ -28,12 +36,27 @@ class InstructionsPane(Rows):
         return int(state.planning or PLANNING in state.agents)
 
     def count(self) -> int:
-        return self._first + len(self._view.state.registry.instructions)
+        return self._first + len(self._view.state.registry.instructions) + self._view.has_review
+
+    def _job_at(self, index: int) -> str:
+        items = self._view.state.registry.instructions
+        if index < self._first:
+            return PLANNING
+        return items[index - self._first].id if index - self._first < len(items) else REVIEWING
+
+    def _review_row(self) -> Content:
+        state = self._view.state
+        rows = account.standings(state)
+        seen, mark = account.working(rows), ("▶", PRIMARY) if state.reviewing else ("◇", MUTED)
+        tally = ("", "") if seen is None else (f"{seen}/{len(rows)} work", GOOD if seen == len(rows) else WARN)
+        return row(styled(" ", mark, (" Review", MUTED)), styled(tally), self.room)
 
     def row(self, index: int) -> Content:
         state = self._view.state
         if index < self._first:
             return styled(" ", ("▶" if state.planning else "◇", PRIMARY if state.planning else MUTED), (" Plan", MUTED))
+        if self._job_at(index) == REVIEWING:
+            return self._review_row()
         number = index - self._first + 1
         item = state.registry.instructions[number - 1]
         left = styled(
@@ -53,7 +76,9 @@ class InstructionsPane(Rows):
         progress = f" {finished}/{len(state.registry.instructions)}" if state.registry.instructions else ""
         self.set_titles(styled("Instructions", (progress, MUTED)))
         self.changed()
-        wanted = (state.registry.number_of(selected.id) or 1) - 1 + self._first if selected else 0
+        wanted = self.count() - 1 if self._view.job == REVIEWING else 0
+        if selected:
+            wanted = (state.registry.number_of(selected.id) or 1) - 1 + self._first
         if wanted != self.cursor:
             self.place(wanted)
 
@@ -61,11 +86,8 @@ class InstructionsPane(Rows):
         self.place(self.cursor)
 
     def moved(self) -> None:
-        state = self._view.state
-        item = state.registry.instructions[self.cursor - self._first] if self.cursor >= self._first else None
-        self._view.picked = (
-            None if item is state.current and (item or state.planning) else item.id if item else PLANNING
-        )
+        job = self._job_at(self.cursor)
+        self._view.picked = None if job == self._view.live_job else job
 
     def selected_text(self) -> str:
         return item.text if (item := self._view.instruction) else self._view.state.task
@@ -95,8 +117,11 @@ class DetailsPane(Rows, can_focus=False):
         state, item = self._view.state, self._view.instruction
         usage = state.spending.by_job.get(self._view.job)
         spent = f"{thousands(usage.prompt + usage.output)} tokens, {report.money(usage)}" if usage else ""
-        self.set_titles(styled(f"{state.registry.number_of(item.id)} {item.title}" if item else "Task"), styled(spent))
-        source = _details(state, item) if item else _task(state)
+        if item:
+            title, source = f"{state.registry.number_of(item.id)} {item.title}", _details(state, item)
+        else:
+            title, source = ("Review", _review(state)) if self._view.job == REVIEWING else ("Task", _task(state))
+        self.set_titles(styled(title), styled(spent))
         if source != self._source and self.room:
             self._source, self._lines = source, wrapped(source, self.room)
             self.changed()
@@ -108,6 +133,25 @@ def _task(state: State) -> list[Content]:
         words = plain_lines(shorten(asked.words, _LONGEST_TEXT) or "You changed the task.")
         lines += [styled(""), styled(("Planned again", f"bold {MUTED}")), *words]
     return lines
+
+
+def _review(state: State) -> list[Content]:
+    """What is wrong comes first."""
+    rows = [row for row in account.standings(state) if row.judgement]
+    if not rows:
+        return plain_lines("When the program ends, a fresh agent tries the result. Its verdicts appear here.", MUTED)
+    lines = []
+    for finding, fate in account.fault_lines(state):
+        lines.append(styled(("Fault ", f"bold {MUTED}"), one_line(finding.fault.title), (f" ({fate})", MUTED)))
+    for each in sorted(rows, key=lambda each: not each.is_in_doubt)[:_LISTED_VERDICTS]:
+        lines += [styled(verdict_mark(each), (f" {each.id} ", ACCENT), one_line(each.text, 200))]
+        lines += [styled((one_line(each.judgement.evidence, 600), MUTED))] if each.judgement else []
+    return lines
+
+
+def verdict_mark(standing: account.Standing) -> tuple[str, str]:
+    sign, colour = _VERDICTS[standing.judgement.verdict] if standing.judgement else ("·", MUTED)
+    return f"{sign} {standing.verdict_in_words}", colour
 
 
 def _details(state: State, item: Instruction) -> list[Content]:
