@@ -15,7 +15,7 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.journal.fold import Unfoldable, fits, state_at
 from l2mac_tui.llm.protocol import ModelInfo, Usage
-from l2mac_tui.program import registry, replanning
+from l2mac_tui.program import registry, replanning, reviewing
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.session import points, rollback
 from l2mac_tui.store.records import Change, Commit, Label
@@ -52,8 +52,8 @@ class Player:
         if state.planning:
             run.record(ev.Planned(state.registry.new_ids([ev.Draft("Planned", "Do it.")] * 2), "planner"))
         if item is None:
-            return
-        if agent is None or state.edited_under_agent:
+            self.review()
+        elif agent is None or state.edited_under_agent:
             run.record(ev.AgentStarted(item.id, "new", item.wording, ModelInfo("m"), 8192, "blob", 1))
         elif not agent.pending:
             calls = tuple(ev.Call(f"{state.seq}-{n}", "tool") for n in range(self.dice.randint(1, 3)))
@@ -61,6 +61,20 @@ class Player:
             self.requests += 1
         else:
             self.call(item, agent.pending)
+
+    def review(self):
+        run, state = self.run, self.run.state
+        if state.current or state.done:
+            return
+        if not state.reviewing:
+            run.record(reviewing.next_stage(state))
+        elif not (batch := state.review.batch):
+            run.record(reviewing.next_batch(state))
+        elif not state.position.agent:
+            run.record(ev.AgentStarted(None, "new", "", ModelInfo("m"), 8192, "blob", 1, role="reviewer"))
+        else:
+            faults = [ev.Fault("Fault", "Steps.", (), batch.requirements)] * self.dice.randint(0, 2)
+            run.record(ev.Reviewed({batch.requirements[0]: ev.Verdict("partly", "Seen.")}, tuple(faults)))
 
     def call(self, item, pending):
         run, result, roll = self.run, self.run.result(pending[0], "ok", ok=True), self.dice.random()
@@ -88,9 +102,11 @@ class Player:
             lambda: registry.note(state, "A note."),
             lambda: registry.remove_note(state, 1),
             lambda: replanning.ask(state, f"- [ ] More, at {state.seq}."),
+            lambda: reviewing.ask(state, mend=self.dice.random() < 0.8),
+            lambda: reviewing.stop(state),
         ]
-        if item:
-            self.run.record(self.dice.choice(changes)())
+        if item and (event := self.dice.choice(changes)()):
+            self.run.record(event)
 
     def outside_edit(self):
         self.run.record(self.committed(Label("Mine", "user")))
@@ -99,7 +115,7 @@ class Player:
         run, state, choose = self.run, self.run.state, self.dice.choice
         commits = [START.base, *(record.commit.hash for record in state.history.commits)]
         targets = [lambda: points.point_of_commit(run, choose(commits)), lambda: points.before_last_rollback(run)]
-        targets.append(lambda: points.before_last_replan(run))
+        targets += [lambda: points.before_last_replan(run), lambda: points.before_last_review(run)]
         if state.registry.instructions:
             targets.append(lambda: points.start_of(run, choose(state.registry.instructions)))
         scope = rollback.Scope(files_only=self.dice.random() < 0.15, keep_mine=self.dice.random() < 0.3)
@@ -121,10 +137,30 @@ def test_any_sequence_of_commands_leaves_a_journal_that_gives_the_same_state(fir
         state = player.run.state
         assert Run(player.run.journal).state == state, seed
         active = [item for item in state.registry.instructions if item.status == "active"]
-        assert active == ([state.current] if state.position.agent else []), seed
+        assert active == ([state.current] if state.position.agent and state.current else []), seed
         assert state.spending.total.requests == player.requests and state.position.intent is None, seed
         rollbacks += sum(isinstance(event, ev.RolledBack) for event in player.run.events)
     assert rollbacks > 1000
+
+
+def test_a_review_comes_to_an_end_whatever_the_user_does_meanwhile():
+    mendings = 0
+    for seed in range(100):
+        player = Player(seed)
+        player.run.record(ev.SettingsChanged(Settings(review=True)))
+        moves = (player.turn, player.change_program, player.roll_back, player.outside_edit)
+        for move in [player.turn] * 40 + player.dice.choices(moves, (20, 4, 1, 1), k=60):
+            with suppress(Refusal):
+                move()
+        for _ in range(300):
+            if item := player.run.state.current:
+                player.run.record(ev.Completed(item.id, "Done."))
+            else:
+                player.turn()
+        state = player.run.state
+        assert state.done and not state.position.agent and Run(player.run.journal).state == state, seed
+        mendings += state.review.mendings
+    assert mendings > 50
 
 
 @pytest.mark.parametrize(
