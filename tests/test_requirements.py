@@ -5,7 +5,7 @@ import pytest
 from l2mac_tui.examples import EXAMPLES, example
 from l2mac_tui.program import requirements
 from l2mac_tui.reports import narration, report
-from tests.support.calls import complete, edit, plan, step, write
+from tests.support.calls import complete, edit, link, plan, step, write
 
 TASK = "Build it.\n\n- [ ] First.\n- [ ] Second.\n"
 TESTS = """import pytest
@@ -13,17 +13,13 @@ TESTS = """import pytest
 
 @pytest.mark.parametrize("n", [1, 2])
 def test_one(n):
-    assert n
+    assert open("a").read(n)
 
 
 @pytest.mark.skip
 def test_two():
     assert 0
 """
-
-
-def link(requirement, *tests):
-    return complete(evidence=[{"requirement": requirement, "tests": list(tests)}])
 
 
 def revise(action, target, *steps):
@@ -47,7 +43,7 @@ def test_a_wrapped_checklist_line_is_one_requirement():
 
 
 async def test_evidence_is_refused_where_there_are_no_tests(rig):
-    await rig.run(link("R1", "test_none"), complete(), task=TASK, checks=True)
+    await rig.run(link(R1="test_none"), complete(), task=TASK, checks=True)
     assert rig.oks == [False]
 
 
@@ -71,12 +67,17 @@ async def test_without_a_checklist_the_planner_lists_the_requirements(rig):
 
 
 async def test_evidence_must_exist_and_pass_and_what_stays_open_is_reported_open(rig):
-    refused = (link("R1", "test_none"), link("R1", "test_two"), link("R7", "test_one"))
+    refused = (link(R1="test_none"), link(R1="test_two"), link(R7="test_one"))
     await rig.run(
-        write("test_a.py", TESTS), *refused, link("R1", "test_a.py::test_one"), complete(), task=TASK, checks=True
+        [write("a"), write("test_a.py", TESTS)],
+        *refused,
+        link(R1="test_a.py::test_one"),
+        complete(),
+        task=TASK,
+        checks=True,
     )
     before, closing = rig.server.requests[-2:]
-    assert [ok for _, ok, _ in before.results] == [True, False, False, False]
+    assert [ok for _, ok, _ in before.results] == [True, True, False, False, False]
     assert "R2: Second." in closing.opening and "R1: First." not in closing.opening and rig.statuses == ["done", "done"]
     first, second = report.report(rig.state)["requirements"]
     assert first["tests"] == ["test_a.py::test_one[1]", "test_a.py::test_one[2]"]

@@ -48,7 +48,7 @@ async def test_planning_starts_at_once_and_stops_for_review(rig):
     async with seated(rig, rig.spec(task="- [ ] One\n- [ ] Two")) as seat:
         await seat.sees("Review the program", "No instruction covers R2", "R1 One")
         await seat.press("k")
-        await seat.sees("plan turn 2")
+        await seat.sees("planner turn 2")
 
 
 async def test_a_reply_streams_in_and_can_be_paused_interrupted_or_quit(rig):

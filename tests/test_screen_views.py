@@ -89,8 +89,10 @@ async def test_no_text_is_markup_or_an_escape_sequence_anywhere(rig):
 async def test_insights_show_requirements_plots_and_the_heatmap(rig):
     async with seated(rig, launch.demo_spec(rig.root)) as seat:
         await seat.sees("scripted model", "Review the program")
+        await seat.drive("space")
+        await seat.sees("1 fault from the reviewer", "The command refuses every input")
         await seat.drive("space", "i")
-        await seat.sees("4 of 4 (agent-linked)", "✓ shown R2", "test_refuses_other_text")
+        await seat.sees("4 of 4 (agent-linked)", "100% (scripted)", "✓ shown R2", "test_refuses_other_text", "proven")
         await seat.press("2")
         await seat.sees("Lines so far", "Passing tests", "Lint errors", "●")
         await seat.press("3")
@@ -218,7 +220,10 @@ async def test_a_requirement_is_ticked_only_while_its_test_passes(rig):
     linked = complete(evidence=[{"requirement": "R1", "tests": ["test_a"]}])
     broken = [edit("test_a.py", "1", "0"), ("run_checks", {})]
     rig.server.plays(
-        plan(step("a", "R1"), step("b", "R1")), [write("test_a.py", "def test_a():\n    assert 1\n"), linked], broken
+        plan(step("a", "R1"), step("b", "R1")),
+        [write("test_a.py", "def test_a():\n    assert 1\n"), linked],
+        linked,
+        broken,
     )
     async with seated(rig, rig.spec(task="- [ ] One", checks=True)) as seat:
         await seat.sees("Review the program")

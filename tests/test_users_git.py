@@ -215,13 +215,13 @@ async def test_finish_keeps_the_users_commits_whole_and_escapes_out_of_messages(
 def test_finish_prints_a_description_and_never_moves_a_branch(command):
     rig = command.rig
     rig.project({"f": "x"})
-    test = write("test_a.py", "def test_a():\n    assert True\n")
+    test = [write("a"), write("test_a.py", "def test_a():\n    assert open('a').read()\n")]
     rig.server.plays(
         test, complete("Adds <b>a</b>.", evidence=[{"requirement": "R1", "tests": ["test_a"]}]), complete()
     )
     command("run", "- [ ] First\n- [ ] Second", "--program", rig.program_file("a"), "--headless", "--no-sandbox")
     ran = command("finish", "--branch", "feature")
-    assert "- [x] R1: First (passing: test_a.py::test_a)\n- [ ] R2: Second (no passing test" in ran.out
+    assert "- [x] R1: First (passing: test_a.py::test_a)\n  - Claimed; proven.\n- [ ] R2: Second (no" in ran.out
     assert all(part in ran.out for part in ("Adds \\<b\\>a", "pytest: passed", "changed nothing"))
     assert "Made the branch feature" in ran.err and command("finish", "--branch", "feature").out == ran.out
     for name, reason in {"main": "exists", "feature/x": "in its way", "a b": "cannot be", "@{-1}": "cannot be"}.items():

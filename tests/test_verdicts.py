@@ -120,8 +120,9 @@ async def test_a_test_whose_id_changes_by_itself_keeps_its_standing_and_its_evid
         {"test_a.py": tests + "def test_good(now):\n    assert now\n\n\ndef test_bad(now):\n    assert not now\n"}
     )
     linked = complete(evidence=[{"requirement": "R1", "tests": ["test_good"]}])
-    await rig.run(linked, [write("f"), complete()], names="ab", task="- [ ] One", checks=True)
-    assert len(rig.server.requests) == 2 and rig.state.requirement_statuses() == {"R1": "shown"}
+    await rig.run([write("e"), linked], linked, [write("f"), complete()], names="ab", task="- [ ] One", checks=True)
+    assert len(rig.server.requests) == 3 and rig.state.requirement_statuses() == {"R1": "shown"}
+    assert rig.state.tests.proof_of("R1") == "passed_before"
 
 
 @pytest.mark.parametrize(
@@ -185,7 +186,7 @@ def test_check_brings_a_finished_runs_figures_up_to_date_without_the_model(comma
     rig.git("switch", "-q", "main")
     command("check")
     command("check", "--also-check", "false", status=1)
-    assert len(rig.server.requests) == 1
+    assert len(rig.server.requests) == 2
 
 
 def test_check_works_with_no_run_and_leaves_nothing(command):

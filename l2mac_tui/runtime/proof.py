@@ -1,12 +1,14 @@
 """Proof that linked tests need an instruction's work: they are run on the files as they were before it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from l2mac_tui.errors import StoreError
 from l2mac_tui.evaluator.checks import selection
 from l2mac_tui.evaluator.checks.attempt import Attempt, attempt
 from l2mac_tui.evaluator.checks.check import Check
+from l2mac_tui.evaluator.checks.identity import renames
+from l2mac_tui.evaluator.outcome import Tests
 from l2mac_tui.evaluator.overlay import overlay
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.processes.runner import Runner
@@ -100,7 +102,11 @@ async def _attempt(runner: Runner, plan: CheckPlan, project: Project | None, che
         related = (other for other in plan.projects if other.installation is project.installation)
         for build in (each for other in related for each in other.checks if each.builds):
             await runner.shell(build.command, environment, folder=build.folder)
-    return await attempt(runner, check, environment, plan.files, past_failures=True)
+    tried = await attempt(runner, check, environment, plan.files, past_failures=True)
+    every = {*tried.tests.passed, *tried.tests.failed}
+    linked_as = {new: old for old, new in renames(check.only, every, every, ()).items()}  # some ids hold the time
+    passed = {linked_as.get(test, test) for test in tried.tests.passed}
+    return replace(tried, tests=Tests(passed, {linked_as.get(t, t): why for t, why in tried.tests.failed.items()}))
 
 
 def _note(trial: Trial, tests: set[str], before: Attempt) -> None:
