@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from l2mac_tui import __version__
-from l2mac_tui.cli.arguments import build_parser
+from l2mac_tui.cli.arguments import parse
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.text import one_line, printable
@@ -35,7 +35,7 @@ def _start_log(path: Path) -> None:
 
 
 def _run(argv: Sequence[str] | None) -> tuple[int, str]:
-    arguments = build_parser().parse_args(argv)
+    arguments = parse(argv)
     if "debug_log" in arguments:
         _start_log(arguments.debug_log)
     if arguments.command is None:

@@ -1,6 +1,8 @@
 """The command line's grammar. It imports almost nothing, so that --help is instant."""
 
 import argparse
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -8,7 +10,10 @@ from l2mac_tui import __version__
 from l2mac_tui.errors import Refusal
 from l2mac_tui.examples import EXAMPLES
 
-_ABOUT = "Give a model a long job, and watch, step, edit and roll back its work. With no command: open the screen."
+_ABOUT = (
+    "Give a model a long job, and watch, step, edit and roll back its work. With no command: open the screen. "
+    "That takes the settings of `run`, such as --model."
+)
 _PROVIDERS = "Providers: anthropic, openai, openai-chat, azure, openrouter, gemini, ollama, bedrock, vertex, foundry"
 
 
@@ -58,7 +63,6 @@ def _checking(parser: argparse.ArgumentParser) -> None:
 
 
 def _settings(parser: argparse.ArgumentParser) -> None:
-    _front_end(parser)
     _model(parser)
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("--context-window", metavar="TOKENS", help="default: the model's, at most 200000")
@@ -68,6 +72,12 @@ def _settings(parser: argparse.ArgumentParser) -> None:
     _checking(parser)
     add("--checks", action=switch, help="run checks (default)")
     add("--review", action=switch, help="have a fresh agent try the result, and mend what it finds")
+
+
+def _running(parser: argparse.ArgumentParser) -> None:
+    _front_end(parser)
+    _settings(parser)
+    add = parser.add_argument
     add("--allow-dirty", action="store_true", help="save uncommitted work as the run's first commit")
     add("--domain", metavar="NAME_OR_FILE", help="codebase (default), book, or a domain file")
 
@@ -94,7 +104,7 @@ def build_parser() -> argparse.ArgumentParser:
     task.add_argument("--example", choices=list(EXAMPLES), help="a task that ships with l2mac-tui")
     run.add_argument("--program", metavar="FILE", type=Path, help="your own instructions, in place of the planner's")
     run.add_argument("--new", action="store_true", help="start although the folder has an unfinished run")
-    _settings(run)
+    _running(run)
 
     resume = on_a_run("resume", "continue the run, with the settings it had unless given again")
     replan = on_a_run("replan", "have the planner rewrite what is pending, or plan a follow-up; then go on")
@@ -107,7 +117,7 @@ def build_parser() -> argparse.ArgumentParser:
         going_on.add_argument(
             "--accept", action="store_true", help="first complete the active instruction over its checks"
         )
-        _settings(going_on)
+        _running(going_on)
 
     _front_end(command("demo", "run a scripted example; needs no key and no network"))
     _checking(command("check", "run the checks now, with no model"))
@@ -148,3 +158,13 @@ def build_parser() -> argparse.ArgumentParser:
     _checking(doctor)
     command("completion", "print a shell completion script").add_argument("shell", choices=["bash", "zsh", "tcsh"])
     return parser
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Settings with no command have a parser of their own, so that one before a command is refused, not ignored."""
+    bare = _Parser(prog="l2mac-tui", add_help=False, allow_abbrev=False)
+    _common(bare)
+    _settings(bare)
+    with suppress(Refusal):
+        return bare.parse_args(argv, argparse.Namespace(command=None))
+    return build_parser().parse_args(argv)

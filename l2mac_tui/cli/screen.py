@@ -3,11 +3,12 @@
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from l2mac_tui.cli.options import ExitStatus, store_root
-from l2mac_tui.config.settings import Config, load_config
+from l2mac_tui.cli.options import ExitStatus, given_settings, store_root
+from l2mac_tui.config.settings import Config, Settings, load_config
 from l2mac_tui.errors import Refusal
 
 if TYPE_CHECKING:
@@ -22,15 +23,16 @@ def config_or_defaults() -> tuple[Config, list[str]]:
         return Config(), [f"{refusal} The defaults apply."]
 
 
-def show(root: Path, target: "RunSpec | Opener | None") -> ExitStatus:
+def show(root: Path, target: "RunSpec | Opener | None", flags: Mapping[str, Any] | None = None) -> ExitStatus:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Refusal("The screen needs a terminal. Add --headless to run, resume or demo.")
     os.environ.setdefault("TEXTUAL_FPS", "240")  # at 60, a key can wait two ticks for its paint
     from l2mac_tui.ui.app import L2macApp
 
-    app = L2macApp(root, target, *config_or_defaults())
+    app = L2macApp(root, target, *config_or_defaults(), flags)
     return app.run() or (app.return_code or 0, "")
 
 
 def open_folder(arguments: Namespace) -> ExitStatus:
-    return show(store_root(arguments), None)
+    Settings().changed(flags := given_settings(arguments))  # a bad value is refused before the screen opens
+    return show(store_root(arguments), None, flags)

@@ -34,6 +34,7 @@ class CheckResult:
 class Tests:
     passed: set[str] = field(default_factory=set)
     failed: dict[str, str] = field(default_factory=dict)  # id to the lines that say why, where known
+    traces: dict[str, str] = field(default_factory=dict)  # the same in full, for the user
 
     def __bool__(self) -> bool:
         return bool(self.passed or self.failed)
@@ -42,7 +43,8 @@ class Tests:
     def merged(parts: Sequence["Tests"]) -> "Tests":
         """A test that failed in any part has failed."""
         failed = {test: why for part in parts for test, why in part.failed.items()}
-        return Tests({test for part in parts for test in part.passed} - failed.keys(), failed)
+        traces = {test: trace for part in parts for test, trace in part.traces.items()}
+        return Tests({test for part in parts for test in part.passed} - failed.keys(), failed, traces)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Outcome:
     problems: list[str] | None = None  # what is wrong besides failing tests; see `verdict`
     flaky: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()
+    output: str = ""  # all that it printed
 
     def __str__(self) -> str:
         return "\n".join(filter(None, [self.result.heading, self.detail]))

@@ -24,6 +24,8 @@ KINDS: dict[str, type[ev.Event]] = {
     "BreakpointSet": ev.BreakpointSet,
     "Noted": ev.Noted,
     "NoteRemoved": ev.NoteRemoved,
+    "Commented": ev.Commented,
+    "MarkedSeen": ev.MarkedSeen,
     "VersionsKept": ev.VersionsKept,
     "ReplanAsked": ev.ReplanAsked,
     "Planned": ev.Planned,

@@ -73,6 +73,18 @@ class Fault:
     retry: tuple[str, ...]  # what is reviewed again once it is mended
 
 
+@frozen
+class Comment:
+    """The user's, on lines of a diff."""
+
+    path: str
+    first: int
+    last: int
+    is_removed: bool  # the lines are the earlier version's
+    code: str
+    text: str
+
+
 class Event:
     __slots__ = ()
 
@@ -161,6 +173,19 @@ class Noted(KeptOnRollback):
 @frozen
 class NoteRemoved(KeptOnRollback):
     index: int
+
+
+@frozen
+class Commented(KeptOnRollback):
+    key: int
+    comment: Comment | None  # none: it is deleted, or has become an instruction
+
+
+@frozen
+class MarkedSeen(KeptOnRollback):
+    path: str
+    version: str
+    on: bool
 
 
 @frozen
@@ -361,6 +386,7 @@ class Checked(Event):
     by_user: bool = False  # asked for outside any turn
     changed_under: tuple[str, ...] = ()  # files that changed while the checks ran
     seconds: float = 0
+    details: Blob | None = None  # for each check, its `output`, and its `failures` by test
 
     @property
     def blocks(self) -> bool:

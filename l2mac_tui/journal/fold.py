@@ -9,6 +9,13 @@ from l2mac_tui.journal.state import Agent, Allowance, Cause, Instruction, Positi
 from l2mac_tui.llm.protocol import Usage
 
 _ABOUT_SERVERS = ("model", "base_url", "addresses", "providers", "context_window")
+_LIFTED_BY = {
+    "cost": ("max_cost", "max_tokens", "model"),
+    "tokens": ("max_tokens", "model"),
+    "turns": ("max_turns",),
+    "window": ("context_window", "model"),
+    "api": ("model", "planner_model", "reviewer_model", "base_url", "effort"),
+}
 
 
 class Unfoldable(Exception):
@@ -24,7 +31,7 @@ def state_at(events: Sequence[ev.Event], seq: int) -> State:
         start, start.settings, start.requirements, Position(start.base), History(start.base), start.task, written
     )
     _count_requirements(state, start.requirements)
-    abandoned = _abandoned(events, seq)
+    abandoned = abandoned_at(events, seq)
     for index in range(1, seq):
         try:
             apply(state, events[index], abandoned[index])
@@ -33,7 +40,7 @@ def state_at(events: Sequence[ev.Event], seq: int) -> State:
     return state
 
 
-def _abandoned(events: Sequence[ev.Event], seq: int) -> list[bool]:
+def abandoned_at(events: Sequence[ev.Event], seq: int) -> list[bool]:
     """Walks back from `seq`, jumping where each rollback jumped. What the walk never reaches is abandoned."""
     abandoned = [True] * seq
     while seq:
@@ -203,7 +210,7 @@ def _progress(state: State, event: ev.Event) -> None:
         case ev.Paused():
             state.running = False
         case ev.Halted():
-            state.running, state.position.halt = False, event
+            state.running, state.position.halt, state.position.halt_is_lifted = False, event, False
         case ev.RolledBack():
             state.running, state.position.intent = False, None
             state.review.edition += bool(event.kept)
@@ -275,9 +282,11 @@ def _start_agent(state: State, event: ev.AgentStarted) -> None:
         state.position.allowance.restarts_without_change += 1
     else:
         state.position.allowance = Allowance()
-    if event.instruction and (instruction := state.registry.by_id[event.instruction]).status != "active":
-        instruction.status = "active"
-        instruction.starts.append(state.seq - 1)
+    if instruction := state.registry.by_id.get(event.instruction or ""):
+        instruction.given = instruction.draft
+        if instruction.status != "active":
+            instruction.status = "active"
+            instruction.starts.append(state.seq - 1)
 
 
 def _checked(state: State, event: ev.Checked) -> None:
@@ -349,6 +358,8 @@ def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
             old, state.settings = state.settings, new
             if any(getattr(old, name) != getattr(new, name) for name in _ABOUT_SERVERS):
                 state.models, state.learned_windows = {}, {}
+            causes = _LIFTED_BY.get(state.position.halt.kind, ()) if state.position.halt else ()
+            state.position.halt_is_lifted |= any(getattr(old, name) != getattr(new, name) for name in causes)
         case ev.ModelDescribed(info):
             choice = state.settings.model or "" if event.choice is None else event.choice
             if choice in state.models and state.models[choice].window != info.window:
@@ -362,6 +373,12 @@ def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
             state.notes.append(event)
         case ev.NoteRemoved():
             state.removed_notes.add(event.index)
+        case ev.Commented(key, comment) if comment:
+            state.reading.comments[key] = comment
+        case ev.Commented(key):
+            state.reading.comments.pop(key, None)
+        case ev.MarkedSeen(path, version, on):
+            (state.reading.seen.add if on else state.reading.seen.discard)((path, version))
         case ev.VersionsKept():
             state.history.kept.append(event.kept)
         case ev.Edited():

@@ -39,6 +39,7 @@ class Instruction:
     status: Status = "pending"
     breakpoint: bool = False
     starts: list[int] = field(default_factory=list)  # the event just before each time it became active
+    given: ev.Draft | None = None  # as its last agent got it
     completion: ev.Completed | None = None
     checked: ev.Checked | None = None
     tests_passing: int | None = None
@@ -144,6 +145,7 @@ class Position:
     agent: Agent | None = None
     intent: ev.Intent | None = None
     halt: ev.Halted | None = None
+    halt_is_lifted: bool = False  # by a change to the setting that caused it
     allowance: Allowance = field(default_factory=Allowance)
     changed_outside: dict[str, Cause] = field(default_factory=dict)  # by path, until the agent is told
     checked: ev.Checked | None = None
@@ -179,6 +181,14 @@ class Spending:
 
 
 @dataclass(slots=True)
+class Reading:
+    """The user's own reading of the diff."""
+
+    comments: dict[int, ev.Comment] = field(default_factory=dict)
+    seen: set[tuple[str, str]] = field(default_factory=set)  # each a path and its version
+
+
+@dataclass(slots=True)
 class State:
     start: ev.RunStarted
     settings: Settings
@@ -190,6 +200,7 @@ class State:
     registry: Registry = field(default_factory=Registry)
     tests: TestMemory = field(default_factory=TestMemory)
     review: Review = field(default_factory=Review)
+    reading: Reading = field(default_factory=Reading)
     spending: Spending = field(default_factory=Spending)
     agents: dict[str, list[Agent]] = field(default_factory=dict)  # by job, as spending is
     notes: list[ev.Noted] = field(default_factory=list)
@@ -370,4 +381,4 @@ class State:
             return "done"
         if self.running:
             return "planning" if self.planning else "running"
-        return "halted" if self.position.halt else "paused"
+        return "halted" if self.position.halt and not self.position.halt_is_lifted else "paused"

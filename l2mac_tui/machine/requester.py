@@ -44,7 +44,7 @@ class Requester:
         """After a halt, the user may have changed the server."""
         self._described.clear()
 
-    async def describe_model(self) -> None:
+    async def describe_model(self, *, quietly: bool = False) -> None:
         """Of the agent that is due. Once each time that the run is opened, since windows and prices change."""
         run, choice = self._run, self._run.state.choice
         known = run.state.models.get(choice)
@@ -55,8 +55,11 @@ class Requester:
             run.signal(Notice(warning))
         if (settings := remembering_addresses(run.state.settings, choices)) != run.state.settings:
             run.record(ev.SettingsChanged(settings))
-        run.signal(Working("looking up the model"))
-        info = await self._retried(lambda: self.models.describe(choice, run.state.settings), WAITS[:3])
+        if not quietly:
+            run.signal(Working("looking up the model"))
+        info = await self._retried(
+            lambda: self.models.describe(choice, run.state.settings), () if quietly else WAITS[:3]
+        )
         if known and known.label == info.label:  # what refusals have taught still holds
             leave_out = tuple(dict.fromkeys((*known.leave_out, *info.leave_out)))
             info = replace(info, leave_out=leave_out, max_output=info.max_output or known.max_output)

@@ -177,4 +177,5 @@ def sentences(state: State) -> list[str]:
 
 def has_doubts(state: State) -> bool:
     has_faults = any(fate_of(state, finding) == "open" for finding in state.review.findings)
-    return has_faults or changed_nothing(state) or any(row.is_in_doubt for row in standings(state))
+    is_failing = bool(state.position.checked and state.position.checked.blocks)
+    return has_faults or is_failing or changed_nothing(state) or any(row.is_in_doubt for row in standings(state))

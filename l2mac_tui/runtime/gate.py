@@ -1,11 +1,12 @@
 """The completion gate: runs the checks, remembers how they stood, and says whether an instruction may end."""
 
+import os
 import posixpath
 import time
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
-from l2mac_tui.config.credentials import keep_secret
+from l2mac_tui.config.credentials import keep_secret, redact
 from l2mac_tui.config.settings import ABOUT_THE_PROJECT, Settings
 from l2mac_tui.config.variables import Variables, load_variables
 from l2mac_tui.domains import prompt
@@ -19,6 +20,7 @@ from l2mac_tui.evaluator.checks.verdict import Excuses, standings_after
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.processes.consent import Consent
+from l2mac_tui.evaluator.processes.environment import NOTHING_MORE, Environment
 from l2mac_tui.evaluator.processes.runner import Runner, paths_of
 from l2mac_tui.evaluator.projects.discovery import find_projects
 from l2mac_tui.evaluator.projects.installs import LOCK_FILES
@@ -108,6 +110,17 @@ class Gate:
             self._installed = self._run.state.position.head, projects
             return projects, prepared.complaints
         return self._installed[1], ""
+
+    async def environment_for_user(self, *, preparing: bool) -> dict[str, str]:
+        """What a shell needs in order to run the projects as their checks do. Nothing is downloaded."""
+        runner = await self.runner(quiet=True)
+        runner.sandboxed = False
+        projects = await self._workspace.call(lambda store: find_projects(self._tree(store), self._settings))
+        environment = reduce(Environment.over, (project.installation.environment for project in projects), NOTHING_MORE)
+        if preparing:
+            environment = (await prepare(runner, projects, needed=())).environment
+        path = os.pathsep.join([*map(str, environment.path), os.environ.get("PATH", os.defpath)])
+        return {**runner.variables.values, **environment.variables, "PATH": path}
 
     async def plan(self) -> CheckPlan:
         """Of the checks that every instruction must pass."""
@@ -310,6 +323,7 @@ class Gate:
             standings=self._run.journal.put(
                 standings_after(findings.outcomes, None if baseline else excuses.standings)
             ),
+            details=self._run.journal.put(findings.details(redact)),
             renamed=renamed,
             flaky=tuple(name for outcome in findings.outcomes for name in outcome.flaky),
         )

@@ -4,11 +4,13 @@ import asyncio
 from contextlib import suppress
 
 from l2mac_tui.errors import CallError, Halt, Refusal
+from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.history import CommitRecord, Span
 from l2mac_tui.journal.state import Instruction, State
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.session import finish, points, rollback
+from l2mac_tui.session.attempts import Attempt, attempts_at
 from l2mac_tui.session.driver import Driver
 from l2mac_tui.session.points import Point
 from l2mac_tui.session.rollback import Preview, Scope
@@ -58,8 +60,23 @@ class HistoryCommands:
                 with suppress(Halt):  # as in mid-rebase
                     await self._workspace.adopt_commits()
 
-    async def diff(self, span: Span) -> str:
-        return await self._workspace.call(lambda store: history.diff(store, *ends_of(store, span)))
+    async def diff(self, span: Span, *, in_full: bool = False) -> str:
+        def make(store: FileStore) -> str:
+            return history.diff(store, *ends_of(store, span), renames=in_full, in_full=in_full)
+
+        return await self._workspace.call(make) if span.paths else ""
+
+    async def save_edits(self) -> None:
+        """Commits the user's edits now. A run at work does that itself."""
+        if not self._driver.busy:
+            async with self._driver.exclusive():
+                pass
+
+    def mark_seen(self, path: str, version: str, *, on: bool) -> None:
+        self._run.record(ev.MarkedSeen(path, version, on))
+
+    async def attempts_at(self, instruction: str) -> list[Attempt]:
+        return await asyncio.to_thread(attempts_at, list(self._run.events), instruction)
 
     async def author_of_line(self, commit: str, path: str, line: int) -> CommitRecord | None:
         return await self._workspace.call(lambda store: rollback.author_of_line(store, self._run, commit, path, line))

@@ -133,11 +133,12 @@ def _refusing(root: Path) -> Iterator[None]:
         raise Refusal(f"Cannot work in {error.filename or root}: {error.strerror}.") from error
 
 
-async def start(spec: RunSpec, consent: Consent, models: Models | None = None) -> Session:
+async def start(spec: RunSpec, consent: Consent, models: Models | None = None, *, at_once: bool = False) -> Session:
+    """`at_once` does not wait to ask the server about the models. A wrong name is then a halt, not a refusal."""
     await asyncio.to_thread(check_spec, spec)
     models = models or (DemoModel() if spec.demo else ServedModels())
     try:
-        described = await _described(spec, models)
+        described = {} if at_once and not spec.demo else await _described(spec, models)
         return Session(*await asyncio.to_thread(_create, spec, described), models, consent, described)
     except BaseException:
         await models.close()

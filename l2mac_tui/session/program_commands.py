@@ -1,20 +1,23 @@
 """The user's commands that change the program. Instructions are named by id, since the state may be rebuilt."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.endpoints import check_usable
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Instruction
-from l2mac_tui.program import registry, replanning, reviewing
+from l2mac_tui.program import comments, registry, replanning, reviewing
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.session import points, rollback
+from l2mac_tui.session.attempts import Attempt
 from l2mac_tui.session.driver import Driver
 from l2mac_tui.session.history_commands import HistoryCommands
 from l2mac_tui.text import sendable, unix_lines
 
 DEMO_ONLY = "The demo runs its scripted model only. Start a run of your own to use another."
+_KEEPING_MINE = rollback.Scope(keep_mine=True, trust_commands=True)
 
 
 class ProgramCommands:
@@ -48,7 +51,37 @@ class ProgramCommands:
         await self._change(name, lambda instruction: registry.edit(instruction, title, text, model))
         if drop_writes and self._find(name).starts:
             start = points.start_of(self._run, self._find(name), -1)
-            await self._history.roll_back(start, rollback.Scope(keep_mine=True, trust_commands=True))
+            await self._history.roll_back(start, _KEEPING_MINE)
+
+    async def try_again(self, name: str, title: str, text: str, model: str) -> None:
+        """Goes back to its start, keeping the user's own edits. The attempt so far stays in the journal."""
+        edited = registry.edit(item := self._find(name), title, text, model)
+        await self._history.roll_back(points.start_of(self._run, item), _KEEPING_MINE)
+        self._word_as(name, edited.draft)
+
+    async def keep_attempt(self, name: str, attempt: Attempt, scope: rollback.Scope) -> None:
+        await self._history.roll_back(attempt.point, scope)
+        if not scope.files_only:  # no rollback undoes the user's words
+            self._word_as(name, attempt.draft)
+
+    def _word_as(self, name: str, draft: ev.Draft) -> None:
+        now = self._find(name)
+        if (draft.title, draft.text, draft.model) != (now.title, now.text, now.model):
+            self._run.record(ev.Edited(name, draft))
+
+    def comment(self, comment: ev.Comment, key: int | None = None) -> None:
+        """With the `key` of an earlier one it replaces that or, with no text, deletes it."""
+        written = replace(comment, text=sendable(redact(comment.text)).strip(), code=sendable(redact(comment.code)))
+        self._run.record(ev.Commented(key or self._run.state.seq, written if written.text else None))
+
+    def comments_as_instruction(self) -> ev.Draft:
+        return comments.as_instruction(list(self._run.state.reading.comments.values()))
+
+    def add_for_comments(self, title: str, text: str, model: str) -> str:
+        state = self._run.state
+        added = registry.add(state, title, text, None, model)
+        self._run.record(added, *(ev.Commented(key, None) for key in state.reading.comments))
+        return added.instruction
 
     def check_can_add(self) -> None:
         registry.check_room(self._run.state)

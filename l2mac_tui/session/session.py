@@ -49,6 +49,7 @@ class Session:
         self.is_latest = self.stored.is_latest
         self.history = HistoryCommands(run, workspace, self._driver, self.stored)
         self.program = ProgramCommands(run, self._driver, self.history)
+        self._checks: asyncio.Task[ev.Checked] | None = None
         self.root = workspace.store.root
         self.blobs: Blobs = run.journal
 
@@ -91,7 +92,14 @@ class Session:
         """Stops when this turn ends or, if that was asked already, does not."""
         self._driver.pausing = not self._driver.pausing
 
+    @property
+    def checking(self) -> bool:
+        """Whether the checks are running because the user asked."""
+        return bool(self._checks and not self._checks.done())
+
     async def interrupt(self) -> None:
+        if self._checks and self._checks.cancel():
+            await asyncio.wait([self._checks])
         await self._driver.interrupt()
 
     def message(self, text: str) -> None:
@@ -110,7 +118,11 @@ class Session:
         return await self._gate.overview()
 
     async def check(self) -> ev.Checked:
-        """Runs every check now, with no model."""
+        """Runs every check now, with no model. `interrupt` cancels it."""
+        self._checks = asyncio.create_task(self._check())
+        return await self._checks
+
+    async def _check(self) -> ev.Checked:
         async with self._driver.exclusive():
             try:
                 return await self._gate.check_for_user()
@@ -118,6 +130,17 @@ class Session:
                 with suppress(Halt):
                     await self._workspace.settle()
                 self._run.signal(Working(""))
+
+    async def shell_variables(self) -> dict[str, str]:
+        return await self._gate.environment_for_user(preparing=not (self.busy or self.checking))
+
+    async def look_up_model(self) -> None:
+        """Ahead of the first turn, so that the user learns early of a wrong name or a small window."""
+        try:
+            await self._requester.describe_model(quietly=True)
+        except Halt as halt:
+            if not self.busy:
+                raise Refusal(str(halt)) from halt
 
     async def accept(self) -> None:
         """Completes the active instruction whatever its checks say."""

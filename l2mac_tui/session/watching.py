@@ -6,8 +6,9 @@ from contextlib import suppress
 from functools import partial
 
 from l2mac_tui.errors import Halt
+from l2mac_tui.journal import events as ev
 from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.signals import Unsaved
+from l2mac_tui.runtime.signals import Signal, Unsaved
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.watcher import Watcher
@@ -26,14 +27,21 @@ async def watch(run: Run, workspace: Workspace, catch_up: Callable[[], Awaitable
         # What the user has committed meanwhile is clean to git, but still new to the run.
         return store.differing(sorted({*store.status().paths, *unsaved}))[0]
 
+    def on_signal(signal: Signal) -> None:
+        if unsaved and isinstance(signal, ev.Committed | ev.Settled):  # no file changes when one is committed
+            changed.set()
+
+    run.listeners.append(on_signal)
     try:
         while True:
             changed.clear()
             with suppress(Halt):  # the run reports it when it next needs the store
                 await catch_up()
                 unsaved = await workspace.call(look)
-                run.signal(Unsaved(unsaved))
+                if not isinstance(run.state.position.intent, ev.CommandBegan | ev.WriteBegan):  # or it is the agent's
+                    run.signal(Unsaved(unsaved))
             await changed.wait()
             await asyncio.sleep(_SETTLING_SECONDS)
     finally:
+        run.listeners.remove(on_signal)
         watcher.stop()

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from l2mac_tui.store.file_store import FileStore
 
-_SHOWN_BYTES = 2_000_000
+_SHOWN_BYTES, _SCREEN_BYTES = 2_000_000, 20_000_000
 _PATHS_PER_CALL = 1000
 _NOT_CODE = ("*.md", "*.rst", "*.lock", "*-lock.json", "*-lock.yaml")
 
@@ -18,12 +18,14 @@ def patch(store: FileStore, old: str, new: str, paths: Sequence[str], *form: str
     return "diff-tree", "-r", *options, old, new, "--", *pathspecs
 
 
-def diff(store: FileStore, old: str, new: str, paths: Sequence[str] = ("",), *, renames: bool = False) -> str:
-    """To be read, so a long one is cut."""
-    output, _ = store.repository.first_bytes(
-        _SHOWN_BYTES, *patch(store, old, new, paths, "-p", "-M" if renames else "--no-renames")
-    )
-    more = "\n[The diff goes on; l2mac-tui diff prints all of it.]" if len(output) == _SHOWN_BYTES else ""
+def diff(
+    store: FileStore, old: str, new: str, paths: Sequence[str] = ("",), *, renames: bool = False, in_full: bool = False
+) -> str:
+    """To be read, so a long one is cut. `in_full` is for the screen, which can take more and needs exact versions."""
+    form = ["-p", "-M" if renames else "--no-renames", *(["--full-index"] if in_full else [])]
+    limit = _SCREEN_BYTES if in_full else _SHOWN_BYTES
+    output, _ = store.repository.first_bytes(limit, *patch(store, old, new, paths, *form))
+    more = "\n[The diff goes on; l2mac-tui diff prints all of it.]" if len(output) == limit else ""
     return output.decode(errors="backslashreplace") + more
 
 

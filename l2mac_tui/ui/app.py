@@ -4,26 +4,31 @@ import asyncio
 import logging
 import signal
 import threading
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from textual import events
 from textual.app import App, ComposeResult, SystemCommand
-from textual.screen import Screen
+from textual.screen import ModalScreen, Screen
 from textual.widgets import Static
 
 from l2mac_tui.config.settings import Config, as_flags, config_file
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.text import brief_list, one_line, printable
 from l2mac_tui.ui import keys
+from l2mac_tui.ui.terminal import AWAY
 from l2mac_tui.ui.themes import load_themes
 
 if TYPE_CHECKING:  # the machine is imported once there is something on the screen
     from l2mac_tui.evaluator.processes.consent import Answer, Permission
     from l2mac_tui.session.launch import Opener, RunSpec
     from l2mac_tui.session.session import Session
+    from l2mac_tui.ui.dialogs import Choice
+    from l2mac_tui.ui.main_screen import MainScreen
     from l2mac_tui.ui.pane_screen import PaneScreen
 
 _PERMISSIONS = {
@@ -31,22 +36,35 @@ _PERMISSIONS = {
     "install": ("Install dependencies?", "The project needs packages. Installing them uses the network:"),
     "network": ("Allow the network?", "The agent wants network access for this command:"),
 }
+QUIET_SECONDS = 1.0  # without a key, before a question opens that the user did not ask for
+DEAF_SECONDS = 0.4  # and before it then takes a key, since one may be on its way
 log = logging.getLogger(__name__)
 
 
 class L2macApp(App[tuple[int, str]]):
     """Exits with a status and its reason.
 
-    `target` is a run to start, or a way to open one. None opens the folder's run or, with none there, the start form.
+    `target` is a run to start, or a way to open one. None opens the folder's run or, with none there, the start form,
+    either with the settings in `flags`.
     """
 
     CSS_PATH = "app.tcss"
     TITLE = "l2mac-tui"
 
-    def __init__(self, root: Path, target: "RunSpec | Opener | None", config: Config, notices: list[str]) -> None:
+    def __init__(
+        self,
+        root: Path,
+        target: "RunSpec | Opener | None",
+        config: Config,
+        notices: list[str],
+        flags: Mapping[str, Any] | None = None,
+    ) -> None:
         super().__init__()
-        self._root, self._target, self._config = root, target, config
+        self._root, self._target, self._config, self._flags = root, target, config, flags or {}
         self.session: Session | None = None
+        self._main: MainScreen | None = None
+        self._last_key_at = 0.0
+        self.is_deaf = False
         themes, problems = load_themes()
         self._notices = [*notices, *problems]
         for theme in themes.values():
@@ -66,8 +84,23 @@ class L2macApp(App[tuple[int, str]]):
         self.set_class(self.no_color, "no-colour")
         if threading.current_thread() is threading.main_thread() and not self.is_headless:
             for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, partial(self._leave, 130))
+                asyncio.get_running_loop().add_signal_handler(number, partial(self._on_signal, number))
         self.call_after_refresh(self.run_worker, self._open)
+
+    async def on_event(self, event: events.Event) -> None:
+        """The main screen's keys are done here, one after another, in the order that they were typed."""
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            self._last_key_at, main = time.monotonic(), self._main
+            if self.is_deaf:
+                return
+            if isinstance(event, events.Key) and main and self.screen is main and event.key in main.actions_by_key:
+                await main.take_key(main.actions_by_key[event.key])
+                return
+        await super().on_event(event)
+
+    def bell(self) -> None:
+        if not self.has_class(AWAY):
+            super().bell()
 
     async def _open(self) -> None:
         from l2mac_tui.session.launch import reopen
@@ -77,7 +110,7 @@ class L2macApp(App[tuple[int, str]]):
             if self._target is not None:
                 await self._begin(self._target)
             elif await asyncio.to_thread(find_state, self._root):
-                await self._begin(partial(reopen, self._root, changes={}, config=self._config))
+                await self._begin(partial(reopen, self._root, changes=self._flags, config=self._config))
             else:
                 await self._show_form(self._root)
         except (Refusal, Halt) as refusal:
@@ -88,7 +121,7 @@ class L2macApp(App[tuple[int, str]]):
     async def _show_form(self, root: Path, back: Callable[[], None] | None = None) -> None:
         from l2mac_tui.ui.start_screen import StartScreen
 
-        await self.push_screen(StartScreen(root, self._config, self._begin, back=back))
+        await self.push_screen(StartScreen(root, self._config, self._begin, self._flags, back=back))
 
     def on_pane_screen_run_chosen(self, chosen: "PaneScreen.RunChosen") -> None:
         self.run_worker(self._change_run(chosen.number))
@@ -122,13 +155,15 @@ class L2macApp(App[tuple[int, str]]):
         from l2mac_tui.ui.main_screen import MainScreen
 
         self.session = await target(Consent(self._ask)) if callable(target) else await self._start(target)
-        screen = MainScreen(self.session, self._remapped)
+        screen = self._main = MainScreen(self.session, self._remapped)
         await (self.switch_screen(screen) if len(self.screen_stack) > 1 else self.push_screen(screen))
         if not callable(target) and target.notices:
             self.notify(printable("\n".join(target.notices)), timeout=30, markup=False)
         state, was_asked = self.session.state, self.session.program.has_asked_for_agent
         if state.planning and (was_asked or not callable(target)):
             self.session.go("instruction")
+        elif not callable(target):
+            screen.look_up_model()
         elif was_asked and state.program_has_ended:
             self.session.go("breakpoint")
 
@@ -151,7 +186,7 @@ class L2macApp(App[tuple[int, str]]):
             if await self.push_screen_wait(Choice("Use the same checks and variables?", text, options)) == "yes":
                 spec = replace(spec, settings=spec.settings.changed(offered))
         try:
-            return await launch.start(spec, Consent(self._ask))
+            return await launch.start(spec, Consent(self._ask), at_once=True)
         except UnsavedWork as unsaved:
             listing = "\n".join(f"  {path}" for path in unsaved.paths[:500])
             if len(unsaved.paths) > 500:
@@ -160,7 +195,7 @@ class L2macApp(App[tuple[int, str]]):
             options = {"yes": Option("y", "Commit and start"), "no": CANCEL}
             if await self.push_screen_wait(Choice("Uncommitted work", text, options)) != "yes":
                 raise
-        return await launch.start(replace(spec, allow_dirty=True), Consent(self._ask))
+        return await launch.start(replace(spec, allow_dirty=True), Consent(self._ask), at_once=True)
 
     async def _ask(self, permission: "Permission", what: str) -> "Answer":
         from l2mac_tui.ui.dialogs import Choice, Option
@@ -178,13 +213,34 @@ class L2macApp(App[tuple[int, str]]):
                 answered.set_result(answer or "deny")
 
         self.bell()
-        self.call_later(self.push_screen, dialog, resolve)
         try:
+            await self._open_unasked(dialog, resolve)
             answer: Answer = await answered
         except asyncio.CancelledError:
             self.call_later(dialog.close, None)
             raise
         return answer
+
+    async def _open_unasked(self, dialog: "Choice", resolve: Callable[[str | None], None]) -> None:
+        """It must not take a key that was meant for something else."""
+        assert self._main
+        try:
+            self._main.announce_question(is_waiting=True)
+            while self._is_occupied() or time.monotonic() < self._last_key_at + QUIET_SECONDS:
+                await asyncio.sleep(0.05)
+            self._main.announce_question(is_waiting=False)
+            self.is_deaf, opened_at = True, time.monotonic()
+            self.call_later(self.push_screen, dialog.add_class("deaf"), resolve)
+            while time.monotonic() < max(opened_at, self._last_key_at) + DEAF_SECONDS:
+                await asyncio.sleep(0.05)
+            dialog.remove_class("deaf")
+        finally:
+            self.is_deaf = False
+            if self._main.is_attached:
+                self._main.announce_question(is_waiting=False)
+
+    def _is_occupied(self) -> bool:
+        return isinstance(self.screen, ModalScreen) or self.has_class(AWAY)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         from l2mac_tui.ui.main_screen import MainScreen
@@ -194,8 +250,12 @@ class L2macApp(App[tuple[int, str]]):
             return
         for key in keys.ACTIONS.values():
             yield SystemCommand(
-                key.does, f"key: {screen.key_of(key.id)}".replace("[", "\\["), partial(screen.action_do, key.id)
+                key.does, f"key: {screen.key_of(key.id)}".replace("[", "\\["), partial(screen.start, key.id)
             )
+
+    def _on_signal(self, number: int) -> None:
+        if number != signal.SIGINT or not self.has_class(AWAY):  # that ctrl+c is for the other program
+            self._leave(130)
 
     def _leave(self, status: int) -> None:
         self.exit((status, self.session.resume_hint() if self.session else ""))

@@ -9,13 +9,12 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.screen import ModalScreen
-from textual.widgets import Button, Checkbox, Input, Label, OptionList, Static, TextArea
+from textual.widgets import Button, Checkbox, Input, Label, Static, TextArea
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.session.rollback import Preview, Scope
 from l2mac_tui.text import printable
-from l2mac_tui.ui import keys
-from l2mac_tui.ui.styling import BAD, MUTED, PRIMARY, styled
+from l2mac_tui.ui.styling import BAD, MUTED, styled
 
 _Answer = TypeVar("_Answer")
 
@@ -45,6 +44,8 @@ class Dialog(ModalScreen[_Answer | None]):
     def __init__(self, heading: str) -> None:
         super().__init__()
         self._heading = heading
+        self._at_first: list[str] = []
+        self._warned_of: list[str] | None = None
 
     def body(self) -> ComposeResult:
         raise NotImplementedError
@@ -66,16 +67,32 @@ class Dialog(ModalScreen[_Answer | None]):
         if self.is_active:  # a key can repeat before the dialog has gone
             self.dismiss(answer)
 
+    @property
+    def _writing(self) -> list[str]:
+        """What would be a pity to lose. A dialog of single lines has none."""
+        areas = [area.text for area in self.query(TextArea)]
+        return areas and [*areas, *(field.value for field in self.query(Input))]
+
+    def on_mount(self) -> None:
+        self._at_first = self._writing
+
     def action_cancel(self) -> None:
-        self.close(None)
+        writing = self._writing
+        if writing in (self._at_first, self._warned_of) or not "".join(writing).strip():
+            return self.close(None)
+        self._warned_of = writing
+        return self._complain("Drop what you typed? Press esc again to drop it, or go on typing.")
+
+    def _complain(self, text: str) -> None:
+        problem = self.query_one(".problem", Static)
+        problem.update(styled((text, BAD)))
+        problem.display = True
 
     def action_confirm(self) -> None:
         try:
             self.close(self.answer())
         except Refusal as refusal:
-            problem = self.query_one(".problem", Static)
-            problem.update(styled((str(refusal), BAD)))
-            problem.display = True
+            self._complain(str(refusal))
 
     def action_flip(self, selector: str) -> None:
         for box in self.query(selector).results(MarkedCheckbox):
@@ -135,18 +152,19 @@ class Fields(Dialog[_Answer]):
 
 
 class Note(Dialog[str]):
-    buttons = {"confirm": Option("enter", "Send"), "cancel": CANCEL}
     BINDINGS = [Binding("enter", "confirm", priority=True), Binding("ctrl+j,shift+enter", "new_line")]
     AUTO_FOCUS = "TextArea"
 
-    def __init__(self, heading: str, text: str) -> None:
+    def __init__(self, heading: str, text: str, earlier: str = "", does: str = "Send") -> None:
+        """Only `earlier` words can be emptied."""
         super().__init__(heading)
-        self._text = text
+        self._text, self._earlier, self.buttons = text, earlier, {"confirm": Option("enter", does), "cancel": CANCEL}
 
     def body(self) -> ComposeResult:
         with VerticalScroll(classes="text"):
             yield Static(styled(self._text))
-        yield TextArea(compact=True, placeholder="ctrl+j starts a new line", highlight_cursor_line=False)
+        hint = "Save it empty to delete it" if self._earlier else "ctrl+j starts a new line"
+        yield TextArea(printable(self._earlier), compact=True, placeholder=hint, highlight_cursor_line=False)
 
     def action_new_line(self) -> None:
         self.query_one(TextArea).insert("\n")
@@ -155,7 +173,7 @@ class Note(Dialog[str]):
         self.action_cancel() if self.focused and self.focused.name == "cancel" else super().action_confirm()
 
     def answer(self) -> str:
-        if not (text := self.query_one(TextArea).text).strip():
+        if not (text := self.query_one(TextArea).text).strip() and not self._earlier:
             raise Refusal("Type something first.")
         return text
 
@@ -265,59 +283,3 @@ class Rollback(Dialog[Scope]):
     def answer(self) -> Scope:
         ticked = {box.id for box in self.query(Checkbox) if box.value}
         return Scope("files-only" in ticked, self._only, "keep-mine" in ticked)
-
-
-class Picker(Dialog[int]):
-    """Its answer is the index of a line."""
-
-    BINDINGS = [Binding("j", "move(1)"), Binding("k", "move(-1)")]
-
-    def __init__(self, heading: str, lines: list[str], does: str, first: int = 0, note: str = "") -> None:
-        super().__init__(heading)
-        self._lines, self._first, self._note = lines, first, note
-        self.buttons = {"confirm": Option("enter", does), "cancel": CANCEL}
-
-    def body(self) -> ComposeResult:
-        options = OptionList(*map(styled, self._lines), compact=True)
-        options.highlighted = self._first
-        yield options
-        if self._note:
-            yield Static(styled((self._note, MUTED)), classes="note")
-
-    def action_move(self, step: int) -> None:
-        self.query_one(OptionList).highlighted = (self.answer() + step) % len(self._lines)
-
-    def on_option_list_option_selected(self) -> None:
-        self.action_confirm()
-
-    def answer(self) -> int:
-        return self.query_one(OptionList).highlighted or 0
-
-
-class ThemePicker(Picker):
-    def __init__(self, names: list[str], present: str) -> None:
-        super().__init__("Theme", names, "Keep", names.index(present))
-
-    def on_option_list_option_highlighted(self) -> None:
-        self.app.theme = self._lines[self.answer()]
-
-
-class Help(Dialog[None]):
-    buttons = {"cancel": Option("esc", "Close")}
-    BINDINGS = [
-        Binding("q,question_mark", "cancel"),
-        *(Binding(key, f"move({rows})") for key, rows in {"j": 1, "k": -1, "G": 999, "g": -999}.items()),
-    ]
-
-    def __init__(self, key_of: Callable[[str], str]) -> None:
-        super().__init__("Keys (ctrl+p finds any action by name)")
-        self._key_of = key_of
-
-    def body(self) -> ComposeResult:
-        with VerticalScroll(classes="text"):
-            for group, members in {**keys.GROUPS, "In a pane": keys.IN_A_PANE}.items():
-                lines = (styled("\n", (f"{self._key_of(key.id):>7}  ", f"bold {PRIMARY}"), key.does) for key in members)
-                yield Static(styled((group, f"bold {MUTED}"), *lines))
-
-    def action_move(self, step: int) -> None:
-        self.query_one(VerticalScroll).scroll_relative(y=step, animate=False)

@@ -29,17 +29,35 @@ GROUPS = {
         Key("settings", "comma", "limits", "Change the limits or the model"),
     ),
     "Instructions": (
-        Key("edit", "e", "edit", "Edit the instruction"),
-        Key("edit_outside", "E", "$EDITOR", "Edit the instruction in $EDITOR"),
+        Key("edit", "e", "edit", "Edit the instruction; on a file, open it in $EDITOR at the line"),
+        Key("edit_outside", "E", "$EDITOR", "Edit the instruction or the file in $EDITOR"),
         Key("add", "a", "add", "Add an instruction after this one"),
         Key("delete", "d", "delete", "Delete the instruction"),
         Key("move_up", "K,ctrl+k", "up", "Move the instruction up"),
         Key("move_down", "J,ctrl+j", "down", "Move the instruction down"),
         Key("skip", "S", "skip", "Skip the instruction, or bring it back"),
         Key("again", "R", "run again", "Run a finished instruction again"),
+        Key("try_again", "T", "try again", "Try the instruction again, with other words or another model"),
+        Key("attempts", "equals_sign", "attempts", "Compare the instruction's attempts, and keep one"),
         Key("fix", "f", "fix", "Insert an instruction that mends this one's work"),
         Key("breakpoint", "b", "break", "Set or clear a breakpoint"),
         Key("export", "X", "export", "Export the program to a file"),
+    ),
+    "Checks": (
+        Key("checks", "c", "checks", "Show every check and test, failures first"),
+        Key("run_checks", "C", "run checks", "Run the checks now"),
+    ),
+    "Changes": (
+        Key("whole_diff", "W", "changes", "Read the whole run's changes"),
+        Key("diff", "D", "diff", "Read the changes of the instruction or the file; on Plan, the whole run's"),
+        Key("next_file", "greater_than_sign", "next file", "Go to the next file"),
+        Key("previous_file", "less_than_sign", "previous file", "Go to the previous file"),
+        Key("next_hunk", "right_curly_bracket", "next hunk", "Go to the next hunk"),
+        Key("previous_hunk", "left_curly_bracket", "previous hunk", "Go to the previous hunk"),
+        Key("seen", "l", "seen", "Mark the file as seen, and go to the next that is not"),
+        Key("select_lines", "L", "select", "Start or end a selection of lines"),
+        Key("comment", "number_sign", "comment", "Comment on the line or the selection, or edit its comment"),
+        Key("comments", "I", "send comments", "Turn the comments into an instruction"),
     ),
     "Context": (
         Key("raw", "v", "raw", "Show the raw request"),
@@ -51,10 +69,10 @@ GROUPS = {
             "rollback",
             "r",
             "roll back",
-            "Roll back the instruction, the plan or the file, or to the commit",
+            "Roll back the instruction, the plan or the file, or to the commit or the attempt",
         ),
         Key("undo", "z", "undo", "Undo the last rollback"),
-        Key("diff", "D", "diff", "Show the instruction's combined diff; on Plan, the whole run's"),
+        Key("find_file", "ctrl+f", "find", "Find a file by name"),
         Key("whole_history", "h", "whole run", "Switch between the instruction's commits and the whole run's"),
         Key("preview", "p", "preview", "Switch a Markdown file between source and preview"),
         Key("blame", "w", "who wrote", "Go to the instruction that wrote the line"),
@@ -69,10 +87,13 @@ GROUPS = {
         Key("zoom", "plus", "zoom", "Zoom the pane"),
         Key("search", "slash", "search", "Search the pane"),
         Key("search_on", "full_stop", "next match", "Go to the next match"),
+        Key("search_back", "N", "previous match", "Go to the previous match"),
         Key("copy", "y", "copy", "Copy what is selected"),
         Key("insights", "i", "insights", "Insights: requirements, plots, heatmap and cost"),
         Key("theme", "t", "theme", "Choose a theme"),
-        Key("help", "question_mark", "help", "Show every key"),
+        Key("shell", "exclamation_mark", "shell", "Open a shell in the store, with the project's environment"),
+        Key("suspend", "ctrl+z", "suspend", "Suspend; fg comes back"),
+        Key("help", "question_mark", "help", "Show every key and mark"),
         Key("quit", "q,ctrl+c", "quit", "Quit; the run is saved"),
     ),
 }
@@ -82,9 +103,17 @@ IN_A_PANE = (
     Key("page_down", "pagedown,ctrl+d", "page down", "Move a page down"),
     Key("page_up", "pageup,ctrl+u", "page up", "Move a page up"),
     Key("first", "g,home", "first", "Go to the first row"),
-    Key("last", "G,end", "last", "Go to the last row, and follow the run"),
+    Key("last", "G,end", "last", "Go to the last row, or follow a run that is running"),
     Key("choose", "enter", "open", "Open or fold; on a commit, browse the run as it was then"),
 )
+LEGEND = {
+    "Instructions": "· pending, ▶ active, ✓ done, – skipped, ● breakpoint, ! done with a remark, shown below",
+    "Context": "▸ folded, ✓ or ✗ the result of the call above; the numbers at the right are tokens",
+    "Files": "A or + added, M or ~ changed, D or - deleted, by the selected instruction; • your uncommitted edit",
+    "History": "✗ abandoned by a rollback, ↺ a rollback, ▶ being browsed, #2 made by instruction 2",
+    "Checks": "✗ blocks, ! fails as it did before the run or is gone, – not run, ✓ passes",
+    "Changes": "✓ seen, R renamed, #2 two comments, +3 -1 lines added and removed",
+}
 ACTIONS = {key.id: key for group in GROUPS.values() for key in group}
 ALL_KEYS = ACTIONS | {key.id: key for key in IN_A_PANE}
 
@@ -93,9 +122,19 @@ def bindings(keys: tuple[Key, ...], action: str) -> list[Binding]:
     return [Binding(key.keys, action.format(key.id), key.does, show=False, id=key.id) for key in keys]
 
 
-def key_name(action: str, keymap: Mapping[str, str]) -> str:
+def _names(keys: str) -> list[str]:
+    """As a key event has them: `?` is question_mark."""
+    listed = ",".join(filter(None, (key.strip() for key in keys.split(","))))
+    return [binding.key for binding in Binding.make_bindings([Binding(listed, "")])]
+
+
+def actions_by_key(remapped: Mapping[str, str]) -> dict[str, str]:
+    """A key that the user has chosen wins over any default."""
+    defaults = {name: key.keys for name, key in ALL_KEYS.items() if name not in remapped}
+    return {key: action for chosen in (defaults, remapped) for action, keys in chosen.items() for key in _names(keys)}
+
+
+def key_name(action: str, actions: Mapping[str, str]) -> str:
     """An action whose keys the user has given to others is still in the palette."""
-    taken = {key.strip() for keys in keymap.values() for key in keys.split(",")}
-    name = keymap.get(action) or next((key for key in ALL_KEYS[action].keys.split(",") if key not in taken), "ctrl+p")
-    first = name.split(",")[0].strip() or name
-    return first if first in ("enter", "space") else format_key(first)
+    name = next((key for key, its_action in actions.items() if its_action == action), "ctrl+p")
+    return name if name in ("enter", "space") else format_key(name)

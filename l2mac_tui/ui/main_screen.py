@@ -2,11 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cached_property
 
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
+from textual.worker import Worker
 
 from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.journal import events as ev
@@ -14,32 +16,24 @@ from l2mac_tui.llm.protocol import Delta
 from l2mac_tui.runtime import signals
 from l2mac_tui.session.session import Session
 from l2mac_tui.text import count
-from l2mac_tui.ui import actions, keys
+from l2mac_tui.ui import footer, keys
 from l2mac_tui.ui.pane_screen import PaneScreen
 from l2mac_tui.ui.panes.bars import Banner, KeyBar, StatusBar
-from l2mac_tui.ui.panes.blocks import Stream
+from l2mac_tui.ui.panes.stream import OUTPUT
 from l2mac_tui.ui.rows import Rows
+from l2mac_tui.ui.terminal import AWAY
 
 _FRAME_SECONDS = 0.06
-_WHEN_DONE = ("review", "replan", "add", "diff", "rollback", "finish", "quit")
-_PANE_KEYS = {
-    "instructions": ("edit", "breakpoint", "rollback", "message"),
-    "context": ("choose", "raw", "search", "copy"),
-    "files": ("choose", "preview", "rollback", "search"),
-    "history": ("choose", "rollback", "whole_history", "diff"),
-    "viewer": ("back", "search", "copy", "blame"),
-}
+_LONGEST_HOLD = 1.0  # seconds that later keys wait for an action
 
 
 class MainScreen(PaneScreen):
-    BINDINGS = [*keys.bindings(tuple(keys.ACTIONS.values()), "do('{}')")]
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (120, "wide")]
     AUTO_FOCUS = "#instructions"
 
     def __init__(self, session: Session, keymap: Mapping[str, str]) -> None:
         super().__init__(session, keymap)
         self._status, self._banner, self._keys = StatusBar(), Banner(), KeyBar()
-        self._actions = actions.table(self)
         self._sandboxed = session.state.settings.sandbox
         self._stale: set[str] = set()
         self._next_frame = 0.0
@@ -47,6 +41,7 @@ class MainScreen(PaneScreen):
     def compose(self) -> ComposeResult:
         yield self._status
         with Horizontal(id="panes"):
+            yield Vertical(id="side")
             yield Vertical(self.instructions, self.details, id="left")
             yield Vertical(self.context, self.viewer, id="middle")
             yield Vertical(self.files, self.history, id="right")
@@ -55,7 +50,7 @@ class MainScreen(PaneScreen):
 
     def on_mount(self) -> None:
         self.view.session.listen(self._on_signal)
-        self._countdown = self.set_interval(0.25, self._redraw_bars, pause=True)
+        self._clock = self.set_interval(0.5, self._redraw_bars, pause=True)
         self.run_worker(self.view.session.watch_files(), group="watch")
         self.run_worker(self._probe_sandbox())
         self._find_projects()
@@ -77,6 +72,10 @@ class MainScreen(PaneScreen):
         if not self.view.state.registry.started:
             self.run_worker(self._guarded(find, then=self.redraw), group="overview", exclusive=True)
 
+    def look_up_model(self) -> None:
+        """After the first frame, since that loads the model's library."""
+        self.call_after_refresh(self.run_worker, self._guarded(self.view.session.look_up_model))
+
     def on_resize(self) -> None:
         self.call_after_refresh(self.redraw)
 
@@ -85,24 +84,32 @@ class MainScreen(PaneScreen):
         match signal:
             case Delta():
                 self.context.stream.add(signal)
+                if self._banner.working != (
+                    doing := f"the model is {'thinking' if signal.kind == 'thinking' else 'writing'}"
+                ):
+                    self._banner.working = doing
+                    self._mark("all")
             case signals.Output(text):
-                self.context.stream.add(Delta(0, "output", text))
+                self.context.stream.add(Delta(0, OUTPUT, text))
             case signals.Working(what):
-                self.context.stream, self._banner.working, self._banner.retry = Stream(), what, None
-                self._banner.waiting = ""
-                self._countdown.pause()
+                self.context.end_stream(is_recorded=False)
+                self._banner.begin(what)
+                self._clock.resume() if what else self._clock.pause()
             case signals.Waiting(what):
                 self._banner.waiting = what
             case signals.Retrying():
-                self.context.stream, self._banner.retry = Stream(), (signal, time.monotonic() + signal.seconds)
-                self._countdown.resume()
+                self.context.end_stream(is_recorded=False)
+                self._banner.retry = signal, time.monotonic() + signal.seconds
+                self._clock.resume()
             case signals.Unsaved(paths):
                 self.view.unsaved = paths
                 self._mark("viewer")
             case signals.Notice(text):
                 self.say(text, warning=True)
             case ev.Replied() | ev.CallEnded() | ev.Checked():
-                self.context.stream = Stream()
+                self.context.end_stream(is_recorded=True)
+            case ev.Resumed():
+                self.view.running_since = self._banner.working_since = time.monotonic()
             case ev.Committed():
                 self._mark("viewer")
             case ev.Planned():
@@ -137,48 +144,75 @@ class MainScreen(PaneScreen):
     def redraw(self) -> None:
         for pane in (self.instructions, self.details, self.context, self.files, self.history):
             pane.redraw()
+        if self.side and self.side.redraw():
+            self.follow_selection()
         self._redraw_bars()
 
     def _redraw_bars(self) -> None:
-        state = self.view.session.state
         self._status.redraw(self.view, sandboxed=self._sandboxed)
         self._banner.redraw(self.view, self.key_of)
-        control = ("run", "interrupt") if state.running else ("insights",) if state.done else ("run", "step", "next")
-        own = _WHEN_DONE if state.done and self.pane is self.instructions else _PANE_KEYS[self.pane.id or ""]
-        names = [*control, *own, "help"]
-        if self.has_class("narrow") and not self.has_class("in-store") and self.pane is not self.viewer:
-            names[len(control) + 1 : len(control) + 1] = ["files", "history"]  # they are out of sight
-        if state.history.commits and state.history.commits[-1].commit.label.origin == "rollback":
-            names.insert(len(control), "undo")
-        words = {
-            "run": "pause" if state.running else "run",
-            "choose": "browse" if self.pane is self.history else "open",
-        }
-        self._keys.redraw([(name, self.key_of(name), words.get(name, keys.ALL_KEYS[name].short)) for name in names])
+        offers = footer.offers(self).items()
+        self._keys.redraw([(name, self.key_of(name), word or keys.ALL_KEYS[name].short) for name, word in offers])
+
+    def announce_question(self, *, is_waiting: bool) -> None:
+        self._banner.has_question = is_waiting
+        self._redraw_bars()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         if isinstance(event.widget, Rows) and event.widget is self.focused:
             self._arrange(event.widget)
-            self.follow_selection()
+            if not (self.side and event.widget is self.viewer):  # it may show a file that the list has led to
+                self.follow_selection()
             self._redraw_bars()
 
     def on_rows_moved(self, event: Rows.Moved) -> None:
-        if event.rows is self.instructions:
-            self._stale.add("all")
-            self.call_after_refresh(self._frame)  # the cursor is painted first, and a held key skips the panes between
-        if event.chosen and event.rows is self.instructions:
-            self.go_to(self.context)
-        elif event.chosen and event.rows is self.files and self.files.path:
-            self.go_to(self.viewer)
-        elif event.chosen and event.rows is self.history:
-            self.action_do("browse")
+        if event.chosen:
+            self._enter(event.rows)
+        elif event.rows is self.instructions:
+            self.redraw()
+            return
         elif event.rows is self.source:
             self.follow_selection()
+        elif event.rows is self.viewer:
+            self.follow_viewer()
+        self._redraw_bars()
+
+    def _enter(self, rows: Rows) -> None:
+        if rows is self.instructions:
+            self.go_to(self.context)
+        elif rows is self.side or (rows is self.files and self.files.path):
+            self.go_to(self.viewer)
+        elif rows is self.history:
+            self.start("browse")
+        elif rows is self.viewer and self.side:
+            self.start("open_place")
 
     async def on_key_bar_clicked(self, event: KeyBar.Clicked) -> None:
-        self.pane.action_choose() if event.action == "choose" else self.action_do(event.action)
+        self.pane.action_choose() if event.action == "choose" else self.start(event.action)
 
-    def action_do(self, name: str) -> None:
+    @cached_property
+    def _actions(self) -> Mapping[str, Callable[[], Awaitable[None] | None]]:
+        from l2mac_tui.ui import actions  # their dialogs would delay the first frame
+
+        return actions.table(self)
+
+    def start(self, name: str) -> Worker[None]:
         self.app.clear_notifications()  # what was said of the last action would mislead beside this one
         self._frame()  # an action reads the panes, which must have caught up with the keys before it
-        self.run_worker(self._guarded(self._actions[name], then=self.redraw), group="action")
+        if name in ("edit", "edit_outside") and self.pane not in (self.instructions, self.context, self.history):
+            name = "edit_file"
+        return self.run_worker(self._guarded(self._actions[name], then=self.redraw), group="action")
+
+    async def take_key(self, action: str) -> None:
+        """Returns when the next key may be read: one typed ahead must reach the dialog that this one opens."""
+        if action not in keys.ACTIONS:
+            await self.pane.run_action(action)
+            return
+        worker, deadline = self.start(action), time.monotonic() + _LONGEST_HOLD
+        while not (worker.is_finished or self._has_moved_on()) and time.monotonic() < deadline:
+            await asyncio.sleep(0.002)
+
+    def _has_moved_on(self) -> bool:
+        front = self.app.screen
+        is_ready = front is not self and front.is_mounted and (front.focused is not None or front.AUTO_FOCUS == "")
+        return is_ready or self.view.session.checking or self.app.has_class(AWAY)

@@ -1,5 +1,8 @@
 """A list with a cursor that draws only its visible rows, so its length costs nothing."""
 
+import re
+from bisect import bisect_left, bisect_right
+
 from textual import events
 from textual.cache import LRUCache
 from textual.content import Content
@@ -9,8 +12,9 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.visual import Visual
 
+from l2mac_tui.text import one_line
 from l2mac_tui.ui.keys import IN_A_PANE, bindings
-from l2mac_tui.ui.styling import MUTED, plain_lines, wrapped
+from l2mac_tui.ui.styling import MUTED, WARN, plain_lines, styled, wrapped
 
 
 class Rows(ScrollView, can_focus=True):
@@ -30,7 +34,9 @@ class Rows(ScrollView, can_focus=True):
         super().__init__(id=id)
         self.cursor = 0
         self._strips: LRUCache[object, Strip] = LRUCache(512)
-        self._titles: tuple[object, ...] = ()
+        self._titles: tuple[Content, Content | None] = Content(), None
+        self._shown_titles: object = None
+        self._sought = self._tally = ""
 
     def count(self) -> int:
         raise NotImplementedError
@@ -55,9 +61,15 @@ class Rows(ScrollView, can_focus=True):
         return self.scrollable_content_region.width
 
     def set_titles(self, title: Content, subtitle: Content | None = None) -> None:
-        titles = (title.markup, subtitle and subtitle.markup)
-        if titles != self._titles:
-            self._titles, self.border_title, self.border_subtitle = titles, title, subtitle
+        self._titles = title, subtitle
+        self._show_titles()
+
+    def _show_titles(self) -> None:
+        title, subtitle = self._titles
+        if self._sought:
+            subtitle = styled((f"“{one_line(self._sought, 12)}” {self._tally}", WARN))
+        if (shown := (title.markup, subtitle and subtitle.markup)) != self._shown_titles:
+            self._shown_titles, self.border_title, self.border_subtitle = shown, title, subtitle
 
     def changed(self) -> None:
         self.cursor = max(min(self.cursor, self.count() - 1), 0)
@@ -79,14 +91,35 @@ class Rows(ScrollView, can_focus=True):
         self.moved()
         self.post_message(self.Moved(self, chosen=False))
 
-    def find(self, text: str) -> bool:
-        """Goes to the next row that holds the text, in any letter case."""
-        total = self.count()
-        order = ((self.cursor + step) % total for step in range(1, total + 1))
-        found = next((index for index in order if text.casefold() in self.row(index).plain.casefold()), None)
-        if found is not None:
-            self.go(found)
-        return found is not None
+    def jump(self, index: int, rows_above: int) -> None:
+        self.cursor = max(min(index, self.count() - 1), 0)
+        self.scroll_to(y=max(self.cursor - rows_above, 0), animate=False, immediate=True, force=True)
+        self.refresh()
+
+    def text_of(self, index: int) -> str:
+        """What a search looks at."""
+        return self.row(index).plain
+
+    def matches(self, wanted: str) -> list[int]:
+        """The rows that hold the text, which is casefolded. A pane may unfold in order to show them."""
+        return [index for index in range(self.count()) if wanted in self.text_of(index).casefold()]
+
+    def find(self, text: str, step: int = 1) -> bool:
+        """Goes to the next or the previous row that holds the text, in any letter case."""
+        if not (rows := self.matches(text.casefold())):
+            self.forget_search()
+            return False
+        number = (bisect_right(rows, self.cursor) if step > 0 else bisect_left(rows, self.cursor) - 1) % len(rows)
+        self._sought, self._tally = text, f"{number + 1} of {len(rows):,}"
+        self._show_titles()
+        self.go(rows[number])
+        return True
+
+    def forget_search(self) -> None:
+        if self._sought:
+            self._sought = self._tally = ""
+            self._show_titles()
+            self.refresh()
 
     def watch_show_vertical_scrollbar(self, shown: bool) -> None:
         if shown:  # it does not follow the scrolling while it is hidden
@@ -103,6 +136,9 @@ class Rows(ScrollView, can_focus=True):
         else:
             lines = wrapped(plain_lines(self.empty, MUTED), width)
             content = lines[y] if y < len(lines) else Content()
+        if self._sought:
+            for found in re.finditer(re.escape(self._sought), content.plain, re.IGNORECASE):
+                content = content.stylize(f"bold reverse {WARN}", *found.span())
         is_cursor = index == self.cursor and self.count() > 0 and self.shows_cursor()
         key = (content.plain, tuple(content.spans), is_cursor, is_cursor and self.has_focus, width)
         if (strip := self._strips.get(key)) is None:

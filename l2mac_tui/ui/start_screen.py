@@ -1,8 +1,9 @@
 """The form for a new run. With no credentials it also says how to get going without them."""
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -36,15 +37,16 @@ class StartScreen(Screen[None]):
         root: Path,
         config: Config,
         begin: Callable[[RunSpec], Awaitable[None]],
+        flags: Mapping[str, Any],
         *,
         back: Callable[[], None] | None = None,
     ) -> None:
         """`back` returns to the run that was open. The user has seen that one, so it may stay unfinished."""
         super().__init__()
-        self._back = back
+        self._back, self._flags = back, flags
         self._root, self._config, self._begin = root, config, begin
         try:
-            self._settings = config.settings({})
+            self._settings = config.settings(flags)
         except Refusal:  # about a variable; starting will say so
             self._settings = Settings()
         endpoints = offered(self._settings)
@@ -57,7 +59,7 @@ class StartScreen(Screen[None]):
         has_default = not endpoints or endpoints[0].provider == DEFAULT_PROVIDER
         self._model = self._settings.model or ("" if has_default else self._choices[0])
         self._server = self._server_of(self._model)  # as it was filled in
-        self._starting = False
+        self._starting, self._warned_of = False, ""
 
     def _server_of(self, choice: str) -> str:
         endpoint = endpoint_of(self._settings.split(choice.strip())[0], self._settings)
@@ -139,7 +141,7 @@ class StartScreen(Screen[None]):
         typed = {field.id: field.value.strip() for field in self.query(Input)}
         if not (task := self.query_one(TextArea).text).strip():
             raise Refusal("Write a task first, or choose an example.")
-        settings = self._config.settings({"model": typed["model"] or None})
+        settings = self._config.settings({**self._flags, "model": typed["model"] or None})
         if typed["server"] != self._server:
             settings = settings.changed({"base_url": typed["server"] or None}, {"base_url": "Server"})
         root = Path(os.path.realpath(os.path.expanduser(typed["folder"])))  # noqa: PTH111 (it never raises)
@@ -152,7 +154,11 @@ class StartScreen(Screen[None]):
         )
 
     def action_back(self) -> None:
-        if self._back and not self._starting:
+        task = self.query_one(TextArea).text.strip()
+        if self._back and task and task != self._warned_of:
+            self._warned_of = task
+            self._say("Drop this task? Press esc again to drop it, or go on typing.", BAD)
+        elif self._back and not self._starting:
             self._starting = True
             self._back()
 
@@ -161,12 +167,15 @@ class StartScreen(Screen[None]):
             self._starting = True
             self.app.run_worker(self._try(demo))
 
-    async def _try(self, demo: bool) -> None:
+    def _say(self, text: str, colour: str) -> None:
         problem = self.query_one(".problem", Static)
         problem.display = True
-        problem.update(styled(("Starting…", MUTED)))
+        problem.update(styled((text, colour)))
+
+    async def _try(self, demo: bool) -> None:
+        self._say("Starting…", MUTED)
         try:
             await self._begin(demo_spec(None) if demo else self._spec())
         except Refusal as refusal:
-            problem.update(styled((str(refusal), BAD)))
+            self._say(str(refusal), BAD)
         self._starting = False

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 
+from pygments.lexers import find_lexer_class_for_filename
 from rich.console import Console
-from rich.markdown import Markdown
 from rich.text import Text
 from textual.content import Content
-from textual.highlight import HighlightTheme, guess_language, highlight
+from textual.highlight import HighlightTheme, highlight
 
 from l2mac_tui.text import printable
 
@@ -15,8 +16,7 @@ MUTED, PRIMARY, ACCENT, GOOD, WARN, BAD = "$muted", "$primary", "$accent", "$suc
 _LONGEST_HIGHLIGHT = 120_000
 _LONG_RUN = re.compile(r"\W{200,}")
 _RUN_BUDGET = 3000**2
-_DIFF_STYLES = {"+": GOOD, "-": BAD, "@": ACCENT}
-_DIFF_HEADERS = ("index ", "--- ", "+++ ")
+_LINE_BREAKS = str.maketrans({"\n": "␊", "\u2028": " ", "\u2029": " "})
 
 Part = str | tuple[str, str] | Content
 
@@ -31,6 +31,24 @@ def row(left: Content, right: Content, width: int) -> Content:
     if right:
         right = Content(" ") + right
     return left.truncate(max(width - right.cell_length, 1), ellipsis=True, pad=True) + right
+
+
+def one_row(text: str) -> str:
+    """As it is drawn, with its spaces kept."""
+    return printable(text).translate(_LINE_BREAKS).expandtabs(4)
+
+
+def end_of(path: str, room: int) -> str:
+    """A path is told by its end."""
+    path = one_row(path)
+    return path if len(path) <= room else "…" + path[-max(room - 1, 1) :]
+
+
+def elapsed(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return (
+        f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+    )
 
 
 def thousands(number: int) -> str:
@@ -73,31 +91,29 @@ def _stalls_lexers(code: str) -> bool:
     return sum(len(run) ** 2 for run in _LONG_RUN.findall(code)) > _RUN_BUDGET
 
 
+@cache
+def _language_of(name: str) -> str:
+    lexer = find_lexer_class_for_filename(name)
+    return str(lexer.aliases[0]) if lexer and lexer.aliases else "text"
+
+
 def code_lines(text: str, path: str) -> list[Content]:
     # The highlighter would break lines at the Unicode separators, and so shift line numbers.
     clean = printable(text).replace("\u2028", " ").replace("\u2029", " ").removesuffix("\n")
     if len(clean) > _LONGEST_HIGHLIGHT or _stalls_lexers(clean.expandtabs(4)):
         return plain_lines(clean)
-    language = guess_language(clean[:200], path) if "." in path else "text"
+    name = path.rpartition("/")[2]
+    language = _language_of(f"any.{name.rpartition('.')[2]}" if "." in name else name)
     return highlight(clean.expandtabs(4), language=language, theme=_Colours).split("\n", allow_blank=True)
 
 
-def diff_lines(diff: str) -> list[Content]:
-    lines, in_header = [], False
-    for line in printable(diff).removesuffix("\n").split("\n"):
-        if line.startswith("diff --git "):
-            in_header = True
-            lines += [styled(""), styled((line.rpartition(" b/")[2], f"bold {PRIMARY}"))]
-        elif not (in_header and line.startswith(_DIFF_HEADERS)):
-            in_header = in_header and not line.startswith("@@")
-            lines.append(styled((line, MUTED if in_header else _DIFF_STYLES.get(line[:1], ""))))
-    return lines[1:] if lines and not lines[0] else lines
-
-
 def markdown_lines(text: str, width: int, *, dark: bool) -> list[Content]:
-    page = Markdown(
-        printable(text[:_LONGEST_HIGHLIGHT]), hyperlinks=False, code_theme="github-dark" if dark else "default"
-    )
+    from markdown_it import MarkdownIt  # these two would delay the first frame
+    from rich.markdown import Markdown
+
+    page = Markdown("", hyperlinks=False, code_theme="github-dark" if dark else "default")
+    parser = MarkdownIt(options_update={"html": False}).enable(["strikethrough", "table"])  # or tags would be hidden
+    page.parsed = parser.parse(printable(text[:_LONGEST_HIGHLIGHT]))
     for token in page.parsed:
         if token.type == "fence" and _stalls_lexers(token.content.expandtabs(4)):
             token.info = "text"

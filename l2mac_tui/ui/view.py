@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from l2mac_tui.journal.events import Noted
 from l2mac_tui.journal.state import PLANNING, REVIEWING, Instruction, State
 from l2mac_tui.session.points import Point
 from l2mac_tui.session.session import Session
@@ -22,6 +23,7 @@ class View:
     picked: str | None = None  # a job; none follows the run
     unsaved: tuple[str, ...] = ()
     overview: list[str] = field(default_factory=list)  # the projects and their checks
+    running_since: float | None = None  # by the monotonic clock
 
     @property
     def state(self) -> State:
@@ -30,6 +32,13 @@ class View:
     @property
     def files(self) -> Files:
         return self.past.files if self.past else self.session.history.files
+
+    @property
+    def queued(self) -> list[Noted]:
+        """The user's messages that the agent at work has not been given yet."""
+        state = self.session.state
+        agent = state.position.agent
+        return list(state.notes_for(agent.started.role, agent.notes).values()) if agent else []
 
     @property
     def has_review(self) -> bool:

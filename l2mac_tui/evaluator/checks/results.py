@@ -48,8 +48,9 @@ class Reader:
             file, separator, rest = name.partition("::")
             return starts[file] + separator + (self.cut(rest) if "[" in rest or " " in rest else rest)
 
-        failed = {renamed(name): _cause(self.cut(why)) for name, why in tests.failed.items()}
-        return Tests(set(map(renamed, tests.passed)) - failed.keys(), failed)
+        traces = {renamed(name): printable(self.cut(why)) for name, why in tests.failed.items()}
+        failed = {test: _cause(trace) for test, trace in traces.items()}
+        return Tests(set(map(renamed, tests.passed)) - failed.keys(), failed, traces)
 
     def junit(self, data: bytes) -> Tests:
         tests = Tests()
@@ -106,7 +107,7 @@ def _junit_name(case: ElementTree.Element) -> str:
 def _cause(trace: str) -> str:
     """The project's own frames and the error, without the frames of libraries."""
     kept, in_library = [], False
-    for line in printable(trace).splitlines():
+    for line in trace.splitlines():
         if re.match(r"\S+:\d+: in ", line):
             in_library = line.startswith(("/", "../", "<")) or "site-packages" in line
         elif line.startswith('  File "'):

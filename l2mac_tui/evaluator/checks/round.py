@@ -1,7 +1,7 @@
 """One round of checks."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -20,6 +20,7 @@ from l2mac_tui.evaluator.projects.preparation import prepare
 from l2mac_tui.evaluator.projects.project import Problem, Project
 from l2mac_tui.text import brief_list, clip, count, one_line
 
+_PASSED_BYTES, _FAILED_BYTES = 10_000, 1_000_000
 Earlier = Mapping[tuple[Check, str], Outcome]  # by the check, and the fingerprint of what could affect it
 
 
@@ -36,6 +37,20 @@ class Findings:
     @property
     def hints(self) -> list[str]:
         return list(dict.fromkeys(hint for outcome in self.outcomes for hint in outcome.hints))
+
+    def details(self, clean: Callable[[str], str]) -> dict[str, object]:
+        """For the user. They are stored for every round, so a check that passed keeps little."""
+        details: dict[str, object] = {}
+        for outcome in self.outcomes:
+            tests, limit = outcome.tests, _PASSED_BYTES if outcome.result.status == "passed" else _FAILED_BYTES
+            each = _FAILED_BYTES // max(len(tests.failed), 10)
+            details[outcome.result.name] = {
+                "output": clip(clean(outcome.output or outcome.detail), limit),
+                "failures": {
+                    test: clip(clean(tests.traces.get(test, why)), each) for test, why in tests.failed.items()
+                },
+            }
+        return details
 
     @property
     def report(self) -> str:
@@ -56,7 +71,7 @@ class Round:
             errors = await lint_many(self._runner.root, plan.sources)
             lint_errors, summary = len(errors), count(len(errors), "error")
             result = CheckResult("lint", "failed" if errors else "passed", summary, kind="static", covers=False)
-            outcomes.insert(0, Outcome(result, "\n".join(errors[:15])))
+            outcomes.insert(0, Outcome(result, "\n".join(errors[:15]), output="\n".join(errors)))
         if not plan.checks:
             return Findings(outcomes, lint_errors, {})
 
@@ -130,7 +145,7 @@ class Round:
         """What failed once and passed once is flaky, and counts as passing. None if nothing was."""
         flaky = (first.tests.failed.keys() & second.tests.passed) | (second.tests.failed.keys() & first.tests.passed)
         failed = {test: why for test, why in second.tests.failed.items() if test not in flaky}
-        tests = Tests(second.tests.passed | flaky, failed)
+        tests = Tests(second.tests.passed | flaky, failed, second.tests.traces)
         if second.tests.failed and not failed and second.finished.code == check.failure_status and not second.in_steps:
             second = replace(second, finished=replace(second.finished, code=0))  # another test failed each time
         outcome = judge(check, replace(second, tests=tests), self._excuses)

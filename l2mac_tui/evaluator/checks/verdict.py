@@ -47,7 +47,8 @@ def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
         status: CheckStatus, summary: str, detail: str = "", problems: list[str] | None = None, *, excused: bool = False
     ) -> Outcome:
         covers = check.kind != "static" and (is_given or status == "passed" or bool(tests.passed))
-        return Outcome(CheckResult(check.name, status, summary, excused, check.kind, covers), detail, tests, problems)
+        result = CheckResult(check.name, status, summary, excused, check.kind, covers)
+        return Outcome(result, detail, tests, problems, output=finished.output)
 
     if finished.timed_out:
         return outcome("timed_out", finished.ending, excerpt(finished.output))

@@ -3,15 +3,19 @@
 from collections.abc import Awaitable, Callable
 
 from l2mac_tui.ui import keys
+from l2mac_tui.ui.actions.checking import Checking
 from l2mac_tui.ui.actions.navigation import Navigation
+from l2mac_tui.ui.actions.outside import Outside
 from l2mac_tui.ui.actions.program import Program
+from l2mac_tui.ui.actions.reading import Reading
 from l2mac_tui.ui.actions.running import Running
 from l2mac_tui.ui.actions.time_travel import TimeTravel
 from l2mac_tui.ui.pane_screen import PaneScreen
 
+_WITHOUT_A_KEY = ("browse", "edit_file", "open_place")
+
 
 def table(screen: PaneScreen) -> dict[str, Callable[[], Awaitable[None] | None]]:
-    groups = [group(screen) for group in (Running, Program, TimeTravel, Navigation)]
-    return {
-        name: getattr(group, name) for name in (*keys.ACTIONS, "browse") for group in groups if hasattr(group, name)
-    }
+    groups = [group(screen) for group in (Running, Program, Checking, Reading, TimeTravel, Outside, Navigation)]
+    names = (*keys.ACTIONS, *_WITHOUT_A_KEY)
+    return {name: getattr(group, name) for name in names for group in groups if hasattr(group, name)}

@@ -1,6 +1,9 @@
 """What the groups of actions share."""
 
+import asyncio
 from typing import TypeVar
+
+from textual.screen import ModalScreen
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state import Instruction
@@ -15,6 +18,8 @@ class Actions:
         self.screen, self.view, self.session = screen, screen.view, screen.view.session
 
     async def ask(self, dialog: Dialog[_Answer]) -> _Answer | None:
+        while isinstance(self.screen.app.screen, ModalScreen):  # a slow action must not open over a later one's dialog
+            await asyncio.sleep(0.05)
         return await self.screen.app.push_screen_wait(dialog)
 
     def selected(self) -> Instruction:

@@ -6,8 +6,10 @@ from importlib import import_module
 from l2mac_tui.errors import Refusal
 from l2mac_tui.text import count
 from l2mac_tui.ui.actions.base import Actions
-from l2mac_tui.ui.dialogs import Fields, Help, ThemePicker
-from l2mac_tui.ui.panes.viewer import request_page
+from l2mac_tui.ui.dialogs import Fields
+from l2mac_tui.ui.panes.changes import ChangesPane
+from l2mac_tui.ui.panes.viewer import file_page, request_page
+from l2mac_tui.ui.pickers import FilePicker, Help, ThemePicker
 from l2mac_tui.ui.themes import load_themes, remember_theme
 
 
@@ -31,8 +33,14 @@ class Navigation(Actions):
 
     def back(self) -> None:
         screen = self.screen
-        if screen.pane is screen.viewer:
-            screen.go_to(screen.before_page or screen.source)
+        screen.pane.forget_search()
+        if screen.pane is screen.viewer and screen.viewer.anchor_row is not None:
+            screen.viewer.anchor_row = None
+            screen.viewer.refresh()
+        elif screen.pane is screen.viewer and screen.side and not isinstance(screen.side, ChangesPane):
+            screen.go_to(screen.side)
+        elif screen.pane in (screen.viewer, screen.side):
+            screen.go_to(screen.before_page or (screen.instructions if screen.side else screen.source))
         elif screen.has_class("zoomed"):
             self.zoom()
         elif self.view.past:
@@ -41,6 +49,21 @@ class Navigation(Actions):
         else:
             self.view.picked = None
             self.instructions()
+
+    async def find_file(self) -> None:
+        if not self.view.files:
+            raise Refusal("The store has no files yet.")
+        if path := await self.ask(FilePicker(self.view.files)):
+            self.screen.files.select(path)
+            self.screen.go_to(self.screen.files)
+            await self.screen.show_selection()
+            self.screen.go_to(self.screen.viewer)
+
+    async def open_place(self) -> None:
+        """From a check's output to the line that it names."""
+        viewer = self.screen.viewer
+        if viewer.page and not (viewer.page.path or viewer.page.files) and (place := viewer.file_place):
+            await viewer.show(await file_page(self.view, place.path, line=place.line))
 
     async def raw(self) -> None:
         await self.screen.show_page(request_page(self.screen.context.request()))
@@ -64,10 +87,13 @@ class Navigation(Actions):
             self._search_text = text
             self.search_on()
 
-    def search_on(self) -> None:
+    def search_back(self) -> None:
+        self.search_on(-1)
+
+    def search_on(self, step: int = 1) -> None:
         if not self._search_text:
             raise Refusal(f"Search first, with {self.screen.key_of('search')}.")
-        if not self.screen.pane.find(self._search_text):
+        if not self.screen.pane.find(self._search_text, step):
             raise Refusal(f"“{self._search_text}” is not in this pane.")
 
     def copy(self) -> None:

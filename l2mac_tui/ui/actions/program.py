@@ -2,20 +2,14 @@
 
 import asyncio
 import os
-import shlex
-import shutil
-import subprocess
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
-from textual.app import SuspendNotSupported
-
-from l2mac_tui.config.credentials import without_secrets
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state import Instruction
 from l2mac_tui.program.program_files import save_program
 from l2mac_tui.text import read_input
+from l2mac_tui.ui import terminal
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import CANCEL, Choice, Editor, Fields, InstructionEdit, Note, Option
 
@@ -23,17 +17,6 @@ _EDIT_NOTES = {
     "active": "This instruction is in progress. After saving, its next turn is in a new agent.",
     "done": "This instruction is done. The new text applies if you run it again or roll back.",
 }
-
-
-def _editor() -> list[str]:
-    command: list[str] = []
-    with suppress(ValueError):
-        command = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "")
-    if not command or not shutil.which(command[0]):
-        raise Refusal(
-            f"$EDITOR is {f'{command[0]}, which was not found' if command else 'not set'}. Edit in place instead."
-        )
-    return command
 
 
 class Program(Actions):
@@ -61,13 +44,13 @@ class Program(Actions):
             await self._save(item, new)
 
     async def edit_outside(self) -> None:
-        item, command = self.selected(), _editor()
+        item, command = self.selected(), terminal.editor()
         if self.session.busy:
-            raise Refusal("Pause the run first: it cannot be watched while your editor has the terminal.")
+            raise Refusal("Pause the run first, or it could pass this instruction while you edit.")
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "instruction.md")
             path.write_text(f"# {item.title}\n\n{item.text}\n", encoding="utf-8")
-            if self._run_editor([*command, str(path)]):
+            if await terminal.hand_over(self.screen.app, [*command, str(path)]):
                 raise Refusal(f"{command[0]} did not end well, so the instruction is unchanged.")
             written = (await asyncio.to_thread(read_input, path, "edited instruction")).strip()
         title, _, text = written[2:].partition("\n") if written.startswith("# ") else (item.title, "", written)
@@ -76,16 +59,6 @@ class Program(Actions):
             options = {"keep": Option("k", "Keep its writes"), "drop": Option("d", "Drop them")}
             drop = await self.ask(Choice("The instruction restarts", _EDIT_NOTES["active"], options))
         await self._save(item, InstructionEdit(title, text, drop == "drop", item.model or ""))
-
-    def _run_editor(self, command: list[str]) -> int:
-        status = 1
-        try:
-            # The inner suppress matters: an exception that leaves suspend() leaves the screen dead.
-            with self.screen.app.suspend(), suppress(OSError):
-                status = subprocess.call(command, env=without_secrets())
-        except SuspendNotSupported as error:
-            raise Refusal("This terminal cannot be handed to an editor. Edit in place instead.") from error
-        return status
 
     async def add(self) -> None:
         after = self.selected().id if self.view.instruction else None
@@ -106,7 +79,11 @@ class Program(Actions):
         self.session.program.check_can_delete(item.id)
         text = f"Delete “{item.title}”? This cannot be undone; skipping can."
         if await self.ask(Choice("Delete instruction", text, {"yes": Option("y", "Delete"), "no": CANCEL})) == "yes":
+            items = self.session.state.registry.instructions
+            at = self.session.state.registry.number_of(item.id) or 1
+            neighbours = [other.id for other in (*items[at:], *reversed(items[: at - 1]))]
             await self.session.program.delete(item.id)
+            self.view.picked = next(iter(neighbours), None)
 
     def _move(self, step: int) -> None:
         item = self.selected()
@@ -137,6 +114,8 @@ class Program(Actions):
             save_program(self.session.state.registry.drafts(), path := Path(os.path.expanduser(typed[0].strip())))  # noqa: PTH111
             return path.absolute()
 
-        note = "A .json or .yaml file, for run --program."
-        if path := await self.ask(Fields("Export the program", {"File": "program.yaml"}, save, note)):
+        note = "A .json or .yaml file, for run --program. One in the store would be committed."
+        if path := await self.ask(
+            Fields("Export the program", {"File": f"~/{self.session.root.name}-program.yaml"}, save, note)
+        ):
             self.screen.say(f"Saved {path}.")

@@ -9,7 +9,8 @@ from l2mac_tui.session.driver import Until
 from l2mac_tui.session.stored import states_of
 from l2mac_tui.text import count
 from l2mac_tui.ui.actions.base import Actions
-from l2mac_tui.ui.dialogs import CANCEL, Choice, Fields, Note, Option, Picker, Replan
+from l2mac_tui.ui.dialogs import CANCEL, Choice, Fields, Note, Option, Replan
+from l2mac_tui.ui.pickers import Picker
 
 _SETTINGS = {
     "max_cost": "Cost limit, $",
@@ -32,6 +33,8 @@ class Running(Actions):
             replan, add = self.screen.key_of("replan"), self.screen.key_of("add")
             raise Refusal(f"The run is done. {replan} plans a follow-up, and {add} adds an instruction.")
         self.view.past = self.view.picked = None
+        if self.screen.side:
+            self.screen.go_to(self.screen.instructions)
         # Whatever the key, the user gets to review a new plan.
         self.session.go("instruction" if self.session.state.planning and until != "turn" else until)
 
@@ -48,7 +51,7 @@ class Running(Actions):
         self._go("instruction")
 
     async def interrupt(self) -> None:
-        if not self.session.busy:
+        if not (self.session.busy or self.session.checking):
             raise Refusal("Nothing is running.")
         await self.session.interrupt()
 

@@ -1,11 +1,15 @@
 """Browsing the past, and going back to it."""
 
+from dataclasses import replace
+
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state import REVIEWING
 from l2mac_tui.session.points import Point
+from l2mac_tui.text import brief_list
 from l2mac_tui.ui.actions.base import Actions
-from l2mac_tui.ui.dialogs import Rollback
-from l2mac_tui.ui.panes.viewer import diff_page, text_page
+from l2mac_tui.ui.dialogs import Editor, InstructionEdit, Rollback
+from l2mac_tui.ui.panes.attempts import AttemptsPane
+from l2mac_tui.ui.panes.viewer import text_page
 from l2mac_tui.ui.view import Past
 
 
@@ -45,24 +49,53 @@ class TimeTravel(Actions):
         if scope := await self.ask(Rollback(preview, only, heading)):
             await self.session.history.roll_back(point, scope)
             self.view.past = self.view.picked = None
+            if self.screen.side:
+                self.screen.go_to(self.screen.instructions)
             self.screen.say(f"Rolled back to {point.name}. {self.screen.key_of('undo')} undoes it.")
 
     async def rollback(self) -> None:
-        await self._confirm_and_go(*self._target())
+        if isinstance(side := self.screen.side, AttemptsPane):
+            await self._keep_attempt(side)
+        elif side:
+            raise Refusal(f"Press {self.screen.key_of('back')} first, and select what to roll back.")
+        else:
+            await self._confirm_and_go(*self._target())
 
     async def undo(self) -> None:
         await self._confirm_and_go(self.session.history.before_last_rollback(), None, "Undo the last rollback")
 
-    async def diff(self) -> None:
-        await self.session.history.catch_up()
-        item, state = self.view.instruction, self.view.state
-        if item is None or (self.screen.history.whole_run and self.screen.source is self.screen.history):
-            title, span = "All changes of the run", state.whole_span
-        elif own := state.history.span_of(item.id):
-            title, span = f"All changes of “{item.title}”", own
-        else:
-            raise Refusal("The selected instruction has changed no file.")
-        await self.screen.show_page(await diff_page(self.view, title, span))
+    async def try_again(self) -> None:
+        item, program = self.selected(), self.session.program
+        preview = await self.session.history.preview(self.session.history.start_of(item))
+        later = [other.title for other in preview.undone if other.id != item.id]
+        note = f"It starts from the files as they were before it. {self.screen.key_of('attempts')} compares attempts."
+        note += f" Later work goes back too, and stays with this attempt: {brief_list(later, 3)}." if later else ""
+        note += f" Your own edits stay: {brief_list(preview.mine, 3)}." if preview.mine else ""
+        heading = f"Try instruction {self.session.state.registry.number_of(item.id)} again"
+        wording = InstructionEdit(item.title, item.text, model=item.model or "")
+        if new := await self.ask(Editor(heading, wording, program.check_model, note)):
+            await program.try_again(item.id, new.title, new.text, new.model)
+            self.screen.go_to(self.screen.instructions)
+            self.view.picked = item.id
+            self.session.go("instruction")
+
+    async def attempts(self) -> None:
+        item = self.selected()
+        if not (attempts := await self.session.history.attempts_at(item.id)):
+            raise Refusal("This instruction has not run yet.")
+        await self.screen.open_side(AttemptsPane(self.view, item.id, attempts))
+        if len(attempts) == 1:
+            self.screen.say(f"There is only one attempt. {self.screen.key_of('try_again')} makes another.")
+
+    async def _keep_attempt(self, pane: AttemptsPane) -> None:
+        attempt, name = pane.selected, f"attempt {pane.cursor + 1}"
+        if attempt.is_present:
+            raise Refusal("That attempt is in use. Select another to keep it instead.")
+        attempt = replace(attempt, point=replace(attempt.point, name=name))
+        if scope := await self.ask(Rollback(await self.session.history.preview(attempt.point), None, f"Keep {name}")):
+            await self.session.program.keep_attempt(pane.instruction, attempt, scope)
+            self.screen.go_to(self.screen.instructions)
+            self.screen.say(f"Kept {name}. The other is not lost: {self.screen.key_of('attempts')} shows both.")
 
     def whole_history(self) -> None:
         self.screen.history.whole_run = not self.screen.history.whole_run

@@ -13,7 +13,7 @@ from l2mac_tui.journal.state import State
 from l2mac_tui.reports import account, narration
 from l2mac_tui.runtime.signals import Retrying
 from l2mac_tui.text import count, one_line, shorten
-from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, Part, row, styled
+from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, Part, elapsed, row, styled
 from l2mac_tui.ui.view import View
 
 _PHASES = {"planning": PRIMARY, "running": PRIMARY, "paused": WARN, "halted": BAD, "done": GOOD}
@@ -24,7 +24,14 @@ _WAYS_ON = {
     "cost": _LIMITS,
     "tokens": _LIMITS,
     "turns": (("run", "go on"), ("message", "message"), ("accept", "accept anyway"), ("settings", "limits")),
-    "stuck": (("message", "message"), ("edit", "edit"), ("accept", "accept anyway"), ("run", "try again")),
+    "checks": (("run", "try again"), ("shell", "shell")),
+    "stuck": (
+        ("checks", "checks"),
+        ("message", "message"),
+        ("edit", "edit"),
+        ("accept", "accept anyway"),
+        ("run", "try again"),
+    ),
     "window": (("edit", "edit"), ("settings", "change the window")),
     "refusal": (("edit", "edit"), ("skip", "skip"), ("run", "try again")),
     "api": (("run", "try again"), ("settings", "change the model")),
@@ -43,10 +50,12 @@ class StatusBar(Bar):
         phase, current = state.phase, state.current
         word = "PAUSING" if state.running and session.pausing else phase.upper()
         word = "REVIEWING" if word == "RUNNING" and state.reviewing else word
-        place = f" {state.registry.number_of(current.id)}/{len(state.registry.instructions)}" if current else ""
+        place = f" at #{state.registry.number_of(current.id)}" if current else ""
+        since = view.running_since if state.running else None
         is_wide = width >= 120
         left = styled(
             (f" {word}{place} ", f"bold reverse {_PHASES[phase]}"),
+            (f" {elapsed(time.monotonic() - since)}" if since else "", MUTED),
             (f" {one_line(session.root.name, 30)}", "bold"),
             (f" run {session.stored.number}" if session.stored.number > 1 or not session.is_latest else "", MUTED),
             (f"  {state.start.branch}" if is_wide else "", MUTED),
@@ -65,7 +74,12 @@ class Banner(Bar):
     """Always says what is happening and, if the user is needed, what they can do."""
 
     working = waiting = ""
+    working_since = 0.0
+    has_question = False  # that waits for the user to stop typing
     retry: tuple[Retrying, float] | None = None  # and when the wait ends
+
+    def begin(self, what: str) -> None:
+        self.working, self.working_since, self.waiting, self.retry = what, time.monotonic(), "", None
 
     def redraw(self, view: View, key_of: Callable[[str], str]) -> None:
         text, colour, ways = self._say(view)
@@ -83,6 +97,8 @@ class Banner(Bar):
                 ACCENT,
                 (("rollback", "roll back to it"), ("back", "return")),
             )
+        if self.has_question:
+            return "? A permission is needed. The question opens when you stop typing.", WARN, ()
         if self.retry:
             signal, until = self.retry
             wait = max(math.ceil(until - time.monotonic()), 0)
@@ -90,9 +106,16 @@ class Banner(Bar):
         if self.waiting:
             return f"! {self.waiting.capitalize()}.", WARN, (("interrupt", "stop"),)
         if state.running or self.working:
-            return f"… {self.working or 'working'}", MUTED, ()
+            queued = f"; {count(len(view.queued), 'message')} queued" if view.queued else ""
+            return (
+                f"… {self.working or 'working'} ({elapsed(time.monotonic() - self.working_since)}){queued}",
+                MUTED,
+                (),
+            )
         if state.done:
             return _done(state)
+        if state.position.halt and state.position.halt_is_lifted:
+            return "Paused. The setting is changed.", MUTED, (("run", "go on"),)
         if halt := state.position.halt:
             opening = "? The agent asks: " if halt.kind == "question" else "✗ "
             colour = WARN if halt.kind == "question" else BAD
@@ -106,6 +129,13 @@ class Banner(Bar):
             )
         if state.program_has_ended and not state.position.agent:
             return "Paused. The review is next.", MUTED, (("run", "go on"), ("review", "end the review"))
+        if (checked := state.position.checked) and checked.blocks and not checked.baseline:
+            failing = "; ".join(narration.verdict(result) for result in checked.results if result.blocks)
+            return (
+                f"✗ Paused. {one_line(failing, 300)}.{narration.unchecked_changes(state)}",
+                BAD,
+                (("checks", "see why"),),
+            )
         if state.plan_is_new:
             cautions = " ".join(narration.cautions(state))
             return (

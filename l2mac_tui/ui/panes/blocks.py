@@ -1,18 +1,18 @@
-"""An agent's messages as blocks that fold, and a reply that is still streaming."""
+"""An agent's messages as blocks that fold."""
 
 import json
+import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
-from pydantic_core import from_json
 from textual.content import Content
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.state import Agent
-from l2mac_tui.llm.protocol import Delta, Json
+from l2mac_tui.llm.protocol import Json
 from l2mac_tui.runtime import context
 from l2mac_tui.runtime.tokens import estimate_tokens
 from l2mac_tui.text import count, one_line
@@ -22,7 +22,7 @@ from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, plain_
 Fold = Literal["closed", "peek", "open"]
 _VERDICTS = {"passed": GOOD, "failed": BAD, "timed_out": BAD}
 _PEEK_LINES = 9
-_STREAM_LINES = 30
+_MARKDOWN = re.compile(r"`|\*\*|^(#|[-*] |\d+\. |\|)", re.MULTILINE)
 _CONTROL_LABELS = {"opening": "briefing", "cycle": "control", "news": "control", "summarise": "control"}
 _SHORT_NAMES = {
     "complete_instruction": "complete",
@@ -34,7 +34,7 @@ _SHORT_NAMES = {
 }
 
 
-def _label(tool: str) -> str:
+def label_of(tool: str) -> str:
     return _SHORT_NAMES.get(tool, one_line(tool, 20).partition("_")[0])
 
 
@@ -48,11 +48,13 @@ class Block:
     gist: str = ""  # shown beside the label; without one, the text's start is, while the block is closed
     fold: Fold = "closed"
     starts_turn: bool = False
-    paint: Callable[[], list[Content]] | None = None
+    paint: Callable[[int], list[Content]] | None = None  # from the width
+    call: str = ""  # the id of the call that it is, or answers
+    is_result: bool = False
     _lines: dict[tuple[int, Fold], list[Content]] = field(default_factory=dict)
 
     def _fits_beside_label(self, width: int) -> bool:
-        return not self.gist and len(self.text) <= width - 17 and "\n" not in self.text.strip()
+        return not self.gist and len(self.text) <= width - 17 and "\n" not in self.text.strip() and not self.paint
 
     def header(self, width: int) -> Content:
         is_brief = self._fits_beside_label(width)
@@ -66,7 +68,7 @@ class Block:
         if self.fold == "closed" or self._fits_beside_label(width):
             return []
         if (width, self.fold) not in self._lines:
-            lines = self.paint() if self.paint else plain_lines(self.text)
+            lines = self.paint(width - 4) if self.paint else plain_lines(self.text)
             if self.fold == "peek" and lines[:1] == [styled(self.gist)] and len(self.gist) <= width - 17:
                 lines = lines[1:]
             shown = styling.wrapped(lines if self.fold == "open" else lines[: _PEEK_LINES + 2], width - 4)
@@ -86,7 +88,7 @@ def preamble_blocks(blobs: Blobs, started: ev.AgentStarted) -> list[Block]:
     ]
 
 
-def message_blocks(blobs: Blobs, agent: Agent, place: int) -> list[Block]:
+def message_blocks(blobs: Blobs, agent: Agent, place: int, *, dark: bool) -> list[Block]:
     match message := agent.messages[place]:
         case ev.ControlMessage():
             return [
@@ -94,7 +96,7 @@ def message_blocks(blobs: Blobs, agent: Agent, place: int) -> list[Block]:
             ]
         case ev.CallEnded():
             return [_result_block(blobs.get(message.text), message, place, agent.checks.get(message.call.id))]
-    blocks = [block for part in context.blocks_of(blobs, message) if (block := _reply_block(part, place))]
+    blocks = [block for part in context.blocks_of(blobs, message) if (block := _reply_block(part, place, dark=dark))]
     whole = sum(len(block.text) for block in blocks) or 1
     for block in blocks:  # the server counts a reply as a whole
         block.tokens = message.tokens * len(block.text) // whole
@@ -111,35 +113,38 @@ def _with_verdicts(text: str, checked: ev.Checked | None) -> list[Content]:
 
 def _result_block(text: str, result: ev.CallEnded, place: int, checked: ev.Checked | None) -> Block:
     ran_something = result.call.name in ("run_command", "run_checks", "complete_instruction")
-    block = Block(*(("  ✓", GOOD) if result.ok else ("  ✗", BAD)), text, result.tokens, place)
+    block = Block(
+        *(("  ✓", GOOD) if result.ok else ("  ✗", BAD)), text, result.tokens, place, call=result.call.id, is_result=True
+    )
     if ran_something or not result.ok:
         block.gist, block.fold = one_line(text.partition("\n")[0]), "peek"
-        block.paint = lambda: _with_verdicts(text, checked)
+        block.paint = lambda _: _with_verdicts(text, checked)
     return block
 
 
-def _reply_block(part: Json, place: int) -> Block | None:
+def _reply_block(part: Json, place: int, *, dark: bool) -> Block | None:
     if part["type"] == "text":
-        return Block("agent", PRIMARY, part["text"], 0, place, fold="open")
+        paint = partial(styling.markdown_lines, part["text"], dark=dark) if _MARKDOWN.search(part["text"]) else None
+        return Block("agent", PRIMARY, part["text"], 0, place, fold="open", paint=paint)
     if part["type"] != "tool_use":
         return Block("thinking", MUTED, part["thinking"], 0, place) if part.get("thinking") else None
     arguments = part["input"]
     subject = "" if "summary" in arguments else one_line(context.subject_of(arguments))
     has_body = arguments.keys() & {"content", "new_text", "summary", "instructions", "verdicts"}
     return Block(
-        _label(part["name"]), ACCENT, _as_text(arguments), 0, place, gist=subject or " ",
-        fold="peek" if has_body else "closed", paint=lambda: _painted(arguments),
+        label_of(part["name"]), ACCENT, as_text(arguments), 0, place, gist=subject or " ",
+        fold="peek" if has_body else "closed", paint=lambda _: _painted(arguments), call=part["id"],
     )  # fmt: skip
 
 
-def _as_text(value: object) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, dict):
         return (
-            str(value["content"]) if "content" in value else "\n".join(f"{k}: {_as_text(v)}" for k, v in value.items())
+            str(value["content"]) if "content" in value else "\n".join(f"{k}: {as_text(v)}" for k, v in value.items())
         )
     if isinstance(value, list):
         return (
-            "\n" + "\n".join(map(_as_text, value))
+            "\n" + "\n".join(map(as_text, value))
             if any(isinstance(v, dict) for v in value)
             else ", ".join(map(str, value))
         )
@@ -155,42 +160,6 @@ def _painted(arguments: Json) -> list[Content]:
             styled((f"{sign} {line}", colour)) for sign, colour, text in sides for line in str(text or "").splitlines()
         ]
     if isinstance(summary := arguments.get("summary"), str):
-        rest = _as_text({name: value for name, value in arguments.items() if name != "summary"})
+        rest = as_text({name: value for name, value in arguments.items() if name != "summary"})
         return plain_lines(summary) + (plain_lines(rest, MUTED) if rest else [])
-    return plain_lines(_as_text(arguments))
-
-
-class Stream:
-    """The end of what is arriving: a reply's blocks, or a process's output."""
-
-    def __init__(self) -> None:
-        self._parts: dict[int, tuple[str, list[str]]] = {}
-
-    def add(self, delta: Delta) -> None:
-        self._parts.setdefault(delta.index, (delta.kind, []))[1].append(delta.text)
-
-    def rows(self, width: int) -> list[Content]:
-        rows = [styled()] if self._parts else []
-        for kind, pieces in list(self._parts.values())[-6:]:
-            pieces[:] = ["".join(pieces)]
-            label, colour, gist, text = _streamed(kind, pieces[0])
-            tail = "\n".join(text[-width * _STREAM_LINES :].split("\n")[-_STREAM_LINES:])
-            lines = styling.wrapped(plain_lines(tail, MUTED if colour == MUTED else ""), width - 5) if tail else []
-            rows += [
-                styled(("▾ ", MUTED), (f"{label:9}", colour), gist),
-                *(styled(("  │ ", "$quiet"), line) for line in lines),
-            ]
-        if rows:
-            rows[-1] += styled(("▌", PRIMARY))
-        return rows
-
-
-def _streamed(kind: str, text: str) -> tuple[str, str, str, str]:
-    if kind in ("text", "thinking", "output"):
-        return ("agent", PRIMARY, "", text) if kind == "text" else (kind, MUTED, "", text)
-    arguments: object = {}
-    with suppress(ValueError):
-        arguments = from_json(text.encode(errors="replace"), allow_partial="trailing-strings")
-    known = arguments if isinstance(arguments, dict) else {}
-    body = known.get("new_text") or _as_text({key: value for key, value in known.items() if key != "path"})
-    return _label(kind), ACCENT, one_line(str(known.get("path", ""))), str(body)
+    return plain_lines(as_text(arguments))

@@ -14,10 +14,11 @@ from l2mac_tui.llm import apis
 from l2mac_tui.llm.protocol import Json, Terms
 from l2mac_tui.reports.narration import RESTARTS
 from l2mac_tui.runtime import context
-from l2mac_tui.text import count
-from l2mac_tui.ui.panes.blocks import Block, Stream, message_blocks, preamble_blocks
+from l2mac_tui.text import count, one_line
+from l2mac_tui.ui.panes.blocks import Block, message_blocks, preamble_blocks
+from l2mac_tui.ui.panes.stream import Stream
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.styling import ACCENT, MUTED, PRIMARY, WARN, styled, thousands
+from l2mac_tui.ui.styling import ACCENT, BAD, MUTED, PRIMARY, WARN, styled, thousands
 from l2mac_tui.ui.view import View
 
 _UNFOLDED_MESSAGES = 40
@@ -39,6 +40,19 @@ class _Transcript:
             (block, line) for block in blocks for line in range(-1 - block.starts_turn, len(block.body(self.width)))
         ]
 
+    def add(self, blocks: list[Block]) -> None:
+        """A result goes under its own call."""
+        first = len(self.blocks)
+        for block in blocks:
+            earlier = range(len(self.blocks) - 1, -1, -1) if block.is_result else ()
+            at = next((at + 1 for at in earlier if self.blocks[at].call == block.call), len(self.blocks))
+            self.blocks.insert(at, block)
+            first = min(first, at)
+        moved = set(self.blocks[first:])
+        while self.rows and self.rows[-1][0] in moved:
+            self.rows.pop()
+        self.lay_out(self.blocks[first:])
+
     def lay_out_again(self) -> None:
         self.rows = []
         self.lay_out(self.blocks)
@@ -49,7 +63,8 @@ class ContextPane(Rows):
         super().__init__("context")
         self._view = view
         self.stream = Stream()
-        self._streaming: list[Content] = []
+        self._streaming = 0  # rows
+        self._queued: list[Content] = []
         self._transcripts: LRUCache[object, _Transcript] = LRUCache(12)
         self._shown = _Transcript([])
         self._picked: Agent | None = None
@@ -65,12 +80,14 @@ class ContextPane(Rows):
         return next((agent for agent in agents if agent is self._picked), agents[-1] if agents else None)
 
     def count(self) -> int:
-        return len(self._shown.rows) + len(self._streaming)
+        return len(self._shown.rows) + self._streaming + len(self._queued)
 
     def row(self, index: int) -> Content:
         shown = self._shown
-        if index >= len(shown.rows):
-            return self._streaming[index - len(shown.rows)]
+        if (beyond := index - len(shown.rows)) >= self._streaming:
+            return self._queued[beyond - self._streaming]
+        if beyond >= 0:
+            return self.stream.row(beyond) + styled(("▌" if beyond == self._streaming - 1 else "", PRIMARY))
         block, line = shown.rows[index]
         return block.body(shown.width)[line] if line >= 0 else block.header(self.room) if line == -1 else styled()
 
@@ -89,7 +106,13 @@ class ContextPane(Rows):
         if shown.width != self.room:
             shown.width = self.room
             shown.lay_out_again()
+        self._queued = [
+            styled(("  queued   ", WARN), one_line(note.text, 300))
+            for note in self._view.queued
+            if agent and shown.agent is self._view.session.state.position.agent
+        ]
         if shown is not self._shown:
+            self.forget_search()
             self._shown, self._following = shown, agent is not None
             self.cursor, self.scroll_y = 0, 0
         self.redraw_stream()
@@ -99,10 +122,17 @@ class ContextPane(Rows):
         return self._shown.agent is self._view.session.state.position.agent
 
     def redraw_stream(self) -> None:
-        self._streaming = self.stream.rows(self.room) if self.is_live and self.room else []
+        self._streaming = self.stream.lay_out(self.room) if self.is_live and self.room else 0
         self.changed()
         if self._following:
             self.place(self.count() - 1)
+
+    def end_stream(self, *, is_recorded: bool) -> None:
+        """A reply that was cut off stays in sight, marked, though the agent's context does not have it."""
+        reply, self.stream, self._streaming = self.stream.reply if not is_recorded else "", Stream(), 0
+        if reply and (agent := self._view.session.state.position.agent):
+            shown, gist = self._transcript(agent), "interrupted; the agent will not see this"
+            shown.add([Block("dropped", BAD, reply, 0, len(agent.messages), gist, "open", starts_turn=True)])
 
     def _transcript(self, agent: Agent) -> _Transcript:
         blobs = self._view.session.blobs
@@ -112,12 +142,16 @@ class ContextPane(Rows):
                 preamble_blocks(blobs, agent.started), agent, width=self.room
             )
             shown.lay_out_again()
+        new: list[Block] = []
         for place in range(shown.messages, len(agent.messages)):
-            blocks = message_blocks(blobs, agent, place)
+            blocks = message_blocks(blobs, agent, place, dark=self.app.current_theme.dark)
             for block in blocks if place < len(agent.messages) - _UNFOLDED_MESSAGES else ():
                 block.fold = "closed"
-            shown.blocks += blocks
-            shown.lay_out(blocks)
+            new += blocks
+        if shown is self._shown and not self._following and self.cursor >= len(shown.rows):
+            for block in new:  # the reader is in what has just streamed, and it must not fold away
+                block.fold = "open"
+        shown.add(new)
         shown.messages = len(agent.messages)
         return shown
 
@@ -150,7 +184,7 @@ class ContextPane(Rows):
         )
         place = next(n for n, other in enumerate(agents, 1) if other is agent)
         why = f": {RESTARTS[agent.started.reason]}" if agent.started.reason in RESTARTS else ""
-        return title, styled(f"agent {place} of {len(agents)}{why}" if len(agents) > 1 else "")
+        return title, styled(f"agent {place} of {len(agents)}{why}" if len(agents) > 1 else "tokens ↑")
 
     def switch_agent(self, step: int) -> None:
         agents = self._agents
@@ -185,20 +219,19 @@ class ContextPane(Rows):
         self._following = False
         self.place(self._shown.rows.index((block, line)))
 
-    def find(self, text: str) -> bool:
-        """Looks inside folded blocks too, and opens the one that has the text."""
-        blocks, wanted, here = self._shown.blocks, text.casefold(), self._block
-        after = blocks.index(here) + 1 if here else 0
-        for turn, block in enumerate([here, *blocks[after:], *blocks[:after]]):
-            if block and wanted in f"{block.gist}\n{block.text}".casefold():
-                start = self._shown.rows[self.cursor][1] + 1 if block is here and turn == 0 else -1
+    def matches(self, wanted: str) -> list[int]:
+        """Opens the blocks that have the text. Where wrapping has split it, the block's first row stands for it."""
+        shown, here = self._shown, self._shown.rows[self.cursor] if self._block else None
+        holding = {block for block in shown.blocks if wanted in block.text.casefold()}
+        if closed := [block for block in holding if block.fold != "open"]:
+            for block in closed:
                 block.fold = "open"
-                lines = (n for n, line in enumerate(block.body(self._shown.width)) if wanted in line.plain.casefold())
-                line = next((n for n in lines if n >= start), None)
-                if line is not None or start < 0:
-                    self._refold(block, -1 if line is None else line)
-                    return True
-        return False
+            shown.lay_out_again()
+            self.changed()
+            self.cursor = shown.rows.index(here) if here and here in shown.rows else self.cursor
+        rows = super().matches(wanted)
+        holding -= {shown.rows[index][0] for index in rows if index < len(shown.rows)}
+        return sorted([*rows, *(n for n, (block, line) in enumerate(shown.rows) if line == -1 and block in holding)])
 
     def selected_text(self) -> str:
         return self._block.text if self._block else ""

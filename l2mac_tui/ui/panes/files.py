@@ -111,15 +111,19 @@ class FilesPane(Rows):
             self._toggled[path] = not self._is_open(path)
             self._flatten()
 
-    def find(self, text: str) -> bool:
+    def text_of(self, index: int) -> str:
+        return "" if self._rows[index].endswith("/") else self._rows[index]
+
+    def matches(self, wanted: str) -> list[int]:
         """Looks in closed folders too."""
-        matches = sorted(path for path in self._paths if text.casefold() in path.casefold())
-        if matches:
-            path = next((path for path in matches if path > (self.path or "")), matches[0])
-            self._toggled |= dict.fromkeys(_folders_of(path), True)
-            self._flatten(path)
-            self.go(self.cursor)
-        return bool(matches)
+        found = (path for path in self._paths if wanted in path.casefold())
+        self._toggled |= {folder: True for path in found for folder in _folders_of(path)}
+        self._flatten()
+        return super().matches(wanted)
+
+    def select(self, path: str) -> None:
+        self._toggled |= dict.fromkeys(_folders_of(path), True)
+        self._flatten(path)
 
     def selected_text(self) -> str:
         return self._rows[self.cursor] if self._rows else ""

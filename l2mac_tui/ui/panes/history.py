@@ -4,7 +4,7 @@ from textual.content import Content
 
 from l2mac_tui.journal.history import CommitRecord
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.styling import ACCENT, MUTED, PRIMARY, WARN, row, styled
+from l2mac_tui.ui.styling import ACCENT, MUTED, PRIMARY, WARN, end_of, row, styled
 from l2mac_tui.ui.view import View
 
 _ORIGINS = {"user": ("you", ACCENT), "rollback": ("↺", WARN)}
@@ -32,13 +32,21 @@ class HistoryPane(Rows):
         record, past = self._commits[-1 - index], self._view.past
         commit, label = record.commit, record.commit.label
         is_browsed = past is not None and past.point.commit == commit.hash
-        left = styled(
-            ("▶" if is_browsed else "✗" if record.abandoned else " ", PRIMARY if is_browsed else MUTED),
-            (f"{self._view.session.state.history.hash_now(record)[:7]} ", MUTED),
-            (label.subject, f"strike {MUTED}" if record.abandoned else ""),
-        )
         number = None if self._owner else self._view.session.state.registry.number_of(label.instruction)
-        return row(left, styled(_ORIGINS.get(label.origin, (f"#{number}" if number else "", MUTED))), self.room)
+        right = styled(_ORIGINS.get(label.origin, (f"#{number}" if number else "", MUTED)))
+        name = f"{self._view.session.state.history.hash_now(record)[:7]} " if self.room > 32 else ""
+        subject, room = label.subject, self.room - len(name) - right.cell_length - 2
+        if label.origin == "agent" and commit.changes and len(subject) > room:
+            verb = subject.partition(" ")[0]
+            subject = f"{verb} {end_of(commit.changes[-1].path, room - len(verb) - 1)}"
+        mark = ("▶" if is_browsed else "✗" if record.abandoned else " ", PRIMARY if is_browsed else MUTED)
+        return row(
+            styled(mark, (name, MUTED), (subject, f"strike {MUTED}" if record.abandoned else "")), right, self.room
+        )
+
+    def text_of(self, index: int) -> str:
+        record = self._commits[-1 - index]
+        return f"{self._view.session.state.history.hash_now(record)[:7]} {record.commit.label.subject}"
 
     def redraw(self) -> None:
         state, instruction = self._view.session.state, self._view.instruction

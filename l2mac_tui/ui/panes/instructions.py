@@ -27,6 +27,7 @@ _LONGEST_TEXT = 20_000
 class InstructionsPane(Rows):
     def __init__(self, view: View) -> None:
         super().__init__("instructions")
+        self._height = 0
         self._view = view
 
     @property
@@ -67,23 +68,39 @@ class InstructionsPane(Rows):
         )
         commits = len(state.history.commits_of(item.id))
         flagged = item.status == "done" and bool(report.remarks(item.completion))
-        size = "" if not commits else count(commits, "commit") if self.room > 34 else str(commits)
+        size = count(commits, "commit") if commits and self.room > 34 else ""
         return row(left, styled(("! " if flagged else "", WARN), (size, MUTED)), self.room)
 
     def redraw(self) -> None:
         state, selected = self._view.state, self._view.instruction
         finished = sum(not item.is_open for item in state.registry.instructions)
-        progress = f" {finished}/{len(state.registry.instructions)}" if state.registry.instructions else ""
+        progress = f" {finished}/{len(state.registry.instructions)} done" if state.registry.instructions else ""
         self.set_titles(styled("Instructions", (progress, MUTED)))
         self.changed()
+        self._fit()
         wanted = self.count() - 1 if self._view.job == REVIEWING else 0
         if selected:
             wanted = (state.registry.number_of(selected.id) or 1) - 1 + self._first
         if wanted != self.cursor:
             self.place(wanted)
 
+    def _fit(self) -> None:
+        """It takes the rows that it needs, and leaves the rest to the details below it."""
+        column = self.screen.size.height - 3
+        height = min(max(self.count() + 2, column // 3), column - max(column // 3, 5))
+        if height > 2 and height != self._height:
+            self._height = self.styles.height = height
+
     def on_resize(self) -> None:
         self.place(self.cursor)
+
+    def action_last(self) -> None:
+        if self._view.state.running:
+            self._view.picked = None
+            self.redraw()
+            self.post_message(self.Moved(self, chosen=False))
+        else:
+            super().action_last()
 
     def moved(self) -> None:
         job = self._job_at(self.cursor)

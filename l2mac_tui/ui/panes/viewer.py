@@ -1,9 +1,9 @@
-"""The main view of a file, a diff or a raw request. It takes the Context pane's place while it is needed."""
+"""The main view of a file, a diff or some output. It takes the Context pane's place while it is needed."""
 
 import asyncio
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from textual.content import Content
@@ -11,7 +11,10 @@ from textual.content import Content
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.history import Span
 from l2mac_tui.llm.protocol import Json
+from l2mac_tui.reports import patches
 from l2mac_tui.ui import styling
+from l2mac_tui.ui.panes.diff_sheet import DiffSheet
+from l2mac_tui.ui.panes.sheets import Place, Sheet, TextSheet
 from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.styling import MUTED, styled
 from l2mac_tui.ui.view import View
@@ -23,44 +26,63 @@ _LONGEST_FILE = 2_000_000
 class Page:
     title: str
     text: str
-    paint: Callable[[int], list[Content]]  # from the width; it runs off the event loop
+    lay_out: Callable[[int], Sheet]  # from the width; it runs off the event loop
     note: str = ""
-    path: str | None = None  # set where the lines are those of a file, and are numbered
+    path: str | None = None  # set where the lines are those of a file
+    line: int | None = None  # where it opens
+    files: list[patches.FileDiff] = field(default_factory=list)  # of a diff
 
 
-async def file_page(view: View, path: str, *, rendered: bool, dark: bool) -> Page:
+def _unnumbered(paint: Callable[[int], list[Content]], place: Place | None = None) -> Callable[[int], Sheet]:
+    return lambda width: TextSheet(paint(width), width, 0, lambda _: place)
+
+
+async def file_page(
+    view: View, path: str, *, rendered: bool = False, dark: bool = True, line: int | None = None
+) -> Page:
     entry, on_disk = view.files.get(path), path in view.unsaved and not view.past
-
     try:
         text = await view.session.history.text_of(path, entry, on_disk=on_disk)
     except Refusal as refusal:
         reason = str(refusal)
-        return Page(path, "", lambda _: styling.plain_lines(reason, MUTED))
+        return Page(path, "", _unnumbered(lambda _: styling.plain_lines(reason, MUTED)))
     note = "your edit, not yet committed" if on_disk else ""
     if len(text) > _LONGEST_FILE:
         note = "only the start is shown"
     if rendered and path.lower().endswith((".md", ".markdown")):
-        return Page(path, text, partial(styling.markdown_lines, text, dark=dark), note or "preview")
-    return Page(path, text, lambda _: styling.code_lines(text[:_LONGEST_FILE], path), note, path)
+        paint = partial(styling.markdown_lines, text, dark=dark)
+        return Page(path, text, _unnumbered(paint, Place(path)), note or "preview")
+
+    def lay_out(width: int) -> Sheet:
+        lines = styling.code_lines(text[:_LONGEST_FILE], path)
+        return TextSheet(lines, width, len(str(len(lines))) + 2, partial(Place, path))
+
+    return Page(path, text, lay_out, note, path, line)
 
 
-async def diff_page(view: View, title: str, span: Span) -> Page:
-    diff = await view.session.history.diff(span)
-    return Page(
-        title,
-        diff,
-        lambda _: styling.diff_lines(diff) if diff else styling.plain_lines("No file changed.", MUTED),
-        "diff",
-    )
+async def diff_page(view: View, title: str, span: Span, preface: Callable[[int], list[Content]] = lambda _: []) -> Page:
+    """`preface` gives the lines above it, from the width."""
+    patch = await view.session.history.diff(span, in_full=True)
+    files = await asyncio.to_thread(patches.parse, patch)
+
+    def lay_out(width: int) -> Sheet:
+        sheet = DiffSheet(files, width, dict(view.session.state.reading.comments), preface(width))
+        for index in range(min(len(sheet.lines), 60)):  # so that the first colouring is off the event loop too
+            sheet.row(index)
+        return sheet
+
+    return Page(title, patch, lay_out, "diff", files=files)
 
 
 def text_page(title: str, text: str, note: str) -> Page:
-    return Page(title, text, lambda _: styling.plain_lines(text), note)
+    return Page(title, text, _unnumbered(lambda _: styling.plain_lines(text)), note)
 
 
 def request_page(body: Json) -> Page:
     text = json.dumps(body, indent=2, ensure_ascii=False)
-    return Page("Raw request", text, lambda _: styling.code_lines(text, "request.json"), "the body, as sent")
+    return Page(
+        "Raw request", text, _unnumbered(lambda _: styling.code_lines(text, "request.json")), "the body, as sent"
+    )
 
 
 class Viewer(Rows):
@@ -69,49 +91,66 @@ class Viewer(Rows):
     def __init__(self) -> None:
         super().__init__("viewer")
         self.page: Page | None = None
-        self._rows: list[tuple[int, bool, Content]] = []  # line number, whether the line starts here, text
-        self._gutter = self._width = 0
+        self.sheet = Sheet()
+        self.anchor_row: int | None = None  # the other end of the selected lines
+        self._width = 0
+        self._asked: object = None
 
     def count(self) -> int:
-        return len(self._rows)
+        return len(self.sheet.lines)
 
     def shows_cursor(self) -> bool:
-        return self.has_focus
+        return self.has_focus or bool(self.page and self.page.line)
 
     def row(self, index: int) -> Content:
-        number, starts, line = self._rows[index]
-        return styled((f"{number if starts else '':>{self._gutter - 1}} ", "$quiet"), line) if self._gutter else line
+        start, end = self.selection_rows
+        row = self.sheet.row(index)
+        return row.stylize("on $accent 22%") if self.anchor_row is not None and start <= index <= end else row
+
+    def text_of(self, index: int) -> str:
+        return self.sheet.text(index)
+
+    @property
+    def selection_rows(self) -> tuple[int, int]:
+        other = self.cursor if self.anchor_row is None else self.anchor_row
+        return min(self.cursor, other), max(self.cursor, other)
 
     @property
     def line_number(self) -> int:
-        return self._rows[self.cursor][0] if self._rows else 0
+        return self.sheet.lines[self.cursor] if self.count() else 0
+
+    @property
+    def file_place(self) -> Place | None:
+        return self.sheet.place(self.cursor) if self.count() else None
 
     def on_resize(self) -> None:
         if self.page and self.room != self._width:
-            self.call_later(self._show_again)
+            self.call_later(self.show_again)
 
-    async def _show_again(self) -> None:
+    async def show_again(self) -> None:
         await self.show(self.page)
 
     async def show(self, page: Page | None) -> None:
-        is_same = page and self.page and (page.title, page.note) == (self.page.title, self.page.note)
-        self.page, self._width = page, self.room
-        gutter = len(str(page.text.count("\n") + 1)) + 2 if page and page.path else 0
-        width = (self._width or 80) - gutter
-
-        def lay_out() -> list[tuple[int, bool, Content]]:
-            lines = enumerate(page.paint(width) if page else [], 1)
-            return [(n, not at, piece) for n, line in lines for at, piece in enumerate(styling.wrapped([line], width))]
-
-        rows = await asyncio.to_thread(lay_out)
-        if self.page is page:
-            self._rows, self._gutter = rows, gutter
-            if not is_same:
-                self.cursor, self.scroll_y = 0, 0
-            self.set_titles(
-                styled(page.title.replace("\n", "␊") if page else "Viewer"), styled(page.note if page else "")
-            )
-            self.changed()
+        """Another version of the same page keeps the cursor on its line."""
+        asked = self._asked = object()
+        width = self.room
+        sheet = await asyncio.to_thread(page.lay_out, width or 80) if page else Sheet()
+        if self._asked is not asked:
+            return
+        is_same = page and self.page and (page.title, page.line) == (self.page.title, self.page.line)
+        line, offset = self.line_number, self.cursor - int(self.scroll_y)
+        self.page, self.sheet, self._width, self.anchor_row = page, sheet, width, None
+        self.set_titles(styled(styling.one_row(page.title) if page else "Viewer"), styled(page.note if page else ""))
+        self.changed()
+        if is_same:
+            self.jump(sheet.row_of(line), offset)
+        else:
+            self.forget_search()
+            self.jump(sheet.row_of(page.line) if page and page.line else 0, self.size.height // 3)
+        self.on_resize()  # it may have been hidden, or resized meanwhile
 
     def selected_text(self) -> str:
-        return self.page.text if self.page else ""
+        if self.anchor_row is None:
+            return self.page.text if self.page else ""
+        start, end = self.selection_rows
+        return "\n".join(self.sheet.text(at) for at in range(start, end + 1) if self.sheet.starts_line(at))

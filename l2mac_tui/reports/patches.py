@@ -1,0 +1,86 @@
+"""Reads what `git diff` prints."""
+
+import codecs
+import re
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@ ?(.*)")
+_MODES = {"100755": "now a program", "100644": "no longer a program"}
+
+
+class Line(NamedTuple):
+    sign: str  # "+", "-" or " "
+    old: int  # its number, or that of the next line that the old file has
+    new: int
+    text: str
+
+
+@dataclass(eq=False)
+class Hunk:
+    heading: str  # the definition that it is in
+    lines: list[Line] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class FileDiff:
+    path: str
+    mark: Literal["A", "M", "D", "R"] = "M"
+    version: str = ""  # of what it has become
+    remarks: list[str] = field(default_factory=list)
+    hunks: list[Hunk] = field(default_factory=list)
+    added: int = 0
+    removed: int = 0
+
+
+def _unquoted(name: str) -> str:
+    return codecs.escape_decode(name[1:-1].encode())[0].decode(errors="replace") if name.startswith('"') else name
+
+
+def _path_in(header: str) -> str:
+    """Both halves are the same path, unless a later line says that it was renamed."""
+    half = header[len(header) // 2 + 1 :]
+    return _unquoted(half).removeprefix("b/") if half.startswith(("b/", '"b/')) else half
+
+
+def _note(file: FileDiff, line: str) -> None:
+    match line.split(" "):
+        case ["new", "file", *_]:
+            file.mark = "A"
+        case ["deleted", "file", *_]:
+            file.mark = "D"
+        case ["new", "mode", mode] if mode in _MODES:
+            file.remarks.append(_MODES[mode])
+        case ["rename", "from", *words]:
+            file.remarks.append(f"was {_unquoted(' '.join(words))}")
+        case ["rename", "to", *words]:
+            file.mark, file.path = "R", _unquoted(" ".join(words))
+        case ["index", blobs, *_]:
+            file.version = blobs.partition("..")[2]
+        case ["Binary", *_]:
+            file.remarks.append("binary")
+
+
+def parse(patch: str) -> list[FileDiff]:
+    files: list[FileDiff] = []
+    hunk, old, new = None, 0, 0
+    for line in patch.split("\n"):
+        sign = line[:1]
+        if hunk and sign and sign in "+- ":
+            hunk.lines.append(Line(sign, old, new, line[1:].removesuffix("\r")))
+            old, new = old + (sign != "+"), new + (sign != "-")
+            files[-1].added += sign == "+"
+            files[-1].removed += sign == "-"
+        elif line.startswith("diff --git "):
+            hunk = None
+            files.append(FileDiff(_path_in(line.removeprefix("diff --git "))))
+        elif files and (found := _HUNK.match(line)):
+            old, new = max(int(found[1]), 1), max(int(found[2]), 1)
+            files[-1].hunks.append(hunk := Hunk(found[3]))
+        elif files and sign == "[":  # ours, about a diff that was cut
+            files[-1].remarks.append(line)
+        elif files and sign == "\\" and hunk and hunk.lines and hunk.lines[-1].sign != " ":
+            files[-1].remarks.append(f"{'no' if hunk.lines[-1].sign == '+' else 'it had no'} newline at the end")
+        elif files and not hunk:
+            _note(files[-1], line)
+    return files

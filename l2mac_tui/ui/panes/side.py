@@ -1,0 +1,22 @@
+"""A list that takes the left column for a while, with what it selects in the viewer."""
+
+from l2mac_tui.ui.panes.viewer import Page
+from l2mac_tui.ui.rows import Rows
+from l2mac_tui.ui.view import View
+
+
+class SideList(Rows):
+    def __init__(self, view: View, id: str) -> None:
+        super().__init__(id)
+        self._view = view
+
+    def redraw(self) -> bool:
+        """Returns whether the selection's page is out of date."""
+        self.changed()
+        return False
+
+    async def page(self) -> Page | None:
+        raise NotImplementedError
+
+    def on_resize(self) -> None:
+        self.redraw()

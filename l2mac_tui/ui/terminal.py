@@ -1,0 +1,62 @@
+"""Hands the terminal to the user's editor or shell. The run goes on meanwhile."""
+
+import asyncio
+import os
+import shlex
+import shutil
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from textual.app import App, SuspendNotSupported
+
+from l2mac_tui.config.credentials import without_secrets
+from l2mac_tui.errors import Refusal
+
+AWAY = "away"  # the app has this class while another program has the terminal
+# How editors are told a line, where that is not `+LINE FILE`.
+_AT_LINE = {
+    **dict.fromkeys(("code", "code-insiders", "codium", "cursor", "windsurf"), ("--goto", "{path}:{line}")),
+    **dict.fromkeys(("subl", "hx", "helix", "zed"), ("{path}:{line}",)),
+    **dict.fromkeys(("idea", "pycharm", "webstorm", "goland", "kate", "mate"), ("--line", "{line}", "{path}")),
+}
+
+
+def editor() -> list[str]:
+    command: list[str] = []
+    with suppress(ValueError):
+        command = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "")
+    if not command or not shutil.which(command[0]):
+        problem = f"{command[0]}, which was not found" if command else "not set"
+        raise Refusal(f"$EDITOR is {problem}. Set it, as with `export EDITOR=nano`, and start again.")
+    return command
+
+
+def editor_at(path: Path, line: int) -> list[str]:
+    command = editor()
+    words = _AT_LINE.get(Path(command[0]).name, ("+{line}", "{path}")) if line > 1 else ("{path}",)
+    return [*command, *(word.format(path=path, line=line) for word in words)]
+
+
+async def hand_over(
+    app: App[Any],
+    command: list[str],
+    folder: Path | None = None,
+    variables: Mapping[str, str] | None = None,
+    greeting: str = "",
+) -> int:
+    """Returns the command's exit status."""
+    status, environment = 1, {**without_secrets(), **(variables or {})}
+    app.add_class(AWAY)
+    try:
+        # The batch holds back all drawing. An exception that left suspend() would leave the screen dead.
+        with app.batch_update(), app.suspend(), suppress(OSError):
+            print(greeting, end="", flush=True)
+            status = await asyncio.to_thread(subprocess.call, command, cwd=folder, env=environment)
+    except SuspendNotSupported as error:
+        raise Refusal("This terminal cannot be handed to another program.") from error
+    finally:
+        app.remove_class(AWAY)
+    return status
