@@ -30,7 +30,7 @@ async def test_step_next_breakpoint_run_and_quit(rig, three):
             all(name in line for name in ("Instructions", "Context", "Files")) for line in seat.text.splitlines()
         )
         await seat.drive("s")
-        await seat.sees("a1.txt", "PAUSED 1/3", "/ $10")
+        await seat.sees("a1.txt", "PAUSED at #1", "0/3 done", "/ $10")
         await seat.drive("n")
         assert len(rig.server.requests) == 3
         await seat.drive("j", "b", "space")
@@ -188,6 +188,7 @@ async def test_permissions_are_asked_on_the_screen(rig, no_sandbox_here):
         await seat.press("space")
         for number, key in enumerate("doa"):
             await seat.sees("Run without a sandbox?", f"│  touch f{number} # [/b]")
+            await until(lambda: not seat.app.keyboard.is_deaf)
             await seat.press(key)
         await seat.sees("DONE")
         assert sorted(rig.files()) == ["f1", "f2", "f3"]

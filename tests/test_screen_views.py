@@ -47,7 +47,7 @@ async def test_files_can_be_viewed_previewed_searched_and_traced(rig):
     rig.server.plays(first, complete(), edit("src/m.py", "", "two = 2\n"), complete())
     async with seated(rig, rig.spec("a", "b")) as seat:
         await seat.drive("space", "D")
-        await seat.sees("M m.py", "All changes of", "+two = 2")
+        await seat.sees("M src/m.py", "All changes of", "+two = 2")
         await seat.press("escape", "3", "G")
         await seat.sees("Heading", "preview")
         assert "**bold**" not in seat.text
@@ -140,7 +140,7 @@ async def test_a_users_theme_loads_and_a_broken_one_is_named_with_its_line(rig):
 
 async def test_every_action_is_in_the_help_and_the_palette_and_can_be_remapped(rig):
     rig.server.plays(write("f"))
-    async with seated(rig, rig.spec("a"), size=(160, 80), config=Config(keys={"step": "o", "fly": "y"})) as seat:
+    async with seated(rig, rig.spec("a"), size=(160, 110), config=Config(keys={"step": "o", "fly": "y"})) as seat:
         await seat.is_told("fly is not an action")
         assert set(actions.table(seat.main)) >= set(keys.ACTIONS)
         await seat.drive("s", "o")

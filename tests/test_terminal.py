@@ -10,9 +10,11 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support.rig import until
+from tests.support.calls import complete, write
+from tests.support.rig import KEY, until
 
 pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
+UNSIZED = "env -u COLUMNS -u LINES"  # readline exports them, and they outrank the terminal's real size
 
 
 @pytest.fixture
@@ -27,16 +29,20 @@ def tmux():
         call("kill-server")
 
 
-async def test_the_demo_an_outside_editor_and_quitting(tmux, tmp_path):
-    async def shows(text):
+@pytest.fixture
+def shows(tmux):
+    async def wait_for(text):
         with suppress(AssertionError):
             await until(lambda: text in tmux("capture-pane", "-pJ"), 30)
         assert text in (screen := tmux("capture-pane", "-pJ")), screen
 
+    return wait_for
+
+
+async def test_the_demo_an_outside_editor_and_quitting(tmux, shows, tmp_path):
     editor = shlex.quote("""sh -c 'echo BY-THE-EDITOR >> "$0"'""")
     demo = shlex.join([sys.executable, "-m", "l2mac_tui", "demo", "-C", str(tmp_path / "demo")])
-    unsized = "env -u COLUMNS -u LINES"  # readline exports them, and they outrank the terminal's real size
-    tmux("new-session", "-d", "-x", "160", "-y", "45", f"{unsized} VISUAL={editor} {demo}; echo STATUS=$?; sleep 60")
+    tmux("new-session", "-d", "-x", "160", "-y", "45", f"{UNSIZED} VISUAL={editor} {demo}; echo STATUS=$?; sleep 60")
     await shows("Review the program")
     tmux("send-keys", "E")
     await shows("+ BY-THE-EDITOR")
@@ -45,3 +51,47 @@ async def test_the_demo_an_outside_editor_and_quitting(tmux, tmp_path):
     tmux("send-keys", "q")
     await shows("STATUS=0")
     await shows("l2mac-tui resume -C")
+
+
+async def test_the_editor_a_shell_and_suspending_all_come_back(rig, tmux, shows, tmp_path):
+    (variables := tmp_path / "variables").write_text("COLOUR=teal\n")
+    await rig.run(write("src/a file.txt", "one\ntwo\nthree\n"), complete(), env_file=[str(variables)])
+    await rig.close()
+    (editor := tmp_path / "editor").write_text('#!/bin/sh\necho "opened at $1" >> "$2"\n')
+    editor.chmod(0o755)
+    tmux("new-session", "-d", "-x", "160", "-y", "45", "bash --norc")
+    command = shlex.join([sys.executable, "-m", "l2mac_tui", "-C", str(rig.root)])
+    tmux("send-keys", f"{UNSIZED} SHELL=/bin/sh VISUAL={editor} {command}", "Enter")
+    await shows("DONE")
+    tmux("send-keys", "C-f", "afile", "Enter", "j", "j", "e")  # all typed ahead
+    await shows("4 opened at +3")
+
+    tmux("send-keys", "!")
+    await shows("`exit` returns")
+    tmux("send-keys", 'echo "$COLOUR:$ANTHROPIC_API_KEY:$(ls)"', "Enter")
+    await shows("teal::src")
+    assert os.environ["ANTHROPIC_API_KEY"] == KEY
+    tmux("send-keys", "exit", "Enter")
+    await shows("DONE")
+
+    tmux("send-keys", "C-z")
+    await shows("Stopped")
+    tmux("send-keys", "fg", "Enter")
+    await shows("DONE")
+    tmux("send-keys", "W")
+    await shows("All changes of the run")
+
+
+async def test_settings_with_no_command_go_to_the_form(rig, tmux, shows):
+    flags = ("-C", str(rig.root), "--base-url", rig.server.url, "--max-cost", "7.5")
+    tmux(
+        "new-session",
+        "-d",
+        "-x",
+        "160",
+        "-y",
+        "45",
+        f"{UNSIZED} {shlex.join([sys.executable, '-m', 'l2mac_tui', *flags])}",
+    )
+    await shows(rig.server.url)
+    await shows("--max-cost 7.5")

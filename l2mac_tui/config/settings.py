@@ -143,8 +143,9 @@ def as_flags(changes: Mapping[str, Any]) -> str:
     """Settings as they would be typed."""
     words: list[str] = []
     for name, value in changes.items():
-        for item in value if isinstance(value, tuple) else [value]:
-            words += ["--" + name.replace("_", "-"), str(item)]
+        flag = name.replace("_", "-")
+        for item in value if isinstance(value, tuple | list) else [value]:
+            words += [f"--{'' if item else 'no-'}{flag}"] if isinstance(item, bool) else [f"--{flag}", str(item)]
     return shlex.join(words)
 
 

@@ -86,8 +86,16 @@ def check_known(names: Iterable[str], requirements: Iterable[Requirement]) -> No
 def tests_named(name: str, state: State) -> list[str]:
     """The passing tests that an agent means: an id, its last parts, or all cases of a parametrised test."""
 
+    def is_meant(test: str) -> bool:
+        has_no_file = "::" not in test  # node --test gives none, and an agent may add it
+        return (
+            name == test
+            or f"::{test.partition('[')[0]}".endswith(f"::{name}")
+            or (has_no_file and name.endswith(f"::{test}"))
+        )
+
     def matches(tests: Iterable[str]) -> list[str]:
-        return sorted(t for t in tests if name == t or f"::{t.partition('[')[0]}".endswith(f"::{name}"))
+        return sorted(filter(is_meant, tests))
 
     passing = state.passing
     if state.position.checked and matches(state.position.checked.failing):

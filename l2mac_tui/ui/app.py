@@ -20,6 +20,7 @@ from l2mac_tui.config.settings import Config, as_flags, config_file
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.text import brief_list, one_line, printable
 from l2mac_tui.ui import keys
+from l2mac_tui.ui.keyboard import Keyboard, Typed, come_to_rest
 from l2mac_tui.ui.terminal import AWAY
 from l2mac_tui.ui.themes import load_themes
 
@@ -63,8 +64,7 @@ class L2macApp(App[tuple[int, str]]):
         self._root, self._target, self._config, self._flags = root, target, config, flags or {}
         self.session: Session | None = None
         self._main: MainScreen | None = None
-        self._last_key_at = 0.0
-        self.is_deaf = False
+        self.keyboard = Keyboard(self._take)
         themes, problems = load_themes()
         self._notices = [*notices, *problems]
         for theme in themes.values():
@@ -85,18 +85,24 @@ class L2macApp(App[tuple[int, str]]):
         if threading.current_thread() is threading.main_thread() and not self.is_headless:
             for number in (signal.SIGINT, signal.SIGTERM):
                 asyncio.get_running_loop().add_signal_handler(number, partial(self._on_signal, number))
+        self.run_worker(self.keyboard.read(), group="keyboard")
         self.call_after_refresh(self.run_worker, self._open)
 
     async def on_event(self, event: events.Event) -> None:
-        """The main screen's keys are done here, one after another, in the order that they were typed."""
-        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
-            self._last_key_at, main = time.monotonic(), self._main
-            if self.is_deaf:
-                return
-            if isinstance(event, events.Key) and main and self.screen is main and event.key in main.actions_by_key:
-                await main.take_key(main.actions_by_key[event.key])
-                return
+        if isinstance(event, Typed) and not event.is_forwarded:
+            self.keyboard.add(event)
+        else:
+            await super().on_event(event)
+
+    async def _take(self, event: Typed) -> None:
+        front, main = self.screen, self._main
+        if isinstance(event, events.Key) and main and front is main and event.key in main.actions_by_key:
+            await main.take_key(main.actions_by_key[event.key])
+            return
         await super().on_event(event)
+        await come_to_rest(self)
+        if main and self.screen is not front:
+            await main.wait_for_action()
 
     def bell(self) -> None:
         if not self.has_class(AWAY):
@@ -226,21 +232,21 @@ class L2macApp(App[tuple[int, str]]):
         assert self._main
         try:
             self._main.announce_question(is_waiting=True)
-            while self._is_occupied() or time.monotonic() < self._last_key_at + QUIET_SECONDS:
+            while self._is_occupied() or time.monotonic() < self.keyboard.last_used + QUIET_SECONDS:
                 await asyncio.sleep(0.05)
             self._main.announce_question(is_waiting=False)
-            self.is_deaf, opened_at = True, time.monotonic()
+            self.keyboard.is_deaf, opened_at = True, time.monotonic()
             self.call_later(self.push_screen, dialog.add_class("deaf"), resolve)
-            while time.monotonic() < max(opened_at, self._last_key_at) + DEAF_SECONDS:
+            while time.monotonic() < max(opened_at, self.keyboard.last_used) + DEAF_SECONDS:
                 await asyncio.sleep(0.05)
             dialog.remove_class("deaf")
         finally:
-            self.is_deaf = False
+            self.keyboard.is_deaf = False
             if self._main.is_attached:
                 self._main.announce_question(is_waiting=False)
 
     def _is_occupied(self) -> bool:
-        return isinstance(self.screen, ModalScreen) or self.has_class(AWAY)
+        return isinstance(self.screen, ModalScreen) or self.has_class(AWAY) or self.keyboard.waiting > 0
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         from l2mac_tui.ui.main_screen import MainScreen

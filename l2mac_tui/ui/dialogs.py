@@ -151,6 +151,11 @@ class Fields(Dialog[_Answer]):
         return self._read([field.value for field in self.query(Input)])
 
 
+def _continued(area: TextArea) -> TextArea:
+    area.cursor_location = area.document.end
+    return area
+
+
 class Note(Dialog[str]):
     BINDINGS = [Binding("enter", "confirm", priority=True), Binding("ctrl+j,shift+enter", "new_line")]
     AUTO_FOCUS = "TextArea"
@@ -164,7 +169,9 @@ class Note(Dialog[str]):
         with VerticalScroll(classes="text"):
             yield Static(styled(self._text))
         hint = "Save it empty to delete it" if self._earlier else "ctrl+j starts a new line"
-        yield TextArea(printable(self._earlier), compact=True, placeholder=hint, highlight_cursor_line=False)
+        yield _continued(
+            TextArea(printable(self._earlier), compact=True, placeholder=hint, highlight_cursor_line=False)
+        )
 
     def action_new_line(self) -> None:
         self.query_one(TextArea).insert("\n")
@@ -184,6 +191,7 @@ class InstructionEdit:
     text: str
     drop_writes: bool = False
     model: str = ""
+    goes_on: bool = False  # the cursor starts at the text's end
 
 
 class Editor(Dialog[InstructionEdit]):
@@ -198,14 +206,17 @@ class Editor(Dialog[InstructionEdit]):
         note: str = "",
         *,
         offer_drop: bool = False,
+        does: str = "Save",
     ) -> None:
         super().__init__(heading)
+        self.buttons = {"confirm": Option("ctrl+s", does), "cancel": CANCEL}
         self._check_model = check_model
         self._wording, self._note, self._offer_drop = wording, note, offer_drop
 
     def body(self) -> ComposeResult:
         yield Input(printable(self._wording.title), placeholder="Title", compact=True)
-        yield TextArea(printable(self._wording.text), compact=True, highlight_cursor_line=False)
+        area = TextArea(printable(self._wording.text), compact=True, highlight_cursor_line=False)
+        yield _continued(area) if self._wording.goes_on else area
         with Horizontal(classes="field"):
             yield Label("Model")
             yield Input(

@@ -65,12 +65,7 @@ GROUPS = {
         Key("later_agent", "right_square_bracket", "later agent", "Show the instruction's later agent"),
     ),
     "Files and history": (
-        Key(
-            "rollback",
-            "r",
-            "roll back",
-            "Roll back the instruction, the plan or the file, or to the commit or the attempt",
-        ),
+        Key("rollback", "r", "roll back", "Roll back the instruction, plan or file, or to the commit or attempt"),
         Key("undo", "z", "undo", "Undo the last rollback"),
         Key("find_file", "ctrl+f", "find", "Find a file by name"),
         Key("whole_history", "h", "whole run", "Switch between the instruction's commits and the whole run's"),

@@ -17,6 +17,7 @@ from l2mac_tui.runtime import signals
 from l2mac_tui.session.session import Session
 from l2mac_tui.text import count
 from l2mac_tui.ui import footer, keys
+from l2mac_tui.ui.keyboard import come_to_rest
 from l2mac_tui.ui.pane_screen import PaneScreen
 from l2mac_tui.ui.panes.bars import Banner, KeyBar, StatusBar
 from l2mac_tui.ui.panes.stream import OUTPUT
@@ -37,6 +38,7 @@ class MainScreen(PaneScreen):
         self._sandboxed = session.state.settings.sandbox
         self._stale: set[str] = set()
         self._next_frame = 0.0
+        self._acting: tuple[str, Worker[None]] | None = None
 
     def compose(self) -> ComposeResult:
         yield self._status
@@ -196,23 +198,33 @@ class MainScreen(PaneScreen):
 
         return actions.table(self)
 
-    def start(self, name: str) -> Worker[None]:
+    def start(self, name: str) -> None:
         self.app.clear_notifications()  # what was said of the last action would mislead beside this one
         self._frame()  # an action reads the panes, which must have caught up with the keys before it
         if name in ("edit", "edit_outside") and self.pane not in (self.instructions, self.context, self.history):
             name = "edit_file"
-        return self.run_worker(self._guarded(self._actions[name], then=self.redraw), group="action")
+        self._acting = name, self.run_worker(self._guarded(self._actions[name], then=self.redraw), group="action")
 
     async def take_key(self, action: str) -> None:
-        """Returns when the next key may be read: one typed ahead must reach the dialog that this one opens."""
-        if action not in keys.ACTIONS:
+        if action in keys.ACTIONS:
+            self.start(action)
+        else:
             await self.pane.run_action(action)
-            return
-        worker, deadline = self.start(action), time.monotonic() + _LONGEST_HOLD
-        while not (worker.is_finished or self._has_moved_on()) and time.monotonic() < deadline:
+            if action != "choose":
+                return
+            await come_to_rest(self.app)
+        await self.wait_for_action()
+
+    async def wait_for_action(self) -> None:
+        """Returns when the next key may be read: one typed ahead must reach the dialog that the action opens."""
+        deadline = time.monotonic() + _LONGEST_HOLD
+        while self._is_acting() and time.monotonic() < deadline:
             await asyncio.sleep(0.002)
 
-    def _has_moved_on(self) -> bool:
-        front = self.app.screen
-        is_ready = front is not self and front.is_mounted and (front.focused is not None or front.AUTO_FOCUS == "")
-        return is_ready or self.view.session.checking or self.app.has_class(AWAY)
+    def _is_acting(self) -> bool:
+        if not self._acting or self.app.has_class(AWAY):
+            return False
+        (name, worker), front = self._acting, self.app.screen
+        if front is not self and front.is_mounted and (front.focused is not None or front.AUTO_FOCUS == ""):
+            return False
+        return not (worker.is_finished or (name == "run_checks" and self.view.session.checking))

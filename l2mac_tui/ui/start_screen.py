@@ -14,7 +14,7 @@ from textual.widgets import Button, Input, Label, Select, Static, TextArea
 
 from l2mac_tui.config.endpoints import endpoint_of, offered
 from l2mac_tui.config.providers import DEFAULT_MODEL, DEFAULT_PROVIDER
-from l2mac_tui.config.settings import Config, Settings
+from l2mac_tui.config.settings import Config, Settings, as_flags
 from l2mac_tui.domains import BUILT_IN, load_domain
 from l2mac_tui.errors import Refusal
 from l2mac_tui.examples import EXAMPLES, example
@@ -95,6 +95,10 @@ class StartScreen(Screen[None]):
                         yield Label("Choose")
                         options = [(styled(choice), choice) for choice in self._choices]
                         yield Select(options, prompt="a model of a provider that you have", id="models", compact=True)
+            if others := {name: value for name, value in self._flags.items() if name not in ("model", "base_url")}:
+                with Horizontal(classes="field"):
+                    yield Label("With")
+                    yield Static(styled((as_flags(others), MUTED)))
             yield Static(classes="problem")
             with Horizontal(classes="buttons"):
                 yield Button(styled(("ctrl+s", "bold"), " Plan this task"), id="start", compact=True)

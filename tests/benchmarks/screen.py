@@ -1,19 +1,13 @@
-"""The screen in tmux, timed from outside: python -m tests.benchmarks.screen [--small]"""
+"""The screen in tmux, timed from outside: python -m tests.benchmarks.screen [start] [keys] [large] [diff]"""
 
-import os
+import itertools
 import random
-import select
-import shlex
 import subprocess
 import sys
-import tempfile
-import time
-from contextlib import contextmanager
 from statistics import median, quantiles
 
-import psutil
-
 from tests.benchmarks.common import COMMAND, PLAIN, bench
+from tests.benchmarks.terminal import terminal
 from tests.support.calls import complete, write
 from tests.support.server import Turn
 
@@ -28,72 +22,65 @@ Bare().run()
 """
 
 
-class Terminal:
-    """A client in tmux's control mode, which is told at once what a program prints."""
+def start_up(ways):
+    """Each way is a text to wait for and a maker of commands. They take turns, so a busy machine slows all alike."""
 
-    def __init__(self, client):
-        self._client = client
-
-    def send(self, command):
-        os.write(self._client.stdin.fileno(), f"{command}\n".encode())
-
-    def read(self, seconds):
-        ready, _, _ = select.select([self._client.stdout], [], [], seconds)
-        return os.read(self._client.stdout.fileno(), 1 << 20) if ready else b""
-
-    def drain(self, seconds):
-        deadline = time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > 0:
-            self.read(left)
-
-    def times(self, command, *texts):
-        """The seconds until each text is printed."""
-        began, seen = time.perf_counter(), b""
-        self.send(command)
-        for text in texts:
-            while text.encode() not in seen:
-                assert time.perf_counter() < began + 30, text
-                seen = (seen[-200:] + self.read(1)).replace(b"\n%output %0 ", b"")
-            yield time.perf_counter() - began
-
-    def time(self, command, until):
-        return next(self.times(command, until))
-
-    def start(self, argv, until):
-        return self.time(f"respawn-pane -k {shlex.join(map(str, argv))}", until)
-
-
-@contextmanager
-def terminal():
-    """Yields the terminal, and a function that finds the process in it."""
-    with tempfile.TemporaryDirectory() as folder:
-        tmux = ["tmux", "-u", "-f", os.devnull, "-S", f"{folder}/socket"]
-        subprocess.run([*tmux, "new-session", "-d", "-x", "160", "-y", "45", "cat"], check=True)
-
-        def program():
-            return psutil.Process(int(subprocess.check_output([*tmux, "display", "-p", "#{pane_pid}"])))
-
-        with subprocess.Popen([*tmux, "-C", "attach"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
-            screen = Terminal(client)
-            screen.time("refresh-client -C 160x45", "%session-changed")
-            try:
-                yield screen, program
-            finally:
-                screen.drain(1.5)
-                screen.time("send-keys C-q", "%exit")
-
-
-def seconds_until(*cases):
-    """The median for each (text, command). They take turns, so that a busy machine slows all alike."""
-
-    def once(text, argv):
+    def once(text, command):
         with terminal() as (screen, _):
-            return screen.start(argv, text)
+            return screen.start(command(), text)
 
-    return map(median, zip(*([once(*case) for case in cases] for _ in range(7)), strict=True))
+    ways = {"a bare Textual app": ("Opening", lambda: (sys.executable, "-c", f"exec({BARE_APP!r})")), **ways}
+    rounds = [[once(*way) for way in ways.values()] for _ in range(7)]
+    times = list(map(median, zip(*rounds, strict=True)))
+    for name, seconds in zip(ways, times, strict=True):
+        print(f"{name}: {seconds:.2f} s, {seconds / times[0]:.1f} times")
 
 
-def measure(name, files, turns):
+def ways_in():
+    with bench() as rig:
+        rig.server.plays(write("f.txt"), ("ask_user", {"question": "Go on?"}))
+        program, numbers = ("--program", rig.program_file("first", "second")), itertools.count()
+        start = [*COMMAND, "run", "The task.", "-C", rig.root, "--headless", *PLAIN, *program]
+        assert subprocess.run(list(map(str, start)), capture_output=True).returncode == 3
+
+        def fresh(*words):
+            return lambda: (*COMMAND, *words, "-C", rig.root.with_name(f"new{next(numbers)}"))
+
+        start_up(
+            {
+                "run": ("Instructions", fresh("run", "Task.")),
+                "run --program": ("Instructions", fresh("run", "Task.", *program)),
+                "demo": ("Instructions", fresh("demo")),
+                "resume": ("Instructions", lambda: (*COMMAND, "resume", "-C", rig.root)),
+                "no command, on a run": ("Instructions", lambda: (*COMMAND, "-C", rig.root)),
+                "no command, to the form": ("Example", fresh()),
+            }
+        )
+
+
+def big_diff(files):
+    """Half of its 20,000 lines are removed, and half added."""
+    with bench() as rig:
+
+        def version(word):
+            lines = "".join(f"value_{n} = compute({n}, '{word}')\n" for n in range(10_000 // files))
+            return {f"m{n}.py": lines for n in range(files)}
+
+        rig.project(version("before"))
+        rig.server.plays(complete())
+        start = [*COMMAND, "run", "Task.", "-C", rig.root, "--headless", *PLAIN, "--program", rig.program_file("a")]
+        subprocess.run(list(map(str, start)), capture_output=True, check=True)
+        rig.commit(version("after"))
+        times = []
+        for _ in range(7):
+            with terminal() as (screen, _):
+                screen.start((*COMMAND, "-C", rig.root), "Instructions")
+                screen.drain(2)
+                times.append(screen.time("send-keys W", "compute"))
+        print(f"a diff of 20,000 lines in {files} files: {median(times):.2f} s (longest {max(times):.2f})")
+
+
+def keys(name, files, turns):
     """The first instruction is `turns` writes in one context. Then a reply streams while the selection moves."""
     with bench() as rig:
         rig.project({f"lib{n // 50}/file{n}.py": f"value = {n}\n" for n in range(files)})
@@ -109,8 +96,8 @@ def measure(name, files, turns):
         start = [*COMMAND, "run", "The task.", "-C", rig.root, "--headless", *PLAIN, *flags]
         assert subprocess.run(list(map(str, start)), capture_output=True).returncode == 3
         opened = (*COMMAND, "-C", rig.root)
-        bare_app = (sys.executable, "-c", f"exec({BARE_APP!r})")
-        bare, first, panes = seconds_until(("Opening", bare_app), ("Opening", opened), ("Instructions", opened))
+        if turns > 1000:
+            start_up({name: ("Instructions", lambda: opened)})
         rig.server.plays(Turn([write("long.py", "total = total + 1  # and so on\n" * 20_000)], pace=0.01), complete())
         with terminal() as (screen, program):
             screen.start(opened, "Instructions")
@@ -129,12 +116,17 @@ def measure(name, files, turns):
             for times in zip(*waits, strict=True)
         )
         print(
-            f"{name}: first frame {first:.2f} s (a bare Textual app {bare:.2f} s), panes {panes:.2f} s, "
-            f"idle CPU {idle:.1f}%; while streaming, the cursor moves in {cursor} and all panes follow in {others}"
+            f"{name}: idle CPU {idle:.1f}%; while streaming, the cursor moves in {cursor} "
+            f"and all panes follow in {others}"
         )
 
 
 if __name__ == "__main__":
-    measure("small run", 10, 50)
-    if "--small" not in sys.argv:
-        measure("5,000 messages, 5,000 commits, 10,000 files", 5000, 5000)
+    parts = {
+        "start": ways_in,
+        "keys": lambda: keys("small run", 10, 50),
+        "large": lambda: keys("5,000 messages, 5,000 commits, 10,000 files", 5000, 5000),
+        "diff": lambda: (big_diff(1), big_diff(100)),
+    }
+    for part in sys.argv[1:] or parts:
+        parts[part]()

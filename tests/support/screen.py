@@ -26,7 +26,7 @@ class Seat:
 
     def _is_idle(self):
         acting = any(worker.group in ("action", "viewer") and not worker.is_finished for worker in self.app.workers)
-        return not acting or not isinstance(self.app.screen, MainScreen)
+        return not self.app.keyboard.waiting and not (acting and isinstance(self.app.screen, MainScreen))
 
     async def press(self, *keys):
         """Each key waits until its action has ended, or has put a question."""
@@ -52,6 +52,13 @@ class Seat:
             await until(lambda: all(text in self.text for text in texts), 20)
         except AssertionError:
             raise AssertionError(f"{texts} never showed:\n{self.text}") from None
+
+    def line_with(self, text):
+        return next(line for line in self.text.splitlines() if text in line)
+
+    @property
+    def footer(self):
+        return self.text.splitlines()[-1]
 
     async def is_told(self, text):
         await until(lambda: any(text in note.message for note in self.app._notifications), 20)

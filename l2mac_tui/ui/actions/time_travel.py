@@ -72,8 +72,8 @@ class TimeTravel(Actions):
         note += f" Later work goes back too, and stays with this attempt: {brief_list(later, 3)}." if later else ""
         note += f" Your own edits stay: {brief_list(preview.mine, 3)}." if preview.mine else ""
         heading = f"Try instruction {self.session.state.registry.number_of(item.id)} again"
-        wording = InstructionEdit(item.title, item.text, model=item.model or "")
-        if new := await self.ask(Editor(heading, wording, program.check_model, note)):
+        wording = InstructionEdit(item.title, item.text, model=item.model or "", goes_on=True)
+        if new := await self.ask(Editor(heading, wording, program.check_model, note, does="Run it")):
             await program.try_again(item.id, new.title, new.text, new.model)
             self.screen.go_to(self.screen.instructions)
             self.view.picked = item.id

@@ -21,6 +21,7 @@ _REVISERS = {
 }
 _VERDICTS = {"works": ("✓", GOOD), "partly": ("◐", WARN), "fails": ("✗", BAD), "untested": ("?", WARN)}
 _LISTED_VERDICTS = 60
+_FEWEST_DETAILS = 5  # rows
 _LONGEST_TEXT = 20_000
 
 
@@ -87,7 +88,9 @@ class InstructionsPane(Rows):
     def _fit(self) -> None:
         """It takes the rows that it needs, and leaves the rest to the details below it."""
         column = self.screen.size.height - 3
-        height = min(max(self.count() + 2, column // 3), column - max(column // 3, 5))
+        height = max(self.count() + 2, column // 3)
+        if height > column - _FEWEST_DETAILS:
+            height = column - max(column // 3, _FEWEST_DETAILS)
         if height > 2 and height != self._height:
             self._height = self.styles.height = height
 

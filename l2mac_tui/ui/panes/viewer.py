@@ -94,7 +94,7 @@ class Viewer(Rows):
         self.sheet = Sheet()
         self.anchor_row: int | None = None  # the other end of the selected lines
         self._width = 0
-        self._asked: object = None
+        self._asked: list[Page | None] = [None]  # the latest request, which may still be being laid out
 
     def count(self) -> int:
         return len(self.sheet.lines)
@@ -128,11 +128,11 @@ class Viewer(Rows):
             self.call_later(self.show_again)
 
     async def show_again(self) -> None:
-        await self.show(self.page)
+        await self.show(self._asked[0])
 
     async def show(self, page: Page | None) -> None:
         """Another version of the same page keeps the cursor on its line."""
-        asked = self._asked = object()
+        asked = self._asked = [page]
         width = self.room
         sheet = await asyncio.to_thread(page.lay_out, width or 80) if page else Sheet()
         if self._asked is not asked:

@@ -1,0 +1,148 @@
+"""Reading a run's changes like a pull request, commenting on them, and comparing attempts."""
+
+import pytest
+
+from l2mac_tui.reports import patches
+from l2mac_tui.ui.panes.sheets import Place
+from l2mac_tui.ui.pickers import best_matches
+from tests.support.calls import complete, delete, edit, move, write
+from tests.support.rig import until
+from tests.support.screen import seated
+
+LONG = "".join(f"value_{n} = {n}\n" for n in range(1, 61))
+
+
+@pytest.fixture
+def changed(rig):
+    rig.project({"a.py": LONG, "gone.txt": "old\n", "kept.txt": "same\n", "was.txt": "moves\n"})
+    first = [edit("a.py", "value_5 = 5\n", "value_5 = five\n"), edit("a.py", "value_50 = 50\n", "")]
+    second = [write("b.py", "def new():\n    return '[/b]'\n"), delete("gone.txt"), move("was.txt", "is.txt")]
+    rig.server.plays(first, complete(), second, complete())
+    return lambda size=(160, 45): seated(rig, rig.spec("a", "b"), size=size)
+
+
+def place(seat):
+    return seat.main.viewer.file_place
+
+
+async def test_the_whole_diff_lists_changed_files_with_counts_and_no_noise(changed):
+    async with changed() as seat:
+        await seat.drive("space", "W")
+        await seat.sees("Changes +3 -3", "0 of 4 seen", "A b.py", "D gone.txt", "R is.txt", "return '[/b]'")
+        assert "+1 -2" in seat.line_with("M a.py")
+        assert not any(noise in seat.text for noise in ("kept.txt", "file mode", "diff --git", "index ", "@@"))
+
+
+async def test_an_instruction_and_a_file_have_diffs_of_their_own(changed):
+    async with changed() as seat:
+        await seat.drive("space", "k", "D")
+        await seat.sees("All changes of “Title a”", "0 of 1 seen")
+        await seat.press("escape", "ctrl+f", *"b.p", "enter", "escape", "D")
+        await seat.sees("All changes to b.py", "0 of 1 seen", "+def new")
+
+
+@pytest.mark.parametrize(("size", "is_split"), [((160, 45), True), ((80, 24), False)])
+async def test_a_wide_diff_is_side_by_side_and_marks_the_changed_word(changed, size, is_split):
+    async with changed(size) as seat:
+        await seat.drive("space", "W")
+        await seat.sees("5 -value_5 = 5", "5 +value_5 = five")
+        assert ("five" in seat.line_with("-value_5 = 5")) == is_split
+        viewer = seat.main.viewer
+        row = next(row for row in map(viewer.row, range(viewer.count())) if "five" in row.plain)
+        marked = [row.plain[span.start : span.end] for span in row.spans if str(span.style).startswith("bold on")]
+        assert marked == (["5", "five"] if is_split else ["five"])
+
+
+async def test_keys_go_by_hunk_and_by_file(changed):
+    async with changed() as seat:
+        await seat.drive("space", "W")
+        stops = []
+        for key in "}}><<":
+            await seat.press(key)
+            stops.append(place(seat))
+        assert stops[:3] == [Place("a.py", 5), Place("a.py", 50), Place("b.py", 1)] and stops[3].path == "a.py"
+        await seat.is_told("That is the first file")
+
+
+async def test_a_file_stays_seen_until_it_changes_again(rig, changed):
+    async with changed() as seat:
+        await seat.drive("space", "W", "l")
+        await seat.sees("1 of 4 seen", "✓M a.py")
+        assert place(seat).path == "b.py"
+        await seat.press("l")
+    rig.put({"b.py": "changed = True\n"})
+    rig.git("commit", "-qam", "Mine")
+    async with seated(rig, None) as seat:
+        await seat.press("W")
+        await seat.sees("1 of 4 seen", "✓M a.py", " A b.py")
+
+
+async def test_comments_become_one_instruction_with_paths_lines_and_code(rig, changed):
+    async with changed() as seat:
+        await seat.drive("space", "W", "}", "#", *"Why", "enter", ">", "}", "L", "j", "#", *"Name", "enter")
+        await seat.sees("2 comments", "# Why", "# Name")
+    async with seated(rig, None) as seat:
+        await seat.press("I")
+        await seat.sees("Act on 2 comments")
+        await seat.press("ctrl+s")
+        rig.server.plays(complete())
+        await seat.drive("space")
+        assert "`a.py`, line 5\n```\nvalue_5 = five\n```\nWhy" in rig.last.opening
+        assert "`b.py`, lines 1-2\n```\ndef new():\n    return '[/b]'\n```\nName" in rig.last.opening
+        await seat.press("I")
+        await seat.is_told("There are no comments")
+
+
+async def test_a_comment_can_be_edited_and_deleted(rig, changed):
+    async with changed() as seat:
+        await seat.drive("space", "W", "}", "#", "a", "enter", "#", "b", "enter")
+        assert [comment.text for comment in rig.state.reading.comments.values()] == ["ab"]
+        await seat.press("#", "backspace", "backspace", "enter")
+        assert not rig.state.reading.comments
+
+
+async def test_attempts_stand_side_by_side_and_either_can_be_kept(rig):
+    rig.server.plays(write("f.txt", "FIRST\n"), complete("One way."), write("later.txt"), complete())
+    async with seated(rig, rig.spec("a", "b")) as seat:
+        await seat.drive("space")
+        rig.server.plays(write("f.txt", "SECOND\n"), complete("Another way."))
+        await seat.press("k", "T")
+        await seat.sees("stays with this attempt: Title b")
+        await seat.type(" Better.")
+        await seat.press("tab")
+        await seat.type("claude-haiku-4-5")
+        await seat.press("ctrl+s")
+        await until(lambda: rig.statuses == ["done", "pending"] and not rig.session.busy)
+        assert rig.files() == {"f.txt": b"SECOND\n"} and rig.last.body["model"] == "claude-haiku-4-5"
+
+        await seat.press("=")
+        await seat.sees("Attempt 2 in use", "-FIRST", "+SECOND", "Do <a>. Better.", "claude-haiku-4-5")
+        assert "Another way." in seat.line_with("One way.") and seat.line_with("Cost").count("2 requests") == 2
+        await seat.press("r", "y")
+        assert rig.files() == {"f.txt": b"FIRST\n", "later.txt": b"text\n"} and rig.statuses == ["done", "done"]
+        first = rig.state.registry.instructions[0]
+        assert (first.text, first.model) == ("Do <a>.", None)
+
+        await seat.press("=")
+        await seat.sees("Attempt 1 in use")
+        await seat.press("r", "y")
+        assert rig.files() == {"f.txt": b"SECOND\n"} and "Better" in rig.state.registry.instructions[0].text
+
+
+async def test_a_patch_is_read_whatever_its_files_are_called_or_hold(rig):
+    names = ["sp ace.txt", 'quo"te.txt', "é\t.txt", "b/a b/c.txt"]
+    rig.project({"binary": b"\0\1", "tricky.txt": "-- a/x\nend", "run.sh": "true\n"})
+    await rig.run(complete())
+    rig.put({"binary": b"\0\2", "tricky.txt": "++ b/x\ndiff --git a/y b/y\r\nend", **{name: name for name in names}})
+    (rig.root / "run.sh").chmod(0o755)
+    await rig.session.history.save_edits()
+    files = {f.path: f for f in patches.parse(await rig.session.history.diff(rig.state.whole_span, in_full=True))}
+    assert set(files) == {*names, "binary", "tricky.txt", "run.sh"}
+    assert (files["tricky.txt"].added, files["tricky.txt"].removed) == (2, 1)
+    assert files["binary"].remarks and files["run.sh"].remarks and not files["binary"].hunks
+
+
+def test_a_file_is_found_by_some_of_its_letters():
+    paths = ["docs/parser/notes.md", "src/parse.py", "src/p/a/r/s/e.py", "x[1].py"]
+    assert best_matches("PARSE", paths) == ["src/parse.py", "docs/parser/notes.md", "src/p/a/r/s/e.py"]
+    assert best_matches("[1]", paths) == ["x[1].py"] and best_matches("^\\", paths) == []
