@@ -1,5 +1,7 @@
 """Requirements from the task to the tests that show them; revising the program; books."""
 
+import shutil
+
 import pytest
 
 from l2mac_tui.examples import EXAMPLES, example
@@ -144,3 +146,15 @@ async def test_a_book_is_gated_chapter_by_chapter_and_joined_in_outline_order(ri
         "# The Book", "## One", "It began.", "And it went on to THE-END-OF-Z.", "## Two", "Then it was over.\n",
     ]  # fmt: skip
     assert rig.git("status", "--porcelain") == ""
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+async def test_a_test_whose_id_has_no_file_may_be_named_with_one(rig):
+    test = "require('node:test')('it adds up', () => require('./sum.js'))\n"
+    files = [
+        write("package.json", '{"scripts": {"test": "node --test"}}'),
+        write("sum.js", ""),
+        write("a.test.js", test),
+    ]
+    await rig.run(files, link(R1="a.test.js::it adds up"), task="- [ ] It adds up.", checks=True)
+    assert rig.state.requirement_statuses() == {"R1": "shown"}

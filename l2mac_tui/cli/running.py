@@ -15,7 +15,7 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.evaluator.choice import runs_code
 from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.examples import example
-from l2mac_tui.program.program_files import Program, load_program
+from l2mac_tui.program.drafts import Program
 from l2mac_tui.session import launch
 from l2mac_tui.session.invocation import command_in
 from l2mac_tui.session.session import Session
@@ -42,7 +42,11 @@ def run(arguments: Namespace) -> ExitStatus:
     task = read_input(arguments.task_file, "task file") if arguments.task_file else task
     if arguments.task_file and not task.strip():
         raise Refusal(f"The task file {arguments.task_file} is empty. Write what to build in it.")
-    program = load_program(arguments.program) if arguments.program else Program(())
+    program = Program(())
+    if arguments.program:
+        from l2mac_tui.program.program_files import load_program  # its readers are slow to load
+
+        program = load_program(arguments.program)
     task = f"{task}\n\n{program.preface}".strip()
     if program.instructions and not task:
         task = "Carry out the program."

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
@@ -10,32 +9,11 @@ import yaml
 from l2mac_tui import limits
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.events import Draft
+from l2mac_tui.program.drafts import Program, draft_of
 from l2mac_tui.program.text_programs import split_instructions
 from l2mac_tui.program.text_source import Reading, names
 from l2mac_tui.program.trackers import read_tracker
-from l2mac_tui.text import count, one_line, read_input, sendable, unix_lines
-
-_TITLE_WORDS = 8
-
-
-@dataclass(frozen=True)
-class Program:
-    instructions: tuple[Draft, ...]
-    preface: str = ""  # what stands around the instructions; it joins the task
-    notices: tuple[str, ...] = ()  # what was not made an instruction, and why
-
-
-def draft_of(
-    text: str, title: str = "", covers: tuple[str, ...] = (), model: str | None = None, reads: tuple[str, ...] = ()
-) -> Draft:
-    """Without a title, the first words serve as one."""
-    text = sendable(unix_lines(text)).strip()
-    words = text.partition("\n")[0].split()
-    opening = " ".join(words[:_TITLE_WORDS]).rstrip(".:")
-    if len(words) > _TITLE_WORDS:
-        opening += "…"
-    title, paths = one_line(title, 120) or one_line(opening, 60), tuple(one_line(path, 1000) for path in reads)
-    return Draft(title, text, covers, one_line(model or "", 500) or None, paths)
+from l2mac_tui.text import count, one_line, read_input
 
 
 def load_program(path: Path) -> Program:

@@ -5,7 +5,7 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Instruction, State
-from l2mac_tui.program.program_files import draft_of
+from l2mac_tui.program.drafts import draft_of
 from l2mac_tui.text import clip
 
 _FIX_DIFF_SHARE = 0.5  # bytes for each token of the window

@@ -7,7 +7,7 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import State
-from l2mac_tui.program.program_files import draft_of
+from l2mac_tui.program.drafts import draft_of
 from l2mac_tui.text import count
 
 _TOKENS_PER_REQUIREMENT = 4000  # of the window, which also holds the task and what it takes to run the result

@@ -6,8 +6,6 @@ from collections.abc import Collection, Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
-from markdown_it import MarkdownIt
-
 from l2mac_tui.text import brief_list, one_line
 
 ITEM = re.compile(r"(?P<indent>\s*+)(?:(?P<number>\(?\d{1,5}[.)])|[-*+•–])\s++(?=\S)")
@@ -50,6 +48,8 @@ def joined_the_task(texts: Collection[str]) -> tuple[str, ...]:
 class Source:
     def __init__(self, text: str) -> None:
         self.lines = [line.rstrip() for line in textwrap.dedent(_FRONT_MATTER.sub("", text)).split("\n")]
+        from markdown_it import MarkdownIt  # slow to load, and most runs have no such file
+
         tokens = MarkdownIt("commonmark").disable("inline").parse("\n".join(self.lines))
         self.fenced: set[int] = set()
         for token in tokens:

@@ -6,8 +6,6 @@ import tomllib
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
-import yaml
-
 from l2mac_tui.text import decoded, one_line
 
 # Their readers allow comments, or fill in a template first.
@@ -19,11 +17,16 @@ _DEEPEST_YAML = 200  # its parser is quadratic in the depth
 
 def _yaml(text: str) -> None:
     """Only the syntax, since a project may have tags of its own."""
+    import yaml  # it would delay the first frame
+
     depth = 0
-    for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > _DEEPEST_YAML:
-            return
+    try:
+        for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > _DEEPEST_YAML:
+                return
+    except yaml.YAMLError as error:
+        raise ValueError(error) from error
 
 
 def _notebook(text: str) -> None:
@@ -48,7 +51,7 @@ _FORMATS: dict[str, tuple[str, Callable[[str], object]]] = {
 def _fault(parse: Callable[[str], object], data: bytes) -> str | None:
     try:
         parse(decoded(data))
-    except (ValueError, RecursionError, yaml.YAMLError) as error:
+    except (ValueError, RecursionError) as error:
         return one_line(str(error).replace('in "<unicode string>", ', "at "), 300)
     return None
 

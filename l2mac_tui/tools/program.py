@@ -13,7 +13,7 @@ from l2mac_tui.errors import CallError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Instruction
 from l2mac_tui.program import replanning, requirements
-from l2mac_tui.program.program_files import draft_of
+from l2mac_tui.program.drafts import draft_of
 from l2mac_tui.text import brief_list
 from l2mac_tui.tools.arguments import Arguments
 from l2mac_tui.tools.base import CallContext, Tool

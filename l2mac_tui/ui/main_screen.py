@@ -53,10 +53,13 @@ class MainScreen(PaneScreen):
     def on_mount(self) -> None:
         self.view.session.listen(self._on_signal)
         self._clock = self.set_interval(0.5, self._redraw_bars, pause=True)
+        self.redraw()
+        self.call_after_refresh(self._start_background_work)
+
+    def _start_background_work(self) -> None:
         self.run_worker(self.view.session.watch_files(), group="watch")
         self.run_worker(self._probe_sandbox())
         self._find_projects()
-        self.redraw()
 
     def on_unmount(self) -> None:
         self.view.session.stop_listening(self._on_signal)

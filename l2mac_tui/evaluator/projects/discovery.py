@@ -4,26 +4,13 @@ import hashlib
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.evaluator.checks.check import has_tests
-from l2mac_tui.evaluator.projects import compiled, make
-from l2mac_tui.evaluator.projects.node import toolchain as node
 from l2mac_tui.evaluator.projects.project import Project, is_aside, is_sample
-from l2mac_tui.evaluator.projects.python import toolchain as python
 from l2mac_tui.evaluator.tree import Tree, nearest, within
 from l2mac_tui.store.disk import LINK
 
-Toolchain = Callable[[Tree, Settings], list[Project]]
-TOOLCHAINS: tuple[Toolchain, ...] = (
-    python.find,
-    node.find,
-    compiled.cargo,
-    compiled.go,
-    compiled.maven,
-    compiled.gradle,
-)
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod", "pom.xml")
 _NAMED_AS_TEST = re.compile(r"(^|/)test_[^/]*$|([._-](test|spec)|Tests?)\.\w+$")
 _AMONG_TESTS = re.compile(r"(^|/)(tests?|spec)/[^/]*$")
@@ -40,7 +27,13 @@ _RUN_BY: dict[str, tuple[str, ...]] = {
 
 
 def find_projects(tree: Tree, settings: Settings) -> list[Project]:
-    projects = [project for toolchain in TOOLCHAINS for project in toolchain(tree, settings)]
+    # These would delay the first frame.
+    from l2mac_tui.evaluator.projects import compiled, make
+    from l2mac_tui.evaluator.projects.node import toolchain as node
+    from l2mac_tui.evaluator.projects.python import toolchain as python
+
+    toolchains = (python.find, node.find, compiled.cargo, compiled.go, compiled.maven, compiled.gradle)
+    projects = [project for toolchain in toolchains for project in toolchain(tree, settings)]
     projects += make.find(tree, _tested(projects), _tests_beyond(tree, projects))
     return sorted(projects, key=lambda project: project.folder)
 

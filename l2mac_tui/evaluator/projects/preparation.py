@@ -7,8 +7,6 @@ from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.processes.environment import Environment
 from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.evaluator.projects.project import Installation, Problem, Project
-from l2mac_tui.evaluator.projects.python.installation import PythonInstallation
-from l2mac_tui.evaluator.projects.python.venv import by_working_folder
 
 
 @dataclass(frozen=True)
@@ -23,6 +21,10 @@ class Prepared:
 
 async def prepare(runner: Runner, projects: list[Project], needed: Collection[Installation] | None = None) -> Prepared:
     """Only what is `needed` may download anything; by default all is."""
+    # These would delay the first frame.
+    from l2mac_tui.evaluator.projects.python.installation import PythonInstallation
+    from l2mac_tui.evaluator.projects.python.venv import by_working_folder
+
     environment, problems = Environment(), {}
     pythons = {p.folder: p.installation.environment for p in projects if isinstance(p.installation, PythonInstallation)}
     try:
