@@ -140,7 +140,9 @@ def test_the_review_keeps_to_the_limits_and_pays_for_nothing_twice(command, serv
     server.plays(BUILD, shell("true"), FOUND, MEND, verdicts(R1="works"))
     command("run", TASK, "--program", command.rig.program_file("a"), "--headless", "--no-sandbox", "--no-checks")
     assert "cost limit" in command("review", "--headless", "--max-cost", "0", status=3).err
-    assert "Not reviewed" in command("resume", "--headless", "--no-review").out and len(server.requests) == 1
+    assert (
+        "No reviewer has tried it" in command("resume", "--headless", "--no-review").out and len(server.requests) == 1
+    )
     assert "The reviewer has" in command("review", "--headless", "--max-cost", 9, "--max-turns", 1, status=3).err
     assert "1 not mended" in command("review", "--no-mend", "--headless").out.splitlines()[-1]
     assert len(server.requests) == 3 and "new copy" not in server.requests[-1].results[0][2]
@@ -177,7 +179,7 @@ async def test_on_the_screen_a_review_is_offered_stepped_and_its_faults_are_edit
     )
     async with seated(rig, rig.spec("a", task=TASK)) as seat:
         await seat.drive("space")
-        await seat.sees("Not reviewed", "have it reviewed")
+        await seat.sees("No reviewer has tried it", "have an agent review it")
         await seat.drive("V", "y")
         await seat.sees("2 faults from the reviewer", "Off by one", "STEPS")
         await seat.press("j", "d", "y", "G")

@@ -83,10 +83,9 @@ async def test_comments_become_one_instruction_with_paths_lines_and_code(rig, ch
         await seat.sees("2 comments", "# Why", "# Name")
     async with seated(rig, None) as seat:
         await seat.press("I")
-        await seat.sees("Act on 2 comments")
-        await seat.press("ctrl+s")
+        await seat.sees("Act on 2 comments", "Run it")
         rig.server.plays(complete())
-        await seat.drive("space")
+        await seat.drive("ctrl+s")
         assert "`a.py`, line 5\n```\nvalue_5 = five\n```\nWhy" in rig.last.opening
         assert "`b.py`, lines 1-2\n```\ndef new():\n    return '[/b]'\n```\nName" in rig.last.opening
         await seat.press("I")

@@ -1,5 +1,6 @@
 """Opens the screen. The machine is not imported here, so that the first frame comes soon."""
 
+import gc
 import os
 import sys
 from argparse import Namespace
@@ -27,6 +28,7 @@ def show(root: Path, target: "RunSpec | Opener | None", flags: Mapping[str, Any]
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Refusal("The screen needs a terminal. Add --headless to run, resume or demo.")
     os.environ.setdefault("TEXTUAL_FPS", "240")  # at 60, a key can wait two ticks for its paint
+    gc.set_threshold(1_000_000)  # until the panes are drawn
     from l2mac_tui.ui.app import L2macApp
 
     app = L2macApp(root, target, *config_or_defaults(), flags)

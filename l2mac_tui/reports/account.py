@@ -150,7 +150,7 @@ def about_tests(state: State, rows: list[Standing]) -> str:
 
 def about_review(state: State, rows: list[Standing]) -> str:
     if (seen := working(rows)) is None:
-        return "Not reviewed."
+        return "No reviewer has tried it."
     judged = {row.id: row.judgement for row in rows if row.judgement}
     who = "The scripted reviewer" if state.start.demo else "The reviewer, a model,"
     if state.requirements:

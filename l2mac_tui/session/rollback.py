@@ -59,7 +59,7 @@ class Preview:
                 titles = brief_list([item.title for item in self.undone])
                 lines.append(f"Undone, wholly or in part: {titles} (cost ${self.cost:.2f}, which stays spent)")
             if self.redone:
-                lines.append(f"Done again: {brief_list([item.title for item in self.redone])}")
+                lines.append(f"Comes back as done: {brief_list([item.title for item in self.redone])}")
         if untouched := [*self.left_alone, *self.ignored]:
             lines.append(
                 f"These do not go back (ignored, too large, or in the way of such a file): {brief_list(untouched)}"

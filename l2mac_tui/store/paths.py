@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from l2mac_tui.errors import CallError
@@ -22,6 +23,7 @@ def is_git_internal(path: str) -> bool:
     return bool(_GIT_FOLDER.search(_INVISIBLE.sub("", path)))
 
 
+@lru_cache(1024)  # the screen asks for each row that it draws
 def is_run_by_other_tools(path: str) -> bool:
     return any(PurePosixPath(path).match(pattern) for pattern in _RUN_BY_OTHERS)
 

@@ -1,6 +1,7 @@
 """The application: opens a session after the first frame, and closes it whatever happens."""
 
 import asyncio
+import gc
 import logging
 import signal
 import threading
@@ -40,6 +41,12 @@ _PERMISSIONS = {
 QUIET_SECONDS = 1.0  # without a key, before a question opens that the user did not ask for
 DEAF_SECONDS = 0.4  # and before it then takes a key, since one may be on its way
 log = logging.getLogger(__name__)
+
+
+def _collect_little_and_often() -> None:
+    """Once the screen is drawn, a long collection would hold up a key."""
+    gc.freeze()
+    gc.set_threshold(2000, 5, 200)
 
 
 class L2macApp(App[tuple[int, str]]):
@@ -121,6 +128,8 @@ class L2macApp(App[tuple[int, str]]):
                 await self._show_form(self._root)
         except (Refusal, Halt) as refusal:
             self.exit((2, str(refusal)))
+        if not self.is_headless:
+            self.screen.call_after_refresh(_collect_little_and_often)
         for notice in self._notices:
             self.notify(printable(notice), severity="warning", timeout=15, markup=False)
 

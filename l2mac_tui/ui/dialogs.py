@@ -267,19 +267,21 @@ class Replan(Dialog[tuple[str, str | None]]):
 
 
 class Rollback(Dialog[Scope]):
-    buttons = {"confirm": Option("y", "Roll back"), "cancel": CANCEL}
     BINDINGS = [Binding("y", "confirm"), Binding("f", "flip('#files-only')"), Binding("k", "flip('#keep-mine')")]
 
-    def __init__(self, preview: Preview, only: str | None, heading: str = "") -> None:
+    def __init__(self, preview: Preview, only: str | None, heading: str = "", does: str = "Roll back") -> None:
         super().__init__(heading or f"Roll back {f'{only} ' if only else ''}to {preview.point.name}")
         self._preview, self._only = preview, only
+        self.buttons = {"confirm": Option("y", does), "cancel": CANCEL}
 
     def body(self) -> ComposeResult:
         with VerticalScroll(classes="text"):
             yield Static(id="preview")
         if not self._only:
             yield MarkedCheckbox(
-                styled(("f", "bold"), " Files only: keep the position and the context"), id="files-only", compact=True
+                styled(("f", "bold"), " Files only: leave the instructions and the agent as they are"),
+                id="files-only",
+                compact=True,
             )
         if (self._preview.mine or self._preview.perhaps_mine) and not self._only:
             yield MarkedCheckbox(styled(("k", "bold"), " Keep my own edits"), id="keep-mine", compact=True)

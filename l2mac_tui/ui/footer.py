@@ -43,18 +43,23 @@ def _instructions(screen: PaneScreen) -> Offers:
     )  # fmt: skip
 
 
+def _marking(screen: PaneScreen) -> Offers:
+    if not (isinstance(changes := screen.side, ChangesPane) and changes.files):
+        return {}
+    return {"seen": "unmark" if changes.is_seen(changes.files[changes.cursor]) else ""}
+
+
 def _viewer(screen: PaneScreen) -> Offers:
     viewer, page = screen.viewer, screen.viewer.page
     has_place, is_diff = viewer.file_place is not None, bool(page and page.files)
     if is_diff:
-        is_review, comments = isinstance(screen.side, ChangesPane), screen.view.session.state.reading.comments
+        comments = screen.view.session.state.reading.comments
         keep = {"rollback": "keep"} if isinstance(screen.side, AttemptsPane) else {}
-        return keep | _those(
-            back=True, comments=comments, next_hunk=True, next_file=page and len(page.files) > 1, seen=is_review,
-            comment=True, edit=has_place, select_lines=True, search=True,
-        )  # fmt: skip
+        moving = _those(comment=True, next_hunk=True, next_file=page and len(page.files) > 1)
+        rest = _those(edit=has_place, select_lines=True, search=True)
+        return keep | _those(back=True, comments=comments) | _marking(screen) | moving | rest
     jump = {"choose": "go to the line"} if has_place and page and not page.path and screen.side else {}
-    return jump | _those(back=True, edit=has_place, search=page, copy=page, blame=page and page.path)
+    return jump | _those(back=True, edit=has_place, find_file=True, search=page, copy=page, blame=page and page.path)
 
 
 def _pane(screen: PaneScreen) -> Offers:
@@ -63,11 +68,13 @@ def _pane(screen: PaneScreen) -> Offers:
         return _viewer(screen)
     if isinstance(pane, ChecksPane):
         has_rows, can_run = pane.count(), not (screen.view.session.busy or screen.view.session.checking)
-        return _those(back=True, run_checks=can_run, choose=has_rows, edit=screen.viewer.file_place, search=has_rows)
+        into = {"choose": "read"} if has_rows else {}
+        rest = _those(edit=screen.viewer.file_place, find_file=True, search=has_rows)
+        return _those(back=True, run_checks=can_run) | into | rest
     if isinstance(pane, AttemptsPane):
         return _those(back=True, choose=True) | ({} if pane.selected.is_present else {"rollback": "keep this one"})
     if isinstance(pane, ChangesPane):
-        return _those(back=True, choose=pane.files, seen=pane.files, edit=pane.files, search=pane.files)
+        return _those(back=True, choose=pane.files) | _marking(screen) | _those(edit=pane.files, search=pane.files)
     if pane is screen.context:
         agent = screen.context.agent
         return _those(choose=True, raw=agent and agent.turns, search=True, copy=True, message=True)

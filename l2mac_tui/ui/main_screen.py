@@ -155,7 +155,7 @@ class MainScreen(PaneScreen):
 
     def _redraw_bars(self) -> None:
         self._status.redraw(self.view, sandboxed=self._sandboxed)
-        self._banner.redraw(self.view, self.key_of)
+        self._banner.redraw(self.view, self.key_of, in_brief=self.side is not None)
         offers = footer.offers(self).items()
         self._keys.redraw([(name, self.key_of(name), word or keys.ALL_KEYS[name].short) for name, word in offers])
 

@@ -109,7 +109,7 @@ class Help(Dialog[None]):
 
     def body(self) -> ComposeResult:
         with VerticalScroll(classes="text"):
-            for group, members in {**keys.GROUPS, "In a pane": keys.IN_A_PANE}.items():
+            for group, members in {"In a pane": keys.IN_A_PANE, **keys.GROUPS}.items():
                 lines = (styled("\n", (f"{self._key_of(key.id):>7}  ", f"bold {PRIMARY}"), key.does) for key in members)
                 yield Static(styled((group, f"bold {MUTED}"), *lines))
             for pane, marks in keys.LEGEND.items():

@@ -2,11 +2,12 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from itertools import groupby
 
 from textual import events
 from textual.cache import LRUCache
 from textual.content import Content
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -129,24 +130,51 @@ class Rows(ScrollView, can_focus=True):
         super().notify_style_update()
         self._strips.clear()
 
-    def render_line(self, y: int) -> Strip:
-        index, width = int(self.scroll_y) + y, self.room
-        if self.count():
-            content = self.row(index) if index < self.count() else Content()
+    def _line(self, y: int, width: int) -> tuple[Content, bool]:
+        """What stands there, and whether the cursor does."""
+        index, rows = int(self.scroll_y) + y, self.count()
+        if rows:
+            content = self.row(index) if index < rows else Content()
         else:
             lines = wrapped(plain_lines(self.empty, MUTED), width)
             content = lines[y] if y < len(lines) else Content()
         if self._sought:
             for found in re.finditer(re.escape(self._sought), content.plain, re.IGNORECASE):
                 content = content.stylize(f"bold reverse {WARN}", *found.span())
-        is_cursor = index == self.cursor and self.count() > 0 and self.shows_cursor()
-        key = (content.plain, tuple(content.spans), is_cursor, is_cursor and self.has_focus, width)
-        if (strip := self._strips.get(key)) is None:
-            style = self.get_visual_style("rows--cursor") if is_cursor else self.visual_style
-            fitted = content.truncate(width, ellipsis=True, pad=True)
-            strips = Visual.to_strips(self, fitted, width, 1, style, apply_selection=False) if width > 0 else []
-            strip = self._strips[key] = strips[0] if strips else Strip.blank(width, style.rich_style)
-        return strip
+        return content, index == self.cursor and rows > 0 and self.shows_cursor()
+
+    def render_line(self, y: int) -> Strip:
+        width = self.room
+        content, is_cursor = self._line(y, width)
+        style = self.get_visual_style("rows--cursor") if is_cursor else self.visual_style
+        fitted = content.truncate(width, ellipsis=True, pad=True)
+        strips = Visual.to_strips(self, fitted, width, 1, style, apply_selection=False) if width > 0 else []
+        return strips[0] if strips else Strip.blank(width, style.rich_style)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Keeps finished lines by their content. Textual keeps them by place, and so draws all again at each change."""
+        width, top, height = self.room, self.gutter.top, self.size.height
+        shape = self.outer_size.width, width, crop.column_span, self.has_focus
+
+        def key(y: int) -> object:
+            if not 0 <= y - top < height:
+                return shape, y < top, self._shown_titles
+            content, is_cursor = self._line(y - top, width)
+            return shape, content.plain, tuple(content.spans), is_cursor
+
+        strips: list[Strip] = []
+        keyed = [(y, each := key(y), self._strips.get(each)) for y in crop.line_range]
+        for is_kept, group in groupby(keyed, lambda line: line[2] is not None):
+            places, keys, kept = zip(*group, strict=True)
+            if is_kept:
+                strips += kept
+                continue
+            self._styles_cache.clear()
+            drawn = super().render_lines(Region(crop.x, places[0], crop.width, len(places)))
+            for each, strip in zip(keys, drawn, strict=True):
+                self._strips[each] = strip
+            strips += drawn
+        return strips
 
     def on_click(self, event: events.Click) -> None:
         if (offset := event.get_content_offset(self)) and (index := int(self.scroll_y) + offset.y) < self.count():

@@ -23,6 +23,7 @@ def bench():
         server = Server()
         for name in [name for name in os.environ if name.startswith(("XDG_", "ANTHROPIC_", "L2MAC_"))]:
             del os.environ[name]
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start would compile the product again
         os.environ.update(HOME=scratch, ANTHROPIC_API_KEY=KEY, ANTHROPIC_BASE_URL=server.url)
         yield Rig(Path(scratch, "store").resolve(), server)
         server.stop()

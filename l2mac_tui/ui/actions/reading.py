@@ -77,7 +77,9 @@ class Reading(Actions):
         unseen = [at for at in (*range(here, len(files)), *range(here)) if not changes.is_seen(files[at])]
         if not unseen:
             self.screen.say("You have seen every file.")
-        elif is_seen:
+        elif not is_seen:
+            self.screen.say(f"{files[here].path} is no longer marked as seen.")
+        else:
             self.screen.viewer.jump(sheet.file_starts[unseen[0]], 0)
             self.screen.follow_viewer()
 
@@ -104,10 +106,16 @@ class Reading(Actions):
         if not self.session.state.reading.comments:
             raise Refusal(f"There are no comments. In a diff, {self.screen.key_of('comment')} writes one on a line.")
         program.check_can_add()
-        draft = program.comments_as_instruction()
+        draft, is_next = program.comments_as_instruction(), self.session.state.done
         dialog = Editor(
-            "An instruction from your comments", InstructionEdit(draft.title, draft.text), program.check_model
+            "An instruction from your comments",
+            InstructionEdit(draft.title, draft.text),
+            program.check_model,
+            "" if is_next else "It goes at the end of the program, and runs after the others.",
+            does="Run it" if is_next else "Add it",
         )
         if new := await self.ask(dialog):
             self.view.past, self.view.picked = None, program.add_for_comments(new.title, new.text, new.model)
             self.screen.go_to(self.screen.instructions)
+            if is_next:
+                self.session.go("instruction")

@@ -69,7 +69,9 @@ class TimeTravel(Actions):
         preview = await self.session.history.preview(self.session.history.start_of(item))
         later = [other.title for other in preview.undone if other.id != item.id]
         note = f"It starts from the files as they were before it. {self.screen.key_of('attempts')} compares attempts."
-        note += f" Later work goes back too, and stays with this attempt: {brief_list(later, 3)}." if later else ""
+        note += (
+            f" Later work is undone, and returns if you keep the old attempt: {brief_list(later, 3)}." if later else ""
+        )
         note += f" Your own edits stay: {brief_list(preview.mine, 3)}." if preview.mine else ""
         heading = f"Try instruction {self.session.state.registry.number_of(item.id)} again"
         wording = InstructionEdit(item.title, item.text, model=item.model or "", goes_on=True)
@@ -92,7 +94,8 @@ class TimeTravel(Actions):
         if attempt.is_present:
             raise Refusal("That attempt is in use. Select another to keep it instead.")
         attempt = replace(attempt, point=replace(attempt.point, name=name))
-        if scope := await self.ask(Rollback(await self.session.history.preview(attempt.point), None, f"Keep {name}")):
+        preview = await self.session.history.preview(attempt.point)
+        if scope := await self.ask(Rollback(preview, None, f"Keep {name}", does="Keep it")):
             await self.session.program.keep_attempt(pane.instruction, attempt, scope)
             self.screen.go_to(self.screen.instructions)
             self.screen.say(f"Kept {name}. The other is not lost: {self.screen.key_of('attempts')} shows both.")

@@ -13,14 +13,27 @@ from l2mac_tui.journal.state import State
 from l2mac_tui.reports import account, narration
 from l2mac_tui.runtime.signals import Retrying
 from l2mac_tui.text import count, one_line, shorten
-from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, Part, elapsed, row, styled
+from l2mac_tui.ui.styling import (
+    ACCENT,
+    BAD,
+    GOOD,
+    MUTED,
+    PRIMARY,
+    WARN,
+    Part,
+    elapsed,
+    plain_lines,
+    row,
+    styled,
+    wrapped,
+)
 from l2mac_tui.ui.view import View
 
 _PHASES = {"planning": PRIMARY, "running": PRIMARY, "paused": WARN, "halted": BAD, "done": GOOD}
-_BANNER_ROWS = 5  # wrapping may take one more
+_BANNER_ROWS = 5  # the keys may take one more
 _LIMITS = (("settings", "raise the limit"), ("run", "go on"))
 _WAYS_ON = {
-    "question": (("message", "answer"), ("run", "let it decide")),
+    "question": (("message", "answer"), ("run", "go on without an answer")),
     "cost": _LIMITS,
     "tokens": _LIMITS,
     "turns": (("run", "go on"), ("message", "message"), ("accept", "accept anyway"), ("settings", "limits")),
@@ -81,13 +94,18 @@ class Banner(Bar):
     def begin(self, what: str) -> None:
         self.working, self.working_since, self.waiting, self.retry = what, time.monotonic(), "", None
 
-    def redraw(self, view: View, key_of: Callable[[str], str]) -> None:
-        text, colour, ways = self._say(view)
-        hints = [part for action, does in ways for part in ((f"  {key_of(action)}", f"bold {PRIMARY}"), f"\xa0{does}")]
-        keys = styled(*hints)  # they must not be pushed out of sight
-        content = styled((shorten(text, max(self.size.width, 40) * _BANNER_ROWS - keys.cell_length), colour), keys)
-        rows = math.ceil(content.cell_length / max(self.size.width, 1))
-        self.show(content, layout=rows > 1 or self.size.height > 1)
+    def redraw(self, view: View, key_of: Callable[[str], str], *, in_brief: bool) -> None:
+        """`in_brief` gives old news one row, to leave room for what the user is reading."""
+        (text, colour, ways), width = self._say(view), max(self.size.width, 40)
+        if in_brief and view.session.state.done and not view.past:
+            text, ways = one_line(text, width), ()
+        lines = wrapped(plain_lines(shorten(text, (width - 10) * _BANNER_ROWS), colour), width)[:_BANNER_ROWS]
+        keys = styled("  ").join(styled((key_of(action), f"bold {PRIMARY}"), f" {does}") for action, does in ways)
+        if lines[-1].cell_length + 2 + keys.cell_length <= width:
+            lines[-1] = styled(lines[-1], "  ", keys)
+        elif ways:
+            lines.append(keys)
+        self.show(Content("\n").join(lines), layout=len(lines) > 1 or self.size.height > 1)
 
     def _say(self, view: View) -> tuple[str, str, tuple[tuple[str, str], ...]]:
         state = view.session.state
@@ -149,7 +167,8 @@ class Banner(Bar):
             last := next((i for i in reversed(state.registry.instructions) if i.status == "done"), None)
         ):
             checks = f" ({narration.verdicts(last.checked)})" if last.checked else ""
-            return one_line(f"Paused. ✓ {last.title} is done{checks}", 300), MUTED, ()
+            going_on = (("run", f"go on with #{state.registry.number_of(state.current.id)}"),) if state.current else ()
+            return one_line(f"Paused. ✓ {last.title} is done{checks}", 300), MUTED, going_on
         if state.edited_under_agent:
             return "Paused. The edited instruction starts again in a new agent at the next turn.", MUTED, ()
         return "Paused. Everything is saved.", MUTED, ()
@@ -159,7 +178,9 @@ def _done(state: State) -> tuple[str, str, tuple[tuple[str, str], ...]]:
     """The offer of a review stands until one has seen the files as they are."""
     rows = account.standings(state)
     is_reviewed = any(row.judgement and not row.is_stale for row in rows)
-    offer = "mend the faults" if is_reviewed and state.review.unmended else "" if is_reviewed else "have it reviewed"
+    offer = (
+        "mend the faults" if is_reviewed and state.review.unmended else "" if is_reviewed else "have an agent review it"
+    )
     ways = (*([("review", offer)] if offer else []), ("insights", "insights"), ("replan", "follow-up"))
     if state.position.changed_since_checks or account.has_doubts(state):
         return f"! {narration.outcome(state)}", WARN, ways

@@ -122,7 +122,9 @@ class DiffSheet(Sheet):
         code = self._colours.of(file, hunk, at)[cuts[piece] : cuts[piece + 1]] if piece + 1 < len(cuts) else styled()
         number = "" if piece else line.old if is_old else _number(line)
         tint = TINTS.get(line.sign, "")
-        cell = styled((f"{number:>{_GUTTER - 2}} ", MUTED), (line.sign, tint), code).truncate(room + _GUTTER, pad=True)
+        cell = styled((f"{number:>{_GUTTER - 2}} ", MUTED), (" " if piece else line.sign, tint), code).truncate(
+            room + _GUTTER, pad=True
+        )
         return cell.stylize_before(f"on {tint} 10%") if tint else cell
 
     def _lines_at(self, index: int) -> list[Line]:

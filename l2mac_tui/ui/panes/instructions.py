@@ -194,14 +194,16 @@ def _details(state: State, item: Instruction) -> list[Content]:
             styled(("Summary", f"bold {MUTED}")),
             *plain_lines(shorten(item.completion.summary, _LONGEST_TEXT)),
         ]
-    for revision in item.revisions[-1:]:
+    wording = f"{item.title}\n{item.text}"
+    is_as_first_written = item.revisions and item.revisions[0].before == wording
+    for revision in () if is_as_first_written else item.revisions[-1:]:
         did = f"{'Changed' if revision.before else 'Added'} by {_REVISERS[revision.author]}"
         lines += [
             styled(""),
             styled((did, f"bold {MUTED}")),
             *(plain_lines(revision.reason, MUTED) if revision.reason else []),
         ]
-        before, after = (text[:_LONGEST_TEXT].split("\n") for text in (revision.before, f"{item.title}\n{item.text}"))
+        before, after = (text[:_LONGEST_TEXT].split("\n") for text in (revision.before, wording))
         changes = list(unified_diff(before, after, n=0))[2:] if revision.before else []
         lines += [
             styled((f"{line[0]} {line[1:]}", GOOD if line[0] == "+" else BAD)) for line in changes if line[0] != "@"
