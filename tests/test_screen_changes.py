@@ -106,7 +106,7 @@ async def test_attempts_stand_side_by_side_and_either_can_be_kept(rig):
         await seat.drive("space")
         rig.server.plays(write("f.txt", "SECOND\n"), complete("Another way."))
         await seat.press("k", "T")
-        await seat.sees("stays with this attempt: Title b")
+        await seat.sees("keep the old attempt: Title b")
         await seat.type(" Better.")
         await seat.press("tab")
         await seat.type("claude-haiku-4-5")

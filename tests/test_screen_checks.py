@@ -16,7 +16,7 @@ async def test_every_failure_is_listed_first_with_its_output_and_leads_to_its_li
         await seat.drive("s", "c")
         await seat.sees("No check has run yet. C runs them.")
         await seat.press("C")
-        await seat.sees("15 tests failing", "test_case_14", "WHY-00", "c\xa0see why")
+        await seat.sees("15 tests failing", "test_case_14", "WHY-00", "c see why")
         assert seat.text.index("test_case_14") < seat.text.index("test_fine") and "is saved" not in seat.text
         await seat.press(*"j" * 14)
         await seat.sees("ZeroDivisionError", "m.py:2")

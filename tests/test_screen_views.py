@@ -4,6 +4,7 @@ import json
 import shlex
 
 import pytest
+from textual import events
 
 from l2mac_tui.config.settings import Config, config_file, load_config
 from l2mac_tui.session import launch
@@ -231,3 +232,20 @@ async def test_a_requirement_is_ticked_only_while_its_test_passes(rig):
         await seat.sees("✓ R1 One")
         await seat.drive("s")
         await seat.sees("· R1 One")
+
+
+async def test_a_long_pane_has_a_scrollbar_and_follows_the_wheel_and_a_drag(rig):
+    rig.project({"long.txt": "".join(f"line {n} of it\n" for n in range(500))})
+    async with seated(rig, rig.spec("a")) as seat:
+        await seat.press("3", "enter")
+        await seat.sees("line 0 of it")
+        viewer = seat.main.viewer
+        edge, bottom = viewer.outer_size.width - 1, viewer.outer_size.height - 2
+        assert "▐" in seat.line_with("line 0 of it")
+        viewer.post_message(events.MouseScrollDown(viewer, 5, 5, 0, 0, 0, False, False, False))
+        await until(lambda: "line 0 of it" not in seat.text)
+        await seat.pilot.mouse_down(viewer, (edge, 3))
+        await seat.pilot.hover(viewer, (edge, bottom))
+        await seat.pilot.mouse_up(viewer, (edge, bottom))
+        await seat.sees("line 499 of it")
+        assert "▐" in seat.line_with("line 499 of it") and seat.app.mouse_captured is None

@@ -2,23 +2,21 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from itertools import groupby
+from collections.abc import Hashable
 
 from textual import events
-from textual.cache import LRUCache
 from textual.content import Content
-from textual.geometry import Region, Size
 from textual.message import Message
-from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.visual import Visual
 
 from l2mac_tui.text import one_line
 from l2mac_tui.ui.keys import IN_A_PANE, bindings
+from l2mac_tui.ui.lines import Lines
 from l2mac_tui.ui.styling import MUTED, WARN, plain_lines, styled, wrapped
 
 
-class Rows(ScrollView, can_focus=True):
+class Rows(Lines, can_focus=True):
     ALLOW_SELECT = False
     BINDINGS = [*bindings(IN_A_PANE, "{}")]
     COMPONENT_CLASSES = {"rows--cursor"}
@@ -34,9 +32,8 @@ class Rows(ScrollView, can_focus=True):
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self.cursor = 0
-        self._strips: LRUCache[object, Strip] = LRUCache(512)
         self._titles: tuple[Content, Content | None] = Content(), None
-        self._shown_titles: object = None
+        self._shown_titles: Hashable = None
         self._sought = self._tally = ""
 
     def count(self) -> int:
@@ -74,8 +71,7 @@ class Rows(ScrollView, can_focus=True):
 
     def changed(self) -> None:
         self.cursor = max(min(self.cursor, self.count() - 1), 0)
-        self.virtual_size = Size(0, self.count())
-        self.refresh()
+        self.set_length(self.count())
 
     def place(self, index: int) -> None:
         """Puts the cursor on a row and brings it into view."""
@@ -122,21 +118,13 @@ class Rows(ScrollView, can_focus=True):
             self._show_titles()
             self.refresh()
 
-    def watch_show_vertical_scrollbar(self, shown: bool) -> None:
-        if shown:  # it does not follow the scrolling while it is hidden
-            self.vertical_scrollbar.position = self.scroll_y
-
-    def notify_style_update(self) -> None:
-        super().notify_style_update()
-        self._strips.clear()
-
-    def _line(self, y: int, width: int) -> tuple[Content, bool]:
+    def _line(self, y: int) -> tuple[Content, bool]:
         """What stands there, and whether the cursor does."""
         index, rows = int(self.scroll_y) + y, self.count()
         if rows:
             content = self.row(index) if index < rows else Content()
         else:
-            lines = wrapped(plain_lines(self.empty, MUTED), width)
+            lines = wrapped(plain_lines(self.empty, MUTED), self.room)
             content = lines[y] if y < len(lines) else Content()
         if self._sought:
             for found in re.finditer(re.escape(self._sought), content.plain, re.IGNORECASE):
@@ -145,36 +133,18 @@ class Rows(ScrollView, can_focus=True):
 
     def render_line(self, y: int) -> Strip:
         width = self.room
-        content, is_cursor = self._line(y, width)
+        content, is_cursor = self._line(y)
         style = self.get_visual_style("rows--cursor") if is_cursor else self.visual_style
         fitted = content.truncate(width, ellipsis=True, pad=True)
         strips = Visual.to_strips(self, fitted, width, 1, style, apply_selection=False) if width > 0 else []
         return strips[0] if strips else Strip.blank(width, style.rich_style)
 
-    def render_lines(self, crop: Region) -> list[Strip]:
-        """Keeps finished lines by their content. Textual keeps them by place, and so draws all again at each change."""
-        width, top, height = self.room, self.gutter.top, self.size.height
-        shape = self.outer_size.width, width, crop.column_span, self.has_focus
+    def line_key(self, y: int) -> Hashable:
+        content, is_cursor = self._line(y)
+        return content.plain, tuple(content.spans), is_cursor
 
-        def key(y: int) -> object:
-            if not 0 <= y - top < height:
-                return shape, y < top, self._shown_titles
-            content, is_cursor = self._line(y - top, width)
-            return shape, content.plain, tuple(content.spans), is_cursor
-
-        strips: list[Strip] = []
-        keyed = [(y, each := key(y), self._strips.get(each)) for y in crop.line_range]
-        for is_kept, group in groupby(keyed, lambda line: line[2] is not None):
-            places, keys, kept = zip(*group, strict=True)
-            if is_kept:
-                strips += kept
-                continue
-            self._styles_cache.clear()
-            drawn = super().render_lines(Region(crop.x, places[0], crop.width, len(places)))
-            for each, strip in zip(keys, drawn, strict=True):
-                self._strips[each] = strip
-            strips += drawn
-        return strips
+    def frame_key(self) -> Hashable:
+        return self._shown_titles
 
     def on_click(self, event: events.Click) -> None:
         if (offset := event.get_content_offset(self)) and (index := int(self.scroll_y) + offset.y) < self.count():

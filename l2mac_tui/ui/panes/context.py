@@ -206,6 +206,9 @@ class ContextPane(Rows):
         self._following = False
 
     def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
+        self.scrolled()
+
+    def scrolled(self) -> None:
         self._following = self.scroll_y >= self.max_scroll_y - 2
 
     def chosen(self) -> None:
