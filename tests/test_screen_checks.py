@@ -1,7 +1,7 @@
 """The checks view: every failure, its output, and the way to its line."""
 
 from l2mac_tui.ui.panes.sheets import Place
-from tests.support.calls import held_at, write
+from tests.support.calls import complete, held_at, write
 from tests.support.rig import until
 from tests.support.screen import seated
 
@@ -38,3 +38,12 @@ async def test_checks_that_hang_can_be_stopped(rig, tmp_path):
         await seat.press("x")
         assert not rig.session.checking and rig.state.position.checked is None
         await seat.sees("C run checks")
+
+
+async def test_a_failure_is_not_shown_as_current_once_the_agent_has_written_again(rig):
+    rig.server.plays([write("test_a.py", "def test_a():\n    assert 0\n"), complete()], write("test_a.py", "a = 1\n"))
+    async with seated(rig, rig.spec("a", checks=True)) as seat:
+        await seat.drive("s")
+        await seat.sees("✗ Paused. pytest: failed")
+        await seat.drive("s", "c")
+        await seat.sees("have not run since test_a.py changed", "changed since: test_a.py")

@@ -118,6 +118,7 @@ def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
         _changed_outside(state, paths, "restored")
     elif label.origin != "rollback":
         state.position.allowance = Allowance(turns=state.position.allowance.turns)
+        state.position.written_since_checks.update(paths)
     if label.origin == "command" and state.position.agent:
         for path in paths:
             state.position.agent.seen.pop(path, None)
@@ -294,7 +295,7 @@ def _checked(state: State, event: ev.Checked) -> None:
     if event.by_user and state.program_has_ended:
         state.registry.closing_added = True  # looking at a finished run does not give it more to do
     position.checked, position.changed_since_checks = event, set(event.changed_under)
-    position.checks_reusable = not event.blocks
+    position.written_since_checks, position.checks_reusable = set(), not event.blocks
     tests.per_test_results |= bool(event.gained or event.failing)
     tests.flaky.update(event.flaky)
     if renamed := event.renamed:

@@ -151,6 +151,7 @@ class Position:
     checked: ev.Checked | None = None
     checks_reusable: bool = False
     changed_since_checks: set[str] = field(default_factory=set)  # by the user, so that `checked` may be out of date
+    written_since_checks: set[str] = field(default_factory=set)  # by agents
 
 
 @dataclass(slots=True)

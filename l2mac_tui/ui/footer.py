@@ -93,7 +93,8 @@ def _pane(screen: PaneScreen) -> Offers:
         )
     if pane is screen.history:
         browse = {"choose": "browse"} if pane.count() else {}
-        return browse | _those(rollback=pane.count(), whole_history=screen.view.instruction, diff=pane.count())
+        other = {"whole_history": "this instruction" if screen.history.whole_run else ""}
+        return browse | _those(rollback=pane.count(), diff=pane.count()) | (other if screen.view.instruction else {})
     return _instructions(screen)
 
 

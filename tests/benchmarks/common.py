@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.support.calls import complete, write
 from tests.support.rig import KEY, Rig
@@ -15,6 +16,12 @@ from tests.support.server import Server, Turn
 
 COMMAND = [sys.executable, "-m", "l2mac_tui"]
 PLAIN = ["--no-checks", "--no-sandbox", "--max-cost", "100000"]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_megabytes: float
+    cpu_seconds: float
 
 
 @contextmanager
@@ -30,12 +37,11 @@ def bench():
 
 
 def timed(*argv, cwd=None):
-    """Seconds, and peak megabytes."""
     began = time.perf_counter()
     process = subprocess.Popen(list(map(str, argv)), stdout=subprocess.DEVNULL, cwd=cwd)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, (argv, status)
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+    return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
 def five_writes(server):

@@ -20,7 +20,7 @@ PROJECTS = {
 def own_time(rig):
     pytest = (sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "--disable-plugin-autoload")
     npm = ("npm", "--no-update-notifier", "test")
-    return timed(*pytest, cwd=rig.root / "backend")[0] + timed(*npm, cwd=rig.root / "frontend")[0]
+    return timed(*pytest, cwd=rig.root / "backend").seconds + timed(*npm, cwd=rig.root / "frontend").seconds
 
 
 def measure(files):

@@ -25,7 +25,7 @@ def turn_ms(times):
 
 
 def best_of_three(*argv):
-    return min(timed(*argv)[0] for _ in range(3))
+    return min(timed(*argv).seconds for _ in range(3))
 
 
 async def rollback_alone(rig):
@@ -40,12 +40,12 @@ async def rollback_alone(rig):
 def long_run(instructions):
     with bench() as rig:
         times = five_writes(rig.server)
-        _, peak = run_program(rig, instructions)
+        peak = run_program(rig, instructions).peak_megabytes
         journal = sum(path.stat().st_size for path in rig.root.glob(".git/l2mac/*/run-*")) / 1e6
         status = best_of_three(*COMMAND, "status", "-C", rig.root)
         opening = best_of_three(sys.executable, "-c", OPEN, rig.root)
-        back, _ = timed(*COMMAND, "rollback", "-C", rig.root, "--before", 1, "--yes")
-        forward, _ = timed(*COMMAND, "rollback", "-C", rig.root, "--undo", "--yes")
+        back = timed(*COMMAND, "rollback", "-C", rig.root, "--before", 1, "--yes").seconds
+        forward = timed(*COMMAND, "rollback", "-C", rig.root, "--undo", "--yes").seconds
         alone = asyncio.run(rollback_alone(rig))
         print(
             f"{instructions} instructions: turn {turn_ms(times):.1f} ms (last 500: {turn_ms(times[-500:]):.1f}), "
@@ -63,7 +63,7 @@ def large_repository():
         for number in range(30):
             rig.put({f"plain/{number}.py": f"value = {number}\n"})
             commit = f"git add plain/{number}.py && git -c user.name=x -c user.email=x@example.com commit -qm x"
-            plain.append(timed("sh", "-c", commit, cwd=rig.root)[0])
+            plain.append(timed("sh", "-c", commit, cwd=rig.root).seconds)
         ours, gits = turn_ms(times), 1000 * median(plain)
         print(f"10,000 files: a whole turn with a write {ours:.0f} ms; git add and commit {gits:.0f} ms")
 

@@ -12,7 +12,7 @@ from textual.widgets import Static
 from l2mac_tui.journal.state import State
 from l2mac_tui.reports import account, narration
 from l2mac_tui.runtime.signals import Retrying
-from l2mac_tui.text import count, one_line, shorten
+from l2mac_tui.text import brief_list, count, one_line, shorten
 from l2mac_tui.ui.styling import (
     ACCENT,
     BAD,
@@ -149,11 +149,10 @@ class Banner(Bar):
             return "Paused. The review is next.", MUTED, (("run", "go on"), ("review", "end the review"))
         if (checked := state.position.checked) and checked.blocks and not checked.baseline:
             failing = "; ".join(narration.verdict(result) for result in checked.results if result.blocks)
-            return (
-                f"✗ Paused. {one_line(failing, 300)}.{narration.unchecked_changes(state)}",
-                BAD,
-                (("checks", "see why"),),
-            )
+            if since := sorted(state.position.changed_since_checks | state.position.written_since_checks):
+                text = f"! Paused. The checks failed, and have not run since {brief_list(since, 2)} changed."
+                return text, WARN, (("checks", "see why"), ("run_checks", "run them"))
+            return f"✗ Paused. {one_line(failing, 300)}.", BAD, (("checks", "see why"),)
         if state.plan_is_new:
             cautions = " ".join(narration.cautions(state))
             return (

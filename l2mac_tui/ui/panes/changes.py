@@ -64,6 +64,6 @@ class ChangesPane(SideList):
         total = counts(sum(file.added for file in files), sum(file.removed for file in files))
         seen = f"{sum(map(self.is_seen, files))} of {len(files)} seen"
         self.set_titles(
-            styled("Changes ", total), styled(f"{count(comments, 'comment')}, {seen}" if comments else seen)
+            styled("Changes ", total), styled(f"{seen}, {count(comments, 'comment')}" if comments else seen)
         )
         return super().redraw()

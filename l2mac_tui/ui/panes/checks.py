@@ -61,7 +61,8 @@ class ChecksPane(SideList):
 
     def redraw(self) -> bool:
         position = self._view.state.position
-        is_new, stale = position.checked is not self._checked, sorted(position.changed_since_checks)
+        is_new = position.checked is not self._checked
+        stale = sorted(position.changed_since_checks | position.written_since_checks) if position.checked else []
         if is_new:
             selected = self.selected_text()
             self._checked = position.checked
