@@ -15,7 +15,19 @@ COMMENT = "Give an example of a duration here."
 # Each picture's keys, in groups that wait for the run to stop.
 PICTURES = {
     "screenshot.svg": ["", "jjbkk", "s", "s", "s", "s"],
-    "changes.svg": [["space"], ["space"], ["space"], "W", "lllll", "/", "raise ValueError", ["enter"], "#", COMMENT, ["enter"]],
+    "changes.svg": [
+        ["space"],
+        ["space"],
+        ["space"],
+        "W",
+        "lllll",
+        "/",
+        "raise ValueError",
+        ["enter"],
+        "#",
+        COMMENT,
+        ["enter"],
+    ],
 }
 
 

@@ -9,7 +9,7 @@ from l2mac_tui.text import brief_list
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import Editor, InstructionEdit, Rollback
 from l2mac_tui.ui.panes.attempts import AttemptsPane
-from l2mac_tui.ui.panes.viewer import text_page
+from l2mac_tui.ui.panes.viewer import markdown_page
 from l2mac_tui.ui.view import Past
 
 
@@ -125,6 +125,7 @@ class TimeTravel(Actions):
         if self.session.busy:
             raise Refusal("Pause the run first.")
         finished = await self.session.history.finish()
-        note = f"{self.screen.key_of('copy')} copies it"
-        await self.screen.show_page(text_page(f"Pull request for {finished.branch}", finished.description, note))
+        title, note = f"Pull request for {finished.branch}", f"{self.screen.key_of('copy')} copies its source"
+        dark = self.screen.app.current_theme.dark
+        await self.screen.show_page(markdown_page(title, finished.description, note, dark=dark))
         self.screen.say(finished.news)

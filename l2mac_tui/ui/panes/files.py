@@ -106,6 +106,9 @@ class FilesPane(Rows):
         if select in self._rows and (index := self._rows.index(select or "")) != self.cursor:
             self.place(index)
 
+    def on_resize(self) -> None:
+        self.place(self.cursor)
+
     def chosen(self) -> None:
         if (path := self._rows[self.cursor]).endswith("/"):
             self._toggled[path] = not self._is_open(path)

@@ -63,5 +63,8 @@ class HistoryPane(Rows):
         self.set_titles(styled("History", (scope, MUTED)), styled(f"✗ {abandoned} abandoned" if abandoned else ""))
         self.changed()
 
+    def on_resize(self) -> None:
+        self.place(self.cursor)
+
     def selected_text(self) -> str:
         return self._view.session.state.history.hash_now(self.record) if self.record else ""

@@ -78,6 +78,10 @@ def text_page(title: str, text: str, note: str) -> Page:
     return Page(title, text, _unnumbered(lambda _: styling.plain_lines(text)), note)
 
 
+def markdown_page(title: str, text: str, note: str, *, dark: bool) -> Page:
+    return Page(title, text, _unnumbered(partial(styling.markdown_lines, text, dark=dark)), note)
+
+
 def request_page(body: Json) -> Page:
     text = json.dumps(body, indent=2, ensure_ascii=False)
     return Page(
