@@ -126,6 +126,8 @@ async def test_attempts_stand_side_by_side_and_either_can_be_kept(rig):
         await seat.sees("Attempt 1 in use")
         await seat.press("r", "y")
         assert rig.files() == {"f.txt": b"SECOND\n"} and "Better" in rig.state.registry.instructions[0].text
+        await seat.press("z", "y")
+        assert rig.files()["f.txt"] == b"FIRST\n" and rig.state.registry.instructions[0].text == "Do <a>."
 
 
 async def test_a_patch_is_read_whatever_its_files_are_called_or_hold(rig):
@@ -134,8 +136,7 @@ async def test_a_patch_is_read_whatever_its_files_are_called_or_hold(rig):
     await rig.run(complete())
     rig.put({"binary": b"\0\2", "tricky.txt": "++ b/x\ndiff --git a/y b/y\r\nend", **{name: name for name in names}})
     (rig.root / "run.sh").chmod(0o755)
-    await rig.session.history.save_edits()
-    files = {f.path: f for f in patches.parse(await rig.session.history.diff(rig.state.whole_span, in_full=True))}
+    files = await files_of(rig)
     assert set(files) == {*names, "binary", "tricky.txt", "run.sh"}
     assert (files["tricky.txt"].added, files["tricky.txt"].removed) == (2, 1)
     assert files["binary"].remarks and files["run.sh"].remarks and not files["binary"].hunks
@@ -145,3 +146,60 @@ def test_a_file_is_found_by_some_of_its_letters():
     paths = ["docs/parser/notes.md", "src/parse.py", "src/p/a/r/s/e.py", "x[1].py"]
     assert best_matches("PARSE", paths) == ["src/parse.py", "docs/parser/notes.md", "src/p/a/r/s/e.py"]
     assert best_matches("[1]", paths) == ["x[1].py"] and best_matches("^\\", paths) == []
+
+
+async def files_of(rig):
+    await rig.session.history.save_edits()
+    return {f.path: f for f in patches.parse(await rig.session.history.diff(rig.state.whole_span, in_full=True))}
+
+
+async def test_a_diff_says_what_its_lines_cannot_show(rig):
+    rig.project({"ends.txt": b"a\r\n", "hidden.txt": "a\n", "blank.txt": "a\n\n\nb\n", "run.sh": "a\n"})
+    rig.git("config", "diff.suppressBlankEmpty", "true")
+    await rig.run(complete())
+    rig.put({"ends.txt": b"a\n", "hidden.txt": "\x1b[8ma\n", "blank.txt": "a\n\n\nc\n", "run.sh": "b\n"})
+    rig.put({"app.min.js": "x;" * 500_000 + "\n"})
+    (rig.root / "link").symlink_to("run.sh")
+    files = await files_of(rig)
+    assert files["ends.txt"].remarks == ["line ends changed"] and "a symbolic link" in files["link"].remarks
+    assert files["hidden.txt"].hunks[0].lines[-1].text == "␛[8ma" and files["blank.txt"].hunks[0].lines[-1].new == 4
+    assert files["app.min.js"].remarks == ["long lines are cut"]
+    (rig.root / "run.sh").chmod(0o755)
+    assert (await files_of(rig))["run.sh"].version != files["run.sh"].version
+
+
+async def test_a_comment_follows_its_line_and_stays_within_reach_when_that_goes(rig, changed):
+    async with changed() as seat:
+        await seat.drive("space", "W", "}", "#", *"Why", "enter")
+        text = (rig.root / "a.py").read_text()
+        rig.commit({"a.py": f"first = 0\n{text}"})
+        await seat.press("W")
+        await seat.sees("first = 0", "# Why")
+        lines = seat.text.splitlines()
+        assert "five" in lines[lines.index(seat.line_with("# Why")) - 1]
+        rig.commit({"a.py": text.replace("five", "six")})
+        await seat.press("W")
+        await seat.sees("At line 5 of another version: Why")
+        await seat.press("#", *["backspace"] * 3, "enter")
+        assert not rig.state.reading.comments
+
+
+async def test_trying_again_runs_a_skipped_instruction_and_can_take_back_a_file_that_i_edited(rig):
+    rig.server.plays(write("f.txt", "FIRST\n"))
+    async with seated(rig, rig.spec("a", "b")) as seat:
+        await seat.drive("s", "S", "g")
+        rig.put({"f.txt": "FIRST\nmine\n"})
+        rig.server.plays(complete())
+        await seat.press("T")
+        await seat.sees("what agents wrote in them: f.txt", "Take those back too")
+        await seat.press("ctrl+r", "ctrl+s")
+        await until(lambda: rig.statuses == ["done", "pending"] and not rig.session.busy)
+        assert rig.files() == {}
+
+
+async def test_keys_on_the_instruction_still_reach_it_from_its_diff_and_its_raw_request(rig, changed):
+    async with changed() as seat:
+        await seat.drive("space", "v", "e")
+        await seat.sees("Edit instruction 2")
+        await seat.press("escape", "escape", "D", "r", "y")
+        assert rig.statuses == ["done", "pending"]

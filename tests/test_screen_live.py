@@ -114,3 +114,27 @@ async def test_thirteen_instructions_all_show_and_history_keeps_the_files_name(r
         await seat.sees("13 Title m")
         await seat.drive("s", "4")
         assert seat.main.history.row(0).plain.rstrip().endswith("/name.txt")
+
+
+async def test_cancelling_the_question_about_a_message_returns_to_its_text(rig):
+    rig.server.plays(plan(step("a")))
+    async with seated(rig, rig.spec()) as seat:
+        await until(lambda: rig.state.plan_is_new and not rig.session.busy)
+        await seat.press("m", *"Why", "enter", "escape")
+        await seat.sees("Message to the agent", "Why")
+        await seat.press("escape")
+        await seat.sees_problem("Drop what you typed?")
+
+
+async def test_a_reader_stays_with_an_instruction_that_ends_until_they_follow_again(rig):
+    first, second = threading.Event(), threading.Event()
+    rig.server.plays(Turn([complete()], "FIRST\n" * 5, hold=first), Turn([complete()], "SECOND", hold=second))
+    async with seated(rig, rig.spec("a", "b")) as seat:
+        await seat.press("space")
+        await seat.sees("FIRST")
+        await seat.press("2", "k", "k")
+        first.set()
+        await seat.sees("RUNNING at #2", "Context #1")
+        await seat.press("G")
+        await seat.sees("Context #2", "SECOND")
+        second.set()

@@ -66,9 +66,9 @@ async def test_the_editor_a_shell_and_suspending_all_come_back(rig, tmux, shows,
     tmux("send-keys", "C-f", "afile", "Enter", "j", "j", "e")  # all typed ahead
     await shows("4 opened at +3")
 
-    tmux("send-keys", "!")
+    tmux("send-keys", "!", "a")  # what is typed ahead must not act on the hidden screen
     await shows("`exit` returns")
-    tmux("send-keys", 'echo "$COLOUR:$ANTHROPIC_API_KEY:$(ls)"', "Enter")
+    tmux("send-keys", "C-u", 'echo "$COLOUR:$ANTHROPIC_API_KEY:$(ls)"', "Enter")
     await shows("teal::src")
     assert os.environ["ANTHROPIC_API_KEY"] == KEY
     tmux("send-keys", "exit", "Enter")

@@ -18,6 +18,7 @@ KINDS: dict[str, type[ev.Event]] = {
     "WindowLearned": ev.WindowLearned,
     "Spent": ev.Spent,
     "Edited": ev.Edited,
+    "WordsRestored": ev.WordsRestored,
     "Deleted": ev.Deleted,
     "Moved": ev.Moved,
     "Skipped": ev.Skipped,

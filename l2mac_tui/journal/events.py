@@ -132,6 +132,14 @@ class Spent(KeptOnRollback):
 
 
 @frozen
+class WordsRestored(Event):
+    """To those of an attempt that the user kept. Unlike an edit, it is undone with that choice."""
+
+    instruction: str
+    draft: Draft
+
+
+@frozen
 class Edited(KeptOnRollback):
     """The user changed an instruction or, if the id is new, added one before `before` (None: at the end)."""
 

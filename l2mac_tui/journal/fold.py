@@ -60,7 +60,7 @@ def fits(state: State, event: ev.Event) -> bool:
             return agent is not None
         case ev.Reviewed() | ev.AgentStarted(role="reviewer"):
             return state.review.batch is not None
-        case ev.AgentStarted() | ev.Completed() | ev.Reopened():
+        case ev.AgentStarted() | ev.Completed() | ev.Reopened() | ev.WordsRestored():
             return event.instruction is None or event.instruction in instructions
     return not isinstance(event, ev.RunStarted)
 
@@ -174,6 +174,8 @@ def _progress(state: State, event: ev.Event) -> None:
             _start_agent(state, event)
         case ev.AgentRetired() if state.position.agent:
             state.position.agent.retired = event.reason
+        case ev.WordsRestored():
+            _write(state, event.instruction, event.draft, "user", None, "")
         case ev.Checked():
             _checked(state, event)
         case ev.LostTestsShown() if state.position.agent:

@@ -5,8 +5,12 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from l2mac_tui.text import shorten
+
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@ ?(.*)")
 _MODES = {"100755": "now a program", "100644": "no longer a program"}
+_NEW_KINDS = {"100755": "a program", "120000": "a symbolic link", "160000": "a submodule"}
+_LONGEST_LINE = 10_000
 
 
 class Line(NamedTuple):
@@ -26,7 +30,7 @@ class Hunk:
 class FileDiff:
     path: str
     mark: Literal["A", "M", "D", "R"] = "M"
-    version: str = ""  # of what it has become
+    version: str = ""  # the mode and the content that it has now
     remarks: list[str] = field(default_factory=list)
     hunks: list[Hunk] = field(default_factory=list)
     added: int = 0
@@ -45,20 +49,37 @@ def _path_in(header: str) -> str:
 
 def _note(file: FileDiff, line: str) -> None:
     match line.split(" "):
-        case ["new", "file", *_]:
-            file.mark = "A"
+        case ["new", "file", "mode", mode]:
+            file.mark, file.version = "A", mode
+            file.remarks += [_NEW_KINDS[mode]] if mode in _NEW_KINDS else []
         case ["deleted", "file", *_]:
             file.mark = "D"
         case ["new", "mode", mode] if mode in _MODES:
+            file.version = mode
             file.remarks.append(_MODES[mode])
         case ["rename", "from", *words]:
             file.remarks.append(f"was {_unquoted(' '.join(words))}")
         case ["rename", "to", *words]:
             file.mark, file.path = "R", _unquoted(" ".join(words))
-        case ["index", blobs, *_]:
-            file.version = blobs.partition("..")[2]
+        case ["index", blobs, *same_mode]:
+            file.version = "".join([file.version, *same_mode, blobs.partition("..")[2]])
         case ["Binary", *_]:
             file.remarks.append("binary")
+
+
+def _visible(file: FileDiff) -> FileDiff:
+    """Says what its lines cannot show."""
+    lines = [line for hunk in file.hunks for line in hunk.lines]
+    old, new = ({line.text.endswith("\r") for line in lines if line.sign == sign} for sign in "-+")
+    if old and new and old != new:
+        file.remarks.append("line ends changed")
+    if any(len(line.text) > _LONGEST_LINE for line in lines):
+        file.remarks.append("long lines are cut")
+    for hunk in file.hunks:
+        for at, line in enumerate(hunk.lines):
+            if (text := shorten(line.text, _LONGEST_LINE).removesuffix("\r").replace("\x1b", "␛")) != line.text:
+                hunk.lines[at] = line._replace(text=text)
+    return file
 
 
 def parse(patch: str) -> list[FileDiff]:
@@ -67,7 +88,7 @@ def parse(patch: str) -> list[FileDiff]:
     for line in patch.split("\n"):
         sign = line[:1]
         if hunk and sign and sign in "+- ":
-            hunk.lines.append(Line(sign, old, new, line[1:].removesuffix("\r")))
+            hunk.lines.append(Line(sign, old, new, line[1:]))
             old, new = old + (sign != "+"), new + (sign != "-")
             files[-1].added += sign == "+"
             files[-1].removed += sign == "-"
@@ -83,4 +104,4 @@ def parse(patch: str) -> list[FileDiff]:
             files[-1].remarks.append(f"{'no' if hunk.lines[-1].sign == '+' else 'it had no'} newline at the end")
         elif files and not hunk:
             _note(files[-1], line)
-    return files
+    return list(map(_visible, files))

@@ -53,21 +53,23 @@ class ProgramCommands:
             start = points.start_of(self._run, self._find(name), -1)
             await self._history.roll_back(start, _KEEPING_MINE)
 
-    async def try_again(self, name: str, title: str, text: str, model: str) -> None:
-        """Goes back to its start, keeping the user's own edits. The attempt so far stays in the journal."""
+    async def try_again(self, name: str, title: str, text: str, model: str, *, keep_mine: bool) -> None:
+        """Goes back to its start. The attempt so far stays in the journal."""
         edited = registry.edit(item := self._find(name), title, text, model)
-        await self._history.roll_back(points.start_of(self._run, item), _KEEPING_MINE)
-        self._word_as(name, edited.draft)
+        await self._history.roll_back(points.start_of(self._run, item), replace(_KEEPING_MINE, keep_mine=keep_mine))
+        if self._find(name).status == "skipped":
+            self._run.record(ev.Skipped(name, False))
+        if not self._is_worded_as(name, edited.draft):
+            self._run.record(edited)
 
     async def keep_attempt(self, name: str, attempt: Attempt, scope: rollback.Scope) -> None:
         await self._history.roll_back(attempt.point, scope)
-        if not scope.files_only:  # no rollback undoes the user's words
-            self._word_as(name, attempt.draft)
+        if not scope.files_only and not self._is_worded_as(name, attempt.draft):  # no rollback undoes the user's words
+            self._run.record(ev.WordsRestored(name, attempt.draft))
 
-    def _word_as(self, name: str, draft: ev.Draft) -> None:
+    def _is_worded_as(self, name: str, draft: ev.Draft) -> bool:
         now = self._find(name)
-        if (draft.title, draft.text, draft.model) != (now.title, now.text, now.model):
-            self._run.record(ev.Edited(name, draft))
+        return (draft.title, draft.text, draft.model) == (now.title, now.text, now.model)
 
     def comment(self, comment: ev.Comment, key: int | None = None) -> None:
         """With the `key` of an earlier one it replaces that or, with no text, deletes it."""

@@ -24,6 +24,7 @@ _SAFE = {
     "core.autocrlf": "false",
     "core.safecrlf": "false",
     "core.quotePath": "false",
+    "diff.suppressBlankEmpty": "false",
     "core.ignoreStat": "false",
     "core.untrackedCache": "false",
     "color.ui": "false",

@@ -102,9 +102,14 @@ class L2macApp(App[tuple[int, str]]):
             await super().on_event(event)
 
     async def _take(self, event: Typed) -> None:
+        if self.has_class(AWAY):
+            return
+        self.app_focus = True  # a terminal may not report that the focus has come back
         front, main = self.screen, self._main
         if isinstance(event, events.Key) and main and front is main and event.key in main.actions_by_key:
             await main.take_key(main.actions_by_key[event.key])
+            if main.is_leaving:  # what was typed ahead is meant for the editor or the shell
+                self.keyboard.discard()
             return
         await super().on_event(event)
         await come_to_rest(self)

@@ -73,7 +73,7 @@ class Dialog(ModalScreen[_Answer | None]):
         areas = [area.text for area in self.query(TextArea)]
         return areas and [*areas, *(field.value for field in self.query(Input))]
 
-    def on_mount(self) -> None:
+    def on_mount(self, event: events.Mount) -> None:
         self._at_first = self._writing
 
     def action_cancel(self) -> None:
@@ -160,9 +160,10 @@ class Note(Dialog[str]):
     BINDINGS = [Binding("enter", "confirm", priority=True), Binding("ctrl+j,shift+enter", "new_line")]
     AUTO_FOCUS = "TextArea"
 
-    def __init__(self, heading: str, text: str, earlier: str = "", does: str = "Send") -> None:
-        """Only `earlier` words can be emptied."""
+    def __init__(self, heading: str, text: str, earlier: str = "", does: str = "Send", draft: str = "") -> None:
+        """`earlier` words are stored, and can be emptied. A `draft` is not stored yet."""
         super().__init__(heading)
+        self._draft = draft
         self._text, self._earlier, self.buttons = text, earlier, {"confirm": Option("enter", does), "cancel": CANCEL}
 
     def body(self) -> ComposeResult:
@@ -170,8 +171,14 @@ class Note(Dialog[str]):
             yield Static(styled(self._text))
         hint = "Save it empty to delete it" if self._earlier else "ctrl+j starts a new line"
         yield _continued(
-            TextArea(printable(self._earlier), compact=True, placeholder=hint, highlight_cursor_line=False)
+            TextArea(
+                printable(self._earlier or self._draft), compact=True, placeholder=hint, highlight_cursor_line=False
+            )
         )
+
+    def on_mount(self, event: events.Mount) -> None:
+        event.prevent_default()
+        self._at_first = [printable(self._earlier)]
 
     def action_new_line(self) -> None:
         self.query_one(TextArea).insert("\n")
@@ -205,7 +212,7 @@ class Editor(Dialog[InstructionEdit]):
         check_model: Callable[[str], None],
         note: str = "",
         *,
-        offer_drop: bool = False,
+        offer_drop: str = "",
         does: str = "Save",
     ) -> None:
         super().__init__(heading)
@@ -225,9 +232,7 @@ class Editor(Dialog[InstructionEdit]):
         if self._note:
             yield Static(styled((self._note, MUTED)), classes="note")
         if self._offer_drop:
-            yield MarkedCheckbox(
-                styled(("ctrl+r", "bold"), " Drop its writes (a rollback, which can be undone)"), compact=True
-            )
+            yield MarkedCheckbox(styled(("ctrl+r", "bold"), f" {self._offer_drop}"), compact=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.input.id != "model":
@@ -287,7 +292,7 @@ class Rollback(Dialog[Scope]):
             yield MarkedCheckbox(styled(("k", "bold"), " Keep my own edits"), id="keep-mine", compact=True)
         yield Static(styled(("Nothing is lost: a rollback is a new commit, and can be undone.", MUTED)), classes="note")
 
-    def on_mount(self) -> None:
+    def on_mount(self, event: events.Mount) -> None:
         self.on_checkbox_changed()
 
     def on_checkbox_changed(self) -> None:

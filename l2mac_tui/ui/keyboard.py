@@ -31,6 +31,11 @@ class Keyboard:
             self.waiting += 1
             self._typed.put_nowait(event)
 
+    def discard(self) -> None:
+        while not self._typed.empty():
+            self._typed.get_nowait()
+            self.waiting -= 1
+
     async def read(self) -> None:
         while True:
             event = await self._typed.get()

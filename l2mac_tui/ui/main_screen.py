@@ -25,6 +25,7 @@ from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.terminal import AWAY
 
 _FRAME_SECONDS = 0.06
+_LEAVING = ("shell", "edit_file", "edit_outside")
 _LONGEST_HOLD = 1.0  # seconds that later keys wait for an action
 
 
@@ -173,7 +174,7 @@ class MainScreen(PaneScreen):
     def on_rows_moved(self, event: Rows.Moved) -> None:
         if event.chosen:
             self._enter(event.rows)
-        elif event.rows is self.instructions:
+        elif event.rows in (self.instructions, self.context):
             self.redraw()
             return
         elif event.rows is self.source:
@@ -204,7 +205,8 @@ class MainScreen(PaneScreen):
     def start(self, name: str) -> None:
         self.app.clear_notifications()  # what was said of the last action would mislead beside this one
         self._frame()  # an action reads the panes, which must have caught up with the keys before it
-        if name in ("edit", "edit_outside") and self.pane not in (self.instructions, self.context, self.history):
+        is_on_file = self.pane is self.files or self.side or (self.pane is self.viewer and self.viewer.file_place)
+        if name in ("edit", "edit_outside") and is_on_file:
             name = "edit_file"
         self._acting = name, self.run_worker(self._guarded(self._actions[name], then=self.redraw), group="action")
 
@@ -223,6 +225,10 @@ class MainScreen(PaneScreen):
         deadline = time.monotonic() + _LONGEST_HOLD
         while self._is_acting() and time.monotonic() < deadline:
             await asyncio.sleep(0.002)
+
+    @property
+    def is_leaving(self) -> bool:
+        return bool(self._acting and self._acting[0] in _LEAVING and not self._acting[1].is_finished)
 
     def _is_acting(self) -> bool:
         if not self._acting or self.app.has_class(AWAY):

@@ -48,6 +48,8 @@ async def hand_over(
     greeting: str = "",
 ) -> int:
     """Returns the command's exit status."""
+    if app.has_class(AWAY):
+        raise Refusal("Another program has the terminal.")
     status, environment = 1, {**without_secrets(), **(variables or {})}
     app.add_class(AWAY)
     try:

@@ -40,7 +40,8 @@ class Program(Actions):
             InstructionEdit(item.title, item.text, model=item.model or ""),
             self.session.program.check_model,
         )
-        if new := await self.ask(Editor(heading, wording, check, note, offer_drop=self._has_writes(item))):
+        drop = "Drop its writes (a rollback, which can be undone)" if self._has_writes(item) else ""
+        if new := await self.ask(Editor(heading, wording, check, note, offer_drop=drop)):
             await self._save(item, new)
 
     async def edit_outside(self) -> None:

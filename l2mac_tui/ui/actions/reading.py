@@ -71,6 +71,8 @@ class Reading(Actions):
         sheet, changes = self._sheet, self.screen.side
         if not isinstance(changes, ChangesPane):
             raise Refusal(f"Open the changes first, with {self.screen.key_of('whole_diff')}.")
+        if changes.files is not sheet.files:
+            raise Refusal("The changes are being read again.")
         files, here = changes.files, changes.cursor
         is_seen = not changes.is_seen(files[here])
         self.session.history.mark_seen(files[here].path, files[here].version, on=is_seen)

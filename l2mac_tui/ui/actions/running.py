@@ -68,12 +68,16 @@ class Running(Actions):
         else:
             heading = "Message to the agent"
             note = "The agent reads this before its next turn. Later agents get it too, as a standing note."
-        if not (text := await self.ask(Note(heading, note))):
-            return
-        use = "note" if question else await self._use_of_message()
+        text: str | None = ""
+        use = None
+        while use not in ("plan", "note"):  # cancelling the second question goes back to the text
+            if not (text := await self.ask(Note(heading, note, draft=text or ""))):
+                return
+            use = "note" if question else await self._use_of_message()
+        assert text
         if use == "plan":
             await self._plan_again(text, None)
-        elif use == "note":
+        else:
             self.session.message(text)
             self._go("breakpoint") if question else self.screen.say("The agent will read it before its next turn.")
 

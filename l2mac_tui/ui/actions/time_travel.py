@@ -5,6 +5,7 @@ from dataclasses import replace
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state import REVIEWING
 from l2mac_tui.session.points import Point
+from l2mac_tui.session.rollback import Preview
 from l2mac_tui.text import brief_list
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import Editor, InstructionEdit, Rollback
@@ -42,8 +43,13 @@ class TimeTravel(Actions):
                 return history.point_of_commit(record.parent), only
         raise Refusal("This run has not changed that file.")
 
+    async def _preview(self, point: Point, only: str | None = None) -> Preview:
+        if self.session.checking:  # or its dialog would open minutes later
+            raise Refusal(f"The checks are running. {self.screen.key_of('interrupt')} stops them.")
+        return await self.session.history.preview(point, only)
+
     async def _confirm_and_go(self, point: Point, only: str | None, heading: str = "") -> None:
-        preview = await self.session.history.preview(point, only)
+        preview = await self._preview(point, only)
         if only and not preview.changes:
             raise Refusal(f"{only} is the same at {point.name}.")
         if scope := await self.ask(Rollback(preview, only, heading)):
@@ -56,8 +62,6 @@ class TimeTravel(Actions):
     async def rollback(self) -> None:
         if isinstance(side := self.screen.side, AttemptsPane):
             await self._keep_attempt(side)
-        elif side:
-            raise Refusal(f"Press {self.screen.key_of('back')} first, and select what to roll back.")
         else:
             await self._confirm_and_go(*self._target())
 
@@ -66,19 +70,23 @@ class TimeTravel(Actions):
 
     async def try_again(self) -> None:
         item, program = self.selected(), self.session.program
-        preview = await self.session.history.preview(self.session.history.start_of(item))
+        preview = await self._preview(self.session.history.start_of(item))
         later = [other.title for other in preview.undone if other.id != item.id]
         note = f"It starts from the files as they were before it. {self.screen.key_of('attempts')} compares attempts."
         note += (
             f" Later work is undone, and returns if you keep the old attempt: {brief_list(later, 3)}." if later else ""
         )
-        note += f" Your own edits stay: {brief_list(preview.mine, 3)}." if preview.mine else ""
+        mine = brief_list(preview.mine, 3)
+        note += f" Files that you edited stay whole, with what agents wrote in them: {mine}." if preview.mine else ""
+        drop = "Take those back too (the history keeps them)" if preview.mine else ""
         heading = f"Try instruction {self.session.state.registry.number_of(item.id)} again"
         wording = InstructionEdit(item.title, item.text, model=item.model or "", goes_on=True)
-        if new := await self.ask(Editor(heading, wording, program.check_model, note, does="Run it")):
-            await program.try_again(item.id, new.title, new.text, new.model)
+        if new := await self.ask(Editor(heading, wording, program.check_model, note, offer_drop=drop, does="Run it")):
+            await program.try_again(item.id, new.title, new.text, new.model, keep_mine=not new.drop_writes)
             self.screen.go_to(self.screen.instructions)
             self.view.picked = item.id
+            if (current := self.session.state.current) is None or current.id != item.id:
+                raise Refusal(f"Another instruction comes first now. {self.screen.key_of('run')} runs both.")
             self.session.go("instruction")
 
     async def attempts(self) -> None:
@@ -94,7 +102,7 @@ class TimeTravel(Actions):
         if attempt.is_present:
             raise Refusal("That attempt is in use. Select another to keep it instead.")
         attempt = replace(attempt, point=replace(attempt.point, name=name))
-        preview = await self.session.history.preview(attempt.point)
+        preview = await self._preview(attempt.point)
         if scope := await self.ask(Rollback(preview, None, f"Keep {name}", does="Keep it")):
             await self.session.program.keep_attempt(pane.instruction, attempt, scope)
             self.screen.go_to(self.screen.instructions)

@@ -21,6 +21,7 @@ class ChangesPane(SideList):
         super().__init__(view, "changes")
         self._title, self._span = title, span
         self._page: Page | None = None
+        self._is_read = False
 
     @property
     def files(self) -> list[FileDiff]:
@@ -28,13 +29,13 @@ class ChangesPane(SideList):
 
     async def page(self) -> Page:
         """It is read once, so that a run at work moves nothing under the reader."""
-        if self._page is None:
-            self._page = await diff_page(self._view, self._title, self._span())
+        if self._page is None or not self._is_read:
+            self._page, self._is_read = await diff_page(self._view, self._title, self._span()), True
             self.redraw()
         return self._page
 
     def read_again(self) -> None:
-        self._page = None
+        self._is_read = False
 
     def is_seen(self, file: FileDiff) -> bool:
         return (file.path, file.version) in self._view.session.state.reading.seen

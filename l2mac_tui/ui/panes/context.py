@@ -200,16 +200,27 @@ class ContextPane(Rows):
         return self._shown.rows[self.cursor][0] if self.cursor < len(self._shown.rows) else None
 
     def moved(self) -> None:
-        self._following = self.cursor == self.count() - 1
+        self._follow(self.cursor == self.count() - 1)
+
+    def _follow(self, is_at_end: bool) -> None:
+        """A reader stays with this instruction when the run goes on to the next."""
+        view, self._following = self._view, is_at_end
+        if view.state.running:
+            view.picked = None if is_at_end and view.job == view.live_job else view.job
+
+    def action_last(self) -> None:
+        super().action_last()
+        if self._view.state.running:
+            self._view.picked = None
 
     def on_mouse_scroll_up(self, _: events.MouseScrollUp) -> None:
-        self._following = False
+        self._follow(False)
 
     def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
         self.scrolled()
 
     def scrolled(self) -> None:
-        self._following = self.scroll_y >= self.max_scroll_y - 2
+        self._follow(self.scroll_y >= self.max_scroll_y - 2)
 
     def chosen(self) -> None:
         if block := self._block:

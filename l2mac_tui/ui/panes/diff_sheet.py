@@ -1,10 +1,12 @@
 """A diff in rows: side by side where there is room, with line numbers and the user's comments."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from rich.cells import chop_cells
+from textual.cache import LRUCache
 from textual.content import Content
 
 from l2mac_tui.errors import Refusal
@@ -37,6 +39,7 @@ def counts(added: int, removed: int) -> Content:
     )
 
 
+@lru_cache(64)  # each row of a long line asks
 def _cuts(text: str, room: int) -> Sequence[int]:
     """Where its pieces start and end."""
     if len(text) <= room and text.isascii() and "\t" not in text:
@@ -57,6 +60,7 @@ class DiffSheet(Sheet):
         self.file_starts: list[int] = []
         self.hunk_starts: list[int] = []
         self._rows: list[_Row] = []
+        self._drawn: LRUCache[int, Content] = LRUCache(256)
         self._line = 0
         for line in wrapped(preface if files else [*preface, styled(("No file changed.", MUTED))], self._width):
             self._add(_Row(None, label=line))
@@ -83,7 +87,11 @@ class DiffSheet(Sheet):
         name = (f" {one_row(file.path)}  ", f"bold {PRIMARY}")
         heading = styled((file.mark, MARKS[file.mark]), name, counts(file.added, file.removed), remarks)
         self._add(*(_Row(file, label=piece) for piece in wrapped([heading], self._width)))
-        room = self._room(file)
+        room, places = self._room(file), {key: _place_of(comment, file) for key, comment in comments.items()}
+        for key in (key for key, place in places.items() if place is None):
+            self._add_comment(
+                _Row(file, comment=key), f"At line {comments[key].last} of another version: {comments[key].text}"
+            )
         for hunk in file.hunks:
             first = self._line = self._line + 1
             if hunk.lines and (hunk.lines[0].new > 1 or hunk.lines[0].old > 1):
@@ -97,15 +105,20 @@ class DiffSheet(Sheet):
                 pieces = max(len(_cuts(hunk.lines[at].text, room)) for at in own) - 1
                 self._add(*(_Row(file, hunk, pair, piece) for piece in range(max(pieces, 1))))
                 for key, comment in comments.items():
-                    if any(_ends_at(comment, hunk.lines[at]) for at in own):
-                        self._add_comment(_Row(file, hunk, pair, comment=key), comment)
+                    if any(places[key] is hunk.lines[at] for at in own):
+                        self._add_comment(_Row(file, hunk, pair, comment=key), comment.text)
             self._line = first + 2 * len(hunk.lines)
 
-    def _add_comment(self, row: _Row, comment: Comment) -> None:
-        for line in wrapped(plain_lines(comment.text, ACCENT), self._width - _GUTTER):
+    def _add_comment(self, row: _Row, text: str) -> None:
+        for line in wrapped(plain_lines(text, ACCENT), self._width - _GUTTER):
             self._add(row._replace(label=styled((f"{'# ':>{_GUTTER}}", f"bold {ACCENT}"), line)))
 
     def row(self, index: int) -> Content:
+        if (drawn := self._drawn.get(index)) is None:
+            drawn = self._drawn[index] = self._draw(index)
+        return drawn
+
+    def _draw(self, index: int) -> Content:
         file, hunk, (old, new), piece, label, _ = self._rows[index]
         if label is not None or not (file and hunk):
             return label or styled()
@@ -160,10 +173,14 @@ class DiffSheet(Sheet):
         if not (file and lines):
             raise Refusal("Put the cursor on a line of the diff first.")
         chosen = [line for line in lines if line.sign != "-"] or lines
-        code = "\n".join(line.text for line in chosen)
+        gaps = {later for earlier, later in pairwise(chosen) if _number(later) > _number(earlier) + 1}
+        code = "\n".join(f"[...]\n{line.text}" if line in gaps else line.text for line in chosen)
         return Comment(file.path, _number(chosen[0]), _number(chosen[-1]), chosen[0].sign == "-", code, "")
 
 
-def _ends_at(comment: Comment, line: Line) -> bool:
-    is_there = comment.last == _number(line) and comment.is_removed == (line.sign == "-")
-    return is_there and comment.code.rpartition("\n")[2] == line.text
+def _place_of(comment: Comment, file: FileDiff) -> Line | None:
+    """The nearest line that reads as its last one did. A blank one could be any, so it must not have moved."""
+    text, lines = comment.code.rpartition("\n")[2], (line for hunk in file.hunks for line in hunk.lines)
+    same = (line for line in lines if line.text == text and comment.is_removed == (line.sign == "-"))
+    nearest = min(same, key=lambda line: abs(_number(line) - comment.last), default=None)
+    return nearest if nearest and (text.strip() or _number(nearest) == comment.last) else None
