@@ -184,6 +184,16 @@ async def test_with_no_credentials_the_form_leads_to_the_demo(rig, monkeypatch, 
     assert not rig.root.exists()
 
 
+async def test_a_folder_whose_run_was_pruned_opens_the_form(rig):
+    rig.project({"f": "x"})
+    await rig.run(write("a"), complete())
+    await rig.close()
+    for line in ("switch -q main", "branch -qD l2mac/store", "reflog expire --expire=now --all", "gc -q --prune=now"):
+        rig.git(*line.split())
+    async with seated(rig, None, opens=False) as seat:
+        await seat.sees("Example")
+
+
 @pytest.mark.parametrize("agree", [True, False])
 async def test_the_form_starts_a_run_and_shows_uncommitted_work_first(rig, agree):
     rig.put({"notes.txt": "x"})

@@ -77,7 +77,8 @@ def _visible(file: FileDiff) -> FileDiff:
         file.remarks.append("long lines are cut")
     for hunk in file.hunks:
         for at, line in enumerate(hunk.lines):
-            if (text := shorten(line.text, _LONGEST_LINE).removesuffix("\r").replace("\x1b", "␛")) != line.text:
+            if len(line.text) > _LONGEST_LINE or not line.text.isprintable():
+                text = shorten(line.text, _LONGEST_LINE).removesuffix("\r").replace("\x1b", "␛")
                 hunk.lines[at] = line._replace(text=text)
     return file
 

@@ -22,6 +22,10 @@ from l2mac_tui.store.opening import data_folder, lock_file
 from l2mac_tui.store.repository import Repository
 
 
+class CommitsGone(Refusal):
+    """Git has pruned them."""
+
+
 @dataclass(frozen=True)
 class StoredRun:
     repository: Repository
@@ -57,7 +61,7 @@ class StoredRun:
 
     def check_commits(self, state: State) -> None:
         if not self.has_commits(state):
-            raise Refusal(
+            raise CommitsGone(
                 f"The commits of run {self.number} are no longer in the repository. `status`, `report` and `export` "
                 "still read it, and `run` starts a new one."
             )

@@ -7,6 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -121,22 +122,24 @@ class L2macApp(App[tuple[int, str]]):
             super().bell()
 
     async def _open(self) -> None:
-        from l2mac_tui.session.launch import reopen
-        from l2mac_tui.session.stored import find_state
-
         try:
-            if self._target is not None:
-                await self._begin(self._target)
-            elif await asyncio.to_thread(find_state, self._root):
-                await self._begin(partial(reopen, self._root, changes=self._flags, config=self._config))
-            else:
-                await self._show_form(self._root)
+            await (self._open_folder() if self._target is None else self._begin(self._target))
         except (Refusal, Halt) as refusal:
             self.exit((2, str(refusal)))
         if not self.is_headless:
             self.screen.call_after_refresh(_collect_little_and_often)
         for notice in self._notices:
             self.notify(printable(notice), severity="warning", timeout=15, markup=False)
+
+    async def _open_folder(self) -> None:
+        from l2mac_tui.session.launch import reopen
+        from l2mac_tui.session.stored import CommitsGone, all_runs
+
+        if await asyncio.to_thread(all_runs, self._root):
+            with suppress(CommitsGone):
+                await self._begin(partial(reopen, self._root, changes=self._flags, config=self._config))
+                return
+        await self._show_form(self._root)
 
     async def _show_form(self, root: Path, back: Callable[[], None] | None = None) -> None:
         from l2mac_tui.ui.start_screen import StartScreen

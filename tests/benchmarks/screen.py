@@ -97,7 +97,8 @@ def keys(name, files, turns):
         assert subprocess.run(list(map(str, start)), capture_output=True).returncode == 3
         opened = (*COMMAND, "-C", rig.root)
         if turns > 1000:
-            start_up({name: ("Instructions", lambda: opened)})
+            resumed = (*COMMAND, "resume", "-C", rig.root)
+            start_up({name: ("Instructions", lambda: opened), "with resume": ("Instructions", lambda: resumed)})
         rig.server.plays(Turn([write("long.py", "total = total + 1  # and so on\n" * 20_000)], pace=0.01), complete())
         with terminal() as (screen, program):
             screen.start(opened, "Instructions")

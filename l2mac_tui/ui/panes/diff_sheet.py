@@ -39,12 +39,14 @@ def counts(added: int, removed: int) -> Content:
     )
 
 
+def _fits(text: str, room: int) -> bool:
+    return len(text) <= room and text.isascii() and "\t" not in text
+
+
 @lru_cache(64)  # each row of a long line asks
 def _cuts(text: str, room: int) -> Sequence[int]:
     """Where its pieces start and end."""
-    if len(text) <= room and text.isascii() and "\t" not in text:
-        return _UNCUT
-    return [0, *accumulate(map(len, chop_cells(one_row(text), room)))]
+    return _UNCUT if _fits(text, room) else [0, *accumulate(map(len, chop_cells(one_row(text), room)))]
 
 
 def _number(line: Line) -> int:
@@ -87,27 +89,34 @@ class DiffSheet(Sheet):
         name = (f" {one_row(file.path)}  ", f"bold {PRIMARY}")
         heading = styled((file.mark, MARKS[file.mark]), name, counts(file.added, file.removed), remarks)
         self._add(*(_Row(file, label=piece) for piece in wrapped([heading], self._width)))
-        room, places = self._room(file), {key: _place_of(comment, file) for key, comment in comments.items()}
+        places = {key: _place_of(comment, file) for key, comment in comments.items()}
         for key in (key for key, place in places.items() if place is None):
             self._add_comment(
                 _Row(file, comment=key), f"At line {comments[key].last} of another version: {comments[key].text}"
             )
+        placed = [(place, key, comments[key].text) for key, place in places.items() if place is not None]
         for hunk in file.hunks:
-            first = self._line = self._line + 1
-            if hunk.lines and (hunk.lines[0].new > 1 or hunk.lines[0].old > 1):
-                self._add(_Row(file, hunk, label=styled((f"{'⋯':>{_GUTTER - 2}}  {one_row(hunk.heading)}", MUTED))))
-            change = next((at for at, line in enumerate(hunk.lines) if line.sign != " "), None)
-            for pair in pairs_of(hunk) if self._is_split(file) else [(at, at) for at in range(len(hunk.lines))]:
-                own = [at for at in pair if at is not None]
-                self._line = max(self._line + 1, first + 1 + own[-1])
-                if change in own:
-                    self.hunk_starts.append(len(self._rows))
-                pieces = max(len(_cuts(hunk.lines[at].text, room)) for at in own) - 1
-                self._add(*(_Row(file, hunk, pair, piece) for piece in range(max(pieces, 1))))
-                for key, comment in comments.items():
-                    if any(places[key] is hunk.lines[at] for at in own):
-                        self._add_comment(_Row(file, hunk, pair, comment=key), comment.text)
-            self._line = first + 2 * len(hunk.lines)
+            self._lay_out_hunk(file, hunk, placed)
+
+    def _lay_out_hunk(self, file: FileDiff, hunk: Hunk, comments: list[tuple[Line, int, str]]) -> None:
+        room, lines = self._room(file), hunk.lines
+        first = self._line = self._line + 1
+        if lines and (lines[0].new > 1 or lines[0].old > 1):
+            self._add(_Row(file, hunk, label=styled((f"{'⋯':>{_GUTTER - 2}}  {one_row(hunk.heading)}", MUTED))))
+        change = next((at for at, line in enumerate(lines) if line.sign != " "), -1)
+        heights = {at: len(_cuts(line.text, room)) - 1 for at, line in enumerate(lines) if not _fits(line.text, room)}
+        for pair in pairs_of(hunk) if self._is_split(file) else [(at, at) for at in range(len(lines))]:
+            self._line = max(self._line + 1, first + 1 + (pair[1] or pair[0] or 0))
+            if change in pair:
+                self.hunk_starts.append(len(self._rows))
+            self._add(_Row(file, hunk, pair))
+            if heights:
+                height = max(heights.get(at, 1) for at in pair if at is not None)
+                self._add(*(_Row(file, hunk, pair, piece) for piece in range(1, height)))
+            for place, key, text in comments:
+                if any(place is lines[at] for at in pair if at is not None):
+                    self._add_comment(_Row(file, hunk, pair, comment=key), text)
+        self._line = first + 2 * len(lines)
 
     def _add_comment(self, row: _Row, text: str) -> None:
         for line in wrapped(plain_lines(text, ACCENT), self._width - _GUTTER):
