@@ -23,17 +23,17 @@ Bare().run()
 
 
 def start_up(ways):
-    """Each way is a text to wait for and a maker of commands. They take turns, so a busy machine slows all alike."""
+    """Each way is a text to wait for and a maker of commands. A bare app is timed just before each start."""
 
     def once(text, command):
         with terminal() as (screen, _):
             return screen.start(command(), text)
 
-    ways = {"a bare Textual app": ("Opening", lambda: (sys.executable, "-c", f"exec({BARE_APP!r})")), **ways}
-    rounds = [[once(*way) for way in ways.values()] for _ in range(7)]
-    times = list(map(median, zip(*rounds, strict=True)))
-    for name, seconds in zip(ways, times, strict=True):
-        print(f"{name}: {seconds:.2f} s, {seconds / times[0]:.1f} times")
+    bare_app = ("Opening", lambda: (sys.executable, "-c", f"exec({BARE_APP!r})"))
+    for name, way in ways.items():
+        pairs = [(once(*bare_app), once(*way)) for _ in range(9)]
+        bare, ours = map(median, zip(*pairs, strict=True))
+        print(f"{name}: {ours:.2f} s beside {bare:.2f} s, {median(later / first for first, later in pairs):.1f} times")
 
 
 def ways_in():
