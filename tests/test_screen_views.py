@@ -188,8 +188,7 @@ async def test_a_folder_whose_run_was_pruned_opens_the_form(rig):
     rig.project({"f": "x"})
     await rig.run(write("a"), complete())
     await rig.close()
-    for line in ("switch -q main", "branch -qD l2mac/store", "reflog expire --expire=now --all", "gc -q --prune=now"):
-        rig.git(*line.split())
+    rig.prune_run()
     async with seated(rig, None, opens=False) as seat:
         await seat.sees("Example")
 

@@ -271,8 +271,7 @@ def test_a_run_whose_commits_were_pruned_is_in_nobodys_way(command):
     rig.project({"f": "x"})
     rig.server.plays(write("a"), ("ask_user", {"question": "Which?"}), write("b"), complete())
     command.run("a", status=3)
-    for step in ("switch -q main", "branch -qD l2mac/store", "reflog expire --expire=now --all", "gc -q --prune=now"):
-        rig.git(*step.split())
+    rig.prune_run()
     for words in (("resume", "--headless"), ("diff",), ("finish",)):
         assert "no longer in the repository" in command(*words, status=2).err
     assert "Write a" in command("log").out

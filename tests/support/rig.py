@@ -133,6 +133,13 @@ class Rig:
             self.git(*command, cwd=elsewhere)
         self.git("worktree", "remove", elsewhere)
 
+    def prune_run(self):
+        """Deletes the run's branch, and has git forget its commits."""
+        self.git("switch", "-q", "main")
+        self.git("branch", "-qD", "l2mac/store")
+        self.git("reflog", "expire", "--expire=now", "--all")
+        self.git("gc", "-q", "--prune=now")
+
     def has_stored(self, data):
         """Whether these bytes are among git's objects."""
         return subprocess.run(["git", "cat-file", "-e", blob_hash(data)], cwd=self.root).returncode == 0
