@@ -3,6 +3,7 @@
 INPUT_BYTES = 2_000_000  # a task, program, domain, theme or settings file
 INSTRUCTIONS = 10_000
 REQUIREMENTS = 10_000
+LANES = 32  # instructions at once
 FAULTS = 100  # that one reviewer reports
 READS = 100  # paths that one instruction lists
 PROGRAM_NESTING = 20

@@ -106,7 +106,7 @@ class Player:
             lambda: reviewing.stop(state),
         ]
         if item and (event := self.dice.choice(changes)()):
-            self.run.record(event)
+            self.run.record(*(event if isinstance(event, list) else [event]))
 
     def outside_edit(self):
         self.run.record(self.committed(Label("Mine", "user")))
@@ -120,7 +120,10 @@ class Player:
             targets.append(lambda: points.start_of(run, choose(state.registry.instructions)))
         scope = rollback.Scope(files_only=self.dice.random() < 0.15, keep_mine=self.dice.random() < 0.3)
         run.record(intent := rollback.intent_of(state, choose(targets)(), scope))
-        run.record(*([] if intent.to is None else run.going_back(intent.to, intent.keep)), self.committed(intent.label))
+        run.record(
+            *([] if intent.to is None else run.going_back(intent.to, intent.keep, intent.lanes)),
+            self.committed(intent.label),
+        )
         agent = run.state.position.agent
         assert intent.to is None or not (agent and agent.pending)
 

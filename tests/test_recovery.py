@@ -23,7 +23,7 @@ from l2mac_tui.runtime import context
 from l2mac_tui.session.stored import find_state, read_state
 from l2mac_tui.store.objects import Objects
 from tests.support import crashing
-from tests.support.calls import complete, delete, edit, move, pursues, shell, write
+from tests.support.calls import complete, delete, edit, in_turn, move, pursues, shell, write
 from tests.support.server import Seen, Turn
 
 PLAIN = ("--headless", "--no-checks", "--no-sandbox")
@@ -94,6 +94,36 @@ def test_a_crash_at_each_boundary_of_a_rollback(command, tmp_path):
         (saved,), (_,) = rig.commits("user"), rig.commits("rollback")
         assert rig.git("show", f"{saved}:mine") == "unsaved"
     assert boundary > 10
+
+
+@pytest.mark.parametrize("shard", range(2))
+def test_a_crash_at_each_boundary_of_a_landing(command, tmp_path, shard):
+    """One lane has landed. The other must catch up with it and with the user, and has data out of history."""
+    rig, asking = command.rig, ("ask_user", {"question": "Go on?"})
+    rig.project({"list": "1\n2\n3\n4\n5\n", "gone": "x", ".gitignore": "*.db\n"})
+    own = [edit("list", "5", "five"), write("d/new"), delete("gone"), shell("echo rows > app.db"), asking]
+    rig.server.model = in_turn(a=[edit("list", "1", "one")], b=[own])
+    start = ("run", "The task.", "--program", rig.program_file("a", "b", after=[]), "--parallel", 2, *PLAIN)
+    command(*start, status=3)
+    rig.put({"mine": "unsaved"})
+    shutil.copytree(rig.root, pristine := tmp_path / "pristine")
+    for boundary in count(1 + shard, 2):
+        shutil.rmtree(rig.root)
+        shutil.copytree(pristine, rig.root)
+        rig.server.requests.clear()
+        if crashing.call("resume", "-C", rig.root, "--headless", boundaries=boundary) != crashing.KILLED:
+            break
+        command("resume", "--headless", "--parallel", 1 + boundary % 3)
+        assert rig.files() == {
+            "list": b"one\n2\n3\n4\nfive\n", "d/new": b"text\n", "mine": b"unsaved", "app.db": b"rows\n",
+            ".gitignore": b"*.db\n",
+        }, boundary  # fmt: skip
+        assert rig.subjects == ["Edit list", "Outside edit: mine", "Edit list", "Write d/new", "Delete gone"], boundary
+        assert len(rig.server.requests) == 1 and rig.git("status", "--porcelain") == "", boundary
+        recorded = [record.commit.hash for record in read_state(rig.root).history.commits]
+        assert recorded == rig.git("rev-list", "--reverse", "HEAD").split()[1:], boundary
+        assert rig.git("for-each-ref", "refs/l2mac") == "" and not list(Path.home().rglob("checkouts/*")), boundary
+    assert boundary > 18
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])

@@ -8,6 +8,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
@@ -17,6 +18,7 @@ from l2mac_tui.journal.database import Journal
 from l2mac_tui.program import registry
 from l2mac_tui.runtime import safekeeping
 from l2mac_tui.runtime.run import Run
+from l2mac_tui.session.rollback import Scope
 from l2mac_tui.store import versions
 from l2mac_tui.store.records import blob_hash
 from tests.support.calls import complete, delete, edit, held_at, read, shell, step, write
@@ -40,6 +42,7 @@ CHANGES = [
     lambda state, item: registry.edit(item, item.title, item.text + "!"),
     lambda state, item: registry.add(state, "Added", "Do it.", item),
     lambda state, item: registry.move(state, item, 1),
+    lambda state, item: registry.wait_for(state, item, "1") or [],
     lambda state, item: registry.delete(item),
     lambda state, item: registry.toggle_skip(item),
     lambda state, item: registry.run_again(item),
@@ -48,12 +51,14 @@ CHANGES = [
 
 
 class Machine(RuleBasedStateMachine):
+    options = {}
+
     def __init__(self, server, folder):
         super().__init__()
         server.faults.clear()
         self.runner, self.rig = asyncio.Runner(), Rig(Path(tempfile.mkdtemp(dir=folder)).resolve(), server)
         self.rig.project({"shared": "0\n"})
-        self.runner.run(self.rig.start("a", "b", "c"))
+        self.runner.run(self.rig.start("a", "b", "c", **self.options))
         self.upstream = 0  # the number in main's file, as last merged
         self.versions = 0
         self.saved = set()  # every content that was on disk when the product acted
@@ -172,7 +177,8 @@ class Machine(RuleBasedStateMachine):
     def change_program(self, change, pick):
         state = self.rig.state
         with suppress(Refusal):
-            self.rig.record(change(state, state.registry.instructions[pick % len(state.registry.instructions)]))
+            made = change(state, state.registry.instructions[pick % len(state.registry.instructions)])
+            self.rig.record(*(made if isinstance(made, list) else [made]))
 
     @precondition(lambda self: self.rig.state.history.commits)
     @rule(
@@ -222,13 +228,69 @@ class Machine(RuleBasedStateMachine):
         shutil.rmtree(self.rig.root)
 
 
-def test_no_sequence_loses_work_or_breaks_the_conversation(server, tmp_path, monkeypatch):
+class MachineWithLanes(Machine):
+    options = {"parallel": 3, "after": {"a": "", "b": "", "c": ""}}
+    save_during_a_command = switch_during_a_reply = None  # a lane's agent is not in the user's folder
+
+    @rule(pick=st.integers(0, 3), made=st.lists(calls, min_size=1, max_size=3), completes=st.booleans())
+    def turn_in_a_lane(self, pick, made, completes):
+        async def take():
+            await self.rig.session.go("turn", f"i{pick + 1}")
+
+        self.rig.server.plays([*made, *([complete()] if completes else [])])
+        self.act(take())
+
+    @rule(made=st.lists(calls, max_size=2), gives_up=st.booleans())
+    def all_at_once(self, made, gives_up):
+        async def take():
+            await self.rig.session.go("end")
+
+        ending = complete(conflicts_reason="Theirs will do.") if gives_up else ("ask_user", {"question": "Which?"})
+        own = [call for call in made if call[0] != "revise_program"]  # each added instruction would add another
+        self.rig.server.plays(lambda seen: [*own, complete()] if len(seen.messages) == 1 else ending)
+        self.act(take())
+
+    @rule(parallel=st.sampled_from([1, 2, 3]))
+    def reopen_with(self, parallel):
+        self.runner.run(self.rig.reopen(parallel=parallel))
+
+    @precondition(lambda self: self.rig.state.lanes)
+    @rule(pick=st.integers(0, 9), undoes=st.booleans())
+    def go_back_in_a_lane(self, pick, undoes):
+        rig = self.rig
+        lane = list(rig.state.lanes.values())[pick % len(rig.state.lanes)]
+        heads = {name: each.position.head for name, each in rig.state.lanes.items()}
+        start = rig.session.history.start_of(rig.state.registry.by_id[lane.id])
+        point = rig.point(lane.commits[0].commit.hash) if lane.commits and pick % 2 else start
+        self.act(rig.session.history.roll_back(point, Scope()))
+        if undoes:
+            self.act(rig.undo())
+            assert {name: each.position.head for name, each in rig.state.lanes.items()} == heads
+
+    @invariant()
+    def work_in_lanes_is_held_by_a_ref(self):
+        reachable = set(self.rig.git("rev-list", "--all").split())
+        assert {lane.position.head for lane in self.rig.state.lanes.values()} <= reachable
+        assert set(self.rig.lane_refs) <= self.rig.state.lanes.keys()
+
+    @invariant()
+    def the_branch_is_what_the_journal_says(self):
+        state = self.rig.state
+        for record in state.history.commits[-3:]:
+            if name := record.commit.label.instruction:
+                assert f"L2MAC-Instruction: {name}" in self.rig.git("log", "-1", "--format=%B", record.commit.hash)
+                assert self.rig.git("rev-parse", f"{record.commit.hash}^@") == record.parent
+        assert not any(state.registry.by_id[name].status == "done" for name in state.lanes)
+
+
+@pytest.mark.parametrize("machine", [Machine, MachineWithLanes])
+def test_no_sequence_loses_work_or_breaks_the_conversation(server, tmp_path, monkeypatch, machine):
     monkeypatch.setattr(safekeeping, "_LOOK_SECONDS", 0.02)
     monkeypatch.setattr(versions, "_SETTLED_SECONDS", 0.01)
-    examples = int(os.environ.get("EXAMPLES", 12))
+    examples = int(os.environ.get("EXAMPLES", 12 if machine is Machine else 8))
     seeded = settings(
         derandomize=True, database=None, deadline=None, max_examples=examples, stateful_step_count=25,
         suppress_health_check=list(HealthCheck),
     )  # fmt: skip
-    run_state_machine_as_test(lambda: Machine(server, tmp_path), settings=seeded)
+    run_state_machine_as_test(lambda: machine(server, tmp_path), settings=seeded)
     assert server.requests

@@ -62,8 +62,13 @@ def _checking(parser: argparse.ArgumentParser) -> None:
     add("--allow-network", action=switch, help="install the project's dependencies without asking")
 
 
+def _parallel(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--parallel", metavar="N", help="run up to N independent instructions at once (default 1)")
+
+
 def _settings(parser: argparse.ArgumentParser) -> None:
     _model(parser)
+    _parallel(parser)
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("--context-window", metavar="TOKENS", help="default: the model's, at most 200000")
     add("--max-turns", metavar="N", help="for each instruction (default 100)")
@@ -119,7 +124,9 @@ def build_parser() -> argparse.ArgumentParser:
         )
         _running(going_on)
 
-    _front_end(command("demo", "run a scripted example; needs no key and no network"))
+    demo = command("demo", "run a scripted example; needs no key and no network")
+    _front_end(demo)
+    _parallel(demo)
     _checking(command("check", "run the checks now, with no model"))
     on_a_run("status", "show the run's state").add_argument("--json", action="store_true", help="as JSON")
 

@@ -10,15 +10,20 @@ from contextlib import suppress
 
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator.processes import sandbox
+from l2mac_tui.journal.state import State
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.reports import narration, report
-from l2mac_tui.runtime.signals import Signal
+from l2mac_tui.runtime.signals import Signal, with_lane
 from l2mac_tui.session.session import Session
 from l2mac_tui.text import printable
 
 DONE, HALTED, INTERRUPTED = 0, 3, 130
 _MARGINS = {
     "commit": "  + ",
+    "write": "  + ",
+    "landing": "  ↓ ",
+    "conflict": "  ≠ ",
+    "lane_halted": "  ✗ ",
     "tool": "  · ",
     "checks": "  ? ",
     "completed": "  ✓ ",
@@ -41,24 +46,38 @@ _OUTPUT_SHOWN = 4000  # characters of one process's output
 class Printer:
     def __init__(self, *, as_json: bool) -> None:
         self._as_json = as_json
-        self._shown, self._unfinished = 0, ""
+        self._lanes: set[str] = set()
+        self._outputs: dict[str, tuple[int, str]] = {}  # by tag: how much has come, and its unfinished line
 
-    def say(self, line: Json) -> None:
+    def say(self, line: Json, tag: str = "") -> None:
+        """The tag says whose line it is, where several instructions run at once."""
         kind, text = line["event"], printable(line["text"])
         if self._as_json:
-            self._write(json.dumps(line) + "\n")
+            self._write(json.dumps(line | {"instruction": line.get("instruction")}) + "\n")
         elif kind == "output":
-            self._quote(text)
+            self._quote(text, tag)
         elif kind != "request" and not (kind == "tool" and line["ok"] and line["name"] in _QUIET_TOOLS):
-            self._quote("\n")
-            self._shown, self._unfinished = 0, ""
-            self._write(("  ✗ " if line.get("ok") is False else _MARGINS.get(kind, "")) + text + "\n")
+            self._quote("\n", tag)
+            del self._outputs[tag]
+            margin = "  ✗ " if line.get("ok") is False else _MARGINS.get(kind, "")
+            self._write(f"{tag if margin else ''}{margin}{text}\n")
 
-    def _quote(self, output: str) -> None:
-        shown = output[: max(_OUTPUT_SHOWN - self._shown, 0)]
-        self._shown += len(output)
-        *rows, self._unfinished = (self._unfinished + shown).split("\n")
-        self._write("".join(f"    | {row}\n" for row in rows if row.strip()))
+    def _quote(self, output: str, tag: str) -> None:
+        size, unfinished = self._outputs.get(tag, (0, ""))
+        *rows, unfinished = (unfinished + output[: max(_OUTPUT_SHOWN - size, 0)]).split("\n")
+        self._outputs[tag] = size + len(output), unfinished
+        self._write("".join(f"{tag}    | {row}\n" for row in rows if row.strip()))
+
+    def say_signal(self, state: State, line: Json, lane: str | None) -> None:
+        if lane:
+            self._lanes.add(lane)
+        if (name := line["instruction"]) not in self._lanes:
+            return self.say(line)
+        if line["event"] == "completed":
+            self._lanes.remove(name)
+        if line["event"] == "commit" and not self._as_json:  # each had its line when it was written
+            return None
+        return self.say(line, f"#{state.registry.number_of(name)}".rjust(4))
 
     def _write(self, text: str) -> None:
         try:
@@ -99,7 +118,7 @@ async def drive(
 async def _run(session: Session, printer: Printer, notices: list[str]) -> tuple[int, str]:
     def listen(news: Signal) -> None:
         if line := narration.narrate(session.state, session.blobs, news):
-            printer.say(line)
+            printer.say_signal(session.state, line, with_lane(news)[0])
 
     state = session.state
     where = f"{session.root} on {state.start.branch}"
@@ -114,9 +133,10 @@ async def _run(session: Session, printer: Printer, notices: list[str]) -> tuple[
     if not state.done:
         await asyncio.shield(session.go("end"))
     if halt := session.state.position.halt:
+        where = report.where_halted(session.state)
         if halt.kind == "question":
-            return HALTED, f"{session.resume_hint()} --message ANSWER\nThe agent asks: {halt.reason}"
-        return HALTED, f"{session.resume_hint()}\nHalted: {halt.reason}"
+            return HALTED, f"{session.resume_hint()} --message ANSWER\nThe agent{where} asks: {halt.reason}"
+        return HALTED, f"{session.resume_hint()}\nHalted{where}: {halt.reason}"
     if lines := narration.closing_lines(session.state):
         printer.say({"event": "account", "text": "\n  ".join(["Requirements:", *lines])})
     printer.say({"event": "done", "text": narration.outcome(session.state)})

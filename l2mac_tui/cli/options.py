@@ -10,7 +10,8 @@ from l2mac_tui.config.settings import Settings
 from l2mac_tui.errors import Refusal
 
 if TYPE_CHECKING:
-    from l2mac_tui.journal.state import Instruction, State
+    from l2mac_tui.journal.instructions import Instruction
+    from l2mac_tui.journal.state import State
 
 ExitStatus = tuple[int, str]
 Command = Callable[[Namespace], ExitStatus | None]

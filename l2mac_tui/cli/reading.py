@@ -23,7 +23,7 @@ def status(arguments: Namespace) -> None:
     lines = [
         f"{state.phase} on {state.start.branch} at {state.position.head[:7]}; {narration.model_label(state)}; {usage}"
     ]
-    lines += [f"{number:>4} {item.status:8} {item.title}" for number, item in enumerate(state.registry.instructions, 1)]
+    lines += [report.instruction_line(state, *numbered) for numbered in enumerate(state.registry.instructions, 1)]
     lines += [f"Cost: {report.cost_by_model(state)}"] if len(state.spending.by_model) > 1 else []
     lines += [state.position.halt.reason] if state.position.halt and state.phase == "halted" else []
     lines += (
@@ -41,7 +41,9 @@ def runs(arguments: Namespace) -> None:
 
 
 def _span(state: State, number: int | None) -> Span | None:
-    return state.whole_span if number is None else state.history.span_of(nth_instruction(state, number).id)
+    if number is None:
+        return state.whole_span
+    return state.in_lane(name := nth_instruction(state, number).id).history.span_of(name)
 
 
 def log(arguments: Namespace) -> None:
@@ -55,6 +57,10 @@ def log(arguments: Namespace) -> None:
             owner = numbers.get(label.instruction or "", "")
             remark = " (abandoned)" if record.abandoned else ""
             print(printable(f"{past.hash_now(record)[:10]} {label.origin:8} {owner:5} {label.subject}{remark}"))
+        for name in [instruction.id] if instruction else numbers:
+            for commit in (record.commit for record in state.unlanded(name)):
+                label = commit.label
+                print(printable(f"{commit.hash[:10]} {label.origin:8} {numbers[name]:5} {label.subject} (not landed)"))
         for kept in () if instruction else past.kept:
             print(printable(f"{kept.commit[:10]} {'kept':14} Off the branch: {kept.why} {brief_list(kept.blobs)}"))
         for _, path, digest in () if instruction else past.copies():

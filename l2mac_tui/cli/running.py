@@ -120,7 +120,7 @@ def resume(arguments: Namespace) -> ExitStatus:
 
 
 def demo(arguments: Namespace) -> ExitStatus:
-    spec = launch.demo_spec(store_root(arguments) if "folder" in arguments else None)
+    spec = launch.demo_spec(store_root(arguments) if "folder" in arguments else None, given_settings(arguments))
     return _front_end(arguments, spec.root, spec)
 
 

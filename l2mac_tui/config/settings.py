@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from l2mac_tui import limits
 from l2mac_tui.config.credentials import ANTHROPIC_SECRETS, add_secret_variables
 from l2mac_tui.config.providers import BUILT_IN, DEFAULT_PROVIDER, Address, OwnProvider, Price
 from l2mac_tui.config.toml_files import load_toml
@@ -20,7 +21,7 @@ _FROM_ENVIRONMENT = {
     f"L2MAC_{name.upper()}": name
     for name in (
         "model", "planner_model", "reviewer_model", "effort", "context_window", "max_turns", "max_cost", "max_tokens",
-        "command_timeout",
+        "command_timeout", "parallel",
     )
 }  # fmt: skip
 _LIMITS = ("max_cost", "max_tokens")
@@ -44,6 +45,7 @@ class Settings(BaseModel):
     found_addresses: dict[str, Address] = {}  # that the environment had, for when it has none
     providers: dict[str, OwnProvider] = {}
     context_window: int | None = Field(default=None, ge=4096)
+    parallel: int = Field(default=1, ge=1, le=limits.LANES)
     max_turns: int = Field(default=100, ge=1)
     max_cost: float = Field(default=10.0, ge=0)
     max_tokens: int = Field(default=5_000_000, ge=0)

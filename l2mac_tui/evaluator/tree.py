@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 
+from l2mac_tui.evaluator.processes.runner import cache_of
 from l2mac_tui.store import disk, history
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import Files
@@ -36,14 +37,16 @@ def nearest(folder: str, among: Collection[str]) -> str | None:
 class Tree:
     def __init__(self, store: FileStore, files: Files, base: str = "", touched: Collection[str] = ()) -> None:
         """`base` is the commit that the run's work began from, and `touched` what its agents have changed."""
-        self.root, self.top, self.files, self.touched = store.root, store.repository.top, files, frozenset(touched)
+        # Environments are found and made for the user's folder. A lane's files are elsewhere, and shown in its place.
+        self.root, self.top, self.real_root = store.home.root, store.home.repository.top, store.root
+        self.files, self.touched, self.cache = files, frozenset(touched), cache_of(self.root) / store.checkout_name
         self._store, self._base = store, base
         self._texts: dict[str, str] = {}
 
     def text(self, path: str) -> str:
         """Empty for a link: this runs outside the sandbox, and must not follow one out of the store."""
         if path not in self._texts:
-            self._texts[path] = decoded(disk.bytes_at(self.root, path)) if path in self.files else ""
+            self._texts[path] = decoded(disk.bytes_at(self.real_root, path)) if path in self.files else ""
         return self._texts[path]
 
     @cached_property

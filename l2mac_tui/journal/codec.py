@@ -22,6 +22,7 @@ KINDS: dict[str, type[ev.Event]] = {
     "Deleted": ev.Deleted,
     "Moved": ev.Moved,
     "Skipped": ev.Skipped,
+    "WaitsSet": ev.WaitsSet,
     "BreakpointSet": ev.BreakpointSet,
     "Noted": ev.Noted,
     "NoteRemoved": ev.NoteRemoved,
@@ -59,6 +60,11 @@ KINDS: dict[str, type[ev.Event]] = {
     "BatchBegan": ev.BatchBegan,
     "Reviewed": ev.Reviewed,
     "ReviewStopped": ev.ReviewStopped,
+    "InLane": ev.InLane,
+    "LaneOpened": ev.LaneOpened,
+    "CaughtUp": ev.CaughtUp,
+    "LandingBegan": ev.LandingBegan,
+    "Landed": ev.Landed,
 }
 _KIND_OF = {event_class: kind for kind, event_class in KINDS.items()}
 
@@ -74,17 +80,28 @@ def _adapter(kind: str) -> TypeAdapter[ev.Event]:
 
 def encode(event: ev.Event) -> tuple[str, str]:
     """Its kind, and its fields as JSON. Raises an error for an event that could not be read back."""
-    kind = _KIND_OF[type(event)]
-    data = json.dumps(_adapter(kind).dump_python(event, warnings=False), separators=(",", ":"))
+    kind, data = _KIND_OF[type(event)], json.dumps(_fields_of(event), separators=(",", ":"))
     decode(kind, data)
     return kind, data
 
 
+def _fields_of(event: ev.Event) -> Any:
+    if isinstance(event, ev.InLane):
+        return {"lane": event.lane, "kind": _KIND_OF[type(event.event)], "event": _fields_of(event.event)}
+    return _adapter(_KIND_OF[type(event)]).dump_python(event, warnings=False)
+
+
 def decode(kind: str, data: str) -> ev.Event:
+    return _event_of(kind, json.loads(data))
+
+
+def _event_of(kind: str, fields: dict[str, Any]) -> ev.Event:
     if kind not in KINDS:
         raise TooNew(kind)
+    if KINDS[kind] is ev.InLane:
+        return ev.InLane(fields["lane"], _event_of(fields["kind"], fields["event"]))
     try:
-        return _adapter(kind).validate_python(_with_later_fields(kind, json.loads(data)))
+        return _adapter(kind).validate_python(_with_later_fields(kind, fields))
     except ValidationError as error:
         if all(problem["type"] in ("extra_forbidden", "literal_error") for problem in error.errors()):
             raise TooNew(kind) from error

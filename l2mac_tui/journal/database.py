@@ -98,6 +98,10 @@ class Journal:
                 "move the journal away to start a new run."
             ) from error
 
+    def times(self) -> list[float]:
+        """When each event was stored, in seconds."""
+        return [at for (at,) in self._db.execute("SELECT at FROM events ORDER BY seq")]
+
     def append(self, batch: Sequence[Event]) -> None:
         """All of the batch or none of it."""
         rows = [(time.time(), *encode(event)) for event in batch]

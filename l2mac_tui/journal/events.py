@@ -43,6 +43,7 @@ class Draft:
     covers: tuple[str, ...] = ()
     model: str | None = None
     reads: tuple[str, ...] = ()  # files, folders or globs for its agent's first message
+    after: tuple[str, ...] | None = None  # the ids of those that it waits for; none: the one before it
 
 
 @frozen
@@ -163,6 +164,12 @@ class Moved(KeptOnRollback):
 class Skipped(KeptOnRollback):
     instruction: str
     skipped: bool
+
+
+@frozen
+class WaitsSet(KeptOnRollback):
+    instruction: str
+    after: tuple[str, ...] | None
 
 
 @frozen
@@ -334,6 +341,7 @@ class RollbackBegan(Event):
     keep: tuple[str, ...] = ()
     base: str = ""  # the base that `commit` was made on
     data: dict[str, DataChange] = field(default_factory=dict)
+    lanes: dict[str, int] | None = None  # as in `RolledBack`; none: all that are open at `to` go back whole
 
 
 @frozen
@@ -369,6 +377,7 @@ class DataChanged(Event):
 class RolledBack(Event):
     to: int
     kept: tuple[str, ...] = ()
+    lanes: dict[str, int] = field(default_factory=dict)  # those that go further back, each to its own event
 
 
 @frozen
@@ -431,6 +440,8 @@ class Completed(Event):
     failed_before: dict[str, tuple[str, ...]] = field(default_factory=dict)
     untried: dict[str, str] = field(default_factory=dict)  # for the others, why not
     leaves_no_change: bool = False  # the files are as they were before the run's first write
+    given_up: tuple[str, ...] = ()  # files in which its changes met a conflict, and were not made again
+    given_up_reason: str = ""
 
 
 @frozen
@@ -464,5 +475,48 @@ class ReviewStopped(Event):
     pass
 
 
-Intent = WriteBegan | CommandBegan | RollbackBegan
+@frozen
+class InLane(Event):
+    """An event of an instruction that works in a checkout, beside others."""
+
+    lane: str  # the instruction's id
+    event: Event
+
+
+@frozen
+class LaneOpened(Event):
+    """At the branch's last commit."""
+
+
+@frozen
+class CaughtUp(Event):
+    """The lane's commits were made again on top of the branch."""
+
+    base: str
+    commits: dict[str, Commit]  # by the hash that each had. One that no longer changes anything is left out
+    changed: tuple[str, ...]  # the files that now differ from those that the agent had
+    conflicts: dict[str, str]  # by path: the lane's changes that were left out, for its agent to read
+
+
+@frozen
+class LandingBegan(Event):
+    parent: str
+    commits: tuple[Commit, ...]
+    data: dict[str, DataChange]
+    results: tuple[CallEnded, ...]
+    completed: Completed
+
+
+@frozen
+class Landed(Event):
+    """The lane's commits follow in the same batch, and then its completion."""
+
+    instruction: str
+
+
+Intent = WriteBegan | CommandBegan | RollbackBegan | LandingBegan
 Message = ControlMessage | Replied | CallEnded
+
+
+def unwrapped(event: Event) -> Event:
+    return event.event if isinstance(event, InLane) else event

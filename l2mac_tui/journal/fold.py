@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal import lanes
 from l2mac_tui.journal.history import CommitRecord, DataRecord, History
+from l2mac_tui.journal.instructions import Instruction, Revision
 from l2mac_tui.journal.review import Batch
-from l2mac_tui.journal.state import Agent, Allowance, Cause, Instruction, Position, Revision, State
+from l2mac_tui.journal.state import Agent, Allowance, Cause, Position, State
 from l2mac_tui.llm.protocol import Usage
 
 _ABOUT_SERVERS = ("model", "base_url", "addresses", "providers", "context_window")
@@ -42,10 +44,18 @@ def state_at(events: Sequence[ev.Event], seq: int) -> State:
 
 def abandoned_at(events: Sequence[ev.Event], seq: int) -> list[bool]:
     """Walks back from `seq`, jumping where each rollback jumped. What the walk never reaches is abandoned."""
-    abandoned = [True] * seq
+    abandoned, ends, built_on = [True] * seq, dict[str, int](), set[str | None]()
     while seq:
-        abandoned[seq - 1] = False
-        event = events[seq - 1]
+        event, abandoned[seq - 1] = events[seq - 1], False
+        if isinstance(event, ev.InLane):
+            # A revision stays once another agent has worked from it.
+            is_needed = isinstance(event.event, ev.Revised) and not built_on.isdisjoint(event.event.instructions)
+            abandoned[seq - 1] = seq > ends.get(event.lane, seq) and not is_needed
+            built_on.add(None if abandoned[seq - 1] else event.lane)
+        elif isinstance(event, ev.AgentStarted | ev.Landed):
+            built_on.add(event.instruction)
+        elif isinstance(event, ev.RolledBack):
+            ends |= {lane: min(end, ends.get(lane, end)) for lane, end in event.lanes.items()}
         seq = event.to if isinstance(event, ev.RolledBack) else seq - 1
     return abandoned
 
@@ -54,13 +64,18 @@ def fits(state: State, event: ev.Event) -> bool:
     """Whether what the event refers to is there."""
     agent, instructions = state.position.agent, state.registry.by_id
     match event:
+        case ev.InLane(lane, ev.LaneOpened()):
+            return lane in instructions and lane not in state.lanes
+        case ev.InLane(lane, inner):
+            is_the_runs = isinstance(inner, ev.KeptOnRollback | ev.Revised)
+            return is_the_runs or (lane in state.lanes and fits(state.in_lane(lane), inner))
         case ev.CallEnded():
             return agent is not None and event.call in agent.pending
         case ev.ControlMessage() | ev.Replied():
             return agent is not None
         case ev.Reviewed() | ev.AgentStarted(role="reviewer"):
             return state.review.batch is not None
-        case ev.AgentStarted() | ev.Completed() | ev.Reopened() | ev.WordsRestored():
+        case ev.AgentStarted() | ev.Completed() | ev.Reopened() | ev.WordsRestored() | ev.Landed():
             return event.instruction is None or event.instruction in instructions
     return not isinstance(event, ev.RunStarted)
 
@@ -68,6 +83,9 @@ def fits(state: State, event: ev.Event) -> bool:
 def apply(state: State, event: ev.Event, abandoned: bool = False) -> None:
     if not abandoned and not fits(state, event):
         raise Unfoldable(f"{type(event).__name__} cannot follow event {state.seq}")
+    if isinstance(event, ev.InLane):
+        _in_lane(state, event.lane, event.event, abandoned)
+        return
     state.seq += 1
     if isinstance(event, ev.Planned | ev.Revised):
         state.registry.ids_given = max([state.registry.ids_given, *(int(name[1:]) for name in event.instructions)])
@@ -87,6 +105,23 @@ def apply(state: State, event: ev.Event, abandoned: bool = False) -> None:
         _progress(state, event)
 
 
+def _in_lane(state: State, name: str, event: ev.Event, abandoned: bool) -> None:
+    state.has_had_lanes = True
+    if isinstance(event, ev.KeptOnRollback | ev.Revised):
+        apply(state, event, abandoned)
+        return
+    if abandoned:
+        state.abandoned_lanes.add(name)
+    elif isinstance(event, ev.LaneOpened):
+        lanes.open_lane(state, name)
+    elif isinstance(event, ev.CaughtUp):
+        lanes.catch_up(state, state.lanes[name], event)
+    else:
+        apply(state.in_lane(name), event)
+        lanes.note(state.lanes[name], event)
+    state.seq += 1
+
+
 def _count_requirements(state: State, requirements: Sequence[ev.Requirement]) -> None:
     numbers = (int(r.id[1:]) for r in requirements if r.id[1:].isdecimal() and len(r.id) < 10)
     state.registry.requirements_given = max([state.registry.requirements_given, *numbers])
@@ -103,12 +138,11 @@ def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
             history.rebased[original] = copy
     parent, is_undone = state.position.head, abandoned and not upstream  # no rollback undoes a merge or a rebase
     record = CommitRecord(state.seq, commit, parent, is_undone, is_users, event.outside_edit, history.base, upstream)
-    state.history.commits.append(record)
-    state.history.commits_by.setdefault(label.instruction, []).append(record)
+    history.add(record)
     state.position.head = commit.hash
     paths, intent = commit.paths, state.position.intent
     # Going back returns to an earlier edition. Restoring files alone makes a new one.
-    if paths and not is_undone and (label.origin != "rollback" or intent):
+    if paths and not is_undone and not state.lane and (label.origin != "rollback" or intent):
         state.review.edition += 1
     if abandoned:
         return
@@ -164,7 +198,7 @@ def _message(state: State, message: ev.Message) -> None:
 
 def _progress(state: State, event: ev.Event) -> None:
     match event:
-        case ev.WriteBegan() | ev.RollbackBegan():
+        case ev.WriteBegan() | ev.RollbackBegan() | ev.LandingBegan():
             state.position.intent = event
         case ev.CommandBegan():
             state.position.intent, state.position.checks_reusable = event, False
@@ -186,7 +220,10 @@ def _progress(state: State, event: ev.Event) -> None:
             _review(state, event)
         case ev.MendingChosen():
             state.review.is_on, state.review.mend, state.review.mendings = True, event.mend, 0
+        case ev.Landed():
+            lanes.begin_on_branch(state, state.registry.by_id[event.instruction])
         case ev.Completed():
+            lanes.close(state, event.instruction)
             _complete(state, event)
         case ev.Planned():
             _planned(state, event)
@@ -195,21 +232,11 @@ def _progress(state: State, event: ev.Event) -> None:
         case ev.PlanSentBack():
             state.registry.plan_sent_back = True
         case ev.Revised():
-            state.registry.closing_added |= event.author == "control"
-            if event.author == "reviewer":
-                state.review.hand_over(list(event.instructions))
-            for name, draft in event.instructions.items():
-                _write(state, name, draft, event.author, event.before, event.reason)
+            _revised(state, event)
         case ev.Reopened():
             state.registry.by_id[event.instruction].status = "pending"
         case ev.Resumed():
-            if state.position.halt:
-                state.position.allowance, state.registry.idle_instructions, state.position.checks_reusable = (
-                    Allowance(),
-                    0,
-                    False,
-                )
-            state.running, state.position.halt = True, None
+            _resume(state)
         case ev.Paused():
             state.running = False
         case ev.Halted():
@@ -220,6 +247,28 @@ def _progress(state: State, event: ev.Event) -> None:
             _changed_outside(state, event.kept, "edited")
         case ev.LeftOut():
             state.history.left_out.update(event.paths)
+
+
+def _resume(state: State) -> None:
+    """Going on is no answer to a lane's question unless that is the one which the user was shown."""
+    shown = state.position.halt
+    for position in (state.position, *(() if state.lane else (lane.position for lane in state.lanes.values()))):
+        if position.halt and (position.halt.kind != "question" or position.halt == shown):
+            position.allowance, position.checks_reusable, position.halt = Allowance(), False, None
+            state.registry.idle_instructions = 0
+    state.running = True
+
+
+def _revised(state: State, event: ev.Revised) -> None:
+    registry = state.registry
+    registry.closing_added |= event.author == "control"
+    if event.author == "reviewer":
+        state.review.hand_over(list(event.instructions))
+    added = [name for name in event.instructions if name not in registry.by_id]
+    for name, draft in event.instructions.items():
+        _write(state, name, draft, event.author, event.before, event.reason)
+    for target in registry.after_of(registry.by_id[added[0]]) if added and event.author == "agent" else ():
+        registry.put_behind(target, added[-1])
 
 
 def _review(state: State, event: ev.Event) -> None:
@@ -243,7 +292,9 @@ def _replan(state: State, event: ev.ReplanAsked) -> None:
     registry = state.registry
     registry.replan, registry.plan_sent_back, registry.closing_added = event, False, False
     registry.replans.append((state.seq - 1, event))
-    state.position.agent, state.position.halt, registry.idle_instructions = None, None, 0
+    registry.idle_instructions = 0
+    for position in (state.position, *(lane.position for lane in state.lanes.values())):
+        position.agent, position.halt = None, None
     state.task, state.review.batch = event.task or state.task, None
     state.users_requirements.update(event.written)
     _require(state, event.requirements)
@@ -271,8 +322,7 @@ def _planned(state: State, event: ev.Planned) -> None:
     for instruction in replaced:
         instruction.status = "skipped"
         if not instruction.starts:
-            del registry.by_id[instruction.id]
-    registry.instructions = [item for item in registry.instructions if item.id in registry.by_id]
+            registry.remove(instruction)
     registry.planned_at, registry.replan, state.position.agent = registry.planned_at or state.seq, None, None
     registry.proposed_checks = event.checks or registry.proposed_checks
     registry.standing_files = event.standing_files or registry.standing_files
@@ -319,6 +369,7 @@ def _complete(state: State, event: ev.Completed) -> None:
     registry, position, tests, checked = state.registry, state.position, state.tests, state.position.checked
     instruction = registry.by_id[event.instruction]
     instruction.status, instruction.completion, instruction.checked = "done", event, checked
+    registry.completed.append(instruction.id)
     is_idle = instruction.author == "agent" and "unchanged" in event.marks
     registry.idle_instructions = registry.idle_instructions + 1 if is_idle else 0
     tests.ever_passed.difference_update(event.removed_tests)
@@ -368,8 +419,9 @@ def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
             if choice in state.models and state.models[choice].window != info.window:
                 state.learned_windows.pop(info.label, None)
             state.models[choice] = info
-            if (agent := state.position.agent) and agent.model.label == info.label:
-                agent.model = info
+            for position in (state.position, *(lane.position for lane in state.lanes.values())):
+                if position.agent and position.agent.model.label == info.label:
+                    position.agent.model = info
         case ev.WindowLearned():
             state.learned_windows[event.model or state.run_model.label] = event.tokens
         case ev.Noted():
@@ -387,8 +439,9 @@ def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
         case ev.Edited():
             state.registry.ids_given = max(state.registry.ids_given, int(event.instruction[1:]))
             _write(state, event.instruction, event.draft, "user", event.before, "")
-        case ev.Deleted() | ev.Moved() | ev.Skipped() | ev.BreakpointSet() if event.instruction in state.registry.by_id:
-            _arrange(state, state.registry.by_id[event.instruction], event)
+        case ev.Deleted() | ev.Moved() | ev.Skipped() | ev.BreakpointSet() | ev.WaitsSet():
+            if instruction := state.registry.by_id.get(event.instruction):
+                _arrange(state, instruction, event)
 
 
 def _arrange(state: State, instruction: Instruction, event: ev.KeptOnRollback) -> None:
@@ -396,17 +449,22 @@ def _arrange(state: State, instruction: Instruction, event: ev.KeptOnRollback) -
     match event:
         case ev.BreakpointSet():
             instruction.breakpoint = event.on
+        case ev.WaitsSet():
+            instruction.after = event.after
         case ev.Moved():
             state.registry.instructions.remove(instruction)
-            _insert(state, instruction, event.before)
+            state.registry.insert(instruction, event.before)
         case ev.Skipped(skipped=False):
             instruction.status = "pending" if instruction.status == "skipped" else instruction.status
         case ev.Skipped() | ev.Deleted() if instruction.status != "done":
             if instruction.status == "active":
-                state.position.agent, state.position.halt = None, None
+                position = state.in_lane(instruction.id).position
+                state.position.halt = None if state.position.halt == position.halt else state.position.halt
+                position.agent, position.halt = None, None
             instruction.status = "skipped"
             if isinstance(event, ev.Deleted):
-                state.registry.instructions.remove(state.registry.by_id.pop(instruction.id))
+                state.registry.remove(instruction)
+                state.lanes.pop(instruction.id, None)
 
 
 def _write(state: State, name: str, draft: ev.Draft, author: ev.Author, before: str | None, reason: str) -> None:
@@ -417,13 +475,8 @@ def _write(state: State, name: str, draft: ev.Draft, author: ev.Author, before: 
         instruction.author, instruction.model = author, draft.model if author == "user" else instruction.model
         return
     instruction = state.registry.by_id[name] = Instruction(
-        name, draft.title, draft.text, draft.covers, author, draft.model, draft.reads
+        name, draft.title, draft.text, draft.covers, author, draft.model, draft.reads, draft.after
     )
     if reason:
         instruction.revisions.append(Revision(author, reason, ""))
-    _insert(state, instruction, before)
-
-
-def _insert(state: State, instruction: Instruction, before: str | None) -> None:
-    number = state.registry.number_of(before) if before else None
-    state.registry.instructions.insert(number - 1 if number else len(state.registry.instructions), instruction)
+    state.registry.insert(instruction, before)

@@ -1,6 +1,6 @@
 """The part of the state that is about commits and files."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from l2mac_tui.journal import events as ev
@@ -48,6 +48,17 @@ class History:
     data: list[DataRecord] = field(default_factory=list)
     originals: dict[str, str] = field(default_factory=dict)  # for each commit that a rebase made, the one recorded
     rebased: dict[str, str] = field(default_factory=dict)  # for a recorded commit, the one that the branch has now
+
+    def add(self, record: CommitRecord) -> None:
+        self.commits.append(record)
+        self.commits_by.setdefault(record.commit.label.instruction, []).append(record)
+
+    def copy(self) -> "History":
+        """For a lane, which adds its own commits."""
+        by = {owner: list(records) for owner, records in self.commits_by.items()}
+        return replace(
+            self, commits=list(self.commits), commits_by=by, left_out=set(self.left_out), data=list(self.data)
+        )
 
     def hash_now(self, record: CommitRecord) -> str:
         return record.commit.hash if record.upstream else self.rebased.get(record.commit.hash, record.commit.hash)

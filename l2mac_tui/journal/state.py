@@ -1,61 +1,24 @@
 """The machine at one event. Only `fold` changes it."""
 
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, fields, replace
 from typing import Literal, get_args
 
 from l2mac_tui.config.providers import DEFAULT_MODEL
 from l2mac_tui.config.settings import Effort, Settings
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.database import fingerprint
-from l2mac_tui.journal.history import History, Span
+from l2mac_tui.journal.history import CommitRecord, History, Span
+from l2mac_tui.journal.instructions import Instruction, Registry
 from l2mac_tui.journal.review import MOST_MENDINGS, WHOLE_TASK, Finding, Review
 from l2mac_tui.llm.protocol import ModelInfo, Usage
+from l2mac_tui.store.records import DataChange
 
-Status = Literal["pending", "active", "done", "skipped"]
 Proof = Literal["failed_before", "passed_before"]
-Cause = Literal["edited", "restored"]
+Cause = Literal["edited", "restored", "landed"]
 PLANNING = "planner"  # the planner's job, where a builder's is the id of its instruction
 REVIEWING = "reviewer"
 LARGEST_DEFAULT_WINDOW = 200_000
 UNKNOWN_WINDOW = 8192
-
-
-@dataclass(slots=True)
-class Revision:
-    author: ev.Author
-    reason: str
-    before: str
-
-
-@dataclass(slots=True)
-class Instruction:
-    id: str
-    title: str
-    text: str
-    covers: tuple[str, ...]
-    author: ev.Author
-    model: str | None = None
-    reads: tuple[str, ...] = ()
-    status: Status = "pending"
-    breakpoint: bool = False
-    starts: list[int] = field(default_factory=list)  # the event just before each time it became active
-    given: ev.Draft | None = None  # as its last agent got it
-    completion: ev.Completed | None = None
-    checked: ev.Checked | None = None
-    tests_passing: int | None = None
-    revisions: list[Revision] = field(default_factory=list)
-
-    @property
-    def draft(self) -> ev.Draft:
-        return ev.Draft(self.title, self.text, self.covers, self.model, self.reads)
-
-    @property
-    def wording(self) -> str:
-        return fingerprint(f"{self.title}\n{self.text}")
-
-    @property
-    def is_open(self) -> bool:
-        return self.status in ("pending", "active")
 
 
 @dataclass(slots=True)
@@ -94,50 +57,6 @@ class Allowance:
 
 
 @dataclass(slots=True)
-class Registry:
-    """The program."""
-
-    planned_at: int | None = None
-    instructions: list[Instruction] = field(default_factory=list)
-    by_id: dict[str, Instruction] = field(default_factory=dict)
-    ids_given: int = 0
-    requirements_given: int = 0  # the highest number in an id so far, so that none is used again
-    replan: ev.ReplanAsked | None = None  # until the planner has answered
-    replans: list[tuple[int, ev.ReplanAsked]] = field(default_factory=list)  # each with the event before it
-    proposed_checks: tuple[str, ...] = ()
-    standing_files: tuple[str, ...] = ()  # that the planner named
-    plan_sent_back: bool = False
-    closing_added: bool = False
-    idle_instructions: int = 0  # in a row: added by an agent, and completed with no change
-
-    @property
-    def started(self) -> bool:
-        return any(item.starts for item in self.instructions)
-
-    def replaceable(self) -> list[Instruction]:
-        """What a new plan takes the place of."""
-        return [item for item in self.instructions if item.is_open and item.author != "user" and not item.completion]
-
-    def staying(self) -> list[Instruction]:
-        going = {item.id for item in self.replaceable()}
-        return [item for item in self.instructions if item.id not in going and item.status != "skipped"]
-
-    def number_of(self, instruction: str | None) -> int | None:
-        return next((number for number, item in enumerate(self.instructions, 1) if item.id == instruction), None)
-
-    def id_after(self, instruction: Instruction) -> str | None:
-        following = self.instructions[self.number_of(instruction.id) :]
-        return following[0].id if following else None
-
-    def new_ids(self, drafts: list[ev.Draft]) -> dict[str, ev.Draft]:
-        return {f"i{number}": draft for number, draft in enumerate(drafts, self.ids_given + 1)}
-
-    def drafts(self) -> list[ev.Draft]:
-        """The program as it would be written down for another run."""
-        return [item.draft for item in self.instructions if item.status != "skipped"]
-
-
-@dataclass(slots=True)
 class Position:
     """Where one agent stands: its files, its context, what it has begun and how its checks went."""
 
@@ -168,10 +87,39 @@ class TestMemory:
     failed_before: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of those, where they were tried
     untried: dict[str, str] = field(default_factory=dict)
 
+    def copy(self) -> "TestMemory":
+        return TestMemory(**{each.name: copy(getattr(self, each.name)) for each in fields(self)})
+
     def proof_of(self, requirement: str) -> Proof | None:
         if not self.evidence.get(requirement) or requirement not in self.failed_before:
             return None
         return "failed_before" if self.failed_before[requirement] else "passed_before"
+
+
+@dataclass(slots=True)
+class Lane:
+    """An instruction at work in a checkout. It has the run's history and tests as of its base, and adds its own."""
+
+    id: str
+    opened: int  # the event before its first
+    position: Position
+    history: History
+    tests: TestMemory
+    base: str
+    known_commits: int  # how many of the run's its base has
+    known_completions: int
+    data: dict[str, DataChange] = field(default_factory=dict)  # what its commands did to files out of history
+    conflicts: dict[str, str] = field(default_factory=dict)  # by path, until it changes that file
+    has_new_conflicts: bool = False  # its agent has yet to be told
+    conflicts_read: set[str] = field(default_factory=set)  # those that it had been sent when it last replied
+    arrived: list[str] = field(default_factory=list)  # instructions that it has caught up with, until then
+
+    @property
+    def commits(self) -> list[CommitRecord]:
+        return self.history.commits[self.known_commits :]
+
+    def stands_as(self, other: "Lane | None") -> bool:
+        return other is not None and (self.opened, self.position.agent) == (other.opened, other.position.agent)
 
 
 @dataclass(slots=True)
@@ -208,8 +156,55 @@ class State:
     removed_notes: set[int] = field(default_factory=set)  # by their index
     models: dict[str, ModelInfo] = field(default_factory=dict)  # by choice
     learned_windows: dict[str, int] = field(default_factory=dict)  # by label
+    lanes: dict[str, Lane] = field(default_factory=dict)  # until they land. That of a skipped instruction rests
+    abandoned_lanes: set[str] = field(default_factory=set)
+    has_had_lanes: bool = False
+    lane: Lane | None = None  # only in what `in_lane` returns
     running: bool = False
     seq: int = 1
+
+    def in_lane(self, name: str | None) -> "State":
+        """The run as that instruction's lane has it, for this moment. With no such lane, the run itself."""
+        if not (lane := self.lanes.get(name or "")):
+            return self
+        return replace(self, position=lane.position, history=lane.history, tests=lane.tests, lane=lane)
+
+    @property
+    def live_lanes(self) -> list[Lane]:
+        return [lane for name, lane in self.lanes.items() if self.registry.by_id[name].is_open]
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.settings.parallel > 1 or self.lane is not None
+
+    @property
+    def conflicts(self) -> dict[str, str]:
+        return self.lane.conflicts if self.lane else {}
+
+    @property
+    def runs_in_lanes(self) -> bool:
+        """Whether the next turns are taken in lanes. An agent that began in the work tree ends there first."""
+        if not (self.settings.parallel > 1 or self.lanes) or self.position.agent or self.planning:
+            return False
+        return (current := self.current) is not None and (self.settings.parallel > 1 or current.id in self.lanes)
+
+    def unlanded(self, name: str) -> list[CommitRecord]:
+        return self.lanes[name].commits if name in self.lanes else []
+
+    def is_level(self, lane: Lane) -> bool:
+        """Whether nothing has reached the branch since the lane's base."""
+        return lane.base == self.position.head and lane.known_completions == len(self.registry.completed)
+
+    def lane_asking(self, preferred: str | None = None) -> str | None:
+        halts = {lane.id: lane.position.halt for lane in self.live_lanes}
+        asking = [name for name, halt in halts.items() if halt and halt.kind == "question"]
+        return preferred if preferred in asking else next(iter(asking), None)
+
+    @property
+    def lanes_halt(self) -> ev.Halted | None:
+        """What stops a lane; a question first."""
+        halts = [lane.position.halt for lane in self.live_lanes if lane.position.halt]
+        return min(halts, key=lambda halt: halt.kind != "question", default=None)
 
     @property
     def planning(self) -> bool:
@@ -241,9 +236,12 @@ class State:
         agent = self.position.agent
         if self.registry.replan or self.review.batch:
             return None
+        if self.lane:
+            return own if (own := self.registry.by_id[self.lane.id]).is_open else None
         if agent and agent.started.instruction:
             return self.registry.by_id[agent.started.instruction]
-        return next((instruction for instruction in self.registry.instructions if instruction.is_open), None)
+        begun = (item for item in self.registry.ready() if item.id in self.lanes) if self.lanes else ()
+        return next(iter(begun), None) or next(self.registry.ready(), None)
 
     @property
     def edited_under_agent(self) -> bool:
@@ -296,6 +294,8 @@ class State:
 
     @property
     def agent_is_due(self) -> bool:
+        if self.lane:
+            return self.current is not None
         return self.planning or self.current is not None or self.reviewing
 
     @property

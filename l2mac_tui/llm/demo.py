@@ -59,10 +59,13 @@ class DemoModel:
             last = results[-1][1]["content"] if results else ""
             turns = [turn for turn in self._script["reviewer"] if turn.get("after", "") in last]
         elif "submit_program" in tools:
-            turns = self._script["planner"]
+            turns = self._script["wide planner" if "`after`" in opening else "planner"]
         else:
             covered = re.search(r"^# Requirements it covers\n(R\d+): ", opening, re.MULTILINE)
-            turns = self._script.get(opening.split("\n")[1]) or self._script.get(covered[1] if covered else "", [])
+            title = opening.split("\n")[1]
+            turns = self._script.get(title) or self._script.get(covered[1] if covered else "", [])
+            if any("<<<<<<< yours" in block.get("text", "") for block in blocks):
+                turns = [*self._script.get(f"conflict in {title}", []), *turns[-1:]]
         read = [call["input"].get("path") for call, _ in results[-4:] if call["name"] == "read_file"]
         for call, result in results[-4:]:
             is_refused_write = call["name"] in ("write_file", "edit_file") and result.get("is_error")

@@ -89,7 +89,8 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
         return refusal
     is_passing = status in (408, 409, 429) or (status >= 500 and status != 501) or bool(_PASSING.search(codes))
     if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), is_passing):
-        return ModelError("transient", f"The server is busy or failing: {message}.", retry_after=_wait(headers))
+        said = f"The server is busy or failing: {message}."
+        return ModelError("transient", said, retry_after=_wait(headers), is_crowded=status in (429, 529))
     return ModelError("permanent", _advice(status, message, endpoint, str(sent.get("model", "MODEL"))))
 
 

@@ -150,6 +150,7 @@ class ModelError(Exception):
         message: str,
         *,
         retry_after: float | None = None,
+        is_crowded: bool = False,
         window: int | None = None,
         prompt: int | None = None,
         field: str = "",
@@ -158,6 +159,7 @@ class ModelError(Exception):
         super().__init__(message)
         self.kind, self.retry_after, self.window, self.prompt, self.field = kind, retry_after, window, prompt, field
         self.efforts = efforts
+        self.is_crowded = is_crowded or bool(retry_after)  # so that other requests would fare no better now
 
 
 class Models(Protocol):

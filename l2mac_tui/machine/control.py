@@ -1,30 +1,42 @@
 """The control unit: the paper's loop. Each `step` is one turn, and reads where it is from the state alone."""
 
+from contextlib import suppress
 from functools import partial
 
 from l2mac_tui.domains import prompt
-from l2mac_tui.errors import Halt
+from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.instructions import Instruction
 from l2mac_tui.journal.state import Agent, State
+from l2mac_tui.llm.protocol import Json
 from l2mac_tui.machine.requester import Requester
 from l2mac_tui.program import reviewing
 from l2mac_tui.runtime import briefing, context, halts, handover
 from l2mac_tui.runtime.checkouts import Checkouts
 from l2mac_tui.runtime.gate import Gate
+from l2mac_tui.runtime.landing import Ending
 from l2mac_tui.runtime.pages import share
 from l2mac_tui.runtime.proof import Prover
 from l2mac_tui.runtime.roles import role_due
 from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.signals import Working
 from l2mac_tui.runtime.workspace import Workspace
-from l2mac_tui.text import clip
+from l2mac_tui.text import brief_list, clip
 from l2mac_tui.tools import toolbox
 from l2mac_tui.tools.base import CallContext
 
 
 class ControlUnit:
-    def __init__(self, run: Run, workspace: Workspace, requester: Requester, gate: Gate, checkouts: Checkouts) -> None:
+    def __init__(
+        self, run: Run, workspace: Workspace, requester: Requester, gate: Gate, checkouts: Checkouts, ending: Ending
+    ) -> None:
         self._run, self._workspace, self._requester, self._gate = run, workspace, requester, gate
-        self._context = partial(CallContext, run, workspace, gate, checkouts, Prover(run, workspace, gate, checkouts))
+        self._ending, prover = ending, Prover(run, workspace, gate, checkouts)
+        self._context = partial(CallContext, run, workspace, gate, checkouts, prover, ending)
+
+    @property
+    def request_in_flight(self) -> Json | None:
+        return self._requester.in_flight
 
     @property
     def state(self) -> State:
@@ -43,6 +55,65 @@ class ControlUnit:
             await self._workspace.sync()
         while (running := self.state.position.agent) and running.pending:
             await toolbox.run_call(self._context(running, running.pending[0]))
+
+    async def get_ready(self) -> None:
+        """Once for all lanes, before they open."""
+        await self._gate.variables()
+        await self._requester.describe_model()
+        await self._gate.take_baseline()
+        self._run.signal(Working(""))
+
+    async def check_for_user(self) -> ev.Checked:
+        try:
+            return await self._gate.check_for_user()
+        finally:
+            with suppress(Halt):
+                await self._workspace.settle()
+            self._run.signal(Working(""))
+
+    async def accept(self) -> None:
+        """Completes the active instruction whatever its checks say."""
+        instruction, agent = self.state.current, self.state.position.agent
+        if not (instruction and agent and instruction.status == "active"):
+            raise Refusal("No instruction is in progress, so there is nothing to accept.")
+        known = set(self.state.conflicts)
+        try:
+            is_complete = False
+            while not is_complete:
+                async with self._ending.turn():
+                    if new := sorted(self.state.conflicts.keys() - known):
+                        raise Refusal(
+                            f"Its changes to {brief_list(new)} conflict with what has landed. Go on, for its agent to "
+                            "resolve that; or accept again, to leave those changes out."
+                        )
+                    completed = await self._accepted(instruction)
+                    if self.state.position.agent is not agent:
+                        raise Refusal("That instruction has ended meanwhile.")
+                    results = self._run.not_run(agent.pending, "the user accepted the instruction.")
+                    is_complete = await self._ending.complete(results, completed)
+        finally:
+            self._run.signal(Working(""))
+
+    async def _accepted(self, instruction: Instruction) -> ev.Completed:
+        checked = None
+        with suppress(Halt):  # checks that cannot even run are one reason to accept
+            checked = await self._gate.check(instruction, completing=True, reuse_any=True)
+        await self._workspace.settle()
+        await self._gate.deliver(instruction)
+        failing = [result for result in checked.results if result.blocks] if checked else []
+        over = " over failing checks: " + "; ".join(f"{r.name}: {r.summary}" for r in failing) if failing else ""
+        # While a check fails, a test that did not report may only have been cut short.
+        lost = tuple(checked.lost) if checked and not failing else ()
+        return ev.Completed(
+            instruction.id,
+            f"The user accepted this instruction as it stood{over}.",
+            ("accepted", *self._gate.marks(instruction, checked)),
+            removed_tests=lost,
+            removed_tests_reason="Accepted by the user." if lost else "",
+            leaves_no_change=await self._gate.leaves_no_change(),
+            given_up=tuple(self.state.conflicts),
+            given_up_reason="Accepted by the user." if self.state.conflicts else "",
+        )
 
     def extend_program(self) -> None:
         """When no agent is due: one last instruction for open requirements, and then the review's next stage."""
@@ -72,19 +143,21 @@ class ControlUnit:
     async def _start_agent(self, reason: ev.StartReason) -> None:
         """Does nothing if the user changes the run while the first message is prepared."""
         run, role, earlier, seq = self._run, role_due(self.state), self.state.position.agent, self.state.seq
+        premises = self._premises()
         progress = handover.progress_of(run, earlier) if earlier else None
         told = {"Your work so far": handover.restart_note(run, earlier, reason, progress) if earlier else ""}
         if self.state.current:
             told["Checks that will judge it"] = clip("; ".join(await self._gate.names()), share(self.state, 2, 2000))
         elif role.sees_whole_store and self._workspace.store.files:
             told["Projects and checks"] = clip("\n".join(await self._gate.overview()), share(self.state, 4, 4000))
-        tools = partial(toolbox.schemas, domain=self.state.start.domain)
+        tools = partial(toolbox.schemas, domain=self.state.start.domain, is_parallel=self.state.is_parallel)
         try:
             prepared = await self._workspace.call(lambda store: briefing.prepare(store, self.state, role, tools, told))
         except (AssertionError, LookupError, RuntimeError):  # the state may have changed under the store's thread
             if self.state.seq == seq:
                 raise
-        if self.state.seq != seq:
+            return
+        if self._premises() != premises:
             return
         started, opening = briefing.start_agent(run, role, reason, prepared, progress)
         if context.is_full(Agent(started, [opening])):
@@ -94,6 +167,13 @@ class ControlUnit:
                 f"{started.window:,}. Shorten or split the instruction, or {halts.larger_window(started.model)}.",
             )
         run.record(started, opening)
+
+    def _premises(self) -> object:
+        """What a first message was made from. The other lanes record all the time, and none of that counts."""
+        state = self.state
+        if not (state.lane and state.current):
+            return state.seq
+        return state.current.draft, state.settings, state.model, state.window, len(state.notes)
 
     def _reason_for_new_agent(self) -> ev.StartReason | None:
         state, agent = self.state, self.state.position.agent

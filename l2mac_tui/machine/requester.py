@@ -17,12 +17,14 @@ from l2mac_tui.llm.prices import price_of, priced
 from l2mac_tui.llm.protocol import Json, ModelError, ModelInfo, Models, Reply, Terms
 from l2mac_tui.machine import replies
 from l2mac_tui.machine.cache_lifetime import CacheLifetime
+from l2mac_tui.machine.traffic import Traffic
 from l2mac_tui.runtime import context, halts
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.signals import Notice, Retrying, Waiting, Working
 
 WAITS = (0.5, 1, 2, 4, 8, 16, 30, 30)
 _LONGEST_WAIT = 300
+_USEFUL_REPLY = 16_000  # tokens
 QUIET_SECONDS = 45  # of silence, before the user is told
 STALL_SECONDS = 120  # of silence in a reply that has begun, before it is asked for again
 # Times as long: behind OpenAI's APIs models reason in silence, and local ones hold a call back until it is whole.
@@ -32,13 +34,14 @@ log = logging.getLogger(__name__)
 
 
 class Requester:
-    def __init__(self, run: Run, models: Models, described: set[str]) -> None:
-        """`described` are the choices of model that were looked up since the run was opened."""
-        self._run, self.models, self._described = run, models, described
+    def __init__(self, run: Run, models: Models, traffic: Traffic) -> None:
+        self._run, self.models, self._traffic, self._described = run, models, traffic, traffic.described
         self.in_flight: Json | None = None
-        self.stepping = False
         self._cache = CacheLifetime()
         self._stalls = 0
+
+    def for_lane(self, run: Run) -> "Requester":
+        return Requester(run, self.models, self._traffic)
 
     def look_again(self) -> None:
         """After a halt, the user may have changed the server."""
@@ -76,9 +79,12 @@ class Requester:
         async def attempt() -> None:
             nonlocal most
             while True:
-                terms = self._terms(agent, most)
+                terms = await self._wait_for_terms(agent, most)
+                size, state = context.size(agent), self._run.state
+                cost = halts.at_most(state, agent.model, size, terms.max_tokens, long_cache=terms.long_cache)
                 try:
-                    return await self._attempt(agent, terms)
+                    with self._traffic.reserving(cost):
+                        return await self._attempt(agent, terms)
                 except ModelError as error:
                     if error.kind == "overflow" and (room := _room_for_reply(agent, error, terms)):
                         most = room
@@ -91,13 +97,45 @@ class Requester:
 
         await self._retried(attempt, WAITS)
 
+    async def _wait_for_terms(self, agent: Agent, most: int) -> Terms:
+        """Other lanes may have met a rate limit, or have requests on their way that could use up the budget."""
+        while True:
+            terms = self._terms(agent, most)
+            if seconds := self._traffic.wait_for(agent.model.provider):
+                self._run.signal(Working("waiting for the server's rate limit"))
+                await asyncio.sleep(seconds)
+            elif room := self._share_of_budget(agent, terms):
+                return terms._replace(max_tokens=room)
+            else:
+                self._run.signal(Working("waiting for other lanes' replies, to keep within the limit"))
+                await self._traffic.release()
+
+    def _share_of_budget(self, agent: Agent, terms: Terms) -> int:
+        """The reply's length. It leaves the other lanes their share, as long as that is a useful one."""
+        state, reserved = self._run.state, self._traffic.reserved
+        if not state.lane:
+            return terms.max_tokens
+        try:
+            left = halts.check_budget(
+                state, agent.model, context.size(agent), long_cache=terms.long_cache, reserved=reserved
+            )
+        except Halt:
+            return 0
+        least = min(terms.max_tokens, _USEFUL_REPLY)
+        if left is not None and left < least:
+            return 0
+        idle = max(state.settings.parallel - len(reserved), 1)
+        return terms.max_tokens if left is None else min(terms.max_tokens, max(left // idle, least))
+
     def _terms(self, agent: Agent, most: int) -> Terms:
         state, size = self._run.state, context.size(agent)
         price, checked = price_of(agent.model, state.settings.prices, size), state.position.checked
         long_cache = bool(price and agent.model.api == "messages" and "ttl" not in agent.model.leave_out)
         if price and long_cache:
             seconds, new = checked.seconds if checked else 0, context.unsent(agent)
-            long_cache = self._cache.hour_is_cheaper(price, size, new, check_seconds=seconds, stepping=self.stepping)
+            long_cache = self._cache.hour_is_cheaper(
+                price, size, new, check_seconds=seconds, stepping=self._traffic.stepping
+            )
         affordable = halts.check_budget(state, agent.model, size, long_cache=long_cache)
         last = next((message for message in reversed(agent.messages) if isinstance(message, ev.Replied)), None)
         must_call = bool(last and last.fingerprint == ev.NO_CALLS and not agent.summarising)
@@ -181,6 +219,8 @@ class Requester:
                         "api", f"{error} It asks for a wait of {seconds / 60:.0f} minutes; resume then."
                     ) from error
                 failures += 1
+                if error.is_crowded and self._run.state.lane:
+                    self._traffic.hold_back(self._run.state.model.provider, seconds)
                 self._run.signal(Retrying(str(error), seconds, failures))
             await asyncio.sleep(seconds)
 

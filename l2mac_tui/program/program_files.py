@@ -13,6 +13,7 @@ from l2mac_tui.program.drafts import Program, draft_of
 from l2mac_tui.program.text_programs import split_instructions
 from l2mac_tui.program.text_source import Reading, names
 from l2mac_tui.program.trackers import read_tracker
+from l2mac_tui.program.waits import Positions, linked
 from l2mac_tui.text import count, one_line, read_input
 
 
@@ -69,15 +70,17 @@ def _from_data(data: object) -> Program:
             "it must be a list of strings, or of objects with a title and a text. "
             "To have a plan made from it, give it as --task-file"
         )
-    drafts, size = [], 0
+    drafts, positions, size = [], [], 0
     for number, item in enumerate(items[: limits.INSTRUCTIONS + 1], 1):
         match {"text": item} if isinstance(item, str) else item:
             case {"text": str(text), **rest} if text.strip():
                 title, covers = rest.pop("title", None) or "", rest.pop("covers", None) or []
                 model, reads = rest.pop("model", None) or "", _reads(rest.pop("reads", None) or [], number)
+                positions.append(_after(rest.pop("after", None), number))
                 if rest or not (isinstance(title, str) and isinstance(model, str) and isinstance(covers, list)):
                     raise ValueError(
-                        f"instruction {number} may have only a text, a title, a model and lists named covers and reads"
+                        f"instruction {number} may have only a text, a title, a model "
+                        "and lists named covers, reads and after"
                     )
                 if not all(isinstance(name, str) for name in covers):
                     raise ValueError(f"instruction {number} must cover requirement ids, such as R1")
@@ -86,7 +89,18 @@ def _from_data(data: object) -> Program:
                 raise ValueError(f"instruction {number} has no text (in YAML, quote a line that holds a colon)")
         if (size := size + len(text)) > limits.INPUT_BYTES:  # YAML aliases can repeat a long text
             raise ValueError(f"its instructions are over {limits.INPUT_BYTES:,} characters in all")
-    return Program(tuple(drafts))
+    if len(drafts) > limits.INSTRUCTIONS:
+        return Program(tuple(drafts))
+    return Program(tuple(linked({f"i{number}": draft for number, draft in enumerate(drafts, 1)}, positions).values()))
+
+
+def _after(value: object, number: int) -> Positions:
+    if value in (None, "", "null", "~"):  # as YAML's base loader has a null
+        return None
+    words = [str(word) for word in value] if isinstance(value, list) else str(value).replace(",", " ").split()
+    if len(words) > limits.INSTRUCTIONS or not all(word.isdecimal() and len(word) < 9 for word in words):
+        raise ValueError(f"the after of instruction {number} must be a list of positions, such as [1, 2]")
+    return [int(word) for word in words]
 
 
 def _reads(value: object, number: int) -> tuple[str, ...]:
@@ -104,7 +118,10 @@ def save_program(drafts: Sequence[Draft], path: Path) -> None:
         {"title": d.title, "text": d.text, "covers": list(d.covers), "reads": list(d.reads), "model": d.model}
         for d in drafts
     )
-    items = [{name: value for name, value in item.items() if value} for item in fields]
+    items: list[dict[str, object]] = [{name: value for name, value in item.items() if value} for item in fields]
+    for item, draft in zip(items, drafts, strict=True):
+        if draft.after is not None:
+            item["after"] = [int(name[1:]) for name in draft.after]
     if path.suffix.lower() == ".json":
         text = json.dumps(items, indent=2, ensure_ascii=False) + "\n"
     elif path.suffix.lower() in (".yaml", ".yml"):

@@ -1,11 +1,15 @@
 """The user's changes to the instruction registry, checked and turned into events."""
 
+import re
+
 from l2mac_tui import limits
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import Instruction, State
+from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.journal.state import State
 from l2mac_tui.program.drafts import draft_of
+from l2mac_tui.program.waits import check
 from l2mac_tui.text import clip
 
 _FIX_DIFF_SHARE = 0.5  # bytes for each token of the window
@@ -56,12 +60,48 @@ def delete(instruction: Instruction) -> ev.Deleted:
     return ev.Deleted(instruction.id)
 
 
-def move(state: State, instruction: Instruction, step: int) -> ev.Moved:
+def move(state: State, instruction: Instruction, step: int) -> list[ev.Event]:
+    """Where the lower of the two simply follows the upper, they swap turns. Otherwise each waits for what it did."""
     index = (state.registry.number_of(instruction.id) or 0) - 1 + step
     neighbour = state.registry.instructions[index] if 0 <= index < len(state.registry.instructions) else None
     if not neighbour or {instruction.status, neighbour.status} & {"done", "active"}:
         raise Refusal("Only instructions that have not run can change places.")
-    return ev.Moved(instruction.id, neighbour.id if step < 0 else state.registry.id_after(neighbour))
+    registry, (upper, lower) = state.registry, (neighbour, instruction) if step < 0 else (instruction, neighbour)
+    moved = ev.Moved(instruction.id, neighbour.id if step < 0 else registry.id_after(neighbour))
+    following = registry.by_id.get(registry.id_after(lower) or "")
+    waits: dict[str, tuple[str, ...] | None]
+    if lower.after is None:
+        waits = {lower.id: upper.after, upper.id: None}
+        for other in registry.instructions:
+            if other.after and lower.id in other.after and upper.id not in other.after:
+                waits[other.id] = (*other.after, upper.id)
+    elif upper.id in lower.after:
+        numbers = [registry.number_of(item.id) for item in (lower, upper)]
+        raise Refusal(f"Instruction {numbers[0]} is after {numbers[1]}. Edit that first.")
+    else:
+        waits = {item.id: registry.after_of(item) for item in (upper, following) if item and item.after is None}
+    return [moved, *(ev.WaitsSet(name, after) for name, after in waits.items() if after != registry.by_id[name].after)]
+
+
+def wait_for(state: State, instruction: Instruction, typed: str) -> ev.WaitsSet | None:
+    """From positions as the user types them. Nothing typed means the one before."""
+    registry, words = state.registry, re.findall(r"[^\s,;#\[\]]+", typed.lower())
+    is_free = words in (["none"], ["nothing"], ["0"], ["-"]) or (not words and bool(typed.strip()))
+    if not is_free and not all(word.isdecimal() and len(word) < 9 for word in words):
+        raise Refusal("After takes positions, such as 1, 3; or none. Leave it empty to follow the one before.")
+    positions = [] if is_free else list(dict.fromkeys(map(int, words))) or None
+    if positions == registry.positions_of(instruction):
+        return None
+    if not instruction.is_waiting:
+        raise Refusal("This instruction has begun, so it no longer waits for any.")
+    numbers = {item.id: number for number, item in enumerate(registry.instructions, 1)}
+    others = (None if i.after is None else [numbers[n] for n in registry.after_of(i)] for i in registry.instructions)
+    try:
+        check([positions if number == numbers[instruction.id] else each for number, each in enumerate(others, 1)])
+    except ValueError as error:
+        raise Refusal(f"That cannot be: {error}.") from error
+    after = None if positions is None else tuple(registry.instructions[number - 1].id for number in positions)
+    return ev.WaitsSet(instruction.id, after)
 
 
 def toggle_skip(instruction: Instruction) -> ev.Skipped:

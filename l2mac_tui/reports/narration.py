@@ -9,7 +9,7 @@ from l2mac_tui.llm.protocol import Json, ModelInfo
 from l2mac_tui.reports import account, report
 from l2mac_tui.runtime import context
 from l2mac_tui.runtime.halts import larger_window
-from l2mac_tui.runtime.signals import Notice, Output, Retrying, Signal, Waiting
+from l2mac_tui.runtime.signals import Notice, Output, Retrying, Signal, Waiting, with_lane
 from l2mac_tui.text import brief_list, count, one_line
 
 RESTARTS = {
@@ -50,6 +50,8 @@ def _about_window(state: State, model: ModelInfo) -> str:
 
 def cautions(state: State) -> list[str]:
     lines = list(dict.fromkeys(filter(None, (_about_window(state, model) for model in state.models.values()))))
+    if state.settings.parallel > 1 and len(state.registry.instructions) > 1 and not state.registry.has_waits:
+        lines.append("No instruction has an `after`, so each follows the one before and none runs beside another.")
     if (
         not state.planning
         and any(item.covers for item in state.registry.instructions)
@@ -90,8 +92,32 @@ def verdicts(checked: ev.Checked) -> str:
 
 
 def narrate(state: State, blobs: Blobs, signal: Signal) -> Json | None:
-    """An object with `event` and `text`, or None for what is not worth a line."""
+    """An object with `event`, `text` and `instruction`, or None for what is not worth a line."""
+    lane, signal = with_lane(signal)
+    state = state.in_lane(lane)
+    line = (_about_a_lane(state, signal) if lane else None) or _about_the_run(state, blobs, signal)
+    agent = state.position.agent
+    return line and line | {"instruction": line.get("instruction", lane or (agent and agent.started.instruction))}
+
+
+def _about_a_lane(state: State, signal: Signal) -> Json | None:
     match signal:
+        case ev.Committed(commit):  # it gets its hash, and a `commit` line, when it lands
+            return {"event": "write", "text": commit.label.subject}
+        case ev.CaughtUp(conflicts=conflicts) if conflicts:
+            text = f"conflict with what has landed, in {brief_list(conflicts)}; its agent resolves it"
+            return {"event": "conflict", "text": text, "paths": list(conflicts)}
+        case ev.Halted(kind, reason):
+            text = f"asks: {reason}" if kind == "question" else f"halted: {reason}"
+            return {"event": "lane_halted", "text": one_line(text, 1000), "kind": kind}
+    return None
+
+
+def _about_the_run(state: State, blobs: Blobs, signal: Signal) -> Json | None:
+    match signal:
+        case ev.LandingBegan(commits=commits) if commits:
+            text = f"landing {count(len(commits), 'commit')}, up to {commits[-1].hash[:7]}"
+            return {"event": "landing", "text": text, "instruction": signal.completed.instruction}
         case ev.Committed(commit):
             label = commit.label
             text = f"{commit.hash[:7]} {label.subject}"
@@ -112,10 +138,12 @@ def narrate(state: State, blobs: Blobs, signal: Signal) -> Json | None:
             }
         case ev.CallEnded(call, ok):
             text = f"{call.name}: {one_line(blobs.get(signal.text), 160)}"
+            is_last = call.name == "complete_instruction" and ok and not state.position.agent  # its agent has gone
+            own = {"instruction": state.registry.completed[-1]} if is_last and state.registry.completed else {}
             if ok and state.position.agent and call.name not in ("ask_user", "revise_program"):
                 arguments = context.arguments_of(blobs, state.position.agent, call)
                 text = f"{call.name} {one_line(context.subject_of(arguments), 100)}"
-            return {"event": "tool", "text": text, "name": call.name, "ok": ok}
+            return {"event": "tool", "text": text, "name": call.name, "ok": ok, **own}
         case ev.AgentStarted(instruction, reason):
             what, registry = "Planning", state.registry
             if state.review.batch:
@@ -128,7 +156,7 @@ def narrate(state: State, blobs: Blobs, signal: Signal) -> Json | None:
             return {"event": "agent", "text": text, "instruction": instruction, "reason": reason}
         case ev.Planned():
             titles = [
-                f"  {number}. {item.title}" + ("" if item.is_open else f" ({item.status})")
+                f"  {number}. {item.title}" + (report.waits(state, item) if item.is_open else f" ({item.status})")
                 for number, item in enumerate(state.registry.instructions, 1)
             ]
             proposed = [f"The planner adds the check: {command}" for command in signal.checks]

@@ -5,8 +5,9 @@ from typing import Any
 
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.instructions import Instruction
 from l2mac_tui.journal.review import Finding
-from l2mac_tui.journal.state import REVIEWING, Instruction, State
+from l2mac_tui.journal.state import REVIEWING, State
 from l2mac_tui.llm.protocol import Json, Usage
 from l2mac_tui.reports import account
 from l2mac_tui.text import brief_list, count, one_line
@@ -42,11 +43,29 @@ def status(state: State) -> Json:
         else None,
         "instructions": [
             {"id": i.id, "title": i.title, "text": i.text, "status": i.status, "model": i.model}
+            | {"after": state.registry.positions_of(i), "unlanded_commits": len(state.unlanded(i.id))}
             for i in state.registry.instructions
         ],
         "usage": usage_of(state.spending.total),
         "usage_by_model": {model: usage_of(usage) for model, usage in state.spending.by_model.items()},
     }
+
+
+def waits(state: State, item: Instruction) -> str:
+    """To follow its title."""
+    positions = state.registry.positions_of(item)
+    return "" if positions is None else f" (after {', '.join(map(str, positions)) or 'none'})"
+
+
+def where_halted(state: State) -> str:
+    """For a halt that came from a lane."""
+    lanes = (lane.id for lane in state.live_lanes if state.position.halt and lane.position.halt == state.position.halt)
+    return next((f" at #{state.registry.number_of(name)}" for name in lanes), "")
+
+
+def instruction_line(state: State, number: int, item: Instruction) -> str:
+    unlanded = f" [{count(len(commits), 'commit')} not landed]" if (commits := state.unlanded(item.id)) else ""
+    return f"{number:>4} {item.status:8} {item.title}{waits(state, item)}{unlanded}"
 
 
 def run_row(number: int, state: State | None) -> Json:
@@ -105,6 +124,7 @@ def _instruction_row(state: State, item: Instruction) -> Json:
         "status": item.status,
         "marks": list(completion.marks) if completion else [],
         "removed_tests": list(completion.removed_tests) if completion else [],
+        "given_up": list(completion.given_up) if completion else [],
         "removed_tests_reason": completion.removed_tests_reason if completion else "",
         "restarts": sum(agent.started.reason != "new" for agent in agents),
         "lines": sum(change.lines for change in own),
@@ -162,6 +182,8 @@ def reservations(state: State) -> list[str]:
         sentences.append(f"{'; '.join(skipped[:3])}.")
     if removed := removed_tests(state):
         sentences.append(f"Removed {count(len(removed), 'test')} that passed before; `report` lists them.")
+    if given_up := [path for i in state.registry.instructions if i.completion for path in i.completion.given_up]:
+        sentences.append(f"Changes to {brief_list(given_up, 3)} were left out in a conflict; `report` says why.")
     if state.tests.flaky:
         sentences.append(f"Flaky: {brief_list(sorted(state.tests.flaky), 3)}.")
     return sentences
@@ -222,6 +244,10 @@ def remarks(completion: ev.Completed | None) -> str:
     notes = [MARKS[mark] for mark in completion.marks]
     if removed := completion.removed_tests:
         notes.append(f"removed {count(len(removed), 'test')} that passed before: {completion.removed_tests_reason}")
+    if completion.given_up:
+        notes.append(
+            f"left out its conflicting changes to {brief_list(completion.given_up)}: {completion.given_up_reason}"
+        )
     return "; ".join(notes)
 
 

@@ -4,6 +4,7 @@ import textwrap
 from dataclasses import replace
 
 from l2mac_tui.domains import prompt
+from l2mac_tui.journal.instructions import Instruction
 from l2mac_tui.journal.state import State
 from l2mac_tui.program import requirements
 from l2mac_tui.runtime.pages import PLAN_PATH, SUMMARIES_PATH, TASK_PATH, fitted, replanning_brief, sections, share
@@ -13,12 +14,13 @@ _DIGESTED = 8
 
 
 def planning(state: State) -> str:
+    wide = prompt("wide_plan", lanes=str(state.settings.parallel)) + "\n" if state.is_parallel else ""
     if not state.registry.replan:
-        return prompt("plan")
+        return wide + prompt("plan")
     parts = {
         heading: fitted(text, share(state, 6, 40_000), PLAN_PATH) for heading, text in replanning_brief(state).items()
     }
-    return f"{prompt('replan', next=str(state.registry.requirements_given + 1))}\n\n{sections(parts)}"
+    return f"{wide}{prompt('replan', next=str(state.registry.requirements_given + 1))}\n\n{sections(parts)}"
 
 
 def under_review(state: State) -> str:
@@ -51,16 +53,25 @@ def reviewing(state: State) -> str:
     })  # fmt: skip
 
 
+def _built_on(state: State, instruction: Instruction) -> list[Instruction]:
+    """The instructions whose work its files may have. Those that it waited for come last."""
+    registry = state.registry
+    if not registry.has_waits:
+        return registry.instructions[: (registry.number_of(instruction.id) or 1) - 1]
+    known = dict.fromkeys(registry.completed[: state.lane.known_completions if state.lane else None])
+    awaited = {item.id for item in registry.waits_of(instruction)}
+    return [registry.by_id[name] for name in sorted(known, key=awaited.__contains__) if name != instruction.id]
+
+
 def assignment(state: State) -> str:
     instruction = state.current
     assert instruction
     number = state.registry.number_of(instruction.id) or 0
-    earlier = [
-        (item.title, item.completion.summary) for item in state.registry.instructions[: number - 1] if item.completion
-    ]
+    earlier = [(item.title, item.completion.summary) for item in _built_on(state, instruction) if item.completion]
     is_own_start = instruction.text.startswith(instruction.title.removesuffix("…"))  # a cut-off title misleads
     wording = instruction.text if is_own_start else f"{instruction.title}\n\n{instruction.text}"
-    later = [item for item in state.registry.instructions[number:] if item.is_open]
+    others = state.registry.instructions[0 if state.registry.has_waits else number :]
+    later = [item for item in others if item.is_open and item is not instruction]
     shared = {name: item.title for item in reversed(later) for name in item.covers}
     covered = [
         replace(need, text=f'{need.text} (shared with "{one_line(shared[need.id], 40)}")')
@@ -80,12 +91,13 @@ def assignment(state: State) -> str:
         "Requirements it covers": fitted(requirements.listed(covered), share(state, 6), TASK_PATH),
         "The user wants it run again": clip(again, share(state, 3, 2000)),
         "Last summary": fitted(earlier[-1][1], share(state, 6, 6000), SUMMARIES_PATH) if earlier else "",
-        "Earlier summaries": _digest(earlier[:-1], share(state, 4, 4000)),
+        "Earlier summaries": digest(earlier[:-1], share(state, 4, 4000)),
         "Later instructions (for other agents)": "; ".join(coming),
+        "At the same time": prompt("beside_others") if state.lane and later else "",
     })  # fmt: skip
 
 
-def _digest(summaries: list[tuple[str, str]], limit: int) -> str:
+def digest(summaries: list[tuple[str, str]], limit: int) -> str:
     """The first, which lays the ground, and the latest. The short ones leave their room to the long."""
     chosen = summaries if len(summaries) <= _DIGESTED else [summaries[0], *summaries[1 - _DIGESTED :]]
     lines = [" ".join(f"- {shorten(title, 50)}: {summary}".split()) for title, summary in chosen]

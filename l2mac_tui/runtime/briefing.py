@@ -13,7 +13,18 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Agent, State
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.runtime import context, halts
-from l2mac_tui.runtime.pages import NOTES_PATH, TASK_PATH, all_notes, fitted, full_task, sections, share
+from l2mac_tui.runtime.assignment import digest
+from l2mac_tui.runtime.pages import (
+    CONFLICTS_PATH,
+    NOTES_PATH,
+    TASK_PATH,
+    all_conflicts,
+    all_notes,
+    fitted,
+    full_task,
+    sections,
+    share,
+)
 from l2mac_tui.runtime.roles import BUILDER, ROLES, Role
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.sources import WHOLE_FILES_BYTES, Sources, house_rules, recently_changed, store_and_above
@@ -53,6 +64,7 @@ def _opening(store: FileStore, state: State, role: Role, sources: Sources, told:
         **told,
         "Tests that failed before the run": _old_failures(state),
         "Changed outside": _outside_changes(state),
+        "Conflicts": _conflicts(state),
         "Files": _files(state, list(store.files)),
         **sources.folder_rules(),
         **sources.standing(),
@@ -131,6 +143,8 @@ def _files(state: State, paths: list[str]) -> str:
     span = state.history.span_of(state.current.id) if state.current else None
     start = span.old if span else state.position.head
     lines = [f"Your work starts from commit {state.history.rebased.get(start, start)[:8]}."] if state.current else []
+    if span and state.current and not state.position.agent and not state.current.completion:
+        lines.append(f"Part of it is done already, in {brief_list(span.paths, 12)}.")
     limit = share(state, 4, 2600)
     if listing := every_file(paths, limit):
         return "\n".join([*lines, listing])
@@ -147,10 +161,23 @@ def _outside_changes(state: State) -> str:
     return "\n".join(prompt(f"user_{cause}", paths=brief_list(paths)) for cause, paths in causes.items())
 
 
+def _arrivals(state: State) -> str:
+    """What a lane's files have taken in from other instructions."""
+    items = (state.registry.by_id[name] for name in dict.fromkeys(state.lane.arrived if state.lane else ()))
+    summaries = [(item.title, item.completion.summary) for item in items if item.completion]
+    return prompt("arrived", summaries=digest(summaries, share(state, 6, 6000))) if summaries else ""
+
+
+def _conflicts(state: State) -> str:
+    shown = fitted(all_conflicts(state), share(state, 12, 16_000), CONFLICTS_PATH)
+    return prompt("conflicts", conflicts=shown) if state.conflicts else ""
+
+
 def between_turns(run: Run, agent: Agent) -> ev.ControlMessage | None:
     """Nothing at all after an ordinary turn, which keeps the prompt short."""
     state, last = run.state, agent.messages[-1]
-    parts = [_outside_changes(state)]
+    parts = [_arrivals(state), _outside_changes(state)]
+    parts += [_conflicts(state)] if state.lane and state.lane.has_new_conflicts else []
     if notes := state.notes_for(agent.started.role, agent.notes):
         parts.append(prompt("message", text=fitted(all_notes(notes), share(state, 10), NOTES_PATH)))
     if isinstance(last, ev.Replied):

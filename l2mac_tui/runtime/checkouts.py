@@ -1,11 +1,10 @@
 """The run's checkout: where tests are proved and the reviewer works. It lasts until the run is closed."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from l2mac_tui.evaluator.processes.runner import Runner, cache_of, paths_of
+from l2mac_tui.evaluator.processes.runner import MOST_LENT, Runner, cache_of, lendable, paths_of
 from l2mac_tui.evaluator.processes.sandbox import StorePaths
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
@@ -14,14 +13,16 @@ from l2mac_tui.store.checkout import Checkout
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import Entry
 
-_MOST_LENT = 200  # each is a mount
+
+def folder_of(store: FileStore) -> Path:
+    return cache_of(store.root) / "checkouts"
 
 
 class Checkouts:
-    def __init__(self, run: Run, workspace: Workspace) -> None:
+    def __init__(self, run: Run, workspace: Workspace, name: str = "first") -> None:
         self._run, self._workspace = run, workspace
-        self._folder = cache_of(workspace.store.root) / "checkouts"
-        self._checkout = Checkout(workspace.store, self._folder / "first")
+        self._folder = folder_of(workspace.store)
+        self._checkout = Checkout(workspace.store, self._folder / name)
         self._held: tuple[object, StorePaths] | None = None
 
     def clear(self) -> None:
@@ -53,16 +54,15 @@ class Checkouts:
         return False
 
     def _lend(self, store: FileStore, runner: Runner, commit: str) -> StorePaths:
-        ignored, prefix = store.ignores.ignored_now(), store.repository.prefix
-        paths = paths_of(store, ignored)
-        places = {path.removeprefix(prefix) for path in ignored if path.startswith(prefix)}
-        places |= {place.rstrip("/") for place in self._run.state.history.left_out}
-        private = (*paths.secrets, *paths.exposed, *map(Path, runner.settings.env_file))
-        places -= {os.path.relpath(path, store.root) for path in private}
+        ignored = store.ignores.ignored_now()
+        paths, places = (
+            paths_of(store, ignored),
+            lendable(store, ignored, self._run.state.history.left_out, runner.settings),
+        )
         lent = lending.lend(store, self._checkout, commit, places, mounting=runner.sandboxed)
         return replace(
             paths,
             checkout=self._checkout.root,
-            lent=tuple(store.root / place for place in lent[:_MOST_LENT]),
+            lent=tuple(store.root / place for place in lent[:MOST_LENT]),
             secrets=tuple(secret for secret in paths.secrets if not secret.is_relative_to(store.root)),
         )

@@ -29,7 +29,8 @@ from l2mac_tui.evaluator.projects.project import Project
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs, fingerprint
-from l2mac_tui.journal.state import Instruction, State
+from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.journal.state import State
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.shelter import run_sheltered
 from l2mac_tui.runtime.signals import Notice, Output, Working
@@ -50,9 +51,15 @@ def excuses_of(state: State, blobs: Blobs, instruction: Instruction | None) -> E
     return Excuses(state.tests.excused, blobs.get(state.tests.standings) if state.tests.standings else {}, edited)
 
 
+def settings_for_processes(state: State) -> Settings:
+    """The demo runs only code that ships with the product."""
+    return state.settings.changed({"sandbox": False}) if state.start.demo else state.settings
+
+
 class Gate:
-    def __init__(self, run: Run, workspace: Workspace, consent: Consent) -> None:
-        self._run, self._workspace, self._consent = run, workspace, consent
+    def __init__(self, run: Run, workspace: Workspace, consent: Consent, home: "Gate | None" = None) -> None:
+        """`home` is the work tree's gate, for a lane's."""
+        self._run, self._workspace, self._consent, self._home = run, workspace, consent, home
         self._variables: Variables | None = None
         self._earlier: Earlier = {}  # only a cache: without it, every project is checked
         self._hints_given: set[str] = set()
@@ -61,14 +68,18 @@ class Gate:
 
     @property
     def _settings(self) -> Settings:
-        state = self._run.state  # the demo runs only code that ships with the product
-        return state.settings.changed({"sandbox": False}) if state.start.demo else state.settings
+        return settings_for_processes(self._run.state)
+
+    def for_lane(self, run: Run, workspace: Workspace) -> "Gate":
+        return Gate(run, workspace, self._consent, self)
 
     def _tree(self, store: FileStore) -> Tree:
         return tree_of(self._run.state, store, store.files)
 
     async def variables(self) -> Variables:
         """Read once for each start of the product, so that no agent can change them by editing their file."""
+        if self._home:
+            return await self._home.variables()
         if self._variables is None:
             try:
                 variables = load_variables(self._settings, self._workspace.store.root)
@@ -168,6 +179,9 @@ class Gate:
 
     def tell_user(self, hints: list[str]) -> None:
         """Each once."""
+        if self._home:
+            self._home.tell_user(hints)
+            return
         for hint in hints:
             if hint not in self._hints_given:
                 self._hints_given.add(hint)
@@ -178,7 +192,13 @@ class Gate:
         state = self._run.state
         earlier = state.tests.baseline
         is_due = state.tests.standings is None if earlier else not state.registry.started
-        if not is_due or self._baseline_is_whole or not state.settings.checks or not self._workspace.store.files:
+        if (
+            not is_due
+            or self._home
+            or self._baseline_is_whole
+            or not state.settings.checks
+            or not self._workspace.store.files
+        ):
             return
         if not evaluator_of(state.start.domain).checks_projects:
             return
@@ -186,7 +206,7 @@ class Gate:
         if earlier:  # from format 1, which knew fewer checks. Those that it did not run get their baseline now.
             plan = plan.without({result.name for result in earlier.results})
         if plan.checks:
-            checked = await self._evaluate(state.current, plan, None)
+            checked = await self._evaluate(self._at_work_here(), plan, None)
             for result in checked.results:
                 if result.kind == "tests" and result.status == "failed" and not result.covers:
                     self._run.signal(
@@ -225,8 +245,11 @@ class Gate:
         """Every check, now, whatever is known already."""
         await self.take_baseline()
         state, self._earlier = self._run.state, {}
-        progress = self._progress(state.current, final=state.program_has_ended)
-        return await self._evaluate(state.current, await self._plan(progress), progress, by_user=True)
+        progress = self._progress(instruction := self._at_work_here(), final=state.program_has_ended)
+        return await self._evaluate(instruction, await self._plan(progress), progress, by_user=True)
+
+    def _at_work_here(self) -> Instruction | None:
+        return None if self._run.state.runs_in_lanes and not self._home else self._run.state.current
 
     async def deliver(self, instruction: Instruction) -> None:
         """As the last instruction completes, writes what the evaluator assembles."""

@@ -1,7 +1,10 @@
 """The limits that are checked before every request, so that a run never spins and never overspends."""
 
+import logging
 import re
+from collections.abc import Sequence
 
+from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.settings import Settings, config_file
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
@@ -19,6 +22,15 @@ _IDLE_INSTRUCTIONS = 3
 _SHORTEST_REPLY = 200
 _WAY_ON = "Send it a message or edit the instruction, then resume."
 _CALL_AS_TEXT = re.compile(r"<tool_call|<function|<invoke|\[TOOL_CALLS|\"(arguments|parameters)\" ?:")
+log = logging.getLogger(__name__)
+
+
+def halted_by(error: Exception) -> ev.Halted:
+    if isinstance(error, Halt):
+        return ev.Halted(error.kind, redact(str(error)))
+    log.error("unexpected fault", exc_info=error)
+    fault = one_line(redact(f"{type(error).__name__}: {error}"))
+    return ev.Halted("fault", f"l2mac-tui has a fault ({fault}). The run is saved; --debug-log has more.")
 
 
 def larger_window(model: ModelInfo) -> str:
@@ -76,13 +88,20 @@ def unkeepable_limit(model: ModelInfo, settings: Settings) -> str | None:
     )
 
 
-def check_budget(state: State, model: ModelInfo, prompt_tokens: int, *, long_cache: bool) -> int | None:
-    """Returns how long a reply the money or the tokens left can buy, taking the prompt at its highest price."""
-    settings, spent = state.settings, state.spending.total
+def at_most(state: State, model: ModelInfo, prompt_tokens: int, reply_tokens: int, *, long_cache: bool) -> Usage:
+    """A request with its prompt at the highest price."""
+    ways = (Usage(fresh=prompt_tokens, output=reply_tokens), Usage(cache_write=prompt_tokens, output=reply_tokens))
+    return max((priced(w, model, state.settings.prices, long_cache=long_cache) for w in ways), key=lambda way: way.cost)
+
+
+def check_budget(
+    state: State, model: ModelInfo, prompt_tokens: int, *, long_cache: bool, reserved: Sequence[Usage] = ()
+) -> int | None:
+    """Returns how long a reply the money or the tokens left can buy."""
+    settings, spent = state.settings, sum(reserved, state.spending.total)
     if reason := unkeepable_limit(model, settings):
         raise Halt("cost", reason)
-    ways = (Usage(fresh=prompt_tokens), Usage(cache_write=prompt_tokens))
-    coming = max((priced(way, model, settings.prices, long_cache=long_cache) for way in ways), key=lambda way: way.cost)
+    coming = at_most(state, model, prompt_tokens, 0, long_cache=long_cache)
     price = price_of(model, settings.prices, prompt_tokens)
     left = settings.max_cost - spent.cost - coming.cost
     affordable = int(left * 1e6 / price.output) if price and price.output else None

@@ -5,12 +5,14 @@ from functools import partial
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
-from l2mac_tui.journal.state import Instruction, State
+from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.journal.state import State
 from l2mac_tui.program import requirements
 from l2mac_tui.runtime.tokens import BYTES_PER_TOKEN
 from l2mac_tui.text import brief_list, clip, lines_within, sendable
 
 TASK_PATH, NOTES_PATH, SUMMARIES_PATH, PLAN_PATH = ":task", ":notes", ":summaries", ":plan"
+CONFLICTS_PATH = ":conflicts"
 
 
 def output_path(whole: ev.Blob) -> str:
@@ -27,6 +29,7 @@ def pages(state: State, blobs: Blobs) -> dict[str, Callable[[], str]]:
         TASK_PATH: lambda: full_task(state),
         NOTES_PATH: lambda: all_notes(state.notes_for("planner" if state.planning else "builder")),
         **({} if state.reviewing else {SUMMARIES_PATH: lambda: "\n\n".join(finished)}),
+        **({CONFLICTS_PATH: lambda: all_conflicts(state)} if state.conflicts else {}),
         **({PLAN_PATH: lambda: sections(replanning_brief(state))} if state.registry.replan else {}),
     }
 
@@ -39,6 +42,10 @@ def full_task(state: State) -> str:
 def all_notes(notes: Mapping[int, ev.Noted]) -> str:
     lines = (f"- Asked: {n.question}\n  Answer: {n.text}" if n.question else f"- {n.text}" for n in notes.values())
     return "\n".join(lines)
+
+
+def all_conflicts(state: State) -> str:
+    return "\n\n".join(f"## {path}\n{text}" for path, text in state.conflicts.items())
 
 
 def replanning_brief(state: State) -> dict[str, str]:

@@ -14,7 +14,8 @@ from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.evaluator.projects.preparation import prepare
 from l2mac_tui.evaluator.projects.project import Project
-from l2mac_tui.journal.state import Instruction, State
+from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.journal.state import State
 from l2mac_tui.runtime.checkouts import Checkouts
 from l2mac_tui.runtime.gate import Gate
 from l2mac_tui.runtime.run import Run

@@ -10,7 +10,7 @@ from l2mac_tui.errors import StoreError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.journal.fold import apply, state_at
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state import Agent, State
 from l2mac_tui.runtime.signals import Notice, Signal
 from l2mac_tui.runtime.tokens import estimate_tokens
 from l2mac_tui.text import sendable
@@ -22,10 +22,18 @@ class Run:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self.events = journal.read()
-        self.state = self.state_at(len(self.events))
+        self._state = self.state_at(len(self.events))
         self._stored = len(self.events)
         self.listeners: list[Callable[[Signal], None]] = []
         self.unheard: list[Notice] = []  # from finishing what a crash left open, before a front end listened
+
+    @property
+    def state(self) -> State:
+        return self._state
+
+    def stand_at(self, seq: int) -> None:
+        """For a run that is only read."""
+        self._state = self.state_at(seq)
 
     def state_at(self, seq: int) -> State:
         return state_at(self.events, seq)
@@ -39,7 +47,7 @@ class Run:
             self.journal.append(self.events[self._stored :])
         except BaseException:
             del self.events[known:]
-            self.state = self.state_at(known)
+            self._state = self.state_at(known)
             raise
         self._stored = len(self.events)
         for seq, event in enumerate(batch, known + 1):
@@ -69,16 +77,31 @@ class Run:
     def _fold(self, event: ev.Event) -> None:
         self.events.append(event)
         if isinstance(event, ev.RolledBack):
-            self.state = self.state_at(len(self.events))
+            self._state = self.state_at(len(self.events))
         else:
             apply(self.state, event)
 
-    def going_back(self, to: int, kept: tuple[str, ...]) -> list[ev.Event]:
-        """The events that return to event `to`, with an answer to each call that will be waiting there."""
-        rolled_back = ev.RolledBack(to, kept)
+    def after_rollback(
+        self, to: int, lanes: dict[str, int] | None, kept: tuple[str, ...] = ()
+    ) -> tuple[ev.RolledBack, State]:
+        """The event that returns to event `to`, and the state that would follow it."""
+        if lanes is None:
+            open_then = self.state_at(to).lanes if self.state.has_had_lanes else {}
+            lanes = {name: lane.opened for name, lane in open_then.items()}
+        rolled_back = ev.RolledBack(to, kept, lanes)
         events = [*self.events, rolled_back]  # what the user did since then still holds, and may have ended the agent
-        agent = state_at(events, len(events)).position.agent
-        return [rolled_back, *self.not_run(agent.pending if agent else [], prompt("rolled_back"))]
+        return rolled_back, state_at(events, len(events))
+
+    def going_back(self, to: int, kept: tuple[str, ...], lanes: dict[str, int] | None = None) -> list[ev.Event]:
+        """That event, with an answer to each call that will be waiting there."""
+        rolled_back, then = self.after_rollback(to, lanes, kept)
+
+        def answers(agent: Agent | None) -> list[ev.CallEnded]:
+            return self.not_run(agent.pending if agent else [], prompt("rolled_back"))
+
+        moved = {name: lane for name, lane in then.lanes.items() if not lane.stands_as(self.state.lanes.get(name))}
+        in_lanes = (ev.InLane(name, result) for name, lane in moved.items() for result in answers(lane.position.agent))
+        return [rolled_back, *answers(then.position.agent), *in_lanes]
 
     def signal(self, signal: Signal) -> None:
         if isinstance(signal, Notice) and not self.listeners:

@@ -25,7 +25,7 @@ def in_words(changes: dict[str, DataChange]) -> str:
     return " and ".join(f"{verb} ({brief_list(p)})" for verb, p in (("removed", removed), ("changed", changed)) if p)
 
 
-def _places(store: FileStore, ignored: list[str], survey: Survey) -> set[str]:
+def places_of(store: FileStore, ignored: list[str], survey: Survey) -> set[str]:
     """The store's files and folders that history does not hold."""
     prefix = store.repository.prefix
     places = {path.removeprefix(prefix) for path in ignored if path.startswith(prefix)}
@@ -50,7 +50,7 @@ class Safekeeping:
     async def copy_data(self, ignored: list[str], survey: Survey, never: Collection[str]) -> list[str]:
         """`ignored` is from the top, and `never` from the store. Returns the user's places that have no copy."""
         self._lookout.clear()
-        uncopied: list[str] = await self._call(lambda store: self.copies.take(_places(store, ignored, survey), never))
+        uncopied: list[str] = await self._call(lambda store: self.copies.take(places_of(store, ignored, survey), never))
         return uncopied
 
     def tell_of_large(self, read_only: list[str], exposed: list[str]) -> None:
@@ -87,7 +87,7 @@ class Safekeeping:
         """`by` is the instruction, for an agent's command."""
         self._record(await self._call(lambda _: self._lookout.overwritten()))
         changes: dict[str, DataChange] = await self._call(
-            lambda store: self.copies.changes(_places(store, store.ignores.ignored_now(), survey))
+            lambda store: self.copies.changes(places_of(store, store.ignores.ignored_now(), survey))
         )
         removed = self._news("removed", [path for path, change in changes.items() if not change.after])
         if news := {path: changes[path] for path in (*removed, *self._news("changed", changes))}:

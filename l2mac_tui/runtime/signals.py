@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from l2mac_tui.journal.events import Event
+from l2mac_tui.journal.events import Event, InLane
 from l2mac_tui.llm.protocol import Delta
 
 
@@ -44,4 +44,18 @@ class Unsaved:
     paths: tuple[str, ...]
 
 
-Signal = Event | Delta | Working | Waiting | Retrying | Output | Notice | Unsaved
+@dataclass(frozen=True)
+class FromLane:
+    """As `InLane` is for events."""
+
+    lane: str
+    signal: "Signal"
+
+
+Signal = Event | Delta | Working | Waiting | Retrying | Output | Notice | Unsaved | FromLane
+
+
+def with_lane(signal: Signal) -> tuple[str | None, Signal]:
+    if isinstance(signal, InLane):
+        return signal.lane, signal.event
+    return (signal.lane, signal.signal) if isinstance(signal, FromLane) else (None, signal)

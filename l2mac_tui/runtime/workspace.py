@@ -21,8 +21,9 @@ from l2mac_tui.runtime.signals import Notice, Unsaved, Waiting
 from l2mac_tui.store import disk, restore, versions
 from l2mac_tui.store.carrying import carried
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.lane_store import release_lanes
 from l2mac_tui.store.paths import is_run_by_other_tools
-from l2mac_tui.store.records import Arrival, Commit, Label, Survey, blob_hash
+from l2mac_tui.store.records import Arrival, Commit, DataChange, Label, Survey, blob_hash
 from l2mac_tui.store.users_git import Overtaken, UserAtWork
 from l2mac_tui.text import brief_list, one_line
 
@@ -46,16 +47,16 @@ def adoption(arrival: Arrival) -> ev.Committed:
 
 
 class Workspace:
-    def __init__(self, run: Run, store: FileStore) -> None:
+    def __init__(self, run: Run, store: FileStore, thread: ThreadPoolExecutor | None = None) -> None:
         self._run, self.store = run, store
-        self._thread = ThreadPoolExecutor(1, "git")
+        self.thread = thread or ThreadPoolExecutor(1, "git")
         self.safekeeping = Safekeeping(run, store, self.call)
         self.waits_for_user = False  # otherwise a git command of theirs that is still running is an error
 
     async def call(self, work: Callable[[FileStore], _Result]) -> _Result:
         """Every use of the store goes through here, onto the one thread that owns git."""
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, work, self.store)
+            return await asyncio.get_running_loop().run_in_executor(self.thread, work, self.store)
         except OSError as error:
             where = f" at {error.filename}" if error.filename else ""
             raise StoreError(
@@ -79,14 +80,15 @@ class Workspace:
                 if (times := times + 1) == _TIMES_OVERTAKEN:
                     raise
 
-    async def sync(self) -> Survey:
-        """Adopts the user's commits, and commits their other edits for them."""
+    async def sync(self, only_for: set[str] | None = None) -> Survey:
+        """Adopts the user's commits, and commits their other edits: with `only_for`, only if one of those has any."""
 
         async def attempt() -> Survey:
             await self._settle()
             survey = await self._survey()
             await self._adopt(survey.arrivals)
-            await self._save_as_users(survey)
+            if only_for is None or not only_for.isdisjoint((*survey.unsaved, *survey.status.staged)):
+                await self._save_as_users(survey)
             return survey
 
         return await self._giving_way(attempt)
@@ -185,9 +187,42 @@ class Workspace:
     def end_command(self, effects: Effects, *results: ev.Event, maybe_users: bool = False) -> None:
         self._close(effects.commit, effects.data, *results, maybe_users=maybe_users)
 
-    async def roll_back(self, intent: ev.RollbackBegan) -> None:
+    async def carry_out(self, intent: ev.RollbackBegan | ev.LandingBegan) -> None:
         self._run.record(intent)
         await self.settle()
+
+    async def release_lanes(self, *, keep_live: bool = False) -> None:
+        """Leaves a ref only to those that may yet land."""
+        state = self._run.state
+        if state.has_had_lanes:
+            landed = {item.id for item in state.registry.instructions if item.status == "done"}
+            live = {lane.id for lane in state.live_lanes}
+            await self.call(partial(release_lanes, live=live, landed=landed, keep_live=keep_live))
+
+    async def _finish_landing(self, intent: ev.LandingBegan) -> None:
+        name, copies = intent.completed.instruction, self.safekeeping.copies
+        last = intent.commits[-1].hash if intent.commits else intent.parent
+
+        def land(store: FileStore) -> dict[str, DataChange] | None:
+            if not restore.land(store, intent.parent, last, f"Land {name}"):
+                return None
+            restore.put_data(store, copies, intent.data)
+            return {path: change for path, change in intent.data.items() if copies.copy_now(path) == change.after}
+
+        await self._survey()
+        if (data := await self.call(land)) is None:  # the call is still waiting, and is made again
+            return self._run.record(ev.Settled())
+        ending = [*(ev.InLane(name, result) for result in intent.results), intent.completed]
+        self._run.record(
+            ev.Landed(name),
+            *([ev.DataChanged(data, name)] if data else []),
+            *map(ev.Committed, intent.commits),
+            *(event for event in ending if fits(self._run.state, event)),
+        )
+        if clashes := sorted(intent.data.keys() - data.keys()):
+            said = f"Left as you have them, although a command changed them in its lane: {brief_list(clashes)}"
+            self._run.signal(Notice(said))
+        return None
 
     async def _finish_rollback(self, intent: ev.RollbackBegan, made: Commit | None) -> None:
         base, copies = self._run.state.history.base, self.safekeeping.copies
@@ -201,11 +236,14 @@ class Workspace:
             restore.put_data(store, copies, intent.data)
             return commit
 
+        await self.release_lanes(keep_live=True)
         commit = await self.call(restore_files)
         data = ev.DataChanged(intent.data, None) if intent.data else None
         if intent.to is None:
             return self._close(commit, data)
-        return self._close(commit, data, *await asyncio.to_thread(self._run.going_back, intent.to, intent.keep))
+        return self._close(
+            commit, data, *await asyncio.to_thread(self._run.going_back, intent.to, intent.keep, intent.lanes)
+        )
 
     async def settle(self) -> None:
         await self._giving_way(self._settle)
@@ -213,6 +251,9 @@ class Workspace:
     async def _settle(self) -> None:
         intent = self._run.state.position.intent
         if intent is None:
+            return
+        if isinstance(intent, ev.LandingBegan):
+            await self._finish_landing(intent)
             return
         if isinstance(intent, ev.WriteBegan):
             await self.call(lambda store: disk.discard_draft(store.root / intent.path))
@@ -245,8 +286,8 @@ class Workspace:
         return [result for result in results if fits(self._run.state, result)]
 
     def close(self) -> None:
-        self._thread.submit(self.store.repository.close)
-        self._thread.shutdown()
+        self.thread.submit(self.store.repository.close)
+        self.thread.shutdown()
 
 
 def out_of_history(left_out: dict[str, str]) -> str:

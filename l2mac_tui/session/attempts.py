@@ -24,13 +24,14 @@ class Attempt:
 
 
 def _as_of(events: Sequence[ev.Event], seq: int, instruction: str) -> Attempt | None:
-    state = state_at(events, seq)
+    whole = state_at(events, seq)
+    state, plain = whole.in_lane(instruction), [ev.unwrapped(event) for event in events[:seq]]
     if not ((item := state.registry.by_id.get(instruction)) and item.given):
         return None
     left = abandoned_at(events, seq)
     spent = {
         index: event.usage
-        for index, event in enumerate(events[:seq])
+        for index, event in enumerate(plain)
         if isinstance(event, ev.Spent) and event.instruction == instruction and not left[index]
     }
     history = state.history
@@ -42,10 +43,10 @@ def _as_of(events: Sequence[ev.Event], seq: int, instruction: str) -> Attempt | 
         completion=item.completion if item.status == "done" else None,
         checked=item.checked
         if item.status == "done"
-        else _last_checks(events[item.starts[0] : seq], state.position.checked),
+        else _last_checks(plain[item.starts[0] :], state.position.checked),
         usage=sum(spent.values(), Usage()),
         span=history.span_of(instruction) or Span(commit, commit, [], base, base),
-        point=Point(state.position.head, seq, "that attempt", history.base),
+        point=Point(whole.position.head, seq, "that attempt", whole.history.base, lanes={}),
         is_present=seq == len(events),
         replies=frozenset(spent),
     )

@@ -13,7 +13,7 @@ from l2mac_tui.store import upstream
 from l2mac_tui.store.carrying import carried
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.objects import Objects, message_bytes
-from l2mac_tui.text import count, one_line
+from l2mac_tui.text import brief_list, count, one_line
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _without_earlier_writes(objects: Objects, stored: StoredRun, state: State) -
             began_at = history.originals.get(state.start.base, state.start.base)
             seqs = [r.seq for r in history.commits if r.commit.hash in (state.start.base, began_at)]
             if seqs and earlier.has_commits(run.state):
-                run.state = run.state_at(seqs[-1] if seqs[-1] < history.commits[-1].seq else len(run.events))
+                run.stand_at(seqs[-1] if seqs[-1] < history.commits[-1].seq else len(run.events))
                 follow_to(run, objects, base)
                 return _squashed(objects, earlier, run.state)[0]
     return base
@@ -97,14 +97,17 @@ def finish(store: FileStore, stored: StoredRun, name: str | None) -> Finished:
         raise Refusal(f"{name!r} cannot be the name of a branch.")
     tip, made = _squashed(store.objects, stored, state)
     if not made:
-        raise Refusal("The run has changed no file yet, so there is nothing to finish.")
+        why = "No work has landed" if any(lane.commits for lane in state.live_lanes) else "The run has changed no file"
+        raise Refusal(f"{why} yet, so there is nothing to finish.")
     branch = name or repository.unused_branch(f"{state.start.branch}-final")
     if repository.commit_named(f"refs/heads/{branch}") != tip and not repository.succeeds(
         "update-ref", f"refs/heads/{branch}", tip, ""
     ):
         raise Refusal(f"The branch {branch} exists, or another is in its way. Choose another name.")
+    begun = [state.registry.by_id[lane.id].title for lane in state.live_lanes if lane.commits]
+    unlanded = f" It lacks the work that has not landed: {brief_list(begun, 3)}." if begun else ""
     news = (
         f"Made the branch {branch} with {count(made, 'commit')}, one for each instruction and for changes of your own. "
-        f"The work tree stays as it is.{unchecked_changes(state)}"
+        f"The work tree stays as it is.{unlanded}{unchecked_changes(state)}"
     )
     return Finished(branch, news, description(state))

@@ -6,7 +6,8 @@ from contextlib import suppress
 from l2mac_tui.errors import CallError, Halt, Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.history import CommitRecord, Span
-from l2mac_tui.journal.state import Instruction, State
+from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.journal.state import State
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.session import finish, points, rollback
@@ -72,6 +73,13 @@ class HistoryCommands:
             async with self._driver.exclusive():
                 pass
 
+    async def keep_lanes(self) -> None:
+        """Their commits as they are now, for going back to this moment after they have landed."""
+        await self._workspace.release_lanes(keep_live=True)
+
+    async def files_at(self, commit: str) -> Files:
+        return await self._workspace.call(lambda store: store.objects.files(commit))
+
     def mark_seen(self, path: str, version: str, *, on: bool) -> None:
         self._run.record(ev.MarkedSeen(path, version, on))
 
@@ -106,7 +114,7 @@ class HistoryCommands:
 
     async def as_it_was(self, point: Point) -> tuple[State, Files]:
         state = await asyncio.to_thread(self._run.state_at, point.seq)
-        return state, await self._workspace.call(lambda store: store.objects.files(point.commit))
+        return state, await self.files_at(point.shown)
 
     async def preview(self, point: Point, only: str | None = None) -> Preview:
         async with self._driver.exclusive():

@@ -71,11 +71,12 @@ class RunSpec:
         return [] if self.demo else plain_http_warnings(self.choices, self.settings)
 
 
-def demo_spec(folder: Path | None) -> RunSpec:
+def demo_spec(folder: Path | None, changes: Mapping[str, Any] | None = None) -> RunSpec:
+    settings = Settings(review=True).changed(changes or {})
     root = folder or Path(tempfile.mkdtemp(prefix="l2mac-demo-")).resolve()
     if root.is_dir() and any(root.iterdir()):  # its checks would run whatever tests they found there, unsandboxed
         raise Refusal(f"The demo needs a new or empty folder, and {root} has files. Name another, or leave out -C.")
-    return RunSpec(root, script()["task"], load_domain("codebase"), Settings(review=True), demo=True)
+    return RunSpec(root, script()["task"], load_domain("codebase"), settings, demo=True)
 
 
 def check_models(choices: Iterable[str], settings: Settings) -> None:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import Instruction, State
+from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.journal.state import Lane, State
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.text import brief_list
 
@@ -18,11 +19,22 @@ class Point:
     name: str
     base: str
     made_at: int | None = None  # for a commit, its own event, which may be earlier than `seq`
+    # The lanes that go further back, each to an event. With none given, work that had not landed is set aside.
+    lanes: dict[str, int] | None = None
+    unlanded: str | None = None  # for a moment of one lane, its commit. The branch stays as it is
+
+    @property
+    def shown(self) -> str:
+        return self.unlanded or self.commit
 
 
 def point_of_commit(run: Run, name: str) -> Point:
     state, prefix = run.state, name.strip().lower()
     history = state.history
+    for lane in state.lanes.values() if len(prefix) >= 4 else ():
+        for record in lane.commits:
+            if record.commit.hash.startswith(prefix):
+                return _in_lane(state, lane, record.seq, record.commit.hash, f"commit {record.commit.hash[:7]}")
     moments = {state.start.base: (state.start.base, 1, state.start.base)}
     moments |= {record.commit.hash: (record.commit.hash, record.seq, record.base) for record in history.commits}
     moments = {copy: moments[original] for copy, original in history.originals.items() if original in moments} | moments
@@ -61,6 +73,10 @@ def _point_at(state: State, seq: int, name: str) -> Point:
     return Point(last.commit.hash if last else state.start.base, seq, name, last.base if last else state.start.base)
 
 
+def _in_lane(state: State, lane: Lane, seq: int, commit: str, name: str) -> Point:
+    return Point(state.position.head, state.seq, name, state.history.base, lanes={lane.id: seq}, unlanded=commit)
+
+
 def _moment(events: list[ev.Event], seq: int) -> int:
     """Just after the write; or just after the completion that it led to; or just before the rollback that followed."""
     made = events[seq - 1]
@@ -84,20 +100,23 @@ def start_of(run: Run, instruction: Instruction, attempt: int = 0) -> Point:
     number = state.registry.number_of(instruction.id)
     if not instruction.starts:
         raise Refusal(f"Instruction {number} has not started, so there is nothing to go back to.")
-    return _point_at(state, instruction.starts[attempt], f"the start of instruction {number}")
+    seq, name, lane = instruction.starts[attempt], f"the start of instruction {number}", state.lanes.get(instruction.id)
+    if lane and seq >= lane.opened:  # it would land after all that has, so nothing else goes back
+        return _in_lane(state, lane, lane.opened, lane.base, name)
+    return _point_at(state, seq, name)
 
 
 def before_last_replan(run: Run) -> Point:
     if not run.state.registry.replans:
         raise Refusal("The run has not been planned again, so there is no earlier plan.")
-    return _point_at(run.state, run.state.registry.replans[-1][0], "before the last replan")
+    return replace(_point_at(run.state, run.state.registry.replans[-1][0], "before the last replan"), lanes={})
 
 
 def before_last_rollback(run: Run) -> Point:
     for record in reversed(run.state.history.commits):
         if record.commit.label.origin == "rollback":
             began = next(n for n in reversed(range(record.seq)) if isinstance(run.events[n], ev.RollbackBegan))
-            return replace(_point_at(run.state, record.seq - 1, "before the last rollback"), seq=began)
+            return replace(_point_at(run.state, record.seq - 1, "before the last rollback"), seq=began, lanes={})
     raise Refusal("There is no rollback to undo.")
 
 

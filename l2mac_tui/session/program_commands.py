@@ -7,7 +7,7 @@ from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.endpoints import check_usable
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import Instruction
+from l2mac_tui.journal.instructions import Instruction
 from l2mac_tui.program import comments, registry, replanning, reviewing
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.session import points, rollback
@@ -31,12 +31,10 @@ class ProgramCommands:
         return instruction
 
     async def _change(self, name: str, change: Callable[[Instruction], ev.Event]) -> None:
-        """A change to the instruction in hand interrupts the run first, unless it is refused."""
-        event = change(self._find(name))
-        if self._driver.busy and self._find(name) is self._run.state.current:
-            await self._driver.interrupt()
-            event = change(self._find(name))
-        self._run.record(event)
+        """A change to an instruction in hand interrupts its agent first, unless it is refused."""
+        change(self._find(name))
+        async with self._driver.holding(name):
+            self._run.record(change(self._find(name)))
 
     def check_model(self, choice: str | None) -> None:
         if choice and self._run.state.start.demo:
@@ -111,7 +109,15 @@ class ProgramCommands:
         await self._change(name, registry.toggle_skip)
 
     def move(self, name: str, step: int) -> None:
-        self._run.record(registry.move(self._run.state, self._find(name), step))
+        self._run.record(*registry.move(self._run.state, self._find(name), step))
+
+    def waits_change(self, name: str, typed: str) -> ev.WaitsSet | None:
+        """Refuses positions that cannot be. None if they are as before."""
+        return registry.wait_for(self._run.state, self._find(name), typed)
+
+    def set_waits(self, name: str, typed: str) -> None:
+        if event := self.waits_change(name, typed):
+            self._run.record(event)
 
     def run_again(self, name: str) -> None:
         self._run.record(registry.run_again(self._find(name)))
@@ -130,6 +136,7 @@ class ProgramCommands:
         words, task = sendable(redact(unix_lines(words))), task and sendable(redact(unix_lines(task)))
         self.check_can_replan(words, task)
         async with self._driver.exclusive(saving=False):  # the words are kept even if git is then in the way
+            await self._history.keep_lanes()
             state = self._run.state
             waiting = state.position.agent.pending if state.position.agent else []
             asked = replanning.ask(state, words, task)

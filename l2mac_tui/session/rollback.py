@@ -3,9 +3,13 @@
 import asyncio
 from dataclasses import dataclass, replace
 
+from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.events import unwrapped
+from l2mac_tui.journal.fold import abandoned_at
 from l2mac_tui.journal.history import CommitRecord
-from l2mac_tui.journal.state import Instruction, State
+from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.journal.state import State
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.session.points import Point
@@ -52,6 +56,8 @@ class Preview:
             )
         if conflicts := [path for path in self.conflicts if path not in kept]:
             lines.append(f"What you merged or rebased onto conflicts here, and goes too: {brief_list(conflicts)}")
+        if self.point.unlanded:
+            lines = ["Only this instruction goes back. It has not landed, so your files stay as they are."]
         if scope.files_only or scope.only:
             lines.append("The position and the agent's context stay. The agent is told.")
         else:
@@ -114,12 +120,11 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
     plan = await workspace.call(lambda store: restore.plan(store, target, only))
     ignored = await workspace.call(lambda store: store.ignores.ignored_now())
     data = await _data(run, workspace, point, only)
-    then = await asyncio.to_thread(run.state_at, point.seq)
+    rolled_back, then = await asyncio.to_thread(run.after_rollback, point.seq, point.lanes)
     files = workspace.store.files
     finished = {item.id for item in then.registry.instructions if item.status == "done"}
-    undone = [
-        item for item in state.registry.instructions if item.status in ("done", "active") and item.id not in finished
-    ]
+    staying = finished | {name for name, lane in then.lanes.items() if lane.stands_as(state.lanes.get(name))}
+    undone = [i for i in state.registry.instructions if i.status in ("done", "active") and i.id not in staying]
     sure, perhaps = _users_edits(state, point)
     pairs = {path: (files.get(path), entry) for path, entry in plan.edits.items()} | data
     in_store = [path.removeprefix(prefix) for path in ignored if path.startswith(prefix) and not only]
@@ -131,19 +136,27 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
         conflicts=sorted({path.removeprefix(prefix) for path in conflicts}.intersection(plan.edits)),
         undone=undone,
         redone=[item for item in state.registry.instructions if item.status != "done" and item.id in finished],
-        cost=state.spending.total.cost - then.spending.total.cost,
+        cost=_cost_of_abandoned(run.events, rolled_back),
         ignored=[path for path in in_store if path not in data],
         left_alone=tuple({*plan.left_alone, *(() if only else state.history.left_out)}.difference(data)),
     )
 
 
+def _cost_of_abandoned(events: list[ev.Event], rolled_back: ev.RolledBack) -> float:
+    before, after = abandoned_at(events, len(events)), abandoned_at([*events, rolled_back], len(events) + 1)
+    going = (unwrapped(event) for event, was, now in zip(events, before, after, strict=False) if now and not was)
+    return sum(event.usage.cost for event in going if isinstance(event, ev.Spent))
+
+
 async def roll_back(run: Run, workspace: Workspace, point: Point, scope: Scope) -> None:
     """Outside edits must have been saved."""
+    if point.unlanded and (scope.files_only or scope.only):
+        raise Refusal("That work has not landed, so its files can only go back together with its agent.")
     intent = intent_of(run.state, point, scope)
     data = await _data(run, workspace, point, scope.only)
     if scope.keep_mine and not scope.trust_commands:  # a file that is there may be as the user saved it
         data = {path: change for path, change in data.items() if change.before is None}
-    await workspace.roll_back(replace(intent, data=data))
+    await workspace.carry_out(replace(intent, data=data))
 
 
 def author_of_line(store: FileStore, run: Run, commit: str, path: str, line: int) -> CommitRecord | None:
@@ -151,7 +164,11 @@ def author_of_line(store: FileStore, run: Run, commit: str, path: str, line: int
     past = run.state.history
     while True:
         name, line = history.blame(store, commit, path, line)
-        record = next((record for record in past.commits if record.commit.hash == past.originals.get(name, name)), None)
+        unlanded = (record for lane in run.state.lanes.values() for record in lane.commits)
+        record = next(
+            (record for record in (*past.commits, *unlanded) if record.commit.hash == past.originals.get(name, name)),
+            None,
+        )
         if record is None or record.commit.label.origin != "rollback":
             return record
         began = next(e for e in reversed(run.events[: record.seq]) if isinstance(e, ev.RollbackBegan))
@@ -163,4 +180,6 @@ def intent_of(state: State, point: Point, scope: Scope) -> ev.RollbackBegan:
     label = Label(one_line(f"Roll back {what}to {point.name}"), "rollback")
     sure, perhaps = _users_edits(state, point, trust_commands=scope.trust_commands)
     keep = tuple(sorted(sure | perhaps)) if scope.keep_mine else ()
-    return ev.RollbackBegan(label, point.commit, None if what else point.seq, scope.only, keep, point.base)
+    return ev.RollbackBegan(
+        label, point.commit, None if what else point.seq, scope.only, keep, point.base, lanes=point.lanes
+    )

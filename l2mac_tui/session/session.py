@@ -13,20 +13,25 @@ from l2mac_tui.journal.database import Blobs, number_of
 from l2mac_tui.journal.state import State
 from l2mac_tui.llm.protocol import Json, Models
 from l2mac_tui.machine.control import ControlUnit
+from l2mac_tui.machine.lanes import LaneUnits
 from l2mac_tui.machine.requester import Requester
+from l2mac_tui.machine.traffic import Traffic
 from l2mac_tui.program import registry
 from l2mac_tui.runtime.checkouts import Checkouts
 from l2mac_tui.runtime.gate import Gate
+from l2mac_tui.runtime.landing import Ending
 from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.signals import Signal, Working
+from l2mac_tui.runtime.signals import Signal
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.session import watching
 from l2mac_tui.session.driver import Driver, Until
 from l2mac_tui.session.history_commands import HistoryCommands
 from l2mac_tui.session.invocation import command_in
 from l2mac_tui.session.program_commands import DEMO_ONLY, ProgramCommands
+from l2mac_tui.session.scheduler import Scheduler
 from l2mac_tui.session.stored import StoredRun
 from l2mac_tui.store.lock import WriterLock
+from l2mac_tui.store.records import Files
 
 
 class Session:
@@ -40,11 +45,14 @@ class Session:
         described: Iterable[str] = (),
     ) -> None:
         self._run, self._workspace, self._lock = run, workspace, lock
-        self._requester = Requester(run, models, set(described))
+        self._traffic = Traffic(set(described))
+        self._requester = Requester(run, models, self._traffic)
         self._gate = Gate(run, workspace, consent)
         self._checkouts = Checkouts(run, workspace)
-        control = ControlUnit(run, workspace, self._requester, self._gate, self._checkouts)
-        self._driver = Driver(run, workspace, control)
+        self._control = ControlUnit(run, workspace, self._requester, self._gate, self._checkouts, Ending(run))
+        self._units = LaneUnits(run, workspace, self._requester, self._gate)
+        self._scheduler = Scheduler(run, self._units)
+        self._driver = Driver(run, workspace, self._control, self._scheduler)
         self.stored = StoredRun(workspace.store.repository, number_of(run.journal.path), run.journal.path)
         self.is_latest = self.stored.is_latest
         self.history = HistoryCommands(run, workspace, self._driver, self.stored)
@@ -65,9 +73,26 @@ class Session:
     def pausing(self) -> bool:
         return self._driver.pausing
 
+    def request_in_flight(self, job: str) -> Json | None:
+        return (unit.control if (unit := self._units.by_lane.get(job)) else self._control).request_in_flight
+
     @property
-    def request_in_flight(self) -> Json | None:
-        return self._requester.in_flight
+    def lanes_at_work(self) -> list[str]:
+        return self._scheduler.at_work
+
+    @property
+    def landing_queue(self) -> list[str]:
+        """The first is landing."""
+        return self._units.branch.queue
+
+    def files_in_lane(self, job: str) -> Files | None:
+        """As of its last commit. None unless it has a checkout now."""
+        unit = self._units.by_lane.get(job)
+        return unit.workspace.store.files if unit and unit.workspace.is_filled else None
+
+    def times(self) -> list[tuple[float, ev.Event]]:
+        """The stored events, each with its time in seconds."""
+        return list(zip(self._run.journal.times(), self._run.events, strict=False))
 
     def listen(self, listener: Callable[[Signal], None]) -> None:
         self._run.listeners.append(listener)
@@ -81,12 +106,12 @@ class Session:
         """Signals outside edits as they happen, until cancelled."""
         await watching.watch(self._run, self._workspace, self.history.catch_up)
 
-    def go(self, until: Until) -> asyncio.Task[None]:
+    def go(self, until: Until, job: str | None = None) -> asyncio.Task[None]:
         if not self.busy:
-            self._requester.stepping = until == "turn"
+            self._traffic.stepping = until == "turn"
             if self.state.position.halt and self.state.position.halt.kind in ("api", "window", "stuck"):
                 self._requester.look_again()
-        return self._driver.go(until)
+        return self._driver.go(until, job)
 
     def toggle_pause(self) -> None:
         """Stops when this turn ends or, if that was asked already, does not."""
@@ -102,8 +127,11 @@ class Session:
             await asyncio.wait([self._checks])
         await self._driver.interrupt()
 
-    def message(self, text: str) -> None:
-        self._run.record(registry.note(self.state, redact(text)))
+    def message(self, text: str, job: str | None = None) -> None:
+        """If a lane has a question, this answers it, and the lane goes on."""
+        asking = self.state.lane_asking(job)
+        note = registry.note(self.state.in_lane(asking), redact(text))
+        self._run.record(note, *([ev.InLane(asking, ev.Resumed())] if asking else []))
 
     def change_settings(self, changes: Mapping[str, Any]) -> None:
         old = self.state.settings
@@ -117,19 +145,14 @@ class Session:
         """The projects and the checks that will judge the work, a line each."""
         return await self._gate.overview()
 
-    async def check(self) -> ev.Checked:
-        """Runs every check now, with no model. `interrupt` cancels it."""
-        self._checks = asyncio.create_task(self._check())
+    async def check(self, job: str | None = None) -> ev.Checked:
+        """Runs every check now, with no model: in the job's lane, if it has one. `interrupt` cancels it."""
+        self._checks = asyncio.create_task(self._check(job))
         return await self._checks
 
-    async def _check(self) -> ev.Checked:
+    async def _check(self, job: str | None) -> ev.Checked:
         async with self._driver.exclusive():
-            try:
-                return await self._gate.check_for_user()
-            finally:
-                with suppress(Halt):
-                    await self._workspace.settle()
-                self._run.signal(Working(""))
+            return await (await self._control_of(job)).check_for_user()
 
     async def shell_variables(self) -> dict[str, str]:
         return await self._gate.environment_for_user(preparing=not (self.busy or self.checking))
@@ -142,32 +165,27 @@ class Session:
             if not self.busy:
                 raise Refusal(str(halt)) from halt
 
-    async def accept(self) -> None:
-        """Completes the active instruction whatever its checks say."""
+    async def accept(self, job: str | None = None) -> None:
+        """Completes an active instruction whatever its checks say."""
         async with self._driver.exclusive():
-            instruction, agent = self.state.current, self.state.position.agent
-            if not (instruction and agent and instruction.status == "active"):
-                raise Refusal("No instruction is in progress, so there is nothing to accept.")
-            try:
-                checked = None
-                with suppress(Halt):  # checks that cannot even run are one reason to accept
-                    checked = await self._gate.check(instruction, completing=True, reuse_any=True)
-                await self._workspace.settle()
-                await self._gate.deliver(instruction)
-                is_unchanged = await self._gate.leaves_no_change()
-            finally:
-                self._run.signal(Working(""))
-            if self.state.position.agent is not agent:
-                raise Refusal("That instruction has ended meanwhile.")
-            failing = [result for result in checked.results if result.blocks] if checked else []
-            over = " over failing checks: " + "; ".join(f"{r.name}: {r.summary}" for r in failing) if failing else ""
-            # While a check fails, a test that did not report may only have been cut short.
-            lost = tuple(checked.lost) if checked and not failing else ()
-            summary = f"The user accepted this instruction as it stood{over}."
-            marks: tuple[ev.Mark, ...] = ("accepted", *self._gate.marks(instruction, checked))
-            reason = "Accepted by the user." if lost else ""
-            completed = ev.Completed(instruction.id, summary, marks, {}, lost, reason, leaves_no_change=is_unchanged)
-            self._run.record(*self._run.not_run(agent.pending, "the user accepted the instruction."), completed)
+            await (await self._control_of(self.lane_meant(job))).accept()
+            await self._workspace.release_lanes()
+
+    def lane_meant(self, job: str | None) -> str | None:
+        """That instruction's lane or, failing that, the one that the run has halted on or would go on with."""
+        state = self.state
+        if not state.runs_in_lanes:
+            return None
+        shown = state.position.halt
+        lanes = sorted(state.live_lanes, key=lambda lane: (lane.id != job, not shown or lane.position.halt != shown))
+        return lanes[0].id if lanes else None
+
+    async def _control_of(self, job: str | None) -> ControlUnit:
+        if not any(lane.id == job for lane in self.state.live_lanes):
+            return self._control
+        unit = self._units.of(job or "")
+        await unit.landing.follow_user()
+        return unit.control
 
     def command(self, *words: str) -> str:
         """For the user to paste."""
@@ -182,6 +200,9 @@ class Session:
     async def close(self) -> None:
         await self.interrupt()
         await self._requester.models.close()
+        with suppress(Halt):
+            await self._workspace.release_lanes()
+        self._units.retire(but=set())
         self._workspace.close()
         await asyncio.to_thread(self._checkouts.clear)  # also those that a crash has left
         self._run.close()

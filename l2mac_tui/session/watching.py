@@ -39,7 +39,9 @@ async def watch(run: Run, workspace: Workspace, catch_up: Callable[[], Awaitable
             with suppress(Halt):  # the run reports it when it next needs the store
                 await catch_up()
                 unsaved = await workspace.call(look)
-                if not isinstance(run.state.position.intent, ev.CommandBegan | ev.WriteBegan):  # or it is the agent's
+                if not isinstance(
+                    run.state.position.intent, ev.CommandBegan | ev.WriteBegan | ev.LandingBegan
+                ):  # or it is the agent's
                     run.signal(Unsaved(unsaved))
             await changed.wait()
             await asyncio.sleep(_SETTLING_SECONDS)

@@ -15,6 +15,11 @@ class Carried(NamedTuple):
     conflicts: list[str]  # from the top
 
 
+class Merged(NamedTuple):
+    data: bytes
+    is_clean: bool
+
+
 def carried(objects: Objects, commit: str, base: str, new_base: str, settled: str = "") -> Carried:
     """The commit as it would be on the new base. Conflicts are as `settled` has them, or else as the commit does."""
     if base == new_base:
@@ -60,12 +65,22 @@ def _across_renames(
 
 
 def _merged_file(objects: Objects, old: Entry, ours: Entry, theirs: Entry) -> Entry | None:
-    if {old.mode, ours.mode, theirs.mode} - {disk.FILE, disk.PROGRAM}:
+    if not (merged := merged_text(objects, old, ours, theirs)) or not merged.is_clean:
+        return None
+    return Entry(theirs.mode if ours.mode == old.mode else ours.mode, objects.write("blob", merged.data))
+
+
+def merged_text(objects: Objects, old: Entry | None, ours: Entry, theirs: Entry, *options: str) -> Merged | None:
+    """None for links and binary files. The options are those of git merge-file."""
+    versions = (ours, old, theirs)
+    if {entry.mode for entry in versions if entry} - {disk.FILE, disk.PROGRAM}:
+        return None
+    contents = [objects.read(entry.blob) if entry else b"" for entry in versions]
+    if any(b"\0" in data for data in contents):
         return None
     with tempfile.TemporaryDirectory() as scratch:
         files = [Path(scratch, name) for name in ("ours", "old", "theirs")]
-        for file, entry in zip(files, (ours, old, theirs), strict=True):
-            file.write_bytes(objects.read(entry.blob))
-        if not objects.repository.succeeds("merge-file", "-q", *map(str, files)):
-            return None
-        return Entry(theirs.mode if ours.mode == old.mode else ours.mode, objects.write("blob", files[0].read_bytes()))
+        for file, data in zip(files, contents, strict=True):
+            file.write_bytes(data)
+        is_clean = objects.repository.succeeds("merge-file", "-q", *options, *map(str, files))
+        return Merged(files[0].read_bytes(), is_clean)

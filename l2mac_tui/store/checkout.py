@@ -17,7 +17,6 @@ from l2mac_tui.store.records import Entry, blob_hash
 from l2mac_tui.store.repository import Repository
 
 _EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
-_KEPT = "**/target/debug/"  # Cargo rebuilds what has changed, and would take minutes to rebuild the rest
 
 
 def clear(folder: Path) -> None:
@@ -32,9 +31,12 @@ def clear(folder: Path) -> None:
 class Checkout:
     """Use it only on the store's thread."""
 
+    # Cargo rebuilds what has changed, and would take minutes to rebuild the rest.
+    kept: tuple[str, ...] = ("**/target/debug/",)
+
     def __init__(self, store: FileStore, folder: Path) -> None:
         self._store, self._folder = store, folder
-        self.top = folder / "files"
+        self.top, self.git_dir = folder / "files", folder / ".git"
         self.root = self.top / store.repository.prefix
         self._repository: Repository | None = None
 
@@ -63,18 +65,21 @@ class Checkout:
         theirs = self._store.repository
         tree = theirs.line("rev-parse", "--verify", "--quiet", f"{commit}:{theirs.prefix}", ok=(0, 1))
         if (repository.git_dir / "index").exists():
-            repository.git("clean", "-ffdxq", "-e", _KEPT)
+            self._clean(repository)
         repository.git("read-tree", "--reset", "-u", tree or _EMPTY_TREE)
         if not theirs.prefix:
             disk.save(repository.git_dir / "HEAD", f"{commit}\n".encode())
 
-    def show_git(self, *, shown: bool) -> None:
+    def _clean(self, repository: Repository) -> None:
+        repository.git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in self.kept))
+
+    def show_git(self, *, shown: bool, at: Path | None = None) -> None:
         """With it, a command's git finds the checkout's own repository. The sandbox mounts the user's in its place."""
-        link = self.root / ".git"
+        link = (at or self.root) / ".git"
         if link.is_dir() and not link.is_symlink():
             shutil.rmtree(link)
         if shown:
-            disk.save(link, b"gitdir: %s\n" % bytes(self._folder / ".git"))
+            disk.save(link, b"gitdir: %s\n" % bytes(self.git_dir))
         else:
             link.unlink(missing_ok=True)
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -162,6 +162,9 @@ class Copies:
         self._known |= {path: after._replace(has_changed=True)} if after else {}
         return DataChange(before.version, after.version if after else None)
 
+    def stamp_of(self, path: str) -> disk.Stamp | None:
+        return disk.stamp(f"{self._root}/{path}")
+
     def copy_now(self, path: str) -> Version | None:
         """The version that is on disk. Its copy lasts until the next process, unless `replace` retains it."""
         return now.version if (now := self._now(path)) else None
@@ -179,3 +182,45 @@ class Copies:
             disk.save(self._root / path, copy.read_bytes(), disk.LINK)
         elif copy:
             disk.save(self._root / path, copy, permissions=stat.S_IMODE(then.mode))
+
+
+class LaneCopies(Copies):
+    """For a lane's checkout, which is disposable: copies of the data that its commands make, until it lands."""
+
+    def __init__(self, root: Path, folder: Path, home: Copies) -> None:
+        super().__init__(root, folder)
+        self._home, self._known = home, {}
+        self._stamps: dict[str, disk.Stamp] = {}
+        self._lent: dict[str, disk.Stamp | None] = {}  # each as the user's store had it then
+
+    def note(self, places: Iterable[str]) -> list[str]:
+        """Returns the places that have too many files to follow."""
+        wanted = (place for place in places if not is_build_output(place))
+        contents = {place: dict(islice(self._walk(place), limits.COPY_FILES + 1)) for place in wanted}
+        crowded = [place for place, files in contents.items() if len(files) > limits.COPY_FILES]
+        self._stamps = {p: stamp for place in contents if place not in crowded for p, stamp in contents[place].items()}
+        return crowded
+
+    def fill(self, lent: Iterable[str], own: Mapping[str, DataChange]) -> None:
+        """For a checkout that has just been made."""
+        self.note(lent)
+        self._lent = {path: self._home.stamp_of(path) for path in self._stamps}
+        for path, (_, after) in own.items():
+            if self.can_replace(path, None, after):
+                self.replace(path, None, after)
+
+    def made(self, places: Iterable[str]) -> tuple[dict[str, DataChange], list[str]]:
+        """Since `note`: the changes to what the user's store has, and what is too large to keep."""
+        earlier, changes = self._stamps, {}
+        lost = self.note(places)
+        gone = (path for path in earlier if not self.stamp_of(path))
+        for path in (*gone, *(path for path, stamp in self._stamps.items() if earlier.get(path) != stamp)):
+            is_as_lent = path in self._lent and self._lent[path] == self._home.stamp_of(path)
+            before, after = self._home.copy_now(path) if is_as_lent else None, self.copy_now(path)
+            if after and not after.digest:
+                lost += [] if disk.is_compiled(self._root, path) else [path]
+            elif before != after or path in earlier:
+                changes[path] = DataChange(before, after)
+                for version in filter(None, (before, after)):
+                    self._retain(version, self._interim)
+        return changes, lost

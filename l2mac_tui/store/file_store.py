@@ -40,6 +40,7 @@ class FileStore:
 
     def __init__(self, repository: Repository, folder: Path, branch: str, head: str | None) -> None:
         self.repository, self.root, self.folder, self.branch = repository, repository.root, folder, branch
+        self.home, self.checkout_name = self, ""  # for a lane, the user's store and the checkout that it is in
         self.objects = Objects(repository)
         self.outlines = Outlines()
         self.ignores = Ignores(repository, folder)
@@ -169,10 +170,17 @@ class FileStore:
         """Moves the branch to a new commit, unless someone else has moved it."""
         name = self.objects.commit(self.head, edits, label.message)
         changes = self.objects.changes({path: (self.files.get(path), entry) for path, entry in edits.items()})
-        self.repository.git("update-ref", "-m", label.subject, f"refs/heads/{self.branch}", name, self.head)
-        self.head, self.files = name, _edited(self.files, edits)
-        self.objects.pack_if_due()
+        self.move_on(name, edits, label.subject)
         return Commit(name, label, changes)
+
+    def move_on(self, commit: str, edits: Edits, reason: str) -> None:
+        """To a later commit, which differs by `edits`."""
+        self._move_branch(commit, reason)
+        self.head, self.files = commit, _edited(self.files, edits)
+        self.objects.pack_if_due()
+
+    def _move_branch(self, commit: str, reason: str) -> None:
+        self.repository.git("update-ref", "-m", reason, f"refs/heads/{self.branch}", commit, self.head)
 
     def update_index(self, edits: Edits) -> None:
         """Keeps the index equal to the commit, and so the user's `git status` clean."""

@@ -87,6 +87,10 @@ class Ignores:
         disk.save(folder / "exclude", rules + (personal.read_bytes() if personal.is_file() else b""))
         repository.overrides["core.excludesFile"] = str(folder / "exclude")
 
+    @property
+    def protected(self) -> frozenset[str]:
+        return frozenset(self._protected)
+
     def is_protected(self, path: str) -> bool:
         """Whether it was ignored once, whatever .gitignore says now."""
         if path.rpartition("/")[2] == disk.DRAFT:

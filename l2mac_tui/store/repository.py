@@ -126,6 +126,14 @@ class Repository:
         repository._git.update_environment(GIT_DIR=str(git_dir), GIT_WORK_TREE=str(root))
         return repository
 
+    @classmethod
+    def beside(cls, theirs: "Repository", top: Path, git_dir: Path) -> "Repository":
+        """Another work tree and index for the same objects and settings, which their repository knows nothing of."""
+        repository = cls(top / theirs.prefix, top, git_dir, theirs.common_dir)
+        repository.config, objects = theirs.config, str(theirs.common_dir / "objects")
+        repository._git.update_environment(GIT_DIR=str(git_dir), GIT_WORK_TREE=str(top), GIT_OBJECT_DIRECTORY=objects)
+        return repository
+
     @cached_property
     def config(self) -> dict[str, str]:
         pairs = (item.partition("\n") for item in split_paths(_call(self._git, ["config", "--list", "-z"])[1]))
@@ -235,6 +243,7 @@ class Repository:
         """Only for locks that a dead run left."""
         branch = (self.git_dir / "HEAD").read_text(errors="surrogateescape").removeprefix("ref: ").strip()
         locks = [self.git_dir / "index.lock", self.git_dir / "HEAD.lock", self.common_dir / f"{branch}.lock"]
+        locks += [*self.common_dir.glob("refs/l2mac/**/*.lock"), *self.common_dir.glob("packed-refs.[ln]*")]
         # The dead run's last child may still be at work, or a commit of the user's that waits in an editor.
         if any(lock.exists() for lock in locks) and not command_at_work(self.top):
             for lock in locks:

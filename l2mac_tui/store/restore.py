@@ -1,4 +1,4 @@
-"""Brings back the files of an earlier commit, as a new commit, without touching anything that git does not hold."""
+"""Gives the work tree the files of another commit, without touching anything that git does not hold."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -44,9 +44,23 @@ def commit(store: FileStore, restoration: Restoration, label: Label) -> Commit:
     return store.advance(restoration.edits, label)
 
 
-def check_out(store: FileStore, name: str) -> None:
+def land(store: FileStore, parent: str, last: str, reason: str) -> bool:
+    """Moves the branch over a lane's commits, and then the disk. Can be repeated. False if others came first."""
+    if store.head == parent != last:
+        edits = {path: new for path, (_, new) in store.objects.between(parent, last).items()}
+        if any(os.path.basename(path) == ".gitignore" for path in edits):  # noqa: PTH119
+            store.ignores.before_change()
+        store.give_way()
+        store.move_on(last, edits, reason)
+    elif not store.repository.is_ancestor(last, store.head):
+        return False
+    check_out(store, last, parent)
+    return True
+
+
+def check_out(store: FileStore, name: str, since: str = "") -> None:
     """Makes the disk follow a commit. Can be repeated; a file that has changed since its parent is not touched."""
-    differences = store.objects.between(f"{name}^", name)
+    differences = store.objects.between(since or f"{name}^", name)
     going = ((path, old) for path, (old, new) in differences.items() if not new)
     # A file that is gone already may have left empty folders.
     disk.remove(store.root, (p for p, old in going if store.holds(p, old) or not os.path.lexists(store.root / p)))

@@ -17,13 +17,15 @@ def _ref(store: FileStore) -> str:
     return f"refs/l2mac/kept/{store.branch.replace('/', '-')}"
 
 
-def hold(store: FileStore, message: str, commits: tuple[str, ...] = (), files: Files | None = None) -> str:
+def hold(
+    store: FileStore, message: str, commits: tuple[str, ...] = (), files: Files | None = None, ref: str = ""
+) -> str:
     """Makes the commits, and these versions of files, reachable. Returns the commit that does."""
-    repository, objects = store.repository, store.objects
-    last = repository.commit_named(_ref(store))
+    repository, objects, ref = store.repository, store.objects, ref or _ref(store)
+    last = repository.commit_named(ref)
     tree = objects.edited_tree(objects.tree_of(store.head), objects.from_top(files or {}))
     name = objects.new_commit(tree, tuple(filter(None, (last, *commits))), f"{message}\n")
-    repository.git("update-ref", _ref(store), name, last)
+    repository.git("update-ref", ref, name, last)
     return name
 
 

@@ -5,11 +5,13 @@ from typing import ClassVar
 
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import Agent, Instruction, State
+from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.journal.state import Agent, State
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.runtime import context
 from l2mac_tui.runtime.checkouts import Checkouts
 from l2mac_tui.runtime.gate import Gate
+from l2mac_tui.runtime.landing import Ending
 from l2mac_tui.runtime.pages import fitted, output_path
 from l2mac_tui.runtime.proof import Prover
 from l2mac_tui.runtime.run import Run
@@ -32,6 +34,7 @@ class CallContext:
     gate: Gate
     checkouts: Checkouts
     prover: Prover
+    ending: Ending
     agent: Agent
     call: ev.Call
 
@@ -72,26 +75,32 @@ class CallContext:
     def answer(self, text: str, *, ok: bool = True, seen: dict[str, ev.FileSeen] | None = None) -> None:
         self.run.record(self.result(text, ok=ok, seen=seen))
 
+    def last_results(self, text: str) -> list[ev.CallEnded]:
+        """For a call after which the reply's others must not run."""
+        return [self.result(text), *self.run.not_run(self.agent.pending[1:], f"it came after {self.call.name}.")]
+
     def end_turn(self, text: str, event: ev.Event) -> None:
-        """Answers, and records an event after which the reply's other calls must not run."""
-        skipped = self.run.not_run(self.agent.pending[1:], f"it came after {self.call.name}.")
-        self.run.record(self.result(text), *skipped, event)
+        self.run.record(*self.last_results(text), event)
 
 
 class Tool(Arguments):
     name: ClassVar[str]
     streams: ClassVar[bool] = False
     about_tests: ClassVar[tuple[str, ...]] = ()  # arguments that are left out where the work has no tests
+    about_lanes: ClassVar[tuple[str, ...]] = ()  # and those, at any depth, where instructions run one at a time
 
     async def run(self, ctx: CallContext) -> None:
         """Records the call's result, or raises CallError."""
         raise NotImplementedError
 
     @classmethod
-    def definition(cls, *, with_tests: bool) -> Json:
+    def definition(cls, *, with_tests: bool, is_parallel: bool) -> Json:
         schema = cls.model_json_schema()
         for name in () if with_tests else cls.about_tests:
             del schema["properties"][name]
+        for part in (schema, *schema.get("$defs", {}).values()):
+            for name in () if is_parallel else cls.about_lanes:
+                part["properties"].pop(name, None)
         return {
             "name": cls.name,
             "description": " ".join(schema.pop("description").split()),

@@ -11,8 +11,8 @@ from l2mac_tui import limits
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import Instruction
-from l2mac_tui.program import replanning, requirements
+from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.program import replanning, requirements, waits
 from l2mac_tui.program.drafts import draft_of
 from l2mac_tui.text import brief_list
 from l2mac_tui.tools.arguments import Arguments
@@ -35,6 +35,10 @@ class NewInstruction(Arguments):
         return draft_of(self.text, self.title, self.covers, reads=self.reads)
 
 
+class PlannedInstruction(NewInstruction):
+    after: tuple[int, ...] | None = Field(None, max_length=limits.INSTRUCTIONS)
+
+
 class NewRequirement(Arguments):
     id: Words
     text: Words
@@ -50,8 +54,9 @@ class SubmitProgram(Tool):
 
     name = "submit_program"
     about_tests = ("checks",)
+    about_lanes = ("after",)
     streams = True
-    instructions: tuple[NewInstruction, ...] = Field(max_length=limits.INSTRUCTIONS)
+    instructions: tuple[PlannedInstruction, ...] = Field(max_length=limits.INSTRUCTIONS)
     requirements: tuple[NewRequirement, ...] = Field((), max_length=limits.REQUIREMENTS)
     standing_files: tuple[Words, ...] = Field((), max_length=4, description="Short files that every agent is given")
     checks: tuple[Words, ...] = Field(
@@ -66,6 +71,11 @@ class SubmitProgram(Tool):
             raise CallError(f"A program is limited to {limits.INSTRUCTIONS:,} instructions.")
         if state.notes_for("planner", ctx.agent.notes):
             raise CallError("Not yet: the user has just sent a message. Read it, then submit.")
+        try:
+            drafts = state.registry.new_ids([step.draft() for step in self.instructions])
+            drafts = waits.linked(drafts, [step.after for step in self.instructions])
+        except ValueError as error:
+            raise CallError(f"Refused: {error}. Submit the whole program again.") from error
         proposed = tuple(ev.Requirement(need.id, need.text) for need in self.requirements)
         needs = replanning.requirements_after(state, proposed)
         if len({need.id for need in needs}) < len(needs):
@@ -78,7 +88,6 @@ class SubmitProgram(Tool):
             refusal = prompt("uncovered", requirements=brief_list(uncovered, 40))
             ctx.run.record(ctx.result(refusal, ok=False), ev.PlanSentBack())
             return
-        drafts = state.registry.new_ids([step.draft() for step in self.instructions])
         checks = self.checks if self.checks and await ctx.gate.lacks_test_command() else ()
         standing = tuple(posixpath.normpath(path.replace("\\", "/")) for path in self.standing_files)
         ctx.end_turn("The program is accepted.", ev.Planned(drafts, "planner", needs, checks, standing))
@@ -139,7 +148,9 @@ class CompleteInstruction(Tool):
 
     name = "complete_instruction"
     about_tests = ("removed_tests_reason", "evidence")
+    about_lanes = ("conflicts_reason",)
     summary: Words
+    conflicts_reason: str = ""
     removed_tests_reason: str = ""
     evidence: tuple[Evidence, ...] = Field(
         default=(),
@@ -147,10 +158,23 @@ class CompleteInstruction(Tool):
     )
 
     async def run(self, ctx: CallContext) -> None:
-        instruction, state = ctx.instruction, ctx.state
         this_turn = takewhile(lambda message: not isinstance(message, ev.Replied), reversed(ctx.agent.messages))
         if any(isinstance(m, ev.CallEnded) and not m.ok and m.call.name in _WRITING for m in this_turn):
             raise CallError("Not yet: a change to a file in this reply failed. Read its result, then complete.")
+        async with ctx.ending.turn():
+            self._check_conflicts(ctx)
+            await self._judge(ctx)
+
+    def _check_conflicts(self, ctx: CallContext) -> None:
+        if not (lane := ctx.state.lane) or not lane.conflicts:
+            return
+        is_read = lane.conflicts_read.issuperset(lane.conflicts)
+        if not (is_read and self.conflicts_reason.strip()):
+            raise CallError(prompt("unresolved" if is_read else "conflicts_follow", paths=brief_list(lane.conflicts)))
+
+    async def _judge(self, ctx: CallContext) -> None:
+        """If the branch moves meanwhile, the call is left waiting, and so is made again."""
+        instruction, state = ctx.instruction, ctx.state
         checked = await ctx.gate.check(instruction, completing=True)
         report = ctx.run.journal.get(checked.report) if checked else ""
         if checked and checked.blocks:
@@ -186,8 +210,10 @@ class CompleteInstruction(Tool):
             failed_before=proofs.failed_before,
             untried=proofs.untried,
             leaves_no_change=await ctx.gate.leaves_no_change(),
+            given_up=tuple(ctx.state.conflicts),
+            given_up_reason=self.conflicts_reason if ctx.state.conflicts else "",
         )
-        ctx.end_turn(f"Completed.\n{report}", completed)
+        await ctx.ending.complete(ctx.last_results(f"Completed.\n{report}"), completed)
 
 
 class AskUser(Tool):

@@ -32,12 +32,12 @@ def _tools(role: Role, domain: Domain) -> tuple[type[Tool], ...]:
 
 
 @cache
-def _definitions(tools: tuple[type[Tool], ...], *, with_tests: bool) -> list[Json]:
-    return [tool.definition(with_tests=with_tests) for tool in tools]
+def _definitions(tools: tuple[type[Tool], ...], *, with_tests: bool, is_parallel: bool) -> list[Json]:
+    return [tool.definition(with_tests=with_tests, is_parallel=is_parallel) for tool in tools]
 
 
-def schemas(role: Role, domain: Domain) -> list[Json]:
-    return _definitions(_tools(role, domain), with_tests=evaluator_of(domain).has_tests)
+def schemas(role: Role, domain: Domain, *, is_parallel: bool = False) -> list[Json]:
+    return _definitions(_tools(role, domain), with_tests=evaluator_of(domain).has_tests, is_parallel=is_parallel)
 
 
 async def run_call(ctx: CallContext) -> None:

@@ -199,6 +199,7 @@ class InstructionEdit:
     drop_writes: bool = False
     model: str = ""
     goes_on: bool = False  # the cursor starts at the text's end
+    after: str | None = None  # positions, as typed; none: it is not offered
 
 
 class Editor(Dialog[InstructionEdit]):
@@ -214,10 +215,11 @@ class Editor(Dialog[InstructionEdit]):
         *,
         offer_drop: str = "",
         does: str = "Save",
+        check_after: Callable[[str], object] = str,
     ) -> None:
         super().__init__(heading)
         self.buttons = {"confirm": Option("ctrl+s", does), "cancel": CANCEL}
-        self._check_model = check_model
+        self._check_model, self._check_after = check_model, check_after
         self._wording, self._note, self._offer_drop = wording, note, offer_drop
 
     def body(self) -> ComposeResult:
@@ -229,23 +231,32 @@ class Editor(Dialog[InstructionEdit]):
             yield Input(
                 printable(self._wording.model), placeholder="the run's; or [PROVIDER:]NAME", id="model", compact=True
             )
+        if self._wording.after is not None:
+            with Horizontal(classes="field"):
+                yield Label("After")
+                yield Input(
+                    self._wording.after, placeholder="the one before; or 1, 3; or none", id="after", compact=True
+                )
         if self._note:
             yield Static(styled((self._note, MUTED)), classes="note")
         if self._offer_drop:
             yield MarkedCheckbox(styled(("ctrl+r", "bold"), f" {self._offer_drop}"), compact=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        if event.input.id != "model":
+        if event.input.id is None:
             event.prevent_default()
             self.query_one(TextArea).focus()
 
     def answer(self) -> InstructionEdit:
         if not (text := self.query_one(TextArea).text).strip():
             raise Refusal("An instruction needs some text.")
-        title, model = (field.value for field in self.query(Input))
+        title, model, *after = (field.value for field in self.query(Input))
         if model.strip() != self._wording.model:
             self._check_model(model.strip())
-        return InstructionEdit(title, text, any(box.value for box in self.query(Checkbox)), model.strip())
+        for typed in after:
+            self._check_after(typed)
+        drops = any(box.value for box in self.query(Checkbox))
+        return InstructionEdit(title, text, drops, model.strip(), after=next(iter(after), None))
 
 
 class Replan(Dialog[tuple[str, str | None]]):

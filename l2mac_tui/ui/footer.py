@@ -25,11 +25,12 @@ def _control(screen: PaneScreen) -> Offers:
 
 def _instructions(screen: PaneScreen) -> Offers:
     view, state = screen.view, screen.view.session.state
-    item, checked = view.instruction, state.position.checked
+    item, checked = view.instruction, view.as_selected.position.checked
     if view.past:
         return _those(rollback=True, back=True, diff=True)
     can_go_back = item.starts if item else state.review.asked_at if view.job == REVIEWING else state.registry.replans
-    has_attempts = item and any(record.abandoned for record in state.history.commits_by.get(item.id, ()))
+    own = [*state.history.commits_by.get(item.id, ()), *state.unlanded(item.id)] if item else []
+    has_attempts = any(record.abandoned for record in own) or (item and item.id in state.abandoned_lanes)
     if state.done:
         has_changed = bool(state.history.commits)
         return _those(
@@ -38,7 +39,7 @@ def _instructions(screen: PaneScreen) -> Offers:
         )  # fmt: skip
     return _those(
         next=not state.running, checks=checked and checked.blocks, edit=item and item.is_open, attempts=has_attempts,
-        diff=item and state.history.commits_by.get(item.id), message=True, rollback=can_go_back,
+        diff=own, message=True, rollback=can_go_back,
         try_again=item and item.starts and not state.running, breakpoint=item and item.status == "pending",
     )  # fmt: skip
 
@@ -79,7 +80,9 @@ def _pane(screen: PaneScreen) -> Offers:
         agent = screen.context.agent
         return _those(choose=True, raw=agent and agent.turns, search=True, copy=True, message=True)
     if pane is screen.files:
-        is_changed = path and any(path in record.commit.paths for record in screen.view.state.history.commits[-500:])
+        is_changed = path and any(
+            path in record.commit.paths for record in screen.view.as_selected.history.commits[-500:]
+        )
         is_markdown = path and path.lower().endswith((".md", ".markdown"))
         has_rows = pane.count()
         return _those(

@@ -12,16 +12,19 @@ from textual.widgets import Static, TabbedContent, TabPane
 from textual_plot import HiResMode, PlotWidget
 
 from l2mac_tui.journal.review import Finding
+from l2mac_tui.journal.state import PLANNING, REVIEWING, State
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.reports import account, report
+from l2mac_tui.reports.timeline import Timeline
 from l2mac_tui.text import one_line
 from l2mac_tui.ui.panes.instructions import verdict_mark
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.styling import ACCENT, GOOD, MUTED, PRIMARY, WARN, plain_lines, styled, wrapped
+from l2mac_tui.ui.styling import ACCENT, GOOD, MUTED, PRIMARY, WARN, elapsed, plain_lines, styled, wrapped
 from l2mac_tui.ui.view import View
 
 _STATUS = {"shown": ("✓ shown", GOOD), "open": ("○ open ", WARN), "n/a": ("· n/a  ", MUTED)}
-_TABS = ("requirements", "plots", "heatmap")
+_TABS = ("requirements", "plots", "heatmap", "timeline")
+_ACTIVITIES = {"working": ("█", PRIMARY), "completing": ("▒", GOOD), "resolving": ("▚", WARN)}
 
 
 class Requirements(Rows):
@@ -94,6 +97,42 @@ class Heatmap(Rows):
         return styled(styled(one_line(path)).truncate(self._names - 1, ellipsis=True, pad=True), " ", *cells)
 
 
+class Lanes(Rows):
+    """Instructions against time."""
+
+    empty = "When each instruction ran appears here."
+
+    def __init__(self, state: State, timeline: Timeline) -> None:
+        super().__init__()
+        self._timeline = timeline
+        numbered = {item.id: f"{number} {item.title}" for number, item in enumerate(state.registry.instructions, 1)}
+        names = {PLANNING: "Plan", **numbered, REVIEWING: "Review"}
+        self._names = [(job, name) for job, name in names.items() if job in timeline.stretches and timeline.seconds]
+
+    def on_resize(self) -> None:
+        self.changed()
+
+    def count(self) -> int:
+        return len(self._names) + 2 if self._names else 0
+
+    def row(self, index: int) -> Content:
+        timeline, margin = self._timeline, min(self.room // 3, 32)
+        width = max(self.room - margin - 1, 1)
+        if index == 0:
+            words = ("working", "checking and landing", "resolving a conflict")
+            legend = (styled(look, f" {word}   ") for look, word in zip(_ACTIVITIES.values(), words, strict=True))
+            return styled(*legend, (f"{timeline.busy_seconds / timeline.seconds:.1f} at once on average", MUTED))
+        if index == 1:
+            return styled((" " * margin + "0" + f"{elapsed(timeline.seconds)} of running".rjust(width - 1), MUTED))
+        job, name = self._names[index - 2]
+        cells = [("·", "$quiet")] * width
+        # A short stretch of another kind must not vanish under the work around it.
+        for start, end, activity in sorted(timeline.stretches[job], key=lambda each: each.activity != "working"):
+            first, last = (min(int(at / timeline.seconds * width), width - 1) for at in (start, end))
+            cells[first : max(last, first + 1)] = [_ACTIVITIES[activity]] * max(last - first, 1)
+        return styled(styled(one_line(name)).truncate(margin - 1, ellipsis=True, pad=True), " ", *cells)
+
+
 def _total(rows: list[Json], key: str) -> Counter[str]:
     total: Counter[str] = Counter()
     for row in rows:
@@ -112,11 +151,12 @@ class Insights(Screen[None]):
     def __init__(self, view: View) -> None:
         super().__init__()
         self._state, self._data = view.state, report.report(view.state)
+        self._timeline = Timeline(view.session.times())
 
     def compose(self) -> ComposeResult:
         figures = (styled((f"{name:33}", MUTED), value) for name, value in report.headline(self._state, self._data))
         headline = Static(Content("\n").join(figures), id="headline")
-        headline.border_title, headline.border_subtitle = "Insights", "1 2 3 switch, esc closes"
+        headline.border_title, headline.border_subtitle = "Insights", "1 2 3 4 switch, esc closes"
         yield headline
         requirements, heatmap = Requirements(), Heatmap()
         requirements.needs, requirements.faults = account.standings(self._state), account.fault_lines(self._state)
@@ -125,6 +165,7 @@ class Insights(Screen[None]):
             yield TabPane("1 Requirements", requirements, id="requirements")
             yield TabPane("2 Plots", Grid(*(PlotWidget(allow_pan_and_zoom=False) for _ in range(4))), id="plots")
             yield TabPane("3 Heatmap", heatmap, id="heatmap")
+            yield TabPane("4 Timeline", Lanes(self._state, self._timeline), id="timeline")
 
     def on_mount(self) -> None:
         rows, measure, theme = self._data["instructions"], self._state.start.domain.measure, self.app.current_theme

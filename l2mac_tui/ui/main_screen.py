@@ -39,6 +39,7 @@ class MainScreen(PaneScreen):
         self._sandboxed = session.state.settings.sandbox
         self._stale: set[str] = set()
         self._next_frame = 0.0
+        self._loading = ""  # the commit whose files were last asked for
         self._acting: tuple[str, Worker[None]] | None = None
 
     def compose(self) -> ComposeResult:
@@ -87,36 +88,39 @@ class MainScreen(PaneScreen):
 
     def _on_signal(self, signal: signals.Signal) -> None:
         """Only notes what is stale: a frame draws it, however many signals came."""
+        lane, signal = signals.with_lane(signal)
+        doings = self._banner.doings
         match signal:
             case Delta():
-                self.context.stream.add(signal)
-                if self._banner.working != (
-                    doing := f"the model is {'thinking' if signal.kind == 'thinking' else 'writing'}"
-                ):
-                    self._banner.working = doing
+                self.context.streams[lane].add(signal)
+                what = f"the model is {'thinking' if signal.kind == 'thinking' else 'writing'}"
+                if (doing := doings[lane]).what != what:
+                    doing.what = what
                     self._mark("all")
             case signals.Output(text):
-                self.context.stream.add(Delta(0, OUTPUT, text))
+                self.context.streams[lane].add(Delta(0, OUTPUT, text))
             case signals.Working(what):
-                self.context.end_stream(is_recorded=False)
-                self._banner.begin(what)
-                self._clock.resume() if what else self._clock.pause()
+                self.context.end_stream(lane, is_recorded=False)
+                doings.pop(lane, None)
+                if what:
+                    doings[lane].what = what
+                self._clock.resume() if doings else self._clock.pause()
             case signals.Waiting(what):
-                self._banner.waiting = what
+                doings[lane].waiting = what
             case signals.Retrying():
-                self.context.end_stream(is_recorded=False)
-                self._banner.retry = signal, time.monotonic() + signal.seconds
+                self.context.end_stream(lane, is_recorded=False)
+                doings[lane].retry = signal, time.monotonic() + signal.seconds
                 self._clock.resume()
-            case signals.Unsaved(paths):
+            case signals.Unsaved(paths) if not lane:
                 self.view.unsaved = paths
                 self._mark("viewer")
             case signals.Notice(text):
                 self.say(text, warning=True)
             case ev.Replied() | ev.CallEnded() | ev.Checked():
-                self.context.end_stream(is_recorded=True)
-            case ev.Resumed():
-                self.view.running_since = self._banner.working_since = time.monotonic()
-            case ev.Committed():
+                self.context.end_stream(lane, is_recorded=True)
+            case ev.Resumed() if not lane:
+                self.view.running_since = time.monotonic()
+            case ev.Committed() | ev.CaughtUp():
                 self._mark("viewer")
             case ev.Planned():
                 self._find_projects()
@@ -130,7 +134,10 @@ class MainScreen(PaneScreen):
                 )
             case ev.Halted():
                 self.app.bell()
-        self._mark("stream" if isinstance(signal, Delta | signals.Output) else "all")
+        if not isinstance(signal, Delta | signals.Output):
+            self._mark("all")
+        elif lane in (None, self.view.job):
+            self._mark("stream")
 
     def _mark(self, what: str) -> None:
         self._stale.add(what)
@@ -147,7 +154,21 @@ class MainScreen(PaneScreen):
         if "viewer" in stale and self.source in (self.files, self.history):
             self.follow_selection()
 
+    def _load_lane_files(self) -> None:
+        head = self.view.as_selected.position.head
+
+        async def load() -> None:
+            self.view.lane_files = head, await self.view.session.history.files_at(head)
+            self._mark("all")
+            self._mark("viewer")
+
+        if self._loading != head:
+            self._loading = head
+            self.run_worker(self._guarded(load), group="lane files")
+
     def redraw(self) -> None:
+        if self.view.lacks_lane_files:
+            self._load_lane_files()
         for pane in (self.instructions, self.details, self.context, self.files, self.history):
             pane.redraw()
         if self.side and self.side.redraw():

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from l2mac_tui.journal.events import Noted
-from l2mac_tui.journal.state import PLANNING, REVIEWING, Instruction, State
+from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.journal.state import PLANNING, REVIEWING, Agent, State
 from l2mac_tui.session.points import Point
 from l2mac_tui.session.session import Session
 from l2mac_tui.store.records import Files
@@ -23,6 +24,7 @@ class View:
     picked: str | None = None  # a job; none follows the run
     unsaved: tuple[str, ...] = ()
     overview: list[str] = field(default_factory=list)  # the projects and their checks
+    lane_files: tuple[str, Files] | None = None  # of a commit, for a lane that has no checkout now
     running_since: float | None = None  # by the monotonic clock
 
     @property
@@ -30,14 +32,43 @@ class View:
         return self.past.state if self.past else self.session.state
 
     @property
+    def as_selected(self) -> State:
+        """As the selected instruction's lane has it, if it has one."""
+        return self.state.in_lane(self.job)
+
+    @property
+    def is_on_lane(self) -> bool:
+        return not self.past and self.job in self.state.lanes
+
+    @property
     def files(self) -> Files:
-        return self.past.files if self.past else self.session.history.files
+        if self.past:
+            return self.past.files
+        if self.is_on_lane:
+            if (files := self.session.files_in_lane(self.job)) is not None:
+                return files
+            if self.lane_files and self.lane_files[0] == self.as_selected.position.head:
+                return self.lane_files[1]
+        return self.session.history.files
+
+    @property
+    def lacks_lane_files(self) -> bool:
+        return self.is_on_lane and self.files is self.session.history.files
+
+    @property
+    def unsaved_here(self) -> tuple[str, ...]:
+        """The user's edits, if the files that are shown are those of their folder."""
+        return () if self.past or self.is_on_lane else self.unsaved
+
+    @property
+    def live_agent(self) -> Agent | None:
+        """In the selected instruction's lane or, with none, in the work tree."""
+        return self.session.state.in_lane(self.job).position.agent
 
     @property
     def queued(self) -> list[Noted]:
         """The user's messages that the agent at work has not been given yet."""
-        state = self.session.state
-        agent = state.position.agent
+        state, agent = self.session.state, self.live_agent
         return list(state.notes_for(agent.started.role, agent.notes).values()) if agent else []
 
     @property

@@ -1,4 +1,4 @@
-"""kill -9 at random moments, with the user editing in between: python -m tests.benchmarks.kills [KILLS]"""
+"""kill -9 at random moments, with the user editing in between: python -m tests.benchmarks.kills [KILLS] [LANES]"""
 
 import os
 import random
@@ -18,17 +18,19 @@ def script(name):
     return [[write(f"{name}/a", "1\n"), write(f"{name}/b", "2\n")], edit(f"{name}/a", "", "more\n"), complete()]
 
 
-def one_run(dice):
+def one_run(dice, lanes):
     """Returns how many kills it took, and how many requests were made again."""
     with bench() as rig:
         rig.server.model = lambda seen: script(seen.opening.partition("<")[2].partition(">")[0])[
             len(seen.messages) // 2
         ]
-        start = ("run", "The task.", "--program", rig.program_file(*NAMES), "--allow-dirty", *PLAIN)
+        program = rig.program_file(*NAMES, **({"after": []} if lanes > 1 else {}))
+        start = ("run", "The task.", "--program", program, "--allow-dirty", *PLAIN)
         kills, mine = 0, {}
         while True:
-            process = crashing.spawn(*(("resume",) if all_runs(rig.root) else start), "-C", rig.root, "--headless")
-            process.join(dice.uniform(0, 0.6))
+            flags = ("-C", rig.root, "--headless", "--parallel", dice.choice([1, 2, lanes, lanes]) if lanes > 1 else 1)
+            process = crashing.spawn(*(("resume",) if all_runs(rig.root) else start), *flags)
+            process.join(dice.uniform(0, 0.6 if lanes == 1 else 1))
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.join()
@@ -43,14 +45,17 @@ def one_run(dice):
         assert rig.files() == written | mine and len(rig.commits("agent")) == 3 * len(NAMES)
         assert rig.git("status", "--porcelain") == "" and not rig.server.faults
         rig.git("fsck", "--strict", "--no-dangling")
+        assert not rig.git("rev-list", "--merges", "HEAD") and not rig.git("for-each-ref", "refs/l2mac")
+        recorded = [record.commit.hash for record in read_state(rig.root).history.commits]
+        assert recorded == rig.git("rev-list", "--reverse", "HEAD").split()[1:]
         again = len(rig.server.requests) - 3 * len(NAMES)
-        assert again <= kills
+        assert again <= kills * lanes
         return kills, again
 
 
 if __name__ == "__main__":
     dice, runs = random.Random(1), []
     while sum(kills for kills, _ in runs) < int(sys.argv[1] if sys.argv[1:] else 200):
-        runs.append(one_run(dice))
+        runs.append(one_run(dice, int(sys.argv[2]) if sys.argv[2:] else 1))
     kills, again = map(sum, zip(*runs, strict=True))
     print(f"{kills} kills in {len(runs)} runs: nothing lost or doubled; {again} requests were in flight and made again")

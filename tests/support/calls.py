@@ -56,12 +56,26 @@ def plan(*steps, **more):
 CHECK = "run_checks", {}
 
 
+def job_of(seen):
+    return re.search(r"<(\w+)>", seen.opening)[1]
+
+
+def in_turn(**scripts):
+    """Each instruction's agent plays its own list of turns, and then completes."""
+
+    def model(seen):
+        script, turn = scripts[job_of(seen)], len(seen.messages) // 2
+        return script[turn] if turn < len(script) else complete()
+
+    return model
+
+
 def pursues(**goals):
     """A model with no memory: it makes its instruction's first call that the request does not show as done."""
 
     def model(seen):
         done = [call for call, ok, _ in seen.results if ok]
-        return next((call for call in goals[re.search(r"<(\w+)>", seen.opening)[1]] if call not in done), complete())
+        return next((call for call in goals[job_of(seen)] if call not in done), complete())
 
     return model
 

@@ -59,8 +59,10 @@ class Rig:
     def texts(self):
         return [text for _, _, text in self.last.results]
 
-    def spec(self, *names, task="The task.", domain="codebase", dirty=False, new=False, **settings):
-        program = tuple(Draft(f"Title {name}", f"Do <{name}>.") for name in names)
+    def spec(self, *names, task="The task.", domain="codebase", dirty=False, new=False, after=None, **settings):
+        """`after` has the names of those that some instructions wait for."""
+        waits = {name: tuple(f"i{names.index(other) + 1}" for other in each) for name, each in (after or {}).items()}
+        program = tuple(Draft(f"Title {name}", f"Do <{name}>.", after=waits.get(name)) for name in names)
         chosen = Settings(checks=False, sandbox=False).changed({"base_url": self.server.url, **settings})
         return launch.RunSpec(self.root, task, load_domain(domain), chosen, program, dirty, new)
 
@@ -75,6 +77,23 @@ class Rig:
     async def start(self, *names, **options):
         await self.close()
         self._adopt(await launch.start(self.spec(*names, **options), Consent(self._ask)))
+
+    async def start_free(self, names, **options):
+        """Instructions that wait for nothing unless `after` says so, with a lane for each."""
+        after = dict.fromkeys(names, "") | options.pop("after", {})
+        await self.start(*names, after=after, **{"parallel": len(names), **options})
+
+    async def step(self, name, until="turn"):
+        await self.session.go(until, next(i.id for i in self.state.registry.instructions if f"<{name}>" in i.text))
+        assert not self.server.faults
+
+    @property
+    def lane_refs(self):
+        return self.git("for-each-ref", "--format=%(refname:lstrip=-1)", "refs/l2mac/lanes").split()
+
+    @property
+    def subjects(self):
+        return self.git("log", "--reverse", "--format=%s").split("\n")[1:]
 
     async def reopen(self, **changes):
         await self.close()
@@ -160,7 +179,7 @@ class Rig:
         paths = (path for path in self.root.rglob("*") if path.is_file() and ".git" not in path.parts)
         return {path.relative_to(self.root).as_posix(): path.read_bytes() for path in paths}
 
-    def program_file(self, *names):
+    def program_file(self, *names, **each):
         path = self.root.with_name("program.json")
-        path.write_text(json.dumps([{"title": f"Title {name}", "text": f"Do <{name}>."} for name in names]))
+        path.write_text(json.dumps([{"title": f"Title {name}", "text": f"Do <{name}>.", **each} for name in names]))
         return str(path)

@@ -68,7 +68,7 @@ class Round:
     async def run(self, earlier: Earlier | None = None) -> Findings:
         plan, outcomes, lint_errors = self._plan, list(self._plan.judged), None
         if plan.sources:
-            errors = await lint_many(self._runner.root, plan.sources)
+            errors = await lint_many(self._runner.real_root, plan.sources)
             lint_errors, summary = len(errors), count(len(errors), "error")
             result = CheckResult("lint", "failed" if errors else "passed", summary, kind="static", covers=False)
             outcomes.insert(0, Outcome(result, "\n".join(errors[:15]), output="\n".join(errors)))

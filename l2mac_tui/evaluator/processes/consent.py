@@ -1,5 +1,6 @@
 """What only the user can allow."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
@@ -13,16 +14,20 @@ class Consent:
 
     def __init__(self, ask: Ask | None = None) -> None:
         self._ask = ask
+        self._asking = asyncio.Lock()  # lanes ask one at a time
         self._granted: set[Permission] = set()
         self._declined: set[str] = set()
 
     async def given(self, permission: Permission, what: str) -> bool:
         if permission in self._granted:
             return True
-        answer = await self._ask(permission, what) if self._ask else "deny"
-        if answer == "always":
-            self._granted.add(permission)
-        return answer != "deny"
+        async with self._asking:
+            if permission in self._granted:  # by the answer that this one waited for
+                return True
+            answer = await self._ask(permission, what) if self._ask else "deny"
+            if answer == "always":
+                self._granted.add(permission)
+            return answer != "deny"
 
     async def offered(self, permission: Permission, what: str) -> bool:
         """For what the run can do without: after a no, the same thing is not asked again."""

@@ -5,7 +5,7 @@ import hashlib
 import os
 import shutil
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,12 +18,13 @@ from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.hooks import CHECKOUT_HOOKS
 from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.evaluator.processes.consent import Consent
-from l2mac_tui.evaluator.processes.environment import NOTHING_MORE, Environment
+from l2mac_tui.evaluator.processes.environment import NOTHING_MORE, Environment, Mount
 from l2mac_tui.evaluator.processes.process import Finished, run_process
 from l2mac_tui.evaluator.processes.sandbox import StorePaths
 from l2mac_tui.store import history
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.ignores import looks_secret
+from l2mac_tui.store.lane_store import LaneStore
 
 _ALWAYS = ("PATH", "LANG", "LC_ALL", "TZ", "JAVA_HOME", "GOROOT", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PYENV_VERSION")
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT")
@@ -34,6 +35,7 @@ _FOR_THE_NETWORK = (
     "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "NPM_CONFIG_REGISTRY", "GOPROXY",
 )  # fmt: skip
 _MOST_HIDDEN = 300  # each is a mount, and bubblewrap takes only so many
+MOST_LENT = 200
 _HELD = "L2MAC_HELD_"
 # NO_COLOR or a dumb terminal would fail a project's tests of its colours. These are taken out of the output instead.
 _UNATTENDED = {
@@ -53,6 +55,8 @@ def cache_of(root: Path) -> Path:
 
 
 def paths_of(store: FileStore, ignored: list[str]) -> StorePaths:
+    if isinstance(store, LaneStore):
+        return _paths_of_lane(store)
     repository = store.repository
     secrets = sorted(filter(looks_secret, ignored), key=lambda path: (not looks_secret(path, surely=True), len(path)))
     if len(secrets) > _MOST_HIDDEN:
@@ -62,6 +66,26 @@ def paths_of(store: FileStore, ignored: list[str]) -> StorePaths:
     places = tuple(repository.top / path for path in secrets)
     git_folders = (repository.common_dir, repository.git_dir)
     return StorePaths(store.root, repository.top, git_folders, places[:_MOST_HIDDEN], places[_MOST_HIDDEN:])
+
+
+def _paths_of_lane(store: LaneStore) -> StorePaths:
+    home, own = store.home, store.repository.git_dir
+    shown = (home.repository.git_dir / name for name in ("HEAD", "index"))
+    return replace(
+        paths_of(home, home.ignores.ignored_now() if home.repository.prefix else store.ignored_at_home),
+        checkout=store.root,
+        lent=tuple(home.root / place for place in store.mounted[:MOST_LENT]),
+        checkout_name=store.checkout_name,
+        git_files=tuple(Mount(place, own / place.name) for place in shown if place.exists()),
+    )
+
+
+def lendable(store: FileStore, ignored: list[str], left_out: Collection[str], settings: Settings) -> set[str]:
+    """The store's places out of history that a checkout may be given: all but secrets."""
+    paths, prefix = paths_of(store, ignored), store.repository.prefix
+    places = {path.removeprefix(prefix) for path in ignored if path.startswith(prefix)}
+    private = (*paths.secrets, *paths.exposed, *map(Path, settings.env_file))
+    return (places | {place.rstrip("/") for place in left_out}) - {os.path.relpath(p, store.root) for p in private}
 
 
 class Runner:
@@ -77,6 +101,7 @@ class Runner:
     ) -> None:
         self.store, self.settings, self.variables, self.consent = store, settings, variables, consent
         self.cache = cache_of(store.root)
+        self.own_cache = self.cache / store.checkout_name  # what no other lane uses
         self.sandboxed = settings.sandbox
         self._on_output = on_output
         self._unfinished_line = ""
@@ -116,7 +141,7 @@ class Runner:
         """A folder to serve as /tmp for as long as one agent works. Those of earlier agents are removed."""
         if not self.sandboxed:
             return None
-        scratch = self.cache / "tmp" / hashlib.sha256(os.fsencode(agent)).hexdigest()[:16]
+        scratch = self.own_cache / "tmp" / hashlib.sha256(os.fsencode(agent)).hexdigest()[:16]
         if not scratch.exists():
             shutil.rmtree(scratch.parent, ignore_errors=True)
         return scratch

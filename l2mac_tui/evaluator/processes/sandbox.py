@@ -51,6 +51,8 @@ class StorePaths:
     read_only: tuple[Path, ...] = ()
     checkout: Path | None = None  # processes work in this copy, and the sandbox shows it in the store's place
     lent: tuple[Path, ...] = ()  # what it shows of the store itself there
+    checkout_name: str = ""  # for a lane, which has environments of its own
+    git_files: tuple[Mount, ...] = ()  # and its own HEAD and index
 
 
 @cache
@@ -186,6 +188,7 @@ def command_line(
     line += _bind("--ro-bind", _needed((*_toolchains(), *environment.readable), store))
     line += [*_bind("--bind", environment.writable), *_mount(environment.mounts)]
     line += _bind("--ro-bind", [store.top / ".git", *store.git_folders])
+    line += _mount(store.git_files)
     line += _hide(git / "lfs/tmp" for git in store.git_folders)  # git-lfs writes there even for `git status`
     if store.root != store.top:  # a .git that a command made would be taken for the store's own, with its settings
         line += ["--tmpfs", str(store.root / ".git"), "--remount-ro", str(store.root / ".git")]

@@ -35,7 +35,7 @@ async def prepare(runner: Runner, projects: list[Project], needed: Collection[In
             elif problem := await installation.prepare(runner):
                 problems[installation] = problem
         if len({each.path for each in pythons.values()}) > 1:
-            environment = by_working_folder(runner.root, runner.cache, pythons).over(environment)
+            environment = by_working_folder(runner.root, runner.own_cache, pythons).over(environment)
     except OSError as error:
         raise Halt("checks", f"Cannot prepare the project's environment: {error}. Mend that, then resume.") from error
     return Prepared(environment, problems)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.processes.environment import NOTHING_MORE, Environment
-from l2mac_tui.evaluator.processes.runner import Runner, cache_of
+from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.evaluator.tree import Tree
 
 # What stands in such a folder is there to be read or tested with, and is not the repository's own work.
@@ -33,7 +33,7 @@ def own_folders(tree: Tree, *manifests: str) -> list[str]:
 
 def cache_folder(tree: Tree, toolchain: str, folder: str) -> Path:
     suffix = f"-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]}" if folder else ""
-    return cache_of(tree.root) / f"{toolchain}{suffix}"
+    return tree.cache / f"{toolchain}{suffix}"
 
 
 @dataclass(frozen=True)

@@ -19,4 +19,4 @@ class Checking(Actions):
             self.screen.go_to(self.screen.side)
         else:
             await self.checks()
-        await self.session.check()
+        await self.session.check(self.view.job)

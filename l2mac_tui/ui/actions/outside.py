@@ -19,6 +19,8 @@ class Outside(Actions):
             raise Refusal("Select a file first, or put the cursor on a line of one.")
         if self.view.past:
             raise Refusal(f"You are browsing the past. Press {self.screen.key_of('back')} to return first.")
+        if any(path in record.commit.paths for record in self.view.state.unlanded(self.view.job)):
+            raise Refusal(f"This version of {path} has not landed. Send its agent a message, or edit it once it has.")
         if not (self.session.root / path).is_file():
             raise Refusal(f"{path} is no longer in the store.")
         command = terminal.editor_at(self.session.root / path, place.line if place else 1)

@@ -3,10 +3,11 @@
 import asyncio
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.journal.state import Instruction
+from l2mac_tui.journal.instructions import Instruction
 from l2mac_tui.program.program_files import save_program
 from l2mac_tui.text import read_input
 from l2mac_tui.ui import terminal
@@ -21,7 +22,9 @@ _EDIT_NOTES = {
 
 class Program(Actions):
     def _has_writes(self, instruction: Instruction) -> bool:
-        return instruction.status == "active" and bool(self.session.state.history.commits_of(instruction.id))
+        return instruction.status == "active" and bool(
+            self.session.state.in_lane(instruction.id).history.commits_of(instruction.id)
+        )
 
     async def _save(self, instruction: Instruction, new: InstructionEdit) -> None:
         old = (instruction.title, instruction.text, instruction.model or "")
@@ -29,6 +32,8 @@ class Program(Actions):
             await self.session.program.edit(
                 instruction.id, new.title, new.text, model=new.model, drop_writes=new.drop_writes
             )
+        if new.after is not None:
+            self.session.program.set_waits(instruction.id, new.after)
 
     async def edit(self) -> None:
         item = self.selected()
@@ -36,12 +41,16 @@ class Program(Actions):
             f"Edit instruction {self.session.state.registry.number_of(item.id)}",
             _EDIT_NOTES.get(item.status, ""),
         )
-        wording, check = (
-            InstructionEdit(item.title, item.text, model=item.model or ""),
-            self.session.program.check_model,
+        program, positions = self.session.program, self.session.state.registry.positions_of(item)
+        after = "" if positions is None else ", ".join(map(str, positions)) or "none"
+        wording = InstructionEdit(
+            item.title, item.text, model=item.model or "", after=after if item.is_waiting else None
         )
+        check_after = partial(program.waits_change, item.id)
         drop = "Drop its writes (a rollback, which can be undone)" if self._has_writes(item) else ""
-        if new := await self.ask(Editor(heading, wording, check, note, offer_drop=drop)):
+        if new := await self.ask(
+            Editor(heading, wording, program.check_model, note, offer_drop=drop, check_after=check_after)
+        ):
             await self._save(item, new)
 
     async def edit_outside(self) -> None:

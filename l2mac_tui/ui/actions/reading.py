@@ -28,11 +28,16 @@ class Reading(Actions):
     async def diff(self) -> None:
         screen, item = self.screen, self.view.instruction
         if screen.source is screen.files and (path := screen.files.path):
-            await self._open(f"All changes to {path}", lambda state: state.whole_span._replace(paths=[path]))
+            job = self.view.job
+            await self._open(
+                f"All changes to {path}", lambda state: state.in_lane(job).whole_span._replace(paths=[path])
+            )
         elif item is None or (screen.history.whole_run and screen.source is screen.history):
             await self.whole_diff()
-        elif self.view.state.history.span_of(item.id):
-            await self._open(f"All changes of “{item.title}”", lambda state: state.history.span_of(item.id))
+        elif self.view.as_selected.history.span_of(item.id):
+            await self._open(
+                f"All changes of “{item.title}”", lambda state: state.in_lane(item.id).history.span_of(item.id)
+            )
         else:
             raise Refusal(
                 f"The selected instruction has changed no file. {screen.key_of('whole_diff')} shows the whole run's."

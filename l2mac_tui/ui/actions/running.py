@@ -16,6 +16,7 @@ _SETTINGS = {
     "max_cost": "Cost limit, $",
     "max_tokens": "Token limit",
     "max_turns": "Turns an instruction",
+    "parallel": "Instructions at once",
     "model": "Model",
     "planner_model": "Planner's model",
     "reviewer_model": "Reviewer's model",
@@ -32,11 +33,13 @@ class Running(Actions):
         if self.session.state.done:
             replan, add = self.screen.key_of("replan"), self.screen.key_of("add")
             raise Refusal(f"The run is done. {replan} plans a follow-up, and {add} adds an instruction.")
-        self.view.past = self.view.picked = None
+        job = self.view.job if until in ("turn", "instruction") and self.session.state.runs_in_lanes else None
+        is_ready = any(item.id == job for item in self.session.state.registry.ready())
+        self.view.past, self.view.picked = None, job if is_ready else None
         if self.screen.side:
             self.screen.go_to(self.screen.instructions)
         # Whatever the key, the user gets to review a new plan.
-        self.session.go("instruction" if self.session.state.planning and until != "turn" else until)
+        self.session.go("instruction" if self.session.state.planning and until != "turn" else until, job)
 
     def run(self) -> None:
         if self.session.busy:
@@ -57,7 +60,8 @@ class Running(Actions):
 
     async def message(self) -> None:
         state = self.session.state
-        halt, question = state.position.halt, None
+        asking = state.lane_asking(self.view.job)
+        halt, question = state.in_lane(asking).position.halt, None
         if halt and halt.kind == "question":
             heading, note = "The agent asks", (question := halt.reason)
         elif state.done:
@@ -66,7 +70,7 @@ class Running(Actions):
         elif state.planning:
             heading, note = "Message to the planner", "Only the planner reads this, before its next turn."
         else:
-            heading = "Message to the agent"
+            heading = "Message to every agent" if state.runs_in_lanes else "Message to the agent"
             note = "The agent reads this before its next turn. Later agents get it too, as a standing note."
         text: str | None = ""
         use = None
@@ -78,8 +82,11 @@ class Running(Actions):
         if use == "plan":
             await self._plan_again(text, None)
         else:
-            self.session.message(text)
-            self._go("breakpoint") if question else self.screen.say("The agent will read it before its next turn.")
+            self.session.message(text, asking)
+            if question and not self.session.busy:
+                self._go("breakpoint")
+            else:
+                self.screen.say("The agent will read it before its next turn.")
 
     async def _use_of_message(self) -> str | None:
         state = self.session.state
@@ -100,6 +107,7 @@ class Running(Actions):
         program.check_can_replan()
         replaced = count(len(state.registry.replaceable()), "instruction")
         note = "What is done stays." if state.done else f"It replaces {replaced}. What is done, or is yours, stays."
+        note += " Work of theirs that has not landed is set aside." if state.live_lanes else ""
         note += f" {self.screen.key_of('rollback')} on Plan takes it back."
         heading = "Plan a follow-up" if state.done else "Plan again"
         if answer := await self.ask(Replan(heading, state.task, note, program.check_can_replan)):
@@ -142,14 +150,15 @@ class Running(Actions):
             self.screen.post_message(self.screen.RunChosen(numbers[index]))
 
     async def accept(self) -> None:
-        current = self.session.state.current
+        lane = self.session.lane_meant(self.view.job)
+        current = self.session.state.in_lane(lane).current
         if not current or current.status != "active":
             raise Refusal("No instruction is in progress, so there is nothing to accept.")
         text = f"Mark “{current.title}” as done, whatever its checks say? The run records that you did."
         if await self.ask(Choice("Accept anyway", text, {"yes": Option("y", "Accept"), "no": CANCEL})) == "yes":
-            if self.session.state.current is not current:
+            if self.session.state.in_lane(lane).current is not current:
                 raise Refusal("That instruction has ended meanwhile.")
-            await self.session.accept()
+            await self.session.accept(lane)
 
     async def settings(self) -> None:
         state = self.session.state
@@ -158,7 +167,10 @@ class Running(Actions):
 
         def apply(typed: list[str]) -> None:
             values = (text.strip().removeprefix("$") for text in typed)
-            changes = {name: text or None for name, text in zip(_SETTINGS, values, strict=True) if text != shown[name]}
+            changes: dict[str, object] = {
+                name: text or None for name, text in zip(_SETTINGS, values, strict=True) if text != shown[name]
+            }
+            changes |= {"parallel": 1} if changes.get("parallel", "") is None else {}
             settings = state.settings.changed(changes, _SETTINGS)
             for name in () if state.start.demo else {"model", "planner_model", "reviewer_model"}.intersection(changes):
                 check_usable(getattr(settings, name) or settings.model or "", settings)

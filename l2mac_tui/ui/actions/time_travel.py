@@ -36,6 +36,8 @@ class TimeTravel(Actions):
             return history.before_last_review() if self.view.job == REVIEWING else history.before_last_replan(), None
         if only is None:
             return history.start_of(self.selected()), None
+        if any(only in record.commit.paths for record in state.unlanded(self.view.job)):
+            raise Refusal("This version has not landed. Roll back to one of its commits in History instead.")
         if only in self.view.unsaved:
             return history.point_of_commit(state.position.head), only
         for record in reversed(state.history.commits):
@@ -85,9 +87,12 @@ class TimeTravel(Actions):
             await program.try_again(item.id, new.title, new.text, new.model, keep_mine=not new.drop_writes)
             self.screen.go_to(self.screen.instructions)
             self.view.picked = item.id
-            if (current := self.session.state.current) is None or current.id != item.id:
+            state = self.session.state
+            if item.id not in [
+                each.id for each in (state.registry.ready() if state.is_parallel else [state.current]) if each
+            ]:
                 raise Refusal(f"Another instruction comes first now. {self.screen.key_of('run')} runs both.")
-            self.session.go("instruction")
+            self.session.go("instruction", item.id)
 
     async def attempts(self) -> None:
         item = self.selected()
@@ -114,12 +119,12 @@ class TimeTravel(Actions):
         self.screen.follow_selection()
 
     async def blame(self) -> None:
-        viewer, state = self.screen.viewer, self.view.state
+        viewer, state = self.screen.viewer, self.view.as_selected
         if self.screen.pane is not viewer or not viewer.page or not (path := viewer.page.path) or not viewer.page.text:
             raise Refusal("Open a file's source from Files, and put the cursor on a line.")
-        if path in self.view.unsaved and not self.view.past:
+        if path in self.view.unsaved_here:
             raise Refusal("You have edited this file since its last commit, so its lines have moved.")
-        commit, line = self.view.past.point.commit if self.view.past else state.position.head, viewer.line_number
+        commit, line = self.view.past.point.shown if self.view.past else state.position.head, viewer.line_number
         record = await self.session.history.author_of_line(commit, path, line)
         owner = record and state.registry.by_id.get(record.commit.label.instruction or "")
         if record and owner:

@@ -2,7 +2,9 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from textual import events
 from textual.content import Content
@@ -10,9 +12,10 @@ from textual.message import Message
 from textual.widgets import Static
 
 from l2mac_tui.journal.state import State
-from l2mac_tui.reports import account, narration
+from l2mac_tui.reports import account, narration, report
 from l2mac_tui.runtime.signals import Retrying
 from l2mac_tui.text import brief_list, count, one_line, shorten
+from l2mac_tui.ui.panes import lanes
 from l2mac_tui.ui.styling import (
     ACCENT,
     BAD,
@@ -64,6 +67,9 @@ class StatusBar(Bar):
         word = "PAUSING" if state.running and session.pausing else phase.upper()
         word = "REVIEWING" if word == "RUNNING" and state.reviewing else word
         place = f" at #{state.registry.number_of(current.id)}" if current else ""
+        if state.runs_in_lanes:
+            at_work = f" {len(session.lanes_at_work)}/{state.settings.parallel} lanes"
+            place = at_work if state.running else report.where_halted(state)
         since = view.running_since if state.running else None
         is_wide = width >= 120
         left = styled(
@@ -83,16 +89,24 @@ class StatusBar(Bar):
         self.show(row(left, styled(*parts).truncate(max(width - 16, 1), ellipsis=True), width))
 
 
+@dataclass
+class Doing:
+    """What the work tree's agent, or a lane's, is waiting for."""
+
+    what: str = ""
+    since: float = field(default_factory=time.monotonic)
+    waiting: str = ""
+    retry: tuple[Retrying, float] | None = None  # and when the wait ends
+
+
 class Banner(Bar):
     """Always says what is happening and, if the user is needed, what they can do."""
 
-    working = waiting = ""
-    working_since = 0.0
     has_question = False  # that waits for the user to stop typing
-    retry: tuple[Retrying, float] | None = None  # and when the wait ends
 
-    def begin(self, what: str) -> None:
-        self.working, self.working_since, self.waiting, self.retry = what, time.monotonic(), "", None
+    def __init__(self) -> None:
+        super().__init__()
+        self.doings: defaultdict[str | None, Doing] = defaultdict(Doing)  # by lane
 
     def redraw(self, view: View, key_of: Callable[[str], str], *, in_brief: bool) -> None:
         """`in_brief` gives old news one row, to leave room for what the user is reading."""
@@ -117,25 +131,23 @@ class Banner(Bar):
             )
         if self.has_question:
             return "? A permission is needed. The question opens when you stop typing.", WARN, ()
-        if self.retry:
-            signal, until = self.retry
+        if state.running and (asking := state.lane_asking(view.job)) and (halt := state.lanes[asking].position.halt):
+            question = f"? The agent at #{state.registry.number_of(asking)} asks: {one_line(halt.reason, 1400)}"
+            return question, WARN, (("message", "answer"),)
+        if retry := next((doing.retry for doing in self.doings.values() if doing.retry), None):
+            signal, until = retry
             wait = max(math.ceil(until - time.monotonic()), 0)
             return f"! {signal.reason} Try {signal.attempt + 1} in {wait} s.", WARN, (("interrupt", "cancel"),)
-        if self.waiting:
-            return f"! {self.waiting.capitalize()}.", WARN, (("interrupt", "stop"),)
-        if state.running or self.working:
-            queued = f"; {count(len(view.queued), 'message')} queued" if view.queued else ""
-            return (
-                f"… {self.working or 'working'} ({elapsed(time.monotonic() - self.working_since)}){queued}",
-                MUTED,
-                (),
-            )
+        if waiting := next((doing.waiting for doing in self.doings.values() if doing.waiting), None):
+            return f"! {waiting.capitalize()}.", WARN, (("interrupt", "stop"),)
+        if state.running or any(doing.what for doing in self.doings.values()):
+            return self._at_work(view), MUTED, ()
         if state.done:
             return _done(state)
         if state.position.halt and state.position.halt_is_lifted:
             return "Paused. The setting is changed.", MUTED, (("run", "go on"),)
         if halt := state.position.halt:
-            opening = "? The agent asks: " if halt.kind == "question" else "✗ "
+            opening = f"? The agent{report.where_halted(state)} asks: " if halt.kind == "question" else "✗ "
             colour = WARN if halt.kind == "question" else BAD
             return opening + one_line(halt.reason, 1400), colour, _WAYS_ON.get(halt.kind, (("run", "try again"),))
         if state.faults_are_new:
@@ -147,6 +159,13 @@ class Banner(Bar):
             )
         if state.program_has_ended and not state.position.agent:
             return "Paused. The review is next.", MUTED, (("run", "go on"), ("review", "end the review"))
+        if state.live_lanes and not state.planning:
+            unlanded = count(len(state.live_lanes), "instruction")
+            return (
+                f"Paused, with {unlanded} under way. Everything is saved.",
+                MUTED,
+                (("step", "step the selected one"),),
+            )
         if (checked := state.position.checked) and checked.blocks and not checked.baseline:
             failing = "; ".join(narration.verdict(result) for result in checked.results if result.blocks)
             if since := sorted(state.position.changed_since_checks | state.position.written_since_checks):
@@ -166,11 +185,22 @@ class Banner(Bar):
             last := next((i for i in reversed(state.registry.instructions) if i.status == "done"), None)
         ):
             checks = f" ({narration.verdicts(last.checked)})" if last.checked else ""
-            going_on = (("run", f"go on with #{state.registry.number_of(state.current.id)}"),) if state.current else ()
+            with_which = f" with #{state.registry.number_of(state.current.id)}" if state.current else ""
+            going_on = (("run", "go on" if state.is_parallel else f"go on{with_which}"),) if with_which else ()
             return one_line(f"Paused. ✓ {last.title} is done{checks}", 300), MUTED, going_on
         if state.edited_under_agent:
             return "Paused. The edited instruction starts again in a new agent at the next turn.", MUTED, ()
         return "Paused. Everything is saved.", MUTED, ()
+
+    def _at_work(self, view: View) -> str:
+        doing = self.doings.get(view.job) or self.doings.get(None)
+        since = doing.since if doing else view.running_since or time.monotonic()
+        own = f"{(doing and doing.what) or 'working'} ({elapsed(time.monotonic() - since)})"
+        own += f"; {count(len(view.queued), 'message')} queued" if view.queued else ""
+        if not view.state.live_lanes or None in self.doings:
+            return f"… {own}"
+        selected = f". #{view.state.registry.number_of(view.job)}: {own}" if doing else ""
+        return one_line(f"… {lanes.summary(view)}{selected}", max(self.size.width, 40))
 
 
 def _done(state: State) -> tuple[str, str, tuple[tuple[str, str], ...]]:

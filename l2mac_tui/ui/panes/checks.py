@@ -60,7 +60,7 @@ class ChecksPane(SideList):
         return self._entries[self.cursor].name if self._entries else ""
 
     def redraw(self) -> bool:
-        position = self._view.state.position
+        position = self._view.as_selected.position
         is_new = position.checked is not self._checked
         stale = sorted(position.changed_since_checks | position.written_since_checks) if position.checked else []
         if is_new:
@@ -70,7 +70,7 @@ class ChecksPane(SideList):
             failing = [n for n, entry in enumerate(self._entries) if entry.sign[1] == BAD and entry.is_test]
             self.changed()
             self.place(next((n for n in failing if self._entries[n].name == selected), failing[0] if failing else 0))
-        stale += () if self._view.past else self._view.unsaved
+        stale += self._view.unsaved_here
         tally = len(self._checked.failing) if self._checked else 0
         title = styled("Checks", (f" {count(tally, 'test')} failing" if tally else "", BAD))
         self.set_titles(title, styled((f"changed since: {brief_list(stale, 1)}" if stale else "", WARN)))
@@ -78,7 +78,7 @@ class ChecksPane(SideList):
         return is_new
 
     def _listed(self, checked: ev.Checked) -> list[_Entry]:
-        state, blobs = self._view.state, self._view.session.blobs
+        state, blobs = self._view.as_selected, self._view.session.blobs
         details = blobs.get(checked.details) if checked.details else {}
         entries = []
         for result in sorted(checked.results, key=lambda result: (not result.blocks, result.status == "passed")):

@@ -1,6 +1,7 @@
 """The context window: what the selected instruction's agent is sent, block by block."""
 
 import sys
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from textual import events
@@ -62,7 +63,8 @@ class ContextPane(Rows):
     def __init__(self, view: View) -> None:
         super().__init__("context")
         self._view = view
-        self.stream = Stream()
+        self.streams: defaultdict[str | None, Stream] = defaultdict(Stream)  # by lane
+        self._stream = Stream()  # the one that is shown
         self._streaming = 0  # rows
         self._queued: list[Content] = []
         self._transcripts: LRUCache[object, _Transcript] = LRUCache(12)
@@ -87,7 +89,7 @@ class ContextPane(Rows):
         if (beyond := index - len(shown.rows)) >= self._streaming:
             return self._queued[beyond - self._streaming]
         if beyond >= 0:
-            return self.stream.row(beyond) + styled(("▌" if beyond == self._streaming - 1 else "", PRIMARY))
+            return self._stream.row(beyond) + styled(("▌" if beyond == self._streaming - 1 else "", PRIMARY))
         block, line = shown.rows[index]
         return block.body(shown.width)[line] if line >= 0 else block.header(self.room) if line == -1 else styled()
 
@@ -109,7 +111,7 @@ class ContextPane(Rows):
         self._queued = [
             styled(("  queued   ", WARN), one_line(note.text, 300))
             for note in self._view.queued
-            if agent and shown.agent is self._view.session.state.position.agent
+            if agent and shown.agent is self._view.live_agent
         ]
         if shown is not self._shown:
             self.forget_search()
@@ -119,18 +121,22 @@ class ContextPane(Rows):
 
     @property
     def is_live(self) -> bool:
-        return self._shown.agent is self._view.session.state.position.agent
+        return self._shown.agent is self._view.live_agent
 
     def redraw_stream(self) -> None:
-        self._streaming = self.stream.lay_out(self.room) if self.is_live and self.room else 0
+        self._stream = self.streams[self._view.job if self._view.is_on_lane else None]
+        self._streaming = self._stream.lay_out(self.room) if self.is_live and self.room else 0
         self.changed()
         if self._following:
             self.place(self.count() - 1)
 
-    def end_stream(self, *, is_recorded: bool) -> None:
+    def end_stream(self, lane: str | None, *, is_recorded: bool) -> None:
         """A reply that was cut off stays in sight, marked, though the agent's context does not have it."""
-        reply, self.stream, self._streaming = self.stream.reply if not is_recorded else "", Stream(), 0
-        if reply and (agent := self._view.session.state.position.agent):
+        stream = self.streams.pop(lane, None)
+        reply = stream.reply if stream and not is_recorded else ""
+        if stream is self._stream:
+            self._streaming = 0
+        if reply and (agent := self._view.session.state.in_lane(lane).position.agent):
             shown, gist = self._transcript(agent), "interrupted; the agent will not see this"
             shown.add([Block("dropped", BAD, reply, 0, len(agent.messages), gist, "open", starts_turn=True)])
 
@@ -256,8 +262,8 @@ class ContextPane(Rows):
         replies = [(n, m) for n, m in enumerate(agent.messages if agent else ()) if isinstance(m, ev.Replied)]
         place = self._block.message if self._block and not self._following else sys.maxsize
         later = [(n, reply) for n, reply in replies if n >= place]
-        if not later and agent is session.state.position.agent and session.request_in_flight:
-            return session.request_in_flight
+        if not later and agent is self._view.live_agent and (on_its_way := session.request_in_flight(self._view.job)):
+            return on_its_way
         if not (agent and replies):
             raise Refusal("No request has been made for this instruction yet.")
         upto, reply = later[0] if later else replies[-1]

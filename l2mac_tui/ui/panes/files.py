@@ -67,12 +67,12 @@ class FilesPane(Rows):
 
     def redraw(self) -> None:
         view, files = self._view, self._view.files
-        instruction, unsaved = view.instruction, () if view.past else view.unsaved
-        drawn = (id(files), view.state.position.head, instruction and instruction.id, unsaved)
+        instruction, unsaved = view.instruction, view.unsaved_here
+        drawn = (id(files), view.as_selected.position.head, instruction and instruction.id, unsaved)
         if drawn == self._drawn:
             return
         marks: dict[str, str] = {}
-        for record in view.state.history.commits_of(instruction.id) if instruction else ():
+        for record in view.as_selected.history.commits_of(instruction.id) if instruction else ():
             for change in record.commit.changes:
                 marks[change.path] = "A" if (marks.get(change.path), change.mark) == ("A", "M") else change.mark
         self._drawn, self._marks = drawn, marks | dict.fromkeys(unsaved, "•")
@@ -83,7 +83,8 @@ class FilesPane(Rows):
         tally = Counter(self._marks.values())
         signs = (("+", "A"), ("~", "M"), ("-", "D"), ("•", "•"))
         changes = ((f" {sign}{tally[mark]}", _MARKS[mark]) for sign, mark in signs if tally[mark])
-        self.set_titles(styled("Files", *changes), styled(count(total, "file") if total else ""))
+        where = ", not landed" if view.is_on_lane else ""
+        self.set_titles(styled("Files", *changes), styled(count(total, "file") + where if total else ""))
 
     def _index(self, paths: set[str]) -> None:
         if not self._paths <= paths:

@@ -31,7 +31,7 @@ class HistoryPane(Rows):
     def row(self, index: int) -> Content:
         record, past = self._commits[-1 - index], self._view.past
         commit, label = record.commit, record.commit.label
-        is_browsed = past is not None and past.point.commit == commit.hash
+        is_browsed = past is not None and past.point.shown == commit.hash
         number = None if self._owner else self._view.session.state.registry.number_of(label.instruction)
         right = styled(_ORIGINS.get(label.origin, (f"#{number}" if number else "", MUTED)))
         name = f"{self._view.session.state.history.hash_now(record)[:7]} " if self.room > 32 else ""
@@ -51,7 +51,9 @@ class HistoryPane(Rows):
     def redraw(self) -> None:
         state, instruction = self._view.session.state, self._view.instruction
         owner = None if self.whole_run or instruction is None else instruction.id
-        commits = list(state.history.commits_by.get(owner, ()) if owner else state.history.commits)
+        commits = (
+            [*state.history.commits_by.get(owner, ()), *state.unlanded(owner)] if owner else list(state.history.commits)
+        )
         if owner != self._owner:
             self.cursor, self.scroll_y = 0, 0
         elif self.cursor:  # stay on the same commit as newer ones arrive
@@ -60,7 +62,9 @@ class HistoryPane(Rows):
         self.empty = f"Each write {'of this instruction ' if owner else ''}appears here as a commit."
         abandoned = sum(record.abandoned for record in commits)
         scope = f" #{self._view.state.registry.number_of(owner)}" if owner else " whole run"
-        self.set_titles(styled("History", (scope, MUTED)), styled(f"✗ {abandoned} abandoned" if abandoned else ""))
+        unlanded = len(state.unlanded(owner or ""))
+        remark = f"{unlanded} not landed" if unlanded else f"✗ {abandoned} abandoned" if abandoned else ""
+        self.set_titles(styled("History", (scope, MUTED)), styled(remark))
         self.changed()
 
     def on_resize(self) -> None:

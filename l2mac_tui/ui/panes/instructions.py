@@ -4,9 +4,11 @@ from difflib import unified_diff
 
 from textual.content import Content
 
-from l2mac_tui.journal.state import PLANNING, REVIEWING, Instruction, State
+from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.journal.state import PLANNING, REVIEWING, State
 from l2mac_tui.reports import account, report
 from l2mac_tui.text import count, one_line, shorten
+from l2mac_tui.ui.panes import lanes
 from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, plain_lines, row, styled, thousands, wrapped
 from l2mac_tui.ui.view import View
@@ -61,12 +63,15 @@ class InstructionsPane(Rows):
             return self._review_row()
         number = index - self._first + 1
         item = state.registry.instructions[number - 1]
+        standing = lanes.standing(self._view, item, number - 1)
         left = styled(
             ("●" if item.breakpoint else " ", BAD),
-            _STATUS[item.status],
+            standing[::2] if standing else _STATUS[item.status],
             (f" {number:>{len(str(len(state.registry.instructions)))}} ", MUTED),
             (item.title, {"active": "bold", "skipped": f"strike {MUTED}"}.get(item.status, "")),
         )
+        if standing:
+            return row(left, styled(standing[1:]), self.room)
         commits = len(state.history.commits_of(item.id))
         flagged = item.status == "done" and bool(report.remarks(item.completion))
         size = count(commits, "commit") if commits and self.room > 34 else ""
@@ -178,6 +183,13 @@ def _details(state: State, item: Instruction) -> list[Content]:
     lines = plain_lines(shorten(item.text, _LONGEST_TEXT))
     if remarks := report.remarks(item.completion):
         lines = [styled((f"! {one_line(remarks, 2000)}", WARN)), styled(""), *lines]
+    if item.id in state.lanes and (conflicts := state.lanes[item.id].conflicts):
+        lines = [styled((f"≠ Conflict in {one_line(', '.join(conflicts), 2000)}", WARN)), styled(""), *lines]
+    if item.id in state.lanes and (halt := state.lanes[item.id].position.halt):
+        lines = [styled((one_line(halt.reason, 2000), WARN if halt.kind == "question" else BAD)), styled(""), *lines]
+    if (positions := state.registry.positions_of(item)) is not None:
+        named = "; ".join(f"{n} {state.registry.instructions[n - 1].title}" for n in positions[:50])
+        lines += [styled(""), styled(("After ", f"bold {MUTED}"), one_line(named, 2000) or "none")]
     if item.model:
         lines += [styled(""), styled(("Model ", f"bold {MUTED}"), item.model)]
     if item.reads:

@@ -40,7 +40,7 @@ def _unnumbered(paint: Callable[[int], list[Content]], place: Place | None = Non
 async def file_page(
     view: View, path: str, *, rendered: bool = False, dark: bool = True, line: int | None = None
 ) -> Page:
-    entry, on_disk = view.files.get(path), path in view.unsaved and not view.past
+    entry, on_disk = view.files.get(path), path in view.unsaved_here
     try:
         text = await view.session.history.text_of(path, entry, on_disk=on_disk)
     except Refusal as refusal:

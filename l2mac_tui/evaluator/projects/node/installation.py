@@ -56,7 +56,7 @@ class NodeInstallation(Installation):
     probe = "node --version"
 
     def __init__(self, tree: Tree, folder: str, manager: Manager, packages: Packages, before: Packages) -> None:
-        self._folder, self._manager, self._root = folder, manager, tree.root
+        self._folder, self._manager, self._root = folder, manager, tree.real_root
         self._statement = _statement(packages)
         self._changed = self._statement != _statement(before)
         self._is_new = not tree.existed(posixpath.join(folder, "package.json"))
@@ -71,11 +71,12 @@ class NodeInstallation(Installation):
             _is_installed(tree, member, name) for member, name in needed
         )
         self.downloads = bool(needed) and (is_ours or self._changed or not has_all)
-        self._modules = self._own_modules = modules[folder]
+        self._modules = self._own_modules = tree.real_root / folder / "node_modules"
         mounts: list[Mount] = []
         # The user's pnpm would refuse a node_modules that is linked to our store of packages.
         stays_apart = _is_real_folder(modules[folder]) or (manager.name == "pnpm" and not modules[folder].is_symlink())
-        if self.downloads and not is_ours and stays_apart:
+        is_in_lane = tree.real_root != tree.root
+        if self.downloads and (is_in_lane or (not is_ours and stays_apart)):
             # The sandbox shows ours in the place of theirs.
             own = {member: cache_folder(tree, "node", member) for member in packages}
             mounts = [Mount(modules[m], own[m], writable=True) for m in packages if not modules[m].is_symlink()]

@@ -96,7 +96,7 @@ class PackageChecks:
 
     def _directly(self, line: str) -> str:
         """As a script would run."""
-        if self._manager == "yarn" and (self._tree.root / self._folder / ".pnp.cjs").exists():
+        if self._manager == "yarn" and (self._tree.real_root / self._folder / ".pnp.cjs").exists():
             return f"yarn exec sh -c {shlex.quote(line)}"
         above = self._tree.places_above(self._folder)
         return f'PATH={shlex.quote(":".join(str(place / "node_modules/.bin") for place in above))}:"$PATH"\n{line}'

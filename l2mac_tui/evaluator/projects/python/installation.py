@@ -56,7 +56,7 @@ class PythonInstallation(Installation):
         self.environment = self._venv.environment
         self._choose_packages(before, tools)
         lock = posixpath.join(folder, _LOCKS[needs.manager]) if needs.manager else None
-        self._lock = tree.root / lock if lock else None
+        self._lock = tree.real_root / lock if lock else None
         self._lock_is_tracked = lock in tree.files
         self._keeps_no_lock = bool(before.manager and self._lock and not os.path.lexists(self._lock))
         pip_file = users.folder / "pip.conf" if users else None
@@ -208,8 +208,7 @@ def _dropped_modules(tree: Tree, folder: str, users: UsersEnvironment, needs: Ne
 
 
 def _source_folder(tree: Tree, folder: str) -> Path:
-    source = tree.root / folder / "src"
-    return source if source.is_dir() else tree.root / folder
+    return tree.root / folder / ("src" if (tree.real_root / folder / "src").is_dir() else "")
 
 
 def _shown(place: Path, tree: Tree) -> str:

@@ -1,0 +1,38 @@
+"""What the lanes' requests share: the money that is left, and a server's patience."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from l2mac_tui.llm.protocol import Usage
+
+
+class Traffic:
+    def __init__(self, described: set[str]) -> None:
+        self.described = described  # the choices of model that were looked up since the run was opened
+        self.stepping = False  # so that the user comes between any two requests
+        self.reserved: list[Usage] = []  # the most that each request on its way can cost
+        self._released = asyncio.Event()
+        self._calm_at: dict[str, float] = {}  # by provider
+
+    @contextmanager
+    def reserving(self, most: Usage) -> Iterator[None]:
+        self.reserved.append(most)
+        try:
+            yield
+        finally:
+            self.reserved.remove(most)
+            self._released.set()
+
+    async def release(self) -> None:
+        """Waits until a request has ended."""
+        self._released.clear()
+        await self._released.wait()
+
+    def hold_back(self, provider: str, seconds: float) -> None:
+        self._calm_at[provider] = max(self._calm_at.get(provider, 0), time.monotonic() + seconds)
+
+    def wait_for(self, provider: str) -> float:
+        """Seconds."""
+        return max(self._calm_at.get(provider, 0) - time.monotonic(), 0)

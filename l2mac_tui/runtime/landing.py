@@ -1,0 +1,120 @@
+"""How a finished instruction reaches the run's branch. Lanes land one at a time, each checked as it will stand."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from l2mac_tui.config.credentials import redact
+from l2mac_tui.errors import Halt, StoreError
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.lanes import users_changes
+from l2mac_tui.journal.state import Lane
+from l2mac_tui.runtime.lane import LaneRun, LaneWorkspace
+from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.signals import Working
+from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.store import restore
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.replay import replayed
+from l2mac_tui.text import brief_list, sendable
+
+
+class Ending:
+    """In the work tree, where every write is on the branch already."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """Within it the files are as they will stand."""
+        yield
+
+    async def complete(self, results: Sequence[ev.CallEnded], completed: ev.Completed) -> bool:
+        """False if the branch has moved since the turn began. Nothing is then recorded."""
+        self._run.record(*results, completed)
+        return True
+
+
+class Branch:
+    """What the lanes share."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.changing = asyncio.Lock()  # held briefly, for any use of the workspace
+        self.landing = asyncio.Lock()  # held for a whole turn, checks included
+        self.queue: list[str] = []  # the first is landing
+
+
+class Landing(Ending):
+    def __init__(self, run: LaneRun, workspace: LaneWorkspace, branch: Branch) -> None:
+        super().__init__(run)
+        self._whole, self._name, self._workspace, self._branch = run.whole, run.name, workspace, branch
+
+    @property
+    def _lane(self) -> Lane:
+        return self._whole.state.lanes[self._name]
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        self._branch.queue.append(self._name)
+        try:
+            self._run.signal(Working("waiting to land"))
+            async with self._branch.landing:
+                self._run.signal(Working("landing"))
+                await self._workspace.sync()
+                await self._catch_up(always=True)
+                yield
+        finally:
+            self._branch.queue.remove(self._name)
+
+    async def follow_user(self) -> None:
+        """Between turns, an agent's files change only when the user has changed theirs."""
+        if self._lane.position.intent:
+            await self._workspace.fill()
+            await self._workspace.settle()
+        await self._catch_up(always=False)
+
+    async def _catch_up(self, *, always: bool) -> None:
+        async with self._branch.changing:
+            await self._branch.workspace.sync()
+            state, lane = self._whole.state, self._lane
+            if not state.is_level(lane) and (always or users_changes(state, lane) or not lane.position.agent):
+                await self._replay(lane, state.position.head)
+        await self._workspace.fill()
+
+    async def _replay(self, lane: Lane, onto: str) -> None:
+        base, head, commits = lane.base, lane.position.head, [record.commit for record in lane.commits]
+
+        def replay(store: FileStore) -> ev.CaughtUp:
+            made = replayed(store.objects, base, commits, onto)
+            conflicts = {path: sendable(redact(text)) for path, text in made.conflicts.items()}
+            return ev.CaughtUp(onto, made.commits, tuple(store.objects.between(head, made.head)), conflicts)
+
+        self._run.record(await self._branch.workspace.call(replay))
+
+    async def complete(self, results: Sequence[ev.CallEnded], completed: ev.Completed) -> bool:
+        home, lane = self._branch.workspace, self._lane
+        commits, head = tuple(record.commit for record in lane.commits), lane.position.head
+        async with self._branch.changing:
+            # What the user is saving elsewhere is committed afterwards, or they could put the landing off for ever.
+            await home.sync(only_for={path for commit in commits for path in commit.paths})
+            if not self._whole.state.is_level(lane):
+                return False
+            if blocked := (await home.call(lambda store: restore.plan(store, head))).left_alone:
+                raise StoreError(
+                    f"Finished work cannot land, since {brief_list(blocked)} in your folder is in its way or cannot "
+                    "be written. Mend that, then resume."
+                )
+            await home.carry_out(ev.LandingBegan(lane.base, commits, dict(lane.data), tuple(results), completed))
+        return self._name not in self._whole.state.lanes
+
+    async def settle(self) -> None:
+        """After an interrupt or a halt. What stays open is tried again before anything else is done."""
+        with suppress(Halt):
+            intent = self._whole.state.position.intent
+            if isinstance(intent, ev.LandingBegan) and intent.completed.instruction == self._name:
+                async with self._branch.changing:
+                    await self._branch.workspace.settle()
+            elif self._workspace.is_filled:
+                await self._workspace.settle()

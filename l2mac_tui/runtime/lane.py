@@ -1,0 +1,113 @@
+"""A run and a workspace as one lane has them, so that all which works on those works in a lane too."""
+
+import asyncio
+from collections.abc import Awaitable, Collection
+from typing import TypeVar
+
+from l2mac_tui.evaluator.processes import sandbox
+from l2mac_tui.evaluator.processes.runner import lendable
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state import State
+from l2mac_tui.runtime.gate import settings_for_processes
+from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.safekeeping import Safekeeping, places_of
+from l2mac_tui.runtime.signals import FromLane, Notice, Signal
+from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.store.copies import LaneCopies
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.lane_store import LaneCheckout, LaneStore, Loan
+from l2mac_tui.store.records import Survey
+from l2mac_tui.text import brief_list
+
+_Result = TypeVar("_Result")
+
+
+class LaneRun(Run):
+    """What it records and signals names the lane."""
+
+    def __init__(self, whole: Run, name: str) -> None:
+        self.whole, self.name, self.journal, self.events = whole, name, whole.journal, whole.events
+
+    @property
+    def state(self) -> State:
+        return self.whole.state.in_lane(self.name)
+
+    def record(self, *batch: ev.Event) -> None:
+        self.whole.record(*(ev.InLane(self.name, event) for event in batch))
+
+    def record_later(self, event: ev.Event) -> None:
+        self.whole.record_later(ev.InLane(self.name, event))
+
+    def signal(self, signal: Signal) -> None:
+        self.whole.signal(FromLane(self.name, signal))
+
+
+class _LaneSafekeeping(Safekeeping):
+    """Nothing of the user's is at risk in a checkout. But data that a command makes there must land too."""
+
+    copies: LaneCopies
+
+    def _places(self, store: FileStore, ignored: list[str], survey: Survey) -> set[str]:
+        assert isinstance(store, LaneStore)
+        # The sandbox leaves an empty file where it has mounted or hidden one.
+        at_home = {path.removeprefix(store.repository.prefix) for path in store.ignored_at_home}
+        return places_of(store, ignored, survey) - at_home.difference(store.lent) - set(store.mounted)
+
+    async def copy_data(self, ignored: list[str], survey: Survey, never: Collection[str]) -> list[str]:
+        await self._call(lambda store: self.copies.note(self._places(store, ignored, survey)))
+        return []
+
+    async def watching(self, work: Awaitable[_Result]) -> _Result:
+        return await work
+
+    async def after_process(self, survey: Survey, by: str | None) -> ev.DataChanged | None:
+        """What the checks leave behind stays behind."""
+        if not by:
+            return None
+        changes, lost = await self._call(
+            lambda store: self.copies.made(self._places(store, store.ignores.ignored_now(), survey))
+        )
+        if news := self._news("lost", lost):
+            self._run.signal(Notice(f"Out of history and too large to copy, so it will not land: {brief_list(news)}"))
+        return ev.DataChanged(changes, by) if changes else None
+
+
+class LaneWorkspace(Workspace):
+    """`fill` comes before any other use."""
+
+    def __init__(self, run: LaneRun, home: Workspace, checkout: LaneCheckout) -> None:
+        self._run, self.store, self.thread, self.waits_for_user = run, home.store, home.thread, False
+        self._name, self._home, self.checkout = run.name, home, checkout
+        self._filled_for: object = None
+
+    @property
+    def is_filled(self) -> bool:
+        """A lane gets a new history whenever it is moved, as by catching up or by a rollback."""
+        return self._filled_for is self._run.state.history
+
+    async def fill(self) -> None:
+        if self.is_filled:
+            return
+        state, self._filled_for = self._run.state, None
+        settings, data = settings_for_processes(state), dict(state.lane.data if state.lane else {})
+        head, left_out = state.position.head, tuple(state.history.left_out)
+        is_sandboxed = settings.sandbox and not await asyncio.to_thread(sandbox.why_unavailable)
+
+        def make(home: FileStore) -> None:
+            self.let_go()
+            ignored = home.ignores.ignored_now()
+            loan = Loan(ignored, lendable(home, ignored, left_out, settings), is_sandboxed)
+            self.store = store = LaneStore(home, self.checkout, self._name, head, loan)
+            self.safekeeping = _LaneSafekeeping(self._run, store, self.call)
+            self.safekeeping.copies = copies = LaneCopies(store.root, home.folder, self._home.safekeeping.copies)
+            copies.fill(store.lent, data)
+            store.ignores.protect([store.repository.prefix + path for path in data if path not in store.files])
+            copies.note({*store.lent, *data}.difference(store.mounted))
+
+        await self._home.call(make)
+        self._filled_for = state.history
+
+    def let_go(self) -> None:
+        """On the store's thread."""
+        if self.store is not self._home.store:
+            self.store.repository.close()
