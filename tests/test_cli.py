@@ -40,6 +40,8 @@ def test_status_log_and_report(finished):
         "text": "Do <b>.",
         "status": "done",
         "model": None,
+        "after": None,
+        "unlanded_commits": 0,
     }
     log = command("log", "--instruction", 1, "--diff").out
     assert (

@@ -88,7 +88,9 @@ class Session:
     def files_in_lane(self, job: str) -> Files | None:
         """As of its last commit. None unless it has a checkout now."""
         unit = self._units.by_lane.get(job)
-        return unit.workspace.store.files if unit and unit.workspace.is_filled else None
+        if not unit or unit.workspace.store is self._workspace.store:
+            return None
+        return unit.workspace.store.files if unit.workspace.is_filled or job in self.lanes_at_work else None
 
     def times(self) -> list[tuple[float, ev.Event]]:
         """The stored events, each with its time in seconds."""

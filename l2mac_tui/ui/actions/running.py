@@ -16,12 +16,12 @@ _SETTINGS = {
     "max_cost": "Cost limit, $",
     "max_tokens": "Token limit",
     "max_turns": "Turns an instruction",
-    "parallel": "Instructions at once",
     "model": "Model",
     "planner_model": "Planner's model",
     "reviewer_model": "Reviewer's model",
     "effort": "Effort",
     "context_window": "Context window",
+    "parallel": "Instructions at once",
 }
 
 

@@ -83,7 +83,7 @@ class FilesPane(Rows):
         tally = Counter(self._marks.values())
         signs = (("+", "A"), ("~", "M"), ("-", "D"), ("•", "•"))
         changes = ((f" {sign}{tally[mark]}", _MARKS[mark]) for sign, mark in signs if tally[mark])
-        where = ", not landed" if view.is_on_lane else ""
+        where = " in its lane" if view.is_on_lane else ""
         self.set_titles(styled("Files", *changes), styled(count(total, "file") + where if total else ""))
 
     def _index(self, paths: set[str]) -> None:
