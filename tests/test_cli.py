@@ -197,6 +197,12 @@ def test_the_debug_log_has_no_secret(command, server, tmp_path):
     assert "is wrong" in log.read_text() and KEY not in log.read_text()
 
 
+def test_the_demo_with_lanes_resolves_a_conflict(command):
+    out = command("demo", "--headless", "--parallel", 3).out
+    assert "≠ conflict" in out and "4 of 4 working" in out and "left out" not in out and "Not in the demo" not in out
+    assert command.rig.files()["docs/library.md"].count(b"\n- ") == 2
+
+
 def test_the_demo_needs_no_key_network_or_sandbox(command, server, monkeypatch, no_sandbox_here):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     out = command("demo", "--headless").out

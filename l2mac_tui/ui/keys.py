@@ -84,7 +84,7 @@ GROUPS = {
         Key("search_on", "full_stop", "next match", "Go to the next match"),
         Key("search_back", "N", "previous match", "Go to the previous match"),
         Key("copy", "y", "copy", "Copy what is selected"),
-        Key("insights", "i", "insights", "Insights: requirements, plots, heatmap and cost"),
+        Key("insights", "i", "insights", "Insights: requirements, plots, heatmap, timeline and cost"),
         Key("theme", "t", "theme", "Choose a theme"),
         Key("shell", "exclamation_mark", "shell", "Open a shell in the project's folder, with its environment"),
         Key("suspend", "ctrl+z", "suspend", "Suspend; fg comes back"),

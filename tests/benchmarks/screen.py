@@ -1,4 +1,4 @@
-"""The screen in tmux, timed from outside: python -m tests.benchmarks.screen [start] [keys] [large] [diff]"""
+"""The screen in tmux, timed from outside: python -m tests.benchmarks.screen [start] [keys] [large] [lanes] [diff]"""
 
 import itertools
 import random
@@ -108,18 +108,36 @@ def keys(name, files, turns):
             screen.drain(10)
             idle = process.cpu_percent()
             screen.time("send-keys Space", "and so on")
-            dice, waits = random.Random(1), []
-            for key, shown in (("j", "2 Title second"), ("k", "1 Title first")) * 100:
-                screen.drain(dice.uniform(0.05, 0.15))
-                waits.append(list(screen.times(f"send-keys {key}", "Title second", shown)))
-        cursor, others = (
-            f"{1000 * median(times):.0f} ms (95th percentile {1000 * quantiles(times, n=20)[-1]:.0f})"
-            for times in zip(*waits, strict=True)
-        )
-        print(
-            f"{name}: idle CPU {idle:.1f}%; while streaming, the cursor moves in {cursor} "
-            f"and all panes follow in {others}"
-        )
+            print(f"{name}: idle CPU {idle:.1f}%; {key_times(screen)}")
+
+
+def key_times(screen):
+    dice, waits = random.Random(1), []
+    for key, shown in (("j", "2 Title second"), ("k", "1 Title first")) * 100:
+        screen.drain(dice.uniform(0.05, 0.15))
+        waits.append(list(screen.times(f"send-keys {key}", "Title second", shown)))
+    cursor, others = (
+        f"{1000 * median(times):.0f} ms (95th percentile {1000 * quantiles(times, n=20)[-1]:.0f})"
+        for times in zip(*waits, strict=True)
+    )
+    return f"while streaming, the cursor moves in {cursor} and all panes follow in {others}"
+
+
+def lanes():
+    with bench() as rig:
+        rig.project({f"lib{n // 50}/file{n}.py": f"value = {n}\n" for n in range(1000)})
+        rig.server.plays(Turn([write("long.py", "total = total + 1  # and so on\n" * 20_000)], pace=0.01))
+        program = rig.program_file("first", "second", *(f"n{n}" for n in range(6)), after=[])
+        with terminal() as (screen, running):
+            start = (*COMMAND, "run", "Task.", "-C", rig.root, "--program", program, "--parallel", 8, *PLAIN)
+            screen.start(start, "Instructions")
+            screen.drain(4)
+            screen.time("send-keys Space", "and so on")
+            screen.drain(4)
+            assert len(rig.server.requests) == 8
+            times, process = key_times(screen), running()
+            memory = [each.memory_info().rss / 1e6 for each in (process, *process.children(recursive=True))]
+            print(f"eight lanes: {memory[0]:.0f} MB, and {sum(memory[1:]):.0f} MB in git's processes; {times}")
 
 
 if __name__ == "__main__":
@@ -127,6 +145,7 @@ if __name__ == "__main__":
         "start": ways_in,
         "keys": lambda: keys("small run", 10, 50),
         "large": lambda: keys("5,000 messages, 5,000 commits, 10,000 files", 5000, 5000),
+        "lanes": lanes,
         "diff": lambda: (big_diff(1), big_diff(100)),
     }
     for part in sys.argv[1:] or parts:
