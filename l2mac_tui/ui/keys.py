@@ -103,6 +103,7 @@ IN_A_PANE = (
 )
 LEGEND = {
     "Instructions": "· pending, ▶ active, ✓ done, – skipped, ● breakpoint, ! done with a remark, shown below",
+    "In lanes": "⇣ landing, ≠ conflict, ? question, ✗ halted, ‖ paused",
     "Context": "▸ folded, ✓ or ✗ the result of the call above; the numbers at the right are tokens",
     "Files": "A or + added, M or ~ changed, D or - deleted, by the selected instruction; • your uncommitted edit",
     "History": "✗ abandoned by a rollback, ↺ a rollback, ▶ being browsed, #2 made by instruction 2",
