@@ -8,6 +8,7 @@ from pathlib import Path
 from l2mac_tui import limits
 from l2mac_tui.errors import Refusal
 
+MARKDOWN_SUFFIXES = (".md", ".markdown")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 RAW_BYTE = re.compile("[\udc80-\udcff]")
@@ -96,4 +97,4 @@ def read_input(path: Path, what: str) -> str:
         raise Refusal(f"The {what} {path} is not UTF-8 (line {line}). Save it as UTF-8.") from error
     if "\0" in text:
         raise Refusal(f"The {what} {path} is not text. Save it as plain UTF-8 text.")
-    return _COLOUR.sub("", unix_lines(text))
+    return without_colour(unix_lines(text))

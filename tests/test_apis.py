@@ -216,6 +216,14 @@ async def test_a_server_that_will_not_force_a_call_is_asked_without(rig, status,
     assert rig.statuses == ["done"] and "tool_choice" in rig.notices
 
 
+def test_doctor_takes_the_nearest_effort_as_a_run_does(command, server):
+    refusal = {"message": "'max' is not supported. Supported values are: 'low', 'high'.", "param": "reasoning.effort"}
+    server.refuses = lambda body: refusal if body["reasoning"].get("effort") == "max" else None
+    server.plays(("ping", {}))
+    flags = ("--model", "openai:m", "--effort", "max", "--base-url", server.url)
+    assert "made a tool call" in command("doctor", "--live", "--no-sandbox", *flags).out
+
+
 async def test_a_refused_effort_gives_way_to_the_nearest_and_can_be_unset(rig):
     refusal = {"message": "'max' is not supported. Supported values are: 'low', 'high'.", "param": "reasoning.effort"}
     rig.server.refuses = lambda body: refusal if body["reasoning"].get("effort") == "max" else None

@@ -10,6 +10,8 @@ import pytest
 
 from l2mac_tui import __version__
 from l2mac_tui.config.settings import config_file
+from l2mac_tui.journal.events import Halted
+from tests.support import crashing
 from tests.support.calls import complete, pursues, write
 from tests.support.packages import make_venv
 from tests.support.rig import KEY
@@ -42,6 +44,7 @@ def test_status_log_and_report(finished):
         "model": None,
         "after": None,
         "unlanded_commits": 0,
+        "halt": None,
     }
     log = command("log", "--instruction", 1, "--diff").out
     assert (
@@ -249,3 +252,11 @@ def test_doctor_lists_the_projects_and_starts_each(command, needs_sandbox):
     lines = [line for line in command("doctor", status=1).out.splitlines() if line.split()[1] == "project"]
     assert [line.split()[0] for line in lines] == ["ok", "FAIL"] and not (rig.root / ".git").exists()
     assert "your environment api/.venv. Checks: pytest" in lines[0] and "Python 3.99" in lines[1]
+
+
+async def test_a_halt_before_an_instruction_that_is_then_skipped_does_not_outlast_the_run(rig):
+    await rig.start("a")
+    rig.record(Halted("api", "No answer."))
+    await rig.session.program.toggle_skip("i1")
+    await rig.close()
+    assert crashing.call("resume", "-C", rig.root, "--headless") == 0

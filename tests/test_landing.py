@@ -10,6 +10,7 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.reports import narration
 from tests.support.calls import CHECK, complete, delete, edit, held_at, in_turn, link, move, pursues, read, shell, write
 from tests.support.rig import until
+from tests.test_other_projects import needs_npm, node_test, package, part
 
 LINES = "".join(f"line {n}\n" for n in range(1, 10))
 
@@ -68,6 +69,40 @@ async def test_no_kind_of_conflict_passes_for_success(rig, first, second, said):
     assert said in rig.last.last_words and rig.statuses == ["done", "active"]
     await rig.go()
     assert rig.files() == landed and "left out in a conflict" in narration.outcome(rig.state)
+
+
+@pytest.mark.parametrize(
+    ("last", "given_up"),
+    [
+        (complete(conflicts_reason="Not needed."), ("f",)),
+        ([edit("f", "a9", "both"), complete()], ()),
+        ([edit("f", "line 5", "line 5\n  b9,"), complete()], ()),
+    ],
+)
+async def test_each_place_of_a_conflict_must_be_answered_for(rig, last, given_up):
+    first, second = ([edit("f", "line 1", f"{who}1"), edit("f", "line 9", f"{who}9")] for who in "ab")
+    await second_to_land(rig, first, [second, complete(), [read("f"), edit("f", "a1", "a1 b1"), complete()], last])
+    await rig.go()
+    assert "still left out" in rig.texts[-1] and "b9" in rig.last.last_words and "b1" not in rig.last.last_words
+    assert rig.state.done and rig.state.registry.by_id["i2"].completion.given_up == given_up
+
+
+@needs_npm
+async def test_lanes_install_their_own_packages_and_the_users_folder_follows(rig, either):
+    manifest = package(dependencies={"old": "file:examples/old"})
+    rig.project(
+        {"package.json": manifest, "a.test.js": node_test("old", "require('old')"), **part("old"), **part("new")}
+    )
+    add = [edit("package.json", '"old":', '"new": "file:examples/new", "old":')]
+    rig.server.model = in_turn(
+        a=[[*add, write("b.test.js", node_test("new", "require('new')")), complete()]],
+        b=[shell("node -e \"require('old'); require('new')\""), write("b")],
+    )
+    await rig.start_free("ab", checks=True, sandbox=either, allow_network=True)
+    await rig.step("b")
+    await rig.go()
+    assert rig.state.passing == {"old", "new"} and not rig.state.agents["i2"][0].messages[2].ok
+    assert (rig.root / "node_modules/new").exists() and rig.git("status", "--porcelain", "-uno") == ""
 
 
 async def test_accepting_names_a_conflict_before_it_leaves_anything_out(rig):
@@ -146,34 +181,67 @@ async def test_a_file_of_the_users_in_the_way_halts_the_landing(rig, monkeypatch
     assert rig.files() == {"out": b"text\n"} and len(rig.server.requests) == 2
 
 
-async def test_data_out_of_history_lands_too_but_never_over_the_users(rig, either):
+async def test_files_out_of_history_land_too_and_a_rollback_takes_them_back(rig, either):
     rig.project({".gitignore": "*.db\ndata/\n.env\nbuild/\n"})
-    rig.put({"old.db": "1\n", "busy.db": "1\n", ".env": "SECRET=1\n"})
-    made = "cat .env; echo 2 | tee -a old.db busy.db; mkdir data build; echo 3 | tee data/new build/x .env"
-    rig.server.model = in_turn(a=[shell(made), shell("cat data/new old.db")], b=[write("b")])
+    rig.put({"old.db": "1\n", ".env": "SECRET=1\n", "build/old": "built\n"})
+    made = "cat .env build/old; echo 2 >> old.db; mkdir data; echo 3 | tee data/new build/x"
+    rig.server.model = in_turn(a=[shell(made), shell("cat data/* old.db")], b=[shell("echo b > build/x")])
     await rig.start_free("ab", sandbox=either)
     await rig.step("a")
+    await rig.step("b", "instruction")
     assert rig.files()["old.db"] == b"1\n"
-    rig.put({"busy.db": "mine\n"})
-    await rig.reopen()
+    rig.put({"data/given": "later\n"})
     await rig.go()
-    (last, *_) = (seen for seen in reversed(rig.server.requests) if len(seen.results) == 2)
-    assert "SECRET" not in last.results[0][2] and last.results[1][2].startswith("3\n1\n2\n")
-    kept = {".env": b"SECRET=1\n", "old.db": b"1\n2\n", "busy.db": b"mine\n", "data/new": b"3\n"}
-    assert kept.items() <= rig.files().items() and "busy.db" in rig.notices and "build/x" not in rig.files()
+    assert (
+        ("SECRET" in rig.texts[0]) != either and "built" in rig.texts[0] and rig.texts[1].startswith("later\n3\n1\n2")
+    )
+    kept = {".env": b"SECRET=1\n", "old.db": b"1\n2\n", "data/new": b"3\n", "build/x": b"3\n"}
+    assert kept.items() <= rig.files().items() and "old.db" in rig.notices
     await rig.roll_back_all()
     assert rig.files()["old.db"] == b"1\n" and "data/new" not in rig.files()
 
 
-async def test_a_large_file_that_is_only_lent_stays_as_it_is(rig, needs_sandbox):
+@pytest.mark.parametrize(("lanes", "users"), [("app.db", "app.db"), ("app.db-wal", "app.db"), ("app.db", "app.db-wal")])
+async def test_a_database_that_was_changed_meanwhile_is_a_conflict(rig, lanes, users):
+    rig.project({".gitignore": "*.db*\n"})
+    rig.put({"app.db": "1\n"})
+    rig.server.model = in_turn(a=[change := shell(f"echo lane >> {lanes}"), complete(), change])
+    await rig.start_free("a", parallel=2)
+    await rig.step("a")
+    rig.put({users: "mine\n"})
+    before = rig.files()
+    await rig.step("a")
+    assert rig.files() == before and list(rig.state.lanes["i1"].conflicts) == ["app.db"]
+    if users == "app.db":
+        await rig.go()
+        assert rig.files()[lanes].endswith(b"lane\n") and rig.files()["app.db"].startswith(b"mine\n")
+
+
+async def test_the_checks_cannot_pass_on_what_will_not_land(rig):
+    rig.server.model = in_turn(a=[[shell("mkdir uploads"), CHECK, complete()], write("uploads/.keep")])
+    await rig.start_free("a", parallel=2, check=["test -d uploads"])
+    await rig.go()
+    assert rig.oks == [True, True, False, True] and not (await rig.session.check()).blocks
+
+
+async def test_a_change_made_before_the_agent_has_read_a_conflict_does_not_resolve_it(rig):
+    blind = [complete(), shell("echo >> f"), complete(conflicts_reason="Unread.")]
+    await second_to_land(rig, edit("f", "line 1", "by a"), [edit("f", "line 1", "by b"), blind])
+    assert rig.statuses == ["done", "active"] and list(rig.state.lanes["i2"].conflicts) == ["f"]
+
+
+@pytest.mark.parametrize(("sandbox", "writable", "size"), [(True, [], 0), (True, ["large.bin"], 1), (False, [], 1)])
+async def test_a_large_file_is_shared_and_not_copied(rig, needs_sandbox, sandbox, writable, size):
     rig.project({".gitignore": "*.bin\n"})
     with (rig.root / "large.bin").open("wb") as file:
         file.truncate(60_000_000)
-    rig.server.model = in_turn(a=[shell("wc -c < large.bin > size")])
-    await rig.start_free("a", parallel=2, sandbox=True)
+    rig.server.model = in_turn(a=[shell("wc -c < large.bin > size; echo >> large.bin")])
+    await rig.start_free("a", parallel=2, sandbox=sandbox, writable=writable)
     await rig.go()
-    assert (rig.root / "size").read_text() == "60000000\n" and (rig.root / "large.bin").stat().st_size == 60_000_000
-    assert not rig.notices
+    assert (rig.root / "size").read_text() == "60000000\n" and (
+        rig.root / "large.bin"
+    ).stat().st_size == 60_000_000 + size
+    assert ("--writable" in rig.notices) != bool(size)
 
 
 async def test_git_in_a_lane_shows_the_lane_and_cannot_move_it(rig, either):

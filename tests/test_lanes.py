@@ -7,6 +7,7 @@ import pytest
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
+from l2mac_tui.reports import report
 from l2mac_tui.reports.timeline import Timeline
 from l2mac_tui.runtime.signals import FromLane, Retrying, Working, with_lane
 from l2mac_tui.session.rollback import Scope
@@ -94,16 +95,17 @@ async def test_editing_or_skipping_an_instruction_interrupts_no_other(rig):
 
 async def test_a_question_stops_its_lane_alone_and_is_answered_while_the_others_work(rig):
     hold = threading.Event()
-    rig.server.model = in_turn(a=[ASK], b=[Turn([write("b")], hold=hold)])
+    rig.server.model = in_turn(a=[ASK], b=[Turn([write("b"), complete()], hold=hold)])
     await rig.start_free("ab")
     going = rig.session.go("end")
-    await until(rig.state.lane_asking)
+    await until(lambda: rig.state.lane_asking() and "b" in jobs(rig))
+    assert "[asks: Which?]" in report.instruction_line(rig.state, 1, rig.state.registry.by_id["i1"])
     rig.session.message("The blue one.")
     await until(lambda: rig.statuses[0] == "done")
-    assert "Asked: Which?" in rig.last.last_words
+    assert "Which?\n  Answer: The blue one." in rig.last.last_words
     hold.set()
     await going
-    assert rig.state.done and "The blue one." in rig.last.last_words
+    assert rig.state.done and jobs(rig).count("b") == 1
 
 
 async def test_each_of_two_questions_is_put_to_the_user(rig):
@@ -116,6 +118,15 @@ async def test_each_of_two_questions_is_put_to_the_user(rig):
     await rig.go(halt="question")
     assert rig.statuses == ["done", "active", "done"] and rig.state.position.halt.reason == "Where?"
     await rig.go()
+
+
+async def test_answering_the_second_question_leaves_the_first_open(rig):
+    rig.server.model = in_turn(a=[ASK], b=[("ask_user", {"question": "Where?"})])
+    await rig.start_free("ab")
+    await rig.go(halt="question")
+    rig.session.message("There.", "i2")
+    await rig.go(halt="question")
+    assert rig.statuses == ["active", "done"] and rig.state.position.halt.reason == "Which?"
 
 
 async def test_halted_lanes_keep_their_places_so_one_cause_does_not_halt_every_instruction(rig):
@@ -201,6 +212,20 @@ async def test_going_back_in_one_lane_leaves_the_rest(rig):
     assert sorted(rig.files()) == ["a1", "c1", "c2", "other", "x"]
     first, second = await rig.session.history.attempts_at("i2")
     assert (first.span.paths, first.usage.requests, second.span.paths) == (["b1", "b2"], 2, ["x"])
+
+
+async def test_going_back_in_one_lane_keeps_what_has_happened_since_the_moment_was_chosen(rig):
+    rig.server.model = writers("ab")
+    await rig.start_free("ab")
+    await rig.step("a")
+    await rig.step("b")
+    first, second = (rig.session.history.start_of(item) for item in rig.state.registry.instructions)
+    await rig.step("b", "instruction")
+    rig.put({"mine": "unsaved"})
+    await rig.session.history.roll_back(first, Scope())
+    assert rig.statuses == ["pending", "done"] and sorted(rig.files()) == ["b1", "b2", "mine"] and not rig.lane_refs
+    with pytest.raises(Refusal, match="has landed"):
+        await rig.session.history.roll_back(second, Scope())
 
 
 async def test_going_back_into_a_landing_leaves_its_first_writes_to_a_new_agent(rig):

@@ -254,6 +254,20 @@ async def test_stored_runs_that_were_merged_into_and_planned_again_open_and_go_b
     assert {"old.py", "upstream"} < set(rig.files()) and rig.files()["app.db"] == b"data"
 
 
+async def test_a_stored_run_with_open_lanes_opens_and_lands_them(rig):
+    with tarfile.open(Path(__file__).parent / "fixtures/parallel-run-format-2.tar.gz") as stored:
+        stored.extractall(rig.root.parent, filter="data")
+    await rig.reopen(base_url=rig.server.url)
+    state = rig.state
+    assert rig.statuses == ["done", "done", "active", "active", "skipped"] and state.review.verdicts["task"].evidence
+    assert [list(lane.conflicts) for lane in state.live_lanes] == [["f"], []] and len(state.reading.comments) == 1
+    rig.server.model = pursues(b=[edit("f", "a9", "a9 b9")], c=[])
+    await rig.go(halt="question")
+    await rig.go()
+    assert rig.files()["f"].split(b"\n")[::8] == [b"a1 b1", b"a9 b9"] and rig.files()["app.db"] == b"rows\n"
+    assert rig.state.done and not rig.lane_refs and (await rig.session.history.attempts_at("i2"))[0].span.paths == ["d"]
+
+
 def format_of(path):
     with closing(sqlite3.connect(path)) as database:
         return database.execute("PRAGMA user_version").fetchone()[0]

@@ -31,7 +31,7 @@ async def test_the_list_says_what_runs_lands_waits_and_conflicts(rig, tmp_path):
         await seat.press("space")
         await until(gate.exists)
         late.set()
-        await seat.sees("3/3 lanes", "#3 at work; #2 waiting to land; #1 landing")
+        await seat.sees("in 3 lanes", "#3 at work; #2 waiting to land; #1 landing")
         gate.unlink()
         await seat.sees("conflict", "after 2", "≠ Conflict in f")
         await seat.press("j")
@@ -40,7 +40,7 @@ async def test_the_list_says_what_runs_lands_waits_and_conflicts(rig, tmp_path):
         await seat.sees("The agent at #2 asks: Whose?")
         await until(lambda: not rig.session.busy)
         await seat.press("i", "4")
-        await seat.sees("at once on average", "▚", "3 Title c")
+        await seat.sees("at once, on average", "▚", "3 Title c")
 
 
 async def test_panes_and_step_follow_the_selected_lane_also_after_reopening(rig):

@@ -41,6 +41,13 @@ async def test_a_variable_reaches_processes_but_not_the_model_the_screen_or_the_
     assert not [path for path in rig.root.glob(".git/l2mac/*/*") if b"4711" in path.read_bytes()]
 
 
+async def test_a_variables_file_named_from_the_store_is_never_copied(rig):
+    rig.project({".gitignore": "*.vars\n"})
+    rig.put({"test.vars": f"DATABASE_URL={ADDRESS}\n"})
+    await rig.run(shell("true"), complete(), env_file=["test.vars"])
+    assert not [path for path in rig.root.glob(".git/l2mac/*/copies/*/*") if b"4711" in path.read_bytes()]
+
+
 async def test_a_value_that_the_code_holds_can_still_be_read_there(rig, monkeypatch):
     monkeypatch.setenv("SETTINGS_MODULE", "mysite.settings.test")
     rig.project({"f": "mysite.settings.test\n"})

@@ -138,3 +138,9 @@ def test_no_change_to_the_program_makes_a_circle():
                     case _:
                         run.record(*registry.move(state, item, dice.choice((-1, 1))))
             waits.check(positions(run.state))
+
+
+async def test_comments_become_an_instruction_that_runs_after_all_the_others(rig):
+    await rig.start_free("ab")
+    rig.session.program.add_for_comments("Comments", "Act on them.", "")
+    assert positions(rig.state) == [[], [], [1, 2]]

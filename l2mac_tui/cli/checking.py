@@ -8,6 +8,7 @@ from l2mac_tui.cli import headless
 from l2mac_tui.cli.options import ExitStatus, given_settings, store_root
 from l2mac_tui.config.settings import Settings, load_config
 from l2mac_tui.errors import StoreError
+from l2mac_tui.evaluator.choice import runs_code
 from l2mac_tui.evaluator.outcome import CheckResult
 from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.journal.state import State
@@ -24,7 +25,7 @@ def check(arguments: Namespace) -> ExitStatus:
     settings = state.settings.changed(flags) if state else load_config().settings(flags)
     if state and state.start.demo:
         settings = settings.changed({"sandbox": False})
-    headless.check_sandbox(settings.sandbox)
+    headless.check_sandbox(settings.sandbox and (not state or runs_code(state.start.domain, settings)))
     results = None
     if state and not flags and not state.running:
         results = asyncio.run(_within_the_run(root))

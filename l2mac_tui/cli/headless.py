@@ -34,6 +34,7 @@ _MARGINS = {
 _QUIET_TOOLS = (
     "write_file",
     "edit_file",
+    "move_file",
     "delete_file",
     "complete_instruction",
     "submit_program",
@@ -132,7 +133,7 @@ async def _run(session: Session, printer: Printer, notices: list[str]) -> tuple[
                 printer.say({"event": "projects", "text": "\n  ".join(["Projects and checks:", *lines])})
     if not state.done:
         await asyncio.shield(session.go("end"))
-    if halt := session.state.position.halt:
+    if (halt := session.state.position.halt) and not session.state.done:
         where = report.where_halted(session.state)
         if halt.kind == "question":
             return HALTED, f"{session.resume_hint()} --message ANSWER\nThe agent{where} asks: {halt.reason}"

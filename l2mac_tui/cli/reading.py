@@ -76,6 +76,8 @@ def diff(arguments: Namespace) -> None:
         run.check_commits(state)
         span = _span(state, arguments.instruction)
         patch = stored.patch_of(store, span, "--stat" if arguments.stat else "-p") if span else b""
+    if arguments.instruction is None and (remark := report.unlanded_work(state)):
+        print(printable(remark), file=sys.stderr)
     if sys.stdout.isatty():
         print(printable(patch.decode(errors="backslashreplace")), end="")
     else:  # exact, for git apply

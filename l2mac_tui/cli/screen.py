@@ -26,7 +26,7 @@ def config_or_defaults() -> tuple[Config, list[str]]:
 
 def show(root: Path, target: "RunSpec | Opener | None", flags: Mapping[str, Any] | None = None) -> ExitStatus:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise Refusal("The screen needs a terminal. Add --headless to run, resume or demo.")
+        raise Refusal("The screen needs a terminal. Add --headless to run, resume, replan, review or demo.")
     os.environ.setdefault("TEXTUAL_FPS", "240")  # at 60, a key can wait two ticks for its paint
     gc.set_threshold(1_000_000)  # until the panes are drawn
     from l2mac_tui.ui.app import L2macApp

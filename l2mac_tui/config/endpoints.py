@@ -55,8 +55,12 @@ class Endpoint:
         return self.own.models if self.own else BUILT_IN[self.provider].models
 
 
+def _given_address(provider: str, settings: Settings) -> str | None:
+    return settings.base_url if provider == settings.provider else settings.addresses.get(provider)
+
+
 def endpoint_of(provider: str, settings: Settings) -> Endpoint:
-    given = settings.base_url if provider == settings.provider else settings.addresses.get(provider)
+    given = _given_address(provider, settings)
     if own := settings.providers.get(provider):
         keys = (own.key_variable,) if own.key_variable else ()
         return Endpoint(provider, own.api, _for_sdk(given or own.base_url, own.api), False, keys, own)
@@ -81,8 +85,7 @@ def _from_environment(provider: str) -> str:
 def remembering_addresses(settings: Settings, choices: Iterable[str]) -> Settings:
     """So that a resume from another shell does not send a gateway's key to the provider's own address."""
     for provider in {settings.split(choice)[0] for choice in choices}:
-        is_given = settings.base_url if provider == settings.provider else settings.addresses.get(provider)
-        if _from_environment(provider) and not is_given:
+        if _from_environment(provider) and not _given_address(provider, settings):
             found = settings.found_addresses | {provider: endpoint_of(provider, settings).address}
             with suppress(Refusal):  # one with a password in it is not stored
                 settings = settings.changed({"found_addresses": found})

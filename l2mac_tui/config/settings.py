@@ -99,6 +99,9 @@ class Settings(BaseModel):
         add_secret_variables(provider.key_variable for provider in providers.values() if provider.key_variable)
         return providers
 
+    def env_files(self, root: Path) -> list[Path]:
+        return [root / Path(file).expanduser() for file in self.env_file]
+
     def split(self, choice: str) -> tuple[str, str]:
         """The provider and the name. A prefix that is no provider is part of the name, as in qwen3:8b."""
         prefix, colon, name = choice.partition(":")

@@ -87,8 +87,8 @@ class Variables:
 def load_variables(settings: Settings, root: Path) -> Variables:
     """Later files win over earlier ones, and names over files."""
     values: dict[str, str] = {}
-    for file in settings.env_file:
-        values |= _read(root / Path(file).expanduser())
+    for file in settings.env_files(root):
+        values |= _read(file)
     for name in settings.env:
         if name not in os.environ:
             raise Refusal(f"--env {name}: that variable is not set. Export it, then try again.")

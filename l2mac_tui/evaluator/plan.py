@@ -29,7 +29,7 @@ class CheckPlan:
     sources: list[Source]  # for the built-in lint
     files: Collection[str]
     touched: Collection[str]
-    fingerprints: dict[str, str] = field(default_factory=dict)  # by folder, where there are several
+    fingerprints: dict[str, str] = field(default_factory=dict)  # by folder, where a subfolder has checks
 
     @property
     def checks(self) -> list[Check]:

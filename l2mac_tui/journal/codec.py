@@ -63,6 +63,7 @@ KINDS: dict[str, type[ev.Event]] = {
     "InLane": ev.InLane,
     "LaneOpened": ev.LaneOpened,
     "CaughtUp": ev.CaughtUp,
+    "ConflictsShown": ev.ConflictsShown,
     "LandingBegan": ev.LandingBegan,
     "Landed": ev.Landed,
 }

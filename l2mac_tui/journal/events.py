@@ -183,6 +183,7 @@ class Noted(KeptOnRollback):
     text: str
     question: str | None = None
     for_planner: bool = False  # otherwise it is a standing note, for every agent
+    asked_by: str | None = None  # the instruction, where other agents were at work too
 
 
 @frozen
@@ -496,6 +497,14 @@ class CaughtUp(Event):
     commits: dict[str, Commit]  # by the hash that each had. One that no longer changes anything is left out
     changed: tuple[str, ...]  # the files that now differ from those that the agent had
     conflicts: dict[str, str]  # by path: the lane's changes that were left out, for its agent to read
+    lost_data: tuple[str, ...] = ()  # among those, files out of history
+
+
+@frozen
+class ConflictsShown(Event):
+    """The agent has changed these files since their conflicts, and is being told of the places that it passed over."""
+
+    conflicts: dict[str, str]
 
 
 @frozen

@@ -119,6 +119,8 @@ def _in_lane(state: State, name: str, event: ev.Event, abandoned: bool) -> None:
     else:
         apply(state.in_lane(name), event)
         lanes.note(state.lanes[name], event)
+        if isinstance(event, ev.Resumed):  # so that going on now dismisses no other lane's question
+            state.position.halt = None
     state.seq += 1
 
 
@@ -251,9 +253,9 @@ def _progress(state: State, event: ev.Event) -> None:
 
 def _resume(state: State) -> None:
     """Going on is no answer to a lane's question unless that is the one which the user was shown."""
-    shown = state.position.halt
-    for position in (state.position, *(() if state.lane else (lane.position for lane in state.lanes.values()))):
-        if position.halt and (position.halt.kind != "question" or position.halt == shown):
+    shown = next((lane.position for lane in state.live_lanes if lane.position.halt == state.position.halt), None)
+    for position in [state.position] if state.lane else state.positions:
+        if position.halt and (position.halt.kind != "question" or position is state.position or position is shown):
             position.allowance, position.checks_reusable, position.halt = Allowance(), False, None
             state.registry.idle_instructions = 0
     state.running = True
@@ -293,7 +295,7 @@ def _replan(state: State, event: ev.ReplanAsked) -> None:
     registry.replan, registry.plan_sent_back, registry.closing_added = event, False, False
     registry.replans.append((state.seq - 1, event))
     registry.idle_instructions = 0
-    for position in (state.position, *(lane.position for lane in state.lanes.values())):
+    for position in state.positions:
         position.agent, position.halt = None, None
     state.task, state.review.batch = event.task or state.task, None
     state.users_requirements.update(event.written)
@@ -419,7 +421,7 @@ def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
             if choice in state.models and state.models[choice].window != info.window:
                 state.learned_windows.pop(info.label, None)
             state.models[choice] = info
-            for position in (state.position, *(lane.position for lane in state.lanes.values())):
+            for position in state.positions:
                 if position.agent and position.agent.model.label == info.label:
                     position.agent.model = info
         case ev.WindowLearned():

@@ -2,10 +2,10 @@
 
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
-from typing import Literal, get_args
+from typing import Literal
 
 from l2mac_tui.config.providers import DEFAULT_MODEL
-from l2mac_tui.config.settings import Effort, Settings
+from l2mac_tui.config.settings import Settings
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.history import CommitRecord, History, Span
 from l2mac_tui.journal.instructions import Instruction, Registry
@@ -72,6 +72,10 @@ class Position:
     changed_since_checks: set[str] = field(default_factory=set)  # by the user, so that `checked` may be out of date
     written_since_checks: set[str] = field(default_factory=set)  # by agents
 
+    @property
+    def unchecked(self) -> list[str]:
+        return sorted(self.changed_since_checks | self.written_since_checks)
+
 
 @dataclass(slots=True)
 class TestMemory:
@@ -110,6 +114,8 @@ class Lane:
     known_completions: int
     data: dict[str, DataChange] = field(default_factory=dict)  # what its commands did to files out of history
     conflicts: dict[str, str] = field(default_factory=dict)  # by path, until it changes that file
+    changed_again: dict[str, str] = field(default_factory=dict)  # those that it has, perhaps only in some places
+    has_run_commands: bool = False  # since it last caught up
     has_new_conflicts: bool = False  # its agent has yet to be told
     conflicts_read: set[str] = field(default_factory=set)  # those that it had been sent when it last replied
     arrived: list[str] = field(default_factory=list)  # instructions that it has caught up with, until then
@@ -168,6 +174,10 @@ class State:
         if not (lane := self.lanes.get(name or "")):
             return self
         return replace(self, position=lane.position, history=lane.history, tests=lane.tests, lane=lane)
+
+    @property
+    def positions(self) -> list[Position]:
+        return [self.position, *(lane.position for lane in self.lanes.values())]
 
     @property
     def live_lanes(self) -> list[Lane]:
@@ -240,8 +250,11 @@ class State:
             return own if (own := self.registry.by_id[self.lane.id]).is_open else None
         if agent and agent.started.instruction:
             return self.registry.by_id[agent.started.instruction]
-        begun = (item for item in self.registry.ready() if item.id in self.lanes) if self.lanes else ()
-        return next(iter(begun), None) or next(self.registry.ready(), None)
+        return next(iter(self.ready() if self.lanes else self.registry.ready()), None)
+
+    def ready(self) -> list[Instruction]:
+        """Those that have a lane come first."""
+        return sorted(self.registry.ready(), key=lambda item: item.id not in self.lanes)
 
     @property
     def edited_under_agent(self) -> bool:
@@ -362,11 +375,7 @@ class State:
 
     @property
     def effort(self) -> str | None:
-        """The highest level that the model has, up to the one asked for."""
-        wanted, offered, levels = self.settings.effort, self.model.efforts, get_args(Effort)
-        if wanted is None or offered is None:
-            return wanted
-        return next((level for level in reversed(levels[: levels.index(wanted) + 1]) if level in offered), None)
+        return self.model.effort_for(self.settings.effort)
 
     def window_of(self, model: ModelInfo) -> int:
         chosen = self.settings.context_window or min(model.window or UNKNOWN_WINDOW, LARGEST_DEFAULT_WINDOW)

@@ -1,1 +1,1 @@
-"""The model protocol and its providers. The only package that imports the Anthropic SDK."""
+"""The model protocol and its providers. The only package that imports the providers' SDKs."""

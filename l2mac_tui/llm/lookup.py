@@ -11,7 +11,7 @@ from l2mac_tui.config.endpoints import Endpoint
 from l2mac_tui.config.providers import CLOUDS, Price
 from l2mac_tui.config.settings import Effort
 from l2mac_tui.llm import price_list, prices
-from l2mac_tui.llm.protocol import Json, ModelError, ModelInfo, stated_tokens
+from l2mac_tui.llm.protocol import Json, ModelError, ModelInfo, Tiers, stated_tokens
 from l2mac_tui.text import brief_list
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ async def _loaded_window(connection: "Connection", name: str, *, is_ollama: bool
     return stated_tokens(_at(next(instances, None), "config.context_length")), False
 
 
-def _stated_prices(entry: Json) -> prices.Tiers:
+def _stated_prices(entry: Json) -> Tiers:
     """OpenRouter's are dollars a token, as text."""
     try:
         stated = {ours: _at(entry, f"pricing.{theirs}") for ours, theirs in _RATES.items()}

@@ -7,7 +7,7 @@ from typing import Any
 
 from l2mac_tui.config.endpoints import Endpoint
 from l2mac_tui.config.providers import BUILT_IN, CLOUDS, Price
-from l2mac_tui.llm.prices import Tiers
+from l2mac_tui.llm.protocol import Tiers
 
 _SOLD_BY_ITS_MAKER_ONLY = re.compile(r"claude-|gpt-\d|o\d(-|$)|gemini-")
 

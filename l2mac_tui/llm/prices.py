@@ -1,4 +1,4 @@
-"""Estimated cost: the user's prices, over our own table, over what was looked up. Any of them can go out of date."""
+"""Estimated cost: the user's prices, over what was looked up, over our own table. Any of them can go out of date."""
 
 import re
 from collections.abc import Mapping
@@ -7,7 +7,6 @@ from dataclasses import replace
 from l2mac_tui.config.providers import Price
 from l2mac_tui.llm.protocol import ModelInfo, Usage
 
-Tiers = tuple[tuple[int, Price], ...]  # each applies to prompts of more than so many tokens
 SCRIPTED_MODEL = "scripted-demo"
 # Input, output and cache reads, for models that genai-prices lacks. Each is taken from its nearest listed sibling.
 _OWN_TABLE = {

@@ -8,11 +8,12 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 from l2mac_tui.config.providers import DEFAULT_PROVIDER, Api, Price
-from l2mac_tui.config.settings import Settings
+from l2mac_tui.config.settings import Effort, Settings
 
+Tiers = tuple[tuple[int, Price], ...]  # each applies to prompts of more than so many tokens
 Json = dict[str, Any]
 _TOKENS = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([km]?)")
 
@@ -68,7 +69,7 @@ class ModelInfo:
     provider: str = DEFAULT_PROVIDER
     api: Api = "messages"
     efforts: tuple[str, ...] | None = None  # none: not stated
-    prices: tuple[tuple[int, Price], ...] = ()  # each for prompts of more than so many tokens
+    prices: Tiers = ()
     leave_out: tuple[str, ...] = ()  # fields that its server refuses
     is_ollama: bool = False
 
@@ -76,6 +77,13 @@ class ModelInfo:
     def label(self) -> str:
         """As `--model` takes it."""
         return self.name if self.provider == DEFAULT_PROVIDER else f"{self.provider}:{self.name}"
+
+    def effort_for(self, wanted: Effort | None) -> str | None:
+        """The highest level that it has, up to the one asked for."""
+        if wanted is None or self.efforts is None:
+            return wanted
+        levels = get_args(Effort)
+        return next((level for level in reversed(levels[: levels.index(wanted) + 1]) if level in self.efforts), None)
 
     def avoiding(self, error: "ModelError") -> "ModelInfo | None":
         """With what its server has just refused noted, if a request can do without that."""

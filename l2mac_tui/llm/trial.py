@@ -20,7 +20,8 @@ async def round_trip(choice: str, settings: Settings) -> str:
         nonlocal model
         while True:
             tools = [_TOOL | {"eager_input_streaming": True}]
-            request = Request(model, "You are testing a connection.", tools, messages, 2048, effort=settings.effort)
+            effort = model.effort_for(settings.effort)
+            request = Request(model, "You are testing a connection.", tools, messages, 2048, effort=effort)
             try:
                 await models.stream(model, settings, apis.encode(request), reply := Reply(), lambda _: None)
             except ModelError as error:

@@ -63,6 +63,10 @@ class ControlUnit:
         await self._gate.take_baseline()
         self._run.signal(Working(""))
 
+    async def wind_up(self) -> None:
+        """When the last lane has landed."""
+        await self._gate.install_in_store()
+
     async def check_for_user(self) -> ev.Checked:
         try:
             return await self._gate.check_for_user()

@@ -7,6 +7,7 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import fingerprint
 from l2mac_tui.journal.state import Agent
 from l2mac_tui.llm.protocol import Json, Reply, Terms
+from l2mac_tui.runtime.roles import ROLES
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.tokens import estimate_tokens
 
@@ -39,7 +40,7 @@ def events_of(run: Run, agent: Agent, reply: Reply, terms: Terms) -> list[ev.Eve
         return [replied, *run.not_run(calls, "the context window is full.")]
     if not whole or unreadable:
         why = (
-            prompt("cut_off")
+            prompt(ROLES[agent.started.role].cut_off)
             if cut
             else prompt("unreadable")
             if unreadable

@@ -101,14 +101,14 @@ class Requester:
         """Other lanes may have met a rate limit, or have requests on their way that could use up the budget."""
         while True:
             terms = self._terms(agent, most)
-            if seconds := self._traffic.wait_for(agent.model.provider):
+            if seconds := self._traffic.seconds_to_wait(agent.model.provider):
                 self._run.signal(Working("waiting for the server's rate limit"))
                 await asyncio.sleep(seconds)
             elif room := self._share_of_budget(agent, terms):
                 return terms._replace(max_tokens=room)
             else:
                 self._run.signal(Working("waiting for other lanes' replies, to keep within the limit"))
-                await self._traffic.release()
+                await self._traffic.until_released()
 
     def _share_of_budget(self, agent: Agent, terms: Terms) -> int:
         """The reply's length. It leaves the other lanes their share, as long as that is a useful one."""

@@ -25,14 +25,12 @@ class Traffic:
             self.reserved.remove(most)
             self._released.set()
 
-    async def release(self) -> None:
-        """Waits until a request has ended."""
+    async def until_released(self) -> None:
         self._released.clear()
         await self._released.wait()
 
     def hold_back(self, provider: str, seconds: float) -> None:
         self._calm_at[provider] = max(self._calm_at.get(provider, 0), time.monotonic() + seconds)
 
-    def wait_for(self, provider: str) -> float:
-        """Seconds."""
+    def seconds_to_wait(self, provider: str) -> float:
         return max(self._calm_at.get(provider, 0) - time.monotonic(), 0)

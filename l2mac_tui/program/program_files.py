@@ -14,7 +14,7 @@ from l2mac_tui.program.text_programs import split_instructions
 from l2mac_tui.program.text_source import Reading, names
 from l2mac_tui.program.trackers import read_tracker
 from l2mac_tui.program.waits import Positions, linked
-from l2mac_tui.text import count, one_line, read_input
+from l2mac_tui.text import MARKDOWN_SUFFIXES, count, one_line, read_input
 
 
 def load_program(path: Path) -> Program:
@@ -27,7 +27,7 @@ def load_program(path: Path) -> Program:
             reading = read_tracker(data, path) if suffix == ".json" else None
             program = _from_reading(reading, path) if reading else _from_data(data)
         else:
-            program = _from_reading(split_instructions(text, markdown=suffix in (".md", ".markdown")), path)
+            program = _from_reading(split_instructions(text, markdown=suffix in MARKDOWN_SUFFIXES), path)
         if not program.instructions:
             raise ValueError("it has no instructions. Write one for each list item, heading or paragraph")
         if len(program.instructions) > limits.INSTRUCTIONS:

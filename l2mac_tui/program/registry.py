@@ -120,7 +120,7 @@ def note(state: State, text: str) -> ev.Noted:
     if not text.strip():
         raise Refusal("The message is empty.")
     asked = state.position.halt.reason if state.position.halt and state.position.halt.kind == "question" else None
-    return ev.Noted(text.strip(), asked, for_planner=state.planning)
+    return ev.Noted(text.strip(), asked, state.planning, state.lane.id if asked and state.lane else None)
 
 
 def remove_note(state: State, number: int) -> ev.NoteRemoved:

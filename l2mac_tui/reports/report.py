@@ -32,18 +32,21 @@ def usage_of(usage: Usage) -> Json:
     }
 
 
+def _halt_fields(halt: ev.Halted | None) -> Json | None:
+    return {"kind": halt.kind, "reason": halt.reason} if halt else None
+
+
 def status(state: State) -> Json:
     return {
         "state": state.phase,
         "head": state.position.head,
         "branch": state.start.branch,
         "model": state.run_model.label,
-        "halt": {"kind": state.position.halt.kind, "reason": state.position.halt.reason}
-        if state.phase == "halted" and state.position.halt
-        else None,
+        "halt": _halt_fields(state.position.halt if state.phase == "halted" else None),
         "instructions": [
             {"id": i.id, "title": i.title, "text": i.text, "status": i.status, "model": i.model}
             | {"after": state.registry.positions_of(i), "unlanded_commits": len(state.unlanded(i.id))}
+            | {"halt": _halt_fields(state.lanes[i.id].position.halt if i.id in state.lanes else None)}
             for i in state.registry.instructions
         ],
         "usage": usage_of(state.spending.total),
@@ -54,7 +57,7 @@ def status(state: State) -> Json:
 def waits(state: State, item: Instruction) -> str:
     """To follow its title."""
     positions = state.registry.positions_of(item)
-    return "" if positions is None else f" (after {', '.join(map(str, positions)) or 'none'})"
+    return "" if positions is None else f" (after {', '.join(map(str, positions))})" if positions else " (independent)"
 
 
 def where_halted(state: State) -> str:
@@ -64,8 +67,19 @@ def where_halted(state: State) -> str:
 
 
 def instruction_line(state: State, number: int, item: Instruction) -> str:
-    unlanded = f" [{count(len(commits), 'commit')} not landed]" if (commits := state.unlanded(item.id)) else ""
-    return f"{number:>4} {item.status:8} {item.title}{waits(state, item)}{unlanded}"
+    remarks = []
+    if lane := state.lanes.get(item.id):
+        remarks += [f"{count(len(lane.commits), 'commit')} not landed"] if lane.commits else []
+        remarks += [f"conflict in {brief_list(lane.conflicts, 3)}"] if lane.conflicts else []
+        if halt := lane.position.halt:
+            remarks.append(f"{'asks' if halt.kind == 'question' else 'halted'}: {one_line(halt.reason, 300)}")
+    return f"{number:>4} {item.status:8} {item.title}{waits(state, item)}" + "".join(f" [{r}]" for r in remarks)
+
+
+def unlanded_work(state: State) -> str:
+    """For what shows only the branch."""
+    begun = [state.registry.by_id[lane.id].title for lane in state.live_lanes if lane.commits]
+    return f"It lacks the work that has not landed: {brief_list(begun, 3)}." if begun else ""
 
 
 def run_row(number: int, state: State | None) -> Json:

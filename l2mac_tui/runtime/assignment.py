@@ -70,7 +70,9 @@ def assignment(state: State) -> str:
     earlier = [(item.title, item.completion.summary) for item in _built_on(state, instruction) if item.completion]
     is_own_start = instruction.text.startswith(instruction.title.removesuffix("…"))  # a cut-off title misleads
     wording = instruction.text if is_own_start else f"{instruction.title}\n\n{instruction.text}"
-    others = state.registry.instructions[0 if state.registry.has_waits else number :]
+    is_wide = state.registry.has_waits
+    last = "" if not earlier else ": ".join(earlier[-1]) if is_wide else earlier[-1][1]
+    others = state.registry.instructions[0 if is_wide else number :]
     later = [item for item in others if item.is_open and item is not instruction]
     shared = {name: item.title for item in reversed(later) for name in item.covers}
     covered = [
@@ -90,10 +92,11 @@ def assignment(state: State) -> str:
         f"Your instruction ({number} of {len(state.registry.instructions)})": wording,
         "Requirements it covers": fitted(requirements.listed(covered), share(state, 6), TASK_PATH),
         "The user wants it run again": clip(again, share(state, 3, 2000)),
-        "Last summary": fitted(earlier[-1][1], share(state, 6, 6000), SUMMARIES_PATH) if earlier else "",
+        "Last summary": fitted(last, share(state, 6, 6000), SUMMARIES_PATH),
         "Earlier summaries": digest(earlier[:-1], share(state, 4, 4000)),
-        "Later instructions (for other agents)": "; ".join(coming),
+        f"{'Other' if is_wide else 'Later'} instructions (for other agents)": "; ".join(coming),
         "At the same time": prompt("beside_others") if state.lane and later else "",
+        "Your files": prompt("in_a_copy") if state.lane and state.start.domain.commands else "",
     })  # fmt: skip
 
 

@@ -182,7 +182,7 @@ def between_turns(run: Run, agent: Agent) -> ev.ControlMessage | None:
         parts.append(prompt("message", text=fitted(all_notes(notes), share(state, 10), NOTES_PATH)))
     if isinstance(last, ev.Replied):
         reminder = ROLES[agent.started.role].reminder(state)
-        cut_off = prompt("cut_off" if last.content else "cut_off_thinking")
+        cut_off = prompt(ROLES[agent.started.role].cut_off if last.content else "cut_off_thinking")
         parts.append(cut_off if last.stop_reason == "max_tokens" else reminder)
     elif isinstance(last, ev.CallEnded) and state.position.allowance.repeats == halts.REPEATS_BEFORE_WARNING:
         parts.append(prompt("repeating"))

@@ -1,4 +1,4 @@
-"""The run's checkout: where tests are proved and the reviewer works. It lasts until the run is closed."""
+"""A checkout where tests are proved and the reviewer works. The run has one, and so has each lane."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -76,6 +76,9 @@ class Gate:
     def _tree(self, store: FileStore) -> Tree:
         return tree_of(self._run.state, store, store.files)
 
+    async def _projects(self) -> list[Project]:
+        return await self._workspace.call(lambda store: find_projects(self._tree(store), self._settings))
+
     async def variables(self) -> Variables:
         """Read once for each start of the product, so that no agent can change them by editing their file."""
         if self._home:
@@ -108,7 +111,7 @@ class Gate:
 
     async def prepare(self, runner: Runner) -> Prepared:
         """For an agent's command."""
-        projects = await self._workspace.call(lambda store: find_projects(self._tree(store), self._settings))
+        projects = await self._projects()
         return await prepare(runner, projects)
 
     async def install(self, runner: Runner) -> tuple[list[Project], str]:
@@ -117,16 +120,29 @@ class Gate:
             label = Label("Install dependencies", "command")
             prepared, effects = await run_sheltered(self._workspace, runner, label, None, partial(self.prepare, runner))
             self._workspace.end_command(effects, maybe_users=True)
-            projects = await self._workspace.call(lambda store: find_projects(self._tree(store), self._settings))
+            projects = await self._projects()
             self._installed = self._run.state.position.head, projects
             return projects, prepared.complaints
         return self._installed[1], ""
+
+    async def install_in_store(self) -> None:
+        """Lanes install for themselves. The packages that a run would keep among the user's files must follow."""
+        projects = await self._projects() if self._settings.checks else []
+        if needed := {project.installation for project in projects if project.installation.is_in_store}:
+            runner, label = await self.runner(quiet=True), Label("Install dependencies", "command")
+            if await runner.authorise("the project's install"):
+                self._run.signal(Working("installing the project's packages"))
+                work = partial(prepare, runner, projects, needed)
+                prepared, effects = await run_sheltered(self._workspace, runner, label, None, work)
+                self._workspace.end_command(effects, maybe_users=True)
+                if prepared.complaints:
+                    self._run.signal(Notice(f"The packages in your folder are out of date. {prepared.complaints}"))
 
     async def environment_for_user(self, *, preparing: bool) -> dict[str, str]:
         """What a shell needs in order to run the projects as their checks do. Nothing is downloaded."""
         runner = await self.runner(quiet=True)
         runner.sandboxed = False
-        projects = await self._workspace.call(lambda store: find_projects(self._tree(store), self._settings))
+        projects = await self._projects()
         environment = reduce(Environment.over, (project.installation.environment for project in projects), NOTHING_MORE)
         if preparing:
             environment = (await prepare(runner, projects, needed=())).environment
@@ -164,7 +180,7 @@ class Gate:
 
     async def lacks_test_command(self) -> bool:
         """Whether the store has files, and detection found no tests in them or tests that it cannot run."""
-        plan = await self._plan(planning.BEFORE_ANY_WORK)
+        plan = await self.plan()
         lacks = any(o.result.status == "not_run" and o.result.kind == "tests" for o in plan.judged)
         return bool(self._settings.checks and plan.files) and lacks
 
@@ -202,7 +218,7 @@ class Gate:
             return
         if not evaluator_of(state.start.domain).checks_projects:
             return
-        plan = await self._plan(planning.BEFORE_ANY_WORK)
+        plan = await self.plan()
         if earlier:  # from format 1, which knew fewer checks. Those that it did not run get their baseline now.
             plan = plan.without({result.name for result in earlier.results})
         if plan.checks:
@@ -355,7 +371,7 @@ class Gate:
         history = self._run.state.history
         if any(record.event.instruction and not record.abandoned for record in history.data):
             return False
-        first = next((r for r in history.commits if r.commit.label.instruction and not r.abandoned), None)
+        first = next(iter(history.work()), None)
         return not first or await self._workspace.call(
             lambda store: store.objects.tree_of(first.parent) == store.objects.tree_of(store.head)
         )

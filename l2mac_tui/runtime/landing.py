@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from l2mac_tui.config.credentials import redact
+from l2mac_tui.domains import prompt
 from l2mac_tui.errors import Halt, StoreError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.lanes import users_changes
@@ -15,6 +16,7 @@ from l2mac_tui.runtime.signals import Working
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.store import restore
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.lane_data import database_of, to_land
 from l2mac_tui.store.replay import replayed
 from l2mac_tui.text import brief_list, sendable
 
@@ -68,28 +70,35 @@ class Landing(Ending):
         finally:
             self._branch.queue.remove(self._name)
 
-    async def follow_user(self) -> None:
+    async def follow_user(self, *, after_rest: bool = False) -> None:
         """Between turns, an agent's files change only when the user has changed theirs."""
         if self._lane.position.intent:
             await self._workspace.fill()
             await self._workspace.settle()
+        if after_rest:
+            await self._workspace.follow_data()
         await self._catch_up(always=False)
 
     async def _catch_up(self, *, always: bool) -> None:
         async with self._branch.changing:
             await self._branch.workspace.sync()
             state, lane = self._whole.state, self._lane
-            if not state.is_level(lane) and (always or users_changes(state, lane) or not lane.position.agent):
+            is_behind = not state.is_level(lane) and (always or users_changes(state, lane) or not lane.position.agent)
+            # After a command the checkout may hold what will not land, so it is made afresh for the checks.
+            if is_behind or (always and (lane.data or lane.has_run_commands)):
                 await self._replay(lane, state.position.head)
         await self._workspace.fill()
 
     async def _replay(self, lane: Lane, onto: str) -> None:
         base, head, commits = lane.base, lane.position.head, [record.commit for record in lane.commits]
+        data, copies = dict(lane.data), self._branch.workspace.safekeeping.copies
 
         def replay(store: FileStore) -> ev.CaughtUp:
             made = replayed(store.objects, base, commits, onto)
             conflicts = {path: sendable(redact(text)) for path, text in made.conflicts.items()}
-            return ev.CaughtUp(onto, made.commits, tuple(store.objects.between(head, made.head)), conflicts)
+            lost = tuple(sorted(data.keys() - to_land(store, copies, data).keys()))
+            conflicts |= {path: prompt("data_conflict") for path in lost if path == database_of(path)}
+            return ev.CaughtUp(onto, made.commits, tuple(store.objects.between(head, made.head)), conflicts, lost)
 
         self._run.record(await self._branch.workspace.call(replay))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Collection
+from functools import partial
 from typing import TypeVar
 
 from l2mac_tui.evaluator.processes import sandbox
@@ -13,8 +14,8 @@ from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.safekeeping import Safekeeping, places_of
 from l2mac_tui.runtime.signals import FromLane, Notice, Signal
 from l2mac_tui.runtime.workspace import Workspace
-from l2mac_tui.store.copies import LaneCopies
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.lane_data import LaneCopies
 from l2mac_tui.store.lane_store import LaneCheckout, LaneStore, Loan
 from l2mac_tui.store.records import Survey
 from l2mac_tui.text import brief_list
@@ -79,6 +80,23 @@ class LaneWorkspace(Workspace):
         self._run, self.store, self.thread, self.waits_for_user = run, home.store, home.thread, False
         self._name, self._home, self.checkout = run.name, home, checkout
         self._filled_for: object = None
+        self._as_lent: object = None
+
+    def _loan(self, home: FileStore, *, is_sandboxed: bool) -> tuple[Loan, object]:
+        """With how those files stand now."""
+        ignored, state = home.ignores.ignored_now(), self._run.state
+        places = lendable(home, ignored, tuple(state.history.left_out), state.settings, with_secrets=not is_sandboxed)
+        contents = self._home.safekeeping.copies.contents(places)
+        return Loan(ignored, places, is_sandboxed), {place: files for place, files in contents.items() if files}
+
+    async def _is_sandboxed(self) -> bool:
+        return settings_for_processes(self._run.state).sandbox and not await asyncio.to_thread(sandbox.why_unavailable)
+
+    async def follow_data(self) -> None:
+        """Has it filled again if the user's files out of history have changed, as when an agent has asked for one."""
+        if self.is_filled:
+            _, now = await self._home.call(partial(self._loan, is_sandboxed=await self._is_sandboxed()))
+            self._filled_for = self._filled_for if now == self._as_lent else None
 
     @property
     def is_filled(self) -> bool:
@@ -89,14 +107,12 @@ class LaneWorkspace(Workspace):
         if self.is_filled:
             return
         state, self._filled_for = self._run.state, None
-        settings, data = settings_for_processes(state), dict(state.lane.data if state.lane else {})
-        head, left_out = state.position.head, tuple(state.history.left_out)
-        is_sandboxed = settings.sandbox and not await asyncio.to_thread(sandbox.why_unavailable)
+        head, data = state.position.head, dict(state.lane.data if state.lane else {})
+        is_sandboxed = await self._is_sandboxed()
 
         def make(home: FileStore) -> None:
             self.let_go()
-            ignored = home.ignores.ignored_now()
-            loan = Loan(ignored, lendable(home, ignored, left_out, settings), is_sandboxed)
+            loan, self._as_lent = self._loan(home, is_sandboxed=is_sandboxed)
             self.store = store = LaneStore(home, self.checkout, self._name, head, loan)
             self.safekeeping = _LaneSafekeeping(self._run, store, self.call)
             self.safekeeping.copies = copies = LaneCopies(store.root, home.folder, self._home.safekeeping.copies)

@@ -40,8 +40,11 @@ def full_task(state: State) -> str:
 
 
 def all_notes(notes: Mapping[int, ev.Noted]) -> str:
-    lines = (f"- Asked: {n.question}\n  Answer: {n.text}" if n.question else f"- {n.text}" for n in notes.values())
-    return "\n".join(lines)
+    def line(note: ev.Noted) -> str:
+        by = f" by one of the agents ({note.asked_by})" if note.asked_by else ""
+        return f"- Asked{by}: {note.question}\n  Answer: {note.text}" if note.question else f"- {note.text}"
+
+    return "\n".join(map(line, notes.values()))
 
 
 def all_conflicts(state: State) -> str:

@@ -25,6 +25,7 @@ class Role:
     when_stuck: str  # what it was restarted without, and what the user can do
     summarise: str = "summarise"  # the names of the prompts for a handover
     restarted: str = "restarted"
+    cut_off: str = "cut_off_submission"
 
 
 PLANNER = Role(
@@ -52,6 +53,7 @@ BUILDER = Role(
     ),
     sees_whole_store=False,
     most_restarts=4,
+    cut_off="cut_off",
     when_stuck="changing a file. Split the instruction",
 )  # fmt: skip
 REVIEWER = Role(

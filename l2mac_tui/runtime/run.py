@@ -59,6 +59,11 @@ class Run:
         self._fold(event)
         self.signal(event)
 
+    def record_stop(self, event: ev.Event) -> None:
+        """The user must learn why the run has stopped, also if that is because the journal cannot be written."""
+        with suppress(StoreError):
+            self.record_paid(event)
+
     def record_paid(self, *batch: ev.Event) -> None:
         """What has cost money takes effect even if it cannot be stored now."""
         try:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeVar
 
 from l2mac_tui.evaluator.processes.runner import Runner, paths_of
@@ -24,13 +23,14 @@ async def run_sheltered(
     ignored = await workspace.call(lambda store: store.ignores.before_change())
     paths, safekeeping = await workspace.call(lambda store: paths_of(store, ignored)), workspace.safekeeping
     # Values of --env-file are never stored, and what the sandbox hides is safe where it is.
-    private = [*map(Path, runner.settings.env_file), *(paths.secrets if runner.sandboxed else ())]
+    private = [*runner.settings.env_files(paths.root), *(paths.secrets if runner.sandboxed else ())]
     uncopied = await safekeeping.copy_data(ignored, survey, {os.path.relpath(path, paths.root) for path in private})
     writable = {os.path.normpath(path) for path in runner.settings.writable}
     guarded = [place for place in uncopied if runner.sandboxed and place not in writable and not may_be_built(place)]
     read_only = dict.fromkeys(guarded[:_MOST_READ_ONLY])
     safekeeping.tell_of_large(list(read_only), [place for place in uncopied if place not in read_only])
-    runner.store = replace(paths, read_only=tuple(paths.root / place for place in read_only))
+    shared = tuple(place for place in paths.lent if os.path.relpath(place, paths.root) in writable)
+    runner.store = replace(paths, read_only=tuple(paths.root / place for place in read_only), lent_writable=shared)
     workspace.begin_command(label, call)
     result = await safekeeping.watching(work())
     return result, await workspace.commit_command(label, call)

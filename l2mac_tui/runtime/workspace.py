@@ -21,6 +21,7 @@ from l2mac_tui.runtime.signals import Notice, Unsaved, Waiting
 from l2mac_tui.store import disk, restore, versions
 from l2mac_tui.store.carrying import carried
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.lane_data import to_land
 from l2mac_tui.store.lane_store import release_lanes
 from l2mac_tui.store.paths import is_run_by_other_tools
 from l2mac_tui.store.records import Arrival, Commit, DataChange, Label, Survey, blob_hash
@@ -47,9 +48,9 @@ def adoption(arrival: Arrival) -> ev.Committed:
 
 
 class Workspace:
-    def __init__(self, run: Run, store: FileStore, thread: ThreadPoolExecutor | None = None) -> None:
+    def __init__(self, run: Run, store: FileStore) -> None:
         self._run, self.store = run, store
-        self.thread = thread or ThreadPoolExecutor(1, "git")
+        self.thread = ThreadPoolExecutor(1, "git")
         self.safekeeping = Safekeeping(run, store, self.call)
         self.waits_for_user = False  # otherwise a git command of theirs that is still running is an error
 
@@ -206,19 +207,25 @@ class Workspace:
         def land(store: FileStore) -> dict[str, DataChange] | None:
             if not restore.land(store, intent.parent, last, f"Land {name}"):
                 return None
-            restore.put_data(store, copies, intent.data)
-            return {path: change for path, change in intent.data.items() if copies.copy_now(path) == change.after}
+            restore.put_data(store, copies, data := to_land(store, copies, intent.data))
+            return {path: change for path, change in data.items() if copies.copy_now(path) == change.after}
 
         await self._survey()
         if (data := await self.call(land)) is None:  # the call is still waiting, and is made again
             return self._run.record(ev.Settled())
+        changes = {path: change for path, change in data.items() if change.before != change.after}
         ending = [*(ev.InLane(name, result) for result in intent.results), intent.completed]
         self._run.record(
             ev.Landed(name),
-            *([ev.DataChanged(data, name)] if data else []),
+            *([ev.DataChanged(changes, name)] if changes else []),
             *map(ev.Committed, intent.commits),
             *(event for event in ending if fits(self._run.state, event)),
         )
+        if yours := {path: change for path, change in changes.items() if change.before}:
+            said = (
+                f"With a landing, files out of history were {in_words(yours)}. A rollback brings back what was there."
+            )
+            self._run.signal(Notice(said))
         if clashes := sorted(intent.data.keys() - data.keys()):
             said = f"Left as you have them, although a command changed them in its lane: {brief_list(clashes)}"
             self._run.signal(Notice(said))

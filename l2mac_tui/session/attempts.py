@@ -7,7 +7,7 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.fold import abandoned_at, state_at
 from l2mac_tui.journal.history import Span
 from l2mac_tui.llm.protocol import Usage
-from l2mac_tui.session.points import Point
+from l2mac_tui.session.points import Point, point_at
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,7 @@ def _as_of(events: Sequence[ev.Event], seq: int, instruction: str) -> Attempt | 
         if isinstance(event, ev.Spent) and event.instruction == instruction and not left[index]
     }
     history = state.history
-    before = next((record for record in reversed(history.commits) if record.seq <= item.starts[0]), None)
-    commit, base = (before.commit.hash, before.base) if before else (state.start.base, state.start.base)
+    start = point_at(state, item.starts[0], "")
     return Attempt(
         draft=item.given,
         model=state.agents[instruction][-1].model.label,
@@ -45,7 +44,7 @@ def _as_of(events: Sequence[ev.Event], seq: int, instruction: str) -> Attempt | 
         if item.status == "done"
         else _last_checks(plain[item.starts[0] :], state.position.checked),
         usage=sum(spent.values(), Usage()),
-        span=history.span_of(instruction) or Span(commit, commit, [], base, base),
+        span=history.span_of(instruction) or Span(start.commit, start.commit, [], start.base, start.base),
         point=Point(whole.position.head, seq, "that attempt", whole.history.base, lanes={}),
         is_present=seq == len(events),
         replies=frozenset(spent),

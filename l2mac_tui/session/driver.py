@@ -86,8 +86,8 @@ class Driver:
         is_for_one = until in ("turn", "instruction")
         if not is_first and (self.pausing or is_for_one):
             return False
-        ready = [item for item in state.registry.ready() if not state.in_lane(item.id).position.halt]
-        ready.sort(key=lambda item: (item.id != job, item.id not in state.lanes))
+        ready = [item for item in state.ready() if not state.in_lane(item.id).position.halt]
+        ready.sort(key=lambda item: item.id != job)
         ready = [item for item in ready if item.id in state.lanes or state.settings.parallel > 1]
         if is_for_one and ready:
             orders.only = ready[0].id
@@ -97,21 +97,21 @@ class Driver:
         if ready and not all(map(orders.stops_at, ready)):
             await self._control.get_ready()
         await self._scheduler.run(orders)
+        if orders.started and not self._run.state.current:
+            await self._control.wind_up()
         if not orders.started and (waiting := next(filter(orders.stops_at, ready), None)):
             self._run.signal(Notice(f"Stopped at the breakpoint on {waiting.title}."))
         return bool(orders.started)
 
     async def _stop(self, ending: ev.Event) -> None:
-        with suppress(Halt):  # it stays open, and is tried again before anything else is done
+        # It stays open, and is tried again before anything else is done. An interrupt now has nothing left to stop.
+        with suppress(Halt, asyncio.CancelledError):
             await self._workspace.settle()
             await self._workspace.release_lanes()
         if isinstance(ending, ev.Paused):
             ending = self._run.state.lanes_halt or ending
-        try:
-            if self._run.state.running or isinstance(ending, ev.Halted):
-                self._run.record(ending)
-        except Halt:  # the journal cannot be written, and the user must still learn why the run stopped
-            self._run.record_later(ending)
+        if self._run.state.running or isinstance(ending, ev.Halted):
+            self._run.record_stop(ending)
         self._run.signal(Working(""))
 
     @asynccontextmanager

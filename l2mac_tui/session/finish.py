@@ -8,12 +8,13 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state import State
 from l2mac_tui.reports.narration import unchecked_changes
 from l2mac_tui.reports.pull_request import description
+from l2mac_tui.reports.report import unlanded_work
 from l2mac_tui.session.stored import StoredRun, follow_to
 from l2mac_tui.store import upstream
 from l2mac_tui.store.carrying import carried
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.objects import Objects, message_bytes
-from l2mac_tui.text import brief_list, count, one_line
+from l2mac_tui.text import count, one_line
 
 
 @dataclass(frozen=True)
@@ -97,15 +98,14 @@ def finish(store: FileStore, stored: StoredRun, name: str | None) -> Finished:
         raise Refusal(f"{name!r} cannot be the name of a branch.")
     tip, made = _squashed(store.objects, stored, state)
     if not made:
-        why = "No work has landed" if any(lane.commits for lane in state.live_lanes) else "The run has changed no file"
+        why = "No work has landed" if unlanded_work(state) else "The run has changed no file"
         raise Refusal(f"{why} yet, so there is nothing to finish.")
     branch = name or repository.unused_branch(f"{state.start.branch}-final")
     if repository.commit_named(f"refs/heads/{branch}") != tip and not repository.succeeds(
         "update-ref", f"refs/heads/{branch}", tip, ""
     ):
         raise Refusal(f"The branch {branch} exists, or another is in its way. Choose another name.")
-    begun = [state.registry.by_id[lane.id].title for lane in state.live_lanes if lane.commits]
-    unlanded = f" It lacks the work that has not landed: {brief_list(begun, 3)}." if begun else ""
+    unlanded = f" {unlanded_work(state)}".rstrip()
     news = (
         f"Made the branch {branch} with {count(made, 'commit')}, one for each instruction and for changes of your own. "
         f"The work tree stays as it is.{unlanded}{unchecked_changes(state)}"

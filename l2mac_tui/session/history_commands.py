@@ -113,16 +113,17 @@ class HistoryCommands:
         return points.before_last_review(self._run)
 
     async def as_it_was(self, point: Point) -> tuple[State, Files]:
-        state = await asyncio.to_thread(self._run.state_at, point.seq)
+        seq = max(point.lanes.values()) if point.unlanded and point.lanes else point.seq
+        state = await asyncio.to_thread(self._run.state_at, seq)
         return state, await self.files_at(point.shown)
 
     async def preview(self, point: Point, only: str | None = None) -> Preview:
         async with self._driver.exclusive():
-            return await rollback.preview(self._run, self._workspace, point, only)
+            return await rollback.preview(self._run, self._workspace, points.as_of_now(self._run.state, point), only)
 
     async def roll_back(self, point: Point, scope: Scope) -> None:
         async with self._driver.exclusive():
-            await rollback.roll_back(self._run, self._workspace, point, scope)
+            await rollback.roll_back(self._run, self._workspace, points.as_of_now(self._run.state, point), scope)
 
     async def finish(self, branch: str | None = None) -> finish.Finished:
         """It works from any branch. On the run's own, outside edits are saved first."""

@@ -32,6 +32,7 @@ from l2mac_tui.session.stored import find_state, locate_run
 from l2mac_tui.store import opening
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.lock import WriterLock
+from l2mac_tui.store.repository import Repository
 from l2mac_tui.text import brief_list, sendable, unix_lines
 
 Opener = Callable[[Consent], Awaitable[Session]]
@@ -160,13 +161,18 @@ async def _described(spec: RunSpec, models: Models) -> dict[str, ModelInfo]:
     return described
 
 
+def _locked(repository: Repository, on_failure: ExitStack) -> WriterLock:
+    lock = WriterLock(opening.lock_file(repository))
+    on_failure.callback(lock.release)
+    if lock.holder_died:
+        repository.clear_locks()
+    return lock
+
+
 def _create(spec: RunSpec, described: dict[str, ModelInfo]) -> tuple[Run, Workspace, WriterLock]:
     with _refusing(spec.root), ExitStack() as on_failure:
         repository = opening.ensure_repository(spec.root, own=spec.demo)
-        lock = WriterLock(opening.lock_file(repository))
-        on_failure.callback(lock.release)
-        if lock.holder_died:
-            repository.clear_locks()
+        lock = _locked(repository, on_failure)
         opened = opening.begin_branch(repository)
         task = sendable(redact(unix_lines(spec.task).strip()))
         listed, branch = requirements.checklist(task), opened.store.branch
@@ -212,10 +218,7 @@ def _open(root: Path, number: int | None) -> tuple[Run, Workspace, WriterLock]:
     stored = locate_run(root, number)
     repository, path = stored.repository, stored.path
     with _refusing(root), ExitStack() as on_failure:
-        lock = WriterLock(opening.lock_file(repository))
-        on_failure.callback(lock.release)
-        if lock.holder_died:
-            repository.clear_locks()
+        lock = _locked(repository, on_failure)
         run = Run(Journal(path))
         stored.check_commits(run.state)
         if later := stored.successor_on(branch := run.state.start.branch):

@@ -68,13 +68,23 @@ def point_of_kept(state: State, name: str, only: str | None) -> Point | None:
     )
 
 
-def _point_at(state: State, seq: int, name: str) -> Point:
+def point_at(state: State, seq: int, name: str) -> Point:
     last = next((record for record in reversed(state.history.commits) if record.seq <= seq), None)
     return Point(last.commit.hash if last else state.start.base, seq, name, last.base if last else state.start.base)
 
 
 def _in_lane(state: State, lane: Lane, seq: int, commit: str, name: str) -> Point:
     return Point(state.position.head, state.seq, name, state.history.base, lanes={lane.id: seq}, unlanded=commit)
+
+
+def as_of_now(state: State, point: Point) -> Point:
+    """A moment of one lane leaves all else as it is when the run goes back, not as it was when that was chosen."""
+    if not (point.unlanded and point.lanes):
+        return point
+    ((name, seq),) = point.lanes.items()
+    if name not in state.lanes or seq < state.lanes[name].opened:
+        raise Refusal("That work has landed, or was set aside, meanwhile. Choose the commit again.")
+    return _in_lane(state, state.lanes[name], seq, point.unlanded, point.name)
 
 
 def _moment(events: list[ev.Event], seq: int) -> int:
@@ -103,24 +113,24 @@ def start_of(run: Run, instruction: Instruction, attempt: int = 0) -> Point:
     seq, name, lane = instruction.starts[attempt], f"the start of instruction {number}", state.lanes.get(instruction.id)
     if lane and seq >= lane.opened:  # it would land after all that has, so nothing else goes back
         return _in_lane(state, lane, lane.opened, lane.base, name)
-    return _point_at(state, seq, name)
+    return point_at(state, seq, name)
 
 
 def before_last_replan(run: Run) -> Point:
     if not run.state.registry.replans:
         raise Refusal("The run has not been planned again, so there is no earlier plan.")
-    return replace(_point_at(run.state, run.state.registry.replans[-1][0], "before the last replan"), lanes={})
+    return replace(point_at(run.state, run.state.registry.replans[-1][0], "before the last replan"), lanes={})
 
 
 def before_last_rollback(run: Run) -> Point:
     for record in reversed(run.state.history.commits):
         if record.commit.label.origin == "rollback":
             began = next(n for n in reversed(range(record.seq)) if isinstance(run.events[n], ev.RollbackBegan))
-            return replace(_point_at(run.state, record.seq - 1, "before the last rollback"), seq=began, lanes={})
+            return replace(point_at(run.state, record.seq - 1, "before the last rollback"), seq=began, lanes={})
     raise Refusal("There is no rollback to undo.")
 
 
 def before_last_review(run: Run) -> Point:
     if not run.state.review.asked_at:
         raise Refusal("No review has begun, so there is nothing to go back to.")
-    return _point_at(run.state, run.state.review.asked_at, "before the last review")
+    return point_at(run.state, run.state.review.asked_at, "before the last review")

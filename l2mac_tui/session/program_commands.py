@@ -47,6 +47,8 @@ class ProgramCommands:
     ) -> None:
         """An empty `model` is the run's, and None leaves it as it is."""
         await self._change(name, lambda instruction: registry.edit(instruction, title, text, model))
+        if (lane := self._run.state.lanes.get(name)) and lane.position.halt and self._driver.busy:
+            self._run.record(ev.InLane(name, ev.Resumed()))
         if drop_writes and self._find(name).starts:
             start = points.start_of(self._run, self._find(name), -1)
             await self._history.roll_back(start, _KEEPING_MINE)
@@ -79,7 +81,10 @@ class ProgramCommands:
 
     def add_for_comments(self, title: str, text: str, model: str) -> str:
         state = self._run.state
-        added = registry.add(state, title, text, None, model)
+        items = state.registry.instructions
+        added = registry.add(state, title, text, items[-1] if items else None, model)
+        if state.registry.has_waits:
+            added = replace(added, draft=replace(added.draft, after=tuple(item.id for item in items if item.is_open)))
         self._run.record(added, *(ev.Commented(key, None) for key in state.reading.comments))
         return added.instruction
 

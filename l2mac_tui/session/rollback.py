@@ -1,4 +1,4 @@
-"""What a rollback would change, and who wrote a line that one has brought back."""
+"""Previews a rollback and makes it, and finds who wrote a line that one has brought back."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -157,6 +157,7 @@ async def roll_back(run: Run, workspace: Workspace, point: Point, scope: Scope) 
     if scope.keep_mine and not scope.trust_commands:  # a file that is there may be as the user saved it
         data = {path: change for path, change in data.items() if change.before is None}
     await workspace.carry_out(replace(intent, data=data))
+    await workspace.release_lanes()
 
 
 def author_of_line(store: FileStore, run: Run, commit: str, path: str, line: int) -> CommitRecord | None:

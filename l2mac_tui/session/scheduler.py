@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from itertools import count
 
-from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.instructions import Instruction
 from l2mac_tui.machine.lanes import LaneUnits
@@ -76,9 +76,8 @@ class Scheduler:
             task.add_done_callback(lambda _: self._changed.set())
 
     def _due(self, orders: Orders) -> Iterator[Instruction]:
-        """Those that have begun come first."""
         state = self._run.state
-        for item in sorted(state.registry.ready(), key=lambda item: item.id not in state.lanes):
+        for item in state.ready():
             position = state.lanes[item.id].position if item.id in state.lanes else None
             if item.id in self._tasks or item.id in self._held or orders.only not in (None, item.id):
                 continue
@@ -90,9 +89,9 @@ class Scheduler:
     async def _work(self, name: str, orders: Orders) -> None:
         unit, halt = self._units.of(name), None
         try:
-            while True:
+            for turn in count():
                 unit.run.signal(Working("getting the files ready"))
-                await unit.landing.follow_user()
+                await unit.landing.follow_user(after_rest=not turn)
                 await unit.control.step()
                 if orders.one_turn or orders.is_pausing() or not self._may_go_on(name):
                     break
@@ -102,10 +101,7 @@ class Scheduler:
             await unit.landing.settle()
             unit.run.signal(Working(""))
         if halt and name in self._run.state.lanes:
-            try:
-                unit.run.record(halt)
-            except Halt:  # the journal cannot be written
-                unit.run.record_later(halt)
+            unit.run.record_stop(halt)
 
     def _may_go_on(self, name: str) -> bool:
         state = self._run.state

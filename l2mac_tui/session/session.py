@@ -129,9 +129,9 @@ class Session:
             await asyncio.wait([self._checks])
         await self._driver.interrupt()
 
-    def message(self, text: str, job: str | None = None) -> None:
+    def message(self, text: str, job: str | None = None, *, answers: bool = True) -> None:
         """If a lane has a question, this answers it, and the lane goes on."""
-        asking = self.state.lane_asking(job)
+        asking = self.state.lane_asking(job) if answers else None
         note = registry.note(self.state.in_lane(asking), redact(text))
         self._run.record(note, *([ev.InLane(asking, ev.Resumed())] if asking else []))
 
@@ -186,7 +186,7 @@ class Session:
         if not any(lane.id == job for lane in self.state.live_lanes):
             return self._control
         unit = self._units.of(job or "")
-        await unit.landing.follow_user()
+        await unit.landing.follow_user(after_rest=True)
         return unit.control
 
     def command(self, *words: str) -> str:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -16,7 +16,7 @@ from l2mac_tui.store.ignores import is_build_output, is_disposable
 from l2mac_tui.store.memo import Memo
 from l2mac_tui.store.records import DataChange, Version
 
-_SQLITE_LOGS = ("-wal", "-journal")  # a change to a database may be in these alone
+SQLITE_LOGS = ("-wal", "-journal")  # a change to a database may be in these alone
 
 
 class _Known(NamedTuple):
@@ -44,8 +44,7 @@ class Copies:
         known: dict[str, _Known] = {}
         uncopied: list[str] = []
         bytes_left, files_left = limits.ALL_COPIES_BYTES, limits.ALL_COPIES_FILES
-        wanted = (place for place in places if not is_build_output(place))
-        contents = {place: dict(islice(self._walk(place), limits.COPY_FILES + 1)) for place in wanted}
+        contents = self.contents(place for place in places if not is_build_output(place))
         sizes = {place: sum(stamp.size for stamp in files.values()) for place, files in contents.items() if files}
         for place in sorted(sizes, key=lambda place: (place in self._made, sizes[place])):
             files = contents[place]
@@ -54,7 +53,7 @@ class Copies:
                     known |= {path: self._look_at(path, files[path], copy=path not in never) for path in files}
                     bytes_left, files_left = bytes_left - sizes[place], files_left - len(files)
                     continue
-            if stamp := disk.stamp(f"{self._root}/{place}"):
+            if stamp := self.stamp_of(place):
                 known[place] = _Known(stamp, Version("", stamp.mode))
                 uncopied += [] if place in self._made else [place]
         self._known, self._before = known, set(places)
@@ -62,6 +61,10 @@ class Copies:
         if known or self._index.path.exists():
             self._save()
         return uncopied[::-1]
+
+    def contents(self, places: Iterable[str]) -> dict[str, dict[str, disk.Stamp]]:
+        """Each place's files, up to one more than the limit."""
+        return {place: dict(islice(self._walk(place), limits.COPY_FILES + 1)) for place in places}
 
     def _remember_made(self, made: set[str]) -> None:
         if made != self._made:
@@ -72,7 +75,7 @@ class Copies:
         waiting = [place]
         while waiting:
             path = waiting.pop()
-            if is_disposable(self._root, path) or not (stamp := disk.stamp(f"{self._root}/{path}")):
+            if is_disposable(self._root, path) or not (stamp := self.stamp_of(path)):
                 continue
             if stat.S_ISDIR(stamp.mode) and path.count("/") < limits.PATH_DEPTH:
                 with suppress(OSError):
@@ -129,7 +132,7 @@ class Copies:
                 shutil.copyfile(copy, folder / copy.name)
 
     def _now(self, path: str, *, copy: bool = True) -> _Known | None:
-        if disk.is_behind_link(self._root, path) or not (stamp := disk.stamp(f"{self._root}/{path}")):
+        if disk.is_behind_link(self._root, path) or not (stamp := self.stamp_of(path)):
             return None
         try:
             return self._look_at(path, stamp, copy=copy)
@@ -142,10 +145,10 @@ class Copies:
             self._remember_made(self._made | set(places).difference(self._before))
         self._before, changes = None, {}
         for path, before in list(self._known.items()):
-            for log in (path + suffix for suffix in _SQLITE_LOGS if before.version.digest):
-                if log not in self._known and disk.stamp(f"{self._root}/{log}") and (new := self._now(log)):
+            for log in (path + suffix for suffix in SQLITE_LOGS if before.version.digest):
+                if log not in self._known and self.stamp_of(log) and (new := self._now(log)):
                     self._known[log], changes[log] = new, DataChange(None, new.version)
-            if disk.stamp(f"{self._root}/{path}") != before.stamp and (change := self._change(path, before)):
+            if self.stamp_of(path) != before.stamp and (change := self._change(path, before)):
                 changes[path] = change
         return changes
 
@@ -182,45 +185,3 @@ class Copies:
             disk.save(self._root / path, copy.read_bytes(), disk.LINK)
         elif copy:
             disk.save(self._root / path, copy, permissions=stat.S_IMODE(then.mode))
-
-
-class LaneCopies(Copies):
-    """For a lane's checkout, which is disposable: copies of the data that its commands make, until it lands."""
-
-    def __init__(self, root: Path, folder: Path, home: Copies) -> None:
-        super().__init__(root, folder)
-        self._home, self._known = home, {}
-        self._stamps: dict[str, disk.Stamp] = {}
-        self._lent: dict[str, disk.Stamp | None] = {}  # each as the user's store had it then
-
-    def note(self, places: Iterable[str]) -> list[str]:
-        """Returns the places that have too many files to follow."""
-        wanted = (place for place in places if not is_build_output(place))
-        contents = {place: dict(islice(self._walk(place), limits.COPY_FILES + 1)) for place in wanted}
-        crowded = [place for place, files in contents.items() if len(files) > limits.COPY_FILES]
-        self._stamps = {p: stamp for place in contents if place not in crowded for p, stamp in contents[place].items()}
-        return crowded
-
-    def fill(self, lent: Iterable[str], own: Mapping[str, DataChange]) -> None:
-        """For a checkout that has just been made."""
-        self.note(lent)
-        self._lent = {path: self._home.stamp_of(path) for path in self._stamps}
-        for path, (_, after) in own.items():
-            if self.can_replace(path, None, after):
-                self.replace(path, None, after)
-
-    def made(self, places: Iterable[str]) -> tuple[dict[str, DataChange], list[str]]:
-        """Since `note`: the changes to what the user's store has, and what is too large to keep."""
-        earlier, changes = self._stamps, {}
-        lost = self.note(places)
-        gone = (path for path in earlier if not self.stamp_of(path))
-        for path in (*gone, *(path for path, stamp in self._stamps.items() if earlier.get(path) != stamp)):
-            is_as_lent = path in self._lent and self._lent[path] == self._home.stamp_of(path)
-            before, after = self._home.copy_now(path) if is_as_lent else None, self.copy_now(path)
-            if after and not after.digest:
-                lost += [] if disk.is_compiled(self._root, path) else [path]
-            elif before != after or path in earlier:
-                changes[path] = DataChange(before, after)
-                for version in filter(None, (before, after)):
-                    self._retain(version, self._interim)
-        return changes, lost

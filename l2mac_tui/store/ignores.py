@@ -69,6 +69,11 @@ def is_build_output(place: str) -> bool:
     return bool(_OUTPUT.match(place.rpartition("/")[2]))
 
 
+def is_tied_to_its_place(folder: Path) -> bool:
+    """Whether it is a build that names its sources by whole paths, so that a copy would build the wrong ones."""
+    return any(os.access(folder / name, os.F_OK) for name in ("CMakeCache.txt", "meson-info", "config.status"))
+
+
 def may_be_built(place: str) -> bool:
     return place.rpartition("/")[2] in _PERHAPS_BUILT
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from l2mac_tui.store import disk
 from l2mac_tui.store.checkout import Checkout
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.ignores import is_build_output, is_disposable, looks_secret
+from l2mac_tui.store.ignores import is_build_output, is_disposable, is_tied_to_its_place, looks_secret
 
 _MODULES = "node_modules"
 _DEPENDENCY = re.compile(r"node_modules|vendor|\.yarn|\.pnp\..*|\.pnpm-store|\.eggs|\.terraform|.*\.(egg-info|so)")
@@ -38,11 +38,22 @@ def _copy(source: Path, target: Path) -> None:
         shutil.copy2(source, target, follow_symlinks=False)
 
 
+def _copy_if_small(checkout: Checkout, source: Path, place: str) -> None:
+    sizes = list(islice(_sizes(source), _COPIED_FILES + 1))
+    is_free = not (os.path.lexists(checkout.root / place) or disk.is_blocked(checkout.root, place, set()))
+    if is_free and len(sizes) <= _COPIED_FILES and sum(sizes) <= _COPIED_BYTES:
+        with suppress(OSError):
+            (checkout.root / place).parent.mkdir(parents=True, exist_ok=True)
+            _copy(source, checkout.root / place)
+
+
 def _link_modules(source: Path, target: Path, store_root: Path, root: Path) -> None:
     """Package by package, so that a workspace's own packages lead into the checkout."""
     target.mkdir(exist_ok=True)
     for entry in source.iterdir():
         real = Path(os.path.realpath(entry))
+        if (target / entry.name).is_symlink():
+            continue
         if entry.name.startswith(("@", ".bin")) and real == entry and entry.is_dir():
             _link_modules(entry, target / entry.name, store_root, root)
         elif real.is_relative_to(store_root) and _MODULES not in real.relative_to(store_root).parts:
@@ -72,8 +83,19 @@ def _converted(store: FileStore, checkout: Checkout, commit: str) -> set[str]:
     return {*store.conversions.hidden, *lfs.among(store.files)} - changed.keys()
 
 
-def lend(store: FileStore, checkout: Checkout, commit: str, places: Collection[str], *, mounting: bool) -> list[str]:
-    """`places` are the store's, out of history. What is small is copied. Returns what a sandbox is to mount."""
+def lend(
+    store: FileStore,
+    checkout: Checkout,
+    commit: str,
+    places: Collection[str],
+    *,
+    mounting: bool,
+    for_work: bool = False,
+) -> list[str]:
+    """`places` are the store's, out of history. What is small is copied. Returns what a sandbox is to mount.
+
+    `for_work` is for a lane, whose processes must find what they would in the store: builds and large data too.
+    """
     to_mount: list[str] = []
     bytes_left, files_left = _COPIED_BYTES, _COPIED_FILES
     converted = _converted(store, checkout, commit)
@@ -84,6 +106,8 @@ def lend(store: FileStore, checkout: Checkout, commit: str, places: Collection[s
         is_installed = name == _MODULES or _is_environment(source)
         is_built = is_disposable(store.root, place) or is_build_output(place)
         if is_built and not (is_dependency or is_installed or place in converted):
+            if for_work and is_build_output(place) and (mounting or not is_tied_to_its_place(source)):
+                _copy_if_small(checkout, source, place)
             continue
         if not os.path.lexists(source) or disk.is_blocked(checkout.root, place, set()) or target.is_file():
             continue
@@ -96,10 +120,11 @@ def lend(store: FileStore, checkout: Checkout, commit: str, places: Collection[s
             elif mounting:
                 to_mount.append(place)
             elif name == _MODULES:
-                _link_modules(source, target, store.root, checkout.root)
+                if not any(entry.is_file() for entry in target.glob(".*")):  # or the lane has installed its own
+                    _link_modules(source, target, store.root, checkout.root)
             elif place in converted:
                 _copy(source, target)
-            elif is_dependency:  # not data, which a command would change through the link
+            elif is_dependency or for_work:  # a proof or a review must not change data through a link
                 disk.remove_empty_folders(checkout.root, [place])
                 target.symlink_to(source)
     if not mounting:

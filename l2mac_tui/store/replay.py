@@ -14,6 +14,8 @@ _CONTEXT_LINES = 3
 _LONGEST_ACCOUNT = 200_000
 _MARKED = ("--diff3", "-L", "yours", "-L", "before", "-L", "landed")
 _CONFLICT = re.compile(r"^<{7} yours\r?$.*?^>{7} landed\r?$", re.MULTILINE | re.DOTALL)
+_MARKER = re.compile(r"^(?:<{7} yours|\|{7} before|={7}|>{7} landed)\r?$\n?", re.MULTILINE)
+BETWEEN_PLACES = "\n…\n"
 
 
 class Replayed(NamedTuple):
@@ -62,7 +64,27 @@ def _conflicts_in(marked: str) -> str:
         before = marked[: found.start()].splitlines(keepends=True)[-_CONTEXT_LINES:]
         after = marked[found.end() :].split("\n", _CONTEXT_LINES + 1)[: _CONTEXT_LINES + 1]
         parts.append("".join(before) + found[0] + "\n".join(after).rstrip())
-    return shorten("\n…\n".join(parts), _LONGEST_ACCOUNT)
+    return shorten(BETWEEN_PLACES.join(parts), _LONGEST_ACCOUNT)
+
+
+def still_left_out(account: str, text: str) -> list[str]:
+    """The places in a file's conflicts that are as they landed, and whose own lines are nowhere else in it either."""
+    now, left = _lines(text), []
+    whole, present = "\n".join(["", *now, ""]), set(now)
+    for place in account.split(BETWEEN_PLACES):
+        if len(parts := _MARKER.split(place)) == 5:
+            above, yours, before, landed, below = map(_lines, parts)
+            as_landed = "\n".join(["", *above[-1:], *landed, *below[:1], ""])
+            own = {line for line in set(yours).difference(above, before, landed, below) if re.search(r"\w", line)}
+            is_untouched = as_landed in whole and (above or whole.startswith(as_landed))
+            if is_untouched and (below or whole.endswith(as_landed)) and own.isdisjoint(present):
+                left.append(place)
+    return left
+
+
+def _lines(text: str) -> list[str]:
+    """Without what moving one may change."""
+    return [stripped for line in text.split("\n") if (stripped := line.strip().rstrip(","))]
 
 
 def _version(objects: Objects, entry: Entry) -> str:

@@ -67,7 +67,7 @@ class RunCommand(Tool):
             f"[{finished.ending}]",
             prompt("git_is_read_only") if is_git_refused else advice(hints),
             f"Changed: {brief_list(effects.commit.paths)}" if effects.commit else "",
-            prompt("data_changed", what=in_words(effects.data.changes)) if effects.data else "",
+            prompt("data_changed", what=in_words(effects.data.changes)) if effects.data and not ctx.state.lane else "",
             out_of_history(effects.left_out) if effects.left_out else "",
         ]
         ctx.workspace.end_command(effects, ctx.result("\n".join(filter(None, lines)), ok=finished.ok, whole=whole))

@@ -18,6 +18,7 @@ from l2mac_tui.text import brief_list
 from l2mac_tui.tools.arguments import Arguments
 from l2mac_tui.tools.base import CallContext, Tool
 from l2mac_tui.tools.commands import lost_listing
+from l2mac_tui.tools.conflicts import is_clear_of_conflicts
 from l2mac_tui.tools.evidence import lacks_test, prove, raise_doubts
 from l2mac_tui.tools.writing import DeleteFile, EditFile, MoveFile, WriteFile
 
@@ -36,7 +37,11 @@ class NewInstruction(Arguments):
 
 
 class PlannedInstruction(NewInstruction):
-    after: tuple[int, ...] | None = Field(None, max_length=limits.INSTRUCTIONS)
+    after: tuple[int, ...] = Field((), max_length=limits.INSTRUCTIONS)
+
+    @property
+    def positions(self) -> waits.Positions:
+        return self.after if "after" in self.model_fields_set else None
 
 
 class NewRequirement(Arguments):
@@ -73,7 +78,7 @@ class SubmitProgram(Tool):
             raise CallError("Not yet: the user has just sent a message. Read it, then submit.")
         try:
             drafts = state.registry.new_ids([step.draft() for step in self.instructions])
-            drafts = waits.linked(drafts, [step.after for step in self.instructions])
+            drafts = waits.linked(drafts, [step.positions for step in self.instructions])
         except ValueError as error:
             raise CallError(f"Refused: {error}. Submit the whole program again.") from error
         proposed = tuple(ev.Requirement(need.id, need.text) for need in self.requirements)
@@ -161,16 +166,11 @@ class CompleteInstruction(Tool):
         this_turn = takewhile(lambda message: not isinstance(message, ev.Replied), reversed(ctx.agent.messages))
         if any(isinstance(m, ev.CallEnded) and not m.ok and m.call.name in _WRITING for m in this_turn):
             raise CallError("Not yet: a change to a file in this reply failed. Read its result, then complete.")
+        if ctx.state.lane:  # before other lanes are kept waiting
+            _check_messages(ctx)
         async with ctx.ending.turn():
-            self._check_conflicts(ctx)
-            await self._judge(ctx)
-
-    def _check_conflicts(self, ctx: CallContext) -> None:
-        if not (lane := ctx.state.lane) or not lane.conflicts:
-            return
-        is_read = lane.conflicts_read.issuperset(lane.conflicts)
-        if not (is_read and self.conflicts_reason.strip()):
-            raise CallError(prompt("unresolved" if is_read else "conflicts_follow", paths=brief_list(lane.conflicts)))
+            if await is_clear_of_conflicts(ctx, self.conflicts_reason):
+                await self._judge(ctx)
 
     async def _judge(self, ctx: CallContext) -> None:
         """If the branch moves meanwhile, the call is left waiting, and so is made again."""
@@ -184,8 +184,7 @@ class CompleteInstruction(Tool):
             refusal = prompt("lost_tests", tests=lost_listing(lost, ctx.room // 2))
             ctx.run.record(ctx.result(refusal, ok=False), ev.LostTestsShown(tuple(lost)))
             return
-        if state.notes_for("builder", ctx.agent.notes):
-            raise CallError("Not yet: the user has just sent a message. Read it, then complete.")
+        _check_messages(ctx)
         evidence: dict[str, tuple[str, ...]] = {}
         has_no_tests = checked and any(r.status == "not_run" and r.kind == "tests" for r in checked.results)
         # Otherwise a link can be neither checked nor kept.
@@ -216,8 +215,16 @@ class CompleteInstruction(Tool):
         await ctx.ending.complete(ctx.last_results(f"Completed.\n{report}"), completed)
 
 
+def _check_messages(ctx: CallContext) -> None:
+    """An answer to another agent's question is no reason to wait."""
+    if any(
+        note.asked_by in (None, ctx.instruction.id) for note in ctx.state.notes_for("builder", ctx.agent.notes).values()
+    ):
+        raise CallError("Not yet: the user has just sent a message. Read it, then complete.")
+
+
 class AskUser(Tool):
-    """Ask what only the user can decide. The run waits for the answer."""
+    """Ask what only the user can decide. You wait for the answer."""
 
     name = "ask_user"
     question: Words

@@ -293,7 +293,7 @@ class Rollback(Dialog[Scope]):
     def body(self) -> ComposeResult:
         with VerticalScroll(classes="text"):
             yield Static(id="preview")
-        if not self._only:
+        if not (self._only or self._preview.point.unlanded):
             yield MarkedCheckbox(
                 styled(("f", "bold"), " Files only: leave the instructions and the agent as they are"),
                 id="files-only",

@@ -1,6 +1,7 @@
 """Which keys the bottom line offers: those that work here and now, the most useful first."""
 
 from l2mac_tui.journal.state import REVIEWING
+from l2mac_tui.text import MARKDOWN_SUFFIXES
 from l2mac_tui.ui.pane_screen import PaneScreen
 from l2mac_tui.ui.panes.attempts import AttemptsPane
 from l2mac_tui.ui.panes.changes import ChangesPane
@@ -83,7 +84,7 @@ def _pane(screen: PaneScreen) -> Offers:
         is_changed = path and any(
             path in record.commit.paths for record in screen.view.as_selected.history.commits[-500:]
         )
-        is_markdown = path and path.lower().endswith((".md", ".markdown"))
+        is_markdown = path and path.lower().endswith(MARKDOWN_SUFFIXES)
         has_rows = pane.count()
         return _those(
             choose=has_rows,

@@ -1,4 +1,4 @@
-"""The paper's measures for this run: requirements, plots by instruction, the file access heatmap, and cost."""
+"""The paper's measures for this run: requirements, plots by instruction, the heatmap, a timeline and cost."""
 
 from collections import Counter
 from itertools import accumulate
@@ -119,9 +119,9 @@ class Lanes(Rows):
         timeline, margin = self._timeline, min(self.room // 3, 32)
         width = max(self.room - margin - 1, 1)
         if index == 0:
-            words = ("working", "checking and landing", "resolving a conflict")
+            words = ("working", "completing", "in conflict")
             legend = (styled(look, f" {word}   ") for look, word in zip(_ACTIVITIES.values(), words, strict=True))
-            return styled(*legend, (f"{timeline.busy_seconds / timeline.seconds:.1f} at once on average", MUTED))
+            return styled(*legend, (f"{timeline.busy_seconds / timeline.seconds:.1f} at once, on average", MUTED))
         if index == 1:
             return styled((" " * margin + "0" + f"{elapsed(timeline.seconds)} of running".rjust(width - 1), MUTED))
         job, name = self._names[index - 2]

@@ -103,7 +103,7 @@ IN_A_PANE = (
 )
 LEGEND = {
     "Instructions": "· pending, ▶ active, ✓ done, – skipped, ● breakpoint, ! done with a remark, shown below",
-    "In lanes": "⇣ landing, ≠ conflict, ? question, ✗ halted, ‖ paused",
+    "Instructions, in lanes": "⇣ landing, ≠ conflict, ? question, ✗ halted, ‖ paused",
     "Context": "▸ folded, ✓ or ✗ the result of the call above; the numbers at the right are tokens",
     "Files": "A or + added, M or ~ changed, D or - deleted, by the selected instruction; • your uncommitted edit",
     "History": "✗ abandoned by a rollback, ↺ a rollback, ▶ being browsed, #2 made by instruction 2",
@@ -114,8 +114,8 @@ ACTIONS = {key.id: key for group in GROUPS.values() for key in group}
 ALL_KEYS = ACTIONS | {key.id: key for key in IN_A_PANE}
 
 
-def bindings(keys: tuple[Key, ...], action: str) -> list[Binding]:
-    return [Binding(key.keys, action.format(key.id), key.does, show=False, id=key.id) for key in keys]
+def bindings(keys: tuple[Key, ...]) -> list[Binding]:
+    return [Binding(key.keys, key.id, key.does, show=False, id=key.id) for key in keys]
 
 
 def _names(keys: str) -> list[str]:

@@ -18,7 +18,7 @@ from l2mac_tui.ui.styling import MUTED, WARN, plain_lines, styled, wrapped
 
 class Rows(Lines, can_focus=True):
     ALLOW_SELECT = False
-    BINDINGS = [*bindings(IN_A_PANE, "{}")]
+    BINDINGS = [*bindings(IN_A_PANE)]
     COMPONENT_CLASSES = {"rows--cursor"}
     empty = ""  # what will appear here
 

@@ -51,6 +51,9 @@ class View:
                 return self.lane_files[1]
         return self.session.history.files
 
+    def is_unlanded(self, path: str) -> bool:
+        return any(path in record.commit.paths for record in self.state.unlanded(self.job))
+
     @property
     def lacks_lane_files(self) -> bool:
         return self.is_on_lane and self.files is self.session.history.files
@@ -83,7 +86,13 @@ class View:
             return PLANNING
         if current := state.current:
             return current.id
-        return REVIEWING if state.review.round else state.registry.instructions[-1].id
+        if state.review.round:
+            return REVIEWING
+        return (
+            state.registry.completed[-1]
+            if state.has_had_lanes and state.registry.completed
+            else state.registry.instructions[-1].id
+        )
 
     @property
     def job(self) -> str:

@@ -7,6 +7,7 @@ from typing import Literal
 # tests: gives per-test results where it can. static: a type check or a lint. given: the user's or the domain's own,
 # which passes by its exit status alone and is never excused. final: the same, for the last instruction only.
 Kind = Literal["tests", "static", "given", "final"]
+NODE_SUFFIXES = ("js", "jsx", "cjs", "mjs", "ts", "tsx", "cts", "mts")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,10 @@ class Check:
     if_missing: str = ""  # set for a tool that may not be installed: how to get it
     builds: bool = False  # it makes what later checks need
     only: tuple[str, ...] = ()  # the ids of the tests to run, where that is not all
+
+    @property
+    def is_given(self) -> bool:
+        return self.kind in ("given", "final")
 
     @property
     def name(self) -> str:

@@ -137,7 +137,7 @@ class Round:
         if outcome.result.status in ("failed", "timed_out") and check.kind != "static":
             said = "\n".join([tried.finished.output, *tried.tests.failed.values()])
             outcome = replace(outcome, hints=tuple(sandbox_hints(self._runner, said)))
-        if self._baseline and check.kind not in ("given", "final"):
+        if self._baseline and not check.is_given:
             _halt_unless_it_ran(check, tried, outcome)
         return outcome
 

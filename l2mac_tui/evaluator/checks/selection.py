@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from l2mac_tui.evaluator.checks.check import Check
+from l2mac_tui.evaluator.checks.check import NODE_SUFFIXES, Check
 from l2mac_tui.evaluator.tree import within
 
 PYTEST_OPTIONS = ("-p", "l2mac_only", "--continue-on-collection-errors", "--maxfail=0")
@@ -16,7 +16,7 @@ FOR_NODE = (
     'case "${L2MAC_ONLY_NAMES:+ $* }" in *" --test "*) set -- "--test-name-pattern=$L2MAC_ONLY_NAMES" "$@";; esac'
 )
 _LONGEST_VARIABLE = 100_000
-_SUFFIXES = {"python": ("py",), "cargo": ("rs",), "node": ("js", "jsx", "cjs", "mjs", "ts", "tsx", "cts", "mts")}
+_SUFFIXES = {"python": ("py",), "cargo": ("rs",), "node": NODE_SUFFIXES}
 
 
 def file_of(test: str) -> str:

@@ -38,7 +38,7 @@ class Excuses:
 
 
 def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
-    finished, tests, is_given = attempt.finished, attempt.tests, check.kind in ("given", "final")
+    finished, tests, is_given = attempt.finished, attempt.tests, check.is_given
     counts = f"{len(tests.passed)} passed"
     if tests.failed:
         counts = f"{len(tests.failed)} failed, {counts}"

@@ -7,6 +7,7 @@ from pathlib import Path
 from l2mac_tui.domains import prompt
 from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.store import disk
+from l2mac_tui.store.ignores import is_disposable
 from l2mac_tui.text import brief_list, decoded
 
 _NO_NETWORK = re.compile(
@@ -38,7 +39,10 @@ def sandbox_hints(runner: Runner, output: str, *, had_network: bool = False) -> 
         hints.append("The sandbox has no network, and cannot reach services on this machine. --no-sandbox lifts that.")
     if _READ_ONLY.search(output):
         hints.append("The sandbox can write only to the store and /tmp, and not to the user's installed packages.")
-        if large := [os.path.relpath(path, runner.root) for path in runner.store.read_only]:
+        store = runner.store
+        lent = (os.path.relpath(path, store.root) for path in store.lent if path not in store.lent_writable)
+        large = [place for place in lent if store.checkout_name and not is_disposable(store.root, place)]
+        if large := large or [os.path.relpath(path, store.root) for path in store.read_only]:
             hints.append(
                 f"It only reads what is too large to copy: {brief_list(large, 4)}. --writable PATH lifts that."
             )

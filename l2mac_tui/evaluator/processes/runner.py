@@ -80,11 +80,13 @@ def _paths_of_lane(store: LaneStore) -> StorePaths:
     )
 
 
-def lendable(store: FileStore, ignored: list[str], left_out: Collection[str], settings: Settings) -> set[str]:
-    """The store's places out of history that a checkout may be given: all but secrets."""
+def lendable(
+    store: FileStore, ignored: list[str], left_out: Collection[str], settings: Settings, *, with_secrets: bool = False
+) -> set[str]:
+    """The store's places out of history that a checkout may be given."""
     paths, prefix = paths_of(store, ignored), store.repository.prefix
     places = {path.removeprefix(prefix) for path in ignored if path.startswith(prefix)}
-    private = (*paths.secrets, *paths.exposed, *map(Path, settings.env_file))
+    private = (*(() if with_secrets else (*paths.secrets, *paths.exposed)), *settings.env_files(store.root))
     return (places | {place.rstrip("/") for place in left_out}) - {os.path.relpath(p, store.root) for p in private}
 
 

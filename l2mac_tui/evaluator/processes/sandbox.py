@@ -51,6 +51,7 @@ class StorePaths:
     read_only: tuple[Path, ...] = ()
     checkout: Path | None = None  # processes work in this copy, and the sandbox shows it in the store's place
     lent: tuple[Path, ...] = ()  # what it shows of the store itself there
+    lent_writable: tuple[Path, ...] = ()
     checkout_name: str = ""  # for a lane, which has environments of its own
     git_files: tuple[Mount, ...] = ()  # and its own HEAD and index
 
@@ -181,7 +182,7 @@ def command_line(
     if network:
         line += ["--share-net", *_bind("--ro-bind", [Path("/etc/resolv.conf").resolve()])]
     line += [*_bind("--ro-bind", [store.top]), "--bind", str(store.checkout or store.root), str(store.root)]
-    line += _bind("--ro-bind", store.lent)
+    line += [*_bind("--ro-bind", set(store.lent) - set(store.lent_writable)), *_bind("--bind", store.lent_writable)]
     line += _hide(place / name for place in store.lent if place.name == "node_modules" for name in MODULES_SCRATCH)
     line += _bind("--ro-bind", (place for place in store.read_only if not place.is_symlink()))
     # After the store: a toolchain inside it, such as an activated .venv, is also run outside the sandbox.

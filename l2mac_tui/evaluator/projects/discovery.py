@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 
 from l2mac_tui.config.settings import Settings
-from l2mac_tui.evaluator.checks.check import has_tests
+from l2mac_tui.evaluator.checks.check import NODE_SUFFIXES, has_tests
 from l2mac_tui.evaluator.projects.project import Project, is_aside, is_sample
 from l2mac_tui.evaluator.tree import Tree, nearest, within
 from l2mac_tui.store.disk import LINK
@@ -16,7 +16,7 @@ _NAMED_AS_TEST = re.compile(r"(^|/)test_[^/]*$|([._-](test|spec)|Tests?)\.\w+$")
 _AMONG_TESTS = re.compile(r"(^|/)(tests?|spec)/[^/]*$")
 # The toolchains that run tests in each language. Python's finds all of its own.
 _RUN_BY: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("js", "jsx", "cjs", "mjs", "ts", "tsx", "cts", "mts"), ("node",)),
+    **dict.fromkeys(NODE_SUFFIXES, ("node",)),
     **dict.fromkeys(("java", "kt", "scala"), ("maven", "gradle")),
     "go": ("go",),
     "rs": ("cargo",),

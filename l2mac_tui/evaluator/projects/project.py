@@ -53,6 +53,7 @@ class Installation:
     environment: Environment = NOTHING_MORE
     problem: Problem | None = None  # one that is known before anything runs
     downloads = False  # whether it has anything to install
+    is_in_store = False  # whether that goes among the user's files, and not into the cache folder
 
     @property
     def left_out(self) -> str:

@@ -18,7 +18,7 @@ READERS: dict[Api, type[Assembly]] = {"messages": messages.Reader, "chat": chat.
 OPTIONAL: dict[Api, tuple[str, ...]] = {
     "messages": ("ttl", "cache_control", "eager_input_streaming", "output_config", "thinking"),
     "chat": (
-        "max_tokens", "stream_options", "tool_choice", "reasoning_effort", "prompt_cache_key", "cache_control",
+        "max_tokens", "stream_options", "tool_choice", "reasoning_effort", "cache_control",
         "reasoning_content", "reasoning",
     ),
     "responses": ("tool_choice", "reasoning.summary", "reasoning.effort", "prompt_cache_key", "include", "reasoning"),

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 
-from l2mac_tui.llm.apis.common import cache_key, call_of, counts, function_of, result_of, text_of
+from l2mac_tui.llm.apis.common import call_of, counts, function_of, result_of, text_of
 from l2mac_tui.llm.assembly import Assembly
 from l2mac_tui.llm.protocol import Delta, Json, ModelError, Reply, Request, whole_number
 
@@ -25,7 +25,6 @@ def encode(request: Request) -> Json:
         **({"reasoning_effort": request.effort} if request.effort else {}),
         **({"tool_choice": "required"} if request.must_call else {}),
         **({"cache_control": {"type": "ephemeral"}} if is_routed_claude else {}),
-        **cache_key(request),
         "tools": [{"type": "function", "function": function_of(tool)} for tool in request.tools],
         "messages": [
             {"role": "system", "content": request.system},

@@ -1,9 +1,8 @@
 """What OpenAI's two APIs have in common."""
 
-import hashlib
 import json
 
-from l2mac_tui.llm.protocol import Json, Request, whole_number
+from l2mac_tui.llm.protocol import Json, whole_number
 
 
 def function_of(tool: Json) -> Json:
@@ -21,12 +20,6 @@ def result_of(block: Json) -> str:
 
 def text_of(blocks: list[Json]) -> str:
     return "\n\n".join(block["text"] for block in blocks if block["type"] == "text")
-
-
-def cache_key(request: Request) -> Json:
-    """Sends a run's requests to the same machines. Only OpenAI's own servers are known to take it."""
-    key = hashlib.sha256(request.system.encode()).hexdigest()[:24]
-    return {"prompt_cache_key": key} if request.model.provider in ("openai", "azure") else {}
 
 
 def counts(prompt: object, details: object, output: int) -> dict[str, int]:

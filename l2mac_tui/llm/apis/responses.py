@@ -1,8 +1,9 @@
 """OpenAI's Responses API. Nothing is stored on the server, so reasoning goes back with each request."""
 
+import hashlib
 from collections.abc import Iterator
 
-from l2mac_tui.llm.apis.common import cache_key, call_of, counts, function_of, result_of
+from l2mac_tui.llm.apis.common import call_of, counts, function_of, result_of
 from l2mac_tui.llm.assembly import Assembly
 from l2mac_tui.llm.protocol import Json, ModelError, Request, whole_number
 
@@ -16,6 +17,12 @@ _CUT = {"max_output_tokens": "max_tokens", "reasoning_deadline_exceeded": "max_t
 _REASONING_FIELDS = ("type", "id", "summary", "content", "encrypted_content")
 
 
+def _cache_key(request: Request) -> Json:
+    """Sends a run's requests to the same machines. Only OpenAI's own servers are known to take it."""
+    key = hashlib.sha256(request.system.encode()).hexdigest()[:24]
+    return {"prompt_cache_key": key} if request.model.provider in ("openai", "azure") else {}
+
+
 def encode(request: Request) -> Json:
     return {
         "model": request.model.name,
@@ -25,7 +32,7 @@ def encode(request: Request) -> Json:
         "include": ["reasoning.encrypted_content"],
         "reasoning": {"summary": "auto", **({"effort": request.effort} if request.effort else {})},
         **({"tool_choice": "required"} if request.must_call else {}),
-        **cache_key(request),
+        **_cache_key(request),
         # A strict schema may have no optional field.
         "tools": [{"type": "function", **function_of(tool), "strict": False} for tool in request.tools],
         "instructions": request.system,

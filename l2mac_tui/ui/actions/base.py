@@ -22,9 +22,12 @@ class Actions:
             await asyncio.sleep(0.05)
         return await self.screen.app.push_screen_wait(dialog)
 
-    def selected(self) -> Instruction:
+    def check_present(self) -> None:
         if self.view.past:
             raise Refusal(f"You are browsing the past. Press {self.screen.key_of('back')} to return first.")
+
+    def selected(self) -> Instruction:
+        self.check_present()
         if (instruction := self.view.instruction) is None:
             raise Refusal("Select an instruction first.")
         return instruction

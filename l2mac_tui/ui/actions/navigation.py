@@ -4,7 +4,7 @@ import asyncio
 from importlib import import_module
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.text import count
+from l2mac_tui.text import MARKDOWN_SUFFIXES, count
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import Fields
 from l2mac_tui.ui.panes.changes import ChangesPane
@@ -76,7 +76,7 @@ class Navigation(Actions):
 
     def preview(self) -> None:
         if self.screen.source is not self.screen.files or not (self.screen.files.path or "").lower().endswith(
-            (".md", ".markdown")
+            MARKDOWN_SUFFIXES
         ):
             raise Refusal("Select a Markdown file in Files first.")
         self.screen.rendered_markdown = not self.screen.rendered_markdown

@@ -17,9 +17,8 @@ class Outside(Actions):
         place = viewer.file_place
         if not (path := path or (place and place.path)):
             raise Refusal("Select a file first, or put the cursor on a line of one.")
-        if self.view.past:
-            raise Refusal(f"You are browsing the past. Press {self.screen.key_of('back')} to return first.")
-        if any(path in record.commit.paths for record in self.view.state.unlanded(self.view.job)):
+        self.check_present()
+        if self.view.is_unlanded(path):
             raise Refusal(f"This version of {path} has not landed. Send its agent a message, or edit it once it has.")
         if not (self.session.root / path).is_file():
             raise Refusal(f"{path} is no longer in the store.")

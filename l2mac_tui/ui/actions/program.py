@@ -78,6 +78,8 @@ class Program(Actions):
 
     async def fix(self) -> None:
         item = self.selected()
+        if self.session.state.unlanded(item.id):
+            raise Refusal("Its work has not landed. Send its agent a message instead.")
         if not self.session.state.history.commits_of(item.id):
             raise Refusal("This instruction has changed no file, so there is nothing to mend.")
         note = "What is wrong? The next agent gets this, with the instruction's text and its diff. Later work stays."

@@ -7,6 +7,7 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.history import Span
 from l2mac_tui.journal.state import State
 from l2mac_tui.program.comments import place_of
+from l2mac_tui.reports import report
 from l2mac_tui.text import clip
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import Editor, InstructionEdit, Note
@@ -24,6 +25,8 @@ class Reading(Actions):
 
     async def whole_diff(self) -> None:
         await self._open("All changes of the run", lambda state: state.whole_span)
+        if remark := report.unlanded_work(self.view.state):
+            self.screen.say(f"{remark} {self.screen.key_of('diff')} on an instruction shows its own.")
 
     async def diff(self) -> None:
         screen, item = self.screen, self.view.instruction

@@ -3,6 +3,7 @@
 import asyncio
 
 from l2mac_tui.config.endpoints import check_usable
+from l2mac_tui.config.settings import Settings
 from l2mac_tui.errors import Refusal
 from l2mac_tui.reports import narration, report
 from l2mac_tui.session.driver import Until
@@ -63,7 +64,8 @@ class Running(Actions):
         asking = state.lane_asking(self.view.job)
         halt, question = state.in_lane(asking).position.halt, None
         if halt and halt.kind == "question":
-            heading, note = "The agent asks", (question := halt.reason)
+            where = f" at #{state.registry.number_of(asking)}" if asking else ""
+            heading, note = f"The agent{where} asks", (question := halt.reason)
         elif state.done:
             self.session.program.check_can_replan()
             heading, note = "Plan a follow-up", "The run is done. The planner gets this, and plans what comes next."
@@ -82,7 +84,7 @@ class Running(Actions):
         if use == "plan":
             await self._plan_again(text, None)
         else:
-            self.session.message(text, asking)
+            self.session.message(text, asking, answers=bool(question))
             if question and not self.session.busy:
                 self._go("breakpoint")
             else:
@@ -170,7 +172,7 @@ class Running(Actions):
             changes: dict[str, object] = {
                 name: text or None for name, text in zip(_SETTINGS, values, strict=True) if text != shown[name]
             }
-            changes |= {"parallel": 1} if changes.get("parallel", "") is None else {}
+            changes |= {name: Settings.model_fields[name].default for name, value in changes.items() if value is None}
             settings = state.settings.changed(changes, _SETTINGS)
             for name in () if state.start.demo else {"model", "planner_model", "reviewer_model"}.intersection(changes):
                 check_usable(getattr(settings, name) or settings.model or "", settings)

@@ -36,7 +36,7 @@ class TimeTravel(Actions):
             return history.before_last_review() if self.view.job == REVIEWING else history.before_last_replan(), None
         if only is None:
             return history.start_of(self.selected()), None
-        if any(only in record.commit.paths for record in state.unlanded(self.view.job)):
+        if self.view.is_unlanded(only):
             raise Refusal("This version has not landed. Roll back to one of its commits in History instead.")
         if only in self.view.unsaved:
             return history.point_of_commit(state.position.head), only

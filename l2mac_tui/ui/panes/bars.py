@@ -68,7 +68,7 @@ class StatusBar(Bar):
         word = "REVIEWING" if word == "RUNNING" and state.reviewing else word
         place = f" at #{state.registry.number_of(current.id)}" if current else ""
         if state.runs_in_lanes:
-            at_work = f" {len(session.lanes_at_work)}/{state.settings.parallel} lanes"
+            at_work = f" in {count(len(session.lanes_at_work), 'lane')}" if session.lanes_at_work else ""
             place = at_work if state.running else report.where_halted(state)
         since = view.running_since if state.running else None
         is_wide = width >= 120
@@ -168,7 +168,7 @@ class Banner(Bar):
             )
         if (checked := state.position.checked) and checked.blocks and not checked.baseline:
             failing = "; ".join(narration.verdict(result) for result in checked.results if result.blocks)
-            if since := sorted(state.position.changed_since_checks | state.position.written_since_checks):
+            if since := state.position.unchecked:
                 text = f"! Paused. The checks failed, and have not run since {brief_list(since, 2)} changed."
                 return text, WARN, (("checks", "see why"), ("run_checks", "run them"))
             return f"✗ Paused. {one_line(failing, 300)}.", BAD, (("checks", "see why"),)

@@ -62,7 +62,7 @@ class ChecksPane(SideList):
     def redraw(self) -> bool:
         position = self._view.as_selected.position
         is_new = position.checked is not self._checked
-        stale = sorted(position.changed_since_checks | position.written_since_checks) if position.checked else []
+        stale = position.unchecked if position.checked else []
         if is_new:
             selected = self.selected_text()
             self._checked = position.checked

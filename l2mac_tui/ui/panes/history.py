@@ -60,6 +60,10 @@ class HistoryPane(Rows):
             self.cursor += len(commits) - len(self._commits)
         self._owner, self._commits = owner, commits
         self.empty = f"Each write {'of this instruction ' if owner else ''}appears here as a commit."
+        if state.in_lane(owner).conflicts:
+            self.empty = (
+                "A conflict has left out all of its writes so far. Its agent has their text, and makes them again."
+            )
         abandoned = sum(record.abandoned for record in commits)
         scope = f" #{self._view.state.registry.number_of(owner)}" if owner else " whole run"
         unlanded = len(state.unlanded(owner or ""))

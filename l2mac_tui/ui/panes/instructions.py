@@ -189,7 +189,7 @@ def _details(state: State, item: Instruction) -> list[Content]:
         lines = [styled((one_line(halt.reason, 2000), WARN if halt.kind == "question" else BAD)), styled(""), *lines]
     if (positions := state.registry.positions_of(item)) is not None:
         named = "; ".join(f"{n} {state.registry.instructions[n - 1].title}" for n in positions[:50])
-        lines += [styled(""), styled(("After ", f"bold {MUTED}"), one_line(named, 2000) or "none")]
+        lines += [styled(""), styled(("After " if named else "Independent", f"bold {MUTED}"), one_line(named, 2000))]
     if item.model:
         lines += [styled(""), styled(("Model ", f"bold {MUTED}"), item.model)]
     if item.reads:

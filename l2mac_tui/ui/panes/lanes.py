@@ -34,7 +34,7 @@ def word_for(view: View, name: str) -> str:
         return "lands" if name == queue[0] else "queued"
     if lane.conflicts:
         return "conflict"
-    return "runs" if name in view.session.lanes_at_work and not view.past else "paused"
+    return "runs" if (view.state.running if view.past else name in view.session.lanes_at_work) else "paused"
 
 
 def standing(view: View, item: Instruction, index: int) -> tuple[str, str, str] | None:

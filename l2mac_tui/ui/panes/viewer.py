@@ -12,6 +12,7 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.history import Span
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.reports import patches
+from l2mac_tui.text import MARKDOWN_SUFFIXES
 from l2mac_tui.ui import styling
 from l2mac_tui.ui.panes.diff_sheet import DiffSheet
 from l2mac_tui.ui.panes.sheets import Place, Sheet, TextSheet
@@ -49,7 +50,7 @@ async def file_page(
     note = "your edit, not yet committed" if on_disk else ""
     if len(text) > _LONGEST_FILE:
         note = "only the start is shown"
-    if rendered and path.lower().endswith((".md", ".markdown")):
+    if rendered and path.lower().endswith(MARKDOWN_SUFFIXES):
         paint = partial(styling.markdown_lines, text, dark=dark)
         return Page(path, text, _unnumbered(paint, Place(path)), note or "preview")
 

@@ -1,5 +1,6 @@
 """A Node project's packages: the user's node_modules, unchanged, for as long as that has what is needed."""
 
+import asyncio
 import os
 import posixpath
 import re
@@ -75,8 +76,8 @@ class NodeInstallation(Installation):
         mounts: list[Mount] = []
         # The user's pnpm would refuse a node_modules that is linked to our store of packages.
         stays_apart = _is_real_folder(modules[folder]) or (manager.name == "pnpm" and not modules[folder].is_symlink())
-        is_in_lane = tree.real_root != tree.root
-        if self.downloads and (is_in_lane or (not is_ours and stays_apart)):
+        self._is_in_lane = tree.real_root != tree.root
+        if self.downloads and (self._is_in_lane or (not is_ours and stays_apart)):
             # The sandbox shows ours in the place of theirs.
             own = {member: cache_folder(tree, "node", member) for member in packages}
             mounts = [Mount(modules[m], own[m], writable=True) for m in packages if not modules[m].is_symlink()]
@@ -87,6 +88,7 @@ class NodeInstallation(Installation):
                     Mount(place, place),
                     *(Mount(place / name) for name in MODULES_SCRATCH if not (place / name).is_symlink()),
                 ]
+        self.is_in_store = self.downloads and not mounts
         corepack = Path(os.environ.get("COREPACK_HOME") or Path.home() / ".cache/node/corepack")
         self.environment = Environment(
             path=(self._tools / "node_modules/.bin",),
@@ -119,6 +121,10 @@ class NodeInstallation(Installation):
             script = f"{manager.frozen} || {manager.lockless}"  # it may be out of date
         else:
             script = manager.updating if manager.lock or self._is_new else manager.lockless
+        if self._is_in_lane and (mark := self._stamp(runner).file).exists():
+            # It may be another instruction's, or have a version that a conflict has taken out of the manifest.
+            await asyncio.to_thread(shutil.rmtree, mark.parent, ignore_errors=True)
+            await self.prepare_probe(runner)
         self._tools.mkdir(parents=True, exist_ok=True)
         if not has_manager:
             fetch = shlex.join(["npm", "install", "--no-audit", "--no-fund", "--prefix", str(self._tools)])

@@ -98,8 +98,9 @@ class PackageChecks:
         """As a script would run."""
         if self._manager == "yarn" and (self._tree.real_root / self._folder / ".pnp.cjs").exists():
             return f"yarn exec sh -c {shlex.quote(line)}"
-        above = self._tree.places_above(self._folder)
-        return f'PATH={shlex.quote(":".join(str(place / "node_modules/.bin") for place in above))}:"$PATH"\n{line}'
+        # From wherever it runs, since a checkout may have packages of its own.
+        above = (f"$PWD/{'../' * up}node_modules/.bin" for up in range(len(self._tree.places_above(self._folder))))
+        return f'PATH="{":".join(above)}:$PATH"\n{line}'
 
     def _compilers(self) -> list[Check]:
         config = self._tree.text(posixpath.join(self._folder, "tsconfig.json"))

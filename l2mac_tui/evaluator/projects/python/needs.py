@@ -37,7 +37,7 @@ class Needs:
     lines: list[str] = field(default_factory=list)  # what those files ask for
     options: list[str] = field(default_factory=list)  # their lines about indexes and constraints
     extras: list[list[str]] = field(default_factory=list)  # worth having; each is the arguments of one install
-    groups: list[str] = field(default_factory=list)  # the test and check groups, as options of `uv sync`
+    groups: list[str] = field(default_factory=list)  # for tests and checks, as options of `uv sync` or Poetry
     is_package: bool = False
     built: str = ""  # itself as a requirement, where only its own build knows what it needs
     manager: str = ""  # uv, poetry or pipenv, where that has to do the install

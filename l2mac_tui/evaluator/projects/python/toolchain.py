@@ -58,7 +58,7 @@ def find(tree: Tree, settings: Settings) -> list[Project]:
                 before = _together([_before(tree, folder, listed) for folder in dict.fromkeys([home, *members])])
                 installation = PythonInstallation(tree, home, members, now, before, tools, settings.python)
         except NoInterpreter as error:
-            broken[home] = Problem(str(error))
+            broken[home] = Problem(str(error), of_machine=bool(settings.python))
         if home in broken:
             installation.description, installation.problem = "Python", broken[home]
         projects += [Project(folder, "python", installation, checks[folder], name) for folder, name in members.items()]
