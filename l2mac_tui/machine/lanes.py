@@ -51,4 +51,11 @@ class LaneUnits:
         for name in self.by_lane.keys() - but:
             workspace = self.by_lane.pop(name).workspace
             workspace.thread.submit(workspace.let_go)
-            self._spare.append(workspace.checkout)
+            if len(self._spare) < self._still_to_open():
+                self._spare.append(workspace.checkout)
+            else:
+                workspace.thread.submit(workspace.checkout.discard)
+                self._spare.insert(0, workspace.checkout)
+
+    def _still_to_open(self) -> int:
+        return sum(item.is_open and item.id not in self.by_lane for item in self._run.state.registry.instructions)

@@ -4,7 +4,10 @@ The checkout is disposable. The commits are not, so a ref in the user's reposito
 """
 
 import shutil
+import tempfile
+import threading
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,6 +69,13 @@ class LaneCheckout(Checkout):
         repository.git("read-tree", "--reset", "-u", commit)
         self.root.mkdir(parents=True, exist_ok=True)
         self.point_at(commit)
+
+    def discard(self) -> None:
+        """In the background, since that takes seconds in a large store. It can be used again at once."""
+        with suppress(OSError):
+            if self.top.exists():
+                aside = self._folder.rename(tempfile.mkdtemp(dir=self._folder.parent))
+                threading.Thread(target=shutil.rmtree, args=(aside, True), daemon=True).start()
 
     def point_at(self, commit: str) -> None:
         disk.save(self.git_dir / "HEAD", f"{commit}\n".encode())
