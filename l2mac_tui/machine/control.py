@@ -1,14 +1,13 @@
 """The control unit: the paper's loop. Each `step` is one turn, and reads where it is from the state alone."""
 
-from contextlib import suppress
 from functools import partial
 
 from l2mac_tui.domains import prompt
-from l2mac_tui.errors import Halt, Refusal
+from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.instructions import Instruction
 from l2mac_tui.journal.state import Agent, State
 from l2mac_tui.llm.protocol import Json
+from l2mac_tui.machine.by_hand import ByHand
 from l2mac_tui.machine.requester import Requester
 from l2mac_tui.program import reviewing
 from l2mac_tui.runtime import briefing, context, halts, handover
@@ -21,7 +20,7 @@ from l2mac_tui.runtime.roles import role_due
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.signals import Working
 from l2mac_tui.runtime.workspace import Workspace
-from l2mac_tui.text import brief_list, clip
+from l2mac_tui.text import clip
 from l2mac_tui.tools import toolbox
 from l2mac_tui.tools.base import CallContext
 
@@ -31,7 +30,7 @@ class ControlUnit:
         self, run: Run, workspace: Workspace, requester: Requester, gate: Gate, checkouts: Checkouts, ending: Ending
     ) -> None:
         self._run, self._workspace, self._requester, self._gate = run, workspace, requester, gate
-        self._ending, prover = ending, Prover(run, workspace, gate, checkouts)
+        self.by_hand, prover = ByHand(run, workspace, gate, ending), Prover(run, workspace, gate, checkouts)
         self._context = partial(CallContext, run, workspace, gate, checkouts, prover, ending)
 
     @property
@@ -66,58 +65,6 @@ class ControlUnit:
     async def wind_up(self) -> None:
         """When the last lane has landed."""
         await self._gate.install_in_store()
-
-    async def check_for_user(self) -> ev.Checked:
-        try:
-            return await self._gate.check_for_user()
-        finally:
-            with suppress(Halt):
-                await self._workspace.settle()
-            self._run.signal(Working(""))
-
-    async def accept(self) -> None:
-        """Completes the active instruction whatever its checks say."""
-        instruction, agent = self.state.current, self.state.position.agent
-        if not (instruction and agent and instruction.status == "active"):
-            raise Refusal("No instruction is in progress, so there is nothing to accept.")
-        known = set(self.state.conflicts)
-        try:
-            is_complete = False
-            while not is_complete:
-                async with self._ending.turn():
-                    if new := sorted(self.state.conflicts.keys() - known):
-                        raise Refusal(
-                            f"Its changes to {brief_list(new)} conflict with what has landed. Go on, for its agent to "
-                            "resolve that; or accept again, to leave those changes out."
-                        )
-                    completed = await self._accepted(instruction)
-                    if self.state.position.agent is not agent:
-                        raise Refusal("That instruction has ended meanwhile.")
-                    results = self._run.not_run(agent.pending, "the user accepted the instruction.")
-                    is_complete = await self._ending.complete(results, completed)
-        finally:
-            self._run.signal(Working(""))
-
-    async def _accepted(self, instruction: Instruction) -> ev.Completed:
-        checked = None
-        with suppress(Halt):  # checks that cannot even run are one reason to accept
-            checked = await self._gate.check(instruction, completing=True, reuse_any=True)
-        await self._workspace.settle()
-        await self._gate.deliver(instruction)
-        failing = [result for result in checked.results if result.blocks] if checked else []
-        over = " over failing checks: " + "; ".join(f"{r.name}: {r.summary}" for r in failing) if failing else ""
-        # While a check fails, a test that did not report may only have been cut short.
-        lost = tuple(checked.lost) if checked and not failing else ()
-        return ev.Completed(
-            instruction.id,
-            f"The user accepted this instruction as it stood{over}.",
-            ("accepted", *self._gate.marks(instruction, checked)),
-            removed_tests=lost,
-            removed_tests_reason="Accepted by the user." if lost else "",
-            leaves_no_change=await self._gate.leaves_no_change(),
-            given_up=tuple(self.state.conflicts),
-            given_up_reason="Accepted by the user." if self.state.conflicts else "",
-        )
 
     def extend_program(self) -> None:
         """When no agent is due: one last instruction for open requirements, and then the review's next stage."""

@@ -154,7 +154,7 @@ class Session:
 
     async def _check(self, job: str | None) -> ev.Checked:
         async with self._driver.exclusive():
-            return await (await self._control_of(job)).check_for_user()
+            return await (await self._control_of(job)).by_hand.check()
 
     async def shell_variables(self) -> dict[str, str]:
         return await self._gate.environment_for_user(preparing=not (self.busy or self.checking))
@@ -170,7 +170,7 @@ class Session:
     async def accept(self, job: str | None = None) -> None:
         """Completes an active instruction whatever its checks say."""
         async with self._driver.exclusive():
-            await (await self._control_of(self.lane_meant(job))).accept()
+            await (await self._control_of(self.lane_meant(job))).by_hand.accept()
             await self._workspace.release_lanes()
 
     def lane_meant(self, job: str | None) -> str | None:

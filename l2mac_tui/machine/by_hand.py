@@ -1,0 +1,75 @@
+"""What the user can have done in an agent's place: running the checks, and completing its instruction."""
+
+from contextlib import suppress
+
+from l2mac_tui.errors import Halt, Refusal
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.journal.state import State
+from l2mac_tui.runtime.gate import Gate
+from l2mac_tui.runtime.landing import Ending
+from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.signals import Working
+from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.text import brief_list
+
+
+class ByHand:
+    def __init__(self, run: Run, workspace: Workspace, gate: Gate, ending: Ending) -> None:
+        self._run, self._workspace, self._gate, self._ending = run, workspace, gate, ending
+
+    @property
+    def state(self) -> State:
+        return self._run.state
+
+    async def check(self) -> ev.Checked:
+        try:
+            return await self._gate.check_for_user()
+        finally:
+            with suppress(Halt):
+                await self._workspace.settle()
+            self._run.signal(Working(""))
+
+    async def accept(self) -> None:
+        """Completes the active instruction whatever its checks say."""
+        instruction, agent = self.state.current, self.state.position.agent
+        if not (instruction and agent and instruction.status == "active"):
+            raise Refusal("No instruction is in progress, so there is nothing to accept.")
+        known = set(self.state.conflicts)
+        try:
+            is_complete = False
+            while not is_complete:
+                async with self._ending.turn():
+                    if new := sorted(self.state.conflicts.keys() - known):
+                        raise Refusal(
+                            f"Its changes to {brief_list(new)} conflict with what has landed. Go on, for its agent to "
+                            "resolve that; or accept again, to leave those changes out."
+                        )
+                    completed = await self._accepted(instruction)
+                    if self.state.position.agent is not agent:
+                        raise Refusal("That instruction has ended meanwhile.")
+                    results = self._run.not_run(agent.pending, "the user accepted the instruction.")
+                    is_complete = await self._ending.complete(results, completed)
+        finally:
+            self._run.signal(Working(""))
+
+    async def _accepted(self, instruction: Instruction) -> ev.Completed:
+        checked = None
+        with suppress(Halt):  # checks that cannot even run are one reason to accept
+            checked = await self._gate.check(instruction, completing=True, reuse_any=True)
+        await self._workspace.settle()
+        await self._gate.deliver(instruction)
+        failing = [result for result in checked.results if result.blocks] if checked else []
+        over = " over failing checks: " + "; ".join(f"{r.name}: {r.summary}" for r in failing) if failing else ""
+        # While a check fails, a test that did not report may only have been cut short.
+        lost = tuple(checked.lost) if checked and not failing else ()
+        return ev.Completed(
+            instruction.id,
+            f"The user accepted this instruction as it stood{over}.",
+            ("accepted", *self._gate.marks(instruction, checked)),
+            removed_tests=lost,
+            removed_tests_reason="Accepted by the user." if lost else "",
+            leaves_no_change=await self._gate.leaves_no_change(),
+            given_up=tuple(self.state.conflicts),
+            given_up_reason="Accepted by the user." if self.state.conflicts else "",
+        )
