@@ -86,20 +86,17 @@ class Run:
         else:
             apply(self.state, event)
 
-    def after_rollback(
-        self, to: int, lanes: dict[str, int] | None, kept: tuple[str, ...] = ()
-    ) -> tuple[ev.RolledBack, State]:
-        """The event that returns to event `to`, and the state that would follow it."""
+    def rollback_to(self, to: int, lanes: dict[str, int] | None, kept: tuple[str, ...] = ()) -> ev.RolledBack:
         if lanes is None:
             open_then = self.state_at(to).lanes if self.state.has_had_lanes else {}
             lanes = {name: lane.opened for name, lane in open_then.items()}
-        rolled_back = ev.RolledBack(to, kept, lanes)
-        events = [*self.events, rolled_back]  # what the user did since then still holds, and may have ended the agent
-        return rolled_back, state_at(events, len(events))
+        return ev.RolledBack(to, kept, lanes)
 
     def going_back(self, to: int, kept: tuple[str, ...], lanes: dict[str, int] | None = None) -> list[ev.Event]:
-        """That event, with an answer to each call that will be waiting there."""
-        rolled_back, then = self.after_rollback(to, lanes, kept)
+        """The events that return to event `to`, with an answer to each call that will be waiting there."""
+        rolled_back = self.rollback_to(to, lanes, kept)
+        events = [*self.events, rolled_back]  # what the user did since then still holds, and may have ended the agent
+        then = state_at(events, len(events))
 
         def answers(agent: Agent | None) -> list[ev.CallEnded]:
             return self.not_run(agent.pending if agent else [], prompt("rolled_back"))

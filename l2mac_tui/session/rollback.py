@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.events import unwrapped
-from l2mac_tui.journal.fold import abandoned_at
+from l2mac_tui.journal.fold import abandoned_at, state_at
 from l2mac_tui.journal.history import CommitRecord
 from l2mac_tui.journal.instructions import Instruction
 from l2mac_tui.journal.state import State
@@ -120,7 +120,9 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
     plan = await workspace.call(lambda store: restore.plan(store, target, only))
     ignored = await workspace.call(lambda store: store.ignores.ignored_now())
     data = await _data(run, workspace, point, only)
-    rolled_back, then = await asyncio.to_thread(run.after_rollback, point.seq, point.lanes)
+    rolled_back = await asyncio.to_thread(run.rollback_to, point.seq, point.lanes)
+    events = [*run.events, rolled_back]  # without lanes of its own, it gives what was there, which is quicker to fold
+    then = await asyncio.to_thread(state_at, events, len(events) if rolled_back.lanes else point.seq)
     files = workspace.store.files
     finished = {item.id for item in then.registry.instructions if item.status == "done"}
     staying = finished | {name for name, lane in then.lanes.items() if lane.stands_as(state.lanes.get(name))}
