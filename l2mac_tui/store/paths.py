@@ -2,8 +2,7 @@
 
 import os
 import re
-from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from l2mac_tui.errors import CallError
 from l2mac_tui.store.disk import is_too_deep
@@ -17,15 +16,15 @@ _RUN_BY_OTHERS = (
     ".gitlab-ci.yml", ".circleci/*", ".ci/*", "Jenkinsfile", ".vscode/tasks.json", ".vscode/settings.json",
     ".devcontainer/*", ".gitmodules", ".gitattributes", "hooks/pre-*", "hooks/post-*",
 )  # fmt: skip
+_RUN_BY_OTHER_TOOLS = re.compile(rf"(^|/)({'|'.join(map(re.escape, _RUN_BY_OTHERS))})\Z".replace(r"\*", "[^/]*"))
 
 
 def is_git_internal(path: str) -> bool:
     return bool(_GIT_FOLDER.search(_INVISIBLE.sub("", path)))
 
 
-@lru_cache(1024)  # the screen asks for each row that it draws
 def is_run_by_other_tools(path: str) -> bool:
-    return any(PurePosixPath(path).match(pattern) for pattern in _RUN_BY_OTHERS)
+    return bool(_RUN_BY_OTHER_TOOLS.search(path))
 
 
 def respelled(name: str) -> str:
