@@ -252,7 +252,7 @@ def _progress(state: State, event: ev.Event) -> None:
 
 def _resume(state: State) -> None:
     """Going on is no answer to a lane's question unless that is the one which the user was shown."""
-    shown = next((lane.position for lane in state.live_lanes if lane.position.halt == state.position.halt), None)
+    shown = lane.position if (lane := state.halted_lane) else None
     for position in [state.position] if state.lane else state.positions:
         if position.halt and (position.halt.kind != "question" or position is state.position or position is shown):
             position.allowance, position.checks_reusable, position.halt = Allowance(), False, None

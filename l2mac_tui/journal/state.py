@@ -211,6 +211,12 @@ class State:
         return preferred if preferred in asking else next(iter(asking), None)
 
     @property
+    def halted_lane(self) -> Lane | None:
+        """The one whose halt the run has stopped with, and so shows."""
+        shown = self.position.halt
+        return next((lane for lane in self.live_lanes if shown and lane.position.halt == shown), None)
+
+    @property
     def lanes_halt(self) -> ev.Halted | None:
         """What stops a lane; a question first."""
         halts = [lane.position.halt for lane in self.live_lanes if lane.position.halt]

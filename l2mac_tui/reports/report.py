@@ -62,8 +62,7 @@ def waits(state: State, item: Instruction) -> str:
 
 def where_halted(state: State) -> str:
     """For a halt that came from a lane."""
-    lanes = (lane.id for lane in state.live_lanes if state.position.halt and lane.position.halt == state.position.halt)
-    return next((f" at #{state.registry.number_of(name)}" for name in lanes), "")
+    return f" at #{state.registry.number_of(lane.id)}" if (lane := state.halted_lane) else ""
 
 
 def instruction_line(state: State, number: int, item: Instruction) -> str:

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -117,9 +118,7 @@ class Gate:
     async def install(self, runner: Runner) -> tuple[list[Project], str]:
         """For a command in a checkout, which borrows the store's dependencies. Also says what went wrong."""
         if not self._installed or self._installed[0] != self._run.state.position.head:
-            label = Label("Install dependencies", "command")
-            prepared, effects = await run_sheltered(self._workspace, runner, label, None, partial(self.prepare, runner))
-            self._workspace.end_command(effects, maybe_users=True)
+            prepared = await self._sheltered_install(runner, partial(self.prepare, runner))
             projects = await self._projects()
             self._installed = self._run.state.position.head, projects
             return projects, prepared.complaints
@@ -129,14 +128,18 @@ class Gate:
         """Lanes install for themselves. The packages that a run would keep among the user's files must follow."""
         projects = await self._projects() if self._settings.checks else []
         if needed := {project.installation for project in projects if project.installation.is_in_store}:
-            runner, label = await self.runner(quiet=True), Label("Install dependencies", "command")
+            runner = await self.runner(quiet=True)
             if await runner.authorise("the project's install"):
                 self._run.signal(Working("installing the project's packages"))
-                work = partial(prepare, runner, projects, needed)
-                prepared, effects = await run_sheltered(self._workspace, runner, label, None, work)
-                self._workspace.end_command(effects, maybe_users=True)
+                prepared = await self._sheltered_install(runner, partial(prepare, runner, projects, needed))
                 if prepared.complaints:
                     self._run.signal(Notice(f"The packages in your folder are out of date. {prepared.complaints}"))
+
+    async def _sheltered_install(self, runner: Runner, work: Callable[[], Awaitable[Prepared]]) -> Prepared:
+        label = Label("Install dependencies", "command")
+        prepared, effects = await run_sheltered(self._workspace, runner, label, None, work)
+        self._workspace.end_command(effects, maybe_users=True)
+        return prepared
 
     async def environment_for_user(self, *, preparing: bool) -> dict[str, str]:
         """What a shell needs in order to run the projects as their checks do. Nothing is downloaded."""
@@ -371,7 +374,8 @@ class Gate:
         history = self._run.state.history
         if any(record.event.instruction and not record.abandoned for record in history.data):
             return False
-        first = next(iter(history.work()), None)
+        # Not `history.work()`, which goes through the whole run: this is asked at every completion.
+        first = next((r for r in history.commits if r.commit.label.instruction and not r.abandoned), None)
         return not first or await self._workspace.call(
             lambda store: store.objects.tree_of(first.parent) == store.objects.tree_of(store.head)
         )

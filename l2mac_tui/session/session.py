@@ -175,12 +175,10 @@ class Session:
 
     def lane_meant(self, job: str | None) -> str | None:
         """That instruction's lane or, failing that, the one that the run has halted on or would go on with."""
-        state = self.state
-        if not state.runs_in_lanes:
+        state, lanes = self.state, self.state.live_lanes
+        if not (state.runs_in_lanes and lanes):
             return None
-        shown = state.position.halt
-        lanes = sorted(state.live_lanes, key=lambda lane: (lane.id != job, not shown or lane.position.halt != shown))
-        return lanes[0].id if lanes else None
+        return job if any(lane.id == job for lane in lanes) else (state.halted_lane or lanes[0]).id
 
     async def _control_of(self, job: str | None) -> ControlUnit:
         if not any(lane.id == job for lane in self.state.live_lanes):

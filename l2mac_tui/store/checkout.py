@@ -64,14 +64,17 @@ class Checkout:
     def _fill(self, repository: Repository, commit: str) -> None:
         theirs = self._store.repository
         tree = theirs.line("rev-parse", "--verify", "--quiet", f"{commit}:{theirs.prefix}", ok=(0, 1))
-        if (repository.git_dir / "index").exists():
-            self._clean(repository)
+        self._clean(repository)
         repository.git("read-tree", "--reset", "-u", tree or _EMPTY_TREE)
         if not theirs.prefix:
-            disk.save(repository.git_dir / "HEAD", f"{commit}\n".encode())
+            self.point_at(commit)
+
+    def point_at(self, commit: str) -> None:
+        disk.save(self.git_dir / "HEAD", f"{commit}\n".encode())
 
     def _clean(self, repository: Repository) -> None:
-        repository.git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in self.kept))
+        if (self.git_dir / "index").exists():
+            repository.git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in self.kept))
 
     def show_git(self, *, shown: bool, at: Path | None = None) -> None:
         """With it, a command's git finds the checkout's own repository. The sandbox mounts the user's in its place."""

@@ -64,8 +64,7 @@ class LaneCheckout(Checkout):
         for source, name in [(theirs.git_dir, _SPARSE), *((theirs.common_dir, name) for name in _OF_THE_USERS)]:
             if (source / name).is_file():
                 disk.save(repository.git_dir / name, (source / name).read_bytes())
-        if (repository.git_dir / "index").exists():
-            self._clean(repository)
+        self._clean(repository)
         repository.git("read-tree", "--reset", "-u", commit)
         self.root.mkdir(parents=True, exist_ok=True)
         self.point_at(commit)
@@ -76,9 +75,6 @@ class LaneCheckout(Checkout):
             if self.top.exists():
                 aside = self._folder.rename(tempfile.mkdtemp(dir=self._folder.parent))
                 threading.Thread(target=shutil.rmtree, args=(aside, True), daemon=True).start()
-
-    def point_at(self, commit: str) -> None:
-        disk.save(self.git_dir / "HEAD", f"{commit}\n".encode())
 
 
 class LaneStore(FileStore):

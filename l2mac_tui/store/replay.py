@@ -26,6 +26,8 @@ class Replayed(NamedTuple):
 
 def replayed(objects: Objects, base: str, commits: Sequence[Commit], onto: str) -> Replayed:
     """Each commit is merged whole, so one that a later one undoes causes no conflict."""
+    if onto == base:
+        return Replayed({commit.hash: commit for commit in commits}, commits[-1].hash if commits else base, {})
     made, head, conflicts = {}, onto, dict[str, str]()
     for commit in commits:
         tree, conflicts = _merged(objects, base, commit.hash, onto)

@@ -185,8 +185,8 @@ class Banner(Bar):
             last := next((i for i in reversed(state.registry.instructions) if i.status == "done"), None)
         ):
             checks = f" ({narration.verdicts(last.checked)})" if last.checked else ""
-            with_which = f" with #{state.registry.number_of(state.current.id)}" if state.current else ""
-            going_on = (("run", "go on" if state.is_parallel else f"go on{with_which}"),) if with_which else ()
+            number = state.current and state.registry.number_of(state.current.id)
+            going_on = (("run", "go on" if state.is_parallel else f"go on with #{number}"),) if number else ()
             return one_line(f"Paused. ✓ {last.title} is done{checks}", 300), MUTED, going_on
         if state.edited_under_agent:
             return "Paused. The edited instruction starts again in a new agent at the next turn.", MUTED, ()
