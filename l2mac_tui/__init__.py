@@ -1,3 +1,3 @@
 """A terminal debugger for programs that a language model executes. The command line is the public interface."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -8,7 +8,7 @@ import pytest
 
 from l2mac_tui.evaluator.checks.diagnostics import diagnostics_in, new_among
 from l2mac_tui.evaluator.checks.identity import renames
-from l2mac_tui.evaluator.checks.output import from_output
+from l2mac_tui.evaluator.checks.printed import from_output
 from l2mac_tui.reports import narration, report
 from tests.support.calls import CHECK, complete, delete, edit, write
 from tests.support.packages import executable, passes, results_of

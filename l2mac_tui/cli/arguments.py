@@ -120,7 +120,7 @@ def build_parser() -> argparse.ArgumentParser:
     for going_on in (resume, replan, review):
         going_on.add_argument("--message", metavar="TEXT", help="for the agent: an answer or a correction")
         going_on.add_argument(
-            "--accept", action="store_true", help="first complete the active instruction over its checks"
+            "--accept", action="store_true", help="first accept the active instruction, or a blind suite"
         )
         _running(going_on)
 

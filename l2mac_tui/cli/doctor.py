@@ -10,6 +10,8 @@ from pathlib import Path
 from l2mac_tui.config.endpoints import check_usable, endpoint_of, plain_http_warnings
 from l2mac_tui.config.settings import Settings, config_file
 from l2mac_tui.errors import Halt, Refusal
+from l2mac_tui.evaluator.checks.blindness import what_was_seen
+from l2mac_tui.evaluator.checks.check import has_tests
 from l2mac_tui.evaluator.plan import describe
 from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.evaluator.projects.project import Project
@@ -82,6 +84,32 @@ class Doctor:
             _say("ok", "check", check.command)
         for remark in found.remarks:
             _say("note", "checks", remark)
+        if can_start and "project" not in self._broken:
+            await self._tests(found)
+
+    async def _tests(self, found: inspection.Inspection) -> None:
+        """Only running the tests shows whether they can see the code."""
+        if not (has_tests(found.plan.checks) or found.plan.has_tests_that_nothing_runs):
+            return
+        if not found.has_commit:
+            _say("note", "tests", "Not tried, since the folder has no commit to copy. `check` runs them in place.")
+            return
+        try:
+            findings = await found.try_tests()
+        except Halt as halt:
+            if halt.kind == "permission":
+                _say("note", "tests", "Not tried, so they may be blind. They need an install: give --allow-network.")
+            else:
+                self._fail("tests", str(halt))
+            return
+        for outcome in findings.outcomes:
+            result = outcome.result
+            if outcome in findings.cannot_see:
+                self._fail("tests", f"{what_was_seen(outcome)} A run would halt before it builds anything.")
+            elif result.status == "passed":
+                _say("ok", "tests", f"{result.name}: {result.summary}")
+            elif result.status == "failed":
+                _say("note", "tests", f"{result.name}: {result.summary}. A run excuses these failures.")
 
     async def _config(self) -> str:
         self._settings = self._load_settings()

@@ -12,12 +12,13 @@ from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.journal.state import State
 from l2mac_tui.llm.protocol import Json
-from l2mac_tui.reports import narration, report
+from l2mac_tui.reports import concerns, narration, report
 from l2mac_tui.runtime.signals import Signal, with_lane
 from l2mac_tui.session.session import Session
 from l2mac_tui.text import printable
 
-DONE, HALTED, INTERRUPTED = 0, 3, 130
+HALTED = 3
+INTERRUPTED = 130
 _MARGINS = {
     "commit": "  + ",
     "write": "  + ",
@@ -111,9 +112,9 @@ async def drive(
             await session.close()
             if as_json:
                 status = report.status(session.state)
-                printer.say(
-                    {"event": "stopped", "text": status["state"], **{k: status[k] for k in ("state", "halt", "usage")}}
-                )
+                stopped = {"event": "stopped", "text": status["state"]}
+                stopped |= {name: status[name] for name in ("state", "halt", "usage")}
+                printer.say(stopped | {"concerns": report.concern_rows(session.state)})
 
 
 async def _run(session: Session, printer: Printer, notices: list[str]) -> tuple[int, str]:
@@ -141,4 +142,4 @@ async def _run(session: Session, printer: Printer, notices: list[str]) -> tuple[
     if lines := narration.closing_lines(session.state):
         printer.say({"event": "account", "text": "\n  ".join(["Requirements:", *lines])})
     printer.say({"event": "done", "text": narration.outcome(session.state)})
-    return DONE, ""
+    return concerns.exit_status(session.state)

@@ -9,7 +9,7 @@ from l2mac_tui.cli.options import Command, ExitStatus, given_settings, nth_instr
 from l2mac_tui.config.settings import load_config
 from l2mac_tui.journal.history import Span
 from l2mac_tui.journal.state import State
-from l2mac_tui.reports import narration, report
+from l2mac_tui.reports import account, narration, report
 from l2mac_tui.session import stored
 from l2mac_tui.session.stored import read_state
 from l2mac_tui.text import brief_list, count, printable
@@ -29,6 +29,7 @@ def status(arguments: Namespace) -> None:
     lines += (
         ["A rollback is under way, or was cut short. `resume` or `rollback` ends it."] if state.rolling_back else []
     )
+    lines += account.concern_lines(state)
     return print(printable("\n".join(lines)))
 
 

@@ -103,7 +103,9 @@ def resume(arguments: Namespace) -> ExitStatus:
                 session.program.check_can_replan(arguments.words, task)
             if arguments.message is not None:
                 session.message(arguments.message)
-            if arguments.accept:
+            if arguments.accept and session.state.waits_on_blind_suite:
+                session.accept_blind_suite()
+            elif arguments.accept:
                 await session.accept()
             if replanning:
                 await session.program.replan(arguments.words, task)

@@ -20,10 +20,18 @@ class CheckResult:
     kind: Kind = "tests"
     covers: bool = True  # whether it ran the work, and could have shown it to be broken
     carried: bool = False  # from an earlier round, since nothing that can affect it has changed
+    blind: str = ""  # why it cannot see much of the code, if it cannot; see `checks/blindness.py`
 
     @property
     def heading(self) -> str:
         return f"{self.name}: {self.status.replace('_', ' ')} ({self.summary})"
+
+    @property
+    def blindness(self) -> str:
+        """Say in a sentence why it is blind."""
+        if self.blind == self.summary:  # it stands for tests that no check runs
+            return f"{self.blind[:1].upper()}{self.blind[1:]}."
+        return f"`{self.name}` is blind: {self.blind}."
 
     @property
     def blocks(self) -> bool:
@@ -35,16 +43,24 @@ class Tests:
     passed: set[str] = field(default_factory=set)
     failed: dict[str, str] = field(default_factory=dict)  # id to the lines that say why, where known
     traces: dict[str, str] = field(default_factory=dict)  # the same in full, for the user
+    skipped: set[str] = field(default_factory=set)  # not those that are expected to fail
+    broke_off: bool = False  # the runner said that it stopped before the end
 
     def __bool__(self) -> bool:
         return bool(self.passed or self.failed)
+
+    @property
+    def ids(self) -> set[str]:
+        return {*self.passed, *self.failed, *self.skipped}
 
     @staticmethod
     def merged(parts: Sequence["Tests"]) -> "Tests":
         """A test that failed in any part has failed."""
         failed = {test: why for part in parts for test, why in part.failed.items()}
         traces = {test: trace for part in parts for test, trace in part.traces.items()}
-        return Tests({test for part in parts for test in part.passed} - failed.keys(), failed, traces)
+        passed = {test for part in parts for test in part.passed} - failed.keys()
+        skipped = {test for part in parts for test in part.skipped} - passed - failed.keys()
+        return Tests(passed, failed, traces, skipped, any(part.broke_off for part in parts))
 
 
 @dataclass(frozen=True)
@@ -56,9 +72,15 @@ class Outcome:
     flaky: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()
     output: str = ""  # all that it printed
+    is_unfinished_work: bool = False  # it is blind only through failures that are plainly the code's own
 
     def __str__(self) -> str:
-        return "\n".join(filter(None, [self.result.heading, self.detail]))
+        lines = [self.result.heading]
+        if self.result.blind and self.result.blind != self.result.summary:
+            lines.append(self.result.blindness)
+        if self.detail:
+            lines.append(self.detail)
+        return "\n".join(lines)
 
 
 def not_run(name: str, why: str, kind: Kind = "tests") -> Outcome:

@@ -1,6 +1,7 @@
 """What a round of checks will do. It is worked out on the store's thread, and then needs the store no more."""
 
 import os
+import posixpath
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
@@ -15,7 +16,11 @@ from l2mac_tui.evaluator.outcome import CheckResult, Outcome, not_run
 from l2mac_tui.evaluator.processes.sandbox import StorePaths
 from l2mac_tui.evaluator.projects import discovery
 from l2mac_tui.evaluator.projects.project import Project
-from l2mac_tui.evaluator.tree import Tree, within
+from l2mac_tui.evaluator.suites import reach
+from l2mac_tui.evaluator.suites.reach import Suite
+from l2mac_tui.evaluator.suites.settings import is_settings_file
+from l2mac_tui.evaluator.tree import Tree, nearest, within
+from l2mac_tui.store.records import Entry
 from l2mac_tui.text import brief_list, count, one_line
 
 BEFORE_ANY_WORK = Progress("", "", frozenset(), final=False)
@@ -30,15 +35,34 @@ class CheckPlan:
     files: Collection[str]
     touched: Collection[str]
     fingerprints: dict[str, str] = field(default_factory=dict)  # by folder, where a subfolder has checks
+    suites: list[Suite] = field(default_factory=list)
+    has_final_check: bool = False  # whether or not it runs in this round
+    to_cover: list[str] = field(default_factory=list)  # what the run has changed, apart from what the user left out
+    settings_files: tuple[tuple[str, Entry], ...] = ()
 
     @property
     def checks(self) -> list[Check]:
         return [*(check for project in self.projects for check in project.checks), *self.commands]
 
+    @property
+    def has_tests_that_nothing_runs(self) -> bool:
+        return any(outcome.result.blind for outcome in self.judged)
+
+    def uncovered(self, results: Collection[CheckResult]) -> list[str]:
+        """Return the changed code that none of the checks with these results can have run."""
+        covering = {result.name for result in results if result.covers}
+        if any(check.name in covering for check in self.commands):  # such a command may go anywhere
+            return []
+        return reach.uncovered(self.to_cover, self.projects, covering)
+
+    def only(self, names: Collection[str]) -> "CheckPlan":
+        projects = [replace(p, checks=[check for check in p.checks if check.name in names]) for p in self.projects]
+        return replace(self, projects=projects, commands=[check for check in self.commands if check.name in names])
+
     def without(self, names: Collection[str]) -> "CheckPlan":
         """Only the projects' own checks, and of those only the ones that are not named."""
         projects = [replace(p, checks=[check for check in p.checks if check.name not in names]) for p in self.projects]
-        return replace(self, projects=projects, commands=[], judged=[], sources=[])
+        return replace(self, projects=projects, commands=[], judged=[], sources=[], suites=[])
 
 
 def evaluator_in_use(domain: Domain, settings: Settings) -> Evaluator:
@@ -50,6 +74,14 @@ def _is_skipped(check: Check, settings: Settings) -> bool:
     folders = (os.path.normpath(name) for name in settings.skip_check)
     by_folder = any(within(check.folder, folder) if folder != "." else not check.folder for folder in folders)
     return check.name in settings.skip_check or check.tool in settings.skip_check or by_folder
+
+
+def _is_left_out(path: str, settings: Settings) -> bool:
+    """Whether the user has named this file or its folder with --skip-check, or has left out all tests."""
+    if not settings.skip_check:
+        return False
+    places = (path, posixpath.dirname(path))
+    return any(_is_skipped(Check("tests", "", "tests", place), settings) for place in places)
 
 
 def make_plan(
@@ -73,9 +105,18 @@ def make_plan(
         (*(settings.check or domain.checks), *settings.also_check), "given"
     )
     judged = evaluator.judge(tree.text, progress)
+    suites = [Suite((check,)) for check in commands if check.is_given]
+    to_cover = []
     if evaluator.checks_projects:
-        judged += _about_tests(tree, found, settings, has_commands=bool(commands))
+        unreachable = [path for path in discovery.unreachable_tests(tree, found) if not _is_left_out(path, settings)]
+        if not commands:
+            judged += _about_tests(tree, found, unreachable, is_trusted=bool(settings.final_check))
         judged += _gone(baseline, found)
+        test_files = [path for path in reach.own_test_files(tree.files) if not _is_left_out(path, settings)]
+        suites += [suite for suite in reach.suites_of(found, tree.files, test_files) if kept(list(suite.checks))]
+        if planners := tuple(check for check in commands if not check.is_given):
+            suites.append(Suite(planners, unreachable, () if unreachable else reach.code_in("", tree.files)))
+        to_cover = _to_cover(tree, found, settings)
     checked_folders = {project.folder for project in projects if project.checks}
     return CheckPlan(
         projects=projects,
@@ -87,7 +128,32 @@ def make_plan(
         files=tree.files,
         touched=tree.touched,
         fingerprints=discovery.fingerprints(tree, projects) if checked_folders - {""} else {},
+        suites=suites,
+        has_final_check=bool(settings.final_check),
+        to_cover=to_cover,
+        settings_files=_settings_files(tree),
     )
+
+
+def _settings_files(tree: Tree) -> tuple[tuple[str, Entry], ...]:
+    names = filter(is_settings_file, tree.by_name)
+    paths = sorted(posixpath.join(folder, name) for name in names for folder in tree.by_name[name])
+    return tuple((path, tree.files[path]) for path in paths)
+
+
+def _to_cover(tree: Tree, projects: list[Project], settings: Settings) -> list[str]:
+    """Code whose tests the user has turned off needs no cover."""
+    folders = {project.folder for project in projects}
+    turned_off = {
+        project.folder
+        for project in projects
+        if any(check.kind == "tests" and _is_skipped(check, settings) for check in project.checks)
+    }
+    changed = (path for path in tree.touched if path in tree.files or tree.existed(path))
+    wanted = [path for path in changed if not _is_left_out(path, settings)]
+    if not turned_off:
+        return wanted
+    return [path for path in wanted if nearest(posixpath.dirname(path), folders) not in turned_off]
 
 
 def _gone(baseline: Collection[CheckResult], projects: list[Project]) -> list[Outcome]:
@@ -97,22 +163,16 @@ def _gone(baseline: Collection[CheckResult], projects: list[Project]) -> list[Ou
     return [not_run(name, "it was configured before the run, and no longer is", "static") for name in gone]
 
 
-def _about_tests(tree: Tree, projects: list[Project], settings: Settings, *, has_commands: bool) -> list[Outcome]:
-    """Says so where there are no tests, or tests that nothing runs."""
-    if has_commands:
-        return []
-    unreachable = [
-        path
-        for path in discovery.unreachable_tests(tree, projects)
-        if not _is_skipped(Check("tests", "", "tests", os.path.dirname(path)), settings)  # noqa: PTH120
-    ]
+def _about_tests(tree: Tree, projects: list[Project], unreachable: list[str], *, is_trusted: bool) -> list[Outcome]:
+    """Say so where there are no tests, or tests that nothing runs. With `is_trusted`, a final check may run those."""
     own = [path for project in projects for path in project.unreachable_tests if not tree.existed(path)]
     if own := sorted(tree.touched.intersection(own, unreachable)):
         detail = f"Give package.json a test script that runs {brief_list(own, 4)}."
         return [Outcome(CheckResult("tests", "failed", "nothing runs the new tests", covers=False), detail)]
     if unreachable:
         files = f"{count(len(unreachable), 'test file')} ({brief_list(unreachable, 2)})"
-        return [not_run("tests", f"no command was found that runs {files}; --also-check names one")]
+        why = f"no command was found that runs {files}"
+        return [Outcome(CheckResult("tests", "not_run", why, covers=False, blind="" if is_trusted else why))]
     return [] if any(has_tests(project.checks) for project in projects) else [not_run("tests", "no tests yet")]
 
 

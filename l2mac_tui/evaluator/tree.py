@@ -2,14 +2,14 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
 from l2mac_tui.evaluator.processes.runner import cache_of
 from l2mac_tui.store import disk, history
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.records import Files
+from l2mac_tui.store.records import Entry, Files, blob_hash
 from l2mac_tui.text import decoded
 
 
@@ -35,13 +35,36 @@ def nearest(folder: str, among: Collection[str]) -> str | None:
 
 
 class Tree:
-    def __init__(self, store: FileStore, files: Files, base: str = "", touched: Collection[str] = ()) -> None:
-        """`base` is the commit that the run's work began from, and `touched` what its agents have changed."""
+    def __init__(
+        self,
+        store: FileStore,
+        files: Files,
+        base: str = "",
+        touched: Collection[str] = (),
+        texts: Mapping[str, str] | None = None,
+    ) -> None:
+        """`base` is the commit that the run's work began from, and `touched` what its agents have changed.
+
+        `texts` are of files that are not on disk as this tree has them.
+        """
         # Environments are found and made for the user's folder. A lane's files are elsewhere, and shown in its place.
         self.root, self.top, self.real_root = store.home.root, store.home.repository.top, store.root
         self.files, self.touched, self.cache = files, frozenset(touched), cache_of(self.root) / store.checkout_name
         self._store, self._base = store, base
-        self._texts: dict[str, str] = {}
+        self._texts = dict(texts or {})
+
+    def with_files(self, files: Mapping[str, Entry | bytes | None]) -> "Tree":
+        """Return this tree as it would be with some files replaced. None removes a file."""
+        entries = dict(self.files)
+        texts = {}
+        for path, new in files.items():
+            if new is None:
+                entries.pop(path, None)
+                continue
+            data = new if isinstance(new, bytes) else self._store.objects.read(new.blob)
+            entries[path] = Entry(disk.FILE, blob_hash(data))
+            texts[path] = decoded(data)
+        return Tree(self._store, entries, self._base, self.touched, texts)
 
     def text(self, path: str) -> str:
         """Empty for a link: this runs outside the sandbox, and must not follow one out of the store."""

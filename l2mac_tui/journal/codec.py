@@ -52,6 +52,7 @@ KINDS: dict[str, type[ev.Event]] = {
     "RolledBack": ev.RolledBack,
     "LeftOut": ev.LeftOut,
     "Checked": ev.Checked,
+    "BlindSuiteAccepted": ev.BlindSuiteAccepted,
     "LostTestsShown": ev.LostTestsShown,
     "DoubtsShown": ev.DoubtsShown,
     "Completed": ev.Completed,

@@ -18,6 +18,7 @@ RoleName = Literal["planner", "builder", "reviewer"]
 Author = Literal["user", "planner", "agent", "control", "reviewer"]
 StartReason = Literal["new", "overflow", "rejected", "edited", "settings"]
 Mark = Literal["unchanged", "unchecked", "accepted", "untested"]
+LoosenedKind = Literal["test", "check", "untried"]
 VerdictWord = Literal["works", "partly", "fails", "untested"]
 NO_CALLS, CUT_OFF = "no calls", "cut off"  # the fingerprints of replies that ran nothing
 _Class = TypeVar("_Class")
@@ -72,6 +73,17 @@ class Fault:
     text: str
     covers: tuple[str, ...]  # the requirements that it breaks
     retry: tuple[str, ...]  # what is reviewed again once it is mended
+
+
+@frozen
+class Loosened:
+    """A test or a check that the code passes only as it was changed. If `untried`, there was no way to tell."""
+
+    name: str
+    kind: LoosenedKind
+    since: str  # the instruction before which it was stricter; empty: the whole run
+    failure: str = ""  # of its earlier version, on the new code
+    reason: str = ""  # the agent's
 
 
 @frozen
@@ -405,6 +417,11 @@ class Checked(Event):
     changed_under: tuple[str, ...] = ()  # files that changed while the checks ran
     seconds: float = 0
     details: Blob | None = None  # for each check, its `output`, and its `failures` by test
+    skipped: tuple[str, ...] = ()  # only at the baseline
+    vanished: tuple[str, ...] = ()  # tests that failed or were skipped before the run, and are gone or now skipped
+    successors: dict[str, str] = field(default_factory=dict)  # tests that the instruction renamed or moved, old to new
+    uncovered: tuple[str, ...] = ()  # the first few files of changed code that none of these checks can have run
+    is_refused: bool = False  # as a baseline, because a suite is blind
 
     @property
     def blocks(self) -> bool:
@@ -412,7 +429,12 @@ class Checked(Event):
 
     @property
     def lost(self) -> list[str]:
-        return sorted(set(self.missing).difference(self.failing))
+        return sorted({*self.missing, *self.vanished}.difference(self.failing, self.successors))
+
+
+@frozen
+class BlindSuiteAccepted(KeptOnRollback):
+    """The user lets building begin although the checks see too little."""
 
 
 @frozen
@@ -424,7 +446,7 @@ class LostTestsShown(Event):
 
 @frozen
 class DoubtsShown(Event):
-    """The agent is being told that its tests show nothing for these requirements. It may then insist."""
+    """The agent is being told of tests that show nothing, or that it has loosened. It may then insist."""
 
     doubts: tuple[str, ...]
 
@@ -443,6 +465,11 @@ class Completed(Event):
     leaves_no_change: bool = False  # the files are as they were before the run's first write
     given_up: tuple[str, ...] = ()  # files in which its changes met a conflict, and were not made again
     given_up_reason: str = ""
+    given_up_in: tuple[str, ...] = ()  # commits that have those changes. A ref keeps them
+    empty_tests: tuple[str, ...] = ()  # linked tests that any code would pass
+    updated_tests: tuple[str, ...] = ()  # old tests that now expect new behaviour
+    loosened: tuple[Loosened, ...] = ()
+    restored: tuple[str, ...] = ()  # the names of those that were loosened, and no longer are
 
 
 @frozen

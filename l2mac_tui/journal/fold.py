@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from l2mac_tui.journal import checks, lanes, program
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal import lanes, program
 from l2mac_tui.journal.history import CommitRecord, DataRecord, History
 from l2mac_tui.journal.review import Batch
 from l2mac_tui.journal.state import Agent, Allowance, Cause, Position, State
@@ -212,7 +212,7 @@ def _progress(state: State, event: ev.Event) -> None:
         case ev.WordsRestored():
             program.write(state, event.instruction, event.draft, "user", None, "")
         case ev.Checked():
-            _checked(state, event)
+            checks.checked(state, event)
         case ev.LostTestsShown() if state.position.agent:
             state.position.agent.lost_in_results.update(event.tests)
         case ev.DoubtsShown() if state.position.agent:
@@ -291,62 +291,21 @@ def _start_agent(state: State, event: ev.AgentStarted) -> None:
             instruction.starts.append(state.seq - 1)
 
 
-def _checked(state: State, event: ev.Checked) -> None:
-    position, tests = state.position, state.tests
-    if event.by_user and state.program_has_ended:
-        state.registry.closing_added = True  # looking at a finished run does not give it more to do
-    position.checked, position.changed_since_checks = event, set(event.changed_under)
-    position.written_since_checks, position.checks_reusable = set(), not event.blocks
-    tests.per_test_results |= bool(event.gained or event.failing)
-    tests.flaky.update(event.flaky)
-    if renamed := event.renamed:
-        tests.ever_passed, tests.excused = (
-            {renamed.get(t, t) for t in ids} for ids in (tests.ever_passed, tests.excused)
-        )
-        tests.evidence, tests.failed_before = (
-            {name: tuple(renamed.get(t, t) for t in ids) for name, ids in links.items()}
-            for links in (tests.evidence, tests.failed_before)
-        )
-    if event.baseline:
-        tests.baseline, tests.standings = event, event.standings
-        tests.excused.update(event.failing)
-        tests.ever_passed.update(event.gained)
-
-
 def _complete(state: State, event: ev.Completed) -> None:
-    """The ratchet turns only here, so an agent is free to rename or drop the tests that it has just written."""
-    registry, position, tests, checked = state.registry, state.position, state.tests, state.position.checked
+    registry = state.registry
+    position = state.position
     instruction = registry.by_id[event.instruction]
-    instruction.status, instruction.completion, instruction.checked = "done", event, checked
+    instruction.status = "done"
+    instruction.completion = event
+    instruction.checked = position.checked
     registry.completed.append(instruction.id)
     is_idle = instruction.author == "agent" and "unchanged" in event.marks
     registry.idle_instructions = registry.idle_instructions + 1 if is_idle else 0
-    tests.ever_passed.difference_update(event.removed_tests)
-    if checked:
-        tests.standings = checked.standings
-    if checked and tests.per_test_results:
-        tests.ever_passed.update(checked.gained)
-        tests.excused.difference_update(checked.gained)
-        instruction.tests_passing = len(tests.ever_passed.difference(checked.missing))
-    for requirement in tests.evidence.keys() | event.evidence.keys():
-        linked = dict.fromkeys((*tests.evidence.get(requirement, ()), *event.evidence.get(requirement, ())))
-        tests.evidence[requirement] = tuple(test for test in linked if test in tests.ever_passed)
-    _note_proofs(state, event)
+    checks.completed(state, event)
     state.review.has_new_work |= not state.review.mends(instruction.id)
-    position.agent, position.halt = None, None
-    position.changed_since_checks = set(checked.changed_under if checked else ())
-
-
-def _note_proofs(state: State, event: ev.Completed) -> None:
-    """A proof lasts as long as one of the tests that made it."""
-    tests = state.tests
-    for requirement, failed in list(tests.failed_before.items()):
-        tests.failed_before[requirement] = left = tuple(t for t in failed if t in tests.evidence.get(requirement, ()))
-        if (failed and not left) or (not failed and requirement in event.untried):
-            del tests.failed_before[requirement]
-    for requirement, failed in event.failed_before.items():
-        tests.failed_before[requirement] = tuple(dict.fromkeys((*tests.failed_before.get(requirement, ()), *failed)))
-    tests.untried |= event.untried
+    position.agent = None
+    position.halt = None
+    position.changed_since_checks = set(position.checked.changed_under if position.checked else ())
 
 
 def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
@@ -375,6 +334,8 @@ def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
             state.learned_windows[event.model or state.run_model.label] = event.tokens
         case ev.Noted():
             state.notes.append(event)
+        case ev.BlindSuiteAccepted():
+            state.accepts_blind_suite = True
         case ev.NoteRemoved():
             state.removed_notes.add(event.index)
         case ev.Commented(key, comment) if comment:

@@ -31,6 +31,8 @@ def users_changes(state: State, lane: Lane) -> dict[str, Cause]:
 def catch_up(state: State, lane: Lane, event: ev.CaughtUp) -> None:
     position, causes, written = lane.position, users_changes(state, lane), lane.commits
     position.changed_outside |= {path: causes.get(path, "landed") for path in event.changed}
+    if event.conflicts:
+        lane.before_conflicts.append(position.head)
     position.head, position.checks_reusable, lane.has_run_commands = event.base, False, False
     lane.arrived += state.registry.completed[lane.known_completions :]
     for path, account in event.conflicts.items():

@@ -90,6 +90,16 @@ class TestMemory:
     evidence: dict[str, tuple[str, ...]] = field(default_factory=dict)
     failed_before: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of those, where they were tried
     untried: dict[str, str] = field(default_factory=dict)
+    baseline_is_refused: bool = False  # the last try at one found a blind suite
+    original: set[str] = field(default_factory=set)  # the tests from before the run, by their present ids
+    skipped: set[str] = field(default_factory=set)  # before the run
+    renamed: dict[str, str] = field(default_factory=dict)  # by instructions, from each earlier id to the present one
+    removed: dict[str, str] = field(default_factory=dict)  # with the reason
+    empty: set[str] = field(default_factory=set)
+    loosened: dict[str, ev.Loosened] = field(default_factory=dict)  # by name
+
+    def knows(self, test: str) -> bool:
+        return test in self.ever_passed or test in self.excused or test in self.skipped
 
     def copy(self) -> "TestMemory":
         return TestMemory(**{each.name: copy(getattr(self, each.name)) for each in fields(self)})
@@ -118,6 +128,7 @@ class Lane:
     has_run_commands: bool = False  # since it last caught up
     has_new_conflicts: bool = False  # its agent has yet to be told
     conflicts_read: set[str] = field(default_factory=set)  # those that it had been sent when it last replied
+    before_conflicts: list[str] = field(default_factory=list)  # its last commit each time that it met one
     arrived: list[str] = field(default_factory=list)  # instructions that it has caught up with, until then
 
     @property
@@ -165,6 +176,7 @@ class State:
     lanes: dict[str, Lane] = field(default_factory=dict)  # until they land. That of a skipped instruction rests
     abandoned_lanes: set[str] = field(default_factory=set)
     has_had_lanes: bool = False
+    accepts_blind_suite: bool = False
     lane: Lane | None = None  # only in what `in_lane` returns
     running: bool = False
     seq: int = 1
@@ -190,6 +202,11 @@ class State:
     @property
     def conflicts(self) -> dict[str, str]:
         return self.lane.conflicts if self.lane else {}
+
+    @property
+    def commits_with_conflicts(self) -> tuple[str, ...]:
+        """The commits that have the lane's changes which are still left out."""
+        return tuple(self.lane.before_conflicts) if self.lane and self.lane.conflicts else ()
 
     @property
     def runs_in_lanes(self) -> bool:
@@ -337,6 +354,17 @@ class State:
     def passing(self) -> set[str]:
         checked = self.position.checked
         return self.tests.ever_passed.difference(checked.missing).union(checked.gained) if checked else set()
+
+    @property
+    def waits_on_blind_suite(self) -> bool:
+        """Whether building has not begun because the checks could see too little."""
+        return self.tests.baseline_is_refused and not (self.accepts_blind_suite or self.registry.started)
+
+    def tests_of_removed_requirements(self) -> set[str]:
+        present = {requirement.id for requirement in self.requirements}
+        evidence = self.tests.evidence
+        needed = {test for name in present for test in evidence.get(name, ())}
+        return {test for name in evidence.keys() - present for test in evidence[name]} - needed
 
     def unproven(self) -> list[ev.Requirement]:
         passing, evidence = self.passing, self.tests.evidence

@@ -8,6 +8,8 @@ from l2mac_tui.journal.instructions import Instruction
 from l2mac_tui.journal.state import State
 from l2mac_tui.runtime.gate import Gate
 from l2mac_tui.runtime.landing import Ending
+from l2mac_tui.runtime.loosening import Comparer, Comparison
+from l2mac_tui.runtime.migrations import migration_clash
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.signals import Working
 from l2mac_tui.runtime.workspace import Workspace
@@ -15,8 +17,12 @@ from l2mac_tui.text import brief_list
 
 
 class ByHand:
-    def __init__(self, run: Run, workspace: Workspace, gate: Gate, ending: Ending) -> None:
-        self._run, self._workspace, self._gate, self._ending = run, workspace, gate, ending
+    def __init__(self, run: Run, workspace: Workspace, gate: Gate, comparer: Comparer, ending: Ending) -> None:
+        self._run = run
+        self._workspace = workspace
+        self._gate = gate
+        self._comparer = comparer
+        self._ending = ending
 
     @property
     def state(self) -> State:
@@ -45,6 +51,8 @@ class ByHand:
                             f"Its changes to {brief_list(new)} conflict with what has landed. Go on, for its agent to "
                             "resolve that; or accept again, to leave those changes out."
                         )
+                    if clash := await self._workspace.call(lambda store: migration_clash(store, self.state)):
+                        raise Refusal(f"It cannot land: {clash}. Go on, for its agent to renumber its own.")
                     completed = await self._accepted(instruction)
                     if self.state.position.agent is not agent:
                         raise Refusal("That instruction has ended meanwhile.")
@@ -63,7 +71,10 @@ class ByHand:
         over = " over failing checks: " + "; ".join(f"{r.name}: {r.summary}" for r in failing) if failing else ""
         # While a check fails, a test that did not report may only have been cut short.
         lost = tuple(checked.lost) if checked and not failing else ()
-        return ev.Completed(
+        comparison = Comparison()
+        with suppress(Halt):
+            comparison = await self._comparer.compare(instruction, checked)
+        completed = ev.Completed(
             instruction.id,
             f"The user accepted this instruction as it stood{over}.",
             ("accepted", *self._gate.marks(instruction, checked)),
@@ -72,4 +83,6 @@ class ByHand:
             leaves_no_change=await self._gate.leaves_no_change(),
             given_up=tuple(self.state.conflicts),
             given_up_reason="Accepted by the user." if self.state.conflicts else "",
+            given_up_in=self.state.commits_with_conflicts,
         )
+        return comparison.added_to(completed, "Accepted by the user.")

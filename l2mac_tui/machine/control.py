@@ -14,6 +14,7 @@ from l2mac_tui.runtime import briefing, context, halts, handover
 from l2mac_tui.runtime.checkouts import Checkouts
 from l2mac_tui.runtime.gate import Gate
 from l2mac_tui.runtime.landing import Ending
+from l2mac_tui.runtime.loosening import Comparer
 from l2mac_tui.runtime.pages import share
 from l2mac_tui.runtime.proof import Prover
 from l2mac_tui.runtime.roles import role_due
@@ -30,8 +31,10 @@ class ControlUnit:
         self, run: Run, workspace: Workspace, requester: Requester, gate: Gate, checkouts: Checkouts, ending: Ending
     ) -> None:
         self._run, self._workspace, self._requester, self._gate = run, workspace, requester, gate
-        self.by_hand, prover = ByHand(run, workspace, gate, ending), Prover(run, workspace, gate, checkouts)
-        self._context = partial(CallContext, run, workspace, gate, checkouts, prover, ending)
+        prover = Prover(run, workspace, gate, checkouts)
+        comparer = Comparer(run, workspace, gate, checkouts)
+        self.by_hand = ByHand(run, workspace, gate, comparer, ending)
+        self._context = partial(CallContext, run, workspace, gate, checkouts, prover, comparer, ending)
 
     @property
     def request_in_flight(self) -> Json | None:

@@ -35,8 +35,9 @@ class LaneUnits:
         if name not in self.by_lane:
             run, home, checkout = LaneRun(self._run, name), self._workspace, self._checkout()
             workspace = LaneWorkspace(run, home, checkout)
-            landing, gate = Landing(run, workspace, self.branch), self._gate.for_lane(run, workspace)
+            landing = Landing(run, workspace, self.branch)
             proofs = Checkouts(run, home, f"{checkout.name}-proof")
+            gate = self._gate.for_lane(run, workspace, proofs)
             control = ControlUnit(run, workspace, self._requester.for_lane(run), gate, proofs, landing)
             self.by_lane[name] = LaneUnit(run, workspace, landing, control)
         return self.by_lane[name]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from l2mac_tui import limits
 from l2mac_tui.errors import CallError, Refusal
+from l2mac_tui.evaluator.checks.selection import file_of, function_of, title_of
 from l2mac_tui.journal.events import Requirement
 from l2mac_tui.journal.state import State
 from l2mac_tui.text import brief_list
@@ -84,14 +85,18 @@ def check_known(names: Iterable[str], requirements: Iterable[Requirement]) -> No
 
 
 def tests_named(name: str, state: State) -> list[str]:
-    """The passing tests that an agent means: an id, its last parts, or all cases of a parametrised test."""
+    """The passing tests that an agent means: an id, its last parts, a group, or all cases of a parametrised test."""
 
     def is_meant(test: str) -> bool:
-        has_no_file = "::" not in test  # node --test gives none, and an agent may add it
+        # An agent may leave out the groups, or name a file where the runner gives none.
+        own_file, _, parts = function_of(test).partition("::")
+        named_file, _, title = name.rpartition("::")
+        is_in_file = named_file == own_file or not file_of(test)
         return (
             name == test
-            or f"::{test.partition('[')[0]}".endswith(f"::{name}")
-            or (has_no_file and name.endswith(f"::{test}"))
+            or f"::{function_of(test)}".endswith((f"::{name}", f" > {name}"))
+            or (is_in_file and title in (title_of(test), parts, test))
+            or f"::{name} > " in f"::{test}"
         )
 
     def matches(tests: Iterable[str]) -> list[str]:

@@ -6,7 +6,8 @@ from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.state import UNKNOWN_WINDOW, State
 from l2mac_tui.llm.prices import price_of
 from l2mac_tui.llm.protocol import Json, ModelInfo
-from l2mac_tui.reports import account, report
+from l2mac_tui.reports import account, report, standings
+from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.runtime import context
 from l2mac_tui.runtime.halts import larger_window
 from l2mac_tui.runtime.signals import Notice, Output, Retrying, Signal, Waiting, with_lane
@@ -61,26 +62,27 @@ def cautions(state: State) -> list[str]:
     return lines
 
 
-def outcome(state: State) -> str:
-    finished = sum(item.status == "done" for item in state.registry.instructions)
+def ending(state: State) -> str:
+    """Say how the run has ended, and what it cost."""
+    number = len(concerns_of(state))
+    word = f"Done, with {count(number, 'concern')}" if number else "Done"
     requests = count(state.spending.total.requests, "request")
-    text = f"Done: {count(finished, 'instruction')}, {requests}, {report.cost_by_model(state, unless_one=True)}."
-    return " ".join([text, *account.sentences(state), *report.reservations(state)]) + unchecked_changes(state)
+    return f"{word}: {requests}, {report.cost_by_model(state, unless_one=True)}."
+
+
+def outcome(state: State) -> str:
+    """Give a finished run's last lines."""
+    return f"{ending(state)} " + "\n".join(account.lines(state))
 
 
 def closing_lines(state: State) -> list[str]:
     """A line for each requirement, and for each fault that is left. Of a long list, those in doubt."""
-    rows = account.standings(state)
+    rows = standings.standings(state)
     shown = rows if len(rows) <= _LISTED else [row for row in rows if row.is_in_doubt][:_LISTED]
     more = [f"`report` has the other {len(rows) - len(shown):,}."] if len(shown) < len(rows) else []
-    left = (finding.fault for finding in state.review.findings if account.fate_of(state, finding) == "open")
+    left = (finding.fault for finding in state.review.findings if standings.fate_of(state, finding) == "open")
     faults = [f"Not mended: {one_line(fault.title)}: {one_line(fault.text, 300)}" for fault in left]
     return [*(row.line for row in shown), *more, *faults[:_LISTED]]
-
-
-def unchecked_changes(state: State) -> str:
-    paths = sorted(state.position.changed_since_checks)
-    return f" The checks have not run since {brief_list(paths, 3)} changed." if paths else ""
 
 
 def verdict(result: CheckResult) -> str:

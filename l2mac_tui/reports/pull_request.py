@@ -3,7 +3,8 @@
 import re
 
 from l2mac_tui.journal.state import State
-from l2mac_tui.reports import account, narration, report
+from l2mac_tui.reports import account, narration, report, standings
+from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.text import brief_list, count, one_line, printable, shorten
 
 _LONGEST_TASK = 3000
@@ -21,7 +22,7 @@ def _escaped(text: str) -> str:
 
 def _requirements(state: State) -> list[str]:
     lines = []
-    for row in account.standings(state):
+    for row in standings.standings(state):
         tests = _plain(brief_list(row.tests, 6), 1000)
         evidence = {"shown": f"passing: {tests}", "open": "no passing test shows it", "n/a": "not measured"}
         box = "x" if (row.status == "shown" or row.judgement) and not row.is_in_doubt else " "
@@ -45,9 +46,6 @@ def _remarks(state: State) -> list[str]:
         f"The run is not finished. Still to do: {brief_list(left) or 'planning'}." if not state.done else "",
         f"Skipped: {brief_list(skipped)}." if skipped else "",
         *(f"{item.title}: {notes}." for item in items if (notes := report.remarks(item.completion))),
-        *account.sentences(state),
-        *report.reservations(state),
-        narration.unchecked_changes(state),
     ]
     return [f"- {_plain(remark, 1000)}" for remark in remarks if remark]
 
@@ -57,11 +55,13 @@ def description(state: State) -> str:
     asked = "\n\n".join(filter(None, [state.task, *(replan.words for _, replan in state.registry.replans)]))
     done = [(item.title, item.completion.summary) for item in state.registry.instructions if item.completion]
     parts = {
+        "Summary": [_plain(" ".join(account.summary(state)), 4000)],
+        "Concerns": [f"- {_plain(concern.text, 2000)}" for concern in concerns_of(state)],
         "Task": [f"> {_escaped(line)}".rstrip() for line in printable(shorten(asked, _LONGEST_TASK)).split("\n")],
         "Changes": [f"- **{_plain(title)}**: {_plain(summary, _LONGEST_SUMMARY)}" for title, summary in done],
         "Requirements": _requirements(state),
         "Faults that the reviewer found": [
-            f"- {_plain(f.fault.title)}: {fate}" for f, fate in account.fault_lines(state)
+            f"- {_plain(f.fault.title)}: {fate}" for f, fate in standings.fault_lines(state)
         ],
         "Checks": [f"- {_plain(narration.verdict(r))}" for r in checked.results] if checked else ["No check has run."],
         "Remarks": _remarks(state),

@@ -1,6 +1,7 @@
 """What a run has to show for itself. The dictionaries here are the JSON that `status` and `report` print."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from l2mac_tui.evaluator.choice import evaluator_of
@@ -9,7 +10,8 @@ from l2mac_tui.journal.instructions import Instruction
 from l2mac_tui.journal.review import Finding
 from l2mac_tui.journal.state import REVIEWING, State
 from l2mac_tui.llm.protocol import Json, Usage
-from l2mac_tui.reports import account
+from l2mac_tui.reports import account, standings
+from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.text import brief_list, count, one_line
 
 _LONGEST_CELL = 2000
@@ -100,12 +102,12 @@ def standing_notes(state: State) -> list[str]:
     return [f"{number:>4} {one_line(note, _LONGEST_CELL)}" for number, note in enumerate(notes, 1)]
 
 
-def _review_fields(row: account.Standing) -> Json:
+def _review_fields(row: standings.Standing) -> Json:
     verdict = row.judgement and {"verdict": row.judgement.verdict, "evidence": row.judgement.evidence}
     return {"review": verdict, "review_stale": row.is_stale}
 
 
-def _requirement_row(state: State, row: account.Standing) -> Json:
+def _requirement_row(state: State, row: standings.Standing) -> Json:
     return {
         "id": row.id,
         "text": row.text,
@@ -119,7 +121,7 @@ def _requirement_row(state: State, row: account.Standing) -> Json:
 
 
 def _fault_row(state: State, finding: Finding) -> Json:
-    fault, fate = finding.fault, account.fate_of(state, finding)
+    fault, fate = finding.fault, standings.fate_of(state, finding)
     return {"title": fault.title, "text": fault.text, "requirements": list(fault.covers), "status": fate}
 
 
@@ -137,6 +139,7 @@ def _instruction_row(state: State, item: Instruction) -> Json:
         "status": item.status,
         "marks": list(completion.marks) if completion else [],
         "removed_tests": list(completion.removed_tests) if completion else [],
+        "updated_tests": list(completion.updated_tests) if completion else [],
         "given_up": list(completion.given_up) if completion else [],
         "removed_tests_reason": completion.removed_tests_reason if completion else "",
         "restarts": sum(agent.started.reason != "new" for agent in agents),
@@ -150,15 +153,21 @@ def _instruction_row(state: State, item: Instruction) -> Json:
     }
 
 
+def concern_rows(state: State) -> list[Json]:
+    return [concern._asdict() for concern in concerns_of(state)]
+
+
 def report(state: State) -> Json:
-    standings, rows = account.standings(state), [_instruction_row(state, item) for item in state.registry.instructions]
-    needs = [_requirement_row(state, row) for row in standings] if state.requirements else []
+    subjects = standings.standings(state)
+    rows = [_instruction_row(state, item) for item in state.registry.instructions]
+    needs = [_requirement_row(state, row) for row in subjects] if state.requirements else []
     tested = state.tests.per_test_results
     return {
         "state": state.phase,
         "model": state.run_model.label,
+        "concerns": concern_rows(state),
         "requirements": needs,
-        "task": _review_fields(standings[0]) if standings and not needs else None,
+        "task": _review_fields(subjects[0]) if subjects and not needs else None,
         "faults": [_fault_row(state, finding) for finding in state.review.findings],
         "instructions": rows,
         "changed_since_checks": sorted(state.position.changed_since_checks),
@@ -166,8 +175,8 @@ def report(state: State) -> Json:
         "metrics": {
             "requirements": len(needs),
             "requirements_shown": sum(row["status"] == "shown" for row in needs) if tested else None,
-            "requirements_proven": account.proven(standings) if tested else None,
-            "requirements_working": account.working(standings) if needs else None,
+            "requirements_proven": standings.proven(subjects) if tested else None,
+            "requirements_working": standings.working(subjects) if needs else None,
             "tests_passing": len(state.passing) if tested else None,
             "lint_errors": state.position.checked.lint_errors if state.position.checked else None,
             **{key: sum(row[key] for row in rows) for key in ("lines", "words", "restarts")},
@@ -181,25 +190,6 @@ def report(state: State) -> Json:
 def removed_tests(state: State) -> list[str]:
     completions = (item.completion for item in state.registry.instructions if item.completion)
     return [test for completion in completions for test in completion.removed_tests]
-
-
-def reservations(state: State) -> list[str]:
-    """What a finished run must still admit, a sentence each."""
-    checked, sentences = state.position.checked, []
-    results = checked.results if checked else ()
-    if checked and (failing := checked.failing):
-        sentences.append(f"Still failing: {brief_list(failing, 3)}.")
-    if failed := [result.name for result in results if result.status in ("failed", "timed_out")]:
-        sentences.append(f"Checks that do not pass: {brief_list(failed, 4)}.")
-    if skipped := [result.heading for result in results if result.status == "not_run"]:
-        sentences.append(f"{'; '.join(skipped[:3])}.")
-    if removed := removed_tests(state):
-        sentences.append(f"Removed {count(len(removed), 'test')} that passed before; `report` lists them.")
-    if given_up := [path for i in state.registry.instructions if i.completion for path in i.completion.given_up]:
-        sentences.append(f"Changes to {brief_list(given_up, 3)} were left out in a conflict; `report` says why.")
-    if state.tests.flaky:
-        sentences.append(f"Flaky: {brief_list(sorted(state.tests.flaky), 3)}.")
-    return sentences
 
 
 def money(usage: Usage) -> str:
@@ -256,7 +246,12 @@ def remarks(completion: ev.Completed | None) -> str:
         return ""
     notes = [MARKS[mark] for mark in completion.marks]
     if removed := completion.removed_tests:
-        notes.append(f"removed {count(len(removed), 'test')} that passed before: {completion.removed_tests_reason}")
+        reason = completion.removed_tests_reason or "their requirement is gone"
+        notes.append(f"removed {count(len(removed), 'test')}: {reason}")
+    if loosened := [each for each in completion.loosened if each.kind != "untried"]:
+        notes.append(f"loosened {brief_list([each.name for each in loosened])}: {loosened[0].reason}")
+    if untried := [each.name for each in completion.loosened if each.kind == "untried"]:
+        notes.append(f"changed {brief_list(untried)}, which would not run in a copy")
     if completion.given_up:
         notes.append(
             f"left out its conflicting changes to {brief_list(completion.given_up)}: {completion.given_up_reason}"
@@ -266,20 +261,20 @@ def remarks(completion: ev.Completed | None) -> str:
 
 def render(state: State, *, markdown: bool) -> str:
     data, measure = report(state), state.start.domain.measure
-    standings = account.standings(state)
+    subjects = standings.standings(state)
     tables: dict[str, list[tuple[Any, ...]]] = {
         f"Run ({state.phase})": [("Measure", "Value"), *headline(state, data)],
         "Requirements": [
             ("Id", "Status", "Requirement", "Claim", "Proof", "Tests"),
-            *((r.id, r.status, r.text, r.claim_in_words, r.proof_in_words, ", ".join(r.tests)) for r in standings),
+            *((r.id, r.status, r.text, r.claim_in_words, r.proof_in_words, ", ".join(r.tests)) for r in subjects),
         ],
         "Review": [
             ("Id", "Verdict", "What the reviewer saw"),
-            *((row.id, row.verdict_in_words, row.judgement.evidence) for row in standings if row.judgement),
+            *((row.id, row.verdict_in_words, row.judgement.evidence) for row in subjects if row.judgement),
         ],
         "Faults": [
             ("Fault", "Status", "Steps"),
-            *((finding.fault.title, fate, finding.fault.text) for finding, fate in account.fault_lines(state)),
+            *((finding.fault.title, fate, finding.fault.text) for finding, fate in standings.fault_lines(state)),
         ],
         "Instructions": [
             ("#", "Status", "Title", measure.title(), "Lint errors", "Tests passing", "Cost", "Remarks"),
@@ -292,14 +287,23 @@ def render(state: State, *, markdown: bool) -> str:
             ),
         ],
     }
-    tables["Removed tests"] = [
-        ("#", "Test"),
-        *((number, test) for number, row in enumerate(data["instructions"], 1) for test in row["removed_tests"]),
-    ]
+    tables["Changed tests and checks"] = [("#", "Change", "Test or check"), *_changed_tests(state)]
     draw = _markdown_table if markdown else _text_table
-    parts = (draw(title, [list(map(_cell, row)) for row in rows]) for title, rows in tables.items() if len(rows) > 1)
-    verdict = " ".join([*account.sentences(state), *reservations(state)])
-    return "\n\n".join([*parts, escaped(one_line(verdict, 4000)) if markdown else one_line(verdict, 4000)])
+    parts = [draw(title, [list(map(_cell, row)) for row in rows]) for title, rows in tables.items() if len(rows) > 1]
+    lines = [one_line(line, 4000) for line in account.lines(state)]
+    if markdown:
+        return "\n\n".join([*parts, *map(escaped, lines)])
+    return "\n\n".join([*parts, "\n".join(lines)])
+
+
+def _changed_tests(state: State) -> Iterator[tuple[int, str, str]]:
+    for number, item in enumerate(state.registry.instructions, 1):
+        if completion := item.completion:
+            yield from ((number, "removed", test) for test in completion.removed_tests)
+            yield from ((number, "updated", test) for test in completion.updated_tests)
+            for each in completion.loosened:
+                yield number, "not tried" if each.kind == "untried" else "loosened", each.name
+            yield from ((number, "restored", name) for name in completion.restored)
 
 
 def escaped(text: str) -> str:

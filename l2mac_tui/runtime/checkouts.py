@@ -1,6 +1,6 @@
 """A checkout where tests are proved and the reviewer works. The run has one, and so has each lane."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -46,23 +46,25 @@ class Checkouts:
             self._checkout.move_to(commit)
             self._checkout.show_git(shown=not runner.sandboxed)
             self._checkout.lay_over(overlay or {})
-            return self._lend(store, runner, commit)
+            return lent_to(self._checkout, store, runner, commit, self._run.state.history.left_out)
 
         self._held = None
         runner.store = await self._workspace.call(fill)
         self._held = key, runner.store
         return False
 
-    def _lend(self, store: FileStore, runner: Runner, commit: str) -> StorePaths:
-        ignored = store.ignores.ignored_now()
-        paths, places = (
-            paths_of(store, ignored),
-            lendable(store, ignored, self._run.state.history.left_out, runner.settings),
-        )
-        lent = lending.lend(store, self._checkout, commit, places, mounting=runner.sandboxed)
-        return replace(
-            paths,
-            checkout=self._checkout.root,
-            lent=tuple(store.root / place for place in lent[:MOST_LENT]),
-            secrets=tuple(secret for secret in paths.secrets if not secret.is_relative_to(store.root)),
-        )
+
+def lent_to(
+    copy: Checkout, store: FileStore, runner: Runner, commit: str, left_out: Collection[str], *, for_work: bool = False
+) -> StorePaths:
+    """Give a checkout the store's dependencies and data, and return the paths for a runner in it."""
+    ignored = store.ignores.ignored_now()
+    paths = paths_of(store, ignored)
+    places = lendable(store, ignored, left_out, runner.settings)
+    lent = lending.lend(store, copy, commit, places, mounting=runner.sandboxed, for_work=for_work)
+    return replace(
+        paths,
+        checkout=copy.root,
+        lent=tuple(store.root / place for place in lent[:MOST_LENT]),
+        secrets=tuple(secret for secret in paths.secrets if not secret.is_relative_to(store.root)),
+    )

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -14,9 +14,10 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator import plan as planning
 from l2mac_tui.evaluator.base import Progress
-from l2mac_tui.evaluator.checks.identity import renames
+from l2mac_tui.evaluator.checks.blindness import blind_at_the_start
 from l2mac_tui.evaluator.checks.lint import lint_one, sources_of
 from l2mac_tui.evaluator.checks.round import Earlier, Findings, Round
+from l2mac_tui.evaluator.checks.sight import Probe
 from l2mac_tui.evaluator.checks.verdict import Excuses, standings_after
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.evaluator.plan import CheckPlan
@@ -27,19 +28,24 @@ from l2mac_tui.evaluator.projects.discovery import find_projects
 from l2mac_tui.evaluator.projects.installs import LOCK_FILES
 from l2mac_tui.evaluator.projects.preparation import Prepared, prepare
 from l2mac_tui.evaluator.projects.project import Project
+from l2mac_tui.evaluator.suites import overlay
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs, fingerprint
 from l2mac_tui.journal.instructions import Instruction
 from l2mac_tui.journal.state import State
+from l2mac_tui.runtime.checkouts import Checkouts
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.shelter import run_sheltered
 from l2mac_tui.runtime.signals import Notice, Output, Working
+from l2mac_tui.runtime.test_changes import changes_in, texts_of
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.store import history
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import Files, Label
 from l2mac_tui.text import brief_list
+
+_MOST_UNCOVERED = 20  # each round is stored, and a message names only a few
 
 
 def tree_of(state: State, store: FileStore, files: Files) -> Tree:
@@ -58,9 +64,16 @@ def settings_for_processes(state: State) -> Settings:
 
 
 class Gate:
-    def __init__(self, run: Run, workspace: Workspace, consent: Consent, home: "Gate | None" = None) -> None:
+    def __init__(
+        self, run: Run, workspace: Workspace, consent: Consent, checkouts: Checkouts, home: "Gate | None" = None
+    ) -> None:
         """`home` is the work tree's gate, for a lane's."""
-        self._run, self._workspace, self._consent, self._home = run, workspace, consent, home
+        self._run = run
+        self._workspace = workspace
+        self._consent = consent
+        self._checkouts = checkouts
+        self._home = home
+        self._probed: dict[object, bool] = home._probed if home else {}  # noqa: SLF001
         self._variables: Variables | None = None
         self._earlier: Earlier = {}  # only a cache: without it, every project is checked
         self._hints_given: set[str] = set()
@@ -71,8 +84,8 @@ class Gate:
     def _settings(self) -> Settings:
         return settings_for_processes(self._run.state)
 
-    def for_lane(self, run: Run, workspace: Workspace) -> "Gate":
-        return Gate(run, workspace, self._consent, self)
+    def for_lane(self, run: Run, workspace: Workspace, checkouts: Checkouts) -> "Gate":
+        return Gate(run, workspace, self._consent, checkouts, self)
 
     def _tree(self, store: FileStore) -> Tree:
         return tree_of(self._run.state, store, store.files)
@@ -152,9 +165,9 @@ class Gate:
         path = os.pathsep.join([*map(str, environment.path), os.environ.get("PATH", os.defpath)])
         return {**runner.variables.values, **environment.variables, "PATH": path}
 
-    async def plan(self) -> CheckPlan:
-        """Of the checks that every instruction must pass."""
-        return await self._plan(planning.BEFORE_ANY_WORK)
+    async def plan(self, replaced: overlay.Files | None = None) -> CheckPlan:
+        """Plan the checks that every instruction must pass, or that it would with some files replaced."""
+        return await self._plan(planning.BEFORE_ANY_WORK, replaced)
 
     async def overview(self) -> list[str]:
         """The projects and the checks that will judge the work."""
@@ -174,7 +187,7 @@ class Gate:
         instruction = self._run.state.current
         if not self._settings.checks:
             return []
-        plan = await self._plan(self._progress(instruction, final=self._is_last(instruction)))
+        plan = await self._plan(self._progress(instruction, final=self.is_last(instruction)))
         judged = (outcome.result for outcome in plan.judged)
         return [
             *(check.name for check in plan.checks),
@@ -207,7 +220,7 @@ class Gate:
                 self._run.signal(Notice(f"A failure may not be the code's fault. {hint}"))
 
     async def take_baseline(self) -> None:
-        """Learns how an existing project's checks stand before any agent has touched it."""
+        """Learn how an existing project's checks stand before any agent has touched it. Halt if they see too little."""
         state = self._run.state
         earlier = state.tests.baseline
         is_due = state.tests.standings is None if earlier else not state.registry.started
@@ -224,16 +237,12 @@ class Gate:
         plan = await self.plan()
         if earlier:  # from format 1, which knew fewer checks. Those that it did not run get their baseline now.
             plan = plan.without({result.name for result in earlier.results})
-        if plan.checks:
-            checked = await self._evaluate(self._at_work_here(), plan, None)
-            for result in checked.results:
-                if result.kind == "tests" and result.status == "failed" and not result.covers:
-                    self._run.signal(
-                        Notice(f"`{result.name}` fails before the run and passes no test, so it guards nothing.")
-                    )
+        if plan.checks or plan.has_tests_that_nothing_runs:
+            may_refuse = not (state.accepts_blind_suite or earlier)
+            await self._evaluate(self._at_work_here(), plan, None, may_refuse=may_refuse)
         self._baseline_is_whole = earlier is not None
 
-    def _is_last(self, instruction: Instruction | None) -> bool:
+    def is_last(self, instruction: Instruction | None) -> bool:
         return not any(item.is_open for item in self._run.state.registry.instructions if item is not instruction)
 
     async def check(self, instruction: Instruction, *, completing: bool, reuse_any: bool = False) -> ev.Checked | None:
@@ -242,7 +251,7 @@ class Gate:
         if not self._settings.checks:
             return None
         await self._workspace.sync()
-        progress = self._progress(instruction, final=completing and self._is_last(instruction))
+        progress = self._progress(instruction, final=completing and self.is_last(instruction))
         last = position.checked
         is_enough = last and not (progress.final and any(result.carried for result in last.results))
         if last and is_enough and (position.checks_reusable or reuse_any) and last.key == await self._key(progress):
@@ -262,7 +271,11 @@ class Gate:
 
     async def check_for_user(self) -> ev.Checked:
         """Every check, now, whatever is known already."""
-        await self.take_baseline()
+        try:
+            await self.take_baseline()
+        except Halt:
+            if not self._run.state.waits_on_blind_suite:  # the round below shows that too
+                raise
         state, self._earlier = self._run.state, {}
         progress = self._progress(instruction := self._at_work_here(), final=state.program_has_ended)
         return await self._evaluate(instruction, await self._plan(progress), progress, by_user=True)
@@ -273,7 +286,7 @@ class Gate:
     async def deliver(self, instruction: Instruction) -> None:
         """As the last instruction completes, writes what the evaluator assembles."""
         evaluator = evaluator_of(self._run.state.start.domain)
-        if not evaluator.assembled or not self._is_last(instruction):
+        if not evaluator.assembled or not self.is_last(instruction):
             return
         for path, text in (await self._workspace.call(lambda store: evaluator.assemble(store.text))).items():
             label = Label(f"Assemble {path}", "command", instruction.id)
@@ -295,13 +308,16 @@ class Gate:
             final=final,
         )
 
-    async def _plan(self, progress: Progress) -> CheckPlan:
+    async def _plan(self, progress: Progress, replaced: overlay.Files | None = None) -> CheckPlan:
         state = self._run.state
-        domain, proposed = state.start.domain, state.registry.proposed_checks
         baseline = state.tests.baseline.results if state.tests.baseline else ()
-        return await self._workspace.call(
-            lambda store: planning.make_plan(self._tree(store), domain, self._settings, progress, proposed, baseline)
-        )
+
+        def make(store: FileStore) -> CheckPlan:
+            tree = self._tree(store).with_files(replaced) if replaced else self._tree(store)
+            proposed = state.registry.proposed_checks
+            return planning.make_plan(tree, state.start.domain, self._settings, progress, proposed, baseline)
+
+        return await self._workspace.call(make)
 
     async def _key(self, progress: Progress) -> str:
         """Differs whenever the checks could come out differently."""
@@ -312,9 +328,15 @@ class Gate:
         return fingerprint(repr((tree, chosen, basis, progress.final and bool(settings.final_check))))
 
     async def _evaluate(
-        self, instruction: Instruction | None, plan: CheckPlan, progress: Progress | None, *, by_user: bool = False
+        self,
+        instruction: Instruction | None,
+        plan: CheckPlan,
+        progress: Progress | None,
+        *,
+        by_user: bool = False,
+        may_refuse: bool = False,
     ) -> ev.Checked:
-        """With no `progress` this is the baseline."""
+        """With no `progress` this is the baseline. With `may_refuse`, a blind suite halts the run."""
         run, runner, baseline = self._run, await self.runner(), progress is None
         run.signal(Working("checking the project as it is" if baseline else "running the checks"))
         if plan.checks:
@@ -323,10 +345,17 @@ class Gate:
         label = Label("Files changed while the checks ran", "command", instruction.id if instruction else None)
         so_far, first_new, began = run.state.history, (0, 0), time.monotonic()
 
+        async def in_copy(files: Mapping[str, bytes]) -> Runner:
+            other = await self.runner(quiet=True)
+            other.sandboxed = runner.sandboxed  # the user's answer for this round holds for it too
+            await self._checkouts.enter(other, run.state.position.head, files)
+            return other
+
         async def check() -> Findings:
             nonlocal first_new
             first_new = len(so_far.commits), len(so_far.kept)
-            return await Round(plan, runner, excuses, baseline=baseline).run(self._earlier)
+            probe = Probe(in_copy, self._probed)
+            return await Round(plan, runner, excuses, probe, baseline=baseline).run(self._earlier)
 
         findings, effects = await run_sheltered(self._workspace, runner, label, None, check)
         self._workspace.end_command(effects, maybe_users=True)
@@ -336,38 +365,60 @@ class Gate:
         )
         stray = sorted(path for path in changed if posixpath.basename(path) not in LOCK_FILES)
         self._earlier = {} if stray else findings.reusable
-        checked = self._event(findings, excuses, stray, baseline=baseline)
-        # With no key it cannot stand for a later check. A baseline has none, since it excuses nothing yet.
-        key = await self._key(progress) if progress and not stray else ""
-        seconds = round(time.monotonic() - began, 1)
-        run.record(checked := replace(checked, key=key, by_user=by_user, changed_under=tuple(stray), seconds=seconds))
+        checked = await self._event(instruction, findings, excuses, stray, baseline=baseline)
+        cannot_see = findings.cannot_see if may_refuse else []
+        checked = replace(
+            checked,
+            # With no key it cannot stand for a later check. A baseline has none, since it excuses nothing yet.
+            key=await self._key(progress) if progress and not stray else "",
+            by_user=by_user,
+            changed_under=tuple(stray),
+            seconds=round(time.monotonic() - began, 1),
+            uncovered=tuple(plan.uncovered(checked.results)[:_MOST_UNCOVERED]),
+            is_refused=bool(cannot_see),
+        )
+        run.record(checked)
+        if cannot_see:
+            self._earlier = {}
+            raise Halt("checks", blind_at_the_start(cannot_see))
         self.tell_user(findings.hints)
         return checked
 
-    def _event(self, findings: Findings, excuses: Excuses, stray: list[str], *, baseline: bool) -> ev.Checked:
-        memory, passed, failed = self._run.state.tests, findings.tests.passed, findings.tests.failed
-        every = {*passed, *failed}
-        renamed = renames(memory.ever_passed, passed, every, excuses.edited)
-        renamed |= renames(memory.excused, failed, every, excuses.edited)
-        ever_passed = {renamed.get(test, test) for test in memory.ever_passed}
+    async def _event(
+        self, instruction: Instruction | None, findings: Findings, excuses: Excuses, stray: list[str], *, baseline: bool
+    ) -> ev.Checked:
+        state = self._run.state
+        tests = findings.tests
+        commits = state.history.commits_of(instruction.id) if instruction else []
+        changes = await self._workspace.call(
+            lambda store: changes_in(tests, state.tests, set(excuses.edited), partial(texts_of, store, state, commits))
+        )
         report = "\n".join(
             [findings.report, *([prompt("changed_under_checks", paths=brief_list(stray))] if stray else [])]
         )
-        return ev.Checked(
+        checked = ev.Checked(
             key="",
             results=tuple(outcome.result for outcome in findings.outcomes),
             report=self._run.put_text(report)[0],
-            gained=tuple(sorted(passed - ever_passed)),
-            missing=() if baseline else tuple(sorted(ever_passed - passed)),
-            failing=tuple(sorted(failed)),
+            gained=tuple(sorted(changes.gained)),
+            missing=(),
+            failing=tuple(sorted(tests.failed)),
             lint_errors=findings.lint_errors,
             baseline=baseline,
             standings=self._run.journal.put(
                 standings_after(findings.outcomes, None if baseline else excuses.standings)
             ),
             details=self._run.journal.put(findings.details(redact)),
-            renamed=renamed,
+            renamed=changes.renamed,
             flaky=tuple(name for outcome in findings.outcomes for name in outcome.flaky),
+        )
+        if baseline:
+            return replace(checked, skipped=tuple(sorted(tests.skipped)))
+        return replace(
+            checked,
+            missing=tuple(sorted(changes.missing)),
+            vanished=tuple(sorted(changes.vanished)),
+            successors=changes.successors,
         )
 
     async def leaves_no_change(self) -> bool:

@@ -14,7 +14,7 @@ from l2mac_tui.runtime.lane import LaneRun, LaneWorkspace
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.signals import Working
 from l2mac_tui.runtime.workspace import Workspace
-from l2mac_tui.store import restore
+from l2mac_tui.store import restore, versions
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.lane_data import database_of, to_land
 from l2mac_tui.store.replay import replayed
@@ -98,6 +98,8 @@ class Landing(Ending):
             conflicts = {path: sendable(redact(text)) for path, text in made.conflicts.items()}
             lost = tuple(sorted(data.keys() - to_land(store, copies, data).keys()))
             conflicts |= {path: prompt("data_conflict") for path in lost if path == database_of(path)}
+            if conflicts:  # the lane's own ref goes when it lands, and its agent may give these changes up
+                versions.hold(store, "Keep changes that met a conflict", (head,))
             return ev.CaughtUp(onto, made.commits, tuple(store.objects.between(head, made.head)), conflicts, lost)
 
         self._run.record(await self._branch.workspace.call(replay))

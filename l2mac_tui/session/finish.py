@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state import State
-from l2mac_tui.reports.narration import unchecked_changes
+from l2mac_tui.reports.account import concern_lines
 from l2mac_tui.reports.pull_request import description
 from l2mac_tui.reports.report import unlanded_work
 from l2mac_tui.session.stored import StoredRun, follow_to
@@ -108,6 +108,7 @@ def finish(store: FileStore, stored: StoredRun, name: str | None) -> Finished:
     unlanded = f" {unlanded_work(state)}".rstrip()
     news = (
         f"Made the branch {branch} with {count(made, 'commit')}, one for each instruction and for changes of your own. "
-        f"The work tree stays as it is.{unlanded}{unchecked_changes(state)}"
+        f"The work tree stays as it is.{unlanded}"
     )
+    news = "\n".join([news, *concern_lines(state)])
     return Finished(branch, news, description(state))

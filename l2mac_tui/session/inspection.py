@@ -1,7 +1,10 @@
 """Looks at a folder's projects and runs their checks, with no open run. Nothing is committed or recorded."""
 
+import tempfile
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from l2mac_tui.config.settings import Settings
@@ -9,18 +12,23 @@ from l2mac_tui.config.variables import load_variables
 from l2mac_tui.domains import load_domain
 from l2mac_tui.errors import Refusal
 from l2mac_tui.evaluator import plan as planning
+from l2mac_tui.evaluator.checks.check import has_tests
 from l2mac_tui.evaluator.checks.round import Findings, Round
+from l2mac_tui.evaluator.checks.sight import Probe
 from l2mac_tui.evaluator.checks.verdict import Excuses
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.evaluator.processes.runner import Runner, paths_of
+from l2mac_tui.evaluator.projects.preparation import prepare
 from l2mac_tui.evaluator.projects.project import Project
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.journal.state import State
+from l2mac_tui.runtime.checkouts import lent_to
 from l2mac_tui.runtime.gate import excuses_of, tree_of
 from l2mac_tui.session.stored import locate_run
 from l2mac_tui.store import opening
+from l2mac_tui.store.checkout import Checkout
 from l2mac_tui.text import one_line
 
 
@@ -30,9 +38,36 @@ class Inspection:
     remarks: list[str]
     runner: Runner
     excuses: Excuses
+    has_commit: bool
 
     async def check(self) -> Findings:
         return await Round(self.plan, self.runner, self.excuses).run()
+
+    async def try_tests(self) -> Findings:
+        """Run the test suites as a run's baseline would, but in a copy, so that the folder stays as it is.
+
+        Raises Halt where a run would halt because they cannot start.
+        """
+        tested = [project for project in self.plan.projects if has_tests(project.checks)]
+        await prepare(self.runner, self.plan.projects, {project.installation for project in tested})
+        plan = self.plan.only([check.name for check in self.plan.checks if check.kind == "tests" or check.builds])
+        self.runner.cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.runner.cache, prefix="doctor-", ignore_cleanup_errors=True) as folder:
+            in_copy = partial(self._in_copy, Path(folder))
+            trial = Round(replace(plan, sources=[]), await in_copy({}), Excuses(), Probe(in_copy), baseline=True)
+            return await trial.run()
+
+    async def _in_copy(self, folder: Path, replaced: Mapping[str, bytes]) -> Runner:
+        """Return a runner in a new copy of the files, with the uncommitted changes."""
+        runner = Runner(self.runner.store, self.runner.settings, self.runner.variables, self.runner.consent)
+        with opening.as_it_stands(runner.store.root) as store:
+            copy = Checkout(store, Path(tempfile.mkdtemp(dir=folder)))
+            copy.move_to(store.head)
+            copy.show_git(shown=not runner.sandboxed)
+            unsaved, _ = store.differing(store.status().paths)
+            copy.lay_over({**{path: store.read(path) for path in unsaved}, **replaced})
+            runner.store = lent_to(copy, store, runner, store.head, (), for_work=runner.sandboxed and not replaced)
+        return runner
 
     async def why_it_cannot_start(self, project: Project) -> str | None:
         """Starts its toolchain as a check would, with no download."""
@@ -62,4 +97,4 @@ def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspe
             paths_of(store, store.ignores.ignored_now()),
         )
         remarks = planning.remarks(tree, plan, variables, paths)
-    return Inspection(plan, remarks, Runner(paths, settings, variables, Consent()), excuses)
+    return Inspection(plan, remarks, Runner(paths, settings, variables, Consent()), excuses, bool(store.head))

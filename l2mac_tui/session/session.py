@@ -47,8 +47,8 @@ class Session:
         self._run, self._workspace, self._lock = run, workspace, lock
         self._traffic = Traffic(set(described))
         self._requester = Requester(run, models, self._traffic)
-        self._gate = Gate(run, workspace, consent)
         self._checkouts = Checkouts(run, workspace)
+        self._gate = Gate(run, workspace, consent, self._checkouts)
         self._control = ControlUnit(run, workspace, self._requester, self._gate, self._checkouts, Ending(run))
         self._units = LaneUnits(run, workspace, self._requester, self._gate)
         self._scheduler = Scheduler(run, self._units)
@@ -166,6 +166,10 @@ class Session:
         except Halt as halt:
             if not self.busy:
                 raise Refusal(str(halt)) from halt
+
+    def accept_blind_suite(self) -> None:
+        """Let building begin although the checks see too little. The baseline is taken again when the run goes on."""
+        self._run.record(ev.BlindSuiteAccepted())
 
     async def accept(self, job: str | None = None) -> None:
         """Completes an active instruction whatever its checks say."""

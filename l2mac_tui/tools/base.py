@@ -12,6 +12,7 @@ from l2mac_tui.runtime import context
 from l2mac_tui.runtime.checkouts import Checkouts
 from l2mac_tui.runtime.gate import Gate
 from l2mac_tui.runtime.landing import Ending
+from l2mac_tui.runtime.loosening import Comparer
 from l2mac_tui.runtime.pages import fitted, output_path
 from l2mac_tui.runtime.proof import Prover
 from l2mac_tui.runtime.run import Run
@@ -34,6 +35,7 @@ class CallContext:
     gate: Gate
     checkouts: Checkouts
     prover: Prover
+    comparer: Comparer
     ending: Ending
     agent: Agent
     call: ev.Call

@@ -3,6 +3,7 @@
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal import events as ev
+from l2mac_tui.runtime.migrations import migration_clash
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.replay import BETWEEN_PLACES, still_left_out
 from l2mac_tui.text import brief_list
@@ -17,6 +18,8 @@ async def is_clear_of_conflicts(ctx: CallContext, reason: str) -> bool:
         is_read = lane.conflicts_read.issuperset(lane.conflicts)
         if not (is_read and reason.strip()):
             raise CallError(prompt("unresolved" if is_read else "conflicts_follow", paths=brief_list(lane.conflicts)))
+    if clash := await ctx.workspace.call(lambda store: migration_clash(store, ctx.state)):
+        raise CallError(prompt("migration_clash", clash=clash))
     accounts = {path: account for path, account in lane.changed_again.items() if path not in lane.conflicts}
 
     def passed_over(store: FileStore) -> dict[str, str]:

@@ -14,6 +14,7 @@ _NO_NEW_TEST = ""  # among doubts, which are otherwise named by their requiremen
 class Proofs:
     failed_before: dict[str, tuple[str, ...]] = field(default_factory=dict)
     untried: dict[str, str] = field(default_factory=dict)
+    empty: set[str] = field(default_factory=set)  # tests that any code would pass
 
 
 async def prove(ctx: CallContext, evidence: dict[str, tuple[str, ...]]) -> Proofs:
@@ -21,6 +22,7 @@ async def prove(ctx: CallContext, evidence: dict[str, tuple[str, ...]]) -> Proof
     if not evidence:
         return proofs
     trial = await ctx.prover.trial(ctx.instruction, {test for tests in evidence.values() for test in tests})
+    proofs.empty = trial.empty
     for requirement, tests in evidence.items():
         failed = tuple(test for test in tests if test in trial.failed)
         if failed or trial.passed.issuperset(tests):

@@ -1,8 +1,7 @@
-"""Tools about the program itself: planning it, revising it, ending an instruction and asking the user."""
+"""Tools about the program itself: planning it, revising it and asking the user."""
 
 import posixpath
 from dataclasses import replace
-from itertools import takewhile
 from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
@@ -17,13 +16,8 @@ from l2mac_tui.program.drafts import draft_of
 from l2mac_tui.text import brief_list
 from l2mac_tui.tools.arguments import Arguments
 from l2mac_tui.tools.base import CallContext, Tool
-from l2mac_tui.tools.commands import lost_listing
-from l2mac_tui.tools.conflicts import is_clear_of_conflicts
-from l2mac_tui.tools.evidence import lacks_test, prove, raise_doubts
-from l2mac_tui.tools.writing import DeleteFile, EditFile, MoveFile, WriteFile
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-_WRITING = (WriteFile.name, EditFile.name, MoveFile.name, DeleteFile.name)
 
 
 class NewInstruction(Arguments):
@@ -47,11 +41,6 @@ class PlannedInstruction(NewInstruction):
 class NewRequirement(Arguments):
     id: Words
     text: Words
-
-
-class Evidence(Arguments):
-    requirement: str
-    tests: tuple[Words, ...] = Field(min_length=1)
 
 
 class SubmitProgram(Tool):
@@ -145,82 +134,6 @@ class ReviseProgram(Tool):
         if self.action != "add" and target.author == "user":
             raise CallError(f"The user wrote {target.id}, so it stays as it is. You may add an instruction.")
         return target
-
-
-class CompleteInstruction(Tool):
-    """End your instruction. summary is what later agents are told: what now exists, with exact names. Put what
-    matters most first, since they may see only its start."""
-
-    name = "complete_instruction"
-    about_tests = ("removed_tests_reason", "evidence")
-    about_lanes = ("conflicts_reason",)
-    summary: Words
-    conflicts_reason: str = ""
-    removed_tests_reason: str = ""
-    evidence: tuple[Evidence, ...] = Field(
-        default=(),
-        description="For each requirement you met, the passing tests that show it, as tests/test_a.py::test_b",
-    )
-
-    async def run(self, ctx: CallContext) -> None:
-        this_turn = takewhile(lambda message: not isinstance(message, ev.Replied), reversed(ctx.agent.messages))
-        if any(isinstance(m, ev.CallEnded) and not m.ok and m.call.name in _WRITING for m in this_turn):
-            raise CallError("Not yet: a change to a file in this reply failed. Read its result, then complete.")
-        if ctx.state.lane:  # before other lanes are kept waiting
-            _check_messages(ctx)
-        async with ctx.ending.turn():
-            if await is_clear_of_conflicts(ctx, self.conflicts_reason):
-                await self._judge(ctx)
-
-    async def _judge(self, ctx: CallContext) -> None:
-        """If the branch moves meanwhile, the call is left waiting, and so is made again."""
-        instruction, state = ctx.instruction, ctx.state
-        checked = await ctx.gate.check(instruction, completing=True)
-        report = ctx.run.journal.get(checked.report) if checked else ""
-        if checked and checked.blocks:
-            raise CallError(f"Refused: the checks do not pass.\n{report}")
-        lost = [test for test in checked.lost if test in state.tests.ever_passed] if checked else []
-        if lost and not (self.removed_tests_reason.strip() and ctx.agent.lost_read.issuperset(lost)):
-            refusal = prompt("lost_tests", tests=lost_listing(lost, ctx.room // 2))
-            ctx.run.record(ctx.result(refusal, ok=False), ev.LostTestsShown(tuple(lost)))
-            return
-        _check_messages(ctx)
-        evidence: dict[str, tuple[str, ...]] = {}
-        has_no_tests = checked and any(r.status == "not_run" and r.kind == "tests" for r in checked.results)
-        # Otherwise a link can be neither checked nor kept.
-        if checked and (state.tests.per_test_results or has_no_tests):
-            requirements.check_known([link.requirement for link in self.evidence], state.requirements)
-            for link in self.evidence:
-                tests = [test for name in link.tests for test in requirements.tests_named(name, state)]
-                evidence[link.requirement] = (*evidence.get(link.requirement, ()), *tests)
-        proofs = await prove(ctx, evidence)
-        has_no_test = lacks_test(ctx, checked, proofs)
-        if raise_doubts(ctx, proofs, has_no_test=has_no_test):
-            return
-        await ctx.gate.deliver(instruction)
-        marks = ctx.gate.marks(instruction, checked)
-        completed = ev.Completed(
-            instruction.id,
-            self.summary,
-            (*marks, "untested") if has_no_test else marks,
-            evidence,
-            removed_tests=tuple(lost),
-            removed_tests_reason=self.removed_tests_reason if lost else "",
-            failed_before=proofs.failed_before,
-            untried=proofs.untried,
-            leaves_no_change=await ctx.gate.leaves_no_change(),
-            given_up=tuple(ctx.state.conflicts),
-            given_up_reason=self.conflicts_reason if ctx.state.conflicts else "",
-        )
-        await ctx.ending.complete(ctx.last_results(f"Completed.\n{report}"), completed)
-
-
-def _check_messages(ctx: CallContext) -> None:
-    """An answer to another agent's question is no reason to wait."""
-    if any(
-        note.asked_by in (None, ctx.instruction.id) for note in ctx.state.notes_for("builder", ctx.agent.notes).values()
-    ):
-        raise CallError("Not yet: the user has just sent a message. Read it, then complete.")
 
 
 class AskUser(Tool):

@@ -13,8 +13,9 @@ from l2mac_tui.runtime.roles import REVIEWER, ROLES, Role
 from l2mac_tui.runtime.signals import Working
 from l2mac_tui.tools.base import CallContext, Tool
 from l2mac_tui.tools.commands import RunChecks, RunCommand
+from l2mac_tui.tools.completion import CompleteInstruction
 from l2mac_tui.tools.finding import ListFiles, Outline, SearchFiles
-from l2mac_tui.tools.program import AskUser, CompleteInstruction, ReviseProgram, SubmitProgram
+from l2mac_tui.tools.program import AskUser, ReviseProgram, SubmitProgram
 from l2mac_tui.tools.reading import ReadFile, ShowDiff
 from l2mac_tui.tools.review import RunInCopy, SubmitReview
 from l2mac_tui.tools.writing import DeleteFile, EditFile, MoveFile, WriteFile

@@ -284,7 +284,13 @@ class L2macApp(App[tuple[int, str]]):
         self.exit((status, self.session.resume_hint() if self.session else ""))
 
     async def action_quit(self) -> None:
-        self._leave(0)
+        from l2mac_tui.reports import concerns
+
+        if self.session and self.session.state.done:
+            status, reason = concerns.exit_status(self.session.state)
+            self.exit((status, f"{self.session.resume_hint()}\n{reason}".rstrip()))
+        else:
+            self._leave(0)
 
     async def on_unmount(self) -> None:
         if self.session:

@@ -14,7 +14,7 @@ from textual_plot import HiResMode, PlotWidget
 from l2mac_tui.journal.review import Finding
 from l2mac_tui.journal.state import PLANNING, REVIEWING, State
 from l2mac_tui.llm.protocol import Json
-from l2mac_tui.reports import account, report
+from l2mac_tui.reports import account, report, standings
 from l2mac_tui.reports.timeline import Timeline
 from l2mac_tui.text import one_line
 from l2mac_tui.ui.panes.instructions import verdict_mark
@@ -23,13 +23,17 @@ from l2mac_tui.ui.styling import ACCENT, GOOD, MUTED, PRIMARY, WARN, elapsed, pl
 from l2mac_tui.ui.view import View
 
 _STATUS = {"shown": ("✓ shown", GOOD), "open": ("○ open ", WARN), "n/a": ("· n/a  ", MUTED)}
+_NO_REQUIREMENTS = "Requirements appear here: the task's checklist lines, or the planner's list."
 _TABS = ("requirements", "plots", "heatmap", "timeline")
 _ACTIVITIES = {"working": ("█", PRIMARY), "completing": ("▒", GOOD), "resolving": ("▚", WARN)}
 
 
 class Requirements(Rows):
-    empty = "Requirements appear here: the task's checklist lines, or the planner's list."
-    needs: list[account.Standing] = []
+    """The run's account, and then each requirement and each fault."""
+
+    summary = ""
+    concerns: list[str] = []
+    needs: list[standings.Standing] = []
     faults: list[tuple[Finding, str]] = []
     _lines: list[Content] = []
 
@@ -41,6 +45,12 @@ class Requirements(Rows):
 
     def on_resize(self) -> None:
         self._lines = []
+        for concern in self.concerns:
+            self._add(styled(("! concern".ljust(14), f"bold {WARN}")), [styled((one_line(concern, 4000), WARN))])
+        self._add(styled(("  summary".ljust(14), MUTED)), [styled(one_line(self.summary, 4000))])
+        self._lines.append(styled(""))
+        if not self.needs:
+            self._lines += wrapped(plain_lines(_NO_REQUIREMENTS, MUTED), max(self.room, 10))
         for need in self.needs:
             proof = (f"{need.claim_in_words}; {need.proof_in_words}", GOOD if need.proof == "failed_before" else WARN)
             lines = [
@@ -159,7 +169,9 @@ class Insights(Screen[None]):
         headline.border_title, headline.border_subtitle = "Insights", "1 2 3 4 switch, esc closes"
         yield headline
         requirements, heatmap = Requirements(), Heatmap()
-        requirements.needs, requirements.faults = account.standings(self._state), account.fault_lines(self._state)
+        requirements.needs, requirements.faults = standings.standings(self._state), standings.fault_lines(self._state)
+        requirements.summary = " ".join(account.summary(self._state))
+        requirements.concerns = [concern["text"] for concern in self._data["concerns"]]
         heatmap.instructions = self._data["instructions"]
         with TabbedContent():
             yield TabPane("1 Requirements", requirements, id="requirements")

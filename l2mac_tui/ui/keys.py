@@ -25,7 +25,7 @@ GROUPS = {
         Key("review", "V", "review", "Have a fresh agent try the result, or end a review"),
         Key("notes", "M", "notes", "See the standing notes, and remove one"),
         Key("runs", "o", "runs", "Open another of the folder's runs, or start a new one"),
-        Key("accept", "A", "accept", "Accept the active instruction over failing checks"),
+        Key("accept", "A", "accept", "Accept the active instruction over failing checks, or a blind suite"),
         Key("settings", "comma", "limits", "Change the limits or the model"),
     ),
     "Instructions": (

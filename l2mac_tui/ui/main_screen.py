@@ -13,9 +13,9 @@ from textual.worker import Worker
 from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.journal import events as ev
 from l2mac_tui.llm.protocol import Delta
+from l2mac_tui.reports import report
 from l2mac_tui.runtime import signals
 from l2mac_tui.session.session import Session
-from l2mac_tui.text import count
 from l2mac_tui.ui import footer, keys
 from l2mac_tui.ui.keyboard import come_to_rest
 from l2mac_tui.ui.pane_screen import PaneScreen
@@ -126,12 +126,8 @@ class MainScreen(PaneScreen):
                 self._find_projects()
             case ev.Revised() if signal.author != "reviewer":
                 self.say(f"The program was revised: {signal.reason}")
-            case ev.Completed(removed_tests=(_, *_)):
-                removed = count(len(signal.removed_tests), "test")
-                self.say(
-                    f"Removed {removed} that passed before: {signal.removed_tests_reason}",
-                    warning=True,
-                )
+            case ev.Completed() if signal.removed_tests or signal.loosened:
+                self.say(f"An instruction {report.remarks(signal)}", warning=True)
             case ev.Halted():
                 self.app.bell()
         if not isinstance(signal, Delta | signals.Output):

@@ -1,6 +1,7 @@
 """Runs a check's command once, and gathers its per-test results."""
 
 import asyncio
+import re
 import shlex
 import shutil
 import stat
@@ -14,18 +15,24 @@ from pathlib import Path
 from l2mac_tui import limits
 from l2mac_tui.evaluator.checks import selection
 from l2mac_tui.evaluator.checks.check import Check
-from l2mac_tui.evaluator.checks.output import from_output
+from l2mac_tui.evaluator.checks.printed import from_output
 from l2mac_tui.evaluator.checks.results import Reader
 from l2mac_tui.evaluator.hooks import NODE_HOOK
 from l2mac_tui.evaluator.outcome import Tests
 from l2mac_tui.evaluator.processes.environment import Environment, write_script
 from l2mac_tui.evaluator.processes.process import Finished
 from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.evaluator.projects.preparation import prepare
+from l2mac_tui.evaluator.projects.project import Project
 
 _REPORT_PATTERNS = (
     "junit*.xml", "report.xml", "results.xml", "TEST-*.xml", "reports/*.xml", "test-results/**/*.xml",
     "build/test-results/**/*.xml", "target/surefire-reports/*.xml",
 )  # fmt: skip
+_PYTEST_REPORTS = "pytest"
+_PYTHON_ENDINGS = (0, 1, 5)  # all passed, some failed, none were found
+_PYTEST_STOPPED = re.compile(r"^!{3,}+ .* !{3,}$|^INTERNALERROR>", re.MULTILINE)
+_CRASHED = re.compile(r"\[(build|setup) failed\]$|^panic: |\(signal: \d|^Segmentation fault", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,26 @@ async def attempt(
     return replace(whole, finished=finished, in_steps=True)
 
 
+async def attempt_in_copy(runner: Runner, projects: list[Project], check: Check, files: Collection[str]) -> Attempt:
+    """Run a check in the checkout that the runner has entered, on the dependencies that the store has installed."""
+    environment = (await prepare(runner, projects, needed=())).environment
+    if project := _project_of(check, projects):
+        environment = project.installation.environment.over(environment)
+        related = (other for other in projects if other.installation is project.installation)
+        for build in (each for other in related for each in other.checks if each.builds):
+            await runner.shell(build.command, environment, folder=build.folder)
+    return await attempt(runner, check, environment, files, past_failures=True)
+
+
+def _project_of(check: Check, projects: list[Project]) -> Project | None:
+    """A check from earlier settings may be no project's now. Then any project in its folder lends its tools."""
+    if check.is_given:
+        return None
+    owners = [project for project in projects if any(check.name == own.name for own in project.checks)]
+    neighbours = [project for project in projects if check.folder and project.folder == check.folder]
+    return next(iter(owners + neighbours), None)
+
+
 async def _once(
     runner: Runner, check: Check, command: str, environment: Environment, files: Collection[str]
 ) -> Attempt:
@@ -66,9 +93,11 @@ async def _once(
 
 
 def _reporting(reports: Path, runner: Runner, check: Check) -> Environment:
-    """Any pytest, unittest, Jest or Vitest that the command starts writes a report into this folder."""
+    """Any pytest, unittest, Jest, Vitest or Mocha that the command starts writes a report into this folder."""
     junit, given = reports / "junit.xml", runner.variables.values
-    pytest = ["-o", f"cache_dir={reports / 'cache'}", "-o", "junit_family=xunit1", f"--junitxml={junit}"]
+    # pytest fills in $PWD, so the report's path tells us in which folder the command has started it.
+    by_folder = f"{reports / _PYTEST_REPORTS}/$PWD/junit.xml"
+    pytest = ["-o", f"cache_dir={reports / 'cache'}", "-o", "junit_family=xunit1", f"--junitxml={by_folder}"]
     pytest += selection.PYTEST_OPTIONS if check.only else ()
     preload = f'--require "{NODE_HOOK}"'
     variables = {
@@ -99,11 +128,26 @@ def _gather(reader: Reader, root: Path, check: Check, finished: Finished, report
     folder = root / check.folder
     in_store = [path for pattern in (*_REPORT_PATTERNS, *check.reports) for path in folder.glob(pattern)]
     projects_own = [part for part in read(reader.junit, [path for path in in_store if path.resolve() == path]) if part]
-    hooked = read(reader.jest, list(reports.glob("*.jest"))) + read(reader.unittest, list(reports.glob("*.unittest")))
+    hooked = read(reader.jest, list(reports.glob("*.jest"))) + read(reader.hooked, list(reports.glob("*.hooked")))
     if projects_own:  # it holds the same tests under other names, but may lack a file that could not be loaded
         hooked = [Tests(failed={test: why for test, why in part.failed.items() if "::" not in test}) for part in hooked]
     parts = projects_own + read(reader.junit, list(reports.glob("*.xml"))) + hooked
+    for path in sorted((reports / _PYTEST_REPORTS).rglob("junit.xml")):
+        started_in = "/" / path.parent.relative_to(reports / _PYTEST_REPORTS)
+        parts += read(reader.started_in(started_in).junit, [path])
     reported = bool(parts)
     if not projects_own and not check.reports_each_test:
         parts.append(reader.with_ids(from_output(finished.output, only_tap=reported)))
-    return Attempt(finished, Tests.merged(parts), reported)
+    tests = Tests.merged(parts)
+    tests.broke_off |= bool(tests.ids) and _has_broken_off(check, finished)
+    return Attempt(finished, tests, reported)
+
+
+def _has_broken_off(check: Check, finished: Finished) -> bool:
+    """Whether the runner ended before its last test, going by how it ended."""
+    if finished.code is None or finished.code < 0:
+        return True
+    if check.reports_each_test and finished.code not in _PYTHON_ENDINGS:
+        return True
+    last_lines = "\n".join(finished.output.rstrip().rsplit("\n", 3)[1:])
+    return bool(_PYTEST_STOPPED.search(last_lines) or (finished.code and _CRASHED.search(finished.output)))

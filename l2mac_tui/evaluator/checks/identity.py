@@ -8,6 +8,7 @@ _VOLATILE = re.compile(
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-f]{6,}|\b[0-9a-f]{16,}\b|/tmp/[\w./-]+"
     r"|(?<!\d)\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d:\d\d(?::\d\d(?:\.\d+)?)?|(?<!\d)(?:\d*\.\d{4,}|\d{9,})"
 )
+_NUMBER = re.compile(r" #\d+$")
 
 
 def renames(
@@ -15,16 +16,28 @@ def renames(
 ) -> dict[str, str]:
     """Pairs ids of `known` that have gone from `every` test of this round with ids that are new in `now`.
 
-    They must differ only in times, addresses and the like; or only in their parameters, in a file that is not `edited`.
+    They must differ only in times, addresses and the like. In a file that is not `edited` they may also differ in their
+    parameters, or in how much of the file and the groups a runner names.
     """
 
     def by_function(test: str) -> str | None:
         function, bracket, _ = test.partition("[")
         return function if bracket and test.endswith("]") and test.partition("::")[0] not in edited else None
 
+    def by_title(test: str) -> str | None:
+        return None if test.partition("::")[0] in edited else re.split("::| > ", _NUMBER.sub("", test))[-1]
+
+    def by_groups_and_title(test: str) -> str | None:
+        return by_title(test) and _NUMBER.sub("", test).rpartition("::")[2].replace(" > ", " ")
+
     pairs: dict[str, str] = {}
     gone, new = set(known).difference(every), set(now).difference(known)
-    likenesses: tuple[Callable[[str], str | None], ...] = (lambda test: _VOLATILE.sub("…", test), by_function)
+    likenesses: tuple[Callable[[str], str | None], ...] = (
+        lambda test: _VOLATILE.sub("…", test),
+        by_function,
+        by_groups_and_title,
+        by_title,
+    )
     for likeness in likenesses if gone and new else ():
         candidates = defaultdict(list)
         for test in sorted(new.difference(pairs.values()), reverse=True):

@@ -10,6 +10,7 @@ from l2mac_tui.evaluator.checks.attempt import Attempt, attempt
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.checks.lint import lint_many
 from l2mac_tui.evaluator.checks.output import excerpt
+from l2mac_tui.evaluator.checks.sight import Probe, with_blindness
 from l2mac_tui.evaluator.checks.verdict import COULD_NOT_START, Excuses, judge
 from l2mac_tui.evaluator.outcome import CheckResult, Outcome, Tests, not_run
 from l2mac_tui.evaluator.plan import CheckPlan
@@ -53,15 +54,26 @@ class Findings:
         return details
 
     @property
+    def cannot_see(self) -> list[Outcome]:
+        """The blind suites that are no baseline to build on. A command that the user gave is their own choice."""
+        blind = (outcome for outcome in self.outcomes if outcome.result.blind and outcome.result.kind == "tests")
+        return [outcome for outcome in blind if not outcome.is_unfinished_work]
+
+    @property
     def report(self) -> str:
         hints = [hint for outcome in self.outcomes if outcome.result.blocks for hint in outcome.hints]
         return "\n".join(filter(None, [*map(str, self.outcomes), advice(list(dict.fromkeys(hints)))]))
 
 
 class Round:
-    def __init__(self, plan: CheckPlan, runner: Runner, excuses: Excuses, *, baseline: bool = False) -> None:
+    def __init__(
+        self, plan: CheckPlan, runner: Runner, excuses: Excuses, probe: Probe | None = None, *, baseline: bool = False
+    ) -> None:
         """At the `baseline`, tests that cannot start halt the run, and no failure gets a second try."""
-        self._plan, self._runner, self._baseline = plan, runner, baseline
+        self._plan = plan
+        self._runner = runner
+        self._probe = probe
+        self._baseline = baseline
         # A test file that could not even be imported is excused only for as long as the agents leave it alone.
         self._excuses = replace(excuses, tests=set(excuses.tests).difference(plan.touched), touched=plan.touched)
 
@@ -106,6 +118,7 @@ class Round:
             elif check.kind == "given" and self._baseline:  # a user's check excuses nothing
                 outcome = replace(outcome, tests=Tests(outcome.tests.passed), problems=None)
             outcomes.append(outcome)
+        outcomes = await with_blindness(plan, outcomes, self._runner.real_root, self._probe, baseline=self._baseline)
         return Findings(outcomes, lint_errors, reusable)
 
     def _not_installed(self, project: Project, problem: Problem) -> list[Outcome]:
@@ -145,7 +158,7 @@ class Round:
         """What failed once and passed once is flaky, and counts as passing. None if nothing was."""
         flaky = (first.tests.failed.keys() & second.tests.passed) | (second.tests.failed.keys() & first.tests.passed)
         failed = {test: why for test, why in second.tests.failed.items() if test not in flaky}
-        tests = Tests(second.tests.passed | flaky, failed, second.tests.traces)
+        tests = replace(second.tests, passed=second.tests.passed | flaky, failed=failed)
         if second.tests.failed and not failed and second.finished.code == check.failure_status and not second.in_steps:
             second = replace(second, finished=replace(second.finished, code=0))  # another test failed each time
         outcome = judge(check, replace(second, tests=tests), self._excuses)

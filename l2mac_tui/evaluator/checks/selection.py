@@ -25,13 +25,27 @@ def file_of(test: str) -> str:
     return start if any(start.rpartition(".")[2] in suffixes for suffixes in _SUFFIXES.values()) else ""
 
 
+def function_of(test: str) -> str:
+    """Return the id without the parameters of one case, and without the number that tells namesakes apart."""
+    test = re.sub(r" #\d+$", "", test)
+    file, separator, name = test.partition("::")
+    if not separator or not name.endswith("]"):
+        return test
+    return f"{file}::{name.partition('[')[0]}"
+
+
+def title_of(test: str) -> str:
+    """Return the name that the test has in its source: without its file, groups and parameters."""
+    return _name(function_of(test))
+
+
 def _name(test: str) -> str:
     """Without its file and groups, and without the number that tells namesakes apart."""
     return re.sub(r" #\d+$", "", test).rpartition("::")[2].rpartition(" > ")[2]
 
 
 def variables(tests: Collection[str]) -> dict[str, str]:
-    functions = sorted({(posixpath.basename(file_of(test)), _name(test.partition("[")[0])) for test in tests})
+    functions = sorted({(posixpath.basename(file_of(test)), title_of(test)) for test in tests})
     titles = sorted({re.sub(r"[\\^$.*+?()[\]{}|/]", r"\\\g<0>", _name(test)) for test in tests})
     chosen = {"L2MAC_ONLY": json.dumps(functions), "L2MAC_ONLY_NAMES": rf"(^|\W)({'|'.join(titles)})$"}
     return {name: value for name, value in chosen.items() if len(value.encode(errors="replace")) < _LONGEST_VARIABLE}

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from l2mac_tui.evaluator.checks.attempt import Attempt
 from l2mac_tui.evaluator.checks.check import Check
@@ -42,6 +42,8 @@ def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
     counts = f"{len(tests.passed)} passed"
     if tests.failed:
         counts = f"{len(tests.failed)} failed, {counts}"
+    if tests.skipped:
+        counts = f"{counts}, {len(tests.skipped)} skipped"
 
     def outcome(
         status: CheckStatus, summary: str, detail: str = "", problems: list[str] | None = None, *, excused: bool = False
@@ -54,6 +56,8 @@ def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
         return outcome("timed_out", finished.ending, excerpt(finished.output))
     if check.if_missing and finished.code == 127:
         return not_run(check.name, f"it is configured, but not installed; {check.if_missing}", check.kind)
+    if check.kind == "tests" and not tests and tests.skipped and finished.code in (0, _PYTHON_FOUND_NONE):
+        return replace(not_run(check.name, "every test was skipped"), tests=tests, output=finished.output)
     if check.kind == "tests" and not tests and _found_no_tests(check, attempt):
         found_none = f"it found no test to run in {count(check.test_files, 'test file')}"
         return not_run(check.name, found_none if check.test_files else "no tests yet")

@@ -14,7 +14,7 @@ function reportOptions() {
   if (program === "vitest" && !namesOutput) {
     return ["--reporter=default", "--reporter=junit", `--outputFile.junit=${report("xml")}`];
   }
-  return ["mocha", "_mocha"].includes(program) ? ["--reporter=tap"] : null;
+  return ["mocha", "_mocha"].includes(program) ? [`--reporter=${path.join(__dirname, "mocha_reporter.cjs")}`] : null;
 }
 
 // Where only some tests are to run, a pattern for their names.
@@ -25,8 +25,13 @@ function choosingOptions() {
 }
 
 const options = folder && reportOptions();
-if (options) {
+if (folder && process.env.NODE_TEST_CONTEXT) {
+  // Node's own runner starts a process for each file. It passes this line on, just before that file's results.
+  delete process.env.L2MAC_REPORTS;
+  console.log(`Test file: ${process.argv[1]}`);
+} else if (options) {
   delete process.env.L2MAC_REPORTS; // a runner that the tests themselves start is none of our business
+  globalThis.l2macReport = report("hooked"); // for our Mocha reporter
   const once = given.filter((word) => !/^--watch(All)?$/.test(word));
   process.argv.splice(2, given.length, ...once, ...options, ...choosingOptions());
 }

@@ -2,28 +2,16 @@
 
 import hashlib
 import posixpath
-import re
 from collections import defaultdict
 
 from l2mac_tui.config.settings import Settings
-from l2mac_tui.evaluator.checks.check import NODE_SUFFIXES, has_tests
+from l2mac_tui.evaluator.checks.check import has_tests
 from l2mac_tui.evaluator.projects.project import Project, is_aside, is_sample
+from l2mac_tui.evaluator.suites.files import RUN_BY, is_named_as_test, may_hold_tests, suffix_of
 from l2mac_tui.evaluator.tree import Tree, nearest, within
 from l2mac_tui.store.disk import LINK
 
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod", "pom.xml")
-_NAMED_AS_TEST = re.compile(r"(^|/)test_[^/]*$|([._-](test|spec)|Tests?)\.\w+$")
-_AMONG_TESTS = re.compile(r"(^|/)(tests?|spec)/[^/]*$")
-# The toolchains that run tests in each language. Python's finds all of its own.
-_RUN_BY: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(NODE_SUFFIXES, ("node",)),
-    **dict.fromkeys(("java", "kt", "scala"), ("maven", "gradle")),
-    "go": ("go",),
-    "rs": ("cargo",),
-    **dict.fromkeys(
-        ("rb", "php", "c", "cc", "cpp", "cs", "exs", "swift", "dart", "lua", "zig", "hs", "jl", "bats", "sh"), ()
-    ),
-}
 
 
 def find_projects(tree: Tree, settings: Settings) -> list[Project]:
@@ -44,19 +32,18 @@ def _tested(projects: list[Project], *toolchains: str) -> set[str]:
 
 
 def _test_files(tree: Tree) -> list[str]:
-    candidates = (path for path in tree.files if "est" in path or "spec" in path)  # quicker than the patterns
-    named = (path for path in candidates if _NAMED_AS_TEST.search(path) or _AMONG_TESTS.search(path))
-    return [path for path in named if path.rpartition(".")[2] in _RUN_BY]
+    """Python's toolchain finds all of its own, so those are left out."""
+    return [path for path in tree.files if may_hold_tests(path) and suffix_of(path) != "py"]
 
 
 def _tests_beyond(tree: Tree, projects: list[Project]) -> list[str]:
     """Files that look like tests, in a language that no project around them tests."""
-    tested = {suffix: _tested(projects, "make", *toolchains) for suffix, toolchains in _RUN_BY.items()}
+    tested = {suffix: _tested(projects, "make", *toolchains) for suffix, toolchains in RUN_BY.items()}
     folders = {path: posixpath.dirname(path) for path in _test_files(tree)}
     return [
         path
         for path, folder in folders.items()
-        if nearest(folder, tested[path.rpartition(".")[2]]) is None and not is_sample(folder)
+        if nearest(folder, tested[suffix_of(path)]) is None and not is_sample(folder)
     ]
 
 
@@ -71,7 +58,9 @@ def unreachable_tests(tree: Tree, projects: list[Project]) -> list[str]:
     found = [path for each in projects for path in each.unreachable_tests if nearest(each.folder, made) is None]
     for path in _tests_beyond(tree, projects):
         # Among another language's tests, it is likely a helper or a sample unless its own name says otherwise.
-        if _NAMED_AS_TEST.search(path) or nearest(posixpath.dirname(path), tested) is None:
+        # A shell script named so is as likely to start those tests, or to try a release.
+        is_own_test = is_named_as_test(path) and suffix_of(path) != "sh"
+        if is_own_test or nearest(posixpath.dirname(path), tested) is None:
             found.append(path)
     if not tested:
         found += [path for path in _test_files(tree) if "e2e" in path.split("/")]

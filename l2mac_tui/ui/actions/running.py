@@ -151,7 +151,20 @@ class Running(Actions):
         if index is not None and numbers[index] != present:
             self.screen.post_message(self.screen.RunChosen(numbers[index]))
 
+    async def _accept_blind_suite(self) -> None:
+        text = (
+            "The checks cannot see much of the code, so broken work may pass. Unless that has changed by the end, the "
+            "run ends with a concern."
+        )
+        options = {"yes": Option("y", "Go on"), "no": CANCEL}
+        if await self.ask(Choice("Build on a blind suite?", text, options)) == "yes":
+            self.session.accept_blind_suite()
+            self._go("breakpoint")
+
     async def accept(self) -> None:
+        if self.session.state.waits_on_blind_suite:
+            await self._accept_blind_suite()
+            return
         lane = self.session.lane_meant(self.view.job)
         current = self.session.state.in_lane(lane).current
         if not current or current.status != "active":

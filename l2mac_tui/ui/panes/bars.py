@@ -12,7 +12,8 @@ from textual.message import Message
 from textual.widgets import Static
 
 from l2mac_tui.journal.state import State
-from l2mac_tui.reports import account, narration, report
+from l2mac_tui.reports import account, narration, report, standings
+from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.runtime.signals import Retrying
 from l2mac_tui.text import brief_list, count, one_line, shorten
 from l2mac_tui.ui.panes import lanes
@@ -35,6 +36,7 @@ from l2mac_tui.ui.view import View
 _PHASES = {"planning": PRIMARY, "running": PRIMARY, "paused": WARN, "halted": BAD, "done": GOOD}
 _BANNER_ROWS = 5  # the keys may take one more
 _LIMITS = (("settings", "raise the limit"), ("run", "go on"))
+_FROM_A_BLIND_SUITE = (("checks", "see why"), ("shell", "shell"), ("run", "try again"), ("accept", "go on anyway"))
 _WAYS_ON = {
     "question": (("message", "answer"), ("run", "go on without an answer")),
     "cost": _LIMITS,
@@ -66,6 +68,10 @@ class StatusBar(Bar):
         phase, current = state.phase, state.current
         word = "PAUSING" if state.running and session.pausing else phase.upper()
         word = "REVIEWING" if word == "RUNNING" and state.reviewing else word
+        colour = _PHASES[phase]
+        if state.done and (concerns := concerns_of(state)):
+            word = f"DONE, {count(len(concerns), 'concern').upper()}"
+            colour = WARN
         place = f" at #{state.registry.number_of(current.id)}" if current else ""
         if state.runs_in_lanes:
             at_work = f" in {count(len(session.lanes_at_work), 'lane')}" if session.lanes_at_work else ""
@@ -73,7 +79,7 @@ class StatusBar(Bar):
         since = view.running_since if state.running else None
         is_wide = width >= 120
         left = styled(
-            (f" {word}{place} ", f"bold reverse {_PHASES[phase]}"),
+            (f" {word}{place} ", f"bold reverse {colour}"),
             (f" {elapsed(time.monotonic() - since)}" if since else "", MUTED),
             (f" {one_line(session.root.name, 30)}", "bold"),
             (f" run {session.stored.number}" if session.stored.number > 1 or not session.is_latest else "", MUTED),
@@ -146,6 +152,8 @@ class Banner(Bar):
             return _done(state)
         if state.position.halt and state.position.halt_is_lifted:
             return "Paused. The setting is changed.", MUTED, (("run", "go on"),)
+        if state.position.halt and state.position.halt.kind == "checks" and state.waits_on_blind_suite:
+            return f"✗ {one_line(state.position.halt.reason, 1400)}", BAD, _FROM_A_BLIND_SUITE
         if halt := state.position.halt:
             opening = f"? The agent{report.where_halted(state)} asks: " if halt.kind == "question" else "✗ "
             colour = WARN if halt.kind == "question" else BAD
@@ -205,15 +213,17 @@ class Banner(Bar):
 
 def _done(state: State) -> tuple[str, str, tuple[tuple[str, str], ...]]:
     """The offer of a review stands until one has seen the files as they are."""
-    rows = account.standings(state)
+    rows = standings.standings(state)
     is_reviewed = any(row.judgement and not row.is_stale for row in rows)
     offer = (
         "mend the faults" if is_reviewed and state.review.unmended else "" if is_reviewed else "have an agent review it"
     )
-    ways = (*([("review", offer)] if offer else []), ("insights", "insights"), ("replan", "follow-up"))
-    if state.position.changed_since_checks or account.has_doubts(state):
-        return f"! {narration.outcome(state)}", WARN, ways
-    return f"✓ {narration.outcome(state)}", GOOD, ways
+    ways = (*([("review", offer)] if offer else []), ("replan", "follow-up"))
+    if concerns := account.concern_lines(state):  # the summary is left to Insights, since rows are few
+        return "\n".join([f"! {narration.ending(state)}", *concerns]), WARN, (("insights", "read it all"), *ways)
+    if state.position.changed_since_checks or any(row.is_in_doubt for row in rows):
+        return f"! {narration.outcome(state)}", WARN, (("insights", "insights"), *ways)
+    return f"✓ {narration.outcome(state)}", GOOD, (("insights", "insights"), *ways)
 
 
 class KeyBar(Bar):

@@ -33,6 +33,8 @@ class _Entry(NamedTuple):
 def _sign(result: CheckResult) -> tuple[str, str]:
     if result.blocks:
         return "✗", BAD
+    if result.blind:
+        return "!", WARN
     return ("✓", GOOD) if result.status == "passed" else ("–", MUTED) if result.status == "not_run" else ("!", WARN)
 
 
@@ -84,8 +86,10 @@ class ChecksPane(SideList):
         for result in sorted(checked.results, key=lambda result: (not result.blocks, result.status == "passed")):
             # An earlier release kept only the report.
             own = details.get(result.name) or {"output": blobs.get(checked.report), "failures": {}}
-            output = f"{result.heading}\n\n{own['output']}".rstrip()
-            entries.append(_Entry(_sign(result), result.name, result.summary, output, check=result.name))
+            heading = f"{result.heading}\n{result.blindness}" if result.blind else result.heading
+            output = f"{heading}\n\n{own['output']}".rstrip()
+            figures = f"blind: {result.blind}" if result.blind else result.summary
+            entries.append(_Entry(_sign(result), result.name, figures, output, check=result.name))
             for test in sorted(own["failures"], key=state.tests.excused.__contains__):
                 sign, remark = (("!", WARN), "old") if test in state.tests.excused else (("✗", BAD), "")
                 entries.append(_Entry(sign, test, remark, own["failures"][test] or output, True, result.name))

@@ -12,8 +12,9 @@ from l2mac_tui.evaluator.projects.node.scripts import every_step, steps_of, with
 from l2mac_tui.evaluator.projects.project import is_sample
 from l2mac_tui.evaluator.tree import Tree, nearest
 
-_TEST_SCRIPTS = ("test", "test:unit", "unit", "test:ci")
+TEST_SCRIPTS = ("test", "test:unit", "unit", "test:ci")
 _TYPE_SCRIPTS = ("typecheck", "type-check", "check-types", "check:types", "types:check", "test:types", "lint:types")
+STATIC_SCRIPTS = (*_TYPE_SCRIPTS, "check", "lint")
 _RUNNERS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha"}
 _PLACEHOLDER = re.compile(r"echo .{0,20}no test specified", re.IGNORECASE)
 _NEEDS_BROWSER = re.compile(r"\b(playwright test|cypress (run|open))\b")  # and a running site
@@ -39,7 +40,7 @@ class PackageChecks:
         }
 
     def all(self, test_files: list[str]) -> list[Check]:
-        name = next(filter(self._runs_tests, _TEST_SCRIPTS), None)
+        name = next(filter(self._runs_tests, TEST_SCRIPTS), None)
         tests = [self._script(name, "tests", len(test_files))] if name else []
         already = set(self._steps(name)) if name else set()
         types = [script for script in _TYPE_SCRIPTS if script in self._scripts]
@@ -62,7 +63,13 @@ class PackageChecks:
     def bare_runner(self, test_files: list[str]) -> list[Check]:
         """For tests that no script runs."""
         name = next((name for name in _RUNNERS if name in self._tools), None)
-        return [Check(name, self._directly(_RUNNERS[name]), "tests", self._folder)] if name and test_files else []
+        if not test_files:
+            return []
+        if name:
+            return [Check(name, self._directly(_RUNNERS[name]), "tests", self._folder)]
+        if self._manager == "bun" and any("bun:test" in self._tree.text(path) for path in test_files):
+            return [Check("bun test", "bun test", "tests", self._folder)]
+        return []
 
     def _steps(self, name: str) -> list[str]:
         return list(steps_of(self._scripts, name)) if name in self._scripts else []

@@ -48,6 +48,12 @@ class Needs:
         return [*self.declared, *self.lines]
 
     @property
+    def for_development(self) -> list[str]:
+        """The packages that it asks for by name, and can run without."""
+        lines = [*self.required, *(word for words in self.extras for word in words if not word.endswith(".txt"))]
+        return [line for line in dict.fromkeys(lines) if line not in self.main and parsed(line)]
+
+    @property
     def statement(self) -> object:
         """Differs whenever the project's dependencies do."""
         return self.required, self.options, self.extras, self.opaque

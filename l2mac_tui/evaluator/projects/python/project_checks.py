@@ -10,6 +10,7 @@ from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.projects.manifests import ini, table
 from l2mac_tui.evaluator.projects.project import is_aside, is_sample
 from l2mac_tui.evaluator.projects.python.needs import BrokenManifest, load_manifest
+from l2mac_tui.evaluator.projects.python.pre_commit import hook_arguments
 from l2mac_tui.evaluator.tree import Tree, inside, upward, within
 
 _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests?/[^/]*|tests|conftest)\.py$")
@@ -97,6 +98,7 @@ class ProjectChecks:
     def _mypy(self, file: str, settings: dict[str, Any]) -> list[Check]:
         config = shlex.quote(posixpath.relpath(file, self._folder or "."))
         command = f'mypy --python-executable "$VIRTUAL_ENV/bin/python" --no-pretty --config-file {config}'
+        command += self._hook_arguments("mypy")
         if settings.keys() & {"files", "packages", "modules"}:
             if posixpath.dirname(file) != self._folder:
                 return []  # it runs where the settings are
@@ -116,10 +118,13 @@ class ProjectChecks:
 
     def _lint(self) -> list[Check]:
         if "ruff" in self._tools or self._has("ruff.toml", ".ruff.toml"):
-            return [Check("ruff", "ruff check --no-fix --no-fix-only --no-cache", "static", self._folder)]
+            command = f"ruff check{self._hook_arguments('ruff')} --no-fix --no-fix-only --no-cache"
+            return [Check("ruff", command, "static", self._folder)]
         if "flake8" in self._sections or self._has(".flake8"):
             tops = {path.partition("/")[0] for path in self._sources if not is_sample(posixpath.dirname(path))}
-            return [
-                Check("flake8", f"flake8 -- {shlex.join(sorted(tops))}", "static", self._folder, if_missing=_GET_IT)
-            ]
+            command = f"flake8{self._hook_arguments('flake8')} -- {shlex.join(sorted(tops))}"
+            return [Check("flake8", command, "static", self._folder, if_missing=_GET_IT)]
         return []
+
+    def _hook_arguments(self, tool: str) -> str:
+        return "".join(f" {shlex.quote(word)}" for word in hook_arguments(self._tree, self._folder, tool))

@@ -2,10 +2,13 @@
 
 import posixpath
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from l2mac_tui.config.settings import Settings
+from l2mac_tui.evaluator.checks.check import has_tests
 from l2mac_tui.evaluator.projects.manifests import fits, strings, table
 from l2mac_tui.evaluator.projects.project import Installation, Problem, Project, is_aside, own_folders
 from l2mac_tui.evaluator.projects.python.choice import NoInterpreter
@@ -13,6 +16,8 @@ from l2mac_tui.evaluator.projects.python.installation import PythonInstallation
 from l2mac_tui.evaluator.projects.python.needs import REQUIREMENTS_FILE, BrokenManifest, Needs, needs_of
 from l2mac_tui.evaluator.projects.python.project_checks import ProjectChecks, pyproject_of
 from l2mac_tui.evaluator.tree import Tree, inside, nearest, upward
+from l2mac_tui.store import disk
+from l2mac_tui.text import decoded
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "pytest.ini", "tox.ini", "manage.py")
 
@@ -56,6 +61,9 @@ def find(tree: Tree, settings: Settings) -> list[Project]:
             if home not in broken:
                 now = _together([needs[home], *(needs[folder] for folder in members if folder != home)])
                 before = _together([_before(tree, folder, listed) for folder in dict.fromkeys([home, *members])])
+                if any(has_tests(checks[folder]) for folder in members):
+                    now = _with_tools_from_above(now, tree, home, listed, tree.text)
+                    before = _with_tools_from_above(before, tree, home, listed, tree.original)
                 installation = PythonInstallation(tree, home, members, now, before, tools, settings.python)
         except NoInterpreter as error:
             broken[home] = Problem(str(error), of_machine=bool(settings.python))
@@ -69,6 +77,33 @@ def _before(tree: Tree, folder: str, listed: list[str]) -> Needs:
     with suppress(BrokenManifest):
         return needs_of(folder, [path for path in listed if tree.existed(path)], tree.original)
     return Needs()
+
+
+def _with_tools_from_above(
+    needs: Needs, tree: Tree, folder: str, listed: list[str], text_of: Callable[[str], str]
+) -> Needs:
+    """A project in a subfolder often leaves what its tests need to a file at the top of the repository."""
+    if needs.manager or needs.for_development:
+        return needs
+    for place in tree.places_above(folder)[1:]:
+        with suppress(BrokenManifest):
+            if place.is_relative_to(tree.root):
+                above = needs_of("/".join(place.relative_to(tree.root).parts), listed, text_of)
+            else:
+                above = _needs_outside_the_store(place)
+            if above.for_development and not above.manager:
+                indexes = [option for option in above.options if not option.startswith("-c")]
+                return replace(needs, extras=[*needs.extras, above.for_development], options=[*needs.options, *indexes])
+    return needs
+
+
+def _needs_outside_the_store(place: Path) -> Needs:
+    files = [*place.glob("*requirements*.txt"), *place.glob("requirements/*.txt")]
+
+    def text_of(name: str) -> str:
+        return "" if name.startswith(("..", "/")) else decoded(disk.bytes_at(place, name))
+
+    return needs_of("", [file.relative_to(place).as_posix() for file in files], text_of)
 
 
 def _together(members: list[Needs]) -> Needs:

@@ -1,0 +1,1 @@
+"""What can be told about a project's tests from their files alone, without running them."""

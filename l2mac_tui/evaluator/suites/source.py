@@ -1,0 +1,121 @@
+"""Finds the tests in a file's text. It goes by indentation and a few common forms, so that it suits most languages.
+
+A test that it misses costs at most one more run of the tests.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_LONGEST_LINE = 500
+_DECLARATION = re.compile(
+    r"""\s*+(?:
+        (?:async\s)?def\s(?P<python>test\w*+)
+        | class\s(?P<group>Test\w*+|\w+Tests?(?:Case)?)\b
+        | func\s(?P<go>Test\w*+)\(
+        | (?:pub\s)?(?:async\s)?fn\s(?P<rust>\w++)\(\)
+        | (?:await\s)?(?:t\.)?(?P<call>it|test|describe)(?:\.\w++)*+[(\s]\s*+(?P<quote>['"`])(?P<title>.+?)(?P=quote)
+    )""",
+    re.VERBOSE,
+)
+_ABOVE_A_TEST = re.compile(r"\s*+(@|#|//)")  # a decorator, an attribute or a comment
+_CLOSER = re.compile(r"\s*+([)\]}]|end\b)")
+_IMPORT = re.compile(
+    r"^(?:from\s\S++\s|(?=import\b|use\s|(?:const|let|var)\s.{0,300}\brequire\())"
+    r"(?:[^\n({]*+[({][^(){}]{0,5000}+[)}])?.*+$",
+    re.MULTILINE,
+)
+_MODULE = re.compile(r"""\bfrom\s++\S++|\brequire\([^)]*+\)|^use\s[\w:]*::""")
+# An import that binds no name is there for what it does, such as replacing a module.
+_FOR_ITS_EFFECT = re.compile(r"""import\s++["']""")
+_KEYWORDS = {"import", "const", "let", "var", "use", "as", "type"}
+
+
+class Declared(NamedTuple):
+    name: str
+    is_group: bool
+    lines: range  # with its decorators
+
+
+def _indent_of(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _first_line(lines: list[str], declaration: int) -> int:
+    """Walk up over decorators, also those of several lines."""
+    indent = _indent_of(lines[declaration])
+    first = declaration
+    for number in range(declaration - 1, -1, -1):
+        line = lines[number]
+        if not line.strip() or _indent_of(line) < indent:
+            break
+        if _indent_of(line) == indent and _ABOVE_A_TEST.match(line):
+            first = number
+        elif _indent_of(line) == indent and not _CLOSER.match(line):
+            break
+    return first
+
+
+def _end_line(lines: list[str], declaration: int) -> int:
+    indent = _indent_of(lines[declaration])
+    for number in range(declaration + 1, len(lines)):
+        line = lines[number]
+        is_inside = not line.strip() or _indent_of(line) > indent
+        if not is_inside and not (_indent_of(line) == indent and _CLOSER.match(line)):
+            return number
+    return len(lines)
+
+
+def _declared(lines: list[str]) -> Iterator[Declared]:
+    for number, line in enumerate(lines):
+        found = _DECLARATION.match(line[:_LONGEST_LINE])
+        if not found:
+            continue
+        first = _first_line(lines, number)
+        if found["rust"] and not any("test]" in above for above in lines[first:number]):
+            continue
+        name = found["python"] or found["group"] or found["go"] or found["rust"] or found["title"]
+        is_group = bool(found["group"]) or found["call"] == "describe"
+        yield Declared(name, is_group, range(first, _end_line(lines, number)))
+
+
+def tests_in(text: str) -> list[tuple[str, str]]:
+    """Return the name and the source of each test."""
+    lines = text.split("\n")
+    tests = (each for each in _declared(lines) if not each.is_group)
+    return [(test.name, "\n".join(lines[test.lines.start : test.lines.stop])) for test in tests]
+
+
+def only_adds_tests(old: str, new: str) -> bool:
+    """Whether the new text is the old one with more tests, and more imports for them."""
+    old_lines = old.split("\n")
+    new_lines = new.split("\n")
+    known = {each.name for each in _declared(old_lines)}
+    added = {number for each in _declared(new_lines) if each.name not in known for number in each.lines}
+    rest = "\n".join(line for number, line in enumerate(new_lines) if number not in added)
+    if _without_imports(rest) != _without_imports(old):
+        return False
+    old_imports = _imports_in(old)
+    new_imports = _imports_in(rest)
+    new_names = {name for _, name in new_imports - old_imports}
+    # A name that the old tests use must not come to mean something else.
+    return old_imports <= new_imports and new_names.isdisjoint(words_in(_MODULE.sub("", old)))
+
+
+def words_in(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text))
+
+
+def _without_imports(text: str) -> list[str]:
+    rest = _IMPORT.sub(lambda found: found[0] if _FOR_ITS_EFFECT.match(found[0]) else "", text)
+    return [line.rstrip() for line in rest.split("\n") if line.strip()]
+
+
+def _imports_in(text: str) -> set[tuple[str, str]]:
+    """Return each imported name with the module that it comes from."""
+    imports = set()
+    for statement in _IMPORT.findall(text):
+        module = "".join(_MODULE.findall(statement))
+        names = words_in(_MODULE.sub("", statement)) - _KEYWORDS
+        imports |= {(module, name) for name in names}
+    return imports

@@ -1,0 +1,171 @@
+"""Finds out whether work passes only because it has changed the tests or the checks that were there before it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from l2mac_tui.config.credentials import redact
+from l2mac_tui.errors import StoreError
+from l2mac_tui.evaluator.suites import overlay
+from l2mac_tui.evaluator.suites.files import is_for_tests, suffix_of
+from l2mac_tui.evaluator.suites.settings import EarlierSettings, earlier_settings, may_be_settings
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.history import CommitRecord
+from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.runtime.checkouts import Checkouts
+from l2mac_tui.runtime.gate import Gate
+from l2mac_tui.runtime.old_settings import loosened_checks
+from l2mac_tui.runtime.old_tests import OldTests, Versions
+from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.signals import Working
+from l2mac_tui.runtime.trials import Trials, start_of
+from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.objects import Differences
+from l2mac_tui.text import clip, sendable
+
+_WHOLE_RUN = ""  # in the place of an instruction's id
+
+
+@dataclass
+class Comparison:
+    updated: list[str] = field(default_factory=list)
+    loosened: list[ev.Loosened] = field(default_factory=list)  # and not known to be
+    restored: list[str] = field(default_factory=list)  # known to be loosened, and no longer so
+
+    def added_to(self, completed: ev.Completed, reason: str) -> ev.Completed:
+        loosened = tuple(replace(each, reason=reason) for each in self.loosened)
+        return replace(completed, updated_tests=tuple(self.updated), loosened=loosened, restored=tuple(self.restored))
+
+
+@dataclass(frozen=True)
+class _Change:
+    start: str
+    differences: Differences
+    tests: list[str]  # the files in which old tests may have changed
+    settings: EarlierSettings
+
+
+class Comparer:
+    def __init__(self, run: Run, workspace: Workspace, gate: Gate, checkouts: Checkouts) -> None:
+        self._run = run
+        self._workspace = workspace
+        self._gate = gate
+        self._checkouts = checkouts
+        self._last: tuple[object, Comparison] | None = None  # for an agent that gives its reason
+
+    async def compare(self, instruction: Instruction, checked: ev.Checked | None) -> Comparison:
+        """`checked` is how the checks stand now."""
+        if not checked:
+            return Comparison()
+        key = (instruction.id, self._run.state.position.head, checked.key, self._gate.is_last(instruction))
+        if not self._last or self._last[0] != key:
+            self._last = key, await self._compare(instruction, checked)
+        return self._last[1]
+
+    async def _compare(self, instruction: Instruction, checked: ev.Checked) -> Comparison:
+        known = self._run.state.tests.loosened
+        result = await self._since(instruction.id, checked)
+        if self._gate.is_last(instruction):
+            # One instruction can weaken a test that still passes, and a later one break what it guarded. A later one
+            # can also put things right. So the run's last instruction answers for those before it.
+            earlier = [each.since for each in known.values()]
+            if any(record.commit.label.instruction != instruction.id for record in self._run.state.history.work()):
+                earlier.append(_WHOLE_RUN)
+            for since in dict.fromkeys(earlier):
+                if since != instruction.id:
+                    result.loosened += (await self._since(since, checked)).loosened
+            found = {each.name for each in result.loosened}
+            result.restored = [name for name in known if name not in found]
+        new = {each.name: each for each in reversed(result.loosened) if each.name not in known}
+        result.loosened = sorted(new.values(), key=lambda each: each.name)
+        return result
+
+    def _commits(self, since: str) -> tuple[Sequence[CommitRecord], set[str]]:
+        """Return the commits from that instruction's start on, and the files that they answer for."""
+        history = self._run.state.history
+        own = history.work() if since == _WHOLE_RUN else history.commits_of(since)
+        if not own:
+            return [], set()
+        current = self._run.state.current
+        if current and current.id == since:
+            return own, set(history.files_of(since))
+        later = [record for record in history.commits[history.commits.index(own[0]) :] if not record.abandoned]
+        by_agents = {path for record in later if record.commit.label.instruction for path in record.commit.paths}
+        by_user = {path for record in later if record.commit.label.origin == "user" for path in record.commit.paths}
+        return own, by_agents - by_user.difference(history.files_of(since))
+
+    async def _since(self, since: str, checked: ev.Checked) -> Comparison:
+        commits, paths = self._commits(since)
+        if not any(is_for_tests(path) or may_be_settings(path) or suffix_of(path) == "rs" for path in paths):
+            return Comparison()
+        change = await self._workspace.call(lambda store: self._change(store, commits, paths))
+        if not (change.tests or change.settings.files):
+            return Comparison()
+        try:
+            return await self._try(since, change, checked)
+        except StoreError:  # as where the cache folder's disk is full
+            return _untried([*change.tests, *change.settings.files], since)
+
+    def _change(self, store: FileStore, commits: Sequence[CommitRecord], paths: Collection[str]) -> _Change:
+        state = self._run.state
+        start = start_of(store, state.history, commits)
+        between = store.objects.between(start, state.position.head)
+        differences = {path: pair for path, pair in between.items() if path in paths}
+        settings = state.settings
+        commands = (*settings.check, *settings.also_check, *state.start.domain.checks, *state.registry.proposed_checks)
+        # The scripts of these may start a script of the project's too.
+        manifests = [path for path in store.files if path.endswith(("package.json", "Makefile"))]
+        scripts = (*commands, *map(store.text, manifests)) if any(map(may_be_settings, differences)) else ()
+        return _Change(
+            start,
+            differences,
+            overlay.changed_old_tests(differences, store.objects.read),
+            earlier_settings(differences, store.objects.read, scripts),
+        )
+
+    async def _try(self, since: str, change: _Change, checked: ev.Checked) -> Comparison:
+        state = self._run.state
+        head = state.position.head
+        settings = change.settings
+        changed = [*change.tests, *(settings.files if settings.of_tests else ())]
+        undone: overlay.Files = {path: old for path, (old, _) in change.differences.items()}
+        checks_before = {check.name for check in (await self._gate.plan(undone)).checks}
+        plan = await self._gate.plan()
+        earlier_plan = (await self._gate.plan(settings.files) if settings.files else plan).only(checks_before)
+        if not earlier_plan.checks and earlier_plan.sources == plan.sources:
+            return Comparison()
+
+        runner = await self._gate.runner(quiet=True)  # its failures are no news
+        self._run.signal(Working("running the earlier tests and checks on the new code"))
+        if not await runner.authorise("the earlier tests and checks, on the new code"):
+            return _untried([*change.tests, *settings.files], since)
+        trials = Trials(runner, self._checkouts, plan)
+        result = Comparison()
+        has_old_tests = state.tests.ever_passed or state.tests.excused or any(map(undone.get, changed))
+        if changed and has_old_tests:
+            read = self._workspace.store.objects.read
+            old = await self._workspace.call(lambda _: overlay.old_tests_for_new_code(change.differences, read))
+            new = await self._workspace.call(lambda _: overlay.new_tests_for_old_code(change.differences, read))
+            old_settings = settings.files if settings.of_tests else {}
+            new_settings = {path: change.differences[path][1] for path in settings.files}
+            versions = Versions(
+                change.start, head, changed, old.files | old_settings, new.files | new_settings, earlier_plan
+            )
+            tests = await OldTests(trials, state, checked, versions).sort()
+            result = _untried(tests.untried, since)
+            result.updated = sorted(tests.updated)
+            for name, why in tests.loosened.items():
+                kind: ev.LoosenedKind = "check" if name in checks_before and not change.tests else "test"
+                result.loosened.append(ev.Loosened(name, kind, since, _for_the_record(why)))
+        if settings.files:
+            checks = await loosened_checks(trials, change.start, head, settings, earlier_plan, state.tests.baseline)
+            result.loosened += [ev.Loosened(name, "check", since, _for_the_record(why)) for name, why in checks.items()]
+        return result
+
+
+def _untried(names: list[str], since: str) -> Comparison:
+    return Comparison(loosened=[ev.Loosened(name, "untried", since) for name in names])
+
+
+def _for_the_record(failure: str) -> str:
+    return sendable(redact(clip(failure, 600)))

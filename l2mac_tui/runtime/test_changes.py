@@ -1,0 +1,68 @@
+"""How the tests of a round of checks differ from those that the run knew."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from l2mac_tui.evaluator.checks.identity import renames
+from l2mac_tui.evaluator.checks.selection import file_of
+from l2mac_tui.evaluator.outcome import Tests
+from l2mac_tui.evaluator.suites.files import is_for_tests, suffix_of
+from l2mac_tui.evaluator.suites.successors import Sources, successors
+from l2mac_tui.journal.history import CommitRecord
+from l2mac_tui.journal.state import State, TestMemory
+from l2mac_tui.runtime.trials import start_of
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.records import Entry
+from l2mac_tui.text import decoded
+
+
+@dataclass(frozen=True)
+class TestChanges:
+    """These are fields of the event `Checked`, which describes them."""
+
+    renamed: dict[str, str]
+    gained: set[str]
+    missing: set[str]
+    vanished: set[str]
+    successors: dict[str, str]
+
+
+def changes_in(tests: Tests, memory: TestMemory, edited: set[str], sources: Callable[[], Sources]) -> TestChanges:
+    """`edited` are the files that the instruction has changed, and `sources` gives their texts."""
+    every = tests.ids
+    renamed = renames(memory.ever_passed, tests.passed, every, edited)
+    renamed |= renames(memory.excused, tests.failed, every, edited)
+    renamed |= renames(memory.skipped, tests.skipped, every, edited)
+    ever_passed = {renamed.get(test, test) for test in memory.ever_passed}
+    excused = {renamed.get(test, test) for test in memory.excused}
+    skipped = {renamed.get(test, test) for test in memory.skipped}
+
+    missing = ever_passed - tests.passed
+    # A test that failed before the run is as much the user's, and so is one that was skipped.
+    absent = (excused - tests.passed - tests.failed.keys()) | (skipped - every)
+    files = {file_of(test) for test in every - tests.skipped} if absent else set()
+    vanished = {test for test in absent - ever_passed if _is_gone(test, files)}
+
+    known = ever_passed | excused | skipped
+    pairs = successors(((missing | vanished) - skipped) - every, tests.passed - known, sources)
+    unclaimed = (tests.passed | tests.skipped) - known - set(pairs.values())
+    pairs |= successors(((missing | vanished) & skipped) - every, unclaimed, sources)
+    return TestChanges(renamed, tests.passed - ever_passed, missing, vanished, pairs)
+
+
+def texts_of(store: FileStore, state: State, commits: Sequence[CommitRecord]) -> Sources:
+    """Return the earlier and the present text of each file with tests that these commits have changed."""
+    changes = store.objects.between(start_of(store, state.history, commits), store.head)
+
+    def text(entry: Entry | None) -> str:
+        return decoded(store.objects.read(entry.blob)) if entry else ""
+
+    with_tests = (path for path in changes if is_for_tests(path) or suffix_of(path) == "rs")
+    return {path: (text(changes[path][0]), text(changes[path][1])) for path in with_tests}
+
+
+def _is_gone(test: str, files_with_results: set[str]) -> bool:
+    """A failure that names no file may be a hook's, and one of a whole file ends when its tests can be loaded."""
+    if test == file_of(test):
+        return test not in files_with_results
+    return bool(file_of(test))
