@@ -307,7 +307,7 @@ def test_the_key_of_an_instructions_model_is_not_passed_on_from_a_file(command, 
     (tmp_path / "p.yaml").write_text("- text: One\n  model: openai:m\n")
     command.rig.server.plays(shell("echo ${#OPENAI_API_KEY} $OTHER"), complete())
     flags = ("--headless", "--no-checks", "--no-sandbox", "--env-file", tmp_path / "e")
-    command("run", "--program", tmp_path / "p.yaml", *flags)
+    command("run", "--program", tmp_path / "p.yaml", *flags, status=4)
     assert "0 abc" in command.rig.texts[0]
 
 

@@ -103,26 +103,26 @@ def test_an_unfinished_run_keeps_its_settings_and_is_not_replaced_by_accident(co
     assert json.loads(command("status", "--json").out)["usage"]["cost_usd"] is None
     refusal = command.run("a", status=2).err
     assert "resume" in refusal and "--new" in refusal
-    command("resume", "--headless", "--message", "That one.")
+    command("resume", "--headless", "--message", "That one.", status=4)
     assert command.rig.last.body["model"] == "mystery" and "That one." in command.rig.last.last_words
-    command.run("b")
+    command.run("b", status=4)
     assert command.rig.git("branch", "--show-current") == "l2mac/store-2"
 
 
 def test_resume_can_accept_over_a_failing_check(command, server):
     server.plays(complete())
     command.run("a", flags=["--check", "false", "--max-turns", 1], status=3)
-    command("resume", "--headless", "--accept")
+    assert "Concern: These checks fail: false." in command("resume", "--headless", "--accept", status=4).out
     assert "accepted by the user" in command("report").out
 
 
 def test_flags_over_environment_over_file(command, server, monkeypatch):
     server.plays(complete())
     configure('model = "from-file"\n[prices.from-flag]\ninput = 1\noutput = 1\n')
-    command.run("a")
+    command.run("a", status=4)
     monkeypatch.setenv("L2MAC_MODEL", "from-environment")
-    command.run("a")
-    assert "/ $10" in command.run("a", flags=["--model", "from-flag"]).out
+    command.run("a", status=4)
+    assert "/ $10" in command.run("a", flags=["--model", "from-flag"], status=4).out
     assert [seen.body["model"] for seen in server.requests] == ["from-file", "from-environment", "from-flag"]
 
 
@@ -259,4 +259,4 @@ async def test_a_halt_before_an_instruction_that_is_then_skipped_does_not_outlas
     rig.record(Halted("api", "No answer."))
     await rig.session.program.toggle_skip("i1")
     await rig.close()
-    assert crashing.call("resume", "-C", rig.root, "--headless") == 0
+    assert crashing.call("resume", "-C", rig.root, "--headless") == 4

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from l2mac_tui.evaluator.checks import output as results
+from l2mac_tui.evaluator.checks import printed as results
 from l2mac_tui.reports import report
 from tests.support.calls import CHECK, complete, delete, edit, read, shell, write
 from tests.support.packages import make_wheel, rounds
@@ -152,8 +152,8 @@ def test_tests_with_the_same_name_are_told_apart():
 
 
 async def test_a_mended_test_loses_its_excuse(rig):
-    rig.project({"test_old.py": BAD})
-    turns = (edit("test_old.py", "3", "2"), complete(), edit("test_old.py", "2", "3"), complete())
+    rig.project({"n.py": "N = 3\n", "test_old.py": "import n\n\n\ndef test_n():\n    assert n.N == 2\n"})
+    turns = ([read("n.py"), edit("n.py", "3", "2")], complete(), edit("n.py", "2", "3"), complete())
     await rig.run(*turns, names="ab", checks=True, max_turns=2, halt="turns")
     assert rig.statuses == ["done", "active"]
 
@@ -247,7 +247,7 @@ async def test_a_node_project_goes_from_red_to_green(rig, needs_sandbox):
         sandbox=True,
     )
     assert rig.oks[3:] == [False, True] and "adds" in rig.texts[3] and len(rig.texts[3]) < 1500
-    assert "adds" in rig.state.passing
+    assert "add.test.js::adds" in rig.state.passing
 
 
 async def test_a_detected_check_that_cannot_start_halts(rig, monkeypatch):

@@ -101,7 +101,7 @@ async def test_lanes_install_their_own_packages_and_the_users_folder_follows(rig
     await rig.start_free("ab", checks=True, sandbox=either, allow_network=True)
     await rig.step("b")
     await rig.go()
-    assert rig.state.passing == {"old", "new"} and not rig.state.agents["i2"][0].messages[2].ok
+    assert rig.state.passing == {"a.test.js::old", "b.test.js::new"} and not rig.state.agents["i2"][0].messages[2].ok
     assert (rig.root / "node_modules/new").exists() and rig.git("status", "--porcelain", "-uno") == ""
 
 

@@ -67,7 +67,7 @@ def test_a_cost_limit_that_cannot_be_kept_is_refused_until_there_is_a_price(comm
     config_file().parent.mkdir(parents=True)
     config_file().write_text("[prices.mine]\ninput = 1\noutput = 1\n")
     command("resume", "--headless", status=3)
-    command("resume", "--headless", "--model", "another", "--max-tokens", 99999)
+    command("resume", "--headless", "--model", "another", "--max-tokens", 99999, status=4)
 
 
 def test_roles_and_instructions_have_their_own_models_and_cost_is_shown_by_model(
@@ -76,7 +76,7 @@ def test_roles_and_instructions_have_their_own_models_and_cost_is_shown_by_model
     other = Server()
     other.listing = [{"id": "gpt-4.1"}]
     other.plays(plan(step("a")))
-    server.plays(complete())
+    server.plays([("write_file", {"path": "a", "content": "a"}), complete()])
     monkeypatch.setenv("OPENAI_BASE_URL", other.url)
     out = command("run", "T", "--headless", "--no-checks", "--planner-model", "openai:gpt-4.1", "--effort", "max").out
     other.stop()
@@ -85,7 +85,7 @@ def test_roles_and_instructions_have_their_own_models_and_cost_is_shown_by_model
     assert "openai:gpt-4.1: $0.00; claude-sonnet-5-6: $0.00" in out and KEY not in str(other.headers)
     assert command.rig.last.body["output_config"] == {"effort": "max"}
     (program := tmp_path / "p.yaml").write_text("- text: One\n  model: claude-opus-5-6\n- Two\n")
-    command("run", "T", "--program", program, "--headless", "--no-checks")
+    command("run", "T", "--program", program, "--headless", "--no-checks", status=4)
     assert [seen.body["model"] for seen in server.requests[-2:]] == ["claude-opus-5-6", "claude-sonnet-5-6"]
     command("export", exported := tmp_path / "out.json")
     assert [item.get("model") for item in json.loads(exported.read_text())] == ["claude-opus-5-6", None]

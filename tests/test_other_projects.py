@@ -130,7 +130,7 @@ async def test_a_workspaces_members_are_checked_in_their_folders_and_ids_say_whi
         checks=True,
         sandbox=either,
     )
-    assert rig.oks == [True, False, True] and rig.state.passing == {"p/a::holds", "p/b::holds"}
+    assert rig.oks == [True, False, True] and rig.state.passing == {"p/a/x.test.js::holds", "p/b/x.test.js::holds"}
 
 
 @needs_npm
@@ -156,7 +156,11 @@ async def test_the_users_node_modules_is_read_only_and_stays_as_it_is_when_a_dep
         checks=True,
         sandbox=True,
     )
-    assert rig.oks[:2] == [False, True] and rig.state.passing == {"old", "new"} and len(rig.asked) == 1
+    assert (
+        rig.oks[:2] == [False, True]
+        and rig.state.passing == {"a.test.js::old", "b.test.js::new"}
+        and len(rig.asked) == 1
+    )
     assert [path for path in rig.files() if "node_modules" in path or "lock" in path] == ["node_modules/old/index.js"]
 
 
@@ -211,7 +215,7 @@ async def test_a_step_that_failed_before_the_run_neither_blocks_nor_hides_what_i
     ]
     await rig.run(turns, complete(), checks=True)
     assert rig.oks == [True, False, True, True, False, True, True] and "n.js:1" in rig.texts[1]
-    assert rig.state.passing == {"holds"}
+    assert rig.state.passing == {"a.test.js::holds"}
 
 
 @needs_npm
@@ -266,7 +270,7 @@ async def test_a_lint_script_that_fixes_is_run_without_fixing(rig, lint):
 async def test_new_tests_that_nothing_runs_are_refused(rig):
     first = [write("package.json", "{}"), write("a.test.js", node_test("holds")), complete()]
     await rig.run(first, write("package.json", package()), complete(), checks=True)
-    assert "test script" in rig.texts[2] and rig.state.passing == {"holds"}
+    assert "test script" in rig.texts[2] and rig.state.passing == {"a.test.js::holds"}
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
@@ -282,17 +286,17 @@ async def test_make_test_guards_a_project_with_no_other_toolchain(rig):
 
 
 async def test_tests_that_nothing_runs_are_said_to_exist_and_the_planner_may_name_their_command(rig):
-    rig.project({"spec/a_spec.rb": "", "f": "good"})
+    rig.project({"spec/a_spec.rb": "grep -q good f\n", "f": "good"})
     await rig.start("a", checks=True)
     assert "no command was found that runs 1 test file (spec/a_spec.rb)" in "".join(await rig.session.overview())
     turns = (
-        plan(step("a"), checks=["grep -q good f"]),
+        plan(step("a"), checks=["sh spec/a_spec.rb"]),
         [edit("f", "good", "bad"), CHECK, edit("f", "bad", "good")],
         complete(),
     )
     await rig.run(*turns, names="", checks=True, new=True)
     assert "a_spec.rb" in rig.server.requests[0].opening and rig.oks == [True, False, True]
-    assert await rig.session.overview() == ["Commands: grep -q good f"]
+    assert await rig.session.overview() == ["Commands: sh spec/a_spec.rb"]
 
 
 async def test_the_planner_adds_no_check_where_the_tests_are_run_already(rig):
@@ -368,7 +372,10 @@ async def test_a_node_modules_that_we_made_is_the_users_once_they_install_in_it(
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 async def test_an_old_failure_does_not_hide_the_rest_of_a_make_recipe(rig):
     rig.project({"Makefile": "test:\n\tfalse\n\tgrep -q good f\n", "f": "good"})
-    await rig.run([edit("f", "good", "bad"), CHECK, edit("f", "bad", "good")], complete(), checks=True)
+    turns = [edit("f", "good", "bad"), CHECK, edit("f", "bad", "good")]
+    await rig.run(turns, complete(), checks=True, halt="checks")
+    rig.session.accept_blind_suite()
+    await rig.go()
     assert rig.oks == [True, False, True]
 
 

@@ -202,7 +202,7 @@ def test_a_run_says_what_it_skipped_and_a_program_may_cover_a_ticked_line(comman
     (tmp_path / "p.json").write_text('[{"text": "One", "covers": ["R1"], "reads": "a.py"}]')
     command.rig.server.plays(complete())
     flags = ("--program", tmp_path / "p.json", "--headless", "--no-checks")
-    assert 'ticked: "Old"' in command("run", "Shop\n- [x] Old", *flags).out
+    assert 'ticked: "Old"' in command("run", "Shop\n- [x] Old", *flags, status=4).out
 
 
 async def test_the_screen_says_what_was_skipped(rig):

@@ -88,7 +88,7 @@ def test_a_follow_up_on_the_command_line(command, tmp_path):
     rig = command.rig
     rig.server.plays(ASK, complete(), plan(step("b")), write("b"), complete())
     command.run("a", status=3)
-    command("resume", "--headless", "--message", "NOTE")
+    command("resume", "--headless", "--message", "NOTE", status=4)
     assert "1 Go on? NOTE" in command("notes").out and "No standing" in command("notes", "--remove", 1).out
     assert "no standing note 1" in command("notes", "--remove", 1, status=2).err
     assert "replan 'Add b.'" in command("resume", "--headless", "--message", "Add b.", status=2).err

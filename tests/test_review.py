@@ -80,7 +80,7 @@ async def test_mending_stops_after_two_rounds_and_every_account_says_what_is_lef
 
 
 async def test_a_mending_with_no_test_is_told_once_and_marked(rig):
-    tested = [write("a.py", "A = 1\n"), write("test_a.py", "import a\n\n\ndef test_a():\n    assert a.A\n")]
+    tested = [write("a.py", "A = 1\n"), write("test_a.py", "import a\n\n\ndef test_a():\n    assert a.A == 1\n")]
     built = [*tested, link(R1="test_a", R2="test_a")]
     await rig.run(built, FOUND, MEND, complete(), verdicts(R1="works"), task=TASK, review=True, checks=True)
     assert "added no test" in rig.server.requests[-2].results[-1][2]
@@ -144,7 +144,7 @@ def test_the_review_keeps_to_the_limits_and_pays_for_nothing_twice(command, serv
         "No reviewer has tried it" in command("resume", "--headless", "--no-review").out and len(server.requests) == 1
     )
     assert "The reviewer has" in command("review", "--headless", "--max-cost", 9, "--max-turns", 1, status=3).err
-    assert "1 not mended" in command("review", "--no-mend", "--headless").out.splitlines()[-1]
+    assert "1 not mended" in command("review", "--no-mend", "--headless", status=4).out
     assert len(server.requests) == 3 and "new copy" not in server.requests[-1].results[0][2]
     assert "1 mended" in command("review", "--headless").out and len(server.requests) == 5
 
@@ -169,7 +169,7 @@ def test_a_killed_review_goes_on_and_leaves_no_checkout(command, server):
 @pytest.mark.parametrize("turns", [[complete()], [write("a.txt"), delete("a.txt"), complete()]], ids=["idle", "undone"])
 def test_a_run_that_changed_nothing_says_so_last(command, server, turns):
     server.plays(turns)
-    assert "changed no file" in command.run("a").out.splitlines()[-1]
+    assert "changed no file" in command.run("a", status=4).out.splitlines()[-1]
 
 
 async def test_on_the_screen_a_review_is_offered_stepped_and_its_faults_are_edited_or_dropped(rig):
@@ -187,7 +187,7 @@ async def test_on_the_screen_a_review_is_offered_stepped_and_its_faults_are_edit
         await seat.drive("n")
         await seat.sees("The review is next")
         await seat.drive("s")
-        await seat.sees("DONE", "saw 1 of 2 working; partly: R2", "1/2 work")
+        await seat.sees("DONE", "saw 1 of 2 working;", "partly: R2", "1/2 work")
         assert "the user accepts (do not report them)\nOnly taste" in rig.last.opening
         await seat.press("i")
         await seat.sees("a model's judgement", "SEEN R1")

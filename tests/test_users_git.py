@@ -219,7 +219,8 @@ def test_finish_prints_a_description_and_never_moves_a_branch(command):
     rig.server.plays(
         test, complete("Adds <b>a</b>.", evidence=[{"requirement": "R1", "tests": ["test_a"]}]), complete()
     )
-    command("run", "- [ ] First\n- [ ] Second", "--program", rig.program_file("a"), "--headless", "--no-sandbox")
+    flags = ("--program", rig.program_file("a"), "--headless", "--no-sandbox")
+    command("run", "- [ ] First\n- [ ] Second", *flags, status=4)
     ran = command("finish", "--branch", "feature")
     assert "- [x] R1: First (passing: test_a.py::test_a)\n  - Claimed; proven.\n- [ ] R2: Second (no" in ran.out
     assert all(part in ran.out for part in ("Adds \\<b\\>a", "pytest: passed", "changed nothing"))

@@ -117,8 +117,8 @@ async def test_a_failure_that_the_sandbox_caused_says_so_to_the_agent_and_the_us
 def test_a_new_headless_run_names_the_last_runs_settings(command, monkeypatch):
     monkeypatch.setenv("A_MODE", "one")
     command.rig.server.plays(complete())
-    command.run("a", flags=["--check", "true", "--env", "A_MODE"])
-    assert "lacks: --env A_MODE\n" in command.run("a", flags=["--check", "true"]).out
+    command.run("a", flags=["--check", "true", "--env", "A_MODE"], status=4)
+    assert "lacks: --env A_MODE\n" in command.run("a", flags=["--check", "true"], status=4).out
 
 
 @pytest.mark.parametrize("key", ["y", "n"])

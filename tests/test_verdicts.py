@@ -51,7 +51,7 @@ def test_a_diagnostic_that_moves_to_another_file_is_not_new(files, new):
 async def test_a_check_whose_settings_are_removed_is_named_to_the_end(rig):
     rig.project({"ruff.toml": "", "test_a.py": passes()})
     await rig.run(delete("ruff.toml"), complete(), checks=True)
-    assert "ruff: not run (it was configured before the run" in narration.outcome(rig.state)
+    assert "ruff not run (it was configured before the run" in narration.outcome(rig.state)
 
 
 def test_totals_are_not_taken_for_tests():
@@ -144,8 +144,8 @@ async def test_a_reason_covers_only_the_tests_that_the_agent_was_shown_and_all_a
     excuse = complete(removed_tests_reason="Obsolete.")
     await rig.run([delete("test_one.py"), CHECK, excuse], [delete("test_many.py"), excuse], excuse, checks=True)
     assert rig.oks == [True, True, False, True, False] and "test_case_30" in rig.texts[4]
-    assert "Removed 32 tests" in narration.outcome(rig.state)
-    assert report.render(rig.state, markdown=False).count("test_many.py::") == 31
+    assert "removed 32 tests" in narration.outcome(rig.state)
+    assert report.render(rig.state, markdown=False).count("removed  test_many.py::") == 31
 
 
 async def test_also_check_stands_beside_the_detected_checks(rig):
@@ -177,7 +177,7 @@ def test_check_brings_a_finished_runs_figures_up_to_date_without_the_model(comma
         }
     )
     rig.server.plays(complete(evidence=[{"requirement": "R1", "tests": ["test_x"]}]))
-    command("run", "- [ ] One", "--program", rig.program_file("a"), "--headless", "--no-sandbox")
+    command("run", "- [ ] One", "--program", rig.program_file("a"), "--headless", "--no-sandbox", status=4)
     assert "failed before the run" in command("check").out
     rig.put({"m.py": "X = 0\n"})
     assert "FAILED test_m.py::test_x" in command("check", status=1).out

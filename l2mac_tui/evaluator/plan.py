@@ -19,6 +19,7 @@ from l2mac_tui.evaluator.projects.project import Project
 from l2mac_tui.evaluator.suites import reach
 from l2mac_tui.evaluator.suites.reach import Suite
 from l2mac_tui.evaluator.suites.settings import is_settings_file
+from l2mac_tui.evaluator.suites.source import tests_in
 from l2mac_tui.evaluator.tree import Tree, nearest, within
 from l2mac_tui.store.records import Entry
 from l2mac_tui.text import brief_list, count, one_line
@@ -39,6 +40,9 @@ class CheckPlan:
     has_final_check: bool = False  # whether or not it runs in this round
     to_cover: list[str] = field(default_factory=list)  # what the run has changed, apart from what the user left out
     settings_files: tuple[tuple[str, Entry], ...] = ()
+    with_new_tests: Collection[
+        str
+    ] = ()  # files that could not be loaded before the run, and that it has added tests to
 
     @property
     def checks(self) -> list[Check]:
@@ -91,6 +95,7 @@ def make_plan(
     progress: Progress = BEFORE_ANY_WORK,
     proposed: Collection[str] = (),
     baseline: Collection[CheckResult] = (),
+    excused: Collection[str] = (),
 ) -> CheckPlan:
     evaluator, found = evaluator_in_use(domain, settings), discovery.find_projects(tree, settings)
 
@@ -132,7 +137,12 @@ def make_plan(
         has_final_check=bool(settings.final_check),
         to_cover=to_cover,
         settings_files=_settings_files(tree),
+        with_new_tests=[path for path in tree.touched.intersection(excused) if _has_new_tests(tree, path)],
     )
+
+
+def _has_new_tests(tree: Tree, path: str) -> bool:
+    return not dict(tests_in(tree.text(path))).keys() <= dict(tests_in(tree.original(path))).keys()
 
 
 def _settings_files(tree: Tree) -> tuple[tuple[str, Entry], ...]:

@@ -7,7 +7,7 @@ from l2mac_tui.evaluator.suites.files import is_code
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import State
 from l2mac_tui.reports import standings
-from l2mac_tui.text import brief_list, count, one_line
+from l2mac_tui.text import MARKDOWN_SUFFIXES, brief_list, count, one_line
 
 Kind = Literal[
     "nothing_changed",
@@ -60,7 +60,7 @@ def _names(names: Iterable[str]) -> str:
 
 
 def _reasons(reasons: Iterable[str]) -> Iterator[str]:
-    given = [f"“{one_line(reason, 200)}”" for reason in dict.fromkeys(reasons) if reason.strip()]
+    given = [f"“{one_line(reason, 200).rstrip('.')}”" for reason in dict.fromkeys(reasons) if reason.strip()]
     if given:
         yield f"The reason given: {brief_list(given, 2)}."
 
@@ -91,13 +91,21 @@ def _unchecked(state: State) -> Iterator[str]:
         yield f"No test ran the changes to {_names(checked.uncovered[:_NAMED])}{more}."
         yield "Try them yourself, or have tests written with `replan`."
 
-    # What the checks write themselves changes again each time that they run.
-    changed = set(state.position.unchecked).difference(checked.changed_under if checked else ())
-    if stale := sorted(filter(is_code, changed)):
+    if stale := _changed_since_checks(state):
         yield f"The checks have not run since {_names(stale)} changed. Run `check`."
     if untried := _loosened(state, "untried"):
         yield f"The run changed {_names(each.name for each in untried)}, which would not run in a copy of the files,"
         yield "so nothing shows that they are as strict as before. Read their diff."
+
+
+def _changed_since_checks(state: State) -> list[str]:
+    """Return the code that the user has changed, and what an agent wrote whose instruction was then skipped."""
+    position = state.position
+    by_user = filter(is_code, position.changed_since_checks)
+    by_agents = (path for path in position.written_since_checks if not path.endswith(MARKDOWN_SUFFIXES))
+    # What the checks write themselves changes again each time that they run.
+    by_checks = position.checked.changed_under if position.checked else ()
+    return sorted({*by_user, *by_agents}.difference(by_checks))
 
 
 def _requirement_open(state: State) -> Iterator[str]:

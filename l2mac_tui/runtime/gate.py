@@ -38,7 +38,7 @@ from l2mac_tui.runtime.checkouts import Checkouts
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.shelter import run_sheltered
 from l2mac_tui.runtime.signals import Notice, Output, Working
-from l2mac_tui.runtime.test_changes import changes_in, texts_of
+from l2mac_tui.runtime.test_changes import changes_in, texts_since
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.store import history
 from l2mac_tui.store.file_store import FileStore
@@ -315,7 +315,9 @@ class Gate:
         def make(store: FileStore) -> CheckPlan:
             tree = self._tree(store).with_files(replaced) if replaced else self._tree(store)
             proposed = state.registry.proposed_checks
-            return planning.make_plan(tree, state.start.domain, self._settings, progress, proposed, baseline)
+            return planning.make_plan(
+                tree, state.start.domain, self._settings, progress, proposed, baseline, state.tests.excused
+            )
 
         return await self._workspace.call(make)
 
@@ -391,7 +393,9 @@ class Gate:
         tests = findings.tests
         commits = state.history.commits_of(instruction.id) if instruction else []
         changes = await self._workspace.call(
-            lambda store: changes_in(tests, state.tests, set(excuses.edited), partial(texts_of, store, state, commits))
+            lambda store: changes_in(
+                tests, state.tests, set(excuses.edited), partial(texts_since, store, state, commits)
+            )
         )
         report = "\n".join(
             [findings.report, *([prompt("changed_under_checks", paths=brief_list(stray))] if stray else [])]

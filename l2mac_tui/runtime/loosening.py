@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.errors import StoreError
+from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.suites import overlay
-from l2mac_tui.evaluator.suites.files import is_for_tests, suffix_of
 from l2mac_tui.evaluator.suites.settings import EarlierSettings, earlier_settings, may_be_settings
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.history import CommitRecord
@@ -43,6 +43,22 @@ class _Change:
     differences: Differences
     tests: list[str]  # the files in which old tests may have changed
     settings: EarlierSettings
+
+    @property
+    def of_tests(self) -> list[str]:
+        """The changed files that can decide whether an old test passes."""
+        return [*self.tests, *(self.settings.files if self.settings.of_tests else ())]
+
+    def versions(self, store: FileStore, head: str, earlier_plan: CheckPlan) -> Versions:
+        """Each version of the tests goes with its own settings."""
+        read = store.objects.read
+        old = overlay.old_tests_for_new_code(self.differences, read).files
+        new = overlay.new_tests_for_old_code(self.differences, read).files
+        if self.settings.of_tests:
+            old |= self.settings.files
+        new |= {path: self.differences[path][1] for path in self.settings.files}
+        sources = overlay.sources_of_tests(self.differences, read)
+        return Versions(self.start, head, self.of_tests, old, new, earlier_plan, sources)
 
 
 class Comparer:
@@ -96,7 +112,7 @@ class Comparer:
 
     async def _since(self, since: str, checked: ev.Checked) -> Comparison:
         commits, paths = self._commits(since)
-        if not any(is_for_tests(path) or may_be_settings(path) or suffix_of(path) == "rs" for path in paths):
+        if not any(overlay.holds_tests(path) or may_be_settings(path) for path in paths):
             return Comparison()
         change = await self._workspace.call(lambda store: self._change(store, commits, paths))
         if not (change.tests or change.settings.files):
@@ -127,7 +143,6 @@ class Comparer:
         state = self._run.state
         head = state.position.head
         settings = change.settings
-        changed = [*change.tests, *(settings.files if settings.of_tests else ())]
         undone: overlay.Files = {path: old for path, (old, _) in change.differences.items()}
         checks_before = {check.name for check in (await self._gate.plan(undone)).checks}
         plan = await self._gate.plan()
@@ -141,16 +156,9 @@ class Comparer:
             return _untried([*change.tests, *settings.files], since)
         trials = Trials(runner, self._checkouts, plan)
         result = Comparison()
-        has_old_tests = state.tests.ever_passed or state.tests.excused or any(map(undone.get, changed))
-        if changed and has_old_tests:
-            read = self._workspace.store.objects.read
-            old = await self._workspace.call(lambda _: overlay.old_tests_for_new_code(change.differences, read))
-            new = await self._workspace.call(lambda _: overlay.new_tests_for_old_code(change.differences, read))
-            old_settings = settings.files if settings.of_tests else {}
-            new_settings = {path: change.differences[path][1] for path in settings.files}
-            versions = Versions(
-                change.start, head, changed, old.files | old_settings, new.files | new_settings, earlier_plan
-            )
+        has_old_tests = state.tests.ever_passed or state.tests.excused or any(map(undone.get, change.of_tests))
+        if change.of_tests and has_old_tests:
+            versions = await self._workspace.call(lambda store: change.versions(store, head, earlier_plan))
             tests = await OldTests(trials, state, checked, versions).sort()
             result = _untried(tests.untried, since)
             result.updated = sorted(tests.updated)

@@ -17,7 +17,9 @@ from l2mac_tui.evaluator.checks.output import excerpt
 from l2mac_tui.evaluator.checks.selection import file_of, function_of
 from l2mac_tui.evaluator.outcome import Tests
 from l2mac_tui.evaluator.plan import CheckPlan
+from l2mac_tui.evaluator.suites.adapted import is_adapted
 from l2mac_tui.evaluator.suites.overlay import Files
+from l2mac_tui.evaluator.suites.successors import Sources
 from l2mac_tui.evaluator.tree import within
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import State
@@ -34,6 +36,7 @@ class Versions:
     old_tests: Files  # to lay over `head`
     new_tests: Files  # to lay over `start`
     earlier_plan: CheckPlan
+    sources: Sources
 
 
 @dataclass
@@ -51,6 +54,7 @@ class _Broken:
     why: str
     present: frozenset[str]  # the passing tests that stand for it now; none for a whole check
     check: Check  # as it was run
+    is_adapted: bool = False
 
 
 class OldTests:
@@ -60,7 +64,7 @@ class OldTests:
         self._checked = checked
         self._versions = versions
         self._passing = state.passing
-        self._removed = {*checked.lost, *state.tests.removed}
+        self._removed = {function_of(test) for test in (*checked.lost, *state.tests.removed)}
 
     async def sort(self) -> Sorted:
         result = Sorted()
@@ -68,6 +72,7 @@ class OldTests:
         if not broken:
             return result
         passing_before = await self._passing_on(self._versions.start, self._versions.new_tests, broken)
+        passing_before = {each for each in passing_before if not each.is_adapted}
 
         if suspects := [each for each in broken if each in passing_before]:
             # A flaky test must accuse nobody, so the old version has to fail twice.
@@ -109,7 +114,8 @@ class OldTests:
             name = self._memory.renamed.get(test, test)
             name = self._checked.successors.get(name, name)
             if present := self._standing_for(name):
-                yield _Broken(name, why or tried.tests.traces.get(test, ""), present, check)
+                trace = tried.tests.traces.get(test, "")
+                yield _Broken(name, why or trace, present, check, is_adapted(test, name, trace, self._versions.sources))
         has_broken_down = not tried.finished.ok and (tried.tests.broke_off or not tried.tests.ids)
         fails_now = any(each.name == check.name and each.status != "passed" for each in self._checked.results)
         # Where tests were removed with a reason, so may be what those needed.
@@ -117,8 +123,11 @@ class OldTests:
             yield _Broken(check.name, excerpt(tried.finished.output, 600), frozenset(), check)
 
     def _standing_for(self, name: str) -> frozenset[str]:
-        """All cases of a test count, since adding one can renumber the others. A removed test has none."""
-        if name in self._removed:
+        """All cases of a test count, since adding or removing one renumbers the others.
+
+        What was removed has none: the agent has answered for that already.
+        """
+        if function_of(name) in self._removed:
             return frozenset()
         if name != file_of(name):
             function = function_of(name)

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from l2mac_tui.evaluator.checks.identity import renames
 from l2mac_tui.evaluator.checks.selection import file_of
 from l2mac_tui.evaluator.outcome import Tests
-from l2mac_tui.evaluator.suites.files import is_for_tests, suffix_of
+from l2mac_tui.evaluator.suites.overlay import sources_of_tests
 from l2mac_tui.evaluator.suites.successors import Sources, successors
 from l2mac_tui.journal.history import CommitRecord
 from l2mac_tui.journal.state import State, TestMemory
 from l2mac_tui.runtime.trials import start_of
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.records import Entry
-from l2mac_tui.text import decoded
 
 
 @dataclass(frozen=True)
@@ -50,15 +48,9 @@ def changes_in(tests: Tests, memory: TestMemory, edited: set[str], sources: Call
     return TestChanges(renamed, tests.passed - ever_passed, missing, vanished, pairs)
 
 
-def texts_of(store: FileStore, state: State, commits: Sequence[CommitRecord]) -> Sources:
-    """Return the earlier and the present text of each file with tests that these commits have changed."""
+def texts_since(store: FileStore, state: State, commits: Sequence[CommitRecord]) -> Sources:
     changes = store.objects.between(start_of(store, state.history, commits), store.head)
-
-    def text(entry: Entry | None) -> str:
-        return decoded(store.objects.read(entry.blob)) if entry else ""
-
-    with_tests = (path for path in changes if is_for_tests(path) or suffix_of(path) == "rs")
-    return {path: (text(changes[path][0]), text(changes[path][1])) for path in with_tests}
+    return sources_of_tests(changes, store.objects.read)
 
 
 def _is_gone(test: str, files_with_results: set[str]) -> bool:

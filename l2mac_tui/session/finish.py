@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state import State
-from l2mac_tui.reports.account import concern_lines
+from l2mac_tui.reports import account
 from l2mac_tui.reports.pull_request import description
 from l2mac_tui.reports.report import unlanded_work
 from l2mac_tui.session.stored import StoredRun, follow_to
@@ -110,5 +110,5 @@ def finish(store: FileStore, stored: StoredRun, name: str | None) -> Finished:
         f"Made the branch {branch} with {count(made, 'commit')}, one for each instruction and for changes of your own. "
         f"The work tree stays as it is.{unlanded}"
     )
-    news = "\n".join([news, *concern_lines(state)])
+    news = "\n".join([news, *account.lines(state)])
     return Finished(branch, news, description(state))

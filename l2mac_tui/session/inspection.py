@@ -93,7 +93,7 @@ def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspe
         )
         progress = replace(planning.BEFORE_ANY_WORK, final=state is None or state.program_has_ended)
         plan, paths = (
-            planning.make_plan(tree, domain, settings, progress, proposed),
+            planning.make_plan(tree, domain, settings, progress, proposed, excused=excuses.tests),
             paths_of(store, store.ignores.ignored_now()),
         )
         remarks = planning.remarks(tree, plan, variables, paths)

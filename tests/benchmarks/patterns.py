@@ -13,7 +13,7 @@ from l2mac_tui.config.toml_files import load_toml
 from l2mac_tui.config.variables import Variables
 from l2mac_tui.errors import CallError, Refusal
 from l2mac_tui.evaluator.book import BookEvaluator
-from l2mac_tui.evaluator.checks import diagnostics, identity, output
+from l2mac_tui.evaluator.checks import diagnostics, identity, output, printed
 from l2mac_tui.evaluator.checks.results import Reader
 from l2mac_tui.evaluator.outcome import Tests
 from l2mac_tui.evaluator.projects import compiled, make, manifests
@@ -69,7 +69,7 @@ READERS = {
     "book": (book, "- "),
     "diagnostics": (lambda text: diagnostics.diagnostics_in(lines(text, 980)), "", "a.b"),
     "renames": (lambda text: identity.renames([text], ["b"], ["b"], ()), ""),
-    "results": (lambda text: output.from_output(lines(text, 980)), "", "(1 test |"),
+    "results": (lambda text: printed.from_output(lines(text, 980)), "", "(1 test |"),
     "excerpt": (lambda text: output.excerpt(lines(text, 290)), ""),
     "trace": (lambda text: Reader(ROOT, "", (), str).with_ids(Tests(failed={"a": text})), ""),
     "scripts": (scripts, "", "pnpm ", "npm ", "prettier ", '\\"'),

@@ -10,6 +10,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from l2mac_tui.journal.events import Checked
+from l2mac_tui.reports.concerns import concerns_of
 
 
 def passes(module=None, name="it"):
@@ -83,3 +84,7 @@ class _Handler(SimpleHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def concerns(rig):
+    return {concern.kind: concern.text for concern in concerns_of(rig.state)}

@@ -101,18 +101,16 @@ def what_was_seen(outcome: Outcome) -> str:
     """Say why the suite is blind, with its commonest error and the likely cause."""
     result = outcome.result
     sentences = [result.blindness]
-    errors = Counter(_error_in(trace) for trace in outcome.tests.traces.values() if trace)
-    if errors:
+    traces = outcome.tests.traces.values() or [outcome.output if result.status == "failed" else ""]
+    if errors := Counter(filter(None, map(_error_in, traces))):
         sentences.append(f"The commonest error: {errors.most_common(1)[0][0].rstrip('.')}.")
-    elif result.status == "failed" and outcome.output.strip():
-        sentences.append(f"It ended with: {_error_in(outcome.output).rstrip('.')}.")
     return " ".join([*sentences, *outcome.hints])
 
 
 def _error_in(trace: str) -> str:
-    lines = [line for line in trace.splitlines() if line.strip()] or [""]
-    named = [line for line in lines if _NAMES_AN_ERROR.match(line[:300])]
-    return one_line((named or lines)[-1].removeprefix("E "), 160)
+    """Return the last line that names an error, since that is where a chain of causes ends."""
+    named = [line for line in trace.splitlines() if _NAMES_AN_ERROR.match(line[:300])]
+    return one_line(named[-1].removeprefix("E "), 160) if named else ""
 
 
 def blind_at_the_start(outcomes: Sequence[Outcome]) -> str:

@@ -1,5 +1,6 @@
 """Per-test results from what a runner printed, for the runners that write no report."""
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ _LONGEST_LINE = 1000
 _TRACE_LINES = 60
 
 _CARGO = re.compile(r"test (?P<name>\S.*?)(?: \(line \d+\))? \.\.\. (?P<result>ok|FAILED|ignored)(?:, .*)?")
-_CARGO_FILE = re.compile(r"\s*+(?:Running (?:unittests )?|Doc-tests )(?P<file>\S++)(?: \(.*/(?P<crate>\w++)-\w++\))?")
+_CARGO_FILE = re.compile(r"\s*+(?:Running (?:unittests )?|Doc-tests )(?P<file>\S++)(?: \((?P<program>.*)\))?")
 _GO = re.compile(r"\s*+--- (?P<result>PASS|FAIL|SKIP): (?P<name>\S++).*")
 _GO_PACKAGE = re.compile(r"(?:ok  |FAIL)\t(?P<package>\S++).*")
 _BUN = re.compile(r"\((?P<result>pass|fail|skip)\) (?P<name>.+?)(?: \[[\d.]++m?s\])?")
@@ -108,7 +109,8 @@ def _cargo(lines: list[str]) -> Iterator[_Result]:
         if heading := _CARGO_FILE.fullmatch(line):
             place = heading["file"]
             if headings[place] > 1:
-                place = _under(heading["crate"], place)
+                crate = posixpath.basename(heading["program"] or "").partition("-")[0]
+                place = _under(crate, place)
         elif found := _CARGO.fullmatch(line):
             yield _Result(_under(place, found["name"]), _STATUSES[found["result"]])
 

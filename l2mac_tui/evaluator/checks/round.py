@@ -74,8 +74,9 @@ class Round:
         self._runner = runner
         self._probe = probe
         self._baseline = baseline
-        # A test file that could not even be imported is excused only for as long as the agents leave it alone.
-        self._excuses = replace(excuses, tests=set(excuses.tests).difference(plan.touched), touched=plan.touched)
+        # A test file that could not even be imported loses its excuse when an agent adds tests, which would never run.
+        excused = set(excuses.tests).difference(plan.with_new_tests)
+        self._excuses = replace(excuses, tests=excused, touched=plan.touched)
 
     async def run(self, earlier: Earlier | None = None) -> Findings:
         plan, outcomes, lint_errors = self._plan, list(self._plan.judged), None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from l2mac_tui.evaluator.projects.installs import LOCK_FILES
 from l2mac_tui.evaluator.suites import stubs
-from l2mac_tui.evaluator.suites.files import is_for_tests, is_loaded_unasked, suffix_of
+from l2mac_tui.evaluator.suites.files import RUN_BY, is_for_tests, is_loaded_unasked, suffix_of
 from l2mac_tui.evaluator.suites.source import only_adds_tests
 from l2mac_tui.store.objects import Differences
 from l2mac_tui.store.records import Entry
@@ -77,6 +77,21 @@ def changed_old_tests(changes: Differences, read: Read) -> list[str]:
         if is_changed:
             paths.append(path)
     return paths
+
+
+def sources_of_tests(changes: Differences, read: Read) -> dict[str, tuple[str, str]]:
+    """Return the earlier and the present text of each changed file that may hold tests."""
+
+    def text(entry: Entry | None) -> str:
+        return decoded(read(entry.blob)) if entry else ""
+
+    wanted = {path: pair for path, pair in changes.items() if suffix_of(path) in RUN_BY}
+    return {path: (text(old), text(new)) for path, (old, new) in wanted.items() if holds_tests(path)}
+
+
+def holds_tests(path: str) -> bool:
+    """Whether a change to this file can be a change to tests."""
+    return is_for_tests(path) or suffix_of(path) == "rs"
 
 
 def _rust_tests_of(source: bytes) -> bytes:

@@ -16,6 +16,7 @@ from l2mac_tui.evaluator.projects.python.choice import choose, unmet
 from l2mac_tui.evaluator.projects.python.indexes import indexes_for, option_words
 from l2mac_tui.evaluator.projects.python.interpreters import UsersEnvironment
 from l2mac_tui.evaluator.projects.python.needs import Needs, parsed
+from l2mac_tui.evaluator.projects.python.pre_commit import hook_packages
 from l2mac_tui.evaluator.projects.python.venv import INSTALLING, LENT, Venv, uv_program
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.store import disk
@@ -54,7 +55,7 @@ class PythonInstallation(Installation):
             hidden=_dropped_modules(tree, folder, users, needs, before) if users else (),
         )
         self.environment = self._venv.environment
-        self._choose_packages(before, tools)
+        self._choose_packages(before, {tool: hook_packages(tree, folder, tool) for tool in tools})
         lock = posixpath.join(folder, _LOCKS[needs.manager]) if needs.manager else None
         self._lock = tree.real_root / lock if lock else None
         self._lock_is_tracked = lock in tree.files
@@ -68,8 +69,11 @@ class PythonInstallation(Installation):
         if self._lacking:
             self.description += f"; it lacks {brief_list(_names(self._lacking), 4)}"
 
-    def _choose_packages(self, before: Needs, tools: list[str]) -> None:
-        """Those that must be installed, and the extras, which the checks can start without."""
+    def _choose_packages(self, before: Needs, pinned: dict[str, list[str]]) -> None:
+        """Choose those that must be installed, and the extras, which the checks can start without.
+
+        `pinned` has each program that the checks need, with the packages that its pre-commit hook would install.
+        """
         needs, venv, users = self._needs, self._venv, self._venv.users
         if users:
             known = {*before.required, *(word for words in before.extras for word in words)}
@@ -84,10 +88,14 @@ class PythonInstallation(Installation):
             wanted, self._lacking = [*needs.required, *([needs.built] if needs.built else [])], []
             extras = [] if needs.manager else [words for words in needs.extras if not all(map(venv.lends, words))]
         provided = {*self._theirs, *(requirement.name.lower() for line in wanted if (requirement := parsed(line)))}
-        tools = [tool for tool in dict.fromkeys(tools) if tool not in provided and not venv.lends(tool)]
+        tools = [tool for tool in pinned if tool not in provided and tool != "ruff" and not venv.lends(tool)]
         self._pytest = ["pytest"] if "pytest" in tools else []  # too old a Python to borrow ours
         self._wanted = [line for line in (*wanted, *self._pytest) if not venv.lends(line)]
-        self._extras = extras + [[tool] for tool in tools if tool != "pytest"]
+        # Ruff is lent, so its pinned version is worth having only where there is an install anyway.
+        has_install = bool(self._wanted) and not users
+        versions = [pinned[tool] for tool in pinned if tool in tools or (has_install and tool not in provided)]
+        # The project's own groups come later, and so win. Where a pinned version cannot be had, the latest follows.
+        self._extras = [*filter(None, versions), *extras, *([tool] for tool in tools if tool != "pytest")]
         self._lacking += [tool for tool in tools if tool != "pytest" and users]
         self.downloads = bool(self._wanted or self._extras)
 

@@ -1,17 +1,19 @@
-"""The options that a project's pre-commit hooks give to its type checker and its linters."""
+"""How a project's pre-commit hooks run its type checker and its linters: which version, and with which options."""
 
 import posixpath
 import re
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
-from l2mac_tui.evaluator.projects.manifests import items, string
+from l2mac_tui.evaluator.projects.manifests import items, string, strings
+from l2mac_tui.evaluator.projects.python.needs import parsed
 from l2mac_tui.evaluator.tree import Tree, upward, within
 
 _FILE = ".pre-commit-config.yaml"
+_VERSION = re.compile(r"v?(\d+\.\d+(?:\.\d+)?)")
 _HOOK_IDS = {"mypy": ("mypy",), "flake8": ("flake8",), "ruff": ("ruff", "ruff-check")}
 # The hook that pre-commit publishes for mypy has these, unless the project gives its own.
 _MYPY_DEFAULTS = ["--ignore-missing-imports", "--scripts-are-modules"]
@@ -21,28 +23,49 @@ _LEFT_OUT = re.compile(
 )
 
 
+class _Hook(NamedTuple):
+    folder: str  # of the file that has it
+    repository: dict[str, Any]
+    settings: dict[str, Any]
+
+
 def hook_arguments(tree: Tree, folder: str, tool: str) -> list[str]:
-    """Return the options of the nearest hook for the tool. Words that name what to check are left out."""
+    """Return the hook's options for the tool. Words that name what to check are left out."""
+    hook = _nearest_hook(tree, folder, tool)
+    if not hook:
+        return []
+    words = [str(word) for word in items(hook.settings, "args") if isinstance(word, str | int | float)]
+    if "args" not in hook.settings and "mirrors-mypy" in string(hook.repository, "repo"):
+        words = _MYPY_DEFAULTS
+    options = _options_among(words, tree, hook.folder)
+    if tool == "mypy" and hook.folder == folder and (excluded := string(hook.settings, "exclude")):
+        options.append(f"--exclude={excluded}")
+    return options
+
+
+def hook_packages(tree: Tree, folder: str, tool: str) -> list[str]:
+    """Return the tool in the hook's version, with its plugins. A later version would complain of other things."""
+    hook = _nearest_hook(tree, folder, tool)
+    version = _VERSION.fullmatch(string(hook.repository, "rev")) if hook else None
+    if not (hook and version):
+        return []
+    plugins = [line for line in strings(hook.settings, "additional_dependencies") if parsed(line)]
+    return [f"{tool}=={version[1]}", *plugins]
+
+
+def _nearest_hook(tree: Tree, folder: str, tool: str) -> _Hook | None:
     for above in upward(folder):
-        for repository, hook in _hooks_in(tree.text(posixpath.join(above, _FILE))):
-            if string(hook, "id") not in _HOOK_IDS[tool]:
-                continue
-            words = [str(word) for word in items(hook, "args") if isinstance(word, str | int | float)]
-            if "args" not in hook and "mirrors-mypy" in repository:
-                words = _MYPY_DEFAULTS
-            options = _options_among(words, tree, above)
-            if tool == "mypy" and above == folder and (excluded := string(hook, "exclude")):
-                options.append(f"--exclude={excluded}")
-            return options
-    return []
+        for repository in _repositories_in(tree.text(posixpath.join(above, _FILE))):
+            for settings in items(repository, "hooks"):
+                if string(settings, "id") in _HOOK_IDS.get(tool, ()):
+                    return _Hook(above, repository, settings)
+    return None
 
 
 @lru_cache(maxsize=8)  # projects are found again for every round of checks
-def _hooks_in(text: str) -> list[tuple[str, dict[str, Any]]]:
-    """Return each hook with the address of its repository."""
+def _repositories_in(text: str) -> list[Any]:
     with suppress(yaml.YAMLError, ValueError, RecursionError):
-        repositories = items(yaml.safe_load(text), "repos")
-        return [(string(each, "repo"), hook) for each in repositories for hook in items(each, "hooks")]
+        return items(yaml.safe_load(text), "repos")
     return []
 
 

@@ -20,6 +20,7 @@ from l2mac_tui.store import disk
 from l2mac_tui.text import decoded
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "pytest.ini", "tox.ini", "manage.py")
+_PROGRAMS = ("pytest", "mypy", "flake8", "ruff")
 
 
 def find(tree: Tree, settings: Settings) -> list[Project]:
@@ -53,9 +54,7 @@ def find(tree: Tree, settings: Settings) -> list[Project]:
     projects = []
     for home in dict.fromkeys(homes.values()):
         members = {folder: needs[folder].name for folder in homes if homes[folder] == home}
-        tools = [
-            check.tool for folder in members for check in checks[folder] if check.tool in ("pytest", "mypy", "flake8")
-        ]
+        tools = [check.tool for folder in members for check in checks[folder] if check.tool in _PROGRAMS]
         installation = Installation()
         try:
             if home not in broken:
