@@ -104,6 +104,18 @@ async def test_a_call_that_is_adapted_to_new_parameters_must_expect_as_much(rig,
     assert set(concerns(rig)) == kinds
 
 
+@pytest.mark.parametrize("is_expected", [True, False])
+async def test_an_input_may_change_where_a_new_test_expects_the_old_one_to_be_refused(rig, is_expected):
+    rig.project(TAX)
+    code = "def due(n):\n    if isinstance(n, int):\n        raise TypeError('cents are needed')\n    return n * 2\n"
+    tests = "import pytest\n" + TEST.replace("due(2)", "due(2.0)")
+    if is_expected:
+        tests += "\n\ndef test_whole():\n    with pytest.raises(TypeError):\n        due(2)\n"
+    changes = [read("tax.py"), write("tax.py", code), read("test_tax.py"), write("test_tax.py", tests)]
+    await rig.run([*changes, complete()], INSIST, checks=True)
+    assert set(concerns(rig)) == (set() if is_expected else {"test_loosened"})
+
+
 async def test_a_file_that_never_loaded_may_be_edited_but_gets_no_new_tests(rig):
     rig.project({"test_a.py": passes(), "test_b.py": passes("absent", "old")})
     edits = [read("test_b.py"), edit("test_b.py", "():", "() -> None:"), CHECK]

@@ -165,7 +165,7 @@ def test_the_earlier_settings_go_into_the_new_manifest():
             "a.test.ts::A > works",
             "b.test.ts::A > works",
         ),
-        ("TAP version 13\n# adds\nok 1 is equal\n# cuts\nnot ok 2 is equal\n1..2", "adds > is equal", "cuts > is equal"),
+        ("TAP version 13\n# adds\nok 1 equal\n# cuts\nnot ok 2 equal\n1..2", "adds > equal", "cuts > equal"),
         ("✔ works (1ms)\n▶ B\n  ✖ works (1ms)\n✖ B (2ms)", "works", "B > works"),
     ],
     ids=["go", "cargo", "bun", "tape", "node"],
