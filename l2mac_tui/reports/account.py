@@ -6,6 +6,7 @@ A run's last lines, `report`, the screen and the pull request description all gi
 from collections import Counter
 
 from l2mac_tui.evaluator.outcome import CheckResult
+from l2mac_tui.evaluator.suites.files import is_code
 from l2mac_tui.journal.events import Completed
 from l2mac_tui.journal.state import State
 from l2mac_tui.reports.concerns import concerns_of
@@ -38,7 +39,8 @@ def summary(state: State) -> list[str]:
 
 def _about_work(state: State) -> str:
     finished = count(sum(item.status == "done" for item in state.registry.instructions), "instruction")
-    paths = sorted({change.path for record in state.history.work() for change in record.commit.changes})
+    changed = {change.path for record in state.history.work() for change in record.commit.changes}
+    paths = sorted(changed, key=lambda path: (not is_code(path), path))
     if not paths or changed_nothing(state):
         return f"{finished} completed."
     return f"{finished} completed, with changes to {one_line(brief_list(paths, 3))}."
