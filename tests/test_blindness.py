@@ -53,6 +53,8 @@ def test_a_suite_is_blind_past_a_quarter_and_three_tests_or_when_none_passes(sui
     [
         ({"failed": [WRONG] * 5}, True),
         ({"failed": ["NotImplementedError"] * 4 + [CUT_OFF]}, True),
+        ({"failed": ["E   AttributeError: module 'tax' has no attribute 'due'"] * 3}, True),
+        ({"failed": ["site-packages/lib.py:1: in f\nE   ImportError: cannot import name 'x'"] * 3}, False),
         ({"failed": [WRONG] * 2 + [CUT_OFF] * 3}, False),
         ({"failed": [f"Its set-up failed:\n{WRONG}"] * 5}, False),
         ({"failed": [WRONG] * 5, "hints": ("The sandbox has no network.",)}, False),
@@ -68,7 +70,7 @@ def test_a_file_is_reported_by_its_path_or_by_the_name_of_one_of_its_tests():
         "test_named.py": passes(),
         "test_base.py": "class Base:\n    def test_shared(self):\n        pass\n",
         "test_unloaded.py": passes(name="a") + passes(name="b") + passes(name="c"),
-        "test_left.py": passes(name="x") + passes(name="y"),
+        "test_left.py": passes(name="it") + passes(name="y"),
         "tests/helpers.py": "def build():\n    pass\n",
         "page.spec.ts": "import { test } from '@playwright/test';\ntest('loads', () => {});\n",
     }
@@ -138,9 +140,10 @@ async def test_a_runner_that_breaks_off_is_blind_even_if_it_exits_0(rig):
 
 async def test_tests_that_the_projects_settings_leave_out_count_until_the_user_leaves_them_out(rig):
     far = "".join(passes(name=f"far_{n}") for n in range(4))
-    rig.project({"pytest.ini": "[pytest]\ntestpaths = unit\n", "unit/test_a.py": passes(), "slow/test_b.py": far})
+    settings = "[pytest]\ntestpaths = unit\naddopts = -k 'not other'\n"
+    rig.project({"pytest.ini": settings, "unit/test_a.py": passes() + passes(name="other"), "slow/test_b.py": far})
     await rig.run([write("m.py", "X = 1\n"), complete()], checks=True, halt="checks")
-    assert "about 4 in slow/test_b.py never ran" in rig.state.position.halt.reason
+    assert "1 deselected and about 4 in slow/test_b.py never ran" in rig.state.position.halt.reason
     await rig.reopen(skip_check=["slow"])
     await rig.go()
     assert concerns(rig) == {}
@@ -183,6 +186,15 @@ async def test_a_users_own_command_never_halts_but_its_skips_are_a_concern(rig):
     rig.project(needing_a_database("pytest.skip('no database')"))
     await rig.run([write("a.txt"), complete()], check="pytest")
     assert "5 skipped" in concerns(rig)["unchecked"]
+
+
+@pytest.mark.parametrize(("code", "kinds"), [("def due():\n    return 2\n", set()), ("# Later.\n", {"unchecked"})])
+async def test_tests_that_wait_for_the_work_must_pass_by_the_end_however_many_are_added(rig, code, kinds):
+    waiting = "from tax import due\n\n\ndef test_due():\n    assert due() == 2\n"
+    rig.project({"tax.py": "", "test_tax.py": waiting})
+    more = write("test_more.py", "".join(passes(name=f"more_{n}") for n in range(9)))
+    await rig.run([read("tax.py"), write("tax.py", code), more, complete()], checks=True)
+    assert set(concerns(rig)) == kinds
 
 
 async def test_failing_tests_that_are_the_task_cannot_be_deleted_in_silence(rig):

@@ -69,7 +69,7 @@ async def test_tests_of_data_and_of_refusals_are_proof_and_what_held_already_is_
 async def test_code_in_a_project_with_no_tests_is_unchecked_unless_the_user_left_it_out(
     rig, path, settings, is_concern
 ):
-    rig.project({"test_a.py": passes(), "web/package.json": "{}"})
+    rig.project({"test_a.py": passes(), "package.json": "{}"})
     await rig.run([write(path), write("m.py", "X = 1\n"), complete()], checks=True, **settings)
     expected = "No test ran the changes to web/app.js. Try them yourself, or have tests written with `replan`."
     assert concerns(rig) == ({"unchecked": expected} if is_concern else {})
@@ -108,6 +108,16 @@ async def test_the_tests_of_a_removed_requirement_may_go(rig):
     assert concerns(rig) == {}
 
 
+async def test_a_test_that_the_user_deletes_is_not_charged_to_the_run(rig):
+    rig.project({"test_a.py": passes(), "test_b.py": passes(name="other")})
+    await rig.run(write("a"), checks=True, max_turns=1, halt="turns")
+    (rig.root / "test_b.py").unlink()
+    rig.server.plays(complete())
+    await rig.go()
+    assert rig.state.done
+    assert concerns(rig) == {}
+
+
 async def test_work_given_up_in_a_conflict_stays_in_git(rig):
     own = [edit("f", "line 1", "by b"), complete(), complete(conflicts_reason="Theirs will do.")]
     await second_to_land(rig, edit("f", "line 1", "by a"), own)
@@ -130,8 +140,9 @@ ALEMBIC = "down_revision = 'a1'\n"
         ("migrations/002_tags/up.sql", "migrations/2_votes/up.sql", "", "both have the number 2"),
         ("alembic/versions/b2_tags.py", "alembic/versions/c3_votes.py", ALEMBIC, "both follow the revision a1"),
         ("app/migrations/0002_tags.py", "shop/migrations/0002_votes.py", "", ""),
-        ("db/2026_01_05_tags.sql", "db/2026_01_06_votes.sql", "", ""),
-        ("posts/2026-tags.md", "posts/2026-votes.md", "", ""),
+        ("migrations/2026_01_05_tags.sql", "migrations/2026_01_06_votes.sql", "", ""),
+        ("app/migrations/0002_tags.py", "app/migrations/0002_votes.py", "# Joins 0002_tags and 0002_votes.", ""),
+        ("sql/2026_sales.sql", "sql/2026_costs.sql", "", ""),
     ],
 )
 async def test_two_lanes_cannot_both_add_the_next_migration(rig, first, second, text, said):

@@ -126,10 +126,20 @@ async def test_a_file_that_never_loaded_may_be_edited_but_gets_no_new_tests(rig)
 
 
 async def test_a_test_weakened_by_one_instruction_still_guards_against_a_later_one(rig):
-    rig.project(TAX)
-    await rig.run([WEAKEN, complete()], [TRIPLE, complete()], INSIST, names="ab", checks=True)
+    built = [*(write(*file) for file in TAX.items()), complete()]
+    await rig.run(built, [WEAKEN, complete()], [TRIPLE, complete()], INSIST, names="abc", checks=True)
     assert rig.oks == [True, False]
     assert "test_due" in concerns(rig)["test_loosened"]
+
+
+async def test_a_test_may_follow_a_change_that_the_user_made(rig):
+    rig.project(TAX)
+    await rig.run(write("a"), checks=True, max_turns=1, halt="turns")
+    rig.commit({"tax.py": TAX["tax.py"].replace("2", "3")})
+    rig.server.plays(complete(), [EXPECT_SIX, complete()])
+    await rig.go(halt="turns")
+    await rig.go()
+    assert (updated(rig), concerns(rig)) == ([["test_tax.py::test_due"]], {})
 
 
 async def test_a_later_fix_clears_the_concern(rig):

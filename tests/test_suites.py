@@ -15,6 +15,8 @@ from l2mac_tui.evaluator.checks.results import Reader
 from l2mac_tui.evaluator.hooks import NODE_HOOK
 from l2mac_tui.evaluator.projects.discovery import find_projects
 from l2mac_tui.evaluator.projects.python.pre_commit import hook_arguments, hook_packages
+from l2mac_tui.evaluator.suites.files import is_for_tests
+from l2mac_tui.evaluator.suites.rewrites import Rewrite
 from l2mac_tui.evaluator.suites.settings import earlier_settings
 from l2mac_tui.evaluator.suites.source import only_adds_tests
 from l2mac_tui.evaluator.suites.stubs import stubs_for
@@ -79,6 +81,68 @@ def test_a_test_is_followed_through_new_parameters_a_move_or_a_new_name(gone, ne
     assert successors([gone], [new], lambda: {"a.py": (OLD_TEST, text)}) == ({gone: new} if is_same else {})
 
 
+def test_a_namesake_with_another_body_is_another_test():
+    sources = {"a.py": (OLD_TEST, ""), "b.py": ("", "def test_rounds():\n    assert fight().winner == 'ann'\n")}
+    assert successors(["a.py::test_rounds"], ["b.py::test_rounds"], lambda: sources) == {}
+
+
+def rewrite(now, trace="E   assert 6 == 4", more="", name="test_due"):
+    before = "def test_due():\n    assert due(2) == 4\n"
+    sources = {"test_a.py": (before, f"def {name}():\n    {now}\n{more}")}
+    return Rewrite("test_a.py::test_due", f"test_a.py::{name}", trace, sources, {"due"})
+
+
+STUB, REFUSED = "E   AssertionError: This came from a stub.", "E   assert 401 == 4"
+
+
+@pytest.mark.parametrize(
+    ("changed", "is_adapted"),
+    [
+        (rewrite("assert owed(2) == 4", STUB), True),
+        (rewrite("assert owed(2)", STUB), False),
+        (rewrite("assert due(2) == 4", STUB, "def due(n):\n    pass\n"), False),
+        (rewrite("assert due(2, token) == 4", REFUSED, "def test_login():\n    assert due(2) == 401\n"), True),
+        (rewrite("assert due(2, token) == 4", REFUSED), False),
+        (rewrite("assert due(4 / 3) == 4"), False),
+        (rewrite("assert due(2) == 4", "TypeError: due() takes 0 positional arguments", "patch('due').start()"), False),
+    ],
+)
+def test_a_test_is_only_adapted_if_it_expects_as_much_and_the_change_explains_it(changed, is_adapted):
+    assert changed.is_adapted() == is_adapted
+
+
+def test_a_vaguer_comparison_is_weaker_and_a_lookalike_is_a_replacement():
+    assert rewrite("assert due(2) > 0").is_weaker()
+    assert not rewrite("assert due(2) == 6").is_weaker()
+    assert rewrite("assert vat(2) == 4", name="test_vat").is_replaced(())
+    assert not rewrite("assert due(2) == 6", name="test_triples").is_replaced(())
+    assert Rewrite("a.py::t[1000-2000]", "a.py::t[1-0]", "", {}, ()).is_replaced(["a.py::t[2-4]"])
+    assert not Rewrite("a.py::t[1000-2000]", "a.py::t[1000-3000]", "", {}, ()).is_replaced(["a.py::t[2-4]"])
+
+
+@pytest.mark.parametrize(
+    ("path", "is_test"),
+    [("spec/helper.rb", True), ("shop/fixtures/a.json", True), ("shop/specs/tax.py", False), ("api_spec.py", False)],
+)
+def test_code_is_not_taken_for_a_test_by_a_word_that_products_use_too(path, is_test):
+    assert is_for_tests(path) == is_test
+
+
+def test_python_stubs_fail_when_their_result_is_looked_at_and_leave_the_old_code_alone():
+    old = "class Cart(list):\n    def total(self):\n        return 1\n"
+    new = (
+        old + "    def copy(self):\n        return 2\n    def discount(self):\n        pass\nclass Rate:\n    LOW = 1\n"
+    )
+    stubs = stubs_for({"cart.py": (old, new)}, ["Cart().discount"])
+    module = {}
+    exec(stubs.files["cart.py"], module)
+    cart = module["Cart"]()
+    assert (cart.total(), cart.copy(), stubs.unwritten) == (1, [], {"discount"})
+    assert module["Rate"].LOW
+    with pytest.raises(AssertionError, match="stub"):
+        bool(cart.discount())
+
+
 @pytest.mark.parametrize("old", ["adds", "sums adds", "a.test.js::adds #2"])
 def test_a_test_keeps_its_standing_when_its_runner_names_more_of_it(old):
     new = "a.test.js::sums > adds"
@@ -135,6 +199,8 @@ def scripts(**given):
         ("web/tsconfig.app.json", "{}", '{"strict": false}', False, True),
         ("scripts/ci.sh", "make", "true", True, True),
         ("app.py", "a", "b", False, False),
+        ("shop.ts", "a", "// @ts-nocheck\na", False, True),
+        ("shop.py", "a", "# ruff: noqa: E501\na", False, False),
     ],
 )
 def test_only_the_parts_that_decide_a_check_are_its_settings(path, old, new, of_tests, of_static_checks):
@@ -208,6 +274,16 @@ def test_the_mocha_reporter_fails_the_tests_that_a_failed_hook_kept_from_running
     tests = Reader(tmp_path, "", ["a.js"], str).hooked((tmp_path / "report").read_bytes())
     assert (tests.passed, tests.broke_off) == ({"a.js::adds"}, False)
     assert list(tests.failed) == ["a.js::db > reads", "a.js::db > reads #2"]
+
+
+@needs_node
+def test_code_under_jest_does_not_see_the_arguments_that_ask_for_the_report(tmp_path):
+    """The program stands in for Jest, which reads its arguments at once and runs the tests later."""
+    show = "console.log(process.argv.length - 2)"
+    (tmp_path / "jest.js").write_text(f"{show}; setImmediate(() => {show});")
+    variables = {"L2MAC_REPORTS": str(tmp_path)}
+    ran = subprocess.check_output([shutil.which("node"), "-r", NODE_HOOK, tmp_path / "jest.js", "--ci"], env=variables)
+    assert ran.split() == [b"3", b"1"]
 
 
 async def test_ids_are_the_same_wherever_a_command_starts_pytest(rig, either):

@@ -40,9 +40,8 @@ class CheckPlan:
     has_final_check: bool = False  # whether or not it runs in this round
     to_cover: list[str] = field(default_factory=list)  # what the run has changed, apart from what the user left out
     settings_files: tuple[tuple[str, Entry], ...] = ()
-    with_new_tests: Collection[
-        str
-    ] = ()  # files that could not be loaded before the run, and that it has added tests to
+    # Files that could not be loaded before the run, and that it has added tests to.
+    with_new_tests: Collection[str] = ()
 
     @property
     def checks(self) -> list[Check]:

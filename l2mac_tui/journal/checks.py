@@ -35,7 +35,7 @@ def completed(state: State, event: ev.Completed) -> None:
     """The ratchet turns only here, so an agent is free to rename or drop the tests that it has just written."""
     tests = state.tests
     last = state.position.checked
-    tests.original -= state.tests_of_removed_requirements().intersection(event.removed_tests)
+    tests.original -= state.may_go(event.removed_tests, event.instruction)
     tests.removed |= dict.fromkeys(event.removed_tests, event.removed_tests_reason)
     for known in (tests.ever_passed, tests.excused, tests.skipped):
         known.difference_update(event.removed_tests)
@@ -44,7 +44,7 @@ def completed(state: State, event: ev.Completed) -> None:
     if last:
         tests.standings = last.standings
         _rename(tests, last.successors)
-        tests.renamed |= last.successors
+        tests.successors |= last.successors
     if last and tests.per_test_results:
         tests.ever_passed.update(last.gained)
         tests.excused.difference_update(last.gained)
@@ -53,6 +53,9 @@ def completed(state: State, event: ev.Completed) -> None:
         instruction = state.registry.by_id[event.instruction]
         instruction.tests_passing = len(tests.ever_passed.difference(last.missing))
     tests.loosened |= {each.name: each for each in event.loosened}
+    if event.weakens_tests:
+        tests.weakened_by.append(event.instruction)
+    tests.is_compared = event.answers_for_the_run or tests.weakened_by in ([], [event.instruction])
     _link(tests, event)
 
 
@@ -68,7 +71,7 @@ def _rename(tests: TestMemory, new_ids: dict[str, str]) -> None:
     tests.skipped = set(map(now, tests.skipped))
     tests.original = set(map(now, tests.original))
     tests.empty = set(map(now, tests.empty))
-    tests.renamed = {old: now(new) for old, new in tests.renamed.items()}
+    tests.successors = {old: now(new) for old, new in tests.successors.items()}
     tests.loosened = {now(name): replace(each, name=now(name)) for name, each in tests.loosened.items()}
     tests.evidence = {name: tuple(map(now, ids)) for name, ids in tests.evidence.items()}
     tests.failed_before = {name: tuple(map(now, ids)) for name, ids in tests.failed_before.items()}

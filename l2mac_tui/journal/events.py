@@ -470,6 +470,8 @@ class Completed(Event):
     updated_tests: tuple[str, ...] = ()  # old tests that now expect new behaviour
     loosened: tuple[Loosened, ...] = ()
     restored: tuple[str, ...] = ()  # the names of those that were loosened, and no longer are
+    weakens_tests: bool = False  # an old test asks less than it did, which can hide a later change
+    answers_for_the_run: bool = False  # the tests from before each such instruction were run on this code
 
 
 @frozen

@@ -1,5 +1,6 @@
 """The machine at one event. Only `fold` changes it."""
 
+from collections.abc import Collection
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from typing import Literal
@@ -93,10 +94,12 @@ class TestMemory:
     baseline_is_refused: bool = False  # the last try at one found a blind suite
     original: set[str] = field(default_factory=set)  # the tests from before the run, by their present ids
     skipped: set[str] = field(default_factory=set)  # before the run
-    renamed: dict[str, str] = field(default_factory=dict)  # by instructions, from each earlier id to the present one
+    successors: dict[str, str] = field(default_factory=dict)  # from each id that an instruction changed to the present
     removed: dict[str, str] = field(default_factory=dict)  # with the reason
     empty: set[str] = field(default_factory=set)
     loosened: dict[str, ev.Loosened] = field(default_factory=dict)  # by name
+    weakened_by: list[str] = field(default_factory=list)  # instructions after which a test asks less than it did
+    is_compared: bool = True  # whether the tests from before those have met the code as it is
 
     def knows(self, test: str) -> bool:
         return test in self.ever_passed or test in self.excused or test in self.skipped
@@ -360,7 +363,22 @@ class State:
         """Whether building has not begun because the checks could see too little."""
         return self.tests.baseline_is_refused and not (self.accepts_blind_suite or self.registry.started)
 
-    def tests_of_removed_requirements(self) -> set[str]:
+    def edited_by_user(self) -> set[str]:
+        """Return the files that the user has changed since building began."""
+        began = min((item.starts[0] for item in self.registry.instructions if item.starts), default=self.seq)
+        began = min([began, *(lane.opened for lane in self.lanes.values())])
+        records = (record for record in self.history.commits if record.seq > began and not record.abandoned)
+        return {path for record in records if record.commit.label.origin == "user" for path in record.commit.paths}
+
+    def may_go(self, tests: Collection[str], instruction: str) -> set[str]:
+        """Return those of these lost tests that the user removed, or whose requirement they removed."""
+        if not tests:
+            return set()
+        users = self.edited_by_user().difference(self.history.files_of(instruction))
+        unneeded = self._tests_of_removed_requirements()
+        return {test for test in tests if test in unneeded or test.partition("::")[0] in users}
+
+    def _tests_of_removed_requirements(self) -> set[str]:
         present = {requirement.id for requirement in self.requirements}
         evidence = self.tests.evidence
         needed = {test for name in present for test in evidence.get(name, ())}

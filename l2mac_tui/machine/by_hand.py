@@ -8,7 +8,7 @@ from l2mac_tui.journal.instructions import Instruction
 from l2mac_tui.journal.state import State
 from l2mac_tui.runtime.gate import Gate
 from l2mac_tui.runtime.landing import Ending
-from l2mac_tui.runtime.loosening import Comparer, Comparison
+from l2mac_tui.runtime.loosening import Comparer, untried
 from l2mac_tui.runtime.migrations import migration_clash
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.signals import Working
@@ -71,9 +71,10 @@ class ByHand:
         over = " over failing checks: " + "; ".join(f"{r.name}: {r.summary}" for r in failing) if failing else ""
         # While a check fails, a test that did not report may only have been cut short.
         lost = tuple(checked.lost) if checked and not failing else ()
-        comparison = Comparison()
-        with suppress(Halt):
+        try:
             comparison = await self._comparer.compare(instruction, checked)
+        except Halt:
+            comparison = untried(["old tests or settings"], instruction.id)
         completed = ev.Completed(
             instruction.id,
             f"The user accepted this instruction as it stood{over}.",

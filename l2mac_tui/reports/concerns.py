@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from l2mac_tui.evaluator.checks.blindness import is_too_many
 from l2mac_tui.evaluator.suites.files import is_code
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import State
@@ -86,6 +87,9 @@ def _unchecked(state: State) -> Iterator[str]:
         yield result.blindness
     if blind:
         yield "Broken code could pass. Get the tests running, or give their command with --check; then run `check`."
+    elif left := _never_got_to_pass(state):
+        yield f"The suite was blind at the start, and {count(len(left), 'old test')} still cannot guard the code:"
+        yield f"{_names(left)}. Have that fixed with `replan`."
     elif checked and checked.uncovered:
         more = " and more" if len(checked.uncovered) > _NAMED else ""
         yield f"No test ran the changes to {_names(checked.uncovered[:_NAMED])}{more}."
@@ -93,9 +97,23 @@ def _unchecked(state: State) -> Iterator[str]:
 
     if stale := _changed_since_checks(state):
         yield f"The checks have not run since {_names(stale)} changed. Run `check`."
+    if not state.tests.is_compared:
+        yield "A test was weakened, and the run ended before its earlier version met the last code. Read the diff."
     if untried := _loosened(state, "untried"):
         yield f"The run changed {_names(each.name for each in untried)}, which would not run in a copy of the files,"
         yield "so nothing shows that they are as strict as before. Read their diff."
+
+
+def _never_got_to_pass(state: State) -> list[str]:
+    """New tests that pass must not make a blind suite look sound."""
+    tests = state.tests
+    if not (tests.baseline and any(result.blind for result in tests.baseline.results)):
+        return []
+    failing = tests.excused.intersection(state.position.checked.failing if state.position.checked else ())
+    if not state.accepts_blind_suite:  # the run went on because making these pass seemed to be its task
+        return sorted(failing)
+    left = failing | {test for test in tests.skipped - state.passing if "::" in test}
+    return sorted(left) if is_too_many(len(left), len(tests.original)) else []
 
 
 def _changed_since_checks(state: State) -> list[str]:
@@ -114,6 +132,9 @@ def _requirement_open(state: State) -> Iterator[str]:
     empty = [row.id for row in rows if row.status == "shown" and state.tests.empty.issuperset(row.tests)]
     if untested:
         yield f"No passing test shows {brief_list(untested)}."
+        closing = [item.completion for item in state.registry.instructions if item.author == "control"]
+        if closing and closing[-1]:
+            yield f"The last agent said: “{one_line(closing[-1].summary, 200)}”"
     if empty:
         yield f"The tests of {brief_list(empty)} would pass with any code."
     if untested or empty:

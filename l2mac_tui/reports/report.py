@@ -246,7 +246,7 @@ def remarks(completion: ev.Completed | None) -> str:
         return ""
     notes = [MARKS[mark] for mark in completion.marks]
     if removed := completion.removed_tests:
-        reason = completion.removed_tests_reason or "their requirement is gone"
+        reason = completion.removed_tests_reason or "you removed it, or its requirement"
         notes.append(f"removed {count(len(removed), 'test')}: {reason}")
     if loosened := [each for each in completion.loosened if each.kind != "untried"]:
         notes.append(f"loosened {brief_list([each.name for each in loosened])}: {loosened[0].reason}")

@@ -7,7 +7,10 @@ from l2mac_tui.config.credentials import redact
 from l2mac_tui.errors import StoreError
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.suites import overlay
-from l2mac_tui.evaluator.suites.settings import EarlierSettings, earlier_settings, may_be_settings
+from l2mac_tui.evaluator.suites.files import is_code
+from l2mac_tui.evaluator.suites.rewrites import drops_expectations
+from l2mac_tui.evaluator.suites.settings import EarlierSettings, earlier_settings, may_be_settings, turns_checks_off
+from l2mac_tui.evaluator.suites.source import Sources
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.history import CommitRecord
 from l2mac_tui.journal.instructions import Instruction
@@ -31,10 +34,18 @@ class Comparison:
     updated: list[str] = field(default_factory=list)
     loosened: list[ev.Loosened] = field(default_factory=list)  # and not known to be
     restored: list[str] = field(default_factory=list)  # known to be loosened, and no longer so
+    weakens_tests: bool = False
+    answers_for_the_run: bool = False
 
     def added_to(self, completed: ev.Completed, reason: str) -> ev.Completed:
-        loosened = tuple(replace(each, reason=reason) for each in self.loosened)
-        return replace(completed, updated_tests=tuple(self.updated), loosened=loosened, restored=tuple(self.restored))
+        return replace(
+            completed,
+            updated_tests=tuple(self.updated),
+            loosened=tuple(replace(each, reason=reason) for each in self.loosened),
+            restored=tuple(self.restored),
+            weakens_tests=self.weakens_tests,
+            answers_for_the_run=self.answers_for_the_run,
+        )
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,7 @@ class _Change:
     differences: Differences
     tests: list[str]  # the files in which old tests may have changed
     settings: EarlierSettings
+    sources: Sources
 
     @property
     def of_tests(self) -> list[str]:
@@ -52,13 +64,13 @@ class _Change:
     def versions(self, store: FileStore, head: str, earlier_plan: CheckPlan) -> Versions:
         """Each version of the tests goes with its own settings."""
         read = store.objects.read
-        old = overlay.old_tests_for_new_code(self.differences, read).files
+        old_tests = overlay.old_tests_for_new_code(self.differences, read)
+        old = old_tests.files
         new = overlay.new_tests_for_old_code(self.differences, read).files
         if self.settings.of_tests:
             old |= self.settings.files
         new |= {path: self.differences[path][1] for path in self.settings.files}
-        sources = overlay.sources_of_tests(self.differences, read)
-        return Versions(self.start, head, self.of_tests, old, new, earlier_plan, sources)
+        return Versions(self.start, head, self.of_tests, old, new, earlier_plan, self.sources, old_tests.stubs.names)
 
 
 class Comparer:
@@ -84,12 +96,13 @@ class Comparer:
         if self._gate.is_last(instruction):
             # One instruction can weaken a test that still passes, and a later one break what it guarded. A later one
             # can also put things right. So the run's last instruction answers for those before it.
-            earlier = [each.since for each in known.values()]
+            earlier = [*(each.since for each in known.values()), *self._run.state.tests.weakened_by]
             if any(record.commit.label.instruction != instruction.id for record in self._run.state.history.work()):
                 earlier.append(_WHOLE_RUN)
             for since in dict.fromkeys(earlier):
                 if since != instruction.id:
                     result.loosened += (await self._since(since, checked)).loosened
+            result.answers_for_the_run = True
             found = {each.name for each in result.loosened}
             result.restored = [name for name in known if name not in found]
         new = {each.name: each for each in reversed(result.loosened) if each.name not in known}
@@ -108,19 +121,23 @@ class Comparer:
         later = [record for record in history.commits[history.commits.index(own[0]) :] if not record.abandoned]
         by_agents = {path for record in later if record.commit.label.instruction for path in record.commit.paths}
         by_user = {path for record in later if record.commit.label.origin == "user" for path in record.commit.paths}
-        return own, by_agents - by_user.difference(history.files_of(since))
+        if since != _WHOLE_RUN:  # it answers for its own changes even where the user has changed the file too
+            by_user.difference_update(history.files_of(since))
+        return own, by_agents - by_user
 
     async def _since(self, since: str, checked: ev.Checked) -> Comparison:
         commits, paths = self._commits(since)
-        if not any(overlay.holds_tests(path) or may_be_settings(path) for path in paths):
+        if not await self._workspace.call(lambda store: any(_may_loosen(store, path) for path in paths)):
             return Comparison()
         change = await self._workspace.call(lambda store: self._change(store, commits, paths))
         if not (change.tests or change.settings.files):
             return Comparison()
         try:
-            return await self._try(since, change, checked)
+            result = await self._try(since, change, checked)
         except StoreError:  # as where the cache folder's disk is full
-            return _untried([*change.tests, *change.settings.files], since)
+            result = untried([*change.tests, *change.settings.files], since)
+        result.weakens_tests = await self._workspace.call(lambda _: drops_expectations(change.sources, result.updated))
+        return result
 
     def _change(self, store: FileStore, commits: Sequence[CommitRecord], paths: Collection[str]) -> _Change:
         state = self._run.state
@@ -137,6 +154,7 @@ class Comparer:
             differences,
             overlay.changed_old_tests(differences, store.objects.read),
             earlier_settings(differences, store.objects.read, scripts),
+            overlay.sources_of_tests(differences, store.objects.read),
         )
 
     async def _try(self, since: str, change: _Change, checked: ev.Checked) -> Comparison:
@@ -147,20 +165,20 @@ class Comparer:
         checks_before = {check.name for check in (await self._gate.plan(undone)).checks}
         plan = await self._gate.plan()
         earlier_plan = (await self._gate.plan(settings.files) if settings.files else plan).only(checks_before)
-        if not earlier_plan.checks and earlier_plan.sources == plan.sources:
+        if not (earlier_plan.checks or settings.files):
             return Comparison()
 
         runner = await self._gate.runner(quiet=True)  # its failures are no news
         self._run.signal(Working("running the earlier tests and checks on the new code"))
         if not await runner.authorise("the earlier tests and checks, on the new code"):
-            return _untried([*change.tests, *settings.files], since)
+            return untried([*change.tests, *settings.files], since)
         trials = Trials(runner, self._checkouts, plan)
         result = Comparison()
         has_old_tests = state.tests.ever_passed or state.tests.excused or any(map(undone.get, change.of_tests))
         if change.of_tests and has_old_tests:
             versions = await self._workspace.call(lambda store: change.versions(store, head, earlier_plan))
             tests = await OldTests(trials, state, checked, versions).sort()
-            result = _untried(tests.untried, since)
+            result = untried(tests.untried, since)
             result.updated = sorted(tests.updated)
             for name, why in tests.loosened.items():
                 kind: ev.LoosenedKind = "check" if name in checks_before and not change.tests else "test"
@@ -171,7 +189,14 @@ class Comparer:
         return result
 
 
-def _untried(names: list[str], since: str) -> Comparison:
+def _may_loosen(store: FileStore, path: str) -> bool:
+    """This starts no process, and settles most instructions."""
+    if overlay.holds_tests(path) or may_be_settings(path):
+        return True
+    return is_code(path) and turns_checks_off(store.text(path))
+
+
+def untried(names: list[str], since: str) -> Comparison:
     return Comparison(loosened=[ev.Loosened(name, "untried", since) for name in names])
 
 

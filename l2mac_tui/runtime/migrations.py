@@ -6,7 +6,9 @@ import re
 from l2mac_tui.journal.state import State
 from l2mac_tui.store.file_store import FileStore
 
-_AMONG_MIGRATIONS = re.compile(r"migrat|(^|/)(versions|alembic|evolutions)/|\.sql$", re.IGNORECASE)
+_AMONG_MIGRATIONS = re.compile(
+    r"migrat|(^|/)(versions|alembic|evolutions)/|(^|/)V\d[\d._]*+[^/]*+(?<=\.sql)$", re.IGNORECASE
+)
 # As in 0002_tags.py, V2_1__tags.sql or 0002_tags/up.sql.
 _NUMBERED = re.compile(r"(?P<folder>(?:.*/)?)[Vv]?(?P<number>\d++(?:[._-]\d++)*+)[_-]++(?P<name>[^/.]++)")
 _ALEMBIC_PARENT = re.compile(r"^down_revision\b[^=\n]*+=\s*+(?P<parent>.+)", re.MULTILINE)
@@ -24,9 +26,17 @@ def migration_clash(store: FileStore, state: State) -> str:
     for path in own:
         for place, name in _places_of(store, path):
             other_name, other = places.get(place, (name, ""))
-            if other_name != name:  # one migration may have several files, such as up and down
+            # One migration may have several files, such as up and down.
+            if other_name != name and not any(_joins(store.text(each), path, other) for each in own):
                 return f"{path} and {other}, which has landed, {place[1]}"
     return ""
+
+
+def _joins(migration: str, one: str, other: str) -> bool:
+    """Whether it is a merge migration, which names both. That is how Django and Alembic settle such a clash."""
+    if parent := _ALEMBIC_PARENT.search(migration):
+        return "," in parent["parent"]
+    return all(posixpath.basename(path).partition(".")[0] in migration for path in (one, other))
 
 
 def _added(store: FileStore, state: State, instructions: list[str]) -> list[str]:

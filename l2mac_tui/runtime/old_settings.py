@@ -13,9 +13,12 @@ from l2mac_tui.evaluator.suites.settings import EarlierSettings
 from l2mac_tui.evaluator.tree import within
 from l2mac_tui.journal import events as ev
 from l2mac_tui.runtime.trials import Trials
+from l2mac_tui.text import brief_list
 
-# The earlier settings cannot know of a library or a kind of file that the work has brought in.
-_UNKNOWN_TO_THEM = re.compile(r"\[import(-untyped|-not-found)?\]|reportMissing|\bTS(2307|2688|6142|7016|17004)\b")
+# The earlier settings cannot know of a library, a kind of file or a language version that the work has brought in.
+_UNKNOWN_TO_THEM = re.compile(
+    r"\[import(-untyped|-not-found)?\]|reportMissing|\bTS(2307|2688|6142|7016|17004)\b|invalid-syntax|\[syntax\]"
+)
 _SHOWN = 6
 
 
@@ -26,6 +29,7 @@ async def loosened_checks(
     loosened = {}
     checks = [check for check in earlier.checks if _is_affected(check, settings)]
     stricter_for = set(earlier.sources).difference(trials.plan.sources)
+    stricter_for |= {source for source in earlier.sources if source.path in settings.files}
     if not (checks or stricter_for):
         return {}
     await trials.enter(head, settings.files)
@@ -48,9 +52,11 @@ async def loosened_checks(
     for check, problems in found.items():
         before = _problems(check, await trials.run(check))
         new = new_among([Diagnostic(problem, "") for problem in problems], before)
+        new = [each for each in new if not each.is_in(settings.moved, check.folder)]
         if complaints := [each.key for each in new if not _UNKNOWN_TO_THEM.search(each.key)]:
-            loosened[check.name] = "\n".join(complaints[:_SHOWN])
-    return loosened
+            loosened[check.name] = "\n".join(list(dict.fromkeys(complaints))[:_SHOWN])
+    where = f"The change is in {brief_list(settings.files, 4)}."
+    return {name: f"{found}\n{where}" for name, found in loosened.items()}
 
 
 def _is_affected(check: Check, settings: EarlierSettings) -> bool:

@@ -5,7 +5,8 @@
 | fails                        | fails                        | updated      |
 | fails                        | passes                       | loosened     |
 
-Where a runner cannot say which test failed, its file or its whole check stands in the test's place.
+Where a runner cannot say which test failed, its file or its whole check stands in the test's place. Where
+the table misleads or gives no answer, the test's source decides: see `evaluator/suites/rewrites.py`.
 """
 
 from collections.abc import Collection, Iterator
@@ -17,9 +18,9 @@ from l2mac_tui.evaluator.checks.output import excerpt
 from l2mac_tui.evaluator.checks.selection import file_of, function_of
 from l2mac_tui.evaluator.outcome import Tests
 from l2mac_tui.evaluator.plan import CheckPlan
-from l2mac_tui.evaluator.suites.adapted import is_adapted
 from l2mac_tui.evaluator.suites.overlay import Files
-from l2mac_tui.evaluator.suites.successors import Sources
+from l2mac_tui.evaluator.suites.rewrites import Rewrite, shows_nothing
+from l2mac_tui.evaluator.suites.source import Sources, has_same_helpers
 from l2mac_tui.evaluator.tree import within
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import State
@@ -37,6 +38,7 @@ class Versions:
     new_tests: Files  # to lay over `start`
     earlier_plan: CheckPlan
     sources: Sources
+    removed_names: Collection[str]
 
 
 @dataclass
@@ -46,7 +48,7 @@ class Sorted:
     untried: list[str] = field(default_factory=list)  # these fail in a copy of the files whatever the version
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Broken:
     """An old test, file or check that fails on the new code."""
 
@@ -54,7 +56,26 @@ class _Broken:
     why: str
     present: frozenset[str]  # the passing tests that stand for it now; none for a whole check
     check: Check  # as it was run
-    is_adapted: bool = False
+    rewrite: Rewrite | None = None  # only for a test
+    is_replaced: bool = False
+
+
+@dataclass(frozen=True)
+class _Results:
+    """How the present tests did on one version of the code."""
+
+    tests: Tests
+    failing_checks: set[str]
+
+    def pass_for(self, broken: _Broken) -> bool:
+        if broken.present:
+            return broken.present <= self.tests.passed
+        return broken.name not in self.failing_checks
+
+    def show_new_behaviour(self, broken: _Broken) -> bool:
+        """A test that could not be loaded or compiled has failed too, and that says nothing about what it expects."""
+        failed = broken.present.intersection(self.tests.failed)
+        return any(not shows_nothing(self.tests.traces.get(test, "")) for test in failed)
 
 
 class OldTests:
@@ -62,35 +83,49 @@ class OldTests:
         self._trials = trials
         self._memory = state.tests
         self._checked = checked
+        self._user_has_edited = bool(state.edited_by_user())
         self._versions = versions
         self._passing = state.passing
         self._removed = {function_of(test) for test in (*checked.lost, *state.tests.removed)}
 
     async def sort(self) -> Sorted:
         result = Sorted()
-        broken = await self._broken(list(self._old_checks()))
+        versions = self._versions
+        broken = await self._broken(list(self._old_checks()), versions.head, versions.old_tests)
         if not broken:
             return result
-        passing_before = await self._passing_on(self._versions.start, self._versions.new_tests, broken)
-        passing_before = {each for each in passing_before if not each.is_adapted}
+        on_old_code = await self._present_tests(broken, versions.start, versions.new_tests)
+        suspects = [each for each in broken if _is_loosened(each, on_old_code)]
+        others = [each for each in broken if each not in suspects]
 
-        if suspects := [each for each in broken if each in passing_before]:
-            # A flaky test must accuse nobody, so the old version has to fail twice.
-            again = {each.name for each in await self._broken(list(dict.fromkeys(each.check for each in suspects)))}
-            result.loosened = {each.name: each.why for each in suspects if each.name in again}
-        if others := [each for each in broken if each not in passing_before]:
-            passing_now = await self._passing_on(self._versions.head, {}, others)
-            result.updated = [each.name for each in others if each in passing_now]
-            result.untried = [each.name for each in others if each not in passing_now]
+        if suspects and self._user_has_edited:
+            # A test that the user's own change broke is rightly updated to it, though the old code has that change.
+            stale = await self._failing_among(suspects, versions.start, {})
+            result.updated = [each.name for each in stale if each.name not in self._memory.excused]
+            suspects = [each for each in suspects if each.name not in result.updated]
+        # A flaky test must accuse nobody, so the old version has to fail twice.
+        for each in await self._failing_among(suspects, versions.head, versions.old_tests):
+            result.loosened[each.name] = each.why
+        if others:
+            on_new_code = await self._present_tests(others, versions.head, {})
+            result.updated += [each.name for each in others if on_new_code.pass_for(each)]
+            result.untried = [each.name for each in others if not on_new_code.pass_for(each)]
         return result
+
+    async def _failing_among(self, suspects: list[_Broken], commit: str, files: Files) -> list[_Broken]:
+        checks = list(dict.fromkeys(each.check for each in suspects))
+        names = {each.name for each in await self._broken(checks, commit, files)}
+        return [each for each in suspects if each.name in names]
 
     def _old_checks(self) -> Iterator[Check]:
         """Run only the changed files' tests, unless a fixture, a helper or a setting may have changed others."""
         changed = set(self._versions.changed)
         plan = self._versions.earlier_plan
-        known = (*self._memory.ever_passed, *self._memory.excused, *self._memory.renamed)
+        sources = self._versions.sources
+        known = (*self._memory.ever_passed, *self._memory.excused, *self._memory.successors)
         own = {test for test in known if file_of(test) in changed and "::" in test}
-        is_enough = {file_of(test) for test in own} == changed
+        has_only_tests = {file_of(test) for test in own} == changed
+        is_enough = has_only_tests and all(has_same_helpers(*sources.get(path, ("", ""))) for path in changed)
         for check in test_checks(plan):
             if not is_enough:
                 if any(within(path, check.folder) or "/" not in path for path in changed):
@@ -98,9 +133,9 @@ class OldTests:
             elif part := narrowed(plan, check, own):
                 yield part
 
-    async def _broken(self, checks: list[Check]) -> list[_Broken]:
+    async def _broken(self, checks: list[Check], commit: str, files: Files) -> list[_Broken]:
         if checks:
-            await self._trials.enter(self._versions.head, self._versions.old_tests)
+            await self._trials.enter(commit, files)
         broken = {}
         for check in checks:
             tried = await self._trials.run(check)
@@ -110,12 +145,14 @@ class OldTests:
 
     def _broken_in(self, check: Check, tried: Attempt) -> Iterator[_Broken]:
         failed = {test: why for test, why in tried.tests.failed.items() if test not in self._checked.failing}
+        still_passing = tried.tests.passed
         for test, why in failed.items():
-            name = self._memory.renamed.get(test, test)
+            name = self._memory.successors.get(test, test)
             name = self._checked.successors.get(name, name)
             if present := self._standing_for(name):
                 trace = tried.tests.traces.get(test, "")
-                yield _Broken(name, why or trace, present, check, is_adapted(test, name, trace, self._versions.sources))
+                rewrite = Rewrite(test, name, trace, self._versions.sources, self._versions.removed_names)
+                yield _Broken(name, why or trace, present, check, rewrite, rewrite.is_replaced(present & still_passing))
         has_broken_down = not tried.finished.ok and (tried.tests.broke_off or not tried.tests.ids)
         fails_now = any(each.name == check.name and each.status != "passed" for each in self._checked.results)
         # Where tests were removed with a reason, so may be what those needed.
@@ -138,8 +175,8 @@ class OldTests:
         moved = {new for old, new in self._checked.successors.items() if file_of(old) == name}
         return frozenset(test for test in self._passing if file_of(test) == name or test in moved)
 
-    async def _passing_on(self, commit: str, files: Files, broken: Collection[_Broken]) -> set[_Broken]:
-        """Return those whose present version passes in a copy of the commit."""
+    async def _present_tests(self, broken: Collection[_Broken], commit: str, files: Files) -> _Results:
+        """Run the present version of each in a copy of the commit."""
         plan = self._trials.plan
         whole = {each.name for each in broken if not each.present}
         wanted = {test for each in broken for test in each.present}
@@ -156,7 +193,13 @@ class OldTests:
                 parts.append(tried.tests)
                 if not tried.finished.ok:
                     failing_checks.add(check.name)
-        passed = Tests.merged(parts).passed
-        return {
-            each for each in broken if (each.present <= passed if each.present else each.name not in failing_checks)
-        }
+        return _Results(Tests.merged(parts), failing_checks)
+
+
+def _is_loosened(broken: _Broken, on_old_code: _Results) -> bool:
+    rewrite = broken.rewrite
+    if broken.is_replaced:
+        return True
+    if on_old_code.pass_for(broken):
+        return not (rewrite and rewrite.is_adapted())
+    return bool(rewrite and not on_old_code.show_new_behaviour(broken) and rewrite.is_weaker())

@@ -8,7 +8,8 @@ from l2mac_tui.errors import StoreError
 from l2mac_tui.evaluator.checks import selection
 from l2mac_tui.evaluator.checks.attempt import Attempt
 from l2mac_tui.evaluator.suites.overlay import new_tests_for_old_code
-from l2mac_tui.evaluator.suites.source import tests_in, words_in
+from l2mac_tui.evaluator.suites.source import source_of, words_in
+from l2mac_tui.evaluator.suites.stubs import Stubs
 from l2mac_tui.journal.instructions import Instruction
 from l2mac_tui.runtime.checkouts import Checkouts
 from l2mac_tui.runtime.gate import Gate
@@ -60,7 +61,7 @@ class Prover:
         head = self._run.state.position.head
         changes: Differences = await self._workspace.call(lambda store: store.objects.between(start, head))
         if not changes:
-            return Trial(passed=tests, empty=await self._workspace.call(lambda store: _empty(store, tests, ())))
+            return Trial(passed=tests, empty=await self._workspace.call(lambda store: _empty(store, tests, Stubs())))
         overlay = await self._workspace.call(lambda store: new_tests_for_old_code(changes, store.objects.read))
         mixed = {test for test in tests if selection.file_of(test) in changes.keys() - overlay.tests.keys()}
         trial = Trial(untried=dict.fromkeys(mixed, "the test is in one file with the code"))
@@ -86,7 +87,7 @@ class Prover:
         for check, own in runs:
             _note(trial, own, await trials.run(check))
         if trial.passed:
-            trial.empty = await self._workspace.call(lambda store: _empty(store, trial.passed, overlay.stubs.names))
+            trial.empty = await self._workspace.call(lambda store: _empty(store, trial.passed, overlay.stubs))
         return trial
 
 
@@ -103,20 +104,21 @@ def _note(trial: Trial, tests: set[str], before: Attempt) -> None:
             trial.untried[test] = f"on the earlier files the test {'was skipped' if finished.ok else finished.ending}"
 
 
-def _empty(store: FileStore, passed: Collection[str], stubbed: Collection[str]) -> set[str]:
-    """Of tests that passed before the work, return those that did so on a stub, or that do nothing at all.
+def _empty(store: FileStore, passed: Collection[str], stubs: Stubs) -> set[str]:
+    """Of tests that passed before the work, return those that do nothing, or only look whether its names are there.
 
-    The others may be right: their requirement held already.
+    The others may be right: their requirement held already, or is that a call raises no error.
     """
     files = {selection.file_of(test) for test in passed}.intersection(store.files)
-    sources = {file: dict(tests_in(store.text(file))) for file in files}
+    texts = {file: store.text(file) for file in files}
     empty = set()
     for test in passed:
-        title = selection.title_of(test)
-        source = sources.get(selection.file_of(test), {}).get(title, "")
-        heading, _, body = source.partition(title)[2].partition("\n")
-        is_one_line = not heading.rstrip().endswith((":", "{", "{});", "{})"))
-        does_nothing = not is_one_line and all(map(_DOES_NOTHING.fullmatch, body.split("\n")))
-        if does_nothing or not words_in(f"{heading}\n{body}").isdisjoint(stubbed):
+        after_title = source_of(test, texts).partition(selection.title_of(test))[2]
+        heading, _, body = after_title.partition("\n")
+        opens_a_body = heading.rstrip().endswith((":", "{", "{});", "{})"))
+        does_nothing = opens_a_body and all(map(_DOES_NOTHING.fullmatch, body.split("\n")))
+        named = words_in(after_title) & stubs.names
+        is_any_called = any(f"{name}(" in after_title for name in named)
+        if does_nothing or named & stubs.unwritten or (named and not is_any_called):
             empty.add(test)
     return empty

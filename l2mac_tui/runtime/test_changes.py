@@ -7,7 +7,8 @@ from l2mac_tui.evaluator.checks.identity import renames
 from l2mac_tui.evaluator.checks.selection import file_of
 from l2mac_tui.evaluator.outcome import Tests
 from l2mac_tui.evaluator.suites.overlay import sources_of_tests
-from l2mac_tui.evaluator.suites.successors import Sources, successors
+from l2mac_tui.evaluator.suites.source import Sources
+from l2mac_tui.evaluator.suites.successors import successors
 from l2mac_tui.journal.history import CommitRecord
 from l2mac_tui.journal.state import State, TestMemory
 from l2mac_tui.runtime.trials import start_of

@@ -94,7 +94,7 @@ class CompleteInstruction(Tool):
 
     def _may_remove(self, ctx: CallContext, lost: list[str]) -> bool:
         """Otherwise the call has been refused. A reason counts only for tests that the agent has been shown."""
-        unneeded = ctx.state.tests_of_removed_requirements()
+        unneeded = ctx.state.may_go(lost, ctx.instruction.id)
         needed = [test for test in lost if test not in unneeded]
         if not needed or (self.removed_tests_reason.strip() and ctx.agent.lost_read.issuperset(needed)):
             return True
@@ -108,9 +108,13 @@ class CompleteInstruction(Tool):
         doubts = tuple(f"loosened {each.name}" for each in loosened)
         if not loosened or (self.loosened_reason.strip() and ctx.agent.doubts_read.issuperset(doubts)):
             return True
-        failures = "\n".join(f"{each.name}:\n{each.failure}" for each in loosened[:_EXPLAINED] if each.failure)
-        names = brief_list([each.name for each in loosened], 20)
-        refusal = prompt("loosened", names=names, failures=clip(failures, ctx.room // 2))
+        parts = []
+        for kind, name in (("test", "loosened_tests"), ("check", "loosened_checks")):
+            if own := [each for each in loosened if each.kind == kind]:
+                failures = "\n".join(each.failure for each in own[:_EXPLAINED] if each.failure)
+                names = brief_list([each.name for each in own], 20)
+                parts.append(prompt(name, names=names, failures=clip(failures, ctx.room // 3)))
+        refusal = "\n".join([*parts, prompt("loosened_reason")])
         ctx.run.record(ctx.result(refusal, ok=False), ev.DoubtsShown(doubts))
         return False
 

@@ -19,6 +19,7 @@ from l2mac_tui.evaluator.outcome import Tests
 from l2mac_tui.evaluator.projects import compiled, make, manifests
 from l2mac_tui.evaluator.projects.node.package_checks import PackageChecks
 from l2mac_tui.evaluator.projects.python import interpreters, needs
+from l2mac_tui.evaluator.suites import rewrites, source, stubs
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.program.requirements import checklist
 from l2mac_tui.program.text_programs import split_instructions
@@ -60,6 +61,12 @@ def edit(text, old):
     Document(b"", text).edited(matching.find(text, old, "new", everywhere=False).replacements)
 
 
+def rewritten(text):
+    sources = {"a.py": (f"def test_a():\n {text}", "def test_a():\n assert b")}
+    rewrites.Rewrite("a.py::test_a", "a.py::test_a", text, sources, ()).is_adapted()
+    rewrites.drops_expectations(sources, ())
+
+
 def lines(text, width):
     return "\n".join(f"{text[at : at + width]}x{at}" for at in range(0, len(text), width))
 
@@ -70,6 +77,21 @@ READERS = {
     "diagnostics": (lambda text: diagnostics.diagnostics_in(lines(text, 980)), "", "a.b"),
     "renames": (lambda text: identity.renames([text], ["b"], ["b"], ()), ""),
     "results": (lambda text: printed.from_output(lines(text, 980)), "", "(1 test |"),
+    "test source": (
+        lambda text: source.only_adds_tests(text, f"{text}\nx"),
+        "",
+        "def test_a():\n",
+        "import ",
+        "@a\n",
+        "it('",
+    ),
+    "rewrites": (rewritten, "", "assert ", "def test_a():\n assert a\n", "TypeError: "),
+    "stubs": (
+        lambda text: stubs.stubs_for({"a.js": ("", text), "b.py": (None, text[-50_000:])}, ["b"]),
+        "",
+        "export {",
+        "def a(",
+    ),
     "excerpt": (lambda text: output.excerpt(lines(text, 290)), ""),
     "trace": (lambda text: Reader(ROOT, "", (), str).with_ids(Tests(failed={"a": text})), ""),
     "scripts": (scripts, "", "pnpm ", "npm ", "prettier ", '\\"'),

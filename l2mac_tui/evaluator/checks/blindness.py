@@ -22,6 +22,8 @@ _WRONG_ANSWER = re.compile(
     r"|ERR_ASSERTION|\bexpect\(received\)|^ +operator: ",
     re.MULTILINE,
 )
+_NOT_WRITTEN = re.compile(r"ImportError: cannot import name|AttributeError: (?!'NoneType').{1,200} has no attribute")
+_DESELECTED = re.compile(r"\b(\d{1,9}) deselected\b.* in \d")
 _NAMES_AN_ERROR = re.compile(r"(E )?\s*+([\w.]*(Error|Exception|Exit)\b|error:|assert )")
 _FOR_A_BROWSER = re.compile(r"@playwright/test|\bcy\.visit\(")  # these are left out on purpose
 
@@ -49,7 +51,7 @@ def unreported(files: Collection[str], results: Tests, text_of: Callable[[str], 
     for path in others:
         text = text_of(path)
         declared = [name for name, _ in tests_in(text)]
-        if path in results.passed or not titles.isdisjoint(declared):
+        if path in results.passed or len(titles.intersection(declared)) * 2 > len(set(declared)):
             is_any_reported = True
         elif path in ids:  # it failed or was skipped whole, which is one result
             is_any_reported = True
@@ -59,7 +61,7 @@ def unreported(files: Collection[str], results: Tests, text_of: Callable[[str], 
     return Unreported(tests, are_all=not is_any_reported)
 
 
-def blindness_of(outcomes: Sequence[Outcome], missing: dict[str, int]) -> Blindness | None:
+def blindness_of(outcomes: Sequence[Outcome], missing: dict[str, int], deselected: int = 0) -> Blindness | None:
     """Judge the checks that run one suite. `missing` has the number of tests without a result, by file."""
     tests = Tests.merged([outcome.tests for outcome in outcomes])
     if tests.broke_off:
@@ -69,32 +71,47 @@ def blindness_of(outcomes: Sequence[Outcome], missing: dict[str, int]) -> Blindn
 
     missing = {path: number for path, number in missing.items() if number}
     not_run = sum(missing.values())
-    unseen = len(tests.failed) + len(tests.skipped) + not_run
+    unseen = len(tests.failed) + len(tests.skipped) + deselected + not_run
     total = len(tests.passed) + unseen
-    if not _is_too_many(unseen, total):
+    if not is_too_many(unseen, total):
         return None
     parts = []
     if tests.failed:
         parts.append(f"{len(tests.failed):,} failed")
     if tests.skipped:
         parts.append(f"{len(tests.skipped):,} skipped")
+    if deselected:
+        parts.append(f"{deselected:,} deselected")
     if not_run:
         parts.append(f"about {not_run:,} in {brief_list(sorted(missing), 2)} never ran")
     why = f"of {count(total, 'test')}, {' and '.join(parts)}"
 
-    wrong_answers = sum(_is_wrong_answer(tests.traces.get(test, "")) for test in tests.failed)
+    own = [test for test in tests.failed if _is_the_codes_own(tests.traces.get(test, ""))]
+    wrong_answers = len(own) + sum(missing.get(file, 0) for file in own)
     is_explained = not any(outcome.hints for outcome in outcomes)
-    return Blindness(why, is_explained and not _is_too_many(unseen - wrong_answers, total))
+    return Blindness(why, is_explained and not is_too_many(unseen - wrong_answers, total))
 
 
-def _is_too_many(unseen: int, total: int) -> bool:
+def is_too_many(unseen: int, total: int) -> bool:
     if unseen and unseen == total:
         return True
     return unseen >= _FEWEST and unseen > total * _LARGEST_SHARE
 
 
-def _is_wrong_answer(trace: str) -> bool:
-    return not trace.startswith(FAILED_IN_SETUP) and bool(_WRONG_ANSWER.search(trace))
+def _is_the_codes_own(trace: str) -> bool:
+    if trace.startswith(FAILED_IN_SETUP):
+        return False
+    return bool(_WRONG_ANSWER.search(trace)) or lacks_own_name(trace)
+
+
+def lacks_own_name(trace: str) -> bool:
+    """Whether a test asks the project's code for a name that is not written yet. A library may lack one too."""
+    return bool(_NOT_WRITTEN.search(trace)) and "-packages" not in trace
+
+
+def deselected_in(outcomes: Sequence[Outcome]) -> int:
+    """Return how many tests pytest says that its options have left out. Its report does not have them."""
+    return sum(int(found[-1]) for outcome in outcomes if (found := _DESELECTED.findall(outcome.output[-2000:])))
 
 
 def what_was_seen(outcome: Outcome) -> str:

@@ -4,11 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 
+from l2mac_tui.evaluator.checks.selection import unnumbered
+
 _VOLATILE = re.compile(
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-f]{6,}|\b[0-9a-f]{16,}\b|/tmp/[\w./-]+"
     r"|(?<!\d)\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d:\d\d(?::\d\d(?:\.\d+)?)?|(?<!\d)(?:\d*\.\d{4,}|\d{9,})"
 )
-_NUMBER = re.compile(r" #\d+$")
 
 
 def renames(
@@ -25,10 +26,10 @@ def renames(
         return function if bracket and test.endswith("]") and test.partition("::")[0] not in edited else None
 
     def by_title(test: str) -> str | None:
-        return None if test.partition("::")[0] in edited else re.split("::| > ", _NUMBER.sub("", test))[-1]
+        return None if test.partition("::")[0] in edited else re.split("::| > ", unnumbered(test))[-1]
 
     def by_groups_and_title(test: str) -> str | None:
-        return by_title(test) and _NUMBER.sub("", test).rpartition("::")[2].replace(" > ", " ")
+        return by_title(test) and unnumbered(test).rpartition("::")[2].replace(" > ", " ")
 
     pairs: dict[str, str] = {}
     gone, new = set(known).difference(every), set(now).difference(known)

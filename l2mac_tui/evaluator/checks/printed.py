@@ -66,7 +66,7 @@ def from_output(output: str, *, only_tap: bool = False) -> Tests:
     """Use `only_tap` where another runner in the same command has written a report, and printed its results too."""
     # Node's runner repeats its failures under this heading.
     printed = output.partition("\n✖ failing tests:")[0]
-    lines = [line for line in printed.splitlines() if len(line) < _LONGEST_LINE and not _NOT_A_TEST.search(line)]
+    lines = [line for line in printed.splitlines() if 0 < len(line) < _LONGEST_LINE and not _NOT_A_TEST.search(line)]
     results = list(_nested(lines, only_tap=only_tap))
     if not only_tap:
         results += [*_cargo(lines), *_go(lines), *_bun(lines)]

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.checks.attempt import Attempt, attempt
+from l2mac_tui.evaluator.checks.blindness import lacks_own_name
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.checks.lint import lint_many
 from l2mac_tui.evaluator.checks.output import excerpt
@@ -178,7 +179,8 @@ def _halt_unless_it_ran(check: Check, tried: Attempt, outcome: Outcome) -> None:
     if check.kind != "tests" or outcome.result.status != "failed" or finished.ok:
         return
     ran_none = not tests.passed and all("::" not in test for test in tests.failed)
-    if ran_none and (check.reports_each_test or finished.code in COULD_NOT_START):
+    is_unwritten = bool(tests.traces) and all(map(lacks_own_name, tests.traces.values()))
+    if ran_none and not is_unwritten and (check.reports_each_test or finished.code in COULD_NOT_START):
         why = next(iter(tests.failed.values()), "") or excerpt(finished.output)
         raise _cannot_start(check, "\n".join(why.splitlines()[-1 if outcome.hints else -6 :]), outcome.hints)
 

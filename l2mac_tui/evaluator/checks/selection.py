@@ -25,9 +25,14 @@ def file_of(test: str) -> str:
     return start if any(start.rpartition(".")[2] in suffixes for suffixes in _SUFFIXES.values()) else ""
 
 
+def unnumbered(test: str) -> str:
+    """Return the id without the number that tells namesakes apart."""
+    return re.sub(r" #\d+$", "", test)
+
+
 def function_of(test: str) -> str:
-    """Return the id without the parameters of one case, and without the number that tells namesakes apart."""
-    test = re.sub(r" #\d+$", "", test)
+    """Return the id without the parameters of one case, and without a namesake's number."""
+    test = unnumbered(test)
     file, separator, name = test.partition("::")
     if not separator or not name.endswith("]"):
         return test
@@ -40,8 +45,8 @@ def title_of(test: str) -> str:
 
 
 def _name(test: str) -> str:
-    """Without its file and groups, and without the number that tells namesakes apart."""
-    return re.sub(r" #\d+$", "", test).rpartition("::")[2].rpartition(" > ")[2]
+    """Return the id without its file, its groups and a namesake's number."""
+    return unnumbered(test).rpartition("::")[2].rpartition(" > ")[2]
 
 
 def variables(tests: Collection[str]) -> dict[str, str]:
@@ -60,7 +65,7 @@ def _pytest(check: Check, tests: list[str]) -> list[str]:
 
 
 def _cargo(check: Check, tests: list[str]) -> list[str]:
-    return ["--", "--exact", *(re.sub(r" #\d+$", "", test).rpartition(".rs::")[2] for test in tests)]
+    return ["--", "--exact", *(unnumbered(test).rpartition(".rs::")[2] for test in tests)]
 
 
 def _go(check: Check, tests: list[str]) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from l2mac_tui.evaluator.checks.attempt import attempt_in_copy
-from l2mac_tui.evaluator.checks.blindness import Blindness, blindness_of, unreported
+from l2mac_tui.evaluator.checks.blindness import Blindness, blindness_of, deselected_in, unreported
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.outcome import Outcome, Tests
 from l2mac_tui.evaluator.plan import CheckPlan
@@ -50,6 +50,7 @@ async def with_blindness(
     by_name = {outcome.result.name: outcome for outcome in outcomes}
     results = Tests.merged([outcome.tests for outcome in outcomes])
     # A command of the user's that names no tests may run any of them. We take their word for it.
+    has_users_command = any(each.result.kind == "given" for each in outcomes)
     is_trusted = plan.has_final_check or any(each.result.kind == "given" and not each.tests for each in outcomes)
 
     def text_of(path: str) -> str:
@@ -62,7 +63,7 @@ async def with_blindness(
         has_passed = all(outcome.result.status == "passed" for outcome in own)
         has_results = any(outcome.tests for outcome in own)
         if not (missing.are_all and has_passed):
-            return blindness_of(own, missing.tests)
+            return blindness_of(own, missing.tests, 0 if has_users_command else deselected_in(own))
         if probe and (suite.files or not has_results) and not await probe.notices(plan, suite):
             if suite.files:
                 files = count(len(suite.files), "test file")
@@ -70,11 +71,12 @@ async def with_blindness(
             return Blindness("it passes whatever the code holds")
         return blindness_of(own, {})
 
+    marked = {}
     for suite in plan.suites:
         own = [by_name[check.name] for check in suite.checks if check.name in by_name]
         if not own or (not baseline and any(outcome.result.blocks for outcome in own)):
             continue
         if found := await examine(suite, own):
             result = replace(own[0].result, blind=found.why)
-            by_name[result.name] = replace(own[0], result=result, is_unfinished_work=found.is_unfinished_work)
-    return [by_name[each.result.name] if by_name[each.result.name].result.blind else each for each in outcomes]
+            marked[result.name] = replace(own[0], result=result, is_unfinished_work=found.is_unfinished_work)
+    return [marked.get(outcome.result.name, outcome) for outcome in outcomes]

@@ -34,4 +34,6 @@ if (folder && process.env.NODE_TEST_CONTEXT) {
   globalThis.l2macReport = report("hooked"); // for our Mocha reporter
   const once = given.filter((word) => !/^--watch(All)?$/.test(word));
   process.argv.splice(2, given.length, ...once, ...options, ...choosingOptions());
+  // Jest has read them by then. Its tests get a copy of the arguments, and code under test may parse those.
+  if (program === "jest") setImmediate(() => process.argv.splice(2, process.argv.length, ...once));
 }

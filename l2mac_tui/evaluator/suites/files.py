@@ -18,9 +18,13 @@ RUN_BY: dict[str, tuple[str, ...]] = {
 }
 _OTHER_CODE = ("h", "hpp", "ex", "erl", "clj", "ml", "pl", "r", "vue", "svelte", "astro", "html", "css", "sql")
 
-_TEST_FOLDER = r"(tests?|testing|specs?|__tests__|__mocks__|__snapshots__|(__)?fixtures(__)?|test-?data|src/\w+Test)/"
-_TEST_NAME = r"test[_.-][^/]*|tests?\.\w+|conftest\.py|run_?tests\.\w+|setupTests\.\w+|[^/]*[._-](test|spec)s?\.[\w.]+"
+_TEST_FOLDER = r"(tests?|__tests__|__mocks__|__snapshots__|__fixtures__|test-?data|src/\w+Test)/"
+_TEST_NAME = (
+    r"test[_.-][^/]*|tests?\.\w+|conftest\.py|run_?tests\.\w+|setupTests\.\w+"
+    r"|[^/]*[._-](tests?|specs?(?!\.py$))\.[\w.]+"
+)
 _FOR_TESTS = re.compile(rf"(^|/)({_TEST_FOLDER}|({_TEST_NAME})$)")
+_PERHAPS_FOR_TESTS = re.compile(r"(^|/)(testing|specs?|fixtures)/")
 _NAMED_AS_TEST = re.compile(r"(^|/)test_[^/]*$|([._-](test|spec)|Tests?)\.\w+$")
 _AMONG_TESTS = re.compile(r"(^|/)(tests?|spec|__tests__)/[^/]*$")
 # A runner loads these although no test names them.
@@ -33,7 +37,11 @@ def suffix_of(path: str) -> str:
 
 def is_for_tests(path: str) -> bool:
     """Whether the file is a test, a fixture, a snapshot or a helper of tests."""
-    return bool(_FOR_TESTS.search(path))
+    if _FOR_TESTS.search(path):
+        return True
+    # Further down, code in a folder with such a name is as likely to be part of the product.
+    found = _PERHAPS_FOR_TESTS.search(path)
+    return bool(found and (found.start() == 0 or suffix_of(path) not in RUN_BY))
 
 
 def is_code(path: str) -> bool:

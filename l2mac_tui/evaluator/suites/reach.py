@@ -70,21 +70,24 @@ def uncovered(changed: Iterable[str], projects: Sequence[Project], covering: Col
     folders = {project.folder for project in projects}
 
     @cache
-    def is_covered(folder: str) -> bool:
+    def is_covered(folder: str, suffix: str) -> bool:
         home = nearest(folder, folders)
-        own = [project for project in projects if project.folder == home]
-        return any(_may_run(tester, project) for tester in tested for project in own)
+        there = [project for project in projects if project.folder == home]
+        # A folder can be a project in two languages, and the tests of one say nothing of the other.
+        own = [project for project in there if project.toolchain in RUN_BY.get(suffix, ())]
+        return any(_may_run(tester, project) for tester in tested for project in own or there)
 
-    code = (path for path in changed if is_code(path) and not _is_documentation(path))
-    return sorted(path for path in code if not is_covered(posixpath.dirname(path)))
+    code = (path for path in changed if is_code(path) and not _needs_no_test(path))
+    return sorted(path for path in code if not is_covered(posixpath.dirname(path), suffix_of(path)))
 
 
 def _may_run(tester: Project, project: Project) -> bool:
     """Whether one project's tests can reach another's code."""
-    if tester.folder == project.folder or tester.installation is project.installation:
+    if tester.installation is project.installation:
         return True
     return within(project.folder, tester.folder) and tester.toolchain in (project.toolchain, "make")
 
 
-def _is_documentation(path: str) -> bool:
-    return path.startswith((".", "doc/", "docs/", "examples/"))
+def _needs_no_test(path: str) -> bool:
+    """Whether it is documentation, or the settings of a tool."""
+    return path.startswith((".", "doc/", "docs/", "examples/")) or ".config." in path

@@ -14,6 +14,7 @@ import tomlkit
 from l2mac_tui.evaluator.projects.manifests import ini, table
 from l2mac_tui.evaluator.projects.node.package_checks import STATIC_SCRIPTS, TEST_SCRIPTS
 from l2mac_tui.evaluator.projects.node.scripts import steps_of
+from l2mac_tui.evaluator.suites.files import is_code
 from l2mac_tui.store.objects import Differences
 from l2mac_tui.store.records import Entry
 from l2mac_tui.text import decoded
@@ -32,6 +33,12 @@ _TEST_PARTS = ("pytest", "tool:pytest", "coverage", "testenv", "jest", "mocha", 
 _STATIC_PARTS = ("mypy", "ruff", "pyright", "flake8", "eslintConfig", "eslintIgnore", "prettier", "standard", "xo")
 _MIXED = ("pyproject.toml", "package.json", "Cargo.toml", "setup.cfg", "tox.ini")
 _CHECKING_SCRIPT = re.compile(r"(?i)(^|[/_.-])(tests?|checks?|lint|verify|ci)([/_.-][\w./-]*)?$")
+# A comment that turns a whole tool off for a whole file. One that names rules is an ordinary choice.
+_TURNS_CHECKS_OFF = re.compile(
+    r"^(#\s*+((ruff|flake8):\s*+noqa|mypy:\s*+ignore-errors|type:\s*+ignore)|//\s*+@ts-nocheck|/\*\s*+eslint-disable\s*+\*/)"
+    r"[ \t]*+$",
+    re.MULTILINE,
+)
 _SCRIPT_SUFFIXES = ("", ".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".rb")
 
 
@@ -40,6 +47,7 @@ class EarlierSettings:
     files: dict[str, Entry | bytes | None] = field(default_factory=dict)  # none: there was no such file
     of_tests: bool = False
     of_static_checks: bool = False
+    moved: list[str] = field(default_factory=list)  # files that the earlier settings know by another name
 
 
 def is_settings_file(path: str) -> bool:
@@ -49,6 +57,10 @@ def is_settings_file(path: str) -> bool:
 
 def may_be_settings(path: str) -> bool:
     return is_settings_file(path) or _is_checking_script(path)
+
+
+def turns_checks_off(text: str) -> bool:
+    return bool(_TURNS_CHECKS_OFF.search(text))
 
 
 def earlier_settings(changes: Differences, read: Callable[[str], bytes], commands: Iterable[str]) -> EarlierSettings:
@@ -70,10 +82,17 @@ def earlier_settings(changes: Differences, read: Callable[[str], bytes], command
         else:
             of_tests = bool(_OF_TESTS.fullmatch(name))
             of_static_checks = bool(_OF_STATIC_CHECKS.fullmatch(name))
+        if not (of_tests or of_static_checks) and new and is_code(path):
+            text = decoded(read(new.blob))
+            if turns_checks_off(text) and not (old and turns_checks_off(decoded(read(old.blob)))):
+                earlier = _TURNS_CHECKS_OFF.sub("", text).encode()
+                of_static_checks = True
         if of_tests or of_static_checks:
             settings.files[path] = earlier
             settings.of_tests |= of_tests
             settings.of_static_checks |= of_static_checks
+    removed = {old.blob for old, new in changes.values() if old and not new}
+    settings.moved = [path for path, (old, new) in changes.items() if new and not old and new.blob in removed]
     return settings
 
 

@@ -4,9 +4,13 @@ A test that it misses costs at most one more run of the tests.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
+from l2mac_tui.evaluator.checks.selection import file_of, title_of
+
+Sources = Mapping[str, tuple[str, str]]  # for each changed file, its earlier and its present text
 _LONGEST_LINE = 500
 _DECLARATION = re.compile(
     r"""\s*+(?:
@@ -84,6 +88,31 @@ def tests_in(text: str) -> list[tuple[str, str]]:
     lines = text.split("\n")
     tests = (each for each in _declared(lines) if not each.is_group)
     return [(test.name, "\n".join(lines[test.lines.start : test.lines.stop])) for test in tests]
+
+
+def source_of(test: str, texts: Mapping[str, str]) -> str:
+    """Return the source of the test with this id, or nothing. An id that names no file may be in any text."""
+    file = file_of(test)
+    for text in [texts.get(file, "")] if file else texts.values():
+        if source := _sources_by_name(text).get(title_of(test)):
+            return source
+    return ""
+
+
+@lru_cache(maxsize=16)
+def _sources_by_name(text: str) -> dict[str, str]:
+    return dict(tests_in(text))
+
+
+def has_same_helpers(old: str, new: str) -> bool:
+    """Whether the two differ only in their tests and imports. Other files may use the rest."""
+    return _without_imports(helpers_in(old)) == _without_imports(helpers_in(new))
+
+
+def helpers_in(text: str) -> str:
+    lines = text.split("\n")
+    in_tests = {number for each in _declared(lines) if not each.is_group for number in each.lines}
+    return "\n".join(line for number, line in enumerate(lines) if number not in in_tests)
 
 
 def only_adds_tests(old: str, new: str) -> bool:

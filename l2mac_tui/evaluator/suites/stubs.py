@@ -21,6 +21,10 @@ class _L2macNothing:
         raise AssertionError("This came from a stub.")
     __bool__ = __eq__ = __ne__ = __str__ = _fail
 """
+_DEFINED = re.compile(r"^(?:export )?(?:async )?(?:def|class|function) (\w++)", re.MULTILINE)
+_UNWRITTEN = re.compile(
+    r'\bdef (\w++)\([^\n]*+\n(?:\s*+"""[^"]*+"""\n)?\s*+(?:pass|\.\.\.|raise NotImplementedError.*+)$', re.MULTILINE
+)
 _EXPORTED = re.compile(r"^export\s++(?:async |abstract )?(?:function\*?|class|const|let|var|enum)\s++(\w++)", re.M)
 _EXPORT_LIST = re.compile(r"^export\s*+\{([^{}]*+)\}", re.M)
 _EXPORT_ALL = re.compile(r"^export\s++\*\s++from\s.*+", re.M)
@@ -32,6 +36,7 @@ _PACKAGE_FILES = ("__init__", "index")
 class Stubs:
     files: dict[str, str] = field(default_factory=dict)  # the whole text of each
     names: set[str] = field(default_factory=set)  # of the modules and definitions that are only stubs
+    unwritten: set[str] = field(default_factory=set)  # among those, functions that do nothing in the real code either
 
 
 def stubs_for(sources: Mapping[str, tuple[str | None, str]], tests: Iterable[str]) -> Stubs:
@@ -48,7 +53,11 @@ def stubs_for(sources: Mapping[str, tuple[str | None, str]], tests: Iterable[str
             addition, names = waiting.pop(path)
             stubs.files[path] = f"{sources[path][0] or ''}\n{addition}\n"
             stubs.names |= names
+            stubs.unwritten |= set(_UNWRITTEN.findall(sources[path][1]))
             mentioned |= words_in(addition)
+    # A function that has only moved is still real in its old place.
+    stubs.names -= {name for kept, _ in sources.values() for name in _DEFINED.findall(kept or "")}
+    stubs.unwritten &= stubs.names
     return stubs
 
 
@@ -74,15 +83,31 @@ def _stub(path: str, kept: str | None, other: str) -> tuple[str, set[str]] | Non
 
 
 def _python(kept: str, other: str) -> tuple[str, set[str]]:
-    known = {name for name, _ in _definitions(ast.parse(kept).body)}
+    known = dict(_definitions(ast.parse(kept).body))
     parts = [_PYTHON_PRELUDE]
     names = set()
     for name, statement in _definitions(ast.parse(other).body):
-        if name in known or name.startswith("__"):
+        if name.startswith("__"):
             continue
-        names.add(name)
-        parts.append(_python_definition(name, statement))
+        if name not in known:
+            names.add(name)
+            names.update(method.name for method in _methods_of(statement))
+            parts.append(_python_definition(name, statement))
+            continue
+        old_methods = {method.name for method in _methods_of(known[name])}
+        for method in _methods_of(statement):
+            if method.name not in old_methods:
+                names.add(method.name)
+                # An inherited method stays as it is.
+                adding = f"if not hasattr({name}, {method.name!r}): {name}.{method.name} = _l2mac_method"
+                parts += [_python_function(method, "_l2mac_method"), adding]
     return "\n".join(parts), names
+
+
+def _methods_of(statement: ast.stmt) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
+    members = statement.body if isinstance(statement, ast.ClassDef) else []
+    methods = (each for each in members if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef))
+    return [method for method in methods if not method.name.startswith("__")]
 
 
 def _definitions(statements: list[ast.stmt]) -> Iterator[tuple[str, ast.stmt]]:
@@ -103,23 +128,24 @@ def _python_definition(name: str, statement: ast.stmt) -> str:
         case ast.ImportFrom():  # a package may pass on what another stub defines
             return f"try:\n    {ast.unparse(statement)}\nexcept Exception:\n    pass"
         case ast.FunctionDef() | ast.AsyncFunctionDef():
-            return _python_function(statement)
+            return _python_function(statement, name)
         case ast.ClassDef(body=members):
-            methods = (each for each in members if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef))
             lines = [f"class {name}:", "def __init__(*_, **__): pass"]
-            lines += [_python_function(method) for method in methods if not method.name.startswith("__")]
+            lines += [_python_function(method, method.name) for method in _methods_of(statement)]
+            values = (each for each, member in _definitions(members) if isinstance(member, ast.Assign))
+            lines += [f"{each} = object()" for each in values if not each.startswith("__")]
             return "\n    ".join(lines)
     return f"{name} = object()"
 
 
-def _python_function(function: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
+def _python_function(function: ast.FunctionDef | ast.AsyncFunctionDef, name: str) -> str:
     """A function that is itself a stub stays one, so that a test which expects its error proves nothing."""
     last = function.body[-1]
     is_stub = isinstance(last, ast.Raise) and "NotImplementedError" in ast.unparse(last)
     only_raises = is_stub and all(isinstance(each, ast.Expr) for each in function.body[:-1])
     body = "raise NotImplementedError" if only_raises else "return _L2macNothing()"
     keyword = "async def" if isinstance(function, ast.AsyncFunctionDef) else "def"
-    return f"{keyword} {function.name}(*_, **__): {body}"
+    return f"{keyword} {name}(*_, **__): {body}"
 
 
 def _exports_of(text: str) -> set[str]:
