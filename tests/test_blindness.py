@@ -78,6 +78,17 @@ def test_a_file_is_reported_by_its_path_or_by_the_name_of_one_of_its_tests():
     assert unreported(texts, results, texts.get).tests == {"test_unloaded.py": 2, "test_left.py": 2}
 
 
+def test_a_deselected_test_counts_once_however_many_cases_it_has():
+    texts = {"test_a.py": passes() + passes(name="stress")}
+    assert unreported(texts, Results({"test_a.py::test_it"}), texts.get, deselected=31_000).tests == {"test_a.py": 1}
+
+
+async def test_the_tests_of_a_project_that_is_only_a_fixture_are_not_missed(rig):
+    rig.project({"tests/test_a.py": passes(), "tests/corpus/go.mod": "module corpus\n", "tests/corpus/a_test.go": ""})
+    await rig.start("a", checks=True)
+    assert "no command was found" not in "".join(await rig.session.overview())
+
+
 async def test_a_blind_suite_halts_before_any_request_and_a_fixed_set_up_gives_a_true_baseline(rig):
     rig.project(needing_a_database())
     turns = [read("shop.py"), edit("shop.py", "3", "4"), complete()], [edit("shop.py", "4", "3  # ok"), complete()]
@@ -143,7 +154,7 @@ async def test_tests_that_the_projects_settings_leave_out_count_until_the_user_l
     settings = "[pytest]\ntestpaths = unit\naddopts = -k 'not other'\n"
     rig.project({"pytest.ini": settings, "unit/test_a.py": passes() + passes(name="other"), "slow/test_b.py": far})
     await rig.run([write("m.py", "X = 1\n"), complete()], checks=True, halt="checks")
-    assert "1 deselected and about 4 in slow/test_b.py never ran" in rig.state.position.halt.reason
+    assert "about 5 in slow/test_b.py, unit/test_a.py never ran" in rig.state.position.halt.reason
     await rig.reopen(skip_check=["slow"])
     await rig.go()
     assert concerns(rig) == {}

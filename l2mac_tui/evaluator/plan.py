@@ -15,7 +15,7 @@ from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.evaluator.outcome import CheckResult, Outcome, not_run
 from l2mac_tui.evaluator.processes.sandbox import StorePaths
 from l2mac_tui.evaluator.projects import discovery
-from l2mac_tui.evaluator.projects.project import Project
+from l2mac_tui.evaluator.projects.project import Project, is_sample
 from l2mac_tui.evaluator.suites import reach
 from l2mac_tui.evaluator.suites.reach import Suite
 from l2mac_tui.evaluator.suites.settings import is_settings_file
@@ -116,7 +116,8 @@ def make_plan(
         if not commands:
             judged += _about_tests(tree, found, unreachable, is_trusted=bool(settings.final_check))
         judged += _gone(baseline, found)
-        test_files = [path for path in reach.own_test_files(tree.files) if not _is_left_out(path, settings)]
+        own = (path for path in discovery.own_test_files(tree) if not is_sample(posixpath.dirname(path)))
+        test_files = [path for path in own if not _is_left_out(path, settings)]
         suites += [suite for suite in reach.suites_of(found, tree.files, test_files) if kept(list(suite.checks))]
         if planners := tuple(check for check in commands if not check.is_given):
             suites.append(Suite(planners, unreachable, () if unreachable else reach.code_in("", tree.files)))

@@ -80,7 +80,10 @@ def _about_check(result: CheckResult) -> str:
 
 def _about_old_tests(state: State) -> str:
     completions = (item.completion for item in state.registry.instructions if item.completion)
-    updated = list(dict.fromkeys(test for completion in completions for test in completion.updated_tests))
+    every = (test for completion in completions for test in completion.updated_tests)
+    present = dict.fromkeys(state.tests.successors.get(test, test) for test in every)
+    # The user has never seen the earlier version of a test that this run wrote.
+    updated = [test for test in present if test in state.tests.original or not state.tests.knows(test)]
     if not updated:
         return ""
     return f"Updated to expect new behaviour: {brief_list(updated, 3)}."

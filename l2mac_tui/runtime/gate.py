@@ -7,10 +7,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import partial, reduce
 
-from l2mac_tui.config.credentials import keep_secret, redact
+from l2mac_tui.config.credentials import keep_secret
 from l2mac_tui.config.settings import ABOUT_THE_PROJECT, Settings
 from l2mac_tui.config.variables import Variables, load_variables
-from l2mac_tui.domains import prompt
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator import plan as planning
 from l2mac_tui.evaluator.base import Progress
@@ -18,7 +17,7 @@ from l2mac_tui.evaluator.checks.blindness import blind_at_the_start
 from l2mac_tui.evaluator.checks.lint import lint_one, sources_of
 from l2mac_tui.evaluator.checks.round import Earlier, Findings, Round
 from l2mac_tui.evaluator.checks.sight import Probe
-from l2mac_tui.evaluator.checks.verdict import Excuses, standings_after
+from l2mac_tui.evaluator.checks.verdict import Excuses
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.processes.consent import Consent
@@ -35,15 +34,14 @@ from l2mac_tui.journal.database import Blobs, fingerprint
 from l2mac_tui.journal.instructions import Instruction
 from l2mac_tui.journal.state import State
 from l2mac_tui.runtime.checkouts import Checkouts
+from l2mac_tui.runtime.rounds import changes_in, checked_event
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.shelter import run_sheltered
 from l2mac_tui.runtime.signals import Notice, Output, Working
-from l2mac_tui.runtime.test_changes import changes_in, texts_since
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.store import history
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import Files, Label
-from l2mac_tui.text import brief_list
 
 _MOST_UNCOVERED = 20  # each round is stored, and a message names only a few
 
@@ -367,14 +365,15 @@ class Gate:
         )
         stray = sorted(path for path in changed if posixpath.basename(path) not in LOCK_FILES)
         self._earlier = {} if stray else findings.reusable
-        checked = await self._event(instruction, findings, excuses, stray, baseline=baseline)
+        commits = run.state.history.commits_of(instruction.id) if instruction else []
+        changes = await self._workspace.call(partial(changes_in, findings.tests, run.state, commits))
+        checked = checked_event(run, findings, changes, excuses, stray, baseline=baseline)
         cannot_see = findings.cannot_see if may_refuse else []
         checked = replace(
             checked,
             # With no key it cannot stand for a later check. A baseline has none, since it excuses nothing yet.
             key=await self._key(progress) if progress and not stray else "",
             by_user=by_user,
-            changed_under=tuple(stray),
             seconds=round(time.monotonic() - began, 1),
             uncovered=tuple(plan.uncovered(checked.results)[:_MOST_UNCOVERED]),
             is_refused=bool(cannot_see),
@@ -385,45 +384,6 @@ class Gate:
             raise Halt("checks", blind_at_the_start(cannot_see))
         self.tell_user(findings.hints)
         return checked
-
-    async def _event(
-        self, instruction: Instruction | None, findings: Findings, excuses: Excuses, stray: list[str], *, baseline: bool
-    ) -> ev.Checked:
-        state = self._run.state
-        tests = findings.tests
-        commits = state.history.commits_of(instruction.id) if instruction else []
-        changes = await self._workspace.call(
-            lambda store: changes_in(
-                tests, state.tests, set(excuses.edited), partial(texts_since, store, state, commits)
-            )
-        )
-        report = "\n".join(
-            [findings.report, *([prompt("changed_under_checks", paths=brief_list(stray))] if stray else [])]
-        )
-        checked = ev.Checked(
-            key="",
-            results=tuple(outcome.result for outcome in findings.outcomes),
-            report=self._run.put_text(report)[0],
-            gained=tuple(sorted(changes.gained)),
-            missing=(),
-            failing=tuple(sorted(tests.failed)),
-            lint_errors=findings.lint_errors,
-            baseline=baseline,
-            standings=self._run.journal.put(
-                standings_after(findings.outcomes, None if baseline else excuses.standings)
-            ),
-            details=self._run.journal.put(findings.details(redact)),
-            renamed=changes.renamed,
-            flaky=tuple(name for outcome in findings.outcomes for name in outcome.flaky),
-        )
-        if baseline:
-            return replace(checked, skipped=tuple(sorted(tests.skipped)))
-        return replace(
-            checked,
-            missing=tuple(sorted(changes.missing)),
-            vanished=tuple(sorted(changes.vanished)),
-            successors=changes.successors,
-        )
 
     async def leaves_no_change(self) -> bool:
         history = self._run.state.history

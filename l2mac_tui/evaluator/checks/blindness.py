@@ -40,18 +40,27 @@ class Unreported(NamedTuple):
     are_all: bool  # no result could be tied to any of the suite's files
 
 
-def unreported(files: Collection[str], results: Tests, text_of: Callable[[str], str]) -> Unreported:
-    """A file counts as reported if a result names it, or one of its tests. Not every runner names files."""
+def unreported(
+    files: Collection[str], results: Tests, text_of: Callable[[str], str], deselected: int = 0
+) -> Unreported:
+    """A file counts as reported if a result names it, or most of its tests. Not every runner names files.
+
+    Where the runner has `deselected` tests, those are looked for in the reported files too. Each counts once, whatever
+    its number of cases: a few stress tests can have thousands.
+    """
     ids = results.ids
     named = {test.partition("::")[0] for test in ids if "::" in test}
-    others = [path for path in files if path not in named]
-    titles = {title for test in ids for title in re.split("::| > ", function_of(test))} if others else set()
+    to_read = [path for path in files if deselected or path not in named]
+    titles = {title for test in ids for title in re.split("::| > ", function_of(test))} if to_read else set()
     tests = {}
-    is_any_reported = len(others) < len(files)
-    for path in others:
+    is_any_reported = not named.isdisjoint(files)
+    for path in to_read:
         text = text_of(path)
         declared = [name for name, _ in tests_in(text)]
-        if path in results.passed or len(titles.intersection(declared)) * 2 > len(set(declared)):
+        absent = [name for name in declared if name not in titles]
+        if path in named:
+            tests[path] = min(len(absent), deselected)
+        elif path in results.passed or len(absent) * 2 < len(declared):
             is_any_reported = True
         elif path in ids:  # it failed or was skipped whole, which is one result
             is_any_reported = True
@@ -61,7 +70,7 @@ def unreported(files: Collection[str], results: Tests, text_of: Callable[[str], 
     return Unreported(tests, are_all=not is_any_reported)
 
 
-def blindness_of(outcomes: Sequence[Outcome], missing: dict[str, int], deselected: int = 0) -> Blindness | None:
+def blindness_of(outcomes: Sequence[Outcome], missing: dict[str, int]) -> Blindness | None:
     """Judge the checks that run one suite. `missing` has the number of tests without a result, by file."""
     tests = Tests.merged([outcome.tests for outcome in outcomes])
     if tests.broke_off:
@@ -71,7 +80,7 @@ def blindness_of(outcomes: Sequence[Outcome], missing: dict[str, int], deselecte
 
     missing = {path: number for path, number in missing.items() if number}
     not_run = sum(missing.values())
-    unseen = len(tests.failed) + len(tests.skipped) + deselected + not_run
+    unseen = len(tests.failed) + len(tests.skipped) + not_run
     total = len(tests.passed) + unseen
     if not is_too_many(unseen, total):
         return None
@@ -80,8 +89,6 @@ def blindness_of(outcomes: Sequence[Outcome], missing: dict[str, int], deselecte
         parts.append(f"{len(tests.failed):,} failed")
     if tests.skipped:
         parts.append(f"{len(tests.skipped):,} skipped")
-    if deselected:
-        parts.append(f"{deselected:,} deselected")
     if not_run:
         parts.append(f"about {not_run:,} in {brief_list(sorted(missing), 2)} never ran")
     why = f"of {count(total, 'test')}, {' and '.join(parts)}"

@@ -50,7 +50,6 @@ async def with_blindness(
     by_name = {outcome.result.name: outcome for outcome in outcomes}
     results = Tests.merged([outcome.tests for outcome in outcomes])
     # A command of the user's that names no tests may run any of them. We take their word for it.
-    has_users_command = any(each.result.kind == "given" for each in outcomes)
     is_trusted = plan.has_final_check or any(each.result.kind == "given" and not each.tests for each in outcomes)
 
     def text_of(path: str) -> str:
@@ -59,11 +58,11 @@ async def with_blindness(
     async def examine(suite: Suite, own: list[Outcome]) -> Blindness | None:
         if is_trusted or not (suite.files or suite.code):
             return blindness_of(own, {})
-        missing = await asyncio.to_thread(unreported, suite.files, results, text_of)
+        missing = await asyncio.to_thread(unreported, suite.files, results, text_of, deselected_in(own))
         has_passed = all(outcome.result.status == "passed" for outcome in own)
         has_results = any(outcome.tests for outcome in own)
         if not (missing.are_all and has_passed):
-            return blindness_of(own, missing.tests, 0 if has_users_command else deselected_in(own))
+            return blindness_of(own, missing.tests)
         if probe and (suite.files or not has_results) and not await probe.notices(plan, suite):
             if suite.files:
                 files = count(len(suite.files), "test file")

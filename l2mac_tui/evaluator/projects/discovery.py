@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.evaluator.checks.check import has_tests
-from l2mac_tui.evaluator.projects.project import Project, is_aside, is_sample
+from l2mac_tui.evaluator.projects.project import TEST_FOLDERS, Project, is_aside, is_sample
 from l2mac_tui.evaluator.suites.files import RUN_BY, is_named_as_test, may_hold_tests, suffix_of
 from l2mac_tui.evaluator.tree import Tree, nearest, within
 from l2mac_tui.store.disk import LINK
@@ -33,7 +33,14 @@ def _tested(projects: list[Project], *toolchains: str) -> set[str]:
 
 def _test_files(tree: Tree) -> list[str]:
     """Python's toolchain finds all of its own, so those are left out."""
-    return [path for path in tree.files if may_hold_tests(path) and suffix_of(path) != "py"]
+    return [path for path in own_test_files(tree) if suffix_of(path) != "py"]
+
+
+def own_test_files(tree: Tree) -> list[str]:
+    """Return the files that may hold tests, apart from those of a project that is only a sample or a fixture."""
+    # A manifest in the test folder itself only says what the tests need.
+    others = {folder for folder in passed_over(tree) if posixpath.basename(folder) not in ("e2e", *TEST_FOLDERS)}
+    return [path for path in tree.files if may_hold_tests(path) and nearest(posixpath.dirname(path), others) is None]
 
 
 def _tests_beyond(tree: Tree, projects: list[Project]) -> list[str]:

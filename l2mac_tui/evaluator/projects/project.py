@@ -15,7 +15,7 @@ _SAMPLES = {
     "example", "examples", "samples", "fixtures", "__fixtures__", "testdata", "test-data", "templates", "vendor",
     "third_party", "third-party", "node_modules", "doc", "docs", "e2e",
 }  # fmt: skip
-_TEST_FOLDERS = {"test", "tests", "__tests__"}
+TEST_FOLDERS = {"test", "tests", "__tests__"}
 
 
 def is_sample(folder: str) -> bool:
@@ -24,7 +24,7 @@ def is_sample(folder: str) -> bool:
 
 def is_aside(folder: str) -> bool:
     """Whether a manifest here belongs to a sample, or to the tests of the project around it."""
-    return is_sample(folder) or not _TEST_FOLDERS.isdisjoint(folder.split("/"))
+    return is_sample(folder) or not TEST_FOLDERS.isdisjoint(folder.split("/"))
 
 
 def own_folders(tree: Tree, *manifests: str) -> list[str]:

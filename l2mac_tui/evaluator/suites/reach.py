@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from l2mac_tui.evaluator.checks.check import Check
-from l2mac_tui.evaluator.projects.project import Project, is_sample
-from l2mac_tui.evaluator.suites.files import RUN_BY, is_code, is_for_tests, may_hold_tests, suffix_of
+from l2mac_tui.evaluator.projects.project import Project
+from l2mac_tui.evaluator.suites.files import RUN_BY, is_code, is_for_tests, suffix_of
 from l2mac_tui.evaluator.tree import nearest, within
 
 # Cargo, Maven and Gradle find their tests by themselves, and name them in ways that their source does not show.
@@ -48,10 +48,6 @@ def suites_of(projects: Sequence[Project], files: Collection[str], test_files: I
         else:
             suites.append(Suite(own, code=code_in(folder, files)))
     return suites
-
-
-def own_test_files(files: Iterable[str]) -> list[str]:
-    return [path for path in files if may_hold_tests(path) and not is_sample(posixpath.dirname(path))]
 
 
 def code_in(folder: str, files: Iterable[str]) -> list[str]:

@@ -15,7 +15,7 @@ _EXACT = re.compile(r"==|!=|[eE]qual|assert_eq|\.toBe\(|[rR]aises|[tT]hrow")
 _HIDES_A_FAILURE = re.compile(r"\b(except|catch)\b|suppress|[rR]aises|patch\b|[mM]ock|spyOn|setattr|\breturn$", re.M)
 _ERROR_LINE = re.compile(r"^(?:E |[\w.]*+(?<=Error):| *+(?:Received|actual):).*+", re.MULTILINE)
 _WRONG_CALL = re.compile(r"TypeError: \S++ (takes|missing|got) .{0,200}argument")
-_MISSING_NAME = re.compile(r"(?:no attribute|not have the attribute) '(\w++)'|(\w++) is not a function")
+_MISSING_NAME = re.compile(r"(?:no attribute|not have the attribute) '(\w++)'|\b(\w++) is not a function")
 _ON_A_STUB = re.compile(r"_L2macNothing|'object' object|(came from|is) a stub|NotImplementedError")
 _CALLED = re.compile(r"\b(\w++)\(")
 _SAY_NOTHING = {
