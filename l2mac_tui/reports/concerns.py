@@ -86,7 +86,8 @@ def _unchecked(state: State) -> Iterator[str]:
     for result in blind[:_NAMED]:
         yield result.blindness
     if blind:
-        yield "Broken code could pass. Get the tests running, or give their command with --check; then run `check`."
+        yield "Broken code could pass. Get the tests running, or set their command with `resume --check`."
+        yield "Then run `check`."
     elif left := _never_got_to_pass(state):
         yield f"The suite was blind at the start, and {count(len(left), 'old test')} still cannot guard the code:"
         yield f"{_names(left)}. Have that fixed with `replan`."

@@ -50,7 +50,9 @@ class Inspection:
         """
         tested = [project for project in self.plan.projects if has_tests(project.checks)]
         await prepare(self.runner, self.plan.projects, {project.installation for project in tested})
-        plan = self.plan.only([check.name for check in self.plan.checks if check.kind == "tests" or check.builds])
+        plan = self.plan.only(
+            [check.name for check in self.plan.checks if check.kind in ("tests", "given") or check.builds]
+        )
         self.runner.cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.runner.cache, prefix="doctor-", ignore_cleanup_errors=True) as folder:
             in_copy = partial(self._in_copy, Path(folder))

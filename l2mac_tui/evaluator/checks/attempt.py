@@ -30,7 +30,7 @@ _REPORT_PATTERNS = (
     "build/test-results/**/*.xml", "target/surefire-reports/*.xml",
 )  # fmt: skip
 _PYTEST_REPORTS = "pytest"
-_PYTHON_ENDINGS = (0, 1, 5)  # all passed, some failed, none were found
+_PYTEST_ENDINGS = (0, 1, 5)  # all passed, some failed, none were found
 _PYTEST_STOPPED = re.compile(r"^!{3,}+ .* !{3,}$|^INTERNALERROR>", re.MULTILINE)
 _CRASHED = re.compile(r"\[(build|setup) failed\]$|^panic: |\(signal: \d|^Segmentation fault", re.MULTILINE)
 
@@ -147,7 +147,9 @@ def _has_broken_off(check: Check, finished: Finished) -> bool:
     """Whether the runner ended before its last test, going by how it ended."""
     if finished.code is None or finished.code < 0:
         return True
-    if check.reports_each_test and finished.code not in _PYTHON_ENDINGS:
-        return True
     last_lines = "\n".join(finished.output.rstrip().rsplit("\n", 3)[1:])
-    return bool(_PYTEST_STOPPED.search(last_lines) or (finished.code and _CRASHED.search(finished.output)))
+    if _PYTEST_STOPPED.search(last_lines):
+        return True
+    if check.tool == "pytest":
+        return finished.code not in _PYTEST_ENDINGS
+    return bool(finished.code and not check.reports_each_test and _CRASHED.search(finished.output))
