@@ -175,6 +175,13 @@ async def test_a_changed_test_that_cannot_run_in_a_copy_is_a_concern_and_no_refu
     assert "would not run in a copy" in concerns(rig)["unchecked"]
 
 
+async def test_a_test_that_needs_the_rest_of_its_suite_is_tried_with_it(rig):
+    test = "import sys\n" + TEST.replace("    assert", "    assert 'test_first' in sys.modules\n    assert")
+    rig.project(TAX | {"test_tax.py": test, "test_first.py": passes()})
+    await rig.run([TRIPLE, EXPECT_SIX, complete()], checks=True)
+    assert (updated(rig), concerns(rig)) == ([["test_tax.py::test_due"]], {})
+
+
 async def test_new_tests_code_and_dependencies_cost_no_further_run_of_the_tests(rig, test_runs):
     rig.project(TAX | {"pyproject.toml": '[project]\nname = "tax"\nversion = "1"\n[tool.pytest.ini_options]\n'})
     appended = TEST.replace("import due", "import due, vat") + "\n\ndef test_vat():\n    assert vat() == 1\n"

@@ -231,10 +231,16 @@ def test_the_earlier_settings_go_into_the_new_manifest():
             "a.test.ts::A > works",
             "b.test.ts::A > works",
         ),
-        ("TAP version 13\n# adds\nok 1 equal\n# cuts\nnot ok 2 equal\n1..2", "adds > equal", "cuts > equal"),
+        ("# adds\nok 1 equal\nok 2 equal\n# cuts\nnot ok 3 equal\nok 4 equal\n1..4\n# pass  3", "adds", "cuts"),
+        (
+            "# Subtest: a.js\n    # Subtest: adds\n        ok 1 - equal\n    ok 1 - adds # time=1ms\n"
+            "    # Subtest: cuts\n        not ok 1 - equal\n    not ok 2 - cuts\nnot ok 1 - a.js",
+            "a.js::adds",
+            "a.js::cuts",
+        ),
         ("✔ works (1ms)\n▶ B\n  ✖ works (1ms)\n✖ B (2ms)", "works", "B > works"),
     ],
-    ids=["go", "cargo", "bun", "tape", "node"],
+    ids=["go", "cargo", "bun", "tape", "tap", "node"],
 )  # fmt: skip
 def test_tests_of_one_name_are_told_apart_by_their_place(output, passed, failed):
     tests = from_output(output)

@@ -177,7 +177,7 @@ def _test_loosened(state: State) -> Iterator[str]:
 def _check_loosened(state: State) -> Iterator[str]:
     if loosened := _loosened(state, "check"):
         yield f"The run changed the settings of {_names(each.name for each in loosened)},"
-        yield "and the new code fails under the earlier ones."
+        yield "and the new code does not pass under the earlier ones."
         yield from _reasons(each.reason for each in loosened)
         yield "Read the change with `diff`, and roll it back unless you want it."
 

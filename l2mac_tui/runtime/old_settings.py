@@ -37,11 +37,14 @@ async def loosened_checks(
         loosened["lint"] = "\n".join(errors[:_SHOWN])
 
     ran_before = {result.name for result in baseline.results if result.status != "not_run"} if baseline else set()
+    # One tool may take another's place, as ruff takes flake8's.
+    earlier_names = {check.name for check in earlier.checks}
+    has_new_tool = any(check.kind == "static" and check.name not in earlier_names for check in trials.plan.checks)
     found: dict[Check, list[str]] = {}
     for check in checks:
         tried = await trials.run(check)
         if tried.finished.code == 127 and check.kind == "static":
-            if check.name in ran_before:
+            if check.name in ran_before and not has_new_tool:
                 loosened[check.name] = "It is no longer installed."
         elif _is_not_about_tests(check, tried, settings) and (problems := _problems(check, tried)):
             found[check] = problems

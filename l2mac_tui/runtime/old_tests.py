@@ -83,12 +83,29 @@ class OldTests:
         self._trials = trials
         self._memory = state.tests
         self._checked = checked
+        self._may_narrow = True
+        self._has_narrowed = False
         self._user_has_edited = bool(state.edited_by_user())
         self._versions = versions
         self._passing = state.passing
         self._removed = {function_of(test) for test in (*checked.lost, *state.tests.removed)}
 
     async def sort(self) -> Sorted:
+        result = await self._sort()
+        if result.untried and self._has_narrowed:
+            # Some tests pass only together with the rest of their suite.
+            self._may_narrow = False
+            result = await self._sort()
+        return result
+
+    def _part_of(self, plan: CheckPlan, check: Check, tests: Collection[str]) -> Check | None:
+        part = narrowed(plan, check, tests)
+        if part and not self._may_narrow:
+            return check
+        self._has_narrowed |= part is not None
+        return part
+
+    async def _sort(self) -> Sorted:
         result = Sorted()
         versions = self._versions
         broken = await self._broken(list(self._old_checks()), versions.head, versions.old_tests)
@@ -130,7 +147,7 @@ class OldTests:
             if not is_enough:
                 if any(within(path, check.folder) or "/" not in path for path in changed):
                     yield check
-            elif part := narrowed(plan, check, own):
+            elif part := self._part_of(plan, check, own):
                 yield part
 
     async def _broken(self, checks: list[Check], commit: str, files: Files) -> list[_Broken]:
@@ -188,7 +205,7 @@ class OldTests:
         parts = []
         failing_checks = set()
         for check in test_checks(plan):
-            if part := check if check.name in whole else narrowed(plan, check, wanted):
+            if part := check if check.name in whole else self._part_of(plan, check, wanted):
                 tried = await self._trials.run(part)
                 parts.append(tried.tests)
                 if not tried.finished.ok:

@@ -31,6 +31,8 @@ _FILE = re.compile(r"(?:# )?Test file: (?P<hooked>.+)|\s*+(?:PASS|FAIL) ++(?P<je
 _NOT_A_TEST = re.compile(
     r"\(\d+ tests?( \|[^()]*)?\)|[✓✔✖] (\d+ (problems?|modules|errors?)\b|built in|No ESLint|Compiled)"
 )
+_TAPE_TOTAL = re.compile(r"# pass  \d+")
+_SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
 _TAP_PLAN = re.compile(r"^1\.\.(\d{1,9})\b", re.MULTILINE)
 _STATUSES: dict[str, Status] = {
     **dict.fromkeys(("ok", "PASS", "pass", "✓", "✔"), "passed"),
@@ -147,9 +149,9 @@ def _bun(lines: list[str]) -> Iterator[_Result]:
 
 def _nested(lines: list[str], *, only_tap: bool) -> list[_Result]:
     """Read TAP, and lists with ticks and crosses. Both show groups by indentation."""
-    # Tape has no indentation. It names each test in a comment, and gives a result for each assertion.
-    has_subtests = any(map(_GROUP.fullmatch, lines))
-    comments_name_tests = not has_subtests and any(line.startswith("TAP version") for line in lines)
+    has_groups = any(map(_GROUP.fullmatch, lines))
+    if not has_groups and any(map(_TAPE_TOTAL.fullmatch, lines)):
+        return _tape(lines)
     results: list[_Result] = []
     file = ""
     groups: dict[int, str] = {}  # by their indentation
@@ -159,16 +161,37 @@ def _nested(lines: list[str], *, only_tap: bool) -> list[_Result]:
             found = _TICKED.fullmatch(line)
         if found:
             indent = len(found["indent"])
+            was_announced = any(depth >= indent for depth in groups)
             groups = {depth: name for depth, name in groups.items() if depth < indent}
-            results += _result_of(found, file, list(groups.values()), results)
+            # Inside a test, node-tap gives a result for each assertion. The test's own result follows.
+            if found.re is _TICKED or was_announced or not groups or _DIRECTIVE.search(line):
+                results += _result_of(found, file, list(groups.values()), results)
         elif heading := _FILE.fullmatch(line):
             if heading["hooked"] or not only_tap:
                 file = heading["hooked"] or heading["jest"]
                 groups = {}
         elif group := _GROUP.fullmatch(line):
             groups[len(group["indent"])] = _title(group["name"])
-        elif comments_name_tests and line.startswith("# "):
-            groups = {-1: line.removeprefix("# ")}
+        elif results and line.startswith(" "):
+            results[-1].trace.append(line)
+    return results
+
+
+def _tape(lines: list[str]) -> list[_Result]:
+    """Tape names each test in a comment, and then gives a result for each of its assertions."""
+    results: list[_Result] = []
+    name = ""
+    for line in lines:
+        if line.startswith("# SKIP "):
+            results.append(_Result(line.removeprefix("# SKIP "), "skipped"))
+        elif line.startswith("# "):
+            name = line.removeprefix("# ")
+        elif found := _TAP.fullmatch(line):
+            if name or not results:
+                results.append(_Result(name or found["name"], "passed"))
+                name = ""
+            if found["result"] == "not ok" and not _DIRECTIVE.search(line):
+                results[-1].status = "failed"
         elif results and line.startswith(" "):
             results[-1].trace.append(line)
     return results
@@ -188,9 +211,11 @@ def _result_of(line: re.Match[str], file: str, groups: list[str], earlier: list[
         status = "skipped"
         title = title[: directive.start()].rstrip() or title
     title = _title(title)
-    if title == file:  # the file could not be loaded, or has no tests of its own
-        return [_Result(file, status)]
-    name = _under(file, " > ".join([*groups, title]))
+    outermost = groups[0] if groups else title
+    if not file and _SCRIPT.fullmatch(outermost):  # node-tap makes a group of each file
+        file = outermost
+        groups = groups[1:]
+    name = file if title == file else _under(file, " > ".join([*groups, title]))
     if status == "failed" and _has_failed_member(name, earlier):
         return []
     return [_Result(name, status)]
@@ -199,7 +224,7 @@ def _result_of(line: re.Match[str], file: str, groups: list[str], earlier: list[
 def _has_failed_member(group: str, earlier: list[_Result]) -> bool:
     """A group's result follows those of its members. It is no second failure."""
     for result in reversed(earlier):
-        if not result.name.startswith(f"{group} > "):
+        if not result.name.startswith((f"{group} > ", f"{group}::")):
             return False
         if result.status == "failed":
             return True
