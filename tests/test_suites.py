@@ -81,6 +81,10 @@ def test_a_test_is_followed_through_new_parameters_a_move_or_a_new_name(gone, ne
     assert successors([gone], [new], lambda: {"a.py": (OLD_TEST, text)}) == ({gone: new} if is_same else {})
 
 
+def test_an_edited_case_is_paired_with_the_one_most_like_it():
+    assert successors(["a.py::t[z-1]"], ["a.py::t[b-5]", "a.py::t[z-2]"], dict) == {"a.py::t[z-1]": "a.py::t[z-2]"}
+
+
 def test_a_namesake_with_another_body_is_another_test():
     sources = {"a.py": (OLD_TEST, ""), "b.py": ("", "def test_rounds():\n    assert fight().winner == 'ann'\n")}
     assert successors(["a.py::test_rounds"], ["b.py::test_rounds"], lambda: sources) == {}
@@ -103,6 +107,10 @@ STUB, REFUSED = "E   AssertionError: This came from a stub.", "E   assert 401 ==
         (rewrite("assert due(2) == 4", STUB, "def due(n):\n    pass\n"), False),
         (rewrite("assert due(2, token) == 4", REFUSED, "def test_login():\n    assert due(2) == 401\n"), True),
         (rewrite("assert due(2, token) == 4", REFUSED), False),
+        (
+            rewrite("assert due(2.0) == 4", "E   OldWarning", "def test_old():\n    with warns(OldWarning): due(2)"),
+            True,
+        ),
         (rewrite("assert due(4 / 3) == 4"), False),
         (rewrite("assert due(2) == 4", "TypeError: due() takes 0 positional arguments", "patch('due').start()"), False),
     ],
@@ -117,6 +125,7 @@ def test_a_vaguer_comparison_is_weaker_and_a_lookalike_is_a_replacement():
     assert rewrite("assert vat(2) == 4", name="test_vat").is_replaced(())
     assert not rewrite("assert due(2) == 6", name="test_triples").is_replaced(())
     assert Rewrite("a.py::t[1000-2000]", "a.py::t[1-0]", "", {}, ()).is_replaced(["a.py::t[2-4]"])
+    assert not Rewrite("a.py::t[input7-2000]", "a.py::t[input9-0]", "", {}, ()).is_replaced(["a.py::t[input0-4]"])
     assert not Rewrite("a.py::t[1000-2000]", "a.py::t[1000-3000]", "", {}, ()).is_replaced(["a.py::t[2-4]"])
 
 

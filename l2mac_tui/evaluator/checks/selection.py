@@ -39,6 +39,11 @@ def function_of(test: str) -> str:
     return f"{file}::{name.partition('[')[0]}"
 
 
+def values_of(test: str) -> set[str]:
+    """Return the words in the parameters of one case."""
+    return set(re.findall(r"\w+", unnumbered(test).removeprefix(function_of(test))))
+
+
 def title_of(test: str) -> str:
     """Return the name that the test has in its source: without its file, groups and parameters."""
     return _name(function_of(test))

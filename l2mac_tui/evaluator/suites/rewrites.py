@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from l2mac_tui.evaluator.checks.selection import file_of, function_of, title_of
+from l2mac_tui.evaluator.checks.selection import file_of, function_of, title_of, values_of
 from l2mac_tui.evaluator.suites.source import Sources, helpers_in, source_of, tests_in, words_in
 
-_ASSERTION = re.compile(r"^[ \t]*+(?:(?:self\.|t\.)?assert|(?:await )?expect\(|with .{0,40}[rR]aises).*+", re.MULTILINE)
+_ASSERTION = re.compile(
+    r"^[ \t]*+(?:(?:self\.|t\.)?assert|(?:await )?expect\(|with .{0,40}(?:[rR]aises|[wW]arns)).*+", re.MULTILINE
+)
 _BEFORE_THE_EXPECTED = re.compile(r"==|!=|, | is | in |\)\.(?=to|not|rejects|resolves)")
 _EXACT = re.compile(r"==|!=|[eE]qual|assert_eq|\.toBe\(|[rR]aises|[tT]hrow")
 _HIDES_A_FAILURE = re.compile(r"\b(except|catch)\b|suppress|[rR]aises|patch\b|[mM]ock|spyOn|setattr|\breturn$", re.M)
@@ -17,6 +19,7 @@ _ERROR_LINE = re.compile(r"^(?:E |[\w.]*+(?<=Error):| *+(?:Received|actual):).*+
 _WRONG_CALL = re.compile(r"TypeError: \S++ (takes|missing|got) .{0,200}argument")
 _MISSING_NAME = re.compile(r"(?:no attribute|not have the attribute) '(\w++)'|\b(\w++) is not a function")
 _ON_A_STUB = re.compile(r"_L2macNothing|'object' object|(came from|is) a stub|NotImplementedError")
+_PLACE_IN_A_LIST = re.compile(r"[^\W\d]\w*\d")
 _CALLED = re.compile(r"\b(\w++)\(")
 _SAY_NOTHING = {
     "assert",
@@ -77,8 +80,9 @@ class Rewrite:
 
     def _is_expected_elsewhere(self) -> bool:
         """Whether a new assertion expects what the old version now gets, such as a status code or an error."""
-        earlier = {line.strip() for before, _ in self.sources.values() for line in _ASSERTION.findall(before)}
-        lines = {line.strip() for _, now in self.sources.values() for line in _ASSERTION.findall(now)} - earlier
+        earlier = Counter(line.strip() for before, _ in self.sources.values() for line in _ASSERTION.findall(before))
+        present = Counter(line.strip() for _, now in self.sources.values() for line in _ASSERTION.findall(now))
+        lines = present - earlier
         expected = words_in(" ".join(map(_expected_in, lines)))
         got = words_in(" ".join(_ERROR_LINE.findall(self.trace)[-20:])) - words_in(self._before) - _SAY_NOTHING
         return any(len(word) > 2 for word in got & expected)
@@ -91,9 +95,10 @@ class Rewrite:
         if self.old == self.new or self._missing:
             return False
         if function_of(self.old) == function_of(self.new):
-            old_values = words_in(self.old.removeprefix(function_of(self.old)))
-            new_values = words_in(self.new.removeprefix(function_of(self.new)))
-            return bool(siblings) and len(old_values) > 1 and old_values.isdisjoint(new_values)
+            old_values = values_of(self.old)
+            # An id such as case3 has only the place of a value, and says nothing of what it is.
+            shows_values = len(old_values) > 1 and not any(map(_PLACE_IN_A_LIST.fullmatch, old_values))
+            return bool(siblings) and shows_values and old_values.isdisjoint(values_of(self.new))
         if not (self._before and self._now):
             return False
         tried = set(_CALLED.findall(self._before.partition(title_of(self.old))[2]))
@@ -143,7 +148,7 @@ def _expectations(source: str) -> Counter[tuple[bool, str]]:
 
 
 def _expected_in(assertion: str) -> str:
-    if "aises" in assertion:
+    if re.search("[rR]aises|[wW]arns", assertion):
         return assertion.strip()
     return _BEFORE_THE_EXPECTED.split(assertion)[-1].strip()
 

@@ -4,11 +4,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from l2mac_tui.evaluator.checks.selection import function_of, title_of
+from l2mac_tui.evaluator.checks.selection import function_of, title_of, values_of
 from l2mac_tui.evaluator.suites.source import Sources, source_of
 
 _LEAST_LIKENESS = 0.5
 _MOST_COMPARISONS = 50_000
+_MOST_CASES_COMPARED = 50
 _IN_EVERY_TEST = {"def", "test", "it", "self", "assert", "expect", "async", "await", "const", "t", "func", "function"}
 
 
@@ -23,11 +24,9 @@ def successors(gone: Collection[str], new: Collection[str], sources: Callable[[]
 
     def is_alike(old: str, other: str) -> bool:
         """Two files may each have a test_basic, and those have nothing to do with each other."""
-        before = source_of(old, old_texts)
-        now = source_of(other, new_texts)
-        if function_of(old) == function_of(other) or not (before and now):
+        if function_of(old) == function_of(other) or not (source_of(old, old_texts) and source_of(other, new_texts)):
             return True
-        return _likeness(_words(before), _words(now)) >= _LEAST_LIKENESS
+        return _likeness(_words(old, old_texts), _words(other, new_texts)) >= _LEAST_LIKENESS
 
     for key_of in (function_of, _title_and_case, title_of):
         candidates = defaultdict(list)
@@ -35,12 +34,17 @@ def successors(gone: Collection[str], new: Collection[str], sources: Callable[[]
             candidates[key_of(test)].append(test)
         for test in sorted(set(gone).difference(pairs)):
             namesakes = candidates[key_of(test)]
-            if found := next((other for other in namesakes if is_alike(test, other)), None):
-                pairs[test] = found
-                namesakes.remove(found)
+            if alike := [other for other in namesakes[:_MOST_CASES_COMPARED] if is_alike(test, other)]:
+                pairs[test] = _nearest_case(test, alike)
+                namesakes.remove(pairs[test])
     gone = set(gone).difference(pairs)
     new = set(new).difference(pairs.values())
     return pairs | _by_their_source(gone, new, old_texts, new_texts)
+
+
+def _nearest_case(test: str, cases: list[str]) -> str:
+    values = values_of(test)
+    return max(cases, key=lambda case: len(values & values_of(case)))
 
 
 def _title_and_case(test: str) -> str:
@@ -55,8 +59,8 @@ def _by_their_source(
     new_cases = _cases_of(new)
     if len(old_cases) * len(new_cases) > _MOST_COMPARISONS:
         return {}
-    old_words = {test: _words(source_of(test, old_texts) or title_of(test)) for test in old_cases}
-    new_words = {test: _words(source_of(test, new_texts) or title_of(test)) for test in new_cases}
+    old_words = {test: _words(test, old_texts) for test in old_cases}
+    new_words = {test: _words(test, new_texts) for test in new_cases}
     ranked = [(_likeness(old_words[old], new_words[other]), old, other) for old in old_words for other in new_words]
     pairs = {}
     for likeness, old, other in sorted(ranked, reverse=True):
@@ -72,7 +76,10 @@ def _cases_of(tests: Iterable[str]) -> dict[str, list[str]]:
     return cases
 
 
-def _words(source: str) -> Counter[str]:
+def _words(test: str, texts: Mapping[str, str]) -> Counter[str]:
+    """Count the words of its title and its body. A long list of cases above it would drown those."""
+    title = title_of(test)
+    source = title + source_of(test, texts).partition(title)[2]
     return Counter(word for word in re.findall(r"[^\W_]+", source) if word not in _IN_EVERY_TEST)
 
 
