@@ -74,6 +74,7 @@ OLD_TEST = "def test_rounds():\n    assert total(cart_with(3.335), currency='EUR
         ("a.py::test_x", "b.py::TestB::test_x", "", True),
         ("a.js::old group > adds", "a.js::new group > adds", "", True),
         ("a.py::test_rounds", "a.py::test_half_up", OLD_TEST.replace("rounds", "half_up"), True),
+        ("a.py::test_path_of_null_file", "a.py::test_path_of_null_spec", "", True),
         ("a.py::test_rounds", "a.py::test_login", "def test_login():\n    assert login('ann').name == 'ann'\n", False),
     ],
 )
@@ -142,12 +143,14 @@ def test_python_stubs_fail_when_their_result_is_looked_at_and_leave_the_old_code
     new = (
         old + "    def copy(self):\n        return 2\n    def discount(self):\n        pass\nclass Rate:\n    LOW = 1\n"
     )
+    new += "if True:\n    from io import StringIO\n"
     stubs = stubs_for({"cart.py": (old, new)}, ["Cart().discount"])
     module = {}
     exec(stubs.files["cart.py"], module)
     cart = module["Cart"]()
     assert (cart.total(), cart.copy(), stubs.unwritten) == (1, [], {"discount"})
     assert module["Rate"].LOW
+    assert module["StringIO"]("a").read() == "a"
     with pytest.raises(AssertionError, match="stub"):
         bool(cart.discount())
 
@@ -165,6 +168,12 @@ def test_only_what_the_tests_name_gets_a_stub():
         "shop/migrations/0002_cart.py": (None, "class Migration:\n    pass\n"),
     }
     assert set(stubs_for(sources, ["from shop import Cart"]).files) == {"shop/__init__.py", "shop/cart.py"}
+
+
+def test_an_old_test_finds_the_value_of_a_constant_that_is_gone():
+    module = {}
+    exec(stubs_for({"a.py": ("", "IS_OLD = False\n")}, ["IS_OLD"], with_values=True).files["a.py"], module)
+    assert module["IS_OLD"] is False
 
 
 @needs_node
@@ -316,7 +325,7 @@ repos:
   rev: v1.8.0
   hooks: [{id: mypy, exclude: ^old/, additional_dependencies: [types-pytz]}]
 - repo: https://example.com/ruff-pre-commit
-  rev: 0123abc
+  rev: v0.0.280
   hooks: [{id: ruff, args: [--fix, --exit-non-zero-on-fix, --ignore, E501, --quiet, src]}]
 """
 

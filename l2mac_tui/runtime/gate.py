@@ -51,9 +51,8 @@ def tree_of(state: State, store: FileStore, files: Files) -> Tree:
     return Tree(store, files, work[0].parent if work else "", {path for record in work for path in record.commit.paths})
 
 
-def excuses_of(state: State, blobs: Blobs, instruction: Instruction | None) -> Excuses:
-    edited = set(state.history.files_of(instruction.id)) if instruction else set()
-    return Excuses(state.tests.excused, blobs.get(state.tests.standings) if state.tests.standings else {}, edited)
+def excuses_of(state: State, blobs: Blobs) -> Excuses:
+    return Excuses(state.tests.excused, blobs.get(state.tests.standings) if state.tests.standings else {})
 
 
 def settings_for_processes(state: State) -> Settings:
@@ -341,7 +340,7 @@ class Gate:
         run.signal(Working("checking the project as it is" if baseline else "running the checks"))
         if plan.checks:
             await runner.authorise("the project's checks", halting=True)
-        excuses = excuses_of(run.state, run.journal, instruction)
+        excuses = excuses_of(run.state, run.journal)
         label = Label("Files changed while the checks ran", "command", instruction.id if instruction else None)
         so_far, first_new, began = run.state.history, (0, 0), time.monotonic()
 

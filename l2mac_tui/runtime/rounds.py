@@ -46,7 +46,7 @@ def changes_in(tests: Tests, state: State, commits: Sequence[CommitRecord], stor
     edited = {path for record in commits for path in record.commit.paths}
     every = tests.ids
     renamed = renames(memory.ever_passed, tests.passed, every, edited)
-    renamed |= renames(memory.excused, tests.failed, every, edited)
+    renamed |= renames(memory.excused, tests.failed, every, ())
     renamed |= renames(memory.skipped, tests.skipped, every, edited)
     ever_passed = {renamed.get(test, test) for test in memory.ever_passed}
     excused = {renamed.get(test, test) for test in memory.excused}

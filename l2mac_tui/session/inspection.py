@@ -86,7 +86,7 @@ def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspe
     variables, excuses = load_variables(settings, root), Excuses()
     if state:
         with closing(Journal(locate_run(root).path)) as journal:
-            excuses = excuses_of(state, journal, state.current)
+            excuses = excuses_of(state, journal)
     with opening.as_it_stands(root) as store:
         files = store.files_on_disk()
         tree = tree_of(state, store, files) if state else Tree(store, files)

@@ -33,8 +33,7 @@ _SHOWN_DIAGNOSTICS = 15
 class Excuses:
     tests: Collection[str] = ()  # that failed before the run, and have not passed since
     standings: Standings = field(default_factory=dict)
-    edited: Collection[str] = ()  # the files that the instruction in hand has changed
-    touched: Collection[str] = ()  # and those that the whole run has
+    touched: Collection[str] = ()  # the files that the run has changed
 
 
 def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
@@ -72,7 +71,8 @@ def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
 
     old: set[str] = set()
     if not is_given:
-        same = renames(excuses.tests, tests.failed, {*tests.passed, *tests.failed}, excuses.edited)
+        # An old failure keeps its excuse when its test is moved, or its parameters are edited.
+        same = renames(excuses.tests, tests.failed, {*tests.passed, *tests.failed}, ())
         old = set(tests.failed).intersection([*excuses.tests, *same.values()])
     new = {test: why for test, why in tests.failed.items() if test not in old}
     problems = [] if _only_tests_failed(check, attempt) else _problems(check, attempt)

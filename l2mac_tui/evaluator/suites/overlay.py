@@ -58,7 +58,7 @@ def old_tests_for_new_code(changes: Differences, read: Read) -> Overlay:
         elif old and new and suffix_of(path) == "rs":
             tests[path] = _RUST_TESTS.sub(b"", read(new.blob)) + b"\n" + _rust_tests_of(read(old.blob))
     undone = {path: (new, old) for path, (old, new) in changes.items()}
-    return Overlay(tests, _stubs(undone, tests, read))
+    return Overlay(tests, _stubs(undone, tests, read, with_values=True))
 
 
 def changed_old_tests(changes: Differences, read: Read) -> list[str]:
@@ -104,7 +104,7 @@ def _with_rust_tests(old: bytes, new: bytes) -> bytes:
     return b"\n".join([_RUST_TESTS.sub(b"", old), *modules, _rust_tests_of(new), b""])
 
 
-def _stubs(changes: Differences, tests: Files, read: Read) -> stubs.Stubs:
+def _stubs(changes: Differences, tests: Files, read: Read, *, with_values: bool = False) -> stubs.Stubs:
     """Each change goes from the code in the copy to the code that these tests were written for."""
     sources: dict[str, tuple[str | None, str]] = {}
     for path, (in_copy, expected) in changes.items():
@@ -113,7 +113,7 @@ def _stubs(changes: Differences, tests: Files, read: Read) -> stubs.Stubs:
             sources[path] = kept, decoded(read(expected.blob))
     if not sources:
         return stubs.Stubs()
-    return stubs.stubs_for(sources, _texts_of(tests, read))
+    return stubs.stubs_for(sources, _texts_of(tests, read), with_values=with_values)
 
 
 def _texts_of(tests: Files, read: Read) -> Iterable[str]:

@@ -39,13 +39,16 @@ class Stubs:
     unwritten: set[str] = field(default_factory=set)  # among those, functions that do nothing in the real code either
 
 
-def stubs_for(sources: Mapping[str, tuple[str | None, str]], tests: Iterable[str]) -> Stubs:
+def stubs_for(
+    sources: Mapping[str, tuple[str | None, str]], tests: Iterable[str], *, with_values: bool = False
+) -> Stubs:
     """Each source is the text to keep, or None if there is no such file, and the text whose names it must offer.
 
     Only what the `tests` name gets a stub, since a file that a framework loads by itself, such as a migration, would
-    break as one.
+    break as one. `with_values` gives variables their real values, which is right where they are no part of the work.
     """
-    waiting = {path: stub for path, (kept, other) in sources.items() if (stub := _stub(path, kept, other))}
+    made = {path: _stub(path, kept, other, with_values) for path, (kept, other) in sources.items()}
+    waiting = {path: stub for path, stub in made.items() if stub}
     mentioned = {word for text in tests for word in words_in(text)}
     stubs = Stubs()
     while wanted := [path for path, (_, names) in waiting.items() if not names.isdisjoint(mentioned)]:
@@ -65,11 +68,11 @@ def can_be_stubbed(path: str) -> bool:
     return suffix_of(path) in ("py", *NODE_SUFFIXES)
 
 
-def _stub(path: str, kept: str | None, other: str) -> tuple[str, set[str]] | None:
+def _stub(path: str, kept: str | None, other: str, with_values: bool) -> tuple[str, set[str]] | None:
     """Return what to add to the kept text, and the names that this brings."""
     try:
         if suffix_of(path) == "py":
-            addition, names = _python(kept or "", other)
+            addition, names = _python(kept or "", other, with_values)
         else:
             addition, names = _javascript(kept, other)
     except (SyntaxError, ValueError, RecursionError):
@@ -82,7 +85,7 @@ def _stub(path: str, kept: str | None, other: str) -> tuple[str, set[str]] | Non
     return addition, names
 
 
-def _python(kept: str, other: str) -> tuple[str, set[str]]:
+def _python(kept: str, other: str, with_values: bool) -> tuple[str, set[str]]:
     known = dict(_definitions(ast.parse(kept).body))
     parts = [_PYTHON_PRELUDE]
     names = set()
@@ -93,6 +96,8 @@ def _python(kept: str, other: str) -> tuple[str, set[str]]:
             names.add(name)
             names.update(method.name for method in _methods_of(statement))
             parts.append(_python_definition(name, statement))
+            if with_values and isinstance(statement, ast.Assign | ast.AnnAssign):
+                parts.append(_tried(statement))
             continue
         old_methods = {method.name for method in _methods_of(known[name])}
         for method in _methods_of(statement):
@@ -117,6 +122,13 @@ def _definitions(statements: list[ast.stmt]) -> Iterator[tuple[str, ast.stmt]]:
                 yield name, statement
             case ast.Assign(targets=[ast.Name(id=name), *_]) | ast.AnnAssign(target=ast.Name(id=name)):
                 yield name, statement
+            case ast.If(body=body, orelse=other):
+                yield from _definitions([*body, *other])
+            case ast.Try(body=body, handlers=handlers):
+                yield from _definitions([*body, *(each for handler in handlers for each in handler.body)])
+            case ast.Import(names=aliases):
+                for alias in aliases:
+                    yield alias.asname or alias.name.partition(".")[0], ast.Import([alias])
             case ast.ImportFrom(module=module, names=aliases, level=level) if module != "__future__":
                 for alias in aliases:
                     name = f"{module}.*" if alias.name == "*" else alias.asname or alias.name
@@ -125,8 +137,8 @@ def _definitions(statements: list[ast.stmt]) -> Iterator[tuple[str, ast.stmt]]:
 
 def _python_definition(name: str, statement: ast.stmt) -> str:
     match statement:
-        case ast.ImportFrom():  # a package may pass on what another stub defines
-            return f"try:\n    {ast.unparse(statement)}\nexcept Exception:\n    pass"
+        case ast.Import() | ast.ImportFrom():  # a package may pass on what another stub defines
+            return _tried(statement)
         case ast.FunctionDef() | ast.AsyncFunctionDef():
             return _python_function(statement, name)
         case ast.ClassDef(body=members):
@@ -136,6 +148,10 @@ def _python_definition(name: str, statement: ast.stmt) -> str:
             lines += [f"{each} = object()" for each in values if not each.startswith("__")]
             return "\n    ".join(lines)
     return f"{name} = object()"
+
+
+def _tried(statement: ast.stmt) -> str:
+    return f"try:\n    {ast.unparse(statement)}\nexcept Exception:\n    pass"
 
 
 def _python_function(function: ast.FunctionDef | ast.AsyncFunctionDef, name: str) -> str:

@@ -4,10 +4,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from l2mac_tui.evaluator.checks.selection import function_of, title_of, values_of
+from l2mac_tui.evaluator.checks.selection import file_of, function_of, title_of, values_of
 from l2mac_tui.evaluator.suites.source import Sources, source_of
 
 _LEAST_LIKENESS = 0.5
+_LEAST_TITLE_LIKENESS = 0.75  # enough by itself, within one file
 _MOST_COMPARISONS = 50_000
 _MOST_CASES_COMPARED = 50
 _IN_EVERY_TEST = {"def", "test", "it", "self", "assert", "expect", "async", "await", "const", "t", "func", "function"}
@@ -61,9 +62,22 @@ def _by_their_source(
         return {}
     old_words = {test: _words(test, old_texts) for test in old_cases}
     new_words = {test: _words(test, new_texts) for test in new_cases}
-    ranked = [(_likeness(old_words[old], new_words[other]), old, other) for old in old_words for other in new_words]
+    titles = {test: _words(test, {}) for test in (*old_cases, *new_cases)}
+
+    def likeness_of(old: str, other: str) -> float:
+        by_source = _likeness(old_words[old], new_words[other])
+        by_title = _likeness(titles[old], titles[other])
+        is_retitled = file_of(old) == file_of(other) and by_title >= _LEAST_TITLE_LIKENESS
+        return max(by_source, _LEAST_LIKENESS) if is_retitled else by_source
+
+    # A test that stays in its group is the likelier match.
+    ranked = [
+        (old.removesuffix(title_of(old)) == other.removesuffix(title_of(other)), likeness_of(old, other), old, other)
+        for old in old_cases
+        for other in new_cases
+    ]
     pairs = {}
-    for likeness, old, other in sorted(ranked, reverse=True):
+    for _, likeness, old, other in sorted(ranked, reverse=True):
         while likeness >= _LEAST_LIKENESS and old_cases[old] and new_cases[other]:
             pairs[old_cases[old].pop()] = new_cases[other].pop()
     return pairs

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import yaml
+from packaging.version import Version
 
 from l2mac_tui.evaluator.projects.manifests import items, string, strings
 from l2mac_tui.evaluator.projects.python.needs import parsed
@@ -14,6 +15,7 @@ from l2mac_tui.evaluator.tree import Tree, upward, within
 
 _FILE = ".pre-commit-config.yaml"
 _VERSION = re.compile(r"v?(\d+\.\d+(?:\.\d+)?)")
+_OLDEST_RUFF = Version("0.5")  # earlier ones lack the options and the output format that the check uses
 _HOOK_IDS = {"mypy": ("mypy",), "flake8": ("flake8",), "ruff": ("ruff", "ruff-check")}
 # The hook that pre-commit publishes for mypy has these, unless the project gives its own.
 _MYPY_DEFAULTS = ["--ignore-missing-imports", "--scripts-are-modules"]
@@ -48,6 +50,8 @@ def hook_packages(tree: Tree, folder: str, tool: str) -> list[str]:
     hook = _nearest_hook(tree, folder, tool)
     version = _VERSION.fullmatch(string(hook.repository, "rev")) if hook else None
     if not (hook and version):
+        return []
+    if tool == "ruff" and Version(version[1]) < _OLDEST_RUFF:
         return []
     plugins = [line for line in strings(hook.settings, "additional_dependencies") if parsed(line)]
     return [f"{tool}=={version[1]}", *plugins]
