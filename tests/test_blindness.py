@@ -126,6 +126,11 @@ def test_doctor_and_a_run_say_so_and_going_on_anyway_ends_in_a_concern(command):
     command("resume", "--headless")
 
 
+def test_doctor_does_not_call_a_suite_ok_whose_tests_wait_for_the_work(command):
+    command.rig.project({"test_a.py": "def test_a():\n    assert 1 == 2\n"})
+    assert "note  tests          `pytest` is blind: of 1 test, 1 failed." in command("doctor", "--no-sandbox").out
+
+
 async def test_on_the_screen_the_user_sees_why_and_may_go_on(rig):
     rig.project(needing_a_database())
     rig.server.plays([write("other.py", "X = 1\n"), complete()])

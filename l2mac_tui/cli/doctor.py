@@ -108,6 +108,8 @@ class Doctor:
                 self._fail("tests", f"{what_was_seen(outcome)} A run would halt before it builds anything.")
             elif result.kind == "given" and (result.blocks or result.blind):
                 _say("note", "tests", f"{result.heading}. {result.blindness if result.blind else 'It must pass.'}")
+            elif result.blind:
+                _say("note", "tests", f"{result.blindness} A run goes on, and ends with a concern unless they pass.")
             elif result.status == "passed":
                 _say("ok", "tests", f"{result.name}: {result.summary}")
             elif result.status == "failed":
