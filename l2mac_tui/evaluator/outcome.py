@@ -7,6 +7,8 @@ from typing import Literal
 from l2mac_tui.evaluator.checks.check import Kind
 
 CheckStatus = Literal["passed", "failed", "timed_out", "not_run"]
+_LARGEST_SHARE = 0.25
+_FEWEST = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,3 +87,10 @@ class Outcome:
 
 def not_run(name: str, why: str, kind: Kind = "tests") -> Outcome:
     return Outcome(CheckResult(name, "not_run", why, kind=kind, covers=False))
+
+
+def is_too_many(unseen: int, total: int) -> bool:
+    """Whether so many of a suite's tests guard nothing that broken code could pass."""
+    if unseen and unseen == total:
+        return True
+    return unseen >= _FEWEST and unseen > total * _LARGEST_SHARE

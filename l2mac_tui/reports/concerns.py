@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from l2mac_tui.evaluator.checks.blindness import is_too_many
+from l2mac_tui.evaluator.outcome import is_too_many
 from l2mac_tui.evaluator.suites.files import is_code
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import State

@@ -146,9 +146,11 @@ class Comparer:
         differences = {path: pair for path, pair in between.items() if path in paths}
         settings = state.settings
         commands = (*settings.check, *settings.also_check, *state.start.domain.checks, *state.registry.proposed_checks)
-        # The scripts of these may start a script of the project's too.
-        manifests = [path for path in store.files if path.endswith(("package.json", "Makefile"))]
-        scripts = (*commands, *map(store.text, manifests)) if any(map(may_be_settings, differences)) else ()
+        scripts: tuple[str, ...] = ()
+        if any(map(may_be_settings, differences)):
+            # The scripts of these may start a script of the project's too.
+            manifests = [path for path in store.files if path.endswith(("package.json", "Makefile"))]
+            scripts = (*commands, *map(store.text, manifests))
         return _Change(
             start,
             differences,

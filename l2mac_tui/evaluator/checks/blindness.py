@@ -1,6 +1,6 @@
 """Whether a suite is blind: so much of it fails, skips or never runs that broken code would pass.
 
-Old failures are excused, and so guard nothing. A few are harmless. Past these limits the suite is no baseline.
+Old failures are excused, and so guard nothing. A few are harmless. With too many, the suite is no baseline.
 """
 
 import re
@@ -10,12 +10,10 @@ from typing import NamedTuple
 
 from l2mac_tui.evaluator.checks.results import FAILED_IN_SETUP
 from l2mac_tui.evaluator.checks.selection import function_of
-from l2mac_tui.evaluator.outcome import Outcome, Tests
+from l2mac_tui.evaluator.outcome import Outcome, Tests, is_too_many
 from l2mac_tui.evaluator.suites.source import tests_in
 from l2mac_tui.text import brief_list, count, one_line
 
-_LARGEST_SHARE = 0.25
-_FEWEST = 3
 # How a test fails when the code gives a wrong answer or is not written yet, as opposed to when it cannot be tried.
 _WRONG_ANSWER = re.compile(
     r"^(?:E +)?(?:AssertionError|NotImplementedError|assert |Failed: DID NOT RAISE)"
@@ -97,12 +95,6 @@ def blindness_of(outcomes: Sequence[Outcome], missing: dict[str, int]) -> Blindn
     wrong_answers = len(own) + sum(missing.get(file, 0) for file in own)
     is_explained = not any(outcome.hints for outcome in outcomes)
     return Blindness(why, is_explained and not is_too_many(unseen - wrong_answers, total))
-
-
-def is_too_many(unseen: int, total: int) -> bool:
-    if unseen and unseen == total:
-        return True
-    return unseen >= _FEWEST and unseen > total * _LARGEST_SHARE
 
 
 def _is_the_codes_own(trace: str) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 
-from l2mac_tui.evaluator.checks.selection import unnumbered
+from l2mac_tui.evaluator.checks.selection import bare_name, unnumbered
 
 _VOLATILE = re.compile(
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-f]{6,}|\b[0-9a-f]{16,}\b|/tmp/[\w./-]+"
@@ -26,7 +26,7 @@ def renames(
         return function if bracket and test.endswith("]") and test.partition("::")[0] not in edited else None
 
     def by_title(test: str) -> str | None:
-        return None if test.partition("::")[0] in edited else re.split("::| > ", unnumbered(test))[-1]
+        return None if test.partition("::")[0] in edited else bare_name(test)
 
     def by_groups_and_title(test: str) -> str | None:
         return by_title(test) and unnumbered(test).rpartition("::")[2].replace(" > ", " ")

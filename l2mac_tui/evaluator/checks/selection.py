@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from l2mac_tui.evaluator.checks.check import NODE_SUFFIXES, Check
-from l2mac_tui.evaluator.tree import within
 
 PYTEST_OPTIONS = ("-p", "l2mac_only", "--continue-on-collection-errors", "--maxfail=0")
 # For the script that stands in for node. Its own test runner cannot be told from inside.
@@ -46,17 +45,17 @@ def values_of(test: str) -> set[str]:
 
 def title_of(test: str) -> str:
     """Return the name that the test has in its source: without its file, groups and parameters."""
-    return _name(function_of(test))
+    return bare_name(function_of(test))
 
 
-def _name(test: str) -> str:
+def bare_name(test: str) -> str:
     """Return the id without its file, its groups and a namesake's number."""
     return unnumbered(test).rpartition("::")[2].rpartition(" > ")[2]
 
 
 def variables(tests: Collection[str]) -> dict[str, str]:
     functions = sorted({(posixpath.basename(file_of(test)), title_of(test)) for test in tests})
-    titles = sorted({re.sub(r"[\\^$.*+?()[\]{}|/]", r"\\\g<0>", _name(test)) for test in tests})
+    titles = sorted({re.sub(r"[\\^$.*+?()[\]{}|/]", r"\\\g<0>", bare_name(test)) for test in tests})
     chosen = {"L2MAC_ONLY": json.dumps(functions), "L2MAC_ONLY_NAMES": rf"(^|\W)({'|'.join(titles)})$"}
     return {name: value for name, value in chosen.items() if len(value.encode(errors="replace")) < _LONGEST_VARIABLE}
 
@@ -74,7 +73,7 @@ def _cargo(check: Check, tests: list[str]) -> list[str]:
 
 
 def _go(check: Check, tests: list[str]) -> list[str]:
-    return ["-run", f"^({'|'.join(sorted({_name(test).partition('/')[0] for test in tests}))})$"]
+    return ["-run", f"^({'|'.join(sorted({bare_name(test).partition('/')[0] for test in tests}))})$"]
 
 
 def _methods(tests: list[str]) -> list[tuple[str, str]]:
@@ -102,6 +101,7 @@ _ARGUMENTS: dict[str, Callable[[Check, list[str]], list[str]]] = {
 
 def narrowed(check: Check, toolchain: str, tests: Collection[str]) -> Check | None:
     """To those of the tests that it may have, going by their ids. `toolchain` is empty for a user's command."""
+    from l2mac_tui.evaluator.tree import within  # it loads the store, which would delay `status` and `log`
 
     def may_have(test: str) -> bool:
         file = file_of(test)

@@ -9,11 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import tomlkit
-
 from l2mac_tui.evaluator.projects.manifests import ini, table
-from l2mac_tui.evaluator.projects.node.package_checks import STATIC_SCRIPTS, TEST_SCRIPTS
-from l2mac_tui.evaluator.projects.node.scripts import steps_of
 from l2mac_tui.evaluator.suites.files import is_code
 from l2mac_tui.store.objects import Differences
 from l2mac_tui.store.records import Entry
@@ -111,6 +107,10 @@ def _loaded(name: str, text: str) -> dict[str, Any]:
 
 def _parts(name: str, text: str, *, of_tests: bool) -> object:
     """Return what decides the tests, or else what decides the type check and the lint."""
+    # These would delay the first frame.
+    from l2mac_tui.evaluator.projects.node.package_checks import STATIC_SCRIPTS, TEST_SCRIPTS
+    from l2mac_tui.evaluator.projects.node.scripts import steps_of
+
     whole = _loaded(name, text)
     if name == "Cargo.toml":
         return None if of_tests else (whole.get("lints"), table(whole, "workspace").get("lints"))
@@ -124,6 +124,8 @@ def _parts(name: str, text: str, *, of_tests: bool) -> object:
 
 def _with_earlier_parts(name: str, old_text: str, new_text: str) -> bytes:
     """The rest of the file stays new, since the new code may need it."""
+    import tomlkit  # this would delay the first frame
+
     old = _loaded(name, old_text)
     new = _loaded(name, new_text)
     keys = (*_TEST_PARTS, *_STATIC_PARTS)

@@ -1,6 +1,6 @@
 """Finds the tests in a file's text. It goes by indentation and a few common forms, so that it suits most languages.
 
-A test that it misses costs at most one more run of the tests.
+It can miss a test, so counts that rest on it are estimates.
 """
 
 import re
