@@ -171,10 +171,8 @@ async def test_in_a_subfolder_the_rest_is_read_only_and_no_repository_can_be_pla
 
 async def test_what_the_sandbox_does_not_stop(boxed, rig):
     rig.project({".gitignore": "data.db\n", "data.db": "NOT-IN-HISTORY"})
-    rig.git("config", "remote.origin.url", "https://user:TOKEN@example.com/x")
-    rig.project({"f": "x"}, rig.root / "nested")
-    await boxed("cat data.db .git/config /etc/passwd; touch nested/.git/x; ulimit -v")
-    assert rig.oks == [True] and all(text in rig.texts[0] for text in ("NOT-IN-HISTORY", "TOKEN", "root", "unlimited"))
+    await boxed("cat data.db /etc/passwd; ulimit -v")
+    assert rig.oks == [True] and all(text in rig.texts[0] for text in ("NOT-IN-HISTORY", "root", "unlimited"))
 
 
 async def test_settings_are_never_read_from_the_store(rig, monkeypatch):

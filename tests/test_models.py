@@ -9,7 +9,7 @@ import anthropic
 import pytest
 
 from l2mac_tui.config import endpoints
-from l2mac_tui.config.endpoints import endpoint_of, plain_http_warnings
+from l2mac_tui.config.endpoints import endpoint_of
 from l2mac_tui.config.providers import Price
 from l2mac_tui.config.settings import Config, Settings, config_file, load_config
 from l2mac_tui.errors import Refusal
@@ -132,21 +132,36 @@ def test_addresses_as_people_paste_them(provider, typed, address):
     assert endpoint_of(provider, Settings(model=f"{provider}:m", base_url=typed)).address == address
 
 
-def test_only_a_key_that_would_cross_the_network_in_the_clear_is_warned_of(monkeypatch):
-    def warned(url):
-        return bool(plain_http_warnings([""], Settings(base_url=url)))
+def test_only_an_http_address_of_another_machine_is_in_the_clear():
+    def is_in_the_clear(url):
+        return endpoint_of("anthropic", Settings(base_url=url)).is_in_the_clear
 
-    assert warned("http://box.example")
-    assert not any(map(warned, ("https://box.example", "http://localhost:1", "http://[::1]")))
-    monkeypatch.delenv("ANTHROPIC_API_KEY")
-    assert not warned("http://box.example")
+    assert is_in_the_clear("http://box.example")
+    assert not any(map(is_in_the_clear, ("https://box.example", "http://localhost:1", "http://[::1]")))
 
 
-def test_the_warning_comes_before_the_first_request(command, server, monkeypatch):
+@pytest.mark.parametrize("model", ["claude-sonnet-5-6", "openai-chat:m"])
+def test_no_credential_is_sent_in_the_clear(command, server, monkeypatch, model):
     monkeypatch.setattr(endpoints, "_is_this_machine", lambda _: False)
-    server.plays(ASK)
-    assert "plain http" in command.run("a", status=3).err
-    assert "plain http" in command("resume", "--headless", status=3).out
+    for name in ("ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY"):
+        monkeypatch.setenv(name, KEY)
+    for name in ("ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, f"X-Gateway: {KEY}")
+    server.plays(Turn(status=401))
+    assert "over plain http" in command.run("a", flags=["--model", model, "--base-url", server.url], status=3).err
+    assert server.headers and KEY not in str(server.headers)
+    assert (
+        "unencrypted"
+        in command.run("a", flags=["--new", "--model", "foundry:m", "--base-url", server.url], status=2).err
+    )
+
+
+async def test_a_key_for_this_machine_goes_through_no_proxy(rig, monkeypatch):
+    proxy = Server()
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+    await rig.run(complete())
+    proxy.stop()
+    assert rig.state.done and not proxy.headers
 
 
 def test_what_is_missing_is_named_before_anything_is_sent(command, monkeypatch):

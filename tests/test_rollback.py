@@ -83,7 +83,7 @@ async def test_the_preview_names_what_changes_and_the_users_edits_can_be_kept(fi
     rig.put({"a1": "my edit", "mine": "my file", ".env": "SECRET"})
     preview = await rig.session.history.preview(rig.point(rig.commits("agent")[1]))
     assert preview.changes == {"a1": "restored", "b1": "removed", "b2": "removed", "mine": "removed"}
-    assert (preview.mine, preview.ignored) == (["a1", "mine"], [".env"])
+    assert preview.mine == ["a1", "mine"] and not any(preview.staying.values())
     assert [item.id for item in preview.undone] == ["i2"] and preview.cost == pytest.approx(
         rig.state.spending.by_job["i2"].cost
     )
@@ -108,7 +108,8 @@ async def test_files_folders_links_and_modes_can_trade_places(rig, tmp_path):
 async def test_a_rollback_never_overwrites_what_history_does_not_hold(rig):
     await rig.run([write("conf"), write("keep")], [delete("conf"), write(".gitignore", "conf\n")], complete())
     rig.put({"conf": "only on disk"})
-    assert (await rig.session.history.preview(rig.point(rig.commits("agent")[1]))).left_alone == ("conf",)
+    preview = await rig.session.history.preview(rig.point(rig.commits("agent")[1]))
+    assert [paths for why, paths in preview.staying.items() if "in their way" in why] == [["conf"]]
     await rig.roll_back(rig.commits("agent")[1])
     assert rig.files()["conf"] == b"only on disk"
 

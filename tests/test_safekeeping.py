@@ -39,15 +39,17 @@ async def save_meanwhile(rig, gate, files, halt=None):
 
 async def test_ignored_data_that_a_command_destroys_is_named_and_comes_back(rig, either):
     rig.project({".gitignore": "*.db\nuploads/\ndist/\nlink\n"})
-    mine = {"app.db": b"ROWS", "other.db": b"OLD", "uploads/a/b.png": b"PICTURE"}
-    rig.put({**mine, "dist/out.js": "BUILT", "node_modules/m/index.js": "INSTALLED"})
+    mine = {"app.db": b"ROWS", "other.db": b"OLD", "uploads/a/b.png": b"PICTURE", "dist/out.js": b"BUILT"}
+    rig.put({**mine, "node_modules/m/index.js": "INSTALLED"})
     (rig.root / "app.db").chmod(0o600)
     (rig.root / "link").symlink_to("/nowhere")
     await rig.run(shell("git clean -xfdq; echo NEW > other.db"), complete(), sandbox=either)
     removed, _, changed = rig.texts[0].partition(" and changed ")
     assert all(name in removed for name in ("link", "app.db", "uploads/a/b.png")) and changed.startswith("(other.db)")
     assert "app.db" in rig.notices and "unchanged" not in rig.state.registry.instructions[0].completion.marks
-    assert not [copy for copy in rig.root.glob(".git/l2mac/**/*") if copy.is_file() and copy.read_bytes() == b"BUILT"]
+    assert not [
+        copy for copy in rig.root.glob(".git/l2mac/**/*") if copy.is_file() and copy.read_bytes() == b"INSTALLED"
+    ]
     await rig.reopen()
     preview = await rig.session.history.preview(rig.session.history.start_of(rig.state.registry.instructions[0]))
     assert preview.changes["app.db"] == "brought back" and preview.changes["other.db"] == "restored"
@@ -118,22 +120,27 @@ def test_data_comes_back_after_a_kill_during_the_command(command):
     assert rig.files()["app.db"] == b"ROWS"
 
 
-async def test_data_too_large_to_copy_is_read_only_unless_a_command_made_it(rig, needs_sandbox, monkeypatch):
+async def test_large_data_is_read_only_unless_processes_write_it(rig, needs_sandbox, monkeypatch):
     monkeypatch.setattr(limits, "COPY_BYTES", 10)
     rig.project({".gitignore": "*.bin\ngenomes/\nout/\n"})
-    large = {"model.bin": b"x" * 11, "genomes/a": b"x" * 6, "genomes/b": b"y" * 6}
-    rig.put({**large, "out/old": "x" * 11, "allowed.bin": "x" * 11, "grows.bin": "x"})
+    mine = {
+        "model.bin": b"x" * 11,
+        "genomes/a": b"x" * 6,
+        "genomes/b": b"y" * 6,
+        "out/old": b"x" * 11,
+        "grows.bin": b"x",
+    }
+    rig.put({**mine, "allowed.bin": "x" * 11})
     first = ["rm -f model.bin", "rm -r genomes", "seq 20 > own.bin; seq 20 > grows.bin"]
-    rig.server.plays(
-        list(map(shell, first)), [shell("rm own.bin out/old allowed.bin"), shell("rm grows.bin")], complete()
-    )
+    rig.server.plays(list(map(shell, first)), shell("rm own.bin out/old allowed.bin grows.bin"), complete())
     await rig.start("a", sandbox=True, writable=["./allowed.bin"])
     await rig.go("turn")
     await rig.reopen()
     await rig.go()
-    assert rig.oks == [False, False, True, True, False] and large.items() <= rig.files().items()
-    assert "can only read: genomes, model.bin" in rig.notices and "--writable" in rig.texts[1]
-    assert all(name in rig.notices.partition("nothing can bring back")[2] for name in ("out", "allowed.bin"))
+    assert rig.oks == [False, False, True, True] and "--writable" in rig.texts[1]
+    assert "can only read: genomes, model.bin" in rig.notices and "nothing can bring back: allowed.bin" in rig.notices
+    await rig.roll_back_all()
+    assert mine.items() <= rig.files().items()
 
 
 async def test_without_a_sandbox_what_has_no_copy_is_named_before_and_after(rig, monkeypatch):
@@ -141,9 +148,9 @@ async def test_without_a_sandbox_what_has_no_copy_is_named_before_and_after(rig,
     rig.project({".gitignore": "*.bin\nenvs/\n"})
     rig.put({"model.bin": "x" * 21, ".env": "NAME=value", "envs/given": "OTHER=a-long-value"})
     await rig.run(shell("git clean -xfdq"), complete(), env_file=[str(rig.root / "envs/given")])
-    assert "nothing can bring back: model.bin" in rig.notices and "no copy of envs/given, model.bin" in rig.notices
+    assert "nothing can bring back: model.bin" in rig.notices and "no copy of model.bin" in rig.notices
     await rig.roll_back_all()
-    assert sorted(rig.files()) == [".env", ".gitignore"]
+    assert sorted(rig.files()) == [".env", ".gitignore", "envs/given"]
 
 
 async def test_a_version_that_a_command_overwrites_can_be_got_back(rig, gate):
@@ -291,8 +298,9 @@ def test_what_a_command_leaves_behind_blocks_neither_the_run_nor_a_rollback(comm
         said = product("run", "T", "--program", rig.program_file("a"), "--headless", "--no-checks", "--no-sandbox")
         assert all(words in said for words in ("sealed (unreadable)", "too deep", "app (a nested repository)"))
         assert "app (a nested repository)" in rig.texts[2]
-        assert "folder/f" in product("rollback", "--before", "1", "--yes").partition("do not go back")[2]
+        assert "do not go back" not in product("rollback", "--before", "1", "--yes")
         assert not (rig.root / "after").exists()
+        assert (rig.root / "tracked").read_text() == (rig.root / "folder/f").read_text() == "x"
     finally:
         subprocess.run(["rm", "-rf", rig.root / "d"], check=True)  # too deep for pytest to clear away
 
@@ -300,10 +308,10 @@ def test_what_a_command_leaves_behind_blocks_neither_the_run_nor_a_rollback(comm
 async def test_thousands_of_ignored_files_with_secret_names_do_not_stop_a_command(rig, needs_sandbox):
     rig.project({".gitignore": "*.npy\n", "shards/README": "x"})
     names = [f"{folder}/token_{n}.npy" for n in range(1600) for folder in ("shards", "keys")]
-    rig.put(dict.fromkeys(names, "") | {".env": "HUSH", "keys/token_0.npy": "HUSH"})
-    await rig.run(shell("cat .env keys/*; cat shards/README"), complete(), sandbox=True, checks=True)
+    rig.put(dict.fromkeys(names, "") | {".env": "HUSH", "keys/token_0.npy": "HUSH", "shards/token_1599.npy": "HUSH"})
+    await rig.run(shell("cat .env keys/* shards/*; echo more >> shards/README"), complete(), sandbox=True, checks=True)
     assert rig.oks == [True] and "HUSH" not in rig.texts[0]
-    assert "Too many ignored files look secret" in "".join(await rig.session.overview())
+    assert rig.files()["shards/README"] == b"xmore\n"
 
 
 @pytest.mark.parametrize("damage", [b"", b"{", b"[1]", b'{"crlf": 1}', b"\xff\0"])

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import pytest
 
+from l2mac_tui.store.lock import is_held
 from tests.support.calls import complete, write
 from tests.support.rig import KEY, until
 
@@ -95,3 +96,15 @@ async def test_settings_with_no_command_go_to_the_form(rig, tmux, shows):
     )
     await shows(rig.server.url)
     await shows("--max-cost 7.5")
+
+
+async def test_closing_the_terminal_ends_the_program_also_from_the_shell(rig, tmux, shows):
+    await rig.run(write("f"), complete())
+    await rig.close()
+    command = shlex.join([sys.executable, "-m", "l2mac_tui", "-C", str(rig.root)])
+    tmux("new-session", "-d", "-x", "160", "-y", "45", f"{UNSIZED} SHELL=/bin/sh {command}; sleep 60")
+    await shows("DONE")
+    tmux("send-keys", "!")
+    await shows("`exit` returns")
+    tmux("kill-server")
+    await until(lambda: not is_held(rig.root / ".git/l2mac/lock"), 30)

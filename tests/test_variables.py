@@ -5,8 +5,8 @@ import pytest
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.config.variables import Variables, load_variables
 from l2mac_tui.runtime.signals import Notice, Output
-from tests.support.calls import CHECK, complete, read, shell
-from tests.support.packages import passes
+from tests.support.calls import CHECK, complete, read, shell, write
+from tests.support.packages import concerns, passes
 from tests.support.rig import KEY
 from tests.support.screen import seated
 
@@ -38,13 +38,14 @@ async def test_a_variable_reaches_processes_but_not_the_model_the_screen_or_the_
     assert "MODE=test" in rig.texts[0] and "ANTHROPIC" not in rig.texts[0] and rig.texts[2] == "[DATABASE_URL]"
     assert "4711" not in "".join([*rig.texts, *(signal.text for signal in rig.signals if isinstance(signal, Output))])
     await rig.close()
-    assert not [path for path in rig.root.glob(".git/l2mac/*/*") if b"4711" in path.read_bytes()]
+    assert not [path for path in rig.root.glob(".git/l2mac/*/run-*") if b"4711" in path.read_bytes()]
 
 
-async def test_a_variables_file_named_from_the_store_is_never_copied(rig):
+async def test_a_variables_file_in_the_store_is_hidden_and_never_copied(rig, needs_sandbox):
     rig.project({".gitignore": "*.vars\n"})
     rig.put({"test.vars": f"DATABASE_URL={ADDRESS}\n"})
-    await rig.run(shell("true"), complete(), env_file=["test.vars"])
+    await rig.run([shell("rev test.vars"), shell("rm test.vars")], complete(), env_file=["test.vars"], sandbox=True)
+    assert "1174" not in rig.texts[0] and "test.vars" in rig.files()
     assert not [path for path in rig.root.glob(".git/l2mac/*/copies/*/*") if b"4711" in path.read_bytes()]
 
 
@@ -150,3 +151,33 @@ async def test_colours_are_not_forbidden_but_taken_out_so_that_they_hide_no_valu
     await rig.run(shell(r"printf '%s made-\033[7mup\033[0m-4711' ${NO_COLOR-unset}"), complete(), env=["A_TOKEN"])
     shown = "".join(signal.text for signal in rig.signals if isinstance(signal, Output))
     assert shown == "unset [A_TOKEN]" and rig.texts[0].startswith(shown)
+
+
+@pytest.mark.parametrize(
+    ("values", "output", "shown"),
+    [
+        ({"DB_PASSWORD": "x9z"}, "as x9z; max9z x9z.py", "as [DB_PASSWORD]; max9z x9z.py"),
+        ({"URL": "redis://:pw@host"}, "pw", "[password in URL]"),
+        ({"API_KEY": "test"}, "test passed\nAPI_KEY=test\ntest", "test passed\nAPI_KEY=[API_KEY]\n[API_KEY]"),
+        ({"PIN": "1"}, "1 passed; pin: 1", "1 passed; pin: [PIN]"),
+        ({"TOKEN_LIFETIME": "6000", "MODE": "x9z"}, "6000 x9z", "6000 x9z"),
+    ],
+)
+def test_a_value_under_a_secrets_name_is_cut_out_at_any_length(values, output, shown):
+    assert Variables(values).cut(output) == shown
+
+
+async def test_a_file_that_holds_a_secret_is_not_committed_until_the_secret_is_taken_out(rig, monkeypatch):
+    given = {"API_TOKEN": "made-up-4711", "DB_PASSWORD": "shop", "SITE": "https://shop.example"}
+    for name, value in given.items():
+        monkeypatch.setenv(name, value)
+    rig.project({"conf": "old\n"})
+    rig.put({"before": "made-up-4711"})
+    leak = "echo $API_TOKEN >> conf; echo password: $DB_PASSWORD > db; echo a $DB_PASSWORD at $SITE > fine"
+    turns = [shell(leak), write("typed", "made-up-4711")], [read("db"), write("db", "none")]
+    await rig.run(*turns, complete(), env=list(given), dirty=True)
+    assert "conf (holding the value of API_TOKEN)" in rig.texts[0] and rig.oks == [True, False, True, True]
+    assert rig.git("ls-files").split() == ["conf", "db", "fine"] and "4711" not in rig.git("log", "--all", "-p")
+    assert "before, conf" in concerns(rig)["work_given_up"]
+    await rig.roll_back_all()
+    assert rig.files() == {"conf": b"old\n", "before": b"made-up-4711"}

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
-from l2mac_tui.config.endpoints import check_usable, endpoint_of, plain_http_warnings
+from l2mac_tui.config.endpoints import check_usable, endpoint_of
 from l2mac_tui.config.settings import Settings, config_file
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator.checks.blindness import what_was_seen
@@ -22,8 +22,6 @@ from l2mac_tui.session.stored import find_state
 from l2mac_tui.store import opening
 from l2mac_tui.store.repository import Repository
 from l2mac_tui.text import printable
-
-_OLDEST_GIT = (2, 31)  # it takes settings from the environment
 
 
 def _say(verdict: str, name: str, text: str) -> None:
@@ -42,8 +40,6 @@ class Doctor:
             await self._report(name, examine)
         if self._root.is_dir() and not {"git", "folder"}.intersection(self._broken):
             await self._projects()
-        for warning in plain_http_warnings(self._settings.choices, self._settings):
-            _say("note", "credentials", warning)
         for choice in self._settings.choices:
             await self._report("credentials", partial(self._credentials, choice))
             if live:
@@ -91,9 +87,6 @@ class Doctor:
         """Only running the tests shows whether they can see the code."""
         if not (has_tests(found.plan.checks) or found.plan.has_tests_that_nothing_runs):
             return
-        if not found.has_commit:
-            _say("note", "tests", "Not tried, since the folder has no commit to copy. `check` runs them in place.")
-            return
         try:
             findings = await found.try_tests()
         except Halt as halt:
@@ -121,10 +114,7 @@ class Doctor:
 
     async def _git(self) -> str:
         with tempfile.TemporaryDirectory() as scratch:
-            version = Repository.create(Path(scratch)).line("version")
-        if tuple(map(int, version.split()[2].split(".")[:2])) < _OLDEST_GIT:
-            raise Refusal(f"{version} is too old. Install {'.'.join(map(str, _OLDEST_GIT))} or later.")
-        return version
+            return Repository.create(Path(scratch)).line("version")
 
     async def _folder(self) -> str:
         if state := find_state(self._root):
@@ -162,6 +152,8 @@ class Doctor:
         endpoint = endpoint_of(self._settings.split(choice)[0], self._settings)
         where = "" if endpoint.is_default_address else f" at {endpoint.address}"
         key = endpoint.key_variable if endpoint.key else "no key in the environment"
+        if endpoint.is_in_the_clear:
+            key = "no key, since none is sent to another machine over plain http"
         return f"{endpoint.provider}{where}, with {key} (--live tries it)"
 
 

@@ -1,7 +1,6 @@
 """The commands that run the machine, headless or on the screen."""
 
 import asyncio
-import sys
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,7 @@ from l2mac_tui.session import launch
 from l2mac_tui.session.invocation import command_in
 from l2mac_tui.session.session import Session
 from l2mac_tui.session.stored import read_state
-from l2mac_tui.text import printable, read_input
+from l2mac_tui.text import read_input
 
 
 def _is_headless(arguments: Namespace) -> bool:
@@ -64,8 +63,6 @@ def run(arguments: Namespace) -> ExitStatus:
     if _is_headless(arguments):
         launch.check_spec(spec)
         headless.check_sandbox(spec.settings.sandbox and runs_code(spec.domain, spec.settings))
-        for warning in spec.warnings:  # now, since starting asks the server about the model
-            print(printable(f"Warning: {warning}"), file=sys.stderr, flush=True)
     return _front_end(arguments, spec.root, spec)
 
 

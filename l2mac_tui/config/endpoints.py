@@ -40,12 +40,24 @@ class Endpoint:
         return next((name for name in self.key_variables if os.environ.get(name)), "".join(self.key_variables[:1]))
 
     @property
+    def is_this_machine(self) -> bool:
+        return _is_this_machine(urlsplit(self.address).hostname or "")
+
+    @property
+    def is_in_the_clear(self) -> bool:
+        """Whether others on the network could read what is sent. No credentials are then."""
+        return self.address.lower().startswith("http:") and not self.is_this_machine
+
+    @property
     def key(self) -> str:
-        return os.environ.get(self.key_variable, "").strip()
+        """The one to send."""
+        return "" if self.is_in_the_clear else os.environ.get(self.key_variable, "").strip()
 
     @property
     def has_credentials(self) -> bool:
-        if self.key or any(map(os.environ.get, _SIGNS_OF_USE.get(self.provider, ()))):
+        if os.environ.get(self.key_variable, "").strip() or any(
+            map(os.environ.get, _SIGNS_OF_USE.get(self.provider, ()))
+        ):
             return True
         profiles = Path(os.environ.get("ANTHROPIC_CONFIG_DIR") or Path.home() / ".config/anthropic")
         return self.provider == DEFAULT_PROVIDER and any(profiles.glob("configs/*.json"))
@@ -120,6 +132,8 @@ def check_usable(choice: str, settings: Settings) -> None:
         raise Refusal(f"{provider} needs more packages. Install them with: {install}")
     if endpoint.key_variable in settings.env:
         raise Refusal(f"--env: {endpoint.key_variable} is this run's own credential, which no process is given.")
+    if endpoint.is_in_the_clear and provider in CLOUDS:
+        raise Refusal(f"Your {provider} credentials would go to {endpoint.address} unencrypted. Use an https address.")
     if provider == "azure" and not endpoint.address:
         raise Refusal("azure needs the address of your resource. Set AZURE_OPENAI_ENDPOINT, or give --base-url.")
     if provider == DEFAULT_PROVIDER and endpoint.is_default_address:
@@ -141,17 +155,6 @@ def _no_credentials(settings: Settings) -> str:
         "No credentials. Set ANTHROPIC_API_KEY or another provider's key, give --base-url for a local server, "
         "or try: l2mac-tui demo"
     )
-
-
-def plain_http_warnings(choices: Iterable[str], settings: Settings) -> list[str]:
-    endpoints = dict.fromkeys(endpoint_of(settings.split(choice)[0], settings) for choice in choices)
-    return [
-        f"{endpoint.key_variable if endpoint.key else 'Your credentials'} would go to {host} over plain http, where "
-        "others on the network can read it. Use https, or unset the key if that server needs none."
-        for endpoint in endpoints
-        if endpoint.address.startswith("http:") and endpoint.has_credentials
-        if not _is_this_machine(host := urlsplit(endpoint.address).hostname or "")
-    ]
 
 
 def _is_this_machine(host: str) -> bool:

@@ -8,7 +8,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from l2mac_tui.config.credentials import ANTHROPIC_SECRETS, SHORTEST_SECRET, cut_out, keys_in, redact
+from l2mac_tui.config.credentials import (
+    ANTHROPIC_SECRETS,
+    SHORTEST_PASSWORD,
+    SHORTEST_SECRET,
+    as_a_password,
+    cut_out,
+    keys_in,
+    redact,
+)
 from l2mac_tui.config.endpoints import endpoint_of
 from l2mac_tui.config.settings import VARIABLE_NAME, Settings
 from l2mac_tui.errors import Refusal
@@ -17,7 +25,14 @@ from l2mac_tui.text import read_input, without_colour
 _SECRET_NAME = re.compile(r"PASS|SECRET|TOKEN|KEY|CREDENTIAL", re.IGNORECASE)
 _PASSWORD_IN_ADDRESS = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _BEFORE_PASSWORD = re.compile(r"\b\w{1,20}://[^/:@\s]*:")
-_SHORTEST_PASSWORD = 6
+# Unlike TOKEN_LIFETIME or KEY_FILE, which are only about one.
+_NAME_OF_A_SECRET = re.compile(
+    r"(PASS(WORD|WD|PHRASE)?|PWD|TOKEN|KEY|CREDENTIALS?|(\b|_)PIN)\d*$|SECRET", re.IGNORECASE
+)
+_COMMON_WORD = re.compile(
+    r"\d{1,3}|.|true|false|yes|no|on|off|ok|none|null|test|dev|local|admin|root|user|pass|key|token|secret|password",
+    re.IGNORECASE,
+)
 _SHORTEST_END, _LONGEST_END = 5, 200
 # What shells, desktops and package managers set. No project waits for these.
 _AMBIENT = re.compile(
@@ -32,15 +47,35 @@ class Variables:
     public: frozenset[str] = frozenset()  # the secrets that the repository's own files hold
 
     @cached_property
-    def secrets(self) -> dict[str, str]:
-        """Each value to cut out, with its stand-in. A short one such as "1" or "test" would garble all text."""
-        secrets: dict[str, str] = {}
+    def candidates(self) -> dict[str, str]:
+        """Each value that may be a secret, with its stand-in. Short ones under ordinary names are not."""
+        candidates: dict[str, str] = {}
         for name, value in self.values.items():
-            shortest = _SHORTEST_PASSWORD if _SECRET_NAME.search(name) else SHORTEST_SECRET
-            secrets |= {line.strip(): name for line in value.splitlines() if len(line.strip()) >= shortest}
-            passwords = _PASSWORD_IN_ADDRESS.findall(value)
-            secrets |= {word: f"password in {name}" for word in passwords if len(word) >= _SHORTEST_PASSWORD}
-        return {secret: name for secret, name in secrets.items() if not self._is_ordinary_word(secret)}
+            lines = [line.strip() for line in value.splitlines()]
+            if _NAME_OF_A_SECRET.search(name) and len(lines) == 1:
+                shortest = 1
+            else:
+                shortest = SHORTEST_PASSWORD if _SECRET_NAME.search(name) else SHORTEST_SECRET
+            candidates |= {line: name for line in lines if len(line) >= shortest}
+            candidates |= dict.fromkeys(_PASSWORD_IN_ADDRESS.findall(value), f"password in {name}")
+        return candidates
+
+    @cached_property
+    def secrets(self) -> dict[str, str]:
+        """Those to cut out wherever they stand."""
+        return {secret: name for secret, name in self.candidates.items() if not self._is_ordinary_word(secret)}
+
+    @cached_property
+    def passwords(self) -> set[str]:
+        """Those that no commit may hold. It may hold a long value with an ordinary name, such as an address."""
+        passwords = {word for value in self.values.values() for word in _PASSWORD_IN_ADDRESS.findall(value)}
+        for name, value in self.values.items():
+            lines = value.strip().splitlines() if _NAME_OF_A_SECRET.search(name) else []
+            # A key of several lines also has some that every key has, such as BEGIN PRIVATE KEY.
+            passwords.update(
+                line.strip() for line in lines if len(lines) == 1 or len(max(line.split(" "), key=len)) > 30
+            )
+        return passwords
 
     @cached_property
     def _names(self) -> str:
@@ -48,11 +83,17 @@ class Variables:
 
     def _is_ordinary_word(self, secret: str) -> bool:
         """A short password such as "postgres", which also stands in the code, or in a name or a user name."""
-        return len(secret) < SHORTEST_SECRET and (secret in self.public or secret.lower() in self._names)
+        if len(secret) >= SHORTEST_SECRET:
+            return False
+        is_in_names = len(secret) >= SHORTEST_PASSWORD and secret.lower() in self._names
+        return secret in self.public or is_in_names or bool(_COMMON_WORD.fullmatch(secret))
 
     def cut(self, output: str) -> str:
         """Test runners shorten a long value to its two ends, as in 'postgr...word@db'. Those go too."""
-        pieces = redact(cut_out(self.secrets, without_colour(output))).split("...")  # a diff highlights parts
+        output = redact(cut_out(self.secrets, without_colour(output)))  # a diff highlights parts
+        for word in self.candidates.keys() - self.secrets.keys():  # cut everywhere, it would garble all text
+            output = re.sub(as_a_password(word), rf"\1[{self.candidates[word]}]", output)
+        pieces = output.split("...")
         for secret, name in self.secrets.items() if len(pieces) > 1 else ():
             sizes = range(min(len(secret), _LONGEST_END), _SHORTEST_END - 1, -1)
             starts, ends = tuple(secret[:size] for size in sizes), tuple(secret[-size:] for size in sizes)

@@ -13,7 +13,7 @@ from l2mac_tui.evaluator.checks.check import Check, Kind, has_tests
 from l2mac_tui.evaluator.checks.lint import Source, sources_of
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.evaluator.outcome import CheckResult, Outcome, not_run
-from l2mac_tui.evaluator.processes.sandbox import StorePaths
+from l2mac_tui.evaluator.processes.store_paths import StorePaths
 from l2mac_tui.evaluator.projects import discovery
 from l2mac_tui.evaluator.projects.project import Project, is_sample
 from l2mac_tui.evaluator.suites import reach
@@ -212,11 +212,6 @@ def remarks(tree: Tree, plan: CheckPlan, variables: Variables, store: StorePaths
         lines.append(f"Variables passed on: {brief_list(variables.values, 12)}")
     if names := sorted(tree.words_in("", variables.withheld())):
         lines.append(f"Set in your shell and named in the code, but not passed on without --env: {brief_list(names)}")
-    if store.exposed:
-        first = os.path.relpath(store.exposed[0], store.root)
-        lines.append(
-            f"Too many ignored files look secret to hide them all. {len(store.exposed):,} can be read, as {first}"
-        )
     hidden = [
         os.path.relpath(path, store.root) for path in store.secrets if path.name.startswith(".env") and path.is_file()
     ]

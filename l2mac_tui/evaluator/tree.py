@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from l2mac_tui.evaluator.processes.runner import cache_of
+from l2mac_tui.evaluator.processes.store_paths import cache_of
 from l2mac_tui.store import disk, history
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import Entry, Files, blob_hash

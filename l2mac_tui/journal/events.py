@@ -11,7 +11,7 @@ from l2mac_tui.domains import Domain
 from l2mac_tui.errors import HaltKind
 from l2mac_tui.evaluator.outcome import CheckResult
 from l2mac_tui.llm.protocol import ModelInfo, Usage
-from l2mac_tui.store.records import Commit, DataChange, Kept, Label, Upstream
+from l2mac_tui.store.records import Commit, DataChange, Kept, Label, ModeChange, Upstream
 
 Blob = str
 RoleName = Literal["planner", "builder", "reviewer"]
@@ -343,6 +343,7 @@ class WriteBegan(Event):
 class CommandBegan(Event):
     label: Label
     call: Call | None  # none: checks, which may be run again
+    reaches_outside: bool = False  # it has no sandbox, or is a command that has the network
 
 
 @frozen
@@ -355,6 +356,7 @@ class RollbackBegan(Event):
     base: str = ""  # the base that `commit` was made on
     data: dict[str, DataChange] = field(default_factory=dict)
     lanes: dict[str, int] | None = None  # as in `RolledBack`; none: all that are open at `to` go back whole
+    modes: dict[str, ModeChange] = field(default_factory=dict)  # each goes back to its `before`
 
 
 @frozen
@@ -380,10 +382,12 @@ class Integrated(Committed):
 
 @frozen
 class DataChanged(Event):
-    """A process or a rollback changed files that history does not hold."""
+    """A process or a rollback changed what history does not hold: ignored files, permissions and empty folders."""
 
     changes: dict[str, DataChange]
     instruction: str | None  # only for an agent's command
+    modes: dict[str, ModeChange] = field(default_factory=dict)
+    made: tuple[str, ...] = ()  # new files and folders
 
 
 @frozen
@@ -466,6 +470,7 @@ class Completed(Event):
     given_up: tuple[str, ...] = ()  # files in which its changes met a conflict, and were not made again
     given_up_reason: str = ""
     given_up_in: tuple[str, ...] = ()  # commits that have those changes. A ref keeps them
+    withheld: tuple[str, ...] = ()  # files that are not committed as they are, since they hold a secret
     empty_tests: tuple[str, ...] = ()  # linked tests that any code would pass
     updated_tests: tuple[str, ...] = ()  # old tests that now expect new behaviour
     loosened: tuple[Loosened, ...] = ()
@@ -543,6 +548,7 @@ class LandingBegan(Event):
     data: dict[str, DataChange]
     results: tuple[CallEnded, ...]
     completed: Completed
+    modes: dict[str, ModeChange] = field(default_factory=dict)  # those that it could lose
 
 
 @frozen

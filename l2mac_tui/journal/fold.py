@@ -90,10 +90,12 @@ def apply(state: State, event: ev.Event, abandoned: bool = False) -> None:
         state.registry.ids_given = max([state.registry.ids_given, *(int(name[1:]) for name in event.instructions)])
     if isinstance(event, ev.Planned | ev.ReplanAsked):
         _count_requirements(state, event.requirements)
+    if not isinstance(event, ev.Committed | ev.DataChanged):
+        state.history.is_landing = isinstance(event, ev.Landed)
     if isinstance(event, ev.Committed):
         _commit(state, event, abandoned)
     elif isinstance(event, ev.DataChanged):
-        state.history.data.append(DataRecord(state.seq, event, abandoned))
+        state.history.data.append(DataRecord(state.seq, event, abandoned, state.history.is_landing))
     elif isinstance(event, ev.KeptOnRollback):
         _kept_on_rollback(state, event)
     elif abandoned:
@@ -139,6 +141,7 @@ def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
             history.rebased[original] = copy
     parent, is_undone = state.position.head, abandoned and not upstream  # no rollback undoes a merge or a rebase
     record = CommitRecord(state.seq, commit, parent, is_undone, is_users, event.outside_edit, history.base, upstream)
+    record.has_landed = history.is_landing and label.origin != "user"
     history.add(record)
     state.position.head = commit.hash
     paths, intent = commit.paths, state.position.intent

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from l2mac_tui.journal import events as ev
+from l2mac_tui.store.ignores import is_byproduct
 from l2mac_tui.store.records import Commit, Kept, Upstream
 
 
@@ -17,6 +18,7 @@ class CommitRecord:
     is_outside_edit: bool
     base: str
     upstream: Upstream | None
+    has_landed: bool = False  # it was made in a lane, where the user cannot have written
 
 
 @dataclass(slots=True)
@@ -24,6 +26,12 @@ class DataRecord:
     seq: int
     event: ev.DataChanged
     abandoned: bool
+    has_landed: bool = False
+
+    @property
+    def is_work(self) -> bool:
+        """Whether an instruction changed more than running a build or the tests would."""
+        return bool(self.event.instruction) and not self.abandoned and not all(map(is_byproduct, self.event.changes))
 
 
 class Span(NamedTuple):
@@ -48,6 +56,7 @@ class History:
     data: list[DataRecord] = field(default_factory=list)
     originals: dict[str, str] = field(default_factory=dict)  # for each commit that a rebase made, the one recorded
     rebased: dict[str, str] = field(default_factory=dict)  # for a recorded commit, the one that the branch has now
+    is_landing: bool = False  # from `Landed` to the last event that is recorded with it
 
     def add(self, record: CommitRecord) -> None:
         self.commits.append(record)
@@ -69,7 +78,7 @@ class History:
         return [(seq, path, before.digest) for seq, path, (before, _) in changes if before and before.digest]
 
     def changed_anything(self, instruction: str) -> bool:
-        data = (record for record in self.data if record.event.instruction == instruction and not record.abandoned)
+        data = (record for record in self.data if record.event.instruction == instruction and record.is_work)
         return bool(self.commits_of(instruction) or any(data))
 
     def commits_of(self, instruction: str) -> list[CommitRecord]:

@@ -23,7 +23,8 @@ class AnthropicConnection(Connection):
         super().__init__(endpoint)
         key = endpoint.key
         options: dict[str, Any] = {"base_url": endpoint.address or None, "max_retries": 0, "timeout": TIMEOUT}
-        if endpoint.provider != "anthropic":
+        options["http_client"] = self.http_client()
+        if endpoint.provider != "anthropic" or endpoint.is_in_the_clear:
             options["default_headers"] = self.without_headers_of("ANTHROPIC_CUSTOM_HEADERS")
         match endpoint.provider:
             case "bedrock":
@@ -32,7 +33,9 @@ class AnthropicConnection(Connection):
                 self.client = anthropic.AsyncAnthropicVertex(access_token=key or None, **options)
             case "foundry":
                 self.client = anthropic.AsyncAnthropicFoundry(api_key=key, **options)
-            case "anthropic" if endpoint.has_credentials:  # the SDK also knows profiles
+            case "anthropic" if (
+                endpoint.has_credentials and not endpoint.is_in_the_clear
+            ):  # the SDK also knows profiles
                 self.client = anthropic.AsyncAnthropic(**options)
                 self.client.api_key = self.client.api_key and self.client.api_key.strip()
             case _:

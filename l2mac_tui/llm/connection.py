@@ -19,6 +19,7 @@ from l2mac_tui.text import one_line
 # A small local model can take many minutes to read its first prompt.
 TIMEOUT = httpx2.Timeout(1200, connect=15)
 _LOOKUP_SECONDS = 20
+_KEY_HEADERS = ("x-api-key", "api-key", "x-amz-security-token")
 _API_NAMES = {"messages": "the Messages API", "chat": "Chat Completions", "responses": "the Responses API"}
 
 
@@ -30,6 +31,20 @@ class Connection:
         self.endpoint = endpoint
         if not (endpoint.key.isascii() and endpoint.key.isprintable()):
             raise ModelError("permanent", f"{endpoint.key_variable} holds characters that no key has. Set it again.")
+
+    def http_client(self) -> Any:
+        # A proxy from the environment would carry what is meant for this machine, and its key, to another one.
+        unproxied = dict.fromkeys(("all://", "http://")) if self.endpoint.is_this_machine else {}
+        hooks = {"request": [self._keep_key_from_other_hosts]}
+        return self.sdk.DefaultAsyncHttpxClient(mounts=unproxied, event_hooks=hooks)
+
+    async def _keep_key_from_other_hosts(self, request: httpx2.Request) -> None:
+        """At a redirect, the client drops only the Authorization header by itself."""
+        given = httpx2.URL(str(self.client.base_url))
+        is_upgrade = request.url.scheme == "https" and request.url.host == given.host
+        if (request.url.scheme, request.url.netloc) != (given.scheme, given.netloc) and not is_upgrade:
+            for name in _KEY_HEADERS:
+                request.headers.pop(name, None)
 
     def without_headers_of(self, variable: str) -> dict[str, Any]:
         """An SDK adds these to every client's requests, though they are for its own provider."""

@@ -126,6 +126,11 @@ def _advice(status: int, message: str, endpoint: Endpoint, model: str) -> str:
     key = endpoint.key_variable or f"key_variable under [providers.{endpoint.provider}]"
     key = "your cloud credentials" if endpoint.provider in ("bedrock", "vertex") and not endpoint.key else key
     if status == 401 or (status in (400, 403) and re.search(r"api.?key|security token|signature", message, re.I)):
+        if endpoint.is_in_the_clear:
+            return (
+                f"The server wants a key ({message}), and none is sent to another machine over plain http. "
+                "Use its https address, or reach it through `ssh -L`."
+            )
         return f"The server refused the credentials ({message}). Check {key}."
     if status == 403:
         return f"The server forbids this ({message}). Check that your account, region and network may use {model}."

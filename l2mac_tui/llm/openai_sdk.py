@@ -17,7 +17,7 @@ class OpenAIConnection(Connection):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         headers = {}
-        if not endpoint.provider.startswith("openai") or endpoint.own:
+        if not endpoint.provider.startswith("openai") or endpoint.own or endpoint.is_in_the_clear:
             headers = self.without_headers_of("OPENAI_CUSTOM_HEADERS")
             headers |= {"OpenAI-Organization": openai.Omit(), "OpenAI-Project": openai.Omit()}
         self.client = openai.AsyncOpenAI(
@@ -26,6 +26,7 @@ class OpenAIConnection(Connection):
             default_headers=headers,
             max_retries=0,
             timeout=TIMEOUT,
+            http_client=self.http_client(),
         )
         self._route = self.client.chat.completions if endpoint.api == "chat" else self.client.responses
 

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from l2mac_tui.config.endpoints import plain_http_warnings, remembering_addresses
+from l2mac_tui.config.endpoints import remembering_addresses
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import Agent
@@ -54,8 +54,6 @@ class Requester:
         if known and choice in self._described:
             return
         choices = [] if run.state.start.demo else [choice]
-        for warning in plain_http_warnings(choices, run.state.settings):
-            run.signal(Notice(warning))
         if (settings := remembering_addresses(run.state.settings, choices)) != run.state.settings:
             run.record(ev.SettingsChanged(settings))
         if not quietly:

@@ -18,6 +18,8 @@ _BOX = re.compile(BOX)
 
 
 def split_instructions(text: str, *, markdown: bool) -> Reading:
+    if sum(bool(line.strip()) for line in text.split("\n")) > limits.PROGRAM_LINES:
+        raise ValueError(f"it has over {limits.PROGRAM_LINES:,} lines of text. Shorten it, or give it as JSON or YAML")
     source = Source(text)
     checklist, reading = Checklist(source), _split(source, markdown=markdown)
     # A few boxes in a plan of headings, items or paragraphs are details of that plan.

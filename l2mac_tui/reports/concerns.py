@@ -43,7 +43,7 @@ def concerns_of(state: State) -> list[Concern]:
     texts["test_removed"] = _test_removed(state)
     texts["test_loosened"] = _test_loosened(state)
     texts["check_loosened"] = _check_loosened(state)
-    texts["work_given_up"] = _work_given_up(state)
+    texts["work_given_up"] = (*_work_given_up(state), *_withheld(state))
     concerns = (Concern(kind, " ".join(sentences)) for kind, sentences in texts.items())
     return [concern for concern in concerns if concern.text]
 
@@ -192,3 +192,10 @@ def _work_given_up(state: State) -> Iterator[str]:
     if commits := [commit[:10] for each in given_up for commit in each.given_up_in]:
         yield f"Git still has them, in {_names(commits)}."
     yield "Check that the version which landed is enough."
+
+
+def _withheld(state: State) -> Iterator[str]:
+    last = state.registry.by_id.get(state.registry.completed[-1]) if state.registry.completed else None
+    if last and last.completion and last.completion.withheld:
+        yield f"The branch lacks {_names(last.completion.withheld)} as it is on disk, since it holds a secret."
+        yield "Take the secret out and commit it, or have git ignore it."

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from l2mac_tui.evaluator.processes.runner import MOST_LENT, Runner, cache_of, lendable, paths_of
-from l2mac_tui.evaluator.processes.sandbox import StorePaths
+from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.evaluator.processes.store_paths import MOST_LENT, StorePaths, cache_of, lendable, paths_of
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.store import checkout, lending
@@ -59,12 +59,7 @@ def lent_to(
 ) -> StorePaths:
     """Give a checkout the store's dependencies and data, and return the paths for a runner in it."""
     ignored = store.ignores.ignored_now()
-    paths = paths_of(store, ignored)
+    paths = paths_of(store, ignored, runner.settings)
     places = lendable(store, ignored, left_out, runner.settings)
     lent = lending.lend(store, copy, commit, places, mounting=runner.sandboxed, for_work=for_work)
-    return replace(
-        paths,
-        checkout=copy.root,
-        lent=tuple(store.root / place for place in lent[:MOST_LENT]),
-        secrets=tuple(secret for secret in paths.secrets if not secret.is_relative_to(store.root)),
-    )
+    return replace(paths, checkout=copy.root, lent=tuple(store.root / place for place in lent[:MOST_LENT]))

@@ -7,9 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import partial, reduce
 
-from l2mac_tui.config.credentials import keep_secret
 from l2mac_tui.config.settings import ABOUT_THE_PROJECT, Settings
-from l2mac_tui.config.variables import Variables, load_variables
+from l2mac_tui.config.variables import Variables
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator import plan as planning
 from l2mac_tui.evaluator.base import Progress
@@ -22,7 +21,8 @@ from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.evaluator.processes.environment import NOTHING_MORE, Environment
-from l2mac_tui.evaluator.processes.runner import Runner, paths_of
+from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.evaluator.processes.store_paths import bare_paths, paths_of, registry_addresses
 from l2mac_tui.evaluator.projects.discovery import find_projects
 from l2mac_tui.evaluator.projects.installs import LOCK_FILES
 from l2mac_tui.evaluator.projects.preparation import Prepared, prepare
@@ -36,10 +36,10 @@ from l2mac_tui.journal.state import State
 from l2mac_tui.runtime.checkouts import Checkouts
 from l2mac_tui.runtime.rounds import changes_in, checked_event
 from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.secrets import guarded_variables
 from l2mac_tui.runtime.shelter import run_sheltered
 from l2mac_tui.runtime.signals import Notice, Output, Working
 from l2mac_tui.runtime.workspace import Workspace
-from l2mac_tui.store import history
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import Files, Label
 
@@ -95,17 +95,13 @@ class Gate:
         if self._home:
             return await self._home.variables()
         if self._variables is None:
+            base = self._run.state.history.base
             try:
-                variables = load_variables(self._settings, self._workspace.store.root)
+                self._variables = await self._workspace.call(
+                    lambda store: guarded_variables(store.repository, self._settings, base)
+                )
             except Refusal as refusal:
                 raise Halt("checks", str(refusal)) from refusal
-            if secrets := variables.secrets:
-                # What the code itself holds is no secret from an agent, who must be able to read and edit it.
-                base = self._run.state.history.base
-                public = await self._workspace.call(lambda store: history.texts_held(store, secrets, base))
-                keep_secret({value: name for value, name in secrets.items() if value not in public})
-                variables = replace(variables, public=frozenset(public))
-            self._variables = variables
         if self._variables.values:  # an instruction may have a model of its own
             self._variables = self._variables.without_keys(self._run.state.models, self._settings)
         return self._variables
@@ -117,8 +113,21 @@ class Gate:
             if not quiet:
                 self._run.signal(Output(text))
 
-        paths = await self._workspace.call(lambda store: paths_of(store, []))
-        return Runner(paths, self._settings, await self.variables(), self._consent, show)
+        home = self._home or self
+        paths = bare_paths(self._workspace.store)
+        variables = await self.variables()
+        return Runner(
+            paths, self._settings, variables, self._consent, show, home.too_large_to_copy, home.registry_addresses
+        )
+
+    async def too_large_to_copy(self) -> list[str]:
+        return await self._workspace.safekeeping.too_large_to_copy()
+
+    async def registry_addresses(self) -> list[str]:
+        """Return the project's settings as the user has them. One that an agent names must get no login."""
+        base = self._run.state.history.base
+        was_made = self._workspace.safekeeping.copies.was_made
+        return await self._workspace.call(lambda store: registry_addresses(store, base, was_made))
 
     async def prepare(self, runner: Runner) -> Prepared:
         """For an agent's command."""
@@ -174,7 +183,7 @@ class Gate:
             tree = self._tree(store)
             plan = planning.make_plan(tree, state.start.domain, state.settings, proposed=state.registry.proposed_checks)
             return planning.overview(
-                tree, plan, state.settings, variables, paths_of(store, store.ignores.ignored_now())
+                tree, plan, state.settings, variables, paths_of(store, store.ignores.ignored_now(), state.settings)
             )
 
         return await self._workspace.call(look) if state.settings.checks else []
@@ -386,7 +395,7 @@ class Gate:
 
     async def leaves_no_change(self) -> bool:
         history = self._run.state.history
-        if any(record.event.instruction and not record.abandoned for record in history.data):
+        if any(record.is_work for record in history.data):
             return False
         # Not `history.work()`, which goes through the whole run: this is asked at every completion.
         first = next((r for r in history.commits if r.commit.label.instruction and not r.abandoned), None)

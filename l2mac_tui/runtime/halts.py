@@ -3,9 +3,12 @@
 import logging
 import re
 from collections.abc import Sequence
+from pathlib import Path
+
+import platformdirs
 
 from l2mac_tui.config.credentials import redact
-from l2mac_tui.config.settings import Settings, config_file
+from l2mac_tui.config.settings import APP, Settings, config_file
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
@@ -14,6 +17,7 @@ from l2mac_tui.llm.prices import price_of, priced
 from l2mac_tui.llm.protocol import ModelInfo, Usage
 from l2mac_tui.runtime import context
 from l2mac_tui.runtime.roles import ROLES
+from l2mac_tui.store import disk
 from l2mac_tui.text import clip, one_line
 
 REPEATS_BEFORE_WARNING = 2
@@ -28,6 +32,8 @@ log = logging.getLogger(__name__)
 def halted_by(error: Exception) -> ev.Halted:
     if isinstance(error, Halt):
         return ev.Halted(error.kind, redact(str(error)))
+    if isinstance(error, OSError) and error.errno in disk.NO_ROOM:
+        return halted_by(disk.full(Path(error.filename or platformdirs.user_cache_path(APP))))
     log.error("unexpected fault", exc_info=error)
     fault = one_line(redact(f"{type(error).__name__}: {error}"))
     return ev.Halted("fault", f"l2mac-tui has a fault ({fault}). The run is saved; --debug-log has more.")

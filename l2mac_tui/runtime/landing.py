@@ -15,8 +15,9 @@ from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.signals import Working
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.store import restore, versions
+from l2mac_tui.store.copies import database_of
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.lane_data import database_of, to_land
+from l2mac_tui.store.lane_data import to_land
 from l2mac_tui.store.replay import replayed
 from l2mac_tui.text import brief_list, sendable
 
@@ -107,9 +108,10 @@ class Landing(Ending):
     async def complete(self, results: Sequence[ev.CallEnded], completed: ev.Completed) -> bool:
         home, lane = self._branch.workspace, self._lane
         commits, head = tuple(record.commit for record in lane.commits), lane.position.head
+        paths = {path for commit in commits for path in commit.paths}
         async with self._branch.changing:
             # What the user is saving elsewhere is committed afterwards, or they could put the landing off for ever.
-            await home.sync(only_for={path for commit in commits for path in commit.paths})
+            await home.sync(only_for=paths)
             if not self._whole.state.is_level(lane):
                 return False
             if blocked := (await home.call(lambda store: restore.plan(store, head))).left_alone:
@@ -117,7 +119,8 @@ class Landing(Ending):
                     f"Finished work cannot land, since {brief_list(blocked)} in your folder is in its way or cannot "
                     "be written. Mend that, then resume."
                 )
-            await home.carry_out(ev.LandingBegan(lane.base, commits, dict(lane.data), tuple(results), completed))
+            modes = await home.safekeeping.modes_at_risk([*lane.data, *paths])
+            await home.carry_out(ev.LandingBegan(lane.base, commits, dict(lane.data), tuple(results), completed, modes))
         return self._name not in self._whole.state.lanes
 
     async def settle(self) -> None:

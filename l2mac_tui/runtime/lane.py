@@ -1,23 +1,25 @@
 """A run and a workspace as one lane has them, so that all which works on those works in a lane too."""
 
 import asyncio
-from collections.abc import Awaitable, Collection
+from collections.abc import Awaitable, Collection, Iterable
 from functools import partial
 from typing import TypeVar
 
 from l2mac_tui.evaluator.processes import sandbox
-from l2mac_tui.evaluator.processes.runner import lendable
+from l2mac_tui.evaluator.processes.store_paths import lendable
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import State
 from l2mac_tui.runtime.gate import settings_for_processes
 from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.safekeeping import Safekeeping, places_of
+from l2mac_tui.runtime.safekeeping import Safekeeping
 from l2mac_tui.runtime.signals import FromLane, Notice, Signal
 from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.store.copies import Taken
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.inventory import listing_of
 from l2mac_tui.store.lane_data import LaneCopies
 from l2mac_tui.store.lane_store import LaneCheckout, LaneStore, Loan
-from l2mac_tui.store.records import Survey
+from l2mac_tui.store.records import DataChange, Survey
 from l2mac_tui.text import brief_list
 
 _Result = TypeVar("_Result")
@@ -52,25 +54,39 @@ class _LaneSafekeeping(Safekeeping):
         assert isinstance(store, LaneStore)
         # The sandbox leaves an empty file where it has mounted or hidden one.
         at_home = {path.removeprefix(store.repository.prefix) for path in store.ignored_at_home}
-        return places_of(store, ignored, survey) - at_home.difference(store.lent) - set(store.mounted)
+        places = store.data_places(ignored, {*survey.left_out, *survey.status.left_alone})
+        return places - at_home.difference(store.lent) - set(store.mounted)
 
-    async def copy_data(self, ignored: list[str], survey: Survey, never: Collection[str]) -> list[str]:
+    async def copy_data(
+        self, ignored: list[str], survey: Survey, hidden: Collection[str], *, guards_git: bool
+    ) -> Taken:
         await self._call(lambda store: self.copies.note(self._places(store, ignored, survey)))
-        return []
+        return Taken([], [])
 
-    async def watching(self, work: Awaitable[_Result]) -> _Result:
+    async def expose(self, places: list[str]) -> None:
+        """The user's own are elsewhere."""
+
+    async def note_modes(self, paths: Iterable[str]) -> None:
+        """A landing keeps those of the user's files."""
+
+    async def note_users_change(self, paths: list[str]) -> None:
+        """The user makes none here."""
+
+    async def watching(self, work: Awaitable[_Result], by: str | None) -> _Result:
         return await work
 
-    async def after_process(self, survey: Survey, by: str | None) -> ev.DataChanged | None:
+    async def after_process(
+        self, survey: Survey, by: str | None
+    ) -> tuple[ev.DataChanged | None, dict[str, DataChange]]:
         """What the checks leave behind stays behind."""
         if not by:
-            return None
+            return None, {}
         changes, lost = await self._call(
             lambda store: self.copies.made(self._places(store, store.ignores.ignored_now(), survey))
         )
-        if news := self._news("lost", lost):
+        if news := self.news("lost", lost):
             self._run.signal(Notice(f"Out of history and too large to copy, so it will not land: {brief_list(news)}"))
-        return ev.DataChanged(changes, by) if changes else None
+        return ev.DataChanged(changes, by) if changes else None, {}
 
 
 class LaneWorkspace(Workspace):
@@ -86,8 +102,10 @@ class LaneWorkspace(Workspace):
         """With how those files stand now."""
         ignored, state = home.ignores.ignored_now(), self._run.state
         places = lendable(home, ignored, tuple(state.history.left_out), state.settings, with_secrets=not is_sandboxed)
-        contents = self._home.safekeeping.copies.contents(places)
-        return Loan(ignored, places, is_sandboxed), {place: files for place, files in contents.items() if files}
+        listings = {place: listing_of(home.root, place) for place in places}
+        return Loan(ignored, places, is_sandboxed), {
+            place: each.files for place, each in listings.items() if each.files
+        }
 
     async def _is_sandboxed(self) -> bool:
         return settings_for_processes(self._run.state).sandbox and not await asyncio.to_thread(sandbox.why_unavailable)

@@ -3,15 +3,17 @@
 import asyncio
 import shlex
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import Any, TypeVar
 
+from l2mac_tui.evaluator.processes.store_paths import BEHIND_STAND_INS, StorePaths
 from l2mac_tui.journal import events as ev
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.signals import Notice
 from l2mac_tui.store import versions
-from l2mac_tui.store.copies import Copies
+from l2mac_tui.store.copies import Changes, Copies, Taken
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.modes import ModeChanges, Modes
 from l2mac_tui.store.records import DataChange, Kept, Survey
 from l2mac_tui.text import brief_list
 
@@ -25,77 +27,165 @@ def in_words(changes: dict[str, DataChange]) -> str:
     return " and ".join(f"{verb} ({brief_list(p)})" for verb, p in (("removed", removed), ("changed", changed)) if p)
 
 
-def places_of(store: FileStore, ignored: list[str], survey: Survey) -> set[str]:
-    """The store's files and folders that history does not hold."""
-    prefix = store.repository.prefix
-    places = {path.removeprefix(prefix) for path in ignored if path.startswith(prefix)}
-    places |= {*survey.left_out, *survey.status.left_alone, *store.conversions.hidden}
-    return places.difference(survey.status.passed_over)
-
-
 class Safekeeping:
     def __init__(
         self, run: Run, store: FileStore, call: Callable[[Callable[[FileStore], Any]], Awaitable[Any]]
     ) -> None:
-        self._run, self._call = run, call
-        self.copies, self._lookout = Copies(store.root, store.folder), versions.Lookout(store)
+        self._run = run
+        self._call = call
+        self.copies = Copies(store.root, store.folder)
+        self._modes = Modes(store.root, store.folder)
+        self._knows_modes = False
+        self._lookout = versions.Lookout(store)
         self._told: set[tuple[str, str]] = set()
+        self._left_out: set[str] = set()  # as the process began
+        self._notable: dict[str, DataChange] = {}  # what it has done so far
+        self._made: set[str] = set()
 
-    def _news(self, topic: str, paths: Collection[str]) -> list[str]:
+    def news(self, topic: str, paths: Collection[str]) -> list[str]:
         """Checks do the same things round after round, so each path is mentioned once."""
         news = [path for path in paths if (topic, path) not in self._told]
         self._told.update((topic, path) for path in news)
         return news
 
-    async def copy_data(self, ignored: list[str], survey: Survey, never: Collection[str]) -> list[str]:
-        """`ignored` is from the top, and `never` from the store. Returns the user's places that have no copy."""
-        self._lookout.clear()
-        uncopied: list[str] = await self._call(lambda store: self.copies.take(places_of(store, ignored, survey), never))
-        return uncopied
+    async def too_large_to_copy(self) -> list[str]:
+        left_out = set(self._run.state.history.left_out)
+        too_large: list[str] = await self._call(
+            lambda store: self.copies.too_large(store.data_places(store.ignores.ignored_now(), left_out))
+        )
+        return too_large
 
-    def tell_of_large(self, read_only: list[str], exposed: list[str]) -> None:
-        for fate, paths in (("commands and checks can only read", read_only), ("nothing can bring back", exposed)):
-            if news := self._news(fate, paths):
+    async def copy_data(
+        self, ignored: list[str], survey: Survey, hidden: Collection[str], *, guards_git: bool
+    ) -> Taken:
+        """`ignored` is from the top of the repository. `hidden` is from the store, and gets no copy."""
+        self._lookout.clear()
+        self._left_out = {*survey.left_out, *survey.status.left_alone}
+        self._notable = {}
+        self._made = set()
+
+        def copy(store: FileStore) -> Taken:
+            places = store.data_places(ignored, self._left_out)
+            taken = self.copies.take(places, hidden, guards_git=guards_git)
+            # Should the process take away a repository's .git, its files must not be taken for new ones.
+            theirs = (place for place in survey.status.data_folders if not self.copies.was_made(place))
+            store.ignores.protect([store.repository.prefix + place for place in theirs])
+            self._modes.before_process(places - store.files.keys(), self.copies.folders)
+            return taken
+
+        taken: Taken = await self._call(copy)
+        return taken
+
+    async def expose(self, places: list[str]) -> None:
+        await self._call(lambda _: self.copies.expose(places))
+
+    def tell_of_large(self, paths: StorePaths, git_folders: list[str], exposed: list[str]) -> None:
+        read_only = [place for place in paths.names_of(paths.read_only) if place not in git_folders]
+        for fate, places in (("commands and checks can only read", read_only), ("nothing can bring back", exposed)):
+            if news := self.news(fate, places):
+                self._run.signal(Notice(f"Out of history and with no copy, so {fate}: {brief_list(news)}"))
+        for mount in paths.stand_ins:
+            for place in self.news("stand-in", paths.names_of([mount.target])):
                 self._run.signal(
-                    Notice(f"Out of history, and too large to copy or unreadable, so {fate}: {brief_list(news)}")
+                    Notice(
+                        f"Your {place} has no copy or holds a secret, so commands and checks get {mount.source} in "
+                        f"its place. What they write there is not put in yours. They read yours in {BEHIND_STAND_INS}."
+                    )
                 )
 
-    async def watching(self, work: Awaitable[_Result]) -> _Result:
-        """Awaits the process. It is stopped if the user switches branch, since it would write onto that one."""
+    async def watching(self, work: Awaitable[_Result], by: str | None) -> _Result:
+        """Await the process. It is stopped if the user switches branch, since it would write onto that one."""
 
-        def look(store: FileStore) -> Kept | None:
+        def look(store: FileStore) -> tuple[Kept | None, Changes]:
             status = store.status()
             if store.repository.operation_in_progress():
-                return None
+                return None, Changes()
             store.check_branch(status)
             kept = self._lookout.overwritten()
-            self._lookout.note(status.paths)
-            return kept
+            unfit = self._lookout.note(status.paths)
+            places = store.data_places(store.ignores.ignored_now(), self._left_out.union(unfit))
+            return kept, self.copies.changes(places, is_running=True)
 
-        process, pause = asyncio.ensure_future(work), _LOOK_SECONDS
+        process = asyncio.ensure_future(work)
+        pause = _LOOK_SECONDS
         try:
             while not (await asyncio.wait([process], timeout=pause))[0]:
                 began = time.monotonic()
-                self._record(await self._call(look))
+                looking = asyncio.ensure_future(self._call(look))
+                try:
+                    await asyncio.shield(looking)
+                finally:  # also after an interrupt, since what it has seen is reported only once
+                    kept, changes = await looking
+                    self._record(kept)
+                    if event := self._event_of(changes, {}, by):
+                        self._run.record(event)
                 pause = max(_LOOK_SECONDS, time.monotonic() - began)  # half the time at most, in a very large store
             return process.result()
         finally:
             if process.cancel():
                 await asyncio.wait([process])
 
-    async def after_process(self, survey: Survey, by: str | None) -> ev.DataChanged | None:
-        """`by` is the instruction, for an agent's command."""
-        self._record(await self._call(lambda _: self._lookout.overwritten()))
-        changes: dict[str, DataChange] = await self._call(
-            lambda store: self.copies.changes(places_of(store, store.ignores.ignored_now(), survey))
-        )
-        removed = self._news("removed", [path for path, change in changes.items() if not change.after])
-        if news := {path: changes[path] for path in (*removed, *self._news("changed", changes))}:
+    def _event_of(self, changes: Changes, modes: ModeChanges, by: str | None) -> ev.DataChanged | None:
+        self._made.update(changes.made)
+        for path, (before, after) in changes.files.items():
+            if path in self._notable:
+                self._notable[path] = DataChange(self._notable[path].before, after)
+            elif path in changes.notable:
+                self._notable[path] = DataChange(before, after)
+        if not (changes.files or changes.made or modes):
+            return None
+        is_work = any(path not in self._made for path in changes.files)
+        return ev.DataChanged(changes.files, by if is_work else None, modes, tuple(changes.made))
+
+    async def after_process(
+        self, survey: Survey, by: str | None
+    ) -> tuple[ev.DataChanged | None, dict[str, DataChange]]:
+        """Return the last of the process's changes to record, and all that are worth telling its agent of.
+
+        `by` is the instruction, for an agent's command.
+        """
+
+        def look(store: FileStore) -> tuple[Kept | None, Changes, ModeChanges]:
+            left_out = {*survey.left_out, *survey.status.left_alone}
+            places = store.data_places(store.ignores.ignored_now(), left_out)
+            changes = self.copies.changes(places)
+            return (
+                self._lookout.overwritten(),
+                changes,
+                self._modes.after_process(places - store.files.keys(), self.copies.folders),
+            )
+
+        kept, changes, modes = await self._call(look)
+        self._record(kept)
+        event = self._event_of(changes, modes, by)
+        notable, self._notable = self._notable, {}
+        removed = self.news("removed", [path for path, change in notable.items() if not change.after])
+        if news := {path: notable[path] for path in (*removed, *self.news("changed", notable))}:
             lost = [path for path, change in news.items() if change.before and not change.before.digest]
             fate = f"There is no copy of {brief_list(lost)}." if lost else "A rollback brings back what was there."
             when = "a command" if by else "the checks"
             self._run.signal(Notice(f"While {when} ran, files out of history were {in_words(news)}. {fate}"))
-        return ev.DataChanged(changes, by) if changes else None
+        return event, {path: change for path, change in notable.items() if path not in self._made}
+
+    async def modes_at_risk(self, paths: Iterable[str]) -> ModeChanges:
+        """Return the permissions and empty folders that changing these files could lose."""
+        modes: ModeChanges = await self._call(lambda _: self._modes.before_change(paths))
+        return modes
+
+    async def note_modes(self, paths: Iterable[str]) -> None:
+        self._record_modes(await self.modes_at_risk(paths))
+
+    async def note_users_change(self, paths: list[str]) -> None:
+        def note(store: FileStore) -> ModeChanges:
+            is_first, self._knows_modes = not self._knows_modes, True
+            return self._modes.after_users_change([*paths, *(store.files if is_first else ())])
+
+        if paths or not self._knows_modes:
+            self._record_modes(await self._call(note))
+
+    def _record_modes(self, modes: ModeChanges) -> None:
+        if modes:
+            self._run.record(ev.DataChanged({}, None, modes))
 
     async def keep_staged(self, survey: Survey) -> None:
         """A commit of ours replaces what the index has for its files."""
@@ -106,7 +196,7 @@ class Safekeeping:
     def _record(self, kept: Kept | None) -> None:
         if kept:
             self._run.record(ev.VersionsKept(kept))
-            if news := self._news(kept.why, kept.blobs):
+            if news := self.news(kept.why, kept.blobs):
                 self._run.signal(Notice(kept_in_words(kept, news)))
 
 

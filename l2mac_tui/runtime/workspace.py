@@ -9,8 +9,10 @@ import errno
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from l2mac_tui.config.credentials import secrets_held
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError, StoreError
 from l2mac_tui.journal import events as ev
@@ -18,9 +20,10 @@ from l2mac_tui.journal.fold import fits
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.safekeeping import Safekeeping, in_words
 from l2mac_tui.runtime.signals import Notice, Unsaved, Waiting
-from l2mac_tui.store import disk, restore, versions
+from l2mac_tui.store import disk, modes, restore, versions
 from l2mac_tui.store.carrying import carried
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.ignores import is_byproduct
 from l2mac_tui.store.lane_data import to_land
 from l2mac_tui.store.lane_store import release_lanes
 from l2mac_tui.store.paths import is_run_by_other_tools
@@ -29,7 +32,7 @@ from l2mac_tui.store.users_git import Overtaken, UserAtWork
 from l2mac_tui.text import brief_list, one_line
 
 _Result = TypeVar("_Result")
-_FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS)
+_FAULTS_OF_THE_DISK = (*disk.NO_ROOM, errno.EIO, errno.EROFS)
 _TIMES_OVERTAKEN = 20
 _WAIT_SECONDS = 0.2
 
@@ -38,13 +41,21 @@ class Effects(NamedTuple):
     """What a process did to the store."""
 
     commit: Commit | None
-    data: ev.DataChanged | None
+    data: ev.DataChanged | None  # as far as it has not been recorded
+    notable_data: dict[str, DataChange]
     left_out: dict[str, str]  # new things that history cannot take, with the reason
 
 
 def adoption(arrival: Arrival) -> ev.Committed:
     commit = Commit(arrival.commit.hash, Label(arrival.commit.label.subject, "user"), arrival.commit.changes)
     return ev.Integrated(commit, upstream=arrival.upstream) if arrival.upstream else ev.Committed(commit)
+
+
+def _refuse_secrets(store: FileStore, path: str, data: bytes) -> None:
+    try:
+        store.check_for_secrets(path, data)
+    except disk.HoldsSecret as secret:
+        raise CallError(f"Refused: {path} would be {secret}, a secret. Read it from the environment.") from secret
 
 
 class Workspace:
@@ -59,6 +70,8 @@ class Workspace:
         try:
             return await asyncio.get_running_loop().run_in_executor(self.thread, work, self.store)
         except OSError as error:
+            if error.errno in disk.NO_ROOM:
+                raise disk.full(Path(error.filename or self.store.root)) from error
             where = f" at {error.filename}" if error.filename else ""
             raise StoreError(
                 f"The file store failed{where}: {error.strerror or error}. Mend that, then resume."
@@ -88,11 +101,20 @@ class Workspace:
             await self._settle()
             survey = await self._survey()
             await self._adopt(survey.arrivals)
+            arrived = [path for arrival in survey.arrivals for path in arrival.commit.paths]
+            await self.safekeeping.note_users_change([*arrived, *survey.unsaved])
             if only_for is None or not only_for.isdisjoint((*survey.unsaved, *survey.status.staged)):
                 await self._save_as_users(survey)
             return survey
 
         return await self._giving_way(attempt)
+
+    async def files_with_secrets(self) -> tuple[str, ...]:
+        """Return those that are kept out of history for that."""
+        if not self._run.state.history.left_out:
+            return ()
+        _, unfit = await self.call(lambda store: store.differing(store.status().paths))
+        return tuple(path for path, why in unfit.items() if holds_secret(why))
 
     async def adopt_commits(self) -> None:
         """Only what the user has committed."""
@@ -133,6 +155,8 @@ class Workspace:
 
     async def write(self, label: Label, path: str, data: bytes | None, was: str | None, result: ev.CallEnded) -> None:
         """Puts `data` (None deletes) in place of the blob `was`."""
+        if data and secrets_held(data):
+            await self.call(partial(_refuse_secrets, path=path, data=data))
         intent = ev.WriteBegan(label, path, None if data is None else blob_hash(data), result)
         await self._change(intent, {path: was}, lambda store: store.write(path, data))
 
@@ -158,6 +182,7 @@ class Workspace:
                 raise CallError(f"Cannot write {intent.path}: {error.strerror}.") from error
             return store.commit(list(before), intent.label)
 
+        await self.safekeeping.note_modes(before)
         self._run.record(intent)
         try:
             self._close(await self.call(write_and_commit), intent.result)
@@ -167,9 +192,9 @@ class Workspace:
         except (Overtaken, UserAtWork):
             await self.sync()
 
-    def begin_command(self, label: Label, call: ev.Call | None) -> None:
+    def begin_command(self, label: Label, call: ev.Call | None, *, reaches_outside: bool = False) -> None:
         """Whatever changes from here until `commit_command` is committed as the command's."""
-        self._run.record(ev.CommandBegan(label, call))
+        self._run.record(ev.CommandBegan(label, call, reaches_outside))
 
     async def commit_command(self, label: Label, call: ev.Call | None = None) -> Effects:
         """`end_command` must follow."""
@@ -182,8 +207,9 @@ class Workspace:
             return await self.call(lambda store: store.commit(store.without_builds(survey.unsaved), label)), survey
 
         commit, survey = await self._giving_way(attempt)
-        data = await self.safekeeping.after_process(survey, label.instruction if call else None)
-        return Effects(commit, data, {path: why for path, why in survey.left_out.items() if path not in known})
+        data, notable = await self.safekeeping.after_process(survey, label.instruction if call else None)
+        left_out = {path: why for path, why in survey.left_out.items() if path not in known or holds_secret(why)}
+        return Effects(commit, data, notable, left_out)
 
     def end_command(self, effects: Effects, *results: ev.Event, maybe_users: bool = False) -> None:
         self._close(effects.commit, effects.data, *results, maybe_users=maybe_users)
@@ -217,11 +243,11 @@ class Workspace:
         ending = [*(ev.InLane(name, result) for result in intent.results), intent.completed]
         self._run.record(
             ev.Landed(name),
-            *([ev.DataChanged(changes, name)] if changes else []),
+            *([ev.DataChanged(changes, name, intent.modes)] if changes or intent.modes else []),
             *map(ev.Committed, intent.commits),
             *(event for event in ending if fits(self._run.state, event)),
         )
-        if yours := {path: change for path, change in changes.items() if change.before}:
+        if yours := {path: change for path, change in changes.items() if change.before and not is_byproduct(path)}:
             said = (
                 f"With a landing, files out of history were {in_words(yours)}. A rollback brings back what was there."
             )
@@ -231,19 +257,28 @@ class Workspace:
             self._run.signal(Notice(said))
         return None
 
+    async def _clear_the_way(self, intent: ev.RollbackBegan) -> None:
+        await self.safekeeping.note_modes(intent.modes)
+        await self.call(lambda store: restore.clear_the_way(store, self.safekeeping.copies, intent.data, intent.modes))
+
     async def _finish_rollback(self, intent: ev.RollbackBegan, made: Commit | None) -> None:
         base, copies = self._run.state.history.base, self.safekeeping.copies
 
+        def plan(store: FileStore) -> restore.Restoration:
+            target = carried(store.objects, intent.commit, intent.base or base, base).commit
+            return restore.plan(store, target, intent.only, intent.keep)
+
         def restore_files(store: FileStore) -> Commit:
-            commit = made
-            if commit is None:
-                target = carried(store.objects, intent.commit, intent.base or base, base).commit
-                commit = restore.commit(store, restore.plan(store, target, intent.only, intent.keep), intent.label)
-            restore.check_out(store, commit.hash)
+            commit = made or restore.commit(store, restoration, intent.label)
+            restore.check_out(store, commit.hash, modes=intent.modes)
             restore.put_data(store, copies, intent.data)
+            modes.put_back(store.root, intent.modes, store.files)
             return commit
 
         await self.release_lanes(keep_live=True)
+        if not made:
+            restoration = await self.call(plan)
+            await self.safekeeping.note_modes([*restoration.edits, *intent.data])
         commit = await self.call(restore_files)
         data = ev.DataChanged(intent.data, None) if intent.data else None
         if intent.to is None:
@@ -279,12 +314,15 @@ class Workspace:
             case ev.CommandBegan(label, call):
                 await self.safekeeping.keep_staged(survey)
                 made = made or await self.call(lambda store: store.commit(store.without_builds(survey.unsaved), label))
-                data = await self.safekeeping.after_process(survey, label.instruction if call else None)
-                said = f"{prompt('partly_run')} {prompt('data_changed', what=in_words(data.changes)) if data else ''}"
+                data, notable = await self.safekeeping.after_process(survey, label.instruction if call else None)
+                said = f"{prompt('partly_run')} {prompt('data_changed', what=in_words(notable)) if notable else ''}"
                 results = [self._run.result(call, said.strip(), ok=False)] if call else []
                 self._close(made, data, *self._if_awaited(results), maybe_users=True)
             case ev.RollbackBegan():
                 if not made:
+                    if intent.data or intent.modes:
+                        await self._clear_the_way(intent)
+                        survey = await self._survey()
                     await self._save_as_users(survey)
                 await self._finish_rollback(intent, made)
 
@@ -293,8 +331,14 @@ class Workspace:
         return [result for result in results if fits(self._run.state, result)]
 
     def close(self) -> None:
+        if not self._run.state.position.intent:
+            self.thread.submit(self.safekeeping.copies.save)
         self.thread.submit(self.store.repository.close)
         self.thread.shutdown()
+
+
+def holds_secret(reason: str) -> bool:
+    return reason.startswith(disk.HOLDS_SECRET)
 
 
 def out_of_history(left_out: dict[str, str]) -> str:

@@ -1,5 +1,7 @@
 """Looks at a folder's projects and runs their checks, with no open run. Nothing is committed or recorded."""
 
+import copy
+import os
 import tempfile
 from collections.abc import Mapping
 from contextlib import closing
@@ -8,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 from l2mac_tui.config.settings import Settings
-from l2mac_tui.config.variables import load_variables
 from l2mac_tui.domains import load_domain
 from l2mac_tui.errors import Refusal
 from l2mac_tui.evaluator import plan as planning
@@ -18,7 +19,9 @@ from l2mac_tui.evaluator.checks.sight import Probe
 from l2mac_tui.evaluator.checks.verdict import Excuses
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.processes.consent import Consent
-from l2mac_tui.evaluator.processes.runner import Runner, paths_of
+from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.evaluator.processes.store_paths import StorePaths, guarding, hidden_places, paths_of, registry_addresses
+from l2mac_tui.evaluator.projects.installs import LOCK_FILES
 from l2mac_tui.evaluator.projects.preparation import prepare
 from l2mac_tui.evaluator.projects.project import Project
 from l2mac_tui.evaluator.tree import Tree
@@ -26,9 +29,12 @@ from l2mac_tui.journal.database import Journal
 from l2mac_tui.journal.state import State
 from l2mac_tui.runtime.checkouts import lent_to
 from l2mac_tui.runtime.gate import excuses_of, tree_of
+from l2mac_tui.runtime.secrets import guarded_variables
 from l2mac_tui.session.stored import locate_run
 from l2mac_tui.store import opening
 from l2mac_tui.store.checkout import Checkout
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.ignores import is_dependency, is_disposable
 from l2mac_tui.text import one_line
 
 
@@ -38,10 +44,18 @@ class Inspection:
     remarks: list[str]
     runner: Runner
     excuses: Excuses
-    has_commit: bool
 
     async def check(self) -> Findings:
-        return await Round(self.plan, self.runner, self.excuses).run()
+        """In the sandbox they run in a copy, since with no run nothing could bring back what they destroy."""
+        if not self.runner.sandboxed:
+            return await Round(self.plan, self.runner, self.excuses).run()
+        await prepare(self.runner, self.plan.projects)
+        with self._scratch() as folder:
+            return await Round(self.plan, await self._in_copy(Path(folder), {}), self.excuses).run()
+
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        self.runner.cache.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryDirectory(dir=self.runner.cache, prefix="doctor-", ignore_cleanup_errors=True)
 
     async def try_tests(self) -> Findings:
         """Run the test suites as a run's baseline would, but in a copy, so that the folder stays as it is.
@@ -53,22 +67,23 @@ class Inspection:
         plan = self.plan.only(
             [check.name for check in self.plan.checks if check.kind in ("tests", "given") or check.builds]
         )
-        self.runner.cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self.runner.cache, prefix="doctor-", ignore_cleanup_errors=True) as folder:
+        with self._scratch() as folder:
             in_copy = partial(self._in_copy, Path(folder))
             trial = Round(replace(plan, sources=[]), await in_copy({}), Excuses(), Probe(in_copy), baseline=True)
             return await trial.run()
 
     async def _in_copy(self, folder: Path, replaced: Mapping[str, bytes]) -> Runner:
         """Return a runner in a new copy of the files, with the uncommitted changes."""
-        runner = Runner(self.runner.store, self.runner.settings, self.runner.variables, self.runner.consent)
+        runner = copy.copy(self.runner)
         with opening.as_it_stands(runner.store.root) as store:
-            copy = Checkout(store, Path(tempfile.mkdtemp(dir=folder)))
-            copy.move_to(store.head)
-            copy.show_git(shown=not runner.sandboxed)
-            unsaved, _ = store.differing(store.status().paths)
-            copy.lay_over({**{path: store.read(path) for path in unsaved}, **replaced})
-            runner.store = lent_to(copy, store, runner, store.head, (), for_work=runner.sandboxed and not replaced)
+            checkout = Checkout(store, Path(tempfile.mkdtemp(dir=folder)))
+            checkout.move_to(store.head)
+            checkout.show_git(shown=not runner.sandboxed)
+            unsaved, unfit = store.differing(store.status().paths)
+            checkout.copy_from_store(unsaved)
+            checkout.lay_over(replaced)
+            for_work = runner.sandboxed and not replaced
+            runner.store = lent_to(checkout, store, runner, store.head, unfit, for_work=for_work)
         return runner
 
     async def why_it_cannot_start(self, project: Project) -> str | None:
@@ -83,7 +98,7 @@ def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspe
     """With the `state` of the folder's run, what failed before that run is excused."""
     if not root.is_dir():
         raise Refusal(f"There is no folder {root}.")
-    variables, excuses = load_variables(settings, root), Excuses()
+    excuses = Excuses()
     if state:
         with closing(Journal(locate_run(root).path)) as journal:
             excuses = excuses_of(state, journal)
@@ -94,9 +109,28 @@ def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspe
             (state.start.domain, state.registry.proposed_checks) if state else (load_domain("codebase"), ())
         )
         progress = replace(planning.BEFORE_ANY_WORK, final=state is None or state.program_has_ended)
-        plan, paths = (
-            planning.make_plan(tree, domain, settings, progress, proposed, excused=excuses.tests),
-            paths_of(store, store.ignores.ignored_now()),
-        )
+        plan = planning.make_plan(tree, domain, settings, progress, proposed, excused=excuses.tests)
+        commit = state.history.base if state else store.head
+        variables = guarded_variables(store.repository, settings, commit)
+        paths = _guarded_paths(store, settings)
         remarks = planning.remarks(tree, plan, variables, paths)
-    return Inspection(plan, remarks, Runner(paths, settings, variables, Consent()), excuses, bool(store.head))
+        addresses = registry_addresses(store, commit)
+
+    async def known_addresses() -> list[str]:
+        return addresses
+
+    return Inspection(plan, remarks, Runner(paths, settings, variables, Consent(), addresses=known_addresses), excuses)
+
+
+def _guarded_paths(store: FileStore, settings: Settings) -> StorePaths:
+    """An install runs in the store itself, and no data has a copy."""
+    ignored = store.ignores.ignored_now()
+    paths = paths_of(store, ignored, settings)
+    places = store.data_places(ignored, store.differing(store.status().paths)[1]) - hidden_places(paths)
+    data = (
+        place
+        for place in places.difference(map(os.path.normpath, settings.writable))
+        if not (is_disposable(store.root, place) or is_dependency(place) or (store.root / place).is_symlink())
+        if place.rpartition("/")[2] not in LOCK_FILES
+    )
+    return guarding(paths, frozenset(data))

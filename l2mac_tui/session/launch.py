@@ -10,7 +10,7 @@ from typing import Any
 
 from l2mac_tui import limits
 from l2mac_tui.config.credentials import redact
-from l2mac_tui.config.endpoints import check_usable, plain_http_warnings, remembering_addresses
+from l2mac_tui.config.endpoints import check_usable, remembering_addresses
 from l2mac_tui.config.settings import ABOUT_THE_PROJECT, Config, Settings
 from l2mac_tui.config.variables import load_variables
 from l2mac_tui.domains import Domain, load_domain
@@ -26,6 +26,7 @@ from l2mac_tui.program import requirements
 from l2mac_tui.program.text_source import names
 from l2mac_tui.runtime.halts import unkeepable_limit
 from l2mac_tui.runtime.run import Run
+from l2mac_tui.runtime.secrets import guarded_variables
 from l2mac_tui.runtime.workspace import Workspace
 from l2mac_tui.session.session import Session
 from l2mac_tui.session.stored import find_state, locate_run
@@ -65,11 +66,6 @@ class RunSpec:
         ticked = [line.text for line in requirements.items(self.task) if line.is_ticked]
         done = [f"Taken as done, since the task has {len(ticked):,} ticked: {names(ticked)}."] if ticked else []
         return [*self.program_notices, *done]
-
-    @property
-    def warnings(self) -> list[str]:
-        """To be shown before it starts."""
-        return [] if self.demo else plain_http_warnings(self.choices, self.settings)
 
 
 def demo_spec(folder: Path | None, changes: Mapping[str, Any] | None = None) -> RunSpec:
@@ -173,6 +169,7 @@ def _create(spec: RunSpec, described: dict[str, ModelInfo]) -> tuple[Run, Worksp
     with _refusing(spec.root), ExitStack() as on_failure:
         repository = opening.ensure_repository(spec.root, own=spec.demo)
         lock = _locked(repository, on_failure)
+        guarded_variables(repository, spec.settings, repository.commit_named("HEAD"))  # before the first commit
         opened = opening.begin_branch(repository)
         task = sendable(redact(unix_lines(spec.task).strip()))
         listed, branch = requirements.checklist(task), opened.store.branch
@@ -209,6 +206,8 @@ async def reopen(
             additions = config.additions_to(state.settings) if config and not state.start.demo else {}
             session.change_settings({**additions, **changes})
         on_failure.pop_all()
+    with suppress(Halt, Refusal):  # before anything is committed. A variable may be missing only for a rollback
+        await workspace.call(lambda store: guarded_variables(store.repository, state.settings, state.history.base))
     with suppress(Halt):  # the run halts on it as soon as it is asked to go on
         await workspace.settle()
     return session

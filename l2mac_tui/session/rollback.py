@@ -1,6 +1,7 @@
 """Previews a rollback and makes it, and finds who wrote a line that one has brought back."""
 
 import asyncio
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from l2mac_tui.errors import Refusal
@@ -12,12 +13,13 @@ from l2mac_tui.journal.instructions import Instruction
 from l2mac_tui.journal.state import State
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.session.data_rollback import DataPlan, plan_data
 from l2mac_tui.session.points import Point
 from l2mac_tui.store import history, restore
 from l2mac_tui.store.carrying import carried
-from l2mac_tui.store.copies import Copies
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.records import DataChange, Label
+from l2mac_tui.store.ignores import is_dependency, is_disposable
+from l2mac_tui.store.records import Label
 from l2mac_tui.text import brief_list, count, one_line
 
 
@@ -32,15 +34,15 @@ class Scope:
 @dataclass(frozen=True)
 class Preview:
     point: Point
-    changes: dict[str, str]  # path to "restored", "removed" or "brought back"
+    changes: dict[str, str]  # path to "restored", "removed", "brought back" or "permissions"
     mine: list[str]  # among them, the user's own edits
     perhaps_mine: list[str]  # and those that changed while a process ran
     conflicts: list[str]  # where going back drops what a merge or a rebase brought
     undone: list[Instruction]
     redone: list[Instruction]
     cost: float
-    ignored: list[str]
-    left_alone: tuple[str, ...]
+    staying: dict[str, list[str]]  # what cannot go back, by the sentence that says why
+    reached_outside: bool  # a process could change what lies outside the store
 
     def lines(self, scope: Scope) -> list[str]:
         kept = {*self.mine, *self.perhaps_mine} if scope.keep_mine else []
@@ -66,10 +68,9 @@ class Preview:
                 lines.append(f"Undone, wholly or in part: {titles} (cost ${self.cost:.2f}, which stays spent)")
             if self.redone:
                 lines.append(f"Comes back as done: {brief_list([item.title for item in self.redone])}")
-        if untouched := [*self.left_alone, *self.ignored]:
-            lines.append(
-                f"These do not go back (ignored, too large, or in the way of such a file): {brief_list(untouched)}"
-            )
+        lines += [f"{why}: {brief_list(paths)}" for why, paths in self.staying.items() if paths]
+        if self.reached_outside:
+            lines.append("Processes ran with the network or with no sandbox. What they did outside the store stays.")
         return lines
 
 
@@ -83,32 +84,28 @@ def _users_edits(state: State, point: Point, *, trust_commands: bool = False) ->
             break
         if commit.label.origin == "user":
             sure.update(record.upstream.own if record.upstream else commit.paths)
+        elif record.has_landed:
+            continue
         elif record.is_users or (commit.label.origin == "command" and not trust_commands):
             perhaps.update(change.path for change in commit.changes if change.mark != "D")  # nobody saved those
     return sure, perhaps - sure
 
 
-def _data_to_restore(
-    store: FileStore, copies: Copies, state: State, point: Point, only: str | None
-) -> dict[str, DataChange]:
-    """Files out of history that a process has changed since. One that the user then changed needs naming."""
-    since: dict[str, DataChange] = {}
-    seq = point.made_at if only and point.made_at else point.seq
-    for record in state.history.data:
-        for path, (before, after) in record.event.changes.items() if record.seq > seq else ():
-            since[path] = DataChange(since[path].before if path in since else before, after)
-    changes = {}
-    for path, (then, left) in since.items():
-        if only in (None, path) and (path not in store.files or store.conversions.left_alone([path])):
-            now = copies.copy_now(path)
-            if now != then and (only or now in (left, None)) and copies.can_replace(path, now, then):
-                changes[path] = DataChange(now, then)
-    return changes
-
-
-async def _data(run: Run, workspace: Workspace, point: Point, only: str | None) -> dict[str, DataChange]:
+async def _data(run: Run, workspace: Workspace, point: Point, only: str | None) -> DataPlan:
     copies = workspace.safekeeping.copies
-    return await workspace.call(lambda store: _data_to_restore(store, copies, run.state, point, only))
+    seq = point.made_at if only and point.made_at else point.seq
+    records = [record for record in run.state.history.data if record.seq > seq]
+    base = run.state.history.base
+
+    def plan(store: FileStore) -> DataPlan:
+        if not records:
+            return DataPlan()
+        target = carried(store.objects, point.commit, point.base, base).commit
+        differences = store.objects.between(store.head, target)
+        tracked_then = [path for path, (_, then) in differences.items() if then and only in (None, path)]
+        return plan_data(store, copies, records, tracked_then, only)
+
+    return await workspace.call(plan)
 
 
 async def preview(run: Run, workspace: Workspace, point: Point, only: str | None = None) -> Preview:
@@ -117,9 +114,10 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
     target, conflicts = await workspace.call(
         lambda store: carried(store.objects, point.commit, point.base, state.history.base)
     )
-    plan = await workspace.call(lambda store: restore.plan(store, target, only))
-    ignored = await workspace.call(lambda store: store.ignores.ignored_now())
     data = await _data(run, workspace, point, only)
+    plan = await workspace.call(lambda store: restore.plan(store, target, only, cleared=data.cleared))
+    mode_changes = await workspace.call(lambda store: data.changes_of_modes(store.root))
+    ignored = await workspace.call(lambda store: store.ignores.ignored_now())
     rolled_back = await asyncio.to_thread(run.rollback_to, point.seq, point.lanes)
     events = [*run.events, rolled_back]  # without lanes of its own, it gives what was there, which is quicker to fold
     then = await asyncio.to_thread(state_at, events, len(events) if rolled_back.lanes else point.seq)
@@ -128,26 +126,46 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
     staying = finished | {name for name, lane in then.lanes.items() if lane.stands_as(state.lanes.get(name))}
     undone = [i for i in state.registry.instructions if i.status in ("done", "active") and i.id not in staying]
     sure, perhaps = _users_edits(state, point)
-    pairs = {path: (files.get(path), entry) for path, entry in plan.edits.items()} | data
-    in_store = [path.removeprefix(prefix) for path in ignored if path.startswith(prefix) and not only]
+    pairs = {path: (files.get(path), entry) for path, entry in plan.edits.items()} | data.files
+    changes = {path: _what_happens(now, then) for path, (now, then) in pairs.items()}
+    changes |= dict.fromkeys(data.files.keys() & files.keys() - plan.edits.keys(), "restored")
+    going = list(_abandoned(run.events, rolled_back))
+    processes = [event for event in going if isinstance(event, ev.CommandBegan) and not only]
+    in_store = [path.removeprefix(prefix) for path in ignored if path.startswith(prefix) and processes]
+    installed = [place for place in in_store if is_dependency(place) and place not in data.made]
     return Preview(
         point,
-        changes={p: "removed" if not new else "restored" if old else "brought back" for p, (old, new) in pairs.items()},
+        changes=changes | {path: what for path, what in mode_changes.items() if path not in changes},
         mine=sorted(sure.intersection(plan.edits)),
-        perhaps_mine=sorted(perhaps.intersection(plan.edits).union(path for path in data if data[path].before)),
+        perhaps_mine=sorted(perhaps.intersection(plan.edits).union(data.perhaps_users)),
         conflicts=sorted({path.removeprefix(prefix) for path in conflicts}.intersection(plan.edits)),
         undone=undone,
         redone=[item for item in state.registry.instructions if item.status != "done" and item.id in finished],
-        cost=_cost_of_abandoned(run.events, rolled_back),
-        ignored=[path for path in in_store if path not in data],
-        left_alone=tuple({*plan.left_alone, *(() if only else state.history.left_out)}.difference(data)),
+        cost=sum(event.usage.cost for event in going if isinstance(event, ev.Spent)),
+        staying={
+            "There is no copy of these, so they cannot go back": data.without_copy,
+            "These do not go back, since they cannot be written or something is in their way": [
+                *(path for path in plan.left_alone if path not in data.files),
+                *data.blocked,
+            ],
+            "You have changed these since, so they go back only if you name one with --file": data.changed_by_user,
+            "These are new and out of history, so they stay": data.made,
+            "Installed packages stay as they are": [p for p in installed if is_disposable(workspace.store.root, p)],
+        },
+        reached_outside=any(process.reaches_outside for process in processes),
     )
 
 
-def _cost_of_abandoned(events: list[ev.Event], rolled_back: ev.RolledBack) -> float:
+def _what_happens(now: object, then: object) -> str:
+    if not then:
+        return "removed"
+    return "restored" if now else "brought back"
+
+
+def _abandoned(events: list[ev.Event], rolled_back: ev.RolledBack) -> Iterator[ev.Event]:
+    """Yield the events that this rollback would abandon."""
     before, after = abandoned_at(events, len(events)), abandoned_at([*events, rolled_back], len(events) + 1)
-    going = (unwrapped(event) for event, was, now in zip(events, before, after, strict=False) if now and not was)
-    return sum(event.usage.cost for event in going if isinstance(event, ev.Spent))
+    return (unwrapped(event) for event, was, now in zip(events, before, after, strict=False) if now and not was)
 
 
 async def roll_back(run: Run, workspace: Workspace, point: Point, scope: Scope) -> None:
@@ -156,9 +174,12 @@ async def roll_back(run: Run, workspace: Workspace, point: Point, scope: Scope) 
         raise Refusal("That work has not landed, so its files can only go back together with its agent.")
     intent = intent_of(run.state, point, scope)
     data = await _data(run, workspace, point, scope.only)
-    if scope.keep_mine and not scope.trust_commands:  # a file that is there may be as the user saved it
-        data = {path: change for path, change in data.items() if change.before is None}
-    await workspace.carry_out(replace(intent, data=data))
+    keep = set(intent.keep)
+    if scope.keep_mine and not scope.trust_commands:
+        keep.update(data.perhaps_users)
+    files = {path: change for path, change in data.files.items() if path not in keep}
+    modes = {path: change for path, change in data.modes.items() if path not in keep}
+    await workspace.carry_out(replace(intent, data=files, modes=modes))
     await workspace.release_lanes()
 
 
@@ -166,7 +187,7 @@ def author_of_line(store: FileStore, run: Run, commit: str, path: str, line: int
     """None for a line from before the run. A rollback only brings lines back, so the search goes on behind it."""
     past = run.state.history
     while True:
-        name, line = history.blame(store, commit, path, line)
+        name, line = history.blame(store, commit, path, line, since=run.state.start.base)
         unlanded = (record for lane in run.state.lanes.values() for record in lane.commits)
         record = next(
             (record for record in (*past.commits, *unlanded) if record.commit.hash == past.originals.get(name, name)),

@@ -4,9 +4,11 @@ Git fills it through a repository of its own, which borrows the user's objects. 
 list of work trees play no part.
 """
 
+import glob
+import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -39,10 +41,13 @@ class Checkout:
         self.top, self.git_dir = folder / "files", folder / ".git"
         self.root = self.top / store.repository.prefix
         self._repository: Repository | None = None
+        # With no sandbox: its own copies of dependencies, by path from the top, each with the state of its source.
+        self.dependencies: dict[str, object] = {}
 
     def _create(self) -> Repository:
         theirs = self._store.repository
         clear(self._folder)
+        self.dependencies = {}
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
         self.root.mkdir(parents=True)
         repository = Repository.borrowed(self.root, self._folder)
@@ -63,10 +68,10 @@ class Checkout:
 
     def _fill(self, repository: Repository, commit: str) -> None:
         theirs = self._store.repository
-        tree = theirs.line("rev-parse", "--verify", "--quiet", f"{commit}:{theirs.prefix}", ok=(0, 1))
+        tree = commit and theirs.line("rev-parse", "--verify", "--quiet", f"{commit}:{theirs.prefix}", ok=(0, 1))
         self._clean(repository)
         repository.git("read-tree", "--reset", "-u", tree or _EMPTY_TREE)
-        if not theirs.prefix:
+        if commit and not theirs.prefix:
             self.point_at(commit)
 
     def point_at(self, commit: str) -> None:
@@ -74,7 +79,9 @@ class Checkout:
 
     def _clean(self, repository: Repository) -> None:
         if (self.git_dir / "index").exists():
-            repository.git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in self.kept))
+            own = (os.path.relpath(self.top / path, repository.top) for path in self.dependencies)
+            kept = (*self.kept, *(f"/{glob.escape(path)}" for path in own))
+            repository.git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in kept))
 
     def show_git(self, *, shown: bool, at: Path | None = None) -> None:
         """With it, a command's git finds the checkout's own repository. The sandbox mounts the user's in its place."""
@@ -85,6 +92,14 @@ class Checkout:
             disk.save(link, b"gitdir: %s\n" % bytes(self.git_dir))
         else:
             link.unlink(missing_ok=True)
+
+    def copy_from_store(self, paths: Collection[str]) -> None:
+        """Make these files as they are on disk in the store."""
+        found = {path: disk.load(self._store.root, path) for path in paths}
+        disk.remove(self.root, [path for path in paths if not found[path]])
+        for path, file in found.items():
+            if file and not disk.is_blocked(self.root, path, ()):
+                disk.put(self.root, path, Entry(file[0], ""), file[1])
 
     def lay_over(self, files: Mapping[str, Entry | bytes | None]) -> None:
         """None removes a file."""

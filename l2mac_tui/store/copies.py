@@ -2,126 +2,229 @@
 
 import hashlib
 import os
+import re
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from itertools import islice
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from l2mac_tui import limits
 from l2mac_tui.store import disk
-from l2mac_tui.store.ignores import is_build_output, is_disposable
+from l2mac_tui.store.ignores import is_byproduct, is_log, may_be_output
+from l2mac_tui.store.inventory import Inventory, Listing, listing_of
 from l2mac_tui.store.memo import Memo
 from l2mac_tui.store.records import DataChange, Version
 
 SQLITE_LOGS = ("-wal", "-journal")  # a change to a database may be in these alone
+_SQLITE_HEADER = b"SQLite format 3\0"
+_TRIES = 3  # to copy a file that another program is writing
+
+
+def database_of(path: str) -> str:
+    """Return the database that this file is a log of, or else the path itself."""
+    return re.sub(r"-(wal|journal|shm)$", "", path)
 
 
 class _Known(NamedTuple):
     stamp: disk.Stamp
     version: Version
-    has_changed: bool = False  # under a process, so that an earlier version is kept already
+    by_process: bool = False  # this version was written while a process ran
+
+
+@dataclass
+class Taken:
+    """How the data stands as a process begins."""
+
+    uncopied: list[str]  # places that are too large, or that could not be read or copied
+    git_folders: list[str]  # of nested repositories, left for the sandbox to guard
+    is_disk_full: bool = False
+
+
+@dataclass
+class Changes:
+    """What a process has done to the data since the last look."""
+
+    files: dict[str, DataChange] = field(default_factory=dict)
+    made: list[str] = field(default_factory=list)  # new files and folders, without what is inside a new folder
+    notable: set[str] = field(default_factory=set)  # among `files`, all but what builds and logs do every time
+
+
+@dataclass
+class _Process:
+    """What was there when it began, or at the last look."""
+
+    began: int
+    places: set[str]
+    folders: set[str]
+    uncopied: set[str]
+    skipped: Collection[str]
+    guards_git: bool
 
 
 class Copies:
     """Paths are relative to the store. A place is a file or a folder. A copy is named by the hash of its bytes."""
 
     def __init__(self, root: Path, folder: Path) -> None:
-        self._root, self._folder = root, folder / "copies"
+        self._root = root
+        self._folder = folder / "copies"
         self._present = self._folder / "present"  # of what is on disk; dropped when the user changes the file
-        self._lasting = self._folder / "lasting"  # the user's files before their first change, and before a removal
-        self._interim = self._folder / "interim"  # other replaced versions; the oldest are dropped
+        self._lasting = self._folder / "lasting"  # the user's versions, and data as it was before a removal
+        self._interim = self._folder / "interim"  # versions that one process wrote and another replaced
+        self._built = self._folder / "built"  # the same for builds and logs, so that they push no data out
         self._index = Memo(self._folder / "index.json", dict[str, _Known])
         self._made_memo = Memo(folder / "made.json", list[str])
         self._known = self._index.load() or {}
+        self._saved = dict(self._known)
         self._made = set(self._made_memo.load() or ())  # places that a process made
-        self._before: set[str] | None = None  # the places that were there when the process began
+        self._inventory = Inventory(root)
+        self._process: _Process | None = None
+        self.folders: dict[str, disk.Folder] = {}  # in the copied places, at the last look
 
-    def take(self, places: Collection[str], never: Collection[str] = ()) -> list[str]:
-        """Before a process: copies what has changed. Returns the user's places that have no copy, largest first."""
+    def was_made(self, place: str) -> bool:
+        return place in self._made
+
+    def take(self, places: Collection[str], skipped: Collection[str] = (), *, guards_git: bool = False) -> Taken:
+        """Copy what has changed since the last process. `skipped` are files and folders that must get no copy.
+
+        With `guards_git`, a sandbox makes the history of the user's nested repositories read-only.
+        """
+        process = _Process(disk.time_for_stamps(), set(places), set(), set(), skipped, guards_git)
+        self._remember_made(self._made & process.places)
+        chosen, too_large = self._choose(process.places, process)
+        taken = Taken(too_large, [path for listing in chosen.values() for path in listing.git_folders])
+        self._forget_missing_copies()
         known: dict[str, _Known] = {}
-        uncopied: list[str] = []
-        bytes_left, files_left = limits.ALL_COPIES_BYTES, limits.ALL_COPIES_FILES
-        contents = self.contents(place for place in places if not is_build_output(place))
-        sizes = {place: sum(stamp.size for stamp in files.values()) for place, files in contents.items() if files}
-        for place in sorted(sizes, key=lambda place: (place in self._made, sizes[place])):
-            files = contents[place]
-            if sizes[place] <= min(limits.COPY_BYTES, bytes_left) and len(files) <= min(limits.COPY_FILES, files_left):
-                with suppress(OSError):  # as on a full disk
-                    known |= {path: self._look_at(path, files[path], copy=path not in never) for path in files}
-                    bytes_left, files_left = bytes_left - sizes[place], files_left - len(files)
-                    continue
-            if stamp := self.stamp_of(place):
-                known[place] = _Known(stamp, Version("", stamp.mode))
-                uncopied += [] if place in self._made else [place]
-        self._known, self._before = known, set(places)
-        self._remember_made(self._made & self._before)
-        if known or self._index.path.exists():
-            self._save()
-        return uncopied[::-1]
+        copied: list[str] = []
+        for place, listing in chosen.items():
+            try:
+                looked_at = {path: self._look_at(path, stamp) for path, stamp in listing.files.items()}
+            except OSError as error:
+                taken.uncopied.append(place)
+                taken.is_disk_full |= error.errno in disk.NO_ROOM
+                continue
+            copied += [path for path, now in looked_at.items() if now is not self._known.get(path)]
+            known |= looked_at
+        self._known = known
+        taken.uncopied += self._copy_again_what_moved(copied)
+        process.folders = set(self.folders)
+        process.uncopied = set(taken.uncopied)
+        self._process = process
+        return taken
 
-    def contents(self, places: Iterable[str]) -> dict[str, dict[str, disk.Stamp]]:
-        """Each place's files, up to one more than the limit."""
-        return {place: dict(islice(self._walk(place), limits.COPY_FILES + 1)) for place in places}
+    def too_large(self, places: set[str]) -> list[str]:
+        """Return those that `take` would not copy, where there is no sandbox."""
+        return self._choose(places, _Process(0, places, set(), set(), (), guards_git=False))[1]
+
+    def expose(self, places: Iterable[str]) -> None:
+        """Follow `take` with the places that the process can change although they have no copy."""
+        for place in places:
+            if stamp := self.stamp_of(place):
+                self._known[place] = _Known(stamp, Version("", stamp.mode))
+        self.save()
+
+    def _choose(self, places: set[str], process: _Process) -> tuple[dict[str, Listing], list[str]]:
+        def list_place(place: str) -> Listing:
+            # A build may clone a repository, and must be able to remove it.
+            is_guarded = process.guards_git and place not in self._made and not may_be_output(place)
+            return listing_of(self._root, place, process.skipped, without_git=is_guarded)
+
+        def is_written(place: str) -> bool:
+            if place in self._made or os.path.lexists(f"{self._root}/{place}/.git"):  # a submodule is built in place
+                return True
+            written = (path for path, known in self._known.items() if known.by_process)
+            return any(f"{path}/".startswith(f"{place}/") for path in written)
+
+        chosen, too_large = self._inventory.choose(places, list_place, is_written)
+        self.folders = {path: folder for listing in chosen.values() for path, folder in listing.folders.items()}
+        return chosen, too_large
+
+    def _forget_missing_copies(self) -> None:
+        """The user may delete the copies at any time."""
+        names = {name for folder in self._folders_of_copies if folder.is_dir() for name in os.listdir(folder)}  # noqa: PTH208
+        self._known = {path: known for path, known in self._known.items() if known.version.digest in names}
+
+    def _copy_again_what_moved(self, copied: list[str]) -> list[str]:
+        """Return the files of databases that would not hold still, since such a copy would be damaged."""
+        watched = {*copied, *(database_of(path) for path in copied)} & self._known.keys()
+        for tries_left in reversed(range(_TRIES)):
+            moved = [path for path in watched if self.stamp_of(path) != self._known[path].stamp]
+            if not moved or not tries_left:
+                break
+            for path in moved:
+                if now := self._now(path):
+                    self._known[path] = now
+                else:
+                    watched.remove(path)
+                    del self._known[path]
+        busy = {name for name in map(database_of, moved) if disk.starts_with(self._root, name, (_SQLITE_HEADER,))}
+        torn = [path for path in self._known if database_of(path) in busy] if busy else []
+        for path in torn:
+            del self._known[path]
+        return torn
 
     def _remember_made(self, made: set[str]) -> None:
         if made != self._made:
             self._made_memo.save(sorted(made))
             self._made = made
 
-    def _walk(self, place: str) -> Iterator[tuple[str, disk.Stamp]]:
-        waiting = [place]
-        while waiting:
-            path = waiting.pop()
-            if is_disposable(self._root, path) or not (stamp := self.stamp_of(path)):
-                continue
-            if stat.S_ISDIR(stamp.mode) and path.count("/") < limits.PATH_DEPTH:
-                with suppress(OSError):
-                    waiting += (f"{path}/{name}" for name in os.listdir(f"{self._root}/{path}"))  # noqa: PTH208
-            elif stat.S_ISREG(stamp.mode) or stat.S_ISLNK(stamp.mode):
-                yield path, stamp
-
-    def _look_at(self, path: str, stamp: disk.Stamp, *, copy: bool) -> _Known:
+    def _look_at(self, path: str, stamp: disk.Stamp) -> _Known:
         earlier = self._known.get(path)
-        if earlier and earlier.stamp == stamp and (not copy or self._find(earlier.version)):
+        if earlier and earlier.stamp == stamp and earlier.version.digest:
             return earlier
-        digest = self._copy(path, stamp) if copy and stamp.size <= limits.COPY_BYTES else ""
-        return _Known(stamp, Version(digest, stamp.mode), bool(earlier and earlier.has_changed))
+        return _Known(stamp, Version(self._copy(path, stamp), stamp.mode))
 
     def _copy(self, path: str, stamp: disk.Stamp) -> str:
-        """Its name; empty for what is not data."""
+        """Return the copy's name, or "" for what is not a file, is too large, or has just gone."""
+        if stamp.size > limits.ALL_COPIES_BYTES or not (stat.S_ISLNK(stamp.mode) or stat.S_ISREG(stamp.mode)):
+            return ""
         self._folder.mkdir(mode=0o700, exist_ok=True)  # the data may be secret
         self._present.mkdir(exist_ok=True)
-        source, draft = self._root / path, self._present / disk.DRAFT
+        source = self._root / path
+        draft = self._present / disk.DRAFT
         try:
             if stat.S_ISLNK(stamp.mode):
                 draft.write_bytes(os.fsencode(source.readlink()))
-            elif stat.S_ISREG(stamp.mode) and not disk.is_compiled(self._root, path):
-                shutil.copyfile(source, draft)
             else:
-                return ""
+                shutil.copyfile(source, draft)
+                disk.copy_times(source, draft)
             with draft.open("rb") as file:
                 return draft.replace(self._present / hashlib.file_digest(file, "sha256").hexdigest()).name
+        except FileNotFoundError:
+            return ""
         finally:
             draft.unlink(missing_ok=True)
 
-    def _save(self) -> None:
+    def save(self) -> None:
+        """Store the index, and drop the copies that are no longer needed."""
+        if self._known == self._saved:
+            return
         self._folder.mkdir(mode=0o700, exist_ok=True)
         self._index.save(self._known)
+        self._saved = dict(self._known)
         needed = {known.version.digest for known in self._known.values()}
         for copy in self._present.glob("*"):
             if copy.name not in needed:
                 copy.unlink()
-        room = limits.ALL_COPIES_BYTES
-        for copy in sorted(self._interim.glob("*"), key=lambda copy: -copy.stat().st_mtime):
-            if (room := room - copy.stat().st_size) < 0:
-                copy.unlink()
+        for folder in (self._interim, self._built):
+            room = limits.ALL_COPIES_BYTES
+            for copy in sorted(folder.glob("*"), key=lambda copy: -copy.stat().st_ctime):
+                room -= copy.stat().st_size
+                if room < 0:
+                    copy.unlink()
+
+    @property
+    def _folders_of_copies(self) -> tuple[Path, ...]:
+        return self._present, self._lasting, self._interim, self._built
 
     def _find(self, version: Version) -> Path | None:
-        places = (folder / version.digest for folder in (self._present, self._lasting, self._interim))
+        places = (folder / version.digest for folder in self._folders_of_copies)
         return next((place for place in places if version.digest and os.access(place, os.F_OK)), None)
+
+    def has_copy(self, version: Version) -> bool:
+        return self._find(version) is not None
 
     def _retain(self, version: Version, folder: Path) -> None:
         if (copy := self._find(version)) and not (folder / copy.name).exists():
@@ -134,54 +237,140 @@ class Copies:
     def _now(self, path: str, *, copy: bool = True) -> _Known | None:
         if disk.is_behind_link(self._root, path) or not (stamp := self.stamp_of(path)):
             return None
-        try:
-            return self._look_at(path, stamp, copy=copy)
-        except OSError:
-            return _Known(stamp, Version("", stamp.mode))
+        if copy:
+            with suppress(OSError):
+                return self._look_at(path, stamp)
+        return _Known(stamp, Version("", stamp.mode))
 
-    def changes(self, places: Iterable[str]) -> dict[str, DataChange]:
-        """After a process: what it has changed or removed. The index is saved only later, so a crash repeats this."""
-        if self._before is not None:
-            self._remember_made(self._made | set(places).difference(self._before))
-        self._before, changes = None, {}
+    def changes(self, places: Collection[str], *, is_running: bool = False) -> Changes:
+        """Return what the process has done. The index is saved only later, so a crash repeats this.
+
+        While it `is_running`, each version that has settled is copied, since it may be one that the user saved.
+        """
+        changes = Changes()
+        stamps: dict[str, disk.Stamp] = {}
+        chosen: dict[str, Listing] = {}
+        if process := self._process:
+            new_places = self._new_among(set(places) - process.places, process)
+            self._remember_made(self._made | new_places)
+            chosen, _ = self._choose(set(places), process)
+            stamps = {path: stamp for listing in chosen.values() for path, stamp in listing.files.items()}
+            changes.made = sorted({*new_places, *self._new_folders(process)})
+            process.places.update(places)
+            process.folders |= self.folders.keys()
         for path, before in list(self._known.items()):
-            for log in (path + suffix for suffix in SQLITE_LOGS if before.version.digest):
-                if log not in self._known and self.stamp_of(log) and (new := self._now(log)):
-                    self._known[log], changes[log] = new, DataChange(None, new.version)
-            if self.stamp_of(path) != before.stamp and (change := self._change(path, before)):
-                changes[path] = change
+            stamp = stamps.get(path) or self.stamp_of(path)
+            if not (is_running and stamp and not disk.has_settled(stamp)):
+                self._compare(path, before, stamp, changes, is_running=is_running)
+        if process:
+            for place in chosen:
+                self._add_new_files(chosen[place], process, changes, is_running=is_running)
+        self._add_new_database_logs(changes)
+        made = set(changes.made)
+        changes.made = [path for path in sorted(made) if made.isdisjoint(disk.folders_above(path))]
+        if not is_running:
+            self._process = None
         return changes
 
-    def _change(self, path: str, before: _Known) -> DataChange | None:
+    def _new_folders(self, process: _Process) -> list[str]:
+        """Only in folders that were listed before. Elsewhere an old one may just have come into sight."""
+        unseen = self.folders.keys() - process.folders - process.places
+        return [folder for folder in unseen if folder.rpartition("/")[0] in process.folders]
+
+    @staticmethod
+    def _new_among(places: set[str], process: _Process) -> set[str]:
+        """A change to the ignore rules can make a place of a folder that holds old data, or of a part of one."""
+        if not places:
+            return places
+        parents = {place.rpartition("/")[0] for place in process.places}
+        holders = parents.union(*map(disk.folders_above, parents))
+        return {place for place in places - holders if process.places.isdisjoint(disk.folders_above(place))}
+
+    def _compare(
+        self, path: str, before: _Known, stamp: disk.Stamp | None, changes: Changes, *, is_running: bool
+    ) -> None:
+        if stamp and stat.S_ISDIR(stamp.mode) and stat.S_ISDIR(before.stamp.mode):  # too large, and left writable
+            began = self._process.began if self._process else before.stamp.changed
+            if not is_running and any(each.changed >= began for each in disk.stamps_within(self._root / path)):
+                changes.files[path] = DataChange(before.version, before.version)
+                changes.notable.add(path)
+            return
+        if stamp == before.stamp:
+            return
         after = self._now(path, copy=bool(before.version.digest))
-        if after and (stat.S_ISDIR(before.stamp.mode) or (before.version.digest and after.version == before.version)):
-            self._known[path] = after
-            return None
-        is_users = self._made.isdisjoint((path, *disk.folders_above(path)))
-        self._retain(
-            before.version, self._lasting if is_users and not (after and before.has_changed) else self._interim
-        )
+        if after and stat.S_ISDIR(after.stamp.mode):  # a folder has taken its place
+            after = None
+        if after and after.version.digest and after.version == before.version:
+            self._known[path] = after._replace(by_process=before.by_process)
+            return
+        is_routine = is_byproduct(path) and (before.by_process or (after is not None and is_log(path)))
+        if is_routine and before.by_process:
+            self._retain(before.version, self._built)
+        else:
+            self._retain(before.version, self._interim if before.by_process and after else self._lasting)
         del self._known[path]
-        self._known |= {path: after._replace(has_changed=True)} if after else {}
-        return DataChange(before.version, after.version if after else None)
+        if after:
+            self._known[path] = after._replace(by_process=True)
+        changes.files[path] = DataChange(before.version, after.version if after else None)
+        if not is_routine:
+            changes.notable.add(path)
+
+    def _add_new_files(self, listing: Listing, process: _Process, changes: Changes, *, is_running: bool) -> None:
+        for path, stamp in listing.files.items():
+            if path in self._known or (is_running and not disk.has_settled(stamp)):
+                continue
+            was_unlisted = not process.uncopied.isdisjoint((path, *disk.folders_above(path)))
+            if not was_unlisted and not self._is_log_of_known_database(path) and (new := self._now(path)):
+                self._known[path] = new._replace(by_process=True)
+                changes.made.append(path)
+
+    def _is_log_of_known_database(self, path: str) -> bool:
+        return path.endswith(SQLITE_LOGS) and database_of(path) in self._known
+
+    def _add_new_database_logs(self, changes: Changes) -> None:
+        """A rollback must remove these, or they would be played into the earlier database."""
+        for path in self._logs_beside_known_files():
+            if new := self._now(path):
+                self._known[path] = new._replace(by_process=True)
+                changes.files[path] = DataChange(None, new.version)
+                changes.notable.add(path)
+
+    def _logs_beside_known_files(self) -> list[str]:
+        logs = []
+        for folder in {path.rpartition("/")[0] for path in self._known}:
+            with suppress(OSError):
+                names = (name for name in os.listdir(self._root / folder) if name.endswith(SQLITE_LOGS))  # noqa: PTH208
+                logs += [f"{folder}/{name}".lstrip("/") for name in names]
+        return [path for path in logs if path not in self._known and self._is_log_of_known_database(path)]
 
     def stamp_of(self, path: str) -> disk.Stamp | None:
         return disk.stamp(f"{self._root}/{path}")
 
     def copy_now(self, path: str) -> Version | None:
-        """The version that is on disk. Its copy lasts until the next process, unless `replace` retains it."""
-        return now.version if (now := self._now(path)) else None
+        """Return the version on disk. Its copy lasts until the next process, unless `replace` retains it."""
+        known = self._known.get(path)
+        if known and known.version.digest and not self._find(known.version):
+            del self._known[path]
+        now = self._now(path)
+        return now.version if now and not stat.S_ISDIR(now.stamp.mode) else None
 
-    def can_replace(self, path: str, now: Version | None, then: Version | None) -> bool:
-        is_free = not disk.is_behind_link(self._root, path) and not disk.is_blocked(self._root, path, set())
+    def can_replace(self, path: str, now: Version | None, then: Version | None, leaving: Collection[str] = ()) -> bool:
+        """`leaving` are files that will be gone by then."""
+        is_free = not disk.is_blocked(self._root, path, leaving)
         return is_free and all(version is None or self._find(version) for version in (now, then))
 
+    def retain(self, version: Version | None) -> None:
+        if version:
+            self._retain(version, self._lasting)
+
     def replace(self, path: str, now: Version | None, then: Version | None) -> None:
-        if now:
-            self._retain(now, self._lasting)
+        self.retain(now)
         if then is None:
             disk.remove(self._root, [path])
-        elif (copy := self._find(then)) and stat.S_ISLNK(then.mode):
-            disk.save(self._root / path, copy.read_bytes(), disk.LINK)
-        elif copy:
-            disk.save(self._root / path, copy, permissions=stat.S_IMODE(then.mode))
+        elif copy := self._find(then):
+            disk.remove_tree_of_folders(self._root / path)
+            if stat.S_ISLNK(then.mode):
+                disk.save(self._root / path, copy.read_bytes(), disk.LINK)
+            else:
+                disk.save(self._root / path, copy, permissions=stat.S_IMODE(then.mode))
+                disk.copy_times(copy, self._root / path)  # or `make` would take old output for new

@@ -7,24 +7,35 @@ import errno
 import os
 import shutil
 import stat
-from collections.abc import Iterable
+import time
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
 from l2mac_tui import limits
+from l2mac_tui.errors import StoreError
 from l2mac_tui.store.records import Entry, blob_hash
 
 DRAFT = ".l2mac-draft"
 FILE, PROGRAM, LINK = "100644", "100755", "120000"
 _COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>\n")  # Linux, macOS, Java, archives
 _LONGEST_PATH = 2000
+_SETTLED_SECONDS = 0.15
+_LEAST_ROOM = 1_000_000
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 TOO_DEEP = "too deep in folders"
+HOLDS_SECRET = "holding the value of"
 
 
 class Unfit(Exception):
     """History cannot take the file. The message says what the file is."""
+
+
+class HoldsSecret(Unfit):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{HOLDS_SECRET} {name}")
 
 
 class Stamp(NamedTuple):
@@ -36,12 +47,46 @@ class Stamp(NamedTuple):
     mode: int
 
 
+class Folder(NamedTuple):
+    mode: int
+    is_empty: bool
+
+
 def stamp(place: str) -> Stamp | None:
     try:
-        info = os.lstat(place)
+        return stamp_from(os.lstat(place))
     except OSError:
         return None
+
+
+def stamp_from(info: os.stat_result) -> Stamp:
     return Stamp(info.st_ctime_ns, info.st_size, info.st_ino, info.st_mode)
+
+
+def time_for_stamps() -> int:
+    """Whatever is written from now on has this time or a later one. Files get theirs from a clock that lags."""
+    return time.time_ns() - 10_000_000
+
+
+def has_settled(stamp: Stamp) -> bool:
+    """A file that changed a moment ago may be half written."""
+    return time.time() - stamp.changed / 1e9 >= _SETTLED_SECONDS
+
+
+def copy_times(source: Path, target: Path) -> None:
+    info = source.stat()
+    os.utime(target, ns=(info.st_atime_ns, info.st_mtime_ns))
+
+
+def full(place: Path) -> StoreError:
+    return StoreError(f"The disk that holds {place} is full. Free some space there, then resume.")
+
+
+def check_room(*places: Path) -> None:
+    for place in places:
+        with suppress(FileNotFoundError):
+            if shutil.disk_usage(place).free < _LEAST_ROOM:
+                raise full(place)
 
 
 def is_too_deep(path: str) -> bool:
@@ -54,6 +99,24 @@ def folders_above(path: str) -> list[str]:
 
 def _is_folder(place: str) -> bool:
     return os.path.isdir(place) and not os.path.islink(place)
+
+
+def stamps_within(place: Path) -> Iterator[Stamp]:
+    """Yield those of a file, or of a folder and all that can be read in it. It follows no link."""
+    waiting = [str(place)]
+    while waiting:
+        path = waiting.pop()
+        if found := stamp(path):
+            yield found
+            if stat.S_ISDIR(found.mode):
+                with suppress(OSError):
+                    waiting += (f"{path}/{name}" for name in os.listdir(path))  # noqa: PTH208
+
+
+def is_empty_folder(place: Path) -> bool:
+    with suppress(OSError), os.scandir(place) as entries:
+        return not place.is_symlink() and next(entries, None) is None
+    return False
 
 
 def is_behind_link(root: Path, path: str) -> bool:
@@ -95,11 +158,15 @@ def bytes_at(root: Path, path: str) -> bytes:
 
 
 def is_compiled(root: Path, path: str) -> bool:
+    return starts_with(root, path, _COMPILED)
+
+
+def starts_with(root: Path, path: str, starts: tuple[bytes, ...]) -> bool:
     found = stamp(f"{root}/{path}")
     with suppress(OSError):
         if found and stat.S_ISREG(found.mode):
             with open(f"{root}/{path}", "rb", buffering=0) as file:
-                return file.read(8).startswith(_COMPILED)
+                return file.read(max(map(len, starts))).startswith(starts)
     return False
 
 
@@ -125,12 +192,18 @@ def save(place: Path, data: bytes | Path, mode: str | None = None, *, permission
                 draft.touch(0o600)
             shutil.copyfile(data, draft) if isinstance(data, Path) else draft.write_bytes(data)
             bits = stat.S_IMODE((place if place.is_file() and not place.is_symlink() else draft).stat().st_mode)
-            if mode and bool(bits & stat.S_IXUSR) != (mode == PROGRAM):
-                bits = bits | (bits & 0o444) >> 2 if mode == PROGRAM else bits & ~0o111
-            draft.chmod(bits if permissions is None else permissions)
+            bits = bits if permissions is None else permissions
+            draft.chmod(with_run_bit(bits, is_program=mode == PROGRAM) if mode else bits)
         draft.replace(place)
     finally:
         discard_draft(place)
+
+
+def with_run_bit(bits: int, *, is_program: bool) -> int:
+    """Whoever may read a program may run it."""
+    if bool(bits & stat.S_IXUSR) == is_program:
+        return bits
+    return bits | stat.S_IXUSR | (bits & 0o444) >> 2 if is_program else bits & ~0o111
 
 
 def discard_draft(place: Path) -> None:
@@ -159,7 +232,7 @@ def is_in_nested_repository(root: Path, path: str) -> bool:
     return any(os.path.lexists(f"{root}/{folder}/.git") for folder in folders_above(path))
 
 
-def is_blocked(root: Path, path: str, leaving: set[str]) -> bool:
+def is_blocked(root: Path, path: str, leaving: Collection[str]) -> bool:
     """Whether something that is not in `leaving` stands where a new file must go."""
     for folder in folders_above(path):
         if folder not in leaving and os.path.lexists(f"{root}/{folder}") and not _is_folder(f"{root}/{folder}"):
@@ -184,9 +257,13 @@ def is_writable(root: Path, path: str) -> bool:
     return os.access(next(filter(os.path.isdir, folders)), os.W_OK | os.X_OK)
 
 
-def put(root: Path, path: str, entry: Entry, data: bytes | Path) -> None:
-    place = root / path
+def remove_tree_of_folders(place: Path) -> None:
+    """Make way for a file, where there is a folder that holds only folders."""
     if _is_folder(str(place)):
         for folder, _, _ in os.walk(place, topdown=False):
             Path(folder).rmdir()
-    save(place, data, entry.mode)
+
+
+def put(root: Path, path: str, entry: Entry, data: bytes | Path, permissions: int | None = None) -> None:
+    remove_tree_of_folders(root / path)
+    save(root / path, data, entry.mode, permissions=permissions)

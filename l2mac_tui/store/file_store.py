@@ -2,22 +2,26 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from l2mac_tui import limits
+from l2mac_tui.config.credentials import secrets_held
 from l2mac_tui.errors import CallError, StoreError
 from l2mac_tui.store import disk, upstream
 from l2mac_tui.store.conversions import Conversions
+from l2mac_tui.store.git_settings import GitSettings
 from l2mac_tui.store.ignores import Ignores
+from l2mac_tui.store.letter_case import LetterCase
 from l2mac_tui.store.objects import NESTED_REPOSITORY, Edits, Objects
 from l2mac_tui.store.outlines import Outlines
 from l2mac_tui.store.paths import confine, respelled
 from l2mac_tui.store.records import Commit, Entry, Files, Label, Status, Survey, blob_hash
 from l2mac_tui.store.repository import Repository, join_paths, split_paths
+from l2mac_tui.store.secret_files import SecretFiles
 from l2mac_tui.store.status import read_status
 from l2mac_tui.store.users_git import Overtaken, Traces, UserAtWork, command_at_work
 from l2mac_tui.text import brief_list, decoded, unescape_bytes
@@ -45,6 +49,10 @@ class FileStore:
         self.outlines = Outlines()
         self.ignores = Ignores(repository, folder)
         self.conversions = Conversions(repository, folder)
+        self.letter_case = LetterCase(self.root)
+        self.secret_files = SecretFiles(repository.top)
+        self.git_settings = GitSettings(repository)
+        self._data_folders: list[str] = []
         self.head = head or ""
         self.files: Files = self.objects.files(head) if head else {}
         if head and not self.conversions.are_known:
@@ -55,6 +63,9 @@ class FileStore:
 
     def status(self) -> Status:
         status = read_status(self.repository, self.files, self.ignores)
+        if self.letter_case.is_ignored:
+            status = replace(status, paths=self.letter_case.with_renames(status.paths, self.files))
+        self._data_folders = status.data_folders
         left_alone = self.conversions.left_alone(status.paths)
         staged = {p: entry for p, entry in status.staged.items() if p not in left_alone and not self.holds(p, entry)}
         paths = [path for path in status.paths if path not in left_alone]
@@ -69,6 +80,8 @@ class FileStore:
         traces = self._traces.now()
         if self._traces.are_new and (verb := command_at_work(self.repository.top)):
             raise UserAtWork(verb)
+        if self._traces.are_new:  # the user may have added a submodule
+            vars(self).pop("_submodules", None)
         self.ignores.after_change()
         status = self.status()
         if operation := self.repository.operation_in_progress():
@@ -111,6 +124,8 @@ class FileStore:
 
     def _load(self, path: str, in_lfs: bool | None) -> tuple[str, bytes] | None:
         """The mode and the blob that a commit would give the file."""
+        if self.letter_case.on_disk(path) != path:
+            return None
         lfs, place = self.conversions.lfs, f"{self.root}/{path}"
         stamp = disk.stamp(place) if (lfs.among([path]) if in_lfs is None else in_lfs) else None
         if (
@@ -122,9 +137,18 @@ class FileStore:
             mode, data = disk.PROGRAM if stamp.mode & stat.S_IXUSR else disk.FILE, lfs.pointer(path, stamp)
         elif (found := disk.load(self.root, path)) and found[0] != disk.LINK:
             mode, data = found[0], self.conversions.to_blob(path, found[1])
+            self.check_for_secrets(path, data)
         else:
             return found
         return mode if self._tracks_modes else self.files[path].mode if path in self.files else disk.FILE, data
+
+    def check_for_secrets(self, path: str, data: bytes) -> None:
+        """Raise Unfit if a commit of these bytes would put a secret in history that is not there yet."""
+        names = secrets_held(data)
+        if names and path in self.files:
+            names -= secrets_held(self.objects.read(self.files[path].blob))
+        if names:
+            raise disk.HoldsSecret(min(names))
 
     def _entry(self, path: str, *, in_lfs: bool | None = None) -> Entry | None:
         found = self._load(path, in_lfs)
@@ -140,6 +164,8 @@ class FileStore:
 
     def holds(self, path: str, entry: Entry | None) -> bool:
         """Whether the disk has this file of a commit or, for None, no file."""
+        if self.letter_case.on_disk(path) != path:
+            return entry is None
         if disk.holds(self.root, path, entry.blob if entry else None):
             return True
         try:
@@ -212,6 +238,8 @@ class FileStore:
         path = confine(self.repository, name, writing=writing, follow=follow)
         if path not in self.files and (raw := unescape_bytes(path)) in self.files:
             path = confine(self.repository, raw, writing=writing, follow=follow)
+        if (real := self.letter_case.on_disk(path)) != path:
+            raise CallError(f"On this disk, which ignores letter case, {name} is {real}. Use that spelling.")
         from_top = os.path.normpath(self.repository.prefix + path)
         if path not in self.files and from_top != ".":
             if self.ignores.ignored_among([from_top]):
@@ -224,11 +252,18 @@ class FileStore:
             raise CallError(f"{name} is off limits: git filters or encrypts it, or is told to overlook its changes.")
         return path
 
-    @cached_property
+    @property
     def nested_repositories(self) -> list[str]:
-        """The submodules inside the store."""
+        """The submodules inside the store, and the other folders that history could not take at the last look."""
         prefix = self.repository.prefix
-        return [path.removeprefix(prefix) for path in self._submodules if path.startswith(prefix)]
+        submodules = {path.removeprefix(prefix) for path in self._submodules if path.startswith(prefix)}
+        return sorted(submodules.union(self._data_folders))
+
+    def data_places(self, ignored: Iterable[str], left_out: Iterable[str]) -> set[str]:
+        """Return the store's files and folders that history does not hold. `ignored` is from the top."""
+        prefix = self.repository.prefix
+        places = {path.removeprefix(prefix) for path in ignored if path.startswith(prefix)} if prefix else set(ignored)
+        return places.union(left_out, self.conversions.hidden, self.nested_repositories)
 
     @cached_property
     def _submodules(self) -> list[str]:

@@ -29,21 +29,39 @@ _BACKUP = re.compile(
     r"#(.+)#|\.(.+)\.(?:sw[a-p]|kate-swp|un~)"
     r"|(.+?)(?:\.~\d+~|~|___jb_(?:tmp|old)___|\.(?:bak|backup|old|orig|save|tmp|crswap|swp)(?:\.?\d+)?| copy)"
 )
+# What a tool makes again by itself. Nothing else out of history goes without a copy or a guard.
+CACHE_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+_CACHE_FOLDERS = frozenset({
+    "__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache", ".hypothesis", ".tox", ".nox", ".eggs",
+    "node_modules", ".nyc_output", ".gradle", ".pnpm-store", ".turbo", ".vite", ".parcel-cache",
+})  # fmt: skip
+_CACHE_FILE = re.compile(
+    r"(\.coverage(\..*)?|\.DS_Store|\.eslintcache|\.rustc_info\.json|CACHEDIR\.TAG|\.l2mac-draft"
+    r"|\..*\.sw[a-p]|\.#.*|\.goutputstream-.*)\Z"  # an editor's own, which it removes when it closes the file
+)
+_CACHE_ENDINGS = (".pyc", ".o", ".class", ".tsbuildinfo", ".kate-swp", "___jb_tmp___", "___jb_old___")
 _BUILT = (
-    "build", "dist", "target", "obj", "coverage", "*cache", "*caches", ".next", ".nuxt", ".turbo", ".svelte-kit",
-    ".vite", ".eggs", ".pnpm-store", ".yarn", ".pnp.*", ".terraform", "_build", "cmake-build-*",
+    "build", "dist", "target", "obj", "coverage", "htmlcov", "*cache", "*caches", ".next", ".nuxt", ".svelte-kit",
+    "_build", "cmake-build-*",
 )  # fmt: skip
-_BUILT_FILES = (".coverage.*", "*.o", "*.so", "*.class", "*.log")
-_PERHAPS_BUILT = ("out", "output", "bin", "lib", "tmp", "temp", "log", "logs", "site", "vendor", "generated")
+_PERHAPS_BUILT = ("out", "output", "bin", "tmp", "temp", "log", "logs", "site", "generated")
+_REPORTS = ("junit*.xml", "TEST-*.xml", "*.log", "*.log.[0-9]")
+_DEPENDENCY = re.compile(r"node_modules|vendor|\.yarn|\.pnp\..*|\.pnpm-store|\.eggs|\.terraform|.*\.(egg-info|so)")
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, patterns)), re.IGNORECASE)
 
 
-_SECRET, _MAYBE_SECRET = _any_of(*SECRETS), _any_of(*_SECRET_IF_IGNORED)
-_DISPOSABLE = _any_of(*(f"*/{name.removeprefix('**/').rstrip('/')}" for name in (*CACHES, *_EDITORS, *_BUILT_FILES)))
-_OUTPUT = _any_of(*_BUILT)
+_SECRET = _any_of(*SECRETS)
+_MAYBE_SECRET = _any_of(*_SECRET_IF_IGNORED)
+_BUILD_OUTPUT = _any_of(*_BUILT)
+_ANY_OUTPUT = _any_of(*_BUILT, *_PERHAPS_BUILT)
+_REPORT = _any_of(*_REPORTS)
+# Every name that `looks_secret` takes has one of these in it. Searching for them first is many times quicker.
+_SIGN_OF_A_SECRET = re.compile(
+    r"\.(?:env|pem|key|p12|pfx|netrc|pypirc|aws|ssh|npmrc)|id_[re]|secret|credential|token|password"
+)
 
 
 def original_of(path: str) -> str:
@@ -54,28 +72,61 @@ def original_of(path: str) -> str:
 
 
 def looks_secret(path: str, *, surely: bool = False) -> bool:
+    name = path.rpartition("/")[2]
+    if not _SIGN_OF_A_SECRET.search(name.lower()):
+        return False
     pattern = _SECRET if surely else _MAYBE_SECRET
-    return any(pattern.match(name.rpartition("/")[2]) for name in (path, original_of(path)))
+    return bool(pattern.match(name) or pattern.match(original_of(name)))
+
+
+def is_template(name: str) -> bool:
+    return name in _TEMPLATES
+
+
+def has_cache_name(name: str, *, is_folder: bool) -> bool:
+    if is_folder:
+        return name in _CACHE_FOLDERS or name.endswith(".egg-info")
+    return name.endswith(_CACHE_ENDINGS) or (name[0] in ".C" and bool(_CACHE_FILE.match(name)))
 
 
 def is_disposable(root: Path, path: str) -> bool:
-    """For an ignored path, wherever it lies: whether it is a cache, an environment or the like."""
-    markers = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
-    return bool(_DISPOSABLE.match(f"/{path}")) or any(os.access(f"{root}/{path}/{name}", os.F_OK) for name in markers)
+    """For an ignored path: whether it is a cache or an environment."""
+    parent, _, name = path.rpartition("/")
+    is_folder = (root / path).is_dir()
+    if has_cache_name(name, is_folder=is_folder):
+        return True
+    if is_folder and any(os.access(f"{root}/{path}/{marker}", os.F_OK) for marker in CACHE_MARKERS):
+        return True
+    return bool(parent) and os.access(f"{root}/{parent}/CACHEDIR.TAG", os.F_OK)  # as Cargo's target/debug
+
+
+def is_dependency(place: str) -> bool:
+    return bool(_DEPENDENCY.fullmatch(place.rpartition("/")[2]))
 
 
 def is_build_output(place: str) -> bool:
     """For what an ignore rule names itself. Inside a folder of data, such a name means nothing."""
-    return bool(_OUTPUT.match(place.rpartition("/")[2]))
+    return bool(_BUILD_OUTPUT.match(place.rpartition("/")[2]))
+
+
+def may_be_output(place: str) -> bool:
+    """Whether a build or a test may have to write there. The user may keep results in it all the same."""
+    return bool(_ANY_OUTPUT.match(place.rpartition("/")[2]))
+
+
+def is_log(path: str) -> bool:
+    """Reports of tests count too."""
+    return bool(_REPORT.match(path.rpartition("/")[2]))
+
+
+def is_byproduct(path: str) -> bool:
+    """Whether a change to this ignored file is probably no more than a trace of a build or a test."""
+    return is_log(path) or path.endswith(".so") or any(map(_ANY_OUTPUT.match, path.split("/")[:-1]))
 
 
 def is_tied_to_its_place(folder: Path) -> bool:
     """Whether it is a build that names its sources by whole paths, so that a copy would build the wrong ones."""
     return any(os.access(folder / name, os.F_OK) for name in ("CMakeCache.txt", "meson-info", "config.status"))
-
-
-def may_be_built(place: str) -> bool:
-    return place.rpartition("/")[2] in _PERHAPS_BUILT
 
 
 class Ignores:
@@ -119,7 +170,8 @@ class Ignores:
         options = ("--porcelain", "-z", "--no-renames", "--ignored=matching", "--ignore-submodules=all", "-uall")
         items = split_paths(self._repository.git("status", *options))
         ignored = {item[3:].rstrip("/") for item in items if item[0] == "!"}
-        return sorted(ignored | {path for path in self._protected if os.path.lexists(self._repository.top / path)})
+        exposed = {path for path in self._protected - ignored if os.path.lexists(self._repository.top / path)}
+        return sorted(ignored | exposed)
 
     def before_change(self) -> list[str]:
         """Protects and returns all that is ignored now, before we do anything that could change the rules."""
@@ -131,8 +183,15 @@ class Ignores:
         """Keeps protecting only what our change exposed. The rest is again the user's to stop ignoring."""
         if self._changing and self._protected:
             # Git gives up at a path that is now behind a link; the rest then stays protected.
-            self._remember(self._protected - self._ignored_by_rules(sorted(self._protected), ok=(0, 1, 128)))
+            exposed = self._protected - self._ignored_by_rules(sorted(self._protected), ok=(0, 1, 128))
+            top = self._repository.top
+            self._remember({path for path in exposed if not disk.is_in_nested_repository(top, path)})
         self._changing = False
+
+    def release(self, repository: str) -> None:
+        """For a nested repository that is still whole. Git keeps that out by itself."""
+        if not self._changing and repository in self._protected:
+            self._remember(self._protected - {repository})
 
     def protect(self, paths: list[str]) -> None:
         self._remember(self._protected.union(paths))

@@ -1,22 +1,17 @@
 """Files out of history that a lane's commands make or change. Its checkout is disposable, so they are copied."""
 
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from l2mac_tui import limits
 from l2mac_tui.store import disk
-from l2mac_tui.store.copies import SQLITE_LOGS, Copies
+from l2mac_tui.store.copies import SQLITE_LOGS, Copies, database_of
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.ignores import is_build_output, is_tied_to_its_place
+from l2mac_tui.store.ignores import is_build_output, is_log, is_tied_to_its_place
+from l2mac_tui.store.inventory import listing_of
 from l2mac_tui.store.records import DataChange
 
 _BUILT_BYTES = 20_000_000  # of one folder of build output
-
-
-def database_of(path: str) -> str:
-    """Or else the path itself."""
-    return re.sub(r"-(wal|journal|shm)$", "", path)
 
 
 class LaneCopies(Copies):
@@ -29,12 +24,13 @@ class LaneCopies(Copies):
     def note(self, places: Iterable[str]) -> list[str]:
         """Returns the places of data that have too many files to follow."""
         self._stamps, crowded = {}, []
-        for place, files in self.contents(places).items():
-            size, is_built = sum(stamp.size for stamp in files.values()), is_build_output(place)
-            if len(files) > limits.COPY_FILES:
+        for place in places:
+            listing = listing_of(self._root, place)
+            is_built = is_build_output(place)
+            if len(listing.files) > limits.COPY_FILES or not listing.is_whole:
                 crowded += [] if is_built else [place]
-            elif not (is_built and (size > _BUILT_BYTES or is_tied_to_its_place(self._root / place))):
-                self._stamps |= files
+            elif not (is_built and (listing.size > _BUILT_BYTES or is_tied_to_its_place(self._root / place))):
+                self._stamps |= listing.files
         return crowded
 
     def fill(self, lent: Iterable[str], own: Mapping[str, DataChange]) -> None:
@@ -56,7 +52,7 @@ class LaneCopies(Copies):
             is_as_lent = path in self._lent and self._lent[path] == self._home.stamp_of(path)
             before, after = self._home.copy_now(path) if is_as_lent else None, self.copy_now(path)
             if after and not after.digest:
-                lost += [] if disk.is_compiled(self._root, path) else [path]
+                lost.append(path)
             else:
                 changes[path] = DataChange(before, after)
                 for version in filter(None, (before, after)):
@@ -65,12 +61,14 @@ class LaneCopies(Copies):
 
 
 def to_land(store: FileStore, copies: Copies, data: Mapping[str, DataChange]) -> dict[str, DataChange]:
-    """Without what has changed in the user's store too, unless that is build output, where the last to land wins."""
+    """Without what has changed in the user's store too, except in builds and logs, where the last one wins."""
     now = {path: copies.copy_now(path) for path in data}
     changed = {path for path, change in data.items() if now[path] not in change}
     ignored = (path.removeprefix(store.repository.prefix) for path in store.ignores.ignored_now()) if changed else ()
     built = set(filter(is_build_output, ignored))
-    clashing = {database_of(path) for path in changed if built.isdisjoint(disk.folders_above(path))}
+    clashing = {
+        database_of(path) for path in changed if built.isdisjoint(disk.folders_above(path)) and not is_log(path)
+    }
     logs = {path + suffix for path in data for suffix in SQLITE_LOGS} - data.keys()
     clashing |= {database_of(log) for log in logs if (stamp := copies.stamp_of(log)) and stamp.size}
     return {

@@ -1,8 +1,8 @@
 """Gives a checkout what git does not hold: the store's dependencies and data, but no secret and nothing built."""
 
 import os
-import re
 import shutil
+import stat
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -11,10 +11,16 @@ from pathlib import Path
 from l2mac_tui.store import disk
 from l2mac_tui.store.checkout import Checkout
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.ignores import is_build_output, is_disposable, is_tied_to_its_place, looks_secret
+from l2mac_tui.store.ignores import (
+    is_build_output,
+    is_dependency,
+    is_disposable,
+    is_tied_to_its_place,
+    looks_secret,
+    may_be_output,
+)
 
 _MODULES = "node_modules"
-_DEPENDENCY = re.compile(r"node_modules|vendor|\.yarn|\.pnp\..*|\.pnpm-store|\.eggs|\.terraform|.*\.(egg-info|so)")
 _COPIED_BYTES, _COPIED_FILES = 50_000_000, 2000  # in all, since they are copied again after every move
 
 
@@ -23,9 +29,7 @@ def _is_environment(place: Path) -> bool:
 
 
 def _sizes(place: Path) -> Iterator[int]:
-    below = (f"{folder}/{name}" for folder, _, names in os.walk(place) for name in names)
-    paths = below if place.is_dir() and not place.is_symlink() else [str(place)]
-    return (stamp.size for path in paths if (stamp := disk.stamp(path)))
+    return (stamp.size for stamp in disk.stamps_within(place) if not stat.S_ISDIR(stamp.mode))
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -38,42 +42,74 @@ def _copy(source: Path, target: Path) -> None:
         shutil.copy2(source, target, follow_symlinks=False)
 
 
-def _copy_if_small(checkout: Checkout, source: Path, place: str) -> None:
+def _is_small(source: Path) -> bool:
     sizes = list(islice(_sizes(source), _COPIED_FILES + 1))
+    return len(sizes) <= _COPIED_FILES and sum(sizes) <= _COPIED_BYTES
+
+
+def _copy_if_small(checkout: Checkout, source: Path, place: str) -> None:
     is_free = not (os.path.lexists(checkout.root / place) or disk.is_blocked(checkout.root, place, set()))
-    if is_free and len(sizes) <= _COPIED_FILES and sum(sizes) <= _COPIED_BYTES:
+    if is_free and _is_small(source):
         with suppress(OSError):
             (checkout.root / place).parent.mkdir(parents=True, exist_ok=True)
             _copy(source, checkout.root / place)
 
 
-def _link_modules(source: Path, target: Path, store_root: Path, root: Path) -> None:
-    """Package by package, so that a workspace's own packages lead into the checkout."""
-    target.mkdir(exist_ok=True)
-    for entry in source.iterdir():
-        real = Path(os.path.realpath(entry))
-        if (target / entry.name).is_symlink():
-            continue
-        if entry.name.startswith(("@", ".bin")) and real == entry and entry.is_dir():
-            _link_modules(entry, target / entry.name, store_root, root)
-        elif real.is_relative_to(store_root) and _MODULES not in real.relative_to(store_root).parts:
-            (target / entry.name).symlink_to(root / real.relative_to(store_root))
-        elif not entry.name.startswith(".") or entry.name in (".pnpm", ".prisma"):  # the others are tools' scratch
-            (target / entry.name).symlink_to(entry)
+def _state_of(source: Path) -> object:
+    """Return what an install changes. Hidden folders are left out, since tools keep their scratch in them."""
+    if not source.is_dir():
+        return disk.stamp(str(source))
+    entries = (entry for entry in source.iterdir() if not (entry.name.startswith(".") and entry.is_dir()))
+    return {entry.name: disk.stamp(str(entry)) for entry in entries}
 
 
-def _link_surroundings(store: FileStore, checkout: Checkout) -> None:
-    """For a store that is one folder of a repository."""
-    source, target = store.repository.top, checkout.top
-    for name in Path(store.repository.prefix).parts:
-        for entry in source.iterdir():
-            if entry.name in (name, ".git") or os.path.lexists(target / entry.name):
-                continue
-            if entry.name == _MODULES and entry.is_dir():
-                _link_modules(entry, target / entry.name, store.root, checkout.root)
-            else:
-                (target / entry.name).symlink_to(entry)
-        source, target = source / name, target / name
+def _copy_once(store: FileStore, checkout: Checkout, path: str, left_out: Collection[str] = ()) -> None:
+    """Copy a place, by its path from the top, unless the checkout has it from an earlier move.
+
+    With no sandbox, a link would let a command change the user's own. `left_out` are paths from the top too.
+    """
+    top = store.repository.top
+    source = top / path
+    target = checkout.top / path
+    state = _state_of(source)
+    has_own_install = path not in checkout.dependencies and any(entry.is_file() for entry in target.glob(".*"))
+    if has_own_install or (checkout.dependencies.get(path) == state and os.path.lexists(target)):
+        return
+
+    def skipped(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if os.path.relpath(f"{folder}/{name}", top) in left_out] if left_out else []
+
+    checkout.dependencies[path] = None  # should the copy break off
+    shutil.rmtree(target, ignore_errors=True)
+    if source.is_dir() and not source.is_symlink():
+        shutil.copytree(source, target, symlinks=True, ignore=skipped, dirs_exist_ok=True)
+        _point_links_at_checkout(source, target, top, checkout.top)
+    else:
+        target.unlink(missing_ok=True)
+        shutil.copy2(source, target, follow_symlinks=False)
+    checkout.dependencies[path] = state
+
+
+def _point_links_at_checkout(source: Path, target: Path, top: Path, own_top: Path) -> None:
+    """A workspace's own packages are links, which must lead to the checkout's code."""
+    for link in (entry for pattern in ("*", "@*/*", ".bin/*") for entry in target.glob(pattern) if entry.is_symlink()):
+        original = Path(os.path.normpath((source / link.relative_to(target)).parent / link.readlink()))
+        link.unlink()
+        link.symlink_to(own_top / original.relative_to(top) if original.is_relative_to(top) else original)
+
+
+def _copy_surroundings(store: FileStore, checkout: Checkout) -> None:
+    """For a store that is one folder of a repository. Large data, caches and secrets are left out."""
+    top, prefix = store.repository.top, store.repository.prefix
+    ignored = (path for path in store.ignores.ignored_now() if not path.startswith(prefix) and not is_dependency(path))
+    left_out = {path for path in ignored if looks_secret(path) or is_disposable(top, path) or not _is_small(top / path)}
+    for folder in ("", *disk.folders_above(prefix.rstrip("/"))):
+        for entry in (top / folder).iterdir():
+            path = entry.relative_to(top).as_posix()
+            is_there = path not in checkout.dependencies and os.path.lexists(checkout.top / path)
+            if entry.name != ".git" and path not in left_out and not is_there and not prefix.startswith(f"{path}/"):
+                with suppress(OSError):
+                    _copy_once(store, checkout, path, left_out)
 
 
 def _converted(store: FileStore, checkout: Checkout, commit: str) -> set[str]:
@@ -98,16 +134,19 @@ def lend(
     """
     to_mount: list[str] = []
     bytes_left, files_left = _COPIED_BYTES, _COPIED_FILES
-    converted = _converted(store, checkout, commit)
+    converted = _converted(store, checkout, commit) if commit else set()
     disk.remove(checkout.root, converted)
-    for place in sorted({*places, *converted, *store.nested_repositories}):
+    repositories = set(store.nested_repositories)
+    for place in sorted({*places, *converted, *repositories}):
         source, target, name = store.root / place, checkout.root / place, place.rpartition("/")[2]
-        is_dependency = bool(_DEPENDENCY.fullmatch(name)) or place in store.nested_repositories
+        is_needed = is_dependency(place) or place in repositories
         is_installed = name == _MODULES or _is_environment(source)
         is_built = is_disposable(store.root, place) or is_build_output(place)
-        if is_built and not (is_dependency or is_installed or place in converted):
+        if is_built and not (is_needed or is_installed or place in converted):
             if for_work and is_build_output(place) and (mounting or not is_tied_to_its_place(source)):
                 _copy_if_small(checkout, source, place)
+            continue
+        if disk.is_too_deep(place):
             continue
         if not os.path.lexists(source) or disk.is_blocked(checkout.root, place, set()) or target.is_file():
             continue
@@ -117,16 +156,17 @@ def lend(
             if source.is_symlink() or (not is_installed and len(sizes) <= files_left and sum(sizes) <= bytes_left):
                 _copy(source, target)
                 bytes_left, files_left = bytes_left - sum(sizes), files_left - len(sizes)
+            elif may_be_output(place) and source.is_dir() and not is_needed:  # a build must be able to write there
+                target.mkdir(exist_ok=True)
             elif mounting:
                 to_mount.append(place)
-            elif name == _MODULES:
-                if not any(entry.is_file() for entry in target.glob(".*")):  # or the lane has installed its own
-                    _link_modules(source, target, store.root, checkout.root)
+            elif is_needed:
+                _copy_once(store, checkout, store.repository.prefix + place)
             elif place in converted:
                 _copy(source, target)
-            elif is_dependency or for_work:  # a proof or a review must not change data through a link
+            elif for_work:  # a proof or a review must not change data through a link
                 disk.remove_empty_folders(checkout.root, [place])
                 target.symlink_to(source)
-    if not mounting:
-        _link_surroundings(store, checkout)
+    if not mounting and store.repository.prefix:
+        _copy_surroundings(store, checkout)
     return to_mount

@@ -68,9 +68,19 @@ def inspect(root: Path, *, allow_dirty: bool) -> None:
     repository = repository_of(root)
     if repository and (operation := repository.operation_in_progress()):
         raise Refusal(f"A git {operation} is in progress in {repository.top}. Finish or abort it first.")
+    if repository and (head := repository.commit_named("HEAD")) and repository.lacks_files_of(head):
+        raise Refusal(
+            f"{repository.top} is a partial clone that lacks files of its last commit, and l2mac-tui never fetches. "
+            "Get them with `git sparse-checkout disable`, or with `git archive HEAD >/dev/null` to stay sparse."
+        )
     if not root.exists() or not any(root.iterdir()):
         return
     with as_it_stands(root) as store:
+        if clashing := store.letter_case.clashes(store.files):
+            raise Refusal(
+                f"This disk ignores letter case, so it cannot hold all of {brief_list(clashing)}. "
+                "Rename one in git, or work on a disk that tells them apart."
+            )
         unsaved, _ = store.differing((status := store.status()).paths)
     if status.conflicts:
         raise Refusal(f"Resolve the conflict in {brief_list(status.conflicts)} and `git add` it first.")

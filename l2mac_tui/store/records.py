@@ -93,6 +93,14 @@ class DataChange(NamedTuple):
     after: Version | None
 
 
+class ModeChange(NamedTuple):
+    """Of a file or a folder, as `stat` gives it."""
+
+    before: int | None  # none: a new empty folder
+    after: int | None  # none: it is gone, or was about to be replaced
+    was_empty: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class Status:
     """What git says of the work tree."""
@@ -104,6 +112,7 @@ class Status:
     passed_over: dict[str, str]  # folders that history cannot take, with the reason
     conflicts: list[str]
     staged: Files  # versions that are neither committed nor on disk
+    data_folders: list[str]  # the passed-over folders by their real paths
 
 
 @dataclass(frozen=True, slots=True)

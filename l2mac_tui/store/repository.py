@@ -1,17 +1,19 @@
 """Calls to git that no setting, hook, filter or variable of the user's can break or turn into a program."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from l2mac_tui.config.credentials import secret_variables
 from l2mac_tui.errors import Refusal, StoreError
+from l2mac_tui.store import disk
 from l2mac_tui.store.users_git import Overtaken, UserAtWork, command_at_work
 from l2mac_tui.text import one_line
 
@@ -39,6 +41,7 @@ _IN_PROGRESS = {
     "REVERT_HEAD": "revert",
 }
 _HARMLESS = ("GIT_EXEC_PATH", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+_OLDEST_GIT = (2, 31)  # older ones ignore settings that are given in variables, and say nothing
 _LOCK_TRIES = 10
 _MANY_OBJECTS = 50
 
@@ -48,7 +51,15 @@ def _executable() -> str:
     """Found once, so that a program named git that appears in the store later is never run."""
     if not (found := shutil.which("git")):
         raise Refusal("git is not installed, or not on PATH. Install git and try again.")
-    return str(Path(found).absolute())
+    program = str(Path(found).absolute())
+    said = subprocess.run([program, "version"], capture_output=True, text=True, errors="replace", cwd="/", check=False)
+    version = re.search(r"(\d+)\.(\d+)", said.stdout)
+    if not version or (int(version[1]), int(version[2])) < _OLDEST_GIT:
+        raise Refusal(
+            f"{program} ({one_line(said.stdout or said.stderr)}) is too old: it would run the repository's hooks and "
+            f"filters. Install git {'.'.join(map(str, _OLDEST_GIT))} or later."
+        )
+    return program
 
 
 def _git_in(folder: Path) -> "Git":
@@ -61,6 +72,8 @@ def _git_in(folder: Path) -> "Git":
     git = Git(folder)
     git.update_environment(**dict.fromkeys(secret_variables() & os.environ.keys(), ""))
     git.update_environment(GIT_OPTIONAL_LOCKS="0", GIT_NO_REPLACE_OBJECTS="1")
+    # A partial clone would fetch what it lacks, through whatever programs its settings name.
+    git.update_environment(GIT_NO_LAZY_FETCH="1", GIT_ALLOW_PROTOCOL="none")
     return git
 
 
@@ -94,6 +107,9 @@ class Repository:
         self.prefix = "" if root == top else f"{root.relative_to(top).as_posix()}/"
         self.overrides = dict(_SAFE)
         self._git = _git_in(top)
+        self._config: dict[str, str] | None = None
+        self._config_stamp: disk.Stamp | None = None
+        self._settings_from: Repository | None = None
         self._inherited = set(os.environ)  # a stored run, once read, may name more variables as secret
 
     @classmethod
@@ -108,12 +124,14 @@ class Repository:
             raise Refusal(f"git cannot work in {nearest}: {one_line(errors, 400)}")
         top, git_dir, common_dir, hashes = os.fsdecode(output).removesuffix("\n").split("\n")[:4]
         if hashes != "sha1":
-            raise Refusal(f"The repository around {root} is not supported: it must use SHA-1 and a one-line path.")
+            why = "uses SHA-256 objects, and only SHA-1 works" if hashes == "sha256" else "has a line break in its path"
+            raise Refusal(f"The repository around {root} {why}. Work in a copy of its files, with -C DIR.")
         return cls(root, Path(top), Path(git_dir), (nearest / common_dir).resolve())
 
     @classmethod
     def create(cls, root: Path) -> "Repository":
-        status, _, errors = _call(_git_in(root), ["init", "--quiet", "--template=", "--object-format=sha1"])
+        files = ("-c", "init.defaultRefFormat=files")  # a checkout's HEAD is written as a file
+        status, _, errors = _call(_git_in(root), [*files, "init", "--quiet", "--template=", "--object-format=sha1"])
         if status:
             raise Refusal(f"Cannot make a repository in {root}: {one_line(errors, 400)}")
         return cls(root, root, root / ".git", root / ".git")
@@ -130,18 +148,29 @@ class Repository:
     def beside(cls, theirs: "Repository", top: Path, git_dir: Path) -> "Repository":
         """Another work tree and index for the same objects and settings, which their repository knows nothing of."""
         repository = cls(top / theirs.prefix, top, git_dir, theirs.common_dir)
-        repository.config, objects = theirs.config, str(theirs.common_dir / "objects")
+        repository._settings_from = theirs
+        objects = str(theirs.common_dir / "objects")
         repository._git.update_environment(GIT_DIR=str(git_dir), GIT_WORK_TREE=str(top), GIT_OBJECT_DIRECTORY=objects)
         return repository
 
-    @cached_property
+    @property
     def config(self) -> dict[str, str]:
-        pairs = (item.partition("\n") for item in split_paths(_call(self._git, ["config", "--list", "-z"])[1]))
-        return {key: value for key, _, value in pairs}
+        """It is read again when the repository's own file changes, since that may name a new hook or filter."""
+        if self._settings_from:
+            return self._settings_from.config
+        stamp = disk.stamp(f"{self.common_dir}/config")
+        if self._config is None or stamp != self._config_stamp:
+            self._git.update_environment(GIT_CONFIG_COUNT="0")  # or our own overrides would be listed
+            listing = _call(self._git, ["config", "--list", "-z"])[1]
+            self._config = {key: value for key, _, value in (item.partition("\n") for item in split_paths(listing))}
+            self._config_stamp = stamp
+        return self._config
 
     def _apply_overrides(self) -> None:
-        filters = {key.rpartition(".")[0] for key in self.config if key.startswith("filter.")}
+        sections = {key.rpartition(".")[0] for key in self.config if key.startswith(("filter.", "hook."))}
+        filters = [name for name in sections if name.startswith("filter.")]
         muted = {f"{name}.{key}": "" for name in filters for key in ("clean", "smudge", "process", "required")}
+        muted |= {f"{name}.enabled": "false" for name in sections if name.startswith("hook.")}
         settings = {**self.overrides, **muted}
         variables = {"GIT_CONFIG_COUNT": str(len(settings))}
         for number, (key, value) in enumerate(settings.items()):
@@ -154,13 +183,14 @@ class Repository:
             status, output, errors = _call(self._git, args, data)
             if status in ok:
                 return output
-            if ".lock': File exists" not in errors:
+            if ".lock': File exists" not in errors and "cannot lock references" not in errors:
                 fault = Overtaken if "but expected" in errors else StoreError
                 raise fault(f"git {args[0]} failed: {one_line(errors, 400)}")
             time.sleep(0.02 * attempt)  # editors hold the index for a moment to refresh it
         if verb := command_at_work(self.top):
             raise UserAtWork(verb)
-        lock = errors.partition(".lock': File exists")[0].rpartition("'")[2]
+        named, is_named, _ = errors.partition(".lock': File exists")
+        lock = named.rpartition("'")[2] if is_named else self.common_dir / "reftable/tables.list"
         raise StoreError(f"Another git process holds {lock}.lock. End that process, or delete the file.")
 
     def succeeds(self, *args: str) -> bool:
@@ -237,13 +267,29 @@ class Repository:
         return next(name for name in names if not any(f"{branch}/".startswith(f"{name}/") for branch in taken))
 
     def operation_in_progress(self) -> str | None:
-        return next((name for marker, name in _IN_PROGRESS.items() if (self.git_dir / marker).exists()), None)
+        has_reftable = (self.git_dir / "reftable").is_dir()
+        # With reftable, two of the markers are refs and not files. Both operations also leave this message.
+        may_have_refs = has_reftable and (self.git_dir / "MERGE_MSG").exists()
+        for marker, name in _IN_PROGRESS.items():
+            if (self.git_dir / marker).exists() or (may_have_refs and marker.isupper() and self._has_ref(marker)):
+                return name
+        return None
+
+    def _has_ref(self, name: str) -> bool:
+        return self.succeeds("show-ref", "--exists", name)
+
+    def lacks_files_of(self, commit: str) -> bool:
+        """Whether this is a partial clone that has not fetched them all."""
+        if not any(key.endswith((".promisor", ".partialclone")) for key in self.config):
+            return False
+        return b"\n?" in self.git("rev-list", "--objects", "--no-walk", "--missing=print", commit)
 
     def clear_locks(self) -> None:
         """Only for locks that a dead run left."""
         branch = (self.git_dir / "HEAD").read_text(errors="surrogateescape").removeprefix("ref: ").strip()
         locks = [self.git_dir / "index.lock", self.git_dir / "HEAD.lock", self.common_dir / f"{branch}.lock"]
         locks += [*self.common_dir.glob("refs/l2mac/**/*.lock"), *self.common_dir.glob("packed-refs.[ln]*")]
+        locks += [*self.git_dir.glob("reftable/*.lock"), *self.common_dir.glob("reftable/*.lock")]
         # The dead run's last child may still be at work, or a commit of the user's that waits in an editor.
         if any(lock.exists() for lock in locks) and not command_at_work(self.top):
             for lock in locks:

@@ -23,6 +23,7 @@ def read_status(repository: Repository, files: Files, ignores: Ignores) -> Statu
     """`files` are those of the last commit."""
     prefix, headers, passed_over = repository.prefix, {}, {}
     rows: dict[str, list[str]] = {}
+    data_folders: set[str] = set()
     for item in split_paths(repository.git("status", *_OPTIONS, "--", repository.pathspec())):
         if item[0] == "#":
             _, key, value = item.split(" ", 2)
@@ -30,12 +31,16 @@ def read_status(repository: Repository, files: Files, ignores: Ignores) -> Statu
             continue
         *fields, from_top = item.split(" ", _FIELDS_BEFORE_PATH[item[0]])
         path = from_top.removeprefix(prefix)
+        if from_top.endswith("/"):
+            ignores.release(from_top[:-1])
         if path not in files and disk.is_too_deep(path):
             passed_over["/".join(path.split("/", 3)[:3]) + "/…"] = disk.TOO_DEEP
+            data_folders.add(next(filter(disk.is_too_deep, (*disk.folders_above(path), path))))
         elif is_git_internal(from_top) or (path not in files and ignores.is_protected(from_top)):
             continue
         elif from_top.endswith("/"):
             passed_over[path.rstrip("/")] = "a nested repository"
+            data_folders.add(path.rstrip("/"))
         else:
             rows.setdefault(path, fields)
     # Git's rules do not cover a backup of an ignored file, or a secret that `git add .` has taken.
@@ -45,4 +50,5 @@ def read_status(repository: Repository, files: Files, ignores: Ignores) -> Statu
         rows = {path: fields for path, fields in rows.items() if prefix + path not in ignored}
     conflicts = [path for path, fields in rows.items() if fields[0] == _UNMERGED]
     staged = {path: entry for path, fields in rows.items() if (entry := _staged_and_changed_again(fields))}
-    return Status(headers["branch.head"], headers["branch.oid"], sorted(rows), [], passed_over, conflicts, staged)
+    branch, tip = headers["branch.head"], headers["branch.oid"]
+    return Status(branch, tip, sorted(rows), [], passed_over, conflicts, staged, sorted(data_folders))

@@ -3,14 +3,9 @@
 They are commits under a ref of their own, which also keeps commits that a rebase has replaced from being pruned.
 """
 
-import time
-from contextlib import suppress
-
 from l2mac_tui.store import disk
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import Entry, Files, Kept
-
-_SETTLED_SECONDS = 0.15  # a file that changed more lately may be half written
 
 
 def _ref(store: FileStore) -> str:
@@ -40,16 +35,21 @@ class Lookout:
         self._store = store
         self._held: dict[str, tuple[disk.Stamp, Entry]] = {}
 
-    def note(self, paths: list[str]) -> None:
-        """Stores these files as they are now."""
+    def note(self, paths: list[str]) -> list[str]:
+        """Store these files as they are now. Return those that history cannot take."""
+        unfit = []
         for path in paths:
             stamp = disk.stamp(f"{self._store.root}/{path}")
-            if path in self._held or not stamp or time.time() - stamp.changed / 1e9 < _SETTLED_SECONDS:
+            if path in self._held or not stamp or not disk.has_settled(stamp):
                 continue
-            with suppress(disk.Unfit):
+            try:
                 entry = None if disk.is_compiled(self._store.root, path) else self._store.stored(path)
-                if entry and entry != self._store.files.get(path):
-                    self._held[path] = stamp, entry
+            except disk.Unfit:
+                unfit.append(path)
+                continue
+            if entry and entry != self._store.files.get(path):
+                self._held[path] = stamp, entry
+        return unfit
 
     def overwritten(self) -> Kept | None:
         """Keeps the noted versions that have left the disk."""

@@ -11,6 +11,7 @@ from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator.processes.hints import advice, sandbox_hints
 from l2mac_tui.evaluator.processes.process import Finished
 from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.evaluator.processes.store_paths import BEHIND_STAND_INS
 from l2mac_tui.evaluator.projects.preparation import Prepared
 from l2mac_tui.journal import events as ev
 from l2mac_tui.runtime.safekeeping import in_words
@@ -54,7 +55,9 @@ class RunCommand(Tool):
             return prepared, await runner.shell(self.command, prepared.environment, network=self.network, tmp=scratch)
 
         label = ctx.label(f"Run {self.command}", "command")
-        (prepared, finished), effects = await run_sheltered(ctx.workspace, runner, label, ctx.call, work)
+        (prepared, finished), effects = await run_sheltered(
+            ctx.workspace, runner, label, ctx.call, work, network=self.network
+        )
         is_git_refused = runner.sandboxed and bool(_GIT_REFUSED.search(finished.output))
         hints = (
             [] if finished.ok or is_git_refused else sandbox_hints(runner, finished.output, had_network=self.network)
@@ -67,10 +70,18 @@ class RunCommand(Tool):
             f"[{finished.ending}]",
             prompt("git_is_read_only") if is_git_refused else advice(hints),
             f"Changed: {brief_list(effects.commit.paths)}" if effects.commit else "",
-            prompt("data_changed", what=in_words(effects.data.changes)) if effects.data and not ctx.state.lane else "",
+            prompt("data_changed", what=in_words(effects.notable_data)) if effects.notable_data else "",
+            _stand_ins(ctx, runner),
             out_of_history(effects.left_out) if effects.left_out else "",
         ]
         ctx.workspace.end_command(effects, ctx.result("\n".join(filter(None, lines)), ok=finished.ok, whole=whole))
+
+
+def _stand_ins(ctx: CallContext, runner: Runner) -> str:
+    """Each agent hears once of a folder that is not the user's."""
+    places = runner.store.names_of([mount.target for mount in runner.store.stand_ins])
+    news = ctx.workspace.safekeeping.news(f"stand-in, for {ctx.agent.key}", places)
+    return prompt("stand_ins", places=brief_list(news), original=f"{BEHIND_STAND_INS}/{news[0]}") if news else ""
 
 
 class RunChecks(Tool):

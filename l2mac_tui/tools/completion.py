@@ -87,6 +87,7 @@ class CompleteInstruction(Tool):
             given_up=tuple(ctx.state.conflicts),
             given_up_reason=self.conflicts_reason if ctx.state.conflicts else "",
             given_up_in=ctx.state.commits_with_conflicts,
+            withheld=await ctx.workspace.files_with_secrets(),
             empty_tests=tuple(sorted(proofs.empty)),
         )
         completed = comparison.added_to(completed, self.loosened_reason)

@@ -23,7 +23,7 @@ from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.text import brief_list, one_line, printable
 from l2mac_tui.ui import keys
 from l2mac_tui.ui.keyboard import Keyboard, Typed, come_to_rest
-from l2mac_tui.ui.terminal import AWAY
+from l2mac_tui.ui.terminal import AWAY, when_closed
 from l2mac_tui.ui.themes import load_themes
 
 if TYPE_CHECKING:  # the machine is imported once there is something on the screen
@@ -93,6 +93,7 @@ class L2macApp(App[tuple[int, str]]):
         if threading.current_thread() is threading.main_thread() and not self.is_headless:
             for number in (signal.SIGINT, signal.SIGTERM):
                 asyncio.get_running_loop().add_signal_handler(number, partial(self._on_signal, number))
+            when_closed(partial(self._leave, 130))
         self.run_worker(self.keyboard.read(), group="keyboard")
         self.call_after_refresh(self.run_worker, self._open)
 
@@ -196,13 +197,6 @@ class L2macApp(App[tuple[int, str]]):
         from l2mac_tui.store.opening import UnsavedWork
         from l2mac_tui.ui.dialogs import CANCEL, Choice, Option
 
-        if spec.warnings:
-            options = {"yes": Option("y", "Send it"), "no": CANCEL}
-            if (
-                await self.push_screen_wait(Choice("The key is not protected", "\n\n".join(spec.warnings), options))
-                != "yes"
-            ):
-                raise Refusal("Nothing was sent.")
         if offered := await asyncio.to_thread(launch.settings_to_offer, spec):
             text = f"The last run in this folder had:\n\n{as_flags(offered)}"
             options = {"yes": Option("y", "Use them"), "no": Option("n", "Start without")}

@@ -301,7 +301,7 @@ class Rollback(Dialog[Scope]):
             )
         if (self._preview.mine or self._preview.perhaps_mine) and not self._only:
             yield MarkedCheckbox(styled(("k", "bold"), " Keep my own edits"), id="keep-mine", compact=True)
-        yield Static(styled(("Nothing is lost: a rollback is a new commit, and can be undone.", MUTED)), classes="note")
+        yield Static(styled(("A rollback is a new commit, and can be undone.", MUTED)), classes="note")
 
     def on_mount(self, event: events.Mount) -> None:
         self.on_checkbox_changed()

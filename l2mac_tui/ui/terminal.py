@@ -2,10 +2,13 @@
 
 import asyncio
 import os
+import select
 import shlex
 import shutil
 import subprocess
-from collections.abc import Mapping
+import threading
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -38,6 +41,34 @@ def editor_at(path: Path, line: int) -> list[str]:
     command = editor()
     words = _AT_LINE.get(Path(command[0]).name, ("+{line}", "{path}")) if line > 1 else ("{path}",)
     return [*command, *(word.format(path=path, line=line) for word in words)]
+
+
+def when_closed(leave: Callable[[], None]) -> None:
+    """Call `leave` once the terminal has gone.
+
+    No SIGHUP may come: while a shell has the terminal, only the shell gets it. Textual would then read for ever.
+    """
+    loop = asyncio.get_running_loop()
+
+    def wait() -> None:
+        poll = select.poll()
+        poll.register(0, 0)  # a hang-up is reported whatever is asked for
+        while not any(event & select.POLLHUP for _, event in poll.poll()):
+            time.sleep(1)  # macOS cannot poll a terminal, and says so at once
+            if not os.isatty(0):
+                break
+        _write_nowhere()
+        with suppress(RuntimeError):  # the app has ended meanwhile
+            loop.call_soon_threadsafe(leave)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _write_nowhere() -> None:
+    """Textual's writer would die of the first error, and the app would wait for it."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for descriptor in (1, 2):
+        os.dup2(nowhere, descriptor)
 
 
 async def hand_over(

@@ -2,8 +2,11 @@
 
 import base64
 import hashlib
+import io
+import json
 import subprocess
 import sys
+import tarfile
 import threading
 import zipfile
 from functools import partial
@@ -47,6 +50,17 @@ def make_wheel(folder, name, version="1.0"):
             archive.writestr(path, text)
 
 
+def make_tarball(path, name, **scripts):
+    """An npm package."""
+    files = {"package.json": json.dumps({"name": name, "version": "1.0.0", "scripts": scripts}), "index.js": ""}
+    with tarfile.open(path, "w:gz") as archive:
+        for file, text in files.items():
+            entry = tarfile.TarInfo(f"package/{file}")
+            entry.size = len(text)
+            archive.addfile(entry, io.BytesIO(text.encode()))
+    return path
+
+
 def make_venv(folder, *names):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     (site,) = folder.glob("lib/python*/site-packages")
@@ -63,10 +77,14 @@ class Index(ThreadingHTTPServer):
 
     daemon_threads = True
 
-    def __init__(self, folder):
+    def __init__(self, folder, tls=None, logins=None):
         folder.mkdir()
         super().__init__(("127.0.0.1", 0), partial(_Handler, directory=folder))
         self.folder, self.url, self.asked = folder, f"http://127.0.0.1:{self.server_port}", set()
+        self.logins, self.logins_seen = logins, []
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+            self.url = self.url.replace("http:", "https:")
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def offer(self, *names, version="1.0"):
@@ -79,6 +97,17 @@ class Index(ThreadingHTTPServer):
 
 
 class _Handler(SimpleHTTPRequestHandler):
+    def parse_request(self):
+        if not super().parse_request():
+            return False
+        self.server.logins_seen.append(login := self.headers.get("authorization"))
+        if self.server.logins and login not in self.server.logins:
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="packages"')
+            self.end_headers()
+            return False
+        return True
+
     def log_request(self, *_):
         self.server.asked.add(self.path.split("/")[1])
 

@@ -88,8 +88,9 @@ async def _once(
         began = time.time() - 0.02  # file times come from a coarser clock
         environment = _reporting(reports, runner, check).over(environment)
         finished = await runner.shell(command, environment, folder=check.folder)
+        roots = [runner.real_root, *([runner.store.stand_in_folder] if runner.store.stand_ins else [])]
         reader = Reader(runner.root, check.folder, files, runner.variables.cut)
-        return await asyncio.to_thread(_gather, reader, runner.real_root, check, finished, reports, began)
+        return await asyncio.to_thread(_gather, reader, roots, check, finished, reports, began)
 
 
 def _reporting(reports: Path, runner: Runner, check: Check) -> Environment:
@@ -115,7 +116,9 @@ def _reporting(reports: Path, runner: Runner, check: Check) -> Environment:
     return Environment((reports / "bin",), variables, readable=(NODE_HOOK.parent,), writable=(reports,))
 
 
-def _gather(reader: Reader, root: Path, check: Check, finished: Finished, reports: Path, began: float) -> Attempt:
+def _gather(
+    reader: Reader, roots: list[Path], check: Check, finished: Finished, reports: Path, began: float
+) -> Attempt:
     def read(parse: Callable[[bytes], Tests], paths: list[Path]) -> list[Tests]:
         found = []
         for path in sorted(set(paths)):
@@ -125,8 +128,8 @@ def _gather(reader: Reader, root: Path, check: Check, finished: Finished, report
                     found.append(parse(path.read_bytes()))
         return found
 
-    folder = root / check.folder
-    in_store = [path for pattern in (*_REPORT_PATTERNS, *check.reports) for path in folder.glob(pattern)]
+    patterns = (*_REPORT_PATTERNS, *check.reports)
+    in_store = [path for root in roots for pattern in patterns for path in (root / check.folder).glob(pattern)]
     projects_own = [part for part in read(reader.junit, [path for path in in_store if path.resolve() == path]) if part]
     hooked = read(reader.jest, list(reports.glob("*.jest"))) + read(reader.hooked, list(reports.glob("*.hooked")))
     if projects_own:  # it holds the same tests under other names, but may lack a file that could not be loaded

@@ -18,6 +18,9 @@ class Consent:
         self._granted: set[Permission] = set()
         self._declined: set[str] = set()
 
+    def is_granted(self, permission: Permission) -> bool:
+        return permission in self._granted
+
     async def given(self, permission: Permission, what: str) -> bool:
         if permission in self._granted:
             return True

@@ -7,11 +7,12 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Mount:
-    """In the sandbox, `target` shows `source` or, with none, an empty folder that lasts as long as the process."""
+    """In the sandbox, `target` shows `source` or `content`. With neither, it is an empty folder that does not last."""
 
     target: Path
     source: Path | None = None
     writable: bool = False
+    content: bytes | None = None
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,12 @@ _NO_NETWORK = re.compile(
     r"|Network is unreachable|Connection refused|EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNREFUSED|dial tcp"
 )
 _READ_ONLY = re.compile(r"[Rr]ead-only file system|EROFS")
+_BUSY = re.compile(r"[Rr]esource busy|EBUSY")
 _UNREADABLE = re.compile(r"No such file|ENOENT|not found|does not exist|Permission denied|EACCES", re.IGNORECASE)
 _PATH = re.compile(r"[\w@.+/-]{4,}")
 _ASSIGNMENT = re.compile(r"^[ \t]*(?:export[ \t]+)?([A-Z]\w{3,})[ \t]*=", re.MULTILINE)
 _LINES_READ = 20
+_FILES_READ = 300
 
 
 def sandbox_hints(runner: Runner, output: str, *, had_network: bool = False) -> list[str]:
@@ -29,7 +31,7 @@ def sandbox_hints(runner: Runner, output: str, *, had_network: bool = False) -> 
         hints.append(f"Processes here do not get {brief_list(names, 4)} from the user's shell. {flags} passes it on.")
     if not runner.sandboxed:
         return hints
-    for secret in runner.store.secrets:
+    for secret in runner.store.secrets[:_FILES_READ]:
         text = decoded(disk.bytes_at(secret.parent, secret.name))
         if names := sorted(words.intersection(_ASSIGNMENT.findall(text)) - runner.variables.values.keys()):
             hints.append(
@@ -43,9 +45,12 @@ def sandbox_hints(runner: Runner, output: str, *, had_network: bool = False) -> 
         lent = (os.path.relpath(path, store.root) for path in store.lent if path not in store.lent_writable)
         large = [place for place in lent if store.checkout_name and not is_disposable(store.root, place)]
         if large := large or [os.path.relpath(path, store.root) for path in store.read_only]:
-            hints.append(
-                f"It only reads what is too large to copy: {brief_list(large, 4)}. --writable PATH lifts that."
-            )
+            hints.append(f"It only reads what has no copy: {brief_list(large, 4)}. --writable PATH lifts that.")
+    if _BUSY.search(output):
+        guarded = [*runner.store.read_only, *(mount.target for mount in runner.store.stand_ins)]
+        if names := runner.store.names_of([*guarded, *runner.store.secrets]):
+            lifts = " For data, --writable PATH lifts that." if guarded else ""
+            hints.append(f"The sandbox lets nothing move or remove {brief_list(names, 4)}, or a folder above.{lifts}")
     if hidden := _hidden_files(runner, output):
         hints.append(f"The sandbox hides {brief_list(hidden, 3)}. --no-sandbox lifts that.")
     return hints

@@ -4,38 +4,26 @@ import asyncio
 import hashlib
 import os
 import shutil
-from collections import Counter
-from collections.abc import Callable, Collection
-from contextlib import suppress
+import tempfile
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import platformdirs
-
-from l2mac_tui.config.settings import APP, Settings
+from l2mac_tui.config.settings import Settings
 from l2mac_tui.config.variables import Variables
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.hooks import CHECKOUT_HOOKS
-from l2mac_tui.evaluator.processes import sandbox
+from l2mac_tui.evaluator.processes import registries, sandbox, shims
 from l2mac_tui.evaluator.processes.consent import Consent
-from l2mac_tui.evaluator.processes.environment import NOTHING_MORE, Environment, Mount
+from l2mac_tui.evaluator.processes.environment import NOTHING_MORE, Environment
+from l2mac_tui.evaluator.processes.logins import Logins
 from l2mac_tui.evaluator.processes.process import Finished, run_process
-from l2mac_tui.evaluator.processes.sandbox import StorePaths
-from l2mac_tui.store import history
-from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.ignores import looks_secret
-from l2mac_tui.store.lane_store import LaneStore
+from l2mac_tui.evaluator.processes.store_paths import StorePaths, cache_of
+from l2mac_tui.store import disk
+from l2mac_tui.text import brief_list
 
 _ALWAYS = ("PATH", "LANG", "LC_ALL", "TZ", "JAVA_HOME", "GOROOT", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PYENV_VERSION")
-_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT")
-# These can hold passwords, so only a process that the user let onto the network sees them.
-_FOR_THE_NETWORK = (
-    *_CERTIFICATES, "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS",
-    "UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_NO_INDEX",
-    "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "NPM_CONFIG_REGISTRY", "GOPROXY",
-)  # fmt: skip
-_MOST_HIDDEN = 300  # each is a mount, and bubblewrap takes only so many
-MOST_LENT = 200
 _HELD = "L2MAC_HELD_"
 # NO_COLOR or a dumb terminal would fail a project's tests of its colours. These are taken out of the output instead.
 _UNATTENDED = {
@@ -49,45 +37,8 @@ _UNATTENDED = {
 }
 
 
-def cache_of(root: Path) -> Path:
-    """Where a store's environments are kept."""
-    return platformdirs.user_cache_path(APP) / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
-
-
-def paths_of(store: FileStore, ignored: list[str]) -> StorePaths:
-    if isinstance(store, LaneStore):
-        return _paths_of_lane(store)
-    repository = store.repository
-    secrets = sorted(filter(looks_secret, ignored), key=lambda path: (not looks_secret(path, surely=True), len(path)))
-    if len(secrets) > _MOST_HIDDEN:
-        crowded = Counter(path.rpartition("/")[0] for path in secrets).most_common(_MOST_HIDDEN // 10)
-        whole = [folder for folder, _ in crowded if folder and not history.tracked_at(store, folder)]
-        secrets = [*whole, *(path for path in secrets if not path.startswith(tuple(f"{name}/" for name in whole)))]
-    places = tuple(repository.top / path for path in secrets)
-    git_folders = (repository.common_dir, repository.git_dir)
-    return StorePaths(store.root, repository.top, git_folders, places[:_MOST_HIDDEN], places[_MOST_HIDDEN:])
-
-
-def _paths_of_lane(store: LaneStore) -> StorePaths:
-    home, own = store.home, store.repository.git_dir
-    shown = (home.repository.git_dir / name for name in ("HEAD", "index"))
-    return replace(
-        paths_of(home, home.ignores.ignored_now() if home.repository.prefix else store.ignored_at_home),
-        checkout=store.root,
-        lent=tuple(home.root / place for place in store.mounted[:MOST_LENT]),
-        checkout_name=store.checkout_name,
-        git_files=tuple(Mount(place, own / place.name) for place in shown if place.exists()),
-    )
-
-
-def lendable(
-    store: FileStore, ignored: list[str], left_out: Collection[str], settings: Settings, *, with_secrets: bool = False
-) -> set[str]:
-    """The store's places out of history that a checkout may be given."""
-    paths, prefix = paths_of(store, ignored), store.repository.prefix
-    places = {path.removeprefix(prefix) for path in ignored if path.startswith(prefix)}
-    private = (*(() if with_secrets else (*paths.secrets, *paths.exposed)), *settings.env_files(store.root))
-    return (places | {place.rstrip("/") for place in left_out}) - {os.path.relpath(p, store.root) for p in private}
+async def _none() -> list[str]:
+    return []
 
 
 class Runner:
@@ -100,8 +51,16 @@ class Runner:
         variables: Variables,
         consent: Consent,
         on_output: Callable[[str], None] = lambda _: None,
+        too_large_to_copy: Callable[[], Awaitable[list[str]]] = _none,
+        addresses: Callable[[], Awaitable[list[str]]] = _none,
     ) -> None:
-        self.store, self.settings, self.variables, self.consent = store, settings, variables, consent
+        """`addresses` finds the registries that the project names, as the user has it."""
+        self.store = store
+        self.settings = settings
+        self.variables = variables
+        self.consent = consent
+        self._addresses = addresses
+        self._too_large_to_copy = too_large_to_copy
         self.cache = cache_of(store.root)
         self.own_cache = self.cache / store.checkout_name  # what no other lane uses
         self.sandboxed = settings.sandbox
@@ -127,7 +86,12 @@ class Runner:
         """Whether `what` may run. Without this having said so, nothing runs outside the sandbox."""
         if not self.sandboxed or not (why := await asyncio.to_thread(sandbox.why_unavailable)):
             return True
-        self.sandboxed = not await self.consent.given("unsandboxed", what)
+        question = what
+        if not self.consent.is_granted("unsandboxed") and (unprotected := await self._too_large_to_copy()):
+            question += (
+                f"\n\nThese are too large to copy, so a rollback could not bring them back: {brief_list(unprotected)}"
+            )
+        self.sandboxed = not await self.consent.given("unsandboxed", question)
         if self.sandboxed and halting:
             raise Halt("permission", f"Cannot run {what}: {why}. Allow it, or resume with --no-sandbox or --no-checks.")
         return not self.sandboxed
@@ -157,35 +121,67 @@ class Runner:
         network: bool = False,
         tmp: Path | None = None,
     ) -> Finished:
-        argv = [shutil.which("bash") or "/bin/sh", "-c", command]
-        env = {**self._inherited(network=network), **_UNATTENDED}
         given = {name: value for name, value in self.variables.values.items() if name not in ("PATH", "HOME")}
         given = {name: value for name, value in given.items() if name not in environment.variables}
         if self.store.checkout:
             environment = environment.over(self._for_checkout(given.pop("PYTHONPATH", "")))
-        env |= environment.variables
-        env["PATH"] = os.pathsep.join([*map(str, environment.path), os.environ.get("PATH", os.defpath)])
+        environment = environment.over(Environment(variables=self._inherited(network=network)))
+        argv = [shutil.which("bash") or "/bin/sh", "-c", command]
         if given:
             # They take effect only inside the sandbox: one such as LD_PRELOAD must not reach bubblewrap itself.
             exports = "".join(f'export {name}="${_HELD}{name}"; unset {_HELD}{name}; ' for name in given)
             argv = ["/bin/sh", "-c", f'{exports}exec "$@"', "sh", *argv]
-            env |= {_HELD + name: value for name, value in given.items()}
         try:
-            if self.sandboxed:
-                self.home.mkdir(parents=True, exist_ok=True)
-                certificates = tuple(Path(env[name]) for name in _CERTIFICATES if env.get(name))
-                shown = environment.over(Environment(readable=certificates, writable=(self.home,)))
-                self._last = shown
-                argv = [*sandbox.command_line(self.store, self.root / folder, shown, network=network, tmp=tmp), *argv]
-            finished = await run_process(argv, self.root / folder, env, self.settings.command_timeout, self._show)
+            with ExitStack() as until_it_ends:
+                if self.sandboxed:
+                    environment = self._last = await self._as_shown(environment, until_it_ends, network=network)
+                    files = Path(until_it_ends.enter_context(tempfile.TemporaryDirectory(dir=self.cache)))
+                    where = self.root / folder
+                    argv = [
+                        *sandbox.command_line(self.store, where, environment, files, network=network, tmp=tmp),
+                        *argv,
+                    ]
+                else:
+                    registries.redact_logins()
+                env = {**environment.variables, **{_HELD + name: value for name, value in given.items()}}
+                env["PATH"] = os.pathsep.join([*map(str, environment.path), os.environ.get("PATH", os.defpath)])
+                finished = await run_process(argv, self.root / folder, env, self.settings.command_timeout, self._show)
         except OSError as error:
+            if error.errno in disk.NO_ROOM:
+                raise disk.full(Path(error.filename or self.cache)) from error
             raise Halt("checks", f"Cannot start a process: {error}. Mend that, then resume.") from error
         finally:
             self._show("", is_last=True)
             if self.sandboxed and self.root != self.store.top:
                 with suppress(OSError):
                     (self.real_root / ".git").rmdir()  # the sandbox's mount point
+        if not finished.ok:  # or an agent would be paid to look for the cause in the code
+            disk.check_room(self.cache, self.real_root)
         return replace(finished, output=self.variables.cut(finished.output))
+
+    async def _as_shown(self, environment: Environment, until_it_ends: ExitStack, *, network: bool) -> Environment:
+        """Return what the sandbox is to show. It has placeholders for logins, and a proxy puts the real ones in."""
+        self.home.mkdir(parents=True, exist_ok=True)
+        real = environment.variables
+        certificates = tuple(Path(real[name]) for name in registries.CERTIFICATES if real.get(name))
+        environment = environment.over(Environment(readable=certificates, writable=(self.home,)))
+        environment = environment.over(shims.environment(self.home, self.store.top))
+        logins = Logins()
+        mounts = registries.system_files(sandbox.shown_outside(self.store, environment), logins)
+        if not network:
+            return environment.over(Environment(mounts=tuple(mounts)))
+        mounts += registries.users_files(self.home, self.store.secrets, logins)
+        environment = Environment(variables=logins.mask_variables(real), mounts=tuple(mounts)).over(environment)
+        if not logins:
+            return environment
+        from l2mac_tui.evaluator.processes.login_proxy import LoginProxy  # slow to load, and most users need none
+
+        for text in (*registries.users_variables(with_logins=True).values(), *await self._addresses()):
+            logins.trust(text)
+        proxy = await asyncio.to_thread(LoginProxy, logins, registries.route(real))
+        until_it_ends.callback(proxy.close)
+        has_java = bool(shutil.which("java") or os.environ.get("JAVA_HOME"))
+        return (await asyncio.to_thread(proxy.environment, for_java=has_java)).over(environment)
 
     def _for_checkout(self, python_path: str) -> Environment:
         variables = {"PYTHONPATH": os.pathsep.join(filter(None, [str(CHECKOUT_HOOKS), python_path]))}
@@ -196,15 +192,18 @@ class Runner:
     def _show(self, output: str, *, is_last: bool = False) -> None:
         """Where there are values to cut out, whole lines only: one may be split between two reads."""
         text, self._unfinished_line = self._unfinished_line + output, ""
-        if self.variables.secrets and not is_last:
+        if self.variables.candidates and not is_last:
             lines, end, self._unfinished_line = text.rpartition("\n")
             text = lines + end
         if text:
             self._on_output(self.variables.cut(text))
 
     def _inherited(self, *, network: bool) -> dict[str, str]:
-        names = _ALWAYS + _FOR_THE_NETWORK if network else _ALWAYS
-        env = {name: value for name, value in os.environ.items() if name.upper() in names}
+        env = {name: value for name, value in os.environ.items() if name.upper() in _ALWAYS}
+        if network or not self.sandboxed:  # without a sandbox, every process has the network
+            env |= registries.users_variables(with_logins=network)
         if self.sandboxed:
             env.setdefault("RUSTUP_HOME", str(Path.home() / ".rustup"))
-        return {"LANG": "C.UTF-8", **env, "HOME": str(self.home)}
+        elif network:
+            env["XDG_CONFIG_HOME"] = str(registries.config_home())
+        return {"LANG": "C.UTF-8", **env, "HOME": str(self.home), **_UNATTENDED}

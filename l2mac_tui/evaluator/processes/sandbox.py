@@ -3,16 +3,24 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from l2mac_tui.evaluator.processes.environment import Environment, Mount
+from l2mac_tui.evaluator.processes.mounts import check_number, crowded_folders
+from l2mac_tui.evaluator.processes.store_paths import BEHIND_STAND_INS, StorePaths
+from l2mac_tui.store.ignores import looks_secret
 from l2mac_tui.text import one_line
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix/store", "/snap")
-_SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private")
+_SYSTEM_SECRETS = (
+    "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private",
+    "/etc/apt/auth.conf", "/etc/apt/auth.conf.d",
+)  # fmt: skip
+# The first three can hold an address with a login. git-lfs writes in the last even for `git status`.
+_HIDDEN_IN_GIT = ("logs", "FETCH_HEAD", "hooks", "l2mac", "lfs/tmp")
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev")
 # What a toolchain keeps beside its folder of programs. Its settings and credentials are elsewhere.
 _BESIDE = {
@@ -37,23 +45,6 @@ _APPARMOR_FIX = (
     "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
     "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
 )
-
-
-@dataclass(frozen=True)
-class StorePaths:
-    """The store, as a sandbox must know it."""
-
-    root: Path
-    top: Path
-    git_folders: tuple[Path, ...]
-    secrets: tuple[Path, ...]
-    exposed: tuple[Path, ...] = ()  # they look secret too, but there are too many to hide
-    read_only: tuple[Path, ...] = ()
-    checkout: Path | None = None  # processes work in this copy, and the sandbox shows it in the store's place
-    lent: tuple[Path, ...] = ()  # what it shows of the store itself there
-    lent_writable: tuple[Path, ...] = ()
-    checkout_name: str = ""  # for a lane, which has environments of its own
-    git_files: tuple[Mount, ...] = ()  # and its own HEAD and index
 
 
 @cache
@@ -122,9 +113,14 @@ def _hide(places: Iterable[Path]) -> Iterator[str]:
             yield from ("--tmpfs", str(place)) if place.is_dir() else ("--ro-bind", os.devnull, str(place))
 
 
-def _mount(mounts: Iterable[Mount]) -> Iterator[str]:
+def _mount(mounts: Iterable[Mount], files: Path) -> Iterator[str]:
+    """`files` is a folder for the mounts' contents."""
     for mount in sorted(mounts, key=lambda mount: mount.target):
-        if mount.source is None:
+        if mount.content is not None:
+            with tempfile.NamedTemporaryFile(dir=files, delete=False) as file:
+                file.write(mount.content)
+            yield from ("--ro-bind", file.name, str(mount.target))
+        elif mount.source is None:
             yield from ("--tmpfs", str(mount.target))
         elif os.access(mount.source, os.F_OK):
             yield from ("--bind" if mount.writable else "--ro-bind", str(mount.source), str(mount.target))
@@ -171,30 +167,88 @@ def _remove_links(store: StorePaths, checkout: Path, line: list[str]) -> None:
                 place.unlink()
 
 
+def _secrets_in_sight(store: StorePaths) -> list[Path]:
+    """A checkout has none of its own, and a stand-in covers those behind it."""
+    covered = {mount.target for mount in store.stand_ins}
+    lent = set(store.lent)
+    return [
+        secret
+        for secret in store.secrets
+        if covered.isdisjoint(secret.parents)
+        if not (store.checkout and secret.is_relative_to(store.root) and lent.isdisjoint(secret.parents))
+    ]
+
+
+def _pinned(store: StorePaths, guarded: Iterable[Path]) -> Iterator[str]:
+    """Keep the folders above these from being moved, which would take them out from under their guard.
+
+    The kernel does not move a folder that anything is mounted on, even where a later mount covers that. So the store
+    is mounted again afterwards, and a file can still be renamed from one folder to another.
+    """
+    above = {folder for place in guarded for folder in place.parents}
+    folders = [folder for folder in above if store.root in folder.parents and not folder.is_symlink()]
+    if folders and not store.checkout:
+        yield from ("--bind", str(store.root), str(store.root))
+        for folder in sorted(folders, reverse=True):
+            yield from ("--tmpfs", str(folder))
+
+
+def _data_mounts(store: StorePaths, crowded: dict[Path, list[Path]]) -> Iterator[str]:
+    """Outer mounts come first, so that none covers another."""
+    read_only = {*store.read_only, *store.lent}.difference(store.lent_writable)
+    options = {place: ["--ro-bind", str(place)] for place in read_only}
+    options |= {place: ["--bind", str(place)] for place in store.lent_writable}
+    for mount in store.stand_ins:
+        assert mount.source
+        mount.source.mkdir(0o700, parents=True, exist_ok=True)
+        options[mount.target] = ["--bind", str(mount.source)]
+        if not any(mount.target in secret.parents for secret in store.secrets):
+            yield from ("--ro-bind", str(mount.target), str(BEHIND_STAND_INS / mount.target.relative_to(store.root)))
+    for folder, others in crowded.items():
+        is_writable = folder.is_relative_to(store.root) and read_only.isdisjoint((folder, *folder.parents))
+        for entry in others:
+            link = ["--symlink", str(entry.readlink())] if entry.is_symlink() else None
+            options.setdefault(entry, link or ["--bind" if is_writable else "--ro-bind", str(entry)])
+    options |= {folder: ["--tmpfs"] for folder in crowded}
+    for place in sorted(options):
+        if os.path.lexists(place):
+            yield from (*options[place], str(place))
+
+
+def _git_mounts(store: StorePaths, files: Path) -> Iterator[str]:
+    yield from _bind("--ro-bind", [store.top / ".git", *store.git_folders])
+    yield from _mount(store.git_files, files)
+    folders = {folder for git in store.git_folders for folder in (git, *git.glob("worktrees/*"))}
+    yield from _hide(folder / name for folder in sorted(folders) for name in _HIDDEN_IN_GIT)
+    yield from _hide(entry for entry in store.git_folders[0].iterdir() if looks_secret(entry.name))
+    if store.root != store.top:  # a .git that a command made would be taken for the store's own, with its settings
+        yield from ("--tmpfs", str(store.root / ".git"), "--remount-ro", str(store.root / ".git"))
+
+
 def command_line(
-    store: StorePaths, folder: Path, environment: Environment, *, network: bool, tmp: Path | None = None
+    store: StorePaths, folder: Path, environment: Environment, files: Path, *, network: bool, tmp: Path | None = None
 ) -> list[str]:
-    """With no `tmp`, /tmp is empty and lasts as long as the process."""
+    """`files` is an empty folder that outlasts the process. With no `tmp`, /tmp is empty and does not."""
     home = Path.home().resolve()
-    journals = {path for git in store.git_folders for path in (git / "l2mac", *git.glob("worktrees/*/l2mac"))}
+    secrets = _secrets_in_sight(store)
+    crowded = crowded_folders(secrets)
+    hidden = [secret for secret in secrets if secret.parent not in crowded]
+    guarded = [*hidden, *crowded, *store.read_only, *(mount.target for mount in store.stand_ins)]
+    check_number([*guarded, *(entry for others in crowded.values() for entry in others)])
+
     line = ["--tmpfs", "/var/tmp"]
     line += _hide([*([home] if home != Path("/") else []), *map(Path, _SYSTEM_SECRETS)])
     if network:
         line += ["--share-net", *_bind("--ro-bind", [Path("/etc/resolv.conf").resolve()])]
-    line += [*_bind("--ro-bind", [store.top]), "--bind", str(store.checkout or store.root), str(store.root)]
-    line += [*_bind("--ro-bind", set(store.lent) - set(store.lent_writable)), *_bind("--bind", store.lent_writable)]
+    line += [*_bind("--ro-bind", [store.top]), *_pinned(store, guarded)]
+    line += ["--bind", str(store.checkout or store.root), str(store.root), *_data_mounts(store, crowded)]
     line += _hide(place / name for place in store.lent if place.name == "node_modules" for name in MODULES_SCRATCH)
-    line += _bind("--ro-bind", (place for place in store.read_only if not place.is_symlink()))
     # After the store: a toolchain inside it, such as an activated .venv, is also run outside the sandbox.
     line += _bind("--ro-bind", _needed((*_toolchains(), *environment.readable), store))
-    line += [*_bind("--bind", environment.writable), *_mount(environment.mounts)]
-    line += _bind("--ro-bind", [store.top / ".git", *store.git_folders])
-    line += _mount(store.git_files)
-    line += _hide(git / "lfs/tmp" for git in store.git_folders)  # git-lfs writes there even for `git status`
-    if store.root != store.top:  # a .git that a command made would be taken for the store's own, with its settings
-        line += ["--tmpfs", str(store.root / ".git"), "--remount-ro", str(store.root / ".git")]
+    line += [*_bind("--bind", environment.writable), *_mount(environment.mounts, files), *_git_mounts(store, files)]
     shown = {mount.target for mount in environment.mounts}
-    line += [*_hide(journals), *_hide(secret for secret in store.secrets if secret not in shown)]
+    line += _hide(secret for secret in hidden if secret not in shown)
+    line += (word for place in crowded for word in ("--remount-ro", str(place)))  # or a new file there would be lost
     if store.checkout:
         _remove_links(store, store.checkout, line)
     temporary = _lasting_tmp(tmp, line) if tmp else ["--tmpfs", "/tmp"]

@@ -5,11 +5,11 @@ import re
 import shlex
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.evaluator.checks.check import Check
-from l2mac_tui.evaluator.processes.environment import Environment
+from l2mac_tui.evaluator.processes.environment import NOTHING_MORE
+from l2mac_tui.evaluator.processes.registries import maven_settings
 from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.evaluator.projects import installs
 from l2mac_tui.evaluator.projects.installs import Stamp
@@ -24,18 +24,9 @@ _LISTS_CRATES = re.compile(r'dependencies.{0,100}\](?:\s*+#[^\w"\n]*+)*+\s*+[\w"
 
 
 class Download(Installation):
-    def __init__(
-        self,
-        tree: Tree,
-        folder: str,
-        name: str,
-        probe: str,
-        script: str,
-        inputs: list[str],
-        readable: tuple[Path, ...] = (),
-    ) -> None:
-        """With no `inputs` there is nothing to download. `readable` is for the download alone."""
-        self._folder, self._name, self._script, self._inputs, self._readable = folder, name, script, inputs, readable
+    def __init__(self, tree: Tree, folder: str, name: str, probe: str, script: str, inputs: list[str]) -> None:
+        """With no `inputs` there is nothing to download."""
+        self._folder, self._name, self._script, self._inputs = folder, name, script, inputs
         self._stamp_file = cache_folder(tree, name.lower(), folder).with_suffix(".stamp")
         self.description, self.probe, self.downloads = name, probe, bool(inputs)
         program = probe.split()[0]
@@ -46,8 +37,8 @@ class Download(Installation):
         stamp = Stamp(self._stamp_file, (self._inputs, runner.home))
         if self.problem or not self._inputs or (stamp.holds() and runner.home.exists()):
             return self.problem
-        what, environment = f"the {self._name} packages", Environment(readable=self._readable)
-        if not (problem := await installs.install(runner, what, self._script, self._folder, environment)):
+        what = f"the {self._name} packages"
+        if not (problem := await installs.install(runner, what, self._script, self._folder, NOTHING_MORE)):
             stamp.set()
         return problem
 
@@ -116,7 +107,7 @@ def go(tree: Tree, settings: Settings) -> list[Project]:
 
 def maven(tree: Tree, settings: Settings) -> list[Project]:
     folders, projects = own_folders(tree, "pom.xml"), []
-    users = Path.home() / ".m2/settings.xml"
+    users = maven_settings()
     parents = [folder for folder in folders if "<module>" in _texts(tree, [folder], "pom.xml")[0]]
     for root, members in _modules(folders, parents).items():
         program = "./mvnw" if tree.has(root, "mvnw") and not shutil.which("mvn") else "mvn"
@@ -125,7 +116,7 @@ def maven(tree: Tree, settings: Settings) -> list[Project]:
         script = f"{mvn} --settings {shlex.quote(str(users))} test" if users.exists() else f"{mvn} test"
         has_tests = _has_jvm_tests(tree, root)
         inputs = [*_texts(tree, members, "pom.xml"), str(has_tests)]
-        download = Download(tree, root, "Maven", f"{program} --version", script, inputs, (users,))
+        download = Download(tree, root, "Maven", f"{program} --version", script, inputs)
         reports = _reports(root, members, "target/surefire-reports/*.xml")
         check = Check("mvn test", f"{mvn} {_MAVEN_OFFLINE} --quiet test", "tests", root, reports=reports)
         projects.append(Project(root, "maven", download, [_tests(tree, ("pom.xml",), check, has_tests=has_tests)]))

@@ -7,6 +7,7 @@ from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.processes.environment import Environment
 from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.evaluator.projects.project import Installation, Problem, Project
+from l2mac_tui.store import disk
 
 
 @dataclass(frozen=True)
@@ -37,5 +38,6 @@ async def prepare(runner: Runner, projects: list[Project], needed: Collection[In
         if len({each.path for each in pythons.values()}) > 1:
             environment = by_working_folder(runner.root, runner.own_cache, pythons).over(environment)
     except OSError as error:
+        disk.check_room(runner.cache)
         raise Halt("checks", f"Cannot prepare the project's environment: {error}. Mend that, then resume.") from error
     return Prepared(environment, problems)

@@ -12,10 +12,9 @@ from urllib.parse import unquote, urlsplit
 import platformdirs
 
 from l2mac_tui.evaluator.processes.environment import Environment
-from l2mac_tui.evaluator.projects.installs import config_home
+from l2mac_tui.evaluator.processes.registries import config_home, text_of
 from l2mac_tui.evaluator.projects.manifests import ini, items, string, table
 from l2mac_tui.evaluator.tree import Tree, upward
-from l2mac_tui.text import decoded
 
 _KEYS = ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host", "cert")
 
@@ -25,12 +24,6 @@ class Indexes:
     environment: Environment
     no_index: bool
     merged: bool  # there are several, and pip would take a version from any of them
-
-
-def _read(path: Path) -> str:
-    with suppress(OSError):
-        return decoded(path.read_bytes())
-    return ""
 
 
 def _pip_settings(texts: Iterable[str]) -> dict[str, str]:
@@ -49,7 +42,7 @@ def _users_pip_files() -> list[str]:
         return []
     files = [Path("/etc/xdg/pip/pip.conf"), Path("/etc/pip.conf"), Path.home() / ".pip/pip.conf"]
     files += [config_home() / "pip/pip.conf", platformdirs.user_data_path("pip") / "pip.conf"]
-    return [_read(file) for file in (*files, *([Path(named)] if named else []))]
+    return [text_of(file) for file in (*files, *([Path(named)] if named else []))]
 
 
 def _tables(texts: Iterable[str], *keys: str) -> list[dict[str, object]]:
@@ -74,8 +67,8 @@ def indexes_for(tree: Tree, folder: str, options: list[str], environment_file: P
     users_pip = _users_pip_files()
     own = _pip_settings(users_pip)
     projects_pip = [tree.text(f"{place}pip.conf") for place in reversed(above)]
-    pip = _pip_settings([*users_pip, *([_read(environment_file)] if environment_file else []), *projects_pip])
-    users_uv = _tables(map(_read, (Path("/etc/uv/uv.toml"), config_home() / "uv/uv.toml")))
+    pip = _pip_settings([*users_pip, *([text_of(environment_file)] if environment_file else []), *projects_pip])
+    users_uv = _tables(map(text_of, (Path("/etc/uv/uv.toml"), config_home() / "uv/uv.toml")))
     uv = users_uv + _tables(tree.text(f"{place}uv.toml") for place in above)
     uv += _tables((tree.text(f"{place}pyproject.toml") for place in above), "tool", "uv")
 
