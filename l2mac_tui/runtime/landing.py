@@ -114,6 +114,11 @@ class Landing(Ending):
             await home.sync(only_for=paths)
             if not self._whole.state.is_level(lane):
                 return False
+            if clashing := await home.call(lambda store: store.letter_case.clashes(self._workspace.store.files)):
+                raise StoreError(
+                    "Finished work cannot land: your disk ignores letter case, so it cannot hold all of "
+                    f"{brief_list(clashing)}. Have one renamed, with `resume --message`."
+                )
             if blocked := (await home.call(lambda store: restore.plan(store, head))).left_alone:
                 raise StoreError(
                     f"Finished work cannot land, since {brief_list(blocked)} in your folder is in its way or cannot "

@@ -15,6 +15,8 @@ from l2mac_tui.config.settings import ABOUT_THE_PROJECT, Config, Settings
 from l2mac_tui.config.variables import load_variables
 from l2mac_tui.domains import Domain, load_domain
 from l2mac_tui.errors import Halt, Refusal, StoreError
+from l2mac_tui.evaluator.choice import runs_code
+from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
@@ -32,6 +34,7 @@ from l2mac_tui.session.session import Session
 from l2mac_tui.session.stored import find_state, locate_run
 from l2mac_tui.store import opening
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.letter_case import LetterCase
 from l2mac_tui.store.lock import WriterLock
 from l2mac_tui.store.repository import Repository
 from l2mac_tui.text import brief_list, sendable, unix_lines
@@ -106,6 +109,9 @@ def check_spec(spec: RunSpec) -> None:
         raise Refusal(f"{spec.root} has an unfinished run. Go on with `resume`, or start again with `run --new`.")
     with _refusing(spec.root):
         opening.inspect(spec.root, allow_dirty=spec.allow_dirty)
+    wants_sandbox = spec.settings.sandbox and not spec.demo and runs_code(spec.domain, spec.settings)
+    if wants_sandbox and LetterCase(spec.root).is_ignored and not sandbox.why_unavailable():
+        raise Refusal(sandbox.on_a_disk_that_ignores_case(spec.root))
 
 
 def _last_state(root: Path) -> State | None:

@@ -48,6 +48,7 @@ class LetterCase:
 
     def with_renames(self, changed: list[str], tracked: Collection[str]) -> list[str]:
         """Add both names of each file whose case has changed, since `git status` shows neither."""
+        self._names = {}  # some of these disks keep no time of a folder's last change
         by_folder = defaultdict(list)
         for path in tracked:
             folder, _, name = path.rpartition("/")

@@ -133,6 +133,7 @@ class Repository:
         files = ("-c", "init.defaultRefFormat=files")  # a checkout's HEAD is written as a file
         status, _, errors = _call(_git_in(root), [*files, "init", "--quiet", "--template=", "--object-format=sha1"])
         if status:
+            disk.check_room(root)
             raise Refusal(f"Cannot make a repository in {root}: {one_line(errors, 400)}")
         return cls(root, root, root / ".git", root / ".git")
 
@@ -184,6 +185,7 @@ class Repository:
             if status in ok:
                 return output
             if ".lock': File exists" not in errors and "cannot lock references" not in errors:
+                disk.check_room(self.top, self.common_dir)
                 fault = Overtaken if "but expected" in errors else StoreError
                 raise fault(f"git {args[0]} failed: {one_line(errors, 400)}")
             time.sleep(0.02 * attempt)  # editors hold the index for a moment to refresh it

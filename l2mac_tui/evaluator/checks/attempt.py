@@ -112,7 +112,10 @@ def _reporting(reports: Path, runner: Runner, check: Check) -> Environment:
         (reports / "bin").mkdir()
         add = f'export NODE_OPTIONS="$NODE_OPTIONS "{shlex.quote(preload)}'
         again = f'case "$NODE_OPTIONS" in *{NODE_HOOK.name}*) ;; *) {add};; esac'
-        write_script(reports / "bin/node", f'{again}\n{selection.FOR_NODE}\nexec {shlex.quote(node)} "$@"')
+        # A version manager's shim that has no version for this folder starts the first node on PATH, which is this one.
+        step_aside = f'ours={shlex.quote(f"{reports}/bin:")}; PATH="${{PATH%%"$ours"*}}${{PATH#*"$ours"}}"'
+        once = f'if [ "$L2MAC_NODE" = $$ ]; then {step_aside}; fi; export L2MAC_NODE=$$'
+        write_script(reports / "bin/node", f'{once}\n{again}\n{selection.FOR_NODE}\nexec {shlex.quote(node)} "$@"')
     return Environment((reports / "bin",), variables, readable=(NODE_HOOK.parent,), writable=(reports,))
 
 

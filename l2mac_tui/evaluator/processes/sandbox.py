@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
+from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.processes.environment import Environment, Mount
 from l2mac_tui.evaluator.processes.mounts import check_number, crowded_folders
 from l2mac_tui.evaluator.processes.store_paths import BEHIND_STAND_INS, StorePaths
@@ -69,6 +70,13 @@ def why_unavailable() -> str | None:
     if _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1":
         return _APPARMOR_FIX
     return f"bubblewrap cannot start ({one_line(trial.stderr)})"
+
+
+def on_a_disk_that_ignores_case(root: Path) -> str:
+    return (
+        f"The disk of {root} ignores letter case, so a command could get past the sandbox's guards by another "
+        "spelling. Move the project to a disk that tells case apart (in WSL, your Linux home), or pass --no-sandbox."
+    )
 
 
 def _system() -> Iterator[str]:
@@ -234,6 +242,8 @@ def command_line(
     crowded = crowded_folders(secrets)
     hidden = [secret for secret in secrets if secret.parent not in crowded]
     guarded = [*hidden, *crowded, *store.read_only, *(mount.target for mount in store.stand_ins)]
+    if store.ignores_case:
+        raise Halt("checks", on_a_disk_that_ignores_case(store.root))
     check_number([*guarded, *(entry for others in crowded.values() for entry in others)])
 
     line = ["--tmpfs", "/var/tmp"]

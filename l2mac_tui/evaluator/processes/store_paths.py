@@ -31,6 +31,7 @@ class StorePaths:
     builds_with_secrets: tuple[Path, ...] = ()  # ignored build folders into which one has been copied
     read_only: tuple[Path, ...] = ()
     stand_ins: tuple[Mount, ...] = ()  # folders of ours, in the place of old output
+    ignores_case: bool = False  # its disk
     checkout: Path | None = None  # processes work in this copy, and the sandbox shows it in the store's place
     lent: tuple[Path, ...] = ()  # what it shows of the store itself there
     lent_writable: tuple[Path, ...] = ()
@@ -72,6 +73,7 @@ def paths_of(store: FileStore, ignored: list[str], settings: Settings) -> StoreP
         bare_paths(store),
         secrets=tuple(dict.fromkeys([*(top / path for path in found.secrets), *env_files])),
         env_files=tuple(env_files),
+        ignores_case=store.letter_case.is_ignored,
         builds_with_secrets=tuple(top / place for place in found.holders if _is_build_in(store, place)),
         git_files=tuple(Mount(file, content=text) for file, text in git_settings.items()),
     )
@@ -96,7 +98,14 @@ def _paths_of_lane(store: LaneStore, settings: Settings) -> StorePaths:
         checkout=store.root,
         lent=tuple(home.root / place for place in store.mounted[:MOST_LENT]),
         checkout_name=store.checkout_name,
-        git_files=(*paths.git_files, *own),
+        git_files=(*map(_with_head_as_a_file, paths.git_files), *own),
+    )
+
+
+def _with_head_as_a_file(settings: Mount) -> Mount:
+    """With reftable, git would pass over a lane's HEAD and show the branch's."""
+    return replace(
+        settings, content=(settings.content or b"").replace(b'refstorage = "reftable"', b'refstorage = "files"')
     )
 
 
