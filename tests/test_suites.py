@@ -82,6 +82,22 @@ def test_a_test_is_followed_through_new_parameters_a_move_or_a_new_name(gone, ne
     assert successors([gone], [new], lambda: {"a.py": (OLD_TEST, text)}) == ({gone: new} if is_same else {})
 
 
+@pytest.mark.parametrize(
+    ("new", "now"),
+    [
+        (
+            "escapes each sign",
+            'it("escapes each sign", () => {\n  BODY\n' + "  expect(quote(more)).toBe(other);\n" * 5 + "});",
+        ),
+        ("encodes 2", 'it.each([\n  [1],\n  [2],\n])("encodes %d", (n) => {\n  BODY\n});'),
+    ],
+)
+def test_a_renamed_test_may_be_extended_or_become_a_table(new, now):
+    body = 'expect(encode("a b")).toBe("a%20b");'
+    sources = {"a.test.js": (f'it("should URL-encode", () => {{\n  {body}\n}});', now.replace("BODY", body))}
+    assert successors(["a.test.js::g > should URL-encode"], [f"a.test.js::g > {new}"], lambda: sources)
+
+
 def test_an_edited_case_is_paired_with_the_one_most_like_it():
     assert successors(["a.py::t[z-1]"], ["a.py::t[b-5]", "a.py::t[z-2]"], dict) == {"a.py::t[z-1]": "a.py::t[z-2]"}
 
@@ -224,6 +240,13 @@ def scripts(**given):
 def test_only_the_parts_that_decide_a_check_are_its_settings(path, old, new, of_tests, of_static_checks):
     found = settings_after(path, old, new, ["./scripts/ci.sh && python app.py"])
     assert (found.of_tests, found.of_static_checks) == (of_tests, of_static_checks)
+
+
+@pytest.mark.parametrize(("requires", "version"), [(">=3.8", "3.8"), (">=3.10", "3.10")])
+def test_a_type_checkers_python_version_may_follow_the_projects(requires, version):
+    manifest = '[project]\nrequires-python = "{}"\n[tool.mypy]\npython_version = "{}"\n'
+    earlier = settings_after("pyproject.toml", manifest.format(">=3.8", "3.8"), manifest.format(requires, "3.10"))
+    assert tomllib.loads(earlier.files["pyproject.toml"].decode())["tool"]["mypy"] == {"python_version": version}
 
 
 def test_the_earlier_settings_go_into_the_new_manifest():

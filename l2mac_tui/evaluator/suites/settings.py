@@ -27,6 +27,7 @@ _OF_STATIC_CHECKS = re.compile(
 # These files hold other things too, such as dependencies. Only the parts with these names are settings.
 _TEST_PARTS = ("pytest", "tool:pytest", "coverage", "testenv", "jest", "mocha", "ava", "tap", "nyc", "c8")
 _STATIC_PARTS = ("mypy", "ruff", "pyright", "flake8", "eslintConfig", "eslintIgnore", "prettier", "standard", "xo")
+_PYTHON_VERSION = {"mypy": "python_version", "pyright": "pythonVersion", "ruff": "target-version"}
 _MIXED = ("pyproject.toml", "package.json", "Cargo.toml", "setup.cfg", "tox.ini")
 _CHECKING_SCRIPT = re.compile(r"(?i)(^|[/_.-])(tests?|checks?|lint|verify|ci)([/_.-][\w./-]*)?$")
 # A comment that turns a whole tool off for a whole file. One that names rules is an ordinary choice.
@@ -132,7 +133,12 @@ def _with_earlier_parts(name: str, old_text: str, new_text: str) -> bytes:
     if name == "package.json":
         return json.dumps(_replaced(new, old, (*keys, "scripts"))).encode()
     if name == "pyproject.toml":
-        return tomlkit.dumps(new | {"tool": _replaced(table(new, "tool"), table(old, "tool"), keys)}).encode()
+        tools = _replaced(table(new, "tool"), table(old, "tool"), keys)
+        if table(new, "project").get("requires-python") != table(old, "project").get("requires-python"):
+            for tool, key in _PYTHON_VERSION.items():  # code for the newer Python is no fault then
+                if tool in tools and key in table(table(new, "tool"), tool):
+                    tools[tool] = table(tools, tool) | {key: new["tool"][tool][key]}
+        return tomlkit.dumps(new | {"tool": tools}).encode()
     if name == "Cargo.toml":
         new = _replaced(new, old, ("lints",))
         if "workspace" in new:

@@ -22,6 +22,10 @@ _DECLARATION = re.compile(
     )""",
     re.VERBOSE,
 )
+# A table of cases stands between this and the title, which has placeholders for their values.
+_TABLE = re.compile(r"\s*+(?:it|test)(?:\.\w++)*?\.(?:each|for)\b")
+_TITLE_AFTER_TABLE = re.compile(r"""[)`]\(\s*+(['"`])(.+?)\1""")
+_PLACEHOLDER = re.compile(r"%[sdifjop#$]|\$[\w.]++")
 _ABOVE_A_TEST = re.compile(r"\s*+(@|#|//)")  # a decorator, an attribute or a comment
 _CLOSER = re.compile(r"\s*+([)\]}]|end\b)")
 _IMPORT = re.compile(
@@ -72,6 +76,11 @@ def _end_line(lines: list[str], declaration: int) -> int:
 
 def _declared(lines: list[str]) -> Iterator[Declared]:
     for number, line in enumerate(lines):
+        if _TABLE.match(line):
+            span = range(_first_line(lines, number), _end_line(lines, number))
+            if title := _TITLE_AFTER_TABLE.search("\n".join(lines[number : span.stop])):
+                yield Declared(title[2], False, span)
+            continue
         found = _DECLARATION.match(line[:_LONGEST_LINE])
         if not found:
             continue
@@ -91,12 +100,30 @@ def tests_in(text: str) -> list[tuple[str, str]]:
 
 
 def source_of(test: str, texts: Mapping[str, str]) -> str:
-    """Return the source of the test with this id, or nothing. An id that names no file may be in any text."""
+    """Return the source of the test with this id, or nothing."""
+    return declaration_of(test, texts)[1]
+
+
+def declaration_of(test: str, texts: Mapping[str, str]) -> tuple[str, str]:
+    """Return the test's title as its source has it, and that source. An id that names no file may be in any text."""
     file = file_of(test)
+    title = title_of(test)
     for text in [texts.get(file, "")] if file else texts.values():
-        if source := _sources_by_name(text).get(title_of(test)):
-            return source
-    return ""
+        sources = _sources_by_name(text)
+        names = (title, *(name for name, pattern in _titles_of_tables(text).items() if pattern.fullmatch(title)))
+        if name := next((name for name in names if name in sources), None):
+            return name, sources[name]
+    return title, ""
+
+
+@lru_cache(maxsize=16)
+def _titles_of_tables(text: str) -> dict[str, re.Pattern[str]]:
+    parts = {name: _PLACEHOLDER.split(name) for name in _sources_by_name(text)}
+    return {
+        name: re.compile(".*".join(map(re.escape, each)), re.DOTALL)
+        for name, each in parts.items()
+        if 1 < len(each) < 5
+    }
 
 
 @lru_cache(maxsize=16)

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from l2mac_tui.evaluator.checks.selection import file_of, function_of, title_of, values_of
-from l2mac_tui.evaluator.suites.source import Sources, source_of
+from l2mac_tui.evaluator.suites.source import Sources, declaration_of, source_of
 
 _LEAST_LIKENESS = 0.5
 _LEAST_TITLE_LIKENESS = 0.75  # enough by itself, within one file
+_LEAST_KEPT = 0.6  # of an old test's words, in a longer one of its group
 _MOST_COMPARISONS = 50_000
 _MOST_CASES_COMPARED = 50
 _IN_EVERY_TEST = {"def", "test", "it", "self", "assert", "expect", "async", "await", "const", "t", "func", "function"}
@@ -56,8 +57,8 @@ def _by_their_source(
     gone: Collection[str], new: Collection[str], old_texts: Mapping[str, str], new_texts: Mapping[str, str]
 ) -> dict[str, str]:
     """The most alike are paired first. A test that was renamed and rewritten too counts as removed."""
-    old_cases = _cases_of(gone)
-    new_cases = _cases_of(new)
+    old_cases = _cases_of(gone, old_texts)
+    new_cases = _cases_of(new, new_texts)
     if len(old_cases) * len(new_cases) > _MOST_COMPARISONS:
         return {}
     old_words = {test: _words(test, old_texts) for test in old_cases}
@@ -68,11 +69,13 @@ def _by_their_source(
         by_source = _likeness(old_words[old], new_words[other])
         by_title = _likeness(titles[old], titles[other])
         is_retitled = file_of(old) == file_of(other) and by_title >= _LEAST_TITLE_LIKENESS
-        return max(by_source, _LEAST_LIKENESS) if is_retitled else by_source
+        kept = (old_words[old] & new_words[other]).total() / max(old_words[old].total(), 1)
+        is_extended = _group_of(old) == _group_of(other) and kept >= _LEAST_KEPT and bool(source_of(old, old_texts))
+        return max(by_source, _LEAST_LIKENESS) if is_retitled or is_extended else by_source
 
     # A test that stays in its group is the likelier match.
     ranked = [
-        (old.removesuffix(title_of(old)) == other.removesuffix(title_of(other)), likeness_of(old, other), old, other)
+        (_group_of(old) == _group_of(other), likeness_of(old, other), old, other)
         for old in old_cases
         for other in new_cases
     ]
@@ -83,17 +86,22 @@ def _by_their_source(
     return pairs
 
 
-def _cases_of(tests: Iterable[str]) -> dict[str, list[str]]:
+def _group_of(test: str) -> str:
+    return test.removesuffix(title_of(test))
+
+
+def _cases_of(tests: Iterable[str], texts: Mapping[str, str]) -> dict[str, list[str]]:
+    """Return the cases of each test, by the id of one. In JavaScript each case has a title of its own."""
     cases = defaultdict(list)
     for test in sorted(tests):
-        cases[function_of(test)].append(test)
-    return cases
+        cases[_group_of(function_of(test)), declaration_of(test, texts)[0]].append(test)
+    return {function_of(each[0]): each for each in cases.values()}
 
 
 def _words(test: str, texts: Mapping[str, str]) -> Counter[str]:
     """Count the words of its title and its body. A long list of cases above it would drown those."""
-    title = title_of(test)
-    source = title + source_of(test, texts).partition(title)[2]
+    title, source = declaration_of(test, texts)
+    source = title + source.partition(title)[2]
     return Counter(word for word in re.findall(r"[^\W_]+", source) if word not in _IN_EVERY_TEST)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import shlex
 import sys
 from collections.abc import Callable
@@ -23,6 +24,8 @@ from l2mac_tui.store import disk
 from l2mac_tui.text import brief_list, decoded
 
 _LEFT_OUT = "left-out.txt"
+# A build writes this file among the sources, and git ignores it. So a fresh clone lacks it, whatever the cache has.
+_VERSION_FILE = re.compile(r"""\b(?:version[-_]file|write_to)\s*=\s*["']([^"'\n]+)""")
 _LOCKS = {"uv": "uv.lock", "poetry": "poetry.lock", "pipenv": "Pipfile.lock"}
 
 
@@ -56,6 +59,8 @@ class PythonInstallation(Installation):
         )
         self.environment = self._venv.environment
         self._choose_packages(before, {tool: hook_packages(tree, folder, tool) for tool in tools})
+        generated = _VERSION_FILE.findall(tree.text(posixpath.join(folder, "pyproject.toml")))
+        self._generated = [tree.real_root / folder / name for name in generated]
         lock = posixpath.join(folder, _LOCKS[needs.manager]) if needs.manager else None
         self._lock = tree.real_root / lock if lock else None
         self._lock_is_tracked = lock in tree.files
@@ -125,9 +130,13 @@ class PythonInstallation(Installation):
     async def _add_extras(self, runner: Runner) -> None:
         """Groups for development, the tools of configured checks, and the package itself. Each may fail."""
         is_bare_package = self._needs.is_package and not self._venv.users and not (self._needs.manager and self._wanted)
-        done = self._stamp("extras", self._extras, is_bare_package)
-        failed = self._stamp("extras", self._extras, is_bare_package, os.getpid())  # the next start tries again
-        if not (self._extras or is_bare_package) or done.holds() or failed.holds():
+
+        def stamp(*, has_failed: bool) -> Stamp:
+            missing = [file.name for file in self._generated if is_bare_package and not file.exists()]
+            until = [os.getpid()] if has_failed else []  # the next start tries again
+            return self._stamp("extras", self._extras, is_bare_package, *missing, *until)
+
+        if not (self._extras or is_bare_package) or stamp(has_failed=False).holds() or stamp(has_failed=True).holds():
             return
         what = brief_list(_names([word for words in self._extras for word in words if word not in ("-r", "-c")]))
         may_ask = bool(self._extras) and not self._venv.users
@@ -144,7 +153,7 @@ class PythonInstallation(Installation):
 
         problem = await installs.run_install(runner, what, *self._step(script))
         disk.save(self._venv.folder / _LEFT_OUT, problem.detail.encode(errors="replace") if problem else b"")
-        (failed if problem else done).set()
+        stamp(has_failed=bool(problem)).set()
 
     @property
     def left_out(self) -> str:

@@ -15,7 +15,7 @@ from l2mac_tui.evaluator.tree import Tree, upward, within
 
 _FILE = ".pre-commit-config.yaml"
 _VERSION = re.compile(r"v?(\d+\.\d+(?:\.\d+)?)")
-_OLDEST_RUFF = Version("0.5")  # earlier ones lack the options and the output format that the check uses
+_OLDEST_RUFF = Version("0.1")  # earlier ones lack options that the check uses
 _HOOK_IDS = {"mypy": ("mypy",), "flake8": ("flake8",), "ruff": ("ruff", "ruff-check")}
 # The hook that pre-commit publishes for mypy has these, unless the project gives its own.
 _MYPY_DEFAULTS = ["--ignore-missing-imports", "--scripts-are-modules"]
