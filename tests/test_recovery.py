@@ -183,7 +183,7 @@ async def test_a_full_disk_halts_and_the_run_resumes(rig, monkeypatch, full):
     with monkeypatch.context() as patch:
         patch.setattr(*full, no_space)
         await rig.go(halt="store")
-    assert "No space" in rig.state.position.halt.reason and rig.files()["f"] in (b"old", b"new")
+    assert "Free some space" in rig.state.position.halt.reason and rig.files()["f"] in (b"old", b"new")
     await rig.go()
     assert rig.files() == {"f": b"new"} and len(rig.commits("agent")) == 1 and len(rig.server.requests) == 2
 

@@ -19,7 +19,7 @@ from l2mac_tui.program import registry
 from l2mac_tui.runtime import safekeeping
 from l2mac_tui.runtime.run import Run
 from l2mac_tui.session.rollback import Scope
-from l2mac_tui.store import versions
+from l2mac_tui.store import disk
 from l2mac_tui.store.records import blob_hash
 from tests.support.calls import complete, delete, edit, held_at, read, shell, step, write
 from tests.support.rig import Rig, until
@@ -286,7 +286,7 @@ class MachineWithLanes(Machine):
 @pytest.mark.parametrize("machine", [Machine, MachineWithLanes])
 def test_no_sequence_loses_work_or_breaks_the_conversation(server, tmp_path, monkeypatch, machine):
     monkeypatch.setattr(safekeeping, "_LOOK_SECONDS", 0.02)
-    monkeypatch.setattr(versions, "_SETTLED_SECONDS", 0.01)
+    monkeypatch.setattr(disk, "_SETTLED_SECONDS", 0.01)
     examples = int(os.environ.get("EXAMPLES", 12 if machine is Machine else 8))
     seeded = settings(
         derandomize=True, database=None, deadline=None, max_examples=examples, stateful_step_count=25,

@@ -53,7 +53,7 @@ def _checking(parser: argparse.ArgumentParser) -> None:
     add("--final-check", metavar="COMMAND", action="append", help="a slow check, for the last instruction only")
     add("--also-check", metavar="COMMAND", action="append", help="must exit 0 too, beside the detected checks")
     add("--skip-check", metavar="NAME_OR_DIR", action="append", help="leave out a detected check, or a folder's")
-    add("--writable", metavar="PATH", action="append", help="ignored data too large to copy, that processes may change")
+    add("--writable", metavar="PATH", action="append", help="ignored data that has no copy, which processes may change")
     add("--env", metavar="NAME", action="append", help="pass this environment variable to commands and checks")
     add("--env-file", metavar="FILE", action="append", help="and those in this file")
     add("--python", metavar="VERSION_OR_PATH", help="for Python projects (default: what each asks for)")

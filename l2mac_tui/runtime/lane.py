@@ -50,7 +50,7 @@ class _LaneSafekeeping(Safekeeping):
 
     copies: LaneCopies
 
-    def _places(self, store: FileStore, ignored: list[str], survey: Survey) -> set[str]:
+    def _own_places(self, store: FileStore, ignored: list[str], survey: Survey) -> set[str]:
         assert isinstance(store, LaneStore)
         # The sandbox leaves an empty file where it has mounted or hidden one.
         at_home = {path.removeprefix(store.repository.prefix) for path in store.ignored_at_home}
@@ -60,10 +60,10 @@ class _LaneSafekeeping(Safekeeping):
     async def copy_data(
         self, ignored: list[str], survey: Survey, hidden: Collection[str], *, guards_git: bool
     ) -> Taken:
-        await self._call(lambda store: self.copies.note(self._places(store, ignored, survey)))
+        await self._call(lambda store: self.copies.note(self._own_places(store, ignored, survey)))
         return Taken([], [])
 
-    async def expose(self, places: list[str]) -> None:
+    async def settle(self, exposed: list[str], read_only: list[str]) -> None:
         """The user's own are elsewhere."""
 
     async def note_modes(self, paths: Iterable[str]) -> None:
@@ -82,7 +82,7 @@ class _LaneSafekeeping(Safekeeping):
         if not by:
             return None, {}
         changes, lost = await self._call(
-            lambda store: self.copies.made(self._places(store, store.ignores.ignored_now(), survey))
+            lambda store: self.copies.made(self._own_places(store, store.ignores.ignored_now(), survey))
         )
         if news := self.news("lost", lost):
             self._run.signal(Notice(f"Out of history and too large to copy, so it will not land: {brief_list(news)}"))

@@ -38,7 +38,9 @@ class Safekeeping:
         self._knows_modes = False
         self._lookout = versions.Lookout(store)
         self._told: set[tuple[str, str]] = set()
-        self._left_out: set[str] = set()  # as the process began
+        self._places: set[str] = set()  # these three are as the process began
+        self._left_out: set[str] = set()
+        self._read_only: list[str] = []
         self._notable: dict[str, DataChange] = {}  # what it has done so far
         self._made: set[str] = set()
 
@@ -65,19 +67,28 @@ class Safekeeping:
         self._made = set()
 
         def copy(store: FileStore) -> Taken:
-            places = store.data_places(ignored, self._left_out)
-            taken = self.copies.take(places, hidden, guards_git=guards_git)
+            self._places = store.data_places(ignored, self._left_out)
+            taken = self.copies.take(self._places, hidden, guards_git=guards_git)
             # Should the process take away a repository's .git, its files must not be taken for new ones.
             theirs = (place for place in survey.status.data_folders if not self.copies.was_made(place))
             store.ignores.protect([store.repository.prefix + place for place in theirs])
-            self._modes.before_process(places - store.files.keys(), self.copies.folders)
             return taken
 
         taken: Taken = await self._call(copy)
         return taken
 
-    async def expose(self, places: list[str]) -> None:
-        await self._call(lambda _: self.copies.expose(places))
+    async def settle(self, exposed: list[str], read_only: list[str]) -> None:
+        """Follow `copy_data` with what has become of the places that have no copy."""
+        self._read_only = read_only
+
+        def settle(store: FileStore) -> None:
+            self.copies.settle(exposed, read_only)
+            self._modes.before_process(self._without_modes(store, self._places), self.copies.folders)
+
+        await self._call(settle)
+
+    def _without_modes(self, store: FileStore, places: set[str]) -> set[str]:
+        return {place for place in places if place not in store.files}.union(self._read_only)
 
     def tell_of_large(self, paths: StorePaths, git_folders: list[str], exposed: list[str]) -> None:
         read_only = [place for place in paths.names_of(paths.read_only) if place not in git_folders]
@@ -152,7 +163,7 @@ class Safekeeping:
             return (
                 self._lookout.overwritten(),
                 changes,
-                self._modes.after_process(places - store.files.keys(), self.copies.folders),
+                self._modes.after_process(self._without_modes(store, places), self.copies.folders),
             )
 
         kept, changes, modes = await self._call(look)

@@ -39,8 +39,8 @@ async def run_sheltered(
     elif taken.is_disk_full:
         raise disk.full(paths.root)
     else:
-        exposed = taken.uncopied
-    await safekeeping.expose(exposed)
+        exposed = sorted(taken.uncopied)
+    await safekeeping.settle(exposed, paths.names_of(paths.read_only))
     safekeeping.tell_of_large(paths, taken.git_folders, exposed)
     shared = tuple(place for place in paths.lent if os.path.relpath(place, paths.root) in writable)
     runner.store = replace(paths, lent_writable=shared)

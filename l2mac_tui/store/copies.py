@@ -116,11 +116,17 @@ class Copies:
 
     def too_large(self, places: set[str]) -> list[str]:
         """Return those that `take` would not copy, where there is no sandbox."""
-        return self._choose(places, _Process(0, places, set(), set(), (), guards_git=False))[1]
+        return sorted(self._choose(places, _Process(0, places, set(), set(), (), guards_git=False))[1])
 
-    def expose(self, places: Iterable[str]) -> None:
-        """Follow `take` with the places that the process can change although they have no copy."""
-        for place in places:
+    def settle(self, exposed: Iterable[str], read_only: Collection[str]) -> None:
+        """Follow `take` with the places that the process can change although they have no copy, and those it cannot."""
+        assert self._process
+        if folders := set(read_only) - self._process.places:  # each stands for many places, so none needs a copy
+            copied = self._process.places - self._process.uncopied
+            inside = {place for place in copied if not folders.isdisjoint(disk.folders_above(place))}
+            self._inventory.give_up(inside)
+            self._process.uncopied |= inside
+        for place in exposed:
             if stamp := self.stamp_of(place):
                 self._known[place] = _Known(stamp, Version("", stamp.mode))
         self.save()

@@ -137,6 +137,8 @@ class Ignores:
         self._memo = Memo(folder / "protected.json", list[str])
         self._protected = set(self._memo.load() or ())
         self._changing = False
+        self._by_rules: list[str] = []  # what git ignored as the change began, and the state of its rules then
+        self._rules: dict[str, disk.Stamp | None] = {}
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
         personal = Path(repository.config.get("core.excludesfile") or default).expanduser()
         rules = "\n".join([*CACHES, *_EDITORS, *SECRETS, *(f"!{name}" for name in _TEMPLATES), ""]).encode()
@@ -166,24 +168,39 @@ class Ignores:
         ignored = self._ignored_by_rules(asked) | set(filter(self.is_protected, asked))
         return {path for path in paths if path in ignored or originals[path] in ignored}
 
-    def ignored_now(self) -> list[str]:
+    def _listed_by_git(self) -> list[str]:
         options = ("--porcelain", "-z", "--no-renames", "--ignored=matching", "--ignore-submodules=all", "-uall")
         items = split_paths(self._repository.git("status", *options))
-        ignored = {item[3:].rstrip("/") for item in items if item[0] == "!"}
-        exposed = {path for path in self._protected - ignored if os.path.lexists(self._repository.top / path)}
-        return sorted(ignored | exposed)
+        return [item[3:].rstrip("/") for item in items if item[0] == "!"]
+
+    def _with_exposed(self, listed: list[str]) -> list[str]:
+        others = self._protected.difference(listed)
+        return sorted([*listed, *(path for path in others if os.path.lexists(self._repository.top / path))])
+
+    def ignored_now(self) -> list[str]:
+        return self._with_exposed(self._listed_by_git())
 
     def before_change(self) -> list[str]:
         """Protects and returns all that is ignored now, before we do anything that could change the rules."""
         self._changing = True
-        self._remember(set(ignored := self.ignored_now()))
+        listed = self._listed_by_git()
+        ignored = self._with_exposed(listed)
+        self._remember(set(ignored))
+        self._by_rules = listed
+        parents = {path.rpartition("/")[0] for path in listed}
+        folders = parents.union([""], *map(disk.folders_above, parents))
+        files = [f"{self._repository.top}/{folder}/.gitignore" for folder in folders]
+        self._rules = {file: disk.stamp(file) for file in (*files, f"{self._repository.common_dir}/info/exclude")}
         return ignored
 
     def after_change(self) -> None:
         """Keeps protecting only what our change exposed. The rest is again the user's to stop ignoring."""
         if self._changing and self._protected:
-            # Git gives up at a path that is now behind a link; the rest then stays protected.
-            exposed = self._protected - self._ignored_by_rules(sorted(self._protected), ok=(0, 1, 128))
+            has_same_rules = all(disk.stamp(file) == stamp for file, stamp in self._rules.items())
+            exposed = self._protected.difference(self._by_rules if has_same_rules else ())
+            if exposed:
+                # Git gives up at a path that is now behind a link; the rest then stays protected.
+                exposed -= self._ignored_by_rules(sorted(exposed), ok=(0, 1, 128))
             top = self._repository.top
             self._remember({path for path in exposed if not disk.is_in_nested_repository(top, path)})
         self._changing = False
@@ -198,5 +215,5 @@ class Ignores:
 
     def _remember(self, protected: set[str]) -> None:
         if protected != self._protected:
-            self._memo.save(sorted(protected))
+            self._memo.save(list(protected))
             self._protected = protected

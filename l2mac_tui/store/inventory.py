@@ -3,7 +3,7 @@
 import os
 import stat
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -95,16 +95,18 @@ class Inventory:
         self._too_large: dict[str, disk.Stamp | None] = {}
 
     def choose(
-        self, places: Collection[str], list_place: Callable[[str], Listing], is_written: Callable[[str], bool]
+        self, places: set[str], list_place: Callable[[str], Listing], is_written: Callable[[str], bool]
     ) -> tuple[dict[str, Listing], list[str]]:
         """Return the places to copy, and those that are too large.
 
         `is_written` tells the places that processes must be able to write. Only the limits on all copies hold for them.
         """
-        too_large = {place: stamp for place, stamp in self._too_large.items() if place in places}
+        too_large = self._too_large
+        for place in too_large.keys() - places:
+            del too_large[place]
         if len(too_large) <= _MOST_LOOKED_AT_AGAIN:
             too_large = {place: stamp for place, stamp in too_large.items() if stamp == self._stamp(place)}
-        listings = {place: list_place(place) for place in places if place not in too_large}
+        listings = {place: list_place(place) for place in places - too_large.keys()}
         siblings = Counter(place.rpartition("/")[0] for place, listing in listings.items() if listing.files)
 
         def fewest_first(place: str) -> tuple[int, int, str]:
@@ -128,7 +130,11 @@ class Inventory:
             else:
                 too_large[place] = self._stamp(place)
         self._too_large = too_large
-        return chosen, sorted(too_large)
+        return chosen, list(too_large)
+
+    def give_up(self, places: Iterable[str]) -> None:
+        """Take these for too large from now on."""
+        self._too_large |= {place: self._stamp(place) for place in places}
 
     def _stamp(self, place: str) -> disk.Stamp | None:
         return disk.stamp(f"{self._root}/{place}")

@@ -228,7 +228,7 @@ def _git_mounts(store: StorePaths, files: Path) -> Iterator[str]:
     yield from _mount(store.git_files, files)
     folders = {folder for git in store.git_folders for folder in (git, *git.glob("worktrees/*"))}
     yield from _hide(folder / name for folder in sorted(folders) for name in _HIDDEN_IN_GIT)
-    yield from _hide(entry for entry in store.git_folders[0].iterdir() if looks_secret(entry.name))
+    yield from _hide(entry for entry in store.git_folders[0].glob("*") if looks_secret(entry.name))
     if store.root != store.top:  # a .git that a command made would be taken for the store's own, with its settings
         yield from ("--tmpfs", str(store.root / ".git"), "--remount-ro", str(store.root / ".git"))
 
