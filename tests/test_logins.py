@@ -13,6 +13,7 @@ import trustme
 from l2mac_tui.evaluator.processes import registries
 from l2mac_tui.evaluator.processes.login_proxy import LoginProxy
 from l2mac_tui.evaluator.processes.logins import Logins, Origin
+from l2mac_tui.evaluator.processes.route import Route
 from tests.support.calls import complete, shell, write
 from tests.support.packages import Index, make_tarball, passes
 from tests.test_other_projects import needs_npm, node_test, package
@@ -125,7 +126,7 @@ def test_each_package_managers_login_is_masked_and_goes_only_to_its_registry(nam
 def test_the_proxy_downloads_with_a_login_but_does_not_publish_and_uses_the_users_own_proxy(index):
     logins = Logins(["http://r.example"])
     placeholder = logins.mask_variables({"NPM_TOKEN": SECRET})["NPM_TOKEN"]
-    with closing(LoginProxy(logins, registries.Route({"http": index.url}, "", set()))) as proxy:
+    with closing(LoginProxy(logins, Route({"http": index.url}, "", set()))) as proxy:
         for method in ("GET", "PUT"):
             with closing(http.client.HTTPConnection("127.0.0.1", proxy.server_port)) as client:
                 client.request(method, "http://r.example/lib", headers={"Authorization": f"Bearer {placeholder}"})

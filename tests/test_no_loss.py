@@ -11,6 +11,7 @@ import pytest
 from l2mac_tui import limits
 from l2mac_tui.session.rollback import Scope
 from l2mac_tui.store.copies import Copies
+from l2mac_tui.store.copy_folder import CopyFolder
 from tests.support.calls import CHECK, complete, delete, held_at, in_turn, move, shell, write
 from tests.support.rig import until
 
@@ -185,7 +186,7 @@ async def test_data_that_cannot_be_copied_on_a_full_disk_is_not_left_writable(ri
     def on_a_full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Copies, "_copy", on_a_full_disk)
+    monkeypatch.setattr(CopyFolder, "add", on_a_full_disk)
     rig.project({".gitignore": "*.db\nout/\n"})
     rig.put(mine := {"app.db": b"ROWS", "out/results": b"RESULTS"})
     await rig.run(shell("git clean -xfdq"), complete(), sandbox=either, halt=None if either else "store")
@@ -194,15 +195,25 @@ async def test_data_that_cannot_be_copied_on_a_full_disk_is_not_left_writable(ri
 
 def test_a_database_that_is_written_during_every_copy_gets_none(tmp_path, monkeypatch):
     (database := tmp_path / "app.db").write_bytes(b"SQLite format 3\0")
-    copy = Copies._copy
+    copy = CopyFolder.add
 
     def while_it_is_written(*arguments):
         digest = copy(*arguments)
         database.write_bytes(database.read_bytes() + b"row")
         return digest
 
-    monkeypatch.setattr(Copies, "_copy", while_it_is_written)
+    monkeypatch.setattr(CopyFolder, "add", while_it_is_written)
     assert Copies(tmp_path, tmp_path).take(["app.db"]).uncopied == ["app.db"]
+
+
+def test_a_file_that_is_written_all_the_time_leaves_one_lasting_copy(tmp_path):
+    copies = Copies(tmp_path, tmp_path)
+    for number in range(3):
+        (tmp_path / "app.db").write_text(f"by the user's program {number}")
+        copies.take(["app.db"])
+        (tmp_path / "app.db").write_text(f"during a command {number}")
+        copies.changes(["app.db"])
+    assert [copy.read_text() for copy in tmp_path.glob("copies/lasting/*")] == ["by the user's program 0"]
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "build/new.txt"])

@@ -1,9 +1,7 @@
 """Copies of the data that history does not hold, taken before a command so that a rollback can bring it back."""
 
-import hashlib
 import os
 import re
-import shutil
 import stat
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -11,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from l2mac_tui import limits
 from l2mac_tui.store import disk
+from l2mac_tui.store.copy_folder import CopyFolder, Shelf
 from l2mac_tui.store.ignores import is_byproduct, is_log, may_be_output
 from l2mac_tui.store.inventory import Inventory, Listing, listing_of
 from l2mac_tui.store.memo import Memo
@@ -20,6 +18,7 @@ from l2mac_tui.store.records import DataChange, Version
 
 SQLITE_LOGS = ("-wal", "-journal")  # a change to a database may be in these alone
 _SQLITE_HEADER = b"SQLite format 3\0"
+_AT_REST_NS = 600 * 10**9
 _TRIES = 3  # to copy a file that another program is writing
 
 
@@ -65,20 +64,17 @@ class _Process:
 
 
 class Copies:
-    """Paths are relative to the store. A place is a file or a folder. A copy is named by the hash of its bytes."""
+    """Paths are relative to the store. A place is a file or a folder."""
 
     def __init__(self, root: Path, folder: Path) -> None:
         self._root = root
-        self._folder = folder / "copies"
-        self._present = self._folder / "present"  # of what is on disk; dropped when the user changes the file
-        self._lasting = self._folder / "lasting"  # the user's versions, and data as it was before a removal
-        self._interim = self._folder / "interim"  # versions that one process wrote and another replaced
-        self._built = self._folder / "built"  # the same for builds and logs, so that they push no data out
-        self._index = Memo(self._folder / "index.json", dict[str, _Known])
+        self._folder = CopyFolder(folder / "copies")
+        self._index = Memo(self._folder.path / "index.json", dict[str, _Known])
         self._made_memo = Memo(folder / "made.json", list[str])
         self._known = self._index.load() or {}
         self._saved = dict(self._known)
         self._made = set(self._made_memo.load() or ())  # places that a process made
+        self._replaced: set[str] = set()  # files of which a version has been kept since the run was opened
         self._inventory = Inventory(root)
         self._process: _Process | None = None
         self.folders: dict[str, disk.Folder] = {}  # in the copied places, at the last look
@@ -149,7 +145,7 @@ class Copies:
 
     def _forget_missing_copies(self) -> None:
         """The user may delete the copies at any time."""
-        names = {name for folder in self._folders_of_copies if folder.is_dir() for name in os.listdir(folder)}  # noqa: PTH208
+        names = self._folder.names()
         self._known = {path: known for path, known in self._known.items() if known.version.digest in names}
 
     def _copy_again_what_moved(self, copied: list[str]) -> list[str]:
@@ -180,65 +176,19 @@ class Copies:
         earlier = self._known.get(path)
         if earlier and earlier.stamp == stamp and earlier.version.digest:
             return earlier
-        return _Known(stamp, Version(self._copy(path, stamp), stamp.mode))
-
-    def _copy(self, path: str, stamp: disk.Stamp) -> str:
-        """Return the copy's name, or "" for what is not a file, is too large, or has just gone."""
-        if stamp.size > limits.ALL_COPIES_BYTES or not (stat.S_ISLNK(stamp.mode) or stat.S_ISREG(stamp.mode)):
-            return ""
-        self._folder.mkdir(mode=0o700, exist_ok=True)  # the data may be secret
-        self._present.mkdir(exist_ok=True)
-        source = self._root / path
-        draft = self._present / disk.DRAFT
-        try:
-            if stat.S_ISLNK(stamp.mode):
-                draft.write_bytes(os.fsencode(source.readlink()))
-            else:
-                shutil.copyfile(source, draft)
-                disk.copy_times(source, draft)
-            with draft.open("rb") as file:
-                return draft.replace(self._present / hashlib.file_digest(file, "sha256").hexdigest()).name
-        except FileNotFoundError:
-            return ""
-        finally:
-            draft.unlink(missing_ok=True)
+        return _Known(stamp, Version(self._folder.add(self._root / path, stamp), stamp.mode))
 
     def save(self) -> None:
         """Store the index, and drop the copies that are no longer needed."""
         if self._known == self._saved:
             return
-        self._folder.mkdir(mode=0o700, exist_ok=True)
+        self._folder.create()
         self._index.save(self._known)
         self._saved = dict(self._known)
-        needed = {known.version.digest for known in self._known.values()}
-        for copy in self._present.glob("*"):
-            if copy.name not in needed:
-                copy.unlink()
-        for folder in (self._interim, self._built):
-            room = limits.ALL_COPIES_BYTES
-            for copy in sorted(folder.glob("*"), key=lambda copy: -copy.stat().st_ctime):
-                room -= copy.stat().st_size
-                if room < 0:
-                    copy.unlink()
-
-    @property
-    def _folders_of_copies(self) -> tuple[Path, ...]:
-        return self._present, self._lasting, self._interim, self._built
-
-    def _find(self, version: Version) -> Path | None:
-        places = (folder / version.digest for folder in self._folders_of_copies)
-        return next((place for place in places if version.digest and os.access(place, os.F_OK)), None)
+        self._folder.tidy({known.version.digest for known in self._known.values()})
 
     def has_copy(self, version: Version) -> bool:
-        return self._find(version) is not None
-
-    def _retain(self, version: Version, folder: Path) -> None:
-        if (copy := self._find(version)) and not (folder / copy.name).exists():
-            folder.mkdir(exist_ok=True)
-            try:
-                os.link(copy, folder / copy.name)
-            except OSError:  # some file systems have no links
-                shutil.copyfile(copy, folder / copy.name)
+        return self._folder.find(version) is not None
 
     def _now(self, path: str, *, copy: bool = True) -> _Known | None:
         if disk.is_behind_link(self._root, path) or not (stamp := self.stamp_of(path)):
@@ -266,7 +216,7 @@ class Copies:
             process.folders |= self.folders.keys()
         for path, before in list(self._known.items()):
             stamp = stamps.get(path) or self.stamp_of(path)
-            if not (is_running and stamp and not disk.has_settled(stamp)):
+            if not (is_running and stamp and _is_being_written(path, before.stamp, stamp)):
                 self._compare(path, before, stamp, changes, is_running=is_running)
         if process:
             for place in chosen:
@@ -309,17 +259,24 @@ class Copies:
         if after and after.version.digest and after.version == before.version:
             self._known[path] = after._replace(by_process=before.by_process)
             return
+        self._folder.keep(before.version, self._shelf_for(path, before, is_removed=after is None))
         is_routine = is_byproduct(path) and (before.by_process or (after is not None and is_log(path)))
-        if is_routine and before.by_process:
-            self._retain(before.version, self._built)
-        else:
-            self._retain(before.version, self._interim if before.by_process and after else self._lasting)
         del self._known[path]
         if after:
             self._known[path] = after._replace(by_process=True)
         changes.files[path] = DataChange(before.version, after.version if after else None)
         if not is_routine:
             changes.notable.add(path)
+
+    def _shelf_for(self, path: str, replaced: _Known, *, is_removed: bool) -> Shelf:
+        """A log or a database that the user's own program keeps writing must not fill the disk with its versions."""
+        is_in_use = path in self._replaced and disk.time_for_stamps() - replaced.stamp.changed < _AT_REST_NS
+        self._replaced.add(path)
+        if not (replaced.by_process or is_in_use):
+            return "lasting"
+        if is_byproduct(path) and (replaced.by_process or not is_removed):
+            return "built"
+        return "lasting" if is_removed else "interim"
 
     def _add_new_files(self, listing: Listing, process: _Process, changes: Changes, *, is_running: bool) -> None:
         for path, stamp in listing.files.items():
@@ -355,7 +312,7 @@ class Copies:
     def copy_now(self, path: str) -> Version | None:
         """Return the version on disk. Its copy lasts until the next process, unless `replace` retains it."""
         known = self._known.get(path)
-        if known and known.version.digest and not self._find(known.version):
+        if known and known.version.digest and not self.has_copy(known.version):
             del self._known[path]
         now = self._now(path)
         return now.version if now and not stat.S_ISDIR(now.stamp.mode) else None
@@ -363,20 +320,20 @@ class Copies:
     def can_replace(self, path: str, now: Version | None, then: Version | None, leaving: Collection[str] = ()) -> bool:
         """`leaving` are files that will be gone by then."""
         is_free = not disk.is_blocked(self._root, path, leaving)
-        return is_free and all(version is None or self._find(version) for version in (now, then))
+        return is_free and all(version is None or self.has_copy(version) for version in (now, then))
 
     def retain(self, version: Version | None) -> None:
         if version:
-            self._retain(version, self._lasting)
+            self._folder.keep(version, "lasting")
 
     def replace(self, path: str, now: Version | None, then: Version | None) -> None:
         self.retain(now)
         if then is None:
             disk.remove(self._root, [path])
-        elif copy := self._find(then):
-            disk.remove_tree_of_folders(self._root / path)
-            if stat.S_ISLNK(then.mode):
-                disk.save(self._root / path, copy.read_bytes(), disk.LINK)
-            else:
-                disk.save(self._root / path, copy, permissions=stat.S_IMODE(then.mode))
-                disk.copy_times(copy, self._root / path)  # or `make` would take old output for new
+        else:
+            self._folder.put_back(then, self._root / path)
+
+
+def _is_being_written(path: str, before: disk.Stamp, now: disk.Stamp) -> bool:
+    """A log that grows has no version worth keeping before the process ends."""
+    return not disk.has_settled(now) or (now.size > before.size and is_log(path))

@@ -56,7 +56,7 @@ class LaneCopies(Copies):
             else:
                 changes[path] = DataChange(before, after)
                 for version in filter(None, (before, after)):
-                    self._retain(version, self._interim)
+                    self._folder.keep(version, "interim")
         return changes, lost
 
 

@@ -27,7 +27,7 @@ from cryptography.hazmat.primitives.serialization import pkcs12
 
 from l2mac_tui.evaluator.processes.environment import Environment, Mount
 from l2mac_tui.evaluator.processes.logins import Logins, Origin
-from l2mac_tui.evaluator.processes.registries import Route
+from l2mac_tui.evaluator.processes.route import Route
 
 _SECONDS = 300
 _BUNDLE = Path("/run/l2mac/authorities.pem")

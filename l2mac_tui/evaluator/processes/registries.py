@@ -2,17 +2,14 @@
 
 import os
 import re
-import ssl
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
-from urllib.request import getproxies_environment
 
 from platformdirs.unix import Unix
 
 from l2mac_tui.evaluator.processes.environment import Mount
-from l2mac_tui.evaluator.processes.logins import Logins, has_login, origins_in
+from l2mac_tui.evaluator.processes.logins import Logins, has_login
 from l2mac_tui.text import decoded
 
 CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT")
@@ -31,15 +28,6 @@ _OF_THE_SYSTEM = (
     "/usr/local/etc/npmrc", "/etc/maven/settings.xml", "/etc/environment", "/etc/gitconfig",
 )  # fmt: skip
 _BESIDE_PROGRAMS = ("pip.conf", "settings.xml")  # in a virtual environment, and in Maven's conf
-_NPM_SETTING = re.compile(r"^\s*(cafile|https-proxy|proxy|strict-ssl)\s*=\s*\"?([^\"\s]+)", re.MULTILINE)
-
-
-class Route(NamedTuple):
-    """How the user's machine reaches a registry."""
-
-    proxies: dict[str, str]  # by scheme, and under "no" the hosts that need none
-    authorities: str  # certificates
-    unverified: set[str]  # hosts whose certificates the user's settings do not check
 
 
 def config_home() -> Path:
@@ -98,19 +86,3 @@ def redact_logins() -> None:
     logins = Logins()
     users_files(Path.home(), (), logins)
     logins.mask_variables(users_variables(with_logins=True))
-
-
-def route(variables: Mapping[str, str]) -> Route:
-    """`variables` are those of the process."""
-    npmrc = text_of(Path.home() / ".npmrc")
-    npm = dict(_NPM_SETTING.findall(npmrc))
-    proxies = {"http": npm.get("proxy", ""), "https": npm.get("https-proxy") or npm.get("proxy", "")}
-    files = [variables.get(name) for name in CERTIFICATES] + [npm.get("cafile"), ssl.get_default_verify_paths().cafile]
-    texts = "\n".join(text_of(Path(file).expanduser()) for file in dict.fromkeys(files) if file)
-    certificates = re.findall(r"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----", texts, re.ASCII)
-    unverified = set(f"{variables.get('UV_INSECURE_HOST', '')} {variables.get('PIP_TRUSTED_HOST', '')}".split())
-    if npm.get("strict-ssl") == "false":
-        unverified |= {origin.host for origin in origins_in(npmrc)}
-    return Route(
-        proxies | getproxies_environment(), "".join(f"{each}\n" for each in dict.fromkeys(certificates)), unverified
-    )

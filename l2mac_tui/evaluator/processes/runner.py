@@ -174,11 +174,13 @@ class Runner:
         environment = Environment(variables=logins.mask_variables(real), mounts=tuple(mounts)).over(environment)
         if not logins:
             return environment
-        from l2mac_tui.evaluator.processes.login_proxy import LoginProxy  # slow to load, and most users need none
+        # These are slow to load, and most users have no login.
+        from l2mac_tui.evaluator.processes.login_proxy import LoginProxy
+        from l2mac_tui.evaluator.processes.route import route_of
 
         for text in (*registries.users_variables(with_logins=True).values(), *await self._addresses()):
             logins.trust(text)
-        proxy = await asyncio.to_thread(LoginProxy, logins, registries.route(real))
+        proxy = await asyncio.to_thread(LoginProxy, logins, route_of(real))
         until_it_ends.callback(proxy.close)
         has_java = bool(shutil.which("java") or os.environ.get("JAVA_HOME"))
         return (await asyncio.to_thread(proxy.environment, for_java=has_java)).over(environment)
