@@ -105,6 +105,8 @@ async def test_an_address_that_an_agent_adds_gets_no_login(rig, needs_sandbox, p
             "auth.toml",
             f'[pypi-token]\npypi = "{SECRET}"\n[http-basic.r]\nurl="https://r.example"\npassword = "{SECRET}"\n',
         ),
+        ("pip.conf", f"index-url = https://me:a$b{SECRET[8:]}@r.example\n"),
+        ("settings.xml", f"<url>https://r.example</url><password><![CDATA[$&{SECRET}]]></password>"),
         ("gradle.properties", f"repoUrl=https://r.example\nrepoPassword={SECRET}\n"),
         ("settings.xml", f"<url>https://r.example</url><password>\n{SECRET}\n</password><!-- {SECRET} -->"),
     ],
@@ -175,3 +177,21 @@ async def test_secrets_inside_ignored_folders_are_hidden_and_a_build_can_still_c
     look = f"cat {' '.join(secrets)} /original/dist/server/.env instance/.env.example other/tests/fake.pem"
     await rig.run([shell(look), shell("rm -rf dist/* && touch dist/new")], complete(), sandbox=True)
     assert "HUSH" not in rig.texts[0] and "SAMPLEFIXTURE" in rig.texts[0] and rig.oks[1]
+
+
+async def test_what_a_build_makes_or_a_nested_repository_tracks_is_no_secret(rig, needs_sandbox):
+    rig.project({".gitignore": "tmp/\ntarget/\n*.o\n", "credentials.json": "{}"})
+    rig.project({".npmrc": "save-exact=true"}, rig.root / "other")
+    rig.put({"target/credentials.json": "{}", "token.o": ""})
+    suite = "cat other/.npmrc target/* token.o && rm -rf tmp && mkdir tmp && echo A=1 > tmp/.env"
+    await rig.run([shell(suite), shell(suite)], complete(), sandbox=True)
+    assert rig.oks == [True, True]
+
+
+async def test_a_subfolder_store_hides_the_secrets_of_a_repository_beside_it(rig, needs_sandbox):
+    rig.project({"app/f": "x"})
+    rig.project({"f": "x"}, rig.root / "infra")
+    rig.put({"infra/.env": "HUSH", "infra/deploy/token.json": "HUSH"})
+    rig.root /= "app"
+    await rig.run(shell("cat ../infra/.env ../infra/deploy/* ../infra/f"), complete(), sandbox=True)
+    assert "HUSH" not in rig.texts[0] and "x\n[exit 1]" in rig.texts[0]

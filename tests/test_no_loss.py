@@ -49,6 +49,8 @@ def snapshot(root):
 
 def lost(before, root):
     after = snapshot(root)
+    for path in (path for path in before.keys() & after.keys() if path.endswith(".log")):  # these may have grown
+        after[path] = after[path][0], after[path][1] and after[path][1][: len(before[path][1])]
     return {path: (was[0], after.get(path, "gone")[:1]) for path, was in before.items() if after.get(path) != was}
 
 
@@ -325,3 +327,29 @@ async def test_a_full_disk_under_the_cache_halts_the_run(rig, monkeypatch):
     monkeypatch.setattr("l2mac_tui.store.disk._LEAST_ROOM", 10**18)
     await rig.run(shell("false"), complete(), halt="store")
     assert "is full" in rig.state.position.halt.reason and len(rig.server.requests) == 1
+
+
+@pytest.mark.parametrize("keep_mine", [False, True])
+async def test_a_database_goes_back_together_with_its_log_or_not_at_all(rig, keep_mine):
+    rig.project({".gitignore": "app.db*\n"})
+    rig.put({"app.db": "old"} | ({"app.db-wal": "old log"} if keep_mine else {}))
+    await rig.run(shell("echo new > app.db; rm -f app.db-wal"), complete())
+    rig.put({} if keep_mine else {"app.db-wal": "my log"})
+    before = rig.files()
+    await rig.roll_back_all(keep_mine=keep_mine)
+    assert rig.files() == before
+
+
+async def test_a_rollback_tells_the_users_files_from_a_commands_own(rig):
+    rig.project({".gitignore": "*.db\n*.log\noutput/\n", "conf": "1"})
+    rig.put({"app.db": "old", "other.db": "old", "dev.log": "1\n"})
+    (rig.root / "conf").chmod(0o600)
+    first = [shell("rm *.db; mkdir output; touch output/x; echo 2 >> dev.log"), shell("echo new | tee app.db other.db")]
+    await rig.run(first, shell("rm -r output; chmod 644 conf"), max_turns=1, halt="turns")
+    rig.put({"app.db": "MINE", "output/results": "MINE"})
+    await rig.go(halt="turns")
+    await rig.roll_back_all()
+    mine = {"app.db": b"MINE", "other.db": b"old", "output/results": b"MINE", "dev.log": b"1\n2\n", "conf": b"1"}
+    assert mine.items() <= rig.files().items() and "output/x" not in rig.files()
+    await rig.undo()
+    assert stat.S_IMODE((rig.root / "conf").stat().st_mode) == 0o644

@@ -160,6 +160,8 @@ async def test_colours_are_not_forbidden_but_taken_out_so_that_they_hide_no_valu
         ({"URL": "redis://:pw@host"}, "pw", "[password in URL]"),
         ({"API_KEY": "test"}, "test passed\nAPI_KEY=test\ntest", "test passed\nAPI_KEY=[API_KEY]\n[API_KEY]"),
         ({"PIN": "1"}, "1 passed; pin: 1", "1 passed; pin: [PIN]"),
+        ({"SECRETS_BACKEND": "file", "SORT_KEY": "user_id"}, "file user_id", "file user_id"),
+        ({"DB_PASSWORD": "shopping"}, "shoppinglist shopping", "shoppinglist [DB_PASSWORD]"),
         ({"TOKEN_LIFETIME": "6000", "MODE": "x9z"}, "6000 x9z", "6000 x9z"),
     ],
 )

@@ -15,7 +15,6 @@ ANTHROPIC_SECRETS = (
 SHORTEST_SECRET = 12  # local servers are given keys such as "none", which must not be cut out of ordinary text
 SHORTEST_PASSWORD = 6  # a shorter one counts only as a whole word
 LOGIN_IN_ADDRESS = re.compile(r"://([^/\s]+)@")
-_TOKEN_AS_USER = re.compile(r"(?=.*\d)\S{20,}")
 _variables = {
     *ANTHROPIC_SECRETS, *(name for provider in BUILT_IN.values() for name in provider.keys),
     "OPENAI_ADMIN_KEY", "OPENAI_CUSTOM_HEADERS", "AWS_SESSION_TOKEN",
@@ -43,14 +42,18 @@ def keep_secret(secrets: Mapping[str, str], *, out_of_history: Collection[str] |
     )
 
 
+def is_token(user: str) -> bool:
+    """Some services take one in the place of a user's name."""
+    return len(user) >= 20 and any(map(str.isdigit, user))
+
+
 def logins_in_addresses(text: str) -> list[str]:
-    """A user's name is no secret, unless it is a token."""
     logins = []
     for login in LOGIN_IN_ADDRESS.findall(text):
         user, _, password = login.partition(":")
         logins += [login] if password else []
         logins += [password] if len(password) >= SHORTEST_SECRET else []
-        logins += [user] if _TOKEN_AS_USER.fullmatch(user) else []
+        logins += [user] if is_token(user) and f"/{user}/" not in text else []  # Azure has the organisation there
     return logins
 
 
@@ -69,7 +72,7 @@ def as_a_password(word: str) -> str:
 def cut_out(secrets: Mapping[str, str], text: str) -> str:
     for secret in sorted(secrets, key=len, reverse=True):  # an address before the password in it
         stand_in = f"[{secrets[secret]}]"
-        if len(secret) >= SHORTEST_PASSWORD:
+        if len(secret) >= (SHORTEST_SECRET if secret.isalpha() else SHORTEST_PASSWORD):
             text = text.replace(secret, stand_in)
         elif secret in text:
             text = stand_in.join(re.split(_as_a_word(secret), text))

@@ -27,10 +27,12 @@ _PASSWORD_IN_ADDRESS = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _BEFORE_PASSWORD = re.compile(r"\b\w{1,20}://[^/:@\s]*:")
 # Unlike TOKEN_LIFETIME or KEY_FILE, which are only about one.
 _NAME_OF_A_SECRET = re.compile(
-    r"(PASS(WORD|WD|PHRASE)?|PWD|TOKEN|KEY|CREDENTIALS?|(\b|_)PIN)\d*$|SECRET", re.IGNORECASE
+    r"(PASS(WORD|WD|PHRASE)?|PWD|TOKEN|KEY|CREDENTIALS?|(\b|_)PIN)\d*$|SECRET(_KEY_\w+|_\d+)?$", re.IGNORECASE
 )
+_NAMES_A_FIELD = re.compile(r"(PARTITION|SORT|RANGE|HASH|PRIMARY|FOREIGN|ROUTING|CACHE|PUBLIC)_KEY$", re.IGNORECASE)
 _COMMON_WORD = re.compile(
-    r"\d{1,3}|.|true|false|yes|no|on|off|ok|none|null|test|dev|local|admin|root|user|pass|key|token|secret|password",
+    r"\d{1,3}|.|true|false|yes|no|on|off|ok|none|null|test|dev|local|admin|root|user|pass|key|token|secret|password"
+    r"|postgres|mysql|redis|example|changeme",
     re.IGNORECASE,
 )
 _SHORTEST_END, _LONGEST_END = 5, 200
@@ -52,7 +54,9 @@ class Variables:
         candidates: dict[str, str] = {}
         for name, value in self.values.items():
             lines = [line.strip() for line in value.splitlines()]
-            if _NAME_OF_A_SECRET.search(name) and len(lines) == 1:
+            if _NAMES_A_FIELD.search(name):
+                shortest = SHORTEST_SECRET
+            elif _NAME_OF_A_SECRET.search(name) and len(lines) == 1:
                 shortest = 1
             else:
                 shortest = SHORTEST_PASSWORD if _SECRET_NAME.search(name) else SHORTEST_SECRET
@@ -70,7 +74,9 @@ class Variables:
         """Those that no commit may hold. It may hold a long value with an ordinary name, such as an address."""
         passwords = {word for value in self.values.values() for word in _PASSWORD_IN_ADDRESS.findall(value)}
         for name, value in self.values.items():
-            lines = value.strip().splitlines() if _NAME_OF_A_SECRET.search(name) else []
+            lines = (
+                value.strip().splitlines() if _NAME_OF_A_SECRET.search(name) and not _NAMES_A_FIELD.search(name) else []
+            )
             # A key of several lines also has some that every key has, such as BEGIN PRIVATE KEY.
             passwords.update(
                 line.strip() for line in lines if len(lines) == 1 or len(max(line.split(" "), key=len)) > 30

@@ -14,7 +14,7 @@ from l2mac_tui.store import versions
 from l2mac_tui.store.copies import Changes, Copies, Taken
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.modes import ModeChanges, Modes
-from l2mac_tui.store.records import DataChange, Kept, Survey
+from l2mac_tui.store.records import DataChange, Kept, Survey, Version
 from l2mac_tui.text import brief_list
 
 _LOOK_SECONDS = 0.3
@@ -34,6 +34,7 @@ class Safekeeping:
         self._run = run
         self._call = call
         self.copies = Copies(store.root, store.folder)
+        store.secret_files.was_written_by_process = self.copies.was_written_by_process
         self._modes = Modes(store.root, store.folder)
         self._knows_modes = False
         self._lookout = versions.Lookout(store)
@@ -137,7 +138,8 @@ class Safekeeping:
                 await asyncio.wait([process])
 
     def _event_of(self, changes: Changes, modes: ModeChanges, by: str | None) -> ev.DataChanged | None:
-        self._made.update(changes.made)
+        self._made.update(changes.new_files)
+        files = changes.files | self._made_again(changes.new_files)
         for path, (before, after) in changes.files.items():
             if path in self._notable:
                 self._notable[path] = DataChange(self._notable[path].before, after)
@@ -146,7 +148,13 @@ class Safekeeping:
         if not (changes.files or changes.made or modes):
             return None
         is_work = any(path not in self._made for path in changes.files)
-        return ev.DataChanged(changes.files, by if is_work else None, modes, tuple(changes.made))
+        return ev.DataChanged(files, by if is_work else None, modes, tuple(changes.made))
+
+    def _made_again(self, new_files: dict[str, Version]) -> dict[str, DataChange]:
+        """A rollback must tell such a file from one that the user has changed since."""
+        records = self._run.state.history.data if new_files else ()
+        known = {path for record in records for path in new_files.keys() & record.event.changes.keys()}
+        return {path: DataChange(None, new_files[path]) for path in known}
 
     async def after_process(
         self, survey: Survey, by: str | None
@@ -169,14 +177,19 @@ class Safekeeping:
         kept, changes, modes = await self._call(look)
         self._record(kept)
         event = self._event_of(changes, modes, by)
-        notable, self._notable = self._notable, {}
+        notable = {path: change for path, change in self._notable.items() if path not in self._made}
+        passing = [path for path, change in self._notable.items() if path in self._made and not change.after]
+        self._notable = {}
+        if passing and self.news("passing", [""]):  # once, since tests make such files all the time
+            said = f"Files out of history came and went while a process ran: {brief_list(passing)}. `log` has copies."
+            self._run.signal(Notice(said))
         removed = self.news("removed", [path for path, change in notable.items() if not change.after])
         if news := {path: notable[path] for path in (*removed, *self.news("changed", notable))}:
             lost = [path for path, change in news.items() if change.before and not change.before.digest]
             fate = f"There is no copy of {brief_list(lost)}." if lost else "A rollback brings back what was there."
             when = "a command" if by else "the checks"
             self._run.signal(Notice(f"While {when} ran, files out of history were {in_words(news)}. {fate}"))
-        return event, {path: change for path, change in notable.items() if path not in self._made}
+        return event, notable
 
     async def modes_at_risk(self, paths: Iterable[str]) -> ModeChanges:
         """Return the permissions and empty folders that changing these files could lose."""
@@ -185,6 +198,10 @@ class Safekeeping:
 
     async def note_modes(self, paths: Iterable[str]) -> None:
         self._record_modes(await self.modes_at_risk(paths))
+
+    async def note_every_mode(self, paths: Iterable[str]) -> None:
+        """For permissions that are about to be changed themselves, so that usual ones count too."""
+        self._record_modes(await self._call(lambda _: self._modes.before_change(paths, usual_too=True)))
 
     async def note_users_change(self, paths: list[str]) -> None:
         def note(store: FileStore) -> ModeChanges:

@@ -258,7 +258,7 @@ class Workspace:
         return None
 
     async def _clear_the_way(self, intent: ev.RollbackBegan) -> None:
-        await self.safekeeping.note_modes(intent.modes)
+        await self.safekeeping.note_every_mode(intent.modes)
         await self.call(lambda store: restore.clear_the_way(store, self.safekeeping.copies, intent.data, intent.modes))
 
     async def _finish_rollback(self, intent: ev.RollbackBegan, made: Commit | None) -> None:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from l2mac_tui.journal.history import DataRecord
 from l2mac_tui.store import disk
-from l2mac_tui.store.copies import Copies
+from l2mac_tui.store.copies import SQLITE_LOGS, Copies, database_of
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.ignores import is_byproduct, is_dependency, is_disposable
+from l2mac_tui.store.ignores import is_dependency, is_disposable
 from l2mac_tui.store.inventory import listing_of
 from l2mac_tui.store.modes import ModeChanges
 from l2mac_tui.store.records import DataChange, ModeChange
@@ -49,6 +49,7 @@ def plan_data(
     plan = DataPlan(modes=_modes(store.root, records, only))
     plan.cleared = {path for path, change in plan.modes.items() if change.after and not _is_usable(store.root, path)}
     since, made, remade = _net_changes(records)
+    last = {path: change for record in records for path, change in record.event.changes.items()}
 
     def is_new(path: str) -> bool:
         return not made.isdisjoint((path, *disk.folders_above(path)))
@@ -57,7 +58,9 @@ def plan_data(
         is_old_data = path in since and not is_new(path)
         if only in (None, path) and not is_old_data and not store.holds(path, store.files[path]):
             _take_away(copies, plan, path)  # a process has made it too large for history, or has put a secret in it
-    old = dict.fromkeys(path for path in since if path == only or not (only or is_new(path)))
+    old = dict.fromkeys(
+        path for path in since if database_of(path) == only or path == only or not (only or is_new(path))
+    )
     empty_folders = [f"{path}/" for path, change in plan.modes.items() if change.was_empty]
     needed = {*old, *tracked_then, *empty_folders}
     by_processes = made | remade
@@ -65,30 +68,32 @@ def plan_data(
         if not by_processes.isdisjoint((obstacle, *disk.folders_above(obstacle))) and obstacle not in store.files:
             _take_away(copies, plan, obstacle)
 
-    # A file that came while one process ran and went during another may be the user's, so it comes back too.
+    # A file that came later and that a process then removed may be the user's, so it comes back too.
     taken = {name for path in needed for name in (path.rstrip("/"), *disk.folders_above(path))}
-    gone = [path for path in since if is_new(path) and not (only or is_byproduct(path) or since[path].after)]
-    gone = [path for path in gone if path not in taken and needed.isdisjoint(disk.folders_above(path))]
-    for path in (*old, *gone):
-        then = since[path].before
-        if path not in plan.files and (path in old or (then and copies.has_copy(then) and path not in store.files)):
-            is_remade = not since[path].after and not remade.isdisjoint((path, *disk.folders_above(path)))
-            _plan_file(store, copies, plan, path, since[path], whatever_is_there=bool(only) or is_remade)
+    gone = {path: change for path, change in last.items() if is_new(path) and not (only or change.after)}
+    for path, change in gone.items():
+        is_free = path not in taken and path not in store.files and needed.isdisjoint(disk.folders_above(path))
+        if is_free and change.before and copies.is_lasting(change.before) and not os.path.lexists(store.root / path):
+            plan.files[path] = DataChange(None, change.before)
+    for path in old.keys() - plan.files.keys():
+        _plan_file(store, copies, plan, path, since[path], is_named=bool(only))
     leaving = {*store.files, *(path for path, change in plan.files.items() if change.after is None)}
     for path, (now, then) in list(plan.files.items()):
         if then and not copies.can_replace(path, now, then, leaving):
             del plan.files[path]
             plan.blocked += [] if is_new(path) else [path]
+    _keep_databases_whole(copies, plan, old, is_named=bool(only))
 
     in_work_tree = {path for record in records if not record.has_landed for path in record.event.changes} | made
-    plan.perhaps_users = [path for path, change in plan.files.items() if change.before and path in in_work_tree]
+    present = {database_of(path) for path, change in plan.files.items() if change.before and path in in_work_tree}
+    plan.perhaps_users = [path for path in plan.files if database_of(path) in present]
     staying = sorted(made.difference(store.files, plan.files)) if not only else []
     plan.made = [path for path in staying if _is_worth_naming(store.root, path)]
     return plan
 
 
 def _plan_file(
-    store: FileStore, copies: Copies, plan: DataPlan, path: str, change: DataChange, *, whatever_is_there: bool
+    store: FileStore, copies: Copies, plan: DataPlan, path: str, change: DataChange, *, is_named: bool
 ) -> None:
     then, left = change
     if then and not copies.has_copy(then):
@@ -98,12 +103,25 @@ def _plan_file(
     is_in_history = store.holds(path, store.files.get(path))
     if now == then or (is_in_history and then is None):
         return
-    if not (whatever_is_there or is_in_history or now in (left, None)):
+    if not (is_named or is_in_history or now in (left, None)):
         plan.changed_by_user.append(path)
     elif now and not copies.has_copy(now):
         plan.blocked.append(path)
     else:
         plan.files[path] = DataChange(now, then)
+
+
+def _keep_databases_whole(copies: Copies, plan: DataPlan, changed: Collection[str], *, is_named: bool) -> None:
+    """A SQLite database goes back together with its logs or not at all. With a log of another time it is damaged."""
+    staying = set(map(database_of, (*plan.without_copy, *plan.changed_by_user, *plan.blocked)))
+    for database in set(map(database_of, plan.files)):
+        parts = [database, *(database + ending for ending in SQLITE_LOGS)]
+        users_logs = [log for log in parts[1:] if log not in changed and (now := copies.stamp_of(log)) and now.size]
+        if is_named and database not in staying:
+            for log in users_logs:
+                _take_away(copies, plan, log)
+        elif database in staying or users_logs:
+            plan.changed_by_user += [path for path in parts if plan.files.pop(path, None)]
 
 
 def _take_away(copies: Copies, plan: DataPlan, path: str) -> None:

@@ -47,6 +47,7 @@ class Changes:
     """What a process has done to the data since the last look."""
 
     files: dict[str, DataChange] = field(default_factory=dict)
+    new_files: dict[str, Version] = field(default_factory=dict)
     made: list[str] = field(default_factory=list)  # new files and folders, without what is inside a new folder
     notable: set[str] = field(default_factory=set)  # among `files`, all but what builds and logs do every time
 
@@ -61,6 +62,7 @@ class _Process:
     uncopied: set[str]
     skipped: Collection[str]
     guards_git: bool
+    new_files: set[str] = field(default_factory=set)
 
 
 class Copies:
@@ -130,11 +132,12 @@ class Copies:
     def _choose(self, places: set[str], process: _Process) -> tuple[dict[str, Listing], list[str]]:
         def list_place(place: str) -> Listing:
             # A build may clone a repository, and must be able to remove it.
-            is_guarded = process.guards_git and place not in self._made and not may_be_output(place)
+            is_build = may_be_output(place) and not disk.is_repository(self._root, place)
+            is_guarded = process.guards_git and place not in self._made and not is_build
             return listing_of(self._root, place, process.skipped, without_git=is_guarded)
 
         def is_written(place: str) -> bool:
-            if place in self._made or os.path.lexists(f"{self._root}/{place}/.git"):  # a submodule is built in place
+            if place in self._made or disk.is_repository(self._root, place):  # a submodule is built in place
                 return True
             written = (path for path, known in self._known.items() if known.by_process)
             return any(f"{path}/".startswith(f"{place}/") for path in written)
@@ -187,6 +190,14 @@ class Copies:
         self._saved = dict(self._known)
         self._folder.tidy({known.version.digest for known in self._known.values()})
 
+    def is_lasting(self, version: Version) -> bool:
+        """Whether it is the user's, or was data when a process removed it."""
+        return self._folder.has_on(version, "lasting")
+
+    def was_written_by_process(self, path: str) -> bool:
+        known = self._known.get(path)
+        return bool(known and known.by_process and known.stamp == self.stamp_of(path))
+
     def has_copy(self, version: Version) -> bool:
         return self._folder.find(version) is not None
 
@@ -203,6 +214,8 @@ class Copies:
 
         While it `is_running`, each version that has settled is copied, since it may be one that the user saved.
         """
+        if is_running:  # what the last look found has been recorded by now
+            self.save()
         changes = Changes()
         stamps: dict[str, disk.Stamp] = {}
         chosen: dict[str, Listing] = {}
@@ -256,7 +269,11 @@ class Copies:
         after = self._now(path, copy=bool(before.version.digest))
         if after and stat.S_ISDIR(after.stamp.mode):  # a folder has taken its place
             after = None
-        if after and after.version.digest and after.version == before.version:
+        if (
+            after
+            and after.version.digest
+            and (after.version == before.version or self._has_only_grown(path, before, after))
+        ):
             self._known[path] = after._replace(by_process=before.by_process)
             return
         self._folder.keep(before.version, self._shelf_for(path, before, is_removed=after is None))
@@ -268,6 +285,12 @@ class Copies:
         if not is_routine:
             changes.notable.add(path)
 
+    def _has_only_grown(self, path: str, before: _Known, after: _Known) -> bool:
+        """The user's log has then lost nothing, and the program that writes it may still have it open."""
+        if before.by_process or not is_log(path) or before.stamp.mode != after.stamp.mode:
+            return False
+        return self._folder.continues(after.version, before.version)
+
     def _shelf_for(self, path: str, replaced: _Known, *, is_removed: bool) -> Shelf:
         """A log or a database that the user's own program keeps writing must not fill the disk with its versions."""
         is_in_use = path in self._replaced and disk.time_for_stamps() - replaced.stamp.changed < _AT_REST_NS
@@ -276,7 +299,8 @@ class Copies:
             return "lasting"
         if is_byproduct(path) and (replaced.by_process or not is_removed):
             return "built"
-        return "lasting" if is_removed else "interim"
+        is_temporary = self._process is not None and path in self._process.new_files
+        return "lasting" if is_removed and not is_temporary else "interim"
 
     def _add_new_files(self, listing: Listing, process: _Process, changes: Changes, *, is_running: bool) -> None:
         for path, stamp in listing.files.items():
@@ -286,6 +310,8 @@ class Copies:
             if not was_unlisted and not self._is_log_of_known_database(path) and (new := self._now(path)):
                 self._known[path] = new._replace(by_process=True)
                 changes.made.append(path)
+                changes.new_files[path] = new.version
+                process.new_files.add(path)
 
     def _is_log_of_known_database(self, path: str) -> bool:
         return path.endswith(SQLITE_LOGS) and database_of(path) in self._known

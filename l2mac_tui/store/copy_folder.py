@@ -57,6 +57,21 @@ class CopyFolder:
         places = (self.path / shelf / version.digest for shelf in _SHELVES)
         return next((place for place in places if version.digest and os.access(place, os.F_OK)), None)
 
+    def has_on(self, version: Version, shelf: Shelf) -> bool:
+        return bool(version.digest) and (self.path / shelf / version.digest).exists()
+
+    def continues(self, later: Version, earlier: Version) -> bool:
+        """Whether the later version starts with all of the earlier one."""
+        longer = self.find(later)
+        shorter = self.find(earlier)
+        if not (longer and shorter):
+            return False
+        with longer.open("rb") as whole, shorter.open("rb") as start:
+            while part := start.read(1 << 20):
+                if whole.read(len(part)) != part:
+                    return False
+        return True
+
     def keep(self, version: Version, shelf: Shelf) -> None:
         copy = self.find(version)
         target = self.path / shelf / version.digest

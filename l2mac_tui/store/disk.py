@@ -228,8 +228,12 @@ def remove_empty_folders(root: Path, folders: Iterable[str]) -> None:
             (root / folder).rmdir()
 
 
+def is_repository(root: Path, folder: str) -> bool:
+    return os.path.lexists(f"{root}/{folder}/.git")
+
+
 def is_in_nested_repository(root: Path, path: str) -> bool:
-    return any(os.path.lexists(f"{root}/{folder}/.git") for folder in folders_above(path))
+    return any(is_repository(root, folder) for folder in folders_above(path))
 
 
 def is_blocked(root: Path, path: str, leaving: Collection[str]) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -21,7 +21,7 @@ from l2mac_tui.store.outlines import Outlines
 from l2mac_tui.store.paths import confine, respelled
 from l2mac_tui.store.records import Commit, Entry, Files, Label, Status, Survey, blob_hash
 from l2mac_tui.store.repository import Repository, join_paths, split_paths
-from l2mac_tui.store.secret_files import SecretFiles
+from l2mac_tui.store.secret_files import Found, SecretFiles
 from l2mac_tui.store.status import read_status
 from l2mac_tui.store.users_git import Overtaken, Traces, UserAtWork, command_at_work
 from l2mac_tui.text import brief_list, decoded, unescape_bytes
@@ -50,7 +50,7 @@ class FileStore:
         self.ignores = Ignores(repository, folder)
         self.conversions = Conversions(repository, folder)
         self.letter_case = LetterCase(self.root)
-        self.secret_files = SecretFiles(repository.top)
+        self.secret_files = SecretFiles(repository)
         self.git_settings = GitSettings(repository)
         self._data_folders: list[str] = []
         self.head = head or ""
@@ -258,6 +258,10 @@ class FileStore:
         prefix = self.repository.prefix
         submodules = {path.removeprefix(prefix) for path in self._submodules if path.startswith(prefix)}
         return sorted(submodules.union(self._data_folders))
+
+    def secrets(self, ignored: Collection[str]) -> Found:
+        """Return those of the whole repository, by path from its top. `ignored` must just have been listed."""
+        return self.secret_files.among(ignored, {*self._submodules, *self.ignores.repositories}, self.files)
 
     def data_places(self, ignored: Iterable[str], left_out: Iterable[str]) -> set[str]:
         """Return the store's files and folders that history does not hold. `ignored` is from the top."""

@@ -39,7 +39,8 @@ _CACHE_FILE = re.compile(
     r"(\.coverage(\..*)?|\.DS_Store|\.eslintcache|\.rustc_info\.json|CACHEDIR\.TAG|\.l2mac-draft"
     r"|\..*\.sw[a-p]|\.#.*|\.goutputstream-.*)\Z"  # an editor's own, which it removes when it closes the file
 )
-_CACHE_ENDINGS = (".pyc", ".o", ".class", ".tsbuildinfo", ".kate-swp", "___jb_tmp___", "___jb_old___")
+_COMPILED_ENDINGS = (".pyc", ".o", ".class")
+_CACHE_ENDINGS = (*_COMPILED_ENDINGS, ".tsbuildinfo", ".kate-swp", "___jb_tmp___", "___jb_old___")
 _BUILT = (
     "build", "dist", "target", "obj", "coverage", "htmlcov", "*cache", "*caches", ".next", ".nuxt", ".svelte-kit",
     "_build", "cmake-build-*",
@@ -58,9 +59,9 @@ _MAYBE_SECRET = _any_of(*_SECRET_IF_IGNORED)
 _BUILD_OUTPUT = _any_of(*_BUILT)
 _ANY_OUTPUT = _any_of(*_BUILT, *_PERHAPS_BUILT)
 _REPORT = _any_of(*_REPORTS)
-# Every name that `looks_secret` takes has one of these in it. Searching for them first is many times quicker.
+# A name must have one of these in it. Searching for them first is many times quicker, and lets a tokenizer pass.
 _SIGN_OF_A_SECRET = re.compile(
-    r"\.(?:env|pem|key|p12|pfx|netrc|pypirc|aws|ssh|npmrc)|id_[re]|secret|credential|token|password"
+    r"\.(?:env|pem|key|p12|pfx|netrc|pypirc|aws|ssh|npmrc)|id_[re]|secret|credential|token(?!i[sz])|password"
 )
 
 
@@ -73,7 +74,7 @@ def original_of(path: str) -> str:
 
 def looks_secret(path: str, *, surely: bool = False) -> bool:
     name = path.rpartition("/")[2]
-    if not _SIGN_OF_A_SECRET.search(name.lower()):
+    if not _SIGN_OF_A_SECRET.search(name.lower()) or name.endswith(_COMPILED_ENDINGS):
         return False
     pattern = _SECRET if surely else _MAYBE_SECRET
     return bool(pattern.match(name) or pattern.match(original_of(name)))
@@ -137,6 +138,7 @@ class Ignores:
         self._memo = Memo(folder / "protected.json", list[str])
         self._protected = set(self._memo.load() or ())
         self._changing = False
+        self.repositories: list[str] = []  # the nested ones that git did not track at the last listing
         self._by_rules: list[str] = []  # what git ignored as the change began, and the state of its rules then
         self._rules: dict[str, disk.Stamp | None] = {}
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
@@ -171,6 +173,7 @@ class Ignores:
     def _listed_by_git(self) -> list[str]:
         options = ("--porcelain", "-z", "--no-renames", "--ignored=matching", "--ignore-submodules=all", "-uall")
         items = split_paths(self._repository.git("status", *options))
+        self.repositories = [item[3:-1] for item in items if item[0] == "?" and item[-1] == "/"]
         return [item[3:].rstrip("/") for item in items if item[0] == "!"]
 
     def _with_exposed(self, listed: list[str]) -> list[str]:

@@ -32,9 +32,9 @@ def _sizes(place: Path) -> Iterator[int]:
     return (stamp.size for stamp in disk.stamps_within(place) if not stat.S_ISDIR(stamp.mode))
 
 
-def _copy(source: Path, target: Path) -> None:
+def _copy(source: Path, target: Path, hidden: Collection[Path] = ()) -> None:
     def secrets(folder: str, names: list[str]) -> list[str]:
-        return [name for name in names if looks_secret(name, surely=True)]
+        return [name for name in names if Path(folder, name) in hidden] if hidden else []
 
     if source.is_dir() and not source.is_symlink():
         shutil.copytree(source, target, symlinks=True, ignore=secrets, dirs_exist_ok=True)
@@ -47,12 +47,12 @@ def _is_small(source: Path) -> bool:
     return len(sizes) <= _COPIED_FILES and sum(sizes) <= _COPIED_BYTES
 
 
-def _copy_if_small(checkout: Checkout, source: Path, place: str) -> None:
+def _copy_if_small(checkout: Checkout, source: Path, place: str, hidden: Collection[Path]) -> None:
     is_free = not (os.path.lexists(checkout.root / place) or disk.is_blocked(checkout.root, place, set()))
     if is_free and _is_small(source):
         with suppress(OSError):
             (checkout.root / place).parent.mkdir(parents=True, exist_ok=True)
-            _copy(source, checkout.root / place)
+            _copy(source, checkout.root / place, hidden)
 
 
 def _state_of(source: Path) -> object:
@@ -136,6 +136,7 @@ def lend(
     bytes_left, files_left = _COPIED_BYTES, _COPIED_FILES
     converted = _converted(store, checkout, commit) if commit else set()
     disk.remove(checkout.root, converted)
+    hidden = {store.repository.top / path for path in store.secrets(store.ignores.ignored_now()).secrets}
     repositories = set(store.nested_repositories)
     for place in sorted({*places, *converted, *repositories}):
         source, target, name = store.root / place, checkout.root / place, place.rpartition("/")[2]
@@ -144,7 +145,7 @@ def lend(
         is_built = is_disposable(store.root, place) or is_build_output(place)
         if is_built and not (is_needed or is_installed or place in converted):
             if for_work and is_build_output(place) and (mounting or not is_tied_to_its_place(source)):
-                _copy_if_small(checkout, source, place)
+                _copy_if_small(checkout, source, place, hidden)
             continue
         if disk.is_too_deep(place):
             continue
@@ -154,7 +155,7 @@ def lend(
         with suppress(OSError):  # a test that needs it fails, and so claims nothing
             target.parent.mkdir(parents=True, exist_ok=True)
             if source.is_symlink() or (not is_installed and len(sizes) <= files_left and sum(sizes) <= bytes_left):
-                _copy(source, target)
+                _copy(source, target, hidden)
                 bytes_left, files_left = bytes_left - sum(sizes), files_left - len(sizes)
             elif may_be_output(place) and source.is_dir() and not is_needed:  # a build must be able to write there
                 target.mkdir(exist_ok=True)

@@ -96,18 +96,18 @@ class Modes:
         stamp = disk.stamp(f"{self._root}/{path}")
         return stamp.mode if stamp and (stat.S_ISREG(stamp.mode) or stat.S_ISDIR(stamp.mode)) else None
 
-    def _notable_among(self, paths: Iterable[str]) -> dict[str, tuple[int, bool]]:
+    def _notable_among(self, paths: Iterable[str], *, usual_too: bool = False) -> dict[str, tuple[int, bool]]:
         notable = {}
         for path in paths:
             if mode := self._mode_of(path):
                 is_empty = stat.S_ISDIR(mode) and disk.is_empty_folder(self._root / path)
-                if is_empty or mode not in self._usual:
+                if is_empty or usual_too or mode not in self._usual:
                     notable[path] = (mode, is_empty)
         return notable
 
-    def before_change(self, paths: Iterable[str]) -> ModeChanges:
+    def before_change(self, paths: Iterable[str], *, usual_too: bool = False) -> ModeChanges:
         """Return what writing or removing these files could lose."""
-        notable = self._notable_among(_with_folders(paths))
+        notable = self._notable_among(_with_folders(paths), usual_too=usual_too)
         return {path: ModeChange(mode, None, is_empty) for path, (mode, is_empty) in notable.items()}
 
     def after_users_change(self, paths: Iterable[str]) -> ModeChanges:

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import html
 import netrc
 import re
 import secrets
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from l2mac_tui.config.credentials import SHORTEST_SECRET, keep_secret
+from l2mac_tui.config.credentials import SHORTEST_SECRET, is_token, keep_secret, logins_in_addresses
 
 _ADDRESS = re.compile(r"(?:\b(https?):|(?<![\w:/]))//(?:[^/\s\"'<>]*@)?([\w.-]+|\[[0-9a-f:]+\])(?::(\d{1,5}))?", re.I)
 _ADDRESS_WITH_LOGIN = re.compile(r"\b(https?://)([^/\s\"'<>]+)@([^/\s\"'<>,|]+)", re.IGNORECASE)
@@ -19,10 +20,15 @@ _SECRET_WORD = r"(?:pass(?:word|wd|phrase)?|pwd|token|secret|key|auth|authident)
 _VALUE = r"""(?:"(?P<double>[^"\n]*)"|'(?P<single>[^'\n]*)'|(?P<bare>[^\s"'].*?)(?=[ \t\r]*$))"""
 _SETTING = re.compile(rf"""(?P<name>{_SECRET_WORD})["']?(?:[ \t]*[=:][ \t]*|[ \t]+(?=")){_VALUE}""", re.I | re.M)
 _PUBLISHING_TOKENS = re.compile(r"^\[pypi-token\][^\[]*", re.MULTILINE)  # Poetry's; no install needs them
-_XML_SETTING = re.compile(rf"(<(?:[\w.-]*{_SECRET_WORD}|value)>)\s*([^<]+?)\s*(?=</)", re.IGNORECASE)
+_XML_SETTING = re.compile(
+    rf"(<(?:[\w.-]*{_SECRET_WORD}|value)>)\s*(?:<!\[CDATA\[(.*?)\]\]>|([^<]+?))\s*(?=</)", re.IGNORECASE
+)
 _COMMENT = re.compile(r"^[ \t]*[#;].*$|<!--(?s:.*?)-->", re.MULTILINE)
 _SECRET_VARIABLE = re.compile(rf"{_SECRET_WORD}$", re.IGNORECASE)
-_NO_SECRET = re.compile(r"|true|false|\$.*", re.IGNORECASE)  # a variable gets a placeholder of its own
+_VARIABLE = r"\$\{[^}]*\}|\$[A-Z][A-Z_]*"  # it gets a placeholder of its own
+_NO_SECRET = re.compile(rf"|(?i:true|false)|{_VARIABLE}")
+_ONLY_VARIABLES = re.compile(rf"([^:]*:)?({_VARIABLE})")
+_STAND_IN = "registry login"
 _NPM_HOST = re.compile(r"\s*(//[^/\s]+)")
 
 
@@ -73,8 +79,8 @@ class Logins:
         self._origins |= origins_in(text)
 
     def _placeholder(self, value: str, host: str | None = None, port: int | None = None, *, redact: bool = True) -> str:
-        if redact and len(value) >= SHORTEST_SECRET:
-            keep_secret({value: "registry login"})
+        if redact or is_token(value):
+            _redact(value)
         placeholder = f"l2mac{secrets.token_hex(16)}"
         self._by_placeholder[placeholder] = _Login(value, host, port)
         return placeholder
@@ -85,8 +91,9 @@ class Logins:
             origin = Origin.of(scheme + host)
         except ValueError:
             return scheme + host
-        if "$" in login:
+        if _ONLY_VARIABLES.fullmatch(login):
             return found[0]
+        keep_secret(dict.fromkeys(logins_in_addresses(found[0]), _STAND_IN))
         if ":" in login:
             user, _, password = login.partition(":")
             parts = [self._placeholder(unquote(user), origin.host, origin.port, redact=not password)]
@@ -108,6 +115,7 @@ class Logins:
         if origin:
             self._origins.add(origin)
         if found["name"] == "password" and (line == "_" or line.endswith("/:_")):
+            _redact(value)
             placeholder = _encoded(self._placeholder(_decoded(value), host))  # npm keeps this one in base64
         else:
             placeholder = self._placeholder(value, host)
@@ -115,7 +123,9 @@ class Logins:
         return found[0][:start] + placeholder + found[0][end:]
 
     def _mask_element(self, found: re.Match[str]) -> str:
-        return found[0] if _NO_SECRET.fullmatch(found[2]) else found[1] + self._placeholder(found[2])
+        value = found[2] or html.unescape(found[3] or "")
+        _redact(found[3] or "")
+        return found[0] if _NO_SECRET.fullmatch(value) else found[1] + self._placeholder(value)
 
     def mask_settings(self, text: str, name: str) -> str:
         """Return a package manager's settings without logins. Comments go too, since old logins are left in them."""
@@ -175,6 +185,11 @@ class Logins:
         if kind.lower() == "basic" and ":" in swapped(credentials):  # Yarn takes `user:password`, encoded or not
             return f"{kind} {_encoded(swapped(credentials))}"
         return swapped(header)
+
+
+def _redact(value: str) -> None:
+    if len(value) >= SHORTEST_SECRET and not _NO_SECRET.fullmatch(value):
+        keep_secret({value: _STAND_IN})
 
 
 def has_login(text: str) -> bool:

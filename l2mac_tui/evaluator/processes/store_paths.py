@@ -65,8 +65,7 @@ def paths_of(store: FileStore, ignored: list[str], settings: Settings) -> StoreP
     if isinstance(store, LaneStore):
         return _paths_of_lane(store, settings)
     top = store.repository.top
-    repositories = [store.repository.prefix + path for path in store.nested_repositories]
-    found = store.secret_files.among(ignored, repositories)
+    found = store.secrets(ignored)
     env_files = [file for file in settings.env_files(store.root) if _is_out_of_history(file, top, ignored)]
     git_settings = store.git_settings.without_logins(top / path for path in found.git_folders)
     return replace(
@@ -121,7 +120,9 @@ def guarding(paths: StorePaths, places: frozenset[str]) -> StorePaths:
     outputs = [place for place in covered if place in places and may_be_output(place)]
     # A hidden file cannot be removed, so a build could not clean up around it.
     outputs += [place for place in paths.names_of(paths.builds_with_secrets) if place not in outputs]
-    outputs = [place for place in outputs if (paths.root / place).is_dir()]
+    outputs = [
+        place for place in outputs if (paths.root / place).is_dir() and not disk.is_repository(paths.root, place)
+    ]
     return replace(
         paths,
         read_only=tuple(paths.root / place for place in covered if place not in outputs),

@@ -17,7 +17,8 @@ _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests?/[^/]*|tests|conftes
 _PYTEST = "pytest -q --tb=short --continue-on-collection-errors --maxfail=0"
 _SETS_DJANGO_UP = re.compile(r"pytest.django|DJANGO_SETTINGS_MODULE|django\.setup\(|settings\.configure\(")
 _TOOLING = ("setup.py", "noxfile.py", "manage.py", "scripts", "tools", "bin", "benchmarks", "migrations", "alembic")
-_RUFF_WITHOUT_CONCISE = ("ruff==0.1.", "ruff==0.2.", "ruff==0.3.", "ruff==0.4.")  # it is their default, by another name
+# These need a path, and have another name for the concise form, which is their default.
+_OLD_RUFF = ("ruff==0.1.", "ruff==0.2.", "ruff==0.3.", "ruff==0.4.")
 _GET_IT = "--allow-network installs it"
 
 
@@ -120,8 +121,8 @@ class ProjectChecks:
     def _lint(self) -> list[Check]:
         if "ruff" in self._tools or self._has("ruff.toml", ".ruff.toml"):
             command = f"ruff check{self._hook_arguments('ruff')} --no-fix --no-fix-only --no-cache"
-            if any(pin.startswith(_RUFF_WITHOUT_CONCISE) for pin in hook_packages(self._tree, self._folder, "ruff")):
-                command = f"unset RUFF_OUTPUT_FORMAT; {command}"
+            if any(pin.startswith(_OLD_RUFF) for pin in hook_packages(self._tree, self._folder, "ruff")):
+                command = f"unset RUFF_OUTPUT_FORMAT; {command} ."
             return [Check("ruff", command, "static", self._folder)]
         if "flake8" in self._sections or self._has(".flake8"):
             tops = {path.partition("/")[0] for path in self._sources if not is_sample(posixpath.dirname(path))}
