@@ -100,8 +100,8 @@ class Safekeeping:
             for place in self.news("stand-in", paths.names_of([mount.target])):
                 self._run.signal(
                     Notice(
-                        f"Your {place} has no copy or holds a secret, so commands and checks get {mount.source} in "
-                        f"its place. What they write there is not put in yours. They read yours in {BEHIND_STAND_INS}."
+                        f"Your {place} is too large to copy or holds a secret, so processes can only read it, "
+                        f"under {BEHIND_STAND_INS}. What they write to {place} goes to {mount.source}."
                     )
                 )
 

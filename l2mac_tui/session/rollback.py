@@ -135,7 +135,7 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
     installed = [place for place in in_store if is_dependency(place) and place not in data.made]
     return Preview(
         point,
-        changes=changes | {path: what for path, what in mode_changes.items() if path not in changes},
+        changes=dict(sorted((mode_changes | changes).items())),
         mine=sorted(sure.intersection(plan.edits)),
         perhaps_mine=sorted(perhaps.intersection(plan.edits).union(data.perhaps_users)),
         conflicts=sorted({path.removeprefix(prefix) for path in conflicts}.intersection(plan.edits)),
