@@ -15,6 +15,11 @@ from tests.support.server import Server
 PROVIDERS = ("ANTHROPIC_", "OPENAI_", "AZURE_", "OPENROUTER_", "GEMINI_", "GOOGLE_", "OLLAMA_", "AWS_", "CLOUD")
 
 
+def pytest_xdist_auto_num_workers():
+    """Tests spend much of their time waiting for a process or for the screen, so one worker a core leaves it idle."""
+    return min(2 * (os.cpu_count() or 1), 16)
+
+
 @pytest.fixture
 def server():
     yield (started := Server())

@@ -347,6 +347,9 @@ repos:
 - repo: https://example.com/pre-commit/mirrors-mypy
   rev: v1.8.0
   hooks: [{id: mypy, exclude: ^old/, additional_dependencies: [types-pytz]}]
+- repo: https://example.com/pre-commit-hooks
+  rev: v2.0.0
+  hooks: [{id: flake8, additional_dependencies: [flake8-bugbear]}]
 - repo: https://example.com/ruff-pre-commit
   rev: v0.0.280
   hooks: [{id: ruff, args: [--fix, --exit-non-zero-on-fix, --ignore, E501, --quiet, src]}]
@@ -362,6 +365,7 @@ def test_a_tool_gets_the_version_and_the_options_of_its_pre_commit_hook(rig):
         assert hook_arguments(tree, "src", "ruff") == ["--ignore", "E501", "--quiet"]
         assert hook_packages(tree, "", "mypy") == ["mypy==1.8.0", "types-pytz"]
         assert hook_packages(tree, "", "ruff") == []
+        assert hook_packages(tree, "", "flake8") == ["flake8", "flake8-bugbear"]
 
 
 @pytest.mark.parametrize("store", ["", "src"], ids=["at the top", "in the subfolder"])

@@ -51,9 +51,11 @@ def hook_packages(tree: Tree, folder: str, tool: str) -> list[str]:
     version = _VERSION.fullmatch(string(hook.repository, "rev")) if hook else None
     if not (hook and version):
         return []
+    plugins = [line for line in strings(hook.settings, "additional_dependencies") if parsed(line)]
+    if tool not in posixpath.basename(string(hook.repository, "repo").rstrip("/")).lower():
+        return [tool, *plugins]  # a collection of hooks has version numbers of its own
     if tool == "ruff" and Version(version[1]) < _OLDEST_RUFF:
         return []
-    plugins = [line for line in strings(hook.settings, "additional_dependencies") if parsed(line)]
     return [f"{tool}=={version[1]}", *plugins]
 
 
