@@ -212,9 +212,7 @@ def remarks(tree: Tree, plan: CheckPlan, variables: Variables, store: StorePaths
         lines.append(f"Variables passed on: {brief_list(variables.values, 12)}")
     if names := sorted(tree.words_in("", variables.withheld())):
         lines.append(f"Set in your shell and named in the code, but not passed on without --env: {brief_list(names)}")
-    hidden = [
-        os.path.relpath(path, store.root) for path in store.secrets if path.name.startswith(".env") and path.is_file()
-    ]
+    hidden = store.names_of([path for path in store.secrets if path.name.startswith(".env") and path.is_file()])
     if hidden and not variables.values:
         lines.append(f"Hidden in the sandbox; --env-file passes on its variables: {brief_list(hidden, 4)}")
     return lines

@@ -60,6 +60,6 @@ def lent_to(
     """Give a checkout the store's dependencies and data, and return the paths for a runner in it."""
     ignored = store.ignores.ignored_now()
     paths = paths_of(store, ignored, runner.settings)
-    places = lendable(store, ignored, left_out, runner.settings)
-    lent = lending.lend(store, copy, commit, places, mounting=runner.sandboxed, for_work=for_work)
+    places = lendable(store, ignored, left_out, paths)
+    lent = lending.lend(store, copy, commit, ignored, places, mounting=runner.sandboxed, for_work=for_work)
     return replace(paths, checkout=copy.root, lent=tuple(store.root / place for place in lent[:MOST_LENT]))

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from l2mac_tui.evaluator.processes import sandbox
-from l2mac_tui.evaluator.processes.store_paths import lendable
+from l2mac_tui.evaluator.processes.store_paths import lendable, paths_of
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state import State
 from l2mac_tui.runtime.gate import settings_for_processes
@@ -54,7 +54,7 @@ class _LaneSafekeeping(Safekeeping):
         assert isinstance(store, LaneStore)
         # The sandbox leaves an empty file where it has mounted or hidden one.
         at_home = {path.removeprefix(store.repository.prefix) for path in store.ignored_at_home}
-        places = store.data_places(ignored, {*survey.left_out, *survey.status.left_alone})
+        places = store.data_places(ignored, survey.never_committed)
         return places - at_home.difference(store.lent) - set(store.mounted)
 
     async def copy_data(
@@ -101,7 +101,8 @@ class LaneWorkspace(Workspace):
     def _loan(self, home: FileStore, *, is_sandboxed: bool) -> tuple[Loan, object]:
         """With how those files stand now."""
         ignored, state = home.ignores.ignored_now(), self._run.state
-        places = lendable(home, ignored, tuple(state.history.left_out), state.settings, with_secrets=not is_sandboxed)
+        paths = paths_of(home, ignored, state.settings)
+        places = lendable(home, ignored, tuple(state.history.left_out), paths, with_secrets=not is_sandboxed)
         listings = {place: listing_of(home.root, place) for place in places}
         return Loan(ignored, places, is_sandboxed), {
             place: each.files for place, each in listings.items() if each.files

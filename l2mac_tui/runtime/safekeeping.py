@@ -63,7 +63,7 @@ class Safekeeping:
     ) -> Taken:
         """`ignored` is from the top of the repository. `hidden` is from the store, and gets no copy."""
         self._lookout.clear()
-        self._left_out = {*survey.left_out, *survey.status.left_alone}
+        self._left_out = survey.never_committed
         self._notable = {}
         self._made = set()
 
@@ -165,8 +165,7 @@ class Safekeeping:
         """
 
         def look(store: FileStore) -> tuple[Kept | None, Changes, ModeChanges]:
-            left_out = {*survey.left_out, *survey.status.left_alone}
-            places = store.data_places(store.ignores.ignored_now(), left_out)
+            places = store.data_places(store.ignores.ignored_now(), survey.never_committed)
             changes = self.copies.changes(places)
             return (
                 self._lookout.overwritten(),

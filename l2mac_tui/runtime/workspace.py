@@ -51,13 +51,6 @@ def adoption(arrival: Arrival) -> ev.Committed:
     return ev.Integrated(commit, upstream=arrival.upstream) if arrival.upstream else ev.Committed(commit)
 
 
-def _refuse_secrets(store: FileStore, path: str, data: bytes) -> None:
-    try:
-        store.check_for_secrets(path, data)
-    except disk.HoldsSecret as secret:
-        raise CallError(f"Refused: {path} would be {secret}, a secret. Read it from the environment.") from secret
-
-
 class Workspace:
     def __init__(self, run: Run, store: FileStore) -> None:
         self._run, self.store = run, store
@@ -155,8 +148,9 @@ class Workspace:
 
     async def write(self, label: Label, path: str, data: bytes | None, was: str | None, result: ev.CallEnded) -> None:
         """Puts `data` (None deletes) in place of the blob `was`."""
-        if data and secrets_held(data):
-            await self.call(partial(_refuse_secrets, path=path, data=data))
+        if data and secrets_held(data) and (secret := await self.call(lambda store: store.new_secret_in(path, data))):
+            why = f"{disk.HOLDS_SECRET} {secret}"
+            raise CallError(f"Refused: {path} would be {why}, a secret. Read it from the environment.")
         intent = ev.WriteBegan(label, path, None if data is None else blob_hash(data), result)
         await self._change(intent, {path: was}, lambda store: store.write(path, data))
 

@@ -52,7 +52,7 @@ def plan_data(
     last = {path: change for record in records for path, change in record.event.changes.items()}
 
     def is_new(path: str) -> bool:
-        return not made.isdisjoint((path, *disk.folders_above(path)))
+        return disk.is_within(path, made)
 
     for path in sorted((made | remade) & store.files.keys()):
         is_old_data = path in since and not is_new(path)
@@ -65,11 +65,11 @@ def plan_data(
     needed = {*old, *tracked_then, *empty_folders}
     by_processes = made | remade
     for obstacle in _obstacles(store.root, needed, tracked_then) if by_processes else ():
-        if not by_processes.isdisjoint((obstacle, *disk.folders_above(obstacle))) and obstacle not in store.files:
+        if disk.is_within(obstacle, by_processes) and obstacle not in store.files:
             _take_away(copies, plan, obstacle)
 
     # A file that came later and that a process then removed may be the user's, so it comes back too.
-    taken = {name for path in needed for name in (path.rstrip("/"), *disk.folders_above(path))}
+    taken = needed | disk.folders_above_all(needed)
     gone = {path: change for path, change in last.items() if is_new(path) and not (only or change.after)}
     for path, change in gone.items():
         is_free = path not in taken and path not in store.files and needed.isdisjoint(disk.folders_above(path))
@@ -136,7 +136,7 @@ def _take_away(copies: Copies, plan: DataPlan, path: str) -> None:
 
 def _obstacles(root: Path, needed: Collection[str], tracked: Collection[str]) -> set[str]:
     """Return the files that stand where a folder is needed, in a folder where a file is, or where git has one."""
-    folders = {folder for path in needed for folder in disk.folders_above(path)}
+    folders = disk.folders_above_all(needed)
     obstacles = {
         path
         for path in (*folders, *tracked)

@@ -117,7 +117,6 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
     data = await _data(run, workspace, point, only)
     plan = await workspace.call(lambda store: restore.plan(store, target, only, cleared=data.cleared))
     mode_changes = await workspace.call(lambda store: data.changes_of_modes(store.root))
-    ignored = await workspace.call(lambda store: store.ignores.ignored_now())
     rolled_back = await asyncio.to_thread(run.rollback_to, point.seq, point.lanes)
     events = [*run.events, rolled_back]  # without lanes of its own, it gives what was there, which is quicker to fold
     then = await asyncio.to_thread(state_at, events, len(events) if rolled_back.lanes else point.seq)
@@ -131,7 +130,8 @@ async def preview(run: Run, workspace: Workspace, point: Point, only: str | None
     changes |= dict.fromkeys(data.files.keys() & files.keys() - plan.edits.keys(), "restored")
     going = list(_abandoned(run.events, rolled_back))
     processes = [event for event in going if isinstance(event, ev.CommandBegan) and not only]
-    in_store = [path.removeprefix(prefix) for path in ignored if path.startswith(prefix) and processes]
+    ignored = await workspace.call(lambda store: store.ignores.ignored_now()) if processes else []
+    in_store = [path.removeprefix(prefix) for path in ignored if path.startswith(prefix)]
     installed = [place for place in in_store if is_dependency(place) and place not in data.made]
     return Preview(
         point,

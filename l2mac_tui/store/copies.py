@@ -251,8 +251,7 @@ class Copies:
         """A change to the ignore rules can make a place of a folder that holds old data, or of a part of one."""
         if not places:
             return places
-        parents = {place.rpartition("/")[0] for place in process.places}
-        holders = parents.union(*map(disk.folders_above, parents))
+        holders = disk.folders_above_all(process.places)
         return {place for place in places - holders if process.places.isdisjoint(disk.folders_above(place))}
 
     def _compare(
@@ -306,7 +305,7 @@ class Copies:
         for path, stamp in listing.files.items():
             if path in self._known or (is_running and not disk.has_settled(stamp)):
                 continue
-            was_unlisted = not process.uncopied.isdisjoint((path, *disk.folders_above(path)))
+            was_unlisted = disk.is_within(path, process.uncopied)
             if not was_unlisted and not self._is_log_of_known_database(path) and (new := self._now(path)):
                 self._known[path] = new._replace(by_process=True)
                 changes.made.append(path)

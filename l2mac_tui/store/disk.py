@@ -8,7 +8,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Set
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -31,11 +31,6 @@ HOLDS_SECRET = "holding the value of"
 
 class Unfit(Exception):
     """History cannot take the file. The message says what the file is."""
-
-
-class HoldsSecret(Unfit):
-    def __init__(self, name: str) -> None:
-        super().__init__(f"{HOLDS_SECRET} {name}")
 
 
 class Stamp(NamedTuple):
@@ -95,6 +90,16 @@ def is_too_deep(path: str) -> bool:
 
 def folders_above(path: str) -> list[str]:
     return list(accumulate(path.split("/")[:-1], lambda above, name: f"{above}/{name}"))
+
+
+def folders_above_all(paths: Iterable[str]) -> set[str]:
+    parents = {path.rpartition("/")[0] for path in paths} - {""}  # very many files may share a few
+    return parents.union(*map(folders_above, parents))
+
+
+def is_within(path: str, places: Set[str]) -> bool:
+    """Whether it is one of the places, or lies inside one."""
+    return not places.isdisjoint((path, *folders_above(path)))
 
 
 def _is_folder(place: str) -> bool:

@@ -137,18 +137,18 @@ class FileStore:
             mode, data = disk.PROGRAM if stamp.mode & stat.S_IXUSR else disk.FILE, lfs.pointer(path, stamp)
         elif (found := disk.load(self.root, path)) and found[0] != disk.LINK:
             mode, data = found[0], self.conversions.to_blob(path, found[1])
-            self.check_for_secrets(path, data)
+            if secret := self.new_secret_in(path, data):
+                raise disk.Unfit(f"{disk.HOLDS_SECRET} {secret}")
         else:
             return found
         return mode if self._tracks_modes else self.files[path].mode if path in self.files else disk.FILE, data
 
-    def check_for_secrets(self, path: str, data: bytes) -> None:
-        """Raise Unfit if a commit of these bytes would put a secret in history that is not there yet."""
+    def new_secret_in(self, path: str, data: bytes) -> str | None:
+        """Return the name of a secret that these bytes hold, and that the file's last commit does not."""
         names = secrets_held(data)
         if names and path in self.files:
             names -= secrets_held(self.objects.read(self.files[path].blob))
-        if names:
-            raise disk.HoldsSecret(min(names))
+        return min(names, default=None)
 
     def _entry(self, path: str, *, in_lfs: bool | None = None) -> Entry | None:
         found = self._load(path, in_lfs)

@@ -155,7 +155,7 @@ class Ignores:
         """Whether it was ignored once, whatever .gitignore says now."""
         if path.rpartition("/")[2] == disk.DRAFT:
             return True
-        return bool(self._protected) and not self._protected.isdisjoint((path, *disk.folders_above(path)))
+        return bool(self._protected) and disk.is_within(path, self._protected)
 
     def _ignored_by_rules(self, paths: list[str], ok: tuple[int, ...] = (0, 1)) -> set[str]:
         # The leading ./ keeps a name that starts with a colon from being read as pathspec magic.
@@ -190,8 +190,7 @@ class Ignores:
         ignored = self._with_exposed(listed)
         self._remember(set(ignored))
         self._by_rules = listed
-        parents = {path.rpartition("/")[0] for path in listed}
-        folders = parents.union([""], *map(disk.folders_above, parents))
+        folders = ("", *disk.folders_above_all(listed))
         files = [f"{self._repository.top}/{folder}/.gitignore" for folder in folders]
         self._rules = {file: disk.stamp(file) for file in (*files, f"{self._repository.common_dir}/info/exclude")}
         return ignored

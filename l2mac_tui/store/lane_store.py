@@ -84,7 +84,7 @@ class LaneStore(FileStore):
         self.ignored_at_home, self.lent, sandboxed = loan
         checkout.move_to(head)
         checkout.show_git(shown=not sandboxed, at=checkout.top)
-        self.mounted = lending.lend(home, checkout, head, self.lent, mounting=sandboxed, for_work=True)
+        self.mounted = lending.lend(home, checkout, head, loan.ignored, loan.places, mounting=sandboxed, for_work=True)
         shutil.rmtree(memos := checkout.git_dir / "l2mac", ignore_errors=True)
         super().__init__(Repository.beside(home.repository, checkout.top, checkout.git_dir), memos, "", head)
         self.home, self.checkout_name, self.outlines = home, checkout.name, home.outlines

@@ -123,6 +123,7 @@ def lend(
     store: FileStore,
     checkout: Checkout,
     commit: str,
+    ignored: Collection[str],
     places: Collection[str],
     *,
     mounting: bool,
@@ -130,13 +131,14 @@ def lend(
 ) -> list[str]:
     """`places` are the store's, out of history. What is small is copied. Returns what a sandbox is to mount.
 
+    `ignored` is the listing that they come from, with paths from the top.
     `for_work` is for a lane, whose processes must find what they would in the store: builds and large data too.
     """
     to_mount: list[str] = []
     bytes_left, files_left = _COPIED_BYTES, _COPIED_FILES
     converted = _converted(store, checkout, commit) if commit else set()
     disk.remove(checkout.root, converted)
-    hidden = {store.repository.top / path for path in store.secrets(store.ignores.ignored_now()).secrets}
+    hidden = {store.repository.top / path for path in store.secrets(ignored).secrets}
     repositories = set(store.nested_repositories)
     for place in sorted({*places, *converted, *repositories}):
         source, target, name = store.root / place, checkout.root / place, place.rpartition("/")[2]

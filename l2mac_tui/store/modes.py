@@ -121,8 +121,7 @@ class Modes:
 
 def _with_folders(paths: Iterable[str]) -> set[str]:
     files = set(paths)
-    parents = {path.rpartition("/")[0] for path in files} - {""}
-    return files.union(parents, *map(disk.folders_above, parents))
+    return files | disk.folders_above_all(files)
 
 
 def open_folders(root: Path, wanted: ModeChanges) -> None:

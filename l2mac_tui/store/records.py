@@ -123,3 +123,8 @@ class Survey:
     arrivals: tuple[Arrival, ...]
     unsaved: tuple[str, ...]
     left_out: dict[str, str]  # paths that history cannot take, with the reason
+
+    @property
+    def never_committed(self) -> set[str]:
+        """The paths that differ from the last commit, and that a commit would not take."""
+        return {*self.left_out, *self.status.left_alone}

@@ -99,7 +99,7 @@ def _version(objects: Objects, entry: Entry) -> str:
 def _displaced(objects: Objects, base: str, ours: str, theirs: str) -> dict[str, str]:
     """Our files whose path, or a folder on it, the other side has given to the opposite kind."""
     files = {path for path, (_, new) in objects.differences(base, theirs).items() if new}
-    folders = {folder for path in files for folder in disk.folders_above(path)}
+    folders = disk.folders_above_all(files)
     return {
         path: f"A file and a folder now have the same name, and the landed one stays. {_version(objects, new)}"
         for path, (_, new) in objects.differences(base, ours).items()

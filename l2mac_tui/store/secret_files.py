@@ -101,7 +101,7 @@ class SecretFiles:
             return paths
         listing = split_paths(self._repository.git("-C", repository, "ls-files", "-z", ok=(0, 128)))
         files = [f"{repository}/{path}" for path in listing]
-        tracked = set(files).union(*map(disk.folders_above, files))
+        tracked = disk.folders_above_all(files).union(files)
         return [path for path in paths if path not in tracked]
 
     def _without_what_builds_need(self, place: str, paths: list[str], tracked: Files) -> list[str]:

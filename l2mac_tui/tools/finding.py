@@ -33,7 +33,7 @@ def _selected(store: FileStore, name: str) -> Selection:
     if os.path.lexists(store.root / selection.folder):
         raise CallError(f"{name} is empty, or holds only what is kept out of git. A command can look there.")
     paths = list(store.files)[:2000]
-    known = {*paths, *(folder for path in paths for folder in disk.folders_above(path))}
+    known = {*paths, *disk.folders_above_all(paths)}
     similar = sorted(path for path in known if path.endswith(f"/{selection.folder}"))[:3]
     similar = similar or get_close_matches(selection.folder, sorted(known), cutoff=0.75)
     raise CallError(

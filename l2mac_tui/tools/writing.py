@@ -14,7 +14,6 @@ from l2mac_tui import limits
 from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal.events import FileSeen
-from l2mac_tui.store import disk
 from l2mac_tui.store.document import Document, is_prose
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import blob_hash
@@ -42,14 +41,6 @@ class _Made(NamedTuple):
     remark: str = ""
 
 
-def _holds_secret(store: FileStore, path: str, data: bytes | None) -> bool:
-    try:
-        store.check_for_secrets(path, data or b"")
-    except disk.HoldsSecret:
-        return True
-    return False
-
-
 async def _present(ctx: CallContext, name: str, action: _Action) -> tuple[str, bytes | None]:
     """The path and its bytes. Whatever the user has saved there is committed first."""
 
@@ -59,7 +50,7 @@ async def _present(ctx: CallContext, name: str, action: _Action) -> tuple[str, b
             raise CallError(f"{path} is a folder. Move its files one by one, or use mv in a command.")
         if (old := store.read(path)) is None and action is not _Action.WRITE:
             raise no_such_file(store, path)
-        return path, old, store.holds(path, store.files.get(path)) or _holds_secret(store, path, old)
+        return path, old, store.holds(path, store.files.get(path)) or bool(store.new_secret_in(path, old or b""))
 
     path, old, is_committed = await ctx.workspace.call(load)
     if not is_committed:

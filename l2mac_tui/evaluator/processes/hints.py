@@ -42,9 +42,9 @@ def sandbox_hints(runner: Runner, output: str, *, had_network: bool = False) -> 
     if _READ_ONLY.search(output):
         hints.append("The sandbox can write only to the store and /tmp, and not to the user's installed packages.")
         store = runner.store
-        lent = (os.path.relpath(path, store.root) for path in store.lent if path not in store.lent_writable)
+        lent = store.names_of([path for path in store.lent if path not in store.lent_writable])
         large = [place for place in lent if store.checkout_name and not is_disposable(store.root, place)]
-        if large := large or [os.path.relpath(path, store.root) for path in store.read_only]:
+        if large := large or store.names_of(store.read_only):
             hints.append(f"It only reads what has no copy: {brief_list(large, 4)}. --writable PATH lifts that.")
     if _BUSY.search(output):
         guarded = [*runner.store.read_only, *(mount.target for mount in runner.store.stand_ins)]

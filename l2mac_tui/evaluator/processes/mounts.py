@@ -29,8 +29,7 @@ def _with_folders_for_crowds(places: set[str], most_in_a_folder: int) -> set[str
     by_folder: defaultdict[str, list[str]] = defaultdict(list)
     for place in places:
         by_folder[place.rpartition("/")[0]].append(place)
-    folders = {above for folder in by_folder if folder for above in (folder, *disk.folders_above(folder))}
-    for folder in sorted(folders, key=lambda folder: -folder.count("/")):
+    for folder in sorted(disk.folders_above_all(places), key=lambda folder: -folder.count("/")):
         inside = by_folder.pop(folder, [])
         by_folder[folder.rpartition("/")[0]] += [folder] if len(inside) > most_in_a_folder else inside
     return set(by_folder[""])

@@ -83,8 +83,7 @@ def _is_build_in(store: FileStore, from_top: str) -> bool:
 
 
 def _is_out_of_history(file: Path, top: Path, ignored: list[str]) -> bool:
-    path = os.path.relpath(file, top)
-    return not {path, *disk.folders_above(path)}.isdisjoint(ignored)
+    return disk.is_within(os.path.relpath(file, top), set(ignored))
 
 
 def _paths_of_lane(store: LaneStore, settings: Settings) -> StorePaths:
@@ -131,10 +130,9 @@ def guarding(paths: StorePaths, places: frozenset[str]) -> StorePaths:
 
 
 def lendable(
-    store: FileStore, ignored: list[str], left_out: Collection[str], settings: Settings, *, with_secrets: bool = False
+    store: FileStore, ignored: list[str], left_out: Collection[str], paths: StorePaths, *, with_secrets: bool = False
 ) -> set[str]:
     """Return the store's places out of history that a checkout may be given."""
-    paths = paths_of(store, ignored, settings)
     prefix = store.repository.prefix
     places = {path.removeprefix(prefix) for path in ignored if path.startswith(prefix)}
     places |= {place.rstrip("/") for place in left_out}
