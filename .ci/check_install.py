@@ -9,7 +9,7 @@ from l2mac_tui.config.settings import Config
 from l2mac_tui.domains import BUILT_IN, load_domain
 from l2mac_tui.evaluator.hooks import NODE_HOOK
 from l2mac_tui.examples import EXAMPLES
-from l2mac_tui.store.outlines import Outlines
+from l2mac_tui.store.reading.outlines import Outlines
 from l2mac_tui.ui.app import L2macApp
 from l2mac_tui.ui.themes import load_themes
 

@@ -5,7 +5,7 @@ import pytest
 
 from l2mac_tui import cli
 from l2mac_tui.config import credentials
-from l2mac_tui.evaluator.processes import sandbox
+from l2mac_tui.environment import sandbox
 from l2mac_tui.llm import models
 from l2mac_tui.machine import requester
 from tests.support.packages import Index

@@ -25,6 +25,6 @@ def test_the_manual_names_every_action_flag_and_real_tests():
         "--version"
     }
     assert flags and not [flag for flag in flags if flag not in pages["reference.md"]]
-    source = "".join(path.read_text(encoding="utf-8") for path in tests.glob("test_*.py"))
+    source = "".join(path.read_text(encoding="utf-8") for path in tests.rglob("test_*.py"))
     named = re.findall(r"`(test_\w+)`", pages["safety.md"])
     assert named and not [name for name in named if f"def {name}(" not in source]

@@ -3,7 +3,7 @@
 import pytest
 
 from l2mac_tui.evaluator.projects.node.scripts import steps_of, without_fixing
-from l2mac_tui.store.document import Document
+from l2mac_tui.store.reading.document import Document
 from l2mac_tui.tools import matching
 from l2mac_tui.ui.styling import code_lines
 

@@ -50,9 +50,9 @@ def _run(argv: Sequence[str] | None) -> tuple[int, str]:
         from l2mac_tui.cli import checking
 
         return checking.check(arguments)
-    from l2mac_tui.cli import history, reading
+    from l2mac_tui.cli import editing, reading
 
-    status = {**reading.COMMANDS, **history.COMMANDS}[arguments.command](arguments)
+    status = {**reading.COMMANDS, **editing.COMMANDS}[arguments.command](arguments)
     sys.stdout.flush()
     return status or (0, "")
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from l2mac_tui.cli import headless
 from l2mac_tui.cli.options import ExitStatus, given_settings, store_root
 from l2mac_tui.config.settings import Settings, load_config
+from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import StoreError
 from l2mac_tui.evaluator.choice import runs_code
 from l2mac_tui.evaluator.outcome import CheckResult
-from l2mac_tui.evaluator.processes.consent import Consent
-from l2mac_tui.journal.state import State
-from l2mac_tui.runtime.signals import Notice
+from l2mac_tui.journal.state.run_state import State
+from l2mac_tui.recording.signals import Notice
 from l2mac_tui.session import inspection, launch
 from l2mac_tui.session.stored import find_state
 from l2mac_tui.text import brief_list, printable

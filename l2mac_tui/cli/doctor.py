@@ -9,18 +9,18 @@ from pathlib import Path
 
 from l2mac_tui.config.endpoints import check_usable, endpoint_of
 from l2mac_tui.config.settings import Settings, config_file
+from l2mac_tui.environment import sandbox
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator.checks.blindness import what_was_seen
 from l2mac_tui.evaluator.checks.check import has_tests
 from l2mac_tui.evaluator.plan import describe
-from l2mac_tui.evaluator.processes import sandbox
 from l2mac_tui.evaluator.projects.project import Project
 from l2mac_tui.llm.protocol import ModelError
 from l2mac_tui.llm.trial import round_trip
 from l2mac_tui.session import inspection
 from l2mac_tui.session.stored import find_state
 from l2mac_tui.store import opening
-from l2mac_tui.store.repository import Repository
+from l2mac_tui.store.git.repository import Repository
 from l2mac_tui.text import printable
 
 

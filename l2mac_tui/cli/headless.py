@@ -8,12 +8,12 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from l2mac_tui.environment import sandbox
 from l2mac_tui.errors import Halt, Refusal
-from l2mac_tui.evaluator.processes import sandbox
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.protocol import Json
+from l2mac_tui.recording.signals import Signal, with_lane
 from l2mac_tui.reports import concerns, narration, report
-from l2mac_tui.runtime.signals import Signal, with_lane
 from l2mac_tui.session.session import Session
 from l2mac_tui.text import printable
 

@@ -10,8 +10,8 @@ from l2mac_tui.config.settings import Settings
 from l2mac_tui.errors import Refusal
 
 if TYPE_CHECKING:
-    from l2mac_tui.journal.instructions import Instruction
-    from l2mac_tui.journal.state import State
+    from l2mac_tui.journal.state.instructions import Instruction
+    from l2mac_tui.journal.state.run_state import State
 
 ExitStatus = tuple[int, str]
 Command = Callable[[Namespace], ExitStatus | None]

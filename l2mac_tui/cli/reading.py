@@ -7,8 +7,8 @@ from argparse import Namespace
 from l2mac_tui.cli.arguments import build_parser
 from l2mac_tui.cli.options import Command, ExitStatus, given_settings, nth_instruction, store_root
 from l2mac_tui.config.settings import load_config
-from l2mac_tui.journal.history import Span
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state.commits import Span
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.reports import account, narration, report
 from l2mac_tui.session import stored
 from l2mac_tui.session.stored import read_state
@@ -91,7 +91,7 @@ def print_report(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    from l2mac_tui.program.program_files import save_program
+    from l2mac_tui.program.importers.program_files import save_program
 
     drafts = read_state(store_root(arguments), arguments.run).registry.drafts()
     save_program(drafts, arguments.file)

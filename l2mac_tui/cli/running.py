@@ -10,9 +10,9 @@ from l2mac_tui.cli.options import ExitStatus, given_settings, store_root
 from l2mac_tui.config.settings import as_flags, load_config
 from l2mac_tui.config.variables import load_variables
 from l2mac_tui.domains import load_domain
+from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import Refusal
 from l2mac_tui.evaluator.choice import runs_code
-from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.examples import example
 from l2mac_tui.program.drafts import Program
 from l2mac_tui.session import launch
@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> ExitStatus:
         raise Refusal(f"The task file {arguments.task_file} is empty. Write what to build in it.")
     program = Program(())
     if arguments.program:
-        from l2mac_tui.program.program_files import load_program  # its readers are slow to load
+        from l2mac_tui.program.importers.program_files import load_program  # its readers are slow to load
 
         program = load_program(arguments.program)
     task = f"{task}\n\n{program.preface}".strip()

@@ -1,1 +1,1 @@
-"""The evaluator: checks, project environments and sandboxed processes."""
+"""The evaluator: finds a store's projects, installs what they need, and runs their checks."""

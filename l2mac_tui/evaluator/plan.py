@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.config.variables import Variables
 from l2mac_tui.domains import Domain
+from l2mac_tui.environment.store_paths import StorePaths
 from l2mac_tui.evaluator.base import Evaluator, Progress
 from l2mac_tui.evaluator.checks.check import Check, Kind, has_tests
 from l2mac_tui.evaluator.checks.lint import Source, sources_of
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.evaluator.outcome import CheckResult, Outcome, not_run
-from l2mac_tui.evaluator.processes.store_paths import StorePaths
 from l2mac_tui.evaluator.projects import discovery
 from l2mac_tui.evaluator.projects.project import Project, is_sample
 from l2mac_tui.evaluator.suites import reach

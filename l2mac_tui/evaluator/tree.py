@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from l2mac_tui.evaluator.processes.store_paths import cache_of
-from l2mac_tui.store import disk, history
+from l2mac_tui.environment.store_paths import cache_of
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.reading import queries
 from l2mac_tui.store.records import Entry, Files, blob_hash
+from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import decoded
 
 
@@ -107,4 +108,4 @@ class Tree:
         return [place for place in (start, *start.parents) if place.is_relative_to(self.top)]
 
     def words_in(self, folder: str, words: Collection[str]) -> set[str]:
-        return history.words_found(self._store, words, folder)
+        return queries.words_found(self._store, words, folder)

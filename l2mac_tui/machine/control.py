@@ -5,25 +5,26 @@ from functools import partial
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import Agent, State
+from l2mac_tui.journal.state.run_state import Agent, State
 from l2mac_tui.llm.protocol import Json
-from l2mac_tui.machine.by_hand import ByHand
+from l2mac_tui.machine import halts
+from l2mac_tui.machine.manual import ByHand
 from l2mac_tui.machine.requester import Requester
+from l2mac_tui.parallel.landing import Ending
 from l2mac_tui.program import reviewing
-from l2mac_tui.runtime import briefing, context, halts, handover
-from l2mac_tui.runtime.checkouts import Checkouts
-from l2mac_tui.runtime.gate import Gate
-from l2mac_tui.runtime.landing import Ending
-from l2mac_tui.runtime.loosening import Comparer
-from l2mac_tui.runtime.pages import share
-from l2mac_tui.runtime.proof import Prover
-from l2mac_tui.runtime.roles import role_due
-from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.signals import Working
-from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.prompting import briefing, context_window, handover
+from l2mac_tui.prompting.pages import share
+from l2mac_tui.prompting.roles import role_due
+from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.signals import Working
 from l2mac_tui.text import clip
 from l2mac_tui.tools import toolbox
 from l2mac_tui.tools.base import CallContext
+from l2mac_tui.verification.gate import Gate
+from l2mac_tui.verification.loosening import Comparer
+from l2mac_tui.verification.proof import Prover
+from l2mac_tui.workspace.checkouts import Checkouts
+from l2mac_tui.workspace.workspace import Workspace
 
 
 class ControlUnit:
@@ -114,7 +115,7 @@ class ControlUnit:
         if self._premises() != premises:
             return
         started, opening = briefing.start_agent(run, role, reason, prepared, progress)
-        if context.is_full(Agent(started, [opening])):
+        if context_window.is_full(Agent(started, [opening])):
             raise Halt(
                 "window",
                 f"The first message alone takes about {started.tokens + opening.tokens:,} tokens of a window of "
@@ -146,10 +147,10 @@ class ControlUnit:
         """Adds what the agent must read before it replies or, near the limit, asks it to hand over."""
         if agent.summarising:
             return
-        if not context.is_full(agent) and (message := briefing.between_turns(self._run, agent)):
+        if not context_window.is_full(agent) and (message := briefing.between_turns(self._run, agent)):
             self._run.record(message)
-        if context.is_full(agent):
-            can_summarise = agent.turns and context.room(agent) >= context.SUMMARY_TOKENS
+        if context_window.is_full(agent):
+            can_summarise = agent.turns and context_window.room(agent) >= context_window.SUMMARY_TOKENS
             self._run.record(
                 handover.ask_for_summary(self._run, agent) if can_summarise else ev.AgentRetired("overflow")
             )

@@ -5,11 +5,11 @@ import json
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import fingerprint
-from l2mac_tui.journal.state import Agent
+from l2mac_tui.journal.state.run_state import Agent
 from l2mac_tui.llm.protocol import Json, Reply, Terms
-from l2mac_tui.runtime.roles import ROLES
-from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.tokens import estimate_tokens
+from l2mac_tui.prompting.roles import ROLES
+from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.tokens import estimate_tokens
 
 
 def events_of(run: Run, agent: Agent, reply: Reply, terms: Terms) -> list[ev.Event]:

@@ -11,16 +11,16 @@ from typing import TypeVar
 from l2mac_tui.config.endpoints import remembering_addresses
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import Agent
+from l2mac_tui.journal.state.run_state import Agent
 from l2mac_tui.llm import apis
 from l2mac_tui.llm.prices import price_of, priced
 from l2mac_tui.llm.protocol import Json, ModelError, ModelInfo, Models, Reply, Terms
-from l2mac_tui.machine import replies
+from l2mac_tui.machine import halts, replies
 from l2mac_tui.machine.cache_lifetime import CacheLifetime
-from l2mac_tui.machine.traffic import Traffic
-from l2mac_tui.runtime import context, halts
-from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.signals import Notice, Retrying, Waiting, Working
+from l2mac_tui.machine.rate_limiter import Traffic
+from l2mac_tui.prompting import context_window
+from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.signals import Notice, Retrying, Waiting, Working
 
 WAITS = (0.5, 1, 2, 4, 8, 16, 30, 30)
 _LONGEST_WAIT = 300
@@ -78,7 +78,7 @@ class Requester:
             nonlocal most
             while True:
                 terms = await self._wait_for_terms(agent, most)
-                size, state = context.size(agent), self._run.state
+                size, state = context_window.size(agent), self._run.state
                 cost = halts.at_most(state, agent.model, size, terms.max_tokens, long_cache=terms.long_cache)
                 try:
                     with self._traffic.reserving(cost):
@@ -115,7 +115,7 @@ class Requester:
             return terms.max_tokens
         try:
             left = halts.check_budget(
-                state, agent.model, context.size(agent), long_cache=terms.long_cache, reserved=reserved
+                state, agent.model, context_window.size(agent), long_cache=terms.long_cache, reserved=reserved
             )
         except Halt:
             return 0
@@ -126,18 +126,18 @@ class Requester:
         return terms.max_tokens if left is None else min(terms.max_tokens, max(left // idle, least))
 
     def _terms(self, agent: Agent, most: int) -> Terms:
-        state, size = self._run.state, context.size(agent)
+        state, size = self._run.state, context_window.size(agent)
         price, checked = price_of(agent.model, state.settings.prices, size), state.position.checked
         long_cache = bool(price and agent.model.api == "messages" and "ttl" not in agent.model.leave_out)
         if price and long_cache:
-            seconds, new = checked.seconds if checked else 0, context.unsent(agent)
+            seconds, new = checked.seconds if checked else 0, context_window.unsent(agent)
             long_cache = self._cache.hour_is_cheaper(
                 price, size, new, check_seconds=seconds, stepping=self._traffic.stepping
             )
         affordable = halts.check_budget(state, agent.model, size, long_cache=long_cache)
         last = next((message for message in reversed(agent.messages) if isinstance(message, ev.Replied)), None)
         must_call = bool(last and last.fingerprint == ev.NO_CALLS and not agent.summarising)
-        return Terms(min(context.reply_room(agent), affordable or most, most), must_call, long_cache)
+        return Terms(min(context_window.reply_room(agent), affordable or most, most), must_call, long_cache)
 
     def _learn(self, model: ModelInfo, error: ModelError) -> bool:
         """Whether later requests will avoid what the server has refused."""
@@ -156,7 +156,7 @@ class Requester:
     async def _attempt(self, agent: Agent, terms: Terms) -> None:
         run, reply, model = self._run, Reply(), agent.model
         run.journal.reserve_space()
-        self.in_flight = body = apis.encode(context.request(run.journal, agent, terms))
+        self.in_flight = body = apis.encode(context_window.request(run.journal, agent, terms))
         run.signal(Working("summarising" if agent.summarising else "waiting for the model"))
         outcome: list[ev.Event] = []
         try:
@@ -171,7 +171,9 @@ class Requester:
             self.in_flight = None
             if reply.has_begun:  # where the server gave no count, ours stands in, so that the limits hold
                 usage = replace(
-                    reply.usage, requests=1, fresh=reply.usage.fresh if reply.usage.prompt else context.size(agent)
+                    reply.usage,
+                    requests=1,
+                    fresh=reply.usage.fresh if reply.usage.prompt else context_window.size(agent),
                 )
                 usage = priced(usage, model, run.state.settings.prices, long_cache=terms.long_cache)
                 outcome.insert(0, ev.Spent(agent.started.instruction, usage, agent.started.role, model.label))
@@ -227,8 +229,8 @@ def _room_for_reply(agent: Agent, error: ModelError, terms: Terms) -> int | None
     """Some servers count the reply's limit against the window. Then a lower limit is all that is needed."""
     if not (error.window and error.prompt) or error.window < agent.started.window:
         return None
-    room = error.window - error.prompt - context.MARGIN
-    return room if context.SUMMARY_TOKENS <= room < terms.max_tokens else None
+    room = error.window - error.prompt - context_window.MARGIN
+    return room if context_window.SUMMARY_TOKENS <= room < terms.max_tokens else None
 
 
 def _retirement(agent: Agent, error: ModelError) -> list[ev.Event]:
@@ -240,5 +242,5 @@ def _retirement(agent: Agent, error: ModelError) -> list[ev.Event]:
     if error.window and agent.turns:
         return [retired]
     # No limit was named, or even a first message is larger than we count it: all must get smaller.
-    smaller = min(agent.started.window, max(context.size(agent), 4096)) * 9 // 10
+    smaller = min(agent.started.window, max(context_window.size(agent), 4096)) * 9 // 10
     return [retired, ev.WindowLearned(smaller, agent.model.label)]

@@ -7,7 +7,7 @@ from itertools import count
 from l2mac_tui import limits
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.program.requirements import checklist, items, wording
 
 

@@ -9,7 +9,7 @@ from l2mac_tui import limits
 from l2mac_tui.errors import CallError, Refusal
 from l2mac_tui.evaluator.checks.selection import file_of, function_of, title_of
 from l2mac_tui.journal.events import Requirement
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.text import brief_list
 
 # Kiro puts a star after the box of an optional item, and a dash in that of one that is begun.

@@ -6,7 +6,7 @@ from l2mac_tui import limits
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.program.drafts import draft_of
 from l2mac_tui.text import count
 

@@ -8,7 +8,7 @@ from collections import Counter
 from l2mac_tui.evaluator.outcome import CheckResult
 from l2mac_tui.evaluator.suites.files import is_code
 from l2mac_tui.journal.events import Completed
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.reports.standings import Standing, changed_nothing, fault_lines, proven, standings, working
 from l2mac_tui.text import brief_list, count, one_line

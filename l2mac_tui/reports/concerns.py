@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from l2mac_tui.evaluator.outcome import is_too_many
 from l2mac_tui.evaluator.suites.files import is_code
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.reports import standings
 from l2mac_tui.text import MARKDOWN_SUFFIXES, brief_list, count, one_line
 

@@ -3,14 +3,14 @@
 from l2mac_tui.evaluator.outcome import CheckResult
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
-from l2mac_tui.journal.state import UNKNOWN_WINDOW, State
+from l2mac_tui.journal.state.run_state import UNKNOWN_WINDOW, State
 from l2mac_tui.llm.prices import price_of
 from l2mac_tui.llm.protocol import Json, ModelInfo
+from l2mac_tui.machine.halts import larger_window
+from l2mac_tui.prompting import context_window
+from l2mac_tui.recording.signals import Notice, Output, Retrying, Signal, Waiting, with_lane
 from l2mac_tui.reports import account, report, standings
 from l2mac_tui.reports.concerns import concerns_of
-from l2mac_tui.runtime import context
-from l2mac_tui.runtime.halts import larger_window
-from l2mac_tui.runtime.signals import Notice, Output, Retrying, Signal, Waiting, with_lane
 from l2mac_tui.text import brief_list, count, one_line
 
 RESTARTS = {
@@ -143,8 +143,8 @@ def _about_the_run(state: State, blobs: Blobs, signal: Signal) -> Json | None:
             is_last = call.name == "complete_instruction" and ok and not state.position.agent  # its agent has gone
             own = {"instruction": state.registry.completed[-1]} if is_last and state.registry.completed else {}
             if ok and state.position.agent and call.name not in ("ask_user", "revise_program"):
-                arguments = context.arguments_of(blobs, state.position.agent, call)
-                text = f"{call.name} {one_line(context.subject_of(arguments), 100)}"
+                arguments = context_window.arguments_of(blobs, state.position.agent, call)
+                text = f"{call.name} {one_line(context_window.subject_of(arguments), 100)}"
             return {"event": "tool", "text": text, "name": call.name, "ok": ok, **own}
         case ev.AgentStarted(instruction, reason):
             what, registry = "Planning", state.registry

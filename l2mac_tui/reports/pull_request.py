@@ -2,7 +2,7 @@
 
 import re
 
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.reports import account, narration, report, standings
 from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.text import brief_list, count, one_line, printable, shorten

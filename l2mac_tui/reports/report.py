@@ -6,9 +6,9 @@ from typing import Any
 
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.instructions import Instruction
-from l2mac_tui.journal.review import Finding
-from l2mac_tui.journal.state import REVIEWING, State
+from l2mac_tui.journal.state.instructions import Instruction
+from l2mac_tui.journal.state.review import Finding
+from l2mac_tui.journal.state.run_state import REVIEWING, State
 from l2mac_tui.llm.protocol import Json, Usage
 from l2mac_tui.reports import account, standings
 from l2mac_tui.reports.concerns import concerns_of

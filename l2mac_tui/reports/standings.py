@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from l2mac_tui.journal.review import WHOLE_TASK, Finding, Judgement
-from l2mac_tui.journal.state import Proof, State
+from l2mac_tui.journal.state.review import WHOLE_TASK, Finding, Judgement
+from l2mac_tui.journal.state.run_state import Proof, State
 from l2mac_tui.text import one_line
 
 Fate = Literal["open", "mending", "changed", "mended", "dropped"]

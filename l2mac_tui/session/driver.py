@@ -8,11 +8,11 @@ from typing import Literal
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.machine.control import ControlUnit
-from l2mac_tui.runtime.halts import halted_by
-from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.signals import Notice, Working
-from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.machine.halts import halted_by
+from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.signals import Notice, Working
 from l2mac_tui.session.scheduler import Orders, Scheduler
+from l2mac_tui.workspace.workspace import Workspace
 
 Until = Literal["turn", "instruction", "breakpoint", "end"]
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.reports import account
 from l2mac_tui.reports.pull_request import description
 from l2mac_tui.reports.report import unlanded_work
 from l2mac_tui.session.stored import StoredRun, follow_to
-from l2mac_tui.store import upstream
-from l2mac_tui.store.carrying import carried
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.objects import Objects, message_bytes
+from l2mac_tui.store.git import upstream
+from l2mac_tui.store.git.objects import Objects, message_bytes
+from l2mac_tui.store.git.rebase import carried
 from l2mac_tui.text import count, one_line
 
 

@@ -5,21 +5,22 @@ from contextlib import suppress
 
 from l2mac_tui.errors import CallError, Halt, Refusal
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.history import CommitRecord, Span
-from l2mac_tui.journal.instructions import Instruction
-from l2mac_tui.journal.state import State
-from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.journal.state.commits import CommitRecord, Span
+from l2mac_tui.journal.state.instructions import Instruction
+from l2mac_tui.journal.state.run_state import State
+from l2mac_tui.recording.run import Run
 from l2mac_tui.session import finish, points, rollback
 from l2mac_tui.session.attempts import Attempt, attempts_at
 from l2mac_tui.session.driver import Driver
 from l2mac_tui.session.points import Point
 from l2mac_tui.session.rollback import Preview, Scope
 from l2mac_tui.session.stored import StoredRun, ends_of
-from l2mac_tui.store import disk, history
-from l2mac_tui.store.document import Document
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.reading import queries
+from l2mac_tui.store.reading.document import Document
 from l2mac_tui.store.records import Entry, Files
+from l2mac_tui.store.worktree import disk
+from l2mac_tui.workspace.workspace import Workspace
 
 
 class HistoryCommands:
@@ -63,7 +64,7 @@ class HistoryCommands:
 
     async def diff(self, span: Span, *, in_full: bool = False) -> str:
         def make(store: FileStore) -> str:
-            return history.diff(store, *ends_of(store, span), renames=in_full, in_full=in_full)
+            return queries.diff(store, *ends_of(store, span), renames=in_full, in_full=in_full)
 
         return await self._workspace.call(make) if span.paths else ""
 

@@ -11,6 +11,9 @@ from pathlib import Path
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.domains import load_domain
+from l2mac_tui.environment.consent import Consent
+from l2mac_tui.environment.runner import Runner
+from l2mac_tui.environment.store_paths import StorePaths, guarding, hidden_places, paths_of, registry_addresses
 from l2mac_tui.errors import Refusal
 from l2mac_tui.evaluator import plan as planning
 from l2mac_tui.evaluator.checks.check import has_tests
@@ -18,24 +21,21 @@ from l2mac_tui.evaluator.checks.round import Findings, Round
 from l2mac_tui.evaluator.checks.sight import Probe
 from l2mac_tui.evaluator.checks.verdict import Excuses
 from l2mac_tui.evaluator.plan import CheckPlan
-from l2mac_tui.evaluator.processes.consent import Consent
-from l2mac_tui.evaluator.processes.runner import Runner
-from l2mac_tui.evaluator.processes.store_paths import StorePaths, guarding, hidden_places, paths_of, registry_addresses
 from l2mac_tui.evaluator.projects.installs import LOCK_FILES
 from l2mac_tui.evaluator.projects.preparation import prepare
 from l2mac_tui.evaluator.projects.project import Project
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.journal.database import Journal
-from l2mac_tui.journal.state import State
-from l2mac_tui.runtime.checkouts import lent_to
-from l2mac_tui.runtime.gate import excuses_of, tree_of
-from l2mac_tui.runtime.secrets import guarded_variables
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.session.stored import locate_run
 from l2mac_tui.store import opening
-from l2mac_tui.store.checkout import Checkout
+from l2mac_tui.store.checkouts.checkout import Checkout
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.ignores import is_dependency, is_disposable
+from l2mac_tui.store.worktree.ignores import is_dependency, is_disposable
 from l2mac_tui.text import one_line
+from l2mac_tui.verification.gate import excuses_of, tree_of
+from l2mac_tui.workspace.checkouts import lent_to
+from l2mac_tui.workspace.secrets import guarded_variables
 
 
 @dataclass(frozen=True)

@@ -14,30 +14,30 @@ from l2mac_tui.config.endpoints import check_usable, remembering_addresses
 from l2mac_tui.config.settings import ABOUT_THE_PROJECT, Config, Settings
 from l2mac_tui.config.variables import load_variables
 from l2mac_tui.domains import Domain, load_domain
+from l2mac_tui.environment import sandbox
+from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import Halt, Refusal, StoreError
 from l2mac_tui.evaluator.choice import runs_code
-from l2mac_tui.evaluator.processes import sandbox
-from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.demo import DemoModel, script
 from l2mac_tui.llm.models import ServedModels
 from l2mac_tui.llm.protocol import ModelError, ModelInfo, Models
+from l2mac_tui.machine.halts import unkeepable_limit
 from l2mac_tui.program import requirements
-from l2mac_tui.program.text_source import names
-from l2mac_tui.runtime.halts import unkeepable_limit
-from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.secrets import guarded_variables
-from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.program.importers.text_source import names
+from l2mac_tui.recording.run import Run
 from l2mac_tui.session.session import Session
 from l2mac_tui.session.stored import find_state, locate_run
 from l2mac_tui.store import opening
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.letter_case import LetterCase
-from l2mac_tui.store.lock import WriterLock
-from l2mac_tui.store.repository import Repository
+from l2mac_tui.store.git.repository import Repository
+from l2mac_tui.store.worktree.letter_case import LetterCase
+from l2mac_tui.store.worktree.lock import WriterLock
 from l2mac_tui.text import brief_list, sendable, unix_lines
+from l2mac_tui.workspace.secrets import guarded_variables
+from l2mac_tui.workspace.workspace import Workspace
 
 Opener = Callable[[Consent], Awaitable[Session]]
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.instructions import Instruction
-from l2mac_tui.journal.state import Lane, State
-from l2mac_tui.runtime.run import Run
+from l2mac_tui.journal.state.instructions import Instruction
+from l2mac_tui.journal.state.run_state import Lane, State
+from l2mac_tui.recording.run import Run
 from l2mac_tui.text import brief_list
 
 

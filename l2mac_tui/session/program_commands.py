@@ -7,9 +7,9 @@ from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.endpoints import check_usable
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.program import comments, registry, replanning, reviewing
-from l2mac_tui.runtime.run import Run
+from l2mac_tui.recording.run import Run
 from l2mac_tui.session import points, rollback
 from l2mac_tui.session.attempts import Attempt
 from l2mac_tui.session.driver import Driver

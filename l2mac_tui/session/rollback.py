@@ -7,20 +7,21 @@ from dataclasses import dataclass, replace
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.events import unwrapped
-from l2mac_tui.journal.fold import abandoned_at, state_at
-from l2mac_tui.journal.history import CommitRecord
-from l2mac_tui.journal.instructions import Instruction
-from l2mac_tui.journal.state import State
-from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.journal.state.commits import CommitRecord
+from l2mac_tui.journal.state.fold import abandoned_at, state_at
+from l2mac_tui.journal.state.instructions import Instruction
+from l2mac_tui.journal.state.run_state import State
+from l2mac_tui.recording.run import Run
 from l2mac_tui.session.data_rollback import DataPlan, plan_data
 from l2mac_tui.session.points import Point
-from l2mac_tui.store import history, restore
-from l2mac_tui.store.carrying import carried
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.ignores import is_dependency, is_disposable
+from l2mac_tui.store.git.rebase import carried
+from l2mac_tui.store.reading import queries
 from l2mac_tui.store.records import Label
+from l2mac_tui.store.worktree import restore
+from l2mac_tui.store.worktree.ignores import is_dependency, is_disposable
 from l2mac_tui.text import brief_list, count, one_line
+from l2mac_tui.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -187,7 +188,7 @@ def author_of_line(store: FileStore, run: Run, commit: str, path: str, line: int
     """None for a line from before the run. A rollback only brings lines back, so the search goes on behind it."""
     past = run.state.history
     while True:
-        name, line = history.blame(store, commit, path, line, since=run.state.start.base)
+        name, line = queries.blame(store, commit, path, line, since=run.state.start.base)
         unlanded = (record for lane in run.state.lanes.values() for record in lane.commits)
         record = next(
             (record for record in (*past.commits, *unlanded) if record.commit.hash == past.originals.get(name, name)),

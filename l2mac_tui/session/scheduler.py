@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.instructions import Instruction
-from l2mac_tui.machine.lanes import LaneUnits
-from l2mac_tui.runtime.halts import halted_by
-from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.signals import Signal, Working
+from l2mac_tui.journal.state.instructions import Instruction
+from l2mac_tui.machine.halts import halted_by
+from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.signals import Signal, Working
+from l2mac_tui.session.lane_units import LaneUnits
 
 
 @dataclass

@@ -6,32 +6,32 @@ from contextlib import suppress
 from typing import Any
 
 from l2mac_tui.config.credentials import redact
+from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import Halt, Refusal
-from l2mac_tui.evaluator.processes.consent import Consent
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs, number_of
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.protocol import Json, Models
 from l2mac_tui.machine.control import ControlUnit
-from l2mac_tui.machine.lanes import LaneUnits
+from l2mac_tui.machine.rate_limiter import Traffic
 from l2mac_tui.machine.requester import Requester
-from l2mac_tui.machine.traffic import Traffic
+from l2mac_tui.parallel.landing import Ending
 from l2mac_tui.program import registry
-from l2mac_tui.runtime.checkouts import Checkouts
-from l2mac_tui.runtime.gate import Gate
-from l2mac_tui.runtime.landing import Ending
-from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.signals import Signal
-from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.signals import Signal
 from l2mac_tui.session import watching
 from l2mac_tui.session.driver import Driver, Until
 from l2mac_tui.session.history_commands import HistoryCommands
 from l2mac_tui.session.invocation import command_in
+from l2mac_tui.session.lane_units import LaneUnits
 from l2mac_tui.session.program_commands import DEMO_ONLY, ProgramCommands
 from l2mac_tui.session.scheduler import Scheduler
 from l2mac_tui.session.stored import StoredRun
-from l2mac_tui.store.lock import WriterLock
 from l2mac_tui.store.records import Files
+from l2mac_tui.store.worktree.lock import WriterLock
+from l2mac_tui.verification.gate import Gate
+from l2mac_tui.workspace.checkouts import Checkouts
+from l2mac_tui.workspace.workspace import Workspace
 
 
 class Session:

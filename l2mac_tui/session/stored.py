@@ -9,17 +9,19 @@ from pathlib import Path
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.database import Journal, journals_in
 from l2mac_tui.journal.events import Paused
-from l2mac_tui.journal.history import Span
-from l2mac_tui.journal.state import State
-from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.workspace import adoption
-from l2mac_tui.store import disk, history, upstream
-from l2mac_tui.store.carrying import carried
+from l2mac_tui.journal.state.commits import Span
+from l2mac_tui.journal.state.run_state import State
+from l2mac_tui.recording.run import Run
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.lock import is_held
-from l2mac_tui.store.objects import Objects
+from l2mac_tui.store.git import upstream
+from l2mac_tui.store.git.objects import Objects
+from l2mac_tui.store.git.rebase import carried
+from l2mac_tui.store.git.repository import Repository
 from l2mac_tui.store.opening import data_folder, lock_file
-from l2mac_tui.store.repository import Repository
+from l2mac_tui.store.reading import queries
+from l2mac_tui.store.worktree import disk
+from l2mac_tui.store.worktree.lock import is_held
+from l2mac_tui.workspace.workspace import adoption
 
 
 class CommitsGone(Refusal):
@@ -141,4 +143,4 @@ def ends_of(store: FileStore, span: Span) -> tuple[str, str, list[str]]:
 
 
 def patch_of(store: FileStore, span: Span, form: str) -> bytes:
-    return store.repository.git(*history.patch(store, *ends_of(store, span), form))
+    return store.repository.git(*queries.patch(store, *ends_of(store, span), form))

@@ -7,17 +7,17 @@ from functools import partial
 
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
-from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.signals import Signal, Unsaved
-from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.signals import Signal, Unsaved
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.workspace.workspace import Workspace
 
 _SETTLING_SECONDS = 0.15
 
 
 async def watch(run: Run, workspace: Workspace, catch_up: Callable[[], Awaitable[None]]) -> None:
     """Signals `Unsaved` after each burst of changes, until cancelled."""
-    from l2mac_tui.store.watcher import Watcher  # watchdog would delay the first frame
+    from l2mac_tui.store.worktree.watcher import Watcher  # watchdog would delay the first frame
 
     loop, changed = asyncio.get_running_loop(), asyncio.Event()
     watcher = Watcher(workspace.store, partial(loop.call_soon_threadsafe, changed.set))

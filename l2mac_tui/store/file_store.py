@@ -11,19 +11,20 @@ from pathlib import Path
 from l2mac_tui import limits
 from l2mac_tui.config.credentials import secrets_held
 from l2mac_tui.errors import CallError, StoreError
-from l2mac_tui.store import disk, upstream
-from l2mac_tui.store.conversions import Conversions
-from l2mac_tui.store.git_settings import GitSettings
-from l2mac_tui.store.ignores import Ignores
-from l2mac_tui.store.letter_case import LetterCase
-from l2mac_tui.store.objects import NESTED_REPOSITORY, Edits, Objects
-from l2mac_tui.store.outlines import Outlines
-from l2mac_tui.store.paths import confine, respelled
+from l2mac_tui.store.git import upstream
+from l2mac_tui.store.git.conversions import Conversions
+from l2mac_tui.store.git.git_settings import GitSettings
+from l2mac_tui.store.git.objects import NESTED_REPOSITORY, Edits, Objects
+from l2mac_tui.store.git.repository import Repository, join_paths, split_paths
+from l2mac_tui.store.git.status import read_status
+from l2mac_tui.store.git.users_git import Overtaken, Traces, UserAtWork, command_at_work
+from l2mac_tui.store.reading.outlines import Outlines
 from l2mac_tui.store.records import Commit, Entry, Files, Label, Status, Survey, blob_hash
-from l2mac_tui.store.repository import Repository, join_paths, split_paths
-from l2mac_tui.store.secret_files import Found, SecretFiles
-from l2mac_tui.store.status import read_status
-from l2mac_tui.store.users_git import Overtaken, Traces, UserAtWork, command_at_work
+from l2mac_tui.store.worktree import disk
+from l2mac_tui.store.worktree.ignores import Ignores
+from l2mac_tui.store.worktree.letter_case import LetterCase
+from l2mac_tui.store.worktree.paths import confine, respelled
+from l2mac_tui.store.worktree.secret_files import Found, SecretFiles
 from l2mac_tui.text import brief_list, decoded, unescape_bytes
 
 _UPDATES_PER_TREE_CACHE = 25

@@ -5,22 +5,22 @@ from typing import ClassVar
 
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.instructions import Instruction
-from l2mac_tui.journal.state import Agent, State
+from l2mac_tui.journal.state.instructions import Instruction
+from l2mac_tui.journal.state.run_state import Agent, State
 from l2mac_tui.llm.protocol import Json
-from l2mac_tui.runtime import context
-from l2mac_tui.runtime.checkouts import Checkouts
-from l2mac_tui.runtime.gate import Gate
-from l2mac_tui.runtime.landing import Ending
-from l2mac_tui.runtime.loosening import Comparer
-from l2mac_tui.runtime.pages import fitted, output_path
-from l2mac_tui.runtime.proof import Prover
-from l2mac_tui.runtime.run import Run
-from l2mac_tui.runtime.tokens import estimate_tokens, rounded
-from l2mac_tui.runtime.workspace import Workspace
+from l2mac_tui.parallel.landing import Ending
+from l2mac_tui.prompting import context_window
+from l2mac_tui.prompting.pages import fitted, output_path
+from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.tokens import estimate_tokens, rounded
 from l2mac_tui.store.records import Label, Origin
 from l2mac_tui.text import clip, one_line
 from l2mac_tui.tools.arguments import Arguments, lean
+from l2mac_tui.verification.gate import Gate
+from l2mac_tui.verification.loosening import Comparer
+from l2mac_tui.verification.proof import Prover
+from l2mac_tui.workspace.checkouts import Checkouts
+from l2mac_tui.workspace.workspace import Workspace
 
 FOOTER_BYTES = 250
 _LONGEST_KEPT = 400_000
@@ -51,7 +51,7 @@ class CallContext:
     @property
     def room(self) -> int:
         """Bytes that the result may take."""
-        return context.result_bytes(self.agent)
+        return context_window.result_bytes(self.agent)
 
     def label(self, subject: str, origin: Origin) -> Label:
         return Label(one_line(subject, 72), origin, self.instruction.id)
@@ -70,8 +70,12 @@ class CallContext:
         if not whole:
             text, whole = self.fitting(text, self.room)
         agent, tokens = self.agent, estimate_tokens(text)
-        if len(agent.pending) == 1 and context.size(agent) + tokens > agent.started.window // 2:
-            text = text.rstrip("\n") + "\n" + prompt("room_left", tokens=rounded(context.working_room(agent) - tokens))
+        if len(agent.pending) == 1 and context_window.size(agent) + tokens > agent.started.window // 2:
+            text = (
+                text.rstrip("\n")
+                + "\n"
+                + prompt("room_left", tokens=rounded(context_window.working_room(agent) - tokens))
+            )
         return replace(self.run.result(self.call, text, ok=ok, seen=seen), whole=whole)
 
     def answer(self, text: str, *, ok: bool = True, seen: dict[str, ev.FileSeen] | None = None) -> None:

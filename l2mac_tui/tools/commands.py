@@ -7,19 +7,19 @@ from collections import Counter
 from pydantic import Field
 
 from l2mac_tui.domains import prompt
+from l2mac_tui.environment.hints import advice, sandbox_hints
+from l2mac_tui.environment.process import Finished
+from l2mac_tui.environment.runner import Runner
+from l2mac_tui.environment.store_paths import BEHIND_STAND_INS
 from l2mac_tui.errors import CallError
-from l2mac_tui.evaluator.processes.hints import advice, sandbox_hints
-from l2mac_tui.evaluator.processes.process import Finished
-from l2mac_tui.evaluator.processes.runner import Runner
-from l2mac_tui.evaluator.processes.store_paths import BEHIND_STAND_INS
 from l2mac_tui.evaluator.projects.preparation import Prepared
 from l2mac_tui.journal import events as ev
-from l2mac_tui.runtime.safekeeping import in_words
-from l2mac_tui.runtime.shelter import run_sheltered
-from l2mac_tui.runtime.signals import Working
-from l2mac_tui.runtime.workspace import out_of_history
+from l2mac_tui.recording.signals import Working
 from l2mac_tui.text import brief_list, count, one_line
 from l2mac_tui.tools.base import CallContext, Tool
+from l2mac_tui.workspace.backups import in_words
+from l2mac_tui.workspace.guarded_process import run_sheltered
+from l2mac_tui.workspace.workspace import out_of_history
 
 _OUTPUT_BYTES = 12_000
 _GIT_REFUSED = re.compile(r"\.git/[^\n]{0,200}Read-only file system")

@@ -8,15 +8,15 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.program import requirements
-from l2mac_tui.runtime.loosening import Comparison
 from l2mac_tui.text import brief_list, clip
 from l2mac_tui.tools.arguments import Arguments
 from l2mac_tui.tools.base import CallContext, Tool
 from l2mac_tui.tools.commands import lost_listing
 from l2mac_tui.tools.conflicts import is_clear_of_conflicts
 from l2mac_tui.tools.evidence import lacks_test, prove, raise_doubts
-from l2mac_tui.tools.program import Words
+from l2mac_tui.tools.planning import Words
 from l2mac_tui.tools.writing import DeleteFile, EditFile, MoveFile, WriteFile
+from l2mac_tui.verification.loosening import Comparison
 
 _WRITING = (WriteFile.name, EditFile.name, MoveFile.name, DeleteFile.name)
 _EXPLAINED = 3

@@ -3,9 +3,9 @@
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal import events as ev
-from l2mac_tui.runtime.migrations import migration_clash
+from l2mac_tui.parallel.migration_clash import migration_clash
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.replay import BETWEEN_PLACES, still_left_out
+from l2mac_tui.store.git.replay import BETWEEN_PLACES, still_left_out
 from l2mac_tui.text import brief_list
 from l2mac_tui.tools.base import CallContext
 

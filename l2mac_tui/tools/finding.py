@@ -6,12 +6,13 @@ from difflib import get_close_matches
 from pydantic import Field
 
 from l2mac_tui.errors import CallError
-from l2mac_tui.runtime.signatures import outline, signatures, text_of
-from l2mac_tui.runtime.store_map import every_file, folder_summary
-from l2mac_tui.store import disk, searching
+from l2mac_tui.prompting.signatures import outline, signatures, text_of
+from l2mac_tui.prompting.store_map import every_file, folder_summary
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.outlines import SOURCE_SUFFIXES
-from l2mac_tui.store.searching import Line, Selection
+from l2mac_tui.store.reading import searching
+from l2mac_tui.store.reading.outlines import SOURCE_SUFFIXES
+from l2mac_tui.store.reading.searching import Line, Selection
+from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import brief_list, count
 from l2mac_tui.tools.base import FOOTER_BYTES, CallContext, Tool
 

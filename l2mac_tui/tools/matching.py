@@ -8,7 +8,7 @@ from itertools import accumulate, zip_longest
 from typing import NamedTuple
 
 from l2mac_tui.errors import CallError
-from l2mac_tui.store.document import Replacement
+from l2mac_tui.store.reading.document import Replacement
 from l2mac_tui.text import brief_list, shorten
 
 # One character for one, so that a place in the plain text is the same place in the file.

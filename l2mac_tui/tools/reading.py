@@ -8,13 +8,13 @@ from pydantic import Field
 
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal.events import FileSeen
-from l2mac_tui.runtime import context
-from l2mac_tui.runtime.pages import pages
-from l2mac_tui.runtime.signatures import outline
-from l2mac_tui.store import history
-from l2mac_tui.store.carrying import carried
-from l2mac_tui.store.document import Document
+from l2mac_tui.prompting import context_window
+from l2mac_tui.prompting.pages import pages
+from l2mac_tui.prompting.signatures import outline
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.git.rebase import carried
+from l2mac_tui.store.reading import queries
+from l2mac_tui.store.reading.document import Document
 from l2mac_tui.store.records import blob_hash
 from l2mac_tui.text import brief_list, count, lines_within
 from l2mac_tui.tools.base import FOOTER_BYTES, CallContext, Tool
@@ -83,7 +83,9 @@ class ReadFile(Tool):
 
     async def _outline_instead(self, ctx: CallContext, path: str, text: str) -> str:
         """Where the whole file was asked for, and would leave too little room to work in."""
-        if self.model_fields_set & {"offset", "limit"} or len(text.encode()) <= context.uncrowding_bytes(ctx.agent):
+        if self.model_fields_set & {"offset", "limit"} or len(text.encode()) <= context_window.uncrowding_bytes(
+            ctx.agent
+        ):
             return ""
         definitions = await ctx.workspace.call(lambda store: store.outlines.of({path: text})[path])
         if len(definitions) < 2:
@@ -110,7 +112,7 @@ class ShowDiff(Tool):
             if not paths and span.paths:
                 raise CallError(f"{self.path} is not among the changed files: {brief_list(span.paths)}.")
             old = carried(store.objects, span.old, span.old_base, span.new_base).commit
-            return history.diff(store, old, span.new, paths, renames=True) if paths else ""
+            return queries.diff(store, old, span.new, paths, renames=True) if paths else ""
 
         text = await ctx.workspace.call(diff)
         return ctx.answer(

@@ -7,18 +7,18 @@ from pydantic import Field, field_validator
 
 from l2mac_tui import limits
 from l2mac_tui.domains import prompt
+from l2mac_tui.environment.hints import sandbox_hints
 from l2mac_tui.errors import CallError
-from l2mac_tui.evaluator.processes.hints import sandbox_hints
 from l2mac_tui.evaluator.projects.preparation import prepare
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import REVIEWING, State
+from l2mac_tui.journal.state.run_state import REVIEWING, State
 from l2mac_tui.program import requirements
-from l2mac_tui.runtime.signals import Working
+from l2mac_tui.recording.signals import Working
 from l2mac_tui.text import brief_list, one_line
 from l2mac_tui.tools.arguments import Arguments
 from l2mac_tui.tools.base import CallContext, Tool
 from l2mac_tui.tools.commands import RunCommand
-from l2mac_tui.tools.program import Words
+from l2mac_tui.tools.planning import Words
 
 _BEST_FIRST = ("works", "untested", "partly", "fails")
 

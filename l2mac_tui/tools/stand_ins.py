@@ -8,7 +8,7 @@ from bisect import bisect
 from collections import Counter
 from typing import NamedTuple
 
-from l2mac_tui.store.document import is_prose
+from l2mac_tui.store.reading.document import is_prose
 
 _ELLIPSIS = re.compile(r"(?<![\w.])\.\.\.(?![\w.])|(?<!\w)…|^\W*+\.\.\.")
 _OPENS_WITH_ELLIPSIS = r"(?:#|//|/\*|<!--)\s*+(?:\.\.\.|…)\s*+\w"

@@ -8,14 +8,14 @@ from l2mac_tui.domains import Domain
 from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.llm.protocol import Json
-from l2mac_tui.runtime import context
-from l2mac_tui.runtime.roles import REVIEWER, ROLES, Role
-from l2mac_tui.runtime.signals import Working
+from l2mac_tui.prompting import context_window
+from l2mac_tui.prompting.roles import REVIEWER, ROLES, Role
+from l2mac_tui.recording.signals import Working
 from l2mac_tui.tools.base import CallContext, Tool
 from l2mac_tui.tools.commands import RunChecks, RunCommand
 from l2mac_tui.tools.completion import CompleteInstruction
 from l2mac_tui.tools.finding import ListFiles, Outline, SearchFiles
-from l2mac_tui.tools.program import AskUser, ReviseProgram, SubmitProgram
+from l2mac_tui.tools.planning import AskUser, ReviseProgram, SubmitProgram
 from l2mac_tui.tools.reading import ReadFile, ShowDiff
 from l2mac_tui.tools.review import RunInCopy, SubmitReview
 from l2mac_tui.tools.writing import DeleteFile, EditFile, MoveFile, WriteFile
@@ -48,7 +48,7 @@ async def run_call(ctx: CallContext) -> None:
         if name not in tools:
             raise CallError(f"There is no tool {name}. The tools are: {', '.join(tools)}.")
         ctx.run.signal(Working(name.replace("_", " ")))
-        await _parsed(tools[name], context.arguments_of(ctx.run.journal, ctx.agent, ctx.call)).run(ctx)
+        await _parsed(tools[name], context_window.arguments_of(ctx.run.journal, ctx.agent, ctx.call)).run(ctx)
     except CallError as error:
         ctx.answer(str(error), ok=False)
 

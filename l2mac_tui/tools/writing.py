@@ -14,8 +14,8 @@ from l2mac_tui import limits
 from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal.events import FileSeen
-from l2mac_tui.store.document import Document, is_prose
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.reading.document import Document, is_prose
 from l2mac_tui.store.records import blob_hash
 from l2mac_tui.text import count, decoded, shorten, unix_lines
 from l2mac_tui.tools import matching

@@ -27,7 +27,7 @@ from l2mac_tui.ui.terminal import AWAY, when_closed
 from l2mac_tui.ui.themes import load_themes
 
 if TYPE_CHECKING:  # the machine is imported once there is something on the screen
-    from l2mac_tui.evaluator.processes.consent import Answer, Permission
+    from l2mac_tui.environment.consent import Answer, Permission
     from l2mac_tui.session.launch import Opener, RunSpec
     from l2mac_tui.session.session import Session
     from l2mac_tui.ui.dialogs import Choice
@@ -175,7 +175,7 @@ class L2macApp(App[tuple[int, str]]):
         self.exit((2, reason))
 
     async def _begin(self, target: "RunSpec | Opener") -> None:
-        from l2mac_tui.evaluator.processes.consent import Consent
+        from l2mac_tui.environment.consent import Consent
         from l2mac_tui.ui.main_screen import MainScreen
 
         self.session = await target(Consent(self._ask)) if callable(target) else await self._start(target)
@@ -192,7 +192,7 @@ class L2macApp(App[tuple[int, str]]):
             self.session.go("breakpoint")
 
     async def _start(self, spec: "RunSpec") -> "Session":
-        from l2mac_tui.evaluator.processes.consent import Consent
+        from l2mac_tui.environment.consent import Consent
         from l2mac_tui.session import launch
         from l2mac_tui.store.opening import UnsavedWork
         from l2mac_tui.ui.dialogs import CANCEL, Choice, Option

@@ -1,6 +1,6 @@
 """Which keys the bottom line offers: those that work here and now, the most useful first."""
 
-from l2mac_tui.journal.state import REVIEWING
+from l2mac_tui.journal.state.run_state import REVIEWING
 from l2mac_tui.text import MARKDOWN_SUFFIXES
 from l2mac_tui.ui.pane_screen import PaneScreen
 from l2mac_tui.ui.panes.attempts import AttemptsPane

@@ -11,8 +11,8 @@ from textual.screen import Screen
 from textual.widgets import Static, TabbedContent, TabPane
 from textual_plot import HiResMode, PlotWidget
 
-from l2mac_tui.journal.review import Finding
-from l2mac_tui.journal.state import PLANNING, REVIEWING, State
+from l2mac_tui.journal.state.review import Finding
+from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, State
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.reports import account, report, standings
 from l2mac_tui.reports.timeline import Timeline

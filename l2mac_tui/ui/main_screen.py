@@ -10,11 +10,11 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.worker import Worker
 
-from l2mac_tui.evaluator.processes import sandbox
+from l2mac_tui.environment import sandbox
 from l2mac_tui.journal import events as ev
 from l2mac_tui.llm.protocol import Delta
+from l2mac_tui.recording import signals
 from l2mac_tui.reports import report
-from l2mac_tui.runtime import signals
 from l2mac_tui.session.session import Session
 from l2mac_tui.ui import footer, keys
 from l2mac_tui.ui.keyboard import come_to_rest

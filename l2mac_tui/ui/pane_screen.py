@@ -10,7 +10,7 @@ from textual.message import Message
 from textual.screen import Screen
 
 from l2mac_tui.errors import Halt, Refusal
-from l2mac_tui.journal.history import Span
+from l2mac_tui.journal.state.commits import Span
 from l2mac_tui.session.session import Session
 from l2mac_tui.text import printable
 from l2mac_tui.ui import keys

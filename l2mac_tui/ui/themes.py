@@ -60,7 +60,7 @@ def remember_theme(name: str) -> None:
     """Keeps the rest of the file as the user wrote it, and leaves a broken one alone."""
     import tomlkit  # these two would delay the first frame
 
-    from l2mac_tui.store import disk
+    from l2mac_tui.store.worktree import disk
 
     load_config()
     path = config_file().resolve()

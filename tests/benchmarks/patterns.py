@@ -21,11 +21,11 @@ from l2mac_tui.evaluator.projects.node.package_checks import PackageChecks
 from l2mac_tui.evaluator.projects.python import interpreters, needs
 from l2mac_tui.evaluator.suites import rewrites, source, stubs
 from l2mac_tui.evaluator.tree import Tree
+from l2mac_tui.program.importers.text_programs import split_instructions
 from l2mac_tui.program.requirements import checklist
-from l2mac_tui.program.text_programs import split_instructions
-from l2mac_tui.runtime import relevance
-from l2mac_tui.store.document import Document
-from l2mac_tui.store.outlines import Outlines
+from l2mac_tui.prompting import relevance
+from l2mac_tui.store.reading.document import Document
+from l2mac_tui.store.reading.outlines import Outlines
 from l2mac_tui.tools import matching
 from l2mac_tui.tools.formats import format_errors
 from l2mac_tui.tools.reading import no_such_file

@@ -7,8 +7,8 @@ import sys
 
 from l2mac_tui import cli
 from l2mac_tui.journal.database import Journal
-from l2mac_tui.store import disk
-from l2mac_tui.store.repository import Repository
+from l2mac_tui.store.git.repository import Repository
+from l2mac_tui.store.worktree import disk
 
 _FORKS = multiprocessing.get_context("forkserver")
 _PRELOADED = ["l2mac_tui.llm.anthropic_sdk", "l2mac_tui.cli.running", "git", "tests.support.server"]

@@ -7,9 +7,9 @@ import time
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.domains import load_domain
-from l2mac_tui.evaluator.processes.consent import Consent
+from l2mac_tui.environment.consent import Consent
 from l2mac_tui.journal.events import Draft
-from l2mac_tui.runtime.signals import Notice
+from l2mac_tui.recording.signals import Notice
 from l2mac_tui.session import launch, rollback
 from l2mac_tui.store.records import blob_hash
 

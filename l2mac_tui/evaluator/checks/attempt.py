@@ -13,15 +13,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from l2mac_tui import limits
+from l2mac_tui.environment.extras import Environment, write_script
+from l2mac_tui.environment.process import Finished
+from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.checks import selection
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.checks.printed import from_output
 from l2mac_tui.evaluator.checks.results import Reader
 from l2mac_tui.evaluator.hooks import NODE_HOOK
 from l2mac_tui.evaluator.outcome import Tests
-from l2mac_tui.evaluator.processes.environment import Environment, write_script
-from l2mac_tui.evaluator.processes.process import Finished
-from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.evaluator.projects.preparation import prepare
 from l2mac_tui.evaluator.projects.project import Project
 

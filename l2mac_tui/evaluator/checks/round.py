@@ -5,6 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from l2mac_tui.environment.extras import Environment
+from l2mac_tui.environment.hints import advice, sandbox_hints
+from l2mac_tui.environment.runner import Runner
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.checks.attempt import Attempt, attempt
 from l2mac_tui.evaluator.checks.blindness import lacks_own_name
@@ -15,9 +18,6 @@ from l2mac_tui.evaluator.checks.sight import Probe, with_blindness
 from l2mac_tui.evaluator.checks.verdict import COULD_NOT_START, Excuses, judge
 from l2mac_tui.evaluator.outcome import CheckResult, Outcome, Tests, not_run
 from l2mac_tui.evaluator.plan import CheckPlan
-from l2mac_tui.evaluator.processes.environment import Environment
-from l2mac_tui.evaluator.processes.hints import advice, sandbox_hints
-from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.evaluator.projects.preparation import prepare
 from l2mac_tui.evaluator.projects.project import Problem, Project
 from l2mac_tui.text import brief_list, clip, count, one_line

@@ -5,14 +5,14 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.checks.attempt import attempt_in_copy
 from l2mac_tui.evaluator.checks.blindness import Blindness, blindness_of, deselected_in, unreported
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.outcome import Outcome, Tests
 from l2mac_tui.evaluator.plan import CheckPlan
-from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.evaluator.suites.reach import Suite
-from l2mac_tui.store import disk
+from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import brief_list, count, decoded
 
 # Gives a runner in a disposable copy of the present files, with some of them replaced.

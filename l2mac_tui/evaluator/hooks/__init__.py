@@ -4,4 +4,3 @@ from pathlib import Path
 
 NODE_HOOK = Path(__file__).with_name("report_tests.cjs")
 UNITTEST_HOOK = Path(__file__).with_name("l2mac_unittest.py")
-CHECKOUT_HOOKS = Path(__file__).with_name("checkout")  # a folder for PYTHONPATH

@@ -7,10 +7,10 @@ import shutil
 from dataclasses import replace
 
 from l2mac_tui.config.settings import Settings
+from l2mac_tui.environment.extras import NOTHING_MORE
+from l2mac_tui.environment.registries.user_settings import maven_settings
+from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.checks.check import Check
-from l2mac_tui.evaluator.processes.environment import NOTHING_MORE
-from l2mac_tui.evaluator.processes.registries import maven_settings
-from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.evaluator.projects import installs
 from l2mac_tui.evaluator.projects.installs import Stamp
 from l2mac_tui.evaluator.projects.project import Installation, Problem, Project, cache_folder, own_folders

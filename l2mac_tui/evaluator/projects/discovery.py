@@ -9,7 +9,7 @@ from l2mac_tui.evaluator.checks.check import has_tests
 from l2mac_tui.evaluator.projects.project import TEST_FOLDERS, Project, is_aside, is_sample
 from l2mac_tui.evaluator.suites.files import RUN_BY, is_named_as_test, may_hold_tests, suffix_of
 from l2mac_tui.evaluator.tree import Tree, nearest, within
-from l2mac_tui.store.disk import LINK
+from l2mac_tui.store.worktree.disk import LINK
 
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod", "pom.xml")
 

@@ -4,11 +4,11 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from l2mac_tui.environment.extras import Environment
+from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.checks.output import excerpt
-from l2mac_tui.evaluator.processes.environment import Environment
-from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.evaluator.projects.project import Problem
-from l2mac_tui.store import disk
+from l2mac_tui.store.worktree import disk
 
 # The tools write these, and they belong in the project.
 LOCK_FILES = (

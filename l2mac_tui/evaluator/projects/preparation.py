@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from l2mac_tui.environment.extras import Environment
+from l2mac_tui.environment.runner import Runner
 from l2mac_tui.errors import Halt
-from l2mac_tui.evaluator.processes.environment import Environment
-from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.evaluator.projects.project import Installation, Problem, Project
-from l2mac_tui.store import disk
+from l2mac_tui.store.worktree import disk
 
 
 @dataclass(frozen=True)

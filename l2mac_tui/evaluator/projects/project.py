@@ -5,9 +5,9 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from l2mac_tui.environment.extras import NOTHING_MORE, Environment
+from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.checks.check import Check
-from l2mac_tui.evaluator.processes.environment import NOTHING_MORE, Environment
-from l2mac_tui.evaluator.processes.runner import Runner
 from l2mac_tui.evaluator.tree import Tree
 
 # What stands in such a folder is there to be read or tested with, and is not the repository's own work.

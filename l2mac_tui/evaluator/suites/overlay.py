@@ -9,7 +9,7 @@ from l2mac_tui.evaluator.projects.installs import LOCK_FILES
 from l2mac_tui.evaluator.suites import stubs
 from l2mac_tui.evaluator.suites.files import RUN_BY, is_for_tests, is_loaded_unasked, suffix_of
 from l2mac_tui.evaluator.suites.source import only_adds_tests
-from l2mac_tui.store.objects import Differences
+from l2mac_tui.store.git.objects import Differences
 from l2mac_tui.store.records import Entry
 from l2mac_tui.text import decoded
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from l2mac_tui.evaluator.projects.manifests import ini, table
 from l2mac_tui.evaluator.suites.files import is_code
-from l2mac_tui.store.objects import Differences
+from l2mac_tui.store.git.objects import Differences
 from l2mac_tui.store.records import Entry
 from l2mac_tui.text import decoded
 

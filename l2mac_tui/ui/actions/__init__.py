@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable
 
 from l2mac_tui.ui import keys
 from l2mac_tui.ui.actions.checking import Checking
+from l2mac_tui.ui.actions.editing import Program
 from l2mac_tui.ui.actions.navigation import Navigation
 from l2mac_tui.ui.actions.outside import Outside
-from l2mac_tui.ui.actions.program import Program
 from l2mac_tui.ui.actions.reading import Reading
 from l2mac_tui.ui.actions.running import Running
 from l2mac_tui.ui.actions.time_travel import TimeTravel

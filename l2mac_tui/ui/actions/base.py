@@ -6,7 +6,7 @@ from typing import TypeVar
 from textual.screen import ModalScreen
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.ui.dialogs import Dialog
 from l2mac_tui.ui.pane_screen import PaneScreen
 

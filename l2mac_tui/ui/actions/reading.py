@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.journal.history import Span
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state.commits import Span
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.program.comments import place_of
 from l2mac_tui.reports import report
 from l2mac_tui.text import clip

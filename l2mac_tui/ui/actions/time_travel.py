@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.journal.state import REVIEWING
+from l2mac_tui.journal.state.run_state import REVIEWING
 from l2mac_tui.session.points import Point
 from l2mac_tui.session.rollback import Preview
 from l2mac_tui.text import brief_list

@@ -4,7 +4,7 @@ from itertools import zip_longest
 
 from textual.content import Content
 
-from l2mac_tui.journal.history import Span
+from l2mac_tui.journal.state.commits import Span
 from l2mac_tui.reports import narration, report
 from l2mac_tui.session.attempts import Attempt
 from l2mac_tui.text import count, one_line

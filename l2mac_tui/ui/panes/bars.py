@@ -11,10 +11,10 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
-from l2mac_tui.journal.state import State
+from l2mac_tui.journal.state.run_state import State
+from l2mac_tui.recording.signals import Retrying
 from l2mac_tui.reports import account, narration, report, standings
 from l2mac_tui.reports.concerns import concerns_of
-from l2mac_tui.runtime.signals import Retrying
 from l2mac_tui.text import brief_list, count, one_line, shorten
 from l2mac_tui.ui.panes import lanes
 from l2mac_tui.ui.styling import (

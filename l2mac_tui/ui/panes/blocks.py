@@ -11,10 +11,10 @@ from textual.content import Content
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
-from l2mac_tui.journal.state import Agent
+from l2mac_tui.journal.state.run_state import Agent
 from l2mac_tui.llm.protocol import Json
-from l2mac_tui.runtime import context
-from l2mac_tui.runtime.tokens import estimate_tokens
+from l2mac_tui.prompting import context_window
+from l2mac_tui.recording.tokens import estimate_tokens
 from l2mac_tui.text import count, one_line
 from l2mac_tui.ui import styling
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, plain_lines, styled
@@ -96,7 +96,9 @@ def message_blocks(blobs: Blobs, agent: Agent, place: int, *, dark: bool) -> lis
             ]
         case ev.CallEnded():
             return [_result_block(blobs.get(message.text), message, place, agent.checks.get(message.call.id))]
-    blocks = [block for part in context.blocks_of(blobs, message) if (block := _reply_block(part, place, dark=dark))]
+    blocks = [
+        block for part in context_window.blocks_of(blobs, message) if (block := _reply_block(part, place, dark=dark))
+    ]
     whole = sum(len(block.text) for block in blocks) or 1
     for block in blocks:  # the server counts a reply as a whole
         block.tokens = message.tokens * len(block.text) // whole
@@ -129,7 +131,7 @@ def _reply_block(part: Json, place: int, *, dark: bool) -> Block | None:
     if part["type"] != "tool_use":
         return Block("thinking", MUTED, part["thinking"], 0, place) if part.get("thinking") else None
     arguments = part["input"]
-    subject = "" if "summary" in arguments else one_line(context.subject_of(arguments))
+    subject = "" if "summary" in arguments else one_line(context_window.subject_of(arguments))
     has_body = arguments.keys() & {"content", "new_text", "summary", "instructions", "verdicts"}
     return Block(
         label_of(part["name"]), ACCENT, as_text(arguments), 0, place, gist=subject or " ",

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from textual.content import Content
 
-from l2mac_tui.journal.history import Span
+from l2mac_tui.journal.state.commits import Span
 from l2mac_tui.reports.patches import FileDiff
 from l2mac_tui.text import count
 from l2mac_tui.ui.panes.diff_sheet import MARKS, counts

@@ -10,11 +10,11 @@ from textual.content import Content
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state import Agent
+from l2mac_tui.journal.state.run_state import Agent
 from l2mac_tui.llm import apis
 from l2mac_tui.llm.protocol import Json, Terms
+from l2mac_tui.prompting import context_window
 from l2mac_tui.reports.narration import RESTARTS
-from l2mac_tui.runtime import context
 from l2mac_tui.text import count, one_line
 from l2mac_tui.ui.panes.blocks import Block, message_blocks, preamble_blocks
 from l2mac_tui.ui.panes.stream import Stream
@@ -178,7 +178,7 @@ class ContextPane(Rows):
     def _heading(self, agent: Agent | None) -> tuple[Content, Content]:
         if agent is None:
             return styled("Context"), styled("no agent has started here yet")
-        used, window, agents = context.size(agent), agent.started.window, self._agents
+        used, window, agents = context_window.size(agent), agent.started.window, self._agents
         filled = min(-(-used * _GAUGE // window), _GAUGE)
         number = self._view.state.registry.number_of(agent.started.instruction)
         title = styled(
@@ -268,4 +268,4 @@ class ContextPane(Rows):
             raise Refusal("No request has been made for this instruction yet.")
         upto, reply = later[0] if later else replies[-1]
         terms = Terms(reply.max_tokens, reply.must_call, reply.long_cache)
-        return apis.encode(context.request(session.blobs, agent, terms, upto))
+        return apis.encode(context_window.request(session.blobs, agent, terms, upto))

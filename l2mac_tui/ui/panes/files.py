@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from textual.content import Content
 
-from l2mac_tui.store.paths import is_run_by_other_tools
+from l2mac_tui.store.worktree.paths import is_run_by_other_tools
 from l2mac_tui.text import count
 from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, WARN, row, styled

@@ -2,7 +2,7 @@
 
 from textual.content import Content
 
-from l2mac_tui.journal.history import CommitRecord
+from l2mac_tui.journal.state.commits import CommitRecord
 from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.styling import ACCENT, MUTED, PRIMARY, WARN, end_of, row, styled
 from l2mac_tui.ui.view import View

@@ -4,8 +4,8 @@ from difflib import unified_diff
 
 from textual.content import Content
 
-from l2mac_tui.journal.instructions import Instruction
-from l2mac_tui.journal.state import PLANNING, REVIEWING, State
+from l2mac_tui.journal.state.instructions import Instruction
+from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, State
 from l2mac_tui.reports import report, standings
 from l2mac_tui.text import count, one_line, shorten
 from l2mac_tui.ui.panes import lanes

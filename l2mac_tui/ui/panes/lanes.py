@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from l2mac_tui.journal.instructions import Instruction
+from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.ui.styling import ACCENT, BAD, MUTED, PRIMARY, WARN
 from l2mac_tui.ui.view import View
 

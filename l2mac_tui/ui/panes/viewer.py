@@ -9,7 +9,7 @@ from functools import partial
 from textual.content import Content
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.journal.history import Span
+from l2mac_tui.journal.state.commits import Span
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.reports import patches
 from l2mac_tui.text import MARKDOWN_SUFFIXES

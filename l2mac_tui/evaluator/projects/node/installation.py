@@ -10,16 +10,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from l2mac_tui.evaluator.processes.environment import Environment, Mount
-from l2mac_tui.evaluator.processes.runner import Runner
-from l2mac_tui.evaluator.processes.sandbox import MODULES_SCRATCH
+from l2mac_tui.environment.extras import Environment, Mount
+from l2mac_tui.environment.runner import Runner
+from l2mac_tui.environment.sandbox import MODULES_SCRATCH
 from l2mac_tui.evaluator.projects import installs
 from l2mac_tui.evaluator.projects.installs import Stamp
 from l2mac_tui.evaluator.projects.manifests import table
 from l2mac_tui.evaluator.projects.node.managers import Manager
 from l2mac_tui.evaluator.projects.project import Installation, Problem, cache_folder
 from l2mac_tui.evaluator.tree import Tree
-from l2mac_tui.store import disk
+from l2mac_tui.store.worktree import disk
 
 Packages = dict[str, dict[str, Any]]  # each member's package.json, by folder
 NEEDED = ("dependencies", "devDependencies")

@@ -11,8 +11,8 @@ from urllib.parse import unquote, urlsplit
 
 import platformdirs
 
-from l2mac_tui.evaluator.processes.environment import Environment
-from l2mac_tui.evaluator.processes.registries import config_home, text_of
+from l2mac_tui.environment.extras import Environment
+from l2mac_tui.environment.registries.user_settings import config_home, text_of
 from l2mac_tui.evaluator.projects.manifests import ini, items, string, table
 from l2mac_tui.evaluator.tree import Tree, upward
 

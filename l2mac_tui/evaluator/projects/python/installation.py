@@ -8,8 +8,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from l2mac_tui.evaluator.processes.environment import Environment
-from l2mac_tui.evaluator.processes.runner import Runner
+from l2mac_tui.environment.extras import Environment
+from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.projects import installs
 from l2mac_tui.evaluator.projects.installs import Stamp
 from l2mac_tui.evaluator.projects.project import Installation, Problem, cache_folder
@@ -20,7 +20,7 @@ from l2mac_tui.evaluator.projects.python.needs import Needs, parsed
 from l2mac_tui.evaluator.projects.python.pre_commit import hook_packages
 from l2mac_tui.evaluator.projects.python.venv import INSTALLING, LENT, Venv, uv_program
 from l2mac_tui.evaluator.tree import Tree
-from l2mac_tui.store import disk
+from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import brief_list, decoded
 
 _LEFT_OUT = "left-out.txt"

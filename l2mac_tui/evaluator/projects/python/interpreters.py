@@ -20,7 +20,7 @@ from uv import find_uv_bin
 
 from l2mac_tui.config.credentials import without_secrets
 from l2mac_tui.evaluator.projects.python.needs import parsed
-from l2mac_tui.store import disk
+from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import decoded
 
 _VERSION = re.compile(r"(?:c?python[-@]?)?(3(?:\.\d+){0,2})")

@@ -16,7 +16,7 @@ from l2mac_tui.evaluator.projects.python.installation import PythonInstallation
 from l2mac_tui.evaluator.projects.python.needs import REQUIREMENTS_FILE, BrokenManifest, Needs, needs_of
 from l2mac_tui.evaluator.projects.python.project_checks import ProjectChecks, pyproject_of
 from l2mac_tui.evaluator.tree import Tree, inside, nearest, upward
-from l2mac_tui.store import disk
+from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import decoded
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "pytest.ini", "tox.ini", "manage.py")

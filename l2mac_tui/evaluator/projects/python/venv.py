@@ -15,12 +15,12 @@ from pathlib import Path
 from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 from uv import find_uv_bin
 
+from l2mac_tui.environment.extras import Environment, write_script
+from l2mac_tui.environment.runner import Runner
+from l2mac_tui.environment.sandbox import installation_of
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.checks.output import excerpt
 from l2mac_tui.evaluator.hooks import UNITTEST_HOOK
-from l2mac_tui.evaluator.processes.environment import Environment, write_script
-from l2mac_tui.evaluator.processes.runner import Runner
-from l2mac_tui.evaluator.processes.sandbox import installation_of
 from l2mac_tui.evaluator.projects.python.interpreters import Interpreter, UsersEnvironment
 from l2mac_tui.evaluator.projects.python.needs import parsed
 

@@ -1,0 +1,1 @@
+"""Lets installs use the user's package registries without seeing their logins."""

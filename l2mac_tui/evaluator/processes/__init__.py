@@ -1,1 +1,0 @@
-"""Processes: their sandbox, their limits and the consent that they need."""

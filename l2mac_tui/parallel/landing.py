@@ -1,0 +1,140 @@
+"""How a finished instruction reaches the run's branch. Lanes land one at a time, each checked as it will stand."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from l2mac_tui.config.credentials import redact
+from l2mac_tui.domains import prompt
+from l2mac_tui.errors import Halt, StoreError
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state.fold_lanes import users_changes
+from l2mac_tui.journal.state.run_state import Lane
+from l2mac_tui.parallel.lane_workspace import LaneRun, LaneWorkspace
+from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.signals import Working
+from l2mac_tui.store.backups import versions
+from l2mac_tui.store.backups.copies import database_of
+from l2mac_tui.store.checkouts.lane_data import to_land
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.git.replay import replayed
+from l2mac_tui.store.worktree import restore
+from l2mac_tui.text import brief_list, sendable
+from l2mac_tui.workspace.workspace import Workspace
+
+
+class Ending:
+    """In the work tree, where every write is on the branch already."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """Within it the files are as they will stand."""
+        yield
+
+    async def complete(self, results: Sequence[ev.CallEnded], completed: ev.Completed) -> bool:
+        """False if the branch has moved since the turn began. Nothing is then recorded."""
+        self._run.record(*results, completed)
+        return True
+
+
+class Branch:
+    """What the lanes share."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.changing = asyncio.Lock()  # held briefly, for any use of the workspace
+        self.landing = asyncio.Lock()  # held for a whole turn, checks included
+        self.queue: list[str] = []  # the first is landing
+
+
+class Landing(Ending):
+    def __init__(self, run: LaneRun, workspace: LaneWorkspace, branch: Branch) -> None:
+        super().__init__(run)
+        self._whole, self._name, self._workspace, self._branch = run.whole, run.name, workspace, branch
+
+    @property
+    def _lane(self) -> Lane:
+        return self._whole.state.lanes[self._name]
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        self._branch.queue.append(self._name)
+        try:
+            self._run.signal(Working("waiting to land"))
+            async with self._branch.landing:
+                self._run.signal(Working("landing"))
+                await self._workspace.sync()
+                await self._catch_up(always=True)
+                yield
+        finally:
+            self._branch.queue.remove(self._name)
+
+    async def follow_user(self, *, after_rest: bool = False) -> None:
+        """Between turns, an agent's files change only when the user has changed theirs."""
+        if self._lane.position.intent:
+            await self._workspace.fill()
+            await self._workspace.settle()
+        if after_rest:
+            await self._workspace.follow_data()
+        await self._catch_up(always=False)
+
+    async def _catch_up(self, *, always: bool) -> None:
+        async with self._branch.changing:
+            await self._branch.workspace.sync()
+            state, lane = self._whole.state, self._lane
+            is_behind = not state.is_level(lane) and (always or users_changes(state, lane) or not lane.position.agent)
+            # After a command the checkout may hold what will not land, so it is made afresh for the checks.
+            if is_behind or (always and (lane.data or lane.has_run_commands)):
+                await self._replay(lane, state.position.head)
+        await self._workspace.fill()
+
+    async def _replay(self, lane: Lane, onto: str) -> None:
+        base, head, commits = lane.base, lane.position.head, [record.commit for record in lane.commits]
+        data, copies = dict(lane.data), self._branch.workspace.safekeeping.copies
+
+        def replay(store: FileStore) -> ev.CaughtUp:
+            made = replayed(store.objects, base, commits, onto)
+            conflicts = {path: sendable(redact(text)) for path, text in made.conflicts.items()}
+            lost = tuple(sorted(data.keys() - to_land(store, copies, data).keys()))
+            conflicts |= {path: prompt("data_conflict") for path in lost if path == database_of(path)}
+            if conflicts:  # the lane's own ref goes when it lands, and its agent may give these changes up
+                versions.hold(store, "Keep changes that met a conflict", (head,))
+            return ev.CaughtUp(onto, made.commits, tuple(store.objects.between(head, made.head)), conflicts, lost)
+
+        self._run.record(await self._branch.workspace.call(replay))
+
+    async def complete(self, results: Sequence[ev.CallEnded], completed: ev.Completed) -> bool:
+        home, lane = self._branch.workspace, self._lane
+        commits, head = tuple(record.commit for record in lane.commits), lane.position.head
+        paths = {path for commit in commits for path in commit.paths}
+        async with self._branch.changing:
+            # What the user is saving elsewhere is committed afterwards, or they could put the landing off for ever.
+            await home.sync(only_for=paths)
+            if not self._whole.state.is_level(lane):
+                return False
+            if clashing := await home.call(lambda store: store.letter_case.clashes(self._workspace.store.files)):
+                raise StoreError(
+                    "Finished work cannot land: your disk ignores letter case, so it cannot hold all of "
+                    f"{brief_list(clashing)}. Have one renamed, with `resume --message`."
+                )
+            if blocked := (await home.call(lambda store: restore.plan(store, head))).left_alone:
+                raise StoreError(
+                    f"Finished work cannot land, since {brief_list(blocked)} in your folder is in its way or cannot "
+                    "be written. Mend that, then resume."
+                )
+            modes = await home.safekeeping.modes_at_risk([*lane.data, *paths])
+            await home.carry_out(ev.LandingBegan(lane.base, commits, dict(lane.data), tuple(results), completed, modes))
+        return self._name not in self._whole.state.lanes
+
+    async def settle(self) -> None:
+        """After an interrupt or a halt. What stays open is tried again before anything else is done."""
+        with suppress(Halt):
+            intent = self._whole.state.position.intent
+            if isinstance(intent, ev.LandingBegan) and intent.completed.instruction == self._name:
+                async with self._branch.changing:
+                    await self._branch.workspace.settle()
+            elif self._workspace.is_filled:
+                await self._workspace.settle()

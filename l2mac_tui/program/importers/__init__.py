@@ -1,0 +1,1 @@
+"""Reads programs from files, including the plans that other tools write."""

@@ -1,0 +1,1 @@
+"""What agents are told: roles, first messages, handovers and the context window."""

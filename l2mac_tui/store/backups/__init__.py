@@ -1,0 +1,1 @@
+"""Backups of what git cannot bring back: ignored files, permissions and overwritten versions."""

@@ -1,0 +1,1 @@
+"""Disposable copies of a commit, for lanes, proofs and the reviewer."""

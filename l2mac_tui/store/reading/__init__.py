@@ -1,0 +1,1 @@
+"""Reads the store without changing it: text, searches, outlines, diffs and logs."""

@@ -1,0 +1,26 @@
+"""Small files beside the journal, in which the store notes what it has learned."""
+
+import json
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from pydantic import TypeAdapter
+
+from l2mac_tui.store.worktree import disk
+
+_Shape = TypeVar("_Shape")
+
+
+class Memo(Generic[_Shape]):
+    def __init__(self, path: Path, shape: type[_Shape]) -> None:
+        self.path, self._shape = path, shape
+
+    def load(self) -> _Shape | None:
+        """None where it is missing or damaged: what it held is learned again."""
+        try:
+            return TypeAdapter(self._shape).validate_python(json.loads(self.path.read_bytes()))
+        except (OSError, ValueError, RecursionError):
+            return None
+
+    def save(self, value: _Shape) -> None:
+        disk.save(self.path, json.dumps(value).encode())

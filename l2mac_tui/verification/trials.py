@@ -1,0 +1,65 @@
+"""Runs checks on a mixture of two versions, such as the new tests with the old code. It all happens in a checkout."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from l2mac_tui.environment.runner import Runner
+from l2mac_tui.evaluator.checks import selection
+from l2mac_tui.evaluator.checks.attempt import Attempt, attempt_in_copy
+from l2mac_tui.evaluator.checks.check import Check
+from l2mac_tui.evaluator.checks.identity import renames
+from l2mac_tui.evaluator.plan import CheckPlan
+from l2mac_tui.evaluator.suites.overlay import Files
+from l2mac_tui.journal.state.commits import CommitRecord, History
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.git.rebase import carried
+from l2mac_tui.workspace.checkouts import Checkouts
+
+
+def start_of(store: FileStore, history: History, commits: Sequence[CommitRecord]) -> str:
+    """Return the commit that this work began on, as it would be after the user's merges and rebases."""
+    if not commits:
+        return store.head
+    return carried(store.objects, commits[0].parent, commits[0].base, history.base).commit
+
+
+def test_checks(plan: CheckPlan) -> list[Check]:
+    """The innermost projects come first, since an outer one's command may run their tests again."""
+    projects = sorted(plan.projects, key=lambda project: -len(project.folder))
+    own = [check for project in projects for check in project.checks if check.kind == "tests"]
+    return [*own, *plan.commands]
+
+
+def narrowed(plan: CheckPlan, check: Check, tests: Collection[str]) -> Check | None:
+    """Return the check with only these tests, or None if it cannot have any of them."""
+    toolchains = [project.toolchain for project in plan.projects if check in project.checks]
+    return selection.narrowed(check, toolchains[0] if toolchains else "", tests)
+
+
+class Trials:
+    """The runner must have been authorised."""
+
+    def __init__(self, runner: Runner, checkouts: Checkouts, plan: CheckPlan) -> None:
+        self.runner = runner
+        self.plan = plan
+        self._checkouts = checkouts
+        self._files = set(plan.files)
+
+    async def enter(self, commit: str, files: Files | None = None) -> None:
+        """Go to a copy of the commit, with these files laid over it."""
+        await self._checkouts.enter(self.runner, commit, files)
+        self._files.update(files or ())
+
+    async def run(self, check: Check) -> Attempt:
+        tried = await attempt_in_copy(self.runner, self.plan.projects, check, self._files)
+        return _with_ids_as_asked(tried, check.only)
+
+
+def _with_ids_as_asked(tried: Attempt, asked: Iterable[str]) -> Attempt:
+    """Some ids differ from run to run, as where they hold the time."""
+    tests = tried.tests
+    every = {*tests.passed, *tests.failed}
+    as_asked = {new: old for old, new in renames(set(asked), every, every, ()).items()}
+    passed = {as_asked.get(test, test) for test in tests.passed}
+    failed = {as_asked.get(test, test): why for test, why in tests.failed.items()}
+    return replace(tried, tests=replace(tests, passed=passed, failed=failed))

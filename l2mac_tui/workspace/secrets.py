@@ -1,0 +1,19 @@
+"""Learns the secrets among the user's variables, so that they stay out of the model's sight and out of history."""
+
+from dataclasses import replace
+
+from l2mac_tui.config.credentials import keep_secret
+from l2mac_tui.config.settings import Settings
+from l2mac_tui.config.variables import Variables, load_variables
+from l2mac_tui.store.git.repository import Repository
+from l2mac_tui.store.reading import queries
+
+
+def guarded_variables(repository: Repository, settings: Settings, commit: str) -> Variables:
+    """What the code holds at `commit` is no secret from an agent, who must be able to read and edit it."""
+    variables = load_variables(settings, repository.root)
+    public = queries.texts_held(repository, variables.candidates, commit) if commit else set()
+    variables = replace(variables, public=frozenset(public))
+    hidden = {value: name for value, name in variables.secrets.items() if value not in public}
+    keep_secret(hidden, out_of_history=variables.passwords)
+    return variables

@@ -1,0 +1,110 @@
+"""The installed command in a real terminal."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+
+import pytest
+
+from l2mac_tui.store.worktree.lock import is_held
+from tests.support.calls import complete, write
+from tests.support.rig import KEY, until
+
+pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
+UNSIZED = "env -u COLUMNS -u LINES"  # readline exports them, and they outrank the terminal's real size
+
+
+@pytest.fixture
+def tmux():
+    with tempfile.TemporaryDirectory() as folder:  # a socket's path has to be short
+
+        def call(*arguments):
+            command = ["tmux", "-u", "-S", f"{folder}/socket", *arguments]
+            return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"TERM": "xterm"}).stdout
+
+        yield call
+        call("kill-server")
+
+
+@pytest.fixture
+def shows(tmux):
+    async def wait_for(text):
+        with suppress(AssertionError):
+            await until(lambda: text in tmux("capture-pane", "-pJ"), 30)
+        assert text in (screen := tmux("capture-pane", "-pJ")), screen
+
+    return wait_for
+
+
+async def test_the_demo_an_outside_editor_and_quitting(tmux, shows, tmp_path):
+    editor = shlex.quote("""sh -c 'echo BY-THE-EDITOR >> "$0"'""")
+    demo = shlex.join([sys.executable, "-m", "l2mac_tui", "demo", "-C", str(tmp_path / "demo")])
+    tmux("new-session", "-d", "-x", "160", "-y", "45", f"{UNSIZED} VISUAL={editor} {demo}; echo STATUS=$?; sleep 60")
+    await shows("Review the program")
+    tmux("send-keys", "E")
+    await shows("+ BY-THE-EDITOR")
+    tmux("send-keys", "s")
+    await shows("Paused. Everything")
+    tmux("send-keys", "q")
+    await shows("STATUS=0")
+    await shows("l2mac-tui resume -C")
+
+
+async def test_the_editor_a_shell_and_suspending_all_come_back(rig, tmux, shows, tmp_path):
+    (variables := tmp_path / "variables").write_text("COLOUR=teal\n")
+    await rig.run(write("src/a file.txt", "one\ntwo\nthree\n"), complete(), env_file=[str(variables)])
+    await rig.close()
+    (editor := tmp_path / "editor").write_text('#!/bin/sh\necho "opened at $1" >> "$2"\n')
+    editor.chmod(0o755)
+    tmux("new-session", "-d", "-x", "160", "-y", "45", "bash --norc")
+    command = shlex.join([sys.executable, "-m", "l2mac_tui", "-C", str(rig.root)])
+    tmux("send-keys", f"{UNSIZED} SHELL=/bin/sh VISUAL={editor} {command}", "Enter")
+    await shows("DONE")
+    tmux("send-keys", "C-f", "afile", "Enter", "j", "j", "e")  # all typed ahead
+    await shows("4 opened at +3")
+
+    tmux("send-keys", "!", "a")  # what is typed ahead must not act on the hidden screen
+    await shows("`exit` returns")
+    tmux("send-keys", "C-u", 'echo "$COLOUR:$ANTHROPIC_API_KEY:$(ls)"', "Enter")
+    await shows("teal::src")
+    assert os.environ["ANTHROPIC_API_KEY"] == KEY
+    tmux("send-keys", "exit", "Enter")
+    await shows("DONE")
+
+    tmux("send-keys", "C-z")
+    await shows("Stopped")
+    tmux("send-keys", "fg", "Enter")
+    await shows("DONE")
+    tmux("send-keys", "W")
+    await shows("All changes of the run")
+
+
+async def test_settings_with_no_command_go_to_the_form(rig, tmux, shows):
+    flags = ("-C", str(rig.root), "--base-url", rig.server.url, "--max-cost", "7.5")
+    tmux(
+        "new-session",
+        "-d",
+        "-x",
+        "160",
+        "-y",
+        "45",
+        f"{UNSIZED} {shlex.join([sys.executable, '-m', 'l2mac_tui', *flags])}",
+    )
+    await shows(rig.server.url)
+    await shows("--max-cost 7.5")
+
+
+async def test_closing_the_terminal_ends_the_program_also_from_the_shell(rig, tmux, shows):
+    await rig.run(write("f"), complete())
+    await rig.close()
+    command = shlex.join([sys.executable, "-m", "l2mac_tui", "-C", str(rig.root)])
+    tmux("new-session", "-d", "-x", "160", "-y", "45", f"{UNSIZED} SHELL=/bin/sh {command}; sleep 60")
+    await shows("DONE")
+    tmux("send-keys", "!")
+    await shows("`exit` returns")
+    tmux("kill-server")
+    await until(lambda: not is_held(rig.root / ".git/l2mac/lock"), 30)

@@ -1,0 +1,239 @@
+"""The fold alone, with no git and no model: whatever is done in whatever order, the journal opens again."""
+
+import random
+import sqlite3
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from l2mac_tui.config.settings import Settings
+from l2mac_tui.domains import load_domain
+from l2mac_tui.errors import Refusal
+from l2mac_tui.journal import codec
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.database import Journal
+from l2mac_tui.journal.state.fold import Unfoldable, fits, state_at
+from l2mac_tui.llm.protocol import ModelInfo, Usage
+from l2mac_tui.program import registry, replanning, reviewing
+from l2mac_tui.recording.run import Run
+from l2mac_tui.session import points, rollback
+from l2mac_tui.store.records import Change, Commit, Label
+from tests.support.calls import complete, write
+
+START = ev.RunStarted("The task.", load_domain("codebase"), Settings(), (), "branch", "0" * 40)
+PLAN = ev.Planned({f"i{n}": ev.Draft(f"Title {n}", "Do it.") for n in (1, 2, 3)}, "user")
+
+
+class JournalInMemory(Journal):
+    def __init__(self):
+        super().__init__(Path(":memory:"))
+        self.rows = [codec.encode(START), codec.encode(PLAN)]
+
+    def read(self):
+        return [codec.decode(*row) for row in self.rows]
+
+    def append(self, batch):
+        self.rows += [codec.encode(event) for event in batch]
+
+
+class Player:
+    """The user's commands and rollbacks are the product's own. The agent's events are made up, in a legal order."""
+
+    def __init__(self, seed):
+        self.dice, self.run, self.requests = random.Random(seed), Run(JournalInMemory()), 0
+
+    def committed(self, label):
+        return ev.Committed(Commit(f"{self.dice.getrandbits(160):040x}", label, (Change("f", "M"),)))
+
+    def turn(self):
+        run, state = self.run, self.run.state
+        agent, item = state.position.agent, state.current
+        if state.planning:
+            run.record(ev.Planned(state.registry.new_ids([ev.Draft("Planned", "Do it.")] * 2), "planner"))
+        if item is None:
+            self.review()
+        elif agent is None or state.edited_under_agent:
+            run.record(ev.AgentStarted(item.id, "new", item.wording, ModelInfo("m"), 8192, "blob", 1))
+        elif not agent.pending:
+            calls = tuple(ev.Call(f"{state.seq}-{n}", "tool") for n in range(self.dice.randint(1, 3)))
+            run.record(ev.Spent(item.id, Usage(requests=1)), ev.Replied("blob", "tool_use", calls, "print", 1, 1, 1))
+            self.requests += 1
+        else:
+            self.call(item, agent.pending)
+
+    def review(self):
+        run, state = self.run, self.run.state
+        if state.current or state.done:
+            return
+        if not state.reviewing:
+            run.record(reviewing.next_stage(state))
+        elif not (batch := state.review.batch):
+            run.record(reviewing.next_batch(state))
+        elif not state.position.agent:
+            run.record(ev.AgentStarted(None, "new", "", ModelInfo("m"), 8192, "blob", 1, role="reviewer"))
+        else:
+            faults = [ev.Fault("Fault", "Steps.", (), batch.requirements)] * self.dice.randint(0, 2)
+            run.record(ev.Reviewed({batch.requirements[0]: ev.Verdict("partly", "Seen.")}, tuple(faults)))
+
+    def call(self, item, pending):
+        run, result, roll = self.run, self.run.result(pending[0], "ok", ok=True), self.dice.random()
+        if roll < 0.6:
+            run.record(ev.WriteBegan(label := Label("Write f", "agent", item.id), "f", "blob", result))
+            run.record(result, self.committed(label))
+        elif roll < 0.75:
+            added = run.state.registry.new_ids([ev.Draft("More", "Do more.")])
+            run.record(result, ev.Revised(added, run.state.registry.id_after(item), "agent", "Needed."))
+        else:
+            ending = ev.Completed(item.id, "Done.") if roll < 0.93 else ev.Halted("question", "Which?")
+            run.record(result, *run.not_run(pending[1:], "late"), ending)
+
+    def change_program(self):
+        state = self.run.state
+        item = self.dice.choice(state.registry.instructions or [None])
+        changes = [
+            lambda: registry.edit(item, item.title, item.text + "!"),
+            lambda: registry.add(state, "Added", "Do it.", item),
+            lambda: registry.move(state, item, self.dice.choice((-1, 1))),
+            lambda: registry.delete(item),
+            lambda: registry.toggle_skip(state.current or item),
+            lambda: registry.toggle_skip(item),
+            lambda: registry.run_again(item),
+            lambda: registry.note(state, "A note."),
+            lambda: registry.remove_note(state, 1),
+            lambda: replanning.ask(state, f"- [ ] More, at {state.seq}."),
+            lambda: reviewing.ask(state, mend=self.dice.random() < 0.8),
+            lambda: reviewing.stop(state),
+        ]
+        if item and (event := self.dice.choice(changes)()):
+            self.run.record(*(event if isinstance(event, list) else [event]))
+
+    def outside_edit(self):
+        self.run.record(self.committed(Label("Mine", "user")))
+
+    def roll_back(self):
+        run, state, choose = self.run, self.run.state, self.dice.choice
+        commits = [START.base, *(record.commit.hash for record in state.history.commits)]
+        targets = [lambda: points.point_of_commit(run, choose(commits)), lambda: points.before_last_rollback(run)]
+        targets += [lambda: points.before_last_replan(run), lambda: points.before_last_review(run)]
+        if state.registry.instructions:
+            targets.append(lambda: points.start_of(run, choose(state.registry.instructions)))
+        scope = rollback.Scope(files_only=self.dice.random() < 0.15, keep_mine=self.dice.random() < 0.3)
+        run.record(intent := rollback.intent_of(state, choose(targets)(), scope))
+        run.record(
+            *([] if intent.to is None else run.going_back(intent.to, intent.keep, intent.lanes)),
+            self.committed(intent.label),
+        )
+        agent = run.state.position.agent
+        assert intent.to is None or not (agent and agent.pending)
+
+
+@pytest.mark.parametrize("first_seed", [0, 1000])
+def test_any_sequence_of_commands_leaves_a_journal_that_gives_the_same_state(first_seed):
+    rollbacks = 0
+    for seed in range(first_seed, first_seed + 1000):
+        player = Player(seed)
+        moves = (player.turn, player.change_program, player.roll_back, player.outside_edit)
+        for move in player.dice.choices(moves, (12, 4, 3, 1), k=40):
+            with suppress(Refusal):
+                move()
+        state = player.run.state
+        assert Run(player.run.journal).state == state, seed
+        active = [item for item in state.registry.instructions if item.status == "active"]
+        assert active == ([state.current] if state.position.agent and state.current else []), seed
+        assert state.spending.total.requests == player.requests and state.position.intent is None, seed
+        rollbacks += sum(isinstance(event, ev.RolledBack) for event in player.run.events)
+    assert rollbacks > 1000
+
+
+def test_a_review_comes_to_an_end_whatever_the_user_does_meanwhile():
+    mendings = 0
+    for seed in range(100):
+        player = Player(seed)
+        player.run.record(ev.SettingsChanged(Settings(review=True)))
+        moves = (player.turn, player.change_program, player.roll_back, player.outside_edit)
+        for move in [player.turn] * 40 + player.dice.choices(moves, (20, 4, 1, 1), k=60):
+            with suppress(Refusal):
+                move()
+        for _ in range(300):
+            if item := player.run.state.current:
+                player.run.record(ev.Completed(item.id, "Done."))
+            else:
+                player.turn()
+        state = player.run.state
+        assert state.done and not state.position.agent and Run(player.run.journal).state == state, seed
+        mendings += state.review.mendings
+    assert mendings > 50
+
+
+@pytest.mark.parametrize(
+    ("bad", "error"),
+    [
+        (ev.CallEnded(ev.Call("nobody", "tool"), True, "blob", 1), Unfoldable),
+        (ev.Completed("i9", "No such instruction."), Unfoldable),
+        (ev.Edited("not an id", ev.Draft("Title", "Text.")), ValueError),
+        (ev.ModelDescribed(ModelInfo("m", window="128k")), ValueError),
+    ],
+)
+async def test_a_batch_that_cannot_be_folded_or_read_back_changes_nothing(rig, bad, error):
+    await rig.start("a")
+    before = state_at(rig.events, len(rig.events))
+    with pytest.raises(error):
+        rig.record(ev.Noted("Lost with its batch."), bad)
+    assert rig.state == before
+    await rig.reopen()
+    assert rig.state == before
+
+
+async def skip_amid_a_reply(rig):
+    rig.server.plays([write("x"), write("y")], complete())
+    await rig.start("a", "b")
+    await rig.go("turn")
+    await rig.session.program.toggle_skip("i1")
+    await rig.roll_back(rig.commits("agent")[0])
+
+
+async def test_a_rollback_into_a_skipped_instruction_answers_no_call(rig):
+    await skip_amid_a_reply(rig)
+    await rig.reopen()
+    await rig.go()
+    assert rig.statuses == ["skipped", "done"] and list(rig.files()) == ["x"]
+
+
+async def test_a_journal_that_holds_such_an_answer_opens_goes_on_and_undoes(rig):
+    await skip_amid_a_reply(rig)
+    path, events = rig.journal.path, rig.events
+    stray = next(event for event in reversed(events) if isinstance(event, ev.CallEnded))
+    assert not fits(rig.state, stray)
+    await rig.close()
+    with sqlite3.connect(path) as database:  # as 0.1.0 left it: between the rollback and its commit
+        database.execute("UPDATE events SET seq = seq + 1 WHERE seq = ?", [len(events)])
+        database.execute("INSERT INTO events VALUES (?, 0, ?, ?)", [len(events), *codec.encode(stray)])
+    database.close()
+    await rig.reopen()
+    await rig.go()
+    assert rig.statuses == ["skipped", "done"] and rig.state.seq == len(rig.events)
+    await rig.undo()
+    assert sorted(rig.files()) == ["x", "y"]
+
+
+async def test_skipping_while_a_write_is_open_leaves_a_run_that_goes_on(rig):
+    rig.server.plays(write("a"), complete())
+    await rig.start("a", "b")
+    rig.put({".git/index.lock": ""})
+    await rig.go(halt="store")
+    await rig.session.program.toggle_skip("i1")
+    (rig.root / ".git/index.lock").unlink()
+    await rig.go()
+    assert rig.statuses == ["skipped", "done"] and len(rig.commits("agent")) == 1
+
+
+async def test_a_halt_that_could_not_be_stored_is_stored_with_the_next_event(rig):
+    await rig.start("a")
+    rig.journal._db.execute("PRAGMA query_only = ON")
+    await rig.go(halt="store")
+    rig.journal._db.execute("PRAGMA query_only = OFF")
+    rig.session.message("Still there?")
+    before = rig.state
+    await rig.reopen()
+    assert rig.state == before and rig.state.phase == "halted"

@@ -1,0 +1,191 @@
+"""What an agent starts with, and what it is told of its room."""
+
+import json
+import os
+import re
+from dataclasses import replace
+
+import pytest
+
+from l2mac_tui.environment.consent import Consent
+from l2mac_tui.journal.events import Draft
+from l2mac_tui.prompting.briefing import Briefing
+from l2mac_tui.prompting.signatures import outline
+from l2mac_tui.session import launch
+from l2mac_tui.store.reading.outlines import Outlines
+from tests.support.calls import complete, plan, read, shell, step, write
+from tests.support.server import Turn
+
+LONG = "".join(f"def part_{n}(a, b):\n" + f"    a += b * {n}\n" * 20 + "\n" for n in range(40))
+
+
+async def first_message(rig, files, text, *turns, reads=(), **settings):
+    rig.project(files)
+    rig.server.plays(*turns, complete())
+    spec = replace(rig.spec(**settings), program=(Draft("Job", text, reads=reads),))
+    rig._adopt(await launch.start(spec, Consent()))
+    await rig.go()
+    return rig.server.requests[0].opening
+
+
+async def test_listed_and_named_files_come_whole_and_count_as_read(rig):
+    files = {"shop/basket.py": "BASKET\n", "shop/tax.py": "TAX\n", "docs/a.md": "GUIDE\n", "other.txt": "OTHER\n"}
+    writes = [write(path) for path in files]
+    opening = await first_message(rig, files, "Mend `basket.py`, as shop.tax does.", writes, reads=("docs/*", "no"))
+    assert [word in opening for word in ("BASKET", "TAX", "GUIDE", "OTHER")] == [True, True, True, False]
+    assert rig.oks == [True, True, True, False] and rig.state.start.base[:8] in opening
+
+
+async def test_house_rules_come_once_and_only_from_the_folders_concerned(rig):
+    files = {"AGENTS.md": "TOP", "CLAUDE.md": "@AGENTS.md\n", "web/CLAUDE.md": "WEB", "api/AGENTS.md": "API-RULE"}
+    opening = await first_message(rig, files, "Write web/new/page.ts")
+    assert json.dumps(rig.last.body).count("TOP") == 1 and "WEB" in opening and "API-RULE" not in opening
+
+
+async def test_no_secret_is_given_however_it_is_named(rig):
+    rig.put({".env": "SECRET=1", ".gitignore": "private.py\n", "private.py": "def hidden(): ..."})
+    opening = await first_message(rig, {"a": ""}, "See .env and private.py", reads=(".env", "*", "../*", "/etc/passwd"))
+    assert not re.search("SECRET|hidden|root:", opening)
+
+
+async def test_the_most_relevant_signatures_come_first_in_a_large_store(rig):
+    files = {f"lib/m{n}.py": f"def other_{n}(): ...\n" for n in range(200)}
+    files |= {
+        "app/main.py": "from lib.money import cents\n",
+        "lib/money.py": "def cents(amount, rate=19):\n    BODY\n\n\ndef _private(): ...\n",
+        "lib/far.py": "def load_rates(day):\n    return RATES\n\n\n@cache\ndef later(): ...\n",
+        "requirements.txt": "DEPENDENCY\n",
+    }
+    opening = await first_message(rig, files, "In app/main.py call load_rates().", context_window=8192)
+    code, signatures = opening.split("# Signatures")
+    assert code.endswith("def load_rates(day):\n    return RATES\n\n") and "DEPENDENCY" in code
+    assert re.findall(r"def (\w+)", signatures)[:3] == ["load_rates", "later", "cents"]
+    assert "BODY" not in opening and "_private" not in opening
+
+
+async def test_a_file_that_would_crowd_out_the_work_comes_as_an_outline(rig):
+    turns = [read("long.py"), write("long.py"), read("long.py", offset=23, limit=2)]
+    opening = await first_message(rig, {"long.py": LONG}, "Mend long.py", turns, context_window=8192)
+    assert "23: def part_1(a, b)" in opening and "23: def part_1(a, b)" in rig.texts[0]
+    assert rig.oks == [True, False, True] and rig.texts[2].startswith("def part_1(a, b):\n    a += b * 1\n")
+
+
+async def test_the_planner_knows_the_room_and_names_files_for_every_agent(rig):
+    program = plan(step("a"), step("b"), standing_files=["./RULES.md"])
+    await rig.run(program, [write("RULES.md", "STANDING"), complete()], complete(), names="", context_window=8192)
+    assert re.search(r"room to write about \d+ lines", rig.server.requests[0].opening)
+    assert "# File RULES.md\nSTANDING" in rig.last.opening
+
+
+async def test_the_checks_are_named(rig):
+    await rig.run(complete(), check="true # MINE")
+    assert "# Checks that will judge it\ntrue # MINE" in rig.last.opening
+
+
+async def test_the_room_is_stated_at_the_start_and_once_half_is_gone(rig):
+    await rig.run(write("a"), write("b", "word " * 2400), complete(), context_window=8192)
+    start = re.search(r"about ([\d,]+) tokens", rig.last.opening)[1]
+    left = re.search(r"About ([\d,]+) tokens of room", rig.texts[1])[1]
+    assert "room" not in rig.texts[0] and 0 < int(left.replace(",", "")) < int(start.replace(",", "")) - 2400
+
+
+async def test_a_restart_gets_the_files_begun_and_a_note_that_yields_to_the_instruction(rig):
+    turns = [write("begun.py", "BEGUN = 1\n"), write("filler.txt", "word " * 4000)], Turn(text="NOTE"), complete()
+    await rig.run(*turns, context_window=8192)
+    assert "# File begun.py\nBEGUN = 1" in rig.last.opening and "they are right.\nNOTE" in rig.last.opening
+
+
+async def test_a_long_run_leaves_each_agent_room(rig):
+    names = [f"n{n}" for n in range(60)]
+    turns = [[write(f"m/{name}.py", LONG[:700]), complete(f"Made {name}. " * 60)] for name in names]
+    await rig.run(*turns, names=names, context_window=8192)
+    rooms = [re.search(r"about ([\d,]+) tokens", seen.opening)[1] for seen in rig.server.requests]
+    assert min(int(room.replace(",", "")) for room in rooms) > 8192 // 3
+
+
+@pytest.mark.parametrize("domain", ["codebase", "book"])
+async def test_rules_and_tools_stay_under_2000_tokens(rig, domain):
+    await rig.run(plan(step("a")), ("ask_user", {"question": "?"}), names="", domain=domain, halt="question")
+    for seen in rig.server.requests:
+        assert len(json.dumps([seen.body["system"], seen.body["tools"]], separators=(",", ":"))) < 2000 * 3.5
+
+
+async def test_a_change_by_the_user_while_a_first_message_is_prepared_is_in_it(rig, monkeypatch):
+    await rig.start("a")
+    call = rig.session._workspace.call
+
+    async def with_a_message_meanwhile(work):
+        result = await call(work)
+        if isinstance(result, Briefing) and not rig.state.notes:
+            rig.session.message("MEANWHILE")
+        return result
+
+    monkeypatch.setattr(rig.session._workspace, "call", with_a_message_meanwhile)
+    rig.server.plays(complete())
+    await rig.go()
+    assert "MEANWHILE" in rig.last.opening
+
+
+@pytest.mark.parametrize(
+    ("path", "source", "expected"),
+    [
+        (
+            "a.py",
+            '@cache\ndef f(\n    a,  # why\n    b=1,\n):\n    """Adds."""\nT = """\nx\n"""\n',
+            '2: @cache def f(a, b=1)  # Adds.\n7: T = """ x """',
+        ),
+        ("broken.py", "def f(a):\n    return 1 +\n", "1: def f(a)"),
+        (
+            "a.ts",
+            "export const n = 1\nexport class A {\n  go(a: number): void {\n  }\n}\n",
+            "1: export const n = 1\n2: export class A\n3:   go(a: number): void",
+        ),
+        ("a.js", "function f(a) {\n}\nmodule.exports = { f }\n", "1: function f(a)\n3: module.exports = { f }"),
+        ("a.go", "package a\nfunc F(a int) error {\n}\n", "2: func F(a int) error"),
+        ("a.rs", "pub fn f(a: u8) -> u8 {\n a\n}\n", "1: pub fn f(a: u8) -> u8"),
+        ("A.java", "class A {\n  int f(int a) {\n  }\n}\n", "1: class A\n2:   int f(int a)"),
+        ("a.md", "# One\ntext\n## Two\n", "1: # One\n3: ## Two"),
+        ("a.unknown", "def f(): ...", ""),
+        ("a.min.js", "function f(){}" * 2000 + "\n", ""),
+    ],
+    ids=lambda value: value if "\n" not in value else "",
+)
+def test_outlines(path, source, expected):
+    assert outline(Outlines().of({path: source})[path]) == expected
+
+
+@pytest.mark.parametrize("text", ["let a;" * 4000, "let a;\n" * 300_000], ids=["minified", "huge"])
+def test_a_file_without_an_outline_is_read_once_for_each_version(text):
+    outlines, reads = Outlines(), []
+    for version in (1, 1, 2):
+        assert outlines.of_versions({"a.js": version}, lambda path: reads.append(path) or text) == {"a.js": []}
+    assert reads == ["a.js", "a.js"]
+
+
+async def test_a_folders_outline_ignores_the_projects_own_ast_grep_settings(rig):
+    rig.project({"sgconfig.yml": "customLanguages: [", "src/a.go": "package a\nfunc F() {\n}\n", "src/b.txt": ""})
+    await rig.run(("outline", {"path": "src"}), shell("true"), complete())
+    assert rig.texts[0] == "src/a.go:\n2: func F()\n\n[Not shown: src/b.txt.]"
+
+
+async def test_signatures_hold_no_secret_and_survive_any_name(rig):
+    files = {"credentials.py": "A = 'HID'", ".aws/config": "HID", "app.py": "DB_PASSWORD = 'HID'\ndef f(key='k'): ..."}
+    opening = await first_message(rig, files | {os.fsdecode(b"caf\xe9.py"): "def g(): ..."}, "Go.", reads=(".aws",))
+    assert "HID" not in opening and all(text in opening for text in ("DB_PASSWORD = …", "f(key='k')", "def g()"))
+
+
+async def test_files_with_odd_names_are_given(rig):
+    names = ["app/(shop)/cart.tsx", "routes/$id.tsx", "my notes.md", "SUBAGENTS.md", "AGENTS.md", "notes.md"]
+    text = "See app/(shop)/cart.tsx, routes/$id.tsx and `my notes.md`."
+    opening = await first_message(rig, dict.fromkeys(names, "x"), text, reads=("SUBAGENTS.md", "AGENTS.md"))
+    assert set(re.findall("# File (.*)", opening)) == set(names[:-1])
+
+
+async def test_many_long_parts_together_still_leave_room(rig):
+    long = "A line of some words.\n" * 400
+    rig.project({"AGENTS.md": long, "web/AGENTS.md": f"{long}.", "RULES.md": long})
+    steps = [{"title": "T", "text": "Work in web/."}] * 5
+    await rig.run(
+        plan(*steps, standing_files=["RULES.md"]), *[complete(long)] * 5, names="", task=long, context_window=8192
+    )
+    assert int(re.search(r"about ([\d,]+) tokens", rig.last.opening)[1].replace(",", "")) >= 1900
