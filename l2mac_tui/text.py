@@ -1,5 +1,6 @@
 """Text from users, models and processes, made safe to show and bounded in size."""
 
+import hashlib
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -98,3 +99,8 @@ def read_input(path: Path, what: str) -> str:
     if "\0" in text:
         raise Refusal(f"The {what} {path} is not text. Save it as plain UTF-8 text.")
     return without_colour(unix_lines(text))
+
+
+def fingerprint(text: str) -> str:
+    """Return a short name that differs whenever the text does."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]

@@ -5,7 +5,7 @@ import pytest
 
 from l2mac_tui import cli
 from l2mac_tui.config import credentials
-from l2mac_tui.environment import sandbox
+from l2mac_tui.environment import bubblewrap
 from l2mac_tui.llm import models
 from l2mac_tui.machine import requester
 from tests.support.packages import Index
@@ -85,7 +85,7 @@ def no_waits(monkeypatch):
 
 @pytest.fixture
 def needs_sandbox():
-    if why := sandbox.why_unavailable():
+    if why := bubblewrap.why_unavailable():
         pytest.skip(why)
 
 
@@ -98,7 +98,7 @@ def either(request):
 
 @pytest.fixture
 def no_sandbox_here(monkeypatch):
-    monkeypatch.setattr(sandbox, "why_unavailable", lambda: "bubblewrap is not installed")
+    monkeypatch.setattr(bubblewrap, "why_unavailable", lambda: "bubblewrap is not installed")
 
 
 @dataclass

@@ -10,7 +10,7 @@ from l2mac_tui.config.settings import Settings, load_config
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import StoreError
 from l2mac_tui.evaluator.choice import runs_code
-from l2mac_tui.evaluator.outcome import CheckResult
+from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.signals import Notice
 from l2mac_tui.session import inspection, launch

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from l2mac_tui.config.endpoints import check_usable, endpoint_of
 from l2mac_tui.config.settings import Settings, config_file
-from l2mac_tui.environment import sandbox
+from l2mac_tui.environment import bubblewrap
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator.checks.blindness import what_was_seen
 from l2mac_tui.evaluator.checks.check import has_tests
@@ -63,7 +63,7 @@ class Doctor:
         except (Refusal, Halt) as error:
             self._fail("projects", str(error))
             return
-        can_start = not (self._settings.sandbox and sandbox.why_unavailable())  # else it would need consent
+        can_start = not (self._settings.sandbox and bubblewrap.why_unavailable())  # else it would need consent
 
         async def start(project: Project) -> str:
             if project.installation.problem:
@@ -125,7 +125,7 @@ class Doctor:
     async def _sandbox(self) -> str:
         if not self._settings.sandbox:
             return "turned off in the settings: the model's code runs with your rights"
-        if why := sandbox.why_unavailable():
+        if why := bubblewrap.why_unavailable():
             raise Refusal(f"{why}. Until then the screen asks before running code, and --headless needs --no-sandbox.")
         return "bubblewrap starts"
 
@@ -133,7 +133,9 @@ class Doctor:
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch).resolve()
             (root / "test_doctor.py").write_text("def test_runs():\n    assert 6 * 7 == 42\n")
-            trial = inspection.inspect(root, Settings(sandbox=self._settings.sandbox and not sandbox.why_unavailable()))
+            trial = inspection.inspect(
+                root, Settings(sandbox=self._settings.sandbox and not bubblewrap.why_unavailable())
+            )
             try:
                 findings = await trial.check()
             finally:

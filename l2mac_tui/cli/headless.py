@@ -8,7 +8,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from l2mac_tui.environment import sandbox
+from l2mac_tui.environment import bubblewrap
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.protocol import Json
@@ -32,16 +32,7 @@ _MARGINS = {
     "retry": "  ! ",
     "notice": "  ! ",
 }
-_QUIET_TOOLS = (
-    "write_file",
-    "edit_file",
-    "move_file",
-    "delete_file",
-    "complete_instruction",
-    "submit_program",
-    "submit_review",
-    "run_checks",
-)
+_QUIET_CALLS = ("write", "checks", "complete", "plan", "review")  # when these succeed, another line says so
 _OUTPUT_SHOWN = 4000  # characters of one process's output
 
 
@@ -58,7 +49,7 @@ class Printer:
             self._write(json.dumps(line | {"instruction": line.get("instruction")}) + "\n")
         elif kind == "output":
             self._quote(text, tag)
-        elif kind != "request" and not (kind == "tool" and line["ok"] and line["name"] in _QUIET_TOOLS):
+        elif kind != "request" and not (kind == "tool" and line["ok"] and line["kind"] in _QUIET_CALLS):
             self._quote("\n", tag)
             del self._outputs[tag]
             margin = "  ✗ " if line.get("ok") is False else _MARGINS.get(kind, "")
@@ -89,7 +80,7 @@ class Printer:
 
 
 def check_sandbox(wanted: bool) -> None:
-    if wanted and (why := sandbox.why_unavailable()):
+    if wanted and (why := bubblewrap.why_unavailable()):
         raise Refusal(f"There is no sandbox: {why}. To run the model's code without one, pass --no-sandbox.")
 
 

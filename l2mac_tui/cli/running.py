@@ -109,7 +109,7 @@ def resume(arguments: Namespace) -> ExitStatus:
             if stops_review and session.state.review_is_unfinished:
                 await session.program.stop_review()
             if reviewing:
-                session.program.review(mend=not arguments.no_mend)
+                session.program.review(fix=not arguments.no_mend)
         except BaseException:
             await session.close()
             raise

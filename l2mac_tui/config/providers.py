@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict
+
+from l2mac_tui.config.rules import at_least, rule
 
 Api = Literal["messages", "chat", "responses"]
 DEFAULT_PROVIDER, DEFAULT_MODEL = "anthropic", "claude-sonnet-5-6"
@@ -20,17 +22,32 @@ def _checked_address(url: str) -> str:
     return url.strip().rstrip("/")
 
 
-Address = Annotated[str, AfterValidator(_checked_address)]
+Address = Annotated[str, rule(_checked_address)]
 
 
-class Price(BaseModel):
-    """Dollars per million tokens."""
+def _variable_name(name: str) -> str:
+    if not (name.isascii() and name.isidentifier() and name.isupper()):
+        raise ValueError("give the name of the variable that holds the key, in capitals, and not the key")
+    return name
+
+
+def _optional_field(field: str) -> str:
+    if field in _NEEDED_FIELDS:
+        raise ValueError(f"no request works without {field}")
+    return field
+
+
+Dollars = Annotated[float, at_least(0)]
+
+
+class GivenPrice(BaseModel):
+    """A price that the user or a server states, in dollars per million tokens."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-    input: float = Field(ge=0)
-    output: float = Field(ge=0)
-    cache_read: float | None = Field(default=None, ge=0)
-    cache_write: float | None = Field(default=None, ge=0)
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
 
 
 class OwnProvider(BaseModel):
@@ -39,26 +56,12 @@ class OwnProvider(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
     api: Api
     base_url: Address
-    key_variable: str | None = None
+    key_variable: Annotated[str, rule(_variable_name)] | None = None
     models: tuple[str, ...] = ()
-    window: int | None = Field(default=None, ge=4096)
-    max_output: int | None = Field(default=None, ge=256)
-    price: Price | None = None
-    leave_out: tuple[str, ...] = ()
-
-    @field_validator("key_variable")
-    @classmethod
-    def _a_name(cls, name: str | None) -> str | None:
-        if name is not None and not (name.isascii() and name.isidentifier() and name.isupper()):
-            raise ValueError("give the name of the variable that holds the key, in capitals, and not the key")
-        return name
-
-    @field_validator("leave_out")
-    @classmethod
-    def _not_needed(cls, fields: tuple[str, ...]) -> tuple[str, ...]:
-        if needed := [field for field in fields if field in _NEEDED_FIELDS]:
-            raise ValueError(f"no request works without {needed[0]}")
-        return fields
+    window: Annotated[int, at_least(4096)] | None = None
+    max_output: Annotated[int, at_least(256)] | None = None
+    price: GivenPrice | None = None
+    leave_out: tuple[Annotated[str, rule(_optional_field)], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,15 @@ import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import platformdirs
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from l2mac_tui import limits
 from l2mac_tui.config.credentials import ANTHROPIC_SECRETS, add_secret_variables
-from l2mac_tui.config.providers import BUILT_IN, DEFAULT_PROVIDER, Address, OwnProvider, Price
+from l2mac_tui.config.providers import BUILT_IN, DEFAULT_PROVIDER, Address, GivenPrice, OwnProvider
+from l2mac_tui.config.rules import NOT_BLANK, STORED, above, at_least, at_most, rule
 from l2mac_tui.config.toml_files import load_toml
 from l2mac_tui.errors import Refusal
 
@@ -28,8 +29,23 @@ _LIMITS = ("max_cost", "max_tokens")
 # The settings that describe a folder's project, and so suit the next run there too.
 ABOUT_THE_PROJECT = ("check", "also_check", "final_check", "skip_check", "writable", "env", "env_file", "python")
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-Command = Annotated[str, Field(pattern=r"\S")]
+Command = Annotated[str, NOT_BLANK]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
+
+
+def _variable_name(name: str) -> str:
+    if not VARIABLE_NAME.fullmatch(name):
+        raise ValueError("give one variable's name, with no value; export it, or put it in an --env-file")
+    if name in ANTHROPIC_SECRETS:
+        raise ValueError(f"{name} is l2mac-tui's own credential, which no process is given")
+    return name
+
+
+def _provider_names(providers: dict[str, OwnProvider]) -> dict[str, OwnProvider]:
+    for name in providers:
+        if name in BUILT_IN or not re.fullmatch(r"[\w.-]+", name):
+            raise ValueError(f"{name} is built in, or is not one word; choose another name")
+    return providers
 
 
 class Settings(BaseModel):
@@ -43,12 +59,12 @@ class Settings(BaseModel):
     base_url: Address | None = None  # of the provider of `model`
     addresses: dict[str, Address] = {}  # that were given for other providers
     found_addresses: dict[str, Address] = {}  # that the environment had, for when it has none
-    providers: dict[str, OwnProvider] = {}
-    context_window: int | None = Field(default=None, ge=4096)
-    parallel: int = Field(default=1, ge=1, le=limits.LANES)
-    max_turns: int = Field(default=100, ge=1)
-    max_cost: float = Field(default=10.0, ge=0)
-    max_tokens: int = Field(default=5_000_000, ge=0)
+    providers: Annotated[dict[str, OwnProvider], rule(_provider_names)] = {}
+    context_window: Annotated[int, at_least(4096)] | None = None
+    parallel: Annotated[int, at_least(1), at_most(limits.LANES)] = 1
+    max_turns: Annotated[int, at_least(1)] = 100
+    max_cost: Annotated[float, at_least(0)] = 10.0
+    max_tokens: Annotated[int, at_least(0)] = 5_000_000
     limits_given: tuple[str, ...] = ()  # those of the two above that are not just defaults
     check: tuple[Command, ...] = ()
     final_check: tuple[Command, ...] = ()
@@ -57,28 +73,18 @@ class Settings(BaseModel):
     writable: tuple[Command, ...] = ()
     checks: bool = True
     review: bool = False
-    env: tuple[str, ...] = ()  # names only: values are never stored
+    env: tuple[Annotated[str, rule(_variable_name)], ...] = ()  # names only: values are never stored
     env_file: tuple[Command, ...] = ()
     python: Command | None = None
-    command_timeout: float = Field(default=300.0, gt=0)
+    command_timeout: Annotated[float, above(0)] = 300.0
     sandbox: bool = True
     allow_network: bool = False
-    prices: dict[str, Price] = {}
+    prices: dict[str, GivenPrice] = {}
 
     @field_validator("check", "final_check", "also_check", "skip_check", "writable", "env", "env_file", mode="before")
     @classmethod
     def _one_or_many(cls, value: object) -> object:
         return [value] if isinstance(value, str) else value
-
-    @field_validator("env")
-    @classmethod
-    def _variable_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        for name in names:
-            if not VARIABLE_NAME.fullmatch(name):
-                raise ValueError("give one variable's name, with no value; export it, or put it in an --env-file")
-            if name in ANTHROPIC_SECRETS:
-                raise ValueError(f"{name} is l2mac-tui's own credential, which no process is given")
-        return names
 
     @field_validator("model", "planner_model", "reviewer_model")
     @classmethod
@@ -92,12 +98,29 @@ class Settings(BaseModel):
 
     @field_validator("providers")
     @classmethod
-    def _own_providers(cls, providers: dict[str, OwnProvider]) -> dict[str, OwnProvider]:
-        if bad := [name for name in providers if name in BUILT_IN or not re.fullmatch(r"[\w.-]+", name)]:
-            raise ValueError(f"{bad[0]} is built in, or is not one word; choose another name")
-        # Here, because settings from a file and from a stored run both come this way before any process starts.
+    def _hide_keys(cls, providers: dict[str, OwnProvider]) -> dict[str, OwnProvider]:
+        # Settings from a file and from a stored run both come this way before any process starts.
         add_secret_variables(provider.key_variable for provider in providers.values() if provider.key_variable)
         return providers
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        """Read a run's settings. Their types are checked, but today's rules are not applied."""
+        return cls.model_validate(stored, context=STORED)
+
+    def as_stored(self) -> dict[str, Any]:
+        """Return every setting, so that a later change to a default does not change the run."""
+        return self.model_dump(mode="json")
+
+    def nearest_effort(self, supported: tuple[str, ...] | None) -> str | None:
+        """Return the highest level that a model supports, up to the one that the user asked for."""
+        if self.effort is None or supported is None:
+            return self.effort
+        levels: tuple[str, ...] = get_args(Effort)
+        for level in reversed(levels[: levels.index(self.effort) + 1]):
+            if level in supported:
+                return level
+        return None
 
     def env_files(self, root: Path) -> list[Path]:
         return [root / Path(file).expanduser() for file in self.env_file]
@@ -133,15 +156,15 @@ class Settings(BaseModel):
         if implied and changes.get("checks") is False:
             raise Refusal("--no-checks would turn off the check that you gave. Leave one of them out.")
         given = {"limits_given": tuple(name for name in _LIMITS if name in changes or name in self.limits_given)}
+        kept = self.model_copy(update={**implied, **given, **self._addresses_after(changes)})
         try:
-            return self.model_validate(
-                {**self.model_dump(), **implied, **given, **self._addresses_after(changes), **changes}
-            )
+            checked = self.model_validate(changes)
         except ValidationError as error:
             problem = error.errors()[0]
             key = str(problem["loc"][0])
             name = (names or {}).get(key, "--" + key.replace("_", "-"))
             raise Refusal(f"{name}: {problem['msg'].removeprefix('Value error, ')}.") from error
+        return kept.model_copy(update={name: getattr(checked, name) for name in changes})
 
 
 def as_flags(changes: Mapping[str, Any]) -> str:

@@ -26,7 +26,9 @@ def load_toml(path: Path, shape: type[Shape], what: str) -> Shape:
     except ValidationError as error:
         problem = error.errors()[0]
         keys = [key for key in problem["loc"] if isinstance(key, str)]
-        reason = "no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+        reason = (
+            "no such setting" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
+        )
         raise Refusal(f"The {what} {path}, line {_line_of(keys, text)}: {'.'.join(keys)}: {reason}.") from error
 
 

@@ -10,13 +10,14 @@ from pydantic import BaseModel, ConfigDict
 from l2mac_tui.config.settings import Command
 from l2mac_tui.config.toml_files import load_toml
 from l2mac_tui.errors import Refusal
+from l2mac_tui.journal.records import Domain
 
 BUILT_IN = ("codebase", "book")
 _FOLDER = Path(__file__).parent
 
 
-class Domain(BaseModel):
-    """A run keeps a copy, so a later change to the file cannot change what the run executes."""
+class DomainFile(BaseModel):
+    """The keys of a domain file, with their defaults."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
     name: str
@@ -33,7 +34,8 @@ def load_domain(name_or_file: str) -> Domain:
     path = _FOLDER / f"{name_or_file}.toml" if name_or_file in BUILT_IN else Path(name_or_file).expanduser()
     if not path.exists():
         raise Refusal(f"There is no domain {name_or_file}. Use {' or '.join(BUILT_IN)}, or the path of a domain file.")
-    return load_toml(path, Domain, "domain file")
+    file = load_toml(path, DomainFile, "domain file")
+    return Domain(**file.model_dump())
 
 
 @cache

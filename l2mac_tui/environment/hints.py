@@ -42,8 +42,8 @@ def sandbox_hints(runner: Runner, output: str, *, had_network: bool = False) -> 
     if _READ_ONLY.search(output):
         hints.append("The sandbox can write only to the store and /tmp, and not to the user's installed packages.")
         store = runner.store
-        lent = store.names_of([path for path in store.lent if path not in store.lent_writable])
-        large = [place for place in lent if store.checkout_name and not is_disposable(store.root, place)]
+        shared = store.names_of([path for path in store.shared if path not in store.shared_writable])
+        large = [place for place in shared if store.checkout_name and not is_disposable(store.root, place)]
         if large := large or store.names_of(store.read_only):
             hints.append(f"It only reads what has no copy: {brief_list(large, 4)}. --writable PATH lifts that.")
     if _BUSY.search(output):

@@ -4,38 +4,25 @@ import asyncio
 import hashlib
 import os
 import shutil
-import tempfile
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.config.variables import Variables
-from l2mac_tui.environment import sandbox, shims
+from l2mac_tui.environment import bubblewrap
 from l2mac_tui.environment.consent import Consent
-from l2mac_tui.environment.extras import NOTHING_MORE, Environment
-from l2mac_tui.environment.process import Finished, run_process
-from l2mac_tui.environment.registries import user_settings
-from l2mac_tui.environment.registries.logins import Logins
+from l2mac_tui.environment.host import Host
+from l2mac_tui.environment.process import Finished
+from l2mac_tui.environment.protocol import Command, Environment
+from l2mac_tui.environment.resources import NO_RESOURCES, Resources
+from l2mac_tui.environment.sandbox import Sandbox
 from l2mac_tui.environment.store_paths import StorePaths, cache_of
 from l2mac_tui.errors import Halt
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import brief_list
 
-_ALWAYS = ("PATH", "LANG", "LC_ALL", "TZ", "JAVA_HOME", "GOROOT", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PYENV_VERSION")
 CHECKOUT_HOOKS = Path(__file__).with_name("checkout_hooks")  # a folder for PYTHONPATH
-_HELD = "L2MAC_HELD_"
-# NO_COLOR or a dumb terminal would fail a project's tests of its colours. These are taken out of the output instead.
-_UNATTENDED = {
-    "CI": "1",
-    "TERM": "xterm",
-    "PAGER": "cat",
-    "GIT_OPTIONAL_LOCKS": "0",
-    "PYTHONUNBUFFERED": "1",
-    "PYTHONDONTWRITEBYTECODE": "1",  # a same-length edit within one second would be hidden by its stale bytecode
-    "npm_config_update_notifier": "false",
-}
 
 
 async def _none() -> list[str]:
@@ -67,12 +54,24 @@ class Runner:
         self.sandboxed = settings.sandbox
         self._on_output = on_output
         self._unfinished_line = ""
-        self._last = NOTHING_MORE
+        self._last: Environment | None = None
+
+    @property
+    def environment(self) -> Environment:
+        """Return a new environment, for the files as `store` now describes them."""
+        if self.sandboxed:
+            return Sandbox(self.store, self._addresses)
+        return Host(self.store)
 
     @property
     def root(self) -> Path:
-        """Where a process sees the files."""
-        return self.store.root if self.sandboxed else self.real_root
+        """Return where a process sees the files."""
+        return self.environment.root
+
+    @property
+    def writable_paths(self) -> set[str]:
+        """Return the paths that the user lets processes change even if they have no backup."""
+        return {os.path.normpath(path) for path in self.settings.writable}
 
     @property
     def real_root(self) -> Path:
@@ -81,11 +80,11 @@ class Runner:
     @property
     def home(self) -> Path:
         """What HOME is to a process."""
-        return self.cache / "home" if self.sandboxed else Path.home()
+        return self.environment.home
 
     async def authorise(self, what: str, *, halting: bool = False) -> bool:
         """Whether `what` may run. Without this having said so, nothing runs outside the sandbox."""
-        if not self.sandboxed or not (why := await asyncio.to_thread(sandbox.why_unavailable)):
+        if not self.sandboxed or not (why := await asyncio.to_thread(bubblewrap.why_unavailable)):
             return True
         question = what
         if not self.consent.is_granted("unsandboxed") and (unprotected := await self._too_large_to_copy()):
@@ -99,7 +98,7 @@ class Runner:
 
     def shows(self, path: Path) -> bool:
         """Whether a path outside the store was there for the last process."""
-        return any(map(path.is_relative_to, (self.cache, *sandbox.shown_outside(self.store, self._last))))
+        return (self._last or self.environment).shows(path)
 
     async def allow_network(self, what: str) -> bool:
         return await self.consent.given("network", what)
@@ -116,81 +115,33 @@ class Runner:
     async def shell(
         self,
         command: str,
-        environment: Environment = NOTHING_MORE,
+        resources: Resources = NO_RESOURCES,
         *,
         folder: str = "",
         network: bool = False,
         tmp: Path | None = None,
     ) -> Finished:
-        given = {name: value for name, value in self.variables.values.items() if name not in ("PATH", "HOME")}
-        given = {name: value for name, value in given.items() if name not in environment.variables}
+        ours = {"PATH", "HOME", *resources.variables}
+        given = {name: value for name, value in self.variables.values.items() if name not in ours}
         if self.store.checkout:
-            environment = environment.over(self._for_checkout(given.pop("PYTHONPATH", "")))
-        environment = environment.over(Environment(variables=self._inherited(network=network)))
-        argv = [shutil.which("bash") or "/bin/sh", "-c", command]
-        if given:
-            # They take effect only inside the sandbox: one such as LD_PRELOAD must not reach bubblewrap itself.
-            exports = "".join(f'export {name}="${_HELD}{name}"; unset {_HELD}{name}; ' for name in given)
-            argv = ["/bin/sh", "-c", f'{exports}exec "$@"', "sh", *argv]
+            python_path = os.pathsep.join(filter(None, [str(CHECKOUT_HOOKS), given.pop("PYTHONPATH", "")]))
+            resources = resources.over(Resources(variables={"PYTHONPATH": python_path}, readable=(CHECKOUT_HOOKS,)))
+        to_run = Command(command, folder, resources, given, self.settings.command_timeout, self._show, network, tmp)
+        environment = self.environment
+        self._last = environment
         try:
-            with ExitStack() as until_it_ends:
-                if self.sandboxed:
-                    environment = self._last = await self._as_shown(environment, until_it_ends, network=network)
-                    files = Path(until_it_ends.enter_context(tempfile.TemporaryDirectory(dir=self.cache)))
-                    where = self.root / folder
-                    argv = [
-                        *sandbox.command_line(self.store, where, environment, files, network=network, tmp=tmp),
-                        *argv,
-                    ]
-                else:
-                    user_settings.redact_logins()
-                env = {**environment.variables, **{_HELD + name: value for name, value in given.items()}}
-                env["PATH"] = os.pathsep.join([*map(str, environment.path), os.environ.get("PATH", os.defpath)])
-                finished = await run_process(argv, self.root / folder, env, self.settings.command_timeout, self._show)
+            await environment.open()
+            finished = await environment.run(to_run)
         except OSError as error:
             if error.errno in disk.NO_ROOM:
                 raise disk.full(Path(error.filename or self.cache)) from error
             raise Halt("checks", f"Cannot start a process: {error}. Mend that, then resume.") from error
         finally:
             self._show("", is_last=True)
-            if self.sandboxed and self.root != self.store.top:
-                with suppress(OSError):
-                    (self.real_root / ".git").rmdir()  # the sandbox's mount point
+            await environment.close()
         if not finished.ok:  # or an agent would be paid to look for the cause in the code
             disk.check_room(self.cache, self.real_root)
         return replace(finished, output=self.variables.cut(finished.output))
-
-    async def _as_shown(self, environment: Environment, until_it_ends: ExitStack, *, network: bool) -> Environment:
-        """Return what the sandbox is to show. It has placeholders for logins, and a proxy puts the real ones in."""
-        self.home.mkdir(parents=True, exist_ok=True)
-        real = environment.variables
-        certificates = tuple(Path(real[name]) for name in user_settings.CERTIFICATES if real.get(name))
-        environment = environment.over(Environment(readable=certificates, writable=(self.home,)))
-        environment = environment.over(shims.environment(self.home, self.store.top))
-        logins = Logins()
-        mounts = user_settings.system_files(sandbox.shown_outside(self.store, environment), logins)
-        if not network:
-            return environment.over(Environment(mounts=tuple(mounts)))
-        mounts += user_settings.users_files(self.home, self.store.secrets, logins)
-        environment = Environment(variables=logins.mask_variables(real), mounts=tuple(mounts)).over(environment)
-        if not logins:
-            return environment
-        # These are slow to load, and most users have no login.
-        from l2mac_tui.environment.registries.login_proxy import LoginProxy
-        from l2mac_tui.environment.registries.route import route_of
-
-        for text in (*user_settings.users_variables(with_logins=True).values(), *await self._addresses()):
-            logins.trust(text)
-        proxy = await asyncio.to_thread(LoginProxy, logins, route_of(real))
-        until_it_ends.callback(proxy.close)
-        has_java = bool(shutil.which("java") or os.environ.get("JAVA_HOME"))
-        return (await asyncio.to_thread(proxy.environment, for_java=has_java)).over(environment)
-
-    def _for_checkout(self, python_path: str) -> Environment:
-        variables = {"PYTHONPATH": os.pathsep.join(filter(None, [str(CHECKOUT_HOOKS), python_path]))}
-        if not self.sandboxed:
-            variables |= {"L2MAC_STORE": str(self.store.root), "L2MAC_CHECKOUT": str(self.root)}
-        return Environment(variables=variables, readable=(CHECKOUT_HOOKS,))
 
     def _show(self, output: str, *, is_last: bool = False) -> None:
         """Where there are values to cut out, whole lines only: one may be split between two reads."""
@@ -200,13 +151,3 @@ class Runner:
             text = lines + end
         if text:
             self._on_output(self.variables.cut(text))
-
-    def _inherited(self, *, network: bool) -> dict[str, str]:
-        env = {name: value for name, value in os.environ.items() if name.upper() in _ALWAYS}
-        if network or not self.sandboxed:  # without a sandbox, every process has the network
-            env |= user_settings.users_variables(with_logins=network)
-        if self.sandboxed:
-            env.setdefault("RUSTUP_HOME", str(Path.home() / ".rustup"))
-        elif network:
-            env["XDG_CONFIG_HOME"] = str(user_settings.config_home())
-        return {"LANG": "C.UTF-8", **env, "HOME": str(self.home), **_UNATTENDED}

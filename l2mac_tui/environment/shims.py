@@ -6,20 +6,20 @@ import tomllib
 from contextlib import suppress
 from pathlib import Path
 
-from l2mac_tui.environment.extras import NOTHING_MORE, Environment, Mount
 from l2mac_tui.environment.registries.user_settings import config_home, text_of
+from l2mac_tui.environment.resources import NO_RESOURCES, Mount, Resources
 
 _CHOSEN_VERSION = re.compile(r"(ASDF|MISE)_\w+_VERSION")
 _MISE_FILES = ("mise.toml", ".mise.toml")
 _ABOUT_VERSIONS = ("tools", "alias", "tool_alias", "settings")  # its other tables hold variables, often secret ones
 
 
-def environment(home: Path, top: Path) -> Environment:
+def resources(home: Path, top: Path) -> Resources:
     """`home` is the sandbox's home folder, and `top` that of the repository."""
     shims = [Path(folder) for folder in os.get_exec_path() if Path(folder).name == "shims"]
     managers = [folder.parent for folder in shims if (folder.parent / "installs").is_dir()]
     if not managers:
-        return NOTHING_MORE
+        return NO_RESOURCES
     variables = {name: value for name, value in os.environ.items() if _CHOSEN_VERSION.fullmatch(name)}
     mounts = [Mount(home / name, Path.home() / name) for name in (".tool-versions", ".asdfrc")]
     readable = [folder / ".tool-versions" for folder in top.parents]
@@ -32,7 +32,7 @@ def environment(home: Path, top: Path) -> Environment:
         variables |= {"MISE_DATA_DIR": str(data), "MISE_TRUSTED_CONFIG_PATHS": "/", "MISE_OFFLINE": "1"}
         readable.append(mise)
         mounts += _mise_settings(home, top)
-    return Environment(variables=variables, readable=tuple(readable), mounts=tuple(mounts))
+    return Resources(variables=variables, readable=tuple(readable), mounts=tuple(mounts))
 
 
 def _mise_settings(home: Path, top: Path) -> list[Mount]:

@@ -9,8 +9,8 @@ from pathlib import Path
 import platformdirs
 
 from l2mac_tui.config.settings import APP, Settings
-from l2mac_tui.environment.extras import Mount
 from l2mac_tui.environment.mounts import read_only_mounts
+from l2mac_tui.environment.resources import Mount
 from l2mac_tui.store.checkouts.lane_store import LaneStore
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.reading import queries
@@ -18,7 +18,7 @@ from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.ignores import is_build_output, may_be_output
 from l2mac_tui.text import decoded
 
-MOST_LENT = 200  # each is a mount
+MOST_SHARED = 200  # each is a mount
 BEHIND_STAND_INS = Path("/original")  # where a process can read what a stand-in has taken the place of
 
 
@@ -34,8 +34,8 @@ class StorePaths:
     stand_ins: tuple[Mount, ...] = ()  # folders of ours, in the place of old output
     ignores_case: bool = False  # its disk
     checkout: Path | None = None  # processes work in this copy, and the sandbox shows it in the store's place
-    lent: tuple[Path, ...] = ()  # what it shows of the store itself there
-    lent_writable: tuple[Path, ...] = ()
+    shared: tuple[Path, ...] = ()  # what it shows of the store itself there
+    shared_writable: tuple[Path, ...] = ()
     checkout_name: str = ""  # for a lane, which has environments of its own
     git_files: tuple[Mount, ...] = ()  # settings without logins; and a lane's own HEAD and index
 
@@ -95,7 +95,7 @@ def _paths_of_lane(store: LaneStore, settings: Settings) -> StorePaths:
     return replace(
         paths,
         checkout=store.root,
-        lent=tuple(home.root / place for place in store.mounted[:MOST_LENT]),
+        shared=tuple(home.root / place for place in store.mounted[:MOST_SHARED]),
         checkout_name=store.checkout_name,
         git_files=(*map(_with_head_as_a_file, paths.git_files), *own),
     )
@@ -130,7 +130,7 @@ def guarding(paths: StorePaths, places: frozenset[str]) -> StorePaths:
     )
 
 
-def lendable(
+def shareable(
     store: FileStore, ignored: list[str], left_out: Collection[str], paths: StorePaths, *, with_secrets: bool = False
 ) -> set[str]:
     """Return the store's places out of history that a checkout may be given."""

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 from l2mac_tui.evaluator.base import Evaluator, Progress, TextOf
-from l2mac_tui.evaluator.outcome import CheckResult, Outcome
+from l2mac_tui.evaluator.outcome import Outcome
+from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.text import clip, count
 
 OUTLINE, FACTS, BOOK = "outline.md", "facts.md", "book.md"

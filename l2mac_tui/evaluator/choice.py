@@ -1,10 +1,10 @@
 """Which evaluator a domain has."""
 
 from l2mac_tui.config.settings import Settings
-from l2mac_tui.domains import Domain
 from l2mac_tui.evaluator.base import Evaluator
 from l2mac_tui.evaluator.book import BookEvaluator
 from l2mac_tui.evaluator.code import CodeEvaluator
+from l2mac_tui.journal.records import Domain
 
 _EVALUATORS = {"code": CodeEvaluator(), "book": BookEvaluator(), "none": Evaluator()}
 

@@ -2,42 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
-from l2mac_tui.evaluator.checks.check import Kind
+from l2mac_tui.journal.records import CheckKind, CheckResult
 
-CheckStatus = Literal["passed", "failed", "timed_out", "not_run"]
 _LARGEST_SHARE = 0.25
 _FEWEST = 3
-
-
-@dataclass(frozen=True, slots=True)
-class CheckResult:
-    """The part that the journal keeps."""
-
-    name: str
-    status: CheckStatus
-    summary: str
-    excused: bool = False  # it failed, but only as it did before the run
-    kind: Kind = "tests"
-    covers: bool = True  # whether it ran the work, and could have shown it to be broken
-    carried: bool = False  # from an earlier round, since nothing that can affect it has changed
-    blind: str = ""  # why it cannot see much of the code, if it cannot; see `checks/blindness.py`
-
-    @property
-    def heading(self) -> str:
-        return f"{self.name}: {self.status.replace('_', ' ')} ({self.summary})"
-
-    @property
-    def blindness(self) -> str:
-        """Say in a sentence why it is blind."""
-        if self.blind == self.summary:  # it stands for tests that no check runs
-            return f"{self.blind[:1].upper()}{self.blind[1:]}."
-        return f"`{self.name}` is blind: {self.blind}."
-
-    @property
-    def blocks(self) -> bool:
-        return self.status in ("failed", "timed_out") and not self.excused
 
 
 @dataclass
@@ -85,7 +54,7 @@ class Outcome:
         return "\n".join(lines)
 
 
-def not_run(name: str, why: str, kind: Kind = "tests") -> Outcome:
+def not_run(name: str, why: str, kind: CheckKind = "tests") -> Outcome:
     return Outcome(CheckResult(name, "not_run", why, kind=kind, covers=False))
 
 

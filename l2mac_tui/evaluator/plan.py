@@ -7,13 +7,12 @@ from dataclasses import dataclass, field, replace
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.config.variables import Variables
-from l2mac_tui.domains import Domain
 from l2mac_tui.environment.store_paths import StorePaths
 from l2mac_tui.evaluator.base import Evaluator, Progress
-from l2mac_tui.evaluator.checks.check import Check, Kind, has_tests
+from l2mac_tui.evaluator.checks.check import Check, has_tests
 from l2mac_tui.evaluator.checks.lint import Source, sources_of
 from l2mac_tui.evaluator.choice import evaluator_of
-from l2mac_tui.evaluator.outcome import CheckResult, Outcome, not_run
+from l2mac_tui.evaluator.outcome import Outcome, not_run
 from l2mac_tui.evaluator.projects import discovery
 from l2mac_tui.evaluator.projects.project import Project, is_sample
 from l2mac_tui.evaluator.suites import reach
@@ -21,6 +20,7 @@ from l2mac_tui.evaluator.suites.reach import Suite
 from l2mac_tui.evaluator.suites.settings import is_settings_file
 from l2mac_tui.evaluator.suites.source import tests_in
 from l2mac_tui.evaluator.tree import Tree, nearest, within
+from l2mac_tui.journal.records import CheckKind, CheckResult, Domain
 from l2mac_tui.store.records import Entry
 from l2mac_tui.text import brief_list, count, one_line
 
@@ -62,11 +62,6 @@ class CheckPlan:
         projects = [replace(p, checks=[check for check in p.checks if check.name in names]) for p in self.projects]
         return replace(self, projects=projects, commands=[check for check in self.commands if check.name in names])
 
-    def without(self, names: Collection[str]) -> "CheckPlan":
-        """Only the projects' own checks, and of those only the ones that are not named."""
-        projects = [replace(p, checks=[check for check in p.checks if check.name not in names]) for p in self.projects]
-        return replace(self, projects=projects, commands=[], judged=[], sources=[], suites=[])
-
 
 def evaluator_in_use(domain: Domain, settings: Settings) -> Evaluator:
     """`--check` replaces the evaluator's own checks."""
@@ -94,11 +89,11 @@ def make_plan(
     progress: Progress = BEFORE_ANY_WORK,
     proposed: Collection[str] = (),
     baseline: Collection[CheckResult] = (),
-    excused: Collection[str] = (),
+    known_failures: Collection[str] = (),
 ) -> CheckPlan:
     evaluator, found = evaluator_in_use(domain, settings), discovery.find_projects(tree, settings)
 
-    def named(commands: Collection[str], kind: Kind) -> list[Check]:
+    def named(commands: Collection[str], kind: CheckKind) -> list[Check]:
         return [Check(one_line(command, 60), command, kind) for command in commands]
 
     def kept(checks: list[Check]) -> list[Check]:
@@ -137,7 +132,7 @@ def make_plan(
         has_final_check=bool(settings.final_check),
         to_cover=to_cover,
         settings_files=_settings_files(tree),
-        with_new_tests=[path for path in tree.touched.intersection(excused) if _has_new_tests(tree, path)],
+        with_new_tests=[path for path in tree.touched.intersection(known_failures) if _has_new_tests(tree, path)],
     )
 
 

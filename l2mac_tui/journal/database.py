@@ -1,33 +1,31 @@
 """A run's append-only record, in SQLite. docs/storage.md describes the format."""
 
-import hashlib
 import json
 import os
 import sqlite3
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
 from l2mac_tui.errors import Refusal, StoreError
-from l2mac_tui.journal.codec import FORMAT_VERSION, TooNew, decode, encode
-from l2mac_tui.journal.events import Blob, Event
+from l2mac_tui.journal.codec import FORMAT_VERSION, Row, TooNew, decode, encode, is_too_new
+from l2mac_tui.journal.events import Blob, Event, RunStarted
+from l2mac_tui.journal.migrations import migrate
+from l2mac_tui.text import fingerprint
 
-_SCHEMA = f"""
+_TABLES = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE events (seq INTEGER PRIMARY KEY, at REAL NOT NULL, kind TEXT NOT NULL, data TEXT NOT NULL);
 CREATE TABLE blobs (name TEXT PRIMARY KEY, data TEXT NOT NULL);
-PRAGMA user_version = {FORMAT_VERSION};
 """
+# A gap in the numbers shows a missing row, unless it was the last. So the last numbers are stored too.
+_LAST_NUMBERS = "SELECT (SELECT max(rowid) FROM events) AS events, (SELECT ifnull(max(rowid), 0) FROM blobs) AS blobs"
 _OF_THE_MACHINE = (
     sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY,
 )  # fmt: skip
 _RESERVE_BYTES = 1_000_000  # room for the longest reply
-
-
-def fingerprint(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]
 
 
 def number_of(journal: Path) -> int:
@@ -55,7 +53,7 @@ class Blobs(Protocol):
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._version = FORMAT_VERSION
+        self._migrated: list[Event] = []  # read from an earlier format, which stays until the first write
         self._unsaved: dict[Blob, str] = {}
         self._reserve: Path | None = None
         try:
@@ -71,7 +69,8 @@ class Journal:
             leftover.unlink()
         draft = cls(folder / "draft.sqlite")
         try:
-            draft._db.executescript(_SCHEMA)
+            draft._db.executescript(_TABLES)
+            draft._mark_format()
             draft.append(first)
         except sqlite3.Error as error:
             raise StoreError(f"Cannot write the journal in {folder}: {error}.") from error
@@ -79,45 +78,83 @@ class Journal:
             draft.close()
         return cls(draft.path.rename(path))
 
-    def read(self) -> list[Event]:
+    @property
+    def is_in_old_format(self) -> bool:
+        return bool(self._migrated)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Turn any failure to make sense of the journal into a refusal that says what to do."""
         try:
-            (self._version,) = self._db.execute("PRAGMA user_version").fetchone()
-            if self._version > FORMAT_VERSION:
-                raise TooNew(self._version)
-            self._db.execute("PRAGMA synchronous = NORMAL")
-            rows = self._db.execute("SELECT kind, data FROM events ORDER BY seq")
-            return [decode(kind, data) for kind, data in rows]
-        except TooNew as error:
-            raise Refusal(f"The run in {self.path} was stored by a newer l2mac-tui. Upgrade to open it.") from error
-        except (sqlite3.Error, ValueError, KeyError, TypeError) as error:
+            yield
+        except (sqlite3.Error, TooNew, ValueError, LookupError, TypeError) as error:
+            if is_too_new(error):
+                raise Refusal(f"The run in {self.path} was stored by a newer l2mac-tui. Upgrade to open it.") from error
             if isinstance(error, sqlite3.Error) and getattr(error, "sqlite_errorcode", 0) & 0xFF in _OF_THE_MACHINE:
                 raise _unavailable(self.path, error) from error
             reason = str(error).partition("\n")[0]
             raise Refusal(
-                f"Cannot read the journal {self.path}: {reason}. The files and commits are not affected; "
+                f"The journal {self.path} is damaged: {reason}. The files and commits are not affected; "
                 "move the journal away to start a new run."
             ) from error
+
+    def read(self) -> list[Event]:
+        with self.reading():
+            version, rows = self._read_rows()
+            if version < FORMAT_VERSION:
+                self._migrated = migrate(rows)
+                return list(self._migrated)
+            return [decode(kind, data) for kind, data in rows]
+
+    def _read_rows(self) -> tuple[int, list[Row]]:
+        """Return the format's version and the events' rows, as of one moment: another process may be writing."""
+        self._db.execute("PRAGMA synchronous = NORMAL")
+        with self._db:
+            self._db.execute("BEGIN")
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT_VERSION:
+                raise TooNew(version)
+            rows = self._db.execute("SELECT kind, data FROM events ORDER BY seq").fetchall()
+            (blobs,) = self._db.execute("SELECT count(*) FROM blobs").fetchone()
+            expected = self._db.execute(_LAST_NUMBERS).fetchall()
+            if version == FORMAT_VERSION:
+                expected += self._db.execute("SELECT events, blobs FROM sizes").fetchall() or [None]
+        if any(sizes != (len(rows), blobs) for sizes in expected):
+            raise ValueError("some of its rows are missing")
+        if rows[0][0] != RunStarted.__name__:
+            raise ValueError("it does not begin with the start of a run")
+        return version, rows
 
     def times(self) -> list[float]:
         """When each event was stored, in seconds."""
         return [at for (at,) in self._db.execute("SELECT at FROM events ORDER BY seq")]
 
     def append(self, batch: Sequence[Event]) -> None:
-        """All of the batch or none of it."""
+        """Store all of the batch or none of it."""
         rows = [(time.time(), *encode(event)) for event in batch]
         try:
-            with self._db:
-                self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", self._unsaved.items())
-                self._db.executemany("INSERT INTO events (at, kind, data) VALUES (?, ?, ?)", rows)
-                if self._version < FORMAT_VERSION:  # so that the release which began it says to upgrade
-                    self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            self._insert(rows)
         except sqlite3.Error as error:
-            if self._give_up_reserve():
-                return self.append(batch)
-            raise StoreError(f"Cannot write the journal: {error}. Free some space, then resume.") from error
+            if not self._give_up_reserve():
+                raise StoreError(f"Cannot write the journal: {error}. Free some space, then resume.") from error
+            self.append(batch)
         self._unsaved.clear()
-        self._version = FORMAT_VERSION
-        return None
+        self._migrated = []
+
+    def _insert(self, rows: list[tuple[float, str, str]]) -> None:
+        with self._db:
+            self._db.execute("BEGIN")
+            if self._migrated:
+                rewritten = [(*encode(event), seq) for seq, event in enumerate(self._migrated, 1)]
+                self._db.executemany("UPDATE events SET kind = ?, data = ? WHERE seq = ?", rewritten)
+                self._mark_format()
+            self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", self._unsaved.items())
+            self._db.executemany("INSERT INTO events (at, kind, data) VALUES (?, ?, ?)", rows)
+            self._db.execute(f"UPDATE sizes SET (events, blobs) = ({_LAST_NUMBERS})")
+
+    def _mark_format(self) -> None:
+        self._db.execute(f"CREATE TABLE sizes AS {_LAST_NUMBERS}")
+        self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def reserve_space(self) -> None:
         """Before a request, so that its reply and its cost can be stored even if the disk fills meanwhile."""
@@ -144,10 +181,12 @@ class Journal:
         return name
 
     def get(self, name: Blob) -> Any:
-        data = (
-            self._unsaved.get(name) or self._db.execute("SELECT data FROM blobs WHERE name = ?", [name]).fetchone()[0]
-        )
-        return json.loads(data)
+        if name in self._unsaved:
+            return json.loads(self._unsaved[name])
+        row = self._db.execute("SELECT data FROM blobs WHERE name = ?", [name]).fetchone()
+        if row is None:
+            raise StoreError(f"The journal {self.path} is damaged: it lacks the text {name}.")
+        return json.loads(row[0])
 
     def close(self) -> None:
         self._give_up_reserve()

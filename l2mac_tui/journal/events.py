@@ -1,4 +1,4 @@
-"""What the journal holds. These classes are the storage format: add fields with defaults, never rename or remove.
+"""What the journal holds. These classes are the storage format, and docs/storage.md says how it may change.
 
 Long text is kept apart, as a blob that the event names, so that folding a long run stays quick.
 """
@@ -6,12 +6,20 @@ Long text is kept apart, as a blob that the event names, so that folding a long 
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar, dataclass_transform
 
-from l2mac_tui.config.settings import Settings
-from l2mac_tui.domains import Domain
 from l2mac_tui.errors import HaltKind
-from l2mac_tui.evaluator.outcome import CheckResult
-from l2mac_tui.llm.protocol import ModelInfo, Usage
-from l2mac_tui.store.records import Commit, DataChange, Kept, Label, ModeChange, Upstream
+from l2mac_tui.journal.records import (
+    CheckResult,
+    Commit,
+    DataChange,
+    Domain,
+    Kept,
+    Label,
+    ModeChange,
+    ModelInfo,
+    StoredSettings,
+    Upstream,
+    Usage,
+)
 
 Blob = str
 RoleName = Literal["planner", "builder", "reviewer"]
@@ -20,6 +28,10 @@ StartReason = Literal["new", "overflow", "rejected", "edited", "settings"]
 Mark = Literal["unchanged", "unchecked", "accepted", "untested"]
 LoosenedKind = Literal["test", "check", "untried"]
 VerdictWord = Literal["works", "partly", "fails", "untested"]
+# What a call does. Screens, reports and the fold go by this, and never by a tool's name.
+CallKind = Literal[
+    "read", "search", "diff", "write", "command", "checks", "complete", "plan", "revise", "review", "ask", "other"
+]
 NO_CALLS, CUT_OFF = "no calls", "cut off"  # the fingerprints of replies that ran nothing
 _Class = TypeVar("_Class")
 
@@ -51,6 +63,7 @@ class Draft:
 class Call:
     id: str
     name: str
+    kind: CallKind
 
 
 @frozen
@@ -112,7 +125,7 @@ class KeptOnRollback(Event):
 class RunStarted(KeptOnRollback):
     task: str
     domain: Domain
-    settings: Settings
+    settings: StoredSettings
     requirements: tuple[Requirement, ...]
     branch: str
     base: str
@@ -121,7 +134,7 @@ class RunStarted(KeptOnRollback):
 
 @frozen
 class SettingsChanged(KeptOnRollback):
-    settings: Settings
+    settings: StoredSettings
 
 
 @frozen
@@ -414,7 +427,7 @@ class Checked(Event):
     failing: tuple[str, ...]
     lint_errors: int | None
     baseline: bool = False
-    standings: Blob | None = None  # what other failures stay excused, if the work is accepted as it is now
+    known_problems: Blob | None = None  # what other failures stay excused, if the work is accepted as it is now
     renamed: dict[str, str] = field(default_factory=dict)  # tests whose ids changed by themselves, old to new
     flaky: tuple[str, ...] = ()
     by_user: bool = False  # asked for outside any turn
@@ -483,15 +496,15 @@ class Completed(Event):
 class ReviewAsked(Event):
     """A round of review. It begins when no instruction is left."""
 
-    mend: bool
+    fix: bool
     requirements: tuple[str, ...] | None = None  # none: all. Otherwise those that have been mended
 
 
 @frozen
-class MendingChosen(Event):
+class FixingChosen(Event):
     """For the review in hand, or for the faults that the last one left."""
 
-    mend: bool
+    fix: bool
 
 
 @frozen
@@ -508,6 +521,11 @@ class Reviewed(Event):
 @frozen
 class ReviewStopped(Event):
     pass
+
+
+@frozen
+class Ignored(Event):
+    """Takes the place of an event that a migration has dropped, so that later events keep their numbers."""
 
 
 @frozen

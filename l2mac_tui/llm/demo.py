@@ -8,8 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from l2mac_tui.config.settings import Settings
+from l2mac_tui.journal.records import ModelInfo, Usage
 from l2mac_tui.llm.prices import SCRIPTED_MODEL
-from l2mac_tui.llm.protocol import Delta, Json, ModelInfo, Reply, Usage
+from l2mac_tui.llm.protocol import Delta, Json, Reply
 
 _PIECE = 24
 _UNSCRIPTED = {

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, get_args
 from urllib.parse import quote
 
 from l2mac_tui.config.endpoints import Endpoint
-from l2mac_tui.config.providers import CLOUDS, Price
+from l2mac_tui.config.providers import CLOUDS, GivenPrice
 from l2mac_tui.config.settings import Effort
+from l2mac_tui.journal.records import ModelInfo, Tiers
 from l2mac_tui.llm import price_list, prices
-from l2mac_tui.llm.protocol import Json, ModelError, ModelInfo, Tiers, stated_tokens
+from l2mac_tui.llm.protocol import Json, ModelError, stated_tokens
 from l2mac_tui.text import brief_list
 
 if TYPE_CHECKING:
@@ -66,7 +67,9 @@ async def describe(connection: "Connection", wanted: str) -> ModelInfo:
         info = replace(info, thinking=not _OLDER_CLAUDE.search(name))
     if own := endpoint.own:
         info = replace(info, window=own.window or info.window, max_output=own.max_output or info.max_output)
-        info = replace(info, prices=((0, own.price),) if own.price else info.prices, leave_out=own.leave_out)
+        info = replace(
+            info, prices=((0, prices.as_price(own.price)),) if own.price else info.prices, leave_out=own.leave_out
+        )
     if not is_ollama and not (info.window and (info.prices or prices.in_own_table(info))):
         listed_prices, listed_window = await asyncio.to_thread(price_list.look_up, endpoint, name)
         info = replace(info, prices=info.prices or listed_prices, window=info.window or listed_window)
@@ -128,6 +131,7 @@ def _stated_prices(entry: Json) -> Tiers:
     try:
         stated = {ours: _at(entry, f"pricing.{theirs}") for ours, theirs in _RATES.items()}
         rates = {name: float(rate) * 1e6 for name, rate in stated.items() if rate is not None}
-        return ((0, Price.model_validate({"cache_read": rates.get("input"), **rates})),)
+        given = GivenPrice.model_validate({"cache_read": rates.get("input"), **rates})
+        return ((0, prices.as_price(given)),)
     except (ValueError, TypeError):
         return ()

@@ -11,8 +11,9 @@ from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.endpoints import Endpoint, check_usable, endpoint_of
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.errors import Refusal
+from l2mac_tui.journal.records import ModelInfo
 from l2mac_tui.llm import lookup
-from l2mac_tui.llm.protocol import Delta, Json, ModelError, ModelInfo, Reply
+from l2mac_tui.llm.protocol import Delta, Json, ModelError, Reply
 from l2mac_tui.text import one_line
 
 if TYPE_CHECKING:

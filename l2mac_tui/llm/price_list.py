@@ -2,12 +2,13 @@
 
 import re
 from contextlib import suppress
+from dataclasses import fields
 from datetime import UTC, datetime
 from typing import Any
 
 from l2mac_tui.config.endpoints import Endpoint
-from l2mac_tui.config.providers import BUILT_IN, CLOUDS, Price
-from l2mac_tui.llm.protocol import Tiers
+from l2mac_tui.config.providers import BUILT_IN, CLOUDS
+from l2mac_tui.journal.records import Price, Tiers
 
 _SOLD_BY_ITS_MAKER_ONLY = re.compile(r"claude-|gpt-\d|o\d(-|$)|gemini-")
 
@@ -31,7 +32,7 @@ def look_up(endpoint: Endpoint, name: str) -> tuple[Tiers, int | None]:
 
 
 def _tiers(listed: Any) -> Tiers:
-    rates = {name: getattr(listed, f"{name}_mtok", None) for name in Price.model_fields}
+    rates = {field.name: getattr(listed, f"{field.name}_mtok", None) for field in fields(Price)}
     if rates["input"] is None or rates["output"] is None:
         return ()
     starts = sorted({0, *(tier.start for rate in rates.values() for tier in getattr(rate, "tiers", ()))})

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from l2mac_tui.config.providers import Price
-from l2mac_tui.llm.protocol import ModelInfo, Usage
+from l2mac_tui.config.providers import GivenPrice
+from l2mac_tui.journal.records import ModelInfo, Price, Usage
 
 SCRIPTED_MODEL = "scripted-demo"
 # Input, output and cache reads, for models that genai-prices lacks. Each is taken from its nearest listed sibling.
@@ -21,6 +21,10 @@ _CACHE_WRITE, _LONG_CACHE_WRITE, _CACHE_READ = 1.25, 2, 0.1  # times the input p
 _REGIONAL = 1.1
 
 
+def as_price(given: GivenPrice) -> Price:
+    return Price(**given.model_dump())
+
+
 def in_own_table(model: ModelInfo) -> Price | None:
     if not (rates := _OWN_TABLE.get(_DECORATIONS.sub("", model.name))) or model.is_ollama:
         return None
@@ -28,10 +32,10 @@ def in_own_table(model: ModelInfo) -> Price | None:
     return Price(input=rates[0] * scale, output=rates[1] * scale, cache_read=rates[2] * scale)
 
 
-def price_of(model: ModelInfo, overrides: Mapping[str, Price], prompt: int = 0) -> Price | None:
+def price_of(model: ModelInfo, overrides: Mapping[str, GivenPrice], prompt: int = 0) -> Price | None:
     names = (model.label, model.name, _DECORATIONS.sub("", model.name))
     if own := next((overrides[name] for name in names if name in overrides), None):
-        return own
+        return as_price(own)
     return next((price for start, price in reversed(model.prices) if prompt > start or not start), in_own_table(model))
 
 
@@ -42,7 +46,7 @@ def cache_rates(price: Price, *, long_cache: bool) -> tuple[float, float]:
     return read, price.input * _LONG_CACHE_WRITE if long_cache else write
 
 
-def priced(usage: Usage, model: ModelInfo, overrides: Mapping[str, Price], *, long_cache: bool = False) -> Usage:
+def priced(usage: Usage, model: ModelInfo, overrides: Mapping[str, GivenPrice], *, long_cache: bool = False) -> Usage:
     price = price_of(model, overrides, usage.prompt)
     if price is None:
         return replace(usage, unpriced=usage.prompt + usage.output)

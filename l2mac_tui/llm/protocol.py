@@ -8,12 +8,11 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Protocol, get_args
+from typing import Any, Literal, NamedTuple, Protocol
 
-from l2mac_tui.config.providers import DEFAULT_PROVIDER, Api, Price
-from l2mac_tui.config.settings import Effort, Settings
+from l2mac_tui.config.settings import Settings
+from l2mac_tui.journal.records import ModelInfo, Usage
 
-Tiers = tuple[tuple[int, Price], ...]  # each applies to prompts of more than so many tokens
 Json = dict[str, Any]
 _TOKENS = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([km]?)")
 
@@ -28,72 +27,6 @@ def stated_tokens(value: object) -> int | None:
     found = _TOKENS.fullmatch(str(value).replace(",", "").strip().lower())
     tokens = int(float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2]]) if found else 0
     return tokens if 256 <= tokens <= 100_000_000 else None
-
-
-@dataclass(frozen=True, slots=True)
-class Usage:
-    requests: int = 0
-    fresh: int = 0  # prompt tokens that had nothing to do with the cache
-    cache_write: int = 0
-    cache_read: int = 0
-    output: int = 0
-    cost: float = 0.0
-    unpriced: int = 0  # tokens that `cost` leaves out because their price is unknown
-
-    @property
-    def prompt(self) -> int:
-        return self.fresh + self.cache_write + self.cache_read
-
-    @property
-    def cache_share(self) -> float:
-        return self.cache_read / self.prompt if self.prompt else 0.0
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.requests + other.requests,
-            self.fresh + other.fresh,
-            self.cache_write + other.cache_write,
-            self.cache_read + other.cache_read,
-            self.output + other.output,
-            self.cost + other.cost,
-            self.unpriced + other.unpriced,
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class ModelInfo:
-    name: str
-    window: int | None = None
-    max_output: int | None = None
-    thinking: bool = False
-    provider: str = DEFAULT_PROVIDER
-    api: Api = "messages"
-    efforts: tuple[str, ...] | None = None  # none: not stated
-    prices: Tiers = ()
-    leave_out: tuple[str, ...] = ()  # fields that its server refuses
-    is_ollama: bool = False
-
-    @property
-    def label(self) -> str:
-        """As `--model` takes it."""
-        return self.name if self.provider == DEFAULT_PROVIDER else f"{self.provider}:{self.name}"
-
-    def effort_for(self, wanted: Effort | None) -> str | None:
-        """The highest level that it has, up to the one asked for."""
-        if wanted is None or self.efforts is None:
-            return wanted
-        levels = get_args(Effort)
-        return next((level for level in reversed(levels[: levels.index(wanted) + 1]) if level in self.efforts), None)
-
-    def avoiding(self, error: "ModelError") -> "ModelInfo | None":
-        """With what its server has just refused noted, if a request can do without that."""
-        if error.kind == "reply_limit" and error.window != self.max_output:
-            return replace(self, max_output=error.window)
-        if error.kind == "effort" and error.efforts != self.efforts:
-            return replace(self, efforts=error.efforts)
-        if error.kind == "field" and error.field not in self.leave_out:
-            return replace(self, leave_out=(*self.leave_out, error.field))
-        return None
 
 
 class Terms(NamedTuple):
@@ -168,6 +101,17 @@ class ModelError(Exception):
         self.kind, self.retry_after, self.window, self.prompt, self.field = kind, retry_after, window, prompt, field
         self.efforts = efforts
         self.is_crowded = is_crowded or bool(retry_after)  # so that other requests would fare no better now
+
+
+def avoiding(model: ModelInfo, error: ModelError) -> ModelInfo | None:
+    """Return the model with what its server has just refused noted, if a request can do without that."""
+    if error.kind == "reply_limit" and error.window != model.max_output:
+        return replace(model, max_output=error.window)
+    if error.kind == "effort" and error.efforts != model.efforts:
+        return replace(model, efforts=error.efforts)
+    if error.kind == "field" and error.field not in model.leave_out:
+        return replace(model, leave_out=(*model.leave_out, error.field))
+    return None
 
 
 class Models(Protocol):

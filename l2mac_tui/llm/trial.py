@@ -2,10 +2,11 @@
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.errors import Refusal
+from l2mac_tui.journal.records import ModelInfo
 from l2mac_tui.llm import apis
 from l2mac_tui.llm.models import ServedModels
 from l2mac_tui.llm.prices import price_of
-from l2mac_tui.llm.protocol import Json, ModelError, ModelInfo, Reply, Request
+from l2mac_tui.llm.protocol import Json, ModelError, Reply, Request, avoiding
 from l2mac_tui.text import one_line
 
 _TOOL = {"name": "ping", "description": "Answers pong.", "input_schema": {"type": "object", "properties": {}}}
@@ -20,12 +21,12 @@ async def round_trip(choice: str, settings: Settings) -> str:
         nonlocal model
         while True:
             tools = [_TOOL | {"eager_input_streaming": True}]
-            effort = model.effort_for(settings.effort)
+            effort = settings.nearest_effort(model.efforts)
             request = Request(model, "You are testing a connection.", tools, messages, 2048, effort=effort)
             try:
                 await models.stream(model, settings, apis.encode(request), reply := Reply(), lambda _: None)
             except ModelError as error:
-                if not (wiser := model.avoiding(error)):
+                if not (wiser := avoiding(model, error)):
                     raise
                 model = wiser
             else:

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 
-from l2mac_tui.config.providers import Price
+from l2mac_tui.journal.records import Price
 from l2mac_tui.llm.prices import cache_rates
 
 _SHORT_SECONDS, _LONG_SECONDS = 300, 3600

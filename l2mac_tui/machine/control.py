@@ -8,33 +8,43 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.run_state import Agent, State
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.machine import halts
-from l2mac_tui.machine.manual import ByHand
+from l2mac_tui.machine.manual import ManualActions
 from l2mac_tui.machine.requester import Requester
-from l2mac_tui.parallel.landing import Ending
 from l2mac_tui.program import reviewing
 from l2mac_tui.prompting import briefing, context_window, handover
 from l2mac_tui.prompting.pages import share
-from l2mac_tui.prompting.roles import role_due
+from l2mac_tui.prompting.roles import ROLES, Role, role_due
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Working
 from l2mac_tui.text import clip
-from l2mac_tui.tools import toolbox
-from l2mac_tui.tools.base import CallContext
+from l2mac_tui.tools.call_context import CallContext
+from l2mac_tui.tools.toolbox import Toolbox
 from l2mac_tui.verification.gate import Gate
 from l2mac_tui.verification.loosening import Comparer
 from l2mac_tui.verification.proof import Prover
 from l2mac_tui.workspace.checkouts import Checkouts
-from l2mac_tui.workspace.workspace import Workspace
+from l2mac_tui.workspace.protocols import Ending, Workspace
 
 
 class ControlUnit:
     def __init__(
-        self, run: Run, workspace: Workspace, requester: Requester, gate: Gate, checkouts: Checkouts, ending: Ending
+        self,
+        run: Run,
+        workspace: Workspace,
+        requester: Requester,
+        toolbox: Toolbox,
+        gate: Gate,
+        checkouts: Checkouts,
+        ending: Ending,
     ) -> None:
-        self._run, self._workspace, self._requester, self._gate = run, workspace, requester, gate
+        self._run = run
+        self._workspace = workspace
+        self._requester = requester
+        self._toolbox = toolbox
+        self._gate = gate
         prover = Prover(run, workspace, gate, checkouts)
         comparer = Comparer(run, workspace, gate, checkouts)
-        self.by_hand = ByHand(run, workspace, gate, comparer, ending)
+        self.manual = ManualActions(run, workspace, gate, comparer, ending)
         self._context = partial(CallContext, run, workspace, gate, checkouts, prover, comparer, ending)
 
     @property
@@ -47,28 +57,30 @@ class ControlUnit:
 
     async def step(self) -> None:
         """One model reply and its calls; or, after an interruption, the calls that were left."""
-        await self._gate.variables()  # from here on their values are cut out of whatever is stored or sent
+        await self._gate.runners.variables()  # from here on their values are cut out of whatever is stored or sent
+        await self._toolbox.open()
         if not (self.state.position.agent and self.state.position.agent.pending):
             halts.check_progress(self.state, self._run.journal)
             if not (agent := await self._agent()):
                 return
             self._prompt(agent)
             if not agent.retired:
-                await self._requester.take_turn(agent)
+                tools = self._toolbox.tools(agent.started.role, self.state)
+                await self._requester.take_turn(agent, {tool.name: tool.kind for tool in tools})
             await self._workspace.sync()
         while (running := self.state.position.agent) and running.pending:
-            await toolbox.run_call(self._context(running, running.pending[0]))
+            await self._toolbox.run_call(self._context(running, running.pending[0]))
 
     async def get_ready(self) -> None:
         """Once for all lanes, before they open."""
-        await self._gate.variables()
+        await self._gate.runners.variables()
         await self._requester.describe_model()
         await self._gate.take_baseline()
         self._run.signal(Working(""))
 
     async def wind_up(self) -> None:
         """When the last lane has landed."""
-        await self._gate.install_in_store()
+        await self._gate.installer.install_in_store()
 
     def extend_program(self) -> None:
         """When no agent is due: one last instruction for open requirements, and then the review's next stage."""
@@ -97,21 +109,18 @@ class ControlUnit:
 
     async def _start_agent(self, reason: ev.StartReason) -> None:
         """Does nothing if the user changes the run while the first message is prepared."""
-        run, role, earlier, seq = self._run, role_due(self.state), self.state.position.agent, self.state.seq
+        run = self._run
+        state = self.state.snapshot()
         premises = self._premises()
-        progress = handover.progress_of(run, earlier) if earlier else None
-        told = {"Your work so far": handover.restart_note(run, earlier, reason, progress) if earlier else ""}
-        if self.state.current:
-            told["Checks that will judge it"] = clip("; ".join(await self._gate.names()), share(self.state, 2, 2000))
-        elif role.sees_whole_store and self._workspace.store.files:
-            told["Projects and checks"] = clip("\n".join(await self._gate.overview()), share(self.state, 4, 4000))
-        tools = partial(toolbox.schemas, domain=self.state.start.domain, is_parallel=self.state.is_parallel)
-        try:
-            prepared = await self._workspace.call(lambda store: briefing.prepare(store, self.state, role, tools, told))
-        except (AssertionError, LookupError, RuntimeError):  # the state may have changed under the store's thread
-            if self.state.seq == seq:
-                raise
-            return
+        role = role_due(state)
+        told = {}
+        progress = None
+        if earlier := state.position.agent:
+            progress = handover.progress_of(run, earlier)
+            told["Your work so far"] = handover.restart_note(run, earlier, reason, progress)
+        told |= await self._about_checks(state, role)
+        tools = {name: [tool.definition for tool in self._toolbox.tools(name, state)] for name in ROLES}
+        prepared = await self._workspace.call(lambda store: briefing.prepare(store, state, role, tools, told))
         if self._premises() != premises:
             return
         started, opening = briefing.start_agent(run, role, reason, prepared, progress)
@@ -123,12 +132,30 @@ class ControlUnit:
             )
         run.record(started, opening)
 
+    async def _about_checks(self, state: State, role: Role) -> dict[str, str]:
+        """Return the section of the first message that says what will judge the work."""
+        if state.current:
+            names = "; ".join(await self._gate.names())
+            return {"Checks that will judge it": clip(names, share(state, 2, 2000))}
+        if role.sees_whole_store and self._workspace.store.files:
+            overview = "\n".join(await self._gate.overview())
+            return {"Projects and checks": clip(overview, share(state, 4, 4000))}
+        return {}
+
     def _premises(self) -> object:
-        """What a first message was made from. The other lanes record all the time, and none of that counts."""
+        """Return what a first message is made from, as a value that differs when the user has changed any of it."""
         state = self.state
-        if not (state.lane and state.current):
-            return state.seq
-        return state.current.draft, state.settings, state.model, state.window, len(state.notes)
+        instruction = state.current
+        return (
+            instruction and (instruction.id, instruction.draft),
+            state.registry.replan,
+            state.review.batch,
+            state.position.head,
+            state.settings,
+            state.model,
+            state.window,
+            state.notes_for("planner"),
+        )
 
     def _reason_for_new_agent(self) -> ev.StartReason | None:
         state, agent = self.state, self.state.position.agent

@@ -12,9 +12,9 @@ from l2mac_tui.config.settings import APP, Settings, config_file
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
+from l2mac_tui.journal.records import ModelInfo, Usage
 from l2mac_tui.journal.state.run_state import Agent, State
 from l2mac_tui.llm.prices import price_of, priced
-from l2mac_tui.llm.protocol import ModelInfo, Usage
 from l2mac_tui.prompting import context_window
 from l2mac_tui.prompting.roles import ROLES
 from l2mac_tui.store.worktree import disk

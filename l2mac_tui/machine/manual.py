@@ -6,17 +6,15 @@ from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.parallel.landing import Ending
-from l2mac_tui.parallel.migration_clash import migration_clash
+from l2mac_tui.recording.messages import not_run
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Working
-from l2mac_tui.text import brief_list
 from l2mac_tui.verification.gate import Gate
 from l2mac_tui.verification.loosening import Comparer, untried
-from l2mac_tui.workspace.workspace import Workspace
+from l2mac_tui.workspace.protocols import Ending, Workspace
 
 
-class ByHand:
+class ManualActions:
     def __init__(self, run: Run, workspace: Workspace, gate: Gate, comparer: Comparer, ending: Ending) -> None:
         self._run = run
         self._workspace = workspace
@@ -41,23 +39,17 @@ class ByHand:
         instruction, agent = self.state.current, self.state.position.agent
         if not (instruction and agent and instruction.status == "active"):
             raise Refusal("No instruction is in progress, so there is nothing to accept.")
-        known = set(self.state.conflicts)
         try:
             is_complete = False
             while not is_complete:
                 async with self._ending.turn():
-                    if new := sorted(self.state.conflicts.keys() - known):
-                        raise Refusal(
-                            f"Its changes to {brief_list(new)} conflict with what has landed. Go on, for its agent to "
-                            "resolve that; or accept again, to leave those changes out."
-                        )
-                    if clash := await self._workspace.call(lambda store: migration_clash(store, self.state)):
-                        raise Refusal(f"It cannot land: {clash}. Go on, for its agent to renumber its own.")
+                    if objection := await self._ending.objection_to_user():
+                        raise Refusal(objection)
                     completed = await self._accepted(instruction)
                     if self.state.position.agent is not agent:
                         raise Refusal("That instruction has ended meanwhile.")
-                    results = self._run.not_run(agent.pending, "the user accepted the instruction.")
-                    is_complete = await self._ending.complete(results, completed)
+                    results = not_run(self._run.journal, agent.pending, "the user accepted the instruction.")
+                    is_complete = await self._ending.complete(results, completed, "Accepted by the user.")
         finally:
             self._run.signal(Working(""))
 
@@ -82,8 +74,5 @@ class ByHand:
             removed_tests=lost,
             removed_tests_reason="Accepted by the user." if lost else "",
             leaves_no_change=await self._gate.leaves_no_change(),
-            given_up=tuple(self.state.conflicts),
-            given_up_reason="Accepted by the user." if self.state.conflicts else "",
-            given_up_in=self.state.commits_with_conflicts,
         )
         return comparison.added_to(completed, "Accepted by the user.")

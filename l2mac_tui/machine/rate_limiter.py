@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from l2mac_tui.llm.protocol import Usage
+from l2mac_tui.journal.records import Usage
 
 
-class Traffic:
+class RateLimiter:
     def __init__(self, described: set[str]) -> None:
         self.described = described  # the choices of model that were looked up since the run was opened
         self.stepping = False  # so that the user comes between any two requests

@@ -1,21 +1,25 @@
 """Turns a model's reply into events, such that the conversation stays one that the API accepts."""
 
 import json
+from collections.abc import Mapping
 
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.database import fingerprint
 from l2mac_tui.journal.state.run_state import Agent
 from l2mac_tui.llm.protocol import Json, Reply, Terms
 from l2mac_tui.prompting.roles import ROLES
+from l2mac_tui.recording.messages import not_run
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.tokens import estimate_tokens
+from l2mac_tui.text import fingerprint
+
+CallKinds = Mapping[str, ev.CallKind]  # by the tool's name
 
 
-def events_of(run: Run, agent: Agent, reply: Reply, terms: Terms) -> list[ev.Event]:
+def events_of(run: Run, agent: Agent, reply: Reply, terms: Terms, kinds: CallKinds) -> list[ev.Event]:
     uses = [block for block in reply.content if block["type"] == "tool_use"]
     _make_ids_unique(uses, agent, run.state.seq)
-    calls = [ev.Call(block["id"], block["name"]) for block in uses]
+    calls = [ev.Call(block["id"], block["name"], kinds.get(block["name"], "other")) for block in uses]
     unreadable = {reply.content[position]["id"] for position in reply.unreadable}
     whole = reply.stop_reason in ("tool_use", "end_turn", "stop_sequence")
     cut = reply.stop_reason in ("max_tokens", "model_context_window_exceeded")
@@ -37,7 +41,7 @@ def events_of(run: Run, agent: Agent, reply: Reply, terms: Terms) -> list[ev.Eve
         long_cache=terms.long_cache,
     )
     if agent.summarising:
-        return [replied, *run.not_run(calls, "the context window is full.")]
+        return [replied, *not_run(run.journal, calls, "the context window is full.")]
     if not whole or unreadable:
         why = (
             prompt(ROLES[agent.started.role].cut_off)
@@ -46,7 +50,7 @@ def events_of(run: Run, agent: Agent, reply: Reply, terms: Terms) -> list[ev.Eve
             if unreadable
             else "the reply did not end in a tool call."
         )
-        return [replied, *run.not_run(calls, why)]
+        return [replied, *not_run(run.journal, calls, why)]
     return [replied]
 
 

@@ -11,13 +11,14 @@ from typing import TypeVar
 from l2mac_tui.config.endpoints import remembering_addresses
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.records import ModelInfo
 from l2mac_tui.journal.state.run_state import Agent
 from l2mac_tui.llm import apis
 from l2mac_tui.llm.prices import price_of, priced
-from l2mac_tui.llm.protocol import Json, ModelError, ModelInfo, Models, Reply, Terms
+from l2mac_tui.llm.protocol import Json, ModelError, Models, Reply, Terms, avoiding
 from l2mac_tui.machine import halts, replies
 from l2mac_tui.machine.cache_lifetime import CacheLifetime
-from l2mac_tui.machine.rate_limiter import Traffic
+from l2mac_tui.machine.rate_limiter import RateLimiter
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Notice, Retrying, Waiting, Working
@@ -34,14 +35,11 @@ log = logging.getLogger(__name__)
 
 
 class Requester:
-    def __init__(self, run: Run, models: Models, traffic: Traffic) -> None:
-        self._run, self.models, self._traffic, self._described = run, models, traffic, traffic.described
+    def __init__(self, run: Run, models: Models, limiter: RateLimiter) -> None:
+        self._run, self.models, self._limiter, self._described = run, models, limiter, limiter.described
         self.in_flight: Json | None = None
         self._cache = CacheLifetime()
         self._stalls = 0
-
-    def for_lane(self, run: Run) -> "Requester":
-        return Requester(run, self.models, self._traffic)
 
     def look_again(self) -> None:
         """After a halt, the user may have changed the server."""
@@ -55,7 +53,7 @@ class Requester:
             return
         choices = [] if run.state.start.demo else [choice]
         if (settings := remembering_addresses(run.state.settings, choices)) != run.state.settings:
-            run.record(ev.SettingsChanged(settings))
+            run.record(ev.SettingsChanged(settings.as_stored()))
         if not quietly:
             run.signal(Working("looking up the model"))
         info = await self._retried(
@@ -69,7 +67,7 @@ class Requester:
         if info != known:
             run.record(ev.ModelDescribed(info, choice))
 
-    async def take_turn(self, agent: Agent) -> None:
+    async def take_turn(self, agent: Agent, kinds: replies.CallKinds) -> None:
         """Records the agent's next reply or, if the server will not take its context, retires it."""
         most = sys.maxsize
         self._cache.note_request()
@@ -81,8 +79,8 @@ class Requester:
                 size, state = context_window.size(agent), self._run.state
                 cost = halts.at_most(state, agent.model, size, terms.max_tokens, long_cache=terms.long_cache)
                 try:
-                    with self._traffic.reserving(cost):
-                        return await self._attempt(agent, terms)
+                    with self._limiter.reserving(cost):
+                        return await self._attempt(agent, terms, kinds)
                 except ModelError as error:
                     if error.kind == "overflow" and (room := _room_for_reply(agent, error, terms)):
                         most = room
@@ -99,18 +97,18 @@ class Requester:
         """Other lanes may have met a rate limit, or have requests on their way that could use up the budget."""
         while True:
             terms = self._terms(agent, most)
-            if seconds := self._traffic.seconds_to_wait(agent.model.provider):
+            if seconds := self._limiter.seconds_to_wait(agent.model.provider):
                 self._run.signal(Working("waiting for the server's rate limit"))
                 await asyncio.sleep(seconds)
             elif room := self._share_of_budget(agent, terms):
                 return terms._replace(max_tokens=room)
             else:
                 self._run.signal(Working("waiting for other lanes' replies, to keep within the limit"))
-                await self._traffic.until_released()
+                await self._limiter.until_released()
 
     def _share_of_budget(self, agent: Agent, terms: Terms) -> int:
         """The reply's length. It leaves the other lanes their share, as long as that is a useful one."""
-        state, reserved = self._run.state, self._traffic.reserved
+        state, reserved = self._run.state, self._limiter.reserved
         if not state.lane:
             return terms.max_tokens
         try:
@@ -132,7 +130,7 @@ class Requester:
         if price and long_cache:
             seconds, new = checked.seconds if checked else 0, context_window.unsent(agent)
             long_cache = self._cache.hour_is_cheaper(
-                price, size, new, check_seconds=seconds, stepping=self._traffic.stepping
+                price, size, new, check_seconds=seconds, stepping=self._limiter.stepping
             )
         affordable = halts.check_budget(state, agent.model, size, long_cache=long_cache)
         last = next((message for message in reversed(agent.messages) if isinstance(message, ev.Replied)), None)
@@ -142,7 +140,7 @@ class Requester:
     def _learn(self, model: ModelInfo, error: ModelError) -> bool:
         """Whether later requests will avoid what the server has refused."""
         choice = self._run.state.choice_of(model)
-        if not (wiser := self._run.state.models.get(choice, model).avoiding(error)):
+        if not (wiser := avoiding(self._run.state.models.get(choice, model), error)):
             return False
         if error.kind == "reply_limit":
             self._run.signal(Notice(f"Replies of {model.label} are limited to {error.window:,} tokens: {error}."))
@@ -153,7 +151,7 @@ class Requester:
         self._run.record(ev.ModelDescribed(wiser, choice))
         return True
 
-    async def _attempt(self, agent: Agent, terms: Terms) -> None:
+    async def _attempt(self, agent: Agent, terms: Terms, kinds: replies.CallKinds) -> None:
         run, reply, model = self._run, Reply(), agent.model
         run.journal.reserve_space()
         self.in_flight = body = apis.encode(context_window.request(run.journal, agent, terms))
@@ -166,7 +164,7 @@ class Requester:
                 raise Halt("refusal", f"The model refused to go on ({why}). Edit the instruction, then resume.")
             if reply.stop_reason == "schema_enforcement_failed":
                 raise ModelError("transient", "The model could not make a valid call.")
-            outcome = replies.events_of(run, agent, reply, terms)
+            outcome = replies.events_of(run, agent, reply, terms, kinds)
         finally:
             self.in_flight = None
             if reply.has_begun:  # where the server gave no count, ours stands in, so that the limits hold
@@ -220,7 +218,7 @@ class Requester:
                     ) from error
                 failures += 1
                 if error.is_crowded and self._run.state.lane:
-                    self._traffic.hold_back(self._run.state.model.provider, seconds)
+                    self._limiter.hold_back(self._run.state.model.provider, seconds)
                 self._run.signal(Retrying(str(error), seconds, failures))
             await asyncio.sleep(seconds)
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.domains import prompt
@@ -10,8 +11,10 @@ from l2mac_tui.errors import Halt, StoreError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.fold_lanes import users_changes
 from l2mac_tui.journal.state.run_state import Lane
-from l2mac_tui.parallel.lane_workspace import LaneRun, LaneWorkspace
-from l2mac_tui.recording.run import Run
+from l2mac_tui.parallel.conflicts import objection_to_conflicts
+from l2mac_tui.parallel.lane_run import LaneRun
+from l2mac_tui.parallel.lane_workspace import LaneWorkspace
+from l2mac_tui.parallel.migration_clash import migration_clash
 from l2mac_tui.recording.signals import Working
 from l2mac_tui.store.backups import versions
 from l2mac_tui.store.backups.copies import database_of
@@ -20,47 +23,38 @@ from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.replay import replayed
 from l2mac_tui.store.worktree import restore
 from l2mac_tui.text import brief_list, sendable
-from l2mac_tui.workspace.workspace import Workspace
-
-
-class Ending:
-    """In the work tree, where every write is on the branch already."""
-
-    def __init__(self, run: Run) -> None:
-        self._run = run
-
-    @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """Within it the files are as they will stand."""
-        yield
-
-    async def complete(self, results: Sequence[ev.CallEnded], completed: ev.Completed) -> bool:
-        """False if the branch has moved since the turn began. Nothing is then recorded."""
-        self._run.record(*results, completed)
-        return True
+from l2mac_tui.workspace.main_workspace import MainWorkspace
+from l2mac_tui.workspace.protocols import Objection
 
 
 class Branch:
     """What the lanes share."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: MainWorkspace) -> None:
         self.workspace = workspace
         self.changing = asyncio.Lock()  # held briefly, for any use of the workspace
         self.landing = asyncio.Lock()  # held for a whole turn, checks included
         self.queue: list[str] = []  # the first is landing
 
 
-class Landing(Ending):
+class Landing:
+    """The `Ending` of an instruction that worked in a lane."""
+
     def __init__(self, run: LaneRun, workspace: LaneWorkspace, branch: Branch) -> None:
-        super().__init__(run)
-        self._whole, self._name, self._workspace, self._branch = run.whole, run.name, workspace, branch
+        self._run = run
+        self._main = run.main
+        self._name = run.name
+        self._workspace = workspace
+        self._branch = branch
+        self._earlier_conflicts: set[str] = set()  # those from before this turn to land
 
     @property
     def _lane(self) -> Lane:
-        return self._whole.state.lanes[self._name]
+        return self._main.state.lanes[self._name]
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
+        self._earlier_conflicts = set(self._lane.conflicts)
         self._branch.queue.append(self._name)
         try:
             self._run.signal(Working("waiting to land"))
@@ -84,7 +78,7 @@ class Landing(Ending):
     async def _catch_up(self, *, always: bool) -> None:
         async with self._branch.changing:
             await self._branch.workspace.sync()
-            state, lane = self._whole.state, self._lane
+            state, lane = self._main.state, self._lane
             is_behind = not state.is_level(lane) and (always or users_changes(state, lane) or not lane.position.agent)
             # After a command the checkout may hold what will not land, so it is made afresh for the checks.
             if is_behind or (always and (lane.data or lane.has_run_commands)):
@@ -93,7 +87,7 @@ class Landing(Ending):
 
     async def _replay(self, lane: Lane, onto: str) -> None:
         base, head, commits = lane.base, lane.position.head, [record.commit for record in lane.commits]
-        data, copies = dict(lane.data), self._branch.workspace.safekeeping.copies
+        data, copies = dict(lane.data), self._branch.workspace.backups.copies
 
         def replay(store: FileStore) -> ev.CaughtUp:
             made = replayed(store.objects, base, commits, onto)
@@ -106,14 +100,35 @@ class Landing(Ending):
 
         self._run.record(await self._branch.workspace.call(replay))
 
-    async def complete(self, results: Sequence[ev.CallEnded], completed: ev.Completed) -> bool:
+    async def objection_to_agent(self, conflicts_reason: str) -> Objection | None:
+        return await objection_to_conflicts(self._workspace, self._run.state, conflicts_reason)
+
+    async def objection_to_user(self) -> str | None:
+        if new := sorted(self._lane.conflicts.keys() - self._earlier_conflicts):
+            return (
+                f"Its changes to {brief_list(new)} conflict with what has landed. Go on, for its agent to "
+                "resolve that; or accept again, to leave those changes out."
+            )
+        state = self._run.state.snapshot()
+        if clash := await self._workspace.call(lambda store: migration_clash(store, state)):
+            return f"It cannot land: {clash}. Go on, for its agent to renumber its own."
+        return None
+
+    async def complete(self, results: Sequence[ev.CallEnded], completed: ev.Completed, conflicts_reason: str) -> bool:
+        if self._lane.conflicts:
+            completed = replace(
+                completed,
+                given_up=tuple(self._lane.conflicts),
+                given_up_reason=conflicts_reason,
+                given_up_in=tuple(self._lane.before_conflicts),
+            )
         home, lane = self._branch.workspace, self._lane
         commits, head = tuple(record.commit for record in lane.commits), lane.position.head
         paths = {path for commit in commits for path in commit.paths}
         async with self._branch.changing:
             # What the user is saving elsewhere is committed afterwards, or they could put the landing off for ever.
             await home.sync(only_for=paths)
-            if not self._whole.state.is_level(lane):
+            if not self._main.state.is_level(lane):
                 return False
             if clashing := await home.call(lambda store: store.letter_case.clashes(self._workspace.store.files)):
                 raise StoreError(
@@ -125,14 +140,14 @@ class Landing(Ending):
                     f"Finished work cannot land, since {brief_list(blocked)} in your folder is in its way or cannot "
                     "be written. Mend that, then resume."
                 )
-            modes = await home.safekeeping.modes_at_risk([*lane.data, *paths])
-            await home.carry_out(ev.LandingBegan(lane.base, commits, dict(lane.data), tuple(results), completed, modes))
-        return self._name not in self._whole.state.lanes
+            modes = await home.backups.modes_at_risk([*lane.data, *paths])
+            await home.perform(ev.LandingBegan(lane.base, commits, dict(lane.data), tuple(results), completed, modes))
+        return self._name not in self._main.state.lanes
 
     async def settle(self) -> None:
         """After an interrupt or a halt. What stays open is tried again before anything else is done."""
         with suppress(Halt):
-            intent = self._whole.state.position.intent
+            intent = self._main.state.position.intent
             if isinstance(intent, ev.LandingBegan) and intent.completed.instruction == self._name:
                 async with self._branch.changing:
                     await self._branch.workspace.settle()

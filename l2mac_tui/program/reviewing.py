@@ -14,13 +14,13 @@ _TOKENS_PER_REQUIREMENT = 4000  # of the window, which also holds the task and w
 _SMALLEST_BATCH, _LARGEST_BATCH = 2, 20
 
 
-def ask(state: State, *, mend: bool) -> ev.ReviewAsked | ev.MendingChosen | None:
+def ask(state: State, *, fix: bool) -> ev.ReviewAsked | ev.FixingChosen | None:
     """Nothing that still stands is paid for twice: a review under way goes on, and known faults are mended."""
     review = state.review
     if review.is_on and state.review_is_unfinished and state.review_stage != "begin":
-        return None if review.mend == mend else ev.MendingChosen(mend)
+        return None if review.fix == fix else ev.FixingChosen(fix)
     is_current = all(name in review.verdicts and not review.is_stale(review.verdicts[name]) for name in state.subjects)
-    return ev.MendingChosen(mend) if mend and is_current and review.unmended else ev.ReviewAsked(mend)
+    return ev.FixingChosen(fix) if fix and is_current and review.unfixed else ev.ReviewAsked(fix)
 
 
 def stop(state: State) -> ev.ReviewStopped:
@@ -38,16 +38,16 @@ def next_batch(state: State) -> ev.BatchBegan:
 
 def next_stage(state: State) -> ev.ReviewAsked | ev.Revised:
     """For a run that has nothing else to do, and is not done."""
-    if state.review_stage == "mend":
+    if state.review_stage == "fix":
         return _mending(state)
     if state.review_stage == "again":
-        again = {name for finding in state.mended() for name in finding.fault.retry}
-        return ev.ReviewAsked(state.review.mend, tuple(name for name in state.subjects if name in again))
+        again = {name for finding in state.fixed() for name in finding.fault.retry}
+        return ev.ReviewAsked(state.review.fix, tuple(name for name in state.subjects if name in again))
     return ev.ReviewAsked(True)
 
 
 def _mending(state: State) -> ev.Revised:
-    faults = [finding.fault for finding in state.review.unmended][: limits.INSTRUCTIONS - len(state.registry.by_id)]
+    faults = [finding.fault for finding in state.review.unfixed][: limits.INSTRUCTIONS - len(state.registry.by_id)]
     drafts = [
         draft_of(
             prompt("mend" if state.start.domain.commands else "mend_prose", fault=fault.text), fault.title, fault.covers

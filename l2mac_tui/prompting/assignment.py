@@ -33,7 +33,7 @@ def reviewing(state: State) -> str:
     """Only the user's words and earlier reviewers': a builder's would say what to believe."""
     review, registry = state.review, state.registry
     own = set(review.batch.requirements if review.batch else ())
-    mended = [f.fault for f in review.findings if f.retried_in == review.round and own.intersection(f.fault.retry)]
+    fixed = [f.fault for f in review.findings if f.retried_in == review.round and own.intersection(f.fault.retry)]
     known = [f.fault.title for f in review.findings if not f.instruction and f.round == review.round]
     fates = ((f.fault.title, registry.by_id.get(f.instruction)) for f in review.findings if f.instruction)
     dropped = [title for title, item in fates if not item or item.status == "skipped"]
@@ -45,7 +45,7 @@ def reviewing(state: State) -> str:
         "Your review": f"{prompt('review')}\n{listed}" if listed else prompt("whole_task"),
         "What the user also asked for": clip("\n".join(f"- {words}" for words in asked if words), share(state, 8)),
         "Faults that were to be mended (try these again first)": "\n".join(
-            f"## {fault.title}\n{clip(fault.text, share(state, 10) // len(mended))}" for fault in mended
+            f"## {fault.title}\n{clip(fault.text, share(state, 10) // len(fixed))}" for fault in fixed
         ),
         "Faults that are reported already": clip("; ".join(known), share(state, 2, 3000)),
         "Faults that the user accepts (do not report them)": clip("; ".join(dropped), share(state, 2, 3000)),

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -28,12 +28,13 @@ from l2mac_tui.prompting.pages import (
 from l2mac_tui.prompting.roles import BUILDER, ROLES, Role
 from l2mac_tui.prompting.sources import WHOLE_FILES_BYTES, Sources, house_rules, recently_changed, store_and_above
 from l2mac_tui.prompting.store_map import every_file, folder_summary
+from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.tokens import BYTES_PER_TOKEN, TOKENS_PER_LINE, estimate_tokens, rounded
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.text import brief_list, count, one_line, sendable
 
-Tools = Callable[[Role], list[Json]]
+Tools = Mapping[ev.RoleName, list[Json]]  # the definitions for each role
 _REPEATS_BEFORE_WARNING = 2
 _QUOTED_PERCENT = 40  # of the room that an agent would otherwise start with
 _WORK_PERCENT = 35  # of the window: signatures give way before an agent has less
@@ -55,7 +56,7 @@ def _preamble(store: FileStore, state: State, role: Role, tools: Tools) -> Json:
     """What all agents of a role share, so that the prompt cache serves it."""
     task = fitted(full_task(state), share(state, role.task_share), TASK_PATH)
     background = sections({**house_rules(store, store_and_above(store), share(state, 6)), "The user's task": task})
-    return {"system": sendable(redact(f"{role.rules(state.start.domain)}\n\n{background}")), "tools": tools(role)}
+    return {"system": sendable(redact(f"{role.rules(state.start.domain)}\n\n{background}")), "tools": tools[role.name]}
 
 
 def _opening(store: FileStore, state: State, role: Role, sources: Sources, told: dict[str, str]) -> str:
@@ -129,13 +130,15 @@ def start_agent(
         role=role.name,
         effort=state.effort,
     )
-    return started, ev.ControlMessage("opening", *run.put_text(briefing.opening), len(state.notes), briefing.seen)
+    return started, ev.ControlMessage(
+        "opening", *put_text(run.journal, briefing.opening), len(state.notes), briefing.seen
+    )
 
 
 def _old_failures(state: State) -> str:
-    if not state.tests.excused or state.reviewing:
+    if not state.tests.known_failures or state.reviewing:
         return ""
-    return prompt("old_failures", tests=one_line(brief_list(sorted(state.tests.excused), 4), 500))
+    return prompt("old_failures", tests=one_line(brief_list(sorted(state.tests.known_failures), 4), 500))
 
 
 def _files(state: State, paths: list[str]) -> str:
@@ -189,7 +192,9 @@ def between_turns(run: Run, agent: Agent) -> ev.ControlMessage | None:
         parts.append(prompt("repeating"))
     text = "\n\n".join(filter(None, parts))
     return (
-        ev.ControlMessage("cycle" if isinstance(last, ev.Replied) else "news", *run.put_text(text), len(state.notes))
+        ev.ControlMessage(
+            "cycle" if isinstance(last, ev.Replied) else "news", *put_text(run.journal, text), len(state.notes)
+        )
         if text
         else None
     )

@@ -6,6 +6,7 @@ from l2mac_tui.journal.state.run_state import Agent
 from l2mac_tui.prompting import context_window
 from l2mac_tui.prompting.pages import share
 from l2mac_tui.prompting.roles import ROLES
+from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.run import Run
 from l2mac_tui.text import brief_list, clip, one_line
 
@@ -13,7 +14,7 @@ from l2mac_tui.text import brief_list, clip, one_line
 def ask_for_summary(run: Run, agent: Agent) -> ev.ControlMessage:
     words = min(share(run.state, 7, 12_000) // 8, context_window.room(agent) // 3)
     text = prompt(ROLES[agent.started.role].summarise, words=str(words))
-    return ev.ControlMessage("summarise", *run.put_text(text), agent.notes)
+    return ev.ControlMessage("summarise", *put_text(run.journal, text), agent.notes)
 
 
 def progress_of(run: Run, agent: Agent) -> ev.Blob | None:
@@ -24,7 +25,7 @@ def progress_of(run: Run, agent: Agent) -> ev.Blob | None:
             block["text"] for block in context_window.blocks_of(run.journal, last) if block["type"] == "text"
         )
         if words:
-            return run.put_text(words)[0]
+            return put_text(run.journal, words)[0]
     return agent.started.progress
 
 

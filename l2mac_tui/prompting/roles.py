@@ -1,14 +1,13 @@
-"""What an agent is for: its prompts and its tools."""
+"""What an agent is for: its prompts and its limits. Each tool says which roles get it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from l2mac_tui.domains import Domain, prompt
+from l2mac_tui.domains import prompt
 from l2mac_tui.journal.events import RoleName
+from l2mac_tui.journal.records import Domain
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.prompting.assignment import assignment, planning, reviewing, under_review
-
-_LOOKING = ("list_files", "read_file", "outline", "search_files")
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,6 @@ class Role:
     assignment: Callable[[State], str]  # the start of its first message
     subject: Callable[[State], str]  # the text that says which files it needs
     reminder: Callable[[State], str]  # after a reply with no call
-    tools: tuple[str, ...]
     sees_whole_store: bool  # whether it is told of every project, and given signatures from all over the store
     most_restarts: int  # in a row, with no file changed
     when_stuck: str  # what it was restarted without, and what the user can do
@@ -35,7 +33,6 @@ PLANNER = Role(
     assignment=planning,
     subject=lambda state: f"{state.registry.replan.words}\n{state.task}" if state.registry.replan else state.task,
     reminder=lambda state: prompt("planner_cycle"),
-    tools=(*_LOOKING, "submit_program", "ask_user"),
     sees_whole_store=True,
     most_restarts=12,  # it only reads, and a long task takes many windows
     when_stuck="a plan. Shorten the task",
@@ -47,15 +44,11 @@ BUILDER = Role(
     assignment=assignment,
     subject=lambda state: f"{state.current.title}\n{state.current.text}" if state.current else "",
     reminder=lambda state: prompt("cycle", title=state.current.title if state.current else ""),
-    tools=(
-        *_LOOKING, "show_diff", "write_file", "edit_file", "move_file", "delete_file", "run_command", "run_checks",
-        "complete_instruction", "revise_program", "ask_user",
-    ),
     sees_whole_store=False,
     most_restarts=4,
     cut_off="cut_off",
     when_stuck="changing a file. Split the instruction",
-)  # fmt: skip
+)
 REVIEWER = Role(
     name="reviewer",
     rules=lambda domain: "\n".join(
@@ -65,7 +58,6 @@ REVIEWER = Role(
     assignment=reviewing,
     subject=lambda state: f"README.md\n{under_review(state) or state.task}",
     reminder=lambda state: prompt("reviewer_cycle"),
-    tools=(*_LOOKING, "run_command", "submit_review", "ask_user"),
     sees_whole_store=False,
     most_restarts=12,  # a book takes many windows to read
     when_stuck="a verdict. Send it a message",

@@ -1,28 +1,53 @@
-"""A run: its journal, the state folded from it, and those who listen."""
+"""A run: its journal, the state that is folded from it, and those who listen."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Protocol
 
-from l2mac_tui.config.credentials import redact
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import StoreError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.journal.state.fold import apply, state_at
 from l2mac_tui.journal.state.run_state import Agent, State
+from l2mac_tui.recording.messages import not_run
 from l2mac_tui.recording.signals import Notice, Signal
-from l2mac_tui.recording.tokens import estimate_tokens
-from l2mac_tui.text import sendable
 
 log = logging.getLogger(__name__)
 
 
-class Run:
+class Run(Protocol):
+    """What an agent's turn needs of a run. `MainRun` is the whole run, and a lane has a `LaneRun`."""
+
+    journal: Journal
+
+    @property
+    def state(self) -> State: ...
+
+    def record(self, *batch: ev.Event) -> None:
+        """Fold the events and store them. If either fails, neither has happened."""
+
+    def record_paid(self, *batch: ev.Event) -> None:
+        """Record what has cost money. If that fails, it still takes effect, and is stored with the next batch."""
+
+    def signal(self, signal: Signal) -> None:
+        """Tell the front ends something that is not stored."""
+
+
+def record_stop(run: Run, event: ev.Event) -> None:
+    """The user must learn why the run has stopped, also if that is because the journal cannot be written."""
+    with suppress(StoreError):
+        run.record_paid(event)
+
+
+class MainRun:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self.events = journal.read()
-        self._state = self.state_at(len(self.events))
+        with journal.reading():
+            self._state = self.state_at(len(self.events))
         self._stored = len(self.events)
         self.listeners: list[Callable[[Signal], None]] = []
         self.unheard: list[Notice] = []  # from finishing what a crash left open, before a front end listened
@@ -39,7 +64,6 @@ class Run:
         return state_at(self.events, seq)
 
     def record(self, *batch: ev.Event) -> None:
-        """Folds the events and stores them, as one. If either fails, neither has happened."""
         known = len(self.events)
         try:
             for event in batch:
@@ -55,17 +79,11 @@ class Run:
             self.signal(event)
 
     def record_later(self, event: ev.Event) -> None:
-        """For when the journal cannot be written now. The event takes effect, and is stored with the next batch."""
+        """Let the event take effect now, and store it with the next batch."""
         self._fold(event)
         self.signal(event)
 
-    def record_stop(self, event: ev.Event) -> None:
-        """The user must learn why the run has stopped, also if that is because the journal cannot be written."""
-        with suppress(StoreError):
-            self.record_paid(event)
-
     def record_paid(self, *batch: ev.Event) -> None:
-        """What has cost money takes effect even if it cannot be stored now."""
         try:
             self.record(*batch)
         except StoreError:
@@ -92,35 +110,24 @@ class Run:
             lanes = {name: lane.opened for name, lane in open_then.items()}
         return ev.RolledBack(to, kept, lanes)
 
-    def going_back(self, to: int, kept: tuple[str, ...], lanes: dict[str, int] | None = None) -> list[ev.Event]:
-        """The events that return to event `to`, with an answer to each call that will be waiting there."""
+    async def going_back(self, to: int, kept: tuple[str, ...], lanes: dict[str, int] | None) -> list[ev.Event]:
+        """Return the events that go back to event `to`, with an answer to each call that will be waiting there."""
         rolled_back = self.rollback_to(to, lanes, kept)
         events = [*self.events, rolled_back]  # what the user did since then still holds, and may have ended the agent
-        then = state_at(events, len(events))
+        then = await asyncio.to_thread(state_at, events, len(events))
+        batch: list[ev.Event] = [rolled_back, *self._answers_for(then.position.agent)]
+        for name, lane in then.lanes.items():
+            if not lane.stands_as(self.state.lanes.get(name)):
+                batch += [ev.InLane(name, result) for result in self._answers_for(lane.position.agent)]
+        return batch
 
-        def answers(agent: Agent | None) -> list[ev.CallEnded]:
-            return self.not_run(agent.pending if agent else [], prompt("rolled_back"))
-
-        moved = {name: lane for name, lane in then.lanes.items() if not lane.stands_as(self.state.lanes.get(name))}
-        in_lanes = (ev.InLane(name, result) for name, lane in moved.items() for result in answers(lane.position.agent))
-        return [rolled_back, *answers(then.position.agent), *in_lanes]
+    def _answers_for(self, agent: Agent | None) -> list[ev.CallEnded]:
+        if agent is None:
+            return []
+        return not_run(self.journal, agent.pending, prompt("rolled_back"))
 
     def signal(self, signal: Signal) -> None:
         if isinstance(signal, Notice) and not self.listeners:
             self.unheard.append(signal)
         for listener in self.listeners:
             listener(signal)
-
-    def put_text(self, text: str) -> tuple[ev.Blob, int]:
-        """Text that a model will read, as a blob and its size in tokens."""
-        clean = sendable(redact(text))
-        return self.journal.put(clean), estimate_tokens(clean)
-
-    def result(self, call: ev.Call, text: str, *, ok: bool, seen: dict[str, ev.FileSeen] | None = None) -> ev.CallEnded:
-        shown = (
-            text.rstrip("\n") if text.strip() else f"[Only white space: {text[:80]!r}]"
-        )  # the API refuses blank text
-        return ev.CallEnded(call, ok, *self.put_text(shown), seen or {})
-
-    def not_run(self, calls: list[ev.Call], why: str) -> list[ev.CallEnded]:
-        return [self.result(call, f"Not run: {why}", ok=False) for call in calls]

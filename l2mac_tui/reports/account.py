@@ -5,12 +5,19 @@ A run's last lines, `report`, the screen and the pull request description all gi
 
 from collections import Counter
 
-from l2mac_tui.evaluator.outcome import CheckResult
 from l2mac_tui.evaluator.suites.files import is_code
 from l2mac_tui.journal.events import Completed
+from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.reports.concerns import concerns_of
-from l2mac_tui.reports.standings import Standing, changed_nothing, fault_lines, proven, standings, working
+from l2mac_tui.reports.requirement_status import (
+    RequirementStatus,
+    changed_nothing,
+    fault_lines,
+    proven,
+    statuses,
+    working,
+)
 from l2mac_tui.text import brief_list, count, one_line
 
 _LISTED_CHECKS = 6
@@ -26,7 +33,7 @@ def concern_lines(state: State) -> list[str]:
 
 
 def summary(state: State) -> list[str]:
-    rows = standings(state)
+    rows = statuses(state)
     sentences = [
         _about_work(state),
         _about_checks(state),
@@ -69,7 +76,7 @@ def _about_check(result: CheckResult) -> str:
     figures = result.summary.partition("; ")[0]  # what follows is for the agent
     if result.status == "not_run":
         return f"{result.name} not run ({result.summary})"
-    if result.excused:
+    if result.is_known_failure:
         return f"{result.name} fails as it did before the run ({figures})"
     if result.status != "passed":
         return f"{result.name} {result.status.replace('_', ' ')} ({figures})"
@@ -103,7 +110,7 @@ def proof_remarks(completion: Completed) -> list[str]:
     ]
 
 
-def about_tests(state: State, rows: list[Standing]) -> str:
+def about_tests(state: State, rows: list[RequirementStatus]) -> str:
     if not (state.requirements and state.tests.per_test_results):
         return ""
     shown = [row for row in rows if row.status == "shown"]
@@ -117,7 +124,7 @@ def about_tests(state: State, rows: list[Standing]) -> str:
     return f"{'; '.join(parts)}."
 
 
-def about_review(state: State, rows: list[Standing]) -> str:
+def about_review(state: State, rows: list[RequirementStatus]) -> str:
     if (seen := working(rows)) is None:
         return "No reviewer has tried it."
     judged = {row.id: row.judgement for row in rows if row.judgement}

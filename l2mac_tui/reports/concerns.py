@@ -7,7 +7,7 @@ from l2mac_tui.evaluator.outcome import is_too_many
 from l2mac_tui.evaluator.suites.files import is_code
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.reports import standings
+from l2mac_tui.reports import requirement_status
 from l2mac_tui.text import MARKDOWN_SUFFIXES, brief_list, count, one_line
 
 Kind = Literal[
@@ -67,7 +67,7 @@ def _reasons(reasons: Iterable[str]) -> Iterator[str]:
 
 
 def _nothing_changed(state: State) -> Iterator[str]:
-    if standings.changed_nothing(state):
+    if requirement_status.changed_nothing(state):
         yield "The run changed no file. Read the agents' summaries for why, or say more with `replan`."
 
 
@@ -110,7 +110,7 @@ def _never_got_to_pass(state: State) -> list[str]:
     tests = state.tests
     if not (tests.baseline and any(result.blind for result in tests.baseline.results)):
         return []
-    failing = tests.excused.intersection(state.position.checked.failing if state.position.checked else ())
+    failing = tests.known_failures.intersection(state.position.checked.failing if state.position.checked else ())
     if not state.accepts_blind_suite:  # the run went on because making these pass seemed to be its task
         return sorted(failing)
     left = failing | {test for test in tests.skipped - state.passing if "::" in test}
@@ -128,7 +128,7 @@ def _changed_since_checks(state: State) -> list[str]:
 
 
 def _requirement_open(state: State) -> Iterator[str]:
-    rows = standings.standings(state)
+    rows = requirement_status.statuses(state)
     untested = [row.id for row in rows if row.status == "open"]
     empty = [row.id for row in rows if row.status == "shown" and state.tests.empty.issuperset(row.tests)]
     if untested:
@@ -144,8 +144,8 @@ def _requirement_open(state: State) -> Iterator[str]:
 
 def _fault_open(state: State) -> Iterator[str]:
     findings = state.review.findings
-    left = [each.fault.title for each in findings if standings.fate_of(state, each) in ("open", "changed")]
-    rows = standings.standings(state)
+    left = [each.fault.title for each in findings if requirement_status.fate_of(state, each) in ("open", "changed")]
+    rows = requirement_status.statuses(state)
     failing = [row.id for row in rows if row.judgement and row.judgement.verdict == "fails"]
     if left:
         yield f"The review left {count(len(left), 'fault')}: {_names(left)}."

@@ -1,15 +1,15 @@
 """Events in words: the lines of a headless run, and the objects that `--json` prints."""
 
-from l2mac_tui.evaluator.outcome import CheckResult
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
+from l2mac_tui.journal.records import CheckResult, ModelInfo
 from l2mac_tui.journal.state.run_state import UNKNOWN_WINDOW, State
 from l2mac_tui.llm.prices import price_of
-from l2mac_tui.llm.protocol import Json, ModelInfo
+from l2mac_tui.llm.protocol import Json
 from l2mac_tui.machine.halts import larger_window
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.signals import Notice, Output, Retrying, Signal, Waiting, with_lane
-from l2mac_tui.reports import account, report, standings
+from l2mac_tui.reports import account, report, requirement_status
 from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.text import brief_list, count, one_line
 
@@ -77,10 +77,10 @@ def outcome(state: State) -> str:
 
 def closing_lines(state: State) -> list[str]:
     """A line for each requirement, and for each fault that is left. Of a long list, those in doubt."""
-    rows = standings.standings(state)
+    rows = requirement_status.statuses(state)
     shown = rows if len(rows) <= _LISTED else [row for row in rows if row.is_in_doubt][:_LISTED]
     more = [f"`report` has the other {len(rows) - len(shown):,}."] if len(shown) < len(rows) else []
-    left = (finding.fault for finding in state.review.findings if standings.fate_of(state, finding) == "open")
+    left = (finding.fault for finding in state.review.findings if requirement_status.fate_of(state, finding) == "open")
     faults = [f"Not mended: {one_line(fault.title)}: {one_line(fault.text, 300)}" for fault in left]
     return [*(row.line for row in shown), *more, *faults[:_LISTED]]
 
@@ -140,12 +140,12 @@ def _about_the_run(state: State, blobs: Blobs, signal: Signal) -> Json | None:
             }
         case ev.CallEnded(call, ok):
             text = f"{call.name}: {one_line(blobs.get(signal.text), 160)}"
-            is_last = call.name == "complete_instruction" and ok and not state.position.agent  # its agent has gone
+            is_last = call.kind == "complete" and ok and not state.position.agent  # its agent has gone
             own = {"instruction": state.registry.completed[-1]} if is_last and state.registry.completed else {}
-            if ok and state.position.agent and call.name not in ("ask_user", "revise_program"):
+            if ok and state.position.agent and call.kind not in ("ask", "revise"):
                 arguments = context_window.arguments_of(blobs, state.position.agent, call)
                 text = f"{call.name} {one_line(context_window.subject_of(arguments), 100)}"
-            return {"event": "tool", "text": text, "name": call.name, "ok": ok, **own}
+            return {"event": "tool", "text": text, "name": call.name, "kind": call.kind, "ok": ok, **own}
         case ev.AgentStarted(instruction, reason):
             what, registry = "Planning", state.registry
             if state.review.batch:

@@ -3,7 +3,7 @@
 import re
 
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.reports import account, narration, report, standings
+from l2mac_tui.reports import account, narration, report, requirement_status
 from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.text import brief_list, count, one_line, printable, shorten
 
@@ -22,7 +22,7 @@ def _escaped(text: str) -> str:
 
 def _requirements(state: State) -> list[str]:
     lines = []
-    for row in standings.standings(state):
+    for row in requirement_status.statuses(state):
         tests = _plain(brief_list(row.tests, 6), 1000)
         evidence = {"shown": f"passing: {tests}", "open": "no passing test shows it", "n/a": "not measured"}
         box = "x" if (row.status == "shown" or row.judgement) and not row.is_in_doubt else " "
@@ -61,7 +61,7 @@ def description(state: State) -> str:
         "Changes": [f"- **{_plain(title)}**: {_plain(summary, _LONGEST_SUMMARY)}" for title, summary in done],
         "Requirements": _requirements(state),
         "Faults that the reviewer found": [
-            f"- {_plain(f.fault.title)}: {fate}" for f, fate in standings.fault_lines(state)
+            f"- {_plain(f.fault.title)}: {fate}" for f, fate in requirement_status.fault_lines(state)
         ],
         "Checks": [f"- {_plain(narration.verdict(r))}" for r in checked.results] if checked else ["No check has run."],
         "Remarks": _remarks(state),

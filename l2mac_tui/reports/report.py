@@ -6,11 +6,12 @@ from typing import Any
 
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.records import Usage
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.review import Finding
 from l2mac_tui.journal.state.run_state import REVIEWING, State
-from l2mac_tui.llm.protocol import Json, Usage
-from l2mac_tui.reports import account, standings
+from l2mac_tui.llm.protocol import Json
+from l2mac_tui.reports import account, requirement_status
 from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.text import brief_list, count, one_line
 
@@ -102,12 +103,12 @@ def standing_notes(state: State) -> list[str]:
     return [f"{number:>4} {one_line(note, _LONGEST_CELL)}" for number, note in enumerate(notes, 1)]
 
 
-def _review_fields(row: standings.Standing) -> Json:
+def _review_fields(row: requirement_status.RequirementStatus) -> Json:
     verdict = row.judgement and {"verdict": row.judgement.verdict, "evidence": row.judgement.evidence}
     return {"review": verdict, "review_stale": row.is_stale}
 
 
-def _requirement_row(state: State, row: standings.Standing) -> Json:
+def _requirement_row(state: State, row: requirement_status.RequirementStatus) -> Json:
     return {
         "id": row.id,
         "text": row.text,
@@ -121,16 +122,14 @@ def _requirement_row(state: State, row: standings.Standing) -> Json:
 
 
 def _fault_row(state: State, finding: Finding) -> Json:
-    fault, fate = finding.fault, standings.fate_of(state, finding)
+    fault, fate = finding.fault, requirement_status.fate_of(state, finding)
     return {"title": fault.title, "text": fault.text, "requirements": list(fault.covers), "status": fate}
 
 
 def _instruction_row(state: State, item: Instruction) -> Json:
     agents, completion = state.agents.get(item.id, []), item.completion
     changes = [change for record in state.history.commits_of(item.id) for change in record.commit.changes]
-    results = (
-        m for agent in agents for m in agent.messages if isinstance(m, ev.CallEnded) and m.call.name == "read_file"
-    )
+    results = (m for agent in agents for m in agent.messages if isinstance(m, ev.CallEnded) and m.call.kind == "read")
     copies = evaluator_of(state.start.domain).assembled  # they would count every word twice
     own = [change for change in changes if change.path not in copies]
     return {
@@ -158,7 +157,7 @@ def concern_rows(state: State) -> list[Json]:
 
 
 def report(state: State) -> Json:
-    subjects = standings.standings(state)
+    subjects = requirement_status.statuses(state)
     rows = [_instruction_row(state, item) for item in state.registry.instructions]
     needs = [_requirement_row(state, row) for row in subjects] if state.requirements else []
     tested = state.tests.per_test_results
@@ -175,8 +174,8 @@ def report(state: State) -> Json:
         "metrics": {
             "requirements": len(needs),
             "requirements_shown": sum(row["status"] == "shown" for row in needs) if tested else None,
-            "requirements_proven": standings.proven(subjects) if tested else None,
-            "requirements_working": standings.working(subjects) if needs else None,
+            "requirements_proven": requirement_status.proven(subjects) if tested else None,
+            "requirements_working": requirement_status.working(subjects) if needs else None,
             "tests_passing": len(state.passing) if tested else None,
             "lint_errors": state.position.checked.lint_errors if state.position.checked else None,
             **{key: sum(row[key] for row in rows) for key in ("lines", "words", "restarts")},
@@ -261,7 +260,7 @@ def remarks(completion: ev.Completed | None) -> str:
 
 def render(state: State, *, markdown: bool) -> str:
     data, measure = report(state), state.start.domain.measure
-    subjects = standings.standings(state)
+    subjects = requirement_status.statuses(state)
     tables: dict[str, list[tuple[Any, ...]]] = {
         f"Run ({state.phase})": [("Measure", "Value"), *headline(state, data)],
         "Requirements": [
@@ -274,7 +273,10 @@ def render(state: State, *, markdown: bool) -> str:
         ],
         "Faults": [
             ("Fault", "Status", "Steps"),
-            *((finding.fault.title, fate, finding.fault.text) for finding, fate in standings.fault_lines(state)),
+            *(
+                (finding.fault.title, fate, finding.fault.text)
+                for finding, fate in requirement_status.fault_lines(state)
+            ),
         ],
         "Instructions": [
             ("#", "Status", "Title", measure.title(), "Lint errors", "Tests passing", "Cost", "Remarks"),

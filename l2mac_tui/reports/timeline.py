@@ -62,13 +62,8 @@ class Timeline:
                 ended = self.stretches[job][-1].end if self.stretches[job] else 0
                 self._open[job] = max(self._resumed_at, ended), "working"
             case ev.Replied(calls=calls):
-                self._switch(job, "completing" if any(c.name == "complete_instruction" for c in calls) else "working")
-            case (
-                ev.LaneOpened()
-                | ev.AgentStarted()
-                | ev.Resumed()
-                | ev.CallEnded(ev.Call(_, "complete_instruction"), False)
-            ):
+                self._switch(job, "completing" if any(c.kind == "complete" for c in calls) else "working")
+            case ev.LaneOpened() | ev.AgentStarted() | ev.Resumed() | ev.CallEnded(ev.Call(kind="complete"), False):
                 self._switch(job, "working")
             case ev.CaughtUp() if event.conflicts:
                 self._resolving.add(job)

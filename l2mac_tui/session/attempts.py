@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.records import Usage
 from l2mac_tui.journal.state.commits import Span
 from l2mac_tui.journal.state.fold import abandoned_at, state_at
-from l2mac_tui.llm.protocol import Usage
 from l2mac_tui.session.points import Point, point_at
 
 

@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from l2mac_tui.journal.records import DataChange, ModeChange
 from l2mac_tui.journal.state.commits import DataRecord
 from l2mac_tui.store.backups.copies import SQLITE_LOGS, Copies, database_of
 from l2mac_tui.store.backups.inventory import listing_of
 from l2mac_tui.store.backups.modes import ModeChanges
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.records import DataChange, ModeChange
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.ignores import is_dependency, is_disposable
 

@@ -9,16 +9,16 @@ from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.machine.control import ControlUnit
 from l2mac_tui.machine.halts import halted_by
-from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.run import MainRun, record_stop
 from l2mac_tui.recording.signals import Notice, Working
 from l2mac_tui.session.scheduler import Orders, Scheduler
-from l2mac_tui.workspace.workspace import Workspace
+from l2mac_tui.workspace.main_workspace import MainWorkspace
 
 Until = Literal["turn", "instruction", "breakpoint", "end"]
 
 
 class Driver:
-    def __init__(self, run: Run, workspace: Workspace, control: ControlUnit, scheduler: Scheduler) -> None:
+    def __init__(self, run: MainRun, workspace: MainWorkspace, control: ControlUnit, scheduler: Scheduler) -> None:
         self._run, self._workspace, self._control, self._scheduler = run, workspace, control, scheduler
         self._task: asyncio.Task[None] | None = None
         self._driving = asyncio.Lock()  # held by whoever may change the store or the position
@@ -111,7 +111,7 @@ class Driver:
         if isinstance(ending, ev.Paused):
             ending = self._run.state.lanes_halt or ending
         if self._run.state.running or isinstance(ending, ev.Halted):
-            self._run.record_stop(ending)
+            record_stop(self._run, ending)
         self._run.signal(Working(""))
 
     @asynccontextmanager

@@ -13,7 +13,7 @@ from l2mac_tui.session.stored import StoredRun, follow_to
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git import upstream
 from l2mac_tui.store.git.objects import Objects, message_bytes
-from l2mac_tui.store.git.rebase import carried
+from l2mac_tui.store.git.rebase import rebased_commit
 from l2mac_tui.text import count, one_line
 
 
@@ -63,7 +63,7 @@ def _squashed(objects: Objects, stored: StoredRun, state: State) -> tuple[str, i
     tip = _without_earlier_writes(objects, stored, state)
     for _, commit, message in _steps(objects, state):
         fork = objects.repository.fork_of(commit, base) or base
-        tree = objects.tree_of(head if commit == head else carried(objects, commit, fork, base, head).commit)
+        tree = objects.tree_of(head if commit == head else rebased_commit(objects, commit, fork, base, head).commit)
         model = objects.parsed(commit)
         if tree == objects.tree_of(tip):
             continue

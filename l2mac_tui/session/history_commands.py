@@ -8,7 +8,7 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.commits import CommitRecord, Span
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.run import MainRun
 from l2mac_tui.session import finish, points, rollback
 from l2mac_tui.session.attempts import Attempt, attempts_at
 from l2mac_tui.session.driver import Driver
@@ -20,11 +20,11 @@ from l2mac_tui.store.reading import queries
 from l2mac_tui.store.reading.document import Document
 from l2mac_tui.store.records import Entry, Files
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.workspace.workspace import Workspace
+from l2mac_tui.workspace.main_workspace import MainWorkspace
 
 
 class HistoryCommands:
-    def __init__(self, run: Run, workspace: Workspace, driver: Driver, stored: StoredRun) -> None:
+    def __init__(self, run: MainRun, workspace: MainWorkspace, driver: Driver, stored: StoredRun) -> None:
         self._run, self._workspace, self._driver, self._stored = run, workspace, driver, stored
 
     @property

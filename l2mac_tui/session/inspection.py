@@ -19,7 +19,7 @@ from l2mac_tui.evaluator import plan as planning
 from l2mac_tui.evaluator.checks.check import has_tests
 from l2mac_tui.evaluator.checks.round import Findings, Round
 from l2mac_tui.evaluator.checks.sight import Probe
-from l2mac_tui.evaluator.checks.verdict import Excuses
+from l2mac_tui.evaluator.checks.verdict import KnownFailures
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.projects.installs import LOCK_FILES
 from l2mac_tui.evaluator.projects.preparation import prepare
@@ -33,8 +33,9 @@ from l2mac_tui.store.checkouts.checkout import Checkout
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree.ignores import is_dependency, is_disposable
 from l2mac_tui.text import one_line
-from l2mac_tui.verification.gate import excuses_of, tree_of
-from l2mac_tui.workspace.checkouts import lent_to
+from l2mac_tui.verification.gate import known_failures_of
+from l2mac_tui.verification.installer import tree_of
+from l2mac_tui.workspace.checkouts import share_with
 from l2mac_tui.workspace.secrets import guarded_variables
 
 
@@ -43,15 +44,15 @@ class Inspection:
     plan: CheckPlan
     remarks: list[str]
     runner: Runner
-    excuses: Excuses
+    known: KnownFailures
 
     async def check(self) -> Findings:
         """In the sandbox they run in a copy, since with no run nothing could bring back what they destroy."""
         if not self.runner.sandboxed:
-            return await Round(self.plan, self.runner, self.excuses).run()
+            return await Round(self.plan, self.runner, self.known).run()
         await prepare(self.runner, self.plan.projects)
         with self._scratch() as folder:
-            return await Round(self.plan, await self._in_copy(Path(folder), {}), self.excuses).run()
+            return await Round(self.plan, await self._in_copy(Path(folder), {}), self.known).run()
 
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:
         self.runner.cache.mkdir(parents=True, exist_ok=True)
@@ -69,7 +70,7 @@ class Inspection:
         )
         with self._scratch() as folder:
             in_copy = partial(self._in_copy, Path(folder))
-            trial = Round(replace(plan, sources=[]), await in_copy({}), Excuses(), Probe(in_copy), baseline=True)
+            trial = Round(replace(plan, sources=[]), await in_copy({}), KnownFailures(), Probe(in_copy), baseline=True)
             return await trial.run()
 
     async def _in_copy(self, folder: Path, replaced: Mapping[str, bytes]) -> Runner:
@@ -83,14 +84,14 @@ class Inspection:
             checkout.copy_from_store(unsaved)
             checkout.lay_over(replaced)
             for_work = runner.sandboxed and not replaced
-            runner.store = lent_to(checkout, store, runner, store.head, unfit, for_work=for_work)
+            runner.store = share_with(checkout, store, runner, store.head, unfit, for_work=for_work)
         return runner
 
     async def why_it_cannot_start(self, project: Project) -> str | None:
         """Starts its toolchain as a check would, with no download."""
         installation = project.installation
         await installation.prepare_probe(self.runner)
-        finished = await self.runner.shell(installation.probe, installation.environment, folder=project.folder)
+        finished = await self.runner.shell(installation.probe, installation.resources, folder=project.folder)
         return None if finished.ok else f"`{installation.probe}` fails there: {one_line(finished.output, 400)}"
 
 
@@ -98,10 +99,10 @@ def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspe
     """With the `state` of the folder's run, what failed before that run is excused."""
     if not root.is_dir():
         raise Refusal(f"There is no folder {root}.")
-    excuses = Excuses()
+    known = KnownFailures()
     if state:
         with closing(Journal(locate_run(root).path)) as journal:
-            excuses = excuses_of(state, journal)
+            known = known_failures_of(state, journal)
     with opening.as_it_stands(root) as store:
         files = store.files_on_disk()
         tree = tree_of(state, store, files) if state else Tree(store, files)
@@ -109,7 +110,7 @@ def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspe
             (state.start.domain, state.registry.proposed_checks) if state else (load_domain("codebase"), ())
         )
         progress = replace(planning.BEFORE_ANY_WORK, final=state is None or state.program_has_ended)
-        plan = planning.make_plan(tree, domain, settings, progress, proposed, excused=excuses.tests)
+        plan = planning.make_plan(tree, domain, settings, progress, proposed, known_failures=known.tests)
         commit = state.history.base if state else store.head
         variables = guarded_variables(store.repository, settings, commit)
         paths = _guarded_paths(store, settings)
@@ -119,7 +120,7 @@ def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspe
     async def known_addresses() -> list[str]:
         return addresses
 
-    return Inspection(plan, remarks, Runner(paths, settings, variables, Consent(), addresses=known_addresses), excuses)
+    return Inspection(plan, remarks, Runner(paths, settings, variables, Consent(), addresses=known_addresses), known)
 
 
 def _guarded_paths(store: FileStore, settings: Settings) -> StorePaths:

@@ -13,31 +13,32 @@ from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.endpoints import check_usable, remembering_addresses
 from l2mac_tui.config.settings import ABOUT_THE_PROJECT, Config, Settings
 from l2mac_tui.config.variables import load_variables
-from l2mac_tui.domains import Domain, load_domain
-from l2mac_tui.environment import sandbox
+from l2mac_tui.domains import load_domain
+from l2mac_tui.environment import bubblewrap
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import Halt, Refusal, StoreError
 from l2mac_tui.evaluator.choice import runs_code
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
+from l2mac_tui.journal.records import Domain, ModelInfo
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.demo import DemoModel, script
 from l2mac_tui.llm.models import ServedModels
-from l2mac_tui.llm.protocol import ModelError, ModelInfo, Models
+from l2mac_tui.llm.protocol import ModelError, Models
 from l2mac_tui.machine.halts import unkeepable_limit
 from l2mac_tui.program import requirements
 from l2mac_tui.program.importers.text_source import names
-from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.run import MainRun
 from l2mac_tui.session.session import Session
 from l2mac_tui.session.stored import find_state, locate_run
-from l2mac_tui.store import opening
+from l2mac_tui.store import migrations, opening
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.repository import Repository
 from l2mac_tui.store.worktree.letter_case import LetterCase
 from l2mac_tui.store.worktree.lock import WriterLock
 from l2mac_tui.text import brief_list, sendable, unix_lines
+from l2mac_tui.workspace.main_workspace import MainWorkspace
 from l2mac_tui.workspace.secrets import guarded_variables
-from l2mac_tui.workspace.workspace import Workspace
 
 Opener = Callable[[Consent], Awaitable[Session]]
 
@@ -110,8 +111,8 @@ def check_spec(spec: RunSpec) -> None:
     with _refusing(spec.root):
         opening.inspect(spec.root, allow_dirty=spec.allow_dirty)
     wants_sandbox = spec.settings.sandbox and not spec.demo and runs_code(spec.domain, spec.settings)
-    if wants_sandbox and LetterCase(spec.root).is_ignored and not sandbox.why_unavailable():
-        raise Refusal(sandbox.on_a_disk_that_ignores_case(spec.root))
+    if wants_sandbox and LetterCase(spec.root).is_ignored and not bubblewrap.why_unavailable():
+        raise Refusal(bubblewrap.on_a_disk_that_ignores_case(spec.root))
 
 
 def _last_state(root: Path) -> State | None:
@@ -171,7 +172,7 @@ def _locked(repository: Repository, on_failure: ExitStack) -> WriterLock:
     return lock
 
 
-def _create(spec: RunSpec, described: dict[str, ModelInfo]) -> tuple[Run, Workspace, WriterLock]:
+def _create(spec: RunSpec, described: dict[str, ModelInfo]) -> tuple[MainRun, MainWorkspace, WriterLock]:
     with _refusing(spec.root), ExitStack() as on_failure:
         repository = opening.ensure_repository(spec.root, own=spec.demo)
         lock = _locked(repository, on_failure)
@@ -185,15 +186,15 @@ def _create(spec: RunSpec, described: dict[str, ModelInfo]) -> tuple[Run, Worksp
         ]
         settings = remembering_addresses(spec.settings, [] if spec.demo else [*spec.choices, *spec.settings.choices])
         first: list[ev.Event | None] = [
-            ev.RunStarted(task, spec.domain, settings, listed, branch, opened.base, spec.demo),
+            ev.RunStarted(task, spec.domain, settings.as_stored(), listed, branch, opened.base, spec.demo),
             *(ev.ModelDescribed(info, choice) for choice, info in described.items()),
             ev.VersionsKept(opened.kept) if opened.kept else None,
             ev.Committed(opened.saved) if opened.saved else None,
             ev.Planned({f"i{number}": draft for number, draft in enumerate(drafts, 1)}, "user") if drafts else None,
         ]
-        run = Run(Journal.create(opening.data_folder(repository), [event for event in first if event]))
+        run = MainRun(Journal.create(opening.data_folder(repository), [event for event in first if event]))
         on_failure.pop_all()
-    return run, Workspace(run, opened.store), lock
+    return run, MainWorkspace(run, opened.store), lock
 
 
 async def reopen(
@@ -219,15 +220,17 @@ async def reopen(
     return session
 
 
-def _open(root: Path, number: int | None) -> tuple[Run, Workspace, WriterLock]:
+def _open(root: Path, number: int | None) -> tuple[MainRun, MainWorkspace, WriterLock]:
     stored = locate_run(root, number)
     repository, path = stored.repository, stored.path
     with _refusing(root), ExitStack() as on_failure:
         lock = _locked(repository, on_failure)
-        run = Run(Journal(path))
+        run = MainRun(Journal(path))
         stored.check_commits(run.state)
         if later := stored.successor_on(branch := run.state.start.branch):
             raise Refusal(f"Run {later} has taken over the branch {branch}, so run {stored.number} can only be read.")
         store = FileStore(repository, path.parent, branch, run.state.position.head)
+        if run.journal.is_in_old_format:
+            migrations.migrate(store)
         on_failure.pop_all()
-    return run, Workspace(run, store), lock
+    return run, MainWorkspace(run, store), lock

@@ -6,7 +6,7 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import Lane, State
-from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.run import MainRun
 from l2mac_tui.text import brief_list
 
 
@@ -28,7 +28,7 @@ class Point:
         return self.unlanded or self.commit
 
 
-def point_of_commit(run: Run, name: str) -> Point:
+def point_of_commit(run: MainRun, name: str) -> Point:
     state, prefix = run.state, name.strip().lower()
     history = state.history
     for lane in state.lanes.values() if len(prefix) >= 4 else ():
@@ -105,7 +105,7 @@ def _moment(events: list[ev.Event], seq: int) -> int:
     return moment
 
 
-def start_of(run: Run, instruction: Instruction, attempt: int = 0) -> Point:
+def start_of(run: MainRun, instruction: Instruction, attempt: int = 0) -> Point:
     state = run.state
     number = state.registry.number_of(instruction.id)
     if not instruction.starts:
@@ -116,13 +116,13 @@ def start_of(run: Run, instruction: Instruction, attempt: int = 0) -> Point:
     return point_at(state, seq, name)
 
 
-def before_last_replan(run: Run) -> Point:
+def before_last_replan(run: MainRun) -> Point:
     if not run.state.registry.replans:
         raise Refusal("The run has not been planned again, so there is no earlier plan.")
     return replace(point_at(run.state, run.state.registry.replans[-1][0], "before the last replan"), lanes={})
 
 
-def before_last_rollback(run: Run) -> Point:
+def before_last_rollback(run: MainRun) -> Point:
     for record in reversed(run.state.history.commits):
         if record.commit.label.origin == "rollback":
             began = next(n for n in reversed(range(record.seq)) if isinstance(run.events[n], ev.RollbackBegan))
@@ -130,7 +130,7 @@ def before_last_rollback(run: Run) -> Point:
     raise Refusal("There is no rollback to undo.")
 
 
-def before_last_review(run: Run) -> Point:
+def before_last_review(run: MainRun) -> Point:
     if not run.state.review.asked_at:
         raise Refusal("No review has begun, so there is nothing to go back to.")
     return point_at(run.state, run.state.review.asked_at, "before the last review")

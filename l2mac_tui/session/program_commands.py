@@ -9,7 +9,8 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.program import comments, registry, replanning, reviewing
-from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.messages import not_run
+from l2mac_tui.recording.run import MainRun
 from l2mac_tui.session import points, rollback
 from l2mac_tui.session.attempts import Attempt
 from l2mac_tui.session.driver import Driver
@@ -21,7 +22,7 @@ _KEEPING_MINE = rollback.Scope(keep_mine=True, trust_commands=True)
 
 
 class ProgramCommands:
-    def __init__(self, run: Run, driver: Driver, history: HistoryCommands) -> None:
+    def __init__(self, run: MainRun, driver: Driver, history: HistoryCommands) -> None:
         self._run, self._driver, self._history = run, driver, history
         self.has_asked_for_agent = False  # the planner or the reviewer, since the run was opened
 
@@ -145,12 +146,12 @@ class ProgramCommands:
             state = self._run.state
             waiting = state.position.agent.pending if state.position.agent else []
             asked = replanning.ask(state, words, task)
-            self._run.record(*self._run.not_run(waiting, "the user asked for a new plan."), asked)
+            self._run.record(*not_run(self._run.journal, waiting, "the user asked for a new plan."), asked)
         self.has_asked_for_agent = True
 
-    def review(self, *, mend: bool = True) -> None:
+    def review(self, *, fix: bool = True) -> None:
         """The reviewer starts once no instruction is left."""
-        if asked := reviewing.ask(self._run.state, mend=mend):
+        if asked := reviewing.ask(self._run.state, fix=fix):
             self._run.record(asked)
         self.has_asked_for_agent = True
 
@@ -161,7 +162,7 @@ class ProgramCommands:
             await self._driver.interrupt()
         state = self._run.state
         waiting = state.position.agent.pending if state.position.agent and state.review.batch else []
-        self._run.record(*self._run.not_run(waiting, "the user ended this review."), reviewing.stop(state))
+        self._run.record(*not_run(self._run.journal, waiting, "the user ended this review."), reviewing.stop(state))
 
     def remove_note(self, number: int) -> None:
         self._run.record(registry.remove_note(self._run.state, number))

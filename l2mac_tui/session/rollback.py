@@ -7,21 +7,21 @@ from dataclasses import dataclass, replace
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.events import unwrapped
+from l2mac_tui.journal.records import Label
 from l2mac_tui.journal.state.commits import CommitRecord
 from l2mac_tui.journal.state.fold import abandoned_at, state_at
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.run import MainRun
 from l2mac_tui.session.data_rollback import DataPlan, plan_data
 from l2mac_tui.session.points import Point
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.git.rebase import carried
+from l2mac_tui.store.git.rebase import rebased_commit
 from l2mac_tui.store.reading import queries
-from l2mac_tui.store.records import Label
 from l2mac_tui.store.worktree import restore
 from l2mac_tui.store.worktree.ignores import is_dependency, is_disposable
 from l2mac_tui.text import brief_list, count, one_line
-from l2mac_tui.workspace.workspace import Workspace
+from l2mac_tui.workspace.main_workspace import MainWorkspace
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,8 @@ def _users_edits(state: State, point: Point, *, trust_commands: bool = False) ->
     return sure, perhaps - sure
 
 
-async def _data(run: Run, workspace: Workspace, point: Point, only: str | None) -> DataPlan:
-    copies = workspace.safekeeping.copies
+async def _data(run: MainRun, workspace: MainWorkspace, point: Point, only: str | None) -> DataPlan:
+    copies = workspace.backups.copies
     seq = point.made_at if only and point.made_at else point.seq
     records = [record for record in run.state.history.data if record.seq > seq]
     base = run.state.history.base
@@ -101,7 +101,7 @@ async def _data(run: Run, workspace: Workspace, point: Point, only: str | None) 
     def plan(store: FileStore) -> DataPlan:
         if not records:
             return DataPlan()
-        target = carried(store.objects, point.commit, point.base, base).commit
+        target = rebased_commit(store.objects, point.commit, point.base, base).commit
         differences = store.objects.between(store.head, target)
         tracked_then = [path for path, (_, then) in differences.items() if then and only in (None, path)]
         return plan_data(store, copies, records, tracked_then, only)
@@ -109,11 +109,11 @@ async def _data(run: Run, workspace: Workspace, point: Point, only: str | None) 
     return await workspace.call(plan)
 
 
-async def preview(run: Run, workspace: Workspace, point: Point, only: str | None = None) -> Preview:
+async def preview(run: MainRun, workspace: MainWorkspace, point: Point, only: str | None = None) -> Preview:
     """Outside edits must have been saved."""
     state, prefix = run.state, workspace.store.repository.prefix
     target, conflicts = await workspace.call(
-        lambda store: carried(store.objects, point.commit, point.base, state.history.base)
+        lambda store: rebased_commit(store.objects, point.commit, point.base, state.history.base)
     )
     data = await _data(run, workspace, point, only)
     plan = await workspace.call(lambda store: restore.plan(store, target, only, cleared=data.cleared))
@@ -169,7 +169,7 @@ def _abandoned(events: list[ev.Event], rolled_back: ev.RolledBack) -> Iterator[e
     return (unwrapped(event) for event, was, now in zip(events, before, after, strict=False) if now and not was)
 
 
-async def roll_back(run: Run, workspace: Workspace, point: Point, scope: Scope) -> None:
+async def roll_back(run: MainRun, workspace: MainWorkspace, point: Point, scope: Scope) -> None:
     """Outside edits must have been saved."""
     if point.unlanded and (scope.files_only or scope.only):
         raise Refusal("That work has not landed, so its files can only go back together with its agent.")
@@ -180,11 +180,11 @@ async def roll_back(run: Run, workspace: Workspace, point: Point, scope: Scope) 
         keep.update(data.perhaps_users)
     files = {path: change for path, change in data.files.items() if path not in keep}
     modes = {path: change for path, change in data.modes.items() if path not in keep}
-    await workspace.carry_out(replace(intent, data=files, modes=modes))
+    await workspace.perform(replace(intent, data=files, modes=modes))
     await workspace.release_lanes()
 
 
-def author_of_line(store: FileStore, run: Run, commit: str, path: str, line: int) -> CommitRecord | None:
+def author_of_line(store: FileStore, run: MainRun, commit: str, path: str, line: int) -> CommitRecord | None:
     """None for a line from before the run. A rollback only brings lines back, so the search goes on behind it."""
     past = run.state.history
     while True:
@@ -197,7 +197,7 @@ def author_of_line(store: FileStore, run: Run, commit: str, path: str, line: int
         if record is None or record.commit.label.origin != "rollback":
             return record
         began = next(e for e in reversed(run.events[: record.seq]) if isinstance(e, ev.RollbackBegan))
-        commit = carried(store.objects, began.commit, began.base or record.base, record.base).commit
+        commit = rebased_commit(store.objects, began.commit, began.base or record.base, record.base).commit
 
 
 def intent_of(state: State, point: Point, scope: Scope) -> ev.RollbackBegan:

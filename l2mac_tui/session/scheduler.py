@@ -9,9 +9,9 @@ from itertools import count
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.machine.halts import halted_by
-from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.run import MainRun, record_stop
 from l2mac_tui.recording.signals import Signal, Working
-from l2mac_tui.session.lane_units import LaneUnits
+from l2mac_tui.session.control_units import ControlUnits
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Orders:
 
 
 class Scheduler:
-    def __init__(self, run: Run, units: LaneUnits) -> None:
+    def __init__(self, run: MainRun, units: ControlUnits) -> None:
         self._run, self._units = run, units
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._held: list[str] = []
@@ -101,7 +101,7 @@ class Scheduler:
             await unit.landing.settle()
             unit.run.signal(Working(""))
         if halt and name in self._run.state.lanes:
-            unit.run.record_stop(halt)
+            record_stop(unit.run, halt)
 
     def _may_go_on(self, name: str) -> bool:
         state = self._run.state

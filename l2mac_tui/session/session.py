@@ -13,46 +13,38 @@ from l2mac_tui.journal.database import Blobs, number_of
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.protocol import Json, Models
 from l2mac_tui.machine.control import ControlUnit
-from l2mac_tui.machine.rate_limiter import Traffic
-from l2mac_tui.machine.requester import Requester
-from l2mac_tui.parallel.landing import Ending
+from l2mac_tui.machine.rate_limiter import RateLimiter
 from l2mac_tui.program import registry
-from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.run import MainRun
 from l2mac_tui.recording.signals import Signal
 from l2mac_tui.session import watching
+from l2mac_tui.session.control_units import ControlUnits
 from l2mac_tui.session.driver import Driver, Until
 from l2mac_tui.session.history_commands import HistoryCommands
 from l2mac_tui.session.invocation import command_in
-from l2mac_tui.session.lane_units import LaneUnits
 from l2mac_tui.session.program_commands import DEMO_ONLY, ProgramCommands
 from l2mac_tui.session.scheduler import Scheduler
 from l2mac_tui.session.stored import StoredRun
 from l2mac_tui.store.records import Files
 from l2mac_tui.store.worktree.lock import WriterLock
-from l2mac_tui.verification.gate import Gate
-from l2mac_tui.workspace.checkouts import Checkouts
-from l2mac_tui.workspace.workspace import Workspace
+from l2mac_tui.workspace.main_workspace import MainWorkspace
 
 
 class Session:
     def __init__(
         self,
-        run: Run,
-        workspace: Workspace,
+        run: MainRun,
+        workspace: MainWorkspace,
         lock: WriterLock,
         models: Models,
         consent: Consent,
         described: Iterable[str] = (),
     ) -> None:
         self._run, self._workspace, self._lock = run, workspace, lock
-        self._traffic = Traffic(set(described))
-        self._requester = Requester(run, models, self._traffic)
-        self._checkouts = Checkouts(run, workspace)
-        self._gate = Gate(run, workspace, consent, self._checkouts)
-        self._control = ControlUnit(run, workspace, self._requester, self._gate, self._checkouts, Ending(run))
-        self._units = LaneUnits(run, workspace, self._requester, self._gate)
+        self._limiter = RateLimiter(set(described))
+        self._units = ControlUnits(run, workspace, models, self._limiter, consent)
         self._scheduler = Scheduler(run, self._units)
-        self._driver = Driver(run, workspace, self._control, self._scheduler)
+        self._driver = Driver(run, workspace, self._units.main, self._scheduler)
         self.stored = StoredRun(workspace.store.repository, number_of(run.journal.path), run.journal.path)
         self.is_latest = self.stored.is_latest
         self.history = HistoryCommands(run, workspace, self._driver, self.stored)
@@ -74,7 +66,7 @@ class Session:
         return self._driver.pausing
 
     def request_in_flight(self, job: str) -> Json | None:
-        return (unit.control if (unit := self._units.by_lane.get(job)) else self._control).request_in_flight
+        return (unit.control if (unit := self._units.by_lane.get(job)) else self._units.main).request_in_flight
 
     @property
     def lanes_at_work(self) -> list[str]:
@@ -88,7 +80,7 @@ class Session:
     def files_in_lane(self, job: str) -> Files | None:
         """As of its last commit. None unless it has a checkout now."""
         unit = self._units.by_lane.get(job)
-        if not unit or unit.workspace.store is self._workspace.store:
+        if not unit or not unit.workspace.has_files:
             return None
         return unit.workspace.store.files if unit.workspace.is_filled or job in self.lanes_at_work else None
 
@@ -110,9 +102,9 @@ class Session:
 
     def go(self, until: Until, job: str | None = None) -> asyncio.Task[None]:
         if not self.busy:
-            self._traffic.stepping = until == "turn"
+            self._limiter.stepping = until == "turn"
             if self.state.position.halt and self.state.position.halt.kind in ("api", "window", "stuck"):
-                self._requester.look_again()
+                self._units.requester.look_again()
         return self._driver.go(until, job)
 
     def toggle_pause(self) -> None:
@@ -141,11 +133,11 @@ class Session:
         if self.state.start.demo and (new.choices, new.base_url) != (old.choices, old.base_url):
             raise Refusal(DEMO_ONLY)
         if new != old:
-            self._run.record(ev.SettingsChanged(new))
+            self._run.record(ev.SettingsChanged(new.as_stored()))
 
     async def overview(self) -> list[str]:
         """The projects and the checks that will judge the work, a line each."""
-        return await self._gate.overview()
+        return await self._units.gate.overview()
 
     async def check(self, job: str | None = None) -> ev.Checked:
         """Runs every check now, with no model: in the job's lane, if it has one. `interrupt` cancels it."""
@@ -154,15 +146,15 @@ class Session:
 
     async def _check(self, job: str | None) -> ev.Checked:
         async with self._driver.exclusive():
-            return await (await self._control_of(job)).by_hand.check()
+            return await (await self._control_of(job)).manual.check()
 
     async def shell_variables(self) -> dict[str, str]:
-        return await self._gate.environment_for_user(preparing=not (self.busy or self.checking))
+        return await self._units.gate.installer.environment_for_user(preparing=not (self.busy or self.checking))
 
     async def look_up_model(self) -> None:
         """Ahead of the first turn, so that the user learns early of a wrong name or a small window."""
         try:
-            await self._requester.describe_model(quietly=True)
+            await self._units.requester.describe_model(quietly=True)
         except Halt as halt:
             if not self.busy:
                 raise Refusal(str(halt)) from halt
@@ -174,7 +166,7 @@ class Session:
     async def accept(self, job: str | None = None) -> None:
         """Completes an active instruction whatever its checks say."""
         async with self._driver.exclusive():
-            await (await self._control_of(self.lane_meant(job))).by_hand.accept()
+            await (await self._control_of(self.lane_meant(job))).manual.accept()
             await self._workspace.release_lanes()
 
     def lane_meant(self, job: str | None) -> str | None:
@@ -186,7 +178,7 @@ class Session:
 
     async def _control_of(self, job: str | None) -> ControlUnit:
         if not any(lane.id == job for lane in self.state.live_lanes):
-            return self._control
+            return self._units.main
         unit = self._units.of(job or "")
         await unit.landing.follow_user(after_rest=True)
         return unit.control
@@ -203,11 +195,12 @@ class Session:
 
     async def close(self) -> None:
         await self.interrupt()
-        await self._requester.models.close()
+        await self._units.requester.models.close()
+        await self._units.toolbox.close()
         with suppress(Halt):
             await self._workspace.release_lanes()
         self._units.retire(but=set())
         self._workspace.close()
-        await asyncio.to_thread(self._checkouts.clear)  # also those that a crash has left
+        await asyncio.to_thread(self._units.checkouts.clear)  # also those that a crash has left
         self._run.close()
         self._lock.release()

@@ -11,17 +11,17 @@ from l2mac_tui.journal.database import Journal, journals_in
 from l2mac_tui.journal.events import Paused
 from l2mac_tui.journal.state.commits import Span
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.run import MainRun
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git import upstream
 from l2mac_tui.store.git.objects import Objects
-from l2mac_tui.store.git.rebase import carried
+from l2mac_tui.store.git.rebase import rebased_commit
 from l2mac_tui.store.git.repository import Repository
 from l2mac_tui.store.opening import data_folder, lock_file
 from l2mac_tui.store.reading import queries
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.lock import is_held
-from l2mac_tui.workspace.workspace import adoption
+from l2mac_tui.workspace.work_tree import adoption
 
 
 class CommitsGone(Refusal):
@@ -34,10 +34,10 @@ class StoredRun:
     number: int
     path: Path
 
-    def read(self) -> Run:
+    def read(self) -> MainRun:
         """Its journal is closed."""
         with closing(Journal(self.path)) as journal:
-            run = Run(journal)
+            run = MainRun(journal)
         if run.state.running and not self._is_open():
             run.record_later(Paused())  # a killed run never recorded that it stopped
         return run
@@ -76,7 +76,7 @@ class StoredRun:
                     return later.number
         return None
 
-    def followed(self, objects: Objects) -> Run:
+    def followed(self, objects: Objects) -> MainRun:
         """With what the user has done on its branch since it last looked. Nothing is recorded."""
         run = self.read()
         state = run.state
@@ -87,9 +87,9 @@ class StoredRun:
         return run
 
 
-def follow_to(run: Run, objects: Objects, tip: str) -> None:
-    for arrival in upstream.follow(objects, run.state.position.head, run.state.history.base, tip):
-        run.record_later(adoption(arrival))
+def follow_to(run: MainRun, objects: Objects, tip: str) -> None:
+    for found in upstream.follow(objects, run.state.position.head, run.state.history.base, tip):
+        run.record_later(adoption(found))
 
 
 def all_runs(root: Path) -> list[StoredRun]:
@@ -139,7 +139,7 @@ def looking_at(stored: StoredRun) -> Iterator[tuple[State, FileStore]]:
 
 def ends_of(store: FileStore, span: Span) -> tuple[str, str, list[str]]:
     """Two commits that differ by the span's work alone, and its paths."""
-    return carried(store.objects, span.old, span.old_base, span.new_base).commit, span.new, span.paths
+    return rebased_commit(store.objects, span.old, span.old_base, span.new_base).commit, span.new, span.paths
 
 
 def patch_of(store: FileStore, span: Span, form: str) -> bytes:

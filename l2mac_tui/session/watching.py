@@ -7,15 +7,15 @@ from functools import partial
 
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
-from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.run import MainRun
 from l2mac_tui.recording.signals import Signal, Unsaved
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.workspace.workspace import Workspace
+from l2mac_tui.workspace.main_workspace import MainWorkspace
 
 _SETTLING_SECONDS = 0.15
 
 
-async def watch(run: Run, workspace: Workspace, catch_up: Callable[[], Awaitable[None]]) -> None:
+async def watch(run: MainRun, workspace: MainWorkspace, catch_up: Callable[[], Awaitable[None]]) -> None:
     """Signals `Unsaved` after each burst of changes, until cancelled."""
     from l2mac_tui.store.worktree.watcher import Watcher  # watchdog would delay the first frame
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from l2mac_tui import limits
 from l2mac_tui.config.credentials import secrets_held
 from l2mac_tui.errors import CallError, StoreError
+from l2mac_tui.journal.records import Commit, Label
 from l2mac_tui.store.git import upstream
 from l2mac_tui.store.git.conversions import Conversions
 from l2mac_tui.store.git.git_settings import GitSettings
@@ -19,7 +20,7 @@ from l2mac_tui.store.git.repository import Repository, join_paths, split_paths
 from l2mac_tui.store.git.status import read_status
 from l2mac_tui.store.git.users_git import Overtaken, Traces, UserAtWork, command_at_work
 from l2mac_tui.store.reading.outlines import Outlines
-from l2mac_tui.store.records import Commit, Entry, Files, Label, Status, Survey, blob_hash
+from l2mac_tui.store.records import Entry, Files, Scan, Status, blob_hash, commit_message
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.ignores import Ignores
 from l2mac_tui.store.worktree.letter_case import LetterCase
@@ -77,7 +78,7 @@ class FileStore:
         if self._traces.are_new:
             raise Overtaken("Another git command keeps changing the repository. Resume when it has ended.")
 
-    def survey(self, since: str, base: str) -> Survey:
+    def scan(self, since: str, base: str) -> Scan:
         traces = self._traces.now()
         if self._traces.are_new and (verb := command_at_work(self.repository.top)):
             raise UserAtWork(verb)
@@ -90,15 +91,15 @@ class FileStore:
         self.check_branch(status)
         if status.conflicts:  # as `git stash pop` leaves them
             raise StoreError(f"Resolve the conflict in {brief_list(status.conflicts)} and `git add` it, then resume.")
-        arrivals = upstream.follow(self.objects, since, base, status.tip)
+        found_commits = upstream.follow(self.objects, since, base, status.tip)
         if status.tip != self.head:
             self.head, self.files = status.tip, self.objects.files(status.tip)
-            self.conversions.learn(self.files, [path for arrival in arrivals for path in arrival.commit.paths])
+            self.conversions.learn(self.files, [path for found in found_commits for path in found.commit.paths])
             if (status := self.status()).tip != self.head:  # what counts as new has changed with the files
                 raise Overtaken("The run's branch keeps moving. Resume when it has stopped.")
         unsaved, left_out = self.differing(status.paths)
         self._traces.accept(traces)
-        return Survey(status, arrivals, unsaved, left_out | status.passed_over)
+        return Scan(status, found_commits, unsaved, left_out | status.passed_over)
 
     def check_branch(self, status: Status) -> None:
         if status.branch != self.branch or status.tip == "(initial)":
@@ -195,7 +196,7 @@ class FileStore:
 
     def advance(self, edits: Edits, label: Label) -> Commit:
         """Moves the branch to a new commit, unless someone else has moved it."""
-        name = self.objects.commit(self.head, edits, label.message)
+        name = self.objects.commit(self.head, edits, commit_message(label))
         changes = self.objects.changes({path: (self.files.get(path), entry) for path, entry in edits.items()})
         self.move_on(name, edits, label.subject)
         return Commit(name, label, changes)

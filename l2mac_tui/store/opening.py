@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from l2mac_tui.errors import Refusal
+from l2mac_tui.journal.records import Commit, Kept, Label
 from l2mac_tui.store.backups import versions
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.repository import Repository
-from l2mac_tui.store.records import Commit, Kept, Label
 from l2mac_tui.text import brief_list, count
 
 

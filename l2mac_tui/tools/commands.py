@@ -16,10 +16,11 @@ from l2mac_tui.evaluator.projects.preparation import Prepared
 from l2mac_tui.journal import events as ev
 from l2mac_tui.recording.signals import Working
 from l2mac_tui.text import brief_list, count, one_line
-from l2mac_tui.tools.base import CallContext, Tool
-from l2mac_tui.workspace.backups import in_words
-from l2mac_tui.workspace.guarded_process import run_sheltered
-from l2mac_tui.workspace.workspace import out_of_history
+from l2mac_tui.tools.base import Tool
+from l2mac_tui.tools.call_context import CallContext
+from l2mac_tui.workspace.guarded_process import run_guarded
+from l2mac_tui.workspace.user_backups import in_words
+from l2mac_tui.workspace.work_tree import out_of_history
 
 _OUTPUT_BYTES = 12_000
 _GIT_REFUSED = re.compile(r"\.git/[^\n]{0,200}Read-only file system")
@@ -30,6 +31,7 @@ class RunCommand(Tool):
     for access."""
 
     name = "run_command"
+    kind = "command"
     command: str = Field(min_length=1, max_length=100_000, pattern=r"^[^\x00]*$")
     network: bool = False
 
@@ -50,19 +52,19 @@ class RunCommand(Tool):
 
         async def work() -> tuple[Prepared, Finished]:
             ctx.run.signal(Working(f"running {one_line(self.command, 60)}"))
-            prepared = await ctx.gate.prepare(runner)
+            prepared = await ctx.gate.installer.prepare(runner)
             scratch = await asyncio.to_thread(runner.scratch_for, ctx.agent.key)
-            return prepared, await runner.shell(self.command, prepared.environment, network=self.network, tmp=scratch)
+            return prepared, await runner.shell(self.command, prepared.resources, network=self.network, tmp=scratch)
 
         label = ctx.label(f"Run {self.command}", "command")
-        (prepared, finished), effects = await run_sheltered(
-            ctx.workspace, runner, label, ctx.call, work, network=self.network
+        (prepared, finished), effects = await run_guarded(
+            ctx.run, ctx.workspace, runner, label, ctx.call, work, network=self.network
         )
         is_git_refused = runner.sandboxed and bool(_GIT_REFUSED.search(finished.output))
         hints = (
             [] if finished.ok or is_git_refused else sandbox_hints(runner, finished.output, had_network=self.network)
         )
-        ctx.gate.tell_user(hints)
+        ctx.gate.runners.tell_user(hints)
         output, whole = self.shown(ctx, finished)
         lines = [
             prepared.complaints,
@@ -80,7 +82,7 @@ class RunCommand(Tool):
 def _stand_ins(ctx: CallContext, runner: Runner) -> str:
     """Each agent hears once of a folder that is not the user's."""
     places = runner.store.names_of([mount.target for mount in runner.store.stand_ins])
-    news = ctx.workspace.safekeeping.news(f"stand-in, for {ctx.agent.key}", places)
+    news = ctx.workspace.backups.news(f"stand-in, for {ctx.agent.key}", places)
     return prompt("stand_ins", places=brief_list(news), original=f"{BEHIND_STAND_INS}/{news[0]}") if news else ""
 
 
@@ -88,6 +90,7 @@ class RunChecks(Tool):
     """Run the project's checks now, without completing."""
 
     name = "run_checks"
+    kind = "checks"
 
     async def run(self, ctx: CallContext) -> None:
         checked = await ctx.gate.check(ctx.instruction, completing=False)

@@ -10,15 +10,14 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.program import requirements
 from l2mac_tui.text import brief_list, clip
 from l2mac_tui.tools.arguments import Arguments
-from l2mac_tui.tools.base import CallContext, Tool
+from l2mac_tui.tools.base import Tool
+from l2mac_tui.tools.call_context import CallContext
 from l2mac_tui.tools.commands import lost_listing
-from l2mac_tui.tools.conflicts import is_clear_of_conflicts
 from l2mac_tui.tools.evidence import lacks_test, prove, raise_doubts
 from l2mac_tui.tools.planning import Words
-from l2mac_tui.tools.writing import DeleteFile, EditFile, MoveFile, WriteFile
 from l2mac_tui.verification.loosening import Comparison
+from l2mac_tui.workspace.work_tree import files_with_secrets
 
-_WRITING = (WriteFile.name, EditFile.name, MoveFile.name, DeleteFile.name)
 _EXPLAINED = 3
 
 
@@ -32,6 +31,7 @@ class CompleteInstruction(Tool):
     matters most first, since they may see only its start."""
 
     name = "complete_instruction"
+    kind = "complete"
     about_tests = ("removed_tests_reason", "loosened_reason", "evidence")
     about_lanes = ("conflicts_reason",)
     summary: Words
@@ -45,12 +45,13 @@ class CompleteInstruction(Tool):
 
     async def run(self, ctx: CallContext) -> None:
         this_turn = takewhile(lambda message: not isinstance(message, ev.Replied), reversed(ctx.agent.messages))
-        if any(isinstance(m, ev.CallEnded) and not m.ok and m.call.name in _WRITING for m in this_turn):
+        if any(isinstance(m, ev.CallEnded) and not m.ok and m.call.kind == "write" for m in this_turn):
             raise CallError("Not yet: a change to a file in this reply failed. Read its result, then complete.")
-        if ctx.state.lane:  # before other lanes are kept waiting
-            _check_messages(ctx)
+        _check_messages(ctx)  # before any time is spent on checks
         async with ctx.ending.turn():
-            if await is_clear_of_conflicts(ctx, self.conflicts_reason):
+            if objection := await ctx.ending.objection_to_agent(self.conflicts_reason):
+                ctx.run.record(ctx.result(objection.text, ok=False), *objection.events)
+            else:
                 await self._judge(ctx)
 
     async def _judge(self, ctx: CallContext) -> None:
@@ -84,14 +85,11 @@ class CompleteInstruction(Tool):
             failed_before=proofs.failed_before,
             untried=proofs.untried,
             leaves_no_change=await ctx.gate.leaves_no_change(),
-            given_up=tuple(ctx.state.conflicts),
-            given_up_reason=self.conflicts_reason if ctx.state.conflicts else "",
-            given_up_in=ctx.state.commits_with_conflicts,
-            withheld=await ctx.workspace.files_with_secrets(),
+            withheld=await files_with_secrets(ctx.run, ctx.workspace),
             empty_tests=tuple(sorted(proofs.empty)),
         )
         completed = comparison.added_to(completed, self.loosened_reason)
-        await ctx.ending.complete(ctx.last_results(f"Completed.\n{report}"), completed)
+        await ctx.ending.complete(ctx.last_results(f"Completed.\n{report}"), completed, self.conflicts_reason)
 
     def _may_remove(self, ctx: CallContext, lost: list[str]) -> bool:
         """Otherwise the call has been refused. A reason counts only for tests that the agent has been shown."""

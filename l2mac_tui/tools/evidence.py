@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.text import brief_list
-from l2mac_tui.tools.base import CallContext
+from l2mac_tui.tools.call_context import CallContext
 
 _NO_NEW_TEST = ""  # among doubts, which are otherwise named by their requirement
 
@@ -34,7 +34,7 @@ async def prove(ctx: CallContext, evidence: dict[str, tuple[str, ...]]) -> Proof
 
 def lacks_test(ctx: CallContext, checked: ev.Checked | None, proofs: Proofs) -> bool:
     """Whether it mends a fault, and leaves no test that would notice the fault's return."""
-    is_due = checked and ctx.state.tests.per_test_results and ctx.state.review.mends(ctx.instruction.id)
+    is_due = checked and ctx.state.tests.per_test_results and ctx.state.review.fixes(ctx.instruction.id)
     return bool(is_due and checked and not checked.gained and not any(proofs.failed_before.values()))
 
 

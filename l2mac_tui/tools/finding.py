@@ -14,7 +14,8 @@ from l2mac_tui.store.reading.outlines import SOURCE_SUFFIXES
 from l2mac_tui.store.reading.searching import Line, Selection
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import brief_list, count
-from l2mac_tui.tools.base import FOOTER_BYTES, CallContext, Tool
+from l2mac_tui.tools.base import EVERY_ROLE, Tool
+from l2mac_tui.tools.call_context import FOOTER_BYTES, CallContext
 
 _LONGEST_ANSWER = 8000
 _MOST_CONTEXT = 50
@@ -46,6 +47,8 @@ class ListFiles(Tool):
     """List the files in a folder or glob."""
 
     name = "list_files"
+    kind = "search"
+    roles = EVERY_ROLE
     path: str = "."
 
     async def run(self, ctx: CallContext) -> None:
@@ -58,6 +61,8 @@ class Outline(Tool):
     """Show the definitions in a file or folder, with signatures and line numbers."""
 
     name = "outline"
+    kind = "search"
+    roles = EVERY_ROLE
     path: str
 
     async def run(self, ctx: CallContext) -> None:
@@ -80,6 +85,8 @@ class SearchFiles(Tool):
     """Find the lines that match a regular expression. path is a file, folder or glob; context is lines around each."""
 
     name = "search_files"
+    kind = "search"
+    roles = EVERY_ROLE
     pattern: str = Field(min_length=1, max_length=2000, pattern=r"^[^\x00]*$")
     path: str = "."
     context: int = Field(0, ge=0)

@@ -15,7 +15,8 @@ from l2mac_tui.program import replanning, requirements, waits
 from l2mac_tui.program.drafts import draft_of
 from l2mac_tui.text import brief_list
 from l2mac_tui.tools.arguments import Arguments
-from l2mac_tui.tools.base import CallContext, Tool
+from l2mac_tui.tools.base import EVERY_ROLE, Tool
+from l2mac_tui.tools.call_context import CallContext
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -47,6 +48,8 @@ class SubmitProgram(Tool):
     """Submit the program. Give requirements only if the task has no checklist."""
 
     name = "submit_program"
+    kind = "plan"
+    roles = ("planner",)
     about_tests = ("checks",)
     about_lanes = ("after",)
     streams = True
@@ -92,6 +95,7 @@ class ReviseProgram(Tool):
     or split target, whose text is lost. extend: append to target's text."""
 
     name = "revise_program"
+    kind = "revise"
     action: Literal["add", "replace", "extend"]
     reason: Words
     instructions: tuple[NewInstruction, ...] = Field(min_length=1, max_length=50)
@@ -140,6 +144,8 @@ class AskUser(Tool):
     """Ask what only the user can decide. You wait for the answer."""
 
     name = "ask_user"
+    kind = "ask"
+    roles = EVERY_ROLE
     question: Words
 
     async def run(self, ctx: CallContext) -> None:

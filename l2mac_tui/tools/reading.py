@@ -12,12 +12,13 @@ from l2mac_tui.prompting import context_window
 from l2mac_tui.prompting.pages import pages
 from l2mac_tui.prompting.signatures import outline
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.git.rebase import carried
+from l2mac_tui.store.git.rebase import rebased_commit
 from l2mac_tui.store.reading import queries
 from l2mac_tui.store.reading.document import Document
 from l2mac_tui.store.records import blob_hash
 from l2mac_tui.text import brief_list, count, lines_within
-from l2mac_tui.tools.base import FOOTER_BYTES, CallContext, Tool
+from l2mac_tui.tools.base import EVERY_ROLE, Tool
+from l2mac_tui.tools.call_context import FOOTER_BYTES, CallContext
 
 _LONGEST_LINE = 4000
 _PAGE_LINES = 2000
@@ -52,6 +53,8 @@ class ReadFile(Tool):
     """Read a text file. offset is the first line (from 1) and limit the number of lines."""
 
     name = "read_file"
+    kind = "read"
+    roles = EVERY_ROLE
     path: str
     offset: int = Field(1, ge=0)
     limit: int = Field(_PAGE_LINES, ge=1)
@@ -99,6 +102,7 @@ class ShowDiff(Tool):
     """Show what has been changed for your instruction."""
 
     name = "show_diff"
+    kind = "diff"
     path: str = "."
     offset: int = Field(1, ge=0)
 
@@ -111,7 +115,7 @@ class ShowDiff(Tool):
             paths = [p for p in span.paths if under in (".", p) or p.startswith(f"{under}/") or fnmatchcase(p, under)]
             if not paths and span.paths:
                 raise CallError(f"{self.path} is not among the changed files: {brief_list(span.paths)}.")
-            old = carried(store.objects, span.old, span.old_base, span.new_base).commit
+            old = rebased_commit(store.objects, span.old, span.old_base, span.new_base).commit
             return queries.diff(store, old, span.new, paths, renames=True) if paths else ""
 
         text = await ctx.workspace.call(diff)

@@ -16,7 +16,8 @@ from l2mac_tui.program import requirements
 from l2mac_tui.recording.signals import Working
 from l2mac_tui.text import brief_list, one_line
 from l2mac_tui.tools.arguments import Arguments
-from l2mac_tui.tools.base import CallContext, Tool
+from l2mac_tui.tools.base import Tool
+from l2mac_tui.tools.call_context import CallContext
 from l2mac_tui.tools.commands import RunCommand
 from l2mac_tui.tools.planning import Words
 
@@ -26,17 +27,19 @@ _BEST_FIRST = ("works", "untested", "partly", "fails")
 class RunInCopy(RunCommand):
     """Run a shell command in your own copy of the files. network asks the user for access."""
 
+    roles = ("reviewer",)
+
     async def run(self, ctx: CallContext) -> None:
         runner, batch = await self.permitted_runner(ctx), ctx.state.review.batch
         assert batch
-        projects, complaints = await ctx.gate.install(runner)
+        projects, complaints = await ctx.gate.installer.install(runner)
         is_as_left = await ctx.checkouts.enter(runner, ctx.state.position.head, user=batch.seq)
-        environment = (await prepare(runner, projects, needed=())).environment
+        resources = (await prepare(runner, projects, needed=())).resources
         scratch = await asyncio.to_thread(runner.scratch_for, f"{ctx.state.start.base} {REVIEWING} {batch.seq}")
         ctx.run.signal(Working(f"running {one_line(self.command, 60)}"))
-        finished = await runner.shell(self.command, environment, network=self.network, tmp=scratch)
+        finished = await runner.shell(self.command, resources, network=self.network, tmp=scratch)
         hints = [] if finished.ok else sandbox_hints(runner, finished.output, had_network=self.network)
-        ctx.gate.tell_user(hints)
+        ctx.gate.runners.tell_user(hints)
         output, whole = self.shown(ctx, finished)
         lines = [
             prompt("fresh_copy") if batch.has_run and not is_as_left else "",
@@ -69,6 +72,8 @@ class SubmitReview(Tool):
     """End your review."""
 
     name = "submit_review"
+    kind = "review"
+    roles = ("reviewer",)
     streams = True
     verdicts: tuple[GivenVerdict, ...] = Field(max_length=limits.REQUIREMENTS)
     faults: tuple[GivenFault, ...] = Field((), max_length=limits.FAULTS)

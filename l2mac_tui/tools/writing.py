@@ -19,7 +19,8 @@ from l2mac_tui.store.reading.document import Document, is_prose
 from l2mac_tui.store.records import blob_hash
 from l2mac_tui.text import count, decoded, shorten, unix_lines
 from l2mac_tui.tools import matching
-from l2mac_tui.tools.base import CallContext, Tool
+from l2mac_tui.tools.base import Tool
+from l2mac_tui.tools.call_context import CallContext
 from l2mac_tui.tools.formats import format_errors, has_format
 from l2mac_tui.tools.reading import no_such_file
 from l2mac_tui.tools.stand_ins import stand_in
@@ -116,6 +117,7 @@ class WriteFile(Tool):
     """Create a file, or replace the whole of one that you have read."""
 
     name = "write_file"
+    kind = "write"
     streams = True
     path: str = Field(description="Relative, with no leading slash")
     content: str
@@ -138,6 +140,7 @@ class EditFile(Tool):
     appends."""
 
     name = "edit_file"
+    kind = "write"
     streams = True
     path: str
     old_text: str
@@ -168,6 +171,7 @@ class MoveFile(Tool):
     """Move or rename a file."""
 
     name = "move_file"
+    kind = "write"
     path: str
     to: str
 
@@ -192,6 +196,7 @@ class DeleteFile(Tool):
     """Delete a file."""
 
     name = "delete_file"
+    kind = "write"
     path: str
 
     async def run(self, ctx: CallContext) -> None:

@@ -14,7 +14,7 @@ from textual_plot import HiResMode, PlotWidget
 from l2mac_tui.journal.state.review import Finding
 from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, State
 from l2mac_tui.llm.protocol import Json
-from l2mac_tui.reports import account, report, standings
+from l2mac_tui.reports import account, report, requirement_status
 from l2mac_tui.reports.timeline import Timeline
 from l2mac_tui.text import one_line
 from l2mac_tui.ui.panes.instructions import verdict_mark
@@ -33,7 +33,7 @@ class Requirements(Rows):
 
     summary = ""
     concerns: list[str] = []
-    needs: list[standings.Standing] = []
+    needs: list[requirement_status.RequirementStatus] = []
     faults: list[tuple[Finding, str]] = []
     _lines: list[Content] = []
 
@@ -169,7 +169,10 @@ class Insights(Screen[None]):
         headline.border_title, headline.border_subtitle = "Insights", "1 2 3 4 switch, esc closes"
         yield headline
         requirements, heatmap = Requirements(), Heatmap()
-        requirements.needs, requirements.faults = standings.standings(self._state), standings.fault_lines(self._state)
+        requirements.needs, requirements.faults = (
+            requirement_status.statuses(self._state),
+            requirement_status.fault_lines(self._state),
+        )
         requirements.summary = " ".join(account.summary(self._state))
         requirements.concerns = [concern["text"] for concern in self._data["concerns"]]
         heatmap.instructions = self._data["instructions"]

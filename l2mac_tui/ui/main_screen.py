@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.worker import Worker
 
-from l2mac_tui.environment import sandbox
+from l2mac_tui.environment import bubblewrap
 from l2mac_tui.journal import events as ev
 from l2mac_tui.llm.protocol import Delta
 from l2mac_tui.recording import signals
@@ -67,7 +67,7 @@ class MainScreen(PaneScreen):
         self.view.session.stop_listening(self._on_signal)
 
     async def _probe_sandbox(self) -> None:
-        self._sandboxed = self._sandboxed and not await asyncio.to_thread(sandbox.why_unavailable)
+        self._sandboxed = self._sandboxed and not await asyncio.to_thread(bubblewrap.why_unavailable)
         self.redraw()
 
     def _find_projects(self) -> None:

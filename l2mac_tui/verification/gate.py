@@ -1,175 +1,72 @@
 """The completion gate: runs the checks, remembers how they stood, and says whether an instruction may end."""
 
-import os
 import posixpath
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 from l2mac_tui.config.settings import ABOUT_THE_PROJECT, Settings
-from l2mac_tui.config.variables import Variables
-from l2mac_tui.environment.consent import Consent
-from l2mac_tui.environment.extras import NOTHING_MORE, Environment
 from l2mac_tui.environment.runner import Runner
-from l2mac_tui.environment.store_paths import bare_paths, paths_of, registry_addresses
-from l2mac_tui.errors import Halt, Refusal
+from l2mac_tui.environment.store_paths import paths_of
+from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator import plan as planning
 from l2mac_tui.evaluator.base import Progress
 from l2mac_tui.evaluator.checks.blindness import blind_at_the_start
 from l2mac_tui.evaluator.checks.lint import lint_one, sources_of
 from l2mac_tui.evaluator.checks.round import Earlier, Findings, Round
 from l2mac_tui.evaluator.checks.sight import Probe
-from l2mac_tui.evaluator.checks.verdict import Excuses
+from l2mac_tui.evaluator.checks.verdict import KnownFailures
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.evaluator.plan import CheckPlan
-from l2mac_tui.evaluator.projects.discovery import find_projects
 from l2mac_tui.evaluator.projects.installs import LOCK_FILES
-from l2mac_tui.evaluator.projects.preparation import Prepared, prepare
-from l2mac_tui.evaluator.projects.project import Project
 from l2mac_tui.evaluator.suites import overlay
-from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.database import Blobs, fingerprint
+from l2mac_tui.journal.database import Blobs
+from l2mac_tui.journal.records import Label
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.run import Run
-from l2mac_tui.recording.signals import Notice, Output, Working
+from l2mac_tui.recording.signals import Working
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.records import Files, Label
+from l2mac_tui.text import fingerprint
+from l2mac_tui.verification.installer import Installer, tree_of
 from l2mac_tui.verification.rounds import changes_in, checked_event
+from l2mac_tui.verification.work import changed_anything, is_work
 from l2mac_tui.workspace.checkouts import Checkouts
-from l2mac_tui.workspace.guarded_process import run_sheltered
-from l2mac_tui.workspace.secrets import guarded_variables
-from l2mac_tui.workspace.workspace import Workspace
+from l2mac_tui.workspace.guarded_process import run_guarded
+from l2mac_tui.workspace.protocols import Workspace
+from l2mac_tui.workspace.runners import Runners, settings_for_processes
 
 _MOST_UNCOVERED = 20  # each round is stored, and a message names only a few
 
 
-def tree_of(state: State, store: FileStore, files: Files) -> Tree:
-    work = state.history.work()
-    return Tree(store, files, work[0].parent if work else "", {path for record in work for path in record.commit.paths})
-
-
-def excuses_of(state: State, blobs: Blobs) -> Excuses:
-    return Excuses(state.tests.excused, blobs.get(state.tests.standings) if state.tests.standings else {})
-
-
-def settings_for_processes(state: State) -> Settings:
-    """The demo runs only code that ships with the product."""
-    return state.settings.changed({"sandbox": False}) if state.start.demo else state.settings
+def known_failures_of(state: State, blobs: Blobs) -> KnownFailures:
+    return KnownFailures(
+        state.tests.known_failures, blobs.get(state.tests.known_problems) if state.tests.known_problems else {}
+    )
 
 
 class Gate:
     def __init__(
-        self, run: Run, workspace: Workspace, consent: Consent, checkouts: Checkouts, home: "Gate | None" = None
+        self, run: Run, workspace: Workspace, runners: Runners, checkouts: Checkouts, probed: dict[object, bool]
     ) -> None:
-        """`home` is the work tree's gate, for a lane's."""
+        """`probed` is a cache of which suites can see their code. All gates of a run share it."""
         self._run = run
         self._workspace = workspace
-        self._consent = consent
         self._checkouts = checkouts
-        self._home = home
-        self._probed: dict[object, bool] = home._probed if home else {}  # noqa: SLF001
-        self._variables: Variables | None = None
+        self._probed = probed
         self._earlier: Earlier = {}  # only a cache: without it, every project is checked
-        self._hints_given: set[str] = set()
-        self._baseline_is_whole = False
-        self._installed: tuple[str, list[Project]] | None = None  # and for which commit
+        self.runners = runners
+        self.installer = Installer(run, workspace, runners)
 
     @property
     def _settings(self) -> Settings:
         return settings_for_processes(self._run.state)
 
-    def for_lane(self, run: Run, workspace: Workspace, checkouts: Checkouts) -> "Gate":
-        return Gate(run, workspace, self._consent, checkouts, self)
-
-    def _tree(self, store: FileStore) -> Tree:
-        return tree_of(self._run.state, store, store.files)
-
-    async def _projects(self) -> list[Project]:
-        return await self._workspace.call(lambda store: find_projects(self._tree(store), self._settings))
-
-    async def variables(self) -> Variables:
-        """Read once for each start of the product, so that no agent can change them by editing their file."""
-        if self._home:
-            return await self._home.variables()
-        if self._variables is None:
-            base = self._run.state.history.base
-            try:
-                self._variables = await self._workspace.call(
-                    lambda store: guarded_variables(store.repository, self._settings, base)
-                )
-            except Refusal as refusal:
-                raise Halt("checks", str(refusal)) from refusal
-        if self._variables.values:  # an instruction may have a model of its own
-            self._variables = self._variables.without_keys(self._run.state.models, self._settings)
-        return self._variables
-
     async def runner(self, *, quiet: bool = False) -> Runner:
-        """For `run_sheltered` or a checkout, which tell it what to hide."""
-
-        def show(text: str) -> None:
-            if not quiet:
-                self._run.signal(Output(text))
-
-        home = self._home or self
-        paths = bare_paths(self._workspace.store)
-        variables = await self.variables()
-        return Runner(
-            paths, self._settings, variables, self._consent, show, home.too_large_to_copy, home.registry_addresses
-        )
-
-    async def too_large_to_copy(self) -> list[str]:
-        return await self._workspace.safekeeping.too_large_to_copy()
-
-    async def registry_addresses(self) -> list[str]:
-        """Return the project's settings as the user has them. One that an agent names must get no login."""
-        base = self._run.state.history.base
-        was_made = self._workspace.safekeeping.copies.was_made
-        return await self._workspace.call(lambda store: registry_addresses(store, base, was_made))
-
-    async def prepare(self, runner: Runner) -> Prepared:
-        """For an agent's command."""
-        projects = await self._projects()
-        return await prepare(runner, projects)
-
-    async def install(self, runner: Runner) -> tuple[list[Project], str]:
-        """For a command in a checkout, which borrows the store's dependencies. Also says what went wrong."""
-        if not self._installed or self._installed[0] != self._run.state.position.head:
-            prepared = await self._sheltered_install(runner, partial(self.prepare, runner))
-            projects = await self._projects()
-            self._installed = self._run.state.position.head, projects
-            return projects, prepared.complaints
-        return self._installed[1], ""
-
-    async def install_in_store(self) -> None:
-        """Lanes install for themselves. The packages that a run would keep among the user's files must follow."""
-        projects = await self._projects() if self._settings.checks else []
-        if needed := {project.installation for project in projects if project.installation.is_in_store}:
-            runner = await self.runner(quiet=True)
-            if await runner.authorise("the project's install"):
-                self._run.signal(Working("installing the project's packages"))
-                prepared = await self._sheltered_install(runner, partial(prepare, runner, projects, needed))
-                if prepared.complaints:
-                    self._run.signal(Notice(f"The packages in your folder are out of date. {prepared.complaints}"))
-
-    async def _sheltered_install(self, runner: Runner, work: Callable[[], Awaitable[Prepared]]) -> Prepared:
-        label = Label("Install dependencies", "command")
-        prepared, effects = await run_sheltered(self._workspace, runner, label, None, work)
-        self._workspace.end_command(effects, maybe_users=True)
-        return prepared
-
-    async def environment_for_user(self, *, preparing: bool) -> dict[str, str]:
-        """What a shell needs in order to run the projects as their checks do. Nothing is downloaded."""
-        runner = await self.runner(quiet=True)
-        runner.sandboxed = False
-        projects = await self._projects()
-        environment = reduce(Environment.over, (project.installation.environment for project in projects), NOTHING_MORE)
-        if preparing:
-            environment = (await prepare(runner, projects, needed=())).environment
-        path = os.pathsep.join([*map(str, environment.path), os.environ.get("PATH", os.defpath)])
-        return {**runner.variables.values, **environment.variables, "PATH": path}
+        """Return a runner for this workspace. The output of a quiet one is not shown."""
+        return await self.runners.make(self._workspace.store, None if quiet else self._run)
 
     async def plan(self, replaced: overlay.Files | None = None) -> CheckPlan:
         """Plan the checks that every instruction must pass, or that it would with some files replaced."""
@@ -177,10 +74,11 @@ class Gate:
 
     async def overview(self) -> list[str]:
         """The projects and the checks that will judge the work."""
-        state, variables = self._run.state, await self.variables()
+        variables = await self.runners.variables()
+        state = self._run.state.snapshot()
 
         def look(store: FileStore) -> list[str]:
-            tree = self._tree(store)
+            tree = tree_of(state, store, store.files)
             plan = planning.make_plan(tree, state.start.domain, state.settings, proposed=state.registry.proposed_checks)
             return planning.overview(
                 tree, plan, state.settings, variables, paths_of(store, store.ignores.ignored_now(), state.settings)
@@ -208,45 +106,27 @@ class Gate:
 
     async def errors_in(self, path: str, data: bytes) -> list[str]:
         """What an agent should hear at once about a file that it writes."""
-        state = self._run.state
-        if not (state.settings.checks and evaluator_of(state.start.domain).lints(path)):
+        if not (self._settings.checks and evaluator_of(self._run.state.start.domain).lints(path)):
             return []
+        state = self._run.state.snapshot()
         return await lint_one(
-            path, data, lambda: self._workspace.call(lambda store: sources_of(self._tree(store), [path])[0])
+            path,
+            data,
+            lambda: self._workspace.call(lambda store: sources_of(tree_of(state, store, store.files), [path])[0]),
         )
-
-    def tell_user(self, hints: list[str]) -> None:
-        """Each once."""
-        if self._home:
-            self._home.tell_user(hints)
-            return
-        for hint in hints:
-            if hint not in self._hints_given:
-                self._hints_given.add(hint)
-                self._run.signal(Notice(f"A failure may not be the code's fault. {hint}"))
 
     async def take_baseline(self) -> None:
         """Learn how an existing project's checks stand before any agent has touched it. Halt if they see too little."""
         state = self._run.state
-        earlier = state.tests.baseline
-        is_due = state.tests.standings is None if earlier else not state.registry.started
-        if (
-            not is_due
-            or self._home
-            or self._baseline_is_whole
-            or not state.settings.checks
-            or not self._workspace.store.files
-        ):
+        if state.tests.baseline or state.registry.started:
+            return
+        if not state.settings.checks or not self._workspace.store.files:
             return
         if not evaluator_of(state.start.domain).checks_projects:
             return
         plan = await self.plan()
-        if earlier:  # from format 1, which knew fewer checks. Those that it did not run get their baseline now.
-            plan = plan.without({result.name for result in earlier.results})
         if plan.checks or plan.has_tests_that_nothing_runs:
-            may_refuse = not (state.accepts_blind_suite or earlier)
-            await self._evaluate(self._at_work_here(), plan, None, may_refuse=may_refuse)
-        self._baseline_is_whole = earlier is not None
+            await self._evaluate(state.at_work_here, plan, None, may_refuse=not state.accepts_blind_suite)
 
     def is_last(self, instruction: Instruction | None) -> bool:
         return not any(item.is_open for item in self._run.state.registry.instructions if item is not instruction)
@@ -259,7 +139,7 @@ class Gate:
         await self._workspace.sync()
         progress = self._progress(instruction, final=completing and self.is_last(instruction))
         last = position.checked
-        is_enough = last and not (progress.final and any(result.carried for result in last.results))
+        is_enough = last and not (progress.final and any(result.is_reused for result in last.results))
         if last and is_enough and (position.checks_reusable or reuse_any) and last.key == await self._key(progress):
             return last
         if progress.final:
@@ -283,11 +163,8 @@ class Gate:
             if not self._run.state.waits_on_blind_suite:  # the round below shows that too
                 raise
         state, self._earlier = self._run.state, {}
-        progress = self._progress(instruction := self._at_work_here(), final=state.program_has_ended)
+        progress = self._progress(instruction := state.at_work_here, final=state.program_has_ended)
         return await self._evaluate(instruction, await self._plan(progress), progress, by_user=True)
-
-    def _at_work_here(self) -> Instruction | None:
-        return None if self._run.state.runs_in_lanes and not self._home else self._run.state.current
 
     async def deliver(self, instruction: Instruction) -> None:
         """As the last instruction completes, writes what the evaluator assembles."""
@@ -297,7 +174,7 @@ class Gate:
         for path, text in (await self._workspace.call(lambda store: evaluator.assemble(store.text))).items():
             label = Label(f"Assemble {path}", "command", instruction.id)
             await self._workspace.sync()
-            self._workspace.begin_command(label, None)
+            self._run.record(ev.CommandBegan(label, None))
             await self._workspace.call(partial(FileStore.write, path=path, data=text.encode()))
             self._workspace.end_command(await self._workspace.commit_command(label))
 
@@ -315,14 +192,19 @@ class Gate:
         )
 
     async def _plan(self, progress: Progress, replaced: overlay.Files | None = None) -> CheckPlan:
-        state = self._run.state
+        state = self._run.state.snapshot()
+        settings = self._settings
         baseline = state.tests.baseline.results if state.tests.baseline else ()
 
         def make(store: FileStore) -> CheckPlan:
-            tree = self._tree(store).with_files(replaced) if replaced else self._tree(store)
+            tree = (
+                tree_of(state, store, store.files).with_files(replaced)
+                if replaced
+                else tree_of(state, store, store.files)
+            )
             proposed = state.registry.proposed_checks
             return planning.make_plan(
-                tree, state.start.domain, self._settings, progress, proposed, baseline, state.tests.excused
+                tree, state.start.domain, settings, progress, proposed, baseline, state.tests.known_failures
             )
 
         return await self._workspace.call(make)
@@ -349,7 +231,7 @@ class Gate:
         run.signal(Working("checking the project as it is" if baseline else "running the checks"))
         if plan.checks:
             await runner.authorise("the project's checks", halting=True)
-        excuses = excuses_of(run.state, run.journal)
+        known = known_failures_of(run.state, run.journal)
         label = Label("Files changed while the checks ran", "command", instruction.id if instruction else None)
         so_far, first_new, began = run.state.history, (0, 0), time.monotonic()
 
@@ -363,9 +245,9 @@ class Gate:
             nonlocal first_new
             first_new = len(so_far.commits), len(so_far.kept)
             probe = Probe(in_copy, self._probed)
-            return await Round(plan, runner, excuses, probe, baseline=baseline).run(self._earlier)
+            return await Round(plan, runner, known, probe, baseline=baseline).run(self._earlier)
 
-        findings, effects = await run_sheltered(self._workspace, runner, label, None, check)
+        findings, effects = await run_guarded(self._run, self._workspace, runner, label, None, check)
         self._workspace.end_command(effects, maybe_users=True)
         changed = {path for record in so_far.commits[first_new[0] :] for path in record.commit.paths}
         changed |= {path for kept in so_far.kept[first_new[1] :] for path in kept.blobs} & set(
@@ -374,8 +256,8 @@ class Gate:
         stray = sorted(path for path in changed if posixpath.basename(path) not in LOCK_FILES)
         self._earlier = {} if stray else findings.reusable
         commits = run.state.history.commits_of(instruction.id) if instruction else []
-        changes = await self._workspace.call(partial(changes_in, findings.tests, run.state, commits))
-        checked = checked_event(run, findings, changes, excuses, stray, baseline=baseline)
+        changes = await self._workspace.call(partial(changes_in, findings.tests, run.state.snapshot(), commits))
+        checked = checked_event(run, findings, changes, known, stray, baseline=baseline)
         cannot_see = findings.cannot_see if may_refuse else []
         checked = replace(
             checked,
@@ -390,12 +272,12 @@ class Gate:
         if cannot_see:
             self._earlier = {}
             raise Halt("checks", blind_at_the_start(cannot_see))
-        self.tell_user(findings.hints)
+        self.runners.tell_user(findings.hints)
         return checked
 
     async def leaves_no_change(self) -> bool:
         history = self._run.state.history
-        if any(record.is_work for record in history.data):
+        if any(map(is_work, history.data)):
             return False
         # Not `history.work()`, which goes through the whole run: this is asked at every completion.
         first = next((r for r in history.commits if r.commit.label.instruction and not r.abandoned), None)
@@ -405,7 +287,7 @@ class Gate:
 
     def marks(self, instruction: Instruction, checked: ev.Checked | None) -> tuple[ev.Mark, ...]:
         marks: list[ev.Mark] = []
-        if not self._run.state.history.changed_anything(instruction.id):
+        if not changed_anything(self._run.state.history, instruction.id):
             marks.append("unchanged")
         if not (checked and any(result.covers for result in checked.results)):
             marks.append("unchecked")

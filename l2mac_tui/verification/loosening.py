@@ -24,7 +24,7 @@ from l2mac_tui.verification.old_settings import loosened_checks
 from l2mac_tui.verification.old_tests import OldTests, Versions
 from l2mac_tui.verification.trials import Trials, start_of
 from l2mac_tui.workspace.checkouts import Checkouts
-from l2mac_tui.workspace.workspace import Workspace
+from l2mac_tui.workspace.protocols import Workspace
 
 _WHOLE_RUN = ""  # in the place of an instruction's id
 
@@ -176,7 +176,7 @@ class Comparer:
             return untried([*change.tests, *settings.files], since)
         trials = Trials(runner, self._checkouts, plan)
         result = Comparison()
-        has_old_tests = state.tests.ever_passed or state.tests.excused or any(map(undone.get, change.of_tests))
+        has_old_tests = state.tests.ever_passed or state.tests.known_failures or any(map(undone.get, change.of_tests))
         if change.of_tests and has_old_tests:
             versions = await self._workspace.call(lambda store: change.versions(store, head, earlier_plan))
             tests = await OldTests(trials, state, checked, versions).sort()

@@ -7,7 +7,7 @@ from l2mac_tui.evaluator.checks.attempt import Attempt
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.checks.diagnostics import Diagnostic, new_among
 from l2mac_tui.evaluator.checks.lint import lint_many
-from l2mac_tui.evaluator.checks.verdict import Excuses, judge
+from l2mac_tui.evaluator.checks.verdict import KnownFailures, judge
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.suites.settings import EarlierSettings
 from l2mac_tui.evaluator.tree import within
@@ -80,4 +80,4 @@ def _is_not_about_tests(check: Check, tried: Attempt, settings: EarlierSettings)
 
 
 def _problems(check: Check, tried: Attempt) -> list[str]:
-    return judge(check, tried, Excuses()).problems or []
+    return judge(check, tried, KnownFailures()).problems or []

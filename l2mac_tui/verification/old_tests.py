@@ -118,7 +118,7 @@ class OldTests:
         if suspects and self._user_has_edited:
             # A test that the user's own change broke is rightly updated to it, though the old code has that change.
             stale = await self._failing_among(suspects, versions.start, {})
-            result.updated = [each.name for each in stale if each.name not in self._memory.excused]
+            result.updated = [each.name for each in stale if each.name not in self._memory.known_failures]
             suspects = [each for each in suspects if each.name not in result.updated]
         # A flaky test must accuse nobody, so the old version has to fail twice.
         for each in await self._failing_among(suspects, versions.head, versions.old_tests):
@@ -139,7 +139,7 @@ class OldTests:
         changed = set(self._versions.changed)
         plan = self._versions.earlier_plan
         sources = self._versions.sources
-        known = (*self._memory.ever_passed, *self._memory.excused, *self._memory.successors)
+        known = (*self._memory.ever_passed, *self._memory.known_failures, *self._memory.successors)
         own = {test for test in known if file_of(test) in changed and "::" in test}
         has_only_tests = {file_of(test) for test in own} == changed
         is_enough = has_only_tests and all(has_same_helpers(*sources.get(path, ("", ""))) for path in changed)

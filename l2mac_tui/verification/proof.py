@@ -19,7 +19,7 @@ from l2mac_tui.text import one_line
 from l2mac_tui.verification.gate import Gate
 from l2mac_tui.verification.trials import Trials, narrowed, start_of, test_checks
 from l2mac_tui.workspace.checkouts import Checkouts
-from l2mac_tui.workspace.workspace import Workspace
+from l2mac_tui.workspace.protocols import Workspace
 
 _DOES_NOTHING = re.compile(r"""\s*+(pass|\.\.\.|return|assert (True|1)|(#|//|["']).*|[)};\s]*+)""")
 

@@ -9,7 +9,7 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.evaluator.checks.identity import renames
 from l2mac_tui.evaluator.checks.round import Findings
 from l2mac_tui.evaluator.checks.selection import file_of
-from l2mac_tui.evaluator.checks.verdict import Excuses, standings_after
+from l2mac_tui.evaluator.checks.verdict import KnownFailures, problems_after
 from l2mac_tui.evaluator.outcome import Tests
 from l2mac_tui.evaluator.suites.overlay import sources_of_tests
 from l2mac_tui.evaluator.suites.source import Sources
@@ -17,6 +17,7 @@ from l2mac_tui.evaluator.suites.successors import successors
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.commits import CommitRecord
 from l2mac_tui.journal.state.run_state import State
+from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.run import Run
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.text import brief_list
@@ -46,19 +47,19 @@ def changes_in(tests: Tests, state: State, commits: Sequence[CommitRecord], stor
     edited = {path for record in commits for path in record.commit.paths}
     every = tests.ids
     renamed = renames(memory.ever_passed, tests.passed, every, edited)
-    renamed |= renames(memory.excused, tests.failed, every, ())
+    renamed |= renames(memory.known_failures, tests.failed, every, ())
     renamed |= renames(memory.skipped, tests.skipped, every, edited)
     ever_passed = {renamed.get(test, test) for test in memory.ever_passed}
-    excused = {renamed.get(test, test) for test in memory.excused}
+    known_failures = {renamed.get(test, test) for test in memory.known_failures}
     skipped = {renamed.get(test, test) for test in memory.skipped}
 
     missing = ever_passed - tests.passed
     # A test that failed before the run is as much the user's, and so is one that was skipped.
-    absent = (excused - tests.passed - tests.failed.keys()) | (skipped - every)
+    absent = (known_failures - tests.passed - tests.failed.keys()) | (skipped - every)
     files = {file_of(test) for test in every - tests.skipped} if absent else set()
     vanished = {test for test in absent - ever_passed if _is_gone(test, files)}
 
-    known = ever_passed | excused | skipped
+    known = ever_passed | known_failures | skipped
     pairs = successors(((missing | vanished) - skipped) - every, tests.passed - known, sources)
     unclaimed = (tests.passed | tests.skipped) - known - set(pairs.values())
     pairs |= successors(((missing | vanished) & skipped) - every, unclaimed, sources)
@@ -73,7 +74,7 @@ def _is_gone(test: str, files_with_results: set[str]) -> bool:
 
 
 def checked_event(
-    run: Run, findings: Findings, changes: TestChanges, excuses: Excuses, stray: list[str], *, baseline: bool
+    run: Run, findings: Findings, changes: TestChanges, known: KnownFailures, stray: list[str], *, baseline: bool
 ) -> ev.Checked:
     """`stray` are the files that changed while the checks ran."""
     report = findings.report
@@ -82,13 +83,13 @@ def checked_event(
     checked = ev.Checked(
         key="",
         results=tuple(outcome.result for outcome in findings.outcomes),
-        report=run.put_text(report)[0],
+        report=put_text(run.journal, report)[0],
         gained=tuple(sorted(changes.gained)),
         missing=(),
         failing=tuple(sorted(findings.tests.failed)),
         lint_errors=findings.lint_errors,
         baseline=baseline,
-        standings=run.journal.put(standings_after(findings.outcomes, None if baseline else excuses.standings)),
+        known_problems=run.journal.put(problems_after(findings.outcomes, None if baseline else known.problems)),
         details=run.journal.put(findings.details(redact)),
         renamed=changes.renamed,
         flaky=tuple(name for outcome in findings.outcomes for name in outcome.flaky),

@@ -12,7 +12,7 @@ from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.suites.overlay import Files
 from l2mac_tui.journal.state.commits import CommitRecord, History
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.git.rebase import carried
+from l2mac_tui.store.git.rebase import rebased_commit
 from l2mac_tui.workspace.checkouts import Checkouts
 
 
@@ -20,7 +20,7 @@ def start_of(store: FileStore, history: History, commits: Sequence[CommitRecord]
     """Return the commit that this work began on, as it would be after the user's merges and rebases."""
     if not commits:
         return store.head
-    return carried(store.objects, commits[0].parent, commits[0].base, history.base).commit
+    return rebased_commit(store.objects, commits[0].parent, commits[0].base, history.base).commit
 
 
 def test_checks(plan: CheckPlan) -> list[Check]:

@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from l2mac_tui.environment.runner import Runner
-from l2mac_tui.environment.store_paths import MOST_LENT, StorePaths, cache_of, lendable, paths_of
+from l2mac_tui.environment.store_paths import MOST_SHARED, StorePaths, cache_of, paths_of, shareable
 from l2mac_tui.recording.run import Run
 from l2mac_tui.store.checkouts import checkout, sharing
 from l2mac_tui.store.checkouts.checkout import Checkout
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import Entry
-from l2mac_tui.workspace.workspace import Workspace
+from l2mac_tui.workspace.protocols import Workspace
 
 
 def folder_of(store: FileStore) -> Path:
@@ -42,11 +42,13 @@ class Checkouts:
             runner.store = self._held[1]
             return True
 
+        left_out = set(self._run.state.history.left_out)
+
         def fill(store: FileStore) -> StorePaths:
             self._checkout.move_to(commit)
             self._checkout.show_git(shown=not runner.sandboxed)
             self._checkout.lay_over(overlay or {})
-            return lent_to(self._checkout, store, runner, commit, self._run.state.history.left_out)
+            return share_with(self._checkout, store, runner, commit, left_out)
 
         self._held = None
         runner.store = await self._workspace.call(fill)
@@ -54,12 +56,12 @@ class Checkouts:
         return False
 
 
-def lent_to(
+def share_with(
     copy: Checkout, store: FileStore, runner: Runner, commit: str, left_out: Collection[str], *, for_work: bool = False
 ) -> StorePaths:
     """Give a checkout the store's dependencies and data, and return the paths for a runner in it."""
     ignored = store.ignores.ignored_now()
     paths = paths_of(store, ignored, runner.settings)
-    places = lendable(store, ignored, left_out, paths)
-    lent = sharing.lend(store, copy, commit, ignored, places, mounting=runner.sandboxed, for_work=for_work)
-    return replace(paths, checkout=copy.root, lent=tuple(store.root / place for place in lent[:MOST_LENT]))
+    places = shareable(store, ignored, left_out, paths)
+    shared = sharing.share_files(store, copy, commit, ignored, places, mounting=runner.sandboxed, for_work=for_work)
+    return replace(paths, checkout=copy.root, shared=tuple(store.root / place for place in shared[:MOST_SHARED]))

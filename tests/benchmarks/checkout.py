@@ -21,7 +21,7 @@ async def measure(rig):
     commits, times = [rig.git("rev-parse", name) for name in ("HEAD", "HEAD~")], []
     for turn in range(7):
         await rig.start("a", new=True)
-        checkouts, runner = rig.session._checkouts, await rig.session._gate.runner()
+        checkouts, runner = rig.session._units.checkouts, await rig.session._units.gate.runner()
         place = rig.root.with_name(f"tree{turn}")
         by_git = await seconds(asyncio.to_thread(rig.git, "worktree", "add", "-q", "--detach", place))
         times.append([by_git, *[await seconds(checkouts.enter(runner, commit)) for commit in commits]])

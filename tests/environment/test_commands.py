@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from l2mac_tui import limits
-from l2mac_tui.environment import sandbox
+from l2mac_tui.environment import bubblewrap
 from l2mac_tui.recording.signals import Output
 from tests.support.calls import complete, shell, write
 from tests.support.packages import executable
@@ -207,11 +207,11 @@ async def test_a_homebrew_toolchain_and_a_profile_of_links_are_readable(boxed, r
 
 def test_apparmor_is_recognised_and_its_fix_is_given(tmp_path, monkeypatch):
     executable(tmp_path / "bwrap", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
-    monkeypatch.setattr(sandbox, "_program", lambda: str(tmp_path / "bwrap"))
-    monkeypatch.setattr(sandbox, "_APPARMOR_SWITCH", tmp_path / "switch")
-    assert "uid map" in sandbox.why_unavailable.__wrapped__()
+    monkeypatch.setattr(bubblewrap, "_program", lambda: str(tmp_path / "bwrap"))
+    monkeypatch.setattr(bubblewrap, "_APPARMOR_SWITCH", tmp_path / "switch")
+    assert "uid map" in bubblewrap.why_unavailable.__wrapped__()
     (tmp_path / "switch").write_text("1\n")
-    assert "bwrap-userns-restrict" in sandbox.why_unavailable.__wrapped__()
+    assert "bwrap-userns-restrict" in bubblewrap.why_unavailable.__wrapped__()
 
 
 async def test_a_process_whose_environment_cannot_be_read_is_passed_over(rig, monkeypatch):

@@ -325,7 +325,7 @@ async def test_a_project_that_no_change_can_have_affected_waits_for_the_last_ins
         }
     )
     await rig.run(write(changed, ""), complete(), complete(), names="ab", checks=True)
-    _, first, *last = ({result.name for result in each.results if not result.carried} for each in rounds(rig))
+    _, first, *last = ({result.name for result in each.results if not result.is_reused} for each in rounds(rig))
     assert first == again and last == ([{"pytest in api", "npm test in web"}] if len(again) == 1 else [])
     assert rig.state.registry.instructions[0].tests_passing == 2
 

@@ -292,7 +292,7 @@ async def test_only_a_new_type_error_blocks(rig):
         [edit("m.py", "old", "new: str = 1\nold"), CHECK, edit("m.py", "= 1", "= 'one'")], complete(), **CHECKED
     )
     assert rig.oks == [True, False, True] and "m.py:1" in rig.texts[1] and "m.py:2" not in rig.texts[1]
-    assert results_of(rig)["mypy"].excused
+    assert results_of(rig)["mypy"].is_known_failure
 
 
 async def test_a_configured_tool_that_is_missing_is_reported_and_does_not_block(rig, monkeypatch):

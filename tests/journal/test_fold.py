@@ -1,7 +1,6 @@
 """The fold alone, with no git and no model: whatever is done in whatever order, the journal opens again."""
 
 import random
-import sqlite3
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,15 +12,15 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import codec
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
-from l2mac_tui.journal.state.fold import Unfoldable, fits, state_at
-from l2mac_tui.llm.protocol import ModelInfo, Usage
+from l2mac_tui.journal.records import Change, Commit, Label, ModelInfo, Usage
+from l2mac_tui.journal.state.fold import Unfoldable, state_at
 from l2mac_tui.program import registry, replanning, reviewing
-from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.messages import call_result, not_run
+from l2mac_tui.recording.run import MainRun
 from l2mac_tui.session import points, rollback
-from l2mac_tui.store.records import Change, Commit, Label
 from tests.support.calls import complete, write
 
-START = ev.RunStarted("The task.", load_domain("codebase"), Settings(), (), "branch", "0" * 40)
+START = ev.RunStarted("The task.", load_domain("codebase"), Settings().as_stored(), (), "branch", "0" * 40)
 PLAN = ev.Planned({f"i{n}": ev.Draft(f"Title {n}", "Do it.") for n in (1, 2, 3)}, "user")
 
 
@@ -41,7 +40,7 @@ class Player:
     """The user's commands and rollbacks are the product's own. The agent's events are made up, in a legal order."""
 
     def __init__(self, seed):
-        self.dice, self.run, self.requests = random.Random(seed), Run(JournalInMemory()), 0
+        self.dice, self.run, self.requests = random.Random(seed), MainRun(JournalInMemory()), 0
 
     def committed(self, label):
         return ev.Committed(Commit(f"{self.dice.getrandbits(160):040x}", label, (Change("f", "M"),)))
@@ -56,7 +55,7 @@ class Player:
         elif agent is None or state.edited_under_agent:
             run.record(ev.AgentStarted(item.id, "new", item.wording, ModelInfo("m"), 8192, "blob", 1))
         elif not agent.pending:
-            calls = tuple(ev.Call(f"{state.seq}-{n}", "tool") for n in range(self.dice.randint(1, 3)))
+            calls = tuple(ev.Call(f"{state.seq}-{n}", "tool", "other") for n in range(self.dice.randint(1, 3)))
             run.record(ev.Spent(item.id, Usage(requests=1)), ev.Replied("blob", "tool_use", calls, "print", 1, 1, 1))
             self.requests += 1
         else:
@@ -77,7 +76,7 @@ class Player:
             run.record(ev.Reviewed({batch.requirements[0]: ev.Verdict("partly", "Seen.")}, tuple(faults)))
 
     def call(self, item, pending):
-        run, result, roll = self.run, self.run.result(pending[0], "ok", ok=True), self.dice.random()
+        run, result, roll = self.run, call_result(self.run.journal, pending[0], "ok", ok=True), self.dice.random()
         if roll < 0.6:
             run.record(ev.WriteBegan(label := Label("Write f", "agent", item.id), "f", "blob", result))
             run.record(result, self.committed(label))
@@ -86,7 +85,7 @@ class Player:
             run.record(result, ev.Revised(added, run.state.registry.id_after(item), "agent", "Needed."))
         else:
             ending = ev.Completed(item.id, "Done.") if roll < 0.93 else ev.Halted("question", "Which?")
-            run.record(result, *run.not_run(pending[1:], "late"), ending)
+            run.record(result, *not_run(run.journal, pending[1:], "late"), ending)
 
     def change_program(self):
         state = self.run.state
@@ -102,7 +101,7 @@ class Player:
             lambda: registry.note(state, "A note."),
             lambda: registry.remove_note(state, 1),
             lambda: replanning.ask(state, f"- [ ] More, at {state.seq}."),
-            lambda: reviewing.ask(state, mend=self.dice.random() < 0.8),
+            lambda: reviewing.ask(state, fix=self.dice.random() < 0.8),
             lambda: reviewing.stop(state),
         ]
         if item and (event := self.dice.choice(changes)()):
@@ -138,7 +137,7 @@ def test_any_sequence_of_commands_leaves_a_journal_that_gives_the_same_state(fir
             with suppress(Refusal):
                 move()
         state = player.run.state
-        assert Run(player.run.journal).state == state, seed
+        assert MainRun(player.run.journal).state == state, seed
         active = [item for item in state.registry.instructions if item.status == "active"]
         assert active == ([state.current] if state.position.agent and state.current else []), seed
         assert state.spending.total.requests == player.requests and state.position.intent is None, seed
@@ -147,10 +146,10 @@ def test_any_sequence_of_commands_leaves_a_journal_that_gives_the_same_state(fir
 
 
 def test_a_review_comes_to_an_end_whatever_the_user_does_meanwhile():
-    mendings = 0
+    fix_rounds = 0
     for seed in range(100):
         player = Player(seed)
-        player.run.record(ev.SettingsChanged(Settings(review=True)))
+        player.run.record(ev.SettingsChanged(Settings(review=True).as_stored()))
         moves = (player.turn, player.change_program, player.roll_back, player.outside_edit)
         for move in [player.turn] * 40 + player.dice.choices(moves, (20, 4, 1, 1), k=60):
             with suppress(Refusal):
@@ -161,15 +160,15 @@ def test_a_review_comes_to_an_end_whatever_the_user_does_meanwhile():
             else:
                 player.turn()
         state = player.run.state
-        assert state.done and not state.position.agent and Run(player.run.journal).state == state, seed
-        mendings += state.review.mendings
-    assert mendings > 50
+        assert state.done and not state.position.agent and MainRun(player.run.journal).state == state, seed
+        fix_rounds += state.review.fix_rounds
+    assert fix_rounds > 50
 
 
 @pytest.mark.parametrize(
     ("bad", "error"),
     [
-        (ev.CallEnded(ev.Call("nobody", "tool"), True, "blob", 1), Unfoldable),
+        (ev.CallEnded(ev.Call("nobody", "tool", "other"), True, "blob", 1), Unfoldable),
         (ev.Completed("i9", "No such instruction."), Unfoldable),
         (ev.Edited("not an id", ev.Draft("Title", "Text.")), ValueError),
         (ev.ModelDescribed(ModelInfo("m", window="128k")), ValueError),
@@ -198,23 +197,6 @@ async def test_a_rollback_into_a_skipped_instruction_answers_no_call(rig):
     await rig.reopen()
     await rig.go()
     assert rig.statuses == ["skipped", "done"] and list(rig.files()) == ["x"]
-
-
-async def test_a_journal_that_holds_such_an_answer_opens_goes_on_and_undoes(rig):
-    await skip_amid_a_reply(rig)
-    path, events = rig.journal.path, rig.events
-    stray = next(event for event in reversed(events) if isinstance(event, ev.CallEnded))
-    assert not fits(rig.state, stray)
-    await rig.close()
-    with sqlite3.connect(path) as database:  # as 0.1.0 left it: between the rollback and its commit
-        database.execute("UPDATE events SET seq = seq + 1 WHERE seq = ?", [len(events)])
-        database.execute("INSERT INTO events VALUES (?, 0, ?, ?)", [len(events), *codec.encode(stray)])
-    database.close()
-    await rig.reopen()
-    await rig.go()
-    assert rig.statuses == ["skipped", "done"] and rig.state.seq == len(rig.events)
-    await rig.undo()
-    assert sorted(rig.files()) == ["x", "y"]
 
 
 async def test_skipping_while_a_write_is_open_leaves_a_run_that_goes_on(rig):

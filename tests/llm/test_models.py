@@ -10,13 +10,13 @@ import pytest
 
 from l2mac_tui.config import endpoints
 from l2mac_tui.config.endpoints import endpoint_of
-from l2mac_tui.config.providers import Price
+from l2mac_tui.config.providers import GivenPrice
 from l2mac_tui.config.settings import Config, Settings, config_file, load_config
 from l2mac_tui.errors import Refusal
+from l2mac_tui.journal.records import ModelInfo, Usage
 from l2mac_tui.llm import price_list
 from l2mac_tui.llm.failures import failure
 from l2mac_tui.llm.prices import price_of, priced
-from l2mac_tui.llm.protocol import ModelInfo, Usage
 from l2mac_tui.machine import cache_lifetime
 from l2mac_tui.reports import narration
 from tests.support.calls import complete, plan, read, shell, step, write
@@ -48,8 +48,8 @@ def test_every_model_that_the_sdk_names_has_a_price():
         ("vertex:claude-haiku-4-5@20251001", {}, 1 + 1.25 + 0.1 + 5),
         ("bedrock:us.anthropic.claude-sonnet-5-6-v1:0", {}, 1.1 * (2 + 2.5 + 0.1 + 10)),
         ("openai:gpt-4.1", {}, 2 + 2 + 0.5 + 8),
-        ("openai:gpt-4.1", {"openai:gpt-4.1": Price(input=1, output=3, cache_read=0)}, 1 + 1.25 + 0 + 3),
-        ("mine", {"mine": Price(input=1, output=3)}, 1 + 1.25 + 0.1 + 3),
+        ("openai:gpt-4.1", {"openai:gpt-4.1": GivenPrice(input=1, output=3, cache_read=0)}, 1 + 1.25 + 0 + 3),
+        ("mine", {"mine": GivenPrice(input=1, output=3)}, 1 + 1.25 + 0.1 + 3),
         ("gpt-oss-20b", {}, 0),
     ],
 )

@@ -35,7 +35,7 @@ async def test_a_countdown_can_be_cancelled(rig):
 
 
 @pytest.mark.parametrize(
-    ("turn", "mend"),
+    ("turn", "fix"),
     [
         (Turn(status=401, error={"message": f"bad key {KEY}"}), "ANTHROPIC_API_KEY"),
         (Turn(status=404), "--model"),
@@ -45,11 +45,11 @@ async def test_a_countdown_can_be_cancelled(rig):
         (Turn(status=429, headers={"retry-after": "86400"}), "1440 minutes"),
     ],
 )
-async def test_a_permanent_error_halts_at_once(rig, turn, mend):
+async def test_a_permanent_error_halts_at_once(rig, turn, fix):
     await rig.run(turn, halt="api")
     assert (
         len(rig.server.requests) == 1
-        and mend in rig.state.position.halt.reason
+        and fix in rig.state.position.halt.reason
         and KEY not in rig.state.position.halt.reason
     )
 

@@ -10,7 +10,7 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.program import registry, waits
 from l2mac_tui.program.importers.program_files import load_program, save_program
-from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.run import MainRun
 from tests.journal.test_fold import JournalInMemory
 from tests.support.calls import complete, in_turn, job_of, plan, step
 
@@ -20,7 +20,7 @@ def positions(state):
 
 
 def program(*after):
-    run = Run(JournalInMemory())
+    run = MainRun(JournalInMemory())
     run.record(*(ev.Deleted(f"i{n}") for n in (1, 2, 3)))
     drafts = run.state.registry.new_ids([ev.Draft(f"Title {n}", "Do it.") for n in range(1, len(after) + 1)])
     run.record(ev.Planned(waits.linked(drafts, after), "user"))

@@ -16,11 +16,11 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.program import registry
-from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.run import MainRun
 from l2mac_tui.session.rollback import Scope
 from l2mac_tui.store.records import blob_hash
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.workspace import backups
+from l2mac_tui.workspace import user_backups
 from tests.support.calls import complete, delete, edit, held_at, read, shell, step, write
 from tests.support.rig import Rig, until
 from tests.support.server import Turn
@@ -204,7 +204,7 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def the_journal_gives_the_state_in_memory(self):
-        stored = Run(Journal(self.rig.journal.path))
+        stored = MainRun(Journal(self.rig.journal.path))
         stored.journal.close()
         assert stored.state == self.rig.state
 
@@ -285,7 +285,7 @@ class MachineWithLanes(Machine):
 
 @pytest.mark.parametrize("machine", [Machine, MachineWithLanes])
 def test_no_sequence_loses_work_or_breaks_the_conversation(server, tmp_path, monkeypatch, machine):
-    monkeypatch.setattr(backups, "_LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(user_backups, "_LOOK_SECONDS", 0.02)
     monkeypatch.setattr(disk, "_SETTLED_SECONDS", 0.01)
     examples = int(os.environ.get("EXAMPLES", 12 if machine is Machine else 8))
     seeded = settings(

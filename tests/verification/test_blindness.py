@@ -5,8 +5,9 @@ import shutil
 import pytest
 
 from l2mac_tui.evaluator.checks.blindness import blindness_of, unreported
-from l2mac_tui.evaluator.outcome import CheckResult, Outcome
+from l2mac_tui.evaluator.outcome import Outcome
 from l2mac_tui.evaluator.outcome import Tests as Results
+from l2mac_tui.journal.records import CheckResult
 from tests.evaluator.test_other_projects import needs_npm, package
 from tests.support.calls import complete, edit, read, shell, write
 from tests.support.packages import concerns, passes, results_of
@@ -101,7 +102,7 @@ async def test_a_blind_suite_halts_before_any_request_and_a_fixed_set_up_gives_a
     rig.commit({"database": ""})
     await rig.go()
     assert rig.oks == [True, True, False]
-    assert not rig.state.tests.excused
+    assert not rig.state.tests.known_failures
     assert concerns(rig) == {}
 
 

@@ -120,7 +120,7 @@ async def test_an_old_failure_keeps_its_excuse_when_its_parameter_is_edited(rig)
     failing = "import pytest\n\n\n@pytest.mark.parametrize('n', [7])\ndef test_db(n):\n    raise OSError\n"
     rig.project({"test_a.py": passes(), "test_b.py": failing})
     await rig.run([shell("sed -i s/7/8/ test_b.py"), complete()], checks=True)
-    assert (rig.state.tests.excused, concerns(rig)) == ({"test_b.py::test_db[8]"}, {})
+    assert (rig.state.tests.known_failures, concerns(rig)) == ({"test_b.py::test_db[8]"}, {})
 
 
 async def test_a_file_that_never_loaded_may_be_edited_but_gets_no_new_tests(rig):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sqlite3
 
 import pytest
 
@@ -152,20 +151,6 @@ async def test_also_check_stands_beside_the_detected_checks(rig):
     rig.project({"test_a.py": passes()})
     await rig.run(complete(), write("ok"), complete(), also_check=["test -e ok"])
     assert rig.oks == [False, True] and list(results_of(rig)) == ["pytest", "test -e ok"]
-
-
-async def test_a_run_from_format_1_gets_a_baseline_for_the_checks_that_it_did_not_have(rig):
-    rig.project({"test_a.py": passes(), "ruff.toml": '[lint]\nselect = ["F401"]\n', "m.py": "import os\n"})
-    await rig.run(edit("test_a.py", "== 2", "== 3"), checks=True, skip_check=["ruff"], max_turns=1, halt="turns")
-    path = rig.journal.path
-    await rig.close()
-    with sqlite3.connect(path) as database:
-        database.execute("UPDATE events SET data = json_remove(data, '$.standings') WHERE kind = 'Checked'")
-    database.close()
-    rig.server.plays(complete(), edit("test_a.py", "== 3", "== 2"), complete())
-    await rig.reopen(skip_check=[], max_turns=9)
-    await rig.go()
-    assert rig.oks == [True, False, True] and results_of(rig)["ruff"].excused
 
 
 def test_check_brings_a_finished_runs_figures_up_to_date_without_the_model(command):

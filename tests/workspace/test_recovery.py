@@ -209,7 +209,7 @@ async def test_a_journal_from_a_newer_version_or_a_damaged_one_is_refused(rig):
     with pytest.raises(Refusal, match="newer"):
         await rig.reopen()
     path.write_text("not a database" * 100)
-    with pytest.raises(Refusal, match="Cannot read the journal"):
+    with pytest.raises(Refusal, match="is damaged"):
         await rig.reopen()
 
 
@@ -283,7 +283,7 @@ def test_a_format_1_run_keeps_its_version_until_it_is_written_to(command):
     command("report")
     assert format_of(path) == 1
     command("rollback", "--before", 1, "--yes")
-    assert format_of(path) == 2
+    assert format_of(path) == 3
 
 
 @pytest.mark.parametrize(
@@ -294,6 +294,7 @@ async def test_an_event_or_setting_from_a_later_release_asks_for_an_upgrade(rig,
     await rig.start("a")
     with rig.journal._db as database:
         database.execute("INSERT INTO events (at, kind, data) VALUES (0, ?, ?)", row)
+        database.execute("UPDATE sizes SET events = events + 1")
     with pytest.raises(Refusal, match="Upgrade"):
         await rig.reopen()
 

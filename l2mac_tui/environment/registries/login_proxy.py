@@ -25,9 +25,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import pkcs12
 
-from l2mac_tui.environment.extras import Environment, Mount
 from l2mac_tui.environment.registries.logins import Logins, Origin
 from l2mac_tui.environment.registries.route import Route
+from l2mac_tui.environment.resources import Mount, Resources
 
 _SECONDS = 300
 _BUNDLE = Path("/run/l2mac/authorities.pem")
@@ -68,7 +68,7 @@ class LoginProxy(ThreadingHTTPServer):
         """The default would write to the screen."""
         log.debug("a connection through the login proxy broke", exc_info=True)
 
-    def environment(self, *, for_java: bool) -> Environment:
+    def resources(self, *, for_java: bool) -> Resources:
         """Return what makes each package manager use this proxy, and believe it."""
         bundle = self._authority.cert_pem.bytes() + self._route.authorities.encode()
         variables = dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{self.server_port}")
@@ -85,7 +85,7 @@ class LoginProxy(ThreadingHTTPServer):
             ]
             variables["JAVA_TOOL_OPTIONS"] = " ".join(options)
             mounts.append(Mount(_JAVA_BUNDLE, content=_java_trust_store(bundle)))
-        return Environment(variables=variables, mounts=tuple(mounts))
+        return Resources(variables=variables, mounts=tuple(mounts))
 
     def context_as(self, host: str) -> ssl.SSLContext:
         if host not in self._as_host:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from platformdirs.unix import Unix
 
-from l2mac_tui.environment.extras import Mount
 from l2mac_tui.environment.registries.logins import Logins, has_login
+from l2mac_tui.environment.resources import Mount
 from l2mac_tui.text import decoded
 
 CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT")

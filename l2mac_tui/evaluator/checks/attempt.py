@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from l2mac_tui import limits
-from l2mac_tui.environment.extras import Environment, write_script
 from l2mac_tui.environment.process import Finished
+from l2mac_tui.environment.resources import Resources, write_script
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.checks import selection
 from l2mac_tui.evaluator.checks.check import Check
@@ -44,14 +44,14 @@ class Attempt:
 
 
 async def attempt(
-    runner: Runner, check: Check, environment: Environment, files: Collection[str], *, past_failures: bool
+    runner: Runner, check: Check, resources: Resources, files: Collection[str], *, past_failures: bool
 ) -> Attempt:
     """`past_failures` is for a failure that may be excused, and so must not hide what comes after it."""
-    first = await _once(runner, check, check.command, environment, files)
+    first = await _once(runner, check, check.command, resources, files)
     if not (check.every_step and first.finished.code and past_failures):
         return first
     whole = (
-        first if check.every_step == check.command else await _once(runner, check, check.every_step, environment, files)
+        first if check.every_step == check.command else await _once(runner, check, check.every_step, resources, files)
     )
     finished = whole.finished if whole.finished.code is None else replace(first.finished, output=whole.finished.output)
     return replace(whole, finished=finished, in_steps=True)
@@ -59,13 +59,13 @@ async def attempt(
 
 async def attempt_in_copy(runner: Runner, projects: list[Project], check: Check, files: Collection[str]) -> Attempt:
     """Run a check in the checkout that the runner has entered, on the dependencies that the store has installed."""
-    environment = (await prepare(runner, projects, needed=())).environment
+    resources = (await prepare(runner, projects, needed=())).resources
     if project := _project_of(check, projects):
-        environment = project.installation.environment.over(environment)
+        resources = project.installation.resources.over(resources)
         related = (other for other in projects if other.installation is project.installation)
         for build in (each for other in related for each in other.checks if each.builds):
-            await runner.shell(build.command, environment, folder=build.folder)
-    return await attempt(runner, check, environment, files, past_failures=True)
+            await runner.shell(build.command, resources, folder=build.folder)
+    return await attempt(runner, check, resources, files, past_failures=True)
 
 
 def _project_of(check: Check, projects: list[Project]) -> Project | None:
@@ -77,23 +77,21 @@ def _project_of(check: Check, projects: list[Project]) -> Project | None:
     return next(iter(owners + neighbours), None)
 
 
-async def _once(
-    runner: Runner, check: Check, command: str, environment: Environment, files: Collection[str]
-) -> Attempt:
+async def _once(runner: Runner, check: Check, command: str, resources: Resources, files: Collection[str]) -> Attempt:
     if check.kind == "static":
-        return Attempt(await runner.shell(command, environment, folder=check.folder), Tests())
+        return Attempt(await runner.shell(command, resources, folder=check.folder), Tests())
     runner.cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=runner.cache, prefix="reports-", ignore_cleanup_errors=True) as scratch:
         reports = Path(scratch)
         began = time.time() - 0.02  # file times come from a coarser clock
-        environment = _reporting(reports, runner, check).over(environment)
-        finished = await runner.shell(command, environment, folder=check.folder)
+        resources = _reporting(reports, runner, check).over(resources)
+        finished = await runner.shell(command, resources, folder=check.folder)
         roots = [runner.real_root, *([runner.store.stand_in_folder] if runner.store.stand_ins else [])]
         reader = Reader(runner.root, check.folder, files, runner.variables.cut)
         return await asyncio.to_thread(_gather, reader, roots, check, finished, reports, began)
 
 
-def _reporting(reports: Path, runner: Runner, check: Check) -> Environment:
+def _reporting(reports: Path, runner: Runner, check: Check) -> Resources:
     """Any pytest, unittest, Jest, Vitest or Mocha that the command starts writes a report into this folder."""
     junit, given = reports / "junit.xml", runner.variables.values
     # pytest fills in $PWD, so the report's path tells us in which folder the command has started it.
@@ -116,7 +114,7 @@ def _reporting(reports: Path, runner: Runner, check: Check) -> Environment:
         step_aside = f'ours={shlex.quote(f"{reports}/bin:")}; PATH="${{PATH%%"$ours"*}}${{PATH#*"$ours"}}"'
         once = f'if [ "$L2MAC_NODE" = $$ ]; then {step_aside}; fi; export L2MAC_NODE=$$'
         write_script(reports / "bin/node", f'{once}\n{again}\n{selection.FOR_NODE}\nexec {shlex.quote(node)} "$@"')
-    return Environment((reports / "bin",), variables, readable=(NODE_HOOK.parent,), writable=(reports,))
+    return Resources((reports / "bin",), variables, readable=(NODE_HOOK.parent,), writable=(reports,))
 
 
 def _gather(

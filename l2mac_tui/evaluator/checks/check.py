@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
-# tests: gives per-test results where it can. static: a type check or a lint. given: the user's or the domain's own,
-# which passes by its exit status alone and is never excused. final: the same, for the last instruction only.
-Kind = Literal["tests", "static", "given", "final"]
+from l2mac_tui.journal.records import CheckKind
+
 NODE_SUFFIXES = ("js", "jsx", "cjs", "mjs", "ts", "tsx", "cts", "mts")
 
 
@@ -14,7 +12,7 @@ NODE_SUFFIXES = ("js", "jsx", "cjs", "mjs", "ts", "tsx", "cts", "mts")
 class Check:
     tool: str  # what users call it: "pytest", "npm test"
     command: str
-    kind: Kind
+    kind: CheckKind
     folder: str = ""
     reports_each_test: bool = False  # so that no results at all mean that it did not start
     must_build: bool = False  # a failure with no results is one to compile, and is never excused

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from l2mac_tui.environment.extras import Environment
 from l2mac_tui.environment.hints import advice, sandbox_hints
+from l2mac_tui.environment.resources import Resources
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.checks.attempt import Attempt, attempt
@@ -15,11 +15,12 @@ from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.checks.lint import lint_many
 from l2mac_tui.evaluator.checks.output import excerpt
 from l2mac_tui.evaluator.checks.sight import Probe, with_blindness
-from l2mac_tui.evaluator.checks.verdict import COULD_NOT_START, Excuses, judge
-from l2mac_tui.evaluator.outcome import CheckResult, Outcome, Tests, not_run
+from l2mac_tui.evaluator.checks.verdict import COULD_NOT_START, KnownFailures, judge
+from l2mac_tui.evaluator.outcome import Outcome, Tests, not_run
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.projects.preparation import prepare
 from l2mac_tui.evaluator.projects.project import Problem, Project
+from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.text import brief_list, clip, count, one_line
 
 _PASSED_BYTES, _FAILED_BYTES = 10_000, 1_000_000
@@ -68,7 +69,13 @@ class Findings:
 
 class Round:
     def __init__(
-        self, plan: CheckPlan, runner: Runner, excuses: Excuses, probe: Probe | None = None, *, baseline: bool = False
+        self,
+        plan: CheckPlan,
+        runner: Runner,
+        known: KnownFailures,
+        probe: Probe | None = None,
+        *,
+        baseline: bool = False,
     ) -> None:
         """At the `baseline`, tests that cannot start halt the run, and no failure gets a second try."""
         self._plan = plan
@@ -76,8 +83,8 @@ class Round:
         self._probe = probe
         self._baseline = baseline
         # A test file that could not even be imported loses its excuse when an agent adds tests, which would never run.
-        excused = set(excuses.tests).difference(plan.with_new_tests)
-        self._excuses = replace(excuses, tests=excused, touched=plan.touched)
+        known_failures = set(known.tests).difference(plan.with_new_tests)
+        self._known_failures = replace(known, tests=known_failures, touched=plan.touched)
 
     async def run(self, earlier: Earlier | None = None) -> Findings:
         plan, outcomes, lint_errors = self._plan, list(self._plan.judged), None
@@ -101,9 +108,9 @@ class Round:
             for check in project.checks:
                 if outcome := reusable.get(keys[check]):
                     summary = f"{outcome.result.summary}; not run again, as no change can have affected it"
-                    outcomes.append(replace(outcome, result=replace(outcome.result, summary=summary, carried=True)))
+                    outcomes.append(replace(outcome, result=replace(outcome.result, summary=summary, is_reused=True)))
                     continue
-                outcome = await self._run(check, project.installation.environment.over(prepared.environment))
+                outcome = await self._run(check, project.installation.resources.over(prepared.resources))
                 if check.if_missing and outcome.result.status == "not_run" and (why := project.installation.left_out):
                     outcome = replace(
                         not_run(check.name, "it is configured, but its install failed", check.kind), detail=why
@@ -112,7 +119,7 @@ class Round:
                 if keys[check][1] and outcome.result.status != "not_run" and not outcome.result.blocks:
                     reusable[keys[check]] = outcome
         for check in plan.commands:
-            outcome = await self._run(check, prepared.environment)
+            outcome = await self._run(check, prepared.resources)
             if prepared.problems and outcome.result.blocks:
                 outcome = replace(outcome, detail=f"{prepared.complaints}\n{outcome.detail}")
             if check.kind == "final":  # tests that do not run every time would look lost
@@ -129,19 +136,19 @@ class Round:
             raise Halt("permission", f"{problem.detail} Allow it on the screen, or give --allow-network.")
         if tests and (self._baseline or problem.of_machine):
             raise _cannot_start(tests, problem.detail)
-        never_ran = all(self._excuses.standings.get(check.name, []) is None for check in project.checks)
+        never_ran = all(self._known_failures.problems.get(check.name, []) is None for check in project.checks)
         if not tests and (self._baseline or problem.refused or problem.of_machine or never_ran):
             return [not_run(check.name, one_line(problem.detail), check.kind) for check in project.checks]
         name = f"dependencies in {project.folder}" if project.folder else "dependencies"
         return [Outcome(CheckResult(name, "failed", "not installed", covers=False), problem.detail)]
 
-    async def _run(self, check: Check, environment: Environment) -> Outcome:
-        may_be_excused = self._baseline or check.name in self._excuses.standings
-        run = partial(attempt, self._runner, check, environment, self._plan.files, past_failures=may_be_excused)
+    async def _run(self, check: Check, resources: Resources) -> Outcome:
+        may_fail_as_before = self._baseline or check.name in self._known_failures.problems
+        run = partial(attempt, self._runner, check, resources, self._plan.files, past_failures=may_fail_as_before)
         tried = await run()
         if tried.finished.output.startswith("bwrap: "):
             raise _cannot_start(check, tried.finished.output)
-        outcome = judge(check, tried, self._excuses)
+        outcome = judge(check, tried, self._known_failures)
         if (
             outcome.result.status == "failed"
             and outcome.result.blocks
@@ -163,7 +170,7 @@ class Round:
         tests = replace(second.tests, passed=second.tests.passed | flaky, failed=failed)
         if second.tests.failed and not failed and second.finished.code == check.failure_status and not second.in_steps:
             second = replace(second, finished=replace(second.finished, code=0))  # another test failed each time
-        outcome = judge(check, replace(second, tests=tests), self._excuses)
+        outcome = judge(check, replace(second, tests=tests), self._known_failures)
         if not flaky and (outcome.result.blocks or outcome.result.status == "not_run"):
             return None
         names = tuple(sorted(flaky)) or (check.name,)

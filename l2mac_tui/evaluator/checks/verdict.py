@@ -10,11 +10,12 @@ from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.checks.diagnostics import Diagnostic, diagnostics_in, new_among
 from l2mac_tui.evaluator.checks.identity import renames
 from l2mac_tui.evaluator.checks.output import excerpt
-from l2mac_tui.evaluator.outcome import CheckResult, CheckStatus, Outcome, not_run
+from l2mac_tui.evaluator.outcome import Outcome, not_run
+from l2mac_tui.journal.records import CheckResult, CheckStatus
 from l2mac_tui.text import brief_list, count, shorten
 
 # For each check that failed before the run, what was wrong besides failing tests. None: it could not be run then.
-Standings = Mapping[str, list[str] | None]
+KnownProblems = Mapping[str, list[str] | None]
 
 COULD_NOT_START = (126, 127)
 _FOUND_NONE = re.compile(r"^(No tests found, exiting|(Error: )?No test files found|Error: no test specified$)", re.M)
@@ -30,13 +31,13 @@ _SHOWN_DIAGNOSTICS = 15
 
 
 @dataclass(frozen=True)
-class Excuses:
+class KnownFailures:
     tests: Collection[str] = ()  # that failed before the run, and have not passed since
-    standings: Standings = field(default_factory=dict)
+    problems: KnownProblems = field(default_factory=dict)
     touched: Collection[str] = ()  # the files that the run has changed
 
 
-def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
+def judge(check: Check, attempt: Attempt, known: KnownFailures) -> Outcome:
     finished, tests, is_given = attempt.finished, attempt.tests, check.is_given
     counts = f"{len(tests.passed)} passed"
     if tests.failed:
@@ -45,10 +46,15 @@ def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
         counts = f"{counts}, {len(tests.skipped)} skipped"
 
     def outcome(
-        status: CheckStatus, summary: str, detail: str = "", problems: list[str] | None = None, *, excused: bool = False
+        status: CheckStatus,
+        summary: str,
+        detail: str = "",
+        problems: list[str] | None = None,
+        *,
+        is_known_failure: bool = False,
     ) -> Outcome:
         covers = check.kind != "static" and (is_given or status == "passed" or bool(tests.passed))
-        result = CheckResult(check.name, status, summary, excused, check.kind, covers)
+        result = CheckResult(check.name, status, summary, is_known_failure, check.kind, covers)
         return Outcome(result, detail, tests, problems, output=finished.output)
 
     if finished.timed_out:
@@ -62,9 +68,13 @@ def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
         return not_run(check.name, found_none if check.test_files else "no tests yet")
     if check.reports_each_test and finished.ok and not tests:
         silent = ["no results"]
-        is_old = excuses.standings.get(check.name) == silent
+        is_old = known.problems.get(check.name) == silent
         return outcome(
-            "failed", "it exited without reporting any result", excerpt(finished.output), silent, excused=is_old
+            "failed",
+            "it exited without reporting any result",
+            excerpt(finished.output),
+            silent,
+            is_known_failure=is_old,
         )
     if finished.ok and (is_given or not tests.failed):
         return outcome("passed", counts if tests else finished.ending)
@@ -72,13 +82,13 @@ def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
     old: set[str] = set()
     if not is_given:
         # An old failure keeps its excuse when its test is moved, or its parameters are edited.
-        same = renames(excuses.tests, tests.failed, {*tests.passed, *tests.failed}, ())
-        old = set(tests.failed).intersection([*excuses.tests, *same.values()])
+        same = renames(known.tests, tests.failed, {*tests.passed, *tests.failed}, ())
+        old = set(tests.failed).intersection([*known.tests, *same.values()])
     new = {test: why for test, why in tests.failed.items() if test not in old}
     problems = [] if _only_tests_failed(check, attempt) else _problems(check, attempt)
-    before = excuses.standings.get(check.name, [])
+    before = known.problems.get(check.name, [])
     if before is None:  # with nothing to compare, what is in the run's own files is taken for its own
-        worse = [problem for problem in problems if problem.is_in(excuses.touched, check.folder)]
+        worse = [problem for problem in problems if problem.is_in(known.touched, check.folder)]
     else:
         worse = new_among(problems, before)
     keys = [problem.key for problem in problems] or None
@@ -98,7 +108,7 @@ def judge(check: Check, attempt: Attempt, excuses: Excuses) -> Outcome:
             summary = f"{counts}; nothing is new since before the run, so this does not block completion"
         else:
             summary = f"{counts}, as it did earlier; with no results to compare, it neither blocks nor guards anything"
-        return outcome("failed", summary, "\n".join(_explained(tests.failed, 1)), keys, excused=True)
+        return outcome("failed", summary, "\n".join(_explained(tests.failed, 1)), keys, is_known_failure=True)
 
     lines = _explained(new, _EXPLAINED_FAILURES)
     if (before or check.kind == "static") and (
@@ -154,15 +164,15 @@ def _explained(failures: dict[str, str], most: int) -> list[str]:
     return [f"FAILED {test}\n{failures[test]}" for test in examples]
 
 
-def standings_after(outcomes: list[Outcome], before: Standings | None) -> Standings:
+def problems_after(outcomes: list[Outcome], before: KnownProblems | None) -> KnownProblems:
     """With no `before`, those of a baseline. After it, what has been mended loses its excuse, and nothing gains one."""
-    standings = dict(before or {})
+    problems = dict(before or {})
     for outcome in outcomes:
         result = outcome.result
         if before is None and result.status == "not_run" and result.kind == "static":
-            standings[result.name] = None
-        elif outcome.problems and (before is None or result.excused):
-            standings[result.name] = outcome.problems
-        elif result.status == "passed" or result.excused:
-            standings.pop(result.name, None)
-    return standings
+            problems[result.name] = None
+        elif outcome.problems and (before is None or result.is_known_failure):
+            problems[result.name] = outcome.problems
+        elif result.status == "passed" or result.is_known_failure:
+            problems.pop(result.name, None)
+    return problems

@@ -7,8 +7,8 @@ import shutil
 from dataclasses import replace
 
 from l2mac_tui.config.settings import Settings
-from l2mac_tui.environment.extras import NOTHING_MORE
 from l2mac_tui.environment.registries.user_settings import maven_settings
+from l2mac_tui.environment.resources import NO_RESOURCES
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.projects import installs
@@ -38,7 +38,7 @@ class Download(Installation):
         if self.problem or not self._inputs or (stamp.holds() and runner.home.exists()):
             return self.problem
         what = f"the {self._name} packages"
-        if not (problem := await installs.install(runner, what, self._script, self._folder, NOTHING_MORE)):
+        if not (problem := await installs.install(runner, what, self._script, self._folder, NO_RESOURCES)):
             stamp.set()
         return problem
 

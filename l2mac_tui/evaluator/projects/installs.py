@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from l2mac_tui.environment.extras import Environment
+from l2mac_tui.environment.resources import Resources
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.checks.output import excerpt
 from l2mac_tui.evaluator.projects.project import Problem
@@ -35,16 +35,16 @@ class Stamp:
         disk.save(self.file, self._digest)
 
 
-async def run_install(runner: Runner, what: str, script: str, folder: str, environment: Environment) -> Problem | None:
+async def run_install(runner: Runner, what: str, script: str, folder: str, resources: Resources) -> Problem | None:
     """The caller has permission."""
-    finished = await runner.shell(script, environment, folder=folder, network=True)
+    finished = await runner.shell(script, resources, folder=folder, network=True)
     return (
         None if finished.ok else Problem(f"Installing {what} failed ({finished.ending}):\n{excerpt(finished.output)}")
     )
 
 
-async def install(runner: Runner, what: str, script: str, folder: str, environment: Environment) -> Problem | None:
+async def install(runner: Runner, what: str, script: str, folder: str, resources: Resources) -> Problem | None:
     what = f"{what} for {folder}" if folder else what
     if not runner.settings.allow_network and not await runner.consent.given("install", what):
         return Problem(f"Installing {what} needs the network, which is not allowed.", refused=True)
-    return await run_install(runner, what, script, folder, environment)
+    return await run_install(runner, what, script, folder, resources)

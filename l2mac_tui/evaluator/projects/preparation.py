@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from l2mac_tui.environment.extras import Environment
+from l2mac_tui.environment.resources import Resources
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.projects.project import Installation, Problem, Project
@@ -12,7 +12,7 @@ from l2mac_tui.store.worktree import disk
 
 @dataclass(frozen=True)
 class Prepared:
-    environment: Environment  # of all projects together, for a command that may go anywhere
+    resources: Resources  # of all projects together, for a command that may go anywhere
     problems: dict[Installation, Problem]
 
     @property
@@ -26,18 +26,18 @@ async def prepare(runner: Runner, projects: list[Project], needed: Collection[In
     from l2mac_tui.evaluator.projects.python.installation import PythonInstallation
     from l2mac_tui.evaluator.projects.python.venv import by_working_folder
 
-    environment, problems = Environment(), {}
-    pythons = {p.folder: p.installation.environment for p in projects if isinstance(p.installation, PythonInstallation)}
+    resources, problems = Resources(), {}
+    pythons = {p.folder: p.installation.resources for p in projects if isinstance(p.installation, PythonInstallation)}
     try:
         for installation in dict.fromkeys(project.installation for project in projects):
-            environment = environment.over(installation.environment)
+            resources = resources.over(installation.resources)
             if needed is not None and installation not in needed:
                 await installation.prepare_probe(runner)
             elif problem := await installation.prepare(runner):
                 problems[installation] = problem
         if len({each.path for each in pythons.values()}) > 1:
-            environment = by_working_folder(runner.root, runner.own_cache, pythons).over(environment)
+            resources = by_working_folder(runner.root, runner.own_cache, pythons).over(resources)
     except OSError as error:
         disk.check_room(runner.cache)
         raise Halt("checks", f"Cannot prepare the project's environment: {error}. Mend that, then resume.") from error
-    return Prepared(environment, problems)
+    return Prepared(resources, problems)

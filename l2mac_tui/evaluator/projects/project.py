@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from l2mac_tui.environment.extras import NOTHING_MORE, Environment
+from l2mac_tui.environment.resources import NO_RESOURCES, Resources
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.tree import Tree
@@ -50,7 +50,7 @@ class Installation:
 
     description = ""  # for people
     probe = "true"  # a command that shows the toolchain to start
-    environment: Environment = NOTHING_MORE
+    resources: Resources = NO_RESOURCES
     problem: Problem | None = None  # one that is known before anything runs
     downloads = False  # whether it has anything to install
     is_in_store = False  # whether that goes among the user's files, and not into the cache folder

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.store.records import Commit, Kept, Upstream
-from l2mac_tui.store.worktree.ignores import is_byproduct
+from l2mac_tui.journal.records import Commit, Kept, Upstream
 
 
 @dataclass(slots=True)
@@ -27,11 +26,6 @@ class DataRecord:
     event: ev.DataChanged
     abandoned: bool
     has_landed: bool = False
-
-    @property
-    def is_work(self) -> bool:
-        """Whether an instruction changed more than running a build or the tests would."""
-        return bool(self.event.instruction) and not self.abandoned and not all(map(is_byproduct, self.event.changes))
 
 
 class Span(NamedTuple):
@@ -76,10 +70,6 @@ class History:
         """The versions of ignored data that were replaced: the event, the path and the copy's name."""
         changes = ((record.seq, *item) for record in self.data for item in record.event.changes.items())
         return [(seq, path, before.digest) for seq, path, (before, _) in changes if before and before.digest]
-
-    def changed_anything(self, instruction: str) -> bool:
-        data = (record for record in self.data if record.event.instruction == instruction and record.is_work)
-        return bool(self.commits_of(instruction) or any(data))
 
     def commits_of(self, instruction: str) -> list[CommitRecord]:
         """Without abandoned attempts."""

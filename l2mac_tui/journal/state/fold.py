@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from l2mac_tui.config.settings import Settings
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.records import Usage
 from l2mac_tui.journal.state import fold_checks, fold_lanes, fold_program
 from l2mac_tui.journal.state.commits import CommitRecord, DataRecord, History
 from l2mac_tui.journal.state.review import Batch
 from l2mac_tui.journal.state.run_state import Agent, Allowance, Cause, Position, State
-from l2mac_tui.llm.protocol import Usage
 
 _ABOUT_SERVERS = ("model", "base_url", "addresses", "providers", "context_window")
 _LIFTED_BY = {
@@ -19,7 +20,7 @@ _LIFTED_BY = {
 }
 
 
-class Unfoldable(Exception):
+class Unfoldable(ValueError):
     """The event makes no sense in the state that it would follow. Nothing was changed."""
 
 
@@ -28,16 +29,12 @@ def state_at(events: Sequence[ev.Event], seq: int) -> State:
     start = events[0]
     assert isinstance(start, ev.RunStarted)
     written = {requirement.id for requirement in start.requirements}
-    state = State(
-        start, start.settings, start.requirements, Position(start.base), History(start.base), start.task, written
-    )
+    settings = Settings.from_stored(start.settings)
+    state = State(start, settings, start.requirements, Position(start.base), History(start.base), start.task, written)
     _count_requirements(state, start.requirements)
     abandoned = abandoned_at(events, seq)
     for index in range(1, seq):
-        try:
-            apply(state, events[index], abandoned[index])
-        except Unfoldable:  # 0.1.0 could store the result of a call whose agent had gone
-            state.seq += 1
+        apply(state, events[index], abandoned[index])
     return state
 
 
@@ -178,7 +175,7 @@ def _message(state: State, message: ev.Message) -> None:
         case ev.CallEnded():
             agent.pending.remove(message.call)
             agent.seen.update(message.seen)
-            if state.review.batch and message.call.name == "run_command":
+            if state.review.batch and message.call.kind == "command":
                 state.review.batch.has_run = True
             if state.position.checked:
                 agent.checks[message.call.id] = state.position.checked
@@ -222,8 +219,8 @@ def _progress(state: State, event: ev.Event) -> None:
             state.position.agent.doubts_in_results.update(event.doubts)
         case ev.ReviewAsked() | ev.BatchBegan() | ev.Reviewed() | ev.ReviewStopped():
             _review(state, event)
-        case ev.MendingChosen():
-            state.review.is_on, state.review.mend, state.review.mendings = True, event.mend, 0
+        case ev.FixingChosen():
+            state.review.is_on, state.review.fix, state.review.fix_rounds = True, event.fix, 0
         case ev.Landed():
             fold_lanes.begin_on_branch(state, state.registry.by_id[event.instruction])
         case ev.Completed():
@@ -269,7 +266,7 @@ def _review(state: State, event: ev.Event) -> None:
         position.agent, position.halt = None, None
     match event:
         case ev.ReviewAsked():
-            review.begin(event, state.seq, state.mended())
+            review.begin(event, state.seq, state.fixed())
         case ev.BatchBegan():
             review.batch = Batch(event.requirements, state.seq, review.edition)
         case ev.Reviewed():
@@ -305,7 +302,7 @@ def _complete(state: State, event: ev.Completed) -> None:
     is_idle = instruction.author == "agent" and "unchanged" in event.marks
     registry.idle_instructions = registry.idle_instructions + 1 if is_idle else 0
     fold_checks.completed(state, event)
-    state.review.has_new_work |= not state.review.mends(instruction.id)
+    state.review.has_new_work |= not state.review.fixes(instruction.id)
     position.agent = None
     position.halt = None
     position.changed_since_checks = set(position.checked.changed_under if position.checked else ())
@@ -319,8 +316,10 @@ def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
             state.spending.by_job[job] = state.spending.by_job.get(job, Usage()) + event.usage
             model = event.model or state.run_model.label
             state.spending.by_model[model] = state.spending.by_model.get(model, Usage()) + event.usage
-        case ev.SettingsChanged(new):
-            old, state.settings = state.settings, new
+        case ev.SettingsChanged(stored):
+            old = state.settings
+            new = Settings.from_stored(stored)
+            state.settings = new
             if any(getattr(old, name) != getattr(new, name) for name in _ABOUT_SERVERS):
                 state.models, state.learned_windows = {}, {}
             causes = _LIFTED_BY.get(state.position.halt.kind, ()) if state.position.halt else ()

@@ -24,8 +24,8 @@ def checked(state: State, event: ev.Checked) -> None:
     _rename(tests, event.renamed)
     if event.baseline:
         tests.baseline = event
-        tests.standings = event.standings
-        tests.excused.update(event.failing)
+        tests.known_problems = event.known_problems
+        tests.known_failures.update(event.failing)
         tests.skipped.update(event.skipped)
         tests.ever_passed.update(event.gained)
         tests.original.update(event.gained, event.failing, event.skipped)
@@ -37,17 +37,17 @@ def completed(state: State, event: ev.Completed) -> None:
     last = state.position.checked
     tests.original -= state.may_go(event.removed_tests, event.instruction)
     tests.removed |= dict.fromkeys(event.removed_tests, event.removed_tests_reason)
-    for known in (tests.ever_passed, tests.excused, tests.skipped):
+    for known in (tests.ever_passed, tests.known_failures, tests.skipped):
         known.difference_update(event.removed_tests)
     for name in event.restored:
         tests.loosened.pop(name, None)
     if last:
-        tests.standings = last.standings
+        tests.known_problems = last.known_problems
         _rename(tests, last.successors)
         tests.successors |= last.successors
     if last and tests.per_test_results:
         tests.ever_passed.update(last.gained)
-        tests.excused.difference_update(last.gained)
+        tests.known_failures.difference_update(last.gained)
         tests.skipped.difference_update(last.gained)
         tests.removed = {test: reason for test, reason in tests.removed.items() if test not in tests.ever_passed}
         instruction = state.registry.by_id[event.instruction]
@@ -67,7 +67,7 @@ def _rename(tests: TestMemory, new_ids: dict[str, str]) -> None:
         return new_ids.get(test, test)
 
     tests.ever_passed = set(map(now, tests.ever_passed))
-    tests.excused = set(map(now, tests.excused))
+    tests.known_failures = set(map(now, tests.known_failures))
     tests.skipped = set(map(now, tests.skipped))
     tests.original = set(map(now, tests.original))
     tests.empty = set(map(now, tests.empty))

@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.records import BETWEEN_PLACES, DataChange
 from l2mac_tui.journal.state.commits import CommitRecord
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import Cause, Lane, Position, State
-from l2mac_tui.store.git.replay import BETWEEN_PLACES
-from l2mac_tui.store.records import DataChange
 
 
 def open_lane(state: State, name: str) -> None:

@@ -1,11 +1,13 @@
 """The part of the state that is the program: its instructions, and which waits for which."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.database import fingerprint
+from l2mac_tui.journal.state.copying import shallow_copy
+from l2mac_tui.text import fingerprint
 
 Status = Literal["pending", "active", "done", "skipped"]
 
@@ -70,6 +72,12 @@ class Registry:
     closing_added: bool = False
     idle_instructions: int = 0  # in a row: added by an agent, and completed with no change
     completed: list[str] = field(default_factory=list)  # ids, in the order in which that happened
+
+    def copy(self) -> "Registry":
+        registry = shallow_copy(self)
+        registry.instructions = [copy(item) for item in self.instructions]
+        registry.by_id = {item.id: item for item in registry.instructions}
+        return registry
 
     @property
     def started(self) -> bool:

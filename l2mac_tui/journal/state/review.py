@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from l2mac_tui.journal import events as ev
 
 WHOLE_TASK = "task"  # what is judged where there are no requirements
-MOST_MENDINGS = 2
+MOST_FIX_ROUNDS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +37,13 @@ class Batch:
 @dataclass(slots=True)
 class Review:
     is_on: bool = False  # from when it is asked for, unless the user stops it
-    mend: bool = False
+    fix: bool = False
     asked_at: int = 0  # the event before the latest review's first round
     round: int = 0
     judged: set[str] = field(default_factory=set)  # in this round
     scope: tuple[str, ...] | None = ()  # of this round, until that is over; none: all requirements
     batch: Batch | None = None
-    mendings: int = 0
+    fix_rounds: int = 0
     verdicts: dict[str, Judgement] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     edition: int = 0  # goes up whenever the files change
@@ -53,19 +53,19 @@ class Review:
         return judgement.edition != self.edition
 
     @property
-    def unmended(self) -> list[Finding]:
+    def unfixed(self) -> list[Finding]:
         """Those that have no instruction."""
         return [finding for finding in self.findings if not finding.instruction]
 
-    def mends(self, instruction: str) -> bool:
+    def fixes(self, instruction: str) -> bool:
         return any(finding.instruction == instruction for finding in self.findings)
 
-    def begin(self, event: ev.ReviewAsked, seq: int, mended: list[Finding]) -> None:
-        self.is_on, self.mend, self.scope = True, event.mend, event.requirements
+    def begin(self, event: ev.ReviewAsked, seq: int, fixed: list[Finding]) -> None:
+        self.is_on, self.fix, self.scope = True, event.fix, event.requirements
         self.round, self.judged, self.batch = self.round + 1, set(), None
         if event.requirements is None:
-            self.mendings, self.asked_at = 0, seq - 1
-        for finding in mended:
+            self.fix_rounds, self.asked_at = 0, seq - 1
+        for finding in fixed:
             finding.retried_in = self.round
 
     def note(self, event: ev.Reviewed) -> None:
@@ -85,6 +85,6 @@ class Review:
             self.has_new_work = False
 
     def hand_over(self, instructions: list[str]) -> None:
-        self.mendings += 1
-        for finding, instruction in zip(self.unmended, instructions, strict=False):
+        self.fix_rounds += 1
+        for finding, instruction in zip(self.unfixed, instructions, strict=False):
             finding.instruction = instruction

@@ -1,18 +1,18 @@
 """The machine at one event. Only `fold` changes it."""
 
 from collections.abc import Collection
-from copy import copy
-from dataclasses import dataclass, field, fields, replace
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from l2mac_tui.config.providers import DEFAULT_MODEL
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.records import DataChange, ModelInfo, Usage
 from l2mac_tui.journal.state.commits import CommitRecord, History, Span
+from l2mac_tui.journal.state.copying import shallow_copy
 from l2mac_tui.journal.state.instructions import Instruction, Registry
-from l2mac_tui.journal.state.review import MOST_MENDINGS, WHOLE_TASK, Finding, Review
-from l2mac_tui.llm.protocol import ModelInfo, Usage
-from l2mac_tui.store.records import DataChange
+from l2mac_tui.journal.state.review import MOST_FIX_ROUNDS, WHOLE_TASK, Finding, Review
 
 Proof = Literal["failed_before", "passed_before"]
 Cause = Literal["edited", "restored", "landed"]
@@ -83,10 +83,10 @@ class TestMemory:
     """What the checks have shown over the run. It moves at the baseline and when an instruction completes."""
 
     baseline: ev.Checked | None = None
-    standings: ev.Blob | None = None  # none before the baseline, and after one from format 1
+    known_problems: ev.Blob | None = None
     flaky: set[str] = field(default_factory=set)
     ever_passed: set[str] = field(default_factory=set)
-    excused: set[str] = field(default_factory=set)
+    known_failures: set[str] = field(default_factory=set)
     per_test_results: bool = False
     evidence: dict[str, tuple[str, ...]] = field(default_factory=dict)
     failed_before: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of those, where they were tried
@@ -102,10 +102,10 @@ class TestMemory:
     is_compared: bool = True  # whether the tests from before those have met the code as it is
 
     def knows(self, test: str) -> bool:
-        return test in self.ever_passed or test in self.excused or test in self.skipped
+        return test in self.ever_passed or test in self.known_failures or test in self.skipped
 
     def copy(self) -> "TestMemory":
-        return TestMemory(**{each.name: copy(getattr(self, each.name)) for each in fields(self)})
+        return shallow_copy(self)
 
     def proof_of(self, requirement: str) -> Proof | None:
         if not self.evidence.get(requirement) or requirement not in self.failed_before:
@@ -190,6 +190,30 @@ class State:
             return self
         return replace(self, position=lane.position, history=lane.history, tests=lane.tests, lane=lane)
 
+    def snapshot(self) -> "State":
+        """Return a copy for another thread, since the event loop goes on changing this one.
+
+        It has the program, position, history, tests, review and notes. Other lanes and earlier agents are shared.
+        """
+        state = shallow_copy(self)
+        state.registry = self.registry.copy()
+        state.position = shallow_copy(self.position)
+        state.history = self.history.copy()
+        state.tests = self.tests.copy()
+        state.review = deepcopy(self.review)
+        if self.position.agent:
+            state.position.agent = shallow_copy(self.position.agent)
+        if self.lane:
+            state.lane = shallow_copy(self.lane)
+        return state
+
+    @property
+    def at_work_here(self) -> Instruction | None:
+        """Return the instruction that is changing these files. While lanes run, the work tree has none."""
+        if self.runs_in_lanes and not self.lane:
+            return None
+        return self.current
+
     @property
     def positions(self) -> list[Position]:
         return [self.position, *(lane.position for lane in self.lanes.values())]
@@ -205,11 +229,6 @@ class State:
     @property
     def conflicts(self) -> dict[str, str]:
         return self.lane.conflicts if self.lane else {}
-
-    @property
-    def commits_with_conflicts(self) -> tuple[str, ...]:
-        """The commits that have the lane's changes which are still left out."""
-        return tuple(self.lane.before_conflicts) if self.lane and self.lane.conflicts else ()
 
     @property
     def runs_in_lanes(self) -> bool:
@@ -309,20 +328,20 @@ class State:
         wanted = self.subjects if scope is None else [name for name in scope if name in self.subjects]
         return [name for name in wanted if name not in judged]
 
-    def mended(self) -> list[Finding]:
+    def fixed(self) -> list[Finding]:
         """Faults whose instruction is done, and that no reviewer has looked for again."""
         items = ((finding, self.registry.by_id.get(finding.instruction or "")) for finding in self.review.findings)
         return [finding for finding, item in items if item and item.status == "done" and finding.retried_in is None]
 
     @property
-    def review_stage(self) -> Literal["judge", "mend", "again", "begin"] | None:
+    def review_stage(self) -> Literal["judge", "fix", "again", "begin"] | None:
         """What the review does next, once no instruction is left."""
         review = self.review
         if review.batch or self.unjudged():
             return "judge"
-        if review.is_on and review.mend and review.unmended and review.mendings < MOST_MENDINGS:
-            return "mend"
-        if review.is_on and self.mended():
+        if review.is_on and review.fix and review.unfixed and review.fix_rounds < MOST_FIX_ROUNDS:
+            return "fix"
+        if review.is_on and self.fixed():
             return "again"
         return "begin" if self.settings.review and review.has_new_work else None
 
@@ -339,8 +358,8 @@ class State:
 
     @property
     def review_is_unfinished(self) -> bool:
-        is_mending = any(item.is_open and self.review.mends(item.id) for item in self.registry.instructions)
-        return self.review_stage is not None or (self.review.is_on and is_mending)
+        is_fixing = any(item.is_open and self.review.fixes(item.id) for item in self.registry.instructions)
+        return self.review_stage is not None or (self.review.is_on and is_fixing)
 
     @property
     def faults_are_new(self) -> bool:
@@ -427,7 +446,7 @@ class State:
 
     @property
     def effort(self) -> str | None:
-        return self.model.effort_for(self.settings.effort)
+        return self.settings.nearest_effort(self.model.efforts)
 
     def window_of(self, model: ModelInfo) -> int:
         chosen = self.settings.context_window or min(model.window or UNKNOWN_WINDOW, LARGEST_DEFAULT_WINDOW)

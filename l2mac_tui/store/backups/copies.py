@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from l2mac_tui.journal.records import DataChange, Version
 from l2mac_tui.store.backups.copy_folder import CopyFolder, Shelf
 from l2mac_tui.store.backups.inventory import Inventory, Listing, listing_of
-from l2mac_tui.store.records import DataChange, Version
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.ignores import is_byproduct, is_log, may_be_output
 from l2mac_tui.store.worktree.memo import Memo

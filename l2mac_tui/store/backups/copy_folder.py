@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from l2mac_tui import limits
-from l2mac_tui.store.records import Version
+from l2mac_tui.journal.records import Version
 from l2mac_tui.store.worktree import disk
 
 # Its subfolders say how long a copy is kept:

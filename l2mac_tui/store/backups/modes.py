@@ -8,7 +8,8 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from l2mac_tui.store.records import Files, ModeChange
+from l2mac_tui.journal.records import ModeChange
+from l2mac_tui.store.records import Files
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.memo import Memo
 

@@ -3,8 +3,9 @@
 They are commits under a ref of their own, which also keeps commits that a rebase has replaced from being pruned.
 """
 
+from l2mac_tui.journal.records import Kept
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.records import Entry, Files, Kept
+from l2mac_tui.store.records import Entry, Files
 from l2mac_tui.store.worktree import disk
 
 

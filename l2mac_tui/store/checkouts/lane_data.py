@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from l2mac_tui import limits
+from l2mac_tui.journal.records import DataChange
 from l2mac_tui.store.backups.copies import SQLITE_LOGS, Copies, database_of
 from l2mac_tui.store.backups.inventory import listing_of
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.records import DataChange
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.ignores import is_build_output, is_log, is_tied_to_its_place
 
@@ -19,7 +19,7 @@ class LaneCopies(Copies):
         super().__init__(root, folder)
         self._home, self._known = home, {}
         self._stamps: dict[str, disk.Stamp] = {}
-        self._lent: dict[str, disk.Stamp | None] = {}  # each as the user's store had it then
+        self._shared: dict[str, disk.Stamp | None] = {}  # each as the user's store had it then
 
     def note(self, places: Iterable[str]) -> list[str]:
         """Returns the places of data that have too many files to follow."""
@@ -33,10 +33,10 @@ class LaneCopies(Copies):
                 self._stamps |= listing.files
         return crowded
 
-    def fill(self, lent: Iterable[str], own: Mapping[str, DataChange]) -> None:
+    def fill(self, shared: Iterable[str], own: Mapping[str, DataChange]) -> None:
         """For a checkout that has just been made."""
-        self.note(lent)
-        self._lent = {path: self._home.stamp_of(path) for path in self._stamps}
+        self.note(shared)
+        self._shared = {path: self._home.stamp_of(path) for path in self._stamps}
         for path, (_, after) in own.items():
             if self.can_replace(path, None, after):
                 self.replace(path, None, after)
@@ -49,8 +49,8 @@ class LaneCopies(Copies):
         paths += [path for path, stamp in self._stamps.items() if earlier.get(path) != stamp]
         # A log is worthless without its own database, and would damage another.
         for path in dict.fromkeys([*paths, *(name for name in map(database_of, paths) if name in self._stamps)]):
-            is_as_lent = path in self._lent and self._lent[path] == self._home.stamp_of(path)
-            before, after = self._home.copy_now(path) if is_as_lent else None, self.copy_now(path)
+            is_as_shared = path in self._shared and self._shared[path] == self._home.stamp_of(path)
+            before, after = self._home.copy_now(path) if is_as_shared else None, self.copy_now(path)
             if after and not after.digest:
                 lost.append(path)
             else:

@@ -16,7 +16,7 @@ from l2mac_tui.store.checkouts import sharing
 from l2mac_tui.store.checkouts.checkout import Checkout
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.repository import Repository
-from l2mac_tui.store.records import Status, Survey
+from l2mac_tui.store.records import Scan, Status
 from l2mac_tui.store.worktree import disk
 
 _OF_THE_USERS = ("info/exclude", "info/attributes")
@@ -38,7 +38,7 @@ def release_lanes(home: FileStore, *, live: Collection[str], landed: Collection[
         repository.git("update-ref", "-d", folder + lane)
 
 
-class Loan(NamedTuple):
+class SharedFiles(NamedTuple):
     """What the user's store has besides its history."""
 
     ignored: list[str]  # from the top
@@ -82,25 +82,27 @@ class LaneCheckout(Checkout):
 class LaneStore(FileStore):
     """As a commit has it. A lane that moves gets a new one."""
 
-    def __init__(self, home: FileStore, checkout: LaneCheckout, lane: str, head: str, loan: Loan) -> None:
-        self.ignored_at_home, self.lent, sandboxed = loan
+    def __init__(self, home: FileStore, checkout: LaneCheckout, lane: str, head: str, to_share: SharedFiles) -> None:
+        self.ignored_at_home, self.shared, sandboxed = to_share
         checkout.move_to(head)
         checkout.show_git(shown=not sandboxed, at=checkout.top)
-        self.mounted = sharing.lend(home, checkout, head, loan.ignored, loan.places, mounting=sandboxed, for_work=True)
+        self.mounted = sharing.share_files(
+            home, checkout, head, to_share.ignored, to_share.places, mounting=sandboxed, for_work=True
+        )
         shutil.rmtree(memos := checkout.git_dir / "l2mac", ignore_errors=True)
         super().__init__(Repository.beside(home.repository, checkout.top, checkout.git_dir), memos, "", head)
         self.home, self.checkout_name, self.outlines = home, checkout.name, home.outlines
         self._checkout, self._ref = checkout, _refs_of(home) + lane
-        self._leave_alone_what_was_lent()
+        self._leave_shared_files_alone()
         self._traces.accept(self._traces.now())
         self._hold(head)
 
-    def _leave_alone_what_was_lent(self) -> None:
+    def _leave_shared_files_alone(self) -> None:
         """Whatever differs from the commit now is not the lane's work."""
         prefix, home = self.repository.prefix, self.home
         self.conversions.hidden |= home.conversions.hidden
         self.ignores.protect(
-            [*home.ignores.protected, *(prefix + place for place in self.lent if place not in self.files)]
+            [*home.ignores.protected, *(prefix + place for place in self.shared if place not in self.files)]
         )
         unsaved, unfit = self.differing(self.status().paths)
         strangers = {*unsaved, *unfit, *self.mounted}
@@ -121,12 +123,12 @@ class LaneStore(FileStore):
     def check_branch(self, status: Status) -> None:
         """It has none."""
 
-    def survey(self, since: str, base: str) -> Survey:
+    def scan(self, since: str, base: str) -> Scan:
         if self._traces.are_new:  # a command with no sandbox has used git. Only what it did to the files counts
             self._checkout.point_at(self.head)
             self.repository.git("read-tree", "--reset", self.head)
             self._traces.accept(self._traces.now())
-        return super().survey(since, base)
+        return super().scan(since, base)
 
     def spelled(self, name: str) -> str:
         """The sandbox shows the checkout in the store's place, so an agent may have seen that path."""

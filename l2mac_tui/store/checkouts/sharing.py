@@ -119,7 +119,7 @@ def _converted(store: FileStore, checkout: Checkout, commit: str) -> set[str]:
     return {*store.conversions.hidden, *lfs.among(store.files)} - changed.keys()
 
 
-def lend(
+def share_files(
     store: FileStore,
     checkout: Checkout,
     commit: str,

@@ -26,7 +26,6 @@ class Conversions:
         self.are_known = known is not None
         self._crlf = set((known or {}).get("crlf", ()))
         self.hidden = set((known or {}).get("hidden", ()))
-        self.hidden -= self.lfs.among(self.hidden)  # 0.1.0 left these alone
         filters = (key for key in repository.config if key.startswith("filter."))
         self._encrypts = any(word in key.lower() for key in filters for word in _ENCRYPTING)
 
@@ -45,11 +44,16 @@ class Conversions:
                 found.add(path)  # a commit would hold it in the clear
         return found
 
+    def overlooked_by_git(self) -> set[str]:
+        """Return the files that are marked skip-worktree or assume-unchanged."""
+        repository = self._repository
+        listing = split_paths(repository.git("ls-files", "-v", "-z", "--", repository.pathspec()))
+        return {item[2:].removeprefix(repository.prefix) for item in listing if item[0] != "H"}
+
     def learn(self, files: Files, paths: list[str] | None = None) -> None:
         """Looks at all files when a run starts, and later at those in the user's own commits."""
         repository = self._repository
-        listing = split_paths(repository.git("ls-files", "-v", "-z", "--", repository.pathspec()))
-        special = {item[2:].removeprefix(repository.prefix) for item in listing if item[0] != "H"}
+        special = self.overlooked_by_git()
         if paths is None:
             paths, self._crlf, self.hidden = list(files), set(), set()
         paths = [path for path in paths if path in files]
@@ -65,4 +69,7 @@ class Conversions:
                     self._crlf.add(path)
                 elif path in special:
                     self.hidden.add(path)
+        self.save()
+
+    def save(self) -> None:
         self._memo.save({"crlf": sorted(self._crlf), "hidden": sorted(self.hidden)})

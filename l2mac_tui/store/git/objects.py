@@ -10,8 +10,9 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from l2mac_tui.errors import StoreError
+from l2mac_tui.journal.records import Change, Label, Origin
 from l2mac_tui.store.git.repository import Repository, split_paths
-from l2mac_tui.store.records import INSTRUCTION_TRAILER, ORIGIN_TRAILER, Change, Entry, Files, Label, Origin
+from l2mac_tui.store.records import INSTRUCTION_TRAILER, ORIGIN_TRAILER, Entry, Files
 from l2mac_tui.text import one_line, printable, sendable
 
 Edits = Mapping[str, Entry | None]

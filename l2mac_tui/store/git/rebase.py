@@ -10,7 +10,7 @@ from l2mac_tui.store.records import Entry
 from l2mac_tui.store.worktree import disk
 
 
-class Carried(NamedTuple):
+class Rebased(NamedTuple):
     commit: str
     conflicts: list[str]  # from the top
 
@@ -20,13 +20,13 @@ class Merged(NamedTuple):
     is_clean: bool
 
 
-def carried(objects: Objects, commit: str, base: str, new_base: str, settled: str = "") -> Carried:
+def rebased_commit(objects: Objects, commit: str, base: str, new_base: str, settled: str = "") -> Rebased:
     """The commit as it would be on the new base. Conflicts are as `settled` has them, or else as the commit does."""
     if base == new_base:
-        return Carried(commit, [])
+        return Rebased(commit, [])
     tree, conflicts = combined(objects, base, commit, new_base, settled or commit)
     parents = tuple(dict.fromkeys((commit, new_base)))
-    return Carried(objects.commit_like(objects.parsed(commit), tree, parents), conflicts)
+    return Rebased(objects.commit_like(objects.parsed(commit), tree, parents), conflicts)
 
 
 def combined(objects: Objects, fork: str, ours: str, theirs: str, settled: str) -> tuple[str, list[str]]:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from l2mac_tui.journal.records import BETWEEN_PLACES, Commit
 from l2mac_tui.store.git.objects import Objects
 from l2mac_tui.store.git.rebase import combined, merged_text
-from l2mac_tui.store.records import Commit, Entry
+from l2mac_tui.store.records import Entry
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import decoded, shorten
 
@@ -15,7 +16,6 @@ _LONGEST_ACCOUNT = 200_000
 _MARKED = ("--diff3", "-L", "yours", "-L", "before", "-L", "landed")
 _CONFLICT = re.compile(r"^<{7} yours\r?$.*?^>{7} landed\r?$", re.MULTILINE | re.DOTALL)
 _MARKER = re.compile(r"^(?:<{7} yours|\|{7} before|={7}|>{7} landed)\r?$\n?", re.MULTILINE)
-BETWEEN_PLACES = "\n…\n"
 
 
 class Replayed(NamedTuple):

@@ -5,9 +5,10 @@ The base is the commit that holds everything which is not the run's own work.
 
 from collections import defaultdict
 
+from l2mac_tui.journal.records import Commit, Label, Upstream
 from l2mac_tui.store.git.objects import Objects
-from l2mac_tui.store.git.rebase import carried, combined
-from l2mac_tui.store.records import INSTRUCTION_TRAILER, Arrival, Commit, Label, Upstream
+from l2mac_tui.store.git.rebase import combined, rebased_commit
+from l2mac_tui.store.records import INSTRUCTION_TRAILER, FoundCommit
 
 _NOT_OF_A_RUN = ("--exclude=l2mac[/-]*", "--branches", "--exclude=*/l2mac[/-]*", "--remotes", "--tags")
 # Where work lands. Any other branch that has the run's commits is taken for the user's backup or side line.
@@ -18,7 +19,7 @@ _TRUNKS = tuple(
 )
 
 
-def follow(objects: Objects, since: str, base: str, tip: str) -> tuple[Arrival, ...]:
+def follow(objects: Objects, since: str, base: str, tip: str) -> tuple[FoundCommit, ...]:
     """How the branch came from `since` to `tip`."""
     repository = objects.repository
     if since == tip:
@@ -28,19 +29,21 @@ def follow(objects: Objects, since: str, base: str, tip: str) -> tuple[Arrival, 
     descendants = set(repository.commits("--ancestry-path", f"{since}..{tip}"))
     line = [name for name in repository.commits("--first-parent", f"{since}..{tip}") if name in descendants]
     own = _unshared(objects, tip, since) if since == base else _not_landed(objects, tip, since)
-    arrivals: list[Arrival] = []
+    found_commits: list[FoundCommit] = []
     if shared := [name for name in line if name not in own]:  # the branch was moved forward, with no merge
-        arrivals.append(_arrival(objects, since, base, shared[-1], shared[-1], f"Move on to {shared[-1][:7]}"))
+        found_commits.append(
+            _found_commit(objects, since, base, shared[-1], shared[-1], f"Move on to {shared[-1][:7]}")
+        )
         since = base = shared[-1]
     for name in line[len(shared) :]:
         label = objects.label_of(name)
         if merged := _base_after(objects, name, since, base):
-            arrivals.append(_arrival(objects, since, base, name, merged, label.subject))
+            found_commits.append(_found_commit(objects, since, base, name, merged, label.subject))
             base = merged
         else:
-            arrivals.append(Arrival(Commit(name, label, objects.changes_between(since, name))))
+            found_commits.append(FoundCommit(Commit(name, label, objects.changes_between(since, name))))
         since = name
-    return tuple(arrivals)
+    return tuple(found_commits)
 
 
 def _unshared(objects: Objects, tip: str, since: str) -> set[str]:
@@ -74,7 +77,7 @@ def _base_after(objects: Objects, merge: str, before: str, base: str) -> str | N
     return new_base
 
 
-def _rewritten(objects: Objects, since: str, base: str, tip: str) -> tuple[Arrival, ...]:
+def _rewritten(objects: Objects, since: str, base: str, tip: str) -> tuple[FoundCommit, ...]:
     repository = objects.repository
     old = repository.commits("--first-parent", since, f"^{base}")
     line = repository.commits("--first-parent", tip, f"^{since}")
@@ -90,7 +93,7 @@ def _rewritten(objects: Objects, since: str, base: str, tip: str) -> tuple[Arriv
     # What follows the copy of the run's last commit was committed in the ordinary way.
     last = next((name for name in reversed(line) if name in copies), tip)
     last = last if copies.get(last) == since else tip
-    return _arrival(objects, since, base, last, new_base, subject, copies), *follow(objects, last, new_base, tip)
+    return _found_commit(objects, since, base, last, new_base, subject, copies), *follow(objects, last, new_base, tip)
 
 
 def _copies(objects: Objects, old: list[str], new: list[str]) -> dict[str, str]:
@@ -101,9 +104,9 @@ def _copies(objects: Objects, old: list[str], new: list[str]) -> dict[str, str]:
     return {name: alike.pop() for name in reversed(new) if (alike := waiting.get(objects.parsed(name).identity))}
 
 
-def _arrival(
+def _found_commit(
     objects: Objects, since: str, base: str, tip: str, new_base: str, subject: str, copies: dict[str, str] | None = None
-) -> Arrival:
-    own = objects.between(carried(objects, since, base, new_base).commit, tip)
+) -> FoundCommit:
+    own = objects.between(rebased_commit(objects, since, base, new_base).commit, tip)
     commit = Commit(tip, Label(subject, "user"), objects.changes_between(since, tip))
-    return Arrival(commit, Upstream(new_base, tuple(own), copies or {}))
+    return FoundCommit(commit, Upstream(new_base, tuple(own), copies or {}))

@@ -5,11 +5,12 @@ import stat
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from l2mac_tui.journal.records import Commit, DataChange, Label, Version
 from l2mac_tui.store.backups.copies import Copies
 from l2mac_tui.store.backups.modes import ModeChanges, open_folders
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.objects import Differences
-from l2mac_tui.store.records import Commit, DataChange, Entry, Label, Version
+from l2mac_tui.store.records import Entry
 from l2mac_tui.store.worktree import disk
 
 

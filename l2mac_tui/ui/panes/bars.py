@@ -13,7 +13,7 @@ from textual.widgets import Static
 
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.signals import Retrying
-from l2mac_tui.reports import account, narration, report, standings
+from l2mac_tui.reports import account, narration, report, requirement_status
 from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.text import brief_list, count, one_line, shorten
 from l2mac_tui.ui.panes import lanes
@@ -159,7 +159,7 @@ class Banner(Bar):
             colour = WARN if halt.kind == "question" else BAD
             return opening + one_line(halt.reason, 1400), colour, _WAYS_ON.get(halt.kind, (("run", "try again"),))
         if state.faults_are_new:
-            faults = count(sum(i.is_open and state.review.mends(i.id) for i in state.registry.instructions), "fault")
+            faults = count(sum(i.is_open and state.review.fixes(i.id) for i in state.registry.instructions), "fault")
             return (
                 f"! {faults} from the reviewer, each now an instruction.",
                 WARN,
@@ -213,10 +213,10 @@ class Banner(Bar):
 
 def _done(state: State) -> tuple[str, str, tuple[tuple[str, str], ...]]:
     """The offer of a review stands until one has seen the files as they are."""
-    rows = standings.standings(state)
+    rows = requirement_status.statuses(state)
     is_reviewed = any(row.judgement and not row.is_stale for row in rows)
     offer = (
-        "mend the faults" if is_reviewed and state.review.unmended else "" if is_reviewed else "have an agent review it"
+        "mend the faults" if is_reviewed and state.review.unfixed else "" if is_reviewed else "have an agent review it"
     )
     ways = (*([("review", offer)] if offer else []), ("replan", "follow-up"))
     if concerns := account.concern_lines(state):  # the summary is left to Insights, since rows are few

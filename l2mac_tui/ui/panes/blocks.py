@@ -24,18 +24,12 @@ _VERDICTS = {"passed": GOOD, "failed": BAD, "timed_out": BAD}
 _PEEK_LINES = 9
 _MARKDOWN = re.compile(r"`|\*\*|^(#|[-*] |\d+\. |\|)", re.MULTILINE)
 _CONTROL_LABELS = {"opening": "briefing", "cycle": "control", "news": "control", "summarise": "control"}
-_SHORT_NAMES = {
-    "complete_instruction": "complete",
-    "run_command": "run",
-    "run_checks": "checks",
-    "show_diff": "diff",
-    "submit_program": "program",
-    "submit_review": "verdicts",
-}
+_CALL_LABELS = {"checks": "checks", "diff": "diff", "plan": "program", "review": "verdicts"}
 
 
-def label_of(tool: str) -> str:
-    return _SHORT_NAMES.get(tool, one_line(tool, 20).partition("_")[0])
+def label_of(tool: str, kind: ev.CallKind = "other") -> str:
+    """Return one word for a call: usually the verb that its tool's name starts with."""
+    return _CALL_LABELS.get(kind, one_line(tool, 20).partition("_")[0])
 
 
 @dataclass(eq=False)
@@ -96,8 +90,11 @@ def message_blocks(blobs: Blobs, agent: Agent, place: int, *, dark: bool) -> lis
             ]
         case ev.CallEnded():
             return [_result_block(blobs.get(message.text), message, place, agent.checks.get(message.call.id))]
+    kinds = {call.id: call.kind for call in message.calls}
     blocks = [
-        block for part in context_window.blocks_of(blobs, message) if (block := _reply_block(part, place, dark=dark))
+        block
+        for part in context_window.blocks_of(blobs, message)
+        if (block := _reply_block(part, place, kinds, dark=dark))
     ]
     whole = sum(len(block.text) for block in blocks) or 1
     for block in blocks:  # the server counts a reply as a whole
@@ -114,7 +111,7 @@ def _with_verdicts(text: str, checked: ev.Checked | None) -> list[Content]:
 
 
 def _result_block(text: str, result: ev.CallEnded, place: int, checked: ev.Checked | None) -> Block:
-    ran_something = result.call.name in ("run_command", "run_checks", "complete_instruction")
+    ran_something = result.call.kind in ("command", "checks", "complete")
     block = Block(
         *(("  ✓", GOOD) if result.ok else ("  ✗", BAD)), text, result.tokens, place, call=result.call.id, is_result=True
     )
@@ -124,7 +121,7 @@ def _result_block(text: str, result: ev.CallEnded, place: int, checked: ev.Check
     return block
 
 
-def _reply_block(part: Json, place: int, *, dark: bool) -> Block | None:
+def _reply_block(part: Json, place: int, kinds: dict[str, ev.CallKind], *, dark: bool) -> Block | None:
     if part["type"] == "text":
         paint = partial(styling.markdown_lines, part["text"], dark=dark) if _MARKDOWN.search(part["text"]) else None
         return Block("agent", PRIMARY, part["text"], 0, place, fold="open", paint=paint)
@@ -134,7 +131,7 @@ def _reply_block(part: Json, place: int, *, dark: bool) -> Block | None:
     subject = "" if "summary" in arguments else one_line(context_window.subject_of(arguments))
     has_body = arguments.keys() & {"content", "new_text", "summary", "instructions", "verdicts"}
     return Block(
-        label_of(part["name"]), ACCENT, as_text(arguments), 0, place, gist=subject or " ",
+        label_of(part["name"], kinds[part["id"]]), ACCENT, as_text(arguments), 0, place, gist=subject or " ",
         fold="peek" if has_body else "closed", paint=lambda _: _painted(arguments), call=part["id"],
     )  # fmt: skip
 

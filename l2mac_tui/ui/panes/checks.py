@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from textual.content import Content
 
-from l2mac_tui.evaluator.outcome import CheckResult
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.text import brief_list, count
 from l2mac_tui.ui.panes.sheets import Place, Sheet, TextSheet
 from l2mac_tui.ui.panes.side import SideList
@@ -90,8 +90,8 @@ class ChecksPane(SideList):
             output = f"{heading}\n\n{own['output']}".rstrip()
             figures = f"blind: {result.blind}" if result.blind else result.summary
             entries.append(_Entry(_sign(result), result.name, figures, output, check=result.name))
-            for test in sorted(own["failures"], key=state.tests.excused.__contains__):
-                sign, remark = (("!", WARN), "old") if test in state.tests.excused else (("✗", BAD), "")
+            for test in sorted(own["failures"], key=state.tests.known_failures.__contains__):
+                sign, remark = (("!", WARN), "old") if test in state.tests.known_failures else (("✗", BAD), "")
                 entries.append(_Entry(sign, test, remark, own["failures"][test] or output, True, result.name))
         for name, sign, tests in (
             ("Gone or skipped", ("!", WARN), checked.lost),

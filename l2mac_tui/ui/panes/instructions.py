@@ -6,7 +6,7 @@ from textual.content import Content
 
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, State
-from l2mac_tui.reports import report, standings
+from l2mac_tui.reports import report, requirement_status
 from l2mac_tui.text import count, one_line, shorten
 from l2mac_tui.ui.panes import lanes
 from l2mac_tui.ui.rows import Rows
@@ -50,8 +50,8 @@ class InstructionsPane(Rows):
 
     def _review_row(self) -> Content:
         state = self._view.state
-        rows = standings.standings(state)
-        seen, mark = standings.working(rows), ("▶", PRIMARY) if state.reviewing else ("◇", MUTED)
+        rows = requirement_status.statuses(state)
+        seen, mark = requirement_status.working(rows), ("▶", PRIMARY) if state.reviewing else ("◇", MUTED)
         tally = ("", "") if seen is None else (f"{seen}/{len(rows)} work", GOOD if seen == len(rows) else WARN)
         return row(styled(" ", mark, (" Review", MUTED)), styled(tally), self.room)
 
@@ -162,11 +162,11 @@ def _task(state: State) -> list[Content]:
 
 def _review(state: State) -> list[Content]:
     """What is wrong comes first."""
-    rows = [row for row in standings.standings(state) if row.judgement]
+    rows = [row for row in requirement_status.statuses(state) if row.judgement]
     if not rows:
         return plain_lines("When the program ends, a fresh agent tries the result. Its verdicts appear here.", MUTED)
     lines = []
-    for finding, fate in standings.fault_lines(state):
+    for finding, fate in requirement_status.fault_lines(state):
         lines.append(styled(("Fault ", f"bold {MUTED}"), one_line(finding.fault.title), (f" ({fate})", MUTED)))
     for each in sorted(rows, key=lambda each: not each.is_in_doubt)[:_LISTED_VERDICTS]:
         lines += [styled(verdict_mark(each), (f" {each.id} ", ACCENT), one_line(each.text, 200))]
@@ -174,7 +174,7 @@ def _review(state: State) -> list[Content]:
     return lines
 
 
-def verdict_mark(standing: standings.Standing) -> tuple[str, str]:
+def verdict_mark(standing: requirement_status.RequirementStatus) -> tuple[str, str]:
     sign, colour = _VERDICTS[standing.judgement.verdict] if standing.judgement else ("·", MUTED)
     return f"{sign} {standing.verdict_in_words}", colour
 

@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from l2mac_tui.environment.extras import Environment, Mount
+from l2mac_tui.environment.bubblewrap import MODULES_SCRATCH
+from l2mac_tui.environment.resources import Mount, Resources
 from l2mac_tui.environment.runner import Runner
-from l2mac_tui.environment.sandbox import MODULES_SCRATCH
 from l2mac_tui.evaluator.projects import installs
 from l2mac_tui.evaluator.projects.installs import Stamp
 from l2mac_tui.evaluator.projects.manifests import table
@@ -90,7 +90,7 @@ class NodeInstallation(Installation):
                 ]
         self.is_in_store = self.downloads and not mounts
         corepack = Path(os.environ.get("COREPACK_HOME") or Path.home() / ".cache/node/corepack")
-        self.environment = Environment(
+        self.resources = Resources(
             path=(self._tools / "node_modules/.bin",),
             variables={**_OFFLINE, "COREPACK_HOME": str(corepack)},
             readable=(self._tools, corepack, Path.home() / ".yarn/berry/cache"),
@@ -100,7 +100,7 @@ class NodeInstallation(Installation):
         self.description = f"Node.js, {source}" if needed else "Node.js, with no packages"
 
     async def prepare_probe(self, runner: Runner) -> None:
-        for mount in self.environment.mounts if runner.sandboxed else ():
+        for mount in self.resources.mounts if runner.sandboxed else ():
             (mount.source or mount.target).mkdir(parents=True, exist_ok=True)
 
     def _stamp(self, runner: Runner) -> Stamp:
@@ -137,8 +137,8 @@ class NodeInstallation(Installation):
             variables = dict.fromkeys(
                 ("npm_config_store_dir", "pnpm_config_store_dir"), str(runner.home / ".pnpm-store")
             )
-        environment = replace(self.environment, writable=(self._tools,)).over(Environment(variables=variables))
-        problem = await installs.install(runner, f"the {manager.name} packages", script, self._folder, environment)
+        resources = replace(self.resources, writable=(self._tools,)).over(Resources(variables=variables))
+        problem = await installs.install(runner, f"the {manager.name} packages", script, self._folder, resources)
         stamp = self._stamp(runner)
         if not stamp.file.parent.is_symlink() and not (problem and problem.refused):
             # After a failure too, so that what is half there is not taken for the user's.

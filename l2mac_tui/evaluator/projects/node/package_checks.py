@@ -6,11 +6,12 @@ import re
 import shlex
 from typing import Any
 
-from l2mac_tui.evaluator.checks.check import Check, Kind
+from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.projects.manifests import table
 from l2mac_tui.evaluator.projects.node.scripts import every_step, steps_of, without_fixing
 from l2mac_tui.evaluator.projects.project import is_sample
 from l2mac_tui.evaluator.tree import Tree, nearest
+from l2mac_tui.journal.records import CheckKind
 
 TEST_SCRIPTS = ("test", "test:unit", "unit", "test:ci")
 _TYPE_SCRIPTS = ("typecheck", "type-check", "check-types", "check:types", "types:check", "test:types", "lint:types")
@@ -79,7 +80,7 @@ class PackageChecks:
         is_for_browser = _NEEDS_BROWSER.search(script) and not re.search("[&;]", script)
         return bool(self._steps(name)) and not (_PLACEHOLDER.match(script) or is_for_browser)
 
-    def _script(self, name: str, kind: Kind = "static", test_files: int = 0) -> Check:
+    def _script(self, name: str, kind: CheckKind = "static", test_files: int = 0) -> Check:
         tool = f"{self._manager} test" if name == "test" and self._manager != "bun" else f"{self._manager} run {name}"
         written = self._steps(name)
         steps = [step for step in written if not _NEEDS_BROWSER.search(step)] or written

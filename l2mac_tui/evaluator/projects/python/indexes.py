@@ -11,8 +11,8 @@ from urllib.parse import unquote, urlsplit
 
 import platformdirs
 
-from l2mac_tui.environment.extras import Environment
 from l2mac_tui.environment.registries.user_settings import config_home, text_of
+from l2mac_tui.environment.resources import Resources
 from l2mac_tui.evaluator.projects.manifests import ini, items, string, table
 from l2mac_tui.evaluator.tree import Tree, upward
 
@@ -21,7 +21,7 @@ _KEYS = ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host
 
 @dataclass(frozen=True)
 class Indexes:
-    environment: Environment
+    resources: Resources
     no_index: bool
     merged: bool  # there are several, and pip would take a version from any of them
 
@@ -97,7 +97,7 @@ def indexes_for(tree: Tree, folder: str, options: list[str], environment_file: P
         addresses += [table(index).get("url") for index in items(each, "index")]
     given = {name: value for name, value in variables.items() if value and name not in os.environ}
     return Indexes(
-        Environment(variables=given, readable=_local(addresses)),
+        Resources(variables=given, readable=_local(addresses)),
         no_index=pip.get("no-index", "").lower() in ("1", "true", "yes", "on"),
         merged=bool(pip.get("extra-index-url")) or any(option.startswith("--extra-index-url") for option in options),
     )

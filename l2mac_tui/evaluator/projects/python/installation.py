@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from l2mac_tui.environment.extras import Environment
+from l2mac_tui.environment.resources import Resources
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.projects import installs
 from l2mac_tui.evaluator.projects.installs import Stamp
@@ -57,7 +57,7 @@ class PythonInstallation(Installation):
             last=tuple(tree.root / member / inner for member in members for inner in ("", "src")),
             hidden=_dropped_modules(tree, folder, users, needs, before) if users else (),
         )
-        self.environment = self._venv.environment
+        self.resources = self._venv.resources
         self._choose_packages(before, {tool: hook_packages(tree, folder, tool) for tool in tools})
         generated = _VERSION_FILE.findall(tree.text(posixpath.join(folder, "pyproject.toml")))
         self._generated = [tree.real_root / folder / name for name in generated]
@@ -159,17 +159,17 @@ class PythonInstallation(Installation):
     def left_out(self) -> str:
         return decoded(disk.bytes_at(self._venv.folder, _LEFT_OUT))
 
-    def _step(self, script: Callable[[str], str]) -> tuple[str, str, Environment]:
+    def _step(self, script: Callable[[str], str]) -> tuple[str, str, Resources]:
         indexes, venv = self._indexes, self._venv
         pip = [uv_program(), "pip", "install", "--python", venv.python, *(["--no-index"] if indexes.no_index else [])]
         variables = {"UV_LINK_MODE": "copy", "UV_NO_SYNC": "0", "UV_PYTHON_DOWNLOADS": "never", INSTALLING: "1"}
         variables["UV_COMPILE_BYTECODE"] = "1"  # checks cannot write it, and would compile every import every time
-        environment = Environment(variables=variables, writable=(venv.folder,))
+        resources = Resources(variables=variables, writable=(venv.folder,))
         whole = script(shlex.join(pip))
         if indexes.merged and not self._needs.manager:
             # uv keeps to the first index that has a name, which tells the others less. That is tried first.
             whole = f'({whole}\n) || (export UV_INDEX_STRATEGY="${{UV_INDEX_STRATEGY:-unsafe-first-match}}"\n{whole}\n)'
-        return whole, self._folder, environment.over(indexes.environment).over(self.environment)
+        return whole, self._folder, resources.over(indexes.resources).over(self.resources)
 
     def _requirements(self) -> str:
         needs = self._needs

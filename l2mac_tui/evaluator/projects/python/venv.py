@@ -15,9 +15,9 @@ from pathlib import Path
 from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 from uv import find_uv_bin
 
-from l2mac_tui.environment.extras import Environment, write_script
+from l2mac_tui.environment.bubblewrap import installation_of
+from l2mac_tui.environment.resources import Resources, write_script
 from l2mac_tui.environment.runner import Runner
-from l2mac_tui.environment.sandbox import installation_of
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.checks.output import excerpt
 from l2mac_tui.evaluator.hooks import UNITTEST_HOOK
@@ -73,11 +73,11 @@ class Venv:
         return self, _lent_packages(), ruff_program(), self._users_programs, UNITTEST_HOOK.read_bytes()
 
     @property
-    def environment(self) -> Environment:
+    def resources(self) -> Resources:
         theirs = (self.users.folder,) if self.users else ()
         ours = map(Path, (sys.base_prefix, sys.prefix, uv_program(), ruff_program()))
         variables = dict.fromkeys(("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"), str(self.folder))
-        return Environment(
+        return Resources(
             path=tuple(place / "bin" for place in (self.folder, *theirs)),
             variables=variables | {"UV_NO_SYNC": "1", "RUFF_OUTPUT_FORMAT": "concise"},
             readable=(self.folder, *theirs, *installation_of(self.interpreter.path), *ours, *_lent_packages()),
@@ -91,7 +91,7 @@ class Venv:
         command += ["--python", str(self.interpreter.path), str(self.folder)]
         if self.users and self.users.sees_system:
             command.append("--system-site-packages")
-        finished = await runner.shell(shlex.join(command), Environment(writable=(self.folder,)).over(self.environment))
+        finished = await runner.shell(shlex.join(command), Resources(writable=(self.folder,)).over(self.resources))
         if not finished.ok:
             raise Halt("checks", f"uv cannot make a Python environment: {excerpt(finished.output, 300)}")
         self._add_packages()
@@ -99,14 +99,14 @@ class Venv:
 
     def _add_packages(self) -> None:
         """What the project installs comes first, then the user's, then our own pytest."""
-        (lent := self.folder / "lent").mkdir()
-        (lent / UNITTEST_HOOK.name).write_bytes(UNITTEST_HOOK.read_bytes())
+        (shared := self.folder / "lent").mkdir()
+        (shared / UNITTEST_HOOK.name).write_bytes(UNITTEST_HOOK.read_bytes())
         for package in _lent_packages() if self.can_borrow_pytest else ():
-            (lent / package.name).symlink_to(package)
+            (shared / package.name).symlink_to(package)
         steps = ["import os, site, sys", f"sys.path += {list(map(str, self.first))!a}"]
         if self.users:
             steps.append(f"site.addsitedir({str(self.users.site_packages)!a})")
-        steps.append(f"sys.path += [] if {INSTALLING!a} in os.environ else {list(map(str, (lent, *self.last)))!a}")
+        steps.append(f"sys.path += [] if {INSTALLING!a} in os.environ else {list(map(str, (shared, *self.last)))!a}")
         steps.append(f"'L2MAC_REPORTS' in os.environ and __import__({UNITTEST_HOOK.stem!a})")
         (site_packages,) = self.folder.glob("lib/*/site-packages")
         (site_packages / "l2mac.pth").write_text("; ".join(steps) + "\n")
@@ -138,17 +138,17 @@ def _is_python_script(program: Path) -> bool:
     return first.startswith(b"#!") and (b"python" in first or second.startswith(b"'''exec'"))
 
 
-def by_working_folder(root: Path, cache: Path, environments: dict[str, Environment]) -> Environment:
+def by_working_folder(root: Path, cache: Path, environments: dict[str, Resources]) -> Resources:
     """For a store with several: programs that each run in the environment of the project that they are started in."""
     folder = cache / "python-by-folder"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     cases = []
     for project in [*sorted(environments, reverse=True), None]:  # inner folders first; elsewhere, the outermost's
-        environment = environments[min(environments) if project is None else project]
+        resources = environments[min(environments) if project is None else project]
         pattern = "*" if project is None else shlex.quote(f"{root / project}/") + "*"
-        path = shlex.quote(os.pathsep.join(map(str, environment.path)))
-        cases.append(f"{pattern}) places={path} own={shlex.quote(environment.variables['VIRTUAL_ENV'])};;")
+        path = shlex.quote(os.pathsep.join(map(str, resources.path)))
+        cases.append(f"{pattern}) places={path} own={shlex.quote(resources.variables['VIRTUAL_ENV'])};;")
     body = [
         f'case "$(pwd -P)/" in {" ".join(cases)} esac',
         'export VIRTUAL_ENV="$own" UV_PROJECT_ENVIRONMENT="$own"',
@@ -158,4 +158,4 @@ def by_working_folder(root: Path, cache: Path, environments: dict[str, Environme
     write_script(folder / ".choose", "\n".join(body))
     for name in {program.name for each in environments.values() for place in each.path for program in place.glob("*")}:
         (folder / name).symlink_to(".choose")
-    return Environment(path=(folder,), readable=(folder,))
+    return Resources(path=(folder,), readable=(folder,))

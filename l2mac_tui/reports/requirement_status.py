@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from l2mac_tui.journal.state.review import WHOLE_TASK, Finding, Judgement
 from l2mac_tui.journal.state.run_state import Proof, State
 from l2mac_tui.text import one_line
+from l2mac_tui.verification.work import changed_anything
 
 Fate = Literal["open", "mending", "changed", "mended", "dropped"]
 _FATES = {
@@ -16,7 +17,7 @@ _FATES = {
 }
 
 
-class Standing(NamedTuple):
+class RequirementStatus(NamedTuple):
     id: str
     text: str
     is_claimed: bool  # by an instruction that is done
@@ -58,7 +59,7 @@ class Standing(NamedTuple):
         return f"{self.id} {one_line(self.text, 60)} | {self.claim_in_words}; {self.proof_in_words}; {review}"
 
 
-def standings(state: State) -> list[Standing]:
+def statuses(state: State) -> list[RequirementStatus]:
     """With no requirements, one for the whole task once that has been reviewed."""
     statuses, tests, review = state.requirement_statuses(), state.tests, state.review
     claimed = {name for item in state.registry.instructions if item.status == "done" for name in item.covers}
@@ -66,7 +67,7 @@ def standings(state: State) -> list[Standing]:
     if not texts and WHOLE_TASK in review.verdicts:
         texts, claimed = {WHOLE_TASK: "The task as a whole"}, {WHOLE_TASK}
     return [
-        Standing(
+        RequirementStatus(
             id=name,
             text=text,
             is_claimed=name in claimed or bool(tests.evidence.get(name)),
@@ -81,11 +82,11 @@ def standings(state: State) -> list[Standing]:
     ]
 
 
-def proven(rows: list[Standing]) -> int:
+def proven(rows: list[RequirementStatus]) -> int:
     return sum(row.status == "shown" and row.proof == "failed_before" for row in rows)
 
 
-def working(rows: list[Standing]) -> int | None:
+def working(rows: list[RequirementStatus]) -> int | None:
     """None before any review."""
     verdicts = [row.judgement.verdict for row in rows if row.judgement]
     return verdicts.count("works") if verdicts else None
@@ -116,4 +117,4 @@ def changed_nothing(state: State) -> bool:
     last = max(done, key=lambda item: item.starts[-1:], default=None)
     if last and last.completion and last.completion.leaves_no_change and not state.current:
         return True
-    return not any(state.history.changed_anything(item.id) for item in state.registry.instructions)
+    return not any(changed_anything(state.history, item.id) for item in state.registry.instructions)

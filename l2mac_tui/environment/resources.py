@@ -16,16 +16,16 @@ class Mount:
 
 
 @dataclass(frozen=True)
-class Environment:
+class Resources:
     path: tuple[Path, ...] = ()  # searched before the user's PATH
     variables: Mapping[str, str] = field(default_factory=dict)
     readable: tuple[Path, ...] = ()
     writable: tuple[Path, ...] = ()
     mounts: tuple[Mount, ...] = ()
 
-    def over(self, other: "Environment") -> "Environment":
+    def over(self, other: "Resources") -> "Resources":
         """Both together. Where they differ, this one wins."""
-        return Environment(
+        return Resources(
             path=tuple(dict.fromkeys((*self.path, *other.path))),
             variables={**other.variables, **self.variables},
             readable=(*other.readable, *self.readable),
@@ -34,11 +34,11 @@ class Environment:
         )
 
 
-NOTHING_MORE = Environment()
+NO_RESOURCES = Resources()
 
 
 def write_script(path: Path, body: str) -> None:
-    """A program, for a folder on an environment's `path`."""
+    """A program, for a folder on the `path` of some resources."""
     path.unlink(missing_ok=True)
     path.write_text(f"#!/bin/sh\n{body}\n", errors="surrogateescape")
     path.chmod(0o755)

@@ -6,16 +6,20 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import Any, TypeVar
 
-from l2mac_tui.environment.store_paths import BEHIND_STAND_INS, StorePaths
+from l2mac_tui.environment.runner import Runner
+from l2mac_tui.environment.store_paths import BEHIND_STAND_INS, StorePaths, guarding, hidden_places
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.records import DataChange, Kept, Version
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Notice
 from l2mac_tui.store.backups import versions
 from l2mac_tui.store.backups.copies import Changes, Copies, Taken
 from l2mac_tui.store.backups.modes import ModeChanges, Modes
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.records import DataChange, Kept, Survey, Version
+from l2mac_tui.store.records import Scan
+from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import brief_list
+from l2mac_tui.workspace.mentions import Mentions
 
 _LOOK_SECONDS = 0.3
 _Result = TypeVar("_Result")
@@ -27,7 +31,7 @@ def in_words(changes: dict[str, DataChange]) -> str:
     return " and ".join(f"{verb} ({brief_list(p)})" for verb, p in (("removed", removed), ("changed", changed)) if p)
 
 
-class Safekeeping:
+class UserBackups:
     def __init__(
         self, run: Run, store: FileStore, call: Callable[[Callable[[FileStore], Any]], Awaitable[Any]]
     ) -> None:
@@ -38,7 +42,7 @@ class Safekeeping:
         self._modes = Modes(store.root, store.folder)
         self._knows_modes = False
         self._lookout = versions.Lookout(store)
-        self._told: set[tuple[str, str]] = set()
+        self._mentions = Mentions()
         self._places: set[str] = set()  # these three are as the process began
         self._left_out: set[str] = set()
         self._read_only: list[str] = []
@@ -46,10 +50,7 @@ class Safekeeping:
         self._made: set[str] = set()
 
     def news(self, topic: str, paths: Collection[str]) -> list[str]:
-        """Checks do the same things round after round, so each path is mentioned once."""
-        news = [path for path in paths if (topic, path) not in self._told]
-        self._told.update((topic, path) for path in news)
-        return news
+        return self._mentions.new_among(topic, paths)
 
     async def too_large_to_copy(self) -> list[str]:
         left_out = set(self._run.state.history.left_out)
@@ -58,12 +59,26 @@ class Safekeeping:
         )
         return too_large
 
-    async def copy_data(
-        self, ignored: list[str], survey: Survey, hidden: Collection[str], *, guards_git: bool
-    ) -> Taken:
+    async def before_process(self, runner: Runner, ignored: list[str], scan: Scan) -> None:
+        paths = runner.store
+        if runner.sandboxed:
+            # What the sandbox hides is safe where it is.
+            taken = await self._copy_data(ignored, scan, hidden_places(paths), guards_git=True)
+            guarded = frozenset([*taken.uncopied, *taken.git_folders]).difference(runner.writable_paths)
+            runner.store = await self._call(lambda _: guarding(paths, guarded))
+            exposed = sorted(runner.writable_paths.intersection(taken.uncopied))
+        else:
+            taken = await self._copy_data(ignored, scan, (), guards_git=False)
+            if taken.is_disk_full:
+                raise disk.full(paths.root)
+            exposed = sorted(taken.uncopied)
+        await self._settle(exposed, runner.store.names_of(runner.store.read_only))
+        self._tell_of_large(runner.store, taken.git_folders, exposed)
+
+    async def _copy_data(self, ignored: list[str], scan: Scan, hidden: Collection[str], *, guards_git: bool) -> Taken:
         """`ignored` is from the top of the repository. `hidden` is from the store, and gets no copy."""
         self._lookout.clear()
-        self._left_out = survey.never_committed
+        self._left_out = scan.never_committed
         self._notable = {}
         self._made = set()
 
@@ -71,15 +86,15 @@ class Safekeeping:
             self._places = store.data_places(ignored, self._left_out)
             taken = self.copies.take(self._places, hidden, guards_git=guards_git)
             # Should the process take away a repository's .git, its files must not be taken for new ones.
-            theirs = (place for place in survey.status.data_folders if not self.copies.was_made(place))
+            theirs = (place for place in scan.status.data_folders if not self.copies.was_made(place))
             store.ignores.protect([store.repository.prefix + place for place in theirs])
             return taken
 
         taken: Taken = await self._call(copy)
         return taken
 
-    async def settle(self, exposed: list[str], read_only: list[str]) -> None:
-        """Follow `copy_data` with what has become of the places that have no copy."""
+    async def _settle(self, exposed: list[str], read_only: list[str]) -> None:
+        """Follow `_copy_data` with what has become of the places that have no copy."""
         self._read_only = read_only
 
         def settle(store: FileStore) -> None:
@@ -91,7 +106,7 @@ class Safekeeping:
     def _without_modes(self, store: FileStore, places: set[str]) -> set[str]:
         return {place for place in places if place not in store.files}.union(self._read_only)
 
-    def tell_of_large(self, paths: StorePaths, git_folders: list[str], exposed: list[str]) -> None:
+    def _tell_of_large(self, paths: StorePaths, git_folders: list[str], exposed: list[str]) -> None:
         read_only = [place for place in paths.names_of(paths.read_only) if place not in git_folders]
         for fate, places in (("commands and checks can only read", read_only), ("nothing can bring back", exposed)):
             if news := self.news(fate, places):
@@ -156,16 +171,14 @@ class Safekeeping:
         known = {path for record in records for path in new_files.keys() & record.event.changes.keys()}
         return {path: DataChange(None, new_files[path]) for path in known}
 
-    async def after_process(
-        self, survey: Survey, by: str | None
-    ) -> tuple[ev.DataChanged | None, dict[str, DataChange]]:
+    async def after_process(self, scan: Scan, by: str | None) -> tuple[ev.DataChanged | None, dict[str, DataChange]]:
         """Return the last of the process's changes to record, and all that are worth telling its agent of.
 
         `by` is the instruction, for an agent's command.
         """
 
         def look(store: FileStore) -> tuple[Kept | None, Changes, ModeChanges]:
-            places = store.data_places(store.ignores.ignored_now(), survey.never_committed)
+            places = store.data_places(store.ignores.ignored_now(), scan.never_committed)
             changes = self.copies.changes(places)
             return (
                 self._lookout.overwritten(),
@@ -214,10 +227,10 @@ class Safekeeping:
         if modes:
             self._run.record(ev.DataChanged({}, None, modes))
 
-    async def keep_staged(self, survey: Survey) -> None:
+    async def keep_staged(self, scan: Scan) -> None:
         """A commit of ours replaces what the index has for its files."""
         known = {pair for kept in self._run.state.history.kept for pair in kept.blobs.items()}
-        if staged := {path: entry for path, entry in survey.status.staged.items() if (path, entry.blob) not in known}:
+        if staged := {path: entry for path, entry in scan.status.staged.items() if (path, entry.blob) not in known}:
             self._record(await self._call(lambda store: versions.keep_staged(store, staged)))
 
     def _record(self, kept: Kept | None) -> None:

@@ -1,0 +1,47 @@
+"""Rules for the values of settings.
+
+They apply to what a user gives. A stored run is not judged by them, since they may be stricter than when it began.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pydantic import AfterValidator, ValidationInfo
+
+STORED = {"is_stored": True}  # the validation context for a stored run's settings
+_Value = TypeVar("_Value")
+
+
+def rule(check: Callable[[_Value], _Value]) -> AfterValidator:
+    """Make a rule of a function that returns the value, or raises ValueError."""
+
+    def apply(value: _Value, info: ValidationInfo) -> _Value:
+        if info.context == STORED:
+            return value
+        return check(value)
+
+    return AfterValidator(apply)
+
+
+def _require(is_fine: Callable[[Any], bool], message: str) -> AfterValidator:
+    def check(value: object) -> object:
+        if not is_fine(value):
+            raise ValueError(message)
+        return value
+
+    return rule(check)
+
+
+def at_least(least: int) -> AfterValidator:
+    return _require(lambda number: number >= least, f"it must be at least {least}")
+
+
+def at_most(most: int) -> AfterValidator:
+    return _require(lambda number: number <= most, f"it must be at most {most}")
+
+
+def above(bound: int) -> AfterValidator:
+    return _require(lambda number: number > bound, f"it must be greater than {bound}")
+
+
+NOT_BLANK = _require(lambda text: bool(text.strip()), "it must not be blank")

@@ -1,0 +1,74 @@
+"""Makes runners for a run's processes, from what all of its lanes share: variables, logins and the user's consent."""
+
+from l2mac_tui.config.settings import Settings
+from l2mac_tui.config.variables import Variables
+from l2mac_tui.environment.consent import Consent
+from l2mac_tui.environment.runner import Runner
+from l2mac_tui.environment.store_paths import bare_paths, registry_addresses
+from l2mac_tui.errors import Halt, Refusal
+from l2mac_tui.journal.state.run_state import State
+from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.signals import Notice, Output
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.workspace.main_workspace import MainWorkspace
+from l2mac_tui.workspace.mentions import Mentions
+from l2mac_tui.workspace.secrets import guarded_variables
+
+
+def settings_for_processes(state: State) -> Settings:
+    """Return the run's settings. The demo needs no sandbox, since it runs only code that ships with the product."""
+    if state.start.demo:
+        return state.settings.changed({"sandbox": False})
+    return state.settings
+
+
+class Runners:
+    def __init__(self, run: Run, workspace: MainWorkspace, consent: Consent) -> None:
+        self._run = run
+        self._workspace = workspace
+        self._consent = consent
+        self._variables: Variables | None = None
+        self._mentions = Mentions()
+
+    async def make(self, store: FileStore, output_to: Run | None) -> Runner:
+        """Return a runner for `run_guarded` or for a checkout. Those tell it what to hide."""
+
+        def show(text: str) -> None:
+            if output_to:
+                output_to.signal(Output(text))
+
+        return Runner(
+            bare_paths(store),
+            settings_for_processes(self._run.state),
+            await self.variables(),
+            self._consent,
+            show,
+            self._workspace.backups.too_large_to_copy,
+            self._registry_addresses,
+        )
+
+    async def variables(self) -> Variables:
+        """Return the user's variables. They are read once, so that no agent can change them by editing their file."""
+        settings = settings_for_processes(self._run.state)
+        if self._variables is None:
+            base = self._run.state.history.base
+            try:
+                self._variables = await self._workspace.call(
+                    lambda store: guarded_variables(store.repository, settings, base)
+                )
+            except Refusal as refusal:
+                raise Halt("checks", str(refusal)) from refusal
+        if self._variables.values:  # an instruction may have a model of its own
+            self._variables = self._variables.without_keys(self._run.state.models, settings)
+        return self._variables
+
+    async def _registry_addresses(self) -> list[str]:
+        """Return the registries that the user's own project files name. One that an agent adds gets no login."""
+        base = self._run.state.history.base
+        was_made = self._workspace.backups.copies.was_made
+        return await self._workspace.call(lambda store: registry_addresses(store, base, was_made))
+
+    def tell_user(self, hints: list[str]) -> None:
+        """Show each hint about the sandbox once per session."""
+        for hint in self._mentions.new_among("hint", hints):
+            self._run.signal(Notice(f"A failure may not be the code's fault. {hint}"))

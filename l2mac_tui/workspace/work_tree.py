@@ -1,0 +1,245 @@
+"""Changes to the file store, kept in step with the journal.
+
+Git and the journal cannot change together. So each change records its intent first, and `settle` finishes
+whatever a crash, an interrupt, a full disk or the user's own git left open.
+"""
+
+import asyncio
+import errno
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+from l2mac_tui.config.credentials import secrets_held
+from l2mac_tui.domains import prompt
+from l2mac_tui.errors import CallError
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.records import Commit, Label
+from l2mac_tui.journal.state.fold import fits
+from l2mac_tui.recording.messages import call_result
+from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.signals import Notice, Unsaved, Waiting
+from l2mac_tui.store.backups import versions
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.git.users_git import Overtaken, UserAtWork
+from l2mac_tui.store.records import FoundCommit, Scan, blob_hash
+from l2mac_tui.store.worktree import disk
+from l2mac_tui.store.worktree.paths import is_run_by_other_tools
+from l2mac_tui.text import brief_list, one_line
+from l2mac_tui.workspace.git_thread import GitThread
+from l2mac_tui.workspace.protocols import Backups, Effects, Workspace
+from l2mac_tui.workspace.user_backups import in_words
+
+_Result = TypeVar("_Result")
+_FAULTS_OF_THE_DISK = (*disk.NO_ROOM, errno.EIO, errno.EROFS)
+_TIMES_OVERTAKEN = 20
+_WAIT_SECONDS = 0.2
+
+
+def adoption(found: FoundCommit) -> ev.Committed:
+    commit = Commit(found.commit.hash, Label(found.commit.label.subject, "user"), found.commit.changes)
+    return ev.Integrated(commit, upstream=found.upstream) if found.upstream else ev.Committed(commit)
+
+
+class WorkTree:
+    """A `Workspace` for one folder that git commits from: the user's own, or a lane's checkout."""
+
+    def __init__(self, run: Run, store: FileStore, thread: GitThread, backups: Backups) -> None:
+        self._run = run
+        self.store = store
+        self.thread = thread
+        self.backups = backups
+        self.waits_for_user = False  # otherwise a git command of theirs that is still running is an error
+
+    async def call(self, work: Callable[[FileStore], _Result]) -> _Result:
+        return await self.thread.call(self.store, work)
+
+    async def _giving_way(self, attempt: Callable[[], Awaitable[_Result]]) -> _Result:
+        """Tries again whenever the user's git has come between."""
+        times, has_waited = 0, False
+        while True:
+            try:
+                return await attempt()
+            except UserAtWork as busy:
+                if not self.waits_for_user:
+                    raise
+                if not has_waited:
+                    self._run.signal(Waiting(f"waiting for your git {busy.verb} to end"))
+                has_waited = True
+                await asyncio.sleep(_WAIT_SECONDS)
+            except Overtaken:
+                if (times := times + 1) == _TIMES_OVERTAKEN:
+                    raise
+
+    async def sync(self, only_for: set[str] | None = None) -> Scan:
+        """Adopts the user's commits, and commits their other edits: with `only_for`, only if one of those has any."""
+
+        async def attempt() -> Scan:
+            await self._settle()
+            scan = await self._scan()
+            await self._adopt(scan.found_commits)
+            arrived = [path for found in scan.found_commits for path in found.commit.paths]
+            await self.backups.note_users_change([*arrived, *scan.unsaved])
+            if only_for is None or not only_for.isdisjoint((*scan.unsaved, *scan.status.staged)):
+                await self._save_as_users(scan)
+            return scan
+
+        return await self._giving_way(attempt)
+
+    async def _save_as_users(self, scan: Scan) -> None:
+        await self.backups.keep_staged(scan)
+        label = Label(one_line(f"Outside edit: {brief_list(scan.unsaved, 3)}", 72), "user")
+        if scan.unsaved and (commit := await self.call(lambda store: store.commit(scan.unsaved, label))):
+            self._run.record(ev.Committed(commit, outside_edit=True))
+            self._run.signal(Unsaved(()))
+
+    async def _scan(self) -> Scan:
+        state = self._run.state
+        scan = await self.call(lambda store: store.scan(state.position.head, state.history.base))
+        if news := {path: why for path, why in scan.left_out.items() if path not in state.history.left_out}:
+            self._run.record(ev.LeftOut(tuple(news)))
+            self._run.signal(Notice(out_of_history(news)))
+        return scan
+
+    async def _adopt(self, found_commits: tuple[FoundCommit, ...]) -> None:
+        for found in found_commits:
+            if moved := found.upstream:
+                needed = (self._run.state.position.head, moved.base)
+                await self.call(partial(versions.hold, message="Keep the run's earlier commits", commits=needed))
+            self._run.record(adoption(found))
+            if moved:
+                own = f" It also changed the run's work in {brief_list(moved.own)}." if moved.own else ""
+                self._run.signal(Notice(f"Going on from your “{found.commit.label.subject}”.{own}"))
+
+    def _close(self, commit: Commit | None, *before: ev.Event | None, maybe_users: bool = False) -> None:
+        self._run.record(*filter(None, before), ev.Committed(commit, maybe_users) if commit else ev.Settled())
+        if commit and commit.label.origin != "rollback":
+            flagged = [change.path for change in commit.changes if is_run_by_other_tools(change.path)]
+            if flagged:
+                self._run.signal(Notice(f"Review {brief_list(flagged)}: other tools run it outside the sandbox."))
+
+    async def write(self, label: Label, path: str, data: bytes | None, was: str | None, result: ev.CallEnded) -> None:
+        """Puts `data` (None deletes) in place of the blob `was`."""
+        if data and secrets_held(data) and (secret := await self.call(lambda store: store.new_secret_in(path, data))):
+            why = f"{disk.HOLDS_SECRET} {secret}"
+            raise CallError(f"Refused: {path} would be {why}, a secret. Read it from the environment.")
+        intent = ev.WriteBegan(label, path, None if data is None else blob_hash(data), result)
+        await self._change(intent, {path: was}, lambda store: store.write(path, data))
+
+    async def move(self, label: Label, path: str, to: str, blob: str, result: ev.CallEnded) -> None:
+        intent = ev.WriteBegan(label, to, blob, result, moved_from=path)
+        await self._change(intent, {path: blob, to: None}, lambda store: store.move(path, to))
+
+    async def _change(
+        self, intent: ev.WriteBegan, before: dict[str, str | None], act: Callable[[FileStore], None]
+    ) -> None:
+        """`before` has the blob that each path must still hold. The call may be left pending, to be made again."""
+
+        def write_and_commit(store: FileStore) -> Commit | None:
+            store.give_way()
+            for path, blob in before.items():
+                if not disk.holds(store.root, path, blob):
+                    raise CallError(f"{path} changed a moment ago. Read it again first.")
+            try:
+                act(store)
+            except OSError as error:
+                if error.errno in _FAULTS_OF_THE_DISK:
+                    raise
+                raise CallError(f"Cannot write {intent.path}: {error.strerror}.") from error
+            return store.commit(list(before), intent.label)
+
+        await self.backups.note_modes(before)
+        self._run.record(intent)
+        try:
+            self._close(await self.call(write_and_commit), intent.result)
+        except CallError:
+            self._close(None)
+            raise
+        except (Overtaken, UserAtWork):
+            await self.sync()
+
+    async def commit_command(self, label: Label, call: ev.Call | None = None) -> Effects:
+        """`end_command` must follow."""
+        known = set(self._run.state.history.left_out)
+
+        async def attempt() -> tuple[Commit | None, Scan]:
+            scan = await self._scan()
+            await self._adopt(scan.found_commits)
+            await self.backups.keep_staged(scan)
+            return await self.call(lambda store: store.commit(store.without_builds(scan.unsaved), label)), scan
+
+        commit, scan = await self._giving_way(attempt)
+        data, notable = await self.backups.after_process(scan, label.instruction if call else None)
+        left_out = {path: why for path, why in scan.left_out.items() if path not in known or holds_secret(why)}
+        return Effects(commit, data, notable, left_out)
+
+    def end_command(self, effects: Effects, *results: ev.Event, maybe_users: bool = False) -> None:
+        self._close(effects.commit, effects.data, *results, maybe_users=maybe_users)
+
+    async def settle(self) -> None:
+        await self._giving_way(self._settle)
+
+    async def _settle(self) -> None:
+        intent = self._run.state.position.intent
+        if isinstance(intent, ev.WriteBegan):
+            await self._finish_write(intent)
+        elif isinstance(intent, ev.CommandBegan):
+            await self._finish_command(intent)
+
+    async def _commit_made_for(self, label: Label) -> tuple[Commit | None, Scan]:
+        """Find the commit of an interrupted change, if it got that far. The user's commits before it are adopted."""
+        scan = await self._scan()
+        for index, found in enumerate(scan.found_commits):
+            if found.commit.label.origin == label.origin:
+                await self._adopt(scan.found_commits[:index])
+                return found.commit, scan
+        await self._adopt(scan.found_commits)
+        return None, scan
+
+    async def _finish_write(self, intent: ev.WriteBegan) -> None:
+        await self.call(lambda store: disk.discard_draft(store.root / intent.path))
+        commit, _ = await self._commit_made_for(intent.label)
+        if commit is None:
+            if not await self.call(lambda store: disk.holds(store.root, intent.path, intent.blob)):
+                self._close(None)  # the call is still waiting, and is made again
+                return
+            paths = [intent.path]
+            if intent.moved_from:
+                paths.append(intent.moved_from)
+            commit = await self.call(lambda store: store.commit(paths, intent.label))
+        self._close(commit, *self._if_awaited([intent.result]))
+
+    async def _finish_command(self, intent: ev.CommandBegan) -> None:
+        label = intent.label
+        commit, scan = await self._commit_made_for(label)
+        await self.backups.keep_staged(scan)
+        if commit is None:
+            commit = await self.call(lambda store: store.commit(store.without_builds(scan.unsaved), label))
+        data, notable = await self.backups.after_process(scan, label.instruction if intent.call else None)
+        results = []
+        if intent.call:
+            text = prompt("partly_run")
+            if notable:
+                text += " " + prompt("data_changed", what=in_words(notable))
+            results.append(call_result(self._run.journal, intent.call, text, ok=False))
+        self._close(commit, data, *self._if_awaited(results), maybe_users=True)
+
+    def _if_awaited(self, results: list[ev.CallEnded]) -> list[ev.CallEnded]:
+        """The user may have skipped the instruction while its change was open."""
+        return [result for result in results if fits(self._run.state, result)]
+
+
+def holds_secret(reason: str) -> bool:
+    return reason.startswith(disk.HOLDS_SECRET)
+
+
+def out_of_history(left_out: dict[str, str]) -> str:
+    return "Out of history: " + brief_list([f"{one_line(path, 80)} ({why})" for path, why in left_out.items()])
+
+
+async def files_with_secrets(run: Run, workspace: Workspace) -> tuple[str, ...]:
+    """Return the files that are kept out of history because they hold a secret."""
+    if not run.state.history.left_out:
+        return ()
+    _, unfit = await workspace.call(lambda store: store.differing(store.status().paths))
+    return tuple(path for path, why in unfit.items() if holds_secret(why))
