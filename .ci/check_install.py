@@ -23,6 +23,9 @@ async def open_demo() -> None:
 
 
 assert Path(l2mac_tui.__file__).is_relative_to(sys.argv[1])
-assert len(load_themes()[0]) >= 4 and len(EXAMPLES) >= 3 and all(map(load_domain, BUILT_IN))
-assert NODE_HOOK.is_file() and Outlines().of({"a.ts": "export const a = 1"})["a.ts"]
+assert len(load_themes()[0]) >= 4
+assert len(EXAMPLES) >= 3
+assert all(map(load_domain, BUILT_IN))
+assert NODE_HOOK.is_file()
+assert Outlines().of({"a.ts": "export const a = 1"})["a.ts"]
 asyncio.run(open_demo())

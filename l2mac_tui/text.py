@@ -61,7 +61,8 @@ def clip(text: str, limit: int) -> str:
     data = sendable(text).encode()
     if len(data) <= limit:
         return data.decode()
-    head, tail = data[: limit // 3], data[-max(limit * 2 // 3, 1) :]
+    head = data[: limit // 3]
+    tail = data[-max(limit * 2 // 3, 1) :]
     gap = f"\n[… {len(data) - len(head) - len(tail):,} bytes left out …]\n"
     return head.decode(errors="ignore") + gap + tail.decode(errors="ignore")
 

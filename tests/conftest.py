@@ -50,7 +50,8 @@ def home(tmp_path, monkeypatch, server):
 @pytest.fixture(autouse=True)
 def only_loopback(monkeypatch):
     """No client is even made for a provider's default address."""
-    connect, strays = models._connect, []
+    connect = models._connect
+    strays = []
 
     def guarded(endpoint, result):
         if endpoint.is_default_address or not endpoint.address.startswith("http://127.0.0.1:"):
@@ -123,5 +124,6 @@ def command(tmp_path, server, capsys):
         program = ("--program", call.rig.program_file(*names))
         return call("run", "The task.", *program, "--headless", "--no-sandbox", *checks, *flags, status=status)
 
-    call.rig, call.run = Rig(tmp_path.resolve() / "store", server), run
+    call.rig = Rig(tmp_path.resolve() / "store", server)
+    call.run = run
     return call

@@ -24,7 +24,9 @@ def test_the_manual_names_every_action_flag_and_real_tests():
     flags = set(re.findall(r'"(--[a-z-]+)"', (PACKAGE / "cli/arguments.py").read_text(encoding="utf-8"))) - {
         "--version"
     }
-    assert flags and not [flag for flag in flags if flag not in pages["reference.md"]]
+    assert flags
+    assert not [flag for flag in flags if flag not in pages["reference.md"]]
     source = "".join(path.read_text(encoding="utf-8") for path in tests.rglob("test_*.py"))
     named = re.findall(r"`(test_\w+)`", pages["safety.md"])
-    assert named and not [name for name in named if f"def {name}(" not in source]
+    assert named
+    assert not [name for name in named if f"def {name}(" not in source]

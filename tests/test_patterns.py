@@ -29,4 +29,5 @@ def test_only_a_very_long_run_of_blanks_costs_code_its_colours():
     def is_coloured(blanks):
         return any(span.style for span in code_lines("int a;" + "\n" * blanks + "int b;", "a.c")[0].spans)
 
-    assert is_coloured(300) and not is_coloured(5000)
+    assert is_coloured(300)
+    assert not is_coloured(5000)

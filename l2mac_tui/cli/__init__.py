@@ -65,17 +65,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status, reason = _run(argv)
     except Refusal as refusal:
-        status, reason = 2, str(refusal)
+        status = 2
+        reason = str(refusal)
     except Halt as halt:
-        status, reason = 1, str(halt)
+        status = 1
+        reason = str(halt)
     except KeyboardInterrupt:
-        status, reason = 130, "Interrupted."
+        status = 130
+        reason = "Interrupted."
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status, reason = 0, ""
+        status = 0
+        reason = ""
     except Exception as error:
         log.exception("unexpected fault")
-        status, reason = 1, f"{type(error).__name__}: {one_line(str(error), 400)}. --debug-log FILE records where."
+        status = 1
+        reason = f"{type(error).__name__}: {one_line(str(error), 400)}. --debug-log FILE records where."
     if reason:
         print(printable(redact(reason)), file=sys.stderr)
     return status

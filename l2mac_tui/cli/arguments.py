@@ -39,7 +39,8 @@ def _front_end(parser: argparse.ArgumentParser) -> None:
 
 
 def _model(parser: argparse.ArgumentParser) -> None:
-    add, model = parser.add_argument, "[PROVIDER:]NAME"
+    add = parser.add_argument
+    model = "[PROVIDER:]NAME"
     add("--model", metavar=model, help=f"default: claude-sonnet-5-6, or a local server's only model. {_PROVIDERS}")
     add("--base-url", metavar="URL", help="the address of that model's provider, such as a local server")
     add("--planner-model", metavar=model, help="default: --model")
@@ -48,7 +49,8 @@ def _model(parser: argparse.ArgumentParser) -> None:
 
 
 def _checking(parser: argparse.ArgumentParser) -> None:
-    add, switch = parser.add_argument, argparse.BooleanOptionalAction
+    add = parser.add_argument
+    switch = argparse.BooleanOptionalAction
     add("--check", metavar="COMMAND", action="append", help="must exit 0 to complete; replaces the detected checks")
     add("--final-check", metavar="COMMAND", action="append", help="a slow check, for the last instruction only")
     add("--also-check", metavar="COMMAND", action="append", help="must exit 0 too, beside the detected checks")
@@ -69,7 +71,8 @@ def _parallel(parser: argparse.ArgumentParser) -> None:
 def _settings(parser: argparse.ArgumentParser) -> None:
     _model(parser)
     _parallel(parser)
-    add, switch = parser.add_argument, argparse.BooleanOptionalAction
+    add = parser.add_argument
+    switch = argparse.BooleanOptionalAction
     add("--context-window", metavar="TOKENS", help="default: the model's, at most 200000")
     add("--max-turns", metavar="N", help="for each instruction (default 100)")
     add("--max-cost", metavar="USD", help="for the run (default 10)")

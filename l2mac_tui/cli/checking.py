@@ -20,7 +20,8 @@ from l2mac_tui.text import brief_list, printable
 
 def check(arguments: Namespace) -> ExitStatus:
     """The run's own checks go into its record. With flags, or with no run to record them in, they are only printed."""
-    root, flags = store_root(arguments), given_settings(arguments)
+    root = store_root(arguments)
+    flags = given_settings(arguments)
     state = find_state(root)
     settings = state.settings.changed(flags) if state else load_config().settings(flags)
     if state and state.start.demo:

@@ -30,7 +30,9 @@ def _say(verdict: str, name: str, text: str) -> None:
 
 class Doctor:
     def __init__(self, root: Path, load_settings: Callable[[], Settings]) -> None:
-        self._root, self._load_settings, self._settings = root, load_settings, Settings()
+        self._root = root
+        self._load_settings = load_settings
+        self._settings = Settings()
         self._broken: list[str] = []
 
     async def examine(self, *, live: bool) -> list[str]:

@@ -44,7 +44,8 @@ class Printer:
 
     def say(self, line: Json, tag: str = "") -> None:
         """The tag says whose line it is, where several instructions run at once."""
-        kind, text = line["event"], printable(line["text"])
+        kind = line["event"]
+        text = printable(line["text"])
         if self._as_json:
             self._write(json.dumps(line | {"instruction": line.get("instruction")}) + "\n")
         elif kind == "output":
@@ -88,7 +89,9 @@ async def drive(
     open_session: Callable[[], Awaitable[Session]], notices: list[str], *, as_json: bool
 ) -> tuple[int, str]:
     """The exit status, and the reason for it."""
-    task, session, printer = asyncio.current_task(), None, Printer(as_json=as_json)
+    task = asyncio.current_task()
+    session = None
+    printer = Printer(as_json=as_json)
     assert task
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:

@@ -68,14 +68,18 @@ def run(arguments: Namespace) -> ExitStatus:
 
 def resume(arguments: Namespace) -> ExitStatus:
     """Also `replan` and `review`."""
-    root, changes, replanning = store_root(arguments), given_settings(arguments), arguments.command == "replan"
+    root = store_root(arguments)
+    changes = given_settings(arguments)
+    replanning = arguments.command == "replan"
     task = read_input(arguments.task_file, "task file") if replanning and arguments.task_file else None
     stored = read_state(root, arguments.run)
     if not stored.start.demo:
         config = load_config() if _is_headless(arguments) else screen.config_or_defaults()[0]
         changes = config.additions_to(stored.settings) | changes
-    start, stored.settings = stored.start, (settings := stored.settings.changed(changes))
-    reviewing, stops_review = arguments.command == "review", arguments.review is False and stored.review_is_unfinished
+    start = stored.start
+    stored.settings = (settings := stored.settings.changed(changes))
+    reviewing = arguments.command == "review"
+    stops_review = arguments.review is False and stored.review_is_unfinished
     finished = (stored.program_has_ended if stops_review else stored.done) and not (replanning or reviewing)
     will_review = reviewing or settings.review or (stored.review_is_unfinished and not stops_review)
     choices = launch.choices_left(stored, settings, reviewing=will_review)

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict
 from l2mac_tui.config.rules import at_least, rule
 
 Api = Literal["messages", "chat", "responses"]
-DEFAULT_PROVIDER, DEFAULT_MODEL = "anthropic", "claude-sonnet-5-6"
+DEFAULT_PROVIDER = "anthropic"
+DEFAULT_MODEL = "claude-sonnet-5-6"
 _NEEDED_FIELDS = ("model", "messages", "input", "stream", "tools", "role", "content", "type", "name")
 
 

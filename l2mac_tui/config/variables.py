@@ -35,7 +35,8 @@ _COMMON_WORD = re.compile(
     r"|postgres|mysql|redis|example|changeme",
     re.IGNORECASE,
 )
-_SHORTEST_END, _LONGEST_END = 5, 200
+_SHORTEST_END = 5
+_LONGEST_END = 200
 # What shells, desktops and package managers set. No project waits for these.
 _AMBIENT = re.compile(
     r"(XDG|LC|LS|SSH|TERM|TMUX|DBUS|GIT|PIP|UV|NPM|NODE|CONDA|PYENV|PYTEST|VIRTUAL|ANTHROPIC|L2MAC|SSL|JAVA|RUSTUP)_.*"
@@ -102,7 +103,8 @@ class Variables:
         pieces = output.split("...")
         for secret, name in self.secrets.items() if len(pieces) > 1 else ():
             sizes = range(min(len(secret), _LONGEST_END), _SHORTEST_END - 1, -1)
-            starts, ends = tuple(secret[:size] for size in sizes), tuple(secret[-size:] for size in sizes)
+            starts = tuple(secret[:size] for size in sizes)
+            ends = tuple(secret[-size:] for size in sizes)
             for at, piece in enumerate(pieces):
                 if at and piece.startswith(ends):
                     piece = f"[{name}]" + piece.removeprefix(next(filter(piece.startswith, ends)))

@@ -136,7 +136,8 @@ def _mount(mounts: Iterable[Mount], files: Path) -> Iterator[str]:
 
 def _needed(places: Iterable[Path], store: StorePaths) -> set[Path]:
     """Without those that would show too much, or that are shown already."""
-    home, needed = Path.home().resolve(), set()
+    home = Path.home().resolve()
+    needed = set()
     for place in places:
         if place.is_relative_to(store.top):
             # Nothing can be mounted on a link that the sandbox shows, and one that leads out may be an agent's.

@@ -25,7 +25,8 @@ _FILES_READ = 300
 
 def sandbox_hints(runner: Runner, output: str, *, had_network: bool = False) -> list[str]:
     """For the output of a process that failed."""
-    words, hints = set(re.findall(r"\w+", output)), []
+    words = set(re.findall(r"\w+", output))
+    hints = []
     if names := [name for name in runner.variables.withheld() if name in words]:
         flags = " ".join(f"--env {name}" for name in names[:4])
         hints.append(f"Processes here do not get {brief_list(names, 4)} from the user's shell. {flags} passes it on.")
@@ -59,7 +60,8 @@ def sandbox_hints(runner: Runner, output: str, *, had_network: bool = False) -> 
 def _hidden_files(runner: Runner, output: str) -> list[str]:
     """Those that the process could not open although they are there."""
     lines = [line[:500] for line in output.splitlines() if _UNREADABLE.search(line[:500])][:_LINES_READ]
-    secrets, hidden = {secret.name for secret in runner.store.secrets}, []
+    secrets = {secret.name for secret in runner.store.secrets}
+    hidden = []
     for name in dict.fromkeys(word.rstrip(".") for line in lines for word in _PATH.findall(line)):
         path = Path(name)
         if path.is_relative_to(runner.home):

@@ -37,9 +37,12 @@ class _Capture:
     """Reads a pipe by hand, because asyncio's own waits for every background child to close it."""
 
     def __init__(self, pipe: int, on_output: Callable[[str], None]) -> None:
-        self._pipe, self._on_output = pipe, on_output
+        self._pipe = pipe
+        self._on_output = on_output
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._head, self._tail, self._total = bytearray(), bytearray(), 0
+        self._head = bytearray()
+        self._tail = bytearray()
+        self._total = 0
         self._loop = asyncio.get_running_loop()
         self.flooded = self._loop.create_future()
         os.set_blocking(pipe, False)
@@ -85,8 +88,11 @@ def _kill_strays(tag: str) -> None:
 async def run_process(
     argv: Sequence[str], cwd: Path, env: Mapping[str, str], seconds: float, on_output: Callable[[str], None]
 ) -> Finished:
-    (output, its_output), (its_lifeline, lifeline), tag = os.pipe(), os.pipe(), uuid.uuid4().hex
-    capture, process = _Capture(output, on_output), None
+    (output, its_output) = os.pipe()
+    (its_lifeline, lifeline) = os.pipe()
+    tag = uuid.uuid4().hex
+    capture = _Capture(output, on_output)
+    process = None
     try:
         process = await asyncio.create_subprocess_exec(
             "/bin/sh", "-c", _SUPERVISOR, "sh", *argv,

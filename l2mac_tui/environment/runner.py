@@ -145,7 +145,8 @@ class Runner:
 
     def _show(self, output: str, *, is_last: bool = False) -> None:
         """Where there are values to cut out, whole lines only: one may be split between two reads."""
-        text, self._unfinished_line = self._unfinished_line + output, ""
+        text = self._unfinished_line + output
+        self._unfinished_line = ""
         if self.variables.candidates and not is_last:
             lines, end, self._unfinished_line = text.rpartition("\n")
             text = lines + end

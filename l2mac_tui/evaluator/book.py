@@ -8,7 +8,9 @@ from l2mac_tui.evaluator.outcome import Outcome
 from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.text import clip, count
 
-OUTLINE, FACTS, BOOK = "outline.md", "facts.md", "book.md"
+OUTLINE = "outline.md"
+FACTS = "facts.md"
+BOOK = "book.md"
 _FORM = "- chapters/01.md: Title (900-1200 words)"
 _ENTRY = re.compile(r"^ ?(?:[-*+]|\d+[.)])[ `*]+(?:\./)?([^\s:`*]+\.md)\b(.*)$", re.MULTILINE)
 _RANGE = re.compile(r"(\d[\d,]{0,8}) ?(?:-|–|to) ?(\d[\d,]{0,8}) words")
@@ -28,7 +30,8 @@ class Chapter:
 
 
 def chapters_of(outline: str) -> list[Chapter]:
-    chapters, entries = {}, list(_ENTRY.finditer(outline))
+    chapters = {}
+    entries = list(_ENTRY.finditer(outline))
     for entry, end in zip(entries, [*(entry.start() for entry in entries[1:]), len(outline)], strict=False):
         path, rest = entry.groups()
         bounds = [int(number.replace(",", "")) for found in _RANGE.findall(rest)[-1:] for number in found]
@@ -50,7 +53,9 @@ def _check(text_of: TextOf, progress: Progress) -> Outcome:
         if path.endswith(".md") and path.rpartition("/")[0] in folders and path not in texts:
             problems.append(f"Your instruction names {path}, but {OUTLINE} does not list it.")
     for chapter in chapters:
-        path, text, wanted = chapter.path, texts[chapter.path], chapter.words
+        path = chapter.path
+        text = texts[chapter.path]
+        wanted = chapter.words
         if not wanted:
             problems.append(f"{OUTLINE} gives no word range for {path}. Use the form: {_FORM}")
         elif progress.final or ((text or path in due) and path not in progress.later):

@@ -91,7 +91,8 @@ def make_plan(
     baseline: Collection[CheckResult] = (),
     known_failures: Collection[str] = (),
 ) -> CheckPlan:
-    evaluator, found = evaluator_in_use(domain, settings), discovery.find_projects(tree, settings)
+    evaluator = evaluator_in_use(domain, settings)
+    found = discovery.find_projects(tree, settings)
 
     def named(commands: Collection[str], kind: CheckKind) -> list[Check]:
         return [Check(one_line(command, 60), command, kind) for command in commands]

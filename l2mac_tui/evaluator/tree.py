@@ -49,9 +49,12 @@ class Tree:
         `texts` are of files that are not on disk as this tree has them.
         """
         # Environments are found and made for the user's folder. A lane's files are elsewhere, and shown in its place.
-        self.root, self.top, self.real_root = store.home.root, store.home.repository.top, store.root
+        self.root = store.home.root
+        self.top = store.home.repository.top
+        self.real_root = store.root
         self.files, self.touched, self.cache = files, frozenset(touched), cache_of(self.root) / store.checkout_name
-        self._store, self._base = store, base
+        self._store = store
+        self._base = base
         self._texts = dict(texts or {})
 
     def with_files(self, files: Mapping[str, Entry | bytes | None]) -> "Tree":

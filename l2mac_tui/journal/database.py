@@ -167,7 +167,8 @@ class Journal:
                 raise StoreError(f"The journal lacks room: {error.strerror}. Free some space, then resume.") from error
 
     def _give_up_reserve(self) -> bool:
-        reserve, self._reserve = self._reserve, None
+        reserve = self._reserve
+        self._reserve = None
         if reserve:
             with suppress(OSError):
                 reserve.unlink()

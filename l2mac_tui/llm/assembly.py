@@ -13,7 +13,8 @@ _BYTES_PER_TOKEN = 4
 
 class Assembly:
     def __init__(self, reply: Reply, on_delta: Callable[[Delta], None]) -> None:
-        self.reply, self._on_delta = reply, on_delta
+        self.reply = reply
+        self._on_delta = on_delta
         self.blocks: dict[int, Json] = {}  # by index, because local servers interleave them
         self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
 

@@ -32,7 +32,8 @@ def script() -> Json:
 
 class DemoModel:
     def __init__(self, pause: float = 0.012) -> None:
-        self._script, self._pause = script(), pause
+        self._script = script()
+        self._pause = pause
 
     async def describe(self, choice: str, settings: Settings) -> ModelInfo:
         return ModelInfo(SCRIPTED_MODEL, window=16_000)
@@ -48,14 +49,17 @@ class DemoModel:
             for at in range(0, len(text), _PIECE):
                 on_delta(Delta(index, block.get("name", "text"), text[at : at + _PIECE]))
                 await asyncio.sleep(self._pause)
-        reply.content, reply.stop_reason, reply.has_begun = content, "tool_use", True
+        reply.content = content
+        reply.stop_reason = "tool_use"
+        reply.has_begun = True
         reply.usage = Usage(requests=1, fresh=len(json.dumps(body)) // 4, output=len(json.dumps(content)) // 4)
 
     def _next_turn(self, body: Json) -> Json:
         blocks = [block for message in body["messages"] for block in message["content"]]
         calls = {b["id"]: {"name": b["name"], "input": b["input"]} for b in blocks if b["type"] == "tool_use"}
         results = [(calls[b["tool_use_id"]], b) for b in blocks if b["type"] == "tool_result"]
-        tools, opening = {tool["name"] for tool in body["tools"]}, blocks[0]["text"]
+        tools = {tool["name"] for tool in body["tools"]}
+        opening = blocks[0]["text"]
         if "submit_review" in tools:
             last = results[-1][1]["content"] if results else ""
             turns = [turn for turn in self._script["reviewer"] if turn.get("after", "") in last]

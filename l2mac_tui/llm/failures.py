@@ -78,7 +78,8 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
         return ModelError("reply_limit", message, window=int(affordable[1]))
     # The wording comes first, since servers disagree on the status.
     if status != 429 and (status == 413 or _OVERFLOW.search(message) or _OVERFLOW.search(codes)):
-        window, prompt = _WINDOW.search(message), _PROMPT.search(message)
+        window = _WINDOW.search(message)
+        prompt = _PROMPT.search(message)
         stated = stated_tokens(window[1] if window else error.get("n_ctx"))
         return ModelError("overflow", message, window=stated, prompt=int(prompt[1] or prompt[2]) if prompt else None)
     if status == 402 or _OUT_OF_MONEY.search(redact(json.dumps(error))):

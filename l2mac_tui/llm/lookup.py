@@ -27,7 +27,8 @@ _RATES = {
     "cache_write": "input_cache_write",
 }
 _OLDER_CLAUDE = re.compile(r"claude-(3|\w+-4(-[015]|-\d{8}|@|$))")  # before adaptive thinking
-_CLAUDE_WINDOW, _OLLAMA_WINDOW = 200_000, 4096
+_CLAUDE_WINDOW = 200_000
+_OLLAMA_WINDOW = 4096
 _LOADING_SECONDS = 600
 
 

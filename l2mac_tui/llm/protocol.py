@@ -98,7 +98,11 @@ class ModelError(Exception):
         efforts: tuple[str, ...] = (),
     ) -> None:
         super().__init__(message)
-        self.kind, self.retry_after, self.window, self.prompt, self.field = kind, retry_after, window, prompt, field
+        self.kind = kind
+        self.retry_after = retry_after
+        self.window = window
+        self.prompt = prompt
+        self.field = field
         self.efforts = efforts
         self.is_crowded = is_crowded or bool(retry_after)  # so that other requests would fare no better now
 

@@ -6,7 +6,8 @@ from collections import deque
 from l2mac_tui.journal.records import Price
 from l2mac_tui.llm.prices import cache_rates
 
-_SHORT_SECONDS, _LONG_SECONDS = 300, 3600
+_SHORT_SECONDS = 300
+_LONG_SECONDS = 3600
 _REMEMBERED = 20
 _IF_EXPECTED = 0.25
 

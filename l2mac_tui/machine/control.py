@@ -158,7 +158,8 @@ class ControlUnit:
         )
 
     def _reason_for_new_agent(self) -> ev.StartReason | None:
-        state, agent = self.state, self.state.position.agent
+        state = self.state
+        agent = self.state.position.agent
         if agent is None:
             return "new"
         if state.edited_under_agent:

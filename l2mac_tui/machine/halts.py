@@ -62,7 +62,8 @@ def _why_stuck(agent: Agent, blobs: Blobs) -> str:
 
 
 def check_progress(state: State, blobs: Blobs) -> None:
-    allowance, agent = state.position.allowance, state.position.agent
+    allowance = state.position.allowance
+    agent = state.position.agent
     if agent is None:
         if state.registry.idle_instructions >= _IDLE_INSTRUCTIONS:
             raise Halt(
@@ -77,7 +78,8 @@ def check_progress(state: State, blobs: Blobs) -> None:
         )
     if allowance.repeats >= _REPEATS:
         raise Halt("stuck", _why_stuck(agent, blobs))
-    restarts, role = allowance.restarts_without_change, ROLES[agent.started.role]
+    restarts = allowance.restarts_without_change
+    role = ROLES[agent.started.role]
     if agent.retired and restarts >= role.most_restarts:
         reason = f"The agent was restarted {restarts} times without {role.when_stuck}, or {larger_window(agent.model)}."
         raise Halt("stuck", reason)
@@ -103,7 +105,8 @@ def check_budget(
     state: State, model: ModelInfo, prompt_tokens: int, *, long_cache: bool, reserved: Sequence[Usage] = ()
 ) -> int | None:
     """Returns how long a reply the money or the tokens left can buy."""
-    settings, spent = state.settings, sum(reserved, state.spending.total)
+    settings = state.settings
+    spent = sum(reserved, state.spending.total)
     if reason := unkeepable_limit(model, settings):
         raise Halt("cost", reason)
     coming = at_most(state, model, prompt_tokens, 0, long_cache=long_cache)

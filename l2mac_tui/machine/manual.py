@@ -36,7 +36,8 @@ class ManualActions:
 
     async def accept(self) -> None:
         """Completes the active instruction whatever its checks say."""
-        instruction, agent = self.state.current, self.state.position.agent
+        instruction = self.state.current
+        agent = self.state.position.agent
         if not (instruction and agent and instruction.status == "active"):
             raise Refusal("No instruction is in progress, so there is nothing to accept.")
         try:

@@ -36,7 +36,10 @@ log = logging.getLogger(__name__)
 
 class Requester:
     def __init__(self, run: Run, models: Models, limiter: RateLimiter) -> None:
-        self._run, self.models, self._limiter, self._described = run, models, limiter, limiter.described
+        self._run = run
+        self.models = models
+        self._limiter = limiter
+        self._described = limiter.described
         self.in_flight: Json | None = None
         self._cache = CacheLifetime()
         self._stalls = 0
@@ -47,7 +50,8 @@ class Requester:
 
     async def describe_model(self, *, quietly: bool = False) -> None:
         """Of the agent that is due. Once each time that the run is opened, since windows and prices change."""
-        run, choice = self._run, self._run.state.choice
+        run = self._run
+        choice = self._run.state.choice
         known = run.state.models.get(choice)
         if known and choice in self._described:
             return
@@ -76,7 +80,8 @@ class Requester:
             nonlocal most
             while True:
                 terms = await self._wait_for_terms(agent, most)
-                size, state = context_window.size(agent), self._run.state
+                size = context_window.size(agent)
+                state = self._run.state
                 cost = halts.at_most(state, agent.model, size, terms.max_tokens, long_cache=terms.long_cache)
                 try:
                     with self._limiter.reserving(cost):
@@ -108,7 +113,8 @@ class Requester:
 
     def _share_of_budget(self, agent: Agent, terms: Terms) -> int:
         """The reply's length. It leaves the other lanes their share, as long as that is a useful one."""
-        state, reserved = self._run.state, self._limiter.reserved
+        state = self._run.state
+        reserved = self._limiter.reserved
         if not state.lane:
             return terms.max_tokens
         try:
@@ -124,11 +130,14 @@ class Requester:
         return terms.max_tokens if left is None else min(terms.max_tokens, max(left // idle, least))
 
     def _terms(self, agent: Agent, most: int) -> Terms:
-        state, size = self._run.state, context_window.size(agent)
-        price, checked = price_of(agent.model, state.settings.prices, size), state.position.checked
+        state = self._run.state
+        size = context_window.size(agent)
+        price = price_of(agent.model, state.settings.prices, size)
+        checked = state.position.checked
         long_cache = bool(price and agent.model.api == "messages" and "ttl" not in agent.model.leave_out)
         if price and long_cache:
-            seconds, new = checked.seconds if checked else 0, context_window.unsent(agent)
+            seconds = checked.seconds if checked else 0
+            new = context_window.unsent(agent)
             long_cache = self._cache.hour_is_cheaper(
                 price, size, new, check_seconds=seconds, stepping=self._limiter.stepping
             )
@@ -152,7 +161,9 @@ class Requester:
         return True
 
     async def _attempt(self, agent: Agent, terms: Terms, kinds: replies.CallKinds) -> None:
-        run, reply, model = self._run, Reply(), agent.model
+        run = self._run
+        reply = Reply()
+        model = agent.model
         run.journal.reserve_space()
         self.in_flight = body = apis.encode(context_window.request(run.journal, agent, terms))
         run.signal(Working("summarising" if agent.summarising else "waiting for the model"))
@@ -181,7 +192,8 @@ class Requester:
     async def _listening(self, streaming: Awaitable[None], reply: Reply, model: ModelInfo) -> None:
         """Says when the server is silent, and gives up on a reply that has stopped. Each time it waits longer."""
         is_slow = model.api != "messages" or not price_of(model, {})
-        patience, told = STALL_SECONDS * (_SLOW_STARTERS if is_slow else 1) * 2**self._stalls, False
+        patience = STALL_SECONDS * (_SLOW_STARTERS if is_slow else 1) * 2**self._stalls
+        told = False
         task = asyncio.ensure_future(streaming)
         try:
             while not (await asyncio.wait([task], timeout=QUIET_SECONDS / 20))[0]:

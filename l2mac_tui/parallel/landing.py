@@ -78,7 +78,8 @@ class Landing:
     async def _catch_up(self, *, always: bool) -> None:
         async with self._branch.changing:
             await self._branch.workspace.sync()
-            state, lane = self._main.state, self._lane
+            state = self._main.state
+            lane = self._lane
             is_behind = not state.is_level(lane) and (always or users_changes(state, lane) or not lane.position.agent)
             # After a command the checkout may hold what will not land, so it is made afresh for the checks.
             if is_behind or (always and (lane.data or lane.has_run_commands)):
@@ -86,8 +87,11 @@ class Landing:
         await self._workspace.fill()
 
     async def _replay(self, lane: Lane, onto: str) -> None:
-        base, head, commits = lane.base, lane.position.head, [record.commit for record in lane.commits]
-        data, copies = dict(lane.data), self._branch.workspace.backups.copies
+        base = lane.base
+        head = lane.position.head
+        commits = [record.commit for record in lane.commits]
+        data = dict(lane.data)
+        copies = self._branch.workspace.backups.copies
 
         def replay(store: FileStore) -> ev.CaughtUp:
             made = replayed(store.objects, base, commits, onto)
@@ -122,8 +126,10 @@ class Landing:
                 given_up_reason=conflicts_reason,
                 given_up_in=tuple(self._lane.before_conflicts),
             )
-        home, lane = self._branch.workspace, self._lane
-        commits, head = tuple(record.commit for record in lane.commits), lane.position.head
+        home = self._branch.workspace
+        lane = self._lane
+        commits = tuple(record.commit for record in lane.commits)
+        head = lane.position.head
         paths = {path for commit in commits for path in commit.paths}
         async with self._branch.changing:
             # What the user is saving elsewhere is committed afterwards, or they could put the landing off for ever.

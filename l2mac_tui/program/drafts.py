@@ -24,5 +24,6 @@ def draft_of(
     opening = " ".join(words[:_TITLE_WORDS]).rstrip(".:")
     if len(words) > _TITLE_WORDS:
         opening += "…"
-    title, paths = one_line(title, 120) or one_line(opening, 60), tuple(one_line(path, 1000) for path in reads)
+    title = one_line(title, 120) or one_line(opening, 60)
+    paths = tuple(one_line(path, 1000) for path in reads)
     return Draft(title, text, covers, one_line(model or "", 500) or None, paths)

@@ -66,7 +66,8 @@ def move(state: State, instruction: Instruction, step: int) -> list[ev.Event]:
     neighbour = state.registry.instructions[index] if 0 <= index < len(state.registry.instructions) else None
     if not neighbour or {instruction.status, neighbour.status} & {"done", "active"}:
         raise Refusal("Only instructions that have not run can change places.")
-    registry, (upper, lower) = state.registry, (neighbour, instruction) if step < 0 else (instruction, neighbour)
+    registry = state.registry
+    (upper, lower) = (neighbour, instruction) if step < 0 else (instruction, neighbour)
     moved = ev.Moved(instruction.id, neighbour.id if step < 0 else registry.id_after(neighbour))
     following = registry.by_id.get(registry.id_after(lower) or "")
     waits: dict[str, tuple[str, ...] | None]

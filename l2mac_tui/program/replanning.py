@@ -13,7 +13,8 @@ from l2mac_tui.program.requirements import checklist, items, wording
 
 def ask(state: State, words: str, task: str | None = None) -> ev.ReplanAsked:
     """`task` replaces the task. A checklist line keeps its id as long as its text stays the same."""
-    words, task = words.strip(), state.task if task is None else task.strip()
+    words = words.strip()
+    task = state.task if task is None else task.strip()
     if not task:
         raise Refusal("The task cannot be empty.")
     if not words and task == state.task:
@@ -30,7 +31,8 @@ def ask(state: State, words: str, task: str | None = None) -> ev.ReplanAsked:
 
     written = identified(checklist(task))
     written += identified(line for line in checklist(words) if all(line.text != wording(r) for r in written))
-    before, ticked = {line.text for line in items(state.task)}, {line.text for line in items(task) if line.is_ticked}
+    before = {line.text for line in items(state.task)}
+    ticked = {line.text for line in items(task) if line.is_ticked}
     built = {name for item in state.registry.instructions if item.completion for name in item.covers}
     # A line that was ticked because this run built it keeps its evidence.
     staying = [

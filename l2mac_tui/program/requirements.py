@@ -37,7 +37,8 @@ def items(task: str) -> Iterator[Item]:
         if (fence := fences[index]) and last_of[fence] > index and "`" not in lines[index].lstrip()[3:]:
             index = fences.index(fence, index + 1)
         elif item := _ITEM.match(lines[index]):
-            parts, indent = [item["text"]], item["indent"]
+            parts = [item["text"]]
+            indent = item["indent"]
             while index + 1 < len(lines) and lines[index + 1].startswith(indent):
                 if not _WRAPPED.match(lines[index + 1], len(indent)):
                     break

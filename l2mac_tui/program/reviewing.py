@@ -11,7 +11,8 @@ from l2mac_tui.program.drafts import draft_of
 from l2mac_tui.text import count
 
 _TOKENS_PER_REQUIREMENT = 4000  # of the window, which also holds the task and what it takes to run the result
-_SMALLEST_BATCH, _LARGEST_BATCH = 2, 20
+_SMALLEST_BATCH = 2
+_LARGEST_BATCH = 20
 
 
 def ask(state: State, *, fix: bool) -> ev.ReviewAsked | ev.FixingChosen | None:

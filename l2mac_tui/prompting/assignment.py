@@ -31,7 +31,8 @@ def under_review(state: State) -> str:
 
 def reviewing(state: State) -> str:
     """Only the user's words and earlier reviewers': a builder's would say what to believe."""
-    review, registry = state.review, state.registry
+    review = state.review
+    registry = state.registry
     own = set(review.batch.requirements if review.batch else ())
     fixed = [f.fault for f in review.findings if f.retried_in == review.round and own.intersection(f.fault.retry)]
     known = [f.fault.title for f in review.findings if not f.instruction and f.round == review.round]

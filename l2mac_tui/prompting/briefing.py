@@ -60,7 +60,8 @@ def _preamble(store: FileStore, state: State, role: Role, tools: Tools) -> Json:
 
 
 def _opening(store: FileStore, state: State, role: Role, sources: Sources, told: dict[str, str]) -> str:
-    instruction, evaluator = state.current, evaluator_of(state.start.domain)
+    instruction = state.current
+    evaluator = evaluator_of(state.start.domain)
     situation = {
         "Notes from the user": fitted(all_notes(state.notes_for(role.name)), share(state, 5), NOTES_PATH),
         **told,
@@ -82,7 +83,8 @@ def prepare(store: FileStore, state: State, role: Role, tools: Tools, told: dict
     for percent in (100,) if role.sees_whole_store else (100, 70, 45):
         smaller = state.settings.model_copy(update={"context_window": state.window * percent // 100})
         sized = replace(state, settings=smaller)
-        preamble, sources = _preamble(store, sized, role, tools), Sources(store, sized, role.subject(state))
+        preamble = _preamble(store, sized, role, tools)
+        sources = Sources(store, sized, role.subject(state))
         opening = _opening(store, sized, role, sources, told)
         free = context_window.usable(state.window) - _tokens_of(preamble) - estimate_tokens(opening)
         if free >= state.window * _LEAST_ROOM_PERCENT // 100:
@@ -117,7 +119,8 @@ def _builders_room(store: FileStore, state: State, tools: Tools) -> str:
 def start_agent(
     run: Run, role: Role, reason: ev.StartReason, briefing: Briefing, progress: ev.Blob | None
 ) -> tuple[ev.AgentStarted, ev.ControlMessage]:
-    state, instruction = run.state, run.state.current
+    state = run.state
+    instruction = run.state.current
     started = ev.AgentStarted(
         instruction=instruction.id if instruction else None,
         reason=reason,
@@ -179,7 +182,8 @@ def _conflicts(state: State) -> str:
 
 def between_turns(run: Run, agent: Agent) -> ev.ControlMessage | None:
     """Nothing at all after an ordinary turn, which keeps the prompt short."""
-    state, last = run.state, agent.messages[-1]
+    state = run.state
+    last = agent.messages[-1]
     parts = [_arrivals(state), _outside_changes(state)]
     parts += [_conflicts(state)] if state.lane and state.lane.has_new_conflicts else []
     if notes := state.notes_for(agent.started.role, agent.notes):

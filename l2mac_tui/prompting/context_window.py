@@ -68,14 +68,16 @@ def unsent(agent: Agent) -> int:
 
 def request(blobs: Blobs, agent: Agent, terms: Terms, upto: int | None = None) -> Request:
     """Made of the agent's first `upto` messages."""
-    preamble, messages = blobs.get(agent.started.preamble), _conversation(blobs, agent.messages[:upto])
+    preamble = blobs.get(agent.started.preamble)
+    messages = _conversation(blobs, agent.messages[:upto])
     return Request(agent.model, preamble["system"], preamble["tools"], messages, *terms, effort=agent.started.effort)
 
 
 def _conversation(blobs: Blobs, messages: Sequence[ev.Message]) -> list[Json]:
     turns: list[Json] = []
     for message in messages:
-        role, blocks = "assistant" if isinstance(message, ev.Replied) else "user", blocks_of(blobs, message)
+        role = "assistant" if isinstance(message, ev.Replied) else "user"
+        blocks = blocks_of(blobs, message)
         if turns and turns[-1]["role"] == role:
             turns[-1]["content"] += blocks
         elif blocks:

@@ -30,7 +30,8 @@ def progress_of(run: Run, agent: Agent) -> ev.Blob | None:
 
 
 def restart_note(run: Run, agent: Agent, reason: ev.StartReason, progress: ev.Blob | None) -> str:
-    state, owner = run.state, agent.started.instruction
+    state = run.state
+    owner = agent.started.instruction
     lines = [prompt("edited" if reason == "edited" else ROLES[agent.started.role].restarted)]
     if progress:
         lines.append(prompt("handed_over", note=clip(run.journal.get(progress), share(state, 7, 12_000))))

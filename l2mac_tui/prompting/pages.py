@@ -11,7 +11,10 @@ from l2mac_tui.program import requirements
 from l2mac_tui.recording.tokens import BYTES_PER_TOKEN
 from l2mac_tui.text import brief_list, clip, lines_within, sendable
 
-TASK_PATH, NOTES_PATH, SUMMARIES_PATH, PLAN_PATH = ":task", ":notes", ":summaries", ":plan"
+TASK_PATH = ":task"
+NOTES_PATH = ":notes"
+SUMMARIES_PATH = ":summaries"
+PLAN_PATH = ":plan"
 CONFLICTS_PATH = ":conflicts"
 
 
@@ -53,7 +56,8 @@ def all_conflicts(state: State) -> str:
 
 def replanning_brief(state: State) -> dict[str, str]:
     """What the planner needs in order to plan again, by heading."""
-    registry, going = state.registry, {item.id for item in state.registry.replaceable()}
+    registry = state.registry
+    going = {item.id for item in state.registry.replaceable()}
 
     def entry(item: Instruction, text: str) -> str:
         covers = f" (covers {', '.join(item.covers)})" if item.covers else ""
@@ -82,7 +86,8 @@ def fitted(text: str, limit: int, path: str) -> str:
     if len((text := sendable(text)).encode()) <= limit:
         return text
     lines = text.split("\n")
-    head, tail = list(lines_within(lines, limit // 2)), list(lines_within(reversed(lines), limit // 2))[::-1]
+    head = list(lines_within(lines, limit // 2))
+    tail = list(lines_within(reversed(lines), limit // 2))[::-1]
     if sum(map(len, head + tail)) < limit // 3:  # the lines are too long to cut between
         return f'{clip(text, limit)}\n(read_file "{path}" has all of it.)'
     gap = f'[… {len(lines) - len(head) - len(tail):,} lines left out: read_file "{path}" with offset {len(head) + 1}]'

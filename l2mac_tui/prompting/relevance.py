@@ -21,7 +21,12 @@ _TEST = re.compile(r"[._](test|spec)\.|(^|/)test_")
 _MINOR = re.compile(r"(^|/)(tests?|__tests__|spec|docs?|examples?|vendor|third_party|migrations)/")
 _SAY_NOTHING = {"test", "spec", "src", "lib", "the", "and", "for", "with"}
 _PACKAGE_FILES = ("__init__", "index", "mod")
-_DEFINES, _IMPORTED, _USUAL, _WORD_IN_NAME, _WORD_IN_FOLDER, _BESIDE = 10, 8, 5, 4, 2, 1
+_DEFINES = 10
+_IMPORTED = 8
+_USUAL = 5
+_WORD_IN_NAME = 4
+_WORD_IN_FOLDER = 2
+_BESIDE = 1
 
 
 def _mentions(text: str) -> list[str]:
@@ -102,13 +107,15 @@ def ranked(
         path for path in files if path.endswith(SOURCE_SUFFIXES) and path not in given and not _TEST.search(path)
     ]
     words = _words(text[:_READ_CHARACTERS]) - _SAY_NOTHING
-    imported, usual = _imports(given.values()), _imports(lately)
+    imported = _imports(given.values())
+    usual = _imports(lately)
     near = {path.rpartition("/")[0] for path in given}
     # A clue is worth less the more files it points to.
     pointed = defaultdict(list, {(_DEFINES, name): list(paths) for name, paths in definers.items()})
     for path in sources:
         folder, _, name = path.rpartition("/")
-        stem, parent = name.partition(".")[0], folder.rpartition("/")[2]
+        stem = name.partition(".")[0]
+        parent = folder.rpartition("/")[2]
         module = parent if stem in _PACKAGE_FILES or name.endswith(".go") else stem
         if module in imported:
             is_surely = folder in near or (module == stem and parent in imported)

@@ -45,7 +45,8 @@ def outline(definitions: Sequence[Definition], limit: int = limits.FILE_BYTES, *
     def lines(*, summaries: bool, members: bool, constants: bool = True) -> Iterator[str]:
         for each in definitions:
             if (members or not each.is_member) and (constants or not _CONSTANT.match(each.signature)):
-                number, indent = f"{each.line}: " if numbered else "", "  " if each.is_member else ""
+                number = f"{each.line}: " if numbered else ""
+                indent = "  " if each.is_member else ""
                 summary = f"  # {each.summary}" if summaries and each.summary else ""
                 yield f"{number}{indent}{each.signature}{summary}"
 
@@ -90,7 +91,8 @@ def _without_secret(definition: Definition) -> Definition:
 def signatures(store: FileStore, paths: Sequence[str], limit: int, *, numbered: bool = False) -> dict[str, str]:
     """For as many of the files as fit, in their order. None takes so much that the next few have no room."""
     shown: dict[str, str] = {}
-    paths, left = paths[:_MOST_FILES], limit
+    paths = paths[:_MOST_FILES]
+    left = limit
     for at in range(0, len(paths), FILES_AT_ONCE):
         for number, (path, definitions) in enumerate(definitions_in(store, paths[at : at + FILES_AT_ONCE]).items(), at):
             if public := [_without_secret(each) for each in definitions if _is_interface(each)]:

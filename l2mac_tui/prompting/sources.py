@@ -63,7 +63,9 @@ class Sources:
 
     def __init__(self, store: FileStore, state: State, subject: str) -> None:
         """`subject` is the text that says which files matter."""
-        self._store, self._state, self._subject = store, state, subject
+        self._store = store
+        self._state = state
+        self._subject = subject
         self._given: dict[str, str] = {}
         self.seen: dict[str, FileSeen] = {}  # the files given whole
         instruction = state.current
@@ -126,7 +128,8 @@ class Sources:
         return quoted
 
     def _whole(self, path: str, text: str, blob: str) -> dict[str, str]:
-        self._given[path], self.seen[path] = text, FileSeen(blob)
+        self._given[path] = text
+        self.seen[path] = FileSeen(blob)
         return {f"File {path}": text}
 
     def _in_part(self, path: str, text: str, limit: int) -> dict[str, str]:

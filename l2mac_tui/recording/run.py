@@ -1,6 +1,5 @@
 """A run: its journal, the state that is folded from it, and those who listen."""
 
-import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -110,16 +109,13 @@ class MainRun:
             lanes = {name: lane.opened for name, lane in open_then.items()}
         return ev.RolledBack(to, kept, lanes)
 
-    async def going_back(self, to: int, kept: tuple[str, ...], lanes: dict[str, int] | None) -> list[ev.Event]:
-        """Return the events that go back to event `to`, with an answer to each call that will be waiting there."""
-        rolled_back = self.rollback_to(to, lanes, kept)
-        events = [*self.events, rolled_back]  # what the user did since then still holds, and may have ended the agent
-        then = await asyncio.to_thread(state_at, events, len(events))
-        batch: list[ev.Event] = [rolled_back, *self._answers_for(then.position.agent)]
+    def answers_at(self, then: State) -> list[ev.Event]:
+        """Return an answer to each call that will be waiting after a rollback to that state."""
+        answers: list[ev.Event] = [*self._answers_for(then.position.agent)]
         for name, lane in then.lanes.items():
             if not lane.stands_as(self.state.lanes.get(name)):
-                batch += [ev.InLane(name, result) for result in self._answers_for(lane.position.agent)]
-        return batch
+                answers += [ev.InLane(name, result) for result in self._answers_for(lane.position.agent)]
+        return answers
 
     def _answers_for(self, agent: Agent | None) -> list[ev.CallEnded]:
         if agent is None:

@@ -24,7 +24,8 @@ _LISTED = 50
 
 def spending(state: State) -> str:
     """What is spent, against the limit that applies."""
-    settings, usage = state.settings, state.spending.total
+    settings = state.settings
+    usage = state.spending.total
     is_priced = bool(price_of(state.model, settings.prices) or (usage.cost and not usage.unpriced))
     dollars = f"${usage.cost:.2f} / ${settings.max_cost:g}" if is_priced or usage.cost else ""
     tokens = (
@@ -41,7 +42,8 @@ def model_label(state: State) -> str:
 
 
 def _about_window(state: State, model: ModelInfo) -> str:
-    wanted, window = state.settings.context_window, state.window_of(model)
+    wanted = state.settings.context_window
+    window = state.window_of(model)
     if not model.window and not wanted:
         return f"No window is stated for {model.label}, so {window:,} tokens is assumed. See --context-window."
     if model.is_ollama and window < (wanted or UNKNOWN_WINDOW):
@@ -147,7 +149,8 @@ def _about_the_run(state: State, blobs: Blobs, signal: Signal) -> Json | None:
                 text = f"{call.name} {one_line(context_window.subject_of(arguments), 100)}"
             return {"event": "tool", "text": text, "name": call.name, "kind": call.kind, "ok": ok, **own}
         case ev.AgentStarted(instruction, reason):
-            what, registry = "Planning", state.registry
+            what = "Planning"
+            registry = state.registry
             if state.review.batch:
                 what = f"Reviewing {brief_list(state.review.batch.requirements)}"
             elif instruction:

@@ -50,7 +50,8 @@ def _path_in(header: str) -> str:
 def _note(file: FileDiff, line: str) -> None:
     match line.split(" "):
         case ["new", "file", "mode", mode]:
-            file.mark, file.version = "A", mode
+            file.mark = "A"
+            file.version = mode
             file.remarks += [_NEW_KINDS[mode]] if mode in _NEW_KINDS else []
         case ["deleted", "file", *_]:
             file.mark = "D"
@@ -60,7 +61,8 @@ def _note(file: FileDiff, line: str) -> None:
         case ["rename", "from", *words]:
             file.remarks.append(f"was {_unquoted(' '.join(words))}")
         case ["rename", "to", *words]:
-            file.mark, file.path = "R", _unquoted(" ".join(words))
+            file.mark = "R"
+            file.path = _unquoted(" ".join(words))
         case ["index", blobs, *same_mode]:
             file.version = "".join([file.version, *same_mode, blobs.partition("..")[2]])
         case ["Binary", *_]:
@@ -85,19 +87,23 @@ def _visible(file: FileDiff) -> FileDiff:
 
 def parse(patch: str) -> list[FileDiff]:
     files: list[FileDiff] = []
-    hunk, old, new = None, 0, 0
+    hunk = None
+    old = 0
+    new = 0
     for line in patch.split("\n"):
         sign = line[:1]
         if hunk and sign and sign in "+- ":
             hunk.lines.append(Line(sign, old, new, line[1:]))
-            old, new = old + (sign != "+"), new + (sign != "-")
+            old = old + (sign != "+")
+            new = new + (sign != "-")
             files[-1].added += sign == "+"
             files[-1].removed += sign == "-"
         elif line.startswith("diff --git "):
             hunk = None
             files.append(FileDiff(_path_in(line.removeprefix("diff --git "))))
         elif files and (found := _HUNK.match(line)):
-            old, new = max(int(found[1]), 1), max(int(found[2]), 1)
+            old = max(int(found[1]), 1)
+            new = max(int(found[2]), 1)
             files[-1].hunks.append(hunk := Hunk(found[3]))
         elif files and sign == "[":  # ours, about a diff that was cut
             files[-1].remarks.append(line)

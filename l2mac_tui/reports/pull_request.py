@@ -51,7 +51,8 @@ def _remarks(state: State) -> list[str]:
 
 
 def description(state: State) -> str:
-    checked, usage = state.position.checked, state.spending.total
+    checked = state.position.checked
+    usage = state.spending.total
     asked = "\n\n".join(filter(None, [state.task, *(replan.words for _, replan in state.registry.replans)]))
     done = [(item.title, item.completion.summary) for item in state.registry.instructions if item.completion]
     parts = {

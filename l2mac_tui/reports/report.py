@@ -122,12 +122,14 @@ def _requirement_row(state: State, row: requirement_status.RequirementStatus) ->
 
 
 def _fault_row(state: State, finding: Finding) -> Json:
-    fault, fate = finding.fault, requirement_status.fate_of(state, finding)
+    fault = finding.fault
+    fate = requirement_status.fate_of(state, finding)
     return {"title": fault.title, "text": fault.text, "requirements": list(fault.covers), "status": fate}
 
 
 def _instruction_row(state: State, item: Instruction) -> Json:
-    agents, completion = state.agents.get(item.id, []), item.completion
+    agents = state.agents.get(item.id, [])
+    completion = item.completion
     changes = [change for record in state.history.commits_of(item.id) for change in record.commit.changes]
     results = (m for agent in agents for m in agent.messages if isinstance(m, ev.CallEnded) and m.call.kind == "read")
     copies = evaluator_of(state.start.domain).assembled  # they would count every word twice
@@ -198,14 +200,17 @@ def money(usage: Usage) -> str:
 
 
 def cost_by_model(state: State, *, unless_one: bool = False) -> str:
-    total, by_model = money(state.spending.total), state.spending.by_model
+    total = money(state.spending.total)
+    by_model = state.spending.by_model
     if len(by_model) > 1:
         return f"{total} ({'; '.join(f'{model}: {money(usage)}' for model, usage in by_model.items())})"
     return total if unless_one else f"{total} on {next(iter(by_model), state.run_model.label)}"
 
 
 def _review_figures(state: State, metrics: Json) -> list[tuple[str, str]]:
-    seen, total, whole = metrics["requirements_working"], metrics["requirements"], state.spending.total
+    seen = metrics["requirements_working"]
+    total = metrics["requirements"]
+    whole = state.spending.total
     if not (usage := state.spending.by_job.get(REVIEWING)):
         return [("Seen working by the reviewer", "not reviewed")]
     whose = "scripted" if state.start.demo else "a model's judgement"
@@ -215,8 +220,11 @@ def _review_figures(state: State, metrics: Json) -> list[tuple[str, str]]:
 
 
 def headline(state: State, data: Json) -> list[tuple[str, str]]:
-    metrics, usage, measure = data["metrics"], state.spending.total, state.start.domain.measure
-    shown, stale = metrics["requirements_shown"], data["changed_since_checks"]
+    metrics = data["metrics"]
+    usage = state.spending.total
+    measure = state.start.domain.measure
+    shown = metrics["requirements_shown"]
+    stale = data["changed_since_checks"]
     return [
         (
             "Requirements with passing tests",
@@ -259,7 +267,8 @@ def remarks(completion: ev.Completed | None) -> str:
 
 
 def render(state: State, *, markdown: bool) -> str:
-    data, measure = report(state), state.start.domain.measure
+    data = report(state)
+    measure = state.start.domain.measure
     subjects = requirement_status.statuses(state)
     tables: dict[str, list[tuple[Any, ...]]] = {
         f"Run ({state.phase})": [("Measure", "Value"), *headline(state, data)],

@@ -61,11 +61,14 @@ class RequirementStatus(NamedTuple):
 
 def statuses(state: State) -> list[RequirementStatus]:
     """With no requirements, one for the whole task once that has been reviewed."""
-    statuses, tests, review = state.requirement_statuses(), state.tests, state.review
+    statuses = state.requirement_statuses()
+    tests = state.tests
+    review = state.review
     claimed = {name for item in state.registry.instructions if item.status == "done" for name in item.covers}
     texts = {requirement.id: requirement.text for requirement in state.requirements}
     if not texts and WHOLE_TASK in review.verdicts:
-        texts, claimed = {WHOLE_TASK: "The task as a whole"}, {WHOLE_TASK}
+        texts = {WHOLE_TASK: "The task as a whole"}
+        claimed = {WHOLE_TASK}
     return [
         RequirementStatus(
             id=name,

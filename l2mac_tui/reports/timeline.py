@@ -22,13 +22,15 @@ class Timeline:
         self._open: dict[str, tuple[float, Activity]] = {}
         self._resolving: set[str] = set()
         self._job, self._resumed_at = "", 0.0  # the job in the work tree
-        last, is_running = 0.0, False
+        last = 0.0
+        is_running = False
         for at, event in timed:
             if is_running and not isinstance(event, ev.Paused | ev.Resumed):  # a killed run pauses when it is opened
                 self.seconds += max(at - last, 0)
             last = at
             if isinstance(event, ev.Paused | ev.Halted | ev.Resumed):
-                is_running, self._resumed_at = isinstance(event, ev.Resumed), self.seconds
+                is_running = isinstance(event, ev.Resumed)
+                self._resumed_at = self.seconds
                 self._end_all()
             else:
                 self._note(event.lane if isinstance(event, ev.InLane) else None, ev.unwrapped(event))

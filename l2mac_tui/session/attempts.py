@@ -25,7 +25,8 @@ class Attempt:
 
 def _as_of(events: Sequence[ev.Event], seq: int, instruction: str) -> Attempt | None:
     whole = state_at(events, seq)
-    state, plain = whole.in_lane(instruction), [ev.unwrapped(event) for event in events[:seq]]
+    state = whole.in_lane(instruction)
+    plain = [ev.unwrapped(event) for event in events[:seq]]
     if not ((item := state.registry.by_id.get(instruction)) and item.given):
         return None
     left = abandoned_at(events, seq)

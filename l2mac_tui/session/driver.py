@@ -19,7 +19,10 @@ Until = Literal["turn", "instruction", "breakpoint", "end"]
 
 class Driver:
     def __init__(self, run: MainRun, workspace: MainWorkspace, control: ControlUnit, scheduler: Scheduler) -> None:
-        self._run, self._workspace, self._control, self._scheduler = run, workspace, control, scheduler
+        self._run = run
+        self._workspace = workspace
+        self._control = control
+        self._scheduler = scheduler
         self._task: asyncio.Task[None] | None = None
         self._driving = asyncio.Lock()  # held by whoever may change the store or the position
         self.pausing = False  # set it to stop when this turn ends
@@ -58,7 +61,8 @@ class Driver:
                 await self._stop(ending)
 
     async def _steps(self, until: Until, job: str | None) -> None:
-        state, first = self._run.state, True
+        state = self._run.state
+        first = True
         while not state.done and state.running:
             if not state.agent_is_due:
                 self._control.extend_program()
@@ -68,7 +72,8 @@ class Driver:
             if state.runs_in_lanes:
                 if not await self._in_lanes(until, job, is_first=first):
                     return
-                state, first = self._run.state, False
+                state = self._run.state
+                first = False
                 continue
             entering = None if state.position.agent or state.planning else state.current
             at_breakpoint = until == "breakpoint" and entering and entering.breakpoint
@@ -82,7 +87,8 @@ class Driver:
 
     async def _in_lanes(self, until: Until, job: str | None, *, is_first: bool) -> bool:
         """Whether any lane could move."""
-        state, orders = self._run.state, Orders(lambda: self.pausing, one_turn=until == "turn")
+        state = self._run.state
+        orders = Orders(lambda: self.pausing, one_turn=until == "turn")
         is_for_one = until in ("turn", "instruction")
         if not is_first and (self.pausing or is_for_one):
             return False

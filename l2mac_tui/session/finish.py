@@ -59,7 +59,9 @@ def _steps(objects: Objects, state: State) -> list[_Step]:
 
 def _squashed(objects: Objects, stored: StoredRun, state: State) -> tuple[str, int]:
     """Its last commit, and their number. Dates are the run's, so finishing twice gives the same commits."""
-    base, head, made = state.history.base, state.position.head, 0
+    base = state.history.base
+    head = state.position.head
+    made = 0
     tip = _without_earlier_writes(objects, stored, state)
     for _, commit, message in _steps(objects, state):
         fork = objects.repository.fork_of(commit, base) or base
@@ -69,7 +71,8 @@ def _squashed(objects: Objects, stored: StoredRun, state: State) -> tuple[str, i
             continue
         model = model._replace(message=message_bytes(message)) if message else model
         is_in_place = not message and model.parents == (tip,) and tree == objects.tree_of(commit)
-        tip, made = commit if is_in_place else objects.commit_like(model, tree, (tip,)), made + 1
+        tip = commit if is_in_place else objects.commit_like(model, tree, (tip,))
+        made = made + 1
     return tip, made
 
 
@@ -93,7 +96,8 @@ def _without_earlier_writes(objects: Objects, stored: StoredRun, state: State) -
 
 
 def finish(store: FileStore, stored: StoredRun, name: str | None) -> Finished:
-    repository, state = store.repository, stored.followed(store.objects).state
+    repository = store.repository
+    state = stored.followed(store.objects).state
     if name is not None and (name[:1] in "-@" or not repository.succeeds("check-ref-format", "--branch", name)):
         raise Refusal(f"{name!r} cannot be the name of a branch.")
     tip, made = _squashed(store.objects, stored, state)

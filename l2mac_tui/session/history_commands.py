@@ -25,7 +25,10 @@ from l2mac_tui.workspace.main_workspace import MainWorkspace
 
 class HistoryCommands:
     def __init__(self, run: MainRun, workspace: MainWorkspace, driver: Driver, stored: StoredRun) -> None:
-        self._run, self._workspace, self._driver, self._stored = run, workspace, driver, stored
+        self._run = run
+        self._workspace = workspace
+        self._driver = driver
+        self._stored = stored
 
     @property
     def files(self) -> Files:

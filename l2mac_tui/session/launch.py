@@ -179,7 +179,8 @@ def _create(spec: RunSpec, described: dict[str, ModelInfo]) -> tuple[MainRun, Ma
         guarded_variables(repository, spec.settings, repository.commit_named("HEAD"))  # before the first commit
         opened = opening.begin_branch(repository)
         task = sendable(redact(unix_lines(spec.task).strip()))
-        listed, branch = requirements.checklist(task), opened.store.branch
+        listed = requirements.checklist(task)
+        branch = opened.store.branch
         known = {requirement.id for requirement in listed}
         drafts = [
             replace(d, text=redact(d.text), covers=tuple(n for n in d.covers if n in known)) for d in spec.program
@@ -222,7 +223,8 @@ async def reopen(
 
 def _open(root: Path, number: int | None) -> tuple[MainRun, MainWorkspace, WriterLock]:
     stored = locate_run(root, number)
-    repository, path = stored.repository, stored.path
+    repository = stored.repository
+    path = stored.path
     with _refusing(root), ExitStack() as on_failure:
         lock = _locked(repository, on_failure)
         run = MainRun(Journal(path))

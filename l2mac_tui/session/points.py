@@ -29,7 +29,8 @@ class Point:
 
 
 def point_of_commit(run: MainRun, name: str) -> Point:
-    state, prefix = run.state, name.strip().lower()
+    state = run.state
+    prefix = name.strip().lower()
     history = state.history
     for lane in state.lanes.values() if len(prefix) >= 4 else ():
         for record in lane.commits:
@@ -91,7 +92,8 @@ def _moment(events: list[ev.Event], seq: int) -> int:
     """Just after the write; or just after the completion that it led to; or just before the rollback that followed."""
     made = events[seq - 1]
     owner = made.commit.label.instruction if isinstance(made, ev.Committed) else None
-    moment, is_last_commit = seq, True
+    moment = seq
+    is_last_commit = True
     for index in range(seq, len(events)):
         match event := events[index]:
             case ev.RollbackBegan():
@@ -110,7 +112,9 @@ def start_of(run: MainRun, instruction: Instruction, attempt: int = 0) -> Point:
     number = state.registry.number_of(instruction.id)
     if not instruction.starts:
         raise Refusal(f"Instruction {number} has not started, so there is nothing to go back to.")
-    seq, name, lane = instruction.starts[attempt], f"the start of instruction {number}", state.lanes.get(instruction.id)
+    seq = instruction.starts[attempt]
+    name = f"the start of instruction {number}"
+    lane = state.lanes.get(instruction.id)
     if lane and seq >= lane.opened:  # it would land after all that has, so nothing else goes back
         return _in_lane(state, lane, lane.opened, lane.base, name)
     return point_at(state, seq, name)

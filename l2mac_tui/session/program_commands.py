@@ -23,7 +23,9 @@ _KEEPING_MINE = rollback.Scope(keep_mine=True, trust_commands=True)
 
 class ProgramCommands:
     def __init__(self, run: MainRun, driver: Driver, history: HistoryCommands) -> None:
-        self._run, self._driver, self._history = run, driver, history
+        self._run = run
+        self._driver = driver
+        self._history = history
         self.has_asked_for_agent = False  # the planner or the reviewer, since the run was opened
 
     def _find(self, name: str) -> Instruction:
@@ -139,7 +141,8 @@ class ProgramCommands:
 
     async def replan(self, words: str, task: str | None = None) -> None:
         """The planner takes the next turn. `task` replaces the run's task."""
-        words, task = sendable(redact(unix_lines(words))), task and sendable(redact(unix_lines(task)))
+        words = sendable(redact(unix_lines(words)))
+        task = task and sendable(redact(unix_lines(task)))
         self.check_can_replan(words, task)
         async with self._driver.exclusive(saving=False):  # the words are kept even if git is then in the way
             await self._history.keep_lanes()

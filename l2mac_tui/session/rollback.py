@@ -111,7 +111,8 @@ async def _data(run: MainRun, workspace: MainWorkspace, point: Point, only: str 
 
 async def preview(run: MainRun, workspace: MainWorkspace, point: Point, only: str | None = None) -> Preview:
     """Outside edits must have been saved."""
-    state, prefix = run.state, workspace.store.repository.prefix
+    state = run.state
+    prefix = workspace.store.repository.prefix
     target, conflicts = await workspace.call(
         lambda store: rebased_commit(store.objects, point.commit, point.base, state.history.base)
     )
@@ -165,7 +166,8 @@ def _what_happens(now: object, then: object) -> str:
 
 def _abandoned(events: list[ev.Event], rolled_back: ev.RolledBack) -> Iterator[ev.Event]:
     """Yield the events that this rollback would abandon."""
-    before, after = abandoned_at(events, len(events)), abandoned_at([*events, rolled_back], len(events) + 1)
+    before = abandoned_at(events, len(events))
+    after = abandoned_at([*events, rolled_back], len(events) + 1)
     return (unwrapped(event) for event, was, now in zip(events, before, after, strict=False) if now and not was)
 
 

@@ -27,7 +27,8 @@ class Orders:
 
 class Scheduler:
     def __init__(self, run: MainRun, units: ControlUnits) -> None:
-        self._run, self._units = run, units
+        self._run = run
+        self._units = units
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._held: list[str] = []
         self._changed = asyncio.Event()
@@ -87,7 +88,8 @@ class Scheduler:
                 yield item
 
     async def _work(self, name: str, orders: Orders) -> None:
-        unit, halt = self._units.of(name), None
+        unit = self._units.of(name)
+        halt = None
         try:
             for turn in count():
                 unit.run.signal(Working("getting the files ready"))

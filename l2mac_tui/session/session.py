@@ -40,7 +40,9 @@ class Session:
         consent: Consent,
         described: Iterable[str] = (),
     ) -> None:
-        self._run, self._workspace, self._lock = run, workspace, lock
+        self._run = run
+        self._workspace = workspace
+        self._lock = lock
         self._limiter = RateLimiter(set(described))
         self._units = ControlUnits(run, workspace, models, self._limiter, consent)
         self._scheduler = Scheduler(run, self._units)
@@ -171,7 +173,8 @@ class Session:
 
     def lane_meant(self, job: str | None) -> str | None:
         """That instruction's lane or, failing that, the one that the run has halted on or would go on with."""
-        state, lanes = self.state, self.state.live_lanes
+        state = self.state
+        lanes = self.state.live_lanes
         if not (state.runs_in_lanes and lanes):
             return None
         return job if any(lane.id == job for lane in lanes) else (state.halted_lane or lanes[0]).id

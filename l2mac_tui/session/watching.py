@@ -19,7 +19,8 @@ async def watch(run: MainRun, workspace: MainWorkspace, catch_up: Callable[[], A
     """Signals `Unsaved` after each burst of changes, until cancelled."""
     from l2mac_tui.store.worktree.watcher import Watcher  # watchdog would delay the first frame
 
-    loop, changed = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    changed = asyncio.Event()
     watcher = Watcher(workspace.store, partial(loop.call_soon_threadsafe, changed.set))
     unsaved: tuple[str, ...] = ()
 

@@ -45,7 +45,10 @@ class FileStore:
     """Not thread-safe: one thread makes every call. `files` is replaced, never changed, so any thread may read it."""
 
     def __init__(self, repository: Repository, folder: Path, branch: str, head: str | None) -> None:
-        self.repository, self.root, self.folder, self.branch = repository, repository.root, folder, branch
+        self.repository = repository
+        self.root = repository.root
+        self.folder = folder
+        self.branch = branch
         self.home, self.checkout_name = self, ""  # for a lane, the user's store and the checkout that it is in
         self.objects = Objects(repository)
         self.outlines = Outlines()
@@ -111,7 +114,9 @@ class FileStore:
         """Of these paths, the ones that differ from the last commit, and why others cannot be committed."""
         if len(self.files) + len(paths) > limits.STORE_FILES:
             raise StoreError(f"The store has over {limits.STORE_FILES:,} files. Ignore some, or use a subfolder.")
-        unsaved, left_out, in_lfs = [], {}, self.conversions.lfs.among(paths)
+        unsaved = []
+        left_out = {}
+        in_lfs = self.conversions.lfs.among(paths)
         for path in paths:
             try:
                 if self._entry(path, in_lfs=path in in_lfs) != self.files.get(path):
@@ -128,7 +133,8 @@ class FileStore:
         """The mode and the blob that a commit would give the file."""
         if self.letter_case.on_disk(path) != path:
             return None
-        lfs, place = self.conversions.lfs, f"{self.root}/{path}"
+        lfs = self.conversions.lfs
+        place = f"{self.root}/{path}"
         stamp = disk.stamp(place) if (lfs.among([path]) if in_lfs is None else in_lfs) else None
         if (
             stamp
@@ -136,9 +142,11 @@ class FileStore:
             and os.access(place, os.R_OK)
             and not disk.is_behind_link(self.root, path)
         ):
-            mode, data = disk.PROGRAM if stamp.mode & stat.S_IXUSR else disk.FILE, lfs.pointer(path, stamp)
+            mode = disk.PROGRAM if stamp.mode & stat.S_IXUSR else disk.FILE
+            data = lfs.pointer(path, stamp)
         elif (found := disk.load(self.root, path)) and found[0] != disk.LINK:
-            mode, data = found[0], self.conversions.to_blob(path, found[1])
+            mode = found[0]
+            data = self.conversions.to_blob(path, found[1])
             if secret := self.new_secret_in(path, data):
                 raise disk.Unfit(f"{disk.HOLDS_SECRET} {secret}")
         else:
@@ -212,7 +220,9 @@ class FileStore:
 
     def update_index(self, edits: Edits) -> None:
         """Keeps the index equal to the commit, and so the user's `git status` clean."""
-        prefix, by_name, by_blob = self.repository.prefix, [], []
+        prefix = self.repository.prefix
+        by_name = []
+        by_blob = []
         for path, entry in edits.items():
             # By name git also notes the file's times, which keeps status quick; but it may convert line ends.
             if entry and b"\r" not in (data := disk.bytes_at(self.root, path)) and blob_hash(data) == entry.blob:

@@ -66,7 +66,8 @@ class CallContext:
         """`whole` is for a text of which a part has been fitted already."""
         if not whole:
             text, whole = self.fitting(text, self.room)
-        agent, tokens = self.agent, estimate_tokens(text)
+        agent = self.agent
+        tokens = estimate_tokens(text)
         if len(agent.pending) == 1 and context_window.size(agent) + tokens > agent.started.window // 2:
             text = (
                 text.rstrip("\n")

@@ -56,7 +56,8 @@ class CompleteInstruction(Tool):
 
     async def _judge(self, ctx: CallContext) -> None:
         """If the branch moves meanwhile, the call is left waiting, and so is made again."""
-        instruction, state = ctx.instruction, ctx.state
+        instruction = ctx.instruction
+        state = ctx.state
         checked = await ctx.gate.check(instruction, completing=True)
         report = ctx.run.journal.get(checked.report) if checked else ""
         if checked and checked.blocks:

@@ -53,7 +53,8 @@ class ListFiles(Tool):
 
     async def run(self, ctx: CallContext) -> None:
         _, paths, folder = await ctx.workspace.call(lambda store: _selected(store, self.path))
-        room, under = _room(ctx), "" if folder in (".", None) else str(folder)
+        room = _room(ctx)
+        under = "" if folder in (".", None) else str(folder)
         ctx.answer((every_file(paths, room) or folder_summary(paths, room, under)) if paths else "No files.")
 
 
@@ -94,7 +95,8 @@ class SearchFiles(Tool):
     async def run(self, ctx: CallContext) -> None:
         if "\n" in self.pattern.strip("\n") or r"\n" in self.pattern.replace("\\\\", "").replace(r"^\n", ""):
             raise CallError("A search looks at one line at a time. Search for one line, with context.")
-        pattern, context = self.pattern.strip("\n"), min(self.context, _MOST_CONTEXT)
+        pattern = self.pattern.strip("\n")
+        context = min(self.context, _MOST_CONTEXT)
 
         def look(store: FileStore) -> tuple[list[str], list[Line]]:
             among = _selected(store, self.path)

@@ -71,7 +71,8 @@ def _apart_from_punctuation(text: str, old: str, new: str) -> Found:
 def _as_written(old: str, new: str, there: str) -> str:
     """`new`, with the file's own characters wherever it leaves `old` as it was."""
     before, after = (re.findall(r"\w+|\s+|.", text) for text in (old, new))
-    offsets, pieces = [0, *accumulate(map(len, before))], []
+    offsets = [0, *accumulate(map(len, before))]
+    pieces = []
     for kind, start, end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
         pieces.append(there[offsets[start] : offsets[end]] if kind == "equal" else "".join(after[new_start:new_end]))
     return "".join(pieces)
@@ -87,14 +88,17 @@ def _indent(line: str) -> str:
 
 def _apart_from_white_space(text: str, old: str, new: str) -> Found:
     """Whole lines, whose indentation differs in one consistent way."""
-    lines, wanted = text.split("\n"), old.removesuffix("\n").split("\n")
+    lines = text.split("\n")
+    wanted = old.removesuffix("\n").split("\n")
     if not old.strip():
         return Found([])
     bare, sought = ("\n" + "\n".join(map(_bare, each)) + "\n" for each in (lines, wanted))
-    offsets, replacements = [0, *accumulate(len(line) + 1 for line in lines)], []
+    offsets = [0, *accumulate(len(line) + 1 for line in lines)]
+    replacements = []
     first = counted = 0
     for at in _starts(bare, sought, step=len(sought) - 1):
-        first, counted = first + bare.count("\n", counted, at), at
+        first = first + bare.count("\n", counted, at)
+        counted = at
         last = first + len(wanted)
         if (fitted := _reindented(wanted, new.split("\n"), lines[first:last])) is None:
             return Found([])
@@ -109,13 +113,15 @@ def _reindented(old: list[str], new: list[str], there: list[str]) -> list[str] |
     if all(given == real for given, real in pairs):
         return [kept.get(line, line) for line in new]
     if rule := _indentation_rule(pairs):
-        opening, (given, real) = _indent(next(filter(str.strip, new), old[0])), pairs[0]
+        opening = _indent(next(filter(str.strip, new), old[0]))
+        (given, real) = pairs[0]
         if rule[1] and opening == real != given:  # it may have the file's indentation already
             return None
         head = []
     elif len(pairs) > 1 and not _indent(old[0]) and (rule := _indentation_rule(pairs[1:])):
         # The first line was copied from its first word.
-        head, new = [_indent(there[0]) + new[0].lstrip() if new[0].strip() else ""], new[1:]
+        head = [_indent(there[0]) + new[0].lstrip() if new[0].strip() else ""]
+        new = new[1:]
     else:
         return None
     width, shift = rule
@@ -143,7 +149,8 @@ def _indentation_rule(pairs: list[tuple[str, str]]) -> tuple[int, int] | None:
 
 
 def _nearest(text: str, old: str) -> str:
-    lines, wanted = text.split("\n"), old.strip("\n").split("\n")
+    lines = text.split("\n")
+    wanted = old.strip("\n").split("\n")
     if (first := _likeliest_start(lines, wanted)) is None:
         return "Nothing in it is close. Read it, and copy the text exactly."
     there = lines[first : first + len(wanted)]

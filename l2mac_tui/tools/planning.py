@@ -102,7 +102,8 @@ class ReviseProgram(Tool):
     target: str = ""
 
     async def run(self, ctx: CallContext) -> None:
-        state, target = ctx.state, self._target(ctx)
+        state = ctx.state
+        target = self._target(ctx)
         drafts = [step.draft() for step in self.instructions]
         requirements.check_known([name for draft in drafts for name in draft.covers], state.requirements)
         if len(state.registry.instructions) + len(drafts) > limits.INSTRUCTIONS:

@@ -30,7 +30,8 @@ class RunInCopy(RunCommand):
     roles = ("reviewer",)
 
     async def run(self, ctx: CallContext) -> None:
-        runner, batch = await self.permitted_runner(ctx), ctx.state.review.batch
+        runner = await self.permitted_runner(ctx)
+        batch = ctx.state.review.batch
         assert batch
         projects, complaints = await ctx.gate.installer.install(runner)
         is_as_left = await ctx.checkouts.enter(runner, ctx.state.position.head, user=batch.seq)

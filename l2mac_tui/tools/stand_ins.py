@@ -32,7 +32,8 @@ class StandIn(NamedTuple):
 def stand_in(path: str, before: str, after: str) -> StandIn | None:
     old, new = ([line.strip() for line in text.split("\n")] for text in (before, after))
     form = _PROSE_REMARK if is_prose(path) else _CODE_REMARK
-    old_counts, new_counts = Counter(old), Counter(new)
+    old_counts = Counter(old)
+    new_counts = Counter(new)
 
     def is_remark(line: str) -> bool:
         return len(line) <= _LONGEST_REMARK and bool(form.match(line))
@@ -48,7 +49,8 @@ def stand_in(path: str, before: str, after: str) -> StandIn | None:
     anchors = [-1, *(n for n, line in enumerate(new) if line in old_places and new_counts[line] == 1), len(new)]
     in_old = [-1, *(old_places[new[n]] for n in anchors[1:-1]), len(old)]
     commented_out = {_words(new[n]) for n in remarks}
-    suspects, total = [], 0
+    suspects = []
+    total = 0
     for gap in sorted({bisect(anchors, n) for n in remarks}):
         span = range(anchors[gap - 1] + 1, anchors[gap])
         was = old[in_old[gap - 1] + 1 : in_old[gap]]

@@ -66,7 +66,8 @@ async def _change(ctx: CallContext, name: str, action: _Action, make: Callable[[
     """`make` gets the path and its present bytes."""
     workspace = ctx.workspace
     path, old = await _present(ctx, name, action)
-    was, seen = None if old is None else blob_hash(old), ctx.agent.seen.get(path)
+    was = None if old is None else blob_hash(old)
+    seen = ctx.agent.seen.get(path)
     if seen and seen.blob and old is None:
         gone = f"{path} was deleted since you saw it. Write it again only if it is needed."
         return ctx.answer(gone, ok=False, seen={path: FileSeen(None)})
@@ -186,7 +187,8 @@ class MoveFile(Tool):
                 raise CallError(f"{to} exists. Choose another name, or delete it first.")
             return to
 
-        to, blob = await ctx.workspace.call(target), blob_hash(data or b"")
+        to = await ctx.workspace.call(target)
+        blob = blob_hash(data or b"")
         seen = {to: ctx.agent.seen.get(path) or FileSeen(blob, 0), path: FileSeen(None)}
         result = ctx.result(f"Moved {path} to {to}. What refers to it has not been changed.", seen=seen)
         await ctx.workspace.move(ctx.label(f"{_Action.MOVE.value} {path} to {to}", "agent"), path, to, blob, result)

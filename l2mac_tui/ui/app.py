@@ -69,7 +69,10 @@ class L2macApp(App[tuple[int, str]]):
         flags: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        self._root, self._target, self._config, self._flags = root, target, config, flags or {}
+        self._root = root
+        self._target = target
+        self._config = config
+        self._flags = flags or {}
         self.session: Session | None = None
         self._main: MainScreen | None = None
         self.keyboard = Keyboard(self._take)
@@ -107,7 +110,8 @@ class L2macApp(App[tuple[int, str]]):
         if self.has_class(AWAY):
             return
         self.app_focus = True  # a terminal may not report that the focus has come back
-        front, main = self.screen, self._main
+        front = self.screen
+        main = self._main
         if isinstance(event, events.Key) and main and front is main and event.key in main.actions_by_key:
             await main.take_key(main.actions_by_key[event.key])
             if main.is_leaving:  # what was typed ahead is meant for the editor or the shell
@@ -154,7 +158,9 @@ class L2macApp(App[tuple[int, str]]):
         """Only one run holds the lock, so the open one closes first."""
         if not (earlier := self.session):
             return
-        self.session, root, left = None, earlier.root, earlier.stored.number
+        self.session = None
+        root = earlier.root
+        left = earlier.stored.number
         await self.pop_screen()
         await earlier.close()
 
@@ -183,7 +189,8 @@ class L2macApp(App[tuple[int, str]]):
         await (self.switch_screen(screen) if len(self.screen_stack) > 1 else self.push_screen(screen))
         if not callable(target) and target.notices:
             self.notify(printable("\n".join(target.notices)), timeout=30, markup=False)
-        state, was_asked = self.session.state, self.session.program.has_asked_for_agent
+        state = self.session.state
+        was_asked = self.session.program.has_asked_for_agent
         if state.planning and (was_asked or not callable(target)):
             self.session.go("instruction")
         elif not callable(target):
@@ -246,7 +253,8 @@ class L2macApp(App[tuple[int, str]]):
             while self._is_occupied() or time.monotonic() < self.keyboard.last_used + QUIET_SECONDS:
                 await asyncio.sleep(0.05)
             self._main.announce_question(is_waiting=False)
-            self.keyboard.is_deaf, opened_at = True, time.monotonic()
+            self.keyboard.is_deaf = True
+            opened_at = time.monotonic()
             self.call_later(self.push_screen, dialog.add_class("deaf"), resolve)
             while time.monotonic() < max(opened_at, self.keyboard.last_used) + DEAF_SECONDS:
                 await asyncio.sleep(0.05)

@@ -112,7 +112,8 @@ class Choice(Dialog[str]):
 
     def __init__(self, heading: str, text: str, options: Mapping[str, Option]) -> None:
         super().__init__(heading)
-        self._text, self.buttons = text, options
+        self._text = text
+        self.buttons = options
 
     def body(self) -> ComposeResult:
         with VerticalScroll(classes="text"):
@@ -137,7 +138,9 @@ class Fields(Dialog[_Answer]):
         self, heading: str, fields: Mapping[str, str], read: Callable[[list[str]], _Answer], note: str = ""
     ) -> None:
         super().__init__(heading)
-        self._fields, self._read, self._note = fields, read, note
+        self._fields = fields
+        self._read = read
+        self._note = note
 
     def body(self) -> ComposeResult:
         for label, value in self._fields.items():
@@ -164,7 +167,9 @@ class Note(Dialog[str]):
         """`earlier` words are stored, and can be emptied. A `draft` is not stored yet."""
         super().__init__(heading)
         self._draft = draft
-        self._text, self._earlier, self.buttons = text, earlier, {"confirm": Option("enter", does), "cancel": CANCEL}
+        self._text = text
+        self._earlier = earlier
+        self.buttons = {"confirm": Option("enter", does), "cancel": CANCEL}
 
     def body(self) -> ComposeResult:
         with VerticalScroll(classes="text"):
@@ -219,8 +224,11 @@ class Editor(Dialog[InstructionEdit]):
     ) -> None:
         super().__init__(heading)
         self.buttons = {"confirm": Option("ctrl+s", does), "cancel": CANCEL}
-        self._check_model, self._check_after = check_model, check_after
-        self._wording, self._note, self._offer_drop = wording, note, offer_drop
+        self._check_model = check_model
+        self._check_after = check_after
+        self._wording = wording
+        self._note = note
+        self._offer_drop = offer_drop
 
     def body(self) -> ComposeResult:
         yield Input(printable(self._wording.title), placeholder="Title", compact=True)
@@ -267,7 +275,9 @@ class Replan(Dialog[tuple[str, str | None]]):
 
     def __init__(self, heading: str, task: str, note: str, check: Callable[[str, str | None], None]) -> None:
         super().__init__(heading)
-        self._shown, self._note, self._check = printable(task), note, check
+        self._shown = printable(task)
+        self._note = note
+        self._check = check
 
     def body(self) -> ComposeResult:
         hint = "What should change, or be added? Lines such as “- [ ] ...” become requirements."
@@ -287,7 +297,8 @@ class Rollback(Dialog[Scope]):
 
     def __init__(self, preview: Preview, only: str | None, heading: str = "", does: str = "Roll back") -> None:
         super().__init__(heading or f"Roll back {f'{only} ' if only else ''}to {preview.point.name}")
-        self._preview, self._only = preview, only
+        self._preview = preview
+        self._only = only
         self.buttons = {"confirm": Option("y", does), "cancel": CANCEL}
 
     def body(self) -> ComposeResult:

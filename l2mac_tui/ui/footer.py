@@ -25,8 +25,10 @@ def _control(screen: PaneScreen) -> Offers:
 
 
 def _instructions(screen: PaneScreen) -> Offers:
-    view, state = screen.view, screen.view.session.state
-    item, checked = view.instruction, view.as_selected.position.checked
+    view = screen.view
+    state = screen.view.session.state
+    item = view.instruction
+    checked = view.as_selected.position.checked
     if view.past:
         return _those(rollback=True, back=True, diff=True)
     can_go_back = item.starts if item else state.review.asked_at if view.job == REVIEWING else state.registry.replans
@@ -52,8 +54,10 @@ def _marking(screen: PaneScreen) -> Offers:
 
 
 def _viewer(screen: PaneScreen) -> Offers:
-    viewer, page = screen.viewer, screen.viewer.page
-    has_place, is_diff = viewer.file_place is not None, bool(page and page.files)
+    viewer = screen.viewer
+    page = screen.viewer.page
+    has_place = viewer.file_place is not None
+    is_diff = bool(page and page.files)
     if is_diff:
         comments = screen.view.session.state.reading.comments
         keep = {"rollback": "keep"} if isinstance(screen.side, AttemptsPane) else {}
@@ -65,11 +69,13 @@ def _viewer(screen: PaneScreen) -> Offers:
 
 
 def _pane(screen: PaneScreen) -> Offers:
-    pane, path = screen.pane, screen.files.path
+    pane = screen.pane
+    path = screen.files.path
     if pane is screen.viewer:
         return _viewer(screen)
     if isinstance(pane, ChecksPane):
-        has_rows, can_run = pane.count(), not (screen.view.session.busy or screen.view.session.checking)
+        has_rows = pane.count()
+        can_run = not (screen.view.session.busy or screen.view.session.checking)
         into = {"choose": "read"} if has_rows else {}
         rest = _those(edit=screen.viewer.file_place, find_file=True, search=has_rows)
         return _those(back=True, run_checks=can_run) | into | rest

@@ -126,7 +126,8 @@ class Lanes(Rows):
         return len(self._names) + 2 if self._names else 0
 
     def row(self, index: int) -> Content:
-        timeline, margin = self._timeline, min(self.room // 3, 32)
+        timeline = self._timeline
+        margin = min(self.room // 3, 32)
         width = max(self.room - margin - 1, 1)
         if index == 0:
             words = ("working", "completing", "in conflict")
@@ -160,19 +161,20 @@ class Insights(Screen[None]):
 
     def __init__(self, view: View) -> None:
         super().__init__()
-        self._state, self._data = view.state, report.report(view.state)
+        self._state = view.state
+        self._data = report.report(view.state)
         self._timeline = Timeline(view.session.times())
 
     def compose(self) -> ComposeResult:
         figures = (styled((f"{name:33}", MUTED), value) for name, value in report.headline(self._state, self._data))
         headline = Static(Content("\n").join(figures), id="headline")
-        headline.border_title, headline.border_subtitle = "Insights", "1 2 3 4 switch, esc closes"
+        headline.border_title = "Insights"
+        headline.border_subtitle = "1 2 3 4 switch, esc closes"
         yield headline
-        requirements, heatmap = Requirements(), Heatmap()
-        requirements.needs, requirements.faults = (
-            requirement_status.statuses(self._state),
-            requirement_status.fault_lines(self._state),
-        )
+        requirements = Requirements()
+        heatmap = Heatmap()
+        requirements.needs = requirement_status.statuses(self._state)
+        requirements.faults = requirement_status.fault_lines(self._state)
         requirements.summary = " ".join(account.summary(self._state))
         requirements.concerns = [concern["text"] for concern in self._data["concerns"]]
         heatmap.instructions = self._data["instructions"]
@@ -183,7 +185,9 @@ class Insights(Screen[None]):
             yield TabPane("4 Timeline", Lanes(self._state, self._timeline), id="timeline")
 
     def on_mount(self) -> None:
-        rows, measure, theme = self._data["instructions"], self._state.start.domain.measure, self.app.current_theme
+        rows = self._data["instructions"]
+        measure = self._state.start.domain.measure
+        theme = self.app.current_theme
         tokens = [(row["usage"]["input_tokens"] + row["usage"]["output_tokens"]) / 1000 for row in rows]
         series = (
             (f"{measure.title()} so far", list(accumulate(row[measure] for row in rows)), theme.primary),
@@ -198,10 +202,15 @@ class Insights(Screen[None]):
                 for n, (value, shown) in enumerate(zip(values, ran, strict=True), 1)
                 if shown and value is not None
             }
-            plot.border_title, plot.border_subtitle = name, "by instruction" if points else "n/a"
-            plot.can_focus, plot.margin_left, plot.margin_top, plot.margin_bottom = False, 7, 0, 1
+            plot.border_title = name
+            plot.border_subtitle = "by instruction" if points else "n/a"
+            plot.can_focus = False
+            plot.margin_left = 7
+            plot.margin_top = 0
+            plot.margin_bottom = 1
             if points:
-                x, y = list(points), list(points.values())
+                x = list(points)
+                y = list(points.values())
                 plot.plot(x, y, line_style=colour or "", hires_mode=HiResMode.BRAILLE)
                 plot.scatter(x, y, marker="●", marker_style=colour or "")
             plot.set_xlimits(0.5, len(rows) + 0.5 if rows else 1)

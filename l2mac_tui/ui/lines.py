@@ -46,7 +46,8 @@ class Lines(ScrollView):
 
     @property
     def _thumb(self) -> range:
-        height, hidden = self.size.height, self.max_scroll_y
+        height = self.size.height
+        hidden = self.max_scroll_y
         if not hidden:
             return range(0)
         length = max(height * height // (height + hidden), 1)
@@ -75,8 +76,12 @@ class Lines(ScrollView):
         self._strips.clear()
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        top, height, width, thumb = self.gutter.top, self.size.height, self.outer_size.width, self._thumb
-        shape, places = (width, self.has_focus), crop.line_range
+        top = self.gutter.top
+        height = self.size.height
+        width = self.outer_size.width
+        thumb = self._thumb
+        shape = (width, self.has_focus)
+        places = crop.line_range
         keys = {
             y: (shape, self.line_key(y - top), y - top in thumb)
             if 0 <= y - top < height

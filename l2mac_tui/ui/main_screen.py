@@ -35,7 +35,9 @@ class MainScreen(PaneScreen):
 
     def __init__(self, session: Session, keymap: Mapping[str, str]) -> None:
         super().__init__(session, keymap)
-        self._status, self._banner, self._keys = StatusBar(), Banner(), KeyBar()
+        self._status = StatusBar()
+        self._banner = Banner()
+        self._keys = KeyBar()
         self._sandboxed = session.state.settings.sandbox
         self._stale: set[str] = set()
         self._next_frame = 0.0
@@ -142,7 +144,8 @@ class MainScreen(PaneScreen):
             self._next_frame = loop.call_later(_FRAME_SECONDS, self.call_later, self._frame).when()
 
     def _frame(self) -> None:
-        stale, self._stale = self._stale, set()
+        stale = self._stale
+        self._stale = set()
         if "all" in stale:
             self.redraw()
         elif stale and self.context.is_live:
@@ -250,7 +253,8 @@ class MainScreen(PaneScreen):
     def _is_acting(self) -> bool:
         if not self._acting or self.app.has_class(AWAY):
             return False
-        (name, worker), front = self._acting, self.app.screen
+        (name, worker) = self._acting
+        front = self.app.screen
         if front is not self and front.is_mounted and (front.focused is not None or front.AUTO_FOCUS == ""):
             return False
         return not (worker.is_finished or (name == "run_checks" and self.view.session.checking))

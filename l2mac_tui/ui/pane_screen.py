@@ -36,8 +36,12 @@ class PaneScreen(Screen[None]):
         self.view = view = View(session)
         self.actions_by_key = keys.actions_by_key(keymap)
         self.key_of = cache(partial(keys.key_name, actions=self.actions_by_key))
-        self.instructions, self.details, self.context = InstructionsPane(view), DetailsPane(view), ContextPane(view)
-        self.files, self.history, self.viewer = FilesPane(view), HistoryPane(view), viewer.Viewer()
+        self.instructions = InstructionsPane(view)
+        self.details = DetailsPane(view)
+        self.context = ContextPane(view)
+        self.files = FilesPane(view)
+        self.history = HistoryPane(view)
+        self.viewer = viewer.Viewer()
         self.source: Rows = self.instructions  # the pane whose selection the main view shows
         self.before_page: Rows | None = None  # where the user was when they asked for a page or a side list
         self.side: SideList | None = None
@@ -66,7 +70,8 @@ class PaneScreen(Screen[None]):
 
     def _close_side(self) -> None:
         if side := self.side:
-            self.side, side.display = None, False
+            self.side = None
+            side.display = False
             side.remove()
 
     def _remember_way_back(self) -> None:
@@ -96,14 +101,16 @@ class PaneScreen(Screen[None]):
         await self._show_selection()
 
     async def _show_selection(self) -> None:
-        page, side = None, self.side
+        page = None
+        side = self.side
         if side:
             page = await side.page()
         elif self.source is self.files and (path := self.files.path):
             dark = self.app.current_theme.dark
             page = await viewer.file_page(self.view, path, rendered=self.rendered_markdown, dark=dark)
         elif self.source is self.history and (record := self.history.record):
-            commit, name = record.commit, self.view.session.state.history.hash_now(record)
+            commit = record.commit
+            name = self.view.session.state.history.hash_now(record)
             span = Span(record.parent, commit.hash, [""])
             page = await viewer.diff_page(self.view, f"{name[:7]} {commit.label.subject}", span)
         if page is not self.viewer.page:

@@ -24,7 +24,9 @@ class Picker(Dialog[int]):
 
     def __init__(self, heading: str, lines: list[str], does: str, first: int = 0, note: str = "") -> None:
         super().__init__(heading)
-        self._lines, self._first, self._note = lines, first, note
+        self._lines = lines
+        self._first = first
+        self._note = note
         self.buttons = {"confirm": Option("enter", does), "cancel": CANCEL}
 
     def body(self) -> ComposeResult:
@@ -69,12 +71,15 @@ class FilePicker(Dialog[str]):
 
     def __init__(self, paths: Collection[str]) -> None:
         super().__init__("Find a file")
-        self._paths, self._offered, self._typed = paths, best_matches("", paths), ""
+        self._paths = paths
+        self._offered = best_matches("", paths)
+        self._typed = ""
 
     def body(self) -> ComposeResult:
         yield Input(placeholder="Some letters of its name", compact=True)
         options = OptionList(*(styled(one_row(path)) for path in self._offered), compact=True)
-        options.highlighted, options.can_focus = 0, False
+        options.highlighted = 0
+        options.can_focus = False
         yield options
 
     def on_input_changed(self) -> None:

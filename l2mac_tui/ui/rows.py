@@ -27,7 +27,8 @@ class Rows(Lines, can_focus=True):
 
         def __init__(self, rows: "Rows", *, chosen: bool) -> None:
             super().__init__()
-            self.rows, self.chosen = rows, chosen
+            self.rows = rows
+            self.chosen = chosen
 
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
@@ -67,7 +68,9 @@ class Rows(Lines, can_focus=True):
         if self._sought:
             subtitle = styled((f"“{one_line(self._sought, 12)}” {self._tally}", WARN))
         if (shown := (title.markup, subtitle and subtitle.markup)) != self._shown_titles:
-            self._shown_titles, self.border_title, self.border_subtitle = shown, title, subtitle
+            self._shown_titles = shown
+            self.border_title = title
+            self.border_subtitle = subtitle
 
     def changed(self) -> None:
         self.cursor = max(min(self.cursor, self.count() - 1), 0)
@@ -76,7 +79,8 @@ class Rows(Lines, can_focus=True):
     def place(self, index: int) -> None:
         """Puts the cursor on a row and brings it into view."""
         self.cursor = max(min(index, self.count() - 1), 0)
-        height, top = self.scrollable_content_region.height, int(self.scroll_y)
+        height = self.scrollable_content_region.height
+        top = int(self.scroll_y)
         margin = min(2, height // 4)
         wanted = min(max(top, self.cursor + margin - height + 1), self.cursor - margin)
         if height and wanted != top:
@@ -107,7 +111,8 @@ class Rows(Lines, can_focus=True):
             self.forget_search()
             return False
         number = (bisect_right(rows, self.cursor) if step > 0 else bisect_left(rows, self.cursor) - 1) % len(rows)
-        self._sought, self._tally = text, f"{number + 1} of {len(rows):,}"
+        self._sought = text
+        self._tally = f"{number + 1} of {len(rows):,}"
         self._show_titles()
         self.go(rows[number])
         return True
@@ -120,7 +125,8 @@ class Rows(Lines, can_focus=True):
 
     def _line(self, y: int) -> tuple[Content, bool]:
         """What stands there, and whether the cursor does."""
-        index, rows = int(self.scroll_y) + y, self.count()
+        index = int(self.scroll_y) + y
+        rows = self.count()
         if rows:
             content = self.row(index) if index < rows else Content()
         else:

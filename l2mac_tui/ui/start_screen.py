@@ -43,8 +43,11 @@ class StartScreen(Screen[None]):
     ) -> None:
         """`back` returns to the run that was open. The user has seen that one, so it may stay unfinished."""
         super().__init__()
-        self._back, self._flags = back, flags
-        self._root, self._config, self._begin = root, config, begin
+        self._back = back
+        self._flags = flags
+        self._root = root
+        self._config = config
+        self._begin = begin
         try:
             self._settings = config.settings(flags)
         except Refusal:  # about a variable; starting will say so
@@ -59,7 +62,8 @@ class StartScreen(Screen[None]):
         has_default = not endpoints or endpoints[0].provider == DEFAULT_PROVIDER
         self._model = self._settings.model or ("" if has_default else self._choices[0])
         self._server = self._server_of(self._model)  # as it was filled in
-        self._starting, self._warned_of = False, ""
+        self._starting = False
+        self._warned_of = ""
 
     def _server_of(self, choice: str) -> str:
         endpoint = endpoint_of(self._settings.split(choice.strip())[0], self._settings)
@@ -67,10 +71,8 @@ class StartScreen(Screen[None]):
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as frame:
-            frame.border_title, frame.border_subtitle = (
-                "l2mac-tui",
-                f"tab moves, {'esc goes back, ' if self._back else ''}ctrl+q quits",
-            )
+            frame.border_title = "l2mac-tui"
+            frame.border_subtitle = f"tab moves, {'esc goes back, ' if self._back else ''}ctrl+q quits"
             yield Static(self._welcome(), id="welcome")
             yield TextArea(
                 compact=True,

@@ -12,7 +12,12 @@ from textual.highlight import HighlightTheme, highlight
 
 from l2mac_tui.text import printable
 
-MUTED, PRIMARY, ACCENT, GOOD, WARN, BAD = "$muted", "$primary", "$accent", "$success", "$warning", "$error"
+MUTED = "$muted"
+PRIMARY = "$primary"
+ACCENT = "$accent"
+GOOD = "$success"
+WARN = "$warning"
+BAD = "$error"
 _LONGEST_HIGHLIGHT = 120_000
 _LONG_RUN = re.compile(r"\W{200,}")
 _RUN_BUDGET = 3000**2

@@ -81,7 +81,8 @@ async def hand_over(
     """Returns the command's exit status."""
     if app.has_class(AWAY):
         raise Refusal("Another program has the terminal.")
-    status, environment = 1, {**without_secrets(), **(variables or {})}
+    status = 1
+    environment = {**without_secrets(), **(variables or {})}
     app.add_class(AWAY)
     try:
         # The batch holds back all drawing. An exception that left suspend() would leave the screen dead.

@@ -47,7 +47,8 @@ class ThemeFile(BaseModel):
 
 def load_themes() -> tuple[dict[str, Theme], list[str]]:
     """The themes by name, and a notice for each file that is broken."""
-    themes, problems = {}, []
+    themes = {}
+    problems = []
     for path in (*sorted(_SHIPPED.glob("*.toml")), *sorted(config_folder().glob("themes/*.toml"))):
         try:
             themes[one_line(path.stem)] = load_toml(path, ThemeFile, "theme").theme(one_line(path.stem))

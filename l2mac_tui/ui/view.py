@@ -71,7 +71,8 @@ class View:
     @property
     def queued(self) -> list[Noted]:
         """The user's messages that the agent at work has not been given yet."""
-        state, agent = self.session.state, self.live_agent
+        state = self.session.state
+        agent = self.live_agent
         return list(state.notes_for(agent.started.role, agent.notes).values()) if agent else []
 
     @property

@@ -162,7 +162,8 @@ class Gate:
         except Halt:
             if not self._run.state.waits_on_blind_suite:  # the round below shows that too
                 raise
-        state, self._earlier = self._run.state, {}
+        state = self._run.state
+        self._earlier = {}
         progress = self._progress(instruction := state.at_work_here, final=state.program_has_ended)
         return await self._evaluate(instruction, await self._plan(progress), progress, by_user=True)
 
@@ -227,13 +228,17 @@ class Gate:
         may_refuse: bool = False,
     ) -> ev.Checked:
         """With no `progress` this is the baseline. With `may_refuse`, a blind suite halts the run."""
-        run, runner, baseline = self._run, await self.runner(), progress is None
+        run = self._run
+        runner = await self.runner()
+        baseline = progress is None
         run.signal(Working("checking the project as it is" if baseline else "running the checks"))
         if plan.checks:
             await runner.authorise("the project's checks", halting=True)
         known = known_failures_of(run.state, run.journal)
         label = Label("Files changed while the checks ran", "command", instruction.id if instruction else None)
-        so_far, first_new, began = run.state.history, (0, 0), time.monotonic()
+        so_far = run.state.history
+        first_new = (0, 0)
+        began = time.monotonic()
 
         async def in_copy(files: Mapping[str, bytes]) -> Runner:
             other = await self.runner(quiet=True)

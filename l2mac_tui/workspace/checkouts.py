@@ -20,7 +20,8 @@ def folder_of(store: FileStore) -> Path:
 
 class Checkouts:
     def __init__(self, run: Run, workspace: Workspace, name: str = "first") -> None:
-        self._run, self._workspace = run, workspace
+        self._run = run
+        self._workspace = workspace
         self._folder = folder_of(workspace.store)
         self._checkout = Checkout(workspace.store, self._folder / name)
         self._held: tuple[object, StorePaths] | None = None

@@ -1,10 +1,11 @@
 """The user's own work tree. Besides writes and commands, it is where lanes land and where rollbacks happen."""
 
+import asyncio
 from functools import partial
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import Commit, DataChange
-from l2mac_tui.journal.state.fold import fits
+from l2mac_tui.journal.state.fold import fits, state_at
 from l2mac_tui.recording.run import MainRun
 from l2mac_tui.recording.signals import Notice
 from l2mac_tui.store.backups import modes
@@ -63,7 +64,8 @@ class MainWorkspace(WorkTree):
             await self.call(partial(release_lanes, live=live, landed=landed, keep_live=keep_live))
 
     async def _finish_landing(self, intent: ev.LandingBegan) -> None:
-        name, copies = intent.completed.instruction, self.backups.copies
+        name = intent.completed.instruction
+        copies = self.backups.copies
         last = intent.commits[-1].hash if intent.commits else intent.parent
 
         def land(store: FileStore) -> dict[str, DataChange] | None:
@@ -98,7 +100,8 @@ class MainWorkspace(WorkTree):
         await self.call(lambda store: restore.clear_the_way(store, self.backups.copies, intent.data, intent.modes))
 
     async def _finish_rollback(self, intent: ev.RollbackBegan, made: Commit | None) -> None:
-        base, copies = self._run.state.history.base, self.backups.copies
+        base = self._run.state.history.base
+        copies = self.backups.copies
 
         def plan(store: FileStore) -> restore.Restoration:
             target = rebased_commit(store.objects, intent.commit, intent.base or base, base).commit
@@ -118,8 +121,12 @@ class MainWorkspace(WorkTree):
         commit = await self.call(restore_files)
         data = ev.DataChanged(intent.data, None) if intent.data else None
         if intent.to is None:
-            return self._close(commit, data)
-        return self._close(commit, data, *await self._run.going_back(intent.to, intent.keep, intent.lanes))
+            self._close(commit, data)
+            return
+        rolled_back = self._run.rollback_to(intent.to, intent.lanes, intent.keep)
+        events = [*self._run.events, rolled_back]  # what the user did since still holds, and may have ended the agent
+        then = await asyncio.to_thread(state_at, events, len(events))
+        self._close(commit, data, rolled_back, *self._run.answers_at(then))
 
     def close(self) -> None:
         if not self._run.state.position.intent:

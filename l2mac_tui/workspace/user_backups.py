@@ -217,7 +217,8 @@ class UserBackups:
 
     async def note_users_change(self, paths: list[str]) -> None:
         def note(store: FileStore) -> ModeChanges:
-            is_first, self._knows_modes = not self._knows_modes, True
+            is_first = not self._knows_modes
+            self._knows_modes = True
             return self._modes.after_users_change([*paths, *(store.files if is_first else ())])
 
         if paths or not self._knows_modes:

@@ -56,7 +56,8 @@ class WorkTree:
 
     async def _giving_way(self, attempt: Callable[[], Awaitable[_Result]]) -> _Result:
         """Tries again whenever the user's git has come between."""
-        times, has_waited = 0, False
+        times = 0
+        has_waited = False
         while True:
             try:
                 return await attempt()

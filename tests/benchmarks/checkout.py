@@ -18,10 +18,12 @@ async def measure(rig):
     rig.git("config", "gc.auto", "0")
     rig.git("repack", "-adq")
     rig.commit({f"lib0/file{n}.py": "changed\n" for n in range(10)})
-    commits, times = [rig.git("rev-parse", name) for name in ("HEAD", "HEAD~")], []
+    commits = [rig.git("rev-parse", name) for name in ("HEAD", "HEAD~")]
+    times = []
     for turn in range(7):
         await rig.start("a", new=True)
-        checkouts, runner = rig.session._units.checkouts, await rig.session._units.gate.runner()
+        checkouts = rig.session._units.checkouts
+        runner = await rig.session._units.gate.runner()
         place = rig.root.with_name(f"tree{turn}")
         by_git = await seconds(asyncio.to_thread(rig.git, "worktree", "add", "-q", "--detach", place))
         times.append([by_git, *[await seconds(checkouts.enter(runner, commit)) for commit in commits]])

@@ -51,7 +51,8 @@ def five_writes(server):
     def model(seen):
         times.append(seen.time)
         server.requests.clear()
-        name, turn = seen.opening.partition("<")[2].partition(">")[0], len(seen.messages) // 2
+        name = seen.opening.partition("<")[2].partition(">")[0]
+        turn = len(seen.messages) // 2
         body = "".join(f"value_{turn}_{n} = compute({name!r}, {n})\n" for n in range(40))
         return Turn([write(f"{name}/m{turn}.py", body) if turn < 5 else complete(f"Wrote package {name}.")])
 

@@ -8,7 +8,9 @@ from statistics import median
 from tests.benchmarks.common import COMMAND, bench, timed
 from tests.support.calls import complete, shell
 
-COMMANDS, FILES, FILE_BYTES = 12, 50_000, 200_000
+COMMANDS = 12
+FILES = 50_000
+FILE_BYTES = 200_000
 LAYOUTS = {  # the ignore rule, and each file's folder
     "no data": ("", None),
     "one ignored folder": ("data/", "data/{}"),

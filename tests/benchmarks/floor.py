@@ -48,7 +48,8 @@ def measure(run):
     with bench() as rig:
         times = five_writes(rig.server)
         cost = run(rig)
-        assert len(times) == 6 * INSTRUCTIONS and not rig.server.faults, rig.server.faults
+        assert len(times) == 6 * INSTRUCTIONS, rig.server.faults
+        assert not rig.server.faults, rig.server.faults
     turns = [later - earlier for earlier, later in pairwise(times)]
     fifth = len(turns) // 5
     return cost.cpu_seconds, 1000 * median(turns), median(turns[-fifth:]) / median(turns[:fifth])

@@ -29,7 +29,9 @@ def measure(files):
         halves |= {f"frontend/lib{n // 50}/m{n}.js": f"export const value = {n};\n" for n in range(files // 2)}
         rig.project(PROJECTS | halves)
         rig.git("config", "gc.auto", "0")
-        own, asked, answered = [], [], []
+        own = []
+        asked = []
+        answered = []
 
         def model(seen):
             """Times the checks by themselves just before each round, so that both meet the same load."""
@@ -40,7 +42,8 @@ def measure(files):
                 return CHECK
             if number:
                 answered.append(time.perf_counter())
-                assert "200 passed" in seen.results[-1][2] and "not run" not in seen.results[-1][2]
+                assert "200 passed" in seen.results[-1][2]
+                assert "not run" not in seen.results[-1][2]
             changes = [write(f"backend/new{number}.py", ""), write(f"frontend/new{number}.js", "")]
             return changes if number < ROUNDS else complete()
 

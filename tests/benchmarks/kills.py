@@ -26,7 +26,8 @@ def one_run(dice, lanes):
         ]
         program = rig.program_file(*NAMES, **({"after": []} if lanes > 1 else {}))
         start = ("run", "The task.", "--program", program, "--allow-dirty", *PLAIN)
-        kills, mine = 0, {}
+        kills = 0
+        mine = {}
         while True:
             flags = ("-C", rig.root, "--headless", "--parallel", dice.choice([1, 2, lanes, lanes]) if lanes > 1 else 1)
             process = crashing.spawn(*(("resume",) if all_runs(rig.root) else start), *flags)
@@ -42,10 +43,13 @@ def one_run(dice, lanes):
                 mine[f"mine{kills}"] = b"by the user\n"
                 rig.put(mine)
         written = {f"{name}/{file}": data for name in NAMES for file, data in (("a", b"1\nmore\n"), ("b", b"2\n"))}
-        assert rig.files() == written | mine and len(rig.commits("agent")) == 3 * len(NAMES)
-        assert rig.git("status", "--porcelain") == "" and not rig.server.faults
+        assert rig.files() == written | mine
+        assert len(rig.commits("agent")) == 3 * len(NAMES)
+        assert rig.git("status", "--porcelain") == ""
+        assert not rig.server.faults
         rig.git("fsck", "--strict", "--no-dangling")
-        assert not rig.git("rev-list", "--merges", "HEAD") and not rig.git("for-each-ref", "refs/l2mac")
+        assert not rig.git("rev-list", "--merges", "HEAD")
+        assert not rig.git("for-each-ref", "refs/l2mac")
         recorded = [record.commit.hash for record in read_state(rig.root).history.commits]
         assert recorded == rig.git("rev-list", "--reverse", "HEAD").split()[1:]
         again = len(rig.server.requests) - 3 * len(NAMES)
@@ -54,7 +58,8 @@ def one_run(dice, lanes):
 
 
 if __name__ == "__main__":
-    dice, runs = random.Random(1), []
+    dice = random.Random(1)
+    runs = []
     while sum(kills for kills, _ in runs) < int(sys.argv[1] if sys.argv[1:] else 200):
         runs.append(one_run(dice, int(sys.argv[2]) if sys.argv[2:] else 1))
     kills, again = map(sum, zip(*runs, strict=True))

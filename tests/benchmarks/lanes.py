@@ -29,7 +29,8 @@ def seconds(files, lanes):
 
 if __name__ == "__main__":
     for files in (10, 10_000):
-        serial, parallel = seconds(files, 1), seconds(files, 4)
+        serial = seconds(files, 1)
+        parallel = seconds(files, 4)
         print(
             f"{files:,} files: {serial:.1f} s one at a time, {parallel:.1f} s with four lanes: "
             f"{serial / parallel:.1f} times as fast, {parallel / LONGEST_CHAIN:.2f} times the longest chain"

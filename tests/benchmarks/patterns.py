@@ -32,7 +32,8 @@ from l2mac_tui.tools.reading import no_such_file
 from l2mac_tui.tools.stand_ins import stand_in
 from l2mac_tui.ui import styling
 
-SIZE, PATIENCE = 1_000_000, 10
+SIZE = 1_000_000
+PATIENCE = 10
 RUNS = (" ", "\n", "1", ".", "/", "`", "a", "[", "#")
 SCRATCH = tempfile.TemporaryDirectory()
 ROOT = Path(SCRATCH.name)
@@ -128,7 +129,8 @@ def seconds(read, text):
         with suppress(CallError, Refusal):
             read(text)
 
-    child, began = multiprocessing.get_context("fork").Process(target=attempt), time.perf_counter()
+    child = multiprocessing.get_context("fork").Process(target=attempt)
+    began = time.perf_counter()
     child.start()
     child.join(PATIENCE)
     assert not child.exitcode

@@ -58,13 +58,15 @@ def large_repository():
     with bench() as rig:
         rig.project({f"lib{n // 50}/file{n}.py": f"value = {n}\n" for n in range(10_000)})
         rig.git("config", "gc.auto", "0")
-        times, plain = five_writes(rig.server), []
+        times = five_writes(rig.server)
+        plain = []
         run_program(rig, 10)
         for number in range(30):
             rig.put({f"plain/{number}.py": f"value = {number}\n"})
             commit = f"git add plain/{number}.py && git -c user.name=x -c user.email=x@example.com commit -qm x"
             plain.append(timed("sh", "-c", commit, cwd=rig.root).seconds)
-        ours, gits = turn_ms(times), 1000 * median(plain)
+        ours = turn_ms(times)
+        gits = 1000 * median(plain)
         print(f"10,000 files: a whole turn with a write {ours:.0f} ms; git add and commit {gits:.0f} ms")
 
 

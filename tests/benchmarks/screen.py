@@ -39,7 +39,8 @@ def start_up(ways):
 def ways_in():
     with bench() as rig:
         rig.server.plays(write("f.txt"), ("ask_user", {"question": "Go on?"}))
-        program, numbers = ("--program", rig.program_file("first", "second")), itertools.count()
+        program = ("--program", rig.program_file("first", "second"))
+        numbers = itertools.count()
         start = [*COMMAND, "run", "The task.", "-C", rig.root, "--headless", *PLAIN, *program]
         assert subprocess.run(list(map(str, start)), capture_output=True).returncode == 3
 
@@ -112,7 +113,8 @@ def keys(name, files, turns):
 
 
 def key_times(screen):
-    dice, waits = random.Random(1), []
+    dice = random.Random(1)
+    waits = []
     for key, shown in (("j", "2 Title second"), ("k", "1 Title first")) * 100:
         screen.drain(dice.uniform(0.05, 0.15))
         waits.append(list(screen.times(f"send-keys {key}", "Title second", shown)))
@@ -135,7 +137,8 @@ def lanes():
             screen.time("send-keys Space", "and so on")
             screen.drain(4)
             assert len(rig.server.requests) == 8
-            times, process = key_times(screen), running()
+            times = key_times(screen)
+            process = running()
             memory = [each.memory_info().rss / 1e6 for each in (process, *process.children(recursive=True))]
             print(f"eight lanes: {memory[0]:.0f} MB, and {sum(memory[1:]):.0f} MB in git's processes; {times}")
 

@@ -31,7 +31,8 @@ class Terminal:
 
     def times(self, command, *texts):
         """The seconds until each text is printed."""
-        began, seen = time.perf_counter(), b""
+        began = time.perf_counter()
+        seen = b""
         self.send(command)
         for text in texts:
             while text.encode() not in seen:

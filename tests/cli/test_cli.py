@@ -33,7 +33,8 @@ def finished(command, server):
 
 
 def test_status_log_and_report(finished):
-    command, commits = finished, finished.rig.commits("agent")
+    command = finished
+    commits = finished.rig.commits("agent")
     status = json.loads(command("status", "--json").out)
     assert (status["state"], status["head"], status["usage"]["requests"]) == ("done", commits[-1], 5)
     assert status["instructions"][1] == {
@@ -47,21 +48,24 @@ def test_status_log_and_report(finished):
         "halt": None,
     }
     log = command("log", "--instruction", 1, "--diff").out
-    assert (
-        [commit[:7] in log for commit in commits] == [True, True, False]
-        and "+++ b/a2" in log
-        and "b1" not in log[log.index("diff") :].split("/")
-    )
+    assert [commit[:7] in log for commit in commits] == [True, True, False]
+    assert "+++ b/a2" in log
+    assert "b1" not in log[log.index("diff") :].split("/")
     assert "no instruction 3" in command("log", "--instruction", 3, status=2).err
     data = json.loads(command("report", "--json").out)
-    assert data["metrics"]["lines"] == 3 and data["instructions"][0]["writes"] == {"a1": 1, "a2": 1}
-    assert "| 2 | done | Title b |" in command("report", "--markdown").out and "Title b" in command("report").out
+    assert data["metrics"]["lines"] == 3
+    assert data["instructions"][0]["writes"] == {"a1": 1, "a2": 1}
+    assert "| 2 | done | Title b |" in command("report", "--markdown").out
+    assert "Title b" in command("report").out
 
 
 def test_rollback_shows_its_preview_and_needs_a_yes(finished):
-    command, rig = finished, finished.rig
+    command = finished
+    rig = finished.rig
     ran = command("rollback", "--before", 2, status=2)
-    assert "removed" in ran.out and "--yes" in ran.err and "b1" in rig.files()
+    assert "removed" in ran.out
+    assert "--yes" in ran.err
+    assert "b1" in rig.files()
     command("rollback", "HEAD~2", "--file", "b1", "--yes")
     assert sorted(rig.files()) == ["a1", "a2"]
     command("rollback", "--undo", "--yes")
@@ -94,7 +98,8 @@ def test_json_is_one_event_a_line(command, server):
         "done",
         "stopped",
     ]
-    assert lines[4]["hash"] == command.rig.commits("agent")[0] and lines[-1]["state"] == "done"
+    assert lines[4]["hash"] == command.rig.commits("agent")[0]
+    assert lines[-1]["state"] == "done"
 
 
 def test_an_unfinished_run_keeps_its_settings_and_is_not_replaced_by_accident(command, server):
@@ -102,9 +107,11 @@ def test_an_unfinished_run_keeps_its_settings_and_is_not_replaced_by_accident(co
     assert command.run("a", flags=["--model", "mystery"], status=3).err.endswith("Which?\n")
     assert json.loads(command("status", "--json").out)["usage"]["cost_usd"] is None
     refusal = command.run("a", status=2).err
-    assert "resume" in refusal and "--new" in refusal
+    assert "resume" in refusal
+    assert "--new" in refusal
     command("resume", "--headless", "--message", "That one.", status=4)
-    assert command.rig.last.body["model"] == "mystery" and "That one." in command.rig.last.last_words
+    assert command.rig.last.body["model"] == "mystery"
+    assert "That one." in command.rig.last.last_words
     command.run("b", status=4)
     assert command.rig.git("branch", "--show-current") == "l2mac/store-2"
 
@@ -145,7 +152,9 @@ def test_flags_over_environment_over_file(command, server, monkeypatch):
 )
 def test_bad_input_is_one_line_and_creates_nothing(command, arguments, cause):
     error = command("run", *arguments, "--headless", "--no-sandbox", status=2).err
-    assert cause in error and error.count("\n") == 1 and not command.rig.root.exists()
+    assert cause in error
+    assert error.count("\n") == 1
+    assert not command.rig.root.exists()
 
 
 @pytest.mark.parametrize(
@@ -154,7 +163,8 @@ def test_bad_input_is_one_line_and_creates_nothing(command, arguments, cause):
 def test_a_broken_settings_file_is_named_with_its_line(command, text):
     configure(text)
     error = command.run("a", status=2).err
-    assert str(config_file()) in error and "line 3" in error
+    assert str(config_file()) in error
+    assert "line 3" in error
 
 
 def test_no_credentials_no_sandbox_no_run_and_no_terminal(command, monkeypatch, no_sandbox_here):
@@ -163,7 +173,8 @@ def test_no_credentials_no_sandbox_no_run_and_no_terminal(command, monkeypatch, 
     assert "no run" in command("status", status=2).err
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     monkeypatch.delenv("ANTHROPIC_BASE_URL")
-    assert "l2mac-tui demo" in command.run("a", status=2).err and not command.rig.root.exists()
+    assert "l2mac-tui demo" in command.run("a", status=2).err
+    assert not command.rig.root.exists()
 
 
 def module(*arguments, **environment):
@@ -174,42 +185,50 @@ def module(*arguments, **environment):
 
 def test_no_git(tmp_path):
     ran = module("-m", "l2mac_tui", "run", "T", "-C", tmp_path / "new", "--headless", "--no-sandbox", PATH="")
-    assert ran.returncode == 2 and ran.stderr.startswith("git is not installed") and not (tmp_path / "new").exists()
+    assert ran.returncode == 2
+    assert ran.stderr.startswith("git is not installed")
+    assert not (tmp_path / "new").exists()
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["status"], ["log"]])
 def test_quick_commands_import_neither_the_sdk_nor_textual(finished, arguments):
     ran = module("-X", "importtime", "-m", "l2mac_tui", "-C", finished.rig.root, *arguments)
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
-    assert (
-        ran.returncode == 0
-        and "argparse" in imported
-        and not imported & {"anthropic", "openai", "genai_prices", "textual"}
-    )
+    assert ran.returncode == 0
+    assert "argparse" in imported
+    assert not imported & {"anthropic", "openai", "genai_prices", "textual"}
 
 
 def test_version_and_completion(command):
     assert module("-m", "l2mac_tui", "--version").stdout == f"l2mac-tui {__version__}\n"
     script = command("completion", "bash").out
-    assert "--files-only" in script and subprocess.run(["bash", "-n"], input=script, text=True).returncode == 0
+    assert "--files-only" in script
+    assert subprocess.run(["bash", "-n"], input=script, text=True).returncode == 0
 
 
 def test_the_debug_log_has_no_secret(command, server, tmp_path):
     server.plays(Turn(status=401, error={"message": f"{KEY} is wrong"}))
     command.run("a", flags=["--debug-log", log := tmp_path / "debug.log"], status=3)
-    assert "is wrong" in log.read_text() and KEY not in log.read_text()
+    assert "is wrong" in log.read_text()
+    assert KEY not in log.read_text()
 
 
 def test_the_demo_with_lanes_resolves_a_conflict(command):
     out = command("demo", "--headless", "--parallel", 3).out
-    assert "≠ conflict" in out and "4 of 4 working" in out and "left out" not in out and "Not in the demo" not in out
+    assert "≠ conflict" in out
+    assert "4 of 4 working" in out
+    assert "left out" not in out
+    assert "Not in the demo" not in out
     assert command.rig.files()["docs/library.md"].count(b"\n- ") == 2
 
 
 def test_the_demo_needs_no_key_network_or_sandbox(command, server, monkeypatch, no_sandbox_here):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     out = command("demo", "--headless").out
-    assert "scripted model" in out and "1 failed" in out and "4 of 4 requirements" in out and not server.requests
+    assert "scripted model" in out
+    assert "1 failed" in out
+    assert "4 of 4 requirements" in out
+    assert not server.requests
     total = subprocess.check_output([sys.executable, "-m", "timesheet", "1h", "75m"], cwd=command.rig.root, text=True)
     assert total == "2h15m\n"
     assert "new or empty folder" in command("demo", "--headless", status=2).err
@@ -220,7 +239,8 @@ def test_doctor(command, server, no_sandbox_here):
     server.plays(("ping", {}), Turn(text="pong"))
     ran = command("doctor", "--live", status=1)
     assert [line.split()[1] for line in ran.out.splitlines() if line.startswith("FAIL")] == ["sandbox"]
-    assert "made a tool call" in ran.out and len(server.requests) == 2
+    assert "made a tool call" in ran.out
+    assert len(server.requests) == 2
 
 
 def test_figures_from_before_the_users_change_say_so(command, server):
@@ -229,7 +249,8 @@ def test_figures_from_before_the_users_change_say_so(command, server):
     assert json.loads(command("report", "--json").out)["changed_since_checks"] == []
     command("rollback", command.rig.commits("agent")[0], "--file", "f", "--yes")
     assert json.loads(command("report", "--json").out)["changed_since_checks"] == ["f"]
-    assert "Changed since" in command("report").out and "since f changed." in command("finish").out
+    assert "Changed since" in command("report").out
+    assert "since f changed." in command("finish").out
     command("rollback", "--undo", "--yes")
     assert json.loads(command("report", "--json").out)["changed_since_checks"] == []
 
@@ -250,8 +271,10 @@ def test_doctor_lists_the_projects_and_starts_each(command, needs_sandbox):
     )
     make_venv(rig.root / "api/.venv", "private")
     lines = [line for line in command("doctor", status=1).out.splitlines() if line.split()[1] == "project"]
-    assert [line.split()[0] for line in lines] == ["ok", "FAIL"] and not (rig.root / ".git").exists()
-    assert "your environment api/.venv. Checks: pytest" in lines[0] and "Python 3.99" in lines[1]
+    assert [line.split()[0] for line in lines] == ["ok", "FAIL"]
+    assert not (rig.root / ".git").exists()
+    assert "your environment api/.venv. Checks: pytest" in lines[0]
+    assert "Python 3.99" in lines[1]
 
 
 async def test_a_halt_before_an_instruction_that_is_then_skipped_does_not_outlast_the_run(rig):

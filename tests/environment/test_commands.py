@@ -42,8 +42,10 @@ async def test_what_a_command_changes_is_one_commit_and_its_output_streams(rig, 
         sandbox=either,
     )
     (commit,) = rig.commits("command")
-    assert rig.git("show", "--name-only", "--format=", commit).split() == ["x", "y"] and Output("OUT\n") in rig.signals
-    assert rig.texts == ["OUT\n[exit 0]\nChanged: x, y", "[exit 3]"] and rig.oks == [True, False]
+    assert rig.git("show", "--name-only", "--format=", commit).split() == ["x", "y"]
+    assert Output("OUT\n") in rig.signals
+    assert rig.texts == ["OUT\n[exit 0]\nChanged: x, y", "[exit 3]"]
+    assert rig.oks == [True, False]
 
 
 async def test_no_command_can_hang_flood_or_outlive_its_call(rig, either, monkeypatch):
@@ -61,7 +63,10 @@ async def test_no_command_can_hang_flood_or_outlive_its_call(rig, either, monkey
     await rig.run([*map(shell, commands), write("m.py", "")][::-1], complete(), sandbox=either, command_timeout=3)
     hangs, floods, binary, *_ = rig.texts[1:]
     assert rig.oks == [True, False, False, True, True, True, True]
-    assert "timed out" in hangs and "printed over" in floods and len(floods) < 13_000 and binary.isprintable() is False
+    assert "timed out" in hangs
+    assert "printed over" in floods
+    assert len(floods) < 13_000
+    assert binary.isprintable() is False
     assert not {"\0", "\033", "\a"} & set(binary)
     await until(lambda: not running(marker))
 
@@ -70,7 +75,9 @@ async def test_the_key_reaches_no_child_journal_or_request(rig, either, tmp_path
     monkeypatch.setenv("OTHER_TOKEN", "OTHER-SECRET")
     await rig.run(shell("env"), complete(), sandbox=either, task=f"My key is {KEY}")
     await rig.close()
-    assert "PATH=" in rig.texts[0] and "ANTHROPIC" not in rig.texts[0] and "OTHER-SECRET" not in rig.texts[0]
+    assert "PATH=" in rig.texts[0]
+    assert "ANTHROPIC" not in rig.texts[0]
+    assert "OTHER-SECRET" not in rig.texts[0]
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
 
 
@@ -81,9 +88,9 @@ async def test_only_the_store_can_be_written(boxed, rig, tmp_path, home):
         "touch /etc/x",
         "touch inside",
     )
-    assert (
-        rig.oks[1:] == [False, False, True] and not list(tmp_path.rglob("escaped")) and name not in os.listdir("/tmp")
-    )
+    assert rig.oks[1:] == [False, False, True]
+    assert not list(tmp_path.rglob("escaped"))
+    assert name not in os.listdir("/tmp")
 
 
 async def test_git_is_readable_but_cannot_be_changed(boxed, rig):
@@ -102,8 +109,11 @@ async def test_home_other_folders_the_journal_and_ignored_secrets_are_hidden(box
         "ls -A .git/l2mac",
         "rm .env; cat /etc/shadow",
     )
-    assert "HIDDEN" not in rig.texts[0] and "VISIBLE" in rig.texts[0] and rig.texts[1] == "[exit 0]"
-    assert "root:" not in rig.texts[2] and rig.files()[".env"] == b"HIDDEN"
+    assert "HIDDEN" not in rig.texts[0]
+    assert "VISIBLE" in rig.texts[0]
+    assert rig.texts[1] == "[exit 0]"
+    assert "root:" not in rig.texts[2]
+    assert rig.files()[".env"] == b"HIDDEN"
 
 
 async def test_the_network_and_the_hosts_sockets_are_out_of_reach_without_permission(boxed, rig, tmp_path):
@@ -123,13 +133,16 @@ async def test_the_network_and_the_hosts_sockets_are_out_of_reach_without_permis
             allow_network=True,
         )
     os.unlink(path)
-    assert rig.oks == [True, False, False, False, True, False] and [kind for kind, _ in rig.asked] == ["network"] * 2
-    assert "Refused" in rig.texts[1] and "FileNotFound" in rig.texts[2]
+    assert rig.oks == [True, False, False, False, True, False]
+    assert [kind for kind, _ in rig.asked] == ["network"] * 2
+    assert "Refused" in rig.texts[1]
+    assert "FileNotFound" in rig.texts[2]
 
 
 async def test_other_processes_cannot_be_seen_and_there_are_no_capabilities(boxed, rig):
     await boxed("ls /proc | grep -c '^[0-9]'", "grep CapEff /proc/self/status")
-    assert int(rig.texts[0].split()[0]) < 8 and "0000000000000000" in rig.texts[1]
+    assert int(rig.texts[0].split()[0]) < 8
+    assert "0000000000000000" in rig.texts[1]
 
 
 async def test_toolchains_under_home_are_readable_but_their_credentials_are_not(boxed, rig, home, monkeypatch):
@@ -144,7 +157,8 @@ async def test_toolchains_under_home_are_readable_but_their_credentials_are_not(
     (home / ".tool/bin/tool").chmod(0o755)
     monkeypatch.setenv("PATH", f"{home}/.tool/bin:{os.environ['PATH']}")
     await boxed("tool", f"cat {home}/.tool/credentials", f"touch {home}/.tool/bin/git")
-    assert rig.oks == [True, False, False] and "LIB" in rig.texts[0]
+    assert rig.oks == [True, False, False]
+    assert "LIB" in rig.texts[0]
 
 
 async def test_a_go_root_under_home_has_its_sources_and_headers(boxed, rig, home, monkeypatch):
@@ -166,13 +180,15 @@ async def test_in_a_subfolder_the_rest_is_read_only_and_no_repository_can_be_pla
     rig.project({"README": "x", "app/f": "x"})
     rig.root /= "app"
     await boxed("cat ../README", "touch ../new", "git init -q .")
-    assert rig.oks == [True, False, False] and not (rig.root / ".git").exists()
+    assert rig.oks == [True, False, False]
+    assert not (rig.root / ".git").exists()
 
 
 async def test_what_the_sandbox_does_not_stop(boxed, rig):
     rig.project({".gitignore": "data.db\n", "data.db": "NOT-IN-HISTORY"})
     await boxed("cat data.db /etc/passwd; ulimit -v")
-    assert rig.oks == [True] and all(text in rig.texts[0] for text in ("NOT-IN-HISTORY", "root", "unlimited"))
+    assert rig.oks == [True]
+    assert all(text in rig.texts[0] for text in ("NOT-IN-HISTORY", "root", "unlimited"))
 
 
 async def test_settings_are_never_read_from_the_store(rig, monkeypatch):
@@ -185,7 +201,8 @@ async def test_settings_are_never_read_from_the_store(rig, monkeypatch):
 async def test_with_no_sandbox_each_command_needs_consent(rig, no_sandbox_here):
     rig.answers = ["deny", "once", "always"]
     await rig.run([shell(f"touch f{n}") for n in range(4)], complete(), sandbox=True)
-    assert sorted(rig.files()) == ["f1", "f2", "f3"] and len(rig.asked) == 3
+    assert sorted(rig.files()) == ["f1", "f2", "f3"]
+    assert len(rig.asked) == 3
 
 
 async def test_with_no_sandbox_checks_that_are_denied_halt(rig, no_sandbox_here):

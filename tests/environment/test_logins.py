@@ -30,7 +30,8 @@ def has_secret(text):
 @pytest.fixture
 def private(tmp_path, monkeypatch):
     """A registry that speaks TLS, and serves only the user."""
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority = trustme.CA()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(str(tmp_path / "authority.pem"))
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
@@ -55,7 +56,9 @@ async def test_a_private_npm_package_installs_and_no_script_can_read_the_login(r
     )
     await rig.run(complete(), checks=True, sandbox=True, allow_network=True)
     seen = (rig.root / "node_modules/lib/seen").read_text(errors="replace")
-    assert rig.state.passing == {"a.test.js::it"} and "_authToken"[::-1] in seen and not has_secret(seen)
+    assert rig.state.passing == {"a.test.js::it"}
+    assert "_authToken"[::-1] in seen
+    assert not has_secret(seen)
 
 
 @pytest.mark.parametrize("where", ["netrc", "address"])
@@ -69,9 +72,9 @@ async def test_a_private_python_package_installs(rig, needs_sandbox, private, ho
     rig.answers = ["once"]
     look = shell(f"({EVERYTHING}) | tr '\\0' '\\n' | grep -a -e INDEX -e password | rev", network=True)
     await rig.run(look, complete(), checks=True, sandbox=True, allow_network=True)
-    assert (
-        rig.state.passing == {"test_a.py::test_it"} and "l2mac"[::-1] in rig.texts[0] and not has_secret(rig.texts[0])
-    )
+    assert rig.state.passing == {"test_a.py::test_it"}
+    assert "l2mac"[::-1] in rig.texts[0]
+    assert not has_secret(rig.texts[0])
 
 
 async def test_an_address_that_an_agent_adds_gets_no_login(rig, needs_sandbox, private, index, monkeypatch):
@@ -88,7 +91,9 @@ async def test_an_address_that_an_agent_adds_gets_no_login(rig, needs_sandbox, p
         complete(),
         sandbox=True,
     )
-    assert rig.oks[3:] == [True, True] and index.logins_seen and not has_secret(str(index.logins_seen))
+    assert rig.oks[3:] == [True, True]
+    assert index.logins_seen
+    assert not has_secret(str(index.logins_seen))
 
 
 @pytest.mark.parametrize(
@@ -114,7 +119,9 @@ async def test_an_address_that_an_agent_adds_gets_no_login(rig, needs_sandbox, p
 def test_each_package_managers_login_is_masked_and_goes_only_to_its_registry(name, text):
     logins = Logins([text])
     masked = logins.mask_settings(text, name)
-    assert not has_secret(masked) and "r.example" in masked and ("always-auth=true" in masked) == ("always" in text)
+    assert not has_secret(masked)
+    assert "r.example" in masked
+    assert ("always-auth=true" in masked) == ("always" in text)
     header = " ".join(logins._by_placeholder)
     assert has_secret(logins.unmask(header, Origin("https", "r.example", 443)))
     for other in (
@@ -148,7 +155,8 @@ async def test_a_login_in_the_systems_settings_is_masked_for_every_process(rig, 
     rig.put({"tool/bin/x": "", "pip.conf": "index-url = https://me:made-up-4711@r.example\n"}, tmp_path)
     monkeypatch.setattr(user_settings, "_OF_THE_SYSTEM", (str(tmp_path / "pip.conf"),))
     await rig.run(shell(f"rev {tmp_path}/pip.conf"), complete(), sandbox=True)
-    assert "r.example"[::-1] in rig.texts[0] and "1174" not in rig.texts[0]
+    assert "r.example"[::-1] in rig.texts[0]
+    assert "1174" not in rig.texts[0]
 
 
 async def test_no_login_in_any_repositorys_settings_reaches_the_model(rig, either):
@@ -165,7 +173,8 @@ async def test_no_login_in_any_repositorys_settings_reaches_the_model(rig, eithe
     await rig.run(
         [shell("git remote -v; git status -sb"), shell(f"{everything} {'| rev' * either}")], complete(), sandbox=either
     )
-    assert "example.invalid/r.git" in rig.texts[0] and "l2mac/store" in rig.texts[0]
+    assert "example.invalid/r.git" in rig.texts[0]
+    assert "l2mac/store" in rig.texts[0]
     assert not any(word in "".join(rig.texts) for word in ("4711", "1174", BASIC, BASIC[::-1]))
 
 
@@ -176,7 +185,9 @@ async def test_secrets_inside_ignored_folders_are_hidden_and_a_build_can_still_c
     rig.put(dict.fromkeys(secrets, "HUSH") | {"instance/.env.example": "SAMPLE"})
     look = f"cat {' '.join(secrets)} /original/dist/server/.env instance/.env.example other/tests/fake.pem"
     await rig.run([shell(look), shell("rm -rf dist/* && touch dist/new")], complete(), sandbox=True)
-    assert "HUSH" not in rig.texts[0] and "SAMPLEFIXTURE" in rig.texts[0] and rig.oks[1]
+    assert "HUSH" not in rig.texts[0]
+    assert "SAMPLEFIXTURE" in rig.texts[0]
+    assert rig.oks[1]
 
 
 async def test_what_a_build_makes_or_a_nested_repository_tracks_is_no_secret(rig, needs_sandbox):
@@ -194,4 +205,5 @@ async def test_a_subfolder_store_hides_the_secrets_of_a_repository_beside_it(rig
     rig.put({"infra/.env": "HUSH", "infra/deploy/token.json": "HUSH"})
     rig.root /= "app"
     await rig.run(shell("cat ../infra/.env ../infra/deploy/* ../infra/f"), complete(), sandbox=True)
-    assert "HUSH" not in rig.texts[0] and "x\n[exit 1]" in rig.texts[0]
+    assert "HUSH" not in rig.texts[0]
+    assert "x\n[exit 1]" in rig.texts[0]

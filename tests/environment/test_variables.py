@@ -35,7 +35,9 @@ async def test_a_variable_reaches_processes_but_not_the_model_the_screen_or_the_
     await rig.run(
         calls, complete(), checks=True, sandbox=either, env=["DATABASE_URL"], env_file=[str(tmp_path / "vars")]
     )
-    assert "MODE=test" in rig.texts[0] and "ANTHROPIC" not in rig.texts[0] and rig.texts[2] == "[DATABASE_URL]"
+    assert "MODE=test" in rig.texts[0]
+    assert "ANTHROPIC" not in rig.texts[0]
+    assert rig.texts[2] == "[DATABASE_URL]"
     assert "4711" not in "".join([*rig.texts, *(signal.text for signal in rig.signals if isinstance(signal, Output))])
     await rig.close()
     assert not [path for path in rig.root.glob(".git/l2mac/*/run-*") if b"4711" in path.read_bytes()]
@@ -45,7 +47,8 @@ async def test_a_variables_file_in_the_store_is_hidden_and_never_copied(rig, nee
     rig.project({".gitignore": "*.vars\n"})
     rig.put({"test.vars": f"DATABASE_URL={ADDRESS}\n"})
     await rig.run([shell("rev test.vars"), shell("rm test.vars")], complete(), env_file=["test.vars"], sandbox=True)
-    assert "1174" not in rig.texts[0] and "test.vars" in rig.files()
+    assert "1174" not in rig.texts[0]
+    assert "test.vars" in rig.files()
     assert not [path for path in rig.root.glob(".git/l2mac/*/copies/*/*") if b"4711" in path.read_bytes()]
 
 
@@ -86,16 +89,17 @@ def test_a_bad_variable_is_refused_before_anything_is_made(command, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     (tmp_path / "vars").write_text("A=1\n\nB: made-up-4711\n")
     error = command.run("a", flags=flags, status=2).err
-    assert cause in error and "4711" not in error and not command.rig.root.exists()
+    assert cause in error
+    assert "4711" not in error
+    assert not command.rig.root.exists()
 
 
 async def test_a_variable_that_was_withheld_is_named_to_the_user_before_and_when_it_matters(rig, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", ADDRESS)
     rig.project({"conftest.py": "import os\n\nos.environ['DATABASE_URL']\n", "test_a.py": passes()})
     await rig.run(complete(), checks=True, halt="checks")
-    assert (
-        "--env DATABASE_URL" in rig.state.position.halt.reason and "DATABASE_URL" in (await rig.session.overview())[-1]
-    )
+    assert "--env DATABASE_URL" in rig.state.position.halt.reason
+    assert "DATABASE_URL" in (await rig.session.overview())[-1]
 
 
 async def test_a_failure_that_the_sandbox_caused_says_so_to_the_agent_and_the_user(rig, needs_sandbox, home):
@@ -111,7 +115,8 @@ async def test_a_failure_that_the_sandbox_caused_says_so_to_the_agent_and_the_us
     ]
     await rig.run([*map(shell, commands)], complete(), sandbox=True)
     for text, cause in zip(rig.texts, ["--env-file", "no network", f"hides {home}/data.csv"], strict=False):
-        assert cause in text and cause in notices(rig)
+        assert cause in text
+        assert cause in notices(rig)
     assert "sandbox" not in rig.texts[3]
 
 
@@ -150,7 +155,8 @@ async def test_colours_are_not_forbidden_but_taken_out_so_that_they_hide_no_valu
     monkeypatch.setenv("A_TOKEN", "made-up-4711")
     await rig.run(shell(r"printf '%s made-\033[7mup\033[0m-4711' ${NO_COLOR-unset}"), complete(), env=["A_TOKEN"])
     shown = "".join(signal.text for signal in rig.signals if isinstance(signal, Output))
-    assert shown == "unset [A_TOKEN]" and rig.texts[0].startswith(shown)
+    assert shown == "unset [A_TOKEN]"
+    assert rig.texts[0].startswith(shown)
 
 
 @pytest.mark.parametrize(
@@ -178,8 +184,10 @@ async def test_a_file_that_holds_a_secret_is_not_committed_until_the_secret_is_t
     leak = "echo $API_TOKEN >> conf; echo password: $DB_PASSWORD > db; echo a $DB_PASSWORD at $SITE > fine"
     turns = [shell(leak), write("typed", "made-up-4711")], [read("db"), write("db", "none")]
     await rig.run(*turns, complete(), env=list(given), dirty=True)
-    assert "conf (holding the value of API_TOKEN)" in rig.texts[0] and rig.oks == [True, False, True, True]
-    assert rig.git("ls-files").split() == ["conf", "db", "fine"] and "4711" not in rig.git("log", "--all", "-p")
+    assert "conf (holding the value of API_TOKEN)" in rig.texts[0]
+    assert rig.oks == [True, False, True, True]
+    assert rig.git("ls-files").split() == ["conf", "db", "fine"]
+    assert "4711" not in rig.git("log", "--all", "-p")
     assert "before, conf" in concerns(rig)["work_given_up"]
     await rig.roll_back_all()
     assert rig.files() == {"conf": b"old\n", "before": b"made-up-4711"}

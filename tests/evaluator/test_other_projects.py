@@ -130,7 +130,8 @@ async def test_a_workspaces_members_are_checked_in_their_folders_and_ids_say_whi
         checks=True,
         sandbox=either,
     )
-    assert rig.oks == [True, False, True] and rig.state.passing == {"p/a/x.test.js::holds", "p/b/x.test.js::holds"}
+    assert rig.oks == [True, False, True]
+    assert rig.state.passing == {"p/a/x.test.js::holds", "p/b/x.test.js::holds"}
 
 
 @needs_npm
@@ -156,11 +157,9 @@ async def test_the_users_node_modules_is_read_only_and_stays_as_it_is_when_a_dep
         checks=True,
         sandbox=True,
     )
-    assert (
-        rig.oks[:2] == [False, True]
-        and rig.state.passing == {"a.test.js::old", "b.test.js::new"}
-        and len(rig.asked) == 1
-    )
+    assert rig.oks[:2] == [False, True]
+    assert rig.state.passing == {"a.test.js::old", "b.test.js::new"}
+    assert len(rig.asked) == 1
     assert [path for path in rig.files() if "node_modules" in path or "lock" in path] == ["node_modules/old/index.js"]
 
 
@@ -172,7 +171,8 @@ async def test_the_projects_own_package_manager_installs(rig, tmp_path, monkeypa
     rig.project({"package.json": package(dependencies={"a": "1"}), "pnpm-lock.yaml": "", "a.test.js": node_test("a")})
     await rig.run(edit("package.json", '"a": "1"', '"a": "2"'), complete(), checks=True, allow_network=True)
     calls = ["install --frozen-lockfile", "run test", "install --no-frozen-lockfile", "run test"]
-    assert (tmp_path / "calls").read_text().splitlines() == calls and "package-lock.json" not in rig.files()
+    assert (tmp_path / "calls").read_text().splitlines() == calls
+    assert "package-lock.json" not in rig.files()
 
 
 STAND_IN_JEST = """#!/usr/bin/env node
@@ -214,7 +214,8 @@ async def test_a_step_that_failed_before_the_run_neither_blocks_nor_hides_what_i
         edit("m.js", "//", "\n\n//"),
     ]
     await rig.run(turns, complete(), checks=True)
-    assert rig.oks == [True, False, True, True, False, True, True] and "n.js:1" in rig.texts[1]
+    assert rig.oks == [True, False, True, True, False, True, True]
+    assert "n.js:1" in rig.texts[1]
     assert rig.state.passing == {"a.test.js::holds"}
 
 
@@ -262,7 +263,8 @@ async def test_a_lint_script_that_fixes_is_run_without_fixing(rig, lint):
     scripts = {"lint": lint, "fixing": "sh lint.sh --fix", "plain": "sh lint.sh"}
     rig.project({"package.json": package(scripts), "lint.sh": '[ -z "$1" ] || touch fixed\n'})
     await rig.run(complete(), checks=True)
-    assert results_of(rig)["npm run lint"].status == "passed" and "fixed" not in rig.files()
+    assert results_of(rig)["npm run lint"].status == "passed"
+    assert "fixed" not in rig.files()
     assert "unchecked" in rig.state.registry.instructions[0].completion.marks
 
 
@@ -270,7 +272,8 @@ async def test_a_lint_script_that_fixes_is_run_without_fixing(rig, lint):
 async def test_new_tests_that_nothing_runs_are_refused(rig):
     first = [write("package.json", "{}"), write("a.test.js", node_test("holds")), complete()]
     await rig.run(first, write("package.json", package()), complete(), checks=True)
-    assert "test script" in rig.texts[2] and rig.state.passing == {"a.test.js::holds"}
+    assert "test script" in rig.texts[2]
+    assert rig.state.passing == {"a.test.js::holds"}
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
@@ -282,7 +285,8 @@ async def test_make_test_guards_a_project_with_no_other_toolchain(rig):
         }
     )
     await rig.run([edit("f", "good", "bad"), CHECK, edit("f", "bad", "good")], complete(), checks=True)
-    assert rig.oks == [True, False, True] and rig.state.passing == {"f"}
+    assert rig.oks == [True, False, True]
+    assert rig.state.passing == {"f"}
 
 
 async def test_tests_that_nothing_runs_are_said_to_exist_and_the_planner_may_name_their_command(rig):
@@ -295,7 +299,8 @@ async def test_tests_that_nothing_runs_are_said_to_exist_and_the_planner_may_nam
         complete(),
     )
     await rig.run(*turns, names="", checks=True, new=True)
-    assert "a_spec.rb" in rig.server.requests[0].opening and rig.oks == [True, False, True]
+    assert "a_spec.rb" in rig.server.requests[0].opening
+    assert rig.oks == [True, False, True]
     assert await rig.session.overview() == ["Commands: sh spec/a_spec.rb"]
 
 
@@ -326,14 +331,16 @@ async def test_a_project_that_no_change_can_have_affected_waits_for_the_last_ins
     )
     await rig.run(write(changed, ""), complete(), complete(), names="ab", checks=True)
     _, first, *last = ({result.name for result in each.results if not result.is_reused} for each in rounds(rig))
-    assert first == again and last == ([{"pytest in api", "npm test in web"}] if len(again) == 1 else [])
+    assert first == again
+    assert last == ([{"pytest in api", "npm test in web"}] if len(again) == 1 else [])
     assert rig.state.registry.instructions[0].tests_passing == 2
 
 
 async def test_a_project_that_cannot_start_halts_and_can_be_left_out(rig):
     rig.project({"a/pytest.ini": "", "a/test_a.py": passes(), "b/pytest.ini": "", "b/test_b.py": passes("missing")})
     await rig.run(complete(), checks=True, halt="checks")
-    assert "--skip-check b" in rig.state.position.halt.reason and not rig.server.requests
+    assert "--skip-check b" in rig.state.position.halt.reason
+    assert not rig.server.requests
     await rig.reopen(skip_check=["b/"])
     await rig.go()
     assert list(results_of(rig)) == ["pytest in a"]
@@ -341,7 +348,8 @@ async def test_a_project_that_cannot_start_halts_and_can_be_left_out(rig):
 
 async def test_a_program_that_a_check_compiles_is_not_committed(rig):
     await rig.run(CHECK, write("later"), complete(), check=["cp /bin/sh built"])
-    assert "built" in rig.files() and rig.git("ls-files") == "later"
+    assert "built" in rig.files()
+    assert rig.git("ls-files") == "later"
 
 
 @needs_npm
@@ -357,7 +365,8 @@ async def test_the_projects_own_report_counts_if_it_has_tests_and_hides_no_file_
     rig.put({"node_modules/.bin/jest": jest})
     (rig.root / "node_modules/.bin/jest").chmod(0o755)
     await rig.run(complete(), checks=True)
-    assert passing in rig.state.passing and rig.state.position.checked.failing == ("b.test.js",)
+    assert passing in rig.state.passing
+    assert rig.state.position.checked.failing == ("b.test.js",)
 
 
 @needs_npm
@@ -396,4 +405,5 @@ async def test_a_side_project_with_no_tests_does_not_halt_a_run_for_want_of_its_
     monkeypatch.setattr(shutil, "which", lambda name, which=shutil.which: None if name == "gradle" else which(name))
     rig.project({"test_a.py": passes(), "android/build.gradle": ""})
     await rig.run(complete(), checks=True)
-    assert results_of(rig)["gradle test in android"].status == "not_run" and rig.state.passing
+    assert results_of(rig)["gradle test in android"].status == "not_run"
+    assert rig.state.passing

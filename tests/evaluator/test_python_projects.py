@@ -37,7 +37,8 @@ async def test_each_project_has_its_own_environment_for_checks_and_for_commands(
         shell("python -c 'import left'"),
     ]
     await rig.run(commands, complete(), **INSTALLING)
-    assert rig.oks == [True, True, False] and index.asked == {"left", "right"}
+    assert rig.oks == [True, True, False]
+    assert index.asked == {"left", "right"}
     assert rig.state.passing == {
         "test_top.py::test_it",
         "a/tests/test_x.py::test_it",
@@ -55,7 +56,9 @@ async def test_the_users_environment_is_used_unchanged_with_no_download(rig, tmp
         monkeypatch.setenv("PATH", f"{folder}/bin:{os.environ['PATH']}")
     named = {"python": str(folder / "bin/python")} if where == "named" else {}
     await rig.run(shell(f"touch {folder}/x"), complete(), **CHECKED, **named)
-    assert rig.oks == [False] and rig.state.passing == {"test_a.py::test_it"} and not rig.asked
+    assert rig.oks == [False]
+    assert rig.state.passing == {"test_a.py::test_it"}
+    assert not rig.asked
 
 
 async def test_an_active_conda_environment_is_used(rig, tmp_path, monkeypatch):
@@ -74,7 +77,8 @@ async def test_an_active_environment_of_another_project_is_not_used(rig, tmp_pat
     index.offer("needed")
     rig.project({"requirements.txt": "needed\n", "test_a.py": passes("needed")})
     await rig.run(shell("python -c 'import unrelated'"), complete(), **INSTALLING)
-    assert rig.oks == [False] and rig.state.passing
+    assert rig.oks == [False]
+    assert rig.state.passing
 
 
 async def test_a_new_dependency_goes_beside_the_users_environment_and_no_private_name_leaves(rig, index):
@@ -85,7 +89,9 @@ async def test_a_new_dependency_goes_beside_the_users_environment_and_no_private
     await rig.run(
         [edit("requirements.txt", "", "added>=1\n"), write("test_b.py", passes("added")), complete()], **INSTALLING
     )
-    assert len(rig.state.passing) == 2 and index.asked == {"added"} and sorted(site.iterdir()) == before
+    assert len(rig.state.passing) == 2
+    assert index.asked == {"added"}
+    assert sorted(site.iterdir()) == before
 
 
 async def test_the_stores_code_is_tested_and_not_a_copy_in_the_users_environment(rig):
@@ -102,7 +108,8 @@ async def test_a_planted_environment_opens_no_folder_to_the_sandbox(rig, home):
     links = f"ln -s {home}/private node_modules; echo '{{}}' > package.json"
     look = shell(f"cat {home}/private/bin/python3 node_modules/bin/python3")
     await rig.run([write("m.py", ""), shell(plant), shell(links), look], complete(), sandbox=True)
-    assert rig.oks == [True, True, True, False] and "HIDDEN" not in rig.texts[3]
+    assert rig.oks == [True, True, True, False]
+    assert "HIDDEN" not in rig.texts[3]
 
 
 @pytest.mark.parametrize(
@@ -160,7 +167,10 @@ async def test_a_private_name_goes_only_to_the_index_that_is_configured(
             files["requirements.txt"] = f"--index-url {private.url}\nsecret\n"
         rig.project(files)
         await rig.run(shell("cat ~/.config/uv/uv.toml"), complete(), **INSTALLING)
-    assert rig.state.passing and private.asked == {"secret"} and not index.asked and private.url not in rig.texts[0]
+    assert rig.state.passing
+    assert private.asked == {"secret"}
+    assert not index.asked
+    assert private.url not in rig.texts[0]
 
 
 async def test_a_uv_workspace_shares_an_environment_and_its_lock_file_follows_a_new_dependency(rig, index):
@@ -179,8 +189,10 @@ async def test_a_uv_workspace_shares_an_environment_and_its_lock_file_follows_a_
         dirty=True,
         **INSTALLING,
     )
-    assert rig.state.history.files_of("i1") == [] and b'name = "new"' in rig.files()["uv.lock"]
-    assert len(rig.state.passing) == 2 and "\n1.0\n" in f"\n{rig.texts[2]}"
+    assert rig.state.history.files_of("i1") == []
+    assert b'name = "new"' in rig.files()["uv.lock"]
+    assert len(rig.state.passing) == 2
+    assert "\n1.0\n" in f"\n{rig.texts[2]}"
 
 
 @pytest.mark.parametrize(
@@ -202,7 +214,8 @@ async def test_a_project_is_installed_by_its_own_manager(rig, tmp_path, monkeypa
     monkeypatch.setenv("PATH", f"{tmp_path}/tools:{os.environ['PATH']}")
     rig.project({**files, "test_a.py": passes("tiny")})
     await rig.run(complete(), **INSTALLING)
-    assert rig.state.passing and not rig.state.history.commits
+    assert rig.state.passing
+    assert not rig.state.history.commits
 
 
 @pytest.mark.parametrize(
@@ -218,7 +231,8 @@ async def test_a_project_is_installed_by_its_own_manager(rig, tmp_path, monkeypa
 async def test_a_python_that_is_not_installed_is_named_before_any_request(rig, files, settings, named):
     rig.project({**files, "test_a.py": passes()})
     await rig.run(complete(), halt="checks", **CHECKED, **settings)
-    assert named in rig.state.position.halt.reason and not rig.server.requests
+    assert named in rig.state.position.halt.reason
+    assert not rig.server.requests
 
 
 async def test_the_version_that_a_project_asks_for_is_the_one_that_runs(rig):
@@ -268,7 +282,8 @@ async def test_tests_py_is_run_by_the_projects_own_runner_with_per_test_results(
     )
     await rig.run([edit("site/m.py", "1", "2"), CHECK, edit("site/m.py", "2", "1")], complete(), **CHECKED)
     assert rig.state.passing == {f"site/shop/tests.py::Sizes::test_{name}" for name in ("size", "other")}
-    assert rig.oks == [True, False, True] and "2 != 1" in rig.texts[1]
+    assert rig.oks == [True, False, True]
+    assert "2 != 1" in rig.texts[1]
 
 
 async def test_ids_do_not_depend_on_a_pytest_ini_above_the_store(rig):
@@ -291,7 +306,9 @@ async def test_only_a_new_type_error_blocks(rig):
     await rig.run(
         [edit("m.py", "old", "new: str = 1\nold"), CHECK, edit("m.py", "= 1", "= 'one'")], complete(), **CHECKED
     )
-    assert rig.oks == [True, False, True] and "m.py:1" in rig.texts[1] and "m.py:2" not in rig.texts[1]
+    assert rig.oks == [True, False, True]
+    assert "m.py:1" in rig.texts[1]
+    assert "m.py:2" not in rig.texts[1]
     assert results_of(rig)["mypy"].is_known_failure
 
 
@@ -299,7 +316,8 @@ async def test_a_configured_tool_that_is_missing_is_reported_and_does_not_block(
     monkeypatch.setenv("PATH", os.defpath)
     rig.project({"pyrightconfig.json": "{}", "test_a.py": passes()})
     await rig.run(complete(), **CHECKED)
-    assert results_of(rig)["pyright"].status == "not_run" and rig.state.passing
+    assert results_of(rig)["pyright"].status == "not_run"
+    assert rig.state.passing
 
 
 async def test_a_dependency_that_is_dropped_is_gone_from_the_users_environment_unless_another_needs_it(rig):
@@ -309,7 +327,9 @@ async def test_a_dependency_that_is_dropped_is_gone_from_the_users_environment_u
     rig.put({"kept-1.0.dist-info/METADATA": "Name: kept\nRequires-Dist: indirect\n"}, site)
     turns = [edit("requirements.txt", "dropped\nindirect\n", ""), CHECK, edit("requirements.txt", "", "dropped\n")]
     await rig.run(turns, complete(), **CHECKED)
-    assert rig.oks == [True, False, True] and "1 failed, 1 passed" in rig.texts[1] and not rig.asked
+    assert rig.oks == [True, False, True]
+    assert "1 failed, 1 passed" in rig.texts[1]
+    assert not rig.asked
 
 
 async def test_a_test_dependency_that_the_users_environment_lacks_is_named_and_added_beside_it(rig, index):
@@ -317,7 +337,9 @@ async def test_a_test_dependency_that_the_users_environment_lacks_is_named_and_a
     rig.project({"requirements.txt": "private\n", "requirements-test.txt": "plugin\n", "test_a.py": passes("plugin")})
     make_venv(rig.root / ".venv", "private")
     await rig.run(complete(), **INSTALLING)
-    assert rig.state.passing and index.asked == {"plugin"} and "it lacks plugin" in (await rig.session.overview())[0]
+    assert rig.state.passing
+    assert index.asked == {"plugin"}
+    assert "it lacks plugin" in (await rig.session.overview())[0]
 
 
 @pytest.mark.parametrize(
@@ -348,12 +370,14 @@ async def test_a_version_that_pips_extra_index_lacks_comes_from_the_main_one(rig
         extra.offer("both")
         rig.project({"requirements.txt": f"--extra-index-url {extra.url}\n{wanted}\n", "test_a.py": passes("both")})
         await rig.run(complete(), **INSTALLING)
-    assert rig.state.passing and index.asked == asked
+    assert rig.state.passing
+    assert index.asked == asked
 
 
 async def test_a_tool_whose_install_fails_says_why_and_is_not_tried_at_every_round(rig, index, monkeypatch):
     monkeypatch.setenv("PATH", os.defpath)
     rig.project({"mypy.ini": "[mypy]\n", "m.py": ""})
     await rig.run(CHECK, complete(), **INSTALLING)
-    assert "its install failed" in rig.texts[0] and "No solution" in rig.texts[0]
+    assert "its install failed" in rig.texts[0]
+    assert "No solution" in rig.texts[0]
     assert "".join(signal.text for signal in rig.signals if isinstance(signal, Output)).count("No solution") == 1

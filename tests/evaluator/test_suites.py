@@ -113,7 +113,8 @@ def rewrite(now, trace="E   assert 6 == 4", more="", name="test_due"):
     return Rewrite("test_a.py::test_due", f"test_a.py::{name}", trace, sources, {"due"})
 
 
-STUB, REFUSED = "E   AssertionError: This came from a stub.", "E   assert 401 == 4"
+STUB = "E   AssertionError: This came from a stub."
+REFUSED = "E   assert 401 == 4"
 
 
 @pytest.mark.parametrize(

@@ -36,18 +36,27 @@ class JournalInMemory(Journal):
         self.rows += [codec.encode(event) for event in batch]
 
 
+def going_back(run, intent):
+    rolled_back = run.rollback_to(intent.to, intent.lanes, intent.keep)
+    return [rolled_back, *run.answers_at(state_at([*run.events, rolled_back], len(run.events) + 1))]
+
+
 class Player:
     """The user's commands and rollbacks are the product's own. The agent's events are made up, in a legal order."""
 
     def __init__(self, seed):
-        self.dice, self.run, self.requests = random.Random(seed), MainRun(JournalInMemory()), 0
+        self.dice = random.Random(seed)
+        self.run = MainRun(JournalInMemory())
+        self.requests = 0
 
     def committed(self, label):
         return ev.Committed(Commit(f"{self.dice.getrandbits(160):040x}", label, (Change("f", "M"),)))
 
     def turn(self):
-        run, state = self.run, self.run.state
-        agent, item = state.position.agent, state.current
+        run = self.run
+        state = self.run.state
+        agent = state.position.agent
+        item = state.current
         if state.planning:
             run.record(ev.Planned(state.registry.new_ids([ev.Draft("Planned", "Do it.")] * 2), "planner"))
         if item is None:
@@ -62,7 +71,8 @@ class Player:
             self.call(item, agent.pending)
 
     def review(self):
-        run, state = self.run, self.run.state
+        run = self.run
+        state = self.run.state
         if state.current or state.done:
             return
         if not state.reviewing:
@@ -76,7 +86,9 @@ class Player:
             run.record(ev.Reviewed({batch.requirements[0]: ev.Verdict("partly", "Seen.")}, tuple(faults)))
 
     def call(self, item, pending):
-        run, result, roll = self.run, call_result(self.run.journal, pending[0], "ok", ok=True), self.dice.random()
+        run = self.run
+        result = call_result(self.run.journal, pending[0], "ok", ok=True)
+        roll = self.dice.random()
         if roll < 0.6:
             run.record(ev.WriteBegan(label := Label("Write f", "agent", item.id), "f", "blob", result))
             run.record(result, self.committed(label))
@@ -111,7 +123,9 @@ class Player:
         self.run.record(self.committed(Label("Mine", "user")))
 
     def roll_back(self):
-        run, state, choose = self.run, self.run.state, self.dice.choice
+        run = self.run
+        state = self.run.state
+        choose = self.dice.choice
         commits = [START.base, *(record.commit.hash for record in state.history.commits)]
         targets = [lambda: points.point_of_commit(run, choose(commits)), lambda: points.before_last_rollback(run)]
         targets += [lambda: points.before_last_replan(run), lambda: points.before_last_review(run)]
@@ -120,7 +134,7 @@ class Player:
         scope = rollback.Scope(files_only=self.dice.random() < 0.15, keep_mine=self.dice.random() < 0.3)
         run.record(intent := rollback.intent_of(state, choose(targets)(), scope))
         run.record(
-            *([] if intent.to is None else run.going_back(intent.to, intent.keep, intent.lanes)),
+            *([] if intent.to is None else going_back(run, intent)),
             self.committed(intent.label),
         )
         agent = run.state.position.agent
@@ -140,7 +154,8 @@ def test_any_sequence_of_commands_leaves_a_journal_that_gives_the_same_state(fir
         assert MainRun(player.run.journal).state == state, seed
         active = [item for item in state.registry.instructions if item.status == "active"]
         assert active == ([state.current] if state.position.agent and state.current else []), seed
-        assert state.spending.total.requests == player.requests and state.position.intent is None, seed
+        assert state.spending.total.requests == player.requests, seed
+        assert state.position.intent is None, seed
         rollbacks += sum(isinstance(event, ev.RolledBack) for event in player.run.events)
     assert rollbacks > 1000
 
@@ -160,7 +175,9 @@ def test_a_review_comes_to_an_end_whatever_the_user_does_meanwhile():
             else:
                 player.turn()
         state = player.run.state
-        assert state.done and not state.position.agent and MainRun(player.run.journal).state == state, seed
+        assert state.done, seed
+        assert not state.position.agent, seed
+        assert MainRun(player.run.journal).state == state, seed
         fix_rounds += state.review.fix_rounds
     assert fix_rounds > 50
 
@@ -196,7 +213,8 @@ async def test_a_rollback_into_a_skipped_instruction_answers_no_call(rig):
     await skip_amid_a_reply(rig)
     await rig.reopen()
     await rig.go()
-    assert rig.statuses == ["skipped", "done"] and list(rig.files()) == ["x"]
+    assert rig.statuses == ["skipped", "done"]
+    assert list(rig.files()) == ["x"]
 
 
 async def test_skipping_while_a_write_is_open_leaves_a_run_that_goes_on(rig):
@@ -207,7 +225,8 @@ async def test_skipping_while_a_write_is_open_leaves_a_run_that_goes_on(rig):
     await rig.session.program.toggle_skip("i1")
     (rig.root / ".git/index.lock").unlink()
     await rig.go()
-    assert rig.statuses == ["skipped", "done"] and len(rig.commits("agent")) == 1
+    assert rig.statuses == ["skipped", "done"]
+    assert len(rig.commits("agent")) == 1
 
 
 async def test_a_halt_that_could_not_be_stored_is_stored_with_the_next_event(rig):
@@ -218,4 +237,5 @@ async def test_a_halt_that_could_not_be_stored_is_stored_with_the_next_event(rig
     rig.session.message("Still there?")
     before = rig.state
     await rig.reopen()
-    assert rig.state == before and rig.state.phase == "halted"
+    assert rig.state == before
+    assert rig.state.phase == "halted"

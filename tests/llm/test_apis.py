@@ -57,13 +57,17 @@ async def test_a_run_with_cut_off_and_broken_replies_and_only_its_own_key(rig, m
         complete(),
         model=model,
     )
-    assert rig.files() == {"a": text.encode(), "b": b"text\n"} and rig.oks == [False, True, True, False, True]
-    assert rig.last.path.endswith(route) and rig.state.spending.by_model[model].requests == 6
-    assert (
-        f"[{variable}]" in rig.texts[-1] and "OTHERS" not in rig.texts[-1] and OWN_KEY not in json.dumps(rig.last.sent)
-    )
+    assert rig.files() == {"a": text.encode(), "b": b"text\n"}
+    assert rig.oks == [False, True, True, False, True]
+    assert rig.last.path.endswith(route)
+    assert rig.state.spending.by_model[model].requests == 6
+    assert f"[{variable}]" in rig.texts[-1]
+    assert "OTHERS" not in rig.texts[-1]
+    assert OWN_KEY not in json.dumps(rig.last.sent)
     sent = str(rig.server.headers)
-    assert "OTHERS" not in sent and KEY not in sent and ("MADEUP/" if "bedrock" in model else OWN_KEY) in sent
+    assert "OTHERS" not in sent
+    assert KEY not in sent
+    assert ("MADEUP/" if "bedrock" in model else OWN_KEY) in sent
     assert all(OWN_KEY.encode() not in path.read_bytes() for path in rig.journal.path.parent.glob("run-*"))
 
 
@@ -73,7 +77,8 @@ def test_doctor_makes_a_round_trip(command, server, monkeypatch, model):
     monkeypatch.setenv(PROVIDERS[model][0], OWN_KEY)
     server.plays(("ping", {}), Turn(text="pong"))
     out = command("doctor", "--live", "--no-sandbox", "--model", model, "--base-url", server.url).out
-    assert f"{model} made a tool call and took its result" in out and len(server.requests) == 2
+    assert f"{model} made a tool call and took its result" in out
+    assert len(server.requests) == 2
 
 
 @pytest.mark.parametrize(
@@ -86,15 +91,18 @@ async def test_the_habits_of_chat_servers(rig, habits):
     await rig.go("turn")
     await rig.reopen()
     await rig.go()
-    assert rig.files() == {"a": b"x" * 99, "b": b"text\n"} and rig.oks == [True] * 3
+    assert rig.files() == {"a": b"x" * 99, "b": b"text\n"}
+    assert rig.oks == [True] * 3
 
 
 @OPENAIS
 async def test_cached_tokens_are_part_of_the_prompt_and_the_raw_view_is_what_was_sent(rig, model):
     await rig.run(write("a"), complete(), model=model, effort="high")
-    usage, (agent,) = rig.state.spending.total, rig.state.agents["i1"]
+    usage = rig.state.spending.total
+    (agent,) = rig.state.agents["i1"]
     assert usage.prompt == sum(seen.tokens for seen in rig.server.requests)
-    assert (usage.cache_read, usage.output) == (rig.last.tokens // 2, 100) and "high" in json.dumps(rig.last.sent)
+    assert (usage.cache_read, usage.output) == (rig.last.tokens // 2, 100)
+    assert "high" in json.dumps(rig.last.sent)
     assert (
         apis.encode(context_window.request(rig.journal, agent, Terms(agent.messages[3].max_tokens), 3)) == rig.last.sent
     )
@@ -135,14 +143,16 @@ async def test_an_optional_field_that_a_server_refuses_is_left_out_from_then_on(
     await rig.go("turn")
     await rig.reopen()
     await rig.go()
-    assert len(refused) == 1 and "summary" in json.dumps(rig.last.sent["tools"])
+    assert len(refused) == 1
+    assert "summary" in json.dumps(rig.last.sent["tools"])
 
 
 async def test_a_reply_limit_that_the_server_names_is_kept_to(rig):
     too_long = {"message": "max_tokens is too large: 32000. This model supports at most 16384 completion tokens."}
     rig.server.refuses = lambda body: body["max_tokens"] > 16384 and too_long
     await rig.run(write("a"), complete(), model="openai-chat:m")
-    assert rig.last.sent["max_tokens"] == 16384 and len(rig.state.agents["i1"]) == 1
+    assert rig.last.sent["max_tokens"] == 16384
+    assert len(rig.state.agents["i1"]) == 1
 
 
 async def test_a_server_that_counts_the_reply_limit_against_its_window_costs_no_restart(rig):
@@ -150,7 +160,8 @@ async def test_a_server_that_counts_the_reply_limit_against_its_window_costs_no_
     full = "This model's maximum context length is 8192 tokens and your request has 3000 input tokens."
     rig.server.refuses = lambda body: body["max_tokens"] > 5192 and {"message": full}
     await rig.run(write("a"), complete(), model="openai-chat:m")
-    assert len(rig.state.agents["i1"]) == 1 and rig.state.window == 8192
+    assert len(rig.state.agents["i1"]) == 1
+    assert rig.state.window == 8192
 
 
 def test_a_provider_of_the_users_own(command, server, monkeypatch):
@@ -163,10 +174,14 @@ def test_a_provider_of_the_users_own(command, server, monkeypatch):
     monkeypatch.setenv("GATEWAY_KEY", OWN_KEY)
     server.plays(write("a", '{"cache_control": 1}'), shell(f"echo {OWN_KEY[:5]}''{OWN_KEY[5:]}"), complete())
     command.run("a", flags=["--model", "gateway:m"])
-    usage, sent = json.loads(command("status", "--json").out)["usage"], command.rig.last.sent
-    assert usage["cost_usd"] == pytest.approx(usage["input_tokens"] / 1000) and sent["max_tokens"] < 20000
-    assert '"cache_control": {' not in json.dumps(sent) and "eager" not in json.dumps(sent)
-    assert server.keys == {f"Bearer {OWN_KEY}"} and command.rig.texts[1].startswith("[GATEWAY_KEY]")
+    usage = json.loads(command("status", "--json").out)["usage"]
+    sent = command.rig.last.sent
+    assert usage["cost_usd"] == pytest.approx(usage["input_tokens"] / 1000)
+    assert sent["max_tokens"] < 20000
+    assert '"cache_control": {' not in json.dumps(sent)
+    assert "eager" not in json.dumps(sent)
+    assert server.keys == {f"Bearer {OWN_KEY}"}
+    assert command.rig.texts[1].startswith("[GATEWAY_KEY]")
 
 
 @pytest.mark.parametrize(
@@ -197,8 +212,10 @@ async def test_a_stream_that_stalls_is_reported_and_retried(rig, monkeypatch, no
     hold.set()
     heard = [signal for signal in rig.signals if isinstance(signal, Waiting | Retrying)]
     retry = next(n for n, signal in enumerate(heard) if isinstance(signal, Retrying))
-    assert "silent" in heard[retry - 1].what and "stopped for" in heard[retry].reason
-    assert not rig.files() and rig.state.spending.total.requests == 2
+    assert "silent" in heard[retry - 1].what
+    assert "stopped for" in heard[retry].reason
+    assert not rig.files()
+    assert rig.state.spending.total.requests == 2
 
 
 ASK = "ask_user", {"question": "Go on?"}
@@ -215,7 +232,8 @@ async def test_a_server_that_will_not_force_a_call_is_asked_without(rig, status,
     )
     await rig.start("a", model="openai-chat:m")
     await rig.go()
-    assert rig.statuses == ["done"] and "tool_choice" in rig.notices
+    assert rig.statuses == ["done"]
+    assert "tool_choice" in rig.notices
 
 
 def test_doctor_takes_the_nearest_effort_as_a_run_does(command, server):
@@ -263,7 +281,8 @@ async def test_a_request_that_is_too_large_for_the_account_is_made_smaller(rig, 
     rig.server.model = lambda seen: refusal if seen.sent["max_tokens"] > 20_000 else complete()
     await rig.start("a", model="openai-chat:m")
     await rig.go()
-    assert rig.statuses == ["done"] and len(rig.server.requests) == 2
+    assert rig.statuses == ["done"]
+    assert len(rig.server.requests) == 2
 
 
 @pytest.mark.parametrize("usage", [{"input_tokens": 900, "output_tokens": 30_000}, None])
@@ -290,7 +309,8 @@ async def test_the_screen_takes_a_provider_from_the_file_again_and_a_new_api_get
         await seat.sees("Title a")
         await until(lambda: rig.state.settings.providers["gate"].api == "chat")
         await rig.go()
-    assert "stream_options" in rig.last.sent and len(rig.last.messages) == 1
+    assert "stream_options" in rig.last.sent
+    assert len(rig.last.messages) == 1
 
 
 async def test_the_address_of_the_planners_provider_is_remembered(rig, monkeypatch):

@@ -35,7 +35,8 @@ def listed(choice):
 
 def test_every_model_that_the_sdk_names_has_a_price():
     names = get_args(get_args(anthropic.types.Model)[0])
-    assert len(names) > 20 and not [name for name in names if not price_of(listed(name), {})]
+    assert len(names) > 20
+    assert not [name for name in names if not price_of(listed(name), {})]
 
 
 @pytest.mark.parametrize(
@@ -81,8 +82,10 @@ def test_roles_and_instructions_have_their_own_models_and_cost_is_shown_by_model
     out = command("run", "T", "--headless", "--no-checks", "--planner-model", "openai:gpt-4.1", "--effort", "max").out
     other.stop()
     by_model = json.loads(command("report", "--json").out)["usage_by_model"]
-    assert list(by_model) == ["openai:gpt-4.1", "claude-sonnet-5-6"] and all(u["cost_usd"] for u in by_model.values())
-    assert "openai:gpt-4.1: $0.00; claude-sonnet-5-6: $0.00" in out and KEY not in str(other.headers)
+    assert list(by_model) == ["openai:gpt-4.1", "claude-sonnet-5-6"]
+    assert all(u["cost_usd"] for u in by_model.values())
+    assert "openai:gpt-4.1: $0.00; claude-sonnet-5-6: $0.00" in out
+    assert KEY not in str(other.headers)
     assert command.rig.last.body["output_config"] == {"effort": "max"}
     (program := tmp_path / "p.yaml").write_text("- text: One\n  model: claude-opus-5-6\n- Two\n")
     command("run", "T", "--program", program, "--headless", "--no-checks", status=4)
@@ -97,7 +100,8 @@ async def test_effort_is_lowered_to_what_the_model_has_and_a_long_reply_is_allow
         {"id": "m", "max_input_tokens": 10**6, "max_tokens": 128_000, "capabilities": {"effort": efforts}}
     ]
     await rig.run(Turn(stop="max_tokens"), complete(), effort="max")
-    assert rig.last.body["output_config"] == {"effort": "high"} and rig.last.body["max_tokens"] == 128_000
+    assert rig.last.body["output_config"] == {"effort": "high"}
+    assert rig.last.body["max_tokens"] == 128_000
     assert "still thinking" in rig.last.last_words
 
 
@@ -149,7 +153,8 @@ def test_no_credential_is_sent_in_the_clear(command, server, monkeypatch, model)
         monkeypatch.setenv(name, f"X-Gateway: {KEY}")
     server.plays(Turn(status=401))
     assert "over plain http" in command.run("a", flags=["--model", model, "--base-url", server.url], status=3).err
-    assert server.headers and KEY not in str(server.headers)
+    assert server.headers
+    assert KEY not in str(server.headers)
     assert (
         "unencrypted"
         in command.run("a", flags=["--new", "--model", "foundry:m", "--base-url", server.url], status=2).err
@@ -161,7 +166,8 @@ async def test_a_key_for_this_machine_goes_through_no_proxy(rig, monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", proxy.url)
     await rig.run(complete())
     proxy.stop()
-    assert rig.state.done and not proxy.headers
+    assert rig.state.done
+    assert not proxy.headers
 
 
 def test_what_is_missing_is_named_before_anything_is_sent(command, monkeypatch):
@@ -169,13 +175,14 @@ def test_what_is_missing_is_named_before_anything_is_sent(command, monkeypatch):
         return command.run("a", flags=flags, status=2).err
 
     monkeypatch.delenv("ANTHROPIC_BASE_URL")
-    assert "openai:gpt-6" in refusal("--model", "gpt-6") and "OPENROUTER_API_KEY" in refusal("--model", "openrouter:m")
-    assert "AZURE_OPENAI_ENDPOINT" in refusal("--model", "azure:m") and "--effort" in refusal("--effort", "huge")
+    assert "openai:gpt-6" in refusal("--model", "gpt-6")
+    assert "OPENROUTER_API_KEY" in refusal("--model", "openrouter:m")
+    assert "AZURE_OPENAI_ENDPOINT" in refusal("--model", "azure:m")
+    assert "--effort" in refusal("--effort", "huge")
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     monkeypatch.setenv("OPENAI_API_KEY", "made-up")
-    assert "--model openai:gpt" in refusal() and "own credential" in refusal(
-        "--model", "openai:m", "--env", "OPENAI_API_KEY"
-    )
+    assert "--model openai:gpt" in refusal()
+    assert "own credential" in refusal("--model", "openai:m", "--env", "OPENAI_API_KEY")
     monkeypatch.setattr(endpoints, "find_spec", lambda _: None)
     for cloud in ("bedrock", "vertex"):
         assert refusal("--model", f"{cloud}:m").endswith(f"-m pip install 'anthropic[{cloud}]'\n")
@@ -224,7 +231,8 @@ async def test_ollamas_real_window_is_read_each_time_that_the_run_is_opened(rig,
     rig.server.listing = [{"id": "tiny:latest", "owned_by": "library"}]
     loaded(4096)
     await rig.run(ASK, complete(), model=model, context_window=32000, max_cost=1, halt="question")
-    assert rig.state.window == 4096 and "OLLAMA_CONTEXT_LENGTH" in narration.cautions(rig.state)[0]
+    assert rig.state.window == 4096
+    assert "OLLAMA_CONTEXT_LENGTH" in narration.cautions(rig.state)[0]
     loaded(16384)
     await rig.reopen()
     await rig.go()
@@ -247,7 +255,8 @@ async def test_a_models_route_that_is_closed_does_not_stop_the_run(rig, status):
     closed = status, {"error": {"message": "Missing scope"}}
     rig.server.pages |= {"/v1/models": closed, "/v1/models/claude-opus-5": closed}
     await rig.run(complete(), model="claude-opus-5")
-    assert rig.state.window == 200_000 and rig.state.spending.total.cost
+    assert rig.state.window == 200_000
+    assert rig.state.spending.total.cost
 
 
 def understood(status, error, headers=None):
@@ -285,15 +294,15 @@ def test_when_and_whether_to_retry():
             429, "Slow down", {name.replace("_", "-"): value for name, value in headers.items()}
         ).retry_after
 
-    assert wait(retry_after_ms="1500", retry_after="9") == 1.5 and wait(retry_after="soon") is None
+    assert wait(retry_after_ms="1500", retry_after="9") == 1.5
+    assert wait(retry_after="soon") is None
     assert wait(retry_after=formatdate(time.time() + 100, usegmt=True)) == pytest.approx(100, abs=30)
     assert understood(400, "Odd", {"x-should-retry": "true"}).kind == "transient"
     assert understood(503, "Gone", {"x-should-retry": "false"}).kind == "permanent"
     assert understood(429, {"code": "insufficient_quota", "message": "No"}).kind == "permanent"
     assert understood(429, "Request too large: exceeds the maximum number of tokens a minute").kind == "transient"
-    assert "KEY" not in str(understood(403, "Not available in your region")) and "KEY" in str(
-        understood(403, "Bad API key")
-    )
+    assert "KEY" not in str(understood(403, "Not available in your region"))
+    assert "KEY" in str(understood(403, "Bad API key"))
 
 
 @pytest.mark.parametrize("slow", [False, True])

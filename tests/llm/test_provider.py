@@ -47,18 +47,17 @@ async def test_a_countdown_can_be_cancelled(rig):
 )
 async def test_a_permanent_error_halts_at_once(rig, turn, fix):
     await rig.run(turn, halt="api")
-    assert (
-        len(rig.server.requests) == 1
-        and fix in rig.state.position.halt.reason
-        and KEY not in rig.state.position.halt.reason
-    )
+    assert len(rig.server.requests) == 1
+    assert fix in rig.state.position.halt.reason
+    assert KEY not in rig.state.position.halt.reason
 
 
 async def test_a_local_server_needs_no_key_and_no_model_name(rig, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     rig.server.listing = [{"id": "tiny", "meta": {"n_ctx": 9000}}]
     await rig.run(complete())
-    assert (rig.last.body["model"], rig.state.window) == ("tiny", 9000) and "thinking" not in rig.last.body
+    assert (rig.last.body["model"], rig.state.window) == ("tiny", 9000)
+    assert "thinking" not in rig.last.body
 
 
 async def test_llama_cpps_overflow_error_is_understood(rig):
@@ -76,7 +75,8 @@ async def test_an_unknown_model_is_refused_before_anything_is_made(rig):
 async def test_the_default_window_is_capped(rig):
     rig.server.stated_window = 1_000_000
     await rig.run(complete())
-    assert rig.state.window == 200_000 and rig.last.body["thinking"] == {"type": "adaptive", "display": "summarized"}
+    assert rig.state.window == 200_000
+    assert rig.last.body["thinking"] == {"type": "adaptive", "display": "summarized"}
 
 
 def test_interleaved_blocks_are_assembled_by_index():

@@ -38,19 +38,25 @@ async def test_an_instruction_starts_when_its_own_have_landed_and_has_their_work
     await rig.start_free("abcd", after={"c": "b", "d": "ac"}, parallel=2)
     going = rig.session.go("end")
     await until(lambda: rig.statuses == ["active", "done", "done", "pending"])
-    assert sorted(rig.files()) == ["b", "c"] and "Made b." in rig.last.opening
+    assert sorted(rig.files()) == ["b", "c"]
+    assert "Made b." in rig.last.opening
     slow.set()
     await going
-    assert rig.state.done and rig.subjects == ["Write b", "Run cat b > c; ls", "Write a"] and not rig.lane_refs
+    assert rig.state.done
+    assert rig.subjects == ["Write b", "Run cat b > c; ls", "Write a"]
+    assert not rig.lane_refs
     timeline = Timeline(rig.session.times())
-    assert timeline.busy_seconds > timeline.seconds and timeline.stretches.keys() == {"i1", "i2", "i3", "i4"}
+    assert timeline.busy_seconds > timeline.seconds
+    assert timeline.stretches.keys() == {"i1", "i2", "i3", "i4"}
 
 
 async def test_step_moves_one_lane_and_pause_lets_every_turn_end(rig):
     rig.server.model = writers("ab")
     await rig.start_free("ab")
     await rig.step("b")
-    assert jobs(rig) == ["b"] and rig.statuses == ["pending", "active"] and not rig.files()
+    assert jobs(rig) == ["b"]
+    assert rig.statuses == ["pending", "active"]
+    assert not rig.files()
     hold = threading.Event()
     rig.server.model = lambda seen: Turn([writers("ab")(seen)], hold=hold)
     going = rig.session.go("end")
@@ -58,9 +64,11 @@ async def test_step_moves_one_lane_and_pause_lets_every_turn_end(rig):
     rig.session.toggle_pause()
     hold.set()
     await going
-    assert [len(rig.state.unlanded(name)) for name in ("i1", "i2")] == [1, 2] and len(rig.server.requests) == 3
+    assert [len(rig.state.unlanded(name)) for name in ("i1", "i2")] == [1, 2]
+    assert len(rig.server.requests) == 3
     await rig.step("a", "instruction")
-    assert rig.statuses == ["done", "active"] and rig.lane_refs == ["i2"]
+    assert rig.statuses == ["done", "active"]
+    assert rig.lane_refs == ["i2"]
 
 
 async def test_a_breakpoint_holds_back_its_instruction_alone(rig):
@@ -68,13 +76,15 @@ async def test_a_breakpoint_holds_back_its_instruction_alone(rig):
     await rig.start_free("abc")
     rig.session.program.toggle_breakpoint("i2")
     await rig.go("breakpoint")
-    assert rig.statuses == ["done", "pending", "done"] and "breakpoint on Title b" in rig.notices
+    assert rig.statuses == ["done", "pending", "done"]
+    assert "breakpoint on Title b" in rig.notices
     await rig.go("breakpoint")
     assert rig.state.done
 
 
 async def test_editing_or_skipping_an_instruction_interrupts_no_other(rig):
-    hold, never = threading.Event(), threading.Event()
+    hold = threading.Event()
+    never = threading.Event()
     first = [Turn([write("late")], hold=never)]
     rig.server.model = in_turn(a=[Turn([write("a")], hold=hold)], b=first, c=[write("c"), *first], x=[write("x")])
     await rig.start_free("abc")
@@ -85,12 +95,15 @@ async def test_editing_or_skipping_an_instruction_interrupts_no_other(rig):
     hold.set()
     await going
     never.set()
-    assert sorted(rig.files()) == ["a", "x"] and jobs(rig).count("a") == 2 and not rig.lane_refs
+    assert sorted(rig.files()) == ["a", "x"]
+    assert jobs(rig).count("a") == 2
+    assert not rig.lane_refs
     rig.git("gc", "-q", "--prune=now")
     rig.server.plays(complete())
     await rig.session.program.toggle_skip("i3")
     await rig.go()
-    assert "c" in rig.files() and "Part of it is done already, in c" in rig.last.opening
+    assert "c" in rig.files()
+    assert "Part of it is done already, in c" in rig.last.opening
 
 
 async def test_a_question_stops_its_lane_alone_and_is_answered_while_the_others_work(rig):
@@ -105,18 +118,21 @@ async def test_a_question_stops_its_lane_alone_and_is_answered_while_the_others_
     assert "Which?\n  Answer: The blue one." in rig.last.last_words
     hold.set()
     await going
-    assert rig.state.done and jobs(rig).count("b") == 1
+    assert rig.state.done
+    assert jobs(rig).count("b") == 1
 
 
 async def test_each_of_two_questions_is_put_to_the_user(rig):
     rig.server.model = in_turn(a=[ASK], b=[("ask_user", {"question": "Where?"})], c=[])
     await rig.start_free("abc")
     await rig.go(halt="question")
-    assert rig.statuses == ["active", "active", "done"] and rig.state.position.halt.reason == "Which?"
+    assert rig.statuses == ["active", "active", "done"]
+    assert rig.state.position.halt.reason == "Which?"
     await rig.reopen()
     rig.session.message("Blue.")
     await rig.go(halt="question")
-    assert rig.statuses == ["done", "active", "done"] and rig.state.position.halt.reason == "Where?"
+    assert rig.statuses == ["done", "active", "done"]
+    assert rig.state.position.halt.reason == "Where?"
     await rig.go()
 
 
@@ -126,7 +142,8 @@ async def test_answering_the_second_question_leaves_the_first_open(rig):
     await rig.go(halt="question")
     rig.session.message("There.", "i2")
     await rig.go(halt="question")
-    assert rig.statuses == ["active", "done"] and rig.state.position.halt.reason == "Which?"
+    assert rig.statuses == ["active", "done"]
+    assert rig.state.position.halt.reason == "Which?"
 
 
 async def test_halted_lanes_keep_their_places_so_one_cause_does_not_halt_every_instruction(rig):
@@ -164,7 +181,8 @@ async def test_lanes_ask_for_consent_one_at_a_time(rig, no_sandbox_here):
     await rig.start_free("abc", sandbox=True)
     rig.answers = ["always"]
     await rig.go()
-    assert len(rig.asked) == 1 and sorted(rig.files()) == ["a", "b", "c"]
+    assert len(rig.asked) == 1
+    assert sorted(rig.files()) == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(("before", "later"), [(1, 3), (3, 1)])
@@ -175,7 +193,10 @@ async def test_a_run_goes_on_with_another_number_of_lanes(rig, before, later):
     await rig.step("b")
     await rig.reopen(parallel=later)
     await rig.go()
-    assert rig.state.done and len(rig.commits("agent")) == 6 and len(rig.server.requests) == 9 and not rig.lane_refs
+    assert rig.state.done
+    assert len(rig.commits("agent")) == 6
+    assert len(rig.server.requests) == 9
+    assert not rig.lane_refs
 
 
 async def test_rollback_is_in_landing_order_and_its_undo_brings_back_work_under_way(rig):
@@ -184,17 +205,21 @@ async def test_rollback_is_in_landing_order_and_its_undo_brings_back_work_under_
     for name, until_ in (("a", "turn"), ("c", "turn"), ("b", "instruction"), ("a", "instruction")):
         await rig.step(name, until_)
     preview = await rig.session.history.preview(point := rig.session.history.start_of(rig.state.registry.by_id["i1"]))
-    assert [item.id for item in preview.undone] == ["i1", "i3"] and preview.cost > 0
+    assert [item.id for item in preview.undone] == ["i1", "i3"]
+    assert preview.cost > 0
     await rig.session.history.roll_back(point, Scope())
-    assert rig.statuses == ["pending", "done", "pending"] and sorted(rig.files()) == ["b1", "b2"]
+    assert rig.statuses == ["pending", "done", "pending"]
+    assert sorted(rig.files()) == ["b1", "b2"]
     (attempt,) = await rig.session.history.attempts_at("i3")
-    assert attempt.span.paths == ["c1"] and not attempt.is_present
+    assert attempt.span.paths == ["c1"]
+    assert not attempt.is_present
     await rig.reopen()
     rig.git("gc", "-q", "--prune=now")
     await rig.undo()
     rig.server.requests.clear()
     await rig.go()
-    assert jobs(rig) == ["c", "c"] and len(rig.files()) == 6
+    assert jobs(rig) == ["c", "c"]
+    assert len(rig.files()) == 6
 
 
 async def test_going_back_in_one_lane_leaves_the_rest(rig):
@@ -206,7 +231,8 @@ async def test_going_back_in_one_lane_leaves_the_rest(rig):
         await rig.roll_back(rig.state.unlanded("i1")[0].commit.hash, files_only=True)
     await rig.roll_back(rig.state.unlanded("i1")[0].commit.hash)
     await rig.session.program.try_again("i2", "Title x", "Do <x>.", "", keep_mine=True)
-    assert rig.statuses == ["active", "pending", "done"] and len(rig.state.unlanded("i1")) == 1
+    assert rig.statuses == ["active", "pending", "done"]
+    assert len(rig.state.unlanded("i1")) == 1
     rig.server.model = pursues(a=[write("a1"), write("other")], x=[write("x")])
     await rig.go()
     assert sorted(rig.files()) == ["a1", "c1", "c2", "other", "x"]
@@ -223,7 +249,9 @@ async def test_going_back_in_one_lane_keeps_what_has_happened_since_the_moment_w
     await rig.step("b", "instruction")
     rig.put({"mine": "unsaved"})
     await rig.session.history.roll_back(first, Scope())
-    assert rig.statuses == ["pending", "done"] and sorted(rig.files()) == ["b1", "b2", "mine"] and not rig.lane_refs
+    assert rig.statuses == ["pending", "done"]
+    assert sorted(rig.files()) == ["b1", "b2", "mine"]
+    assert not rig.lane_refs
     with pytest.raises(Refusal, match="has landed"):
         await rig.session.history.roll_back(second, Scope())
 
@@ -233,11 +261,13 @@ async def test_going_back_into_a_landing_leaves_its_first_writes_to_a_new_agent(
     await rig.start_free("ab", after={"b": "a"})
     await rig.go()
     await rig.roll_back(rig.commits("agent")[0])
-    assert list(rig.files()) == ["a1"] and rig.statuses == ["pending", "pending"]
+    assert list(rig.files()) == ["a1"]
+    assert rig.statuses == ["pending", "pending"]
     await rig.step("a")
     assert "Part of it is done already, in a1" in rig.last.opening
     await rig.roll_back_all()
-    assert not rig.files() and not rig.state.lanes
+    assert not rig.files()
+    assert not rig.state.lanes
 
 
 async def test_a_new_plan_sets_aside_work_under_way_and_taking_it_back_restores_that(rig):
@@ -248,7 +278,8 @@ async def test_a_new_plan_sets_aside_work_under_way_and_taking_it_back_restores_
     await rig.session.program.replan("Otherwise.")
     rig.server.plays(plan(step("c")), writers("abc"))
     await rig.go()
-    assert sorted(rig.files()) == ["c1", "c2"] and not rig.lane_refs
+    assert sorted(rig.files()) == ["c1", "c2"]
+    assert not rig.lane_refs
     rig.git("gc", "-q", "--prune=now")
     await rig.session.history.roll_back(rig.session.history.before_last_replan(), Scope())
     await rig.go()
@@ -278,4 +309,6 @@ def test_every_line_says_whose_it_is(command):
     assert all(line["instruction"] for line in lines if line["event"] in ("tool", "output", "write"))
     command("rollback", rig.git("rev-list", "--max-parents=0", "HEAD"), "--yes")
     shown = command("resume", "--headless").out
-    assert "  #2    | said b\n" in shown and shown.count("Write a\n") == 1 and "  #1  ✓ completed" in shown
+    assert "  #2    | said b\n" in shown
+    assert shown.count("Write a\n") == 1
+    assert "  #1  ✓ completed" in shown

@@ -78,7 +78,8 @@ Tag it.
 def load(tmp_path):
     def loaded(data, name="p.md"):
         if not isinstance(data, str | bytes):
-            data, name = json.dumps(data), "tasks/tasks.json"
+            data = json.dumps(data)
+            name = "tasks/tasks.json"
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
         return load_program(tmp_path / name)
@@ -99,7 +100,8 @@ def test_unticked_items_are_the_work_and_the_prose_joins_the_task(load, saving):
     program = load(SAVINGS[saving](PHASES))
     assert texts(program) == ["T002 [P] Add the search\nwrapped\n\nPart of: Phase 1: Setup"]
     assert all(words in program.preface for words in ("means parallel", "groundwork", "it starts", "an example"))
-    assert "T00" not in program.preface and "description:" not in program.preface
+    assert "T00" not in program.preface
+    assert "description:" not in program.preface
     assert program.notices == (
         "p.md gives 1 instruction.",
         'Skipped 1 ticked: "T001 Make the database".',
@@ -134,7 +136,9 @@ def test_many_boxes_under_one_heading_or_item_are_many_instructions(load):
 
 def test_without_boxes_explaining_headings_join_the_task_and_finished_ones_are_skipped(load):
     program = load("# Shop\n## Overview\nWhy.\n## Models ✅\nA\n## Views\nB\n## API\nC\n## Notes\nCommit often.\n")
-    assert titles(program) == ["Views", "API"] and "Why." in program.preface and "Commit often." in program.preface
+    assert titles(program) == ["Views", "API"]
+    assert "Why." in program.preface
+    assert "Commit often." in program.preface
     assert texts(load("## Context\nWhy.\n## Steps\n1. One\n2. ~~Two~~\n3. Three\n")) == ["One", "Three"]
 
 
@@ -150,8 +154,10 @@ def test_stories_go_by_priority_and_those_that_pass_are_skipped(load):
         {"id": "S3", "title": "Old", "priority": 1, "passes": True},
     ]
     program = load({"project": "Shop", "description": "Sells.", "userStories": stories})
-    assert titles(program) == ["S2 Soon", "S1 Late"] and texts(program)[0] == "Do it.\n\nAcceptance criteria:\n- Works"
-    assert program.preface == "Shop\n\nSells." and 'Skipped 1 done: "S3 Old".' in program.notices
+    assert titles(program) == ["S2 Soon", "S1 Late"]
+    assert texts(program)[0] == "Do it.\n\nAcceptance criteria:\n- Works"
+    assert program.preface == "Shop\n\nSells."
+    assert 'Skipped 1 done: "S3 Old".' in program.notices
 
 
 def task(number, *after, **more):
@@ -168,7 +174,8 @@ def test_tasks_and_subtasks_wait_for_what_they_depend_on(load):
         task(5),
     ]
     program = load({"tasks": tasks})
-    assert titles(program) == ["3 T", "2.2 T", "2.1 T", "1 T", "5 T"] and "WHOLE" in texts(program)[1]
+    assert titles(program) == ["3 T", "2.2 T", "2.1 T", "1 T", "5 T"]
+    assert "WHOLE" in texts(program)[1]
     assert program.notices[1:] == (
         'Skipped 1 done: "2.3 T".',
         'Skipped 1 deferred: "4 T".',
@@ -180,7 +187,8 @@ def test_the_current_tag_is_read(load, tmp_path):
     tags = {"master": {"tasks": [task(1)]}, "next": {"tasks": [task(2)]}}
     assert titles(load(tags)) == ["1 T"]
     (tmp_path / "state.json").write_text('{"currentTag": "next"}')
-    assert titles(load(tags)) == ["2 T"] and "Read the tag next, and not master." in load(tags).notices
+    assert titles(load(tags)) == ["2 T"]
+    assert "Read the tag next, and not master." in load(tags).notices
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,9 @@ def test_headings_are_titles_and_what_stands_above_them_is_kept(load):
         "p.md", "# Plan\nContext.\n## One\nText.\n```\n## not one\n```\n### Deeper\n- a\n\nTwo\n---\nMore.\n"
     )
     assert [draft.title for draft in program.instructions] == ["One", "Two"]
-    assert "## not one" in texts(program)[0] and "### Deeper" in texts(program)[0] and "Context." in program.preface
+    assert "## not one" in texts(program)[0]
+    assert "### Deeper" in texts(program)[0]
+    assert "Context." in program.preface
 
 
 def test_titles_front_matter_comments_and_rules_are_no_instructions(load):

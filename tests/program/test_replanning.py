@@ -35,12 +35,15 @@ async def test_a_new_plan_replaces_what_is_pending_and_not_the_users_and_can_be_
     await rig.go("instruction")
     brief = rig.last.opening
     assert all(text in brief for text in ("WORDS", "SUMMARY", "Do <b>.\nAlready begun, in b.", "Do <c>.", "Do <mine>."))
-    assert "R3: Three" in rig.last.system and "No instruction covers R2" in rig.texts[0]
+    assert "R3: Three" in rig.last.system
+    assert "No instruction covers R2" in rig.texts[0]
     assert program(rig.state) == [("a", "done"), ("b", "skipped"), ("x", "pending"), ("mine", "pending")]
     await rig.go()
-    assert "WORDS" not in str(rig.last.body) and rig.state.done
+    assert "WORDS" not in str(rig.last.body)
+    assert rig.state.done
     await rig.session.history.roll_back(rig.session.history.before_last_replan(), Scope())
-    assert program(rig.state) == before and needs(rig.state) == [("R1", "One"), ("R2", "Two")]
+    assert program(rig.state) == before
+    assert needs(rig.state) == [("R1", "One"), ("R2", "Two")]
 
 
 async def test_an_edited_task_keeps_the_ids_of_its_unchanged_lines(rig):
@@ -78,10 +81,12 @@ async def test_a_message_to_the_planner_reaches_no_builder_and_a_standing_note_c
     rig.session.message("FIRST")
     rig.session.message("SECOND")
     await rig.go("instruction")
-    assert "FIRST" in rig.last.opening and "FOR-THE-PLANNER" not in str(rig.last.body)
+    assert "FIRST" in rig.last.opening
+    assert "FOR-THE-PLANNER" not in str(rig.last.body)
     rig.session.program.remove_note(1)
     await rig.go()
-    assert "FIRST" not in rig.last.opening and "SECOND" in rig.last.opening
+    assert "FIRST" not in rig.last.opening
+    assert "SECOND" in rig.last.opening
 
 
 def test_a_follow_up_on_the_command_line(command, tmp_path):
@@ -89,15 +94,20 @@ def test_a_follow_up_on_the_command_line(command, tmp_path):
     rig.server.plays(ASK, complete(), plan(step("b")), write("b"), complete())
     command.run("a", status=3)
     command("resume", "--headless", "--message", "NOTE", status=4)
-    assert "1 Go on? NOTE" in command("notes").out and "No standing" in command("notes", "--remove", 1).out
+    assert "1 Go on? NOTE" in command("notes").out
+    assert "No standing" in command("notes", "--remove", 1).out
     assert "no standing note 1" in command("notes", "--remove", 1, status=2).err
     assert "replan 'Add b.'" in command("resume", "--headless", "--message", "Add b.", status=2).err
     assert "Say what" in command("replan", "--headless", status=2).err
     (task := tmp_path / "task.md").write_bytes(b"\xef\xbb\xbfA new\r\ntask.\r\n")
     command("replan", "Add b.", "--task-file", task, "--headless")
-    assert (state := read_state(rig.root)).done and state.task == "A new\ntask." and list(rig.files()) == ["b"]
+    assert (state := read_state(rig.root)).done
+    assert state.task == "A new\ntask."
+    assert list(rig.files()) == ["b"]
     command("rollback", "--replan", "--yes")
-    assert (state := read_state(rig.root)).done and state.task == "The task." and program(state) == [("a", "done")]
+    assert (state := read_state(rig.root)).done
+    assert state.task == "The task."
+    assert program(state) == [("a", "done")]
 
 
 async def test_on_the_screen_a_plan_is_rejected_taken_back_and_followed_up(rig):
@@ -112,11 +122,13 @@ async def test_on_the_screen_a_plan_is_rejected_taken_back_and_followed_up(rig):
         await seat.sees("Review the program", "Title b")
         assert rig.state.task == "EDITED The task."
         await seat.press("g", "r", "y")
-        assert program(rig.state) == [("a", "pending")] and rig.state.task == "The task."
+        assert program(rig.state) == [("a", "pending")]
+        assert rig.state.task == "The task."
         await seat.press("m")
         await seat.type("Smaller steps.")
         await seat.drive("enter", "p", "space")
-        assert program(rig.state) == [("c", "done")] and not rig.state.notes
+        assert program(rig.state) == [("c", "done")]
+        assert not rig.state.notes
         await seat.press("g", "D")
         await seat.sees("All changes of the run", "+text")
         await seat.press("F")

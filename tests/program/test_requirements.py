@@ -52,20 +52,23 @@ async def test_evidence_is_refused_where_there_are_no_tests(rig):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_each_example_has_a_checklist_and_a_domain(name):
     task, domain = example(name)
-    assert len(requirements.checklist(task)) >= 5 and domain in ("codebase", "book")
+    assert len(requirements.checklist(task)) >= 5
+    assert domain in ("codebase", "book")
 
 
 async def test_a_plan_that_leaves_a_gap_goes_back_once_and_then_the_user_sees_it(rig):
     rig.server.plays(plan(step("a", "R9")), plan(step("a", "R1")))
     await rig.start(task=TASK)
     await rig.go("instruction")
-    assert "R9" in rig.texts[0] and "R2" in rig.texts[1]
+    assert "R9" in rig.texts[0]
+    assert "R2" in rig.texts[1]
     assert narration.cautions(rig.state) == ["No instruction covers R2."]
 
 
 async def test_without_a_checklist_the_planner_lists_the_requirements(rig):
     await rig.run(plan(step("a", "R1"), requirements=[{"id": "R1", "text": "NEED"}]), complete(), names="")
-    assert "R1: NEED" in rig.last.opening and report.report(rig.state)["requirements"][0]["status"] == "n/a"
+    assert "R1: NEED" in rig.last.opening
+    assert report.report(rig.state)["requirements"][0]["status"] == "n/a"
 
 
 async def test_evidence_must_exist_and_pass_and_what_stays_open_is_reported_open(rig):
@@ -80,12 +83,17 @@ async def test_evidence_must_exist_and_pass_and_what_stays_open_is_reported_open
     )
     before, closing = rig.server.requests[-2:]
     assert [ok for _, ok, _ in before.results] == [True, True, False, False, False]
-    assert "R2: Second." in closing.opening and "R1: First." not in closing.opening and rig.statuses == ["done", "done"]
+    assert "R2: Second." in closing.opening
+    assert "R1: First." not in closing.opening
+    assert rig.statuses == ["done", "done"]
     first, second = report.report(rig.state)["requirements"]
     assert first["tests"] == ["test_a.py::test_one[1]", "test_a.py::test_one[2]"]
-    assert (first["status"], second["status"]) == ("shown", "open") and "open: R2" in narration.outcome(rig.state)
+    assert (first["status"], second["status"]) == ("shown", "open")
+    assert "open: R2" in narration.outcome(rig.state)
     await rig.roll_back(rig.state.start.base)
-    assert not rig.state.tests.evidence and not rig.state.passing and len(rig.statuses) == 1
+    assert not rig.state.tests.evidence
+    assert not rig.state.passing
+    assert len(rig.statuses) == 1
 
 
 async def test_an_agent_may_split_add_and_extend_but_not_drop_a_requirement(rig):
@@ -115,7 +123,8 @@ async def test_an_agent_cannot_change_what_the_user_wrote(rig):
     rig.server.plays([revise("replace", "i2", step("x")), revise("extend", "i2", step("x"))], complete())
     await rig.start("a", "b")
     await rig.go("instruction")
-    assert rig.oks == [False, False] and rig.state.registry.by_id["i2"].text == "Do <b>."
+    assert rig.oks == [False, False]
+    assert rig.state.registry.by_id["i2"].text == "Do <b>."
 
 
 async def test_a_book_is_gated_chapter_by_chapter_and_joined_in_outline_order(rig):
@@ -135,13 +144,13 @@ async def test_a_book_is_gated_chapter_by_chapter_and_joined_in_outline_order(ri
     )  # fmt: skip
     chapter = rig.server.requests[-3]
     unwritten, saved, unfinished, *_ = (text for _, _, text in chapter.results)
-    assert (
-        "not written" in unwritten
-        and "needs 10 to 20" in saved
-        and "5 words" in unfinished
-        and "placeholder" in unfinished
-    )
-    assert "NOTES-ON-Z" in chapter.opening and "FACT" in rig.last.opening and "THE-END-OF-Z" in rig.last.opening
+    assert "not written" in unwritten
+    assert "needs 10 to 20" in saved
+    assert "5 words" in unfinished
+    assert "placeholder" in unfinished
+    assert "NOTES-ON-Z" in chapter.opening
+    assert "FACT" in rig.last.opening
+    assert "THE-END-OF-Z" in rig.last.opening
     assert rig.files()["book.md"].decode().split("\n\n") == [
         "# The Book", "## One", "It began.", "And it went on to THE-END-OF-Z.", "## Two", "Then it was over.\n",
     ]  # fmt: skip

@@ -37,7 +37,8 @@ def assigned(seen):
 async def test_the_reviewer_works_in_a_copy_and_hears_no_builder(rig, either, folder):
     inside = f"{folder}/" if folder else ""
     rig.project({".gitignore": ".env\n*.db\ndist\n", "shared.txt": "SHARED", f"{inside}kept.txt": "KEPT"})
-    top, rig.root = rig.root, rig.root / folder
+    top = rig.root
+    rig.root = rig.root / folder
     rig.put({".env": "TOKEN=hidden", "users.db": "ROWS", "dist/old.js": "stale"})
     look = shell(
         f"sh app.sh; cat users.db {'../' if folder else ''}shared.txt; ls -A; echo new >users.db >.env; rm *.txt"
@@ -45,11 +46,17 @@ async def test_the_reviewer_works_in_a_copy_and_hears_no_builder(rig, either, fo
     turns = [look, shell("cat users.db .env; ls"), read(":summaries"), write("x.txt")]
     await rig.run(BUILD, turns, verdicts(R1="works", R2="untested"), task=TASK, review=True, sandbox=either)
     first, second, *_ = rig.texts
-    assert "41\nROWSSHARED" in first and ".env" not in first and "dist" not in first
-    assert "new" in second and "kept.txt" not in second and rig.oks == [True, True, False, False]
-    assert "BUILDERS-WORDS" not in json.dumps(rig.last.body) and "Do <a>" not in json.dumps(rig.last.body)
+    assert "41\nROWSSHARED" in first
+    assert ".env" not in first
+    assert "dist" not in first
+    assert "new" in second
+    assert "kept.txt" not in second
+    assert rig.oks == [True, True, False, False]
+    assert "BUILDERS-WORDS" not in json.dumps(rig.last.body)
+    assert "Do <a>" not in json.dumps(rig.last.body)
     assert [rig.files()[name] for name in ("kept.txt", "users.db", ".env")] == [b"KEPT", b"ROWS", b"TOKEN=hidden"]
-    assert rig.git("status", "--porcelain", cwd=top) == "" and not rig.commits("command")
+    assert rig.git("status", "--porcelain", cwd=top) == ""
+    assert not rig.commits("command")
     assert "saw 1 of 2 working; untested: R2." in narration.outcome(rig.state)
 
 
@@ -57,11 +64,17 @@ async def test_a_fault_is_mended_and_only_what_it_touched_is_reviewed_again(rig)
     await rig.run(BUILD, FOUND, MEND, verdicts(R1="works"), task=TASK, review=True, reviewer_model="critic")
     _, _, mender, again = rig.server.requests
     assert [seen.body["model"] == "critic" for seen in rig.server.requests] == [False, True, False, True]
-    assert "STEPS" in mender.opening and "Add a test" in mender.opening and "R1: Adds." in mender.opening
-    assert assigned(again) == ["R1"] and "STEPS" in again.opening
-    assert rows(rig) == [("works", False), ("works", True)] and data(rig)["faults"][0]["status"] == "mended"
-    assert "1 verdict stale" in (ending := narration.outcome(rig.state)) and "without running anything" in ending
-    assert data(rig)["review_usage"]["requests"] == 2 and data(rig)["metrics"]["requirements_working"] == 2
+    assert "STEPS" in mender.opening
+    assert "Add a test" in mender.opening
+    assert "R1: Adds." in mender.opening
+    assert assigned(again) == ["R1"]
+    assert "STEPS" in again.opening
+    assert rows(rig) == [("works", False), ("works", True)]
+    assert data(rig)["faults"][0]["status"] == "mended"
+    assert "1 verdict stale" in (ending := narration.outcome(rig.state))
+    assert "without running anything" in ending
+    assert data(rig)["review_usage"]["requests"] == 2
+    assert data(rig)["metrics"]["requirements_working"] == 2
 
 
 async def test_mending_stops_after_two_rounds_and_every_account_says_what_is_left(rig):
@@ -69,14 +82,15 @@ async def test_mending_stops_after_two_rounds_and_every_account_says_what_is_lef
     rig.server.model = lambda seen: FOUND if "submit_review" in seen.tools else [write(f"{next(names)}"), complete()]
     await rig.start("a", task=TASK, review=True)
     await rig.go()
-    assert rig.statuses == ["done"] * 3 and rig.state.done
+    assert rig.statuses == ["done"] * 3
+    assert rig.state.done
     assert [fault["status"] for fault in data(rig)["faults"]] == ["changed", "changed", "open"]
     accounts = [report.render(rig.state, markdown=markdown) for markdown in (False, True)]
     for text in (narration.outcome(rig.state), *accounts, pull_request.description(rig.state)):
-        assert "fails: R1" in text and "1 not mended" in text
-    assert "- [ ] R1" in pull_request.description(rig.state) and "SEEN R1" in "".join(
-        narration.closing_lines(rig.state)
-    )
+        assert "fails: R1" in text
+        assert "1 not mended" in text
+    assert "- [ ] R1" in pull_request.description(rig.state)
+    assert "SEEN R1" in "".join(narration.closing_lines(rig.state))
 
 
 async def test_a_mending_with_no_test_is_told_once_and_marked(rig):
@@ -94,9 +108,11 @@ async def test_verdicts_go_stale_with_the_files_and_back_with_a_rollback(rig):
     await rig.session.check()
     assert rows(rig) == [("works", True)] * 2
     await rig.session.history.roll_back(rig.session.history.before_last_review(), rollback.Scope())
-    assert rows(rig) == [(None, False)] * 2 and not rig.state.done
+    assert rows(rig) == [(None, False)] * 2
+    assert not rig.state.done
     await rig.undo()
-    assert rows(rig) == [("works", True)] * 2 and rig.state.done
+    assert rows(rig) == [("works", True)] * 2
+    assert rig.state.done
     await rig.roll_back(reviewed)
     assert rows(rig) == [(None, False)] * 2
 
@@ -117,7 +133,8 @@ async def test_fifty_requirements_are_reviewed_in_a_small_window(rig):
     rig.server.model = model
     await rig.start("a", task=task, review=True, context_window=8192)
     await rig.go()
-    assert data(rig)["metrics"]["requirements_working"] == 50 and not rig.server.overflows
+    assert data(rig)["metrics"]["requirements_working"] == 50
+    assert not rig.server.overflows
     assert max(len(assigned(seen)) for seen in rig.server.requests[1:]) == 2
     assert rig.server.requests[1].tokens < 8192 // 2
 
@@ -131,22 +148,26 @@ async def test_slips_in_a_review_are_refused_or_completed(rig):
 
 async def test_with_no_requirements_the_task_is_reviewed_and_a_book_is_read(rig):
     await rig.run(BUILD, verdicts(plot="works", names="untested"), domain="book", review=True)
-    assert "run_command" not in rig.last.tools and "contradictions" in rig.last.system and "Do <a>" in rig.last.opening
+    assert "run_command" not in rig.last.tools
+    assert "contradictions" in rig.last.system
+    assert "Do <a>" in rig.last.opening
     assert data(rig)["task"]["review"] == {"verdict": "untested", "evidence": "SEEN plot\nSEEN names"}
-    assert "judged the task: untested" in narration.outcome(rig.state) and data(rig)["requirements"] == []
+    assert "judged the task: untested" in narration.outcome(rig.state)
+    assert data(rig)["requirements"] == []
 
 
 def test_the_review_keeps_to_the_limits_and_pays_for_nothing_twice(command, server):
     server.plays(BUILD, shell("true"), FOUND, MEND, verdicts(R1="works"))
     command("run", TASK, "--program", command.rig.program_file("a"), "--headless", "--no-sandbox", "--no-checks")
     assert "cost limit" in command("review", "--headless", "--max-cost", "0", status=3).err
-    assert (
-        "No reviewer has tried it" in command("resume", "--headless", "--no-review").out and len(server.requests) == 1
-    )
+    assert "No reviewer has tried it" in command("resume", "--headless", "--no-review").out
+    assert len(server.requests) == 1
     assert "The reviewer has" in command("review", "--headless", "--max-cost", 9, "--max-turns", 1, status=3).err
     assert "1 not mended" in command("review", "--no-mend", "--headless", status=4).out
-    assert len(server.requests) == 3 and "new copy" not in server.requests[-1].results[0][2]
-    assert "1 mended" in command("review", "--headless").out and len(server.requests) == 5
+    assert len(server.requests) == 3
+    assert "new copy" not in server.requests[-1].results[0][2]
+    assert "1 mended" in command("review", "--headless").out
+    assert len(server.requests) == 5
 
 
 def test_a_killed_review_goes_on_and_leaves_no_checkout(command, server):
@@ -155,15 +176,18 @@ def test_a_killed_review_goes_on_and_leaves_no_checkout(command, server):
             return MEND if "STEPS" in seen.opening else BUILD
         return (verdicts(R1="works") if "STEPS" in seen.opening else FOUND) if seen.results else shell("touch junk")
 
-    server.model, root = model, command.rig.root
+    server.model = model
+    root = command.rig.root
     command("run", TASK, "--program", command.rig.program_file("a"), "--headless", "--no-sandbox", "--no-checks")
     for boundaries in count(2):
         if crashing.call("review", "-C", root, "--headless", boundaries=boundaries) != crashing.KILLED:
             break
         if json.loads(command("status", "--json").out)["state"] == "done" and len(server.requests) > 5:
             break
-    assert "1 mended" in command("resume", "--headless").out and len(server.requests) == 6
-    assert set(command.rig.files()) == {"app.sh", "mended.txt"} and not list((cache_of(root) / "checkouts").iterdir())
+    assert "1 mended" in command("resume", "--headless").out
+    assert len(server.requests) == 6
+    assert set(command.rig.files()) == {"app.sh", "mended.txt"}
+    assert not list((cache_of(root) / "checkouts").iterdir())
 
 
 @pytest.mark.parametrize("turns", [[complete()], [write("a.txt"), delete("a.txt"), complete()]], ids=["idle", "undone"])

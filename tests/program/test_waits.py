@@ -71,8 +71,10 @@ async def test_a_wide_plan_is_asked_for_and_a_circle_goes_back_to_the_planner(ri
     rig.server.plays(circle, plan(step("a") | {"after": []}, step("b") | {"after": []}, step("c") | {"after": [2, 1]}))
     await rig.start(parallel=3)
     await rig.go("instruction")
-    assert "plan wide" in rig.last.opening and '"after"' in json.dumps(rig.last.body["tools"])
-    assert "in a circle" in rig.texts[0] and positions(rig.state) == [[], [], [2, 1]]
+    assert "plan wide" in rig.last.opening
+    assert '"after"' in json.dumps(rig.last.body["tools"])
+    assert "in a circle" in rig.texts[0]
+    assert positions(rig.state) == [[], [], [2, 1]]
 
 
 async def test_one_at_a_time_the_planner_hears_nothing_of_it_and_the_order_is_kept(rig):
@@ -81,8 +83,10 @@ async def test_one_at_a_time_the_planner_hears_nothing_of_it_and_the_order_is_ke
     await rig.start()
     await rig.go()
     planning, *building = rig.server.requests
-    assert '"after"' not in json.dumps(planning.body) and "conflicts_reason" not in json.dumps(building[0].body)
-    assert list(map(job_of, building)) == ["b", "c", "a"] and not rig.state.has_had_lanes
+    assert '"after"' not in json.dumps(planning.body)
+    assert "conflicts_reason" not in json.dumps(building[0].body)
+    assert list(map(job_of, building)) == ["b", "c", "a"]
+    assert not rig.state.has_had_lanes
 
 
 async def test_those_who_wait_for_an_instruction_wait_for_what_its_agent_adds(rig):
@@ -124,9 +128,11 @@ def test_positions_as_people_type_them(typed, meant):
 
 def test_no_change_to_the_program_makes_a_circle():
     for seed in range(200):
-        dice, (run, _) = random.Random(seed), program([], None, [5], [1], [], None, [2, 3])
+        dice = random.Random(seed)
+        (run, _) = program([], None, [5], [1], [], None, [2, 3])
         for _ in range(15):
-            state, item = run.state, dice.choice(run.state.registry.instructions)
+            state = run.state
+            item = dice.choice(run.state.registry.instructions)
             with suppress(Refusal):
                 match dice.randrange(6):
                     case 0 if len(state.registry.instructions) > 2:

@@ -33,13 +33,16 @@ async def test_listed_and_named_files_come_whole_and_count_as_read(rig):
     writes = [write(path) for path in files]
     opening = await first_message(rig, files, "Mend `basket.py`, as shop.tax does.", writes, reads=("docs/*", "no"))
     assert [word in opening for word in ("BASKET", "TAX", "GUIDE", "OTHER")] == [True, True, True, False]
-    assert rig.oks == [True, True, True, False] and rig.state.start.base[:8] in opening
+    assert rig.oks == [True, True, True, False]
+    assert rig.state.start.base[:8] in opening
 
 
 async def test_house_rules_come_once_and_only_from_the_folders_concerned(rig):
     files = {"AGENTS.md": "TOP", "CLAUDE.md": "@AGENTS.md\n", "web/CLAUDE.md": "WEB", "api/AGENTS.md": "API-RULE"}
     opening = await first_message(rig, files, "Write web/new/page.ts")
-    assert json.dumps(rig.last.body).count("TOP") == 1 and "WEB" in opening and "API-RULE" not in opening
+    assert json.dumps(rig.last.body).count("TOP") == 1
+    assert "WEB" in opening
+    assert "API-RULE" not in opening
 
 
 async def test_no_secret_is_given_however_it_is_named(rig):
@@ -58,16 +61,20 @@ async def test_the_most_relevant_signatures_come_first_in_a_large_store(rig):
     }
     opening = await first_message(rig, files, "In app/main.py call load_rates().", context_window=8192)
     code, signatures = opening.split("# Signatures")
-    assert code.endswith("def load_rates(day):\n    return RATES\n\n") and "DEPENDENCY" in code
+    assert code.endswith("def load_rates(day):\n    return RATES\n\n")
+    assert "DEPENDENCY" in code
     assert re.findall(r"def (\w+)", signatures)[:3] == ["load_rates", "later", "cents"]
-    assert "BODY" not in opening and "_private" not in opening
+    assert "BODY" not in opening
+    assert "_private" not in opening
 
 
 async def test_a_file_that_would_crowd_out_the_work_comes_as_an_outline(rig):
     turns = [read("long.py"), write("long.py"), read("long.py", offset=23, limit=2)]
     opening = await first_message(rig, {"long.py": LONG}, "Mend long.py", turns, context_window=8192)
-    assert "23: def part_1(a, b)" in opening and "23: def part_1(a, b)" in rig.texts[0]
-    assert rig.oks == [True, False, True] and rig.texts[2].startswith("def part_1(a, b):\n    a += b * 1\n")
+    assert "23: def part_1(a, b)" in opening
+    assert "23: def part_1(a, b)" in rig.texts[0]
+    assert rig.oks == [True, False, True]
+    assert rig.texts[2].startswith("def part_1(a, b):\n    a += b * 1\n")
 
 
 async def test_the_planner_knows_the_room_and_names_files_for_every_agent(rig):
@@ -86,13 +93,15 @@ async def test_the_room_is_stated_at_the_start_and_once_half_is_gone(rig):
     await rig.run(write("a"), write("b", "word " * 2400), complete(), context_window=8192)
     start = re.search(r"about ([\d,]+) tokens", rig.last.opening)[1]
     left = re.search(r"About ([\d,]+) tokens of room", rig.texts[1])[1]
-    assert "room" not in rig.texts[0] and 0 < int(left.replace(",", "")) < int(start.replace(",", "")) - 2400
+    assert "room" not in rig.texts[0]
+    assert 0 < int(left.replace(",", "")) < int(start.replace(",", "")) - 2400
 
 
 async def test_a_restart_gets_the_files_begun_and_a_note_that_yields_to_the_instruction(rig):
     turns = [write("begun.py", "BEGUN = 1\n"), write("filler.txt", "word " * 4000)], Turn(text="NOTE"), complete()
     await rig.run(*turns, context_window=8192)
-    assert "# File begun.py\nBEGUN = 1" in rig.last.opening and "they are right.\nNOTE" in rig.last.opening
+    assert "# File begun.py\nBEGUN = 1" in rig.last.opening
+    assert "they are right.\nNOTE" in rig.last.opening
 
 
 async def test_a_long_run_leaves_each_agent_room(rig):
@@ -156,7 +165,8 @@ def test_outlines(path, source, expected):
 
 @pytest.mark.parametrize("text", ["let a;" * 4000, "let a;\n" * 300_000], ids=["minified", "huge"])
 def test_a_file_without_an_outline_is_read_once_for_each_version(text):
-    outlines, reads = Outlines(), []
+    outlines = Outlines()
+    reads = []
     for version in (1, 1, 2):
         assert outlines.of_versions({"a.js": version}, lambda path: reads.append(path) or text) == {"a.js": []}
     assert reads == ["a.js", "a.js"]
@@ -171,7 +181,8 @@ async def test_a_folders_outline_ignores_the_projects_own_ast_grep_settings(rig)
 async def test_signatures_hold_no_secret_and_survive_any_name(rig):
     files = {"credentials.py": "A = 'HID'", ".aws/config": "HID", "app.py": "DB_PASSWORD = 'HID'\ndef f(key='k'): ..."}
     opening = await first_message(rig, files | {os.fsdecode(b"caf\xe9.py"): "def g(): ..."}, "Go.", reads=(".aws",))
-    assert "HID" not in opening and all(text in opening for text in ("DB_PASSWORD = …", "f(key='k')", "def g()"))
+    assert "HID" not in opening
+    assert all(text in opening for text in ("DB_PASSWORD = …", "f(key='k')", "def g()"))
 
 
 async def test_files_with_odd_names_are_given(rig):

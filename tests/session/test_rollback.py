@@ -16,10 +16,15 @@ async def finished(rig):
 
 
 async def test_files_position_and_context_go_back_together_but_money_does_not(finished):
-    rig, tip, spent = finished, finished.state.position.head, finished.state.spending.total
+    rig = finished
+    tip = finished.state.position.head
+    spent = finished.state.spending.total
     await rig.roll_back(rig.commits("agent")[0])
-    assert list(rig.files()) == ["a1"] and rig.statuses == ["active", "pending"] and rig.state.spending.total == spent
-    assert rig.git("merge-base", tip, "HEAD") == tip and rig.git("status", "--porcelain") == ""
+    assert list(rig.files()) == ["a1"]
+    assert rig.statuses == ["active", "pending"]
+    assert rig.state.spending.total == spent
+    assert rig.git("merge-base", tip, "HEAD") == tip
+    assert rig.git("status", "--porcelain") == ""
     assert [record.abandoned for record in rig.state.history.commits] == [False, True, True, True, False]
     await rig.go("turn")
     assert (rig.last.system, rig.last.messages) == (rig.server.requests[1].system, rig.server.requests[1].messages)
@@ -31,29 +36,36 @@ async def test_an_instructions_last_write_stands_for_its_completion(finished):
 
 
 async def test_the_start_of_an_instruction_and_undo(finished):
-    rig, files = finished, finished.files()
+    rig = finished
+    files = finished.files()
     await rig.session.history.roll_back(rig.session.history.start_of(rig.state.registry.by_id["i2"]), rollback.Scope())
-    assert sorted(rig.files()) == ["a1", "a2"] and rig.statuses == ["done", "pending"]
+    assert sorted(rig.files()) == ["a1", "a2"]
+    assert rig.statuses == ["done", "pending"]
     await rig.undo()
-    assert rig.files() == files and rig.state.done
+    assert rig.files() == files
+    assert rig.state.done
     await rig.undo()
     assert rig.statuses == ["done", "pending"]
 
 
 async def test_an_abandoned_attempt_can_be_returned_to(finished):
-    rig, first_attempt = finished, finished.commits("agent")
+    rig = finished
+    first_attempt = finished.commits("agent")
     await rig.roll_back(first_attempt[0])
     rig.server.plays(write("other"), complete())
     await rig.go()
     await rig.roll_back(first_attempt[2])
-    assert sorted(rig.files()) == ["a1", "a2", "b1"] and rig.statuses == ["done", "active"]
+    assert sorted(rig.files()) == ["a1", "a2", "b1"]
+    assert rig.statuses == ["done", "active"]
 
 
 async def test_calls_that_had_not_run_by_then_are_answered_as_not_run(rig):
     await rig.run([write("one"), write("two")], complete())
     await rig.roll_back(rig.commits("agent")[0])
     await rig.go()
-    assert rig.oks == [True, False] and rig.texts[1].startswith("Not run") and list(rig.files()) == ["one"]
+    assert rig.oks == [True, False]
+    assert rig.texts[1].startswith("Not run")
+    assert list(rig.files()) == ["one"]
 
 
 @pytest.mark.parametrize(("scope", "left"), [({"files_only": True}, ["a"]), ({"only": "b"}, ["a", "c"])])
@@ -61,9 +73,9 @@ async def test_restoring_files_alone_keeps_the_context_and_tells_the_agent(rig, 
     await rig.run(write("a"), write("b"), write("c"), complete(), max_turns=3, halt="turns")
     await rig.roll_back(rig.commits("agent")[0], **scope)
     await rig.go()
-    assert (
-        sorted(rig.files()) == left and len(rig.oks) == 3 and "restored an earlier version of b" in rig.last.last_words
-    )
+    assert sorted(rig.files()) == left
+    assert len(rig.oks) == 3
+    assert "restored an earlier version of b" in rig.last.last_words
 
 
 async def test_the_users_edits_and_notes_stay_and_an_agents_revisions_go(rig):
@@ -75,7 +87,9 @@ async def test_the_users_edits_and_notes_stay_and_an_agents_revisions_go(rig):
     await rig.roll_back(rig.commits("agent")[0])
     assert [item.title for item in rig.state.registry.instructions] == ["Mine", "Title b", "Added"]
     await rig.go("turn")
-    assert len(rig.last.messages) == 1 and "<mine>" in rig.last.opening and "STANDING" in rig.last.opening
+    assert len(rig.last.messages) == 1
+    assert "<mine>" in rig.last.opening
+    assert "STANDING" in rig.last.opening
 
 
 async def test_the_preview_names_what_changes_and_the_users_edits_can_be_kept(finished):
@@ -83,10 +97,10 @@ async def test_the_preview_names_what_changes_and_the_users_edits_can_be_kept(fi
     rig.put({"a1": "my edit", "mine": "my file", ".env": "SECRET"})
     preview = await rig.session.history.preview(rig.point(rig.commits("agent")[1]))
     assert preview.changes == {"a1": "restored", "b1": "removed", "b2": "removed", "mine": "removed"}
-    assert preview.mine == ["a1", "mine"] and not any(preview.staying.values())
-    assert [item.id for item in preview.undone] == ["i2"] and preview.cost == pytest.approx(
-        rig.state.spending.by_job["i2"].cost
-    )
+    assert preview.mine == ["a1", "mine"]
+    assert not any(preview.staying.values())
+    assert [item.id for item in preview.undone] == ["i2"]
+    assert preview.cost == pytest.approx(rig.state.spending.by_job["i2"].cost)
     await rig.roll_back(rig.commits("agent")[1], keep_mine=True)
     assert rig.files() == {"a1": b"my edit", "a2": b"text\n", "mine": b"my file", ".env": b"SECRET"}
 
@@ -99,10 +113,13 @@ async def test_files_folders_links_and_modes_can_trade_places(rig, tmp_path):
     )
     after = rig.files()
     await rig.roll_back(rig.commits("agent")[-1])
-    assert sorted(rig.files()) == ["d/x", "f", "l/x", "run"] and not list(outside.iterdir())
+    assert sorted(rig.files()) == ["d/x", "f", "l/x", "run"]
+    assert not list(outside.iterdir())
     assert rig.git("status", "--porcelain") == ""
     await rig.undo()
-    assert rig.files() == after and rig.git("status", "--porcelain") == "" and rig.git("fsck", "--strict") == ""
+    assert rig.files() == after
+    assert rig.git("status", "--porcelain") == ""
+    assert rig.git("fsck", "--strict") == ""
 
 
 async def test_a_rollback_never_overwrites_what_history_does_not_hold(rig):
@@ -133,7 +150,8 @@ async def test_editing_the_active_instruction_can_drop_its_writes(rig):
     rig.put({"mine": "kept"})
     await rig.session.program.edit("i2", "New", "Do <new>.", drop_writes=True)
     await rig.go()
-    assert sorted(rig.files()) == ["a", "mine"] and "<new>" in rig.last.opening
+    assert sorted(rig.files()) == ["a", "mine"]
+    assert "<new>" in rig.last.opening
 
 
 async def test_finish_makes_one_commit_for_each_instruction_without_abandoned_work(rig):
@@ -144,14 +162,17 @@ async def test_finish_makes_one_commit_for_each_instruction_without_abandoned_wo
     await rig.go()
     assert (await rig.session.history.finish()).branch == "l2mac/store-final"
     assert rig.git("log", "--format=%s", "main..l2mac/store-final").split("\n") == ["Title b", "Title a"]
-    assert rig.git("diff", "HEAD", "l2mac/store-final") == "" and rig.git("branch", "--show-current") == "l2mac/store"
+    assert rig.git("diff", "HEAD", "l2mac/store-final") == ""
+    assert rig.git("branch", "--show-current") == "l2mac/store"
 
 
 async def test_many_files_go_back_and_return_byte_for_byte(rig):
     await rig.run([write(f"deep/{n % 3}/f{n}", "line\n" * n + "no end" * (n % 2)) for n in range(60)], complete())
     written = rig.files()
     await rig.roll_back(rig.state.start.base)
-    assert len(written) == 60 and not (rig.root / "deep").exists()
+    assert len(written) == 60
+    assert not (rig.root / "deep").exists()
     await rig.undo()
-    assert rig.files() == written and rig.git("status", "--porcelain") == ""
+    assert rig.files() == written
+    assert rig.git("status", "--porcelain") == ""
     assert sum(change.lines for change in rig.state.history.commits[-1].commit.changes) == sum(range(60)) + 30

@@ -56,7 +56,8 @@ class Machine(RuleBasedStateMachine):
     def __init__(self, server, folder):
         super().__init__()
         server.faults.clear()
-        self.runner, self.rig = asyncio.Runner(), Rig(Path(tempfile.mkdtemp(dir=folder)).resolve(), server)
+        self.runner = asyncio.Runner()
+        self.rig = Rig(Path(tempfile.mkdtemp(dir=folder)).resolve(), server)
         self.rig.project({"shared": "0\n"})
         self.runner.run(self.rig.start("a", "b", "c", **self.options))
         self.upstream = 0  # the number in main's file, as last merged
@@ -89,7 +90,9 @@ class Machine(RuleBasedStateMachine):
 
     @rule(path=paths, then=st.sampled_from(["echo command > {}", "rm {}", "true"]), commits=st.booleans())
     def save_during_a_command(self, path, then, commits):
-        rig, gate, mine = self.rig, self.rig.root.with_name("gate"), self.fresh()
+        rig = self.rig
+        gate = self.rig.root.with_name("gate")
+        mine = self.fresh()
 
         async def take():
             turn = rig.session.go("turn")
@@ -131,7 +134,8 @@ class Machine(RuleBasedStateMachine):
         rig.server.plays(switch)
         self.runner.run(take())
         if rig.git("branch", "--show-current") == "main":
-            assert rig.git("status", "--porcelain") == "" and rig.state.position.halt.kind == "store"
+            assert rig.git("status", "--porcelain") == ""
+            assert rig.state.position.halt.kind == "store"
             rig.git("switch", "-q", rig.state.start.branch)
             self.turn([], None)
 
@@ -154,7 +158,8 @@ class Machine(RuleBasedStateMachine):
 
         if branch := self.runner.run(make()):
             git = self.rig.git
-            assert git("diff", branch, "HEAD") == "" and "shared" not in git("diff", "--name-only", f"main...{branch}")
+            assert git("diff", branch, "HEAD") == ""
+            assert "shared" not in git("diff", "--name-only", f"main...{branch}")
             assert "L2MAC-Origin" not in git("log", "--format=%B", branch)
 
     @rule(made=st.lists(calls, max_size=4), stop=stops)
@@ -187,7 +192,8 @@ class Machine(RuleBasedStateMachine):
     )
     def roll_back(self, pick, scope):
         rig = self.rig
-        target, files = rig.state.history.commits[pick % len(rig.state.history.commits)].commit.hash, rig.files()
+        target = rig.state.history.commits[pick % len(rig.state.history.commits)].commit.hash
+        files = rig.files()
         self.act(rig.roll_back(target, **scope))
         is_on_its_base = rig.point(target).base == rig.state.history.base
         assert scope or not is_on_its_base or rig.git("diff", target, "HEAD") == ""

@@ -18,7 +18,8 @@ def test_a_git_that_would_ignore_our_settings_is_refused(command, tmp_path, monk
     executable(tmp_path / "bin/git", "echo git version 2.30.2")
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     monkeypatch.setattr(repository, "_executable", repository._executable.__wrapped__)
-    assert "Install git 2.31 or later" in command.run("a", status=2).err and not command.rig.root.exists()
+    assert "Install git 2.31 or later" in command.run("a", status=2).err
+    assert not command.rig.root.exists()
 
 
 async def test_hooks_in_the_settings_are_off_even_if_they_are_added_during_the_run(rig, tmp_path):
@@ -30,7 +31,8 @@ async def test_hooks_in_the_settings_are_off_even_if_they_are_added_during_the_r
     rig.server.plays(write("g"), complete())
     await rig.go()
     is_enabled = await rig.session._workspace.call(lambda store: store.repository.line("config", "hook.spy.enabled"))
-    assert is_enabled == "false" and not (tmp_path / "ran").exists()  # git runs such hooks from 2.54
+    assert is_enabled == "false"
+    assert not (tmp_path / "ran").exists()
 
 
 async def test_sha_256_is_refused_with_the_reason(rig):
@@ -50,7 +52,8 @@ async def test_reftable_works(rig, home, either):
     await rig.start_free("ab", sandbox=either)
     await rig.step("b", "instruction")
     await rig.go()
-    assert (rig.root / ".git/reftable").is_dir() and rig.texts[1] == "Edit f\n[exit 0]"
+    assert (rig.root / ".git/reftable").is_dir()
+    assert rig.texts[1] == "Edit f\n[exit 0]"
     await rig.roll_back(rig.state.start.base)
     assert rig.files() == {"f": b"one\n"}
     rig.commit({"f": "three\n"})
@@ -74,7 +77,8 @@ async def test_a_partial_clone_works_with_no_fetch_once_it_has_its_files(rig, tm
     await rig.run(edit("app/f", "one", "two"), complete(), parallel=2)
     authors = [await rig.session.history.author_of_line(rig.state.position.head, "app/f", line) for line in (1, 2)]
     await rig.roll_back_all()
-    assert list(map(bool, authors)) == [True, False] and rig.files() == {"app/f": b"one\nkept\n"}
+    assert list(map(bool, authors)) == [True, False]
+    assert rig.files() == {"app/f": b"one\nkept\n"}
     assert not (tmp_path / "fetched").exists()
 
 
@@ -83,7 +87,8 @@ def test_on_a_disk_that_ignores_case_a_file_has_one_spelling(rig):
     letter_case = LetterCase(rig.root)
     assert letter_case.is_ignored == (rig.root / "B").exists()
     letter_case.is_ignored = True
-    assert letter_case.on_disk("src/main.PY") == "Src/Main.py" and letter_case.on_disk("SRC/New") == "Src/New"
+    assert letter_case.on_disk("src/main.PY") == "Src/Main.py"
+    assert letter_case.on_disk("SRC/New") == "Src/New"
     assert letter_case.with_renames([], ["Src/main.py", "b"]) == ["Src/Main.py", "Src/main.py"]
     assert letter_case.clashes(["a/x", "A/y", "b"]) == ["A", "a"]
 
@@ -105,7 +110,8 @@ async def test_a_shim_finds_its_tool_and_the_users_choice_of_version(rig, needs_
         rig.put({".config/mise/config.toml": '[tools]\ntool = "2"\n[env]\nTOKEN = "HUSH"\n'}, home)
     monkeypatch.setenv("PATH", f"{data}/shims:{os.environ['PATH']}")
     await rig.run(shell("tool"), complete(), sandbox=True)
-    assert rig.texts[0].endswith("TWO\n[exit 0]") and "HUSH" not in rig.texts[0]
+    assert rig.texts[0].endswith("TWO\n[exit 0]")
+    assert "HUSH" not in rig.texts[0]
     assert ('tool = "2"' in rig.texts[0]) == (manager == "mise")
 
 
@@ -115,4 +121,5 @@ async def test_a_disk_that_ignores_case_is_refused_for_the_sandbox(rig, needs_sa
     with pytest.raises(Refusal, match="ignores letter case"):
         await rig.start("a", sandbox=True)
     await rig.run([write("README.md"), write("other")], complete())
-    assert rig.oks == [False, True] and "is readme.md" in rig.texts[0]
+    assert rig.oks == [False, True]
+    assert "is readme.md" in rig.texts[0]

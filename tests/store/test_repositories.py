@@ -26,9 +26,11 @@ async def test_uncommitted_work_needs_consent_and_no_other_branch_moves(rig):
     (rig.root / "gone").unlink()
     with pytest.raises(UnsavedWork) as refusal:
         await rig.start("a")
-    assert refusal.value.paths == ("gone", "new", "old") and rig.git("branch", "--show-current") == "main"
+    assert refusal.value.paths == ("gone", "new", "old")
+    assert rig.git("branch", "--show-current") == "main"
     await rig.run(write("a"), complete(), dirty=True)
-    assert rig.git("rev-parse", "main") == main and rig.git("ls-files").split() == ["a", "new", "old"]
+    assert rig.git("rev-parse", "main") == main
+    assert rig.git("ls-files").split() == ["a", "new", "old"]
 
 
 async def test_a_folder_of_files_gets_a_repository_only_after_consent(rig):
@@ -56,7 +58,8 @@ async def test_a_subfolder_store_touches_nothing_else(rig):
     rig.git("add", "staged")
     rig.root = top / "app"
     await rig.run([read("../README"), write("../README"), write("g"), shell("echo 1 > h")], complete())
-    assert rig.oks == [True, False, True, True] and rig.texts[0] == "READABLE"
+    assert rig.oks == [True, False, True, True]
+    assert rig.texts[0] == "READABLE"
     assert rig.git("diff", "--name-only", "main", "HEAD", cwd=top).split() == ["app/g", "app/h"]
     await rig.roll_back(rig.state.start.base)
     assert rig.git("status", "--porcelain", cwd=top).split("\n") == ["M  staged", "?? loose"]
@@ -69,7 +72,8 @@ async def test_a_linked_work_tree_has_its_own_journal_and_lock(rig, tmp_path):
     other = type(rig)(tmp_path.resolve() / "linked", rig.server)
     await other.run(write("g"), complete())
     await other.close()
-    assert list(rig.root.glob(".git/worktrees/linked/l2mac/*/run-*")) and sorted(rig.files()) == ["f"]
+    assert list(rig.root.glob(".git/worktrees/linked/l2mac/*/run-*"))
+    assert sorted(rig.files()) == ["f"]
 
 
 async def test_a_nested_repository_is_left_alone(rig):
@@ -78,12 +82,14 @@ async def test_a_nested_repository_is_left_alone(rig):
     rig.server.plays([write("vendor/new"), shell("git init -q empty; echo 1 > f")], complete())
     await rig.go()
     await rig.roll_back(rig.state.start.base)
-    assert rig.oks == [False, True] and list(rig.files()) == ["vendor/inner"]
+    assert rig.oks == [False, True]
+    assert list(rig.files()) == ["vendor/inner"]
 
 
 async def test_no_setting_or_variable_of_the_users_runs_a_program_or_changes_bytes(rig, home, tmp_path, monkeypatch):
     rig.project({"f": "one\n", ".gitattributes": "* filter=spy diff=spy\n"})
-    spy, trace = home / "hooks/reference-transaction", tmp_path / "ran"
+    spy = home / "hooks/reference-transaction"
+    trace = tmp_path / "ran"
     rig.put({"hooks/reference-transaction": f"#!/bin/sh\ntouch {trace}\nexit 1\n"}, home)
     spy.chmod(0o755)
     (config := home / ".gitconfig").write_text(
@@ -96,7 +102,8 @@ async def test_no_setting_or_variable_of_the_users_runs_a_program_or_changes_byt
     await rig.run([edit("f", "one", "two"), write("g", "a\r\nb\n"), ("search_files", {"pattern": "two"})], complete())
     await rig.roll_back(rig.state.start.base)
     await rig.undo()
-    assert not trace.exists() and rig.texts[2] == "f:1: two"
+    assert not trace.exists()
+    assert rig.texts[2] == "f:1: two"
     assert (rig.files()["f"], rig.files()["g"]) == (b"two\n", b"a\r\nb\n")
     config.unlink()
 
@@ -106,10 +113,12 @@ async def test_a_checkout_with_converted_line_ends_comes_back_byte_for_byte(rig)
     await rig.run(edit("x.bat", "two", "2"), complete())
     await rig.session.history.finish()
     assert rig.git("diff", "--numstat", "main", "l2mac/store-final").split() == ["1", "1", "x.bat"]
-    assert rig.files()["x.bat"] == b"one\r\n2\r\n" and rig.git("status", "--porcelain") == ""
+    assert rig.files()["x.bat"] == b"one\r\n2\r\n"
+    assert rig.git("status", "--porcelain") == ""
     await rig.reopen()
     await rig.roll_back(rig.state.start.base)
-    assert rig.files()["x.bat"] == b"one\r\ntwo\r\n" and rig.git("status", "--porcelain") == ""
+    assert rig.files()["x.bat"] == b"one\r\ntwo\r\n"
+    assert rig.git("status", "--porcelain") == ""
 
 
 async def test_files_that_git_filters_or_overlooks_are_left_alone(rig):
@@ -124,7 +133,8 @@ async def test_files_that_git_filters_or_overlooks_are_left_alone(rig):
     rig.put({"later.ini": "mine", "a.enc": "newer", "b.enc": "plain"})
     rig.server.plays([delete(name) for name in ("local.ini", "later.ini", "a.enc")], write("c.enc"), complete())
     await rig.go()
-    assert rig.oks == [False] * 4 and not rig.state.history.commits
+    assert rig.oks == [False] * 4
+    assert not rig.state.history.commits
 
 
 async def test_an_empty_submodule_and_a_folder_that_became_a_repository_are_left_alone(rig):
@@ -135,7 +145,8 @@ async def test_an_empty_submodule_and_a_folder_that_became_a_repository_are_left
     await rig.run([read("sub/README"), write("sub/new"), write("lib/x")], complete())
     rig.project({}, rig.root / "lib")
     await rig.roll_back(rig.state.start.base)
-    assert rig.oks == [False, False, True] and "lib/x" in rig.files()
+    assert rig.oks == [False, False, True]
+    assert "lib/x" in rig.files()
 
 
 async def test_a_staged_secret_stays_out_and_the_user_can_stop_ignoring_a_file(rig):
@@ -154,7 +165,8 @@ async def test_the_users_own_commits_are_outside_edits(rig):
     rig.git("add", "mine")
     rig.git("commit", "-qm", "My commit")
     await rig.go()
-    assert rig.state.history.commits[-1].commit.label.origin == "user" and "mine" in rig.last.last_words
+    assert rig.state.history.commits[-1].commit.label.origin == "user"
+    assert "mine" in rig.last.last_words
 
 
 @pytest.mark.parametrize("mishap", [("switch", "-qc", "elsewhere"), ("branch", "-m", "renamed")])

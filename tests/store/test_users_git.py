@@ -31,7 +31,8 @@ def after_first_commit(rig, act):
 @pytest.mark.parametrize("options", ["-qa", "-q"], ids=["holding the index", "not holding it"])
 async def test_the_run_waits_for_a_commit_whose_editor_is_open(rig, tmp_path, options):
     rig.project({"f": "old"})
-    gate, commit = tmp_path / "gate", []
+    gate = tmp_path / "gate"
+    commit = []
 
     def begin_commit():
         rig.put({"f": "mine"})
@@ -68,7 +69,9 @@ async def test_a_commit_between_two_calls_is_adopted(rig, quietly):
     after_first_commit(rig, by_plumbing if quietly else lambda: rig.commit({"mine": "x"}))
     await rig.go()
     assert rig.git("log", "--format=%s").split("\n") == ["Edit a", "Mine", "Write a", "Start"]
-    assert rig.oks == [True, True] and rig.files()["a"] == b"text\nmore\n" and rig.git("status", "--porcelain") == ""
+    assert rig.oks == [True, True]
+    assert rig.files()["a"] == b"text\nmore\n"
+    assert rig.git("status", "--porcelain") == ""
 
 
 async def test_a_switch_between_two_calls_stops_the_run_before_it_writes(rig):
@@ -77,10 +80,12 @@ async def test_a_switch_between_two_calls_stops_the_run_before_it_writes(rig):
     await rig.start("a")
     after_first_commit(rig, lambda: rig.git("switch", "-q", "main"))
     await rig.go(halt="store")
-    assert list(rig.files()) == ["f"] and rig.git("status", "--porcelain") == ""
+    assert list(rig.files()) == ["f"]
+    assert rig.git("status", "--porcelain") == ""
     rig.git("switch", "-q", "l2mac/store")
     await rig.go()
-    assert sorted(rig.files()) == ["a", "b", "f"] and len(rig.server.requests) == 2
+    assert sorted(rig.files()) == ["a", "b", "f"]
+    assert len(rig.server.requests) == 2
 
 
 async def test_a_switch_during_a_command_stops_the_command(rig, tmp_path):
@@ -91,7 +96,8 @@ async def test_a_switch_during_a_command_stops_the_command(rig, tmp_path):
     await until(gate.exists)
     rig.git("switch", "-q", "main")
     await rig.go(halt="store")
-    assert "git switch l2mac/store" in rig.state.position.halt.reason and list(rig.files()) == ["f"]
+    assert "git switch l2mac/store" in rig.state.position.halt.reason
+    assert list(rig.files()) == ["f"]
 
 
 @pytest.fixture(params=["merge", "rebase"])
@@ -107,19 +113,24 @@ def moved_on(command, request):
 
 
 def test_diff_log_and_finish_work_from_the_new_base(moved_on):
-    command, git = moved_on, moved_on.rig.git
+    command = moved_on
+    git = moved_on.rig.git
     for words in ((), ("--instruction", 2)):
-        assert "ours 3" in (diff := command("diff", *words).out) and "theirs" not in diff
+        assert "ours 3" in (diff := command("diff", *words).out)
+        assert "theirs" not in diff
     assert git("rev-parse", "--short=10", ":/Write a") in command("log").out
     assert "3 files changed" in command("diff", "--stat").out
     command("finish", "--branch", "feature")
     assert git("log", "--format=%s", "main..feature").split("\n") == ["Title b", "Title a"]
-    assert git("diff", "HEAD", "feature") == "" and "theirs" not in git("log", "-p", "main..feature")
+    assert git("diff", "HEAD", "feature") == ""
+    assert "theirs" not in git("log", "-p", "main..feature")
 
 
 def test_a_rollback_keeps_what_upstream_changed_even_after_pruning(moved_on):
-    command, rig = moved_on, moved_on.rig
-    files, first = rig.files(), rig.git("rev-parse", ":/Write a")
+    command = moved_on
+    rig = moved_on.rig
+    files = rig.files()
+    first = rig.git("rev-parse", ":/Write a")
     assert "theirs" not in command("rollback", "--before", 2, "--yes").out
     both = LINES.replace("line 1\n", "ours 1\n").replace("line 10", "theirs 10")
     assert rig.files() == {"a": b"text\n", "theirs": b"x", "both": both.encode()}
@@ -128,7 +139,8 @@ def test_a_rollback_keeps_what_upstream_changed_even_after_pruning(moved_on):
     command("rollback", "--undo", "--yes")
     assert rig.files() == files
     command("rollback", first, "--yes")
-    assert sorted(rig.files()) == ["a", "both", "theirs"] and b"ours" not in rig.files()["both"]
+    assert sorted(rig.files()) == ["a", "both", "theirs"]
+    assert b"ours" not in rig.files()["both"]
     command("resume", "--headless")
     assert rig.files() == files
 
@@ -144,7 +156,8 @@ def test_a_rollback_says_where_it_drops_upstreams_side_of_a_conflict(command):
     assert "merge is in progress" in command("rollback", "--before", 2, "--yes", status=1).err
     rig.commit({"both": "resolved\n"})
     command("finish", "--branch", "feature")
-    assert rig.git("diff", "HEAD", "feature") == "" and rig.git("rev-list", "--count", "main..feature") == "2"
+    assert rig.git("diff", "HEAD", "feature") == ""
+    assert rig.git("rev-list", "--count", "main..feature") == "2"
     assert "conflicts here, and goes too: both" in command("rollback", "--before", 2, "--yes").out
 
 
@@ -155,7 +168,8 @@ async def test_other_rewrites_are_adopted_and_can_be_rolled_back(rig, rewrite):
     rig.git(*rewrite.split())
     files = rig.files()
     await rig.go()
-    assert rig.files() == files and rig.state.history.base == rig.state.start.base
+    assert rig.files() == files
+    assert rig.state.history.base == rig.state.start.base
     assert ("changed the run's work in" in rig.notices) == rewrite.startswith("reset")
     await rig.roll_back(last)
     assert sorted(rig.files()) == ["a", "b"]
@@ -224,7 +238,8 @@ def test_finish_prints_a_description_and_never_moves_a_branch(command):
     ran = command("finish", "--branch", "feature")
     assert "- [x] R1: First (passing: test_a.py::test_a)\n  - Claimed; proven.\n- [ ] R2: Second (no" in ran.out
     assert all(part in ran.out for part in ("Adds \\<b\\>a", "pytest: passed", "changed nothing"))
-    assert "Made the branch feature" in ran.err and command("finish", "--branch", "feature").out == ran.out
+    assert "Made the branch feature" in ran.err
+    assert command("finish", "--branch", "feature").out == ran.out
     for name, reason in {"main": "exists", "feature/x": "in its way", "a b": "cannot be", "@{-1}": "cannot be"}.items():
         assert reason in command("finish", "--branch", name, status=2).err
 
@@ -258,7 +273,8 @@ def test_earlier_runs_can_be_listed_read_and_resumed(command):
         (1, "halted", "The task.", "l2mac/store"), (2, "done", "The task.", "l2mac/store-2"),
     ]  # fmt: skip
     for verb, text in {"status": "Title a", "log": "Write a", "diff": "b/a", "report": "Title a"}.items():
-        assert text in command(verb, "--run", 1).out and text not in command(verb).out
+        assert text in command(verb, "--run", 1).out
+        assert text not in command(verb).out
     assert "no run 3" in command("status", "--run", 3, status=2).err
     assert "resume --run 1" in command("resume", "--headless", "--run", 1, status=3).err
     rig.git("switch", "-q", "l2mac/store")
@@ -329,7 +345,8 @@ def test_a_file_that_upstream_moved_is_followed(finished, verb):
     rig = finished.rig
     for step in ("switch -q main", "mv both moved", "commit -qm Move", "switch -q l2mac/store", f"{verb} -q main"):
         rig.git(*step.split())
-    assert subjects(finished) == ["Title a", "Title b"] and "+ours 1" in rig.git("show", "feature^")
+    assert subjects(finished) == ["Title a", "Title b"]
+    assert "+ours 1" in rig.git("show", "feature^")
     finished("rollback", "--before", 2, "--keep-mine", "--yes")
     assert rig.files() == {"a": b"text\n", "moved": LINES.replace("line 1\n", "ours 1\n").encode()}
 
@@ -364,5 +381,7 @@ def test_a_commit_made_after_a_rebase_is_in_the_log_and_goes_back_while_the_reba
     rig.commit({"mine": "x"})
     finished("rollback", "--before", 2, "--yes")
     rebase, mine = finished("log").out.splitlines()[4:6]
-    assert "Rebase onto" in rebase and "abandoned" not in rebase and mine.endswith("Mine (abandoned)")
+    assert "Rebase onto" in rebase
+    assert "abandoned" not in rebase
+    assert mine.endswith("Mine (abandoned)")
     assert subjects(finished) == ["Title a"]

@@ -64,7 +64,8 @@ def in_turn(**scripts):
     """Each instruction's agent plays its own list of turns, and then completes."""
 
     def model(seen):
-        script, turn = scripts[job_of(seen)], len(seen.messages) // 2
+        script = scripts[job_of(seen)]
+        turn = len(seen.messages) // 2
         return script[turn] if turn < len(script) else complete()
 
     return model

@@ -93,7 +93,8 @@ def _read_chat(body, habits, faults):
 def _read_responses(body, habits, faults):
     faults += [] if body.get("store") is False else ["the conversation would be stored"]
     faults += [f"{tool['name']} must not be strict" for tool in body["tools"] if tool.get("strict") is not False]
-    turns, items = [], body["input"]
+    turns = []
+    items = body["input"]
     for before, item, after in zip([{}, *items], items, [*items[1:], {}], strict=False):
         is_models = item["type"] == "function_call" or item.get("role") == "assistant"
         if is_models and (before.get("role") == "user" or before["type"] == "function_call_output"):
@@ -132,7 +133,8 @@ def events(api, seen, turn, server):
 
 
 def _chat(turn, calls, prompt, cached, server):
-    habits, deltas = server.habits, [{"role": "assistant", "content": None}]
+    habits = server.habits
+    deltas = [{"role": "assistant", "content": None}]
     if "reasoning_content" in habits:
         deltas += [{"reasoning_content": piece} for piece in ("Let me", " see.")]
     if "reasoning_details" in habits:
@@ -190,10 +192,8 @@ def framed(api, event):
         data = event if isinstance(event, str) else json.dumps(event, ensure_ascii=api == "messages")
         return f"{name}data: {data}\n\n".encode()
     if event["type"] == "error":
-        names, payload = (
-            {":message-type": "exception", ":exception-type": "throttlingException"},
-            {"message": "Slow down"},
-        )
+        names = {":message-type": "exception", ":exception-type": "throttlingException"}
+        payload = {"message": "Slow down"}
     else:
         names = {":message-type": "event", ":event-type": "chunk"}
         payload = {"bytes": base64.b64encode(json.dumps(event).encode()).decode()}

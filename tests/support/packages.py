@@ -81,7 +81,8 @@ class Index(ThreadingHTTPServer):
         folder.mkdir()
         super().__init__(("127.0.0.1", 0), partial(_Handler, directory=folder))
         self.folder, self.url, self.asked = folder, f"http://127.0.0.1:{self.server_port}", set()
-        self.logins, self.logins_seen = logins, []
+        self.logins = logins
+        self.logins_seen = []
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
             self.url = self.url.replace("http:", "https:")

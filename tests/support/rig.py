@@ -25,8 +25,12 @@ async def until(condition, seconds=60):
 
 class Rig:
     def __init__(self, root, server):
-        self.root, self.server, self.session = root, server, None
-        self.signals, self.asked, self.answers = [], [], []
+        self.root = root
+        self.server = server
+        self.session = None
+        self.signals = []
+        self.asked = []
+        self.answers = []
 
     @property
     def state(self):

@@ -14,7 +14,8 @@ class Seat:
     """A user at the screen."""
 
     def __init__(self, app, pilot):
-        self.app, self.pilot = app, pilot
+        self.app = app
+        self.pilot = pilot
 
     @property
     def main(self):

@@ -42,8 +42,10 @@ class Seen:
     """One request."""
 
     def __init__(self, body):
-        self.body, self.time = body, time.perf_counter()
-        self.messages, self.tools = body["messages"], [tool["name"] for tool in body.get("tools", [])]
+        self.body = body
+        self.time = time.perf_counter()
+        self.messages = body["messages"]
+        self.tools = [tool["name"] for tool in body.get("tools", [])]
         self.tokens = (
             len(json.dumps([body.get("tools"), body.get("system"), self.messages], separators=(",", ":"))) // 4
         )
@@ -104,9 +106,12 @@ class Server(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.requests, self.faults, self.keys = [], [], set()
+        self.requests = []
+        self.faults = []
+        self.keys = set()
         self.window = self.stated_window = 200_000
-        self.overflows, self.ids = 0, count(1)
+        self.overflows = 0
+        self.ids = count(1)
         self.listing = None  # set it to answer as llama.cpp does: a list of models, and no lookup by name
         self.pages = {}  # more routes: for each path, a status and a body
         self.apis = {"messages", "bedrock", "vertex", "chat", "responses"}
@@ -155,7 +160,8 @@ class Handler(BaseHTTPRequestHandler):
         self.answer(status, {"type": "error", "error": {"type": "error", "message": message, **more}}, headers)
 
     def do_GET(self):
-        server, name = self.server, self.path.partition("?")[0].removeprefix("/v1/models").strip("/")
+        server = self.server
+        name = self.path.partition("?")[0].removeprefix("/v1/models").strip("/")
         server.headers.append(dict(self.headers))
         if self.path in server.pages:
             return self.answer(*server.pages[self.path])
@@ -165,7 +171,8 @@ class Handler(BaseHTTPRequestHandler):
         return self.answer(200, {"id": name, "max_input_tokens": server.stated_window, "capabilities": thinking})
 
     def do_POST(self):
-        server, body = self.server, json.loads(self.rfile.read(int(self.headers["content-length"])))
+        server = self.server
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         server.keys.add(self.headers.get("authorization") or self.headers.get("x-api-key"))
         server.headers.append(dict(self.headers))
         if self.path in server.pages:
@@ -176,7 +183,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.refuse(400, **error)
         neutral, faults = dialects.read(api, body, server.habits)
         seen = Seen(neutral)
-        seen.sent, seen.path = body, self.path
+        seen.sent = body
+        seen.path = self.path
         if faults := [*faults, *seen.faults()]:
             server.faults += faults
             return self.refuse(400, faults[0])

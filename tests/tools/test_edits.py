@@ -96,7 +96,8 @@ def test_any_other_miss_is_explained(text, old, said):
 )
 def test_a_remark_in_place_of_code_is_noticed_in_any_words(remark):
     found = stand_in("a.py", MODULE, f"{FIRST}{remark}\n")
-    assert found.remark == remark and found.lines_lost > 20
+    assert found.remark == remark
+    assert found.lines_lost > 20
 
 
 def test_new_code_does_not_make_up_for_what_a_remark_erases():
@@ -129,4 +130,5 @@ async def test_both_tools_refuse_a_stand_in_and_say_how_to_delete_on_purpose(rig
     rig.project({"a.py": MODULE})
     lazy = f"{FIRST}# ... other functions ...\n"
     await rig.run(read("a.py"), [write("a.py", lazy), edit("a.py", MODULE, lazy)], write("a.py", FIRST), complete())
-    assert rig.oks == [True, False, False, True] and "on purpose" in rig.texts[2]
+    assert rig.oks == [True, False, False, True]
+    assert "on purpose" in rig.texts[2]

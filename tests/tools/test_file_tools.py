@@ -42,7 +42,8 @@ async def test_an_edit_and_a_rollback_keep_every_other_byte(rig):
         codec = {"utf16le": "utf-16-le", "utf16be": "utf-16-be"}.get(name, "ascii")
         assert rig.files()[name] == data.replace("two".encode(codec), "TWO".encode(codec))
     await rig.roll_back(rig.commits("user")[0])
-    assert rig.files() == FORMS and (rig.root / "lf").stat().st_mode & 0o777 == 0o750
+    assert rig.files() == FORMS
+    assert (rig.root / "lf").stat().st_mode & 0o777 == 0o750
 
 
 @settings(derandomize=True, database=None, max_examples=200)
@@ -67,12 +68,14 @@ async def test_a_whole_file_write_needs_the_whole_file_read(rig):
     await rig.run(
         read("f", limit=2), write("f"), read("f", offset=3), write("f"), [read("blank"), read("caf\\xe9")], complete()
     )
-    assert rig.oks == [True, False, True, True, True, True] and "caf\\xe9" in rig.last.opening
+    assert rig.oks == [True, False, True, True, True, True]
+    assert "caf\\xe9" in rig.last.opening
 
 
 def test_legacy_bytes_are_shown_and_written_as_escapes():
     document = Document.of(b"caf\xe9\n", "f")
-    assert document.shown == "caf\\xe9\n" and edited(document, "caf\\xe9", "th\\xe9") == b"th\xe9\n"
+    assert document.shown == "caf\\xe9\n"
+    assert edited(document, "caf\\xe9", "th\\xe9") == b"th\xe9\n"
     with pytest.raises(CallError, match="not UTF-8"):
         edited(document, "caf", "thé")
 
@@ -84,17 +87,16 @@ def test_appended_prose_is_a_paragraph_of_its_own():
 
 async def test_any_legal_name_can_be_written_read_and_rolled_back(rig):
     await rig.run([write(name, name) for name in NAMES], [read(name) for name in NAMES], complete())
-    assert rig.texts[len(NAMES) :] == NAMES and len(rig.commits("agent")) == len(NAMES)
+    assert rig.texts[len(NAMES) :] == NAMES
+    assert len(rig.commits("agent")) == len(NAMES)
     rig.put({(raw := os.fsdecode(b"raw\xff")): "mine"})
     await rig.roll_back(rig.commits("agent")[0])
     assert list(rig.files()) == NAMES[:1]
     await rig.reopen()
     await rig.undo()
-    assert (
-        set(rig.files()) == {*NAMES, raw}
-        and rig.git("status", "--porcelain") == ""
-        and rig.git("fsck", "--strict") == ""
-    )
+    assert set(rig.files()) == {*NAMES, raw}
+    assert rig.git("status", "--porcelain") == ""
+    assert rig.git("fsck", "--strict") == ""
 
 
 async def test_binary_huge_and_one_line_files_get_bounded_answers(rig, monkeypatch):
@@ -111,9 +113,15 @@ async def test_binary_huge_and_one_line_files_get_bounded_answers(rig, monkeypat
         [read("image"), read("long"), read("min.js"), read("huge"), search("NEE+DLE")], complete(), dirty=True
     )
     image, long, wide, huge, found = rig.texts
-    assert "binary" in image and "offset 2001" in long and "count as several" in wide and "is over" in huge
-    assert found.startswith("min.js:1: …x") and found.endswith("NEEDLE") and max(map(len, rig.texts)) < 41_000
-    assert "huge" not in rig.git("ls-files") and any("huge" in getattr(signal, "text", "") for signal in rig.signals)
+    assert "binary" in image
+    assert "offset 2001" in long
+    assert "count as several" in wide
+    assert "is over" in huge
+    assert found.startswith("min.js:1: …x")
+    assert found.endswith("NEEDLE")
+    assert max(map(len, rig.texts)) < 41_000
+    assert "huge" not in rig.git("ls-files")
+    assert any("huge" in getattr(signal, "text", "") for signal in rig.signals)
 
 
 async def test_paths_stay_inside_the_store_and_out_of_git(rig, tmp_path):
@@ -140,7 +148,8 @@ async def test_paths_stay_inside_the_store_and_out_of_git(rig, tmp_path):
         dirty=True,
     )
     assert rig.oks == [False] * (len(paths) + 3) + [True]
-    assert [path.name for path in outside.iterdir()] == ["secret"] and not (rig.root / "link").is_symlink()
+    assert [path.name for path in outside.iterdir()] == ["secret"]
+    assert not (rig.root / "link").is_symlink()
 
 
 async def test_ignored_files_stay_protected_when_the_rules_change(rig):
@@ -164,23 +173,28 @@ async def test_a_write_needs_the_agent_to_have_seen_the_file_as_it_is(rig):
     await rig.run(write("f"), read("f"), user_edits_meanwhile, read("f"), edit("f", "the", "a"), complete())
     assert rig.oks == [False, True, False, False, False, True, True]
     assert "the user changed f" in rig.server.requests[3].last_words
-    assert rig.files()["f"] == b"a user's\n" and len(rig.commits("user")) == 1
+    assert rig.files()["f"] == b"a user's\n"
+    assert len(rig.commits("user")) == 1
 
 
 async def test_a_write_that_changes_no_byte_makes_no_commit(rig):
     await rig.run(write("f"), write("f"), complete())
-    assert rig.oks == [True, True] and len(rig.commits("agent")) == 1
+    assert rig.oks == [True, True]
+    assert len(rig.commits("agent")) == 1
 
 
 async def test_files_that_other_tools_run_are_flagged(rig):
     await rig.run(write(".github/workflows/ci.yml"), write(".envrc"), write("plain"), complete())
     flagged = [signal.text for signal in rig.signals if type(signal).__name__ == "Notice"]
-    assert len(flagged) == 2 and ".envrc" in flagged[1]
+    assert len(flagged) == 2
+    assert ".envrc" in flagged[1]
 
 
 async def test_a_failed_edit_holds_back_the_completion_in_the_same_reply(rig):
     await rig.run([write("f", "one\n"), edit("f", "two", "three"), complete()], complete())
-    assert rig.oks == [True, False, False] and "Not yet" in rig.texts[2] and rig.statuses == ["done"]
+    assert rig.oks == [True, False, False]
+    assert "Not yet" in rig.texts[2]
+    assert rig.statuses == ["done"]
 
 
 async def test_a_search_keeps_indentation_so_that_its_lines_can_be_edited(rig):
@@ -192,7 +206,8 @@ async def test_backslashes_in_a_path_are_folders_unless_a_file_has_that_name(rig
     rig.project({"back\\slash": "old\n", "new\nline": "old\n"})
     changes = [edit(name, "old", "new") for name in ("back\\slash", "new\nline")]
     await rig.run([write("src\\made.txt"), write("src\new.txt"), write("C:\\a.txt"), *changes], complete())
-    assert rig.oks == [True, False, False, True, True] and "control character" in rig.texts[1]
+    assert rig.oks == [True, False, False, True, True]
+    assert "control character" in rig.texts[1]
     assert rig.files() == {"back\\slash": b"new\n", "new\nline": b"new\n", "src/made.txt": b"text\n"}
 
 
@@ -201,20 +216,24 @@ async def test_a_move_is_one_commit_that_keeps_the_mode_and_overwrites_nothing(r
     (rig.root / "old/run.sh").chmod(0o755)
     refused = [move("old/run.sh", to) for to in ("taken", "../out", ".git/x", "ignored", "taken/x")]
     await rig.run([*refused, move("old", "new"), move("none", "a"), move("old/run.sh", "bin")], complete(), dirty=True)
-    assert rig.oks == [False] * 7 + [True] and not (rig.root / "old").exists()
+    assert rig.oks == [False] * 7 + [True]
+    assert not (rig.root / "old").exists()
     (commit,) = rig.commits("agent")
     assert rig.git("show", "-M", "--name-status", "--format=", commit).split() == ["R100", "old/run.sh", "bin/run.sh"]
     assert os.access(rig.root / "bin/run.sh", os.X_OK)
     await rig.roll_back(rig.commits("user")[0])
-    assert rig.files()["old/run.sh"] == b"x\n" and "bin/run.sh" not in rig.files()
+    assert rig.files()["old/run.sh"] == b"x\n"
+    assert "bin/run.sh" not in rig.files()
 
 
 async def test_replace_all_is_one_commit_and_counts_its_places(rig):
     rig.project({"f": b"old old\r\nold\n"})
     name, arguments = edit("f", "old", "new")
     await rig.run((name, arguments), (name, arguments | {"replace_all": True}), complete())
-    assert "3 times (lines 1, 1, 2)" in rig.texts[0] and "3 places" in rig.texts[1]
-    assert rig.files() == {"f": b"new new\r\nnew\n"} and len(rig.commits("agent")) == 1
+    assert "3 times (lines 1, 1, 2)" in rig.texts[0]
+    assert "3 places" in rig.texts[1]
+    assert rig.files() == {"f": b"new new\r\nnew\n"}
+    assert len(rig.commits("agent")) == 1
 
 
 @pytest.mark.parametrize(
@@ -243,7 +262,8 @@ async def test_nothing_found_never_comes_from_a_wrong_path(rig):
     calls = [search("needle", path=path) for path in ("src/shpo", "src/*.py", "build", "../*")]
     others = [(name, {"path": "src/shpo"}) for name in ("list_files", "outline")]
     await rig.run([*calls, *others, search("a\\nb")], complete())
-    assert rig.oks == [False] * 7 and "Did you mean src/shop" in rig.texts[0]
+    assert rig.oks == [False] * 7
+    assert "Did you mean src/shop" in rig.texts[0]
 
 
 async def test_show_diff_has_only_the_instructions_own_work(rig):
@@ -251,9 +271,10 @@ async def test_show_diff_has_only_the_instructions_own_work(rig):
     await rig.run(
         [write("a"), complete()], [diff, write("b", "one\n"), edit("b", "one", "two"), diff], complete(), names="ab"
     )
-    assert (
-        "Nothing" in rig.texts[0] and "+two" in rig.texts[3] and "one" not in rig.texts[3] and "a/a" not in rig.texts[3]
-    )
+    assert "Nothing" in rig.texts[0]
+    assert "+two" in rig.texts[3]
+    assert "one" not in rig.texts[3]
+    assert "a/a" not in rig.texts[3]
 
 
 async def test_a_result_that_was_cut_can_be_read_whole(rig):
@@ -276,7 +297,8 @@ async def test_tmp_lasts_as_long_as_the_agent_and_git_explains_itself(rig, needs
     )
     await rig.start("a", "b", sandbox=True)
     await rig.go("instruction")
-    assert "KEPT" in rig.texts[1] and "move_file" in rig.texts[2]
+    assert "KEPT" in rig.texts[1]
+    assert "move_file" in rig.texts[2]
     await rig.go()
     assert rig.oks == [False]
 
@@ -287,7 +309,8 @@ async def test_arguments_with_one_meaning_are_repaired(rig):
     broken = "submit_program", {"instructions": steps[:-2]}
     await rig.run(broken, ("submit_program", {"instructions": steps}), other_names, complete(), names="")
     assert [ok for _, ok, _ in rig.server.requests[1].results] == [False]
-    assert rig.state.registry.instructions[0].reads == ("a.py",) and rig.files() == {"a.py": b"x = 1\n"}
+    assert rig.state.registry.instructions[0].reads == ("a.py",)
+    assert rig.files() == {"a.py": b"x = 1\n"}
 
 
 @pytest.mark.parametrize(
@@ -301,7 +324,8 @@ async def test_arguments_with_one_meaning_are_repaired(rig):
 )
 async def test_a_write_that_breaks_a_data_file_says_so(rig, path, good, bad, kind):
     await rig.run([write(path, good), write(path, bad), write("tsconfig.json", "{} // comment")], complete())
-    assert ["valid" in text for text in rig.texts] == [False, True, False] and f"no longer valid {kind}" in rig.texts[1]
+    assert ["valid" in text for text in rig.texts] == [False, True, False]
+    assert f"no longer valid {kind}" in rig.texts[1]
 
 
 async def test_a_search_reads_any_line_end_and_case_and_names_what_it_cannot(rig):
@@ -309,7 +333,8 @@ async def test_a_search_reads_any_line_end_and_case_and_names_what_it_cannot(rig
         {"a": "import os\r\nÉmile\r\n".encode(), "old": b"caf\xe9\n", "wide": "x".encode("utf-16"), "empty": ""}
     )
     await rig.run([search("import os$"), search("(?i)émile"), search("x")], complete())
-    assert rig.texts[:2] == ["a:1: import os", "a:2: Émile"] and rig.texts[2].endswith("filtered: wide.")
+    assert rig.texts[:2] == ["a:1: import os", "a:2: Émile"]
+    assert rig.texts[2].endswith("filtered: wide.")
 
 
 async def test_a_search_does_not_show_what_git_encrypts(rig):
@@ -317,10 +342,12 @@ async def test_a_search_does_not_show_what_git_encrypts(rig):
     for way in ("clean", "smudge"):
         rig.git("config", f"filter.crypt.{way}", "cat")
     await rig.run(search("TOKEN"), complete())
-    assert "SECRET" not in rig.texts[0] and "filtered: keys" in rig.texts[0]
+    assert "SECRET" not in rig.texts[0]
+    assert "filtered: keys" in rig.texts[0]
 
 
 async def test_a_wrong_name_for_a_move_or_a_diff_is_only_an_error(rig):
     diffs = [("show_diff", {"path": path}) for path in ("nope.py", "*.py")]
     await rig.run([write("d/a.py"), move("d/a.py", "文" * 90), move("文" * 90, "b"), *diffs], complete())
-    assert rig.oks == [True, False, False, False, True] and "+text" in rig.texts[-1]
+    assert rig.oks == [True, False, False, False, True]
+    assert "+text" in rig.texts[-1]

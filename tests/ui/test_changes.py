@@ -60,7 +60,8 @@ async def test_keys_go_by_hunk_and_by_file(changed):
         for key in "}}><<":
             await seat.press(key)
             stops.append(place(seat))
-        assert stops[:3] == [Place("a.py", 5), Place("a.py", 50), Place("b.py", 1)] and stops[3].path == "a.py"
+        assert stops[:3] == [Place("a.py", 5), Place("a.py", 50), Place("b.py", 1)]
+        assert stops[3].path == "a.py"
         await seat.is_told("That is the first file")
 
 
@@ -112,22 +113,27 @@ async def test_attempts_stand_side_by_side_and_either_can_be_kept(rig):
         await seat.type("claude-haiku-4-5")
         await seat.press("ctrl+s")
         await until(lambda: rig.statuses == ["done", "pending"] and not rig.session.busy)
-        assert rig.files() == {"f.txt": b"SECOND\n"} and rig.last.body["model"] == "claude-haiku-4-5"
+        assert rig.files() == {"f.txt": b"SECOND\n"}
+        assert rig.last.body["model"] == "claude-haiku-4-5"
 
         await seat.press("=")
         await seat.sees("Attempt 2 in use", "-FIRST", "+SECOND", "Do <a>. Better.", "claude-haiku-4-5")
-        assert "Another way." in seat.line_with("One way.") and seat.line_with("Cost").count("2 requests") == 2
+        assert "Another way." in seat.line_with("One way.")
+        assert seat.line_with("Cost").count("2 requests") == 2
         await seat.press("r", "y")
-        assert rig.files() == {"f.txt": b"FIRST\n", "later.txt": b"text\n"} and rig.statuses == ["done", "done"]
+        assert rig.files() == {"f.txt": b"FIRST\n", "later.txt": b"text\n"}
+        assert rig.statuses == ["done", "done"]
         first = rig.state.registry.instructions[0]
         assert (first.text, first.model) == ("Do <a>.", None)
 
         await seat.press("=")
         await seat.sees("Attempt 1 in use")
         await seat.press("r", "y")
-        assert rig.files() == {"f.txt": b"SECOND\n"} and "Better" in rig.state.registry.instructions[0].text
+        assert rig.files() == {"f.txt": b"SECOND\n"}
+        assert "Better" in rig.state.registry.instructions[0].text
         await seat.press("z", "y")
-        assert rig.files()["f.txt"] == b"FIRST\n" and rig.state.registry.instructions[0].text == "Do <a>."
+        assert rig.files()["f.txt"] == b"FIRST\n"
+        assert rig.state.registry.instructions[0].text == "Do <a>."
 
 
 async def test_a_patch_is_read_whatever_its_files_are_called_or_hold(rig):
@@ -139,13 +145,16 @@ async def test_a_patch_is_read_whatever_its_files_are_called_or_hold(rig):
     files = await files_of(rig)
     assert set(files) == {*names, "binary", "tricky.txt", "run.sh"}
     assert (files["tricky.txt"].added, files["tricky.txt"].removed) == (2, 1)
-    assert files["binary"].remarks and files["run.sh"].remarks and not files["binary"].hunks
+    assert files["binary"].remarks
+    assert files["run.sh"].remarks
+    assert not files["binary"].hunks
 
 
 def test_a_file_is_found_by_some_of_its_letters():
     paths = ["docs/parser/notes.md", "src/parse.py", "src/p/a/r/s/e.py", "x[1].py"]
     assert best_matches("PARSE", paths) == ["src/parse.py", "docs/parser/notes.md", "src/p/a/r/s/e.py"]
-    assert best_matches("[1]", paths) == ["x[1].py"] and best_matches("^\\", paths) == []
+    assert best_matches("[1]", paths) == ["x[1].py"]
+    assert best_matches("^\\", paths) == []
 
 
 async def files_of(rig):
@@ -161,8 +170,10 @@ async def test_a_diff_says_what_its_lines_cannot_show(rig):
     rig.put({"app.min.js": "x;" * 500_000 + "\n"})
     (rig.root / "link").symlink_to("run.sh")
     files = await files_of(rig)
-    assert files["ends.txt"].remarks == ["line ends changed"] and "a symbolic link" in files["link"].remarks
-    assert files["hidden.txt"].hunks[0].lines[-1].text == "␛[8ma" and files["blank.txt"].hunks[0].lines[-1].new == 4
+    assert files["ends.txt"].remarks == ["line ends changed"]
+    assert "a symbolic link" in files["link"].remarks
+    assert files["hidden.txt"].hunks[0].lines[-1].text == "␛[8ma"
+    assert files["blank.txt"].hunks[0].lines[-1].new == 4
     assert files["app.min.js"].remarks == ["long lines are cut"]
     (rig.root / "run.sh").chmod(0o755)
     assert (await files_of(rig))["run.sh"].version != files["run.sh"].version

@@ -17,17 +17,20 @@ async def test_every_failure_is_listed_first_with_its_output_and_leads_to_its_li
         await seat.sees("No check has run yet. C runs them.")
         await seat.press("C")
         await seat.sees("15 tests failing", "test_case_14", "WHY-00", "c see why")
-        assert seat.text.index("test_case_14") < seat.text.index("test_fine") and "is saved" not in seat.text
+        assert seat.text.index("test_case_14") < seat.text.index("test_fine")
+        assert "is saved" not in seat.text
         await seat.press(*"j" * 14)
         await seat.sees("ZeroDivisionError", "m.py:2")
         await seat.press("enter", "G", "enter")
-        assert seat.main.viewer.page.path == "m.py" and seat.main.viewer.file_place == Place("m.py", 2)
+        assert seat.main.viewer.page.path == "m.py"
+        assert seat.main.viewer.file_place == Place("m.py", 2)
 
         rig.put({"m.py": "def half(n):\n    return f'WHY-{n:02}'\n"})
         await seat.sees("changed since: m.py")
         await seat.press("C")
         await seat.sees("Passing 16 tests")
-        assert "failing" not in seat.text and len(rig.server.requests) == 1
+        assert "failing" not in seat.text
+        assert len(rig.server.requests) == 1
 
 
 async def test_checks_that_hang_can_be_stopped(rig, tmp_path):
@@ -36,7 +39,8 @@ async def test_checks_that_hang_can_be_stopped(rig, tmp_path):
         await until(gate.exists)
         await seat.sees("x stop now")
         await seat.press("x")
-        assert not rig.session.checking and rig.state.position.checked is None
+        assert not rig.session.checking
+        assert rig.state.position.checked is None
         await seat.sees("C run checks")
 
 

@@ -73,7 +73,8 @@ async def test_a_reply_streams_in_and_can_be_paused_interrupted_or_quit(rig):
         await until(lambda: seat.app.return_value)
     for hold in holds:
         hold.set()
-    assert seat.app.return_value[0] == 0 and "l2mac-tui resume -C" in seat.app.return_value[1]
+    assert seat.app.return_value[0] == 0
+    assert "l2mac-tui resume -C" in seat.app.return_value[1]
     await rig.reopen()
     assert rig.state.phase == "paused"
 
@@ -89,7 +90,8 @@ async def test_editing_the_active_instruction_restarts_its_agent(rig, three, dro
         await seat.press("ctrl+s")
         await seat.sees("Changed by you")
         await seat.drive("s")
-        assert "<new> Do <a>." in rig.last.opening and len(rig.last.messages) == 1
+        assert "<new> Do <a>." in rig.last.opening
+        assert len(rig.last.messages) == 1
         assert sorted(rig.files()) == ["a1.txt"] * (not drop) + ["new.txt"]
         if not drop:
             await seat.sees("agent 2 of 2")
@@ -153,7 +155,9 @@ async def test_a_message_and_an_answer(rig):
         await seat.press("m")
         await seat.type("8123")
         await seat.drive("enter")
-        assert rig.state.done and "EARLY" in rig.last.opening and "8123" in rig.last.last_words
+        assert rig.state.done
+        assert "EARLY" in rig.last.opening
+        assert "8123" in rig.last.last_words
 
 
 async def test_raising_the_limit_changing_the_model_and_accepting_anyway(rig):
@@ -197,7 +201,8 @@ async def test_permissions_are_asked_on_the_screen(rig, no_sandbox_here):
 async def test_browse_an_instructions_commits_roll_back_run_again_and_undo(rig, three):
     async with three as seat:
         await seat.drive("space")
-        files, head = rig.files(), rig.state.position.head
+        files = rig.files()
+        head = rig.state.position.head
         await seat.press("k", "4")
         await seat.sees("History #2", "+b2")
         await seat.press("j")
@@ -211,11 +216,13 @@ async def test_browse_an_instructions_commits_roll_back_run_again_and_undo(rig, 
         await seat.sees("3 files will change", "c2.txt", "Title b, Title c")
         await seat.press("y")
         await seat.sees("1 abandoned")
-        assert rig.statuses == ["done", "active", "pending"] and len(rig.files()) == 3
+        assert rig.statuses == ["done", "active", "pending"]
+        assert len(rig.files()) == 3
         rig.server.plays(write("other.txt"), complete())
         await seat.drive("n")
         await seat.press("z", "y")
-        assert rig.files() == files and rig.state.done
+        assert rig.files() == files
+        assert rig.state.done
         await seat.press("h")
         await seat.sees("History whole run", "Roll back")
         await seat.press("F")
@@ -226,9 +233,11 @@ async def test_rolling_back_files_only_one_file_or_keeping_my_edits(rig, three):
     async with three as seat:
         await seat.drive("space")
         await seat.press("3", "G", "r", "y")
-        assert "c2.txt" not in rig.files() and "c1.txt" in rig.files()
+        assert "c2.txt" not in rig.files()
+        assert "c1.txt" in rig.files()
         await seat.press("1", "r", "f", "y")
-        assert "c1.txt" not in rig.files() and rig.state.done
+        assert "c1.txt" not in rig.files()
+        assert rig.state.done
         rig.put({"mine.txt": "x"})
         await seat.sees("yours")
         await seat.press("g", "r")
@@ -236,4 +245,5 @@ async def test_rolling_back_files_only_one_file_or_keeping_my_edits(rig, three):
         await seat.press("k")
         await seat.sees("stay as they are")
         await seat.press("y")
-        assert list(rig.files()) == ["mine.txt"] and rig.statuses == ["pending"] * 3
+        assert list(rig.files()) == ["mine.txt"]
+        assert rig.statuses == ["pending"] * 3

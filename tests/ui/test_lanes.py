@@ -10,7 +10,9 @@ from tests.support.server import Turn
 
 
 async def test_the_list_says_what_runs_lands_waits_and_conflicts(rig, tmp_path):
-    gate, hold, late = tmp_path / "gate", threading.Event(), threading.Event()
+    gate = tmp_path / "gate"
+    hold = threading.Event()
+    late = threading.Event()
     rig.server.model = in_turn(
         a=[write("f", "by a")],
         b=[
@@ -53,7 +55,8 @@ async def test_panes_and_step_follow_the_selected_lane_also_after_reopening(rig)
         await seat.press("j")
         await seat.drive("s", "s")
         await seat.sees("more-b", "2 not landed")
-        assert "only-a" not in seat.text and not rig.files()
+        assert "only-a" not in seat.text
+        assert not rig.files()
         await seat.press("k", "3")
         await seat.sees("text of a")
         await seat.press("e")

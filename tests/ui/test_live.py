@@ -58,7 +58,8 @@ async def test_a_permission_waits_for_the_message_that_is_being_typed(rig, no_sa
         await until(lambda: not seat.app.keyboard.is_deaf)
         await seat.press("d")
         await seat.sees("DONE")
-        assert not rig.files() and [note.text for note in rig.state.notes] == ["make"]
+        assert not rig.files()
+        assert [note.text for note in rig.state.notes] == ["make"]
 
 
 async def test_escape_asks_before_it_drops_a_draft(rig):
@@ -70,7 +71,8 @@ async def test_escape_asks_before_it_drops_a_draft(rig):
         await seat.press("b", "escape")
         assert isinstance(seat.app.screen, Note)
         await seat.press("escape")
-        assert seat.app.screen is seat.main and not rig.state.notes
+        assert seat.app.screen is seat.main
+        assert not rig.state.notes
 
 
 async def test_the_selection_goes_where_the_user_expects(rig):
@@ -88,7 +90,9 @@ async def test_the_selection_goes_where_the_user_expects(rig):
         await seat.sees("DONE", "─ 4 Title e ─")
         await seat.press("g")
         await seat.sees("─ Task ─", "Context planner")
-        assert "space" not in seat.footer and "step" not in seat.footer and "i insights" in seat.footer
+        assert "space" not in seat.footer
+        assert "step" not in seat.footer
+        assert "i insights" in seat.footer
 
 
 async def test_a_halt_goes_from_the_status_line_once_its_limit_is_raised(rig):
@@ -127,7 +131,8 @@ async def test_cancelling_the_question_about_a_message_returns_to_its_text(rig):
 
 
 async def test_a_reader_stays_with_an_instruction_that_ends_until_they_follow_again(rig):
-    first, second = threading.Event(), threading.Event()
+    first = threading.Event()
+    second = threading.Event()
     rig.server.plays(Turn([complete()], "FIRST\n" * 5, hold=first), Turn([complete()], "SECOND", hold=second))
     async with seated(rig, rig.spec("a", "b")) as seat:
         await seat.press("space")

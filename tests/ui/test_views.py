@@ -109,7 +109,8 @@ async def test_the_theme_picker_previews_and_remembers(rig):
         await seat.press("escape")
         assert seat.app.theme == "dark"
         await seat.press("t", "k", "enter")
-    assert (load_config().theme, load_config().max_cost) == ("amber", 3) and "# mine" in config_file().read_text()
+    assert (load_config().theme, load_config().max_cost) == ("amber", 3)
+    assert "# mine" in config_file().read_text()
 
 
 async def test_a_users_theme_loads_and_a_broken_one_is_named_with_its_line(rig):
@@ -249,7 +250,8 @@ async def test_a_long_pane_has_a_scrollbar_and_follows_the_wheel_and_a_drag(rig)
         await seat.press("3", "enter")
         await seat.sees("line 0 of it")
         viewer = seat.main.viewer
-        edge, bottom = viewer.outer_size.width - 1, viewer.outer_size.height - 2
+        edge = viewer.outer_size.width - 1
+        bottom = viewer.outer_size.height - 2
         assert "▐" in seat.line_with("line 0 of it")
         viewer.post_message(events.MouseScrollDown(viewer, 5, 5, 0, 0, 0, False, False, False))
         await until(lambda: "line 0 of it" not in seat.text)
@@ -257,4 +259,5 @@ async def test_a_long_pane_has_a_scrollbar_and_follows_the_wheel_and_a_drag(rig)
         await seat.pilot.hover(viewer, (edge, bottom))
         await seat.pilot.mouse_up(viewer, (edge, bottom))
         await seat.sees("line 499 of it")
-        assert "▐" in seat.line_with("line 499 of it") and seat.app.mouse_captured is None
+        assert "▐" in seat.line_with("line 499 of it")
+        assert seat.app.mouse_captured is None

@@ -30,7 +30,8 @@ def judged(passed=0, failed=(), skipped=0, missing=0, hints=()):
     return blindness_of([outcome], {"test_far.py": missing})
 
 
-WRONG, CUT_OFF = "E   assert 0 == 2", "E   ConnectionError: refused"
+WRONG = "E   assert 0 == 2"
+CUT_OFF = "E   ConnectionError: refused"
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ from l2mac_tui.reports import report
 from tests.support.calls import CHECK, complete, delete, edit, read, shell, write
 from tests.support.packages import make_wheel, rounds
 
-GOOD, BAD = "def test_good():\n    assert 1 + 1 == 2\n", "def test_bad():\n    assert 1 + 1 == 3\n"
+GOOD = "def test_good():\n    assert 1 + 1 == 2\n"
+BAD = "def test_bad():\n    assert 1 + 1 == 3\n"
 
 
 def statuses(rig):
@@ -19,7 +20,8 @@ def statuses(rig):
 
 async def test_a_failing_check_refuses_completion_with_its_output(rig):
     await rig.run(complete(), write("ok"), complete(), check=["test -e ok || { echo WHY; exit 1; }"])
-    assert rig.oks == [False, True] and "WHY" in rig.texts[0]
+    assert rig.oks == [False, True]
+    assert "WHY" in rig.texts[0]
 
 
 async def test_a_check_that_hangs_is_reported_as_that_and_the_user_can_accept_anyway(rig):
@@ -27,7 +29,9 @@ async def test_a_check_that_hangs_is_reported_as_that_and_the_user_can_accept_an
     assert statuses(rig) == {"sleep 60": "timed_out"}
     await rig.session.accept()
     completion = rig.state.registry.instructions[0].completion
-    assert rig.state.done and "accepted" in completion.marks and "timed out" in completion.summary
+    assert rig.state.done
+    assert "accepted" in completion.marks
+    assert "timed out" in completion.summary
 
 
 async def test_no_tests_yet_is_neither_a_pass_nor_a_refusal(rig):
@@ -57,7 +61,9 @@ async def test_lint_errors_come_with_the_write_and_refuse_completion(rig):
         complete(),
         checks=True,
     )
-    assert rig.oks == [True, True, False, True] and "syntax" in rig.texts[0] and "nothing" in rig.texts[2]
+    assert rig.oks == [True, True, False, True]
+    assert "syntax" in rig.texts[0]
+    assert "nothing" in rig.texts[2]
 
 
 async def test_a_failure_reaches_the_model_as_a_few_lines(rig):
@@ -65,7 +71,10 @@ async def test_a_failure_reaches_the_model_as_a_few_lines(rig):
     noisy += "def test_n(n):\n    print('x' * 999)\n    json.loads('{')\n"
     await rig.run(write("test_n.py", noisy), CHECK, delete("test_n.py"), complete(), checks=True)
     text = rig.texts[1]
-    assert "80 failed" in text and "test_n.py:7" in text and "JSONDecodeError" in text and len(text) < 900
+    assert "80 failed" in text
+    assert "test_n.py:7" in text
+    assert "JSONDecodeError" in text
+    assert len(text) < 900
 
 
 @pytest.mark.parametrize(
@@ -85,7 +94,8 @@ async def test_a_failure_reaches_the_model_as_a_few_lines(rig):
 async def test_a_passing_test_cannot_vanish_without_a_reason(rig, dodge):
     rig.project({"test_a.py": GOOD})
     await rig.run(dodge, complete(), complete(removed_tests_reason="Obsolete."), checks=True)
-    assert rig.oks == [True, False] and "test_a.py::test_good" in rig.texts[1]
+    assert rig.oks == [True, False]
+    assert "test_a.py::test_good" in rig.texts[1]
     assert "Obsolete." in report.render(rig.state, markdown=False)
 
 
@@ -102,8 +112,10 @@ async def test_pytest_that_exits_early_is_not_a_pass(rig):
 async def test_tests_that_failed_before_the_run_are_excused_by_name_only(rig):
     rig.project({"test_old.py": GOOD + BAD})
     await rig.run(write("test_new.py", BAD), complete(), delete("test_new.py"), complete(), checks=True)
-    assert rig.oks == [True, False, True] and "FAILED test_new.py::test_bad" in rig.texts[1]
-    assert "test_old.py::test_bad" in rig.last.opening and statuses(rig)["pytest"] == "failed"
+    assert rig.oks == [True, False, True]
+    assert "FAILED test_new.py::test_bad" in rig.texts[1]
+    assert "test_old.py::test_bad" in rig.last.opening
+    assert statuses(rig)["pytest"] == "failed"
 
 
 @pytest.mark.parametrize(
@@ -112,7 +124,8 @@ async def test_tests_that_failed_before_the_run_are_excused_by_name_only(rig):
 async def test_a_suite_that_cannot_start_halts_before_any_request(rig, files):
     rig.project(files)
     await rig.run(complete(), checks=True, halt="checks")
-    assert "cannot start" in rig.state.position.halt.reason and not rig.server.requests
+    assert "cannot start" in rig.state.position.halt.reason
+    assert not rig.server.requests
 
 
 async def test_a_baseline_that_times_out_is_taken_again(rig):
@@ -135,14 +148,16 @@ async def test_the_ratchet_holds_under_a_users_check_and_ignores_the_final_one(r
     rig.project({"test_a.py": GOOD + BAD.replace("3", "2"), "slow/check.py": GOOD})
     turns = (edit("test_a.py", "test_bad", "helper"), complete(), complete(removed_tests_reason="Moved."))
     await rig.run(*turns, check=["pytest"], final_check=["pytest slow/check.py"])
-    assert rig.oks == [True, False] and rig.state.passing == {"test_a.py::test_good"}
+    assert rig.oks == [True, False]
+    assert rig.state.passing == {"test_a.py::test_good"}
 
 
 async def test_accepting_records_the_checks_as_they_are_now_and_keeps_the_ratchet(rig):
     rig.project({"test_a.py": GOOD})
     await rig.run(write("conftest.py", "def f(:\n"), checks=True, max_turns=1, halt="turns")
     await rig.session.accept()
-    assert not rig.state.passing and rig.state.tests.ever_passed == {"test_a.py::test_good"}
+    assert not rig.state.passing
+    assert rig.state.tests.ever_passed == {"test_a.py::test_good"}
 
 
 def test_tests_with_the_same_name_are_told_apart():
@@ -161,9 +176,8 @@ async def test_a_mended_test_loses_its_excuse(rig):
 async def test_a_users_check_is_never_excused_and_still_gives_per_test_results(rig):
     rig.project({"test_old.py": GOOD + BAD})
     await rig.run(complete(), check=["pytest -q"], max_turns=1, halt="turns")
-    assert rig.state.position.checked.failing == ("test_old.py::test_bad",) and rig.state.passing == {
-        "test_old.py::test_good"
-    }
+    assert rig.state.position.checked.failing == ("test_old.py::test_bad",)
+    assert rig.state.passing == {"test_old.py::test_good"}
 
 
 async def test_a_result_is_reused_while_the_tree_is_unchanged(rig, tmp_path):
@@ -173,19 +187,23 @@ async def test_a_result_is_reused_while_the_tree_is_unchanged(rig, tmp_path):
 
 async def test_a_final_check_gates_only_the_last_instruction(rig):
     await rig.run(complete(), complete(), write("ok"), complete(), names="ab", checks=True, final_check=["test -e ok"])
-    assert rig.oks == [False, True] and len(rig.server.requests) == 4
+    assert rig.oks == [False, True]
+    assert len(rig.server.requests) == 4
 
 
 async def test_junit_xml_from_any_check_is_read_and_not_committed(rig):
     cases = '<testcase classname="C" name="a"/><testcase classname="C" name="b"><skipped/></testcase>'
     xml = f"<testsuite>{cases}</testsuite>"
     await rig.run(complete(), check=[f"echo '{xml}' > junit.xml"])
-    assert rig.state.passing == {"C::a"} and rig.git("ls-files") == ""
+    assert rig.state.passing == {"C::a"}
+    assert rig.git("ls-files") == ""
 
 
 async def test_what_the_checks_write_is_not_taken_for_the_users(rig):
     await rig.run(CHECK, complete(), check=["echo 1 > app.db"])
-    assert "app.db" in rig.texts[0] and len(rig.commits("command")) == 1 and not rig.commits("user")
+    assert "app.db" in rig.texts[0]
+    assert len(rig.commits("command")) == 1
+    assert not rig.commits("user")
 
 
 def wheel(rig):
@@ -204,12 +222,13 @@ async def test_requirements_are_installed_with_permission_and_a_missing_package_
         complete(),
     )
     await rig.run(*turns, checks=True, sandbox=True, dirty=True, halt="permission")
-    assert "--allow-network" in rig.state.position.halt.reason and rig.asked[0][0] == "install"
+    assert "--allow-network" in rig.state.position.halt.reason
+    assert rig.asked[0][0] == "install"
     await rig.reopen(allow_network=True)
     await rig.go()
-    assert (
-        rig.oks == [True, True, False, True] and "tinny" in rig.texts[2] and rig.state.passing == {"test_t.py::test_t"}
-    )
+    assert rig.oks == [True, True, False, True]
+    assert "tinny" in rig.texts[2]
+    assert rig.state.passing == {"test_t.py::test_t"}
     assert not [path for path in rig.files() if "venv" in path or "cache" in path]
 
 
@@ -227,7 +246,9 @@ async def test_pytest_and_a_src_layout_need_no_download(rig):
         complete(),
         checks=True,
     )
-    assert not rig.asked and statuses(rig)["pytest"] == "passed" and "requirements.txt" in rig.texts[3]
+    assert not rig.asked
+    assert statuses(rig)["pytest"] == "passed"
+    assert "requirements.txt" in rig.texts[3]
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
@@ -246,7 +267,9 @@ async def test_a_node_project_goes_from_red_to_green(rig, needs_sandbox):
         checks=True,
         sandbox=True,
     )
-    assert rig.oks[3:] == [False, True] and "adds" in rig.texts[3] and len(rig.texts[3]) < 1500
+    assert rig.oks[3:] == [False, True]
+    assert "adds" in rig.texts[3]
+    assert len(rig.texts[3]) < 1500
     assert "add.test.js::adds" in rig.state.passing
 
 
@@ -255,7 +278,8 @@ async def test_a_detected_check_that_cannot_start_halts(rig, monkeypatch):
     await rig.start("a", checks=True)
     monkeypatch.setattr(shutil, "which", lambda _: None)
     await rig.go(halt="checks")
-    assert "go is not on PATH" in rig.state.position.halt.reason and not rig.server.requests
+    assert "go is not on PATH" in rig.state.position.halt.reason
+    assert not rig.server.requests
 
 
 async def test_a_custom_domain_is_kept_with_the_run(rig, tmp_path):
@@ -267,7 +291,9 @@ async def test_a_custom_domain_is_kept_with_the_run(rig, tmp_path):
     file.unlink()
     await rig.reopen()
     await rig.go()
-    assert rig.oks == [False, False, True] and "RHYME" in rig.last.system and "run_command" not in rig.last.tools
+    assert rig.oks == [False, False, True]
+    assert "RHYME" in rig.last.system
+    assert "run_command" not in rig.last.tools
 
 
 @pytest.mark.parametrize(
@@ -288,4 +314,5 @@ def test_per_test_results_are_read_from_common_runners(output):
 
 async def test_the_agent_hears_of_by_products_but_not_of_lock_files(rig):
     await rig.run(CHECK, complete(), check="touch scratch.db package-lock.json")
-    assert "checks ran: scratch.db. The user" in rig.texts[0] and "package-lock.json" in rig.files()
+    assert "checks ran: scratch.db. The user" in rig.texts[0]
+    assert "package-lock.json" in rig.files()

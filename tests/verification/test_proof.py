@@ -15,7 +15,8 @@ from l2mac_tui.reports import narration, report
 from tests.support.calls import complete, edit, link, read, shell, write
 
 TASK = "- [ ] Adds.\n- [ ] Refunds.\n"
-ADD, BROKEN = "def add(a, b):\n    return a + b\n", "def add(a, b):\n    return 0\n"
+ADD = "def add(a, b):\n    return a + b\n"
+BROKEN = "def add(a, b):\n    return 0\n"
 REAL = "from add import add\n\n\ndef test_add():\n    assert add(1, 2) == 3\n"
 EMPTY = "def test_nothing():\n    pass\n"
 
@@ -32,7 +33,8 @@ async def test_an_empty_test_is_refused_once_and_a_real_one_is_proof(rig, either
     assert "linked to R2 also pass" in rig.texts[-1]
     assert proofs(rig) == ["failed_before", "passed_before"]
     assert "1 proven by a test that failed before the work; passed before it too: R2" in narration.outcome(rig.state)
-    assert len(rig.git("worktree", "list").splitlines()) == 1 and rig.git("status", "--porcelain") == ""
+    assert len(rig.git("worktree", "list").splitlines()) == 1
+    assert rig.git("status", "--porcelain") == ""
     assert rig.git("for-each-ref", "--format=%(refname)") == f"refs/heads/{rig.state.start.branch}"
     await rig.roll_back_all()
     assert proofs(rig) == [None, None]
@@ -52,7 +54,8 @@ async def test_only_linked_tests_run_also_behind_a_users_command(rig, tmp_path):
     for command in ("pytest", "python -m unittest"):
         turns = [read("add.py"), *changes, link(R1="test_x", R2="test_x")]
         await rig.run(turns, task=TASK, check=command, new=True)
-        assert log.read_text() == "x y x x " and proofs(rig) == ["failed_before"] * 2
+        assert log.read_text() == "x y x x "
+        assert proofs(rig) == ["failed_before"] * 2
         log.unlink()
         await rig.roll_back_all()
 
@@ -70,7 +73,8 @@ async def test_a_checkout_imports_its_own_code_through_an_editable_install(rig, 
     rig.put({"finder.py": finder, "own.pth": f"{rig.root}/lib\n" if install == "path" else "import finder\n"}, packages)
     turns = [read("lib/add.py"), edit("lib/add.py", "0", "a + b"), write("test_add.py", REAL)]
     await rig.run([*turns, link(R1="test_add", R2="test_add")], task=TASK, checks=True, sandbox=either)
-    assert proofs(rig) == ["failed_before"] * 2 and len(rig.server.requests) == 1
+    assert proofs(rig) == ["failed_before"] * 2
+    assert len(rig.server.requests) == 1
 
 
 async def test_what_cannot_be_tried_claims_nothing(rig):
@@ -79,15 +83,18 @@ async def test_what_cannot_be_tried_claims_nothing(rig):
     documented = 'def add(a, b):\n    """\n    >>> add(1, 2)\n    3\n    """\n    return a + b\n'
     turns = [shell("mkdir dist; touch dist/app"), write("test_built.py", built), write("add.py", documented)]
     await rig.run([*turns, link(R1="test_built", R2="add.add")], task=TASK, checks=True)
-    assert proofs(rig) == [None, None] and "not tried before it: R1, R2" in narration.outcome(rig.state)
+    assert proofs(rig) == [None, None]
+    assert "not tried before it: R1, R2" in narration.outcome(rig.state)
     text = report.render(rig.state, markdown=False)
-    assert "does not pass by itself in a copy" in text and "in one file with the code" in text
+    assert "does not pass by itself in a copy" in text
+    assert "in one file with the code" in text
 
 
 async def test_the_closing_instruction_answers_for_the_whole_run(rig):
     files = [write("add.py", ADD), write("test_add.py", REAL), complete()]
     await rig.run(files, link(R1="test_add", R2="test_add"), task=TASK, checks=True)
-    assert proofs(rig) == ["failed_before"] * 2 and len(rig.server.requests) == 2
+    assert proofs(rig) == ["failed_before"] * 2
+    assert len(rig.server.requests) == 2
 
 
 async def test_a_proof_goes_with_the_test_that_made_it(rig):

@@ -76,7 +76,8 @@ async def test_an_old_lint_error_does_not_block_nor_does_one_that_the_project_al
         delete("n.py"),
     ]
     await rig.run(turns, complete(), checks=True, skip_check=["flake8"])
-    assert rig.oks == [True, True, True, new_use, True] and "F821" not in rig.texts[0]
+    assert rig.oks == [True, True, True, new_use, True]
+    assert "F821" not in rig.texts[0]
 
 
 async def test_a_mended_diagnostic_loses_its_excuse(rig):
@@ -88,7 +89,9 @@ async def test_a_mended_diagnostic_loses_its_excuse(rig):
         complete(),
     )
     await rig.run(*turns, names="ab", checks=True)
-    assert rig.oks == [True, False, True] and "`os`" in rig.texts[1] and "`re`" not in rig.texts[1]
+    assert rig.oks == [True, False, True]
+    assert "`os`" in rig.texts[1]
+    assert "`re`" not in rig.texts[1]
 
 
 def moody(name, counter, *failing_tries):
@@ -100,14 +103,17 @@ async def test_a_test_that_passes_in_one_of_two_tries_is_flaky_and_said_to_be(ri
     rig.project({"test_a.py": moody("first", tmp_path / "1", 2) + moody("second", tmp_path / "2", 3)})
     await rig.run(complete(), checks=True)
     flaky = ["test_a.py::test_first", "test_a.py::test_second"]
-    assert report.report(rig.state)["flaky"] == flaky == sorted(rig.state.passing) and len(rig.server.requests) == 1
+    assert report.report(rig.state)["flaky"] == flaky == sorted(rig.state.passing)
+    assert len(rig.server.requests) == 1
     assert "Flaky: test_a.py::test_first" in narration.outcome(rig.state)
 
 
 async def test_a_failure_is_tried_twice_and_never_taken_from_the_cache(rig, tmp_path):
     rig.project({"test_a.py": moody("a", tmp_path / "tries", 2, 3)})
     await rig.run(complete(), complete(), checks=True)
-    assert rig.oks == [False] and (tmp_path / "tries").read_text() == "xxxx" and not rig.state.tests.flaky
+    assert rig.oks == [False]
+    assert (tmp_path / "tries").read_text() == "xxxx"
+    assert not rig.state.tests.flaky
 
 
 @pytest.mark.parametrize(
@@ -120,7 +126,8 @@ async def test_a_test_whose_id_changes_by_itself_keeps_its_standing_and_its_evid
     )
     linked = complete(evidence=[{"requirement": "R1", "tests": ["test_good"]}])
     await rig.run([write("e"), linked], linked, [write("f"), complete()], names="ab", task="- [ ] One", checks=True)
-    assert len(rig.server.requests) == 3 and rig.state.requirement_statuses() == {"R1": "shown"}
+    assert len(rig.server.requests) == 3
+    assert rig.state.requirement_statuses() == {"R1": "shown"}
     assert rig.state.tests.proof_of("R1") == "passed_before"
 
 
@@ -142,7 +149,8 @@ async def test_a_reason_covers_only_the_tests_that_the_agent_was_shown_and_all_a
     rig.project({"test_one.py": passes(), "test_many.py": many, "test_kept.py": passes()})
     excuse = complete(removed_tests_reason="Obsolete.")
     await rig.run([delete("test_one.py"), CHECK, excuse], [delete("test_many.py"), excuse], excuse, checks=True)
-    assert rig.oks == [True, True, False, True, False] and "test_case_30" in rig.texts[4]
+    assert rig.oks == [True, True, False, True, False]
+    assert "test_case_30" in rig.texts[4]
     assert "removed 32 tests" in narration.outcome(rig.state)
     assert report.render(rig.state, markdown=False).count("removed  test_many.py::") == 31
 
@@ -150,7 +158,8 @@ async def test_a_reason_covers_only_the_tests_that_the_agent_was_shown_and_all_a
 async def test_also_check_stands_beside_the_detected_checks(rig):
     rig.project({"test_a.py": passes()})
     await rig.run(complete(), write("ok"), complete(), also_check=["test -e ok"])
-    assert rig.oks == [False, True] and list(results_of(rig)) == ["pytest", "test -e ok"]
+    assert rig.oks == [False, True]
+    assert list(results_of(rig)) == ["pytest", "test -e ok"]
 
 
 def test_check_brings_a_finished_runs_figures_up_to_date_without_the_model(command):
@@ -177,9 +186,8 @@ def test_check_brings_a_finished_runs_figures_up_to_date_without_the_model(comma
 def test_check_works_with_no_run_and_leaves_nothing(command):
     assert "no folder" in command("check", "--no-sandbox", status=2).err
     command.rig.put({"test_a.py": passes()})
-    assert "1 passed" in command("check", "--no-sandbox").out and list(command.rig.root.iterdir()) == [
-        command.rig.root / "test_a.py"
-    ]
+    assert "1 passed" in command("check", "--no-sandbox").out
+    assert list(command.rig.root.iterdir()) == [command.rig.root / "test_a.py"]
 
 
 async def test_a_check_that_first_runs_late_blocks_only_on_the_files_that_the_run_changed(rig, tmp_path, monkeypatch):
@@ -190,4 +198,6 @@ async def test_a_check_that_first_runs_late_blocks_only_on_the_files_that_the_ru
     rig.server.plays([CHECK, edit("a/new.py", "BAD", "good")], complete())
     await rig.reopen(max_turns=9)
     await rig.go()
-    assert rig.oks == [True, False, True] and "new.py" in rig.texts[1] and "old.py" not in rig.texts[1]
+    assert rig.oks == [True, False, True]
+    assert "new.py" in rig.texts[1]
+    assert "old.py" not in rig.texts[1]

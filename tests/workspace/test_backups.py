@@ -45,19 +45,25 @@ async def test_ignored_data_that_a_command_destroys_is_named_and_comes_back(rig,
     (rig.root / "link").symlink_to("/nowhere")
     await rig.run(shell("git clean -xfdq; echo NEW > other.db"), complete(), sandbox=either)
     removed, _, changed = rig.texts[0].partition(" and changed ")
-    assert all(name in removed for name in ("link", "app.db", "uploads/a/b.png")) and changed.startswith("(other.db)")
-    assert "app.db" in rig.notices and "unchanged" not in rig.state.registry.instructions[0].completion.marks
+    assert all(name in removed for name in ("link", "app.db", "uploads/a/b.png"))
+    assert changed.startswith("(other.db)")
+    assert "app.db" in rig.notices
+    assert "unchanged" not in rig.state.registry.instructions[0].completion.marks
     assert not [
         copy for copy in rig.root.glob(".git/l2mac/**/*") if copy.is_file() and copy.read_bytes() == b"INSTALLED"
     ]
     await rig.reopen()
     preview = await rig.session.history.preview(rig.session.history.start_of(rig.state.registry.instructions[0]))
-    assert preview.changes["app.db"] == "brought back" and preview.changes["other.db"] == "restored"
+    assert preview.changes["app.db"] == "brought back"
+    assert preview.changes["other.db"] == "restored"
     await rig.roll_back_all()
-    assert mine.items() <= rig.files().items() and os.readlink(rig.root / "link") == "/nowhere"
-    assert stat.S_IMODE((rig.root / "app.db").stat().st_mode) == 0o600 and rig.git("status", "--porcelain") == ""
+    assert mine.items() <= rig.files().items()
+    assert os.readlink(rig.root / "link") == "/nowhere"
+    assert stat.S_IMODE((rig.root / "app.db").stat().st_mode) == 0o600
+    assert rig.git("status", "--porcelain") == ""
     await rig.undo()
-    assert rig.files()["other.db"] == b"NEW\n" and "app.db" not in rig.files()
+    assert rig.files()["other.db"] == b"NEW\n"
+    assert "app.db" not in rig.files()
 
 
 async def test_data_that_the_user_changed_after_the_command_goes_back_only_by_name(rig):
@@ -115,7 +121,8 @@ def test_data_comes_back_after_a_kill_during_the_command(command):
     rig.server.plays(shell("rm app.db; kill -9 $PPID"), complete())
     start = ("run", "The task.", "-C", rig.root, "--program", rig.program_file("a"))
     assert crashing.call(*start, "--headless", "--no-checks", "--no-sandbox") == crashing.KILLED
-    assert "removed (app.db)" in command("resume", "--headless").out and "removed (app.db)" in rig.texts[0]
+    assert "removed (app.db)" in command("resume", "--headless").out
+    assert "removed (app.db)" in rig.texts[0]
     assert "brought back app.db" in command("rollback", "--before", 1, "--yes").out
     assert rig.files()["app.db"] == b"ROWS"
 
@@ -137,8 +144,10 @@ async def test_large_data_is_read_only_unless_processes_write_it(rig, needs_sand
     await rig.go("turn")
     await rig.reopen()
     await rig.go()
-    assert rig.oks == [False, False, True, True] and "--writable" in rig.texts[1]
-    assert "can only read: genomes, model.bin" in rig.notices and "nothing can bring back: allowed.bin" in rig.notices
+    assert rig.oks == [False, False, True, True]
+    assert "--writable" in rig.texts[1]
+    assert "can only read: genomes, model.bin" in rig.notices
+    assert "nothing can bring back: allowed.bin" in rig.notices
     await rig.roll_back_all()
     assert mine.items() <= rig.files().items()
 
@@ -148,7 +157,8 @@ async def test_without_a_sandbox_what_has_no_copy_is_named_before_and_after(rig,
     rig.project({".gitignore": "*.bin\nenvs/\n"})
     rig.put({"model.bin": "x" * 21, ".env": "NAME=value", "envs/given": "OTHER=a-long-value"})
     await rig.run(shell("git clean -xfdq"), complete(), env_file=[str(rig.root / "envs/given")])
-    assert "nothing can bring back: model.bin" in rig.notices and "no copy of model.bin" in rig.notices
+    assert "nothing can bring back: model.bin" in rig.notices
+    assert "no copy of model.bin" in rig.notices
     await rig.roll_back_all()
     assert sorted(rig.files()) == [".env", ".gitignore", "envs/given"]
 
@@ -158,7 +168,8 @@ async def test_a_version_that_a_command_overwrites_can_be_got_back(rig, gate):
     rig.server.plays(shell(f"{held_at(gate)}; echo generated > notes; rm new"), complete())
     await rig.start("a")
     await save_meanwhile(rig, gate, {"notes": b"MINE\n", "new": b"MINE TOO\n"})
-    assert "overwritten while a process ran" in rig.notices and len(rig.commits("command")) == 1
+    assert "overwritten while a process ran" in rig.notices
+    assert len(rig.commits("command")) == 1
     rig.git("gc", "-q", "--prune=now")
     kept = {path: each.commit for each in rig.state.history.kept for path in each.blobs}
     assert rig.git("show", f"{kept['new']}:./new") == "MINE TOO"
@@ -173,7 +184,8 @@ async def test_what_is_saved_during_checks_is_checked_and_stays_the_users(rig, g
     rig.server.plays(write("b"), complete(), ("ask_user", {"question": "What now?"}))
     await rig.start("a", check=check)
     await save_meanwhile(rig, gate, {"m": b"broken\n", "ideas": b"mine\n"}, halt="question")
-    assert rig.oks == [True, False] and rig.statuses == ["active"]
+    assert rig.oks == [True, False]
+    assert rig.statuses == ["active"]
     await rig.roll_back_all(keep_mine=True)
     assert rig.files() == {"m": b"broken\n", "ideas": b"mine\n"}
 
@@ -181,7 +193,8 @@ async def test_what_is_saved_during_checks_is_checked_and_stays_the_users(rig, g
 async def test_checks_that_always_write_a_file_run_once_a_completion_and_the_report_says_so(rig, tmp_path):
     rig.project({"f": "x"})
     await rig.run(write("a"), complete(), check=f"echo >> {tmp_path}/rounds; date +%N > stamp")
-    assert (tmp_path / "rounds").read_text() == "\n\n" and report.report(rig.state)["changed_since_checks"] == ["stamp"]
+    assert (tmp_path / "rounds").read_text() == "\n\n"
+    assert report.report(rig.state)["changed_since_checks"] == ["stamp"]
 
 
 async def test_keeping_my_edits_keeps_what_changed_during_a_command_but_no_deletion(rig):
@@ -204,7 +217,8 @@ async def test_a_version_that_is_only_staged_is_kept(rig, before_the_run):
     rig.server.plays(read("f"), complete())
     await rig.go()
     (kept,) = rig.state.history.kept
-    assert list(kept.blobs) == ["f"] and rig.git("show", f"{kept.commit}:f") == "STAGED"
+    assert list(kept.blobs) == ["f"]
+    assert rig.git("show", f"{kept.commit}:f") == "STAGED"
 
 
 async def test_backups_of_secrets_stay_out_of_history_and_out_of_sight(rig, needs_sandbox):
@@ -214,7 +228,8 @@ async def test_backups_of_secrets_stay_out_of_history_and_out_of_sight(rig, need
     rig.put(dict.fromkeys([*backups, "local_settings.py.bak"], "HUSH") | {"patch.orig": "ordinary"})
     rig.server.plays([*map(read, backups), shell(f"cat {' '.join(map(repr, backups))}")], complete())
     await rig.go()
-    assert rig.git("ls-files").split() == [".gitignore", "patch.orig"] and "HUSH" not in "".join(rig.texts)
+    assert rig.git("ls-files").split() == [".gitignore", "patch.orig"]
+    assert "HUSH" not in "".join(rig.texts)
 
 
 @pytest.fixture
@@ -236,15 +251,18 @@ async def test_lfs_files_are_saved_committed_and_restored_as_git_lfs_would(lfs, 
     calls = [write("new.csv", "a,b\r\n"), edit("new.csv", "a", "c"), shell("echo made > data/m.csv; seq 999 > big.csv")]
     await rig.run(calls, complete(), dirty=True)
     after = rig.files()
-    assert rig.oks == [True] * 3 and sorted(rig.git("lfs", "ls-files", "-n").split()) == [
+    assert rig.oks == [True] * 3
+    assert sorted(rig.git("lfs", "ls-files", "-n").split()) == [
         "big.csv",
         "data/m.csv",
         "new.csv",
     ]
-    assert "OK" in rig.git("lfs", "fsck") and rig.git("status", "--porcelain") == ""
+    assert "OK" in rig.git("lfs", "fsck")
+    assert rig.git("status", "--porcelain") == ""
     await rig.reopen()
     await rig.roll_back_all()
-    assert rig.files()["data/m.csv"] == b"DATA\nUNCOMMITTED\n" and rig.git("status", "--porcelain") == ""
+    assert rig.files()["data/m.csv"] == b"DATA\nUNCOMMITTED\n"
+    assert rig.git("status", "--porcelain") == ""
     await rig.undo()
     assert rig.files() == after
     rig.git("switch", "-q", "main")
@@ -264,7 +282,8 @@ async def test_an_lfs_file_that_was_never_downloaded_is_no_change(lfs):
     shutil.rmtree(lfs.root / ".git/lfs")
     await lfs.run(shell("rm data/m.csv"), complete())
     await lfs.roll_back_all()
-    assert lfs.files()["data/m.csv"] == pointer.encode() and not lfs.commits("user")
+    assert lfs.files()["data/m.csv"] == pointer.encode()
+    assert not lfs.commits("user")
 
 
 async def test_a_file_with_another_filter_is_copied_like_ignored_data(rig):
@@ -310,7 +329,8 @@ async def test_thousands_of_ignored_files_with_secret_names_do_not_stop_a_comman
     names = [f"{folder}/token_{n}.npy" for n in range(1600) for folder in ("shards", "keys")]
     rig.put(dict.fromkeys(names, "") | {".env": "HUSH", "keys/token_0.npy": "HUSH", "shards/token_1599.npy": "HUSH"})
     await rig.run(shell("cat .env keys/* shards/*; echo more >> shards/README"), complete(), sandbox=True, checks=True)
-    assert rig.oks == [True] and "HUSH" not in rig.texts[0]
+    assert rig.oks == [True]
+    assert "HUSH" not in rig.texts[0]
     assert rig.files()["shards/README"] == b"xmore\n"
 
 
@@ -326,7 +346,8 @@ async def test_damaged_side_files_are_made_again(rig, damage):
     await rig.go()
     assert rig.git("cat-file", "-s", "HEAD:x.bat") == "4"
     await rig.roll_back_all()
-    assert rig.files()["x.bat"] == b"one\r\n" and rig.files()["app.db"] == b"ROWS"
+    assert rig.files()["x.bat"] == b"one\r\n"
+    assert rig.files()["app.db"] == b"ROWS"
 
 
 async def test_objects_are_packed_as_the_run_goes(rig, monkeypatch):
@@ -335,4 +356,5 @@ async def test_objects_are_packed_as_the_run_goes(rig, monkeypatch):
     await rig.run([edit("book", "", f"line {n}\n") for n in range(40)], complete())
     assert sum(path.stat().st_size for path in rig.root.glob(".git/objects/**/*") if path.is_file()) < 1_000_000
     await rig.roll_back(rig.commits("agent")[0])
-    assert rig.files()["book"].endswith(b"line 0\n") and rig.git("fsck", "--strict", "--no-dangling") == ""
+    assert rig.files()["book"].endswith(b"line 0\n")
+    assert rig.git("fsck", "--strict", "--no-dangling") == ""

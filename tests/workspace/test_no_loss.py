@@ -141,7 +141,8 @@ async def test_a_submodules_unsaved_work_comes_back(rig, either, tmp_path):
     rig.server.plays([shell("touch deps/library/built"), shell("rm -rf deps")], complete())
     await rig.go()
     await rig.roll_back_all()
-    assert rig.oks[0] and not lost(before, rig.root)
+    assert rig.oks[0]
+    assert not lost(before, rig.root)
 
 
 async def test_a_build_works_beside_old_output_that_has_no_copy(rig, needs_sandbox, monkeypatch):
@@ -153,8 +154,11 @@ async def test_a_build_works_beside_old_output_that_has_no_copy(rig, needs_sandb
     check = f"mkdir -p build/test-results && echo '{report}' > build/test-results/a.xml"
     build = [shell("rm -rf build/*; echo NEW > build/app"), shell("cat build/app /original/build/app"), CHECK]
     await rig.run(build, complete(), sandbox=True, checks=True, check=[check])
-    assert "scratch folder" in rig.texts[0] and rig.texts[1].startswith("NEW\nOLD") and "1 passed" in rig.texts[2]
-    assert snapshot(rig.root) == before and "stand-ins/build" in rig.notices
+    assert "scratch folder" in rig.texts[0]
+    assert rig.texts[1].startswith("NEW\nOLD")
+    assert "1 passed" in rig.texts[2]
+    assert snapshot(rig.root) == before
+    assert "stand-ins/build" in rig.notices
 
 
 async def test_no_folder_above_guarded_data_can_be_moved_but_files_can(rig, needs_sandbox, small_limits):
@@ -162,7 +166,8 @@ async def test_no_folder_above_guarded_data_can_be_moved_but_files_can(rig, need
     rig.put({"a/b/model.bin": "x" * LARGE, "c/my-secret": "HUSH"})
     moves = ["mv a z", "mv a/b a/z", "mv c z", 'perl -e \'rename("a/f", "c/f") or die\'']
     await rig.run(list(map(shell, moves)), complete(), sandbox=True)
-    assert rig.oks == [False, False, False, True] and "or a folder above" in rig.texts[0]
+    assert rig.oks == [False, False, False, True]
+    assert "or a folder above" in rig.texts[0]
 
 
 async def test_very_many_files_with_no_copy_are_guarded_by_their_folder(rig, needs_sandbox, monkeypatch):
@@ -172,7 +177,8 @@ async def test_very_many_files_with_no_copy_are_guarded_by_their_folder(rig, nee
     before = snapshot(rig.root)
     await rig.run([shell("echo 1 > app.db"), shell("git clean -xfdq")], complete(), sandbox=True)
     await rig.roll_back_all()
-    assert rig.oks == [True, False] and not lost(before, rig.root)
+    assert rig.oks == [True, False]
+    assert not lost(before, rig.root)
 
 
 async def test_data_that_the_user_puts_in_a_commands_folder_is_guarded_too(rig, needs_sandbox, monkeypatch):
@@ -265,7 +271,8 @@ async def test_old_output_comes_back_as_old_and_the_runs_own_builds_do_not(rig):
     rig.put({"dist/old.js": "OLD"})
     os.utime(rig.root / "dist/old.js", (long_ago := time.time() - 9999, long_ago))
     await rig.run([shell(f"rm -r dist; mkdir dist; echo {n} > dist/{n}.js") for n in (1, 2)], complete())
-    assert "unchanged" in rig.state.registry.instructions[0].completion.marks and "1.js" not in rig.notices
+    assert "unchanged" in rig.state.registry.instructions[0].completion.marks
+    assert "1.js" not in rig.notices
     await rig.roll_back_all()
     assert sorted(rig.files()) == [".gitignore", "dist/2.js", "dist/old.js"]
     assert (rig.root / "dist/old.js").stat().st_mtime == pytest.approx(long_ago, abs=1)
@@ -278,7 +285,8 @@ async def test_a_preview_says_what_cannot_go_back_and_why(rig, small_limits):
     rig.put({"app.db": "mine"})
     said = await preview_of_all(rig)
     reasons = ("cannot go back: genomes", "--file: app.db", "so they stay: new.db", "as they are: node_modules")
-    assert all(words in said for words in (*reasons, "no sandbox")) and "untouched" not in said
+    assert all(words in said for words in (*reasons, "no sandbox"))
+    assert "untouched" not in said
 
 
 async def test_keeping_my_edits_keeps_nothing_that_a_command_did_in_a_lane(rig):
@@ -304,7 +312,8 @@ async def test_with_no_sandbox_a_checkout_has_its_own_dependencies(rig):
     rig.server.model = in_turn(a=[shell(wreck)])
     await rig.start_free("a", parallel=2)
     await rig.step("a")
-    assert rig.state.agents["i1"][0].messages[2].ok and rig.files()["own/f"] == b"x"
+    assert rig.state.agents["i1"][0].messages[2].ok
+    assert rig.files()["own/f"] == b"x"
     assert all((top / path).read_bytes() == data for path, data in mine.items())
 
 
@@ -326,7 +335,8 @@ def test_checks_with_no_run_destroy_nothing(command, needs_sandbox):
 async def test_a_full_disk_under_the_cache_halts_the_run(rig, monkeypatch):
     monkeypatch.setattr("l2mac_tui.store.worktree.disk._LEAST_ROOM", 10**18)
     await rig.run(shell("false"), complete(), halt="store")
-    assert "is full" in rig.state.position.halt.reason and len(rig.server.requests) == 1
+    assert "is full" in rig.state.position.halt.reason
+    assert len(rig.server.requests) == 1
 
 
 @pytest.mark.parametrize("keep_mine", [False, True])
@@ -350,6 +360,7 @@ async def test_a_rollback_tells_the_users_files_from_a_commands_own(rig):
     await rig.go(halt="turns")
     await rig.roll_back_all()
     mine = {"app.db": b"MINE", "other.db": b"old", "output/results": b"MINE", "dev.log": b"1\n2\n", "conf": b"1"}
-    assert mine.items() <= rig.files().items() and "output/x" not in rig.files()
+    assert mine.items() <= rig.files().items()
+    assert "output/x" not in rig.files()
     await rig.undo()
     assert stat.S_IMODE((rig.root / "conf").stat().st_mode) == 0o644

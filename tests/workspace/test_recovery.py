@@ -43,7 +43,8 @@ def wait_for(condition):
 
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_a_crash_at_each_boundary_resumes_to_the_same_result(command, tmp_path, shard):
-    rig, tally = command.rig, tmp_path / "tally"
+    rig = command.rig
+    tally = tmp_path / "tally"
     script = [
         [write("a", "1\n"), write("d/b")],
         [edit("a", "1", "2"), move("d/b", "e/b"), delete("e/b")],
@@ -60,15 +61,16 @@ def test_a_crash_at_each_boundary_resumes_to_the_same_result(command, tmp_path, 
         command("resume", "--headless") if find_state(rig.root) else command.run("a")
         ran = len(tally.read_text())
         assert ran == 1 or "may have partly run" in rig.texts[-1], boundary
-        assert rig.files() == {"a": b"2\n", **({"c": b"3\n"} if ran else {})} and ran <= 1, boundary
+        assert rig.files() == {"a": b"2\n", **({"c": b"3\n"} if ran else {})}, boundary
+        assert ran <= 1, boundary
         assert [len(rig.commits(origin)) for origin in ("agent", "command", "user")] == [5, ran, 0], boundary
-        assert len(rig.server.requests) == len(script) and rig.git("status", "--porcelain") == "", boundary
+        assert len(rig.server.requests) == len(script), boundary
+        assert rig.git("status", "--porcelain") == "", boundary
         state = read_state(rig.root)
-        assert (
-            state.done
-            and [record.commit.hash for record in state.history.commits]
-            == rig.git("rev-list", "--reverse", "HEAD").split()[1:]
-        )
+        assert state.done
+        assert [record.commit.hash for record in state.history.commits] == rig.git(
+            "rev-list", "--reverse", "HEAD"
+        ).split()[1:]
     assert boundary > 30
 
 
@@ -89,9 +91,11 @@ def test_a_crash_at_each_boundary_of_a_rollback(command, tmp_path):
         command("finish")  # any command that opens the run finishes what was begun
         if not rig.commits("rollback"):
             command("rollback", "--before", 2, "--yes")
-        assert rig.files() == {"a": b"1", "gone": b"text\n"} and rig.git("status", "--porcelain") == "", boundary
+        assert rig.files() == {"a": b"1", "gone": b"text\n"}, boundary
+        assert rig.git("status", "--porcelain") == "", boundary
         assert [item.status for item in read_state(rig.root).registry.instructions] == ["done", "pending"], boundary
-        (saved,), (_,) = rig.commits("user"), rig.commits("rollback")
+        (saved,) = rig.commits("user")
+        (_,) = rig.commits("rollback")
         assert rig.git("show", f"{saved}:mine") == "unsaved"
     assert boundary > 10
 
@@ -99,7 +103,8 @@ def test_a_crash_at_each_boundary_of_a_rollback(command, tmp_path):
 @pytest.mark.parametrize("shard", range(2))
 def test_a_crash_at_each_boundary_of_a_landing(command, tmp_path, shard):
     """One lane has landed. The other must catch up with it and with the user, and has data out of history."""
-    rig, asking = command.rig, ("ask_user", {"question": "Go on?"})
+    rig = command.rig
+    asking = ("ask_user", {"question": "Go on?"})
     rig.project({"list": "1\n2\n3\n4\n5\n", "gone": "x", ".gitignore": "*.db\n"})
     own = [edit("list", "5", "five"), write("d/new"), delete("gone"), shell("echo rows > app.db"), asking]
     rig.server.model = in_turn(a=[edit("list", "1", "one")], b=[own])
@@ -119,21 +124,25 @@ def test_a_crash_at_each_boundary_of_a_landing(command, tmp_path, shard):
             ".gitignore": b"*.db\n",
         }, boundary  # fmt: skip
         assert rig.subjects == ["Edit list", "Outside edit: mine", "Edit list", "Write d/new", "Delete gone"], boundary
-        assert len(rig.server.requests) == 1 and rig.git("status", "--porcelain") == "", boundary
+        assert len(rig.server.requests) == 1, boundary
+        assert rig.git("status", "--porcelain") == "", boundary
         recorded = [record.commit.hash for record in read_state(rig.root).history.commits]
         assert recorded == rig.git("rev-list", "--reverse", "HEAD").split()[1:], boundary
-        assert rig.git("for-each-ref", "refs/l2mac") == "" and not list(Path.home().rglob("checkouts/*")), boundary
+        assert rig.git("for-each-ref", "refs/l2mac") == "", boundary
+        assert not list(Path.home().rglob("checkouts/*")), boundary
     assert boundary > 18
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
 def test_one_writer_at_a_time_and_any_signal_leaves_a_paused_run(command, number):
-    rig, hold = command.rig, threading.Event()
+    rig = command.rig
+    hold = threading.Event()
     rig.server.plays(write("a"), Turn([complete()], hold=hold), complete())
     process = crashing.spawn(*start_command(rig, "a"))
     wait_for(lambda: len(rig.server.requests) == 2)
     assert "Another l2mac-tui" in command("resume", "--headless", status=2).err
-    assert command("status").out.startswith("running") and "Write a" in command("log").out
+    assert command("status").out.startswith("running")
+    assert "Write a" in command("log").out
     os.kill(process.pid, number)
     process.join(30)
     hold.set()
@@ -169,7 +178,9 @@ async def test_a_lock_that_is_not_ours_halts_by_name_and_loses_nothing(rig):
     assert "index.lock" in rig.state.position.halt.reason
     (rig.root / ".git/index.lock").unlink()
     await rig.go()
-    assert len(rig.commits("agent")) == 1 and not rig.commits("user") and rig.oks == [True]
+    assert len(rig.commits("agent")) == 1
+    assert not rig.commits("user")
+    assert rig.oks == [True]
 
 
 @pytest.mark.parametrize("full", [(Path, "write_bytes"), (Objects, "write")], ids=["work tree", "git"])
@@ -183,9 +194,12 @@ async def test_a_full_disk_halts_and_the_run_resumes(rig, monkeypatch, full):
     with monkeypatch.context() as patch:
         patch.setattr(*full, no_space)
         await rig.go(halt="store")
-    assert "Free some space" in rig.state.position.halt.reason and rig.files()["f"] in (b"old", b"new")
+    assert "Free some space" in rig.state.position.halt.reason
+    assert rig.files()["f"] in (b"old", b"new")
     await rig.go()
-    assert rig.files() == {"f": b"new"} and len(rig.commits("agent")) == 1 and len(rig.server.requests) == 2
+    assert rig.files() == {"f": b"new"}
+    assert len(rig.commits("agent")) == 1
+    assert len(rig.server.requests) == 2
 
 
 async def test_a_full_journal_halts_and_the_run_resumes(rig):
@@ -196,7 +210,8 @@ async def test_a_full_journal_halts_and_the_run_resumes(rig):
     assert "journal" in rig.state.position.halt.reason
     await rig.reopen()
     await rig.go()
-    assert len(rig.commits("agent")) == 5 and not rig.commits("user")
+    assert len(rig.commits("agent")) == 5
+    assert not rig.commits("user")
 
 
 async def test_a_journal_from_a_newer_version_or_a_damaged_one_is_refused(rig):
@@ -225,16 +240,18 @@ async def test_runs_stored_by_released_versions_open_and_go_on(rig, archive):
     assert [(item.title, item.status) for item in state.registry.instructions] == [
         ("Title a", "done"), ("Reworded", "active"), ("Title extra", "skipped"), ("Added", "pending"),
     ]  # fmt: skip
-    assert state.position.halt.kind == "question" and [note.text for note in state.notes] == ["A standing note."]
+    assert state.position.halt.kind == "question"
+    assert [note.text for note in state.notes] == ["A standing note."]
     assert report.report(state)["requirements"][0]["tests"] == ["test_a.py::test_a"]
-    assert sum(record.abandoned for record in state.history.commits) == 1 and state.position.head == rig.git(
-        "rev-parse", "HEAD"
-    )
+    assert sum(record.abandoned for record in state.history.commits) == 1
+    assert state.position.head == rig.git("rev-parse", "HEAD")
     agents = [agent for each in state.agents.values() for agent in each]
     bodies = [apis.encode(context_window.request(rig.journal, agent, Terms(1))) for agent in agents]
-    assert len(bodies) == 5 and not [fault for body in bodies for fault in Seen(body).faults()]
+    assert len(bodies) == 5
+    assert not [fault for body in bodies for fault in Seen(body).faults()]
     await rig.go("turn")
-    assert "Do <b>, reworded." in rig.last.opening and "later" in rig.files()
+    assert "Do <b>, reworded." in rig.last.opening
+    assert "later" in rig.files()
     await rig.undo()
     assert "abandoned" in rig.files()
 
@@ -247,11 +264,14 @@ async def test_stored_runs_that_were_merged_into_and_planned_again_open_and_go_b
         stored.extractall(rig.root.parent, filter="data")
     rig.server.plays(complete())
     await rig.reopen(base_url=rig.server.url)
-    assert rig.state.registry.instructions[0].reads == ("old.py",) and not rig.state.notes_for("builder")
+    assert rig.state.registry.instructions[0].reads == ("old.py",)
+    assert not rig.state.notes_for("builder")
     await rig.go("instruction")
-    assert rig.statuses[:2] == ["done", "done"] and "# File staged" in rig.last.opening
+    assert rig.statuses[:2] == ["done", "done"]
+    assert "# File staged" in rig.last.opening
     await rig.roll_back_all()
-    assert {"old.py", "upstream"} < set(rig.files()) and rig.files()["app.db"] == b"data"
+    assert {"old.py", "upstream"} < set(rig.files())
+    assert rig.files()["app.db"] == b"data"
 
 
 async def test_a_stored_run_with_open_lanes_opens_and_lands_them(rig):
@@ -259,13 +279,18 @@ async def test_a_stored_run_with_open_lanes_opens_and_lands_them(rig):
         stored.extractall(rig.root.parent, filter="data")
     await rig.reopen(base_url=rig.server.url)
     state = rig.state
-    assert rig.statuses == ["done", "done", "active", "active", "skipped"] and state.review.verdicts["task"].evidence
-    assert [list(lane.conflicts) for lane in state.live_lanes] == [["f"], []] and len(state.reading.comments) == 1
+    assert rig.statuses == ["done", "done", "active", "active", "skipped"]
+    assert state.review.verdicts["task"].evidence
+    assert [list(lane.conflicts) for lane in state.live_lanes] == [["f"], []]
+    assert len(state.reading.comments) == 1
     rig.server.model = pursues(b=[edit("f", "a9", "a9 b9")], c=[])
     await rig.go(halt="question")
     await rig.go()
-    assert rig.files()["f"].split(b"\n")[::8] == [b"a1 b1", b"a9 b9"] and rig.files()["app.db"] == b"rows\n"
-    assert rig.state.done and not rig.lane_refs and (await rig.session.history.attempts_at("i2"))[0].span.paths == ["d"]
+    assert rig.files()["f"].split(b"\n")[::8] == [b"a1 b1", b"a9 b9"]
+    assert rig.files()["app.db"] == b"rows\n"
+    assert rig.state.done
+    assert not rig.lane_refs
+    assert (await rig.session.history.attempts_at("i2"))[0].span.paths == ["d"]
 
 
 def format_of(path):
@@ -278,7 +303,8 @@ def test_a_format_1_run_keeps_its_version_until_it_is_written_to(command):
         stored.extractall(command.rig.root.parent, filter="data")
     (path,) = command.rig.root.glob(".git/l2mac/root/*.sqlite")
     state = read_state(command.rig.root)
-    assert state.agents["planner"][0].started.role == "planner" and state.spending.by_job["planner"].requests == 1
+    assert state.agents["planner"][0].started.role == "planner"
+    assert state.spending.by_job["planner"].requests == 1
     assert [record.commit.paths for record in state.history.commits if record.is_outside_edit] == [["by the user"]]
     command("report")
     assert format_of(path) == 1
@@ -329,4 +355,5 @@ def test_a_reply_that_arrives_on_a_full_disk_is_counted_and_not_bought_again(sma
     small_disk(full=False)
     assert read_state(rig.root).spending.total.requests == 1
     command("resume", "--headless")
-    assert len(rig.files()["a"]) == 400_000 and len(rig.server.requests) == 2
+    assert len(rig.files()["a"]) == 400_000
+    assert len(rig.server.requests) == 2

@@ -11,7 +11,8 @@ from typing import Any
 _TESTS = json.loads(os.environ.get("L2MAC_ONLY", "[]"))  # each as a file's name and a function's
 _NAMES = {name for _, name in _TESTS}
 _LOADER: Any = unittest.TestLoader
-_all_names, _run = _LOADER.getTestCaseNames, unittest.TextTestRunner.run
+_all_names = _LOADER.getTestCaseNames
+_run = unittest.TextTestRunner.run
 
 
 def _linked_names(loader: Any, case: Any) -> Any:
@@ -39,4 +40,5 @@ def pytest_collection_modifyitems(items: Any) -> None:
 
 
 _RUNNER: Any = unittest.TextTestRunner
-_LOADER.getTestCaseNames, _RUNNER.run = _linked_names, _on_run
+_LOADER.getTestCaseNames = _linked_names
+_RUNNER.run = _on_run

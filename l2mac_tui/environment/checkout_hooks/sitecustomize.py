@@ -10,7 +10,8 @@ import sys
 from importlib.util import spec_from_file_location
 from typing import Any
 
-_STORE, _CHECKOUT = os.environ.get("L2MAC_STORE", ""), os.environ.get("L2MAC_CHECKOUT", "")
+_STORE = os.environ.get("L2MAC_STORE", "")
+_CHECKOUT = os.environ.get("L2MAC_CHECKOUT", "")
 
 
 def _moved(path: str) -> str:

@@ -93,7 +93,8 @@ async def _once(runner: Runner, check: Check, command: str, resources: Resources
 
 def _reporting(reports: Path, runner: Runner, check: Check) -> Resources:
     """Any pytest, unittest, Jest, Vitest or Mocha that the command starts writes a report into this folder."""
-    junit, given = reports / "junit.xml", runner.variables.values
+    junit = reports / "junit.xml"
+    given = runner.variables.values
     # pytest fills in $PWD, so the report's path tells us in which folder the command has started it.
     by_folder = f"{reports / _PYTEST_REPORTS}/$PWD/junit.xml"
     pytest = ["-o", f"cache_dir={reports / 'cache'}", "-o", "junit_family=xunit1", f"--junitxml={by_folder}"]

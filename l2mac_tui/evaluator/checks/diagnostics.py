@@ -45,18 +45,25 @@ def diagnostics_in(output: str, *, warnings: bool = False) -> list[Diagnostic]:
     """None from a tool that gave up, since its complaints then say nothing of the rest."""
     if _GAVE_UP in output:
         return []
-    found, heading, last = [], "", ""
+    found = []
+    heading = ""
+    last = ""
     for line in (line[:1000] for line in output.splitlines()):
         file = message = ""
         shown = line.strip()
         if match := next(filter(None, (form.match(line) for form in _WITH_FILE)), None):
-            file, message = match["file"], match["message"]
+            file = match["file"]
+            message = match["message"]
         elif match := _HEADING.match(line):
             heading = match["file"]
         elif heading and (match := _UNDER_HEADING.match(line)):
-            file, message, shown = heading, match["message"], f"{heading}:{' '.join(line.split())}"
+            file = heading
+            message = match["message"]
+            shown = f"{heading}:{' '.join(line.split())}"
         elif (arrow := _ARROW.match(line)) and (match := _BEFORE_ARROW.match(last)):
-            file, message, shown = arrow["file"], match["message"], f"{last} {shown}"
+            file = arrow["file"]
+            message = match["message"]
+            shown = f"{last} {shown}"
         if message and not _HARMLESS.match(message) and (warnings or not _WARNING.match(message)):
             found.append(Diagnostic(f"{file}: {' '.join(_PLACE.sub('', message).split())}", shown))
         last = line
@@ -65,8 +72,10 @@ def diagnostics_in(output: str, *, warnings: bool = False) -> list[Diagnostic]:
 
 def new_among(now: list[Diagnostic], before: Collection[str]) -> list[Diagnostic]:
     """Where a file has more of one complaint than it had, all of them: there is no telling which is the new one."""
-    present, earlier = Counter(diagnostic.key for diagnostic in now), Counter(before)
-    more, gone = present - earlier, Counter(map(_message, (earlier - present).elements()))
+    present = Counter(diagnostic.key for diagnostic in now)
+    earlier = Counter(before)
+    more = present - earlier
+    gone = Counter(map(_message, (earlier - present).elements()))
     for key, number in list(more.items()):
         if _message(key) and gone[_message(key)] >= number:  # it moved to another file, with its code
             gone[_message(key)] -= more.pop(key)

@@ -32,7 +32,8 @@ def renames(
         return by_title(test) and unnumbered(test).rpartition("::")[2].replace(" > ", " ")
 
     pairs: dict[str, str] = {}
-    gone, new = set(known).difference(every), set(now).difference(known)
+    gone = set(known).difference(every)
+    new = set(now).difference(known)
     likenesses: tuple[Callable[[str], str | None], ...] = (
         lambda test: _VOLATILE.sub("…", test),
         by_function,

@@ -176,7 +176,8 @@ def _junit_trace(fault: ElementTree.Element) -> str:
 
 def _cause(trace: str) -> str:
     """The project's own frames and the error, without the frames of libraries."""
-    kept, in_library = [], False
+    kept = []
+    in_library = False
     for line in trace.splitlines():
         if re.match(r"\S+:\d+: in ", line):
             in_library = line.startswith(("/", "../", "<")) or "site-packages" in line

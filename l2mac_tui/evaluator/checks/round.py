@@ -23,7 +23,8 @@ from l2mac_tui.evaluator.projects.project import Problem, Project
 from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.text import brief_list, clip, count, one_line
 
-_PASSED_BYTES, _FAILED_BYTES = 10_000, 1_000_000
+_PASSED_BYTES = 10_000
+_FAILED_BYTES = 1_000_000
 Earlier = Mapping[tuple[Check, str], Outcome]  # by the check, and the fingerprint of what could affect it
 
 
@@ -45,7 +46,8 @@ class Findings:
         """For the user. They are stored for every round, so a check that passed keeps little."""
         details: dict[str, object] = {}
         for outcome in self.outcomes:
-            tests, limit = outcome.tests, _PASSED_BYTES if outcome.result.status == "passed" else _FAILED_BYTES
+            tests = outcome.tests
+            limit = _PASSED_BYTES if outcome.result.status == "passed" else _FAILED_BYTES
             each = _FAILED_BYTES // max(len(tests.failed), 10)
             details[outcome.result.name] = {
                 "output": clip(clean(outcome.output or outcome.detail), limit),
@@ -87,10 +89,13 @@ class Round:
         self._known_failures = replace(known, tests=known_failures, touched=plan.touched)
 
     async def run(self, earlier: Earlier | None = None) -> Findings:
-        plan, outcomes, lint_errors = self._plan, list(self._plan.judged), None
+        plan = self._plan
+        outcomes = list(self._plan.judged)
+        lint_errors = None
         if plan.sources:
             errors = await lint_many(self._runner.real_root, plan.sources)
-            lint_errors, summary = len(errors), count(len(errors), "error")
+            lint_errors = len(errors)
+            summary = count(len(errors), "error")
             result = CheckResult("lint", "failed" if errors else "passed", summary, kind="static", covers=False)
             outcomes.insert(0, Outcome(result, "\n".join(errors[:15]), output="\n".join(errors)))
         if not plan.checks:
@@ -179,7 +184,8 @@ class Round:
 
 
 def _halt_unless_it_ran(check: Check, tried: Attempt, outcome: Outcome) -> None:
-    finished, tests = tried.finished, tried.tests
+    finished = tried.finished
+    tests = tried.tests
     if finished.timed_out:
         way_on = f"Raise --command-timeout, or {_ways_round(check)}"
         raise Halt("checks", f"`{check.name}` {finished.ending} before any change. {way_on}")

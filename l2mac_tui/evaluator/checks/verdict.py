@@ -38,7 +38,9 @@ class KnownFailures:
 
 
 def judge(check: Check, attempt: Attempt, known: KnownFailures) -> Outcome:
-    finished, tests, is_given = attempt.finished, attempt.tests, check.is_given
+    finished = attempt.finished
+    tests = attempt.tests
+    is_given = check.is_given
     counts = f"{len(tests.passed)} passed"
     if tests.failed:
         counts = f"{len(tests.failed)} failed, {counts}"
@@ -138,7 +140,8 @@ def _found_no_tests(check: Check, attempt: Attempt) -> bool:
 
 
 def _only_tests_failed(check: Check, attempt: Attempt) -> bool:
-    finished, failed = attempt.finished, attempt.tests.failed
+    finished = attempt.finished
+    failed = attempt.tests.failed
     if not failed or attempt.in_steps:
         return False
     if check.reports_each_test:

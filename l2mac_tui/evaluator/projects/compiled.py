@@ -26,9 +26,14 @@ _LISTS_CRATES = re.compile(r'dependencies.{0,100}\](?:\s*+#[^\w"\n]*+)*+\s*+[\w"
 class Download(Installation):
     def __init__(self, tree: Tree, folder: str, name: str, probe: str, script: str, inputs: list[str]) -> None:
         """With no `inputs` there is nothing to download."""
-        self._folder, self._name, self._script, self._inputs = folder, name, script, inputs
+        self._folder = folder
+        self._name = name
+        self._script = script
+        self._inputs = inputs
         self._stamp_file = cache_folder(tree, name.lower(), folder).with_suffix(".stamp")
-        self.description, self.probe, self.downloads = name, probe, bool(inputs)
+        self.description = name
+        self.probe = probe
+        self.downloads = bool(inputs)
         program = probe.split()[0]
         if not program.startswith("./") and not shutil.which(program):
             self.problem = Problem(f"{program} is not on PATH", of_machine=True)
@@ -72,7 +77,8 @@ def _has_jvm_tests(tree: Tree, root: str) -> bool:
 
 
 def cargo(tree: Tree, settings: Settings) -> list[Project]:
-    folders, projects = own_folders(tree, "Cargo.toml"), []
+    folders = own_folders(tree, "Cargo.toml")
+    projects = []
     workspaces = [folder for folder in folders if "[workspace" in _texts(tree, [folder], "Cargo.toml")[0]]
     for root, members in _modules(folders, workspaces).items():
         manifests = _texts(tree, members, "Cargo.toml")
@@ -106,7 +112,8 @@ def go(tree: Tree, settings: Settings) -> list[Project]:
 
 
 def maven(tree: Tree, settings: Settings) -> list[Project]:
-    folders, projects = own_folders(tree, "pom.xml"), []
+    folders = own_folders(tree, "pom.xml")
+    projects = []
     users = maven_settings()
     parents = [folder for folder in folders if "<module>" in _texts(tree, [folder], "pom.xml")[0]]
     for root, members in _modules(folders, parents).items():
@@ -124,7 +131,8 @@ def maven(tree: Tree, settings: Settings) -> list[Project]:
 
 
 def gradle(tree: Tree, settings: Settings) -> list[Project]:
-    folders, projects = own_folders(tree, *_GRADLE_FILES), []
+    folders = own_folders(tree, *_GRADLE_FILES)
+    projects = []
     for root, members in _modules(folders, folders).items():
         program = "./gradlew" if tree.has(root, "gradlew") else "gradle"
         run = f"{program} --no-daemon --console=plain --continue"

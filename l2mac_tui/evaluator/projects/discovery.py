@@ -61,7 +61,8 @@ def passed_over(tree: Tree) -> list[str]:
 
 def unreachable_tests(tree: Tree, projects: list[Project]) -> list[str]:
     """Test files that no check runs."""
-    tested, made = _tested(projects), _tested(projects, "make")
+    tested = _tested(projects)
+    made = _tested(projects, "make")
     found = [path for each in projects for path in each.unreachable_tests if nearest(each.folder, made) is None]
     for path in _tests_beyond(tree, projects):
         # Among another language's tests, it is likely a helper or a sample unless its own name says otherwise.
@@ -101,7 +102,8 @@ def fingerprints(tree: Tree, projects: list[Project]) -> dict[str, str]:
         uses[folder] |= {other for other in names if within(other, folder)}
     result = {}
     for folder in names:
-        reached, waiting = set[str](), {folder}
+        reached = set[str]()
+        waiting = {folder}
         while waiting:
             reached |= waiting
             waiting = {used for each in waiting for used in uses[each]} - reached

@@ -15,7 +15,8 @@ _KNOWN_RUNNER = re.compile(
 
 
 class _Make(Installation):
-    description, probe = "Make", "make --version"
+    description = "Make"
+    probe = "make --version"
 
 
 def _has_target(rules: str, name: str) -> bool:

@@ -26,7 +26,8 @@ async def prepare(runner: Runner, projects: list[Project], needed: Collection[In
     from l2mac_tui.evaluator.projects.python.installation import PythonInstallation
     from l2mac_tui.evaluator.projects.python.venv import by_working_folder
 
-    resources, problems = Resources(), {}
+    resources = Resources()
+    problems = {}
     pythons = {p.folder: p.installation.resources for p in projects if isinstance(p.installation, PythonInstallation)}
     try:
         for installation in dict.fromkeys(project.installation for project in projects):

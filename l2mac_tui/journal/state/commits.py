@@ -86,5 +86,6 @@ class History:
     def span_of(self, instruction: str) -> Span | None:
         if not (commits := self.commits_of(instruction)):
             return None
-        first, last = commits[0], commits[-1]
+        first = commits[0]
+        last = commits[-1]
         return Span(first.parent, last.commit.hash, self.files_of(instruction), first.base, last.base)

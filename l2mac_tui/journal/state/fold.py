@@ -40,9 +40,12 @@ def state_at(events: Sequence[ev.Event], seq: int) -> State:
 
 def abandoned_at(events: Sequence[ev.Event], seq: int) -> list[bool]:
     """Walks back from `seq`, jumping where each rollback jumped. What the walk never reaches is abandoned."""
-    abandoned, ends, built_on = [True] * seq, dict[str, int](), set[str | None]()
+    abandoned = [True] * seq
+    ends = dict[str, int]()
+    built_on = set[str | None]()
     while seq:
-        event, abandoned[seq - 1] = events[seq - 1], False
+        event = events[seq - 1]
+        abandoned[seq - 1] = False
         if isinstance(event, ev.InLane):
             # A revision stays once another agent has worked from it.
             is_needed = isinstance(event.event, ev.Revised) and not built_on.isdisjoint(event.event.instructions)
@@ -58,7 +61,8 @@ def abandoned_at(events: Sequence[ev.Event], seq: int) -> list[bool]:
 
 def fits(state: State, event: ev.Event) -> bool:
     """Whether what the event refers to is there."""
-    agent, instructions = state.position.agent, state.registry.by_id
+    agent = state.position.agent
+    instructions = state.registry.by_id
     match event:
         case ev.InLane(lane, ev.LaneOpened()):
             return lane in instructions and lane not in state.lanes
@@ -128,9 +132,11 @@ def _count_requirements(state: State, requirements: Sequence[ev.Requirement]) ->
 
 
 def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
-    commit, label = event.commit, event.commit.label
+    commit = event.commit
+    label = event.commit.label
     is_users = label.origin == "user" or event.maybe_users
-    history, upstream = state.history, event.upstream if isinstance(event, ev.Integrated) else None
+    history = state.history
+    upstream = event.upstream if isinstance(event, ev.Integrated) else None
     if upstream:
         history.base = upstream.base
         for copy, replaced in upstream.copies.items():
@@ -141,7 +147,8 @@ def _commit(state: State, event: ev.Committed, abandoned: bool) -> None:
     record.has_landed = history.is_landing and label.origin != "user"
     history.add(record)
     state.position.head = commit.hash
-    paths, intent = commit.paths, state.position.intent
+    paths = commit.paths
+    intent = state.position.intent
     # Going back returns to an earlier edition. Restoring files alone makes a new one.
     if paths and not is_undone and not state.lane and (label.origin != "rollback" or intent):
         state.review.edition += 1
@@ -168,7 +175,8 @@ def _changed_outside(state: State, paths: Sequence[str], cause: Cause) -> None:
 
 
 def _message(state: State, message: ev.Message) -> None:
-    agent, allowance = state.position.agent, state.position.allowance
+    agent = state.position.agent
+    allowance = state.position.allowance
     assert agent
     agent.messages.append(message)
     match message:
@@ -202,7 +210,8 @@ def _progress(state: State, event: ev.Event) -> None:
         case ev.WriteBegan() | ev.RollbackBegan() | ev.LandingBegan():
             state.position.intent = event
         case ev.CommandBegan():
-            state.position.intent, state.position.checks_reusable = event, False
+            state.position.intent = event
+            state.position.checks_reusable = False
         case ev.Settled():
             state.position.intent = None
         case ev.AgentStarted():
@@ -220,7 +229,9 @@ def _progress(state: State, event: ev.Event) -> None:
         case ev.ReviewAsked() | ev.BatchBegan() | ev.Reviewed() | ev.ReviewStopped():
             _review(state, event)
         case ev.FixingChosen():
-            state.review.is_on, state.review.fix, state.review.fix_rounds = True, event.fix, 0
+            state.review.is_on = True
+            state.review.fix = event.fix
+            state.review.fix_rounds = 0
         case ev.Landed():
             fold_lanes.begin_on_branch(state, state.registry.by_id[event.instruction])
         case ev.Completed():
@@ -241,9 +252,12 @@ def _progress(state: State, event: ev.Event) -> None:
         case ev.Paused():
             state.running = False
         case ev.Halted():
-            state.running, state.position.halt, state.position.halt_is_lifted = False, event, False
+            state.running = False
+            state.position.halt = event
+            state.position.halt_is_lifted = False
         case ev.RolledBack():
-            state.running, state.position.intent = False, None
+            state.running = False
+            state.position.intent = None
             state.review.edition += bool(event.kept)
             _changed_outside(state, event.kept, "edited")
         case ev.LeftOut():
@@ -255,15 +269,19 @@ def _resume(state: State) -> None:
     shown = lane.position if (lane := state.halted_lane) else None
     for position in [state.position] if state.lane else state.positions:
         if position.halt and (position.halt.kind != "question" or position is state.position or position is shown):
-            position.allowance, position.checks_reusable, position.halt = Allowance(), False, None
+            position.allowance = Allowance()
+            position.checks_reusable = False
+            position.halt = None
             state.registry.idle_instructions = 0
     state.running = True
 
 
 def _review(state: State, event: ev.Event) -> None:
-    review, position = state.review, state.position
+    review = state.review
+    position = state.position
     if review.batch:  # each of these ends the batch in hand
-        position.agent, position.halt = None, None
+        position.agent = None
+        position.halt = None
     match event:
         case ev.ReviewAsked():
             review.begin(event, state.seq, state.fixed())
@@ -274,7 +292,10 @@ def _review(state: State, event: ev.Event) -> None:
             review.scope = review.scope if state.unjudged() else ()
         case ev.ReviewStopped():
             position.halt = position.halt if state.current or state.planning else None
-            review.is_on, review.scope, review.batch, review.has_new_work = False, (), None, False
+            review.is_on = False
+            review.scope = ()
+            review.batch = None
+            review.has_new_work = False
 
 
 def _start_agent(state: State, event: ev.AgentStarted) -> None:
@@ -321,7 +342,8 @@ def _kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
             new = Settings.from_stored(stored)
             state.settings = new
             if any(getattr(old, name) != getattr(new, name) for name in _ABOUT_SERVERS):
-                state.models, state.learned_windows = {}, {}
+                state.models = {}
+                state.learned_windows = {}
             causes = _LIFTED_BY.get(state.position.halt.kind, ()) if state.position.halt else ()
             state.position.halt_is_lifted |= any(getattr(old, name) != getattr(new, name) for name in causes)
         case ev.ModelDescribed(info):

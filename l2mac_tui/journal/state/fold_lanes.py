@@ -10,7 +10,9 @@ from l2mac_tui.journal.state.run_state import Cause, Lane, Position, State
 
 
 def open_lane(state: State, name: str) -> None:
-    head, history, instruction = state.position.head, state.history, state.registry.by_id[name]
+    head = state.position.head
+    history = state.history
+    instruction = state.registry.by_id[name]
     position = Position(head, changed_outside=dict(state.position.changed_outside), checked=state.position.checked)
     known = len(history.commits), len(state.registry.completed)
     state.lanes[name] = Lane(name, state.seq, position, history.copy(), state.tests.copy(), head, *known)
@@ -28,19 +30,26 @@ def users_changes(state: State, lane: Lane) -> dict[str, Cause]:
 
 
 def catch_up(state: State, lane: Lane, event: ev.CaughtUp) -> None:
-    position, causes, written = lane.position, users_changes(state, lane), lane.commits
+    position = lane.position
+    causes = users_changes(state, lane)
+    written = lane.commits
     position.changed_outside |= {path: causes.get(path, "landed") for path in event.changed}
     if event.conflicts:
         lane.before_conflicts.append(position.head)
-    position.head, position.checks_reusable, lane.has_run_commands = event.base, False, False
+    position.head = event.base
+    position.checks_reusable = False
+    lane.has_run_commands = False
     lane.arrived += state.registry.completed[lane.known_completions :]
     for path, account in event.conflicts.items():
         lane.conflicts[path] = BETWEEN_PLACES.join(filter(None, [lane.conflicts.get(path), account]))
     lane.conflicts_read.difference_update(event.conflicts)
     lane.has_new_conflicts |= bool(event.conflicts)
     lane.data = {path: change for path, change in lane.data.items() if path not in event.lost_data}
-    lane.history, lane.tests, lane.base = state.history.copy(), state.tests.copy(), event.base
-    lane.known_commits, lane.known_completions = len(state.history.commits), len(state.registry.completed)
+    lane.history = state.history.copy()
+    lane.tests = state.tests.copy()
+    lane.base = event.base
+    lane.known_commits = len(state.history.commits)
+    lane.known_completions = len(state.registry.completed)
     for record in written:
         if commit := event.commits.get(record.commit.hash):
             lane.history.add(
@@ -68,7 +77,8 @@ def note(lane: Lane, event: ev.Event) -> None:
         case ev.Replied() if not lane.has_new_conflicts:
             lane.conflicts_read = set(lane.conflicts)
         case ev.ControlMessage() if lane.position.agent and not lane.position.agent.summarising:
-            lane.arrived, lane.has_new_conflicts = [], False
+            lane.arrived = []
+            lane.has_new_conflicts = False
 
 
 def _take_up(lane: Lane, paths: Iterable[str]) -> None:
@@ -89,7 +99,11 @@ def begin_on_branch(state: State, instruction: Instruction) -> None:
 def close(state: State, name: str) -> None:
     """It is level with the branch, so what its checks showed holds for the run."""
     if lane := state.lanes.pop(name, None):
-        position, own = state.position, lane.position
-        state.tests, position.checked, position.checks_reusable = lane.tests, own.checked, False
-        position.changed_outside, position.written_since_checks = {}, own.written_since_checks
+        position = state.position
+        own = lane.position
+        state.tests = lane.tests
+        position.checked = own.checked
+        position.checks_reusable = False
+        position.changed_outside = {}
+        position.written_since_checks = own.written_since_checks
         state.history.left_out |= lane.history.left_out

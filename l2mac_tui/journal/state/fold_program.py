@@ -7,12 +7,16 @@ from l2mac_tui.journal.state.run_state import State
 
 def replan(state: State, event: ev.ReplanAsked) -> None:
     registry = state.registry
-    registry.replan, registry.plan_sent_back, registry.closing_added = event, False, False
+    registry.replan = event
+    registry.plan_sent_back = False
+    registry.closing_added = False
     registry.replans.append((state.seq - 1, event))
     registry.idle_instructions = 0
     for position in state.positions:
-        position.agent, position.halt = None, None
-    state.task, state.review.batch = event.task or state.task, None
+        position.agent = None
+        position.halt = None
+    state.task = event.task or state.task
+    state.review.batch = None
     state.users_requirements.update(event.written)
     _require(state, event.requirements)
     for instruction in registry.instructions:
@@ -21,7 +25,8 @@ def replan(state: State, event: ev.ReplanAsked) -> None:
 
 
 def _require(state: State, requirements: tuple[ev.Requirement, ...]) -> None:
-    state.requirements, known = requirements, {requirement.id for requirement in requirements}
+    state.requirements = requirements
+    known = {requirement.id for requirement in requirements}
     state.users_requirements &= known
     for instruction in state.registry.instructions:
         instruction.covers = tuple(name for name in instruction.covers if name in known)
@@ -29,7 +34,8 @@ def _require(state: State, requirements: tuple[ev.Requirement, ...]) -> None:
 
 def planned(state: State, event: ev.Planned) -> None:
     """A later plan goes where the first instruction that it replaces was. One that has begun stays, as a record."""
-    registry, replaced = state.registry, state.registry.replaceable()
+    registry = state.registry
+    replaced = state.registry.replaceable()
     _require(state, event.requirements or state.requirements)
     before = next((item.id for item in replaced if not item.starts), None)
     for name, draft in event.instructions.items():
@@ -40,7 +46,9 @@ def planned(state: State, event: ev.Planned) -> None:
         instruction.status = "skipped"
         if not instruction.starts:
             registry.remove(instruction)
-    registry.planned_at, registry.replan, state.position.agent = registry.planned_at or state.seq, None, None
+    registry.planned_at = registry.planned_at or state.seq
+    registry.replan = None
+    state.position.agent = None
     registry.proposed_checks = event.checks or registry.proposed_checks
     registry.standing_files = event.standing_files or registry.standing_files
 
@@ -73,7 +81,8 @@ def arrange(state: State, instruction: Instruction, event: ev.KeptOnRollback) ->
             if instruction.status == "active":
                 position = state.in_lane(instruction.id).position
                 state.position.halt = None if state.position.halt == position.halt else state.position.halt
-                position.agent, position.halt = None, None
+                position.agent = None
+                position.halt = None
             instruction.status = "skipped"
             if isinstance(event, ev.Deleted):
                 state.registry.remove(instruction)
@@ -83,7 +92,9 @@ def arrange(state: State, instruction: Instruction, event: ev.KeptOnRollback) ->
 def write(state: State, name: str, draft: ev.Draft, author: ev.Author, before: str | None, reason: str) -> None:
     if instruction := state.registry.by_id.get(name):
         instruction.revisions.append(Revision(author, reason, f"{instruction.title}\n{instruction.text}"))
-        instruction.title, instruction.text, instruction.covers = draft.title, draft.text, draft.covers
+        instruction.title = draft.title
+        instruction.text = draft.text
+        instruction.covers = draft.covers
         instruction.reads = draft.reads or instruction.reads
         instruction.author, instruction.model = author, draft.model if author == "user" else instruction.model
         return

@@ -104,7 +104,8 @@ class Registry:
     def drafts(self) -> list[ev.Draft]:
         """The program as it would be written down for another run."""
         kept = [(index, item) for index, item in enumerate(self.instructions) if item.status != "skipped"]
-        ids, drafts = {item.id: f"i{number}" for number, (_, item) in enumerate(kept, 1)}, []
+        ids = {item.id: f"i{number}" for number, (_, item) in enumerate(kept, 1)}
+        drafts = []
         for number, (index, item) in enumerate(kept):
             after = tuple(ids[other.id] for other in self.waits_of(item, index))
             is_implied = item.after is None and after == ((f"i{number}",) if number else ())
@@ -129,7 +130,9 @@ class Registry:
 
     def waits_of(self, item: Instruction, index: int | None = None) -> list[Instruction]:
         """In place of one that is skipped, those that it waited for."""
-        found, names, met = [], list(self.after_of(item, index)), {item.id}
+        found = []
+        names = list(self.after_of(item, index))
+        met = {item.id}
         for name in names:
             if name not in met:
                 met.add(name)
@@ -141,7 +144,8 @@ class Registry:
 
     def ready(self) -> Iterator[Instruction]:
         """The open ones that wait for nothing. Where a rollback has left a circle, the first breaks it."""
-        first, is_found = None, False
+        first = None
+        is_found = False
         for index, item in enumerate(self.instructions):
             if item.is_open:
                 first = first or item

@@ -61,16 +61,22 @@ class Review:
         return any(finding.instruction == instruction for finding in self.findings)
 
     def begin(self, event: ev.ReviewAsked, seq: int, fixed: list[Finding]) -> None:
-        self.is_on, self.fix, self.scope = True, event.fix, event.requirements
-        self.round, self.judged, self.batch = self.round + 1, set(), None
+        self.is_on = True
+        self.fix = event.fix
+        self.scope = event.requirements
+        self.round = self.round + 1
+        self.judged = set()
+        self.batch = None
         if event.requirements is None:
-            self.fix_rounds, self.asked_at = 0, seq - 1
+            self.fix_rounds = 0
+            self.asked_at = seq - 1
         for finding in fixed:
             finding.retried_in = self.round
 
     def note(self, event: ev.Reviewed) -> None:
         """An earlier round's fault gives way to this round's word on the same requirements."""
-        batch, self.batch = self.batch, None
+        batch = self.batch
+        self.batch = None
         assert batch
         self.judged.update(event.verdicts)
         for name, given in event.verdicts.items():

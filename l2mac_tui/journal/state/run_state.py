@@ -324,7 +324,8 @@ class State:
 
     def unjudged(self) -> list[str]:
         """In the round of review that was asked for."""
-        scope, judged = self.review.scope, self.review.judged
+        scope = self.review.scope
+        judged = self.review.judged
         wanted = self.subjects if scope is None else [name for name in scope if name in self.subjects]
         return [name for name in wanted if name not in judged]
 
@@ -404,7 +405,8 @@ class State:
         return {test for name in evidence.keys() - present for test in evidence[name]} - needed
 
     def unproven(self) -> list[ev.Requirement]:
-        passing, evidence = self.passing, self.tests.evidence
+        passing = self.passing
+        evidence = self.tests.evidence
         return [r for r in self.requirements if not (evidence.get(r.id) and passing.issuperset(evidence[r.id]))]
 
     def requirement_statuses(self) -> dict[str, Literal["shown", "open", "n/a"]]:

@@ -101,7 +101,8 @@ class Reader(Assembly):
 
     def _take_call(self, call: Json) -> None:
         """Servers leave out indexes or ids, or give every call the index 0. So a new id or name begins a new call."""
-        function, index = call.get("function") or {}, self._calls.get(call.get("index"))
+        function = call.get("function") or {}
+        index = self._calls.get(call.get("index"))
         if index is None or (function.get("name") and self._has_ended(index, call.get("id"))):
             index = self._calls[call.get("index")] = _FIRST_CALL + self._call_count
             self._call_count += 1

@@ -25,7 +25,8 @@ def text_of(blocks: list[Json]) -> str:
 def counts(prompt: object, details: object, output: int) -> dict[str, int]:
     """Here cached tokens are part of the prompt's count, where Anthropic adds them to it."""
     parts = details if isinstance(details, dict) else {}
-    read, written = whole_number(parts.get("cached_tokens")), whole_number(parts.get("cache_write_tokens"))
+    read = whole_number(parts.get("cached_tokens"))
+    written = whole_number(parts.get("cache_write_tokens"))
     return {
         "fresh": whole_number(prompt) - read - written,
         "cache_read": read,

@@ -19,7 +19,8 @@ _DELTA_FIELDS = {
 
 
 def encode(request: Request) -> Json:
-    model, messages = request.model, request.messages
+    model = request.model
+    messages = request.messages
     cached = {"cache_control": {"type": "ephemeral", **({"ttl": "1h"} if request.long_cache else {})}}
     if is_in_cloud := model.provider in CLOUDS:  # some take the marker only on a block
         *earlier, last = messages[-1]["content"]

@@ -86,12 +86,17 @@ class Reader(Assembly):
             case "function_call":
                 index = self._place(item.get("id") or item.get("call_id"), "tool_use")
                 self.blocks[index] |= {"id": item.get("call_id"), "name": item["name"]}
-                field, whole = "partial_json", item.get("arguments") or ""
+                field = "partial_json"
+                whole = item.get("arguments") or ""
             case "message":
-                index, field, whole = self._place(item.get("id"), "text"), "text", "".join(words)
+                index = self._place(item.get("id"), "text")
+                field = "text"
+                whole = "".join(words)
                 self.blocks[index] |= {"opaque": {"phase": item["phase"]}} if item.get("phase") else {}
             case "reasoning":
-                index, field, whole = self._place(item.get("id"), "reasoning"), "thinking", "\n\n".join(words)
+                index = self._place(item.get("id"), "reasoning")
+                field = "thinking"
+                whole = "\n\n".join(words)
                 # With neither, the server has forgotten it.
                 if is_done and (item.get("encrypted_content") or item.get("content")):
                     self.blocks[index]["opaque"] = {k: item[k] for k in _REASONING_FIELDS if item.get(k) is not None}

@@ -37,7 +37,8 @@ class _Item:
     def holds(self, other: "_Item") -> bool:
         if other.indent != self.indent and other.indent != self.indent + 1:
             return other.indent > self.indent
-        own, others = _LABEL.match(self.text), _LABEL.match(other.text)
+        own = _LABEL.match(self.text)
+        others = _LABEL.match(other.text)
         is_part = own and others and others[0].startswith(f"{own[0]}.")  # Kiro puts 2.1 level with 2.
         return bool(is_part) or (self.is_numbered and not other.is_numbered)
 
@@ -61,7 +62,8 @@ def _lists(source: Source) -> list[list[_Item]]:
     """The outermost items of each list. A heading, or a paragraph at the margin, ends a list."""
     lists: list[list[_Item]] = []
     within: list[_Item] = []
-    openings, headings = source.items(), {heading.start for heading in source.headings}
+    openings = source.items()
+    headings = {heading.start for heading in source.headings}
     for n, line in enumerate(source.lines):
         if found := openings.get(n):
             box = _BOX.match(line, found.end())
@@ -85,7 +87,8 @@ def _lists(source: Source) -> list[list[_Item]]:
 
 class Checklist:
     def __init__(self, source: Source) -> None:
-        self._source, lists = source, _lists(source)
+        self._source = source
+        lists = _lists(source)
         self._lists = {items[0].start: items for items in lists}
         self._boxes = {box.start: box for items in lists for item in items for box in item.boxes()}
         self._spans = source.spans([heading.start for heading in source.headings])
@@ -104,7 +107,8 @@ class Checklist:
         return len(self._boxes) - len(self._criteria) > pieces_with_no_box
 
     def read(self) -> Reading:
-        source, headings = self._source, self._source.headings
+        source = self._source
+        headings = self._source.headings
         has_other_work = self._has_steps or any(
             n not in self._criteria for n, b in self._boxes.items() if not b.is_ticked
         )
@@ -113,7 +117,8 @@ class Checklist:
         above: list[Heading] = []
         self._section(0, headings[0].start if headings else len(source.lines), [], is_work=not self._has_steps)
         for index, (start, end) in enumerate(self._spans):
-            heading, is_title = headings[index], has_title and not index
+            heading = headings[index]
+            is_title = has_title and not index
             if start in self._taken or self._as_a_whole(index, is_title=is_title):
                 continue
             above = [] if is_title else [*(other for other in above if other.level < heading.level), heading]
@@ -138,7 +143,8 @@ class Checklist:
 
     def _as_a_whole(self, index: int, *, is_title: bool) -> bool:
         """Takes a section that is finished, or is one piece of work whose boxes are its parts. Says whether it did."""
-        source, heading = self._source, self._source.headings[index]
+        source = self._source
+        heading = self._source.headings[index]
         later = (source.headings[n] for n in range(index + 1, len(source.headings)))
         ends = (h.start for h in later if h.level <= heading.level or _STEP.match(h.title) or _NUMBERED.match(h.title))
         lines = range(heading.body, next(ends, len(source.lines)))

@@ -18,7 +18,8 @@ from l2mac_tui.text import MARKDOWN_SUFFIXES, count, one_line, read_input
 
 
 def load_program(path: Path) -> Program:
-    text, suffix = read_input(path, "program file"), path.suffix.lower()
+    text = read_input(path, "program file")
+    suffix = path.suffix.lower()
     try:
         if not text.strip():
             program = Program(())
@@ -55,7 +56,8 @@ def _parse(text: str, suffix: str) -> object:
         except RecursionError:
             raise too_deep from None
     # The base loader keeps every value as written: `no` and `1.10` are text here.
-    loader, depth = getattr(yaml, "CBaseLoader", yaml.BaseLoader), 0
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+    depth = 0
     for event in yaml.parse(text, loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > limits.PROGRAM_NESTING:
@@ -70,12 +72,16 @@ def _from_data(data: object) -> Program:
             "it must be a list of strings, or of objects with a title and a text. "
             "To have a plan made from it, give it as --task-file"
         )
-    drafts, positions, size = [], [], 0
+    drafts = []
+    positions = []
+    size = 0
     for number, item in enumerate(items[: limits.INSTRUCTIONS + 1], 1):
         match {"text": item} if isinstance(item, str) else item:
             case {"text": str(text), **rest} if text.strip():
-                title, covers = rest.pop("title", None) or "", rest.pop("covers", None) or []
-                model, reads = rest.pop("model", None) or "", _reads(rest.pop("reads", None) or [], number)
+                title = rest.pop("title", None) or ""
+                covers = rest.pop("covers", None) or []
+                model = rest.pop("model", None) or ""
+                reads = _reads(rest.pop("reads", None) or [], number)
                 positions.append(_after(rest.pop("after", None), number))
                 if rest or not (isinstance(title, str) and isinstance(model, str) and isinstance(covers, list)):
                     raise ValueError(

@@ -21,11 +21,13 @@ def split_instructions(text: str, *, markdown: bool) -> Reading:
     if sum(bool(line.strip()) for line in text.split("\n")) > limits.PROGRAM_LINES:
         raise ValueError(f"it has over {limits.PROGRAM_LINES:,} lines of text. Shorten it, or give it as JSON or YAML")
     source = Source(text)
-    checklist, reading = Checklist(source), _split(source, markdown=markdown)
+    checklist = Checklist(source)
+    reading = _split(source, markdown=markdown)
     # A few boxes in a plan of headings, items or paragraphs are details of that plan.
     if checklist.outweighs(sum(not (_BOX.match(piece.text) or any(items(piece.text))) for piece in reading.pieces)):
         return checklist.read()
-    pieces, ticked = [], []
+    pieces = []
+    ticked = []
     for title, body in reading.pieces:
         box = None if title else _BOX.match(body)
         body = body[box.end() :] if box else body
@@ -73,7 +75,8 @@ def _by_heading(text: Source, *, markdown: bool) -> Reading | None:
 
 def _by_item(text: Source, *, markdown: bool) -> Reading | None:
     """Details may be indented by any amount, or be bullets under a number."""
-    lines, items = text.lines, text.items()
+    lines = text.lines
+    items = text.items()
     if not items:
         return None
     indents: list[int] = []
@@ -96,7 +99,8 @@ def _by_item(text: Source, *, markdown: bool) -> Reading | None:
 
 def _is_a_detail(text: Source, start: int, items: set[int]) -> bool:
     """In plain text, a list that hangs from one of several paragraphs or lines belongs to that one."""
-    lines, titles = text.lines, {heading.body - 1 for heading in text.headings}
+    lines = text.lines
+    titles = {heading.body - 1 for heading in text.headings}
     if not start or not lines[start - 1] or start - 1 in titles:
         return False
     known = items | text.fenced | titles

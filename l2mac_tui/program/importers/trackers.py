@@ -151,7 +151,8 @@ def _in_order(work: dict[str, _Node]) -> Iterator[str]:
         sorter.prepare()
     except CycleError as circle:
         raise ValueError(f"its dependencies go in a circle: {brief_list(circle.args[1][::-1], 12)}") from None
-    places, ready = {key: n for n, key in enumerate(work)}, list[tuple[int, str]]()
+    places = {key: n for n, key in enumerate(work)}
+    ready = list[tuple[int, str]]()
     while sorter.is_active():
         for key in sorter.get_ready():
             heapq.heappush(ready, (places[key], key))

@@ -17,7 +17,9 @@ def hold(
     store: FileStore, message: str, commits: tuple[str, ...] = (), files: Files | None = None, ref: str = ""
 ) -> str:
     """Makes the commits, and these versions of files, reachable. Returns the commit that does."""
-    repository, objects, ref = store.repository, store.objects, ref or _ref(store)
+    repository = store.repository
+    objects = store.objects
+    ref = ref or _ref(store)
     last = repository.commit_named(ref)
     tree = objects.edited_tree(objects.tree_of(store.head), objects.from_top(files or {}))
     name = objects.new_commit(tree, tuple(filter(None, (last, *commits))), f"{message}\n")

@@ -37,8 +37,10 @@ class Checkout:
     kept: tuple[str, ...] = ("**/target/debug/",)
 
     def __init__(self, store: FileStore, folder: Path) -> None:
-        self._store, self._folder = store, folder
-        self.top, self.git_dir = folder / "files", folder / ".git"
+        self._store = store
+        self._folder = folder
+        self.top = folder / "files"
+        self.git_dir = folder / ".git"
         self.root = self.top / store.repository.prefix
         self._repository: Repository | None = None
         # With no sandbox: its own copies of dependencies, by path from the top, each with the state of its source.

@@ -17,13 +17,15 @@ _BUILT_BYTES = 20_000_000  # of one folder of build output
 class LaneCopies(Copies):
     def __init__(self, root: Path, folder: Path, home: Copies) -> None:
         super().__init__(root, folder)
-        self._home, self._known = home, {}
+        self._home = home
+        self._known = {}
         self._stamps: dict[str, disk.Stamp] = {}
         self._shared: dict[str, disk.Stamp | None] = {}  # each as the user's store had it then
 
     def note(self, places: Iterable[str]) -> list[str]:
         """Returns the places of data that have too many files to follow."""
-        self._stamps, crowded = {}, []
+        self._stamps = {}
+        crowded = []
         for place in places:
             listing = listing_of(self._root, place)
             is_built = is_build_output(place)
@@ -43,14 +45,16 @@ class LaneCopies(Copies):
 
     def made(self, places: Iterable[str]) -> tuple[dict[str, DataChange], list[str]]:
         """Since `note`: the changes to what the user's store has, and what is too large to keep."""
-        earlier, changes = self._stamps, {}
+        earlier = self._stamps
+        changes = {}
         lost = self.note(places)
         paths = [path for path in earlier if not self.stamp_of(path)]
         paths += [path for path, stamp in self._stamps.items() if earlier.get(path) != stamp]
         # A log is worthless without its own database, and would damage another.
         for path in dict.fromkeys([*paths, *(name for name in map(database_of, paths) if name in self._stamps)]):
             is_as_shared = path in self._shared and self._shared[path] == self._home.stamp_of(path)
-            before, after = self._home.copy_now(path) if is_as_shared else None, self.copy_now(path)
+            before = self._home.copy_now(path) if is_as_shared else None
+            after = self.copy_now(path)
             if after and not after.digest:
                 lost.append(path)
             else:

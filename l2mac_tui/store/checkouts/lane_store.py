@@ -29,7 +29,8 @@ def _refs_of(home: FileStore) -> str:
 
 def release_lanes(home: FileStore, *, live: Collection[str], landed: Collection[str], keep_live: bool = False) -> None:
     """Deletes the refs of lanes that are not live. Commits that have not landed are kept, for an undo."""
-    repository, folder = home.repository, _refs_of(home)
+    repository = home.repository
+    folder = _refs_of(home)
     lines = repository.line("for-each-ref", "--format=%(refname) %(objectname)", folder).splitlines()
     held = dict(line.removeprefix(folder).split() for line in lines)
     if unlanded := tuple(held[lane] for lane in held if (keep_live if lane in live else lane not in landed)):
@@ -56,7 +57,8 @@ class LaneCheckout(Checkout):
         self.name = folder.name
 
     def _create(self) -> Repository:
-        filler, theirs = super()._create(), self._store.repository
+        filler = super()._create()
+        theirs = self._store.repository
         own = Repository.beside(theirs, self.top, filler.git_dir)
         own.overrides = filler.overrides | {"core.sparseCheckout": theirs.config.get("core.sparsecheckout", "false")}
         return own
@@ -91,15 +93,19 @@ class LaneStore(FileStore):
         )
         shutil.rmtree(memos := checkout.git_dir / "l2mac", ignore_errors=True)
         super().__init__(Repository.beside(home.repository, checkout.top, checkout.git_dir), memos, "", head)
-        self.home, self.checkout_name, self.outlines = home, checkout.name, home.outlines
-        self._checkout, self._ref = checkout, _refs_of(home) + lane
+        self.home = home
+        self.checkout_name = checkout.name
+        self.outlines = home.outlines
+        self._checkout = checkout
+        self._ref = _refs_of(home) + lane
         self._leave_shared_files_alone()
         self._traces.accept(self._traces.now())
         self._hold(head)
 
     def _leave_shared_files_alone(self) -> None:
         """Whatever differs from the commit now is not the lane's work."""
-        prefix, home = self.repository.prefix, self.home
+        prefix = self.repository.prefix
+        home = self.home
         self.conversions.hidden |= home.conversions.hidden
         self.ignores.protect(
             [*home.ignores.protected, *(prefix + place for place in self.shared if place not in self.files)]

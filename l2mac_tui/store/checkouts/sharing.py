@@ -100,7 +100,8 @@ def _point_links_at_checkout(source: Path, target: Path, top: Path, own_top: Pat
 
 def _copy_surroundings(store: FileStore, checkout: Checkout) -> None:
     """For a store that is one folder of a repository. Large data, caches and secrets are left out."""
-    top, prefix = store.repository.top, store.repository.prefix
+    top = store.repository.top
+    prefix = store.repository.prefix
     ignored = (path for path in store.ignores.ignored_now() if not path.startswith(prefix) and not is_dependency(path))
     left_out = {path for path in ignored if looks_secret(path) or is_disposable(top, path) or not _is_small(top / path)}
     for folder in ("", *disk.folders_above(prefix.rstrip("/"))):
@@ -114,7 +115,8 @@ def _copy_surroundings(store: FileStore, checkout: Checkout) -> None:
 
 def _converted(store: FileStore, checkout: Checkout, commit: str) -> set[str]:
     """Tracked files that the store has in another form than git does. Older versions in LFS are put in place here."""
-    lfs, changed = store.conversions.lfs, store.objects.between(commit, store.head)
+    lfs = store.conversions.lfs
+    changed = store.objects.between(commit, store.head)
     checkout.lay_over({path: changed[path][0] for path in lfs.among(changed)})
     return {*store.conversions.hidden, *lfs.among(store.files)} - changed.keys()
 
@@ -135,13 +137,16 @@ def share_files(
     `for_work` is for a lane, whose processes must find what they would in the store: builds and large data too.
     """
     to_mount: list[str] = []
-    bytes_left, files_left = _COPIED_BYTES, _COPIED_FILES
+    bytes_left = _COPIED_BYTES
+    files_left = _COPIED_FILES
     converted = _converted(store, checkout, commit) if commit else set()
     disk.remove(checkout.root, converted)
     hidden = {store.repository.top / path for path in store.secrets(ignored).secrets}
     repositories = set(store.nested_repositories)
     for place in sorted({*places, *converted, *repositories}):
-        source, target, name = store.root / place, checkout.root / place, place.rpartition("/")[2]
+        source = store.root / place
+        target = checkout.root / place
+        name = place.rpartition("/")[2]
         is_needed = is_dependency(place) or place in repositories
         is_installed = name == _MODULES or _is_environment(source)
         is_built = is_disposable(store.root, place) or is_build_output(place)
@@ -158,7 +163,8 @@ def share_files(
             target.parent.mkdir(parents=True, exist_ok=True)
             if source.is_symlink() or (not is_installed and len(sizes) <= files_left and sum(sizes) <= bytes_left):
                 _copy(source, target, hidden)
-                bytes_left, files_left = bytes_left - sum(sizes), files_left - len(sizes)
+                bytes_left = bytes_left - sum(sizes)
+                files_left = files_left - len(sizes)
             elif may_be_output(place) and source.is_dir() and not is_needed:  # a build must be able to write there
                 target.mkdir(exist_ok=True)
             elif mounting:

@@ -20,7 +20,8 @@ class Conversions:
     following a filter would mean running it, and a local change hidden from git is not ours to commit."""
 
     def __init__(self, repository: Repository, folder: Path) -> None:
-        self._repository, self._memo = repository, Memo(folder / "forms.json", dict[str, list[str]])
+        self._repository = repository
+        self._memo = Memo(folder / "forms.json", dict[str, list[str]])
         self.lfs = Lfs(repository)
         known = self._memo.load()
         self.are_known = known is not None
@@ -55,7 +56,9 @@ class Conversions:
         repository = self._repository
         special = self.overlooked_by_git()
         if paths is None:
-            paths, self._crlf, self.hidden = list(files), set(), set()
+            paths = list(files)
+            self._crlf = set()
+            self.hidden = set()
         paths = [path for path in paths if path in files]
         filtered = {path for path, _ in repository.attributes(paths, "filter", "working-tree-encoding")}
         in_lfs = self.lfs.among(filtered) - special

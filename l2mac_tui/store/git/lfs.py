@@ -30,7 +30,8 @@ class Lfs:
     """Paths are relative to the store."""
 
     def __init__(self, repository: Repository) -> None:
-        self._repository, config = repository, repository.config
+        self._repository = repository
+        config = repository.config
         self._installed = any("git-lfs" in config.get(f"filter.lfs.{key}", "") for key in ("clean", "process"))
         self._folder = repository.common_dir / config.get("lfs.storage", "lfs")
         self._answers: dict[tuple[str, int], bool] = {}  # by path, and by the rules that they follow from

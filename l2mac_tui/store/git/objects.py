@@ -23,7 +23,8 @@ _FOLDER = b"40000"
 NESTED_REPOSITORY = "160000"
 _ORIGINS: tuple[Origin, ...] = ("agent", "command", "rollback")
 _PACK_AFTER_BYTES = 8_000_000
-_REMEMBERED, _LARGEST_REMEMBERED = 32, 100_000
+_REMEMBERED = 32
+_LARGEST_REMEMBERED = 100_000
 _BYTES_PER_OBJECT = 1000  # so that very many small ones are packed too
 
 
@@ -79,7 +80,8 @@ class Objects:
         if self._loose_bytes < _PACK_AFTER_BYTES:
             return
         listing = "".join(f"{name} {path}\n" for name, path in reversed(self._loose.items()))
-        self._loose, self._loose_bytes = {}, 0
+        self._loose = {}
+        self._loose_bytes = 0
         with suppress(StoreError):  # they only stay loose
             self.repository.git("pack-objects", "-q", f"{self._folder}/pack/pack", data=os.fsencode(listing))
             self.repository.git("prune-packed", "-q")
@@ -96,7 +98,8 @@ class Objects:
 
     def files(self, commit: str) -> Files:
         """The store's files in a commit, by their path in the store."""
-        repository, files = self.repository, {}
+        repository = self.repository
+        files = {}
         for item in split_paths(repository.git("ls-tree", "-r", "-z", commit, "--", repository.pathspec())):
             about, _, path = item.partition("\t")
             mode, _, blob = about.split()
@@ -107,7 +110,8 @@ class Objects:
     def differences(self, old: str, new: str, *pathspecs: str) -> Differences:
         """What differs between two commits, submodules too, by its path from the top."""
         query = ("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new, "--", *pathspecs)
-        items, differences = split_paths(self.repository.git(*query)), {}
+        items = split_paths(self.repository.git(*query))
+        differences = {}
         for about, path in zip(items[::2], items[1::2], strict=True):
             old_mode, new_mode, old_blob, new_blob, _ = about[1:].split()
             before = Entry(old_mode, old_blob) if int(old_mode) else None

@@ -31,7 +31,9 @@ def rebased_commit(objects: Objects, commit: str, base: str, new_base: str, sett
 
 def combined(objects: Objects, fork: str, ours: str, theirs: str, settled: str) -> tuple[str, list[str]]:
     """The tree, and its conflicts."""
-    own, others, conflicts = objects.differences(fork, ours), objects.differences(fork, theirs), []
+    own = objects.differences(fork, ours)
+    others = objects.differences(fork, theirs)
+    conflicts = []
     edits = _across_renames(objects, fork, ours, own, others) | _across_renames(objects, fork, theirs, others, own)
     for path, (old, new) in others.items():
         mine = own[path][1] if path in own else old
@@ -56,9 +58,11 @@ def _across_renames(
     if not any(new is None and path in opposite and opposite[path][1] for path, (_, new) in changes.items()):
         return {}
     query = ("diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", fork, side)
-    items, edits = split_paths(objects.repository.git(*query)), dict[str, Entry | None]()
+    items = split_paths(objects.repository.git(*query))
+    edits = dict[str, Entry | None]()
     for source, target in zip(items[1::3], items[2::3], strict=True):
-        (old, changed), moved = opposite.get(source, (None, None)), changes[target][1]
+        (old, changed) = opposite.get(source, (None, None))
+        moved = changes[target][1]
         if old and changed and moved and (merged := _merged_file(objects, old, changed, moved)):
             edits |= {source: None, target: merged}
     return edits

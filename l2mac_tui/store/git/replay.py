@@ -28,12 +28,15 @@ def replayed(objects: Objects, base: str, commits: Sequence[Commit], onto: str) 
     """Each commit is merged whole, so one that a later one undoes causes no conflict."""
     if onto == base:
         return Replayed({commit.hash: commit for commit in commits}, commits[-1].hash if commits else base, {})
-    made, head, conflicts = {}, onto, dict[str, str]()
+    made = {}
+    head = onto
+    conflicts = dict[str, str]()
     for commit in commits:
         tree, conflicts = _merged(objects, base, commit.hash, onto)
         if tree != objects.tree_of(head):
             name = objects.commit_like(objects.parsed(commit.hash), tree, (head,))
-            made[commit.hash], head = Commit(name, commit.label, objects.changes_between(head, name)), name
+            made[commit.hash] = Commit(name, commit.label, objects.changes_between(head, name))
+            head = name
     if commits:
         conflicts |= _displaced(objects, base, commits[-1].hash, onto)
     prefix = objects.repository.prefix
@@ -44,10 +47,13 @@ def _merged(objects: Objects, base: str, ours: str, theirs: str) -> tuple[str, d
     tree, paths = combined(objects, base, ours, theirs, theirs)
     if not paths:
         return tree, {}
-    own, others = objects.differences(base, ours), objects.differences(base, theirs)
-    edits, accounts = {}, {}
+    own = objects.differences(base, ours)
+    others = objects.differences(base, theirs)
+    edits = {}
+    accounts = {}
     for path in paths:
-        (old, mine), landed = own[path], others[path][1]
+        (old, mine) = own[path]
+        landed = others[path][1]
         if mine and landed and (kept := merged_text(objects, old, mine, landed, "--theirs")):
             edits[path] = Entry(landed.mode, objects.write("blob", kept.data))
             marked = merged_text(objects, old, mine, landed, *_MARKED) or kept
@@ -71,8 +77,10 @@ def _conflicts_in(marked: str) -> str:
 
 def still_left_out(account: str, text: str) -> list[str]:
     """The places in a file's conflicts that are as they landed, and whose own lines are nowhere else in it either."""
-    now, left = _lines(text), []
-    whole, present = "\n".join(["", *now, ""]), set(now)
+    now = _lines(text)
+    left = []
+    whole = "\n".join(["", *now, ""])
+    present = set(now)
     for place in account.split(BETWEEN_PLACES):
         if len(parts := _MARKER.split(place)) == 5:
             above, yours, before, landed, below = map(_lines, parts)

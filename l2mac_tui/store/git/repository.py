@@ -103,7 +103,10 @@ class Repository:
     """The repository around a store. Not thread-safe."""
 
     def __init__(self, root: Path, top: Path, git_dir: Path, common_dir: Path) -> None:
-        self.root, self.top, self.git_dir, self.common_dir = root, top, git_dir, common_dir
+        self.root = root
+        self.top = top
+        self.git_dir = git_dir
+        self.common_dir = common_dir
         self.prefix = "" if root == top else f"{root.relative_to(top).as_posix()}/"
         self.overrides = dict(_SAFE)
         self._git = _git_in(top)

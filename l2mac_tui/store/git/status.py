@@ -8,7 +8,9 @@ from l2mac_tui.store.worktree.ignores import Ignores, original_of
 from l2mac_tui.store.worktree.paths import is_git_internal
 
 _OPTIONS = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "-uall", "--no-renames", "--ignore-submodules=all")
-_CHANGED, _UNMERGED, _UNTRACKED = "1", "u", "?"
+_CHANGED = "1"
+_UNMERGED = "u"
+_UNTRACKED = "?"
 _FIELDS_BEFORE_PATH = {_CHANGED: 8, _UNMERGED: 10, _UNTRACKED: 1}
 
 
@@ -21,7 +23,9 @@ def _staged_and_changed_again(fields: list[str]) -> Entry | None:
 
 def read_status(repository: Repository, files: Files, ignores: Ignores) -> Status:
     """`files` are those of the last commit."""
-    prefix, headers, passed_over = repository.prefix, {}, {}
+    prefix = repository.prefix
+    headers = {}
+    passed_over = {}
     rows: dict[str, list[str]] = {}
     data_folders: set[str] = set()
     for item in split_paths(repository.git("status", *_OPTIONS, "--", repository.pathspec())):
@@ -50,5 +54,6 @@ def read_status(repository: Repository, files: Files, ignores: Ignores) -> Statu
         rows = {path: fields for path, fields in rows.items() if prefix + path not in ignored}
     conflicts = [path for path, fields in rows.items() if fields[0] == _UNMERGED]
     staged = {path: entry for path, fields in rows.items() if (entry := _staged_and_changed_again(fields))}
-    branch, tip = headers["branch.head"], headers["branch.oid"]
+    branch = headers["branch.head"]
+    tip = headers["branch.oid"]
     return Status(branch, tip, sorted(rows), [], passed_over, conflicts, staged, sorted(data_folders))

@@ -61,7 +61,9 @@ def has_writes_not_landed(objects: Objects, tip: str) -> bool:
 
 def _base_after(objects: Objects, merge: str, before: str, base: str) -> str | None:
     """None unless the commit merges a trunk, or a branch that has none of the run's work."""
-    repository, stored, new_base = objects.repository, objects.parsed(merge), None
+    repository = objects.repository
+    stored = objects.parsed(merge)
+    new_base = None
     for other in stored.parents if len(stored.parents) > 1 else ():
         fork = repository.fork_of(before, other)
         if (

@@ -93,7 +93,8 @@ class Document:
 
     def extended(self, new: str, *, as_paragraph: bool) -> bytes:
         """What is appended starts on a line of its own. Prose needs a blank line too, unless it is a list item."""
-        end, start = unix_lines(self.text[-4:]), unix_lines(new[:4])
+        end = unix_lines(self.text[-4:])
+        start = unix_lines(new[:4])
         breaks = len(end) - len(end.rstrip("\n")) + len(start) - len(start.lstrip("\n"))
         wanted = 2 if as_paragraph and not start.startswith(("- ", "* ", " ")) else 1
         gap = "\n" * (wanted - breaks) if end and new else ""
@@ -106,9 +107,11 @@ class Document:
     def edited(self, replacements: Sequence[Replacement]) -> bytes:
         # Each CRLF before a place moves it on by one.
         crlfs = [found.start() - number for number, found in enumerate(re.finditer("\r\n", self.text))]
-        pieces, done = [], 0
+        pieces = []
+        done = 0
         for start, end, text in replacements:
-            start, end = start + bisect_left(crlfs, start), end + bisect_left(crlfs, end)
+            start = start + bisect_left(crlfs, start)
+            end = end + bisect_left(crlfs, end)
             pieces += [self.text[done:start], self._in_own_style(text, self.text[start:end])]
             done = end
         return self._encoded("".join([*pieces, self.text[done:]]))

@@ -138,7 +138,8 @@ def _by_ast_grep(texts: Mapping[str, str]) -> dict[str, list[_Place]]:
 
 def _definition(lines: list[str], place: _Place) -> Definition:
     """The signature runs from any decorators to the end of the parameters."""
-    first, last = place.row, place.row
+    first = place.row
+    last = place.row
     while first > max(place.row - 3, 0) and lines[first - 1].lstrip().startswith("@"):
         first -= 1
     unclosed = 0

@@ -7,7 +7,8 @@ from l2mac_tui.config.credentials import SHORTEST_SECRET
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.repository import Repository
 
-_SHOWN_BYTES, _SCREEN_BYTES = 2_000_000, 20_000_000
+_SHOWN_BYTES = 2_000_000
+_SCREEN_BYTES = 20_000_000
 _PATHS_PER_CALL = 1000
 _NOT_CODE = ("*.md", "*.rst", "*.lock", "*-lock.json", "*-lock.yaml")
 _NAME_REGISTRIES = (

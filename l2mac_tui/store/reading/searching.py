@@ -82,7 +82,8 @@ def search(store: FileStore, pattern: str, among: Selection, context: int, *, li
     for name, number, column, line in found[:_MOST_MATCHES]:
         start = max(int(column or 0) - _AROUND_MATCH, 0) if len(line) > 2 * _AROUND_MATCH else 0
         end = start + 2 * _AROUND_MATCH
-        before, after = "…" if start else "", "…" if len(line) > end else ""
+        before = "…" if start else ""
+        after = "…" if len(line) > end else ""
         text = before + line[start:end].decode(errors="replace").rstrip() + after
         lines.append(Line(_in_store(store, os.fsdecode(name)), int(number), text, bool(column)))
     filtered = store.conversions.left_alone(list({line.path for line in lines}))

@@ -19,7 +19,9 @@ from l2mac_tui.errors import StoreError
 from l2mac_tui.store.records import Entry, blob_hash
 
 DRAFT = ".l2mac-draft"
-FILE, PROGRAM, LINK = "100644", "100755", "120000"
+FILE = "100644"
+PROGRAM = "100755"
+LINK = "120000"
 _COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>\n")  # Linux, macOS, Java, archives
 _LONGEST_PATH = 2000
 _SETTLED_SECONDS = 0.15

@@ -13,7 +13,8 @@ _Shape = TypeVar("_Shape")
 
 class Memo(Generic[_Shape]):
     def __init__(self, path: Path, shape: type[_Shape]) -> None:
-        self.path, self._shape = path, shape
+        self.path = path
+        self._shape = shape
 
     def load(self) -> _Shape | None:
         """None where it is missing or damaged: what it held is learned again."""

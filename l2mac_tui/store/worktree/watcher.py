@@ -23,7 +23,8 @@ class Watcher(events.FileSystemEventHandler):
     """Watches folders one by one, because a recursive watch would also cover every ignored tree."""
 
     def __init__(self, store: FileStore, changed: Callable[[], object]) -> None:
-        self._store, self._changed = store, changed
+        self._store = store
+        self._changed = changed
         self._watches: dict[Path, ObservedWatch] = {}
         self._stale = True
         self._observer = Observer()
@@ -54,7 +55,8 @@ class Watcher(events.FileSystemEventHandler):
                 log.debug("cannot watch %s: %s", folder, error)
 
     def _unignored_folders(self) -> list[Path]:
-        top, level = self._store.repository.top, [self._store.root]
+        top = self._store.repository.top
+        level = [self._store.root]
         found: list[Path] = []
         while level and len(found) < _MOST_WATCHES:
             found += level

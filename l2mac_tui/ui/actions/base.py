@@ -15,7 +15,9 @@ _Answer = TypeVar("_Answer")
 
 class Actions:
     def __init__(self, screen: PaneScreen) -> None:
-        self.screen, self.view, self.session = screen, screen.view, screen.view.session
+        self.screen = screen
+        self.view = screen.view
+        self.session = screen.view.session
 
     async def ask(self, dialog: Dialog[_Answer]) -> _Answer | None:
         while isinstance(self.screen.app.screen, ModalScreen):  # a slow action must not open over a later one's dialog

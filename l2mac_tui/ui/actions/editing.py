@@ -37,11 +37,10 @@ class Program(Actions):
 
     async def edit(self) -> None:
         item = self.selected()
-        heading, note = (
-            f"Edit instruction {self.session.state.registry.number_of(item.id)}",
-            _EDIT_NOTES.get(item.status, ""),
-        )
-        program, positions = self.session.program, self.session.state.registry.positions_of(item)
+        heading = f"Edit instruction {self.session.state.registry.number_of(item.id)}"
+        note = _EDIT_NOTES.get(item.status, "")
+        program = self.session.program
+        positions = self.session.state.registry.positions_of(item)
         after = "" if positions is None else ", ".join(map(str, positions)) or "none"
         wording = InstructionEdit(
             item.title, item.text, model=item.model or "", after=after if item.is_waiting else None
@@ -54,7 +53,8 @@ class Program(Actions):
             await self._save(item, new)
 
     async def edit_outside(self) -> None:
-        item, command = self.selected(), terminal.editor()
+        item = self.selected()
+        command = terminal.editor()
         if self.session.busy:
             raise Refusal("Pause the run first, or it could pass this instruction while you edit.")
         with tempfile.TemporaryDirectory() as scratch:

@@ -109,7 +109,8 @@ class Navigation(Actions):
         await self.screen.app.push_screen(module.Insights(self.view))
 
     async def theme(self) -> None:
-        app, before = self.screen.app, self.screen.app.theme
+        app = self.screen.app
+        before = self.screen.app.theme
         themes, problems = load_themes()  # again, so that a theme being written can be tried at once
         for theme in themes.values():
             app.register_theme(theme)

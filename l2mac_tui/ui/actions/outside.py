@@ -13,7 +13,8 @@ class Outside(Actions):
     async def edit_file(self) -> None:
         if self.screen.pane is not self.screen.viewer:
             await self.screen.show_selection()
-        path, viewer = self.screen.files.path if self.screen.pane is self.screen.files else None, self.screen.viewer
+        path = self.screen.files.path if self.screen.pane is self.screen.files else None
+        viewer = self.screen.viewer
         place = viewer.file_place
         if not (path := path or (place and place.path)):
             raise Refusal("Select a file first, or put the cursor on a line of one.")
@@ -29,7 +30,8 @@ class Outside(Actions):
             raise Refusal(f"{command[0]} ended with status {status}.")
 
     async def shell(self) -> None:
-        variables, shell = await self.session.shell_variables(), os.environ.get("SHELL") or "/bin/sh"
+        variables = await self.session.shell_variables()
+        shell = os.environ.get("SHELL") or "/bin/sh"
         going_on = " The run goes on meanwhile." if self.session.busy else ""
         greeting = f"A shell in {self.session.root}, with the project's environment and no sandbox.{going_on}\n"
         await terminal.hand_over(

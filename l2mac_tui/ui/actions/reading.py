@@ -29,7 +29,8 @@ class Reading(Actions):
             self.screen.say(f"{remark} {self.screen.key_of('diff')} on an instruction shows its own.")
 
     async def diff(self) -> None:
-        screen, item = self.screen, self.view.instruction
+        screen = self.screen
+        item = self.view.instruction
         if screen.source is screen.files and (path := screen.files.path):
             job = self.view.job
             await self._open(
@@ -76,12 +77,14 @@ class Reading(Actions):
         self._jump(self._sheet.hunk_starts, -1, "hunk")
 
     def seen(self) -> None:
-        sheet, changes = self._sheet, self.screen.side
+        sheet = self._sheet
+        changes = self.screen.side
         if not isinstance(changes, ChangesPane):
             raise Refusal(f"Open the changes first, with {self.screen.key_of('whole_diff')}.")
         if changes.files is not sheet.files:
             raise Refusal("The changes are being read again.")
-        files, here = changes.files, changes.cursor
+        files = changes.files
+        here = changes.cursor
         is_seen = not changes.is_seen(files[here])
         self.session.history.mark_seen(files[here].path, files[here].version, on=is_seen)
         unseen = [at for at in (*range(here, len(files)), *range(here)) if not changes.is_seen(files[at])]
@@ -101,7 +104,8 @@ class Reading(Actions):
         viewer.refresh()
 
     async def comment(self) -> None:
-        sheet, viewer = self._sheet, self.screen.viewer
+        sheet = self._sheet
+        viewer = self.screen.viewer
         key = sheet.comment_at(viewer.cursor) if viewer.anchor_row is None else None
         earlier = self.session.state.reading.comments.get(key or 0)
         comment = earlier or sheet.quotation(*viewer.selection_rows)
@@ -116,7 +120,8 @@ class Reading(Actions):
         if not self.session.state.reading.comments:
             raise Refusal(f"There are no comments. In a diff, {self.screen.key_of('comment')} writes one on a line.")
         program.check_can_add()
-        draft, is_next = program.comments_as_instruction(), self.session.state.done
+        draft = program.comments_as_instruction()
+        is_next = self.session.state.done
         dialog = Editor(
             "An instruction from your comments",
             InstructionEdit(draft.title, draft.text),
@@ -125,7 +130,8 @@ class Reading(Actions):
             does="Run it" if is_next else "Add it",
         )
         if new := await self.ask(dialog):
-            self.view.past, self.view.picked = None, program.add_for_comments(new.title, new.text, new.model)
+            self.view.past = None
+            self.view.picked = program.add_for_comments(new.title, new.text, new.model)
             self.screen.go_to(self.screen.instructions)
             if is_next:
                 self.session.go("instruction")

@@ -29,14 +29,17 @@ _SETTINGS = {
 class Running(Actions):
     def _go(self, until: Until) -> None:
         if self.session.busy:
-            pause, stop = self.screen.key_of("run"), self.screen.key_of("interrupt")
+            pause = self.screen.key_of("run")
+            stop = self.screen.key_of("interrupt")
             raise Refusal(f"It is running. Press {pause} to pause, or {stop} to stop it now.")
         if self.session.state.done:
-            replan, add = self.screen.key_of("replan"), self.screen.key_of("add")
+            replan = self.screen.key_of("replan")
+            add = self.screen.key_of("add")
             raise Refusal(f"The run is done. {replan} plans a follow-up, and {add} adds an instruction.")
         job = self.view.job if until in ("turn", "instruction") and self.session.state.runs_in_lanes else None
         is_ready = any(item.id == job for item in self.session.state.registry.ready())
-        self.view.past, self.view.picked = None, job if is_ready else None
+        self.view.past = None
+        self.view.picked = job if is_ready else None
         if self.screen.side:
             self.screen.go_to(self.screen.instructions)
         # Whatever the key, the user gets to review a new plan.
@@ -62,15 +65,19 @@ class Running(Actions):
     async def message(self) -> None:
         state = self.session.state
         asking = state.lane_asking(self.view.job)
-        halt, question = state.in_lane(asking).position.halt, None
+        halt = state.in_lane(asking).position.halt
+        question = None
         if halt and halt.kind == "question":
             where = f" at #{state.registry.number_of(asking)}" if asking else ""
-            heading, note = f"The agent{where} asks", (question := halt.reason)
+            heading = f"The agent{where} asks"
+            note = (question := halt.reason)
         elif state.done:
             self.session.program.check_can_replan()
-            heading, note = "Plan a follow-up", "The run is done. The planner gets this, and plans what comes next."
+            heading = "Plan a follow-up"
+            note = "The run is done. The planner gets this, and plans what comes next."
         elif state.planning:
-            heading, note = "Message to the planner", "Only the planner reads this, before its next turn."
+            heading = "Message to the planner"
+            note = "Only the planner reads this, before its next turn."
         else:
             heading = "Message to every agent" if state.runs_in_lanes else "Message to the agent"
             note = "The agent reads this before its next turn. Later agents get it too, as a standing note."
@@ -105,7 +112,8 @@ class Running(Actions):
         self._go("instruction")
 
     async def replan(self) -> None:
-        state, program = self.session.state, self.session.program
+        state = self.session.state
+        program = self.session.program
         program.check_can_replan()
         replaced = count(len(state.registry.replaceable()), "instruction")
         note = "What is done stays." if state.done else f"It replaces {replaced}. What is done, or is yours, stays."
@@ -116,7 +124,8 @@ class Running(Actions):
             await self._plan_again(*answer)
 
     async def review(self) -> None:
-        state, program = self.session.state, self.session.program
+        state = self.session.state
+        program = self.session.program
         if state.review.is_on and state.review_is_unfinished:
             text = "Its verdicts so far stay, and so do the instructions that it has added."
             if await self.ask(Choice("End the review?", text, {"yes": Option("y", "End it"), "no": CANCEL})) == "yes":
@@ -145,7 +154,8 @@ class Running(Actions):
         if self.session.busy:
             raise Refusal("Pause the run first.")
         states = await asyncio.to_thread(states_of, self.session.root)
-        numbers, present = [*states, None], self.session.stored.number
+        numbers = [*states, None]
+        present = self.session.stored.number
         lines = [*(report.run_line(*item) for item in states.items()), "     Start a new run"]
         index = await self.ask(Picker("Runs", lines, "Open", numbers.index(present)))
         if index is not None and numbers[index] != present:

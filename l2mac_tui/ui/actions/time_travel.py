@@ -19,10 +19,13 @@ class TimeTravel(Actions):
         if record := self.screen.history.record:
             point = self.session.history.point_of_commit(record.commit.hash)
             state, files = await self.session.history.as_it_was(point)
-            self.view.past, self.view.picked = Past(point, state, files), record.commit.label.instruction
+            self.view.past = Past(point, state, files)
+            self.view.picked = record.commit.label.instruction
 
     def _target(self) -> tuple[Point, str | None]:
-        screen, history, state = self.screen, self.session.history, self.session.state
+        screen = self.screen
+        history = self.session.history
+        state = self.session.state
         only = screen.files.path if screen.source is screen.files else None
         if screen.source is screen.history:
             if not (record := screen.history.record):
@@ -71,7 +74,8 @@ class TimeTravel(Actions):
         await self._confirm_and_go(self.session.history.before_last_rollback(), None, "Undo the last rollback")
 
     async def try_again(self) -> None:
-        item, program = self.selected(), self.session.program
+        item = self.selected()
+        program = self.session.program
         preview = await self._preview(self.session.history.start_of(item))
         later = [other.title for other in preview.undone if other.id != item.id]
         note = f"It starts from the files as they were before it. {self.screen.key_of('attempts')} compares attempts."
@@ -103,7 +107,8 @@ class TimeTravel(Actions):
             self.screen.say(f"There is only one attempt. {self.screen.key_of('try_again')} makes another.")
 
     async def _keep_attempt(self, pane: AttemptsPane) -> None:
-        attempt, name = pane.selected, f"attempt {pane.cursor + 1}"
+        attempt = pane.selected
+        name = f"attempt {pane.cursor + 1}"
         if attempt.is_present:
             raise Refusal("That attempt is in use. Select another to keep it instead.")
         attempt = replace(attempt, point=replace(attempt.point, name=name))
@@ -119,12 +124,14 @@ class TimeTravel(Actions):
         self.screen.follow_selection()
 
     async def blame(self) -> None:
-        viewer, state = self.screen.viewer, self.view.as_selected
+        viewer = self.screen.viewer
+        state = self.view.as_selected
         if self.screen.pane is not viewer or not viewer.page or not (path := viewer.page.path) or not viewer.page.text:
             raise Refusal("Open a file's source from Files, and put the cursor on a line.")
         if path in self.view.unsaved_here:
             raise Refusal("You have edited this file since its last commit, so its lines have moved.")
-        commit, line = self.view.past.point.shown if self.view.past else state.position.head, viewer.line_number
+        commit = self.view.past.point.shown if self.view.past else state.position.head
+        line = viewer.line_number
         record = await self.session.history.author_of_line(commit, path, line)
         owner = record and state.registry.by_id.get(record.commit.label.instruction or "")
         if record and owner:
@@ -138,7 +145,8 @@ class TimeTravel(Actions):
         if self.session.busy:
             raise Refusal("Pause the run first.")
         finished = await self.session.history.finish()
-        title, note = f"Pull request for {finished.branch}", f"{self.screen.key_of('copy')} copies its source"
+        title = f"Pull request for {finished.branch}"
+        note = f"{self.screen.key_of('copy')} copies its source"
         dark = self.screen.app.current_theme.dark
         await self.screen.show_page(markdown_page(title, finished.description, note, dark=dark))
         self.screen.say(finished.news)

@@ -17,7 +17,8 @@ _LABELS = 8
 
 
 def _facts(attempt: Attempt) -> dict[str, tuple[str, str]]:
-    checked, usage = attempt.checked, attempt.usage
+    checked = attempt.checked
+    usage = attempt.usage
     cost = f"{report.money(usage)}, {count(usage.requests, 'request')}, {thousands(usage.prompt + usage.output)} tokens"
     return {
         "Words": (one_line(attempt.draft.text, 400), ""),
@@ -32,7 +33,8 @@ def _facts(attempt: Attempt) -> dict[str, tuple[str, str]]:
 class AttemptsPane(SideList):
     def __init__(self, view: View, instruction: str, attempts: list[Attempt]) -> None:
         super().__init__(view, "attempts")
-        self.instruction, self._attempts = instruction, attempts
+        self.instruction = instruction
+        self._attempts = attempts
         self._present = next((n for n, attempt in enumerate(attempts) if attempt.is_present), len(attempts) - 1)
         self.cursor = self._other_than(self._present)
         number = view.state.registry.number_of(instruction)

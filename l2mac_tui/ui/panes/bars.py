@@ -64,8 +64,11 @@ class Bar(Static):
 
 class StatusBar(Bar):
     def redraw(self, view: View, *, sandboxed: bool) -> None:
-        session, state, width = view.session, view.session.state, self.size.width
-        phase, current = state.phase, state.current
+        session = view.session
+        state = view.session.state
+        width = self.size.width
+        phase = state.phase
+        current = state.current
         word = "PAUSING" if state.running and session.pausing else phase.upper()
         word = "REVIEWING" if word == "RUNNING" and state.reviewing else word
         colour = _PHASES[phase]
@@ -116,9 +119,11 @@ class Banner(Bar):
 
     def redraw(self, view: View, key_of: Callable[[str], str], *, in_brief: bool) -> None:
         """`in_brief` gives old news one row, to leave room for what the user is reading."""
-        (text, colour, ways), width = self._say(view), max(self.size.width, 40)
+        (text, colour, ways) = self._say(view)
+        width = max(self.size.width, 40)
         if in_brief and view.session.state.done and not view.past:
-            text, ways = one_line(text, width), ()
+            text = one_line(text, width)
+            ways = ()
         lines = wrapped(plain_lines(shorten(text, (width - 10) * _BANNER_ROWS), colour), width)[:_BANNER_ROWS]
         keys = styled("  ").join(styled((key_of(action), f"bold {PRIMARY}"), f" {does}") for action, does in ways)
         if lines[-1].cell_length + 2 + keys.cell_length <= width:
@@ -239,7 +244,8 @@ class KeyBar(Bar):
         pieces = [(action, styled((key, f"bold {PRIMARY}"), (f" {does}  ", MUTED))) for action, key, does in hints]
         while len(pieces) > 1 and sum(piece.cell_length for _, piece in pieces) > self.size.width + 2:
             del pieces[-2]
-        content, self._ends = Content(), ()
+        content = Content()
+        self._ends = ()
         for action, piece in pieces:
             content += piece
             self._ends += ((content.cell_length, action),)

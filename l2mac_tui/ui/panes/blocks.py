@@ -74,7 +74,8 @@ class Block:
 
 def preamble_blocks(blobs: Blobs, started: ev.AgentStarted) -> list[Block]:
     preamble = blobs.get(started.preamble)
-    system, tools = preamble["system"], preamble["tools"]
+    system = preamble["system"]
+    tools = preamble["tools"]
     share = min(estimate_tokens(system) * 9 // 10, started.tokens)
     return [
         Block("tools", MUTED, json.dumps(tools, indent=2), started.tokens - share, gist=count(len(tools), "tool")),
@@ -116,7 +117,8 @@ def _result_block(text: str, result: ev.CallEnded, place: int, checked: ev.Check
         *(("  ✓", GOOD) if result.ok else ("  ✗", BAD)), text, result.tokens, place, call=result.call.id, is_result=True
     )
     if ran_something or not result.ok:
-        block.gist, block.fold = one_line(text.partition("\n")[0]), "peek"
+        block.gist = one_line(text.partition("\n")[0])
+        block.fold = "peek"
         block.paint = lambda _: _with_verdicts(text, checked)
     return block
 

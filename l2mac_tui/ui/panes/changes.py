@@ -19,7 +19,8 @@ class ChangesPane(SideList):
 
     def __init__(self, view: View, title: str, span: Callable[[], Span]) -> None:
         super().__init__(view, "changes")
-        self._title, self._span = title, span
+        self._title = title
+        self._span = span
         self._page: Page | None = None
         self._is_read = False
 
@@ -30,7 +31,8 @@ class ChangesPane(SideList):
     async def page(self) -> Page:
         """It is read once, so that a run at work moves nothing under the reader."""
         if self._page is None or not self._is_read:
-            self._page, self._is_read = await diff_page(self._view, self._title, self._span()), True
+            self._page = await diff_page(self._view, self._title, self._span())
+            self._is_read = True
             self.redraw()
         return self._page
 
@@ -44,7 +46,8 @@ class ChangesPane(SideList):
         return len(self.files)
 
     def row(self, index: int) -> Content:
-        file, comments = self.files[index], self._view.session.state.reading.comments.values()
+        file = self.files[index]
+        comments = self._view.session.state.reading.comments.values()
         notes = sum(comment.path == file.path for comment in comments)
         right = styled((f"#{notes} " if notes else "", ACCENT), counts(file.added, file.removed))
         name = end_of(file.path, self.room - right.cell_length - 4), MUTED if self.is_seen(file) else ""
@@ -61,7 +64,8 @@ class ChangesPane(SideList):
         return self.files[self.cursor].path if self.files else ""
 
     def redraw(self) -> bool:
-        files, comments = self.files, len(self._view.session.state.reading.comments)
+        files = self.files
+        comments = len(self._view.session.state.reading.comments)
         total = counts(sum(file.added for file in files), sum(file.removed for file in files))
         seen = f"{sum(map(self.is_seen, files))} of {len(files)} seen"
         self.set_titles(

@@ -80,7 +80,8 @@ class ChecksPane(SideList):
         return is_new
 
     def _listed(self, checked: ev.Checked) -> list[_Entry]:
-        state, blobs = self._view.as_selected, self._view.session.blobs
+        state = self._view.as_selected
+        blobs = self._view.session.blobs
         details = blobs.get(checked.details) if checked.details else {}
         entries = []
         for result in sorted(checked.results, key=lambda result: (not result.blocks, result.status == "passed")):
@@ -111,14 +112,17 @@ class ChecksPane(SideList):
         path, _, name = entry.name.partition("[")[0].partition("::")
         if path not in self._view.files:
             return text_page(entry.name, "Its runner did not say which file it is in.", "")
-        source, name = (await file_page(self._view, path)).text, re.split("::| > ", name)[-1]
+        source = (await file_page(self._view, path)).text
+        name = re.split("::| > ", name)[-1]
         found = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", source)
         return await file_page(self._view, path, line=source.count("\n", 0, found.start()) + 1 if found else 1)
 
     def _output_page(self, entry: _Entry) -> Page:
-        files, lines = self._view.files, entry.text.split("\n")
+        files = self._view.files
+        lines = entry.text.split("\n")
         # Where a runner gives no text for each test, the test's part of the whole output is shown first.
-        is_whole, title = entry.is_test and entry.text.startswith(f"{entry.check}: "), entry.name.rpartition("::")[2]
+        is_whole = entry.is_test and entry.text.startswith(f"{entry.check}: ")
+        title = entry.name.rpartition("::")[2]
         mentions = [number for number, line in enumerate(lines, 1) if title in line] if is_whole else []
         start = next((n for n in mentions if re.search("panicked|not ok|FAIL|✖", lines[n - 1])), 0) if mentions else 0
 
@@ -126,7 +130,8 @@ class ChecksPane(SideList):
             by_name = defaultdict(list)
             for path in files:
                 by_name[path.rpartition("/")[2]].append(path)
-            painted, places = plain_lines(entry.text), {}
+            painted = plain_lines(entry.text)
+            places = {}
             for number, line in enumerate(painted, 1):
                 line = line.stylize(BAD) if _ERROR.match(line.plain) else line
                 for found in _LOCATION.finditer(line.plain[:2000]):

@@ -115,8 +115,10 @@ class ContextPane(Rows):
         ]
         if shown is not self._shown:
             self.forget_search()
-            self._shown, self._following = shown, agent is not None
-            self.cursor, self.scroll_y = 0, 0
+            self._shown = shown
+            self._following = agent is not None
+            self.cursor = 0
+            self.scroll_y = 0
         self.redraw_stream()
 
     @property
@@ -137,7 +139,8 @@ class ContextPane(Rows):
         if stream is self._stream:
             self._streaming = 0
         if reply and (agent := self._view.session.state.in_lane(lane).position.agent):
-            shown, gist = self._transcript(agent), "interrupted; the agent will not see this"
+            shown = self._transcript(agent)
+            gist = "interrupted; the agent will not see this"
             shown.add([Block("dropped", BAD, reply, 0, len(agent.messages), gist, "open", starts_turn=True)])
 
     def _transcript(self, agent: Agent) -> _Transcript:
@@ -163,7 +166,8 @@ class ContextPane(Rows):
 
     def _preview(self) -> _Transcript:
         """For an instruction that has no agent yet: what one would be given."""
-        instruction, task = self._view.instruction, self._view.state.task
+        instruction = self._view.instruction
+        task = self._view.state.task
         text = f"{instruction.title}\n\n{instruction.text}" if instruction else ""
         checks = "" if self._view.state.registry.started else "\n".join(self._view.overview)
         if (shown := self._transcripts.get((text, checks))) is None:
@@ -178,7 +182,9 @@ class ContextPane(Rows):
     def _heading(self, agent: Agent | None) -> tuple[Content, Content]:
         if agent is None:
             return styled("Context"), styled("no agent has started here yet")
-        used, window, agents = context_window.size(agent), agent.started.window, self._agents
+        used = context_window.size(agent)
+        window = agent.started.window
+        agents = self._agents
         filled = min(-(-used * _GAUGE // window), _GAUGE)
         number = self._view.state.registry.number_of(agent.started.instruction)
         title = styled(
@@ -210,7 +216,8 @@ class ContextPane(Rows):
 
     def _follow(self, is_at_end: bool) -> None:
         """A reader stays with this instruction when the run goes on to the next."""
-        view, self._following = self._view, is_at_end
+        view = self._view
+        self._following = is_at_end
         if view.state.running:
             view.picked = None if is_at_end and view.job == view.live_job else view.job
 
@@ -241,7 +248,8 @@ class ContextPane(Rows):
 
     def matches(self, wanted: str) -> list[int]:
         """Opens the blocks that have the text. Where wrapping has split it, the block's first row stands for it."""
-        shown, here = self._shown, self._shown.rows[self.cursor] if self._block else None
+        shown = self._shown
+        here = self._shown.rows[self.cursor] if self._block else None
         holding = {block for block in shown.blocks if wanted in block.text.casefold()}
         if closed := [block for block in holding if block.fold != "open"]:
             for block in closed:
@@ -258,7 +266,8 @@ class ContextPane(Rows):
 
     def request(self) -> Json:
         """The request that led to the selected reply; or the latest one, sent or on its way."""
-        agent, session = self.agent, self._view.session
+        agent = self.agent
+        session = self._view.session
         replies = [(n, m) for n, m in enumerate(agent.messages if agent else ()) if isinstance(m, ev.Replied)]
         place = self._block.message if self._block and not self._following else sys.maxsize
         later = [(n, reply) for n, reply in replies if n >= place]

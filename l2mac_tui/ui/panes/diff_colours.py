@@ -34,10 +34,8 @@ def _changed_words(text: str, other: str) -> list[tuple[int, int]]:
     if len(text) + len(other) > _LONGEST_COMPARED:
         return []
     words = _WORD.findall(text)
-    matcher, ends = (
-        SequenceMatcher(None, words, _WORD.findall(other), autojunk=False),
-        [0, *accumulate(map(len, words))],
-    )
+    matcher = SequenceMatcher(None, words, _WORD.findall(other), autojunk=False)
+    ends = [0, *accumulate(map(len, words))]
     spans = [(ends[start], ends[end]) for tag, start, end, _, _ in matcher.get_opcodes() if tag != "equal"]
     return spans if matcher.ratio() >= 0.5 else []
 
@@ -49,13 +47,15 @@ class Colours:
 
     def _with_syntax(self, file: FileDiff, hunk: Hunk, at: int) -> Content:
         """Each side is read as code by itself."""
-        start, is_old = at - at % _LINES_AT_ONCE, hunk.lines[at].sign == "-"
+        start = at - at % _LINES_AT_ONCE
+        is_old = hunk.lines[at].sign == "-"
         if (hunk, start, is_old) not in self._syntax:
             part = enumerate(hunk.lines[start : start + _LINES_AT_ONCE], start)
             side = {number: one_row(line.text) for number, line in part if line.sign != ("+" if is_old else "-")}
             painted = code_lines("\n".join(side.values()) + "\n", file.path)
             self._syntax[hunk, start, is_old] = dict(zip(side, painted, strict=False))
-        found, text = self._syntax[hunk, start, is_old].get(at), one_row(hunk.lines[at].text)
+        found = self._syntax[hunk, start, is_old].get(at)
+        text = one_row(hunk.lines[at].text)
         return found if found is not None and found.plain == text else styled(text)
 
     def of(self, file: FileDiff, hunk: Hunk, at: int) -> Content:

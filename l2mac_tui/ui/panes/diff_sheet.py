@@ -58,7 +58,9 @@ class DiffSheet(Sheet):
         self, files: list[FileDiff], width: int, comments: Mapping[int, Comment], preface: list[Content]
     ) -> None:
         super().__init__()
-        self.files, self._width, self._colours = files, max(width, 2 * _GUTTER), Colours()
+        self.files = files
+        self._width = max(width, 2 * _GUTTER)
+        self._colours = Colours()
         self.file_starts: list[int] = []
         self.hunk_starts: list[int] = []
         self._rows: list[_Row] = []
@@ -99,7 +101,8 @@ class DiffSheet(Sheet):
             self._lay_out_hunk(file, hunk, placed)
 
     def _lay_out_hunk(self, file: FileDiff, hunk: Hunk, comments: list[tuple[Line, int, str]]) -> None:
-        room, lines = self._room(file), hunk.lines
+        room = self._room(file)
+        lines = hunk.lines
         first = self._line = self._line + 1
         if lines and (lines[0].new > 1 or lines[0].old > 1):
             self._add(_Row(file, hunk, label=styled((f"{'⋯':>{_GUTTER - 2}}  {one_row(hunk.heading)}", MUTED))))
@@ -133,14 +136,16 @@ class DiffSheet(Sheet):
             return label or styled()
         if not self._is_split(file):
             return self._cell(file, hunk, new, piece, is_old=False)
-        left, right = self._cell(file, hunk, old, piece, is_old=True), self._cell(file, hunk, new, piece, is_old=False)
+        left = self._cell(file, hunk, old, piece, is_old=True)
+        right = self._cell(file, hunk, new, piece, is_old=False)
         return styled(left, ("│", "$quiet"), right)
 
     def _cell(self, file: FileDiff, hunk: Hunk, at: int | None, piece: int, *, is_old: bool) -> Content:
         room = self._room(file)
         if at is None:
             return styled(" " * (room + _GUTTER))
-        line, cuts = hunk.lines[at], _cuts(hunk.lines[at].text, room)
+        line = hunk.lines[at]
+        cuts = _cuts(hunk.lines[at].text, room)
         code = self._colours.of(file, hunk, at)[cuts[piece] : cuts[piece + 1]] if piece + 1 < len(cuts) else styled()
         number = "" if piece else line.old if is_old else _number(line)
         tint = TINTS.get(line.sign, "")
@@ -189,7 +194,8 @@ class DiffSheet(Sheet):
 
 def _place_of(comment: Comment, file: FileDiff) -> Line | None:
     """The nearest line that reads as its last one did. A blank one could be any, so it must not have moved."""
-    text, lines = comment.code.rpartition("\n")[2], (line for hunk in file.hunks for line in hunk.lines)
+    text = comment.code.rpartition("\n")[2]
+    lines = (line for hunk in file.hunks for line in hunk.lines)
     same = (line for line in lines if line.text == text and comment.is_removed == (line.sign == "-"))
     nearest = min(same, key=lambda line: abs(_number(line) - comment.last), default=None)
     return nearest if nearest and (text.strip() or _number(nearest) == comment.last) else None

@@ -66,8 +66,10 @@ class FilesPane(Rows):
         return self._toggled.get(folder, len(self._paths) <= _OPEN_UP_TO or folder in self._marked_folders)
 
     def redraw(self) -> None:
-        view, files = self._view, self._view.files
-        instruction, unsaved = view.instruction, view.unsaved_here
+        view = self._view
+        files = self._view.files
+        instruction = view.instruction
+        unsaved = view.unsaved_here
         drawn = (id(files), view.as_selected.position.head, instruction and instruction.id, unsaved)
         if drawn == self._drawn:
             return
@@ -75,7 +77,8 @@ class FilesPane(Rows):
         for record in view.as_selected.history.commits_of(instruction.id) if instruction else ():
             for change in record.commit.changes:
                 marks[change.path] = "A" if (marks.get(change.path), change.mark) == ("A", "M") else change.mark
-        self._drawn, self._marks = drawn, marks | dict.fromkeys(unsaved, "•")
+        self._drawn = drawn
+        self._marks = marks | dict.fromkeys(unsaved, "•")
         self._marked_folders = {folder for path in self._marks for folder in _folders_of(path)}
         self._index(files.keys() | self._marks.keys())
         self._flatten()
@@ -88,7 +91,8 @@ class FilesPane(Rows):
 
     def _index(self, paths: set[str]) -> None:
         if not self._paths <= paths:
-            self._paths, self._children = set(), defaultdict(set)
+            self._paths = set()
+            self._children = defaultdict(set)
         for path in paths - self._paths:
             for folder in (*_folders_of(path), ""):
                 self._children[folder].add(path)
@@ -97,7 +101,8 @@ class FilesPane(Rows):
 
     def _flatten(self, select: str | None = None) -> None:
         select = select or (self._rows[self.cursor] if self._rows else None)
-        self._rows, stack = [], [""]
+        self._rows = []
+        stack = [""]
         while stack:
             if path := stack.pop():
                 self._rows.append(path)

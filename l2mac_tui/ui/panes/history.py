@@ -29,13 +29,16 @@ class HistoryPane(Rows):
         return self.has_focus
 
     def row(self, index: int) -> Content:
-        record, past = self._commits[-1 - index], self._view.past
-        commit, label = record.commit, record.commit.label
+        record = self._commits[-1 - index]
+        past = self._view.past
+        commit = record.commit
+        label = record.commit.label
         is_browsed = past is not None and past.point.shown == commit.hash
         number = None if self._owner else self._view.session.state.registry.number_of(label.instruction)
         right = styled(_ORIGINS.get(label.origin, (f"#{number}" if number else "", MUTED)))
         name = f"{self._view.session.state.history.hash_now(record)[:7]} " if self.room > 32 else ""
-        subject, room = label.subject, self.room - len(name) - right.cell_length - 2
+        subject = label.subject
+        room = self.room - len(name) - right.cell_length - 2
         if label.origin == "agent" and commit.changes and len(subject) > room:
             verb = subject.partition(" ")[0]
             subject = f"{verb} {end_of(commit.changes[-1].path, room - len(verb) - 1)}"
@@ -49,16 +52,19 @@ class HistoryPane(Rows):
         return f"{self._view.session.state.history.hash_now(record)[:7]} {record.commit.label.subject}"
 
     def redraw(self) -> None:
-        state, instruction = self._view.session.state, self._view.instruction
+        state = self._view.session.state
+        instruction = self._view.instruction
         owner = None if self.whole_run or instruction is None else instruction.id
         commits = (
             [*state.history.commits_by.get(owner, ()), *state.unlanded(owner)] if owner else list(state.history.commits)
         )
         if owner != self._owner:
-            self.cursor, self.scroll_y = 0, 0
+            self.cursor = 0
+            self.scroll_y = 0
         elif self.cursor:  # stay on the same commit as newer ones arrive
             self.cursor += len(commits) - len(self._commits)
-        self._owner, self._commits = owner, commits
+        self._owner = owner
+        self._commits = commits
         self.empty = f"Each write {'of this instruction ' if owner else ''}appears here as a commit."
         if state.in_lane(owner).conflicts:
             self.empty = (

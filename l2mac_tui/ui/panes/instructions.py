@@ -51,7 +51,8 @@ class InstructionsPane(Rows):
     def _review_row(self) -> Content:
         state = self._view.state
         rows = requirement_status.statuses(state)
-        seen, mark = requirement_status.working(rows), ("▶", PRIMARY) if state.reviewing else ("◇", MUTED)
+        seen = requirement_status.working(rows)
+        mark = ("▶", PRIMARY) if state.reviewing else ("◇", MUTED)
         tally = ("", "") if seen is None else (f"{seen}/{len(rows)} work", GOOD if seen == len(rows) else WARN)
         return row(styled(" ", mark, (" Review", MUTED)), styled(tally), self.room)
 
@@ -78,7 +79,8 @@ class InstructionsPane(Rows):
         return row(left, styled(("! " if flagged else "", WARN), (size, MUTED)), self.room)
 
     def redraw(self) -> None:
-        state, selected = self._view.state, self._view.instruction
+        state = self._view.state
+        selected = self._view.instruction
         finished = sum(not item.is_open for item in state.registry.instructions)
         progress = f" {finished}/{len(state.registry.instructions)} done" if state.registry.instructions else ""
         self.set_titles(styled("Instructions", (progress, MUTED)))
@@ -139,11 +141,13 @@ class DetailsPane(Rows, can_focus=False):
         self.redraw()
 
     def redraw(self) -> None:
-        state, item = self._view.state, self._view.instruction
+        state = self._view.state
+        item = self._view.instruction
         usage = state.spending.by_job.get(self._view.job)
         spent = f"{thousands(usage.prompt + usage.output)} tokens, {report.money(usage)}" if usage else ""
         if item:
-            title, source = f"{state.registry.number_of(item.id)} {item.title}", _details(state, item)
+            title = f"{state.registry.number_of(item.id)} {item.title}"
+            source = _details(state, item)
         else:
             title, source = ("Review", _review(state)) if self._view.job == REVIEWING else ("Task", _task(state))
         self.set_titles(styled(title), styled(spent))

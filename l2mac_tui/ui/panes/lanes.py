@@ -27,7 +27,8 @@ _AS_A_GROUP = {
 
 def word_for(view: View, name: str) -> str:
     """Of an instruction that has a lane."""
-    lane, queue = view.state.lanes[name], [] if view.past else view.session.landing_queue
+    lane = view.state.lanes[name]
+    queue = [] if view.past else view.session.landing_queue
     if halt := lane.position.halt:
         return "asks" if halt.kind == "question" else "halted"
     if name in queue:
@@ -56,7 +57,8 @@ def standing(view: View, item: Instruction, index: int) -> tuple[str, str, str] 
 
 def summary(view: View) -> str:
     """Of all lanes, for one line."""
-    state, groups = view.state, defaultdict(list)
+    state = view.state
+    groups = defaultdict(list)
     for lane in state.live_lanes:
         groups[word_for(view, lane.id)].append(state.registry.number_of(lane.id) or 0)
     named = ((" ".join(f"#{n}" for n in sorted(groups[word])), word) for word in _LOOKS if word in groups)

@@ -43,7 +43,9 @@ class TextSheet(Sheet):
     def __init__(self, lines: list[Content], width: int, gutter: int, place_of: Callable[[int], Place | None]) -> None:
         """With a `gutter` its lines are numbered. `place_of` says where a line leads, by its number."""
         super().__init__()
-        self._source, self._gutter, self._place_of = lines, gutter, place_of
+        self._source = lines
+        self._gutter = gutter
+        self._place_of = place_of
         self._rows: list[Content] = []
         for number, line in enumerate(lines, 1):
             pieces = wrapped([line], width - gutter)

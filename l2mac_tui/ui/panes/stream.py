@@ -43,7 +43,9 @@ class _Part:
         label, colour, gist, body = _shown(self.kind, self.pieces[0])
         self.header = styled(("▾ ", MUTED), (f"{label:9}", colour), gist)
         if width != self.width or not body.startswith(self.settled):
-            self.width, self.settled, self.settled_rows = width, "", 0
+            self.width = width
+            self.settled = ""
+            self.settled_rows = 0
         whole, end, unfinished = body[len(self.settled) :].rpartition("\n")
         self.rows[self.settled_rows :] = self._wrapped(whole) if end else []
         self.settled, self.settled_rows = self.settled + whole + end, len(self.rows)

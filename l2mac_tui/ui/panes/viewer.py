@@ -41,7 +41,8 @@ def _unnumbered(paint: Callable[[int], list[Content]], place: Place | None = Non
 async def file_page(
     view: View, path: str, *, rendered: bool = False, dark: bool = True, line: int | None = None
 ) -> Page:
-    entry, on_disk = view.files.get(path), path in view.unsaved_here
+    entry = view.files.get(path)
+    on_disk = path in view.unsaved_here
     try:
         text = await view.session.history.text_of(path, entry, on_disk=on_disk)
     except Refusal as refusal:
@@ -143,8 +144,12 @@ class Viewer(Rows):
         if self._asked is not asked:
             return
         is_same = page and self.page and (page.title, page.line) == (self.page.title, self.page.line)
-        line, offset = self.line_number, self.cursor - int(self.scroll_y)
-        self.page, self.sheet, self._width, self.anchor_row = page, sheet, width, None
+        line = self.line_number
+        offset = self.cursor - int(self.scroll_y)
+        self.page = page
+        self.sheet = sheet
+        self._width = width
+        self.anchor_row = None
         self.set_titles(styled(styling.one_row(page.title) if page else "Viewer"), styled(page.note if page else ""))
         self.changed()
         if is_same:

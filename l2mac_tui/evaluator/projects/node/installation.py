@@ -57,7 +57,9 @@ class NodeInstallation(Installation):
     probe = "node --version"
 
     def __init__(self, tree: Tree, folder: str, manager: Manager, packages: Packages, before: Packages) -> None:
-        self._folder, self._manager, self._root = folder, manager, tree.real_root
+        self._folder = folder
+        self._manager = manager
+        self._root = tree.real_root
         self._statement = _statement(packages)
         self._changed = self._statement != _statement(before)
         self._is_new = not tree.existed(posixpath.join(folder, "package.json"))

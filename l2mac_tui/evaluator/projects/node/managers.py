@@ -43,7 +43,8 @@ def manager_of(tree: Tree, folder: str, package: dict[str, Any]) -> Manager:
     if pinned:
         name, version = pinned.groups()
     else:
-        name, version = next(iter(locked), "pnpm" if tree.has(folder, "pnpm-workspace.yaml") else "npm"), ""
+        name = next(iter(locked), "pnpm" if tree.has(folder, "pnpm-workspace.yaml") else "npm")
+        version = ""
     lock = next((posixpath.join(folder, lock) for lock in _LOCKS[name] if tree.has(folder, lock)), "")
     if name == "npm":
         install = "npm install --no-audit --no-fund"

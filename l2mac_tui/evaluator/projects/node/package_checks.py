@@ -31,8 +31,12 @@ class PackageChecks:
         self, tree: Tree, folder: str, package: dict[str, Any], manager: str, tools: set[str], *, has_members: bool
     ) -> None:
         """`tools` are the dependencies of its whole workspace."""
-        self._tree, self._folder, self._manager, self._tools = tree, folder, manager, tools
-        self._package, self._has_members = package, has_members
+        self._tree = tree
+        self._folder = folder
+        self._manager = manager
+        self._tools = tools
+        self._package = package
+        self._has_members = has_members
         self._scripts = {
             name: text
             for name, text in table(package, "scripts").items()
@@ -84,7 +88,8 @@ class PackageChecks:
         tool = f"{self._manager} test" if name == "test" and self._manager != "bun" else f"{self._manager} run {name}"
         written = self._steps(name)
         steps = [step for step in written if not _NEEDS_BROWSER.search(step)] or written
-        command, apart = self._run(name), self._directly(every_step(steps))
+        command = self._run(name)
+        apart = self._directly(every_step(steps))
         if list(map(without_fixing, steps)) != written:
             command = apart
         return Check(
@@ -114,7 +119,8 @@ class PackageChecks:
         config = self._tree.text(posixpath.join(self._folder, "tsconfig.json"))
         if not config or "typescript" not in self._tools or (self._has_members and not self._has_own_typescript()):
             return []
-        compiler, configs = "vue-tsc" if "vue-tsc" in self._tools else "tsc", ["tsconfig.json"]
+        compiler = "vue-tsc" if "vue-tsc" in self._tools else "tsc"
+        configs = ["tsconfig.json"]
         if re.search(r'"files"\s*:\s*\[\s*\]', config):  # it checks nothing itself, and only names others
             configs = [posixpath.normpath(path) for path in re.findall(r'"path"\s*:\s*"([^"]+)"', config)]
         return [

@@ -70,7 +70,8 @@ def find(tree: Tree, settings: Settings) -> list[Project]:
         now, then = ({member: known.get(member, {}) for member in members} for known in (packages, before))
         installation = Installation()
         if problems := [broken[member] for member in members if member in broken]:
-            installation.description, installation.problem = "Node.js", problems[0]
+            installation.description = "Node.js"
+            installation.problem = problems[0]
         else:
             installation = NodeInstallation(tree, root, manager, now, then)
         for project in _members(tree, root, now, manager.name, installation, {m: tests[m] for m in now if m in tests}):

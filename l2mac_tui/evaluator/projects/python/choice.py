@@ -23,7 +23,9 @@ class NoInterpreter(Exception):
 
 def unmet(lines: Iterable[str], environment: UsersEnvironment, *, any_version: bool = False) -> list[str]:
     """The requirements that the environment does not meet. One that has no name is met only for `any_version`."""
-    installed, version, missing = environment.installed(), environment.interpreter.version, []
+    installed = environment.installed()
+    version = environment.interpreter.version
+    missing = []
     python = {"python_version": f"{version.major}.{version.minor}", "python_full_version": str(version)}
     for line in lines:
         if (wanted := parsed(line)) is None:
@@ -36,7 +38,8 @@ def unmet(lines: Iterable[str], environment: UsersEnvironment, *, any_version: b
                     any_version or (not wanted.extras and wanted.specifier.contains(have, True))
                 )
             except (InvalidVersion, UndefinedComparison, UndefinedEnvironmentName):
-                applies, fits = True, any_version
+                applies = True
+                fits = any_version
             is_met = fits or not applies
         if not is_met:
             missing.append(line)
@@ -86,7 +89,9 @@ def choose(
     wanted, source = (asked, "--python") if asked else (needs.python, "The project")
     if not asked and (exact := interpreters.exactly(pinned)):
         series = interpreters.exactly(".".join(pinned.split(".")[:2])) or exact  # another patch release will do
-        wishes, wanted, source = [exact, series], pinned, file
+        wishes = [exact, series]
+        wanted = pinned
+        source = file
     for wish in wishes:
         if found := interpreters.find(wish, tree.top):
             return found, None

@@ -43,7 +43,8 @@ class PythonInstallation(Installation):
         asked: str | None,
     ) -> None:
         """`members` are the names of the projects that share it, by folder; `tools`, the programs of their checks."""
-        self._folder, self._needs = folder, needs
+        self._folder = folder
+        self._needs = needs
         self._changed = needs.statement != before.statement
         interpreter, users = choose(tree, folder, needs, before, asked)
         if self._changed and (needs.manager or needs.opaque != before.opaque) and users:
@@ -79,7 +80,9 @@ class PythonInstallation(Installation):
 
         `pinned` has each program that the checks need, with the packages that its pre-commit hook would install.
         """
-        needs, venv, users = self._needs, self._venv, self._venv.users
+        needs = self._needs
+        venv = self._venv
+        users = self._venv.users
         if users:
             known = {*before.required, *(word for words in before.extras for word in words)}
             optional = [word for words in needs.extras for word in words if parsed(word) and not word.endswith(".txt")]
@@ -90,7 +93,8 @@ class PythonInstallation(Installation):
             can_add = self._lacking and not needs.manager
             extras = [[*option_words(needs.options), *_arguments(self._lacking)]] if can_add else []
         else:
-            wanted, self._lacking = [*needs.required, *([needs.built] if needs.built else [])], []
+            wanted = [*needs.required, *([needs.built] if needs.built else [])]
+            self._lacking = []
             extras = [] if needs.manager else [words for words in needs.extras if not all(map(venv.lends, words))]
         provided = {*self._theirs, *(requirement.name.lower() for line in wanted if (requirement := parsed(line)))}
         tools = [tool for tool in pinned if tool not in provided and tool != "ruff" and not venv.lends(tool)]
@@ -160,7 +164,8 @@ class PythonInstallation(Installation):
         return decoded(disk.bytes_at(self._venv.folder, _LEFT_OUT))
 
     def _step(self, script: Callable[[str], str]) -> tuple[str, str, Resources]:
-        indexes, venv = self._indexes, self._venv
+        indexes = self._indexes
+        venv = self._venv
         pip = [uv_program(), "pip", "install", "--python", venv.python, *(["--no-index"] if indexes.no_index else [])]
         variables = {"UV_LINK_MODE": "copy", "UV_NO_SYNC": "0", "UV_PYTHON_DOWNLOADS": "never", INSTALLING: "1"}
         variables["UV_COMPILE_BYTECODE"] = "1"  # checks cannot write it, and would compile every import every time
@@ -193,8 +198,11 @@ class PythonInstallation(Installation):
 
     def _managers_script(self) -> str:
         """The lock file changes only if the dependencies have."""
-        manager, groups, python = self._needs.manager, shlex.join(self._needs.groups), shlex.quote(self._venv.python)
-        uv, is_frozen = shlex.quote(uv_program()), self._lock_is_tracked and not self._changed
+        manager = self._needs.manager
+        groups = shlex.join(self._needs.groups)
+        python = shlex.quote(self._venv.python)
+        uv = shlex.quote(uv_program())
+        is_frozen = self._lock_is_tracked and not self._changed
         if manager == "uv":
             return f"{uv} sync --inexact --all-packages --python {python} {groups} {'--frozen' if is_frozen else ''}"
         # Where the user does not have the manager, uv fetches it for this once.

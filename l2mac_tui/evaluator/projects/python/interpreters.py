@@ -59,7 +59,8 @@ class UsersEnvironment:
         """The top-level modules of the dropped distributions, where nothing that is kept may need them."""
         found = metadata.distributions(path=[str(self.site_packages)])
         by_name = {canonicalize_name(each.metadata["Name"] or ""): each for each in found}
-        needed, waiting = set[str](), set(map(canonicalize_name, kept))
+        needed = set[str]()
+        waiting = set(map(canonicalize_name, kept))
         while waiting:
             needed |= waiting
             lines = (line for name in waiting & by_name.keys() for line in by_name[name].requires or ())

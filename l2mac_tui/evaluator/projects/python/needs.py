@@ -81,7 +81,8 @@ def needs_of(folder: str, paths: Collection[str], text_of: Callable[[str], str])
 
     prefix = f"{folder}/" if folder else ""
     names = sorted(path.removeprefix(prefix) for path in paths if path.startswith(prefix))
-    pyproject, needs = load_manifest(text_of, f"{prefix}pyproject.toml"), Needs()
+    pyproject = load_manifest(text_of, f"{prefix}pyproject.toml")
+    needs = Needs()
     _from_pyproject(needs, pyproject)
     _from_setup(needs, pyproject, text("setup.py"), text("setup.cfg"))
     _from_managers(needs, pyproject, load_manifest(text_of, f"{prefix}Pipfile"), names)
@@ -100,7 +101,8 @@ def _from_pyproject(needs: Needs, pyproject: dict[str, Any]) -> None:
     needs.name = canonicalize_name(string(pyproject, "project", "name") or string(pyproject, "tool", "poetry", "name"))
     needs.python = string(pyproject, "project", "requires-python")
     needs.is_package = "build-system" in pyproject
-    extras, groups = table(pyproject, "project", "optional-dependencies"), table(pyproject, "dependency-groups")
+    extras = table(pyproject, "project", "optional-dependencies")
+    groups = table(pyproject, "dependency-groups")
 
     def expand(entries: list[Any], seen: tuple[object, ...]) -> Iterator[str]:
         for entry in (entry for entry in entries if entry not in seen):
@@ -166,7 +168,8 @@ def _names_in(code: ast.AST) -> set[str]:
 
 
 def _from_managers(needs: Needs, pyproject: dict[str, Any], pipfile: dict[str, Any], names: list[str]) -> None:
-    poetry, uv = table(pyproject, "tool", "poetry"), table(pyproject, "tool", "uv")
+    poetry = table(pyproject, "tool", "poetry")
+    uv = table(pyproject, "tool", "uv")
     if "uv.lock" in names or uv.keys() & {"sources", "workspace"}:
         needs.manager = "uv"
         needs.opaque += [str(uv), str(pyproject.get("dependency-groups"))]

@@ -41,7 +41,9 @@ def _mypy_settings(tree: Tree, folder: str) -> tuple[str, dict[str, Any]] | None
 
 class ProjectChecks:
     def __init__(self, tree: Tree, folder: str, sources: list[str], projects: list[str], required: list[str]) -> None:
-        self._tree, self._folder, self._required = tree, folder, " ".join(required).lower()
+        self._tree = tree
+        self._folder = folder
+        self._required = " ".join(required).lower()
         self._sources = [inside(path, folder) for path in sources]
         self._inner = [inside(other, folder) for other in projects if other != folder and within(other, folder)]
         self._tools = table(pyproject_of(tree, folder), "tool")
@@ -64,7 +66,8 @@ class ProjectChecks:
     def _tests(self) -> list[Check]:
         files = [path for path in self._sources if _TEST_FILE.search(path)]
         files += ["test.py"] if "def test" in self._text("test.py") else []
-        settings, conftests = self._pytest_settings(), [path for path in files if path.endswith("conftest.py")]
+        settings = self._pytest_settings()
+        conftests = [path for path in files if path.endswith("conftest.py")]
 
         def check(tool: str, command: str) -> Check:
             return Check(tool, command, "tests", self._folder, reports_each_test=True, test_files=len(files))

@@ -45,7 +45,8 @@ def find(tree: Tree, settings: Settings) -> list[Project]:
         try:
             needs[folder] = needs_of(folder, listed, tree.text)
         except BrokenManifest as error:
-            needs[folder], broken[folder] = Needs(), Problem(str(error))
+            needs[folder] = Needs()
+            broken[folder] = Problem(str(error))
     homes = {folder: folder if folder in broken else _installed_from(tree, folder, needs) for folder in sorted(folders)}
     checks = {
         folder: ProjectChecks(tree, folder, sources[folder], sorted(folders), needs[home].required).all()
@@ -67,7 +68,8 @@ def find(tree: Tree, settings: Settings) -> list[Project]:
         except NoInterpreter as error:
             broken[home] = Problem(str(error), of_machine=bool(settings.python))
         if home in broken:
-            installation.description, installation.problem = "Python", broken[home]
+            installation.description = "Python"
+            installation.problem = broken[home]
         projects += [Project(folder, "python", installation, checks[folder], name) for folder, name in members.items()]
     return projects
 
@@ -122,7 +124,8 @@ def _together(members: list[Needs]) -> Needs:
 def _installed_from(tree: Tree, folder: str, needs: dict[str, Needs]) -> str:
     """Its workspace's root; or the nearest folder, itself included, that says what is needed."""
     for above in list(upward(folder))[1:]:
-        workspace, name = table(pyproject_of(tree, above), "tool", "uv", "workspace"), inside(folder, above)
+        workspace = table(pyproject_of(tree, above), "tool", "uv", "workspace")
+        name = inside(folder, above)
         is_member, is_excluded = (
             any(fits(name, posixpath.normpath(pattern)) for pattern in strings(workspace, key))
             for key in ("members", "exclude")

@@ -27,7 +27,8 @@ from l2mac_tui.evaluator.projects.python.needs import parsed
 INSTALLING = "L2MAC_INSTALLING"  # hides what is lent, which a package manager would try to replace
 LENT = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
 _NO_PIP_INSTALL = "This environment is read-only. List packages in requirements.txt or pyproject.toml to get them."
-uv_program, ruff_program = cache(find_uv_bin), cache(find_ruff_bin)
+uv_program = cache(find_uv_bin)
+ruff_program = cache(find_ruff_bin)
 
 
 @cache
@@ -115,7 +116,8 @@ class Venv:
             (site_packages / f"{module}.py").write_text(f"raise ModuleNotFoundError({why!a}, name=__name__)\n")
 
     def _add_programs(self) -> None:
-        python, uv = shlex.quote(self.python), shlex.quote(uv_program())
+        python = shlex.quote(self.python)
+        uv = shlex.quote(uv_program())
         scripts = {"ruff": f'exec {shlex.quote(ruff_program())} "$@"'}
         if self.can_borrow_pytest:
             scripts["pytest"] = f'exec {python} -P -m pytest "$@"'
@@ -134,7 +136,8 @@ def _is_python_script(program: Path) -> bool:
     if not program.is_file():
         return False
     with program.open("rb") as file:
-        first, second = file.readline(500), file.readline(20)
+        first = file.readline(500)
+        second = file.readline(20)
     return first.startswith(b"#!") and (b"python" in first or second.startswith(b"'''exec'"))
 
 
