@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from l2mac_tui.cli.options import Command, nth_instruction, store_root
+from l2mac_tui.cli.options import Command, store_root
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import Refusal
 from l2mac_tui.reports import report
@@ -38,7 +38,7 @@ async def _point(session: "Session", arguments: Namespace, only: str | None) -> 
     if arguments.undo:
         return session.history.before_last_rollback()
     if arguments.before is not None:
-        return session.history.start_of(nth_instruction(session.state, arguments.before))
+        return session.history.start_of(session.state.registry.numbered(arguments.before))
     return await session.history.point_named(arguments.commit, only)
 
 

@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 
 from l2mac_tui.cli.arguments import build_parser
-from l2mac_tui.cli.options import Command, ExitStatus, given_settings, nth_instruction, store_root
+from l2mac_tui.cli.options import Command, ExitStatus, given_settings, store_root
 from l2mac_tui.config.settings import load_config
 from l2mac_tui.journal.state.commits import Span
 from l2mac_tui.journal.state.run_state import State
@@ -44,14 +44,14 @@ def runs(arguments: Namespace) -> None:
 def _span(state: State, number: int | None) -> Span | None:
     if number is None:
         return state.whole_span
-    return state.in_lane(name := nth_instruction(state, number).id).history.span_of(name)
+    return state.in_lane(name := state.registry.numbered(number).id).history.span_of(name)
 
 
 def log(arguments: Namespace) -> None:
     run = stored.locate_run(store_root(arguments), arguments.run)
     with stored.looking_at(run) as (state, store):
         past = state.history
-        instruction = None if arguments.instruction is None else nth_instruction(state, arguments.instruction)
+        instruction = None if arguments.instruction is None else state.registry.numbered(arguments.instruction)
         numbers = {item.id: f"#{number}" for number, item in enumerate(state.registry.instructions, 1)}
         for record in past.commits_by.get(instruction.id, []) if instruction else past.commits:
             label = record.commit.label

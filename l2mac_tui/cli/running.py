@@ -12,7 +12,6 @@ from l2mac_tui.config.variables import load_variables
 from l2mac_tui.domains import load_domain
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import Refusal
-from l2mac_tui.evaluator.choice import runs_code
 from l2mac_tui.examples import example
 from l2mac_tui.program.drafts import Program
 from l2mac_tui.session import launch
@@ -46,13 +45,10 @@ def run(arguments: Namespace) -> ExitStatus:
         from l2mac_tui.program.importers.program_files import load_program  # its readers are slow to load
 
         program = load_program(arguments.program)
-    task = f"{task}\n\n{program.preface}".strip()
-    if program.instructions and not task:
-        task = "Carry out the program."
     config = load_config() if _is_headless(arguments) else screen.config_or_defaults()[0]
     spec = launch.RunSpec(
         root=store_root(arguments),
-        task=task,
+        task=launch.task_with(task, program),
         domain=load_domain(arguments.domain or domain),
         settings=config.settings(given_settings(arguments)),
         program=program.instructions,
@@ -62,7 +58,7 @@ def run(arguments: Namespace) -> ExitStatus:
     )
     if _is_headless(arguments):
         launch.check_spec(spec)
-        headless.check_sandbox(spec.settings.sandbox and runs_code(spec.domain, spec.settings))
+        launch.check_sandbox(spec.domain, spec.settings)
     return _front_end(arguments, spec.root, spec)
 
 
@@ -95,7 +91,7 @@ def resume(arguments: Namespace) -> ExitStatus:
         load_variables(settings, root)
     if _is_headless(arguments) and not finished and not start.demo:
         launch.check_models(choices, settings)
-        headless.check_sandbox(settings.sandbox and runs_code(start.domain, settings))
+        launch.check_sandbox(start.domain, settings)
 
     async def opener(consent: Consent) -> Session:
         session = await launch.reopen(root, consent, changes, arguments.run)
@@ -104,10 +100,8 @@ def resume(arguments: Namespace) -> ExitStatus:
                 session.program.check_can_replan(arguments.words, task)
             if arguments.message is not None:
                 session.message(arguments.message)
-            if arguments.accept and session.state.waits_on_blind_suite:
-                session.accept_blind_suite()
-            elif arguments.accept:
-                await session.accept()
+            if arguments.accept:
+                await session.accept_what_waits()
             if replanning:
                 await session.program.replan(arguments.words, task)
             if stops_review and session.state.review_is_unfinished:

@@ -167,6 +167,33 @@ class Settings(BaseModel):
         return kept.model_copy(update={name: getattr(checked, name) for name in changes})
 
 
+# The product keeps the others for itself.
+NAMES_IN_THE_FILE = sorted(set(Settings.model_fields) - {"addresses", "found_addresses", "limits_given"})
+
+
+def with_absolute_paths(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings with their paths made absolute, since the run may be resumed from another folder."""
+    result = dict(changes)
+    files = changes.get("env_file")
+    if isinstance(files, str | Path):
+        files = [files]
+    if isinstance(files, list | tuple):
+        result["env_file"] = [_absolute(file) for file in files]
+    python = changes.get("python")
+    if isinstance(python, Path) or (isinstance(python, str) and _is_a_path(python)):
+        result["python"] = _absolute(python)
+    return result
+
+
+def _is_a_path(python: str) -> bool:
+    """Tell the path of an interpreter or an environment from a version."""
+    return bool(python) and (os.sep in python or Path(python).is_dir())
+
+
+def _absolute(path: str | Path) -> str:
+    return str(Path(path).expanduser().absolute())
+
+
 def as_flags(changes: Mapping[str, Any]) -> str:
     """Settings as they would be typed."""
     words: list[str] = []
@@ -183,11 +210,12 @@ class Config(Settings):
     theme: str = "dark"
     keys: dict[str, str] = {}
 
-    def settings(self, flags: Mapping[str, Any]) -> Settings:
+    def settings(self, flags: Mapping[str, Any], names: Mapping[str, str] | None = None) -> Settings:
+        """Return the settings for a new run. `names` is as for `changed`."""
         given = {key: name for name, key in _FROM_ENVIRONMENT.items() if os.environ.get(name) and key not in flags}
         stored = self.model_dump(include=set(Settings.model_fields))
         settings = Settings.model_validate(stored | {"limits_given": self.model_fields_set.intersection(_LIMITS)})
-        settings = settings.changed({key: os.environ[name] for key, name in given.items()}, given).changed(flags)
+        settings = settings.changed({key: os.environ[name] for key, name in given.items()}, given).changed(flags, names)
         variable = BUILT_IN[settings.provider].address_variable if settings.provider in BUILT_IN else ""
         # It is kept, for a resume from another shell. Ollama's variable may hold a bare host, which is no address.
         if os.environ.get(variable) and "base_url" not in flags and settings.provider != "ollama":

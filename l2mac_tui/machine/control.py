@@ -67,7 +67,7 @@ class ControlUnit:
             if not agent.retired:
                 tools = self._toolbox.tools(agent.started.role, self.state)
                 await self._requester.take_turn(agent, {tool.name: tool.kind for tool in tools})
-            await self._workspace.sync()
+            await self._workspace.sync(quick=True)
         while (running := self.state.position.agent) and running.pending:
             await self._toolbox.run_call(self._context(running, running.pending[0]))
 

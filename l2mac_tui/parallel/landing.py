@@ -77,7 +77,7 @@ class Landing:
 
     async def _catch_up(self, *, always: bool) -> None:
         async with self._branch.changing:
-            await self._branch.workspace.sync()
+            await self._branch.workspace.sync(quick=True)
             state = self._main.state
             lane = self._lane
             is_behind = not state.is_level(lane) and (always or users_changes(state, lane) or not lane.position.agent)

@@ -117,8 +117,8 @@ class LaneWorkspace:
     async def call(self, work: Callable[[FileStore], _Result]) -> _Result:
         return await self._tree.call(work)
 
-    async def sync(self) -> Scan:
-        return await self._tree.sync()
+    async def sync(self, *, quick: bool = False) -> Scan:
+        return await self._tree.sync(quick=quick)
 
     async def settle(self) -> None:
         await self._tree.settle()

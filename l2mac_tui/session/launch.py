@@ -27,6 +27,7 @@ from l2mac_tui.llm.models import ServedModels
 from l2mac_tui.llm.protocol import ModelError, Models
 from l2mac_tui.machine.halts import unkeepable_limit
 from l2mac_tui.program import requirements
+from l2mac_tui.program.drafts import Program
 from l2mac_tui.program.importers.text_source import names
 from l2mac_tui.recording.run import MainRun
 from l2mac_tui.session.session import Session
@@ -78,6 +79,20 @@ def demo_spec(folder: Path | None, changes: Mapping[str, Any] | None = None) -> 
     if root.is_dir() and any(root.iterdir()):  # its checks would run whatever tests they found there, unsandboxed
         raise Refusal(f"The demo needs a new or empty folder, and {root} has files. Name another, or leave out -C.")
     return RunSpec(root, script()["task"], load_domain("codebase"), settings, demo=True)
+
+
+def task_with(task: str, program: Program) -> str:
+    """Return the run's task: the user's, and any text that stands around the program's instructions."""
+    whole = f"{task}\n\n{program.preface}".strip()
+    if program.instructions and not whole:
+        return "Carry out the program."
+    return whole
+
+
+def check_sandbox(domain: Domain, settings: Settings) -> None:
+    """Refuse a run that needs a sandbox where there is none. This is for front ends that cannot ask the user."""
+    if settings.sandbox and runs_code(domain, settings) and (why := bubblewrap.why_unavailable()):
+        raise Refusal(f"There is no sandbox: {why}. To run the model's code without one, pass --no-sandbox.")
 
 
 def check_models(choices: Iterable[str], settings: Settings) -> None:

@@ -171,6 +171,13 @@ class Session:
             await (await self._control_of(self.lane_meant(job))).manual.accept()
             await self._workspace.release_lanes()
 
+    async def accept_what_waits(self) -> None:
+        """Accept the blind suite that building waits on or, if there is none, the active instruction."""
+        if self.state.waits_on_blind_suite:
+            self.accept_blind_suite()
+        else:
+            await self.accept()
+
     def lane_meant(self, job: str | None) -> str | None:
         """That instruction's lane or, failing that, the one that the run has halted on or would go on with."""
         state = self.state

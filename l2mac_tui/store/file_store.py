@@ -17,7 +17,7 @@ from l2mac_tui.store.git.conversions import Conversions
 from l2mac_tui.store.git.git_settings import GitSettings
 from l2mac_tui.store.git.objects import NESTED_REPOSITORY, Edits, Objects
 from l2mac_tui.store.git.repository import Repository, join_paths, split_paths
-from l2mac_tui.store.git.status import read_status
+from l2mac_tui.store.git.status import GitOutput, read_status, run_status
 from l2mac_tui.store.git.users_git import Overtaken, Traces, UserAtWork, command_at_work
 from l2mac_tui.store.reading.outlines import Outlines
 from l2mac_tui.store.records import Entry, Files, Scan, Status, blob_hash, commit_message
@@ -25,6 +25,7 @@ from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.ignores import Ignores
 from l2mac_tui.store.worktree.letter_case import LetterCase
 from l2mac_tui.store.worktree.paths import confine, respelled
+from l2mac_tui.store.worktree.scan_cache import ScanCache
 from l2mac_tui.store.worktree.secret_files import Found, SecretFiles
 from l2mac_tui.text import brief_list, decoded, unescape_bytes
 
@@ -52,7 +53,8 @@ class FileStore:
         self.home, self.checkout_name = self, ""  # for a lane, the user's store and the checkout that it is in
         self.objects = Objects(repository)
         self.outlines = Outlines()
-        self.ignores = Ignores(repository, folder)
+        self.scans = ScanCache(repository)
+        self.ignores = Ignores(repository, folder, self.scans)
         self.conversions = Conversions(repository, folder)
         self.letter_case = LetterCase(self.root)
         self.secret_files = SecretFiles(repository)
@@ -66,8 +68,31 @@ class FileStore:
         self._tracks_modes = repository.config.get("core.filemode", "true") != "false"
         self._index_updates = 0
 
-    def status(self) -> Status:
-        status = read_status(self.repository, self.files, self.ignores)
+    def start_caching(self) -> None:
+        """Remember scans of the work tree for as long as it does not change. `close` must follow."""
+        if not self.letter_case.is_ignored:  # or one file could change under two names
+            self.scans.start()
+
+    def close(self) -> None:
+        self.scans.close()
+        self.repository.close()
+
+    def _git_status(self, *, quick: bool) -> GitOutput:
+        def look() -> tuple[GitOutput, int]:
+            return run_status(self.repository), len(self.scans.own_writes)
+
+        output, writes_then = self.scans.answer("status", look, afresh=not quick)
+        if written := self.scans.own_writes[writes_then:]:
+            return output.after_commit(self.head, written)
+        return output
+
+    def status(self, *, quick: bool = False) -> Status:
+        """Return how the work tree differs from the last commit.
+
+        A `quick` one may come from the cache, which misses a write through a hard link or a memory map. So nothing
+        that could destroy a file may rely on it.
+        """
+        status = read_status(self._git_status(quick=quick), self.repository.prefix, self.files, self.ignores)
         if self.letter_case.is_ignored:
             status = replace(status, paths=self.letter_case.with_renames(status.paths, self.files))
         self._data_folders = status.data_folders
@@ -81,14 +106,14 @@ class FileStore:
         if self._traces.are_new:
             raise Overtaken("Another git command keeps changing the repository. Resume when it has ended.")
 
-    def scan(self, since: str, base: str) -> Scan:
+    def scan(self, since: str, base: str, *, quick: bool = False) -> Scan:
         traces = self._traces.now()
         if self._traces.are_new and (verb := command_at_work(self.repository.top)):
             raise UserAtWork(verb)
         if self._traces.are_new:  # the user may have added a submodule
             vars(self).pop("_submodules", None)
         self.ignores.after_change()
-        status = self.status()
+        status = self.status(quick=quick and not self._traces.are_new)
         if operation := self.repository.operation_in_progress():
             raise StoreError(f"A git {operation} is in progress. Finish or abort it, then resume.")
         self.check_branch(status)
@@ -184,17 +209,32 @@ class FileStore:
             return False
 
     def commit(self, paths: Sequence[str], label: Label) -> Commit | None:
-        """Commits the paths as they are on disk. None if no byte changed."""
-        edits: dict[str, Entry | None] = {}
+        """Commit the paths as they are on disk. Return None if no byte changed."""
+        if not paths:
+            return None
+        from_top = [self.repository.prefix + path for path in paths]
+        all_are_committed = False
+        self.scans.before_commit(from_top)
+        try:
+            edits = self._edits_for(paths)
+            if not edits:
+                return None
+            self.update_index(edits)
+            commit = self.advance(edits, label)
+            all_are_committed = all(edits.get(path) for path in paths)
+            return commit
+        finally:
+            self.scans.after_commit(from_top, all_are_committed=all_are_committed)
+
+    def _edits_for(self, paths: Sequence[str]) -> Edits:
+        edits = {}
         in_lfs = self.conversions.lfs.among(paths)
         for path in paths:
             with suppress(disk.Unfit):
-                if (entry := self.stored(path, in_lfs=path in in_lfs)) != self.files.get(path):
+                entry = self.stored(path, in_lfs=path in in_lfs)
+                if entry != self.files.get(path):
                     edits[path] = entry
-        if not edits:
-            return None
-        self.update_index(edits)
-        return self.advance(edits, label)
+        return edits
 
     def without_builds(self, paths: Sequence[str]) -> list[str]:
         """Of what a process wrote, new compiled programs and objects are from now on treated as ignored."""

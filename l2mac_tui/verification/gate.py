@@ -136,7 +136,7 @@ class Gate:
         position = self._run.state.position
         if not self._settings.checks:
             return None
-        await self._workspace.sync()
+        await self._workspace.sync(quick=True)
         progress = self._progress(instruction, final=completing and self.is_last(instruction))
         last = position.checked
         is_enough = last and not (progress.final and any(result.is_reused for result in last.results))

@@ -27,6 +27,7 @@ class MainWorkspace(WorkTree):
 
     def __init__(self, run: MainRun, store: FileStore) -> None:
         super().__init__(run, store, GitThread(), UserBackups(run, store, self.call))
+        self.thread.submit(store.start_caching)
 
     async def _settle(self) -> None:
         intent = self._run.state.position.intent
@@ -131,5 +132,5 @@ class MainWorkspace(WorkTree):
     def close(self) -> None:
         if not self._run.state.position.intent:
             self.thread.submit(self.backups.copies.save)
-        self.thread.submit(self.store.repository.close)
+        self.thread.submit(self.store.close)
         self.thread.close()

@@ -59,8 +59,8 @@ class Workspace(Protocol):
     async def call(self, work: Callable[[FileStore], _Result]) -> _Result:
         """Do work with the store on the one thread that owns git. Give the work a snapshot, never the live state."""
 
-    async def sync(self) -> Scan:
-        """Adopt the user's commits, and commit their other edits."""
+    async def sync(self, *, quick: bool = False) -> Scan:
+        """Adopt the user's commits, and commit their other edits. `FileStore.status` says when `quick` will do."""
 
     async def settle(self) -> None:
         """Finish a change that a crash, an interrupt, a full disk or the user's own git left open."""

@@ -39,7 +39,7 @@ class UserBackups:
         self._call = call
         self.copies = Copies(store.root, store.folder)
         store.secret_files.was_written_by_process = self.copies.was_written_by_process
-        self._modes = Modes(store.root, store.folder)
+        self._modes = Modes(store)
         self._knows_modes = False
         self._lookout = versions.Lookout(store)
         self._mentions = Mentions()
@@ -124,7 +124,7 @@ class UserBackups:
         """Await the process. It is stopped if the user switches branch, since it would write onto that one."""
 
         def look(store: FileStore) -> tuple[Kept | None, Changes]:
-            status = store.status()
+            status = store.status(quick=True)
             if store.repository.operation_in_progress():
                 return None, Changes()
             store.check_branch(status)

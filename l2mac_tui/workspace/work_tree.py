@@ -72,12 +72,12 @@ class WorkTree:
                 if (times := times + 1) == _TIMES_OVERTAKEN:
                     raise
 
-    async def sync(self, only_for: set[str] | None = None) -> Scan:
+    async def sync(self, only_for: set[str] | None = None, *, quick: bool = False) -> Scan:
         """Adopts the user's commits, and commits their other edits: with `only_for`, only if one of those has any."""
 
         async def attempt() -> Scan:
             await self._settle()
-            scan = await self._scan()
+            scan = await self._scan(quick=quick)
             await self._adopt(scan.found_commits)
             arrived = [path for found in scan.found_commits for path in found.commit.paths]
             await self.backups.note_users_change([*arrived, *scan.unsaved])
@@ -94,9 +94,11 @@ class WorkTree:
             self._run.record(ev.Committed(commit, outside_edit=True))
             self._run.signal(Unsaved(()))
 
-    async def _scan(self) -> Scan:
+    async def _scan(self, *, quick: bool = False) -> Scan:
         state = self._run.state
-        scan = await self.call(lambda store: store.scan(state.position.head, state.history.base))
+        head = state.position.head
+        base = state.history.base
+        scan = await self.call(lambda store: store.scan(head, base, quick=quick))
         if news := {path: why for path, why in scan.left_out.items() if path not in state.history.left_out}:
             self._run.record(ev.LeftOut(tuple(news)))
             self._run.signal(Notice(out_of_history(news)))
@@ -164,7 +166,7 @@ class WorkTree:
         known = set(self._run.state.history.left_out)
 
         async def attempt() -> tuple[Commit | None, Scan]:
-            scan = await self._scan()
+            scan = await self._scan(quick=call is None)
             await self._adopt(scan.found_commits)
             await self.backups.keep_staged(scan)
             return await self.call(lambda store: store.commit(store.without_builds(scan.unsaved), label)), scan

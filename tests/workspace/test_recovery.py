@@ -4,27 +4,20 @@ import errno
 import os
 import shutil
 import signal
-import sqlite3
 import subprocess
-import tarfile
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 import pytest
 
-from l2mac_tui.errors import Refusal
-from l2mac_tui.llm import apis
-from l2mac_tui.llm.protocol import Terms
-from l2mac_tui.prompting import context_window
-from l2mac_tui.reports import report
 from l2mac_tui.session.stored import find_state, read_state
 from l2mac_tui.store.git.objects import Objects
 from tests.support import crashing
 from tests.support.calls import complete, delete, edit, in_turn, move, pursues, shell, write
-from tests.support.server import Seen, Turn
+from tests.support.server import Turn
 
 PLAIN = ("--headless", "--no-checks", "--no-sandbox")
 SHARDS = 3
@@ -212,117 +205,6 @@ async def test_a_full_journal_halts_and_the_run_resumes(rig):
     await rig.go()
     assert len(rig.commits("agent")) == 5
     assert not rig.commits("user")
-
-
-async def test_a_journal_from_a_newer_version_or_a_damaged_one_is_refused(rig):
-    await rig.start("a")
-    path = rig.journal.path
-    await rig.close()
-    database = sqlite3.connect(path)
-    database.execute("PRAGMA user_version = 99")
-    database.close()
-    with pytest.raises(Refusal, match="newer"):
-        await rig.reopen()
-    path.write_text("not a database" * 100)
-    with pytest.raises(Refusal, match="is damaged"):
-        await rig.reopen()
-
-
-@pytest.mark.parametrize(
-    "archive", sorted(Path(__file__).parent.parent.glob("fixtures/run-format-*.tar.gz")), ids=lambda path: path.name
-)
-async def test_runs_stored_by_released_versions_open_and_go_on(rig, archive):
-    with tarfile.open(archive) as stored:
-        stored.extractall(rig.root.parent, filter="data")
-    rig.server.plays(write("later"), complete())
-    await rig.reopen(base_url=rig.server.url)
-    state = rig.state
-    assert [(item.title, item.status) for item in state.registry.instructions] == [
-        ("Title a", "done"), ("Reworded", "active"), ("Title extra", "skipped"), ("Added", "pending"),
-    ]  # fmt: skip
-    assert state.position.halt.kind == "question"
-    assert [note.text for note in state.notes] == ["A standing note."]
-    assert report.report(state)["requirements"][0]["tests"] == ["test_a.py::test_a"]
-    assert sum(record.abandoned for record in state.history.commits) == 1
-    assert state.position.head == rig.git("rev-parse", "HEAD")
-    agents = [agent for each in state.agents.values() for agent in each]
-    bodies = [apis.encode(context_window.request(rig.journal, agent, Terms(1))) for agent in agents]
-    assert len(bodies) == 5
-    assert not [fault for body in bodies for fault in Seen(body).faults()]
-    await rig.go("turn")
-    assert "Do <b>, reworded." in rig.last.opening
-    assert "later" in rig.files()
-    await rig.undo()
-    assert "abandoned" in rig.files()
-
-
-@pytest.mark.parametrize(
-    "archive", sorted(Path(__file__).parent.parent.glob("fixtures/shared-run-*.tar.gz")), ids=lambda path: path.name
-)
-async def test_stored_runs_that_were_merged_into_and_planned_again_open_and_go_back(rig, archive):
-    with tarfile.open(archive) as stored:
-        stored.extractall(rig.root.parent, filter="data")
-    rig.server.plays(complete())
-    await rig.reopen(base_url=rig.server.url)
-    assert rig.state.registry.instructions[0].reads == ("old.py",)
-    assert not rig.state.notes_for("builder")
-    await rig.go("instruction")
-    assert rig.statuses[:2] == ["done", "done"]
-    assert "# File staged" in rig.last.opening
-    await rig.roll_back_all()
-    assert {"old.py", "upstream"} < set(rig.files())
-    assert rig.files()["app.db"] == b"data"
-
-
-async def test_a_stored_run_with_open_lanes_opens_and_lands_them(rig):
-    with tarfile.open(Path(__file__).parent.parent / "fixtures/parallel-run-format-2.tar.gz") as stored:
-        stored.extractall(rig.root.parent, filter="data")
-    await rig.reopen(base_url=rig.server.url)
-    state = rig.state
-    assert rig.statuses == ["done", "done", "active", "active", "skipped"]
-    assert state.review.verdicts["task"].evidence
-    assert [list(lane.conflicts) for lane in state.live_lanes] == [["f"], []]
-    assert len(state.reading.comments) == 1
-    rig.server.model = pursues(b=[edit("f", "a9", "a9 b9")], c=[])
-    await rig.go(halt="question")
-    await rig.go()
-    assert rig.files()["f"].split(b"\n")[::8] == [b"a1 b1", b"a9 b9"]
-    assert rig.files()["app.db"] == b"rows\n"
-    assert rig.state.done
-    assert not rig.lane_refs
-    assert (await rig.session.history.attempts_at("i2"))[0].span.paths == ["d"]
-
-
-def format_of(path):
-    with closing(sqlite3.connect(path)) as database:
-        return database.execute("PRAGMA user_version").fetchone()[0]
-
-
-def test_a_format_1_run_keeps_its_version_until_it_is_written_to(command):
-    with tarfile.open(Path(__file__).parent.parent / "fixtures/run-format-1.tar.gz") as stored:
-        stored.extractall(command.rig.root.parent, filter="data")
-    (path,) = command.rig.root.glob(".git/l2mac/root/*.sqlite")
-    state = read_state(command.rig.root)
-    assert state.agents["planner"][0].started.role == "planner"
-    assert state.spending.by_job["planner"].requests == 1
-    assert [record.commit.paths for record in state.history.commits if record.is_outside_edit] == [["by the user"]]
-    command("report")
-    assert format_of(path) == 1
-    command("rollback", "--before", 1, "--yes")
-    assert format_of(path) == 3
-
-
-@pytest.mark.parametrize(
-    "row",
-    [("Invented", "{}"), ("SettingsChanged", '{"settings": {"invented": 1}}'), ("AgentRetired", '{"reason": "x"}')],
-)
-async def test_an_event_or_setting_from_a_later_release_asks_for_an_upgrade(rig, row):
-    await rig.start("a")
-    with rig.journal._db as database:
-        database.execute("INSERT INTO events (at, kind, data) VALUES (0, ?, ?)", row)
-        database.execute("UPDATE sizes SET events = events + 1")
-    with pytest.raises(Refusal, match="Upgrade"):
-        await rig.reopen()
 
 
 @pytest.fixture

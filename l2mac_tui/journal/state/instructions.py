@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.copying import shallow_copy
 from l2mac_tui.text import fingerprint
@@ -93,6 +94,14 @@ class Registry:
 
     def number_of(self, instruction: str | None) -> int | None:
         return next((number for number, item in enumerate(self.instructions, 1) if item.id == instruction), None)
+
+    def numbered(self, number: int) -> Instruction:
+        """Return the instruction that the user means by this number."""
+        if not 1 <= number <= len(self.instructions):
+            raise Refusal(
+                f"There is no instruction {number}: the program has {len(self.instructions)}, counted from 1."
+            )
+        return self.instructions[number - 1]
 
     def id_after(self, instruction: Instruction) -> str | None:
         following = self.instructions[self.number_of(instruction.id) :]

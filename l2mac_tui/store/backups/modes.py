@@ -5,10 +5,12 @@ import stat
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from l2mac_tui.journal.records import ModeChange
+from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import Files
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.memo import Memo
@@ -16,14 +18,25 @@ from l2mac_tui.store.worktree.memo import Memo
 ModeChanges = dict[str, ModeChange]
 
 
+@dataclass
+class _Walk:
+    """What a walk through the store's folders found."""
+
+    modes: dict[str, int]
+    empty: set[str]  # folders
+    own_writes: int  # how many of the scan cache's it allows for
+
+
 class Modes:
     """Paths are relative to the store. A mode is as `stat` gives it, so it also tells a file from a folder."""
 
-    def __init__(self, root: Path, folder: Path) -> None:
-        self._root = root
-        self._folder = folder
+    def __init__(self, store: FileStore) -> None:
+        self._root = store.root
+        self._folder = store.folder
+        self._scans = store.scans
+        self._prefix = store.repository.prefix
         # The unusual ones, and empty folders. They are known after a crash, and after the user has deleted the file.
-        self._memo = Memo(folder / "modes.json", dict[str, tuple[int, bool]])
+        self._memo = Memo(store.folder / "modes.json", dict[str, tuple[int, bool]])
         self._notable = self._memo.load() or {}
         self._before: dict[str, int] | None = None
         self._began = 0
@@ -41,10 +54,25 @@ class Modes:
             self._memo.save(notable)
             self._notable = notable
 
-    def _walk(self, data: Collection[str], data_folders: Mapping[str, disk.Folder]) -> tuple[dict[str, int], set[str]]:
+    def _all_modes(
+        self, data: Collection[str], data_folders: Mapping[str, disk.Folder]
+    ) -> tuple[dict[str, int], set[str]]:
         """Return every mode, and the empty folders. The copies of `data` have its files' modes."""
+        walk = self._scans.answer(("modes", frozenset(data)), lambda: self._walk(data))
+        written = [path.removeprefix(self._prefix) for path in self._scans.own_writes[walk.own_writes :]]
+        walk.own_writes += len(written)
+        for path in _with_folders(written):
+            walk.empty.discard(path)
+            walk.modes.pop(path, None)
+            if mode := self._mode_of(path):
+                walk.modes[path] = mode
         modes = {path: folder.mode for path, folder in data_folders.items()}
         empty = {path for path, folder in data_folders.items() if folder.is_empty}
+        return modes | walk.modes, empty | walk.empty
+
+    def _walk(self, data: Collection[str]) -> _Walk:
+        modes = {}
+        empty = set()
         waiting = [""]
         while waiting:
             prefix = waiting.pop()
@@ -62,21 +90,23 @@ class Modes:
                     elif stat.S_ISDIR(mode) and not disk.is_too_deep(path):
                         modes[path] = mode
                         waiting.append(f"{path}/")
-        return modes, empty
+        return _Walk(modes, empty, len(self._scans.own_writes))
 
     def before_process(self, data: Collection[str], data_folders: Mapping[str, disk.Folder]) -> None:
         self._began = disk.time_for_stamps()
-        self._before, empty = self._walk(data, data_folders)
+        self._before, empty = self._all_modes(data, data_folders)
         usual = self._usual
         self._remember(
             {path: (mode, path in empty) for path, mode in self._before.items() if mode not in usual or path in empty}
         )
 
     def after_process(self, data: Collection[str], data_folders: Mapping[str, disk.Folder]) -> ModeChanges:
-        now, empty = self._walk(data, data_folders)
+        now, empty = self._all_modes(data, data_folders)
         before = self._before or {path: mode for path, (mode, _) in self._notable.items()}
         changes = {}
         for path, mode in before.items():
+            if now.get(path) == mode and path not in self._notable:
+                continue
             after = now.get(path) or self._mode_of(path)
             was_empty = path in self._notable and self._notable[path][1]
             is_plain_folder_gone = after is None and stat.S_ISDIR(mode) and path not in self._notable

@@ -129,12 +129,12 @@ class LaneStore(FileStore):
     def check_branch(self, status: Status) -> None:
         """It has none."""
 
-    def scan(self, since: str, base: str) -> Scan:
+    def scan(self, since: str, base: str, *, quick: bool = False) -> Scan:
         if self._traces.are_new:  # a command with no sandbox has used git. Only what it did to the files counts
             self._checkout.point_at(self.head)
             self.repository.git("read-tree", "--reset", self.head)
             self._traces.accept(self._traces.now())
-        return super().scan(since, base)
+        return super().scan(since, base, quick=quick)
 
     def spelled(self, name: str) -> str:
         """The sandbox shows the checkout in the store's place, so an agent may have seen that path."""

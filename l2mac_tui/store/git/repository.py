@@ -40,7 +40,6 @@ _IN_PROGRESS = {
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
 }
-_HARMLESS = ("GIT_EXEC_PATH", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 _OLDEST_GIT = (2, 31)  # older ones ignore settings that are given in variables, and say nothing
 _LOCK_TRIES = 10
 _MANY_OBJECTS = 50
@@ -63,13 +62,10 @@ def _executable() -> str:
 
 
 def _git_in(folder: Path) -> "Git":
-    _executable()
-    # GitPython can add to a child's environment but not take from it, and these would point git elsewhere.
-    for name in [name for name in os.environ if name.startswith("GIT_") and name not in _HARMLESS]:
-        del os.environ[name]
-    from git import Git  # raises at import where git is missing
+    program = _executable()
+    from l2mac_tui.store.git.command import GitCommand
 
-    git = Git(folder)
+    git = GitCommand(folder, program)
     git.update_environment(**dict.fromkeys(secret_variables() & os.environ.keys(), ""))
     git.update_environment(GIT_OPTIONAL_LOCKS="0", GIT_NO_REPLACE_OBJECTS="1")
     # A partial clone would fetch what it lacks, through whatever programs its settings name.
@@ -78,7 +74,7 @@ def _git_in(folder: Path) -> "Git":
 
 
 def _start(git: "Git", args: Sequence[str], source: Any = subprocess.PIPE) -> Any:
-    return git.execute([_executable(), *args], istream=source, as_process=True)
+    return git.execute(["git", *args], istream=source, as_process=True)
 
 
 def _unreadable(name: str) -> StoreError:

@@ -1,5 +1,8 @@
 """Reads `git status`, and leaves out what must stay out of history."""
 
+from collections.abc import Collection
+from typing import NamedTuple
+
 from l2mac_tui.store.git.objects import NESTED_REPOSITORY
 from l2mac_tui.store.git.repository import Repository, split_paths
 from l2mac_tui.store.records import Entry, Files, Status
@@ -14,46 +17,85 @@ _UNTRACKED = "?"
 _FIELDS_BEFORE_PATH = {_CHANGED: 8, _UNMERGED: 10, _UNTRACKED: 1}
 
 
-def _staged_and_changed_again(fields: list[str]) -> Entry | None:
-    if fields[0] != _CHANGED:
-        return None
-    _, states, _, _, mode, _, _, blob = fields
-    return Entry(mode, blob) if states[0] in "AMT" and states[1] != "." and mode != NESTED_REPOSITORY else None
+class GitOutput(NamedTuple):
+    """What `git status` printed."""
+
+    branch: str
+    tip: str
+    rows: dict[str, list[str]]  # the fields of each path's line, by its path from the top
+
+    def after_commit(self, tip: str, paths: Collection[str]) -> "GitOutput":
+        """Return what it would print once these paths have been committed."""
+        rows = {path: fields for path, fields in self.rows.items() if path not in paths}
+        return GitOutput(self.branch, tip, rows)
 
 
-def read_status(repository: Repository, files: Files, ignores: Ignores) -> Status:
-    """`files` are those of the last commit."""
-    prefix = repository.prefix
+def run_status(repository: Repository) -> GitOutput:
     headers = {}
-    passed_over = {}
     rows: dict[str, list[str]] = {}
-    data_folders: set[str] = set()
     for item in split_paths(repository.git("status", *_OPTIONS, "--", repository.pathspec())):
-        if item[0] == "#":
+        if item.startswith("#"):
             _, key, value = item.split(" ", 2)
             headers[key] = value
-            continue
-        *fields, from_top = item.split(" ", _FIELDS_BEFORE_PATH[item[0]])
+        else:
+            *fields, path = item.split(" ", _FIELDS_BEFORE_PATH[item[0]])
+            rows.setdefault(path, fields)
+    return GitOutput(headers["branch.head"], headers["branch.oid"], rows)
+
+
+def read_status(output: GitOutput, prefix: str, files: Files, ignores: Ignores) -> Status:
+    """Sort git's output by what we can do with each path. `files` are those of the last commit."""
+    rows = {}
+    passed_over = {}
+    data_folders = set()
+    for from_top, fields in output.rows.items():
         path = from_top.removeprefix(prefix)
-        if from_top.endswith("/"):
+        is_new = path not in files
+        is_repository = from_top.endswith("/")
+        if is_repository:
             ignores.release(from_top[:-1])
-        if path not in files and disk.is_too_deep(path):
+        if is_new and disk.is_too_deep(path):
             passed_over["/".join(path.split("/", 3)[:3]) + "/…"] = disk.TOO_DEEP
             data_folders.add(next(filter(disk.is_too_deep, (*disk.folders_above(path), path))))
-        elif is_git_internal(from_top) or (path not in files and ignores.is_protected(from_top)):
+        elif is_git_internal(from_top) or (is_new and ignores.is_protected(from_top)):
             continue
-        elif from_top.endswith("/"):
+        elif is_repository:
             passed_over[path.rstrip("/")] = "a nested repository"
             data_folders.add(path.rstrip("/"))
         else:
-            rows.setdefault(path, fields)
-    # Git's rules do not cover a backup of an ignored file, or a secret that `git add .` has taken.
-    doubtful = [prefix + p for p in rows if p not in files and (rows[p][0] != _UNTRACKED or original_of(p) != p)]
-    if ignored := ignores.ignored_among(doubtful) if doubtful else ():
-        ignores.protect([path for path in ignored if original_of(path) != path])
-        rows = {path: fields for path, fields in rows.items() if prefix + path not in ignored}
-    conflicts = [path for path, fields in rows.items() if fields[0] == _UNMERGED]
-    staged = {path: entry for path, fields in rows.items() if (entry := _staged_and_changed_again(fields))}
-    branch = headers["branch.head"]
-    tip = headers["branch.oid"]
-    return Status(branch, tip, sorted(rows), [], passed_over, conflicts, staged, sorted(data_folders))
+            rows[path] = fields
+    rows = _without_ignored(rows, prefix, files, ignores)
+    return Status(
+        branch=output.branch,
+        tip=output.tip,
+        paths=sorted(rows),
+        left_alone=[],
+        passed_over=passed_over,
+        conflicts=[path for path, fields in rows.items() if fields[0] == _UNMERGED],
+        staged=_staged_and_changed_again(rows),
+        data_folders=sorted(data_folders),
+    )
+
+
+def _without_ignored(rows: dict[str, list[str]], prefix: str, files: Files, ignores: Ignores) -> dict[str, list[str]]:
+    """Drop what git's rules do not cover: a backup of an ignored file, or a secret that `git add .` has taken."""
+    suspects = []
+    for path, fields in rows.items():
+        if path not in files and (fields[0] != _UNTRACKED or original_of(path) != path):
+            suspects.append(prefix + path)
+    if not suspects:
+        return rows
+    ignored = ignores.ignored_among(suspects)
+    ignores.protect([path for path in ignored if original_of(path) != path])
+    return {path: fields for path, fields in rows.items() if prefix + path not in ignored}
+
+
+def _staged_and_changed_again(rows: dict[str, list[str]]) -> Files:
+    staged = {}
+    for path, fields in rows.items():
+        if fields[0] != _CHANGED:
+            continue
+        _, states, _, _, mode, _, _, blob = fields
+        if states[0] in "AMT" and states[1] != "." and mode != NESTED_REPOSITORY:
+            staged[path] = Entry(mode, blob)
+    return staged

@@ -8,6 +8,7 @@ from pathlib import Path
 from l2mac_tui.store.git.repository import Repository, join_paths, split_paths
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.memo import Memo
+from l2mac_tui.store.worktree.scan_cache import ScanCache
 
 CACHES = (
     "__pycache__/", "*.pyc", ".pytest_cache/", ".ruff_cache/", ".mypy_cache/", ".hypothesis/", ".tox/", ".nox/",
@@ -133,8 +134,9 @@ def is_tied_to_its_place(folder: Path) -> bool:
 class Ignores:
     """Paths are relative to the top of the repository."""
 
-    def __init__(self, repository: Repository, folder: Path) -> None:
+    def __init__(self, repository: Repository, folder: Path, scans: ScanCache) -> None:
         self._repository = repository
+        self._scans = scans
         self._memo = Memo(folder / "protected.json", list[str])
         self._protected = set(self._memo.load() or ())
         self._changing = False
@@ -171,10 +173,9 @@ class Ignores:
         return {path for path in paths if path in ignored or originals[path] in ignored}
 
     def _listed_by_git(self) -> list[str]:
-        options = ("--porcelain", "-z", "--no-renames", "--ignored=matching", "--ignore-submodules=all", "-uall")
-        items = split_paths(self._repository.git("status", *options))
-        self.repositories = [item[3:-1] for item in items if item[0] == "?" and item[-1] == "/"]
-        return [item[3:].rstrip("/") for item in items if item[0] == "!"]
+        ignored = self._scans.ignored()
+        self.repositories = ignored.repositories
+        return ignored.paths
 
     def _with_exposed(self, listed: list[str]) -> list[str]:
         others = self._protected.difference(listed)
