@@ -1,4 +1,4 @@
-"""The command line's grammar. It imports almost nothing, so that --help is instant."""
+"""Defines the commands and their flags. This module imports almost nothing, so that --help is instant."""
 
 import argparse
 from collections.abc import Sequence
@@ -19,26 +19,27 @@ _PROVIDERS = "Providers: anthropic, openai, openai-chat, azure, openrouter, gemi
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise Refusal(f"{message[:1].upper()}{message[1:]}. See: {self.prog} --help")
+        """Raise Refusal, where argparse would print the usage and exit."""
+        sentence = message[:1].upper() + message[1:]
+        raise Refusal(f"{sentence}. See: {self.prog} --help")
 
 
 def _common(parser: argparse.ArgumentParser) -> None:
-    # Suppressed defaults let these stand before or after the command.
-    unset = argparse.SUPPRESS
-    parser.add_argument(
-        "-C", dest="folder", metavar="DIR", type=Path, default=unset, help="the file store (default: here)"
-    )
-    parser.add_argument(
-        "--debug-log", metavar="FILE", type=Path, default=unset, help="append a log, with no secrets in it"
-    )
+    """Add the flags that every command takes."""
+    add = parser.add_argument
+    unset = argparse.SUPPRESS  # with no default to overwrite them, these can stand before or after the command
+    add("-C", dest="folder", metavar="DIR", type=Path, default=unset, help="the file store (default: here)")
+    add("--debug-log", metavar="FILE", type=Path, default=unset, help="append a log, with no secrets in it")
 
 
 def _front_end(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that replace the screen with printed output."""
     parser.add_argument("--headless", action="store_true", help="run to the end, printing progress")
     parser.add_argument("--json", action="store_true", help="headless, with one JSON event a line")
 
 
 def _model(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that choose the models."""
     add = parser.add_argument
     model = "[PROVIDER:]NAME"
     add("--model", metavar=model, help=f"default: claude-sonnet-5-6, or a local server's only model. {_PROVIDERS}")
@@ -49,6 +50,7 @@ def _model(parser: argparse.ArgumentParser) -> None:
 
 
 def _checking(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that say which checks run, and in what environment."""
     add = parser.add_argument
     switch = argparse.BooleanOptionalAction
     add("--check", metavar="COMMAND", action="append", help="must exit 0 to complete; replaces the detected checks")
@@ -69,6 +71,7 @@ def _parallel(parser: argparse.ArgumentParser) -> None:
 
 
 def _settings(parser: argparse.ArgumentParser) -> None:
+    """Add the flags for a run's settings."""
     _model(parser)
     _parallel(parser)
     add = parser.add_argument
@@ -79,15 +82,24 @@ def _settings(parser: argparse.ArgumentParser) -> None:
     add("--max-tokens", metavar="N", help="for the run, where the price is unknown (default 5000000)")
     _checking(parser)
     add("--checks", action=switch, help="run checks (default)")
-    add("--review", action=switch, help="have a fresh agent try the result, and mend what it finds")
+    add("--review", action=switch, help="have a fresh agent try the result, and fix what it finds")
 
 
 def _running(parser: argparse.ArgumentParser) -> None:
+    """Add the flags of the commands that start or continue a run."""
     _front_end(parser)
     _settings(parser)
     add = parser.add_argument
     add("--allow-dirty", action="store_true", help="save uncommitted work as the run's first commit")
     add("--domain", metavar="NAME_OR_FILE", help="codebase (default), book, or a domain file")
+
+
+def _continuing(parser: argparse.ArgumentParser) -> None:
+    """Add the flags of the commands that continue a run."""
+    add = parser.add_argument
+    add("--message", metavar="TEXT", help="for the agent: an answer or a correction")
+    add("--accept", action="store_true", help="first accept the active instruction, or a blind suite")
+    _running(parser)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -97,10 +109,12 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, does: str) -> argparse.ArgumentParser:
-        _common(added := commands.add_parser(name, help=does, description=does, allow_abbrev=False))
+        added = commands.add_parser(name, help=does, description=does, allow_abbrev=False)
+        _common(added)
         return added
 
     def on_a_run(name: str, does: str) -> argparse.ArgumentParser:
+        """Add a command that works on an existing run."""
         added = command(name, does)
         added.add_argument("--run", metavar="N", type=int, help="which of the folder's runs (default: the latest)")
         return added
@@ -118,28 +132,32 @@ def build_parser() -> argparse.ArgumentParser:
     replan = on_a_run("replan", "have the planner rewrite what is pending, or plan a follow-up; then go on")
     replan.add_argument("words", metavar="TEXT", nargs="?", default="", help="what to change or add")
     replan.add_argument("--task-file", metavar="FILE", type=Path, help="a new version of the task")
-    review = on_a_run("review", "have a fresh agent try the result; then mend what it finds")
+    review = on_a_run("review", "have a fresh agent try the result; then fix what it finds")
     review.add_argument("--no-mend", action="store_true", help="only report the faults")
-    for going_on in (resume, replan, review):
-        going_on.add_argument("--message", metavar="TEXT", help="for the agent: an answer or a correction")
-        going_on.add_argument(
-            "--accept", action="store_true", help="first accept the active instruction, or a blind suite"
-        )
-        _running(going_on)
+    _continuing(resume)
+    _continuing(replan)
+    _continuing(review)
 
     demo = command("demo", "run a scripted example; needs no key and no network")
     _front_end(demo)
     _parallel(demo)
-    _checking(command("check", "run the checks now, with no model"))
-    on_a_run("status", "show the run's state").add_argument("--json", action="store_true", help="as JSON")
 
-    command("runs", "list the folder's runs").add_argument("--json", action="store_true", help="as JSON")
+    check = command("check", "run the checks now, with no model")
+    _checking(check)
+
+    status = on_a_run("status", "show the run's state")
+    status.add_argument("--json", action="store_true", help="as JSON")
+
+    runs = command("runs", "list the folder's runs")
+    runs.add_argument("--json", action="store_true", help="as JSON")
+
     notes = on_a_run("notes", "list the standing notes, which every agent gets")
     notes.add_argument("--remove", metavar="N", type=int, help="remove the Nth")
 
     diff = on_a_run("diff", "print the run's own changes")
     diff.add_argument("--instruction", metavar="N", type=int, help="only those of the Nth instruction")
     diff.add_argument("--stat", action="store_true", help="only the files, and how much each changed")
+
     log = on_a_run("log", "list the run's commits")
     log.add_argument("--instruction", metavar="N", type=int, help="only those of the Nth instruction")
     log.add_argument("--diff", action="store_true", help="and their combined diff")
@@ -157,24 +175,34 @@ def build_parser() -> argparse.ArgumentParser:
 
     finish = on_a_run("finish", "make a branch with one commit for each instruction")
     finish.add_argument("--branch", metavar="NAME", help="its name; also print a pull request description")
-    form = on_a_run("report", "requirements, metrics and cost").add_mutually_exclusive_group()
-    form.add_argument("--json", action="store_true", help="as JSON")
-    form.add_argument("--markdown", action="store_true", help="as Markdown")
+
+    report = on_a_run("report", "requirements, metrics and cost")
+    report_format = report.add_mutually_exclusive_group()
+    report_format.add_argument("--json", action="store_true", help="as JSON")
+    report_format.add_argument("--markdown", action="store_true", help="as Markdown")
+
     export = on_a_run("export", "save the program, for run --program")
     export.add_argument("file", metavar="FILE", type=Path, help="a new .json or .yaml file")
-    doctor = command("doctor", "what works on this machine, and how to mend what does not")
+
+    doctor = command("doctor", "what works on this machine, and how to fix what does not")
     doctor.add_argument("--live", action="store_true", help="also make one tool round trip with the model")
     _model(doctor)
     _checking(doctor)
-    command("completion", "print a shell completion script").add_argument("shell", choices=["bash", "zsh", "tcsh"])
+
+    completion = command("completion", "print a shell completion script")
+    completion.add_argument("shell", choices=["bash", "zsh", "tcsh"])
     return parser
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    """Settings with no command have a parser of their own, so that one before a command is refused, not ignored."""
-    bare = _Parser(prog="l2mac-tui", add_help=False, allow_abbrev=False)
-    _common(bare)
-    _settings(bare)
+    """Parse the command line. Its `command` is None if it has only flags.
+
+    Settings with no command have a parser of their own. If the main parser took them, a setting that stands before a
+    command would be ignored, where it should be refused.
+    """
+    without_command = _Parser(prog="l2mac-tui", add_help=False, allow_abbrev=False)
+    _common(without_command)
+    _settings(without_command)
     with suppress(Refusal):
-        return bare.parse_args(argv, argparse.Namespace(command=None))
+        return without_command.parse_args(argv, argparse.Namespace(command=None))
     return build_parser().parse_args(argv)

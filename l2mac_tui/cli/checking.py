@@ -12,48 +12,71 @@ from l2mac_tui.errors import StoreError
 from l2mac_tui.evaluator.choice import runs_code
 from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.recording.signals import Notice
+from l2mac_tui.recording.signals import Notice, Signal
 from l2mac_tui.session import inspection, launch
 from l2mac_tui.session.stored import find_state
 from l2mac_tui.text import brief_list, printable
 
 
 def check(arguments: Namespace) -> ExitStatus:
-    """The run's own checks go into its record. With flags, or with no run to record them in, they are only printed."""
+    """Run the checks, and print the results.
+
+    The results of a run's own checks are also recorded in it. With flags, or with no run to record them in, they are
+    only printed.
+    """
     root = store_root(arguments)
     flags = given_settings(arguments)
     state = find_state(root)
-    settings = state.settings.changed(flags) if state else load_config().settings(flags)
-    if state and state.start.demo:
-        settings = settings.changed({"sandbox": False})
-    headless.check_sandbox(settings.sandbox and (not state or runs_code(state.start.domain, settings)))
+    if state:
+        settings = state.settings.changed(flags)
+        if state.start.demo:
+            settings = settings.changed({"sandbox": False})
+        needs_sandbox = settings.sandbox and runs_code(state.start.domain, settings)
+    else:
+        settings = load_config().settings(flags)
+        needs_sandbox = settings.sandbox
+    headless.check_sandbox(needs_sandbox)
+
     results = None
     if state and not flags and not state.running:
-        results = asyncio.run(_within_the_run(root))
+        results = asyncio.run(_check_and_record(root))
     if results is None:
-        results = asyncio.run(_by_themselves(root, settings, state))
-    blocking = [result.name for result in results if result.blocks]
-    return (1, f"Failing: {brief_list(blocking)}.") if blocking else (0, "")
+        results = asyncio.run(_check_without_recording(root, settings, state))
+
+    failing = [result.name for result in results if result.blocks]
+    if failing:
+        return 1, f"Failing: {brief_list(failing)}."
+    return 0, ""
 
 
-async def _within_the_run(root: Path) -> tuple[CheckResult, ...] | None:
-    session = await launch.reopen(root, Consent(), {})
+async def _check_and_record(root: Path) -> tuple[CheckResult, ...] | None:
+    """Run the checks inside the folder's run. Return None if the run cannot record them."""
     notices: list[str] = []
-    session.listen(lambda signal: notices.append(signal.text) if isinstance(signal, Notice) else None)
+
+    def collect_notice(signal: Signal) -> None:
+        if isinstance(signal, Notice):
+            notices.append(signal.text)
+
+    session = await launch.reopen(root, Consent(), {})
+    session.listen(collect_notice)
     try:
         checked = await session.check()
         lines = [session.blobs.get(checked.report)]
-    except StoreError:  # as on another branch
+    except StoreError:  # for example, another branch is checked out
         return None
     finally:
         await session.close()
+
     if checked.lost and not checked.blocks:
         lines.append(f"Passed before, now gone or skipped: {brief_list(checked.lost)}")
-    print(printable("\n".join([*lines, *notices])))
+    lines += notices
+    print(printable("\n".join(lines)))
     return checked.results
 
 
-async def _by_themselves(root: Path, settings: Settings, state: State | None) -> tuple[CheckResult, ...]:
+async def _check_without_recording(root: Path, settings: Settings, state: State | None) -> tuple[CheckResult, ...]:
     findings = await inspection.inspect(root, settings, state).check()
-    print(printable("\n".join([*map(str, findings.outcomes), *findings.hints])))
+    lines = [str(outcome) for outcome in findings.outcomes]
+    lines += findings.hints
+    print(printable("\n".join(lines)))
     return tuple(outcome.result for outcome in findings.outcomes)

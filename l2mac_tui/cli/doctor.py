@@ -1,4 +1,4 @@
-"""What works on this machine, and how to mend what does not."""
+"""The `doctor` command. It says what works on this machine, and how to fix what does not."""
 
 import asyncio
 import shutil
@@ -15,6 +15,7 @@ from l2mac_tui.evaluator.checks.blindness import what_was_seen
 from l2mac_tui.evaluator.checks.check import has_tests
 from l2mac_tui.evaluator.plan import describe
 from l2mac_tui.evaluator.projects.project import Project
+from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.llm.protocol import ModelError
 from l2mac_tui.llm.trial import round_trip
 from l2mac_tui.session import inspection
@@ -23,121 +24,86 @@ from l2mac_tui.store import opening
 from l2mac_tui.store.git.repository import Repository
 from l2mac_tui.text import printable
 
+_TRIAL_TEST = "def test_runs():\n    assert 6 * 7 == 42\n"
+_TOOLCHAINS = ("npm", "cargo", "go")
 
-def _say(verdict: str, name: str, text: str) -> None:
-    print(f"{verdict:5} {name:14} {printable(text)}", flush=True)
+
+def examine(root: Path, load_settings: Callable[[], Settings], *, live: bool) -> list[str]:
+    """Print a line for each part, and return the names of the parts that do not work."""
+    return asyncio.run(Doctor(root, load_settings).examine(live=live))
 
 
 class Doctor:
+    """Each `_probe_` method returns the text for an "ok" line, or raises an error that says what is wrong."""
+
     def __init__(self, root: Path, load_settings: Callable[[], Settings]) -> None:
         self._root = root
         self._load_settings = load_settings
-        self._settings = Settings()
+        self._settings = Settings()  # the defaults stay if the user's settings cannot be loaded
         self._broken: list[str] = []
 
     async def examine(self, *, live: bool) -> list[str]:
-        """Prints a line for each part, and returns the names of those that do not work."""
-        machine = {"settings": self._config, "git": self._git, "folder": self._folder, "sandbox": self._sandbox}
-        for name, examine in {**machine, "python checks": self._python, "other checks": self._toolchains}.items():
-            await self._report(name, examine)
-        if self._root.is_dir() and not {"git", "folder"}.intersection(self._broken):
-            await self._projects()
-        for choice in self._settings.choices:
-            await self._report("credentials", partial(self._credentials, choice))
+        await self._report("settings", self._probe_settings)
+        await self._report("git", self._probe_git)
+        await self._report("folder", self._probe_folder)
+        await self._report("sandbox", self._probe_sandbox)
+        await self._report("python checks", self._probe_python)
+        await self._report("other checks", self._probe_toolchains)
+        if self._root.is_dir() and "git" not in self._broken and "folder" not in self._broken:
+            await self._report_projects()
+        for model in self._settings.choices:
+            await self._report("credentials", partial(self._probe_credentials, model))
             if live:
-                await self._report("model", partial(round_trip, choice, self._settings))
-        return list(dict.fromkeys(self._broken))
+                await self._report("model", partial(round_trip, model, self._settings))
+        return self._broken
 
-    async def _report(self, name: str, examine: Callable[[], Awaitable[str]]) -> None:
+    async def _report(self, name: str, probe: Callable[[], Awaitable[str]]) -> None:
         try:
-            _say("ok", name, await examine())
+            _print_line("ok", name, await probe())
         except (Refusal, Halt, ModelError) as error:
             self._fail(name, str(error))
 
-    def _fail(self, name: str, why: str) -> None:
-        self._broken.append(name)
-        _say("FAIL", name, why)
+    def _fail(self, name: str, reason: str) -> None:
+        if name not in self._broken:
+            self._broken.append(name)
+        _print_line("FAIL", name, reason)
 
-    async def _projects(self) -> None:
-        try:
-            state = find_state(self._root)  # an unfinished run may have changed the dependencies
-            found = inspection.inspect(self._root, self._settings, state if state and not state.done else None)
-        except (Refusal, Halt) as error:
-            self._fail("projects", str(error))
-            return
-        can_start = not (self._settings.sandbox and bubblewrap.why_unavailable())  # else it would need consent
+    # The machine
 
-        async def start(project: Project) -> str:
-            if project.installation.problem:
-                raise Refusal(describe(project))
-            if can_start and (why := await found.why_it_cannot_start(project)):
-                raise Refusal(f"{describe(project)}. {why}")
-            return describe(project) if can_start else f"{describe(project)} (not started: there is no sandbox)"
-
-        for project in found.plan.projects:
-            await self._report("project", partial(start, project))
-        if not self._settings.allow_network and any(project.installation.downloads for project in found.plan.projects):
-            _say("note", "installs", "The screen asks before each. --headless and `check` need --allow-network.")
-        for check in found.plan.commands:
-            _say("ok", "check", check.command)
-        for remark in found.remarks:
-            _say("note", "checks", remark)
-        if can_start and "project" not in self._broken:
-            await self._tests(found)
-
-    async def _tests(self, found: inspection.Inspection) -> None:
-        """Only running the tests shows whether they can see the code."""
-        if not (has_tests(found.plan.checks) or found.plan.has_tests_that_nothing_runs):
-            return
-        try:
-            findings = await found.try_tests()
-        except Halt as halt:
-            if halt.kind == "permission":
-                _say("note", "tests", "Not tried, so they may be blind. They need an install: give --allow-network.")
-            else:
-                self._fail("tests", str(halt))
-            return
-        for outcome in findings.outcomes:
-            result = outcome.result
-            if outcome in findings.cannot_see:
-                self._fail("tests", f"{what_was_seen(outcome)} A run would halt before it builds anything.")
-            elif result.kind == "given" and (result.blocks or result.blind):
-                _say("note", "tests", f"{result.heading}. {result.blindness if result.blind else 'It must pass.'}")
-            elif result.blind:
-                _say("note", "tests", f"{result.blindness} A run goes on, and ends with a concern unless they pass.")
-            elif result.status == "passed":
-                _say("ok", "tests", f"{result.name}: {result.summary}")
-            elif result.status == "failed":
-                _say("note", "tests", f"{result.name}: {result.summary}. A run excuses these failures.")
-
-    async def _config(self) -> str:
+    async def _probe_settings(self) -> str:
         self._settings = self._load_settings()
-        return str(config_file()) if config_file().exists() else f"{config_file()} (not there; the defaults apply)"
+        path = config_file()
+        if path.exists():
+            return str(path)
+        return f"{path} (not there; the defaults apply)"
 
-    async def _git(self) -> str:
+    async def _probe_git(self) -> str:
         with tempfile.TemporaryDirectory() as scratch:
             return Repository.create(Path(scratch)).line("version")
 
-    async def _folder(self) -> str:
-        if state := find_state(self._root):
+    async def _probe_folder(self) -> str:
+        state = find_state(self._root)
+        if state:
             return f"{self._root} has a run that is {state.phase}"
         opening.inspect(self._root, allow_dirty=True)
         return f"{self._root} can be a file store"
 
-    async def _sandbox(self) -> str:
+    async def _probe_sandbox(self) -> str:
         if not self._settings.sandbox:
             return "turned off in the settings: the model's code runs with your rights"
-        if why := bubblewrap.why_unavailable():
-            raise Refusal(f"{why}. Until then the screen asks before running code, and --headless needs --no-sandbox.")
+        problem = bubblewrap.why_unavailable()
+        if problem:
+            raise Refusal(
+                f"{problem}. Until then the screen asks before running code, and --headless needs --no-sandbox."
+            )
         return "bubblewrap starts"
 
-    async def _python(self) -> str:
+    async def _probe_python(self) -> str:
+        sandbox = self._settings.sandbox and not bubblewrap.why_unavailable()
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch).resolve()
-            (root / "test_doctor.py").write_text("def test_runs():\n    assert 6 * 7 == 42\n")
-            trial = inspection.inspect(
-                root, Settings(sandbox=self._settings.sandbox and not bubblewrap.why_unavailable())
-            )
+            (root / "test_doctor.py").write_text(_TRIAL_TEST)
+            trial = inspection.inspect(root, Settings(sandbox=sandbox))
             try:
                 findings = await trial.check()
             finally:
@@ -146,20 +112,102 @@ class Doctor:
             raise Refusal(f"A trial test did not pass. Reinstall l2mac-tui. {findings.report}")
         return "uv made an environment, and pytest ran in it"
 
-    async def _toolchains(self) -> str:
-        return ", ".join(
-            f"{name} {'found' if shutil.which(name) else 'not on PATH'}" for name in ("npm", "cargo", "go")
-        )
+    async def _probe_toolchains(self) -> str:
+        statuses = []
+        for name in _TOOLCHAINS:
+            if shutil.which(name):
+                statuses.append(f"{name} found")
+            else:
+                statuses.append(f"{name} not on PATH")
+        return ", ".join(statuses)
 
-    async def _credentials(self, choice: str) -> str:
-        check_usable(choice, self._settings)
-        endpoint = endpoint_of(self._settings.split(choice)[0], self._settings)
-        where = "" if endpoint.is_default_address else f" at {endpoint.address}"
-        key = endpoint.key_variable if endpoint.key else "no key in the environment"
+    async def _probe_credentials(self, model: str) -> str:
+        check_usable(model, self._settings)
+        provider, _ = self._settings.split(model)
+        endpoint = endpoint_of(provider, self._settings)
+        server = endpoint.provider
+        if not endpoint.is_default_address:
+            server += f" at {endpoint.address}"
+
         if endpoint.is_in_the_clear:
-            key = "no key, since none is sent to another machine over plain http"
-        return f"{endpoint.provider}{where}, with {key} (--live tries it)"
+            return f"{server}, with no key, since none is sent to another machine over plain http (--live tries it)"
+        if endpoint.key:
+            return f"{server}, with {endpoint.key_variable} (--live tries it)"
+        return f"{server}, with no key in the environment (--live tries it)"
+
+    # The folder's projects
+
+    async def _report_projects(self) -> None:
+        try:
+            inspected = self._inspect_folder()
+        except (Refusal, Halt) as error:
+            self._fail("projects", str(error))
+            return
+        # Running code without the sandbox that the settings ask for would need the user's consent.
+        can_run_code = not (self._settings.sandbox and bubblewrap.why_unavailable())
+
+        projects = inspected.plan.projects
+        for project in projects:
+            await self._report("project", partial(_probe_project, inspected, project, can_run_code=can_run_code))
+        if not self._settings.allow_network and any(project.installation.downloads for project in projects):
+            _print_line("note", "installs", "The screen asks before each. --headless and `check` need --allow-network.")
+        for check in inspected.plan.commands:
+            _print_line("ok", "check", check.command)
+        for remark in inspected.remarks:
+            _print_line("note", "checks", remark)
+        if can_run_code and "project" not in self._broken:
+            await self._report_tests(inspected)
+
+    def _inspect_folder(self) -> inspection.Inspection:
+        state = find_state(self._root)
+        if state and not state.done:  # an unfinished run may have changed the dependencies
+            return inspection.inspect(self._root, self._settings, state)
+        return inspection.inspect(self._root, self._settings)
+
+    async def _report_tests(self, inspected: inspection.Inspection) -> None:
+        """Run the tests, since only that shows whether they can see the code."""
+        plan = inspected.plan
+        if not (has_tests(plan.checks) or plan.has_tests_that_nothing_runs):
+            return
+        try:
+            findings = await inspected.try_tests()
+        except Halt as halt:
+            if halt.kind == "permission":
+                note = "Not tried, so they may be blind. They need an install: give --allow-network."
+                _print_line("note", "tests", note)
+            else:
+                self._fail("tests", str(halt))
+            return
+        for outcome in findings.outcomes:
+            if outcome in findings.cannot_see:
+                self._fail("tests", f"{what_was_seen(outcome)} A run would halt before it builds anything.")
+            else:
+                _print_test_result(outcome.result)
 
 
-def examine(root: Path, load_settings: Callable[[], Settings], *, live: bool) -> list[str]:
-    return asyncio.run(Doctor(root, load_settings).examine(live=live))
+async def _probe_project(inspected: inspection.Inspection, project: Project, *, can_run_code: bool) -> str:
+    if project.installation.problem:
+        raise Refusal(describe(project))
+    if not can_run_code:
+        return f"{describe(project)} (not started: there is no sandbox)"
+    problem = await inspected.why_it_cannot_start(project)
+    if problem:
+        raise Refusal(f"{describe(project)}. {problem}")
+    return describe(project)
+
+
+def _print_test_result(result: CheckResult) -> None:
+    if result.kind == "given" and result.blind:
+        _print_line("note", "tests", f"{result.heading}. {result.blindness}")
+    elif result.kind == "given" and result.blocks:
+        _print_line("note", "tests", f"{result.heading}. It must pass.")
+    elif result.blind:
+        _print_line("note", "tests", f"{result.blindness} A run goes on, and ends with a concern unless they pass.")
+    elif result.status == "passed":
+        _print_line("ok", "tests", f"{result.name}: {result.summary}")
+    elif result.status == "failed":
+        _print_line("note", "tests", f"{result.name}: {result.summary}. A run treats these as known failures.")
+
+
+def _print_line(verdict: str, name: str, text: str) -> None:
+    print(f"{verdict:5} {name:14} {printable(text)}", flush=True)

@@ -1,12 +1,13 @@
-"""The commands that only look. They work while another process runs the machine."""
+"""The commands that change nothing in a run. They work while another process runs the machine."""
 
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 
 from l2mac_tui.cli.arguments import build_parser
 from l2mac_tui.cli.options import Command, ExitStatus, given_settings, store_root
-from l2mac_tui.config.settings import load_config
+from l2mac_tui.config.settings import Settings, load_config
 from l2mac_tui.journal.state.commits import Span
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.reports import account, narration, report
@@ -18,82 +19,134 @@ from l2mac_tui.text import brief_list, count, printable
 def status(arguments: Namespace) -> None:
     state = read_state(store_root(arguments), arguments.run)
     if arguments.json:
-        return print(json.dumps(report.status(state)))
-    usage = f"{count(state.spending.total.requests, 'request')}, {narration.spending(state)}"
-    lines = [
-        f"{state.phase} on {state.start.branch} at {state.position.head[:7]}; {narration.model_label(state)}; {usage}"
-    ]
-    lines += [report.instruction_line(state, *numbered) for numbered in enumerate(state.registry.instructions, 1)]
-    lines += [f"Cost: {report.cost_by_model(state)}"] if len(state.spending.by_model) > 1 else []
-    lines += [state.position.halt.reason] if state.position.halt and state.phase == "halted" else []
-    lines += (
-        ["A rollback is under way, or was cut short. `resume` or `rollback` ends it."] if state.rolling_back else []
-    )
+        print(json.dumps(report.status(state)))
+    else:
+        print(printable("\n".join(_status_lines(state))))
+
+
+def _status_lines(state: State) -> list[str]:
+    position = f"{state.phase} on {state.start.branch} at {state.position.head[:7]}"
+    requests = count(state.spending.total.requests, "request")
+    lines = [f"{position}; {narration.model_label(state)}; {requests}, {narration.spending(state)}"]
+    for number, instruction in enumerate(state.registry.instructions, 1):
+        lines.append(report.instruction_line(state, number, instruction))
+    if len(state.spending.by_model) > 1:
+        lines.append(f"Cost: {report.cost_by_model(state)}")
+    if state.position.halt and state.phase == "halted":
+        lines.append(state.position.halt.reason)
+    if state.rolling_back:
+        lines.append("A rollback is under way, or was cut short. `resume` or `rollback` ends it.")
     lines += account.concern_lines(state)
-    return print(printable("\n".join(lines)))
+    return lines
 
 
 def runs(arguments: Namespace) -> None:
     states = stored.states_of(store_root(arguments))
     if arguments.json:
-        print(json.dumps([report.run_row(*item) for item in states.items()]))
+        rows = [report.run_row(number, state) for number, state in states.items()]
+        print(json.dumps(rows))
+    elif states:
+        lines = [report.run_line(number, state) for number, state in states.items()]
+        print("\n".join(lines))
     else:
-        print("\n".join(report.run_line(*item) for item in states.items()) or "No run has been started here.")
-
-
-def _span(state: State, number: int | None) -> Span | None:
-    if number is None:
-        return state.whole_span
-    return state.in_lane(name := state.registry.numbered(number).id).history.span_of(name)
+        print("No run has been started here.")
 
 
 def log(arguments: Namespace) -> None:
     run = stored.locate_run(store_root(arguments), arguments.run)
     with stored.looking_at(run) as (state, store):
-        past = state.history
-        instruction = None if arguments.instruction is None else state.registry.numbered(arguments.instruction)
-        numbers = {item.id: f"#{number}" for number, item in enumerate(state.registry.instructions, 1)}
-        for record in past.commits_by.get(instruction.id, []) if instruction else past.commits:
-            label = record.commit.label
-            owner = numbers.get(label.instruction or "", "")
-            remark = " (abandoned)" if record.abandoned else ""
-            print(printable(f"{past.hash_now(record)[:10]} {label.origin:8} {owner:5} {label.subject}{remark}"))
-        for name in [instruction.id] if instruction else numbers:
-            for commit in (record.commit for record in state.unlanded(name)):
-                label = commit.label
-                print(printable(f"{commit.hash[:10]} {label.origin:8} {numbers[name]:5} {label.subject} (not landed)"))
-        for kept in () if instruction else past.kept:
-            print(printable(f"{kept.commit[:10]} {'kept':14} Off the branch: {kept.why} {brief_list(kept.blobs)}"))
-        for _, path, digest in () if instruction else past.copies():
-            print(printable(f"{digest[:10]} {'copy':14} Out of history: an earlier {path}"))
-        if arguments.diff and (span := _span(state, arguments.instruction)):
+        for line in _log_lines(state, arguments.instruction):
+            print(printable(line))
+        if not arguments.diff:
+            return
+        span = _span(state, arguments.instruction)
+        if span:
             run.check_commits(state)
-            print(printable(stored.patch_of(store, span, "-p").decode(errors="backslashreplace")), end="")
+            _print_patch(stored.patch_of(store, span, "-p"))
+
+
+def _log_lines(state: State, only_number: int | None) -> Iterator[str]:
+    """Yield a line for each commit of one instruction or, with None, for everything that the run has saved."""
+    history = state.history
+    tags = {instruction.id: f"#{number}" for number, instruction in enumerate(state.registry.instructions, 1)}
+    if only_number is None:
+        instruction_ids = list(tags)
+        records = history.commits
+    else:
+        only_id = state.registry.numbered(only_number).id
+        instruction_ids = [only_id]
+        records = history.commits_by.get(only_id, [])
+
+    for record in records:
+        label = record.commit.label
+        tag = tags.get(label.instruction or "", "")
+        line = _commit_line(history.hash_now(record), label.origin, tag, label.subject)
+        if record.abandoned:
+            line += " (abandoned)"
+        yield line
+
+    for instruction_id in instruction_ids:
+        for record in state.unlanded(instruction_id):
+            label = record.commit.label
+            line = _commit_line(record.commit.hash, label.origin, tags[instruction_id], label.subject)
+            yield f"{line} (not landed)"
+
+    if only_number is None:
+        for kept in history.kept:
+            yield _commit_line(kept.commit, "kept", "", f"Off the branch: {kept.why} {brief_list(kept.blobs)}")
+        for _, path, digest in history.copies():
+            yield _commit_line(digest, "copy", "", f"Out of history: an earlier {path}")
+
+
+def _commit_line(digest: str, origin: str, instruction_tag: str, subject: str) -> str:
+    return f"{digest[:10]} {origin:8} {instruction_tag:5} {subject}"
 
 
 def diff(arguments: Namespace) -> None:
     run = stored.locate_run(store_root(arguments), arguments.run)
+    git_option = "--stat" if arguments.stat else "-p"
+    patch = b""
     with stored.looking_at(run) as (state, store):
         run.check_commits(state)
         span = _span(state, arguments.instruction)
-        patch = stored.patch_of(store, span, "--stat" if arguments.stat else "-p") if span else b""
-    if arguments.instruction is None and (remark := report.unlanded_work(state)):
-        print(printable(remark), file=sys.stderr)
+        if span:
+            patch = stored.patch_of(store, span, git_option)
+
+    if arguments.instruction is None:
+        remark = report.unlanded_work(state)
+        if remark:
+            print(printable(remark), file=sys.stderr)
     if sys.stdout.isatty():
-        print(printable(patch.decode(errors="backslashreplace")), end="")
-    else:  # exact, for git apply
+        _print_patch(patch)
+    else:  # `git apply` needs the exact bytes
         sys.stdout.buffer.write(patch)
+
+
+def _span(state: State, number: int | None) -> Span | None:
+    """Return the commits of the instruction with that number or, with None, of the whole run."""
+    if number is None:
+        return state.whole_span
+    instruction_id = state.registry.numbered(number).id
+    return state.in_lane(instruction_id).history.span_of(instruction_id)
+
+
+def _print_patch(patch: bytes) -> None:
+    print(printable(patch.decode(errors="backslashreplace")), end="")
 
 
 def print_report(arguments: Namespace) -> None:
     state = read_state(store_root(arguments), arguments.run)
-    print(json.dumps(report.report(state)) if arguments.json else report.render(state, markdown=arguments.markdown))
+    if arguments.json:
+        print(json.dumps(report.report(state)))
+    else:
+        print(report.render(state, markdown=arguments.markdown))
 
 
 def export(arguments: Namespace) -> None:
     from l2mac_tui.program.importers.program_files import save_program
 
-    drafts = read_state(store_root(arguments), arguments.run).registry.drafts()
+    state = read_state(store_root(arguments), arguments.run)
+    drafts = state.registry.drafts()
     save_program(drafts, arguments.file)
     print(printable(f"Saved {count(len(drafts), 'instruction')} in {arguments.file}."))
 
@@ -101,10 +154,13 @@ def export(arguments: Namespace) -> None:
 def doctor(arguments: Namespace) -> ExitStatus | None:
     from l2mac_tui.cli.doctor import examine
 
-    broken = examine(
-        store_root(arguments), lambda: load_config().settings(given_settings(arguments)), live=arguments.live
-    )
-    return (1, f"Needs mending: {', '.join(broken)}.") if broken else None
+    def load_settings() -> Settings:  # the doctor calls this, so that it can report bad settings and go on
+        return load_config().settings(given_settings(arguments))
+
+    broken = examine(store_root(arguments), load_settings, live=arguments.live)
+    if broken:
+        return 1, f"Needs fixing: {', '.join(broken)}."
+    return None
 
 
 def completion(arguments: Namespace) -> None:

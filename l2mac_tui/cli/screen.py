@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 def config_or_defaults() -> tuple[Config, list[str]]:
-    """The screen opens with a notice about a broken file, where a run that nobody watches is refused."""
+    """Return the user's configuration or, if its file is broken, the defaults and a notice.
+
+    A headless run refuses a broken file instead, since nobody is watching it.
+    """
     try:
         return load_config(), []
     except Refusal as refusal:
@@ -25,16 +28,22 @@ def config_or_defaults() -> tuple[Config, list[str]]:
 
 
 def show(root: Path, target: "RunSpec | Opener | None", flags: Mapping[str, Any] | None = None) -> ExitStatus:
+    """Run the app until the user quits. `L2macApp` explains the arguments."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Refusal("The screen needs a terminal. Add --headless to run, resume, replan, review or demo.")
-    os.environ.setdefault("TEXTUAL_FPS", "240")  # at 60, a key can wait two ticks for its paint
-    gc.set_threshold(1_000_000)  # until the panes are drawn
+    os.environ.setdefault("TEXTUAL_FPS", "240")  # at 60, a key can wait two ticks to be painted
+    gc.set_threshold(1_000_000)  # puts off garbage collection; the app lowers this once the panes are drawn
     from l2mac_tui.ui.app import L2macApp
 
-    app = L2macApp(root, target, *config_or_defaults(), flags)
-    return app.run() or (app.return_code or 0, "")
+    config, notices = config_or_defaults()
+    app = L2macApp(root, target, config, notices, flags)
+    exit_status = app.run()
+    if exit_status:
+        return exit_status
+    return app.return_code or 0, ""
 
 
 def open_folder(arguments: Namespace) -> ExitStatus:
-    Settings().changed(flags := given_settings(arguments))  # a bad value is refused before the screen opens
+    flags = given_settings(arguments)
+    Settings().changed(flags)  # refuses a bad value before the screen opens
     return show(store_root(arguments), None, flags)
