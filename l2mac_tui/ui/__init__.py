@@ -1,1 +1,1 @@
-"""The screen. The only package that imports Textual."""
+"""The screen. This is the only package that imports Textual."""

@@ -1,4 +1,4 @@
-"""Questions to the user. Each dismisses with its answer, or with None on escape."""
+"""Dialogs that ask the user something. Each is dismissed with its answer, or with None on escape."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,18 +9,19 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.screen import ModalScreen
-from textual.widgets import Button, Checkbox, Input, Label, Static, TextArea
+from textual.widgets import Button, Checkbox, Input, Static, TextArea
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.session.rollback import Preview, Scope
 from l2mac_tui.text import printable
-from l2mac_tui.ui.styling import BAD, MUTED, styled
+from l2mac_tui.ui.styling import BAD, styled
+from l2mac_tui.ui.widgets import checkbox, key_label, labelled, line_input, muted_note, scrolling_text, text_area
 
 _Answer = TypeVar("_Answer")
 
 
 class Option(NamedTuple):
-    """A dialog's button."""
+    """Describes one of a dialog's buttons."""
 
     key: str
     words: str
@@ -29,29 +30,23 @@ class Option(NamedTuple):
 CANCEL = Option("esc", "Cancel")
 
 
-class MarkedCheckbox(Checkbox):
-    """Textual's own box always holds an X, and tells its state by colour alone."""
-
-    @property
-    def BUTTON_INNER(self) -> str:  # type: ignore[override]
-        return "X" if self.value else " "
-
-
 class Dialog(ModalScreen[_Answer | None]):
+    """Draws the frame and the buttons. A subclass supplies `body` and `answer`."""
+
     BINDINGS = [Binding("escape", "cancel", priority=True), Binding("ctrl+s", "confirm", priority=True)]
     buttons: Mapping[str, Option] = {"confirm": Option("ctrl+s", "Save"), "cancel": CANCEL}
 
     def __init__(self, heading: str) -> None:
         super().__init__()
         self._heading = heading
-        self._at_first: list[str] = []
-        self._warned_of: list[str] | None = None
+        self._initial_texts: list[str] = []
+        self._texts_at_warning: list[str] | None = None
 
     def body(self) -> ComposeResult:
         raise NotImplementedError
 
     def answer(self) -> _Answer | None:
-        """Raises Refusal to keep the dialog open, with what was typed."""
+        """Return the answer, or raise Refusal to keep the dialog open with what was typed."""
         return None
 
     def compose(self) -> ComposeResult:
@@ -61,52 +56,59 @@ class Dialog(ModalScreen[_Answer | None]):
             yield Static(classes="problem")
             with Horizontal(classes="buttons"):
                 for name, option in self.buttons.items():
-                    yield Button(styled((option.key, "bold"), f" {option.words}"), name=name, compact=True)
+                    yield Button(key_label(option.key, option.words), name=name, compact=True)
+
+    def on_mount(self, event: events.Mount) -> None:
+        self._initial_texts = self._texts_worth_keeping()
 
     def close(self, answer: _Answer | None) -> None:
         if self.is_active:  # a key can repeat before the dialog has gone
             self.dismiss(answer)
 
-    @property
-    def _writing(self) -> list[str]:
-        """What would be a pity to lose. A dialog of single lines has none."""
-        areas = [area.text for area in self.query(TextArea)]
-        return areas and [*areas, *(field.value for field in self.query(Input))]
+    def _texts_worth_keeping(self) -> list[str]:
+        """Return what the fields hold. A dialog with only one-line fields has too little to be worth a warning."""
+        texts = [area.text for area in self.query(TextArea)]
+        if texts:
+            texts += [field.value for field in self.query(Input)]
+        return texts
 
-    def on_mount(self, event: events.Mount) -> None:
-        self._at_first = self._writing
-
-    def action_cancel(self) -> None:
-        writing = self._writing
-        if writing in (self._at_first, self._warned_of) or not "".join(writing).strip():
-            return self.close(None)
-        self._warned_of = writing
-        return self._complain("Drop what you typed? Press esc again to drop it, or go on typing.")
-
-    def _complain(self, text: str) -> None:
+    def _show_problem(self, text: str) -> None:
         problem = self.query_one(".problem", Static)
         problem.update(styled((text, BAD)))
         problem.display = True
+
+    def action_cancel(self) -> None:
+        """Close the dialog, but warn once if that would lose something that the user typed."""
+        texts = self._texts_worth_keeping()
+        is_blank = not "".join(texts).strip()
+        if is_blank or texts in (self._initial_texts, self._texts_at_warning):
+            self.close(None)
+        else:
+            self._texts_at_warning = texts
+            self._show_problem("Drop what you typed? Press esc again to drop it, or go on typing.")
 
     def action_confirm(self) -> None:
         try:
             self.close(self.answer())
         except Refusal as refusal:
-            self._complain(str(refusal))
+            self._show_problem(str(refusal))
 
-    def action_flip(self, selector: str) -> None:
-        for box in self.query(selector).results(MarkedCheckbox):
+    def action_toggle_box(self, selector: str) -> None:
+        for box in self.query(selector).results(Checkbox):
             box.toggle()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.action_confirm()
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
-        self.action_cancel() if event.button.name == "cancel" else self.action_confirm()
+        if event.button.name == "cancel":
+            self.action_cancel()
+        else:
+            self.action_confirm()
 
 
 class Choice(Dialog[str]):
-    """`options` maps each answer to its button."""
+    """Asks for one of several answers. `options` maps each answer to its button."""
 
     AUTO_FOCUS = ""
 
@@ -116,13 +118,14 @@ class Choice(Dialog[str]):
         self.buttons = options
 
     def body(self) -> ComposeResult:
-        with VerticalScroll(classes="text"):
-            yield Static(styled(self._text))
+        yield scrolling_text(self._text)
 
     def on_key(self, event: events.Key) -> None:
-        if chosen := next((name for name, option in self.buttons.items() if option.key == event.key), None):
-            event.stop()
-            self.close(chosen)
+        for name, option in self.buttons.items():
+            if option.key == event.key:
+                event.stop()
+                self.close(name)
+                return
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         event.prevent_default()
@@ -130,7 +133,7 @@ class Choice(Dialog[str]):
 
 
 class Fields(Dialog[_Answer]):
-    """One line for each field. `read` turns what was typed into the answer."""
+    """Asks for one line for each field. `read` turns what was typed into the answer."""
 
     buttons = {"confirm": Option("enter", "OK"), "cancel": CANCEL}
 
@@ -144,55 +147,53 @@ class Fields(Dialog[_Answer]):
 
     def body(self) -> ComposeResult:
         for label, value in self._fields.items():
-            with Horizontal(classes="field"):
-                yield Label(styled(label))
-                yield Input(printable(value), compact=True)
+            yield labelled(label, line_input(value))
         if self._note:
-            yield Static(styled((self._note, MUTED)), classes="note")
+            yield muted_note(self._note)
 
     def answer(self) -> _Answer:
         return self._read([field.value for field in self.query(Input)])
 
 
-def _continued(area: TextArea) -> TextArea:
-    area.cursor_location = area.document.end
-    return area
-
-
 class Note(Dialog[str]):
+    """Asks for a few lines of text.
+
+    `earlier` is a text that is already stored, which the user may empty to delete it. A `draft` is not stored yet.
+    """
+
     BINDINGS = [Binding("enter", "confirm", priority=True), Binding("ctrl+j,shift+enter", "new_line")]
     AUTO_FOCUS = "TextArea"
 
     def __init__(self, heading: str, text: str, earlier: str = "", does: str = "Send", draft: str = "") -> None:
-        """`earlier` words are stored, and can be emptied. A `draft` is not stored yet."""
         super().__init__(heading)
-        self._draft = draft
         self._text = text
         self._earlier = earlier
+        self._draft = draft
         self.buttons = {"confirm": Option("enter", does), "cancel": CANCEL}
 
     def body(self) -> ComposeResult:
-        with VerticalScroll(classes="text"):
-            yield Static(styled(self._text))
-        hint = "Save it empty to delete it" if self._earlier else "ctrl+j starts a new line"
-        yield _continued(
-            TextArea(
-                printable(self._earlier or self._draft), compact=True, placeholder=hint, highlight_cursor_line=False
-            )
-        )
+        yield scrolling_text(self._text)
+        if self._earlier:
+            yield text_area(self._earlier, hint="Save it empty to delete it", cursor_at_end=True)
+        else:
+            yield text_area(self._draft, hint="ctrl+j starts a new line", cursor_at_end=True)
 
     def on_mount(self, event: events.Mount) -> None:
         event.prevent_default()
-        self._at_first = [printable(self._earlier)]
+        self._initial_texts = [printable(self._earlier)]  # dropping a draft deserves a warning too
 
     def action_new_line(self) -> None:
         self.query_one(TextArea).insert("\n")
 
     def action_confirm(self) -> None:
-        self.action_cancel() if self.focused and self.focused.name == "cancel" else super().action_confirm()
+        if self.focused and self.focused.name == "cancel":  # the binding takes enter before the button can
+            self.action_cancel()
+        else:
+            super().action_confirm()
 
     def answer(self) -> str:
-        if not (text := self.query_one(TextArea).text).strip() and not self._earlier:
+        text = self.query_one(TextArea).text
+        if not text.strip() and not self._earlier:
             raise Refusal("Type something first.")
         return text
 
@@ -203,12 +204,14 @@ class InstructionEdit:
     text: str
     drop_writes: bool = False
     model: str = ""
-    goes_on: bool = False  # the cursor starts at the text's end
-    after: str | None = None  # positions, as typed; none: it is not offered
+    goes_on: bool = False  # the cursor starts at the end of the text
+    after: str | None = None  # the positions of the instructions to wait for, as typed; None hides the field
 
 
 class Editor(Dialog[InstructionEdit]):
-    BINDINGS = [Binding("ctrl+r", "flip('MarkedCheckbox')")]
+    """Edits an instruction. `check_model` and `check_after` raise Refusal for a bad value in their fields."""
+
+    BINDINGS = [Binding("ctrl+r", "toggle_box('MarkedCheckbox')")]
     AUTO_FOCUS = "TextArea"
 
     def __init__(
@@ -223,103 +226,113 @@ class Editor(Dialog[InstructionEdit]):
         check_after: Callable[[str], object] = str,
     ) -> None:
         super().__init__(heading)
-        self.buttons = {"confirm": Option("ctrl+s", does), "cancel": CANCEL}
+        self._original = wording
         self._check_model = check_model
         self._check_after = check_after
-        self._wording = wording
         self._note = note
         self._offer_drop = offer_drop
+        self.buttons = {"confirm": Option("ctrl+s", does), "cancel": CANCEL}
 
     def body(self) -> ComposeResult:
-        yield Input(printable(self._wording.title), placeholder="Title", compact=True)
-        area = TextArea(printable(self._wording.text), compact=True, highlight_cursor_line=False)
-        yield _continued(area) if self._wording.goes_on else area
-        with Horizontal(classes="field"):
-            yield Label("Model")
-            yield Input(
-                printable(self._wording.model), placeholder="the run's; or [PROVIDER:]NAME", id="model", compact=True
-            )
-        if self._wording.after is not None:
-            with Horizontal(classes="field"):
-                yield Label("After")
-                yield Input(
-                    self._wording.after, placeholder="the one before; or 1, 3; or none", id="after", compact=True
-                )
+        original = self._original
+        yield line_input(original.title, hint="Title", id="title")
+        yield text_area(original.text, cursor_at_end=original.goes_on)
+        yield labelled("Model", line_input(original.model, hint="the run's; or [PROVIDER:]NAME", id="model"))
+        if original.after is not None:
+            yield labelled("After", line_input(original.after, hint="the one before; or 1, 3; or none", id="after"))
         if self._note:
-            yield Static(styled((self._note, MUTED)), classes="note")
+            yield muted_note(self._note)
         if self._offer_drop:
-            yield MarkedCheckbox(styled(("ctrl+r", "bold"), f" {self._offer_drop}"), compact=True)
+            yield checkbox("ctrl+r", self._offer_drop)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        if event.input.id is None:
+        if event.input.id == "title":
             event.prevent_default()
             self.query_one(TextArea).focus()
 
     def answer(self) -> InstructionEdit:
-        if not (text := self.query_one(TextArea).text).strip():
+        text = self.query_one(TextArea).text
+        if not text.strip():
             raise Refusal("An instruction needs some text.")
-        title, model, *after = (field.value for field in self.query(Input))
-        if model.strip() != self._wording.model:
-            self._check_model(model.strip())
-        for typed in after:
-            self._check_after(typed)
-        drops = any(box.value for box in self.query(Checkbox))
-        return InstructionEdit(title, text, drops, model.strip(), after=next(iter(after), None))
+
+        model = self.query_one("#model", Input).value.strip()
+        if model != self._original.model:
+            self._check_model(model)
+
+        after = None
+        if self._original.after is not None:
+            after = self.query_one("#after", Input).value
+            self._check_after(after)
+
+        title = self.query_one("#title", Input).value
+        drop_writes = any(box.value for box in self.query(Checkbox))
+        return InstructionEdit(title, text, drop_writes, model, after=after)
 
 
 class Replan(Dialog[tuple[str, str | None]]):
-    """Its answer is the user's words, and the task if they changed it. `check` may refuse them."""
+    """Answers with the user's words, and with the task if they changed it. `check` may refuse them."""
 
     buttons = {"confirm": Option("ctrl+s", "Plan"), "cancel": CANCEL}
     AUTO_FOCUS = "#words"
 
     def __init__(self, heading: str, task: str, note: str, check: Callable[[str, str | None], None]) -> None:
         super().__init__(heading)
-        self._shown = printable(task)
+        self._original_task = printable(task)
         self._note = note
         self._check = check
 
     def body(self) -> ComposeResult:
         hint = "What should change, or be added? Lines such as “- [ ] ...” become requirements."
-        yield TextArea(placeholder=hint, id="words", compact=True, highlight_cursor_line=False)
-        yield Static(styled(("The task (tab goes there):", MUTED)), classes="note")
-        yield TextArea(self._shown, id="task", compact=True, highlight_cursor_line=False)
-        yield Static(styled((self._note, MUTED)), classes="note")
+        yield text_area(hint=hint, id="words")
+        yield muted_note("The task (tab goes there):")
+        yield text_area(self._original_task, id="task")
+        yield muted_note(self._note)
 
     def answer(self) -> tuple[str, str | None]:
-        words, task = (area.text for area in self.query(TextArea))
-        self._check(words, changed := None if task == self._shown else task)
-        return words, changed
+        words = self.query_one("#words", TextArea).text
+        task = self.query_one("#task", TextArea).text
+        new_task = None if task == self._original_task else task
+        self._check(words, new_task)
+        return words, new_task
 
 
 class Rollback(Dialog[Scope]):
-    BINDINGS = [Binding("y", "confirm"), Binding("f", "flip('#files-only')"), Binding("k", "flip('#keep-mine')")]
+    """Shows what a rollback would do, and asks how much it should cover. `only` limits it to one file."""
+
+    BINDINGS = [
+        Binding("y", "confirm"),
+        Binding("f", "toggle_box('#files-only')"),
+        Binding("k", "toggle_box('#keep-mine')"),
+    ]
 
     def __init__(self, preview: Preview, only: str | None, heading: str = "", does: str = "Roll back") -> None:
-        super().__init__(heading or f"Roll back {f'{only} ' if only else ''}to {preview.point.name}")
+        action = f"Roll back {only}" if only else "Roll back"
+        super().__init__(heading or f"{action} to {preview.point.name}")
         self._preview = preview
         self._only = only
         self.buttons = {"confirm": Option("y", does), "cancel": CANCEL}
 
     def body(self) -> ComposeResult:
-        with VerticalScroll(classes="text"):
-            yield Static(id="preview")
-        if not (self._only or self._preview.point.unlanded):
-            yield MarkedCheckbox(
-                styled(("f", "bold"), " Files only: leave the instructions and the agent as they are"),
-                id="files-only",
-                compact=True,
-            )
-        if (self._preview.mine or self._preview.perhaps_mine) and not self._only:
-            yield MarkedCheckbox(styled(("k", "bold"), " Keep my own edits"), id="keep-mine", compact=True)
-        yield Static(styled(("A rollback is a new commit, and can be undone.", MUTED)), classes="note")
+        yield VerticalScroll(Static(id="preview"), classes="text")
+        if not self._only:
+            if not self._preview.point.unlanded:
+                yield checkbox("f", "Files only: leave the instructions and the agent as they are", id="files-only")
+            if self._preview.mine or self._preview.perhaps_mine:
+                yield checkbox("k", "Keep my own edits", id="keep-mine")
+        yield muted_note("A rollback is a new commit, and can be undone.")
 
     def on_mount(self, event: events.Mount) -> None:
-        self.on_checkbox_changed()
+        self._show_preview()
 
     def on_checkbox_changed(self) -> None:
-        self.query_one("#preview", Static).update(styled("\n".join(self._preview.lines(self.answer()))))
+        self._show_preview()
+
+    def _show_preview(self) -> None:
+        lines = self._preview.lines(self.answer())
+        self.query_one("#preview", Static).update(styled("\n".join(lines)))
 
     def answer(self) -> Scope:
         ticked = {box.id for box in self.query(Checkbox) if box.value}
-        return Scope("files-only" in ticked, self._only, "keep-mine" in ticked)
+        files_only = "files-only" in ticked
+        keep_mine = "keep-mine" in ticked
+        return Scope(files_only, self._only, keep_mine)

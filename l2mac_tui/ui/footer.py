@@ -1,117 +1,226 @@
-"""Which keys the bottom line offers: those that work here and now, the most useful first."""
+"""Chooses the keys for the bottom line: those that work here and now, with the most useful first."""
 
-from l2mac_tui.journal.state.run_state import REVIEWING
+from l2mac_tui.journal.state.instructions import Instruction
+from l2mac_tui.journal.state.run_state import REVIEWING, State
 from l2mac_tui.text import MARKDOWN_SUFFIXES
 from l2mac_tui.ui.pane_screen import PaneScreen
 from l2mac_tui.ui.panes.attempts import AttemptsPane
 from l2mac_tui.ui.panes.changes import ChangesPane
 from l2mac_tui.ui.panes.checks import ChecksPane
+from l2mac_tui.ui.view import View
 
-Offers = dict[str, str]  # each action with its word, where that is not its usual one
+Offers = dict[str, str]  # maps each action to its label, in the order that they are shown
 
-
-def _those(**works: object) -> Offers:
-    return {name: "" for name, does_work in works.items() if does_work}
-
-
-def _control(screen: PaneScreen) -> Offers:
-    session = screen.view.session
-    if session.state.running:
-        return {"run": "pause", "interrupt": ""}
-    if session.checking:
-        return {"interrupt": ""}
-    can_go = not session.state.done and not screen.side
-    return _those(run=can_go, step=can_go and screen.pane is not screen.viewer)
-
-
-def _instructions(screen: PaneScreen) -> Offers:
-    view = screen.view
-    state = screen.view.session.state
-    item = view.instruction
-    checked = view.as_selected.position.checked
-    if view.past:
-        return _those(rollback=True, back=True, diff=True)
-    can_go_back = item.starts if item else state.review.asked_at if view.job == REVIEWING else state.registry.replans
-    own = [*state.history.commits_by.get(item.id, ()), *state.unlanded(item.id)] if item else []
-    has_attempts = any(record.abandoned for record in own) or (item and item.id in state.abandoned_lanes)
-    if state.done:
-        has_changed = bool(state.history.commits)
-        return _those(
-            whole_diff=has_changed, checks=checked, attempts=has_attempts, try_again=item and item.starts,
-            finish=has_changed, insights=True, replan=not state.start.demo, rollback=can_go_back, quit=True,
-        )  # fmt: skip
-    return _those(
-        next=not state.running, checks=checked and checked.blocks, edit=item and item.is_open, attempts=has_attempts,
-        diff=own, message=True, rollback=can_go_back,
-        try_again=item and item.starts and not state.running, breakpoint=item and item.status == "pending",
-    )  # fmt: skip
-
-
-def _marking(screen: PaneScreen) -> Offers:
-    if not (isinstance(changes := screen.side, ChangesPane) and changes.files):
-        return {}
-    return {"seen": "unmark" if changes.is_seen(changes.files[changes.cursor]) else ""}
-
-
-def _viewer(screen: PaneScreen) -> Offers:
-    viewer = screen.viewer
-    page = screen.viewer.page
-    has_place = viewer.file_place is not None
-    is_diff = bool(page and page.files)
-    if is_diff:
-        comments = screen.view.session.state.reading.comments
-        keep = {"rollback": "keep"} if isinstance(screen.side, AttemptsPane) else {}
-        moving = _those(comment=True, next_hunk=True, next_file=page and len(page.files) > 1)
-        rest = _those(edit=has_place, select_lines=True, search=True)
-        return keep | _those(back=True, comments=comments) | _marking(screen) | moving | rest
-    jump = {"choose": "go to the line"} if has_place and page and not page.path and screen.side else {}
-    return jump | _those(back=True, edit=has_place, find_file=True, search=page, copy=page, blame=page and page.path)
-
-
-def _pane(screen: PaneScreen) -> Offers:
-    pane = screen.pane
-    path = screen.files.path
-    if pane is screen.viewer:
-        return _viewer(screen)
-    if isinstance(pane, ChecksPane):
-        has_rows = pane.count()
-        can_run = not (screen.view.session.busy or screen.view.session.checking)
-        into = {"choose": "read"} if has_rows else {}
-        rest = _those(edit=screen.viewer.file_place, find_file=True, search=has_rows)
-        return _those(back=True, run_checks=can_run) | into | rest
-    if isinstance(pane, AttemptsPane):
-        return _those(back=True, choose=True) | ({} if pane.selected.is_present else {"rollback": "keep this one"})
-    if isinstance(pane, ChangesPane):
-        return _those(back=True, choose=pane.files) | _marking(screen) | _those(edit=pane.files, search=pane.files)
-    if pane is screen.context:
-        agent = screen.context.agent
-        return _those(choose=True, raw=agent and agent.turns, search=True, copy=True, message=True)
-    if pane is screen.files:
-        is_changed = path and any(
-            path in record.commit.paths for record in screen.view.as_selected.history.commits[-500:]
-        )
-        is_markdown = path and path.lower().endswith(MARKDOWN_SUFFIXES)
-        has_rows = pane.count()
-        return _those(
-            choose=has_rows,
-            edit=path,
-            diff=is_changed,
-            rollback=is_changed,
-            preview=is_markdown,
-            find_file=has_rows,
-            shell=True,
-        )
-    if pane is screen.history:
-        browse = {"choose": "browse"} if pane.count() else {}
-        other = {"whole_history": "this instruction" if screen.history.whole_run else ""}
-        return browse | _those(rollback=pane.count(), diff=pane.count()) | (other if screen.view.instruction else {})
-    return _instructions(screen)
+_USUAL_LABEL = ""  # stands for the action's label in `keys`
+_RECENT_COMMITS = 500  # how far back to look for a change to the selected file
+_HIDDEN_PANES_POSITION = 2
 
 
 def offers(screen: PaneScreen) -> Offers:
     commits = screen.view.session.state.history.commits
-    can_undo = commits and commits[-1].commit.label.origin == "rollback" and not screen.side
-    own = list(_pane(screen).items())
+    just_rolled_back = commits and commits[-1].commit.label.origin == "rollback"
+
+    offered = _to_control_the_run(screen)
+    offered |= _available(undo=just_rolled_back and not screen.side)
+    pane_offers = list(_in_focused_pane(screen).items())
+    offered.update(pane_offers[:_HIDDEN_PANES_POSITION])
     if screen.has_class("narrow") and screen.pane in (screen.instructions, screen.context):
-        own[2:2] = _those(files=True, history=True).items()  # they are out of sight
-    return {**_control(screen), **_those(undo=can_undo), **dict(own), "help": ""}
+        offered |= _available(files=True, history=True)  # these panes are out of sight
+    offered.update(pane_offers[_HIDDEN_PANES_POSITION:])
+    offered["help"] = _USUAL_LABEL
+    return offered
+
+
+def _available(**conditions: object) -> Offers:
+    """Offer each action whose condition is true, under its usual label."""
+    return {action: _USUAL_LABEL for action, condition in conditions.items() if condition}
+
+
+def _to_control_the_run(screen: PaneScreen) -> Offers:
+    session = screen.view.session
+    if session.state.running:
+        return {"run": "pause", "interrupt": _USUAL_LABEL}
+    if session.checking:
+        return {"interrupt": _USUAL_LABEL}
+    if session.state.done or screen.side:
+        return {}
+    return _available(run=True, step=screen.pane is not screen.viewer)
+
+
+def _in_focused_pane(screen: PaneScreen) -> Offers:
+    pane = screen.pane
+    if pane is screen.viewer:
+        return _in_viewer(screen)
+    if isinstance(pane, ChecksPane):
+        return _in_checks(screen)
+    if isinstance(pane, AttemptsPane):
+        return _in_attempts(pane)
+    if isinstance(pane, ChangesPane):
+        return _in_changes(screen, pane)
+    if pane is screen.context:
+        return _in_context(screen)
+    if pane is screen.files:
+        return _in_files(screen)
+    if pane is screen.history:
+        return _in_history(screen)
+    return _in_instructions(screen.view)
+
+
+def _in_instructions(view: View) -> Offers:
+    if view.past:
+        return _available(rollback=True, back=True, diff=True)
+
+    state = view.session.state
+    instruction = view.instruction
+    checked = view.as_selected.position.checked
+    has_started = instruction and instruction.starts
+    has_attempts = instruction and _has_attempts(state, instruction)
+    if state.done:
+        has_changes = bool(state.history.commits)
+        return _available(
+            whole_diff=has_changes,
+            checks=checked,
+            attempts=has_attempts,
+            try_again=has_started,
+            finish=has_changes,
+            insights=True,
+            replan=not state.start.demo,
+            rollback=_can_roll_back(view),
+            quit=True,
+        )
+    return _available(
+        next=not state.running,
+        checks=checked and checked.blocks,
+        edit=instruction and instruction.is_open,
+        attempts=has_attempts,
+        diff=instruction and _has_commits(state, instruction),
+        message=True,
+        rollback=_can_roll_back(view),
+        try_again=has_started and not state.running,
+        breakpoint=instruction and instruction.status == "pending",
+    )
+
+
+def _has_commits(state: State, instruction: Instruction) -> bool:
+    return bool(state.history.commits_by.get(instruction.id) or state.unlanded(instruction.id))
+
+
+def _has_attempts(state: State, instruction: Instruction) -> bool:
+    if instruction.id in state.abandoned_lanes:
+        return True
+    records = [*state.history.commits_by.get(instruction.id, ()), *state.unlanded(instruction.id)]
+    return any(record.abandoned for record in records)
+
+
+def _can_roll_back(view: View) -> bool:
+    """Tell whether the selected instruction, review or plan has a start to go back to."""
+    state = view.session.state
+    instruction = view.instruction
+    if instruction:
+        return bool(instruction.starts)
+    if view.job == REVIEWING:
+        return bool(state.review.asked_at)
+    return bool(state.registry.replans)
+
+
+def _in_viewer(screen: PaneScreen) -> Offers:
+    page = screen.viewer.page
+    if page and page.files:
+        return _in_diff(screen, has_several_files=len(page.files) > 1)
+
+    points_at_file = screen.viewer.file_place is not None
+    offered = {}
+    if points_at_file and page and not page.path and screen.side:
+        offered["choose"] = "go to the line"
+    return offered | _available(
+        back=True,
+        edit=points_at_file,
+        find_file=True,
+        search=page,
+        copy=page,
+        blame=page and page.path,
+    )
+
+
+def _in_diff(screen: PaneScreen, *, has_several_files: bool) -> Offers:
+    offered = {}
+    if isinstance(screen.side, AttemptsPane):
+        offered["rollback"] = "keep"
+    offered |= _available(back=True, comments=screen.view.session.state.reading.comments)
+    offered |= _to_mark_as_seen(screen)
+    return offered | _available(
+        comment=True,
+        next_hunk=True,
+        next_file=has_several_files,
+        edit=screen.viewer.file_place is not None,
+        select_lines=True,
+        search=True,
+    )
+
+
+def _to_mark_as_seen(screen: PaneScreen) -> Offers:
+    changes = screen.side
+    if not isinstance(changes, ChangesPane) or not changes.files:
+        return {}
+    if changes.is_seen(changes.files[changes.cursor]):
+        return {"seen": "unmark"}
+    return {"seen": _USUAL_LABEL}
+
+
+def _in_checks(screen: PaneScreen) -> Offers:
+    session = screen.view.session
+    has_rows = screen.pane.count() > 0
+    offered = _available(back=True, run_checks=not (session.busy or session.checking))
+    if has_rows:
+        offered["choose"] = "read"
+    return offered | _available(edit=screen.viewer.file_place, find_file=True, search=has_rows)
+
+
+def _in_attempts(attempts: AttemptsPane) -> Offers:
+    offered = _available(back=True, choose=True)
+    if not attempts.selected.is_present:
+        offered["rollback"] = "keep this one"
+    return offered
+
+
+def _in_changes(screen: PaneScreen, changes: ChangesPane) -> Offers:
+    has_files = bool(changes.files)
+    offered = _available(back=True, choose=has_files)
+    offered |= _to_mark_as_seen(screen)
+    return offered | _available(edit=has_files, search=has_files)
+
+
+def _in_context(screen: PaneScreen) -> Offers:
+    agent = screen.context.agent
+    has_requests = agent and agent.turns
+    return _available(choose=True, raw=has_requests, search=True, copy=True, message=True)
+
+
+def _in_files(screen: PaneScreen) -> Offers:
+    path = screen.files.path
+    has_rows = screen.files.count() > 0
+    was_changed = path and _was_changed_recently(screen.view, path)
+    return _available(
+        choose=has_rows,
+        edit=path,
+        diff=was_changed,
+        rollback=was_changed,
+        preview=path and path.lower().endswith(MARKDOWN_SUFFIXES),
+        find_file=has_rows,
+        shell=True,
+    )
+
+
+def _was_changed_recently(view: View, path: str) -> bool:
+    recent = view.as_selected.history.commits[-_RECENT_COMMITS:]
+    return any(path in record.commit.paths for record in recent)
+
+
+def _in_history(screen: PaneScreen) -> Offers:
+    offered = {}
+    if screen.history.count():
+        offered["choose"] = "browse"
+        offered |= _available(rollback=True, diff=True)
+    if screen.view.instruction:
+        offered["whole_history"] = "this instruction" if screen.history.whole_run else _USUAL_LABEL
+    return offered

@@ -1,7 +1,7 @@
-"""Keys, strictly in the order that they were typed.
+"""Handles keys strictly in the order in which they were typed.
 
-Textual passes a key from widget to widget while it reads the next. So in a burst, letters overtake the enter before
-them, and land in a dialog that should have closed.
+Textual passes a key from widget to widget while it already reads the next. So in a burst, letters overtake the enter
+before them, and land in a dialog that should have closed.
 """
 
 import asyncio
@@ -14,42 +14,48 @@ from textual import events
 from textual.app import App
 
 Typed = events.Key | events.Paste
-_LONGEST_WAIT = 0.25  # seconds, for a widget that is closing and will never answer
+_WIDGET_TIMEOUT_SECONDS = 0.25  # a widget that is closing will never answer
 
 
 class Keyboard:
-    def __init__(self, take: Callable[[Typed], Awaitable[None]]) -> None:
-        self._take = take
-        self._typed: asyncio.Queue[Typed] = asyncio.Queue()
-        self.waiting = 0
+    """Queues keys and pastes, and gives them to `handle` one at a time."""
+
+    def __init__(self, handle: Callable[[Typed], Awaitable[None]]) -> None:
+        self._handle = handle
+        self._queue: asyncio.Queue[Typed] = asyncio.Queue()
+        self.waiting = 0  # how many are queued or being handled
         self.last_used = 0.0  # by the monotonic clock
-        self.is_deaf = False
+        self.ignores_keys = False
 
     def add(self, event: Typed) -> None:
         self.last_used = time.monotonic()
-        if not self.is_deaf:
+        if not self.ignores_keys:
             self.waiting += 1
-            self._typed.put_nowait(event)
+            self._queue.put_nowait(event)
 
     def discard(self) -> None:
-        while not self._typed.empty():
-            self._typed.get_nowait()
+        """Drop everything that was typed ahead."""
+        while not self._queue.empty():
+            self._queue.get_nowait()
             self.waiting -= 1
 
     async def read(self) -> None:
+        """Handle what is typed, until cancelled."""
         while True:
-            event = await self._typed.get()
+            event = await self._queue.get()
             try:
-                await self._take(event)
+                await self._handle(event)
             finally:
                 self.waiting -= 1
 
 
-async def come_to_rest(app: App[Any]) -> None:
-    """Follows a key up from the focused widget, and then the message that its binding may have sent."""
+async def wait_until_handled(app: App[Any]) -> None:
+    """Wait until the focused widget and each of its ancestors have handled the last key."""
     screen = app.screen
-    for node in (screen.focused or screen).ancestors_with_self * 2:
-        reached = asyncio.Event()
-        if app.screen is screen and node.call_later(reached.set):
+    nodes = (screen.focused or screen).ancestors_with_self
+    # The first pass follows the key upwards. The second follows the message that its binding may have sent.
+    for node in [*nodes, *nodes]:
+        caught_up = asyncio.Event()
+        if app.screen is screen and node.call_later(caught_up.set):
             with suppress(TimeoutError):
-                await asyncio.wait_for(reached.wait(), _LONGEST_WAIT)
+                await asyncio.wait_for(caught_up.wait(), _WIDGET_TIMEOUT_SECONDS)

@@ -1,6 +1,7 @@
-"""Every action, once: the bindings, the footer, the palette and the help all come from this table."""
+"""Lists every action once. The bindings, the footer, the palette and the help all come from this table."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from textual.binding import Binding
@@ -9,9 +10,9 @@ from textual.keys import format_key
 
 class Key(NamedTuple):
     id: str  # also the name of the method that does it, and its name under [keys] in the settings
-    keys: str
-    short: str
-    does: str
+    keys: str  # the default keys, with commas between them
+    short: str  # its label in the footer
+    does: str  # its description in the help and the palette
 
 
 GROUPS = {
@@ -110,27 +111,42 @@ LEGEND = {
     "Checks": "✗ blocks, ! fails as it did before the run or is gone, – not run, ✓ passes",
     "Changes": "✓ seen, R renamed, #2 two comments, +3 -1 lines added and removed",
 }
-ACTIONS = {key.id: key for group in GROUPS.values() for key in group}
+ACTIONS = {key.id: key for key in chain.from_iterable(GROUPS.values())}
 ALL_KEYS = ACTIONS | {key.id: key for key in IN_A_PANE}
+_PALETTE_KEY = "ctrl+p"
 
 
 def bindings(keys: tuple[Key, ...]) -> list[Binding]:
     return [Binding(key.keys, key.id, key.does, show=False, id=key.id) for key in keys]
 
 
-def _names(keys: str) -> list[str]:
-    """As a key event has them: `?` is question_mark."""
-    listed = ",".join(filter(None, (key.strip() for key in keys.split(","))))
-    return [binding.key for binding in Binding.make_bindings([Binding(listed, "")])]
+def _event_names(keys: str) -> list[str]:
+    """Split a list of keys, and spell each as a key event does: `?` becomes question_mark."""
+    listed = [key.strip() for key in keys.split(",") if key.strip()]
+    combined = Binding(",".join(listed), "")
+    return [binding.key for binding in Binding.make_bindings([combined])]
 
 
-def actions_by_key(remapped: Mapping[str, str]) -> dict[str, str]:
-    """A key that the user has chosen wins over any default."""
-    defaults = {name: key.keys for name, key in ALL_KEYS.items() if name not in remapped}
-    return {key: action for chosen in (defaults, remapped) for action, keys in chosen.items() for key in _names(keys)}
+def actions_by_key(user_keys: Mapping[str, str]) -> dict[str, str]:
+    """Map each key to its action. A key that the user has chosen wins over any default."""
+    defaults = {action: key.keys for action, key in ALL_KEYS.items() if action not in user_keys}
+    actions = {}
+    for action, keys in [*defaults.items(), *user_keys.items()]:
+        for key in _event_names(keys):
+            actions[key] = action
+    return actions
 
 
 def key_name(action: str, actions: Mapping[str, str]) -> str:
-    """An action whose keys the user has given to others is still in the palette."""
-    name = next((key for key, its_action in actions.items() if its_action == action), "ctrl+p")
-    return name if name in ("enter", "space") else format_key(name)
+    """Return the action's first key, as it is shown to the user."""
+    for key, its_action in actions.items():
+        if its_action == action:
+            return _display_name(key)
+    # The user has given all of its keys to other actions, but it is still in the palette.
+    return _display_name(_PALETTE_KEY)
+
+
+def _display_name(key: str) -> str:
+    if key in ("enter", "space"):
+        return key
+    return format_key(key)

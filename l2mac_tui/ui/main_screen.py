@@ -1,9 +1,10 @@
-"""The main screen: it draws the run's signals, and hands keys to `actions`."""
+"""The main screen. It draws the run's signals, and hands keys to `actions`."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from functools import cached_property
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import Literal, NamedTuple
 
 from textual import events
 from textual.app import ComposeResult
@@ -17,16 +18,25 @@ from l2mac_tui.recording import signals
 from l2mac_tui.reports import report
 from l2mac_tui.session.session import Session
 from l2mac_tui.ui import footer, keys
-from l2mac_tui.ui.keyboard import come_to_rest
-from l2mac_tui.ui.pane_screen import PaneScreen
+from l2mac_tui.ui.keyboard import wait_until_handled
+from l2mac_tui.ui.pane_screen import PaneScreen, Work
 from l2mac_tui.ui.panes.bars import Banner, KeyBar, StatusBar
 from l2mac_tui.ui.panes.stream import OUTPUT
 from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.terminal import AWAY
 
 _FRAME_SECONDS = 0.06
-_LEAVING = ("shell", "edit_file", "edit_outside")
-_LONGEST_HOLD = 1.0  # seconds that later keys wait for an action
+_CLOCK_TICK_SECONDS = 0.5
+_MAX_ACTION_WAIT_SECONDS = 1.0  # how long later keys wait for an action
+_ACTION_POLL_SECONDS = 0.002
+_ACTIONS_THAT_HAND_OVER_TERMINAL = ("shell", "edit_file", "edit_outside")
+
+_Area = Literal["all", "stream", "viewer"]
+
+
+class _StartedAction(NamedTuple):
+    name: str
+    worker: Worker[None]
 
 
 class MainScreen(PaneScreen):
@@ -35,117 +45,158 @@ class MainScreen(PaneScreen):
 
     def __init__(self, session: Session, keymap: Mapping[str, str]) -> None:
         super().__init__(session, keymap)
-        self._status = StatusBar()
+        self._status_bar = StatusBar()
         self._banner = Banner()
-        self._keys = KeyBar()
+        self._key_bar = KeyBar()
         self._sandboxed = session.state.settings.sandbox
-        self._stale: set[str] = set()
-        self._next_frame = 0.0
-        self._loading = ""  # the commit whose files were last asked for
-        self._acting: tuple[str, Worker[None]] | None = None
+        self._stale_areas: set[_Area] = set()
+        self._next_frame_at = 0.0
+        self._requested_commit = ""  # the commit whose files were last asked for
+        self._last_action: _StartedAction | None = None
 
     def compose(self) -> ComposeResult:
-        yield self._status
+        yield self._status_bar
         with Horizontal(id="panes"):
             yield Vertical(id="side")
             yield Vertical(self.instructions, self.details, id="left")
             yield Vertical(self.context, self.viewer, id="middle")
             yield Vertical(self.files, self.history, id="right")
         yield self._banner
-        yield self._keys
+        yield self._key_bar
 
     def on_mount(self) -> None:
-        self.view.session.listen(self._on_signal)
-        self._clock = self.set_interval(0.5, self._redraw_bars, pause=True)
+        self.view.session.listen(self._handle_signal)
+        self._clock = self.set_interval(_CLOCK_TICK_SECONDS, self._redraw_bars, pause=True)
         self.redraw()
         self.call_after_refresh(self._start_background_work)
 
-    def _start_background_work(self) -> None:
-        self.run_worker(self.view.session.watch_files(), group="watch")
-        self.run_worker(self._probe_sandbox())
-        self._find_projects()
-
     def on_unmount(self) -> None:
-        self.view.session.stop_listening(self._on_signal)
-
-    async def _probe_sandbox(self) -> None:
-        self._sandboxed = self._sandboxed and not await asyncio.to_thread(bubblewrap.why_unavailable)
-        self.redraw()
-
-    def _find_projects(self) -> None:
-        """For the review of the plan."""
-
-        async def find() -> None:
-            self.view.overview = await self.view.session.overview()
-
-        if not self.view.state.registry.started:
-            self.run_worker(self._guarded(find, then=self.redraw), group="overview", exclusive=True)
-
-    def look_up_model(self) -> None:
-        """After the first frame, since that loads the model's library."""
-        self.call_after_refresh(self.run_worker, self._guarded(self.view.session.look_up_model))
+        self.view.session.stop_listening(self._handle_signal)
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.redraw)
 
-    def _on_signal(self, signal: signals.Signal) -> None:
-        """Only notes what is stale: a frame draws it, however many signals came."""
+    # Background work
+
+    def _start_background_work(self) -> None:
+        self.run_worker(self.view.session.watch_files(), group="watch")
+        self.run_worker(self._probe_sandbox())
+        self._request_overview()
+
+    async def _probe_sandbox(self) -> None:
+        if self._sandboxed:
+            problem = await asyncio.to_thread(bubblewrap.why_unavailable)
+            self._sandboxed = not problem
+        self.redraw()
+
+    def _request_overview(self) -> None:
+        """Find the projects and their checks, for the user's review of the plan."""
+        if not self.view.state.registry.started:
+            work = self._showing_refusals(self._load_overview, then=self.redraw)
+            self.run_worker(work, group="overview", exclusive=True)
+
+    async def _load_overview(self) -> None:
+        self.view.overview = await self.view.session.overview()
+
+    def look_up_model(self) -> None:
+        """Look up the model after the first frame, since doing so imports the model's library."""
+        self.call_after_refresh(self.run_worker, self._showing_refusals(self.view.session.look_up_model))
+
+    def _request_lane_files(self) -> None:
+        commit = self.view.as_selected.position.head
+        if commit != self._requested_commit:
+            self._requested_commit = commit
+            self.run_worker(self._showing_refusals(partial(self._load_lane_files, commit)), group="lane files")
+
+    async def _load_lane_files(self, commit: str) -> None:
+        files = await self.view.session.history.files_at(commit)
+        self.view.lane_files = (commit, files)
+        self._mark_stale("all")
+        self._mark_stale("viewer")
+
+    # The run's signals
+
+    def _handle_signal(self, signal: signals.Signal) -> None:
+        """Note what is stale, without drawing. One frame draws it later, however many signals came."""
         lane, signal = signals.with_lane(signal)
+        if isinstance(signal, Delta | signals.Output):
+            self._add_to_stream(lane, signal)
+        else:
+            self._track_progress(lane, signal)
+            self._track_changes(lane, signal)
+            self._mark_stale("all")
+
+    def _add_to_stream(self, lane: str | None, signal: Delta | signals.Output) -> None:
+        stream = self.context.streams[lane]
+        if isinstance(signal, Delta):
+            stream.add(signal)
+            activity = "the model is thinking" if signal.kind == "thinking" else "the model is writing"
+            doing = self._banner.doings[lane]
+            if doing.what != activity:
+                doing.what = activity
+                self._mark_stale("all")
+        else:
+            stream.add(Delta(0, OUTPUT, signal.text))
+        if lane in (None, self.view.job):
+            self._mark_stale("stream")
+
+    def _track_progress(self, lane: str | None, signal: signals.Signal) -> None:
+        """Keep the banner, its clock and the stream up to date with what a lane is doing."""
         doings = self._banner.doings
         match signal:
-            case Delta():
-                self.context.streams[lane].add(signal)
-                what = f"the model is {'thinking' if signal.kind == 'thinking' else 'writing'}"
-                if (doing := doings[lane]).what != what:
-                    doing.what = what
-                    self._mark("all")
-            case signals.Output(text):
-                self.context.streams[lane].add(Delta(0, OUTPUT, text))
             case signals.Working(what):
                 self.context.end_stream(lane, is_recorded=False)
                 doings.pop(lane, None)
                 if what:
                     doings[lane].what = what
-                self._clock.resume() if doings else self._clock.pause()
+                if doings:
+                    self._clock.resume()
+                else:
+                    self._clock.pause()
             case signals.Waiting(what):
                 doings[lane].waiting = what
             case signals.Retrying():
                 self.context.end_stream(lane, is_recorded=False)
-                doings[lane].retry = signal, time.monotonic() + signal.seconds
+                retry_at = time.monotonic() + signal.seconds
+                doings[lane].retry = (signal, retry_at)
                 self._clock.resume()
-            case signals.Unsaved(paths) if not lane:
-                self.view.unsaved = paths
-                self._mark("viewer")
-            case signals.Notice(text):
-                self.say(text, warning=True)
             case ev.Replied() | ev.CallEnded() | ev.Checked():
                 self.context.end_stream(lane, is_recorded=True)
             case ev.Resumed() if not lane:
                 self.view.running_since = time.monotonic()
+
+    def _track_changes(self, lane: str | None, signal: signals.Signal) -> None:
+        """Follow changes to the files and the plan, and tell the user what they should not miss."""
+        match signal:
+            case signals.Unsaved(paths) if not lane:
+                self.view.unsaved = paths
+                self._mark_stale("viewer")
             case ev.Committed() | ev.CaughtUp():
-                self._mark("viewer")
+                self._mark_stale("viewer")
             case ev.Planned():
-                self._find_projects()
+                self._request_overview()
+            case signals.Notice(text):
+                self.say(text, warning=True)
             case ev.Revised() if signal.author != "reviewer":
                 self.say(f"The program was revised: {signal.reason}")
             case ev.Completed() if signal.removed_tests or signal.loosened:
                 self.say(f"An instruction {report.remarks(signal)}", warning=True)
             case ev.Halted():
                 self.app.bell()
-        if not isinstance(signal, Delta | signals.Output):
-            self._mark("all")
-        elif lane in (None, self.view.job):
-            self._mark("stream")
 
-    def _mark(self, what: str) -> None:
-        self._stale.add(what)
+    # Drawing
+
+    def _mark_stale(self, area: _Area) -> None:
+        self._stale_areas.add(area)
+        # Textual's own timers skip a tick that is late, and a frame must not be lost. So this uses the event loop's.
         loop = asyncio.get_running_loop()
-        if self._next_frame < loop.time():  # Textual's own timers skip a tick that is late, and this must not be lost
-            self._next_frame = loop.call_later(_FRAME_SECONDS, self.call_later, self._frame).when()
+        if self._next_frame_at < loop.time():
+            timer = loop.call_later(_FRAME_SECONDS, self.call_later, self._draw_stale_areas)
+            self._next_frame_at = timer.when()
 
-    def _frame(self) -> None:
-        stale = self._stale
-        self._stale = set()
+    def _draw_stale_areas(self) -> None:
+        stale = self._stale_areas
+        self._stale_areas = set()
         if "all" in stale:
             self.redraw()
         elif stale and self.context.is_live:
@@ -153,21 +204,9 @@ class MainScreen(PaneScreen):
         if "viewer" in stale and self.source in (self.files, self.history):
             self.follow_selection()
 
-    def _load_lane_files(self) -> None:
-        head = self.view.as_selected.position.head
-
-        async def load() -> None:
-            self.view.lane_files = head, await self.view.session.history.files_at(head)
-            self._mark("all")
-            self._mark("viewer")
-
-        if self._loading != head:
-            self._loading = head
-            self.run_worker(self._guarded(load), group="lane files")
-
     def redraw(self) -> None:
         if self.view.lacks_lane_files:
-            self._load_lane_files()
+            self._request_lane_files()
         for pane in (self.instructions, self.details, self.context, self.files, self.history):
             pane.redraw()
         if self.side and self.side.redraw():
@@ -175,25 +214,33 @@ class MainScreen(PaneScreen):
         self._redraw_bars()
 
     def _redraw_bars(self) -> None:
-        self._status.redraw(self.view, sandboxed=self._sandboxed)
+        self._status_bar.redraw(self.view, sandboxed=self._sandboxed)
         self._banner.redraw(self.view, self.key_of, in_brief=self.side is not None)
-        offers = footer.offers(self).items()
-        self._keys.redraw([(name, self.key_of(name), word or keys.ALL_KEYS[name].short) for name, word in offers])
+        entries = []
+        for action, label in footer.offers(self).items():
+            entries.append((action, self.key_of(action), label or keys.ALL_KEYS[action].short))
+        self._key_bar.redraw(entries)
 
     def announce_question(self, *, is_waiting: bool) -> None:
         self._banner.has_question = is_waiting
         self._redraw_bars()
 
+    # The focus and the cursor
+
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        if isinstance(event.widget, Rows) and event.widget is self.focused:
-            self._arrange(event.widget)
-            if not (self.side and event.widget is self.viewer):  # it may show a file that the list has led to
-                self.follow_selection()
-            self._redraw_bars()
+        pane = event.widget
+        if not isinstance(pane, Rows) or pane is not self.focused:
+            return
+        self._arrange_around(pane)
+        # Beside a side list, the viewer may show a file that the list has led to, and that must stay.
+        keeps_its_page = self.side and pane is self.viewer
+        if not keeps_its_page:
+            self.follow_selection()
+        self._redraw_bars()
 
     def on_rows_moved(self, event: Rows.Moved) -> None:
         if event.chosen:
-            self._enter(event.rows)
+            self._open_selected_row(event.rows)
         elif event.rows in (self.instructions, self.context):
             self.redraw()
             return
@@ -203,58 +250,79 @@ class MainScreen(PaneScreen):
             self.follow_viewer()
         self._redraw_bars()
 
-    def _enter(self, rows: Rows) -> None:
-        if rows is self.instructions:
+    def _open_selected_row(self, pane: Rows) -> None:
+        if pane is self.instructions:
             self.go_to(self.context)
-        elif rows is self.side or (rows is self.files and self.files.path):
+        elif pane is self.side or (pane is self.files and self.files.path):
             self.go_to(self.viewer)
-        elif rows is self.history:
+        elif pane is self.history:
             self.start("browse")
-        elif rows is self.viewer and self.side:
+        elif pane is self.viewer and self.side:
             self.start("open_place")
 
+    # Actions
+
     async def on_key_bar_clicked(self, event: KeyBar.Clicked) -> None:
-        self.pane.action_choose() if event.action == "choose" else self.start(event.action)
+        if event.action == "choose":
+            self.pane.action_choose()
+        else:
+            self.start(event.action)
 
     @cached_property
-    def _actions(self) -> Mapping[str, Callable[[], Awaitable[None] | None]]:
+    def _actions(self) -> Mapping[str, Work]:
         from l2mac_tui.ui import actions  # their dialogs would delay the first frame
 
         return actions.table(self)
 
     def start(self, name: str) -> None:
-        self.app.clear_notifications()  # what was said of the last action would mislead beside this one
-        self._frame()  # an action reads the panes, which must have caught up with the keys before it
-        is_on_file = self.pane is self.files or self.side or (self.pane is self.viewer and self.viewer.file_place)
-        if name in ("edit", "edit_outside") and is_on_file:
+        """Start an action in the background."""
+        self.app.clear_notifications()  # what was said about the last action would mislead beside this one
+        self._draw_stale_areas()  # an action reads the panes, which must have caught up with the keys before it
+        if name in ("edit", "edit_outside") and self._is_on_file():
             name = "edit_file"
-        self._acting = name, self.run_worker(self._guarded(self._actions[name], then=self.redraw), group="action")
+        work = self._showing_refusals(self._actions[name], then=self.redraw)
+        self._last_action = _StartedAction(name, self.run_worker(work, group="action"))
 
-    async def take_key(self, action: str) -> None:
+    def _is_on_file(self) -> bool:
+        if self.pane is self.files or self.side:
+            return True
+        return self.pane is self.viewer and bool(self.viewer.file_place)
+
+    async def handle_action_key(self, action: str) -> None:
+        """Do what a key stands for, and return when the next key may be read."""
         if action in keys.ACTIONS:
             self.start(action)
-        else:
-            await self.pane.run_action(action)
-            if action != "choose":
-                return
-            await come_to_rest(self.app)
-        await self.wait_for_action()
+            await self.wait_for_action()
+            return
+        await self.pane.run_action(action)
+        if action == "choose":  # the pane posts a message, which may start an action
+            await wait_until_handled(self.app)
+            await self.wait_for_action()
 
     async def wait_for_action(self) -> None:
-        """Returns when the next key may be read: one typed ahead must reach the dialog that the action opens."""
-        deadline = time.monotonic() + _LONGEST_HOLD
-        while self._is_acting() and time.monotonic() < deadline:
-            await asyncio.sleep(0.002)
+        """Hold back the next key, since one that was typed ahead must reach the dialog that the action opens."""
+        deadline = time.monotonic() + _MAX_ACTION_WAIT_SECONDS
+        while self._must_keys_wait() and time.monotonic() < deadline:
+            await asyncio.sleep(_ACTION_POLL_SECONDS)
+
+    def _must_keys_wait(self) -> bool:
+        action = self._last_action
+        if not action or action.worker.is_finished or self.app.has_class(AWAY):
+            return False
+        if action.name == "run_checks" and self.view.session.checking:
+            return False
+        return not self._is_dialog_ready_for_keys()
+
+    def _is_dialog_ready_for_keys(self) -> bool:
+        front = self.app.screen
+        if front is self or not front.is_mounted:
+            return False
+        needs_no_focus = front.AUTO_FOCUS == ""
+        return needs_no_focus or front.focused is not None
 
     @property
-    def is_leaving(self) -> bool:
-        return bool(self._acting and self._acting[0] in _LEAVING and not self._acting[1].is_finished)
-
-    def _is_acting(self) -> bool:
-        if not self._acting or self.app.has_class(AWAY):
+    def is_handing_over_terminal(self) -> bool:
+        action = self._last_action
+        if not action or action.worker.is_finished:
             return False
-        (name, worker) = self._acting
-        front = self.app.screen
-        if front is not self and front.is_mounted and (front.focused is not None or front.AUTO_FOCUS == ""):
-            return False
-        return not (worker.is_finished or (name == "run_checks" and self.view.session.checking))
+        return action.name in _ACTIONS_THAT_HAND_OVER_TERMINAL

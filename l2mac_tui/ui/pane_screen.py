@@ -1,4 +1,4 @@
-"""The panes side by side: which has the focus, and what the middle one shows. Actions work on this."""
+"""Arranges the panes: which one has the focus, and what the middle one shows. Actions work on this class."""
 
 from bisect import bisect_right
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
@@ -10,7 +10,7 @@ from textual.message import Message
 from textual.screen import Screen
 
 from l2mac_tui.errors import Halt, Refusal
-from l2mac_tui.journal.state.commits import Span
+from l2mac_tui.journal.state.commits import CommitRecord, Span
 from l2mac_tui.session.session import Session
 from l2mac_tui.text import printable
 from l2mac_tui.ui import keys
@@ -25,37 +25,47 @@ from l2mac_tui.ui.panes.side import SideList
 from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.view import View
 
+Work = Callable[[], Awaitable[None] | None]  # a plain or an async function
+
+_MAX_NOTIFICATION_CHARS = 1000
+
 
 class PaneScreen(Screen[None]):
     @dataclass
     class RunChosen(Message):
-        number: int | None  # none: a new one
+        number: int | None  # None asks for a new run
 
     def __init__(self, session: Session, keymap: Mapping[str, str]) -> None:
         super().__init__()
-        self.view = view = View(session)
+        self.view = View(session)
         self.actions_by_key = keys.actions_by_key(keymap)
         self.key_of = cache(partial(keys.key_name, actions=self.actions_by_key))
-        self.instructions = InstructionsPane(view)
-        self.details = DetailsPane(view)
-        self.context = ContextPane(view)
-        self.files = FilesPane(view)
-        self.history = HistoryPane(view)
+        self.instructions = InstructionsPane(self.view)
+        self.details = DetailsPane(self.view)
+        self.context = ContextPane(self.view)
+        self.files = FilesPane(self.view)
+        self.history = HistoryPane(self.view)
         self.viewer = viewer.Viewer()
-        self.source: Rows = self.instructions  # the pane whose selection the main view shows
+        self.source: Rows = self.instructions  # the pane whose selection the middle column shows
         self.before_page: Rows | None = None  # where the user was when they asked for a page or a side list
         self.side: SideList | None = None
         self.rendered_markdown = True
 
+    # The focus and the layout
+
     @property
     def pane(self) -> Rows:
-        return self.focused if isinstance(self.focused, Rows) else self.instructions
+        """Return the focused pane, or the instructions if no pane has the focus."""
+        if isinstance(self.focused, Rows):
+            return self.focused
+        return self.instructions
 
     def go_to(self, pane: Rows) -> None:
-        self._arrange(pane)
+        self._arrange_around(pane)
         self.set_focus(pane)
 
-    def _arrange(self, pane: Rows) -> None:
+    def _arrange_around(self, pane: Rows) -> None:
+        """Set the classes by which app.tcss shows and hides the columns, for when this pane has the focus."""
         if pane is not self.viewer:
             self.source = pane
             if pane is not self.side:
@@ -68,8 +78,23 @@ class PaneScreen(Screen[None]):
         for column in self.query("#panes > Vertical"):
             column.set_class(pane.parent is column, "current")
 
+    async def open_side(self, side: SideList, *, focus_viewer: bool = False) -> None:
+        """Show a list, such as the checks or the changes, beside the viewer."""
+        self._remember_way_back()
+        self.set_focus(None)
+        await self.viewer.show(None)
+        column = self.query_one("#side")
+        await column.remove_children()
+        await column.mount(side)
+        self.source = side
+        self.side = side
+        side.redraw()
+        self.go_to(self.viewer if focus_viewer else side)
+        await self.show_selection()
+
     def _close_side(self) -> None:
-        if side := self.side:
+        side = self.side
+        if side:
             self.side = None
             side.display = False
             side.remove()
@@ -80,75 +105,86 @@ class PaneScreen(Screen[None]):
         elif not self.side and self.before_page is None:
             self.before_page = self.source
 
-    async def open_side(self, side: SideList, *, focus_viewer: bool = False) -> None:
-        self._remember_way_back()
-        self.set_focus(None)
-        await self.viewer.show(None)
-        await self.query_one("#side").remove_children()
-        await self.query_one("#side").mount(side)
-        self.source = self.side = side
-        side.redraw()
-        self.go_to(self.viewer if focus_viewer else side)
-        await self.show_selection()
+    # The viewer
 
     def follow_selection(self) -> None:
+        """Bring the viewer up to date in the background."""
         if self.source not in (self.instructions, self.context):
-            self.run_worker(self._guarded(self._show_selection), group="viewer", exclusive=True)
+            self.run_worker(self._showing_refusals(self._update_viewer), group="viewer", exclusive=True)
 
     async def show_selection(self) -> None:
-        """For an action that needs the viewer to have caught up."""
+        """Bring the viewer up to date now, for an action that needs it to have caught up."""
         self.workers.cancel_group(self, "viewer")
-        await self._show_selection()
+        await self._update_viewer()
 
-    async def _show_selection(self) -> None:
-        page = None
+    async def _update_viewer(self) -> None:
         side = self.side
-        if side:
-            page = await side.page()
-        elif self.source is self.files and (path := self.files.path):
-            dark = self.app.current_theme.dark
-            page = await viewer.file_page(self.view, path, rendered=self.rendered_markdown, dark=dark)
-        elif self.source is self.history and (record := self.history.record):
-            commit = record.commit
-            name = self.view.session.state.history.hash_now(record)
-            span = Span(record.parent, commit.hash, [""])
-            page = await viewer.diff_page(self.view, f"{name[:7]} {commit.label.subject}", span)
+        page = await self._page_of_selection()
         if page is not self.viewer.page:
             await self.viewer.show(page)
-        sheet = self.viewer.sheet
-        if isinstance(side, ChangesPane) and isinstance(sheet, DiffSheet) and side.files:
-            if self.pane is side and sheet.file_at(self.viewer.cursor) is not side.files[side.cursor]:
-                self.viewer.jump(sheet.file_starts[side.cursor], 0)
-            self.follow_viewer()
+        if isinstance(side, ChangesPane) and side.files:
+            self._scroll_diff_to_selected_file(side)
+
+    async def _page_of_selection(self) -> viewer.Page | None:
+        if self.side:
+            return await self.side.page()
+        if self.source is self.files and (path := self.files.path):
+            dark = self.app.current_theme.dark
+            return await viewer.file_page(self.view, path, rendered=self.rendered_markdown, dark=dark)
+        if self.source is self.history and (record := self.history.record):
+            return await self._page_of_commit(record)
+        return None
+
+    async def _page_of_commit(self, record: CommitRecord) -> viewer.Page:
+        short_hash = self.view.session.state.history.hash_now(record)[:7]
+        title = f"{short_hash} {record.commit.label.subject}"
+        span = Span(record.parent, record.commit.hash, [""])
+        return await viewer.diff_page(self.view, title, span)
+
+    def _scroll_diff_to_selected_file(self, changes: ChangesPane) -> None:
+        diff = self.viewer.sheet
+        if not isinstance(diff, DiffSheet):
+            return
+        if self.pane is changes and diff.file_at(self.viewer.cursor) is not changes.files[changes.cursor]:
+            self.viewer.jump(diff.file_starts[changes.cursor], 0)
+        self.follow_viewer()
 
     def follow_viewer(self) -> None:
-        """The list of changes keeps to the file that the diff's cursor is in."""
-        if isinstance(self.side, ChangesPane) and isinstance(sheet := self.viewer.sheet, DiffSheet):
-            self.side.place(bisect_right(sheet.file_starts, self.viewer.cursor) - 1)
+        """In the list of changes, select the file that the diff's cursor is in."""
+        if not isinstance(self.side, ChangesPane):
+            return
+        diff = self.viewer.sheet
+        if isinstance(diff, DiffSheet):
+            file_index = bisect_right(diff.file_starts, self.viewer.cursor) - 1
+            self.side.place(file_index)
 
     async def show_page(self, page: viewer.Page) -> None:
-        """A page that no selection drives."""
+        """Show a page that does not depend on any pane's selection."""
         self._remember_way_back()
         self._close_side()
         self.source = self.instructions
         self.go_to(self.viewer)
         await self.viewer.show(page)
 
+    # Notifications
+
     def say(self, text: str, *, warning: bool = False) -> None:
-        self.notify(printable(text[:1000]), severity="warning" if warning else "information", markup=False)
+        message = printable(text[:_MAX_NOTIFICATION_CHARS])
+        self.notify(message, severity="warning" if warning else "information", markup=False)
 
-    def _guarded(
-        self, work: Callable[[], Awaitable[None] | None], then: Callable[[], None] | None = None
+    def _showing_refusals(
+        self, work: Work, then: Callable[[], None] | None = None
     ) -> Callable[[], Coroutine[None, None, Any]]:
-        """A key that cannot work now says why."""
+        """Wrap `work` for a worker, so that a key that cannot work now says why. `then` runs afterwards."""
 
-        async def guarded() -> None:
+        async def run() -> None:
             try:
-                if waiting := work():
-                    await waiting
+                result = work()
+                if result:
+                    await result
             except (Refusal, Halt) as reason:
                 self.say(str(reason), warning=True)
             if then and self.is_attached:
                 then()
 
-        return guarded
+        return run

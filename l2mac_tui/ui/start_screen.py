@@ -1,7 +1,7 @@
-"""The form for a new run. With no credentials it also says how to get going without them."""
+"""The form for a new run. When there are no credentials, it also says how to get going without them."""
 
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +10,40 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.screen import Screen
-from textual.widgets import Button, Input, Label, Select, Static, TextArea
+from textual.widgets import Button, Input, Select, Static, TextArea
 
-from l2mac_tui.config.endpoints import endpoint_of, offered
+from l2mac_tui.config.endpoints import Endpoint, endpoint_of, offered
 from l2mac_tui.config.providers import DEFAULT_MODEL, DEFAULT_PROVIDER
 from l2mac_tui.config.settings import Config, Settings, as_flags
 from l2mac_tui.domains import BUILT_IN, load_domain
 from l2mac_tui.errors import Refusal
 from l2mac_tui.examples import EXAMPLES, example
 from l2mac_tui.session.launch import RunSpec, demo_spec
-from l2mac_tui.text import printable
 from l2mac_tui.ui.styling import BAD, MUTED, PRIMARY, WARN, styled
+from l2mac_tui.ui.widgets import key_label, labelled, line_input, text_area
+
+_DEFAULT_DOMAIN = BUILT_IN[0]
+_FLAGS_WITH_A_FIELD = ("model", "base_url")
+
+
+def _model_choices(endpoints: Iterable[Endpoint]) -> list[str]:
+    """Return the endpoints' models, each as it would be given to --model."""
+    choices = []
+    for endpoint in endpoints:
+        for name in endpoint.models or [""]:
+            if endpoint.provider == DEFAULT_PROVIDER:
+                choices.append(name)
+            else:
+                choices.append(f"{endpoint.provider}:{name}")
+    return choices
 
 
 class StartScreen(Screen[None]):
+    """Collects a new run's task and settings, and passes them to `start_run`.
+
+    `back` returns to the run that was open. The user has seen that run, so a new one may leave it unfinished.
+    """
+
     BINDINGS = [
         Binding("ctrl+s", "begin(False)", priority=True),
         Binding("ctrl+d", "begin(True)", priority=True),
@@ -36,152 +56,165 @@ class StartScreen(Screen[None]):
         self,
         root: Path,
         config: Config,
-        begin: Callable[[RunSpec], Awaitable[None]],
+        start_run: Callable[[RunSpec], Awaitable[None]],
         flags: Mapping[str, Any],
         *,
         back: Callable[[], None] | None = None,
     ) -> None:
-        """`back` returns to the run that was open. The user has seen that one, so it may stay unfinished."""
         super().__init__()
-        self._back = back
-        self._flags = flags
         self._root = root
         self._config = config
-        self._begin = begin
+        self._start_run = start_run
+        self._flags = flags
+        self._back = back
+        self._is_leaving = False
+        self._task_at_warning = ""
         try:
             self._settings = config.settings(flags)
-        except Refusal:  # about a variable; starting will say so
+        except Refusal:  # it is about an environment variable, and starting the run will report it
             self._settings = Settings()
+
         endpoints = offered(self._settings)
         self._can_connect = bool(endpoints)
-        self._choices = [
-            name if endpoint.provider == DEFAULT_PROVIDER else f"{endpoint.provider}:{name}"
-            for endpoint in endpoints
-            for name in endpoint.models or [""]
-        ]
-        has_default = not endpoints or endpoints[0].provider == DEFAULT_PROVIDER
-        self._model = self._settings.model or ("" if has_default else self._choices[0])
-        self._server = self._server_of(self._model)  # as it was filled in
-        self._starting = False
-        self._warned_of = ""
+        self._model_choices = _model_choices(endpoints)
+        self._initial_model = self._settings.model or ""
+        if not self._initial_model and endpoints and endpoints[0].provider != DEFAULT_PROVIDER:
+            self._initial_model = self._model_choices[0]
+        self._prefilled_server = self._server_of(self._initial_model)
 
-    def _server_of(self, choice: str) -> str:
-        endpoint = endpoint_of(self._settings.split(choice.strip())[0], self._settings)
-        return "" if endpoint.is_default_address else endpoint.address
+    def _server_of(self, model: str) -> str:
+        """Return the address of the model's provider, or "" if that is the default one."""
+        provider, _ = self._settings.split(model.strip())
+        endpoint = endpoint_of(provider, self._settings)
+        if endpoint.is_default_address:
+            return ""
+        return endpoint.address
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as frame:
             frame.border_title = "l2mac-tui"
-            frame.border_subtitle = f"tab moves, {'esc goes back, ' if self._back else ''}ctrl+q quits"
+            if self._back:
+                frame.border_subtitle = "tab moves, esc goes back, ctrl+q quits"
+            else:
+                frame.border_subtitle = "tab moves, ctrl+q quits"
             yield Static(self._welcome(), id="welcome")
-            yield TextArea(
-                compact=True,
-                highlight_cursor_line=False,
-                placeholder="What should be built? Lines such as “- [ ] ...” become requirements.",
-            )
-            with Horizontal(classes="field"):
-                yield Label("Example")
-                yield Select([(name, name) for name in EXAMPLES], prompt="or start from an example task", compact=True)
-            fields = (
-                ("folder", "Folder", str(self._root), "where the files go"),
-                ("domain", "Domain", BUILT_IN[0], f"{', '.join(BUILT_IN)}, or a domain file"),
-                ("model", "Model", self._model, f"{DEFAULT_MODEL}, or a local server's only model"),
-                ("server", "Server", self._server, "the provider's own; or a local one, as http://127.0.0.1:8080"),
-            )
-            for name, label, value, hint in fields:
-                with Horizontal(classes="field"):
-                    yield Label(label)
-                    yield Input(printable(value), placeholder=hint, id=name, compact=True)
-                if name == "domain" and self._choices:
-                    with Horizontal(classes="field"):
-                        yield Label("Choose")
-                        options = [(styled(choice), choice) for choice in self._choices]
-                        yield Select(options, prompt="a model of a provider that you have", id="models", compact=True)
-            if others := {name: value for name, value in self._flags.items() if name not in ("model", "base_url")}:
-                with Horizontal(classes="field"):
-                    yield Label("With")
-                    yield Static(styled((as_flags(others), MUTED)))
+            yield from self._task_fields()
+            yield from self._settings_fields()
             yield Static(classes="problem")
             with Horizontal(classes="buttons"):
-                yield Button(styled(("ctrl+s", "bold"), " Plan this task"), id="start", compact=True)
-                yield Button(styled(("ctrl+d", "bold"), " Watch the demo"), id="demo", compact=True)
+                yield Button(key_label("ctrl+s", "Plan this task"), id="start", compact=True)
+                yield Button(key_label("ctrl+d", "Watch the demo"), id="demo", compact=True)
 
     def _welcome(self) -> Content:
         if self._can_connect:
-            return styled(
-                ("A model plans your task. You review the plan, then watch, step and rewind the work.", MUTED)
-            )
+            text = "A model plans your task. You review the plan, then watch, step and rewind the work."
+            return styled((text, MUTED))
+        bullet = ("• ", MUTED)
+        enter = ("enter", f"bold {PRIMARY}")
         return styled(
             ("No credentials were found. There are three ways on:\n", WARN),
-            ("• ", MUTED), "Press ", ("enter", f"bold {PRIMARY}"),
-            " for the demo: a scripted model, with no key or network.\n",
-            ("• ", MUTED), "Quit, set ANTHROPIC_API_KEY or OPENAI_API_KEY, and start again.\n",
-            ("• ", MUTED), "Give a local server under Server, or ollama:NAME under Model.",
-        )  # fmt: skip
-
-    def on_mount(self) -> None:
-        self.query_one("TextArea" if self._can_connect else "#demo").focus()
-
-    def on_select_changed(self, event: Select.Changed) -> None:
-        if isinstance(event.value, str) and event.select.id == "models":
-            self.query_one("#model", Input).value = event.value
-        elif isinstance(event.value, str):
-            task, self.query_one("#domain", Input).value = example(event.value)
-            area = self.query_one(TextArea)
-            area.replace(task, (0, 0), area.document.end)  # unlike setting the text, this can be undone
-            area.move_cursor((0, 0))
-
-    def on_input_changed(self, event: Input.Changed) -> None:
-        """An address that was filled in is one provider's, and must not get another's key."""
-        server = self.query_one("#server", Input)
-        if event.input.id == "model" and server.value == self._server:
-            server.value = self._server = self._server_of(event.value)
-
-    def on_button_pressed(self, event: Button.Pressed) -> None:
-        self.action_begin(event.button.id == "demo")
-
-    def on_input_submitted(self) -> None:
-        self.action_begin(False)
-
-    def _spec(self) -> RunSpec:
-        typed = {field.id: field.value.strip() for field in self.query(Input)}
-        if not (task := self.query_one(TextArea).text).strip():
-            raise Refusal("Write a task first, or choose an example.")
-        settings = self._config.settings({**self._flags, "model": typed["model"] or None})
-        if typed["server"] != self._server:
-            settings = settings.changed({"base_url": typed["server"] or None}, {"base_url": "Server"})
-        root = Path(os.path.realpath(os.path.expanduser(typed["folder"])))  # noqa: PTH111 (it never raises)
-        return RunSpec(
-            root,
-            task,
-            load_domain(typed["domain"] or BUILT_IN[0]),
-            settings,
-            replace_unfinished=bool(self._back) and root == self._root,
+            styled(bullet, "Press ", enter, " for the demo: a scripted model, with no key or network.\n"),
+            styled(bullet, "Quit, set ANTHROPIC_API_KEY or OPENAI_API_KEY, and start again.\n"),
+            styled(bullet, "Give a local server under Server, or ollama:NAME under Model."),
         )
 
+    def _task_fields(self) -> ComposeResult:
+        yield text_area(hint="What should be built? Lines such as “- [ ] ...” become requirements.")
+        examples = [(name, name) for name in EXAMPLES]
+        yield labelled("Example", Select(examples, prompt="or start from an example task", compact=True))
+        yield labelled("Folder", line_input(str(self._root), hint="where the files go", id="folder"))
+        domain_hint = f"{', '.join(BUILT_IN)}, or a domain file"
+        yield labelled("Domain", line_input(_DEFAULT_DOMAIN, hint=domain_hint, id="domain"))
+
+    def _settings_fields(self) -> ComposeResult:
+        if self._model_choices:
+            models = [(styled(choice), choice) for choice in self._model_choices]
+            prompt = "a model of a provider that you have"
+            yield labelled("Choose", Select(models, prompt=prompt, id="models", compact=True))
+        model_hint = f"{DEFAULT_MODEL}, or a local server's only model"
+        yield labelled("Model", line_input(self._initial_model, hint=model_hint, id="model"))
+        server_hint = "the provider's own; or a local one, as http://127.0.0.1:8080"
+        yield labelled("Server", line_input(self._prefilled_server, hint=server_hint, id="server"))
+        other_flags = {name: value for name, value in self._flags.items() if name not in _FLAGS_WITH_A_FIELD}
+        if other_flags:
+            yield labelled("With", Static(styled((as_flags(other_flags), MUTED))))
+
+    def on_mount(self) -> None:
+        if self._can_connect:
+            self.query_one(TextArea).focus()
+        else:
+            self.query_one("#demo").focus()
+
+    def on_select_changed(self, event: Select.Changed) -> None:
+        if not isinstance(event.value, str):  # nothing is selected
+            return
+        if event.select.id == "models":
+            self.query_one("#model", Input).value = event.value
+        else:
+            self._fill_in_example(event.value)
+
+    def _fill_in_example(self, name: str) -> None:
+        task, domain = example(name)
+        self.query_one("#domain", Input).value = domain
+        area = self.query_one(TextArea)
+        area.replace(task, (0, 0), area.document.end)  # unlike setting the text, this can be undone
+        area.move_cursor((0, 0))
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        """Make a prefilled address follow the model. It belongs to one provider, and must not get another's key."""
+        server = self.query_one("#server", Input)
+        if event.input.id == "model" and server.value == self._prefilled_server:
+            self._prefilled_server = self._server_of(event.value)
+            server.value = self._prefilled_server
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.action_begin(demo=event.button.id == "demo")
+
+    def on_input_submitted(self) -> None:
+        self.action_begin(demo=False)
+
     def action_back(self) -> None:
+        """Return to the run that was open, but warn once if that would lose a task."""
+        if not self._back:
+            return
         task = self.query_one(TextArea).text.strip()
-        if self._back and task and task != self._warned_of:
-            self._warned_of = task
-            self._say("Drop this task? Press esc again to drop it, or go on typing.", BAD)
-        elif self._back and not self._starting:
-            self._starting = True
+        if task and task != self._task_at_warning:
+            self._task_at_warning = task
+            self._show_message("Drop this task? Press esc again to drop it, or go on typing.", BAD)
+        elif not self._is_leaving:
+            self._is_leaving = True
             self._back()
 
     def action_begin(self, demo: bool) -> None:
-        if not self._starting:
-            self._starting = True
-            self.app.run_worker(self._try(demo))
+        if not self._is_leaving:
+            self._is_leaving = True
+            self.app.run_worker(self._try_to_start(demo))
 
-    def _say(self, text: str, colour: str) -> None:
-        problem = self.query_one(".problem", Static)
-        problem.display = True
-        problem.update(styled((text, colour)))
-
-    async def _try(self, demo: bool) -> None:
-        self._say("Starting…", MUTED)
+    async def _try_to_start(self, demo: bool) -> None:
+        self._show_message("Starting…", MUTED)
         try:
-            await self._begin(demo_spec(None) if demo else self._spec())
+            spec = demo_spec(None) if demo else self._read_form()
+            await self._start_run(spec)
         except Refusal as refusal:
-            self._say(str(refusal), BAD)
-        self._starting = False
+            self._show_message(str(refusal), BAD)
+        self._is_leaving = False
+
+    def _read_form(self) -> RunSpec:
+        task = self.query_one(TextArea).text
+        if not task.strip():
+            raise Refusal("Write a task first, or choose an example.")
+        typed = {field.id: field.value.strip() for field in self.query(Input)}
+
+        settings = self._config.settings({**self._flags, "model": typed["model"] or None})
+        if typed["server"] != self._prefilled_server:
+            settings = settings.changed({"base_url": typed["server"] or None}, {"base_url": "Server"})
+        folder = os.path.expanduser(typed["folder"])  # noqa: PTH111 (unlike Path's method, it never raises)
+        root = Path(os.path.realpath(folder))
+        domain = load_domain(typed["domain"] or _DEFAULT_DOMAIN)
+        has_seen_open_run = bool(self._back) and root == self._root
+        return RunSpec(root, task, domain, settings, replace_unfinished=has_seen_open_run)
+
+    def _show_message(self, text: str, colour: str) -> None:
+        message = self.query_one(".problem", Static)
+        message.display = True
+        message.update(styled((text, colour)))

@@ -1,4 +1,4 @@
-"""Theme files: those that ship, and the user's own."""
+"""Loads the themes that ship with the package and the user's own, and saves the user's choice."""
 
 from pathlib import Path
 from typing import Annotated
@@ -12,10 +12,6 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.text import one_line, read_input
 
 Colour = Annotated[str, Field(pattern=r"^#([0-9a-fA-F]{3}){1,2}$")]
-_PACKAGE = Path(__file__).parent.parent
-_SHIPPED = (
-    _PACKAGE / "themes" if (_PACKAGE / "themes").is_dir() else _PACKAGE.parent / "themes"
-)  # a wheel, or a checkout
 
 
 class ThemeFile(BaseModel):
@@ -45,27 +41,41 @@ class ThemeFile(BaseModel):
         return Theme(name, secondary=self.accent, panel=self.surface, variables=variables, **colours)
 
 
+def _shipped_themes_folder() -> Path:
+    """Return the themes' folder, which is inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    if (package / "themes").is_dir():
+        return package / "themes"
+    return package.parent / "themes"
+
+
 def load_themes() -> tuple[dict[str, Theme], list[str]]:
-    """The themes by name, and a notice for each file that is broken."""
+    """Return the themes by name, and a notice for each file that is broken."""
+    shipped_files = sorted(_shipped_themes_folder().glob("*.toml"))
+    user_files = sorted(config_folder().glob("themes/*.toml"))
     themes = {}
     problems = []
-    for path in (*sorted(_SHIPPED.glob("*.toml")), *sorted(config_folder().glob("themes/*.toml"))):
+    for path in shipped_files + user_files:  # the user's theme replaces a shipped one of the same name
+        name = one_line(path.stem)
         try:
-            themes[one_line(path.stem)] = load_toml(path, ThemeFile, "theme").theme(one_line(path.stem))
+            themes[name] = load_toml(path, ThemeFile, "theme").theme(name)
         except Refusal as refusal:
             problems.append(str(refusal))
     return themes, problems
 
 
 def remember_theme(name: str) -> None:
-    """Keeps the rest of the file as the user wrote it, and leaves a broken one alone."""
+    """Save the theme in the settings file, and keep the rest of that file as the user wrote it."""
     import tomlkit  # these two would delay the first frame
 
     from l2mac_tui.store.worktree import disk
 
-    load_config()
+    load_config()  # refuses a broken file, which is then left alone
     path = config_file().resolve()
-    document = tomlkit.parse(read_input(path, "settings file") if path.exists() else "")
+    text = ""
+    if path.exists():
+        text = read_input(path, "settings file")
+    document = tomlkit.parse(text)
     document["theme"] = name
     try:
         disk.save(path, document.as_string().encode())

@@ -1,4 +1,4 @@
-"""What the user is looking at. The panes share it."""
+"""Holds what the user is looking at. The panes share it."""
 
 from dataclasses import dataclass, field
 
@@ -12,6 +12,8 @@ from l2mac_tui.store.records import Files
 
 @dataclass(frozen=True)
 class Past:
+    """Holds the run as it was at an earlier point, while the user browses it."""
+
     point: Point
     state: State
     files: Files
@@ -19,21 +21,61 @@ class Past:
 
 @dataclass
 class View:
+    """A job is a row of the Instructions pane: an instruction's id, or the role of the planner or the reviewer."""
+
     session: Session
     past: Past | None = None
-    picked: str | None = None  # a job; none follows the run
-    unsaved: tuple[str, ...] = ()
+    picked: str | None = None  # the job that the user selected; with None the selection follows the run
+    unsaved: tuple[str, ...] = ()  # the paths that differ from the last commit
     overview: list[str] = field(default_factory=list)  # the projects and their checks
-    lane_files: tuple[str, Files] | None = None  # of a commit, for a lane that has no checkout now
+    lane_files: tuple[str, Files] | None = None  # a commit and its files, for a lane that has no checkout now
     running_since: float | None = None  # by the monotonic clock
 
     @property
     def state(self) -> State:
-        return self.past.state if self.past else self.session.state
+        if self.past:
+            return self.past.state
+        return self.session.state
+
+    @property
+    def job(self) -> str:
+        """Return the selected job."""
+        if self.picked and self._has_job(self.picked):
+            return self.picked
+        return self.live_job
+
+    def _has_job(self, job: str) -> bool:
+        if job == PLANNING or job in self.state.registry.by_id:
+            return True
+        return job == REVIEWING and self.has_review
+
+    @property
+    def live_job(self) -> str:
+        """Return the job that the run is at, or at which it ended."""
+        state = self.state
+        registry = state.registry
+        if state.planning or not registry.instructions:
+            return PLANNING
+        current = state.current
+        if current:
+            return current.id
+        if state.review.round:
+            return REVIEWING
+        if state.has_had_lanes and registry.completed:  # lanes can finish in any order
+            return registry.completed[-1]
+        return registry.instructions[-1].id
+
+    @property
+    def instruction(self) -> Instruction | None:
+        return self.state.registry.by_id.get(self.job)
+
+    @property
+    def has_review(self) -> bool:
+        return bool(self.state.review.round) or self.state.settings.review
 
     @property
     def as_selected(self) -> State:
-        """As the selected instruction's lane has it, if it has one."""
+        """Return the state as the selected instruction's lane sees it, if it has a lane."""
         return self.state.in_lane(self.job)
 
     @property
@@ -42,68 +84,51 @@ class View:
 
     @property
     def files(self) -> Files:
+        """Return the files to show: those of the past, of the selected lane, or of the run's branch."""
         if self.past:
             return self.past.files
         if self.is_on_lane:
-            if (files := self.session.files_in_lane(self.job)) is not None:
+            files = self._files_of_selected_lane()
+            if files is not None:
                 return files
-            if self.lane_files and self.lane_files[0] == self.as_selected.position.head:
-                return self.lane_files[1]
         return self.session.history.files
 
-    def is_unlanded(self, path: str) -> bool:
-        return any(path in record.commit.paths for record in self.state.unlanded(self.job))
+    def _files_of_selected_lane(self) -> Files | None:
+        checked_out = self.session.files_in_lane(self.job)
+        if checked_out is not None:
+            return checked_out
+        if self.lane_files:
+            commit, files = self.lane_files
+            if commit == self.as_selected.position.head:
+                return files
+        return None
 
     @property
     def lacks_lane_files(self) -> bool:
+        """Tell whether the selected lane's files have yet to be loaded into `lane_files`."""
         return self.is_on_lane and self.files is self.session.history.files
+
+    def is_unlanded(self, path: str) -> bool:
+        """Tell whether the selected lane has a change to the file that is not on the run's branch yet."""
+        return any(path in record.commit.paths for record in self.state.unlanded(self.job))
 
     @property
     def unsaved_here(self) -> tuple[str, ...]:
-        """The user's edits, if the files that are shown are those of their folder."""
-        return () if self.past or self.is_on_lane else self.unsaved
+        """Return the user's uncommitted edits, if the files that are shown are those of their folder."""
+        if self.past or self.is_on_lane:
+            return ()
+        return self.unsaved
 
     @property
     def live_agent(self) -> Agent | None:
-        """In the selected instruction's lane or, with none, in the work tree."""
+        """Return the agent at work in the selected instruction's lane or, if it has none, in the work tree."""
         return self.session.state.in_lane(self.job).position.agent
 
     @property
     def queued(self) -> list[Noted]:
-        """The user's messages that the agent at work has not been given yet."""
-        state = self.session.state
+        """Return the user's messages that the agent at work has not been given yet."""
         agent = self.live_agent
-        return list(state.notes_for(agent.started.role, agent.notes).values()) if agent else []
-
-    @property
-    def has_review(self) -> bool:
-        return bool(self.state.review.round) or self.state.settings.review
-
-    @property
-    def live_job(self) -> str:
-        """Where the run is, or where it ended."""
-        state = self.state
-        if state.planning or not state.registry.instructions:
-            return PLANNING
-        if current := state.current:
-            return current.id
-        if state.review.round:
-            return REVIEWING
-        return (
-            state.registry.completed[-1]
-            if state.has_had_lanes and state.registry.completed
-            else state.registry.instructions[-1].id
-        )
-
-    @property
-    def job(self) -> str:
-        """The id of the selected instruction, or the role of the planner or the reviewer."""
-        picked = self.picked or ""
-        is_there = (
-            picked == PLANNING or picked in self.state.registry.by_id or (picked == REVIEWING and self.has_review)
-        )
-        return picked if is_there else self.live_job
-
-    @property
-    def instruction(self) -> Instruction | None:
-        return self.state.registry.by_id.get(self.job)
+        if not agent:
+            return []
+        notes = self.session.state.notes_for(agent.started.role, agent.notes)
+        return list(notes.values())

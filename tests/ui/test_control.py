@@ -192,7 +192,7 @@ async def test_permissions_are_asked_on_the_screen(rig, no_sandbox_here):
         await seat.press("space")
         for number, key in enumerate("doa"):
             await seat.sees("Run without a sandbox?", f"│  touch f{number} # [/b]")
-            await until(lambda: not seat.app.keyboard.is_deaf)
+            await until(lambda: not seat.app.keyboard.ignores_keys)
             await seat.press(key)
         await seat.sees("DONE")
         assert sorted(rig.files()) == ["f1", "f2", "f3"]

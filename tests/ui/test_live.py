@@ -55,7 +55,7 @@ async def test_a_permission_waits_for_the_message_that_is_being_typed(rig, no_sa
         await until(lambda: seat.main._banner.has_question)
         await seat.press(*"make", "enter")
         await seat.sees("Run without a sandbox?")
-        await until(lambda: not seat.app.keyboard.is_deaf)
+        await until(lambda: not seat.app.keyboard.ignores_keys)
         await seat.press("d")
         await seat.sees("DONE")
         assert not rig.files()
