@@ -209,7 +209,7 @@ class Rows(Lines, can_focus=True):
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        if not offset:
+        if offset is None:  # the click was on the border; the first cell's offset is falsy too
             return
         index = int(self.scroll_y) + offset.y
         if index >= self.count():

@@ -261,3 +261,12 @@ async def test_a_long_pane_has_a_scrollbar_and_follows_the_wheel_and_a_drag(rig)
         await seat.sees("line 499 of it")
         assert "▐" in seat.line_with("line 499 of it")
         assert seat.app.mouse_captured is None
+
+
+async def test_a_click_on_the_first_cell_of_a_pane_selects_its_first_row(rig):
+    async with seated(rig, rig.spec("a", "b")) as seat:
+        pane = seat.main.instructions
+        await seat.press("G")
+        assert pane.cursor > 0
+        await seat.pilot.click(pane, offset=pane.gutter.top_left)
+        assert pane.cursor == 0
