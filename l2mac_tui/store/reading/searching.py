@@ -13,10 +13,14 @@ from l2mac_tui.text import one_line
 
 _OUTPUT_BYTES = 2_000_000
 _MOST_MATCHES = 5000
-_AROUND_MATCH = 110
+_BYTES_AROUND_MATCH = 110
+_LONGEST_EXCERPT = 2 * _BYTES_AROUND_MATCH
 _MOST_GLOBS = 50
 _GREP = ("grep", "-z", "-I", "--no-color", "--no-textconv", "--full-name")
-_DEFINING = r"(?:def|class|function|func|fn|fun|struct|interface|type|enum|trait|record|const)"
+# Its groups are the path, the line's number, the column of a match, and the line.
+_GREP_ROW = re.compile(rb"(?:--\n)?([^\0]++)\0(\d++)\0(?:(\d++)\0)?([^\n]*+)\n?")
+_INNERMOST_BRACES = re.compile(r"\{([^{}]*+)\}")
+_DEFINING_KEYWORD = r"(?:def|class|function|func|fn|fun|struct|interface|type|enum|trait|record|const)"
 
 
 class Line(NamedTuple):
@@ -34,78 +38,126 @@ class Selection(NamedTuple):
     folder: str | None  # none: it is a glob
 
 
-def _in_store(store: FileStore, from_top: str) -> str:
-    return os.path.relpath(from_top, store.repository.prefix) if store.repository.prefix else from_top
-
-
-def _alternatives(glob: str) -> list[str]:
-    """Spells out `*.{js,ts}`, which git does not know."""
-    globs = [glob]
-    while len(globs) <= _MOST_GLOBS and (at := next((n for n, g in enumerate(globs) if "{" in g), None)) is not None:
-        if not (found := re.search(r"\{([^{}]*+)\}", globs[at])):
-            break
-        globs[at : at + 1] = [
-            found.string[: found.start()] + part + found.string[found.end() :] for part in found[1].split(",")
-        ]
-    return globs
+def _path_in_store(store: FileStore, from_top: str) -> str:
+    if not store.repository.prefix:
+        return from_top
+    return os.path.relpath(from_top, store.repository.prefix)
 
 
 def select(store: FileStore, name: str) -> Selection:
-    """A glob with no slash matches at any depth. A name such as `app/[id]` is a glob only if nothing has that name."""
-    repository = store.repository
+    """Return the files that a name stands for. One such as `app/[id]` is a glob only if nothing has that name."""
     is_glob = bool(re.search(r"[*?\[{]", name)) and not os.path.lexists(store.root / name)
-    path = store.spelled(name) if is_glob else store.locate(name)
-    pathspecs = [repository.pathspec(path)]
     if is_glob:
-        if os.path.isabs(path := path.removeprefix(f"{store.root}/")) or ".." in path.split("/") or "\0" in path:  # noqa: PTH117
-            raise CallError(f"{name} is not inside the file store. Give a relative glob, such as src/**/*.py.")
-        prefix = re.sub(r"[*?\[\\]", r"\\\g<0>", repository.prefix)
-        globs = (os.path.normpath(glob if "/" in glob.rstrip("/") else f"**/{glob}") for glob in _alternatives(path))
-        pathspecs = [f":(glob){prefix}{glob}{inside}" for glob in globs for inside in ("", "/**")]
-    paths = [_in_store(store, found) for found in split_paths(repository.git("ls-files", "-z", "--", *pathspecs))]
-    return Selection(pathspecs, paths, None if is_glob else path)
+        folder = None
+        pathspecs = _pathspecs_for_glob(store, name)
+    else:
+        folder = store.locate(name)
+        pathspecs = [store.repository.pathspec(folder)]
+    listing = store.repository.git("ls-files", "-z", "--", *pathspecs)
+    paths = [_path_in_store(store, path) for path in split_paths(listing)]
+    return Selection(pathspecs, paths, folder)
+
+
+def _pathspecs_for_glob(store: FileStore, name: str) -> list[str]:
+    """Translate a glob for git. One with no slash matches at any depth, and a folder stands for all that it holds."""
+    relative = store.spelled(name).removeprefix(f"{store.root}/")
+    if relative.startswith("/") or ".." in relative.split("/") or "\0" in relative:
+        raise CallError(f"{name} is not inside the file store. Give a relative glob, such as src/**/*.py.")
+    escaped_prefix = re.sub(r"[*?\[\\]", r"\\\g<0>", store.repository.prefix)
+    pathspecs = []
+    for glob in _expand_braces(relative):
+        if "/" not in glob.rstrip("/"):
+            glob = f"**/{glob}"
+        pathspec = f":(glob){escaped_prefix}{os.path.normpath(glob)}"
+        pathspecs += [pathspec, f"{pathspec}/**"]
+    return pathspecs
+
+
+def _expand_braces(glob: str) -> list[str]:
+    """Spell out `*.{js,ts}`, which git does not know."""
+    globs = [glob]
+    index = 0
+    while index < len(globs) and len(globs) <= _MOST_GLOBS:
+        current = globs[index]
+        if "{" not in current:
+            index += 1
+            continue
+        braces = _INNERMOST_BRACES.search(current)
+        if not braces:
+            break
+        before = current[: braces.start()]
+        after = current[braces.end() :]
+        globs[index : index + 1] = [before + choice + after for choice in braces[1].split(",")]
+    return globs
 
 
 def search(store: FileStore, pattern: str, among: Selection, context: int, *, literally: bool = False) -> list[Line]:
-    """Raises ValueError for a pattern that is no regular expression."""
-    options = ("-n", "--column", f"-C{context}", "-F" if literally else "-P")
-    modes = "" if literally else "(*ANYCRLF)" if pattern.isascii() else "(*ANYCRLF)(*UTF)(*UCP)"
-    output, errors = store.repository.first_bytes(
-        _OUTPUT_BYTES, *_GREP, *options, "-e", modes + pattern, "--", *among.pathspecs
-    )
+    """Return the matching lines and their context. Raise ValueError for a pattern that is no regular expression."""
+    options = ("-n", "--column", f"-C{context}", *_pattern_options(pattern, literally=literally))
+    output, errors = store.repository.first_bytes(_OUTPUT_BYTES, *_GREP, *options, "--", *among.pathspecs)
     if errors and not output:
         raise ValueError(one_line(errors))
+    whole_rows = output[: output.rfind(b"\n") + 1]  # the limit may have cut the last one
+    rows = _GREP_ROW.findall(whole_rows or output)
     lines = []
-    found = re.findall(
-        rb"(?:--\n)?([^\0]++)\0(\d++)\0(?:(\d++)\0)?([^\n]*+)\n?", output[: output.rfind(b"\n") + 1] or output
-    )
-    for name, number, column, line in found[:_MOST_MATCHES]:
-        start = max(int(column or 0) - _AROUND_MATCH, 0) if len(line) > 2 * _AROUND_MATCH else 0
-        end = start + 2 * _AROUND_MATCH
-        before = "…" if start else ""
-        after = "…" if len(line) > end else ""
-        text = before + line[start:end].decode(errors="replace").rstrip() + after
-        lines.append(Line(_in_store(store, os.fsdecode(name)), int(number), text, bool(column)))
-    filtered = store.conversions.left_alone(list({line.path for line in lines}))
-    return [line for line in lines if line.path not in filtered]
+    for from_top, number, column, content in rows[:_MOST_MATCHES]:
+        path = _path_in_store(store, os.fsdecode(from_top))
+        text = _excerpt(content, int(column or 0))
+        lines.append(Line(path, int(number), text, is_match=bool(column)))
+    off_limits = store.conversions.left_alone(list({line.path for line in lines}))
+    return [line for line in lines if line.path not in off_limits]
+
+
+def _pattern_options(pattern: str, *, literally: bool) -> tuple[str, ...]:
+    if literally:
+        return "-F", "-e", pattern
+    modes = "(*ANYCRLF)"
+    if not pattern.isascii():
+        modes += "(*UTF)(*UCP)"
+    return "-P", "-e", modes + pattern
+
+
+def _excerpt(line: bytes, column: int) -> str:
+    """Return a short line whole, and of a long one the part around the column."""
+    start = 0
+    if len(line) > _LONGEST_EXCERPT:
+        start = max(column - _BYTES_AROUND_MATCH, 0)
+    end = start + _LONGEST_EXCERPT
+    text = line[start:end].decode(errors="replace").rstrip()
+    if start:
+        text = "…" + text
+    if len(line) > end:
+        text += "…"
+    return text
 
 
 def unsearched(store: FileStore, among: Selection) -> list[str]:
-    """The files that a search passes over: those that git takes for binary, and those that it filters."""
-    listed = store.repository.git(*_GREP, "-l", "-e", "", "--", *among.pathspecs, ok=(0, 1))
-    searched = {_in_store(store, path) for path in split_paths(listed)} - store.conversions.left_alone(among.paths)
-    return [p for p in among.paths if p not in searched and os.path.isfile(f := store.root / p) and f.stat().st_size]  # noqa: PTH113
+    """Return the files that a search skips: those that git takes for binary, and those that it filters."""
+    listing = store.repository.git(*_GREP, "-l", "-e", "", "--", *among.pathspecs, ok=(0, 1))
+    text_files = {_path_in_store(store, path) for path in split_paths(listing)}
+    searched = text_files - store.conversions.left_alone(among.paths)
+    skipped = []
+    for path in among.paths:
+        if path in searched:
+            continue
+        file = store.root / path
+        if os.path.isfile(file) and file.stat().st_size:  # noqa: PTH113
+            skipped.append(path)
+    return skipped
 
 
 def defining(store: FileStore, names: Collection[str]) -> dict[str, set[str]]:
-    """For each of these identifiers, the source files that seem to define it."""
-    pattern = rf"\b{_DEFINING} (?:\([^)]*\) )?\K(?:{'|'.join(names)})\b"
-    sources = (f":(top){store.repository.prefix}*{suffix}" for suffix in SOURCE_SUFFIXES)
+    """Return, for each of these identifiers, the source files that seem to define it."""
+    if not names:
+        return {}
+    any_name = "|".join(names)
+    pattern = rf"\b{_DEFINING_KEYWORD} (?:\([^)]*\) )?\K(?:{any_name})\b"
+    sources = [f":(top){store.repository.prefix}*{suffix}" for suffix in SOURCE_SUFFIXES]
     query = (*_GREP, "-P", "-o", "--no-line-number", "--no-column", "-e", pattern, "--", *sources)
-    output = store.repository.first_bytes(_OUTPUT_BYTES, *query)[0] if names else b""
-    files: dict[str, set[str]] = {}
-    for line in os.fsdecode(output).split("\n"):
-        path, _, name = line.partition("\0")
+    output, _ = store.repository.first_bytes(_OUTPUT_BYTES, *query)
+    files_by_name: dict[str, set[str]] = {}
+    for row in os.fsdecode(output).split("\n"):
+        path, _, name = row.partition("\0")
         if name:
-            files.setdefault(name, set()).add(_in_store(store, path))
-    return files
+            files_by_name.setdefault(name, set()).add(_path_in_store(store, path))
+    return files_by_name
