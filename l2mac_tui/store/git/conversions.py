@@ -9,70 +9,100 @@ from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.memo import Memo
 
 _ENCRYPTING = ("crypt", "sops", "secret")  # parts of a filter's name
+_ORDINARY_FILE = "H"  # its tag in `git ls-files -v`
 
 
 def _is_all_crlf(data: bytes) -> bool:
-    return 0 < data.count(b"\r\n") == data.count(b"\n") == data.count(b"\r") and b"\0" not in data
+    crlf_count = data.count(b"\r\n")
+    if not crlf_count or b"\0" in data:
+        return False
+    return data.count(b"\n") == crlf_count and data.count(b"\r") == crlf_count
+
+
+def _suggests_encryption(filter_name: str) -> bool:
+    return any(word in filter_name.lower() for word in _ENCRYPTING)
 
 
 class Conversions:
-    """Line ends and LFS are converted back and forth here too. Any other such file is left alone:
-    following a filter would mean running it, and a local change hidden from git is not ours to commit."""
+    """Converts line ends and LFS files back and forth, as git would.
+
+    Any other such file is left alone: following a filter would mean running it, and a local change that is hidden
+    from git is not ours to commit.
+    """
 
     def __init__(self, repository: Repository, folder: Path) -> None:
         self._repository = repository
-        self._memo = Memo(folder / "forms.json", dict[str, list[str]])
+        self._cache_file = Memo(folder / "forms.json", dict[str, list[str]])
         self.lfs = Lfs(repository)
-        known = self._memo.load()
-        self.are_known = known is not None
-        self._crlf = set((known or {}).get("crlf", ()))
-        self.hidden = set((known or {}).get("hidden", ()))
-        filters = (key for key in repository.config if key.startswith("filter."))
-        self._encrypts = any(word in key.lower() for key in filters for word in _ENCRYPTING)
+        saved = self._cache_file.load()
+        self.are_known = saved is not None
+        saved = saved or {}
+        self._crlf = set(saved.get("crlf", ()))  # files with CRLF on disk and LF in git
+        self.hidden = set(saved.get("hidden", ()))  # files that differ in a way that git does not show
+        self._encrypts = any(_suggests_encryption(key) for key in repository.config if key.startswith("filter."))
 
     def to_blob(self, path: str, data: bytes) -> bytes:
-        return data.replace(b"\r\n", b"\n") if path in self._crlf and _is_all_crlf(data) else data
+        if path in self._crlf and _is_all_crlf(data):
+            return data.replace(b"\r\n", b"\n")
+        return data
 
     def to_disk(self, path: str, blob: bytes) -> bytes | Path:
-        if (content := self.lfs.content(blob)) and self.lfs.among([path]):
-            return content
-        return blob.replace(b"\n", b"\r\n") if path in self._crlf and not {13, 0} & set(blob) else blob
+        """Return the bytes to write for a blob, or the file in the LFS folder to copy."""
+        lfs_file = self.lfs.content(blob)
+        if lfs_file and self.lfs.among([path]):
+            return lfs_file
+        if path in self._crlf and b"\r" not in blob and b"\0" not in blob:
+            return blob.replace(b"\n", b"\r\n")
+        return blob
 
     def left_alone(self, paths: list[str]) -> set[str]:
+        """Return those of the paths that are neither read nor committed."""
         found = self.hidden.intersection(paths)
-        for path, value in self._repository.attributes(paths, "filter") if self._encrypts and paths else ():
-            if any(word in value.lower() for word in _ENCRYPTING):
-                found.add(path)  # a commit would hold it in the clear
+        if self._encrypts and paths:
+            for path, filter_name in self._repository.attributes(paths, "filter"):
+                if _suggests_encryption(filter_name):
+                    found.add(path)  # a commit would hold it unencrypted
         return found
 
     def overlooked_by_git(self) -> set[str]:
         """Return the files that are marked skip-worktree or assume-unchanged."""
         repository = self._repository
         listing = split_paths(repository.git("ls-files", "-v", "-z", "--", repository.pathspec()))
-        return {item[2:].removeprefix(repository.prefix) for item in listing if item[0] != "H"}
+        # Each item is a tag, a space and a path.
+        return {item[2:].removeprefix(repository.prefix) for item in listing if item[0] != _ORDINARY_FILE}
 
     def learn(self, files: Files, paths: list[str] | None = None) -> None:
-        """Looks at all files when a run starts, and later at those in the user's own commits."""
-        repository = self._repository
-        special = self.overlooked_by_git()
+        """Find the converted files: among all when a run starts, and later among those in the user's own commits."""
+        root = self._repository.root
+        overlooked = self.overlooked_by_git()
         if paths is None:
             paths = list(files)
             self._crlf = set()
             self.hidden = set()
         paths = [path for path in paths if path in files]
-        filtered = {path for path, _ in repository.attributes(paths, "filter", "working-tree-encoding")}
-        in_lfs = self.lfs.among(filtered) - special
-        special |= filtered - in_lfs
-        converts = repository.config.get("core.autocrlf", "false") != "false"
-        converted = set(paths) if converts else {path for path, _ in repository.attributes(paths, "text", "eol")}
-        for path in (special | converted - in_lfs).intersection(paths):
-            if not disk.holds(repository.root, path, files[path].blob):
-                data = disk.bytes_at(repository.root, path)
-                if _is_all_crlf(data) and blob_hash(data.replace(b"\r\n", b"\n")) == files[path].blob:
-                    self._crlf.add(path)
-                elif path in special:
-                    self.hidden.add(path)
+        filtered = self._with_attribute(paths, "filter", "working-tree-encoding")
+        in_lfs = self.lfs.among(filtered) - overlooked
+        may_be_hidden = overlooked | (filtered - in_lfs)
+        may_be_crlf = self._with_converted_line_ends(paths) - in_lfs
+
+        for path in (may_be_hidden | may_be_crlf).intersection(paths):
+            blob = files[path].blob
+            if disk.holds(root, path, blob):
+                continue
+            data = disk.bytes_at(root, path)
+            if _is_all_crlf(data) and blob_hash(data.replace(b"\r\n", b"\n")) == blob:
+                self._crlf.add(path)
+            elif path in may_be_hidden:
+                self.hidden.add(path)
         self.save()
 
+    def _with_attribute(self, paths: list[str], *names: str) -> set[str]:
+        return {path for path, _ in self._repository.attributes(paths, *names)}
+
+    def _with_converted_line_ends(self, paths: list[str]) -> set[str]:
+        if self._repository.config.get("core.autocrlf", "false") != "false":
+            return set(paths)
+        return self._with_attribute(paths, "text", "eol")
+
     def save(self) -> None:
-        self._memo.save({"crlf": sorted(self._crlf), "hidden": sorted(self.hidden)})
+        self._cache_file.save({"crlf": sorted(self._crlf), "hidden": sorted(self.hidden)})
