@@ -1,4 +1,7 @@
-"""Lists the data that history does not hold, and chooses what is small enough to copy."""
+"""Lists the data that history does not hold, and chooses what is small enough to copy.
+
+A data path is a file or a whole folder that is out of history.
+"""
 
 import os
 import stat
@@ -6,30 +9,35 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from l2mac_tui import limits
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.ignores import CACHE_MARKERS, has_cache_name, is_disposable, may_be_output
 
-_MOST_LOOKED_AT_AGAIN = 1000  # places that were too large
+_MOST_RECHECKED = 1000  # data paths that were too large, and may have changed since
 
 
 @dataclass
 class Listing:
-    """What a place holds, without its caches. Paths are relative to the store."""
+    """What a data path holds, without its caches. Paths are relative to the store."""
 
     files: dict[str, disk.Stamp] = field(default_factory=dict)  # links too
     folders: dict[str, disk.Folder] = field(default_factory=dict)
-    git_folders: list[str] = field(default_factory=list)  # those that were passed over
+    git_folders: list[str] = field(default_factory=list)  # those that were skipped
     size: int = 0
-    is_whole: bool = True  # otherwise it is past the limits, or a part of it cannot be read
+    is_complete: bool = True  # otherwise it is past the limits, or a part of it cannot be read
 
     def add(self, path: str, stamp: disk.Stamp) -> None:
-        if stat.S_ISREG(stamp.mode) or stat.S_ISLNK(stamp.mode):
-            self.files[path] = stamp
-            self.size += stamp.size
-            if self.size > limits.ALL_COPIES_BYTES or len(self.files) > limits.ALL_COPIES_FILES:
-                self.is_whole = False
+        if not (stat.S_ISREG(stamp.mode) or stat.S_ISLNK(stamp.mode)):
+            return
+        self.files[path] = stamp
+        self.size += stamp.size
+        if self.size > limits.ALL_COPIES_BYTES or len(self.files) > limits.ALL_COPIES_FILES:
+            self.is_complete = False
+
+    def fits(self, size: int, file_count: int) -> bool:
+        return self.size <= size and len(self.files) <= file_count
 
 
 def listing_of(root: Path, place: str, skipped: Collection[str] = (), *, without_git: bool = False) -> Listing:
@@ -38,18 +46,21 @@ def listing_of(root: Path, place: str, skipped: Collection[str] = (), *, without
     if not stamp or place in skipped:
         return listing
     if not stat.S_ISDIR(stamp.mode):
-        if not has_cache_name(place.rpartition("/")[2], is_folder=False):
+        name = place.rpartition("/")[2]
+        if not has_cache_name(name, is_folder=False):
             listing.add(place, stamp)
         return listing
-    waiting = [] if is_disposable(root, place) else [(place, stamp.mode)]
-    while waiting and listing.is_whole:
+    if is_disposable(root, place):
+        return listing
+    waiting = [(place, stamp.mode)]
+    while waiting and listing.is_complete:
         folder, mode = waiting.pop()
         try:
             waiting += _read_folder(root, folder, mode, listing, skipped, without_git=without_git)
         except (FileNotFoundError, NotADirectoryError):  # the user has just removed it
             continue
         except OSError:
-            listing.is_whole = False
+            listing.is_complete = False
     return listing
 
 
@@ -58,7 +69,7 @@ def _read_folder(
 ) -> list[tuple[str, int]]:
     """Add a folder's files to the listing. Return its subfolders, with their modes."""
     if disk.is_too_deep(folder):
-        listing.is_whole = False
+        listing.is_complete = False
         return []
     with os.scandir(f"{root}/{folder}") as found:
         entries = list(found)
@@ -82,59 +93,70 @@ def _read_folder(
             subfolders.append((path, stamp.mode))
             continue
         listing.add(path, stamp)
-        if not listing.is_whole:
+        if not listing.is_complete:
             break
     return subfolders
 
 
+class Choice(NamedTuple):
+    to_copy: dict[str, Listing]  # by data path
+    too_large: list[str]
+
+
 class Inventory:
-    """A place is a file or a folder. One that is too large is not listed again until it changes, which saves time."""
+    """To save time, a data path that is too large is not listed again until it changes."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self._too_large: dict[str, disk.Stamp | None] = {}
 
     def choose(
-        self, places: set[str], list_place: Callable[[str], Listing], is_written: Callable[[str], bool]
-    ) -> tuple[dict[str, Listing], list[str]]:
-        """Return the places to copy, and those that are too large.
+        self, data_paths: set[str], list_files: Callable[[str], Listing], must_be_writable: Callable[[str], bool]
+    ) -> Choice:
+        """Choose the data paths to copy.
 
-        `is_written` tells the places that processes must be able to write. Only the limits on all copies hold for them.
+        What has no copy is made read-only. So for one that `must_be_writable`, only the limits on all copies hold.
         """
-        too_large = self._too_large
-        for place in too_large.keys() - places:
-            del too_large[place]
-        if len(too_large) <= _MOST_LOOKED_AT_AGAIN:
-            too_large = {place: stamp for place, stamp in too_large.items() if stamp == self._stamp(place)}
-        listings = {place: list_place(place) for place in places - too_large.keys()}
-        siblings = Counter(place.rpartition("/")[0] for place, listing in listings.items() if listing.files)
+        too_large = self._still_too_large(data_paths)
+        listings = {path: list_files(path) for path in data_paths - too_large.keys()}
+        siblings = Counter(path.rpartition("/")[0] for path, listing in listings.items() if listing.files)
 
-        def fewest_first(place: str) -> tuple[int, int, str]:
-            """A database beside the code comes before one of a thousand samples in a folder."""
-            return siblings[place.rpartition("/")[0]] + len(listings[place].files), listings[place].size, place
+        def fewest_files_first(path: str) -> tuple[int, int, str]:
+            """Put a database beside the code before one of a thousand samples in a folder."""
+            listing = listings[path]
+            return siblings[path.rpartition("/")[0]] + len(listing.files), listing.size, path
 
-        chosen = {}
+        to_copy = {}
         bytes_left = limits.ALL_COPIES_BYTES
         files_left = limits.ALL_COPIES_FILES
-        for place in sorted(listings, key=fewest_first):
-            listing = listings[place]
-            is_small = listing.size <= limits.COPY_BYTES and len(listing.files) <= limits.COPY_FILES
-            fits = listing.is_whole and listing.size <= bytes_left and len(listing.files) <= files_left
-            if listing.files and "/" in place and siblings[place.rpartition("/")[0]] > limits.ALL_COPIES_FILES:
+        for path in sorted(listings, key=fewest_files_first):
+            listing = listings[path]
+            is_small = listing.fits(limits.COPY_BYTES, limits.COPY_FILES)
+            fits = listing.is_complete and listing.fits(bytes_left, files_left)
+            if listing.files and "/" in path and siblings[path.rpartition("/")[0]] > limits.ALL_COPIES_FILES:
                 fits = False  # its folder will be read-only anyway
-            is_link = place in listing.files and stat.S_ISLNK(listing.files[place].mode)  # no mount could guard it
-            if is_link or (fits and (is_small or may_be_output(place) or is_written(place))):
-                chosen[place] = listing
+            # A link is always copied, since no mount could guard it.
+            is_link = path in listing.files and stat.S_ISLNK(listing.files[path].mode)
+            if is_link or (fits and (is_small or may_be_output(path) or must_be_writable(path))):
+                to_copy[path] = listing
                 bytes_left -= listing.size
                 files_left -= len(listing.files)
             else:
-                too_large[place] = self._stamp(place)
+                too_large[path] = self._stamp(path)
         self._too_large = too_large
-        return chosen, list(too_large)
+        return Choice(to_copy, list(too_large))
 
-    def give_up(self, places: Iterable[str]) -> None:
-        """Take these for too large from now on."""
-        self._too_large |= {place: self._stamp(place) for place in places}
+    def _still_too_large(self, data_paths: set[str]) -> dict[str, disk.Stamp | None]:
+        """Return those that were too large the last time, and need not be listed again."""
+        for path in self._too_large.keys() - data_paths:
+            del self._too_large[path]
+        if len(self._too_large) > _MOST_RECHECKED:
+            return self._too_large
+        return {path: stamp for path, stamp in self._too_large.items() if stamp == self._stamp(path)}
 
-    def _stamp(self, place: str) -> disk.Stamp | None:
-        return disk.stamp(f"{self._root}/{place}")
+    def mark_too_large(self, data_paths: Iterable[str]) -> None:
+        for path in data_paths:
+            self._too_large[path] = self._stamp(path)
+
+    def _stamp(self, path: str) -> disk.Stamp | None:
+        return disk.stamp(f"{self._root}/{path}")

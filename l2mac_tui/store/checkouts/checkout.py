@@ -1,7 +1,7 @@
 """A disposable copy of the store as a commit has it.
 
-Git fills it through a repository of its own, which borrows the user's objects. So their work tree, index, refs and
-list of work trees play no part.
+Git fills it through a repository of its own, which reads the user's objects. So the user's work tree, index, refs
+and list of work trees play no part.
 """
 
 import glob
@@ -15,25 +15,29 @@ from pathlib import Path
 from l2mac_tui.errors import StoreError
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.repository import Repository
-from l2mac_tui.store.records import Entry, blob_hash
+from l2mac_tui.store.records import Entry
 from l2mac_tui.store.worktree import disk
 
 _EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+_LINE_END_SETTINGS = ("core.autocrlf", "core.eol")
 
 
 def clear(folder: Path) -> None:
-    """Removes the checkouts in a folder, also where a command has taken away the right to."""
+    """Remove the checkouts in a folder, even where a command has taken away the permission to."""
     with suppress(OSError):
-        if left := list(folder.iterdir()):
-            with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as discarded:
-                for place in left:
-                    place.rename(Path(discarded, place.name))
+        checkouts = list(folder.iterdir())
+        if not checkouts:
+            return
+        # A temporary directory resets permissions as it cleans up.
+        with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as trash:
+            for checkout in checkouts:
+                checkout.rename(Path(trash, checkout.name))
 
 
 class Checkout:
     """Use it only on the store's thread."""
 
-    # Cargo rebuilds what has changed, and would take minutes to rebuild the rest.
+    # These survive a move. Cargo rebuilds what has changed, and would take minutes to rebuild the rest.
     kept: tuple[str, ...] = ("**/target/debug/",)
 
     def __init__(self, store: FileStore, folder: Path) -> None:
@@ -43,50 +47,64 @@ class Checkout:
         self.git_dir = folder / ".git"
         self.root = self.top / store.repository.prefix
         self._repository: Repository | None = None
-        # With no sandbox: its own copies of dependencies, by path from the top, each with the state of its source.
+        # With no sandbox, a checkout has its own copies of dependencies. This maps the path of each, from the top,
+        # to the state that its source had.
         self.dependencies: dict[str, object] = {}
 
+    def move_to(self, commit: str) -> None:
+        """Give the checkout the files of a commit. Whatever was done in it is undone."""
+        if self._repository and self.root.is_dir():
+            with suppress(StoreError, OSError):  # a damaged checkout is made afresh
+                self._fill(self._repository, commit)
+                return
+        self._repository = self._create()
+        self._fill(self._repository, commit)
+
     def _create(self) -> Repository:
-        theirs = self._store.repository
+        users = self._store.repository
         clear(self._folder)
         self.dependencies = {}
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
         self.root.mkdir(parents=True)
         repository = Repository.borrowed(self.root, self._folder)
-        disk.save(repository.git_dir / "objects/info/alternates", bytes(theirs.common_dir / "objects"))
-        if (theirs.common_dir / "shallow").exists():
-            shutil.copyfile(theirs.common_dir / "shallow", repository.git_dir / "shallow")
-        line_ends = {name: value for name, value in theirs.config.items() if name in ("core.autocrlf", "core.eol")}
-        repository.overrides |= {**line_ends, "checkout.workers": "0", "core.sparseCheckout": "false"}
+        disk.save(repository.git_dir / "objects/info/alternates", bytes(users.common_dir / "objects"))
+        shallow = users.common_dir / "shallow"
+        if shallow.exists():
+            shutil.copyfile(shallow, repository.git_dir / "shallow")
+        for name, value in users.config.items():
+            if name in _LINE_END_SETTINGS:
+                repository.overrides[name] = value
+        repository.overrides["checkout.workers"] = "0"
+        repository.overrides["core.sparseCheckout"] = "false"
         return repository
 
-    def move_to(self, commit: str) -> None:
-        """Whatever was done in it is undone."""
-        if self._repository and self.root.is_dir():
-            with suppress(StoreError, OSError):
-                return self._fill(self._repository, commit)
-        self._repository = self._create()
-        return self._fill(self._repository, commit)
-
     def _fill(self, repository: Repository, commit: str) -> None:
-        theirs = self._store.repository
-        tree = commit and theirs.line("rev-parse", "--verify", "--quiet", f"{commit}:{theirs.prefix}", ok=(0, 1))
+        users = self._store.repository
+        tree = ""
+        if commit:
+            tree = users.line("rev-parse", "--verify", "--quiet", f"{commit}:{users.prefix}", ok=(0, 1))
         self._clean(repository)
         repository.git("read-tree", "--reset", "-u", tree or _EMPTY_TREE)
-        if commit and not theirs.prefix:
+        if commit and not users.prefix:
             self.point_at(commit)
+
+    def _clean(self, repository: Repository) -> None:
+        if not (self.git_dir / "index").exists():
+            return
+        excludes = [f"--exclude={pattern}" for pattern in self.kept]
+        for dependency in self.dependencies:
+            path = os.path.relpath(self.top / dependency, repository.top)
+            excludes.append(f"--exclude=/{glob.escape(path)}")
+        repository.git("clean", "-ffdxq", *excludes)
 
     def point_at(self, commit: str) -> None:
         disk.save(self.git_dir / "HEAD", f"{commit}\n".encode())
 
-    def _clean(self, repository: Repository) -> None:
-        if (self.git_dir / "index").exists():
-            own = (os.path.relpath(self.top / path, repository.top) for path in self.dependencies)
-            kept = (*self.kept, *(f"/{glob.escape(path)}" for path in own))
-            repository.git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in kept))
-
     def show_git(self, *, shown: bool, at: Path | None = None) -> None:
-        """With it, a command's git finds the checkout's own repository. The sandbox mounts the user's in its place."""
+        """Add or remove the `.git` file that leads a command's git to the checkout's own repository.
+
+        A sandbox mounts the user's repository there instead.
+        """
         link = (at or self.root) / ".git"
         if link.is_dir() and not link.is_symlink():
             shutil.rmtree(link)
@@ -97,21 +115,21 @@ class Checkout:
 
     def copy_from_store(self, paths: Collection[str]) -> None:
         """Make these files as they are on disk in the store."""
-        found = {path: disk.load(self._store.root, path) for path in paths}
-        disk.remove(self.root, [path for path in paths if not found[path]])
-        for path, file in found.items():
-            if file and not disk.is_blocked(self.root, path, ()):
-                disk.put(self.root, path, Entry(file[0], ""), file[1])
+        files = {path: disk.load(self._store.root, path) for path in paths}
+        disk.remove(self.root, [path for path in paths if not files[path]])
+        for path, file in files.items():
+            if file and not disk.is_blocked(self.root, path):
+                mode, data = file
+                disk.put(self.root, path, mode, data)
 
     def lay_over(self, files: Mapping[str, Entry | bytes | None]) -> None:
-        """None removes a file."""
+        """Write these files over the checkout's own. None removes a file."""
         disk.remove(self.root, [path for path, new in files.items() if new is None])
         for path, new in files.items():
-            if new is None or disk.is_blocked(self.root, path, set()):
+            if new is None or disk.is_blocked(self.root, path):
                 continue
             if isinstance(new, bytes):
-                disk.put(self.root, path, Entry(disk.FILE, blob_hash(new)), new)
+                disk.put(self.root, path, disk.FILE, new)
             else:
-                disk.put(
-                    self.root, path, new, self._store.conversions.to_disk(path, self._store.objects.read(new.blob))
-                )
+                blob = self._store.objects.read(new.blob)
+                disk.put(self.root, path, new.mode, self._store.conversions.to_disk(path, blob))

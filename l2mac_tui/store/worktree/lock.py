@@ -1,4 +1,4 @@
-"""One writer for each work tree. The kernel releases the lock when its holder dies."""
+"""Allows one writer for each work tree. The kernel releases the lock when its holder dies."""
 
 import fcntl
 import os
@@ -8,19 +8,16 @@ from pathlib import Path
 from l2mac_tui.errors import Refusal
 
 _TRIES = 5  # `is_held` takes the lock for an instant
+_RETRY_SECONDS = 0.02
 
 
 class WriterLock:
+    """The lock file holds the id of the writer's process, until the writer releases it."""
+
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = path.open("a+b", buffering=0)
-        for _ in range(_TRIES):
-            try:
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                time.sleep(0.02)
-        else:
+        if not self._acquire():
             self._file.close()
             holder = path.read_text(errors="replace").strip()
             raise Refusal(f"Another l2mac-tui (process {holder}) is working in this work tree. Quit it first.")
@@ -31,6 +28,15 @@ class WriterLock:
         except OSError:
             self._file.close()
             raise
+
+    def _acquire(self) -> bool:
+        for _ in range(_TRIES):
+            try:
+                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return True
+            except BlockingIOError:
+                time.sleep(_RETRY_SECONDS)
+        return False
 
     def release(self) -> None:
         if not self._file.closed:
@@ -45,5 +51,5 @@ def is_held(path: Path) -> bool:
     except BlockingIOError:
         return True
     except FileNotFoundError:
-        pass
+        return False
     return False

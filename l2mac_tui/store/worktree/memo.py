@@ -1,4 +1,4 @@
-"""Small files beside the journal, in which the store notes what it has learned."""
+"""Small cache files beside the journal, in which the store notes what it has learned."""
 
 import json
 from pathlib import Path
@@ -12,14 +12,17 @@ _Shape = TypeVar("_Shape")
 
 
 class Memo(Generic[_Shape]):
+    """A JSON file that holds one value of the type `shape`."""
+
     def __init__(self, path: Path, shape: type[_Shape]) -> None:
         self.path = path
         self._shape = shape
 
     def load(self) -> _Shape | None:
-        """None where it is missing or damaged: what it held is learned again."""
+        """Return None if the file is missing or damaged. What it held is then learned again."""
         try:
-            return TypeAdapter(self._shape).validate_python(json.loads(self.path.read_bytes()))
+            value = json.loads(self.path.read_bytes())
+            return TypeAdapter(self._shape).validate_python(value)
         except (OSError, ValueError, RecursionError):
             return None
 
