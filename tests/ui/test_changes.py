@@ -3,7 +3,7 @@
 import pytest
 
 from l2mac_tui.reports import patches
-from l2mac_tui.ui.panes.sheets import Place
+from l2mac_tui.ui.panes.sheets import Location
 from l2mac_tui.ui.pickers import best_matches
 from tests.support.calls import complete, delete, edit, move, write
 from tests.support.rig import until
@@ -60,7 +60,7 @@ async def test_keys_go_by_hunk_and_by_file(changed):
         for key in "}}><<":
             await seat.press(key)
             stops.append(place(seat))
-        assert stops[:3] == [Place("a.py", 5), Place("a.py", 50), Place("b.py", 1)]
+        assert stops[:3] == [Location("a.py", 5), Location("a.py", 50), Location("b.py", 1)]
         assert stops[3].path == "a.py"
         await seat.is_told("That is the first file")
 

@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 
 from l2mac_tui.ui import keys
 from l2mac_tui.ui.actions.checking import Checking
-from l2mac_tui.ui.actions.editing import Program
+from l2mac_tui.ui.actions.editing import Editing
+from l2mac_tui.ui.actions.limits import Limits
 from l2mac_tui.ui.actions.navigation import Navigation
 from l2mac_tui.ui.actions.outside import Outside
 from l2mac_tui.ui.actions.reading import Reading
@@ -12,10 +13,16 @@ from l2mac_tui.ui.actions.running import Running
 from l2mac_tui.ui.actions.time_travel import TimeTravel
 from l2mac_tui.ui.pane_screen import PaneScreen
 
+_GROUPS = (Running, Limits, Editing, Checking, Reading, TimeTravel, Outside, Navigation)
 _WITHOUT_A_KEY = ("browse", "edit_file", "open_place")
 
 
 def table(screen: PaneScreen) -> dict[str, Callable[[], Awaitable[None] | None]]:
-    groups = [group(screen) for group in (Running, Program, Checking, Reading, TimeTravel, Outside, Navigation)]
-    names = (*keys.ACTIONS, *_WITHOUT_A_KEY)
-    return {name: getattr(group, name) for name in names for group in groups if hasattr(group, name)}
+    """Return the method that carries out each action, by the action's name."""
+    methods = {}
+    for group_class in _GROUPS:
+        group = group_class(screen)
+        for name in (*keys.ACTIONS, *_WITHOUT_A_KEY):
+            if hasattr(group, name):
+                methods[name] = getattr(group, name)
+    return methods

@@ -7,10 +7,11 @@ from textual.screen import ModalScreen
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state.instructions import Instruction
-from l2mac_tui.ui.dialogs import Dialog
+from l2mac_tui.ui.dialogs import CANCEL, Choice, Dialog, Option
 from l2mac_tui.ui.pane_screen import PaneScreen
 
 _Answer = TypeVar("_Answer")
+_DIALOG_POLL_SECONDS = 0.05
 
 
 class Actions:
@@ -20,16 +21,26 @@ class Actions:
         self.session = screen.view.session
 
     async def ask(self, dialog: Dialog[_Answer]) -> _Answer | None:
-        while isinstance(self.screen.app.screen, ModalScreen):  # a slow action must not open over a later one's dialog
-            await asyncio.sleep(0.05)
+        """Show the dialog, and return its answer, or None if the user cancels it."""
+        # A slow action must not open its dialog over that of a later action.
+        while isinstance(self.screen.app.screen, ModalScreen):
+            await asyncio.sleep(_DIALOG_POLL_SECONDS)
         return await self.screen.app.push_screen_wait(dialog)
 
-    def check_present(self) -> None:
+    async def confirm(self, heading: str, text: str, button: str) -> bool:
+        """Ask a yes-or-no question. `button` is the label for yes."""
+        options = {"yes": Option("y", button), "no": CANCEL}
+        answer = await self.ask(Choice(heading, text, options))
+        return answer == "yes"
+
+    def refuse_if_browsing_the_past(self) -> None:
         if self.view.past:
             raise Refusal(f"You are browsing the past. Press {self.screen.key_of('back')} to return first.")
 
-    def selected(self) -> Instruction:
-        self.check_present()
-        if (instruction := self.view.instruction) is None:
+    def selected_instruction(self) -> Instruction:
+        """Return the instruction that an action should change, or refuse if there is none."""
+        self.refuse_if_browsing_the_past()
+        instruction = self.view.instruction
+        if instruction is None:
             raise Refusal("Select an instruction first.")
         return instruction

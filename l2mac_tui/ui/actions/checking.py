@@ -7,13 +7,15 @@ from l2mac_tui.ui.panes.checks import ChecksPane
 
 class Checking(Actions):
     async def checks(self) -> None:
-        await self.screen.open_side(ChecksPane(self.view, self.screen.key_of("run_checks")))
+        pane = ChecksPane(self.view, run_key=self.screen.key_of("run_checks"))
+        await self.screen.open_side(pane)
 
     async def run_checks(self) -> None:
         if self.session.checking:
             raise Refusal("The checks are running.")
         if self.session.busy:
             raise Refusal(f"Pause the run first, with {self.screen.key_of('run')}.")
+
         self.view.past = None
         if isinstance(self.screen.side, ChecksPane):
             self.screen.go_to(self.screen.side)

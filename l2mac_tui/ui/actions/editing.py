@@ -12,7 +12,7 @@ from l2mac_tui.program.importers.program_files import save_program
 from l2mac_tui.text import read_input
 from l2mac_tui.ui import terminal
 from l2mac_tui.ui.actions.base import Actions
-from l2mac_tui.ui.dialogs import CANCEL, Choice, Editor, Fields, InstructionEdit, Note, Option
+from l2mac_tui.ui.dialogs import Choice, Editor, Fields, InstructionEdit, Note, Option
 
 _EDIT_NOTES = {
     "active": "This instruction is in progress. After saving, its next turn is in a new agent.",
@@ -20,87 +20,134 @@ _EDIT_NOTES = {
 }
 
 
-class Program(Actions):
-    def _has_writes(self, instruction: Instruction) -> bool:
-        return instruction.status == "active" and bool(
-            self.session.state.in_lane(instruction.id).history.commits_of(instruction.id)
-        )
-
-    async def _save(self, instruction: Instruction, new: InstructionEdit) -> None:
-        old = (instruction.title, instruction.text, instruction.model or "")
-        if new.drop_writes or (new.title.strip(), new.text.strip(), new.model) != old:
-            await self.session.program.edit(
-                instruction.id, new.title, new.text, model=new.model, drop_writes=new.drop_writes
-            )
-        if new.after is not None:
-            self.session.program.set_waits(instruction.id, new.after)
-
+class Editing(Actions):
     async def edit(self) -> None:
-        item = self.selected()
-        heading = f"Edit instruction {self.session.state.registry.number_of(item.id)}"
-        note = _EDIT_NOTES.get(item.status, "")
+        instruction = self.selected_instruction()
         program = self.session.program
-        positions = self.session.state.registry.positions_of(item)
-        after = "" if positions is None else ", ".join(map(str, positions)) or "none"
+        number = self.session.state.registry.number_of(instruction.id)
         wording = InstructionEdit(
-            item.title, item.text, model=item.model or "", after=after if item.is_waiting else None
+            instruction.title,
+            instruction.text,
+            model=instruction.model or "",
+            after=self._after_field(instruction),
         )
-        check_after = partial(program.waits_change, item.id)
-        drop = "Drop its writes (a rollback, which can be undone)" if self._has_writes(item) else ""
-        if new := await self.ask(
-            Editor(heading, wording, program.check_model, note, offer_drop=drop, check_after=check_after)
-        ):
-            await self._save(item, new)
+        offer_drop = ""
+        if self._is_active_with_writes(instruction):
+            offer_drop = "Drop its writes (a rollback, which can be undone)"
+
+        dialog = Editor(
+            f"Edit instruction {number}",
+            wording,
+            program.check_model,
+            note=_EDIT_NOTES.get(instruction.status, ""),
+            offer_drop=offer_drop,
+            check_after=partial(program.waits_change, instruction.id),
+        )
+        edited = await self.ask(dialog)
+        if edited:
+            await self._save(instruction, edited)
+
+    def _after_field(self, instruction: Instruction) -> str | None:
+        """Return the text of the editor's After field, or None if the field should not be offered."""
+        if not instruction.is_waiting:
+            return None
+        positions = self.session.state.registry.positions_of(instruction)
+        if positions is None:
+            return ""
+        if not positions:
+            return "none"
+        return ", ".join(map(str, positions))
+
+    def _is_active_with_writes(self, instruction: Instruction) -> bool:
+        if instruction.status != "active":
+            return False
+        history = self.session.state.in_lane(instruction.id).history
+        return bool(history.commits_of(instruction.id))
+
+    async def _save(self, instruction: Instruction, edited: InstructionEdit) -> None:
+        program = self.session.program
+        before = (instruction.title, instruction.text, instruction.model or "")
+        after = (edited.title.strip(), edited.text.strip(), edited.model)
+        if edited.drop_writes or after != before:
+            await program.edit(
+                instruction.id, edited.title, edited.text, model=edited.model, drop_writes=edited.drop_writes
+            )
+        if edited.after is not None:
+            program.set_waits(instruction.id, edited.after)
 
     async def edit_outside(self) -> None:
-        item = self.selected()
+        instruction = self.selected_instruction()
         command = terminal.editor()
         if self.session.busy:
             raise Refusal("Pause the run first, or it could pass this instruction while you edit.")
+
+        title, text = await self._edit_as_file(instruction, command)
+        is_changed = title.strip() != instruction.title or text.strip() != instruction.text
+        drop_writes = False
+        if is_changed and self._is_active_with_writes(instruction):
+            options = {"keep": Option("k", "Keep its writes"), "drop": Option("d", "Drop them")}
+            answer = await self.ask(Choice("The instruction restarts", _EDIT_NOTES["active"], options))
+            drop_writes = answer == "drop"
+        await self._save(instruction, InstructionEdit(title, text, drop_writes, model=instruction.model or ""))
+
+    async def _edit_as_file(self, instruction: Instruction, command: list[str]) -> tuple[str, str]:
+        """Open the instruction as Markdown in the user's editor, and return its new title and text."""
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "instruction.md")
-            path.write_text(f"# {item.title}\n\n{item.text}\n", encoding="utf-8")
-            if await terminal.hand_over(self.screen.app, [*command, str(path)]):
+            path.write_text(f"# {instruction.title}\n\n{instruction.text}\n", encoding="utf-8")
+            status = await terminal.hand_over(self.screen.app, [*command, str(path)])
+            if status:
                 raise Refusal(f"{command[0]} did not end well, so the instruction is unchanged.")
-            written = (await asyncio.to_thread(read_input, path, "edited instruction")).strip()
-        title, _, text = written[2:].partition("\n") if written.startswith("# ") else (item.title, "", written)
-        drop = None
-        if self._has_writes(item) and (title.strip(), text.strip()) != (item.title, item.text):
-            options = {"keep": Option("k", "Keep its writes"), "drop": Option("d", "Drop them")}
-            drop = await self.ask(Choice("The instruction restarts", _EDIT_NOTES["active"], options))
-        await self._save(item, InstructionEdit(title, text, drop == "drop", item.model or ""))
+            written = await asyncio.to_thread(read_input, path, "edited instruction")
+
+        written = written.strip()
+        if not written.startswith("# "):
+            return instruction.title, written
+        title, _, text = written.removeprefix("# ").partition("\n")
+        return title, text
 
     async def add(self) -> None:
-        after = self.selected().id if self.view.instruction else None
-        self.session.program.check_can_add()  # before the user has typed anything
-        if new := await self.ask(Editor("New instruction", InstructionEdit("", ""), self.session.program.check_model)):
-            self.view.picked = self.session.program.add(new.title, new.text, after, new.model)
+        program = self.session.program
+        after = None
+        if self.view.instruction:
+            after = self.selected_instruction().id
+        program.check_can_add()  # before the user has typed anything
+
+        new = await self.ask(Editor("New instruction", InstructionEdit("", ""), program.check_model))
+        if new:
+            self.view.picked = program.add(new.title, new.text, after, new.model)
 
     async def fix(self) -> None:
-        item = self.selected()
-        if self.session.state.unlanded(item.id):
+        instruction = self.selected_instruction()
+        state = self.session.state
+        if state.unlanded(instruction.id):
             raise Refusal("Its work has not landed. Send its agent a message instead.")
-        if not self.session.state.history.commits_of(item.id):
-            raise Refusal("This instruction has changed no file, so there is nothing to mend.")
+        if not state.history.commits_of(instruction.id):
+            raise Refusal("This instruction has changed no file, so there is nothing to fix.")
+
         note = "What is wrong? The next agent gets this, with the instruction's text and its diff. Later work stays."
-        if problem := await self.ask(Note(f"Fix “{item.title}”", note)):
-            self.view.picked = await self.session.program.add_fix(item.id, problem)
+        problem = await self.ask(Note(f"Fix “{instruction.title}”", note))
+        if problem:
+            self.view.picked = await self.session.program.add_fix(instruction.id, problem)
 
     async def delete(self) -> None:
-        item = self.selected()
-        self.session.program.check_can_delete(item.id)
-        text = f"Delete “{item.title}”? This cannot be undone; skipping can."
-        if await self.ask(Choice("Delete instruction", text, {"yes": Option("y", "Delete"), "no": CANCEL})) == "yes":
-            items = self.session.state.registry.instructions
-            at = self.session.state.registry.number_of(item.id) or 1
-            neighbours = [other.id for other in (*items[at:], *reversed(items[: at - 1]))]
-            await self.session.program.delete(item.id)
-            self.view.picked = next(iter(neighbours), None)
+        instruction = self.selected_instruction()
+        self.session.program.check_can_delete(instruction.id)
+        text = f"Delete “{instruction.title}”? This cannot be undone; skipping can."
+        if await self.confirm("Delete instruction", text, "Delete"):
+            neighbour = self._neighbour_of(instruction)
+            await self.session.program.delete(instruction.id)
+            self.view.picked = neighbour
 
-    def _move(self, step: int) -> None:
-        item = self.selected()
-        self.session.program.move(item.id, step)
-        self.view.picked = item.id
+    def _neighbour_of(self, instruction: Instruction) -> str | None:
+        """Return the id of the next instruction or, at the end of the program, of the previous one."""
+        registry = self.session.state.registry
+        index = (registry.number_of(instruction.id) or 1) - 1
+        if index + 1 < len(registry.instructions):
+            return registry.instructions[index + 1].id
+        if index > 0:
+            return registry.instructions[index - 1].id
+        return None
 
     def move_up(self) -> None:
         self._move(-1)
@@ -108,26 +155,34 @@ class Program(Actions):
     def move_down(self) -> None:
         self._move(1)
 
+    def _move(self, step: int) -> None:
+        instruction = self.selected_instruction()
+        self.session.program.move(instruction.id, step)
+        self.view.picked = instruction.id
+
     async def skip(self) -> None:
-        item = self.selected()
-        await self.session.program.toggle_skip(item.id)
-        self.view.picked = item.id
+        instruction = self.selected_instruction()
+        await self.session.program.toggle_skip(instruction.id)
+        self.view.picked = instruction.id
 
     def again(self) -> None:
-        item = self.selected()
-        self.session.program.run_again(item.id)
-        self.screen.say(f"“{item.title}” will run again, on the files as they are now.")
+        instruction = self.selected_instruction()
+        self.session.program.run_again(instruction.id)
+        self.screen.say(f"“{instruction.title}” will run again, on the files as they are now.")
 
     def breakpoint(self) -> None:
-        self.session.program.toggle_breakpoint(self.selected().id)
+        instruction = self.selected_instruction()
+        self.session.program.toggle_breakpoint(instruction.id)
 
     async def export(self) -> None:
-        def save(typed: list[str]) -> Path:
-            save_program(self.session.state.registry.drafts(), path := Path(os.path.expanduser(typed[0].strip())))  # noqa: PTH111
-            return path.absolute()
-
+        fields = {"File": f"~/{self.session.root.name}-program.yaml"}
         note = "A .json or .yaml file, for run --program. One in the store would be committed."
-        if path := await self.ask(
-            Fields("Export the program", {"File": f"~/{self.session.root.name}-program.yaml"}, save, note)
-        ):
+        path = await self.ask(Fields("Export the program", fields, self._export_to, note))
+        if path:
             self.screen.say(f"Saved {path}.")
+
+    def _export_to(self, typed: list[str]) -> Path:
+        # Path.expanduser would raise an error for the name of an unknown user.
+        path = Path(os.path.expanduser(typed[0].strip()))  # noqa: PTH111
+        save_program(self.session.state.registry.drafts(), path)
+        return path.absolute()

@@ -32,15 +32,17 @@ class Navigation(Actions):
         self.screen.toggle_class("zoomed")
 
     def back(self) -> None:
+        """Leave the innermost of these: a selection of lines, a page, the zoom, the past, the picked instruction."""
         screen = self.screen
         screen.pane.forget_search()
-        if screen.pane is screen.viewer and screen.viewer.anchor_row is not None:
+        is_in_viewer = screen.pane is screen.viewer
+        if is_in_viewer and screen.viewer.anchor_row is not None:
             screen.viewer.anchor_row = None
             screen.viewer.refresh()
-        elif screen.pane is screen.viewer and screen.side and not isinstance(screen.side, ChangesPane):
+        elif is_in_viewer and screen.side and not isinstance(screen.side, ChangesPane):
             screen.go_to(screen.side)
-        elif screen.pane in (screen.viewer, screen.side):
-            screen.go_to(screen.before_page or (screen.instructions if screen.side else screen.source))
+        elif is_in_viewer or screen.pane is screen.side:
+            self._leave_page()
         elif screen.has_class("zoomed"):
             self.zoom()
         elif self.view.past:
@@ -50,23 +52,40 @@ class Navigation(Actions):
             self.view.picked = None
             self.instructions()
 
+    def _leave_page(self) -> None:
+        screen = self.screen
+        if screen.before_page:
+            screen.go_to(screen.before_page)
+        elif screen.side:
+            screen.go_to(screen.instructions)
+        else:
+            screen.go_to(screen.source)
+
     async def find_file(self) -> None:
         if not self.view.files:
             raise Refusal("The store has no files yet.")
-        if path := await self.ask(FilePicker(self.view.files)):
-            self.screen.files.select(path)
-            self.screen.go_to(self.screen.files)
-            await self.screen.show_selection()
-            self.screen.go_to(self.screen.viewer)
+        path = await self.ask(FilePicker(self.view.files))
+        if not path:
+            return
+        self.screen.files.select(path)
+        self.screen.go_to(self.screen.files)
+        await self.screen.show_selection()
+        self.screen.go_to(self.screen.viewer)
 
     async def open_place(self) -> None:
-        """From a check's output to the line that it names."""
+        """Go from a check's output to the line of code that it names."""
         viewer = self.screen.viewer
-        if viewer.page and not (viewer.page.path or viewer.page.files) and (place := viewer.file_place):
-            await viewer.show(await file_page(self.view, place.path, line=place.line))
+        page = viewer.page
+        if page is None or page.path or page.files:  # a file or a diff shows the code already
+            return
+        location = viewer.file_place
+        if location:
+            source = await file_page(self.view, location.path, line=location.line)
+            await viewer.show(source)
 
     async def raw(self) -> None:
-        await self.screen.show_page(request_page(self.screen.context.request()))
+        request = self.screen.context.request()
+        await self.screen.show_page(request_page(request))
 
     def earlier_agent(self) -> None:
         self.screen.context.switch_agent(-1)
@@ -75,51 +94,65 @@ class Navigation(Actions):
         self.screen.context.switch_agent(1)
 
     def preview(self) -> None:
-        if self.screen.source is not self.screen.files or not (self.screen.files.path or "").lower().endswith(
-            MARKDOWN_SUFFIXES
-        ):
+        screen = self.screen
+        path = screen.files.path or ""
+        is_markdown = path.lower().endswith(MARKDOWN_SUFFIXES)
+        if screen.source is not screen.files or not is_markdown:
             raise Refusal("Select a Markdown file in Files first.")
-        self.screen.rendered_markdown = not self.screen.rendered_markdown
-        self.screen.follow_selection()
+        screen.rendered_markdown = not screen.rendered_markdown
+        screen.follow_selection()
 
     async def search(self) -> None:
-        if text := await self.ask(Fields("Search this pane", {"Text": self._search_text}, lambda typed: typed[0])):
+        dialog = Fields("Search this pane", {"Text": self._search_text}, lambda typed: typed[0])
+        text = await self.ask(dialog)
+        if text:
             self._search_text = text
             self.search_on()
 
-    def search_back(self) -> None:
-        self.search_on(-1)
+    def search_on(self) -> None:
+        self._go_to_match(1)
 
-    def search_on(self, step: int = 1) -> None:
+    def search_back(self) -> None:
+        self._go_to_match(-1)
+
+    def _go_to_match(self, step: int) -> None:
         if not self._search_text:
             raise Refusal(f"Search first, with {self.screen.key_of('search')}.")
-        if not self.screen.pane.find(self._search_text, step):
+        is_found = self.screen.pane.find(self._search_text, step)
+        if not is_found:
             raise Refusal(f"“{self._search_text}” is not in this pane.")
 
     def copy(self) -> None:
-        if not (text := self.screen.pane.selected_text()):
+        text = self.screen.pane.selected_text()
+        if not text:
             raise Refusal("Nothing is selected.")
-        self.screen.app.copy_to_clipboard(text.encode(errors="replace").decode())
+        valid_unicode = text.encode(errors="replace").decode()
+        self.screen.app.copy_to_clipboard(valid_unicode)
         self.screen.say(f"Copied {count(len(text), 'character')}.")
 
     async def insights(self) -> None:
-        module = await asyncio.to_thread(
-            import_module, "l2mac_tui.ui.insights"
-        )  # the plots need numpy, which is slow to load
+        # The plots need numpy, which is slow to load.
+        module = await asyncio.to_thread(import_module, "l2mac_tui.ui.insights")
         await self.screen.app.push_screen(module.Insights(self.view))
 
     async def theme(self) -> None:
         app = self.screen.app
-        before = self.screen.app.theme
-        themes, problems = load_themes()  # again, so that a theme being written can be tried at once
+        previous = app.theme
+        # The files are read again, so that a theme that is being written can be tried at once.
+        themes, problems = load_themes()
         for theme in themes.values():
             app.register_theme(theme)
         for problem in problems:
             self.screen.say(problem, warning=True)
-        names = list(dict.fromkeys([*themes, before]))
-        chosen = await self.ask(ThemePicker(names, before))
-        app.theme = before if chosen is None else names[chosen]
-        if chosen is not None:
+
+        names = list(themes)
+        if previous not in names:
+            names.append(previous)
+        chosen = await self.ask(ThemePicker(names, previous))
+        if chosen is None:
+            app.theme = previous
+        else:
+            app.theme = names[chosen]
             remember_theme(app.theme)
 
     async def help(self) -> None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state.commits import Span
-from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.program.comments import place_of
 from l2mac_tui.reports import report
 from l2mac_tui.text import clip
@@ -14,124 +14,164 @@ from l2mac_tui.ui.dialogs import Editor, InstructionEdit, Note
 from l2mac_tui.ui.panes.changes import ChangesPane
 from l2mac_tui.ui.panes.diff_sheet import DiffSheet
 
+_ROWS_ABOVE_A_HUNK = 5
+_LONGEST_QUOTATION = 1500
+
 
 class Reading(Actions):
-    async def _open(self, title: str, span: Callable[[State], Span | None]) -> None:
-        def now() -> Span:
-            return span(self.view.state) or self.view.state.whole_span._replace(paths=[])
-
-        await self.session.history.catch_up()
-        await self.screen.open_side(ChangesPane(self.view, title, now), focus_viewer=True)
-
     async def whole_diff(self) -> None:
-        await self._open("All changes of the run", lambda state: state.whole_span)
-        if remark := report.unlanded_work(self.view.state):
+        await self._open_changes("All changes of the run", self._span_of_run)
+        remark = report.unlanded_work(self.view.state)
+        if remark:
             self.screen.say(f"{remark} {self.screen.key_of('diff')} on an instruction shows its own.")
 
     async def diff(self) -> None:
         screen = self.screen
-        item = self.view.instruction
-        if screen.source is screen.files and (path := screen.files.path):
-            job = self.view.job
-            await self._open(
-                f"All changes to {path}", lambda state: state.in_lane(job).whole_span._replace(paths=[path])
-            )
-        elif item is None or (screen.history.whole_run and screen.source is screen.history):
+        instruction = self.view.instruction
+        path = screen.files.path
+        is_on_whole_history = screen.source is screen.history and screen.history.whole_run
+        if screen.source is screen.files and path:
+            get_span = partial(self._span_of_file, self.view.job, path)
+            await self._open_changes(f"All changes to {path}", get_span)
+        elif instruction is None or is_on_whole_history:
             await self.whole_diff()
-        elif self.view.as_selected.history.span_of(item.id):
-            await self._open(
-                f"All changes of “{item.title}”", lambda state: state.in_lane(item.id).history.span_of(item.id)
-            )
+        elif self.view.as_selected.history.span_of(instruction.id):
+            get_span = partial(self._span_of_instruction, instruction.id)
+            await self._open_changes(f"All changes of “{instruction.title}”", get_span)
         else:
-            raise Refusal(
-                f"The selected instruction has changed no file. {screen.key_of('whole_diff')} shows the whole run's."
-            )
+            key = screen.key_of("whole_diff")
+            raise Refusal(f"The selected instruction has changed no file. {key} shows the whole run's.")
 
-    @property
-    def _sheet(self) -> DiffSheet:
-        sheet = self.screen.viewer.sheet
-        if not (isinstance(sheet, DiffSheet) and sheet.files and self.screen.has_class("viewing")):
-            raise Refusal(
-                f"Open a diff first, with {self.screen.key_of('diff')} or {self.screen.key_of('whole_diff')}."
-            )
-        return sheet
+    async def _open_changes(self, title: str, get_span: Callable[[], Span]) -> None:
+        await self.session.history.catch_up()
+        await self.screen.open_side(ChangesPane(self.view, title, get_span), focus_viewer=True)
 
-    def _jump(self, starts: list[int], step: int, what: str) -> None:
-        viewer = self.screen.viewer
-        beyond = [row for row in starts[::step] if (row - viewer.cursor) * step > 0]
-        if not beyond:
-            raise Refusal(f"That is the {'last' if step > 0 else 'first'} {what}.")
-        viewer.jump(beyond[0], 0 if what == "file" else 5)
-        self.screen.follow_viewer()
+    def _span_of_run(self) -> Span:
+        return self.view.state.whole_span
+
+    def _span_of_file(self, job: str, path: str) -> Span:
+        return self.view.state.in_lane(job).whole_span._replace(paths=[path])
+
+    def _span_of_instruction(self, instruction: str) -> Span:
+        state = self.view.state
+        span = state.in_lane(instruction).history.span_of(instruction)
+        if span is None:
+            return state.whole_span._replace(paths=[])
+        return span
+
+    def _shown_diff(self) -> DiffSheet:
+        """Return the diff that is on the screen, or refuse if there is none."""
+        screen = self.screen
+        sheet = screen.viewer.sheet
+        if isinstance(sheet, DiffSheet) and sheet.files and screen.has_class("viewing"):
+            return sheet
+        raise Refusal(f"Open a diff first, with {screen.key_of('diff')} or {screen.key_of('whole_diff')}.")
 
     def next_file(self) -> None:
-        self._jump(self._sheet.file_starts, 1, "file")
+        self._jump_forward(self._shown_diff().file_starts, "file", rows_above=0)
 
     def previous_file(self) -> None:
-        self._jump(self._sheet.file_starts, -1, "file")
+        self._jump_back(self._shown_diff().file_starts, "file", rows_above=0)
 
     def next_hunk(self) -> None:
-        self._jump(self._sheet.hunk_starts, 1, "hunk")
+        self._jump_forward(self._shown_diff().hunk_starts, "hunk", rows_above=_ROWS_ABOVE_A_HUNK)
 
     def previous_hunk(self) -> None:
-        self._jump(self._sheet.hunk_starts, -1, "hunk")
+        self._jump_back(self._shown_diff().hunk_starts, "hunk", rows_above=_ROWS_ABOVE_A_HUNK)
+
+    def _jump_forward(self, starts: list[int], noun: str, *, rows_above: int) -> None:
+        cursor = self.screen.viewer.cursor
+        later = [row for row in starts if row > cursor]
+        if not later:
+            raise Refusal(f"That is the last {noun}.")
+        self._jump(later[0], rows_above)
+
+    def _jump_back(self, starts: list[int], noun: str, *, rows_above: int) -> None:
+        cursor = self.screen.viewer.cursor
+        earlier = [row for row in starts if row < cursor]
+        if not earlier:
+            raise Refusal(f"That is the first {noun}.")
+        self._jump(earlier[-1], rows_above)
+
+    def _jump(self, row: int, rows_above: int) -> None:
+        self.screen.viewer.jump(row, rows_above)
+        self.screen.follow_viewer()
 
     def seen(self) -> None:
-        sheet = self._sheet
+        """Mark the file as seen and go to the next unseen one, or take the mark off."""
+        sheet = self._shown_diff()
         changes = self.screen.side
         if not isinstance(changes, ChangesPane):
             raise Refusal(f"Open the changes first, with {self.screen.key_of('whole_diff')}.")
         if changes.files is not sheet.files:
             raise Refusal("The changes are being read again.")
-        files = changes.files
-        here = changes.cursor
-        is_seen = not changes.is_seen(files[here])
-        self.session.history.mark_seen(files[here].path, files[here].version, on=is_seen)
-        unseen = [at for at in (*range(here, len(files)), *range(here)) if not changes.is_seen(files[at])]
-        if not unseen:
+
+        file = changes.files[changes.cursor]
+        was_seen = changes.is_seen(file)
+        self.session.history.mark_seen(file.path, file.version, on=not was_seen)
+
+        unseen = changes.next_unseen()
+        if unseen is None:
             self.screen.say("You have seen every file.")
-        elif not is_seen:
-            self.screen.say(f"{files[here].path} is no longer marked as seen.")
+        elif was_seen:
+            self.screen.say(f"{file.path} is no longer marked as seen.")
         else:
-            self.screen.viewer.jump(sheet.file_starts[unseen[0]], 0)
-            self.screen.follow_viewer()
+            self._jump(sheet.file_starts[unseen], rows_above=0)
 
     def select_lines(self) -> None:
         viewer = self.screen.viewer
         if self.screen.pane is not viewer:
             raise Refusal("Open a file or a diff first.")
-        viewer.anchor_row = viewer.cursor if viewer.anchor_row is None else None
+        if viewer.anchor_row is None:
+            viewer.anchor_row = viewer.cursor
+        else:
+            viewer.anchor_row = None
         viewer.refresh()
 
     async def comment(self) -> None:
-        sheet = self._sheet
+        """Edit the comment at the cursor, or write a new one on the selected lines."""
+        sheet = self._shown_diff()
         viewer = self.screen.viewer
-        key = sheet.comment_at(viewer.cursor) if viewer.anchor_row is None else None
-        earlier = self.session.state.reading.comments.get(key or 0)
-        comment = earlier or sheet.quotation(*viewer.selection_rows)
-        heading = f"Comment on {place_of(comment).replace('`', '')}"
-        text = await self.ask(Note(heading, clip(comment.code, 1500), comment.text, does="Save"))
+        comments = self.session.state.reading.comments
+        key = None
+        if viewer.anchor_row is None:
+            key = sheet.comment_at(viewer.cursor)
+        if key is not None and key in comments:
+            comment = comments[key]
+        else:
+            key = None
+            comment = sheet.new_comment(*viewer.selection_rows)
+
+        location = place_of(comment).replace("`", "")
+        quotation = clip(comment.code, _LONGEST_QUOTATION)
+        text = await self.ask(Note(f"Comment on {location}", quotation, comment.text, does="Save"))
         if text is not None:
-            self.session.program.comment(replace(comment, text=text), key if earlier else None)
+            self.session.program.comment(replace(comment, text=text), key)
             await viewer.show_again()
 
     async def comments(self) -> None:
+        """Turn the comments into an instruction. If the run is done, run that at once."""
         program = self.session.program
         if not self.session.state.reading.comments:
             raise Refusal(f"There are no comments. In a diff, {self.screen.key_of('comment')} writes one on a line.")
         program.check_can_add()
+
         draft = program.comments_as_instruction()
-        is_next = self.session.state.done
-        dialog = Editor(
-            "An instruction from your comments",
-            InstructionEdit(draft.title, draft.text),
-            program.check_model,
-            "" if is_next else "It goes at the end of the program, and runs after the others.",
-            does="Run it" if is_next else "Add it",
-        )
-        if new := await self.ask(dialog):
-            self.view.past = None
-            self.view.picked = program.add_for_comments(new.title, new.text, new.model)
-            self.screen.go_to(self.screen.instructions)
-            if is_next:
-                self.session.go("instruction")
+        runs_at_once = self.session.state.done
+        if runs_at_once:
+            note = ""
+            button = "Run it"
+        else:
+            note = "It goes at the end of the program, and runs after the others."
+            button = "Add it"
+        wording = InstructionEdit(draft.title, draft.text)
+        dialog = Editor("An instruction from your comments", wording, program.check_model, note, does=button)
+        new = await self.ask(dialog)
+        if not new:
+            return
+
+        self.view.past = None
+        self.view.picked = program.add_for_comments(new.title, new.text, new.model)
+        self.screen.go_to(self.screen.instructions)
+        if runs_at_once:
+            self.session.go("instruction")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from l2mac_tui.errors import Refusal
+from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import REVIEWING
 from l2mac_tui.session.points import Point
 from l2mac_tui.session.rollback import Preview
@@ -13,140 +14,195 @@ from l2mac_tui.ui.panes.attempts import AttemptsPane
 from l2mac_tui.ui.panes.viewer import markdown_page
 from l2mac_tui.ui.view import Past
 
+_NAMES_LISTED = 3
+
 
 class TimeTravel(Actions):
     async def browse(self) -> None:
-        if record := self.screen.history.record:
-            point = self.session.history.point_of_commit(record.commit.hash)
-            state, files = await self.session.history.as_it_was(point)
-            self.view.past = Past(point, state, files)
-            self.view.picked = record.commit.label.instruction
-
-    def _target(self) -> tuple[Point, str | None]:
-        screen = self.screen
-        history = self.session.history
-        state = self.session.state
-        only = screen.files.path if screen.source is screen.files else None
-        if screen.source is screen.history:
-            if not (record := screen.history.record):
-                raise Refusal("There is no commit here to go back to.")
-            return history.point_of_commit(record.commit.hash), None
-        if screen.source is screen.files and not only:
-            raise Refusal("Select a file to roll back just that file.")
-        if self.view.past:
-            return self.view.past.point, only
-        if only is None and self.view.instruction is None:
-            return history.before_last_review() if self.view.job == REVIEWING else history.before_last_replan(), None
-        if only is None:
-            return history.start_of(self.selected()), None
-        if self.view.is_unlanded(only):
-            raise Refusal("This version has not landed. Roll back to one of its commits in History instead.")
-        if only in self.view.unsaved:
-            return history.point_of_commit(state.position.head), only
-        for record in reversed(state.history.commits):
-            if any(change.path == only for change in record.commit.changes):
-                return history.point_of_commit(record.parent), only
-        raise Refusal("This run has not changed that file.")
-
-    async def _preview(self, point: Point, only: str | None = None) -> Preview:
-        if self.session.checking:  # or its dialog would open minutes later
-            raise Refusal(f"The checks are running. {self.screen.key_of('interrupt')} stops them.")
-        return await self.session.history.preview(point, only)
-
-    async def _confirm_and_go(self, point: Point, only: str | None, heading: str = "") -> None:
-        preview = await self._preview(point, only)
-        if only and not preview.changes:
-            raise Refusal(f"{only} is the same at {point.name}.")
-        if scope := await self.ask(Rollback(preview, only, heading)):
-            await self.session.history.roll_back(point, scope)
-            self.view.past = self.view.picked = None
-            if self.screen.side:
-                self.screen.go_to(self.screen.instructions)
-            self.screen.say(f"Rolled back to {point.name}. {self.screen.key_of('undo')} undoes it.")
+        record = self.screen.history.record
+        if record is None:
+            return
+        point = self.session.history.point_of_commit(record.commit.hash)
+        state, files = await self.session.history.as_it_was(point)
+        self.view.past = Past(point, state, files)
+        self.view.picked = record.commit.label.instruction
 
     async def rollback(self) -> None:
-        if isinstance(side := self.screen.side, AttemptsPane):
-            await self._keep_attempt(side)
+        """Roll back to what is selected: an attempt, a commit, a file's last version or the start of a job."""
+        screen = self.screen
+        if isinstance(screen.side, AttemptsPane):
+            await self._keep_attempt(screen.side)
+        elif screen.source is screen.history:
+            await self._confirm_rollback(self._point_of_selected_commit())
+        elif screen.source is screen.files:
+            path = screen.files.path
+            if not path:
+                raise Refusal("Select a file to roll back just that file.")
+            await self._confirm_rollback(self._point_for_file(path), only_path=path)
         else:
-            await self._confirm_and_go(*self._target())
+            await self._confirm_rollback(self._point_for_selected_job())
+
+    def _point_of_selected_commit(self) -> Point:
+        record = self.screen.history.record
+        if record is None:
+            raise Refusal("There is no commit here to go back to.")
+        return self.session.history.point_of_commit(record.commit.hash)
+
+    def _point_for_file(self, path: str) -> Point:
+        """Return the point that is being browsed, or else the one before the file's last change."""
+        history = self.session.history
+        state = self.session.state
+        if self.view.past:
+            return self.view.past.point
+        if self.view.is_unlanded(path):
+            raise Refusal("This version has not landed. Roll back to one of its commits in History instead.")
+        if path in self.view.unsaved:
+            return history.point_of_commit(state.position.head)
+        for record in reversed(state.history.commits):
+            if any(change.path == path for change in record.commit.changes):
+                return history.point_of_commit(record.parent)
+        raise Refusal("This run has not changed that file.")
+
+    def _point_for_selected_job(self) -> Point:
+        """Return the point that is being browsed, or else the one before the instruction, review or plan."""
+        history = self.session.history
+        if self.view.past:
+            return self.view.past.point
+        instruction = self.view.instruction
+        if instruction:
+            return history.start_of(instruction)
+        if self.view.job == REVIEWING:
+            return history.before_last_review()
+        return history.before_last_replan()
 
     async def undo(self) -> None:
-        await self._confirm_and_go(self.session.history.before_last_rollback(), None, "Undo the last rollback")
+        point = self.session.history.before_last_rollback()
+        await self._confirm_rollback(point, heading="Undo the last rollback")
+
+    async def _confirm_rollback(self, point: Point, only_path: str | None = None, heading: str = "") -> None:
+        """Show what a rollback would do, and carry it out if the user agrees."""
+        preview = await self._preview(point, only_path)
+        if only_path and not preview.changes:
+            raise Refusal(f"{only_path} is the same at {point.name}.")
+        scope = await self.ask(Rollback(preview, only_path, heading))
+        if not scope:
+            return
+
+        await self.session.history.roll_back(point, scope)
+        self.view.past = None
+        self.view.picked = None
+        if self.screen.side:
+            self.screen.go_to(self.screen.instructions)
+        self.screen.say(f"Rolled back to {point.name}. {self.screen.key_of('undo')} undoes it.")
+
+    async def _preview(self, point: Point, only_path: str | None = None) -> Preview:
+        # A preview would wait for the checks, so its dialog would open minutes later.
+        if self.session.checking:
+            raise Refusal(f"The checks are running. {self.screen.key_of('interrupt')} stops them.")
+        return await self.session.history.preview(point, only_path)
 
     async def try_again(self) -> None:
-        item = self.selected()
-        program = self.session.program
-        preview = await self._preview(self.session.history.start_of(item))
-        later = [other.title for other in preview.undone if other.id != item.id]
-        note = f"It starts from the files as they were before it. {self.screen.key_of('attempts')} compares attempts."
-        note += (
-            f" Later work is undone, and returns if you keep the old attempt: {brief_list(later, 3)}." if later else ""
+        instruction = self.selected_instruction()
+        preview = await self._preview(self.session.history.start_of(instruction))
+        edited = await self.ask(self._try_again_dialog(instruction, preview))
+        if not edited:
+            return
+
+        await self.session.program.try_again(
+            instruction.id, edited.title, edited.text, edited.model, keep_mine=not edited.drop_writes
         )
-        mine = brief_list(preview.mine, 3)
-        note += f" Files that you edited stay whole, with what agents wrote in them: {mine}." if preview.mine else ""
-        drop = "Take those back too (the history keeps them)" if preview.mine else ""
-        heading = f"Try instruction {self.session.state.registry.number_of(item.id)} again"
-        wording = InstructionEdit(item.title, item.text, model=item.model or "", goes_on=True)
-        if new := await self.ask(Editor(heading, wording, program.check_model, note, offer_drop=drop, does="Run it")):
-            await program.try_again(item.id, new.title, new.text, new.model, keep_mine=not new.drop_writes)
-            self.screen.go_to(self.screen.instructions)
-            self.view.picked = item.id
-            state = self.session.state
-            if item.id not in [
-                each.id for each in (state.registry.ready() if state.is_parallel else [state.current]) if each
-            ]:
-                raise Refusal(f"Another instruction comes first now. {self.screen.key_of('run')} runs both.")
-            self.session.go("instruction", item.id)
+        self.screen.go_to(self.screen.instructions)
+        self.view.picked = instruction.id
+        if not self._can_run_now(instruction):
+            raise Refusal(f"Another instruction comes first now. {self.screen.key_of('run')} runs both.")
+        self.session.go("instruction", instruction.id)
+
+    def _try_again_dialog(self, instruction: Instruction, preview: Preview) -> Editor:
+        note = f"It starts from the files as they were before it. {self.screen.key_of('attempts')} compares attempts."
+        later_titles = [other.title for other in preview.undone if other.id != instruction.id]
+        if later_titles:
+            listed = brief_list(later_titles, _NAMES_LISTED)
+            note += f" Later work is undone, and returns if you keep the old attempt: {listed}."
+
+        offer_drop = ""
+        if preview.mine:
+            listed = brief_list(preview.mine, _NAMES_LISTED)
+            note += f" Files that you edited stay whole, with what agents wrote in them: {listed}."
+            offer_drop = "Take those back too (the history keeps them)"
+
+        heading = f"Try instruction {self.session.state.registry.number_of(instruction.id)} again"
+        wording = InstructionEdit(instruction.title, instruction.text, model=instruction.model or "", goes_on=True)
+        return Editor(heading, wording, self.session.program.check_model, note, offer_drop=offer_drop, does="Run it")
+
+    def _can_run_now(self, instruction: Instruction) -> bool:
+        state = self.session.state
+        if state.is_parallel:
+            return any(ready.id == instruction.id for ready in state.registry.ready())
+        return state.current is not None and state.current.id == instruction.id
 
     async def attempts(self) -> None:
-        item = self.selected()
-        if not (attempts := await self.session.history.attempts_at(item.id)):
+        instruction = self.selected_instruction()
+        attempts = await self.session.history.attempts_at(instruction.id)
+        if not attempts:
             raise Refusal("This instruction has not run yet.")
-        await self.screen.open_side(AttemptsPane(self.view, item.id, attempts))
+        await self.screen.open_side(AttemptsPane(self.view, instruction.id, attempts))
         if len(attempts) == 1:
             self.screen.say(f"There is only one attempt. {self.screen.key_of('try_again')} makes another.")
 
     async def _keep_attempt(self, pane: AttemptsPane) -> None:
-        attempt = pane.selected
-        name = f"attempt {pane.cursor + 1}"
-        if attempt.is_present:
+        if pane.selected.is_present:
             raise Refusal("That attempt is in use. Select another to keep it instead.")
-        attempt = replace(attempt, point=replace(attempt.point, name=name))
-        preview = await self._preview(attempt.point)
-        if scope := await self.ask(Rollback(preview, None, f"Keep {name}", does="Keep it")):
-            await self.session.program.keep_attempt(pane.instruction, attempt, scope)
-            self.screen.go_to(self.screen.instructions)
-            self.screen.say(f"Kept {name}. The other is not lost: {self.screen.key_of('attempts')} shows both.")
+        name = f"attempt {pane.cursor + 1}"
+        point = replace(pane.selected.point, name=name)
+        attempt = replace(pane.selected, point=point)
+
+        preview = await self._preview(point)
+        scope = await self.ask(Rollback(preview, None, f"Keep {name}", does="Keep it"))
+        if not scope:
+            return
+        await self.session.program.keep_attempt(pane.instruction, attempt, scope)
+        self.screen.go_to(self.screen.instructions)
+        self.screen.say(f"Kept {name}. The other is not lost: {self.screen.key_of('attempts')} shows both.")
 
     def whole_history(self) -> None:
-        self.screen.history.whole_run = not self.screen.history.whole_run
-        self.screen.history.redraw()
+        pane = self.screen.history
+        pane.whole_run = not pane.whole_run
+        pane.redraw()
         self.screen.follow_selection()
 
     async def blame(self) -> None:
+        """Say who wrote the line at the cursor. If an instruction did, select it."""
         viewer = self.screen.viewer
-        state = self.view.as_selected
-        if self.screen.pane is not viewer or not viewer.page or not (path := viewer.page.path) or not viewer.page.text:
+        page = viewer.page
+        if self.screen.pane is not viewer or page is None or not page.path or not page.text:
             raise Refusal("Open a file's source from Files, and put the cursor on a line.")
-        if path in self.view.unsaved_here:
+        if page.path in self.view.unsaved_here:
             raise Refusal("You have edited this file since its last commit, so its lines have moved.")
+
+        state = self.view.as_selected
         commit = self.view.past.point.shown if self.view.past else state.position.head
         line = viewer.line_number
-        record = await self.session.history.author_of_line(commit, path, line)
-        owner = record and state.registry.by_id.get(record.commit.label.instruction or "")
-        if record and owner:
-            self.view.picked = owner.id
-            who = f"instruction {state.registry.number_of(owner.id)}, “{owner.title}”, in {record.commit.hash[:7]}"
-        else:
-            who = f"you, in {record.commit.hash[:7]}" if record else "someone before this run"
-        self.screen.say(f"Line {line} was written by {who}.")
+        record = await self.session.history.author_of_line(commit, page.path, line)
+        if record is None:
+            self.screen.say(f"Line {line} was written by someone before this run.")
+            return
+
+        author = "you"
+        instruction = state.registry.by_id.get(record.commit.label.instruction or "")
+        if instruction:
+            self.view.picked = instruction.id
+            author = f"instruction {state.registry.number_of(instruction.id)}, “{instruction.title}”"
+        self.screen.say(f"Line {line} was written by {author}, in {record.commit.hash[:7]}.")
 
     async def finish(self) -> None:
         if self.session.busy:
             raise Refusal("Pause the run first.")
         finished = await self.session.history.finish()
-        title = f"Pull request for {finished.branch}"
-        note = f"{self.screen.key_of('copy')} copies its source"
-        dark = self.screen.app.current_theme.dark
-        await self.screen.show_page(markdown_page(title, finished.description, note, dark=dark))
+        page = markdown_page(
+            title=f"Pull request for {finished.branch}",
+            text=finished.description,
+            note=f"{self.screen.key_of('copy')} copies its source",
+            dark=self.screen.app.current_theme.dark,
+        )
+        await self.screen.show_page(page)
         self.screen.say(finished.news)

@@ -1,5 +1,6 @@
 """An instruction's attempts, and two of them side by side."""
 
+from functools import partial
 from itertools import zip_longest
 
 from textual.content import Content
@@ -13,21 +14,9 @@ from l2mac_tui.ui.panes.viewer import Page, diff_page
 from l2mac_tui.ui.styling import BAD, GOOD, MUTED, PRIMARY, WARN, row, styled, thousands, wrapped
 from l2mac_tui.ui.view import View
 
-_LABELS = 8
-
-
-def _facts(attempt: Attempt) -> dict[str, tuple[str, str]]:
-    checked = attempt.checked
-    usage = attempt.usage
-    cost = f"{report.money(usage)}, {count(usage.requests, 'request')}, {thousands(usage.prompt + usage.output)} tokens"
-    return {
-        "Words": (one_line(attempt.draft.text, 400), ""),
-        "Model": (attempt.model, ""),
-        "Checks": (narration.verdicts(checked), BAD if checked.blocks else GOOD) if checked else ("not run", MUTED),
-        "Cost": (cost, ""),
-        "Changed": (count(len(attempt.span.paths), "file"), ""),
-        "Summary": (one_line(attempt.completion.summary, 400), "") if attempt.completion else ("not finished", WARN),
-    }
+_LABEL_WIDTH = 8
+_NARROWEST_COLUMN = 8
+_LONGEST_CELL = 400
 
 
 class AttemptsPane(SideList):
@@ -35,13 +24,18 @@ class AttemptsPane(SideList):
         super().__init__(view, "attempts")
         self.instruction = instruction
         self._attempts = attempts
-        self._present = next((n for n, attempt in enumerate(attempts) if attempt.is_present), len(attempts) - 1)
-        self.cursor = self._other_than(self._present)
+        self._in_use = _index_in_use(attempts)
+        self.cursor = self._compared_with(self._in_use)
         number = view.state.registry.number_of(instruction)
         self.set_titles(styled("Attempts", (f" at #{number}", MUTED)))
 
-    def _other_than(self, index: int) -> int:
-        return self._present if index != self._present else index - 1 if index else min(1, len(self._attempts) - 1)
+    def _compared_with(self, index: int) -> int:
+        """Return the attempt to show beside this one. That is the one in use or, for that one, its neighbour."""
+        if index != self._in_use:
+            return self._in_use
+        if index > 0:
+            return index - 1
+        return min(1, len(self._attempts) - 1)
 
     @property
     def selected(self) -> Attempt:
@@ -53,26 +47,72 @@ class AttemptsPane(SideList):
     def row(self, index: int) -> Content:
         attempt = self._attempts[index]
         sign = ("✓", GOOD) if attempt.completion else ("·", MUTED)
-        left = styled(sign, f" Attempt {index + 1}", (" in use" if attempt.is_present else "", f"bold {PRIMARY}"))
-        return row(left, styled((report.money(attempt.usage), MUTED)), self.room)
-
-    def _table(self, numbers: list[int], width: int) -> list[Content]:
-        room = max((width - _LABELS) // 2 - 1, 8)
-        columns = [{"": (f"Attempt {n + 1}", f"bold {PRIMARY}"), **_facts(self._attempts[n])} for n in numbers]
-        lines = []
-        for name in columns[0]:
-            cells = (wrapped([styled(column[name])], room) for column in columns)
-            for label, *pieces in zip_longest([styled((name, MUTED))], *cells, fillvalue=styled()):
-                padded = (styled(piece.truncate(room, pad=True), " ") for piece in pieces)
-                lines.append(styled(label.truncate(_LABELS, pad=True), *padded).rstrip())
-        return lines
+        left = styled(sign, f" Attempt {index + 1}")
+        if attempt.is_present:
+            left += styled((" in use", f"bold {PRIMARY}"))
+        cost = styled((report.money(attempt.usage), MUTED))
+        return row(left, cost, self.room)
 
     async def page(self) -> Page:
-        """The selected one beside the one in use. Where there is only one, its own changes."""
-        numbers = sorted({self.cursor, self._other_than(self.cursor)})
-        old, new = (self._attempts[number].span for number in (numbers[0], numbers[-1]))
-        between = Span(old.new, new.new, sorted({*old.paths, *new.paths}) or [""], old.new_base, new.new_base)
-        title = " → ".join(f"Attempt {number + 1}" for number in numbers)
-        return await diff_page(
-            self._view, title, between if old is not new else old, lambda width: self._table(numbers, width)
-        )
+        """Compare the selected attempt with the one in use. If there is only one, show its own changes."""
+        indexes = sorted({self.cursor, self._compared_with(self.cursor)})
+        by_name = {f"Attempt {index + 1}": self._attempts[index] for index in indexes}
+        spans = [attempt.span for attempt in by_name.values()]
+        span = spans[0] if len(spans) == 1 else _span_between(*spans)
+        title = " → ".join(by_name)
+        return await diff_page(self._view, title, span, preface=partial(_table, by_name))
+
+
+def _index_in_use(attempts: list[Attempt]) -> int:
+    """Return the index of the attempt that is in use or, if none is, of the last."""
+    for index, attempt in enumerate(attempts):
+        if attempt.is_present:
+            return index
+    return len(attempts) - 1
+
+
+def _span_between(earlier: Span, later: Span) -> Span:
+    """Return the span from the result of one attempt to the result of another."""
+    paths = sorted({*earlier.paths, *later.paths})
+    return Span(earlier.new, later.new, paths or [""], earlier.new_base, later.new_base)
+
+
+def _table(attempts: dict[str, Attempt], width: int) -> list[Content]:
+    """Draw a table with a column of labels, and a column for each attempt."""
+    column_width = max((width - _LABEL_WIDTH) // 2 - 1, _NARROWEST_COLUMN)
+    columns = [_column(name, attempt) for name, attempt in attempts.items()]
+    lines = []
+    for label in columns[0]:
+        label_lines = [styled((label, MUTED))]
+        cells = [wrapped([column[label]], column_width) for column in columns]
+        for label_piece, *cell_pieces in zip_longest(label_lines, *cells, fillvalue=styled()):
+            line = label_piece.truncate(_LABEL_WIDTH, pad=True)
+            for piece in cell_pieces:
+                line += styled(piece.truncate(column_width, pad=True), " ")
+            lines.append(line.rstrip())
+    return lines
+
+
+def _column(name: str, attempt: Attempt) -> dict[str, Content]:
+    """Return the cells of an attempt's column, by the label of their row."""
+    checks = ("not run", MUTED)
+    if attempt.checked:
+        colour = BAD if attempt.checked.blocks else GOOD
+        checks = (narration.verdicts(attempt.checked), colour)
+
+    summary = ("not finished", WARN)
+    if attempt.completion:
+        summary = (one_line(attempt.completion.summary, _LONGEST_CELL), "")
+
+    usage = attempt.usage
+    requests = count(usage.requests, "request")
+    tokens = thousands(usage.prompt + usage.output)
+    return {
+        "": styled((name, f"bold {PRIMARY}")),
+        "Words": styled(one_line(attempt.draft.text, _LONGEST_CELL)),
+        "Model": styled(attempt.model),
+        "Checks": styled(checks),
+        "Cost": styled(f"{report.money(usage)}, {requests}, {tokens} tokens"),
+        "Changed": styled(count(len(attempt.span.paths), "file")),
+        "Summary": styled(summary),
+    }

@@ -1,10 +1,8 @@
 """The lines around the panes: the run's status, what it is doing or needs, and the keys that work now."""
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from textual import events
 from textual.content import Content
@@ -12,11 +10,11 @@ from textual.message import Message
 from textual.widgets import Static
 
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.recording.signals import Retrying
-from l2mac_tui.reports import account, narration, report, requirement_status
+from l2mac_tui.reports import narration, report
 from l2mac_tui.reports.concerns import concerns_of
-from l2mac_tui.text import brief_list, count, one_line, shorten
-from l2mac_tui.ui.panes import lanes
+from l2mac_tui.session.session import Session
+from l2mac_tui.text import count, one_line, shorten
+from l2mac_tui.ui.panes import banner_text
 from l2mac_tui.ui.styling import (
     ACCENT,
     BAD,
@@ -33,202 +31,125 @@ from l2mac_tui.ui.styling import (
 )
 from l2mac_tui.ui.view import View
 
-_PHASES = {"planning": PRIMARY, "running": PRIMARY, "paused": WARN, "halted": BAD, "done": GOOD}
+_PHASE_COLOURS = {"planning": PRIMARY, "running": PRIMARY, "paused": WARN, "halted": BAD, "done": GOOD}
+_WIDE_FROM = 120  # columns
+_ROOM_FOR_PHASE = 16  # columns that the right half of the status bar leaves free
+_LONGEST_FOLDER_NAME = 30
+_LONGEST_MODEL_NAME = 40
+
 _BANNER_ROWS = 5  # the keys may take one more
-_LIMITS = (("settings", "raise the limit"), ("run", "go on"))
-_FROM_A_BLIND_SUITE = (("checks", "see why"), ("shell", "shell"), ("run", "try again"), ("accept", "go on anyway"))
-_WAYS_ON = {
-    "question": (("message", "answer"), ("run", "go on without an answer")),
-    "cost": _LIMITS,
-    "tokens": _LIMITS,
-    "turns": (("run", "go on"), ("message", "message"), ("accept", "accept anyway"), ("settings", "limits")),
-    "checks": (("run", "try again"), ("shell", "shell")),
-    "stuck": (
-        ("checks", "checks"),
-        ("message", "message"),
-        ("edit", "edit"),
-        ("accept", "accept anyway"),
-        ("run", "try again"),
-    ),
-    "window": (("edit", "edit"), ("settings", "change the window")),
-    "refusal": (("edit", "edit"), ("skip", "skip"), ("run", "try again")),
-    "api": (("run", "try again"), ("settings", "change the model")),
-}
+_NARROWEST_BANNER = 40
+_LOST_TO_WRAPPING = 10  # columns a row, as an estimate
+_GAP = "  "
 
 
 class Bar(Static):
     def show(self, content: Content, *, layout: bool = False) -> None:
-        if not (isinstance(self.content, Content) and self.content.is_same(content)):
+        is_unchanged = isinstance(self.content, Content) and self.content.is_same(content)
+        if not is_unchanged:
             self.update(content, layout=layout)
 
 
 class StatusBar(Bar):
     def redraw(self, view: View, *, sandboxed: bool) -> None:
-        session = view.session
-        state = view.session.state
         width = self.size.width
-        phase = state.phase
-        current = state.current
-        word = "PAUSING" if state.running and session.pausing else phase.upper()
-        word = "REVIEWING" if word == "RUNNING" and state.reviewing else word
-        colour = _PHASES[phase]
-        if state.done and (concerns := concerns_of(state)):
-            word = f"DONE, {count(len(concerns), 'concern').upper()}"
-            colour = WARN
-        place = f" at #{state.registry.number_of(current.id)}" if current else ""
-        if state.runs_in_lanes:
-            at_work = f" in {count(len(session.lanes_at_work), 'lane')}" if session.lanes_at_work else ""
-            place = at_work if state.running else report.where_halted(state)
-        since = view.running_since if state.running else None
-        is_wide = width >= 120
-        left = styled(
-            (f" {word}{place} ", f"bold reverse {colour}"),
-            (f" {elapsed(time.monotonic() - since)}" if since else "", MUTED),
-            (f" {one_line(session.root.name, 30)}", "bold"),
-            (f" run {session.stored.number}" if session.stored.number > 1 or not session.is_latest else "", MUTED),
-            (f"  {state.start.branch}" if is_wide else "", MUTED),
-        )
-        parts: list[Part] = [
-            ("no sandbox  " if not sandboxed and not state.start.demo else "", WARN),
-            ("installs allowed  " if state.settings.allow_network and is_wide else "", WARN),
-            (one_line(narration.model_label(state), 40) + "  ", f"bold {ACCENT}" if state.start.demo else MUTED),
-            narration.spending(state),
-            (f"  cache {state.spending.total.cache_share:.0%}" if is_wide and not state.start.demo else "", MUTED),
-        ]
-        self.show(row(left, styled(*parts).truncate(max(width - 16, 1), ellipsis=True), width))
+        is_wide = width >= _WIDE_FROM
+        left = _run_status(view, is_wide=is_wide)
+        right = _model_status(view.session.state, is_wide=is_wide, sandboxed=sandboxed)
+        right = right.truncate(max(width - _ROOM_FOR_PHASE, 1), ellipsis=True)
+        self.show(row(left, right, width))
 
 
-@dataclass
-class Doing:
-    """What the work tree's agent, or a lane's, is waiting for."""
+def _run_status(view: View, *, is_wide: bool) -> Content:
+    """Draw the left half of the status bar: the phase, the time, and which run this is."""
+    session = view.session
+    state = session.state
+    phase, colour = _phase(session)
+    parts: list[Part] = [(f" {phase}{_where(session)} ", f"bold reverse {colour}")]
+    if state.running and view.running_since:
+        parts.append((f" {elapsed(time.monotonic() - view.running_since)}", MUTED))
+    parts.append((f" {one_line(session.root.name, _LONGEST_FOLDER_NAME)}", "bold"))
+    if session.stored.number > 1 or not session.is_latest:
+        parts.append((f" run {session.stored.number}", MUTED))
+    if is_wide:
+        parts.append((f"  {state.start.branch}", MUTED))
+    return styled(*parts)
 
-    what: str = ""
-    since: float = field(default_factory=time.monotonic)
-    waiting: str = ""
-    retry: tuple[Retrying, float] | None = None  # and when the wait ends
+
+def _phase(session: Session) -> tuple[str, str]:
+    """Return the words for the run's phase, and their colour."""
+    state = session.state
+    if state.done and (concerns := concerns_of(state)):
+        return f"DONE, {count(len(concerns), 'concern').upper()}", WARN
+    colour = _PHASE_COLOURS[state.phase]
+    if state.running and session.pausing:
+        return "PAUSING", colour
+    if state.phase == "running" and state.reviewing:
+        return "REVIEWING", colour
+    return state.phase.upper(), colour
+
+
+def _where(session: Session) -> str:
+    """Return the words that follow the phase, such as " at #2" or " in 3 lanes"."""
+    state = session.state
+    if state.runs_in_lanes:
+        if not state.running:
+            return report.where_halted(state)
+        if session.lanes_at_work:
+            return f" in {count(len(session.lanes_at_work), 'lane')}"
+        return ""
+    current = state.current
+    if current:
+        return f" at #{state.registry.number_of(current.id)}"
+    return ""
+
+
+def _model_status(state: State, *, is_wide: bool, sandboxed: bool) -> Content:
+    """Draw the right half of the status bar: warnings, the model, and what has been spent."""
+    is_demo = state.start.demo
+    parts: list[Part] = []
+    if not sandboxed and not is_demo:
+        parts.append(("no sandbox  ", WARN))
+    if state.settings.allow_network and is_wide:
+        parts.append(("installs allowed  ", WARN))
+
+    model = one_line(narration.model_label(state), _LONGEST_MODEL_NAME)
+    model_style = f"bold {ACCENT}" if is_demo else MUTED
+    parts.append((f"{model}  ", model_style))
+    parts.append(narration.spending(state))
+    if is_wide and not is_demo:
+        parts.append((f"  cache {state.spending.total.cache_share:.0%}", MUTED))
+    return styled(*parts)
 
 
 class Banner(Bar):
-    """Always says what is happening and, if the user is needed, what they can do."""
+    """The banner always says what is happening and, if the user is needed, what they can do."""
 
-    has_question = False  # that waits for the user to stop typing
+    has_question = False  # a request for permission is waiting for the user to stop typing
 
     def __init__(self) -> None:
         super().__init__()
-        self.doings: defaultdict[str | None, Doing] = defaultdict(Doing)  # by lane
+        self.doings: defaultdict[str | None, banner_text.Activity] = defaultdict(banner_text.Activity)  # by lane
 
     def redraw(self, view: View, key_of: Callable[[str], str], *, in_brief: bool) -> None:
-        """`in_brief` gives old news one row, to leave room for what the user is reading."""
-        (text, colour, ways) = self._say(view)
-        width = max(self.size.width, 40)
+        """With `in_brief`, a finished run gets only one row, to leave room for what the user is reading."""
+        width = max(self.size.width, _NARROWEST_BANNER)
+        text, colour, hints = banner_text.describe(view, self.doings, width, needs_permission=self.has_question)
         if in_brief and view.session.state.done and not view.past:
             text = one_line(text, width)
-            ways = ()
-        lines = wrapped(plain_lines(shorten(text, (width - 10) * _BANNER_ROWS), colour), width)[:_BANNER_ROWS]
-        keys = styled("  ").join(styled((key_of(action), f"bold {PRIMARY}"), f" {does}") for action, does in ways)
-        if lines[-1].cell_length + 2 + keys.cell_length <= width:
-            lines[-1] = styled(lines[-1], "  ", keys)
-        elif ways:
+            hints = ()
+
+        text = shorten(text, (width - _LOST_TO_WRAPPING) * _BANNER_ROWS)
+        lines = wrapped(plain_lines(text, colour), width)[:_BANNER_ROWS]
+        drawn_hints = [styled((key_of(action), f"bold {PRIMARY}"), f" {words}") for action, words in hints]
+        keys = styled(_GAP).join(drawn_hints)
+        if lines[-1].cell_length + len(_GAP) + keys.cell_length <= width:
+            lines[-1] = styled(lines[-1], _GAP, keys)
+        elif hints:
             lines.append(keys)
-        self.show(Content("\n").join(lines), layout=len(lines) > 1 or self.size.height > 1)
 
-    def _say(self, view: View) -> tuple[str, str, tuple[tuple[str, str], ...]]:
-        state = view.session.state
-        if view.past:
-            return (
-                f"◷ Browsing {view.past.point.name}. Nothing has changed.",
-                ACCENT,
-                (("rollback", "roll back to it"), ("back", "return")),
-            )
-        if self.has_question:
-            return "? A permission is needed. The question opens when you stop typing.", WARN, ()
-        if state.running and (asking := state.lane_asking(view.job)) and (halt := state.lanes[asking].position.halt):
-            question = f"? The agent at #{state.registry.number_of(asking)} asks: {one_line(halt.reason, 1400)}"
-            return question, WARN, (("message", "answer"),)
-        if retry := next((doing.retry for doing in self.doings.values() if doing.retry), None):
-            signal, until = retry
-            wait = max(math.ceil(until - time.monotonic()), 0)
-            return f"! {signal.reason} Try {signal.attempt + 1} in {wait} s.", WARN, (("interrupt", "cancel"),)
-        if waiting := next((doing.waiting for doing in self.doings.values() if doing.waiting), None):
-            return f"! {waiting.capitalize()}.", WARN, (("interrupt", "stop"),)
-        if state.running or any(doing.what for doing in self.doings.values()):
-            return self._at_work(view), MUTED, ()
-        if state.done:
-            return _done(state)
-        if state.position.halt and state.position.halt_is_lifted:
-            return "Paused. The setting is changed.", MUTED, (("run", "go on"),)
-        if state.position.halt and state.position.halt.kind == "checks" and state.waits_on_blind_suite:
-            return f"✗ {one_line(state.position.halt.reason, 1400)}", BAD, _FROM_A_BLIND_SUITE
-        if halt := state.position.halt:
-            opening = f"? The agent{report.where_halted(state)} asks: " if halt.kind == "question" else "✗ "
-            colour = WARN if halt.kind == "question" else BAD
-            return opening + one_line(halt.reason, 1400), colour, _WAYS_ON.get(halt.kind, (("run", "try again"),))
-        if state.faults_are_new:
-            faults = count(sum(i.is_open and state.review.fixes(i.id) for i in state.registry.instructions), "fault")
-            return (
-                f"! {faults} from the reviewer, each now an instruction.",
-                WARN,
-                (("edit", "edit"), ("delete", "drop"), ("run", "mend")),
-            )
-        if state.program_has_ended and not state.position.agent:
-            return "Paused. The review is next.", MUTED, (("run", "go on"), ("review", "end the review"))
-        if state.live_lanes and not state.planning:
-            unlanded = count(len(state.live_lanes), "instruction")
-            return (
-                f"Paused, with {unlanded} under way. Everything is saved.",
-                MUTED,
-                (("step", "step the selected one"),),
-            )
-        if (checked := state.position.checked) and checked.blocks and not checked.baseline:
-            failing = "; ".join(narration.verdict(result) for result in checked.results if result.blocks)
-            if since := state.position.unchecked:
-                text = f"! Paused. The checks failed, and have not run since {brief_list(since, 2)} changed."
-                return text, WARN, (("checks", "see why"), ("run_checks", "run them"))
-            return f"✗ Paused. {one_line(failing, 300)}.", BAD, (("checks", "see why"),)
-        if state.plan_is_new:
-            cautions = " ".join(narration.cautions(state))
-            return (
-                f"Review the program. {cautions}".strip(),
-                WARN if cautions else "",
-                (("edit", "edit"), ("replan", "plan again"), ("step", "one turn"), ("run", "run it")),
-            )
-        if state.planning and not state.position.agent:
-            return "Paused. The planner is next.", MUTED, (("run", "plan"),)
-        if state.position.agent is None and (
-            last := next((i for i in reversed(state.registry.instructions) if i.status == "done"), None)
-        ):
-            checks = f" ({narration.verdicts(last.checked)})" if last.checked else ""
-            number = state.current and state.registry.number_of(state.current.id)
-            going_on = (("run", "go on" if state.is_parallel else f"go on with #{number}"),) if number else ()
-            return one_line(f"Paused. ✓ {last.title} is done{checks}", 300), MUTED, going_on
-        if state.edited_under_agent:
-            return "Paused. The edited instruction starts again in a new agent at the next turn.", MUTED, ()
-        return "Paused. Everything is saved.", MUTED, ()
-
-    def _at_work(self, view: View) -> str:
-        doing = self.doings.get(view.job) or self.doings.get(None)
-        since = doing.since if doing else view.running_since or time.monotonic()
-        own = f"{(doing and doing.what) or 'working'} ({elapsed(time.monotonic() - since)})"
-        own += f"; {count(len(view.queued), 'message')} queued" if view.queued else ""
-        if not view.state.live_lanes or None in self.doings:
-            return f"… {own}"
-        selected = f". #{view.state.registry.number_of(view.job)}: {own}" if doing else ""
-        return one_line(f"… {lanes.summary(view)}{selected}", max(self.size.width, 40))
-
-
-def _done(state: State) -> tuple[str, str, tuple[tuple[str, str], ...]]:
-    """The offer of a review stands until one has seen the files as they are."""
-    rows = requirement_status.statuses(state)
-    is_reviewed = any(row.judgement and not row.is_stale for row in rows)
-    offer = (
-        "mend the faults" if is_reviewed and state.review.unfixed else "" if is_reviewed else "have an agent review it"
-    )
-    ways = (*([("review", offer)] if offer else []), ("replan", "follow-up"))
-    if concerns := account.concern_lines(state):  # the summary is left to Insights, since rows are few
-        return "\n".join([f"! {narration.ending(state)}", *concerns]), WARN, (("insights", "read it all"), *ways)
-    if state.position.changed_since_checks or any(row.is_in_doubt for row in rows):
-        return f"! {narration.outcome(state)}", WARN, (("insights", "insights"), *ways)
-    return f"✓ {narration.outcome(state)}", GOOD, (("insights", "insights"), *ways)
+        height_may_change = len(lines) > 1 or self.size.height > 1
+        self.show(Content("\n").join(lines), layout=height_may_change)
 
 
 class KeyBar(Bar):
@@ -237,20 +158,31 @@ class KeyBar(Bar):
             super().__init__()
             self.action = action
 
-    _ends: tuple[tuple[int, str], ...] = ()
+    def __init__(self) -> None:
+        super().__init__()
+        self._hint_ends: list[tuple[int, str]] = []  # the column at which each hint ends, and its action
 
     def redraw(self, hints: list[tuple[str, str, str]]) -> None:
-        """Each hint is an action, its key and a word or two. The last one always fits."""
-        pieces = [(action, styled((key, f"bold {PRIMARY}"), (f" {does}  ", MUTED))) for action, key, does in hints]
-        while len(pieces) > 1 and sum(piece.cell_length for _, piece in pieces) > self.size.width + 2:
+        """Each hint is an action, its key and a word or two. The last hint is kept even if the others do not fit."""
+        pieces = []
+        for action, key, words in hints:
+            piece = styled((key, f"bold {PRIMARY}"), (f" {words}{_GAP}", MUTED))
+            pieces.append((action, piece))
+
+        room = self.size.width + len(_GAP)  # the gap after the last hint is not drawn
+        while len(pieces) > 1 and sum(piece.cell_length for _, piece in pieces) > room:
             del pieces[-2]
+
         content = Content()
-        self._ends = ()
+        self._hint_ends = []
         for action, piece in pieces:
             content += piece
-            self._ends += ((content.cell_length, action),)
+            self._hint_ends.append((content.cell_length, action))
         self.show(content.rstrip())
 
     def on_click(self, event: events.Click) -> None:
-        if action := next((action for end, action in self._ends if event.x - self.gutter.left < end), None):
-            self.post_message(self.Clicked(action))
+        column = event.x - self.gutter.left
+        for end, action in self._hint_ends:
+            if column < end:
+                self.post_message(self.Clicked(action))
+                return

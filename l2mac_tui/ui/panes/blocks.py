@@ -19,17 +19,20 @@ from l2mac_tui.text import count, one_line
 from l2mac_tui.ui import styling
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, plain_lines, styled
 
-Fold = Literal["closed", "peek", "open"]
-_VERDICTS = {"passed": GOOD, "failed": BAD, "timed_out": BAD}
+Fold = Literal["closed", "peek", "open"]  # "peek" shows only the first lines
+
+LABEL_WIDTH = 9
+BODY_MARGIN = "  │ "
+_HEADER_MARGINS = 17  # the columns of a header that its arrow, label and token count take
 _PEEK_LINES = 9
+_LONGEST_GIST = 400
+_LONGEST_TOOL_NAME = 20
+
 _MARKDOWN = re.compile(r"`|\*\*|^(#|[-*] |\d+\. |\|)", re.MULTILINE)
+_CHECK_COLOURS = {"passed": GOOD, "failed": BAD, "timed_out": BAD}
 _CONTROL_LABELS = {"opening": "briefing", "cycle": "control", "news": "control", "summarise": "control"}
 _CALL_LABELS = {"checks": "checks", "diff": "diff", "plan": "program", "review": "verdicts"}
-
-
-def label_of(tool: str, kind: ev.CallKind = "other") -> str:
-    """Return one word for a call: usually the verb that its tool's name starts with."""
-    return _CALL_LABELS.get(kind, one_line(tool, 20).partition("_")[0])
+_ARGUMENTS_WORTH_A_PEEK = {"content", "new_text", "summary", "instructions", "verdicts"}
 
 
 @dataclass(eq=False)
@@ -37,130 +40,205 @@ class Block:
     label: str
     colour: str
     text: str
-    tokens: int
-    message: int = 0  # its place in the agent's messages
-    gist: str = ""  # shown beside the label; without one, the text's start is, while the block is closed
+    tokens: int = 0
+    message: int = 0  # its index in the agent's messages
+    gist: str = ""  # shown beside the label; if it is empty, a closed block shows the start of its text there
     fold: Fold = "closed"
     starts_turn: bool = False
-    paint: Callable[[int], list[Content]] | None = None  # from the width
-    call: str = ""  # the id of the call that it is, or answers
+    paint: Callable[[int], list[Content]] | None = None  # draws the text in colour, given the width
+    call: str = ""  # the id of the tool call that this block shows or answers
     is_result: bool = False
-    _lines: dict[tuple[int, Fold], list[Content]] = field(default_factory=dict)
-
-    def _fits_beside_label(self, width: int) -> bool:
-        return not self.gist and len(self.text) <= width - 17 and "\n" not in self.text.strip() and not self.paint
+    _cached_body: dict[tuple[int, Fold], list[Content]] = field(default_factory=dict)
 
     def header(self, width: int) -> Content:
-        is_brief = self._fits_beside_label(width)
-        gist = self.gist or (one_line(self.text[:400], width) if self.fold == "closed" or is_brief else "")
-        arrow = "  " if is_brief else "▾ " if self.fold == "open" else "▸ "
-        quiet = not self.gist and self.fold == "closed"
-        left = styled((arrow, MUTED), (f"{self.label:9}", self.colour), (gist, MUTED if quiet else ""))
-        return styling.row(left, styled((styling.thousands(self.tokens) if self.tokens else "", MUTED)), width)
+        fits_beside_label = self._fits_beside_label(width)
+        if fits_beside_label:
+            arrow = "  "
+        elif self.fold == "open":
+            arrow = "▾ "
+        else:
+            arrow = "▸ "
+
+        if self.gist:
+            gist = (self.gist, "")
+        elif self.fold == "closed":
+            gist = (one_line(self.text[:_LONGEST_GIST], width), MUTED)
+        elif fits_beside_label:
+            gist = (one_line(self.text[:_LONGEST_GIST], width), "")
+        else:
+            gist = ("", "")
+
+        left = styled((arrow, MUTED), (self.label.ljust(LABEL_WIDTH), self.colour), gist)
+        tokens = styling.thousands(self.tokens) if self.tokens else ""
+        return styling.row(left, styled((tokens, MUTED)), width)
 
     def body(self, width: int) -> list[Content]:
         if self.fold == "closed" or self._fits_beside_label(width):
             return []
-        if (width, self.fold) not in self._lines:
-            lines = self.paint(width - 4) if self.paint else plain_lines(self.text)
-            if self.fold == "peek" and lines[:1] == [styled(self.gist)] and len(self.gist) <= width - 17:
-                lines = lines[1:]
-            shown = styling.wrapped(lines if self.fold == "open" else lines[: _PEEK_LINES + 2], width - 4)
-            if self.fold == "peek" and len(shown) > _PEEK_LINES + 1:
-                shown = [*shown[:_PEEK_LINES], styled(("… enter shows the rest", MUTED))]
-            self._lines = {(width, self.fold): [styled(("  │ ", "$quiet"), line) for line in shown]}
-        return self._lines[width, self.fold]
+        key = (width, self.fold)
+        if key not in self._cached_body:
+            lines = [styled((BODY_MARGIN, "$quiet"), line) for line in self._visible_lines(width)]
+            self._cached_body = {key: lines}
+        return self._cached_body[key]
+
+    def _fits_beside_label(self, width: int) -> bool:
+        if self.gist or self.paint:
+            return False
+        return len(self.text) <= width - _HEADER_MARGINS and "\n" not in self.text.strip()
+
+    def _visible_lines(self, width: int) -> list[Content]:
+        room = width - len(BODY_MARGIN)
+        lines = self.paint(room) if self.paint else plain_lines(self.text)
+        if self.fold == "open":
+            return styling.wrapped(lines, room)
+
+        header_shows_first_line = lines[:1] == [styled(self.gist)] and len(self.gist) <= width - _HEADER_MARGINS
+        if header_shows_first_line:
+            lines = lines[1:]
+        # The note that there is more takes a row, so it never replaces just one.
+        most_rows = _PEEK_LINES + 1
+        rows = styling.wrapped(lines[: most_rows + 1], room)
+        if len(rows) <= most_rows:
+            return rows
+        return [*rows[:_PEEK_LINES], styled(("… enter shows the rest", MUTED))]
 
 
 def preamble_blocks(blobs: Blobs, started: ev.AgentStarted) -> list[Block]:
+    """Return the blocks for the tools and the system prompt. Only their total of tokens is known."""
     preamble = blobs.get(started.preamble)
     system = preamble["system"]
     tools = preamble["tools"]
-    share = min(estimate_tokens(system) * 9 // 10, started.tokens)
+    system_tokens = min(estimate_tokens(system) * 9 // 10, started.tokens)
+    tool_tokens = started.tokens - system_tokens
     return [
-        Block("tools", MUTED, json.dumps(tools, indent=2), started.tokens - share, gist=count(len(tools), "tool")),
-        Block("system", MUTED, system, share, gist="the rules and your task"),
+        Block("tools", MUTED, json.dumps(tools, indent=2), tool_tokens, gist=count(len(tools), "tool")),
+        Block("system", MUTED, system, system_tokens, gist="the rules and your task"),
     ]
 
 
-def message_blocks(blobs: Blobs, agent: Agent, place: int, *, dark: bool) -> list[Block]:
-    match message := agent.messages[place]:
+def message_blocks(blobs: Blobs, agent: Agent, index: int, *, dark: bool) -> list[Block]:
+    """Return the blocks for one of the agent's messages."""
+    message = agent.messages[index]
+    match message:
         case ev.ControlMessage():
-            return [
-                Block(_CONTROL_LABELS[message.kind], WARN, blobs.get(message.text), message.tokens, place, fold="peek")
-            ]
+            label = _CONTROL_LABELS[message.kind]
+            blocks = [Block(label, WARN, blobs.get(message.text), message.tokens, fold="peek")]
         case ev.CallEnded():
-            return [_result_block(blobs.get(message.text), message, place, agent.checks.get(message.call.id))]
-    kinds = {call.id: call.kind for call in message.calls}
-    blocks = [
-        block
-        for part in context_window.blocks_of(blobs, message)
-        if (block := _reply_block(part, place, kinds, dark=dark))
-    ]
-    whole = sum(len(block.text) for block in blocks) or 1
-    for block in blocks:  # the server counts a reply as a whole
-        block.tokens = message.tokens * len(block.text) // whole
-    blocks = blocks or [Block("agent", PRIMARY, "", 0, place, gist="(an empty reply)")]
+            checked = agent.checks.get(message.call.id)
+            blocks = [_result_block(blobs.get(message.text), message, checked)]
+        case _:
+            blocks = _reply_blocks(blobs, message, dark=dark)
+    for block in blocks:
+        block.message = index
+    return blocks
+
+
+def _result_block(text: str, result: ev.CallEnded, checked: ev.Checked | None) -> Block:
+    sign, colour = ("  ✓", GOOD) if result.ok else ("  ✗", BAD)
+    block = Block(sign, colour, text, result.tokens, call=result.call.id, is_result=True)
+    ran_something = result.call.kind in ("command", "checks", "complete")
+    if ran_something or not result.ok:
+        first_line = text.partition("\n")[0]
+        block.gist = one_line(first_line)
+        block.fold = "peek"
+        block.paint = lambda _: _paint_report(text, checked)
+    return block
+
+
+def _paint_report(text: str, checked: ev.Checked | None) -> list[Content]:
+    """Colour the line that heads each check's part of a report."""
+    colours = {}
+    if checked:
+        colours = {result.heading: _CHECK_COLOURS.get(result.status, "") for result in checked.results}
+    return [styled((line, colours.get(line, ""))) for line in text.split("\n")]
+
+
+def _reply_blocks(blobs: Blobs, reply: ev.Replied, *, dark: bool) -> list[Block]:
+    kinds = {call.id: call.kind for call in reply.calls}
+    blocks = []
+    for part in context_window.blocks_of(blobs, reply):
+        if part["type"] == "text":
+            blocks.append(_text_block(part["text"], dark=dark))
+        elif part["type"] == "tool_use":
+            blocks.append(_call_block(part, kinds[part["id"]]))
+        elif part.get("thinking"):
+            blocks.append(Block("thinking", MUTED, part["thinking"]))
+
+    # The server counts the tokens of a reply as a whole, so they are shared out by length.
+    total_length = sum(len(block.text) for block in blocks) or 1
+    for block in blocks:
+        block.tokens = reply.tokens * len(block.text) // total_length
+
+    if not blocks:
+        blocks.append(Block("agent", PRIMARY, "", gist="(an empty reply)"))
     blocks[0].starts_turn = True
     return blocks
 
 
-def _with_verdicts(text: str, checked: ev.Checked | None) -> list[Content]:
-    """Colours the line that heads each check's part of a report."""
-    colours = {result.heading: _VERDICTS.get(result.status, "") for result in checked.results} if checked else {}
-    return [styled((line, colours.get(line, ""))) for line in text.split("\n")]
-
-
-def _result_block(text: str, result: ev.CallEnded, place: int, checked: ev.Checked | None) -> Block:
-    ran_something = result.call.kind in ("command", "checks", "complete")
-    block = Block(
-        *(("  ✓", GOOD) if result.ok else ("  ✗", BAD)), text, result.tokens, place, call=result.call.id, is_result=True
-    )
-    if ran_something or not result.ok:
-        block.gist = one_line(text.partition("\n")[0])
-        block.fold = "peek"
-        block.paint = lambda _: _with_verdicts(text, checked)
+def _text_block(text: str, *, dark: bool) -> Block:
+    block = Block("agent", PRIMARY, text, fold="open")
+    if _MARKDOWN.search(text):
+        block.paint = partial(styling.markdown_lines, text, dark=dark)
     return block
 
 
-def _reply_block(part: Json, place: int, kinds: dict[str, ev.CallKind], *, dark: bool) -> Block | None:
-    if part["type"] == "text":
-        paint = partial(styling.markdown_lines, part["text"], dark=dark) if _MARKDOWN.search(part["text"]) else None
-        return Block("agent", PRIMARY, part["text"], 0, place, fold="open", paint=paint)
-    if part["type"] != "tool_use":
-        return Block("thinking", MUTED, part["thinking"], 0, place) if part.get("thinking") else None
-    arguments = part["input"]
-    subject = "" if "summary" in arguments else one_line(context_window.subject_of(arguments))
-    has_body = arguments.keys() & {"content", "new_text", "summary", "instructions", "verdicts"}
-    return Block(
-        label_of(part["name"], kinds[part["id"]]), ACCENT, as_text(arguments), 0, place, gist=subject or " ",
-        fold="peek" if has_body else "closed", paint=lambda _: _painted(arguments), call=part["id"],
-    )  # fmt: skip
+def _call_block(call: Json, kind: ev.CallKind) -> Block:
+    arguments = call["input"]
+    subject = ""
+    if "summary" not in arguments:
+        subject = one_line(context_window.subject_of(arguments))
+    block = Block(
+        label=label_of(call["name"], kind),
+        colour=ACCENT,
+        text=as_text(arguments),
+        gist=subject or " ",  # a space keeps the arguments out of the header
+        paint=lambda _: _paint_arguments(arguments),
+        call=call["id"],
+    )
+    if arguments.keys() & _ARGUMENTS_WORTH_A_PEEK:
+        block.fold = "peek"
+    return block
+
+
+def label_of(tool: str, kind: ev.CallKind = "other") -> str:
+    """Return one word for a call: usually the verb that its tool's name starts with."""
+    verb = one_line(tool, _LONGEST_TOOL_NAME).partition("_")[0]
+    return _CALL_LABELS.get(kind, verb)
 
 
 def as_text(value: object) -> str:
+    """Return a tool call's arguments, or one of them, as text for a person to read."""
     if isinstance(value, dict):
-        return (
-            str(value["content"]) if "content" in value else "\n".join(f"{k}: {as_text(v)}" for k, v in value.items())
-        )
+        if "content" in value:
+            return str(value["content"])
+        return "\n".join(f"{name}: {as_text(item)}" for name, item in value.items())
     if isinstance(value, list):
-        return (
-            "\n" + "\n".join(map(as_text, value))
-            if any(isinstance(v, dict) for v in value)
-            else ", ".join(map(str, value))
-        )
+        if any(isinstance(item, dict) for item in value):
+            return "\n" + "\n".join(map(as_text, value))
+        return ", ".join(map(str, value))
     return str(value)
 
 
-def _painted(arguments: Json) -> list[Content]:
-    if isinstance(content := arguments.get("content"), str):
+def _paint_arguments(arguments: Json) -> list[Content]:
+    content = arguments.get("content")
+    if isinstance(content, str):
         return styling.code_lines(content, str(arguments.get("path", "")))
+
     if "new_text" in arguments or "old_text" in arguments:
-        sides = (("-", BAD, arguments.get("old_text")), ("+", GOOD, arguments.get("new_text")))
-        return [
-            styled((f"{sign} {line}", colour)) for sign, colour, text in sides for line in str(text or "").splitlines()
-        ]
-    if isinstance(summary := arguments.get("summary"), str):
-        rest = as_text({name: value for name, value in arguments.items() if name != "summary"})
-        return plain_lines(summary) + (plain_lines(rest, MUTED) if rest else [])
+        removed = _paint_edit(arguments.get("old_text"), "-", BAD)
+        added = _paint_edit(arguments.get("new_text"), "+", GOOD)
+        return removed + added
+
+    summary = arguments.get("summary")
+    if isinstance(summary, str):
+        lines = plain_lines(summary)
+        others = as_text({name: value for name, value in arguments.items() if name != "summary"})
+        if others:
+            lines += plain_lines(others, MUTED)
+        return lines
     return plain_lines(as_text(arguments))
+
+
+def _paint_edit(text: object, sign: str, colour: str) -> list[Content]:
+    lines = str(text or "").splitlines()
+    return [styled((f"{sign} {line}", colour)) for line in lines]

@@ -1,8 +1,7 @@
 """The context window: what the selected instruction's agent is sent, block by block."""
 
-import sys
+import math
 from collections import defaultdict
-from dataclasses import dataclass, field
 
 from textual import events
 from textual.cache import LRUCache
@@ -18,263 +17,322 @@ from l2mac_tui.reports.narration import RESTARTS
 from l2mac_tui.text import count, one_line
 from l2mac_tui.ui.panes.blocks import Block, message_blocks, preamble_blocks
 from l2mac_tui.ui.panes.stream import Stream
+from l2mac_tui.ui.panes.transcript import HEADER, Transcript
 from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.styling import ACCENT, BAD, MUTED, PRIMARY, WARN, styled, thousands
 from l2mac_tui.ui.view import View
 
-_UNFOLDED_MESSAGES = 40
-_GAUGE = 8
-
-
-@dataclass
-class _Transcript:
-    blocks: list[Block]
-    agent: Agent | None = None
-    messages: int = 0
-    width: int = 0
-    rows: list[tuple[Block, int]] = field(
-        default_factory=list
-    )  # a block, and a line of its body (-1: its header; -2: a gap)
-
-    def lay_out(self, blocks: list[Block]) -> None:
-        self.rows += [
-            (block, line) for block in blocks for line in range(-1 - block.starts_turn, len(block.body(self.width)))
-        ]
-
-    def add(self, blocks: list[Block]) -> None:
-        """A result goes under its own call."""
-        first = len(self.blocks)
-        for block in blocks:
-            earlier = range(len(self.blocks) - 1, -1, -1) if block.is_result else ()
-            at = next((at + 1 for at in earlier if self.blocks[at].call == block.call), len(self.blocks))
-            self.blocks.insert(at, block)
-            first = min(first, at)
-        moved = set(self.blocks[first:])
-        while self.rows and self.rows[-1][0] in moved:
-            self.rows.pop()
-        self.lay_out(self.blocks[first:])
-
-    def lay_out_again(self) -> None:
-        self.rows = []
-        self.lay_out(self.blocks)
+_UNFOLDED_MESSAGES = 40  # older messages start closed
+_CACHED_TRANSCRIPTS = 12
+_LONGEST_QUEUED_MESSAGE = 300
+_NEAR_THE_END = 2  # rows
+_GAUGE_WIDTH = 8
+_GAUGE_WARNS_ABOVE = 0.7
 
 
 class ContextPane(Rows):
+    """The rows are those of the transcript, then those of the reply that is streaming, then the queued messages."""
+
     def __init__(self, view: View) -> None:
         super().__init__("context")
         self._view = view
         self.streams: defaultdict[str | None, Stream] = defaultdict(Stream)  # by lane
-        self._stream = Stream()  # the one that is shown
-        self._streaming = 0  # rows
+        self._shown_stream = Stream()
+        self._stream_height = 0
         self._queued: list[Content] = []
-        self._transcripts: LRUCache[object, _Transcript] = LRUCache(12)
-        self._shown = _Transcript([])
+        self._transcripts: LRUCache[object, Transcript] = LRUCache(_CACHED_TRANSCRIPTS)
+        self._shown = Transcript([])
         self._picked: Agent | None = None
-        self._following = True
+        self._following = True  # the cursor stays on the last row as rows arrive
 
     @property
     def _agents(self) -> list[Agent]:
         return self._view.state.agents.get(self._view.job, [])
 
     @property
+    def _agent_index(self) -> int:
+        """Return the index of the agent that the user picked, or else of the latest."""
+        for index, agent in enumerate(self._agents):
+            if agent is self._picked:
+                return index
+        return max(len(self._agents) - 1, 0)
+
+    @property
     def agent(self) -> Agent | None:
-        agents = self._agents
-        return next((agent for agent in agents if agent is self._picked), agents[-1] if agents else None)
+        if not self._agents:
+            return None
+        return self._agents[self._agent_index]
+
+    @property
+    def is_live(self) -> bool:
+        return self._shown.agent is self._view.live_agent
+
+    @property
+    def _selected_block(self) -> Block | None:
+        if self.cursor >= len(self._shown.rows):
+            return None
+        block, _ = self._shown.rows[self.cursor]
+        return block
 
     def count(self) -> int:
-        return len(self._shown.rows) + self._streaming + len(self._queued)
+        return len(self._shown.rows) + self._stream_height + len(self._queued)
 
     def row(self, index: int) -> Content:
-        shown = self._shown
-        if (beyond := index - len(shown.rows)) >= self._streaming:
-            return self._queued[beyond - self._streaming]
-        if beyond >= 0:
-            return self._stream.row(beyond) + styled(("▌" if beyond == self._streaming - 1 else "", PRIMARY))
-        block, line = shown.rows[index]
-        return block.body(shown.width)[line] if line >= 0 else block.header(self.room) if line == -1 else styled()
+        if index < len(self._shown.rows):
+            return self._shown.draw_row(index, self.room)
+        index -= len(self._shown.rows)
+        if index >= self._stream_height:
+            return self._queued[index - self._stream_height]
+        content = self._shown_stream.row(index)
+        if index == self._stream_height - 1:
+            content += styled(("▌", PRIMARY))
+        return content
 
     def shows_cursor(self) -> bool:
         return self.has_focus
+
+    def selected_text(self) -> str:
+        block = self._selected_block
+        return block.text if block else ""
 
     def on_resize(self) -> None:
         self.redraw()
 
     def redraw(self) -> None:
         agent = self.agent
-        self.set_titles(*self._heading(agent))
+        self._update_titles(agent)
         if not self.room:
             return
-        shown = self._transcript(agent) if agent else self._preview()
-        if shown.width != self.room:
-            shown.width = self.room
-            shown.lay_out_again()
-        self._queued = [
-            styled(("  queued   ", WARN), one_line(note.text, 300))
-            for note in self._view.queued
-            if agent and shown.agent is self._view.live_agent
-        ]
-        if shown is not self._shown:
+        transcript = self._transcript_of(agent) if agent else self._preview()
+        if transcript.width != self.room:
+            transcript.width = self.room
+            transcript.lay_out()
+
+        self._queued = []
+        if agent and agent is self._view.live_agent:
+            for note in self._view.queued:
+                self._queued.append(styled(("  queued   ", WARN), one_line(note.text, _LONGEST_QUEUED_MESSAGE)))
+
+        if transcript is not self._shown:
             self.forget_search()
-            self._shown = shown
+            self._shown = transcript
             self._following = agent is not None
             self.cursor = 0
             self.scroll_y = 0
         self.redraw_stream()
 
-    @property
-    def is_live(self) -> bool:
-        return self._shown.agent is self._view.live_agent
-
     def redraw_stream(self) -> None:
-        self._stream = self.streams[self._view.job if self._view.is_on_lane else None]
-        self._streaming = self._stream.lay_out(self.room) if self.is_live and self.room else 0
+        lane = self._view.job if self._view.is_on_lane else None
+        self._shown_stream = self.streams[lane]
+        self._stream_height = 0
+        if self.is_live and self.room:
+            self._stream_height = self._shown_stream.lay_out(self.room)
         self.changed()
         if self._following:
             self.place(self.count() - 1)
 
     def end_stream(self, lane: str | None, *, is_recorded: bool) -> None:
-        """A reply that was cut off stays in sight, marked, though the agent's context does not have it."""
+        """Remove the lane's stream. A reply that was cut off stays in sight, though the agent will not see it."""
         stream = self.streams.pop(lane, None)
-        reply = stream.reply if stream and not is_recorded else ""
-        if stream is self._stream:
-            self._streaming = 0
-        if reply and (agent := self._view.session.state.in_lane(lane).position.agent):
-            shown = self._transcript(agent)
-            gist = "interrupted; the agent will not see this"
-            shown.add([Block("dropped", BAD, reply, 0, len(agent.messages), gist, "open", starts_turn=True)])
-
-    def _transcript(self, agent: Agent) -> _Transcript:
-        blobs = self._view.session.blobs
-        shown = self._transcripts.get(id(agent))
-        if shown is None:
-            shown = self._transcripts[id(agent)] = _Transcript(
-                preamble_blocks(blobs, agent.started), agent, width=self.room
-            )
-            shown.lay_out_again()
-        new: list[Block] = []
-        for place in range(shown.messages, len(agent.messages)):
-            blocks = message_blocks(blobs, agent, place, dark=self.app.current_theme.dark)
-            for block in blocks if place < len(agent.messages) - _UNFOLDED_MESSAGES else ():
-                block.fold = "closed"
-            new += blocks
-        if shown is self._shown and not self._following and self.cursor >= len(shown.rows):
-            for block in new:  # the reader is in what has just streamed, and it must not fold away
-                block.fold = "open"
-        shown.add(new)
-        shown.messages = len(agent.messages)
-        return shown
-
-    def _preview(self) -> _Transcript:
-        """For an instruction that has no agent yet: what one would be given."""
-        instruction = self._view.instruction
-        task = self._view.state.task
-        text = f"{instruction.title}\n\n{instruction.text}" if instruction else ""
-        checks = "" if self._view.state.registry.started else "\n".join(self._view.overview)
-        if (shown := self._transcripts.get((text, checks))) is None:
-            blocks = [Block("task", MUTED, task, 0, fold="peek")]
-            if checks:
-                blocks.append(Block("checks", ACCENT, checks, 0, gist="what will judge the work", fold="open"))
-            if text:
-                blocks.append(Block("briefing", WARN, text, 0, fold="open"))
-            shown = self._transcripts[text, checks] = _Transcript(blocks)
-        return shown
-
-    def _heading(self, agent: Agent | None) -> tuple[Content, Content]:
-        if agent is None:
-            return styled("Context"), styled("no agent has started here yet")
-        used = context_window.size(agent)
-        window = agent.started.window
-        agents = self._agents
-        filled = min(-(-used * _GAUGE // window), _GAUGE)
-        number = self._view.state.registry.number_of(agent.started.instruction)
-        title = styled(
-            "Context ",
-            (f"{f'#{number}' if number else agent.started.role} turn {agent.turns} ", MUTED),
-            ("█" * filled, WARN if used > window * 0.7 else PRIMARY),
-            ("░" * (_GAUGE - filled), "$quiet"),
-            (f" {thousands(used)}/{thousands(window)}", MUTED),
+        if stream is self._shown_stream:
+            self._stream_height = 0
+        if stream is None or is_recorded:
+            return
+        reply = stream.reply
+        agent = self._view.session.state.in_lane(lane).position.agent
+        if not (reply and agent):
+            return
+        dropped = Block(
+            label="dropped",
+            colour=BAD,
+            text=reply,
+            message=len(agent.messages),
+            gist="interrupted; the agent will not see this",
+            fold="open",
+            starts_turn=True,
         )
-        place = next(n for n, other in enumerate(agents, 1) if other is agent)
-        why = f": {RESTARTS[agent.started.reason]}" if agent.started.reason in RESTARTS else ""
-        return title, styled(f"agent {place} of {len(agents)}{why}" if len(agents) > 1 else "tokens ↑")
+        self._transcript_of(agent).add([dropped])
+
+    def _transcript_of(self, agent: Agent) -> Transcript:
+        """Return the agent's transcript, after adding any new messages to it."""
+        blobs = self._view.session.blobs
+        transcript = self._transcripts.get(id(agent))
+        if transcript is None:
+            transcript = Transcript(preamble_blocks(blobs, agent.started), agent, width=self.room)
+            transcript.lay_out()
+            self._transcripts[id(agent)] = transcript
+
+        # If the user is reading what has just streamed, it must not fold away.
+        is_reading_stream = transcript is self._shown and not self._following and self.cursor >= len(transcript.rows)
+        first_unfolded = len(agent.messages) - _UNFOLDED_MESSAGES
+        new_blocks = []
+        for index in range(transcript.message_count, len(agent.messages)):
+            for block in message_blocks(blobs, agent, index, dark=self.app.current_theme.dark):
+                if is_reading_stream:
+                    block.fold = "open"
+                elif index < first_unfolded:
+                    block.fold = "closed"
+                new_blocks.append(block)
+        transcript.add(new_blocks)
+        transcript.message_count = len(agent.messages)
+        return transcript
+
+    def _preview(self) -> Transcript:
+        """Return what an agent would be given, for an instruction that has none yet."""
+        state = self._view.state
+        instruction = self._view.instruction
+        briefing = ""
+        if instruction:
+            briefing = f"{instruction.title}\n\n{instruction.text}"
+        checks = ""
+        if not state.registry.started:
+            checks = "\n".join(self._view.overview)
+        cached = self._transcripts.get((briefing, checks))
+        if cached is not None:
+            return cached
+
+        blocks = [Block("task", MUTED, state.task, fold="peek")]
+        if checks:
+            blocks.append(Block("checks", ACCENT, checks, gist="what will judge the work", fold="open"))
+        if briefing:
+            blocks.append(Block("briefing", WARN, briefing, fold="open"))
+        transcript = Transcript(blocks)
+        self._transcripts[briefing, checks] = transcript
+        return transcript
+
+    def _update_titles(self, agent: Agent | None) -> None:
+        if agent is None:
+            self.set_titles(styled("Context"), styled("no agent has started here yet"))
+            return
+        number = self._view.state.registry.number_of(agent.started.instruction)
+        job = f"#{number}" if number else agent.started.role
+        title = styled("Context ", (f"{job} turn {agent.turns} ", MUTED), _gauge(agent))
+
+        subtitle = "tokens ↑"
+        if len(self._agents) > 1:
+            subtitle = f"agent {self._agent_index + 1} of {len(self._agents)}"
+            if agent.started.reason in RESTARTS:
+                subtitle += f": {RESTARTS[agent.started.reason]}"
+        self.set_titles(title, styled(subtitle))
 
     def switch_agent(self, step: int) -> None:
         agents = self._agents
-        place = next((n for n, agent in enumerate(agents) if agent is self.agent), 0) + step
-        if not 0 <= place < len(agents):
-            raise Refusal(
-                f"There is no {'earlier' if step < 0 else 'later'} one: {count(len(agents), 'agent')} worked here."
-            )
-        self._picked = agents[place] if place < len(agents) - 1 else None
-
-    @property
-    def _block(self) -> Block | None:
-        return self._shown.rows[self.cursor][0] if self.cursor < len(self._shown.rows) else None
+        index = self._agent_index + step
+        if not 0 <= index < len(agents):
+            direction = "earlier" if step < 0 else "later"
+            raise Refusal(f"There is no {direction} one: {count(len(agents), 'agent')} worked here.")
+        if index == len(agents) - 1:
+            self._picked = None  # the pane then moves on to each new agent
+        else:
+            self._picked = agents[index]
 
     def moved(self) -> None:
-        self._follow(self.cursor == self.count() - 1)
+        self._follow(is_at_end=self.cursor == self.count() - 1)
 
-    def _follow(self, is_at_end: bool) -> None:
-        """A reader stays with this instruction when the run goes on to the next."""
+    def scrolled(self) -> None:
+        self._follow(is_at_end=self.scroll_y >= self.max_scroll_y - _NEAR_THE_END)
+
+    def on_mouse_scroll_up(self, _: events.MouseScrollUp) -> None:
+        self._follow(is_at_end=False)
+
+    def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
+        self.scrolled()
+
+    def _follow(self, *, is_at_end: bool) -> None:
+        """Follow the run only from the last row. A user who reads further up stays with this instruction."""
         view = self._view
         self._following = is_at_end
-        if view.state.running:
-            view.picked = None if is_at_end and view.job == view.live_job else view.job
+        if not view.state.running:
+            return
+        if is_at_end and view.job == view.live_job:
+            view.picked = None
+        else:
+            view.picked = view.job
 
     def action_last(self) -> None:
         super().action_last()
         if self._view.state.running:
             self._view.picked = None
 
-    def on_mouse_scroll_up(self, _: events.MouseScrollUp) -> None:
-        self._follow(False)
-
-    def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
-        self.scrolled()
-
-    def scrolled(self) -> None:
-        self._follow(self.scroll_y >= self.max_scroll_y - 2)
-
     def chosen(self) -> None:
-        if block := self._block:
-            block.fold = "closed" if block.fold == "open" else "open"
-            self._refold(block, -1)
-
-    def _refold(self, block: Block, line: int) -> None:
-        self._shown.lay_out_again()
+        """Open or close the block at the cursor."""
+        block = self._selected_block
+        if block is None:
+            return
+        block.fold = "closed" if block.fold == "open" else "open"
+        self._shown.lay_out()
         self.changed()
         self._following = False
-        self.place(self._shown.rows.index((block, line)))
+        self.place(self._shown.rows.index((block, HEADER)))
 
     def matches(self, wanted: str) -> list[int]:
-        """Opens the blocks that have the text. Where wrapping has split it, the block's first row stands for it."""
-        shown = self._shown
-        here = self._shown.rows[self.cursor] if self._block else None
-        holding = {block for block in shown.blocks if wanted in block.text.casefold()}
-        if closed := [block for block in holding if block.fold != "open"]:
-            for block in closed:
-                block.fold = "open"
-            shown.lay_out_again()
-            self.changed()
-            self.cursor = shown.rows.index(here) if here and here in shown.rows else self.cursor
-        rows = super().matches(wanted)
-        holding -= {shown.rows[index][0] for index in rows if index < len(shown.rows)}
-        return sorted([*rows, *(n for n, (block, line) in enumerate(shown.rows) if line == -1 and block in holding)])
+        """Open the blocks that have the text, and return the rows that show it."""
+        holding = {block for block in self._shown.blocks if wanted in block.text.casefold()}
+        self._open_blocks(holding)
+        found = super().matches(wanted)
 
-    def selected_text(self) -> str:
-        return self._block.text if self._block else ""
+        # If wrapping has split the text over two rows, the block's header counts as the match.
+        rows = self._shown.rows
+        unmatched = holding - {rows[index][0] for index in found if index < len(rows)}
+        for index, (block, line) in enumerate(rows):
+            if line == HEADER and block in unmatched:
+                found.append(index)
+        return sorted(found)
+
+    def _open_blocks(self, blocks: set[Block]) -> None:
+        """Open the blocks, and keep the cursor on the row that it is on."""
+        if all(block.fold == "open" for block in blocks):
+            return
+        cursor_row = self._shown.rows[self.cursor] if self._selected_block else None
+        for block in blocks:
+            block.fold = "open"
+        self._shown.lay_out()
+        self.changed()
+        if cursor_row and cursor_row in self._shown.rows:
+            self.cursor = self._shown.rows.index(cursor_row)
 
     def request(self) -> Json:
-        """The request that led to the selected reply; or the latest one, sent or on its way."""
+        """Return the request that led to the selected reply, or else the latest one, which may be in flight."""
         agent = self.agent
         session = self._view.session
-        replies = [(n, m) for n, m in enumerate(agent.messages if agent else ()) if isinstance(m, ev.Replied)]
-        place = self._block.message if self._block and not self._following else sys.maxsize
-        later = [(n, reply) for n, reply in replies if n >= place]
-        if not later and agent is self._view.live_agent and (on_its_way := session.request_in_flight(self._view.job)):
-            return on_its_way
+        replies = _replies_of(agent)
+        index = self._selected_reply(replies)
+        if index is None and agent is self._view.live_agent:
+            in_flight = session.request_in_flight(self._view.job)
+            if in_flight:
+                return in_flight
         if not (agent and replies):
             raise Refusal("No request has been made for this instruction yet.")
-        upto, reply = later[0] if later else replies[-1]
+
+        if index is None:
+            index = max(replies)
+        reply = replies[index]
         terms = Terms(reply.max_tokens, reply.must_call, reply.long_cache)
-        return apis.encode(context_window.request(session.blobs, agent, terms, upto))
+        return apis.encode(context_window.request(session.blobs, agent, terms, index))
+
+    def _selected_reply(self, replies: dict[int, ev.Replied]) -> int | None:
+        """Return the index of the first reply at or below the cursor. While the pane follows, there is none."""
+        block = self._selected_block
+        if block is None or self._following:
+            return None
+        return min((index for index in replies if index >= block.message), default=None)
+
+
+def _replies_of(agent: Agent | None) -> dict[int, ev.Replied]:
+    """Return the agent's replies, by their index in its messages."""
+    if agent is None:
+        return {}
+    return {index: message for index, message in enumerate(agent.messages) if isinstance(message, ev.Replied)}
+
+
+def _gauge(agent: Agent) -> Content:
+    """Draw how full the agent's context window is."""
+    used = context_window.size(agent)
+    window = agent.started.window
+    filled = min(math.ceil(used * _GAUGE_WIDTH / window), _GAUGE_WIDTH)
+    colour = WARN if used > window * _GAUGE_WARNS_ABOVE else PRIMARY
+    return styled(
+        ("█" * filled, colour),
+        ("░" * (_GAUGE_WIDTH - filled), "$quiet"),
+        (f" {thousands(used)}/{thousands(window)}", MUTED),
+    )

@@ -12,45 +12,31 @@ from textual.content import Content
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.events import Comment
 from l2mac_tui.reports.patches import FileDiff, Hunk, Line
-from l2mac_tui.ui.panes.diff_colours import TINTS, Colours, Pair, pairs_of
-from l2mac_tui.ui.panes.sheets import Place, Sheet
+from l2mac_tui.ui.panes.diff_colours import TINTS, DiffColours, Pair, pairs_of
+from l2mac_tui.ui.panes.sheets import Location, Sheet
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, one_row, plain_lines, styled, wrapped
 
-MARKS = {"A": GOOD, "M": WARN, "D": BAD, "R": ACCENT}
+MARK_COLOURS = {"A": GOOD, "M": WARN, "D": BAD, "R": ACCENT}
 _SIDE_BY_SIDE_FROM = 116  # columns
-_GUTTER = 7  # a line's number, a space and its sign
-_UNCUT = (0, 1 << 30)
+_NUMBER_WIDTH = 5
+_GUTTER = _NUMBER_WIDTH + 2  # a line's number, a space and its sign
+_ONE_PIECE = (0, 1 << 30)  # the cuts of a line that is not wrapped
+_CACHED_ROWS = 256
 
 
 class _Row(NamedTuple):
     file: FileDiff | None
     hunk: Hunk | None = None
     pair: Pair = (None, None)
-    piece: int = 0
-    label: Content | None = None  # for a row that is not code
-    comment: int | None = None
+    piece: int = 0  # which row of a wrapped line this is
+    label: Content | None = None  # what a row that is not code shows
+    comment: int | None = None  # the key of the comment that the row shows
 
 
-def counts(added: int, removed: int) -> Content:
-    return styled(
-        (f"+{added:,}" if added else "", GOOD),
-        " " if added and removed else "",
-        (f"-{removed:,}" if removed else "", BAD),
-    )
-
-
-def _fits(text: str, room: int) -> bool:
-    return len(text) <= room and text.isascii() and "\t" not in text
-
-
-@lru_cache(64)  # each row of a long line asks
-def _cuts(text: str, room: int) -> Sequence[int]:
-    """Where its pieces start and end."""
-    return _UNCUT if _fits(text, room) else [0, *accumulate(map(len, chop_cells(one_row(text), room)))]
-
-
-def _number(line: Line) -> int:
-    return line.old if line.sign == "-" else line.new
+class _LineComment(NamedTuple):
+    line: Line
+    key: int
+    text: str
 
 
 class DiffSheet(Sheet):
@@ -59,143 +45,271 @@ class DiffSheet(Sheet):
     ) -> None:
         super().__init__()
         self.files = files
-        self._width = max(width, 2 * _GUTTER)
-        self._colours = Colours()
         self.file_starts: list[int] = []
         self.hunk_starts: list[int] = []
+        self._width = max(width, 2 * _GUTTER)
+        self._colours = DiffColours()
         self._rows: list[_Row] = []
-        self._drawn: LRUCache[int, Content] = LRUCache(256)
-        self._line = 0
-        for line in wrapped(preface if files else [*preface, styled(("No file changed.", MUTED))], self._width):
+        self._drawn: LRUCache[int, Content] = LRUCache(_CACHED_ROWS)
+        # This counts lines of the patch, not rows, so that a number means much the same at every width.
+        self._line_number = 0
+
+        if not files:
+            preface = [*preface, styled(("No file changed.", MUTED))]
+        for line in wrapped(preface, self._width):
             self._add(_Row(None, label=line))
         for file in files:
-            self._lay_out(file, {key: comment for key, comment in comments.items() if comment.path == file.path})
+            own_comments = {key: comment for key, comment in comments.items() if comment.path == file.path}
+            self._add_file(file, own_comments)
 
-    def _add(self, *rows: _Row) -> None:
-        self._rows += rows
-        self.lines += [self._line] * len(rows)
+    def _is_side_by_side(self, file: FileDiff) -> bool:
+        return self._width >= _SIDE_BY_SIDE_FROM and file.mark in ("M", "R")
 
-    def _is_split(self, file: FileDiff) -> bool:
-        return self._width >= _SIDE_BY_SIDE_FROM and file.mark in "MR"
+    def _code_width(self, file: FileDiff) -> int:
+        if self._is_side_by_side(file):
+            return (self._width - 1) // 2 - _GUTTER
+        return self._width - _GUTTER
 
-    def _room(self, file: FileDiff) -> int:
-        return ((self._width - 1) // 2 if self._is_split(file) else self._width) - _GUTTER
+    def _add(self, row: _Row) -> None:
+        self._rows.append(row)
+        self.line_numbers.append(self._line_number)
 
-    def _lay_out(self, file: FileDiff, comments: Mapping[int, Comment]) -> None:
-        """`_line` follows the lines of the patch, so that it means much the same at every width."""
+    def _add_file(self, file: FileDiff, comments: Mapping[int, Comment]) -> None:
         if self._rows:
             self._add(_Row(file, label=styled()))
-        self._line += 1
+        self._line_number += 1
         self.file_starts.append(len(self._rows))
-        remarks = (f"  {'; '.join(file.remarks)}" if file.remarks else "", MUTED)
-        name = (f" {one_row(file.path)}  ", f"bold {PRIMARY}")
-        heading = styled((file.mark, MARKS[file.mark]), name, counts(file.added, file.removed), remarks)
-        self._add(*(_Row(file, label=piece) for piece in wrapped([heading], self._width)))
-        places = {key: _place_of(comment, file) for key, comment in comments.items()}
-        for key in (key for key, place in places.items() if place is None):
-            self._add_comment(
-                _Row(file, comment=key), f"At line {comments[key].last} of another version: {comments[key].text}"
-            )
-        placed = [(place, key, comments[key].text) for key, place in places.items() if place is not None]
-        for hunk in file.hunks:
-            self._lay_out_hunk(file, hunk, placed)
+        for piece in wrapped([_file_heading(file)], self._width):
+            self._add(_Row(file, label=piece))
 
-    def _lay_out_hunk(self, file: FileDiff, hunk: Hunk, comments: list[tuple[Line, int, str]]) -> None:
-        room = self._room(file)
+        line_comments = []
+        for key, comment in comments.items():
+            line = _commented_line(comment, file)
+            if line is None:
+                text = f"At line {comment.last} of another version: {comment.text}"
+                self._add_comment(_Row(file, comment=key), text)
+            else:
+                line_comments.append(_LineComment(line, key, comment.text))
+        for hunk in file.hunks:
+            self._add_hunk(file, hunk, line_comments)
+
+    def _add_hunk(self, file: FileDiff, hunk: Hunk, comments: list[_LineComment]) -> None:
         lines = hunk.lines
-        first = self._line = self._line + 1
+        self._line_number += 1
+        heading_number = self._line_number
         if lines and (lines[0].new > 1 or lines[0].old > 1):
-            self._add(_Row(file, hunk, label=styled((f"{'⋯':>{_GUTTER - 2}}  {one_row(hunk.heading)}", MUTED))))
-        change = next((at for at, line in enumerate(lines) if line.sign != " "), -1)
-        heights = {at: len(_cuts(line.text, room)) - 1 for at, line in enumerate(lines) if not _fits(line.text, room)}
-        for pair in pairs_of(hunk) if self._is_split(file) else [(at, at) for at in range(len(lines))]:
-            self._line = max(self._line + 1, first + 1 + (pair[1] or pair[0] or 0))
-            if change in pair:
+            heading = f"{'⋯':>{_NUMBER_WIDTH}}  {one_row(hunk.heading)}"
+            self._add(_Row(file, hunk, label=styled((heading, MUTED))))
+
+        first_change = _first_change(hunk)
+        heights = _heights_of_long_lines(hunk, self._code_width(file))
+        for pair in self._pairs(file, hunk):
+            old, new = pair
+            index = new or old or 0
+            self._line_number = max(self._line_number + 1, heading_number + 1 + index)
+            if first_change in pair:
                 self.hunk_starts.append(len(self._rows))
             self._add(_Row(file, hunk, pair))
             if heights:
-                height = max(heights.get(at, 1) for at in pair if at is not None)
-                self._add(*(_Row(file, hunk, pair, piece) for piece in range(1, height)))
-            for place, key, text in comments:
-                if any(place is lines[at] for at in pair if at is not None):
-                    self._add_comment(_Row(file, hunk, pair, comment=key), text)
-        self._line = first + 2 * len(lines)
+                height = max(heights.get(side, 1) for side in pair if side is not None)
+                for piece in range(1, height):
+                    self._add(_Row(file, hunk, pair, piece))
+            for comment in comments:
+                if any(lines[side] is comment.line for side in pair if side is not None):
+                    self._add_comment(_Row(file, hunk, pair, comment=comment.key), comment.text)
+        # The next hunk starts past any number that this one can reach, at any width.
+        self._line_number = heading_number + 2 * len(lines)
+
+    def _pairs(self, file: FileDiff, hunk: Hunk) -> list[Pair]:
+        if self._is_side_by_side(file):
+            return pairs_of(hunk)
+        return [(index, index) for index in range(len(hunk.lines))]
 
     def _add_comment(self, row: _Row, text: str) -> None:
+        gutter = ("# ".rjust(_GUTTER), f"bold {ACCENT}")
         for line in wrapped(plain_lines(text, ACCENT), self._width - _GUTTER):
-            self._add(row._replace(label=styled((f"{'# ':>{_GUTTER}}", f"bold {ACCENT}"), line)))
+            self._add(row._replace(label=styled(gutter, line)))
 
     def row(self, index: int) -> Content:
-        if (drawn := self._drawn.get(index)) is None:
-            drawn = self._drawn[index] = self._draw(index)
+        drawn = self._drawn.get(index)
+        if drawn is None:
+            drawn = self._draw(self._rows[index])
+            self._drawn[index] = drawn
         return drawn
 
-    def _draw(self, index: int) -> Content:
-        file, hunk, (old, new), piece, label, _ = self._rows[index]
-        if label is not None or not (file and hunk):
-            return label or styled()
-        if not self._is_split(file):
-            return self._cell(file, hunk, new, piece, is_old=False)
-        left = self._cell(file, hunk, old, piece, is_old=True)
-        right = self._cell(file, hunk, new, piece, is_old=False)
+    def _draw(self, row: _Row) -> Content:
+        if row.label is not None:
+            return row.label
+        assert row.file
+        assert row.hunk
+        old, new = row.pair
+        right = self._draw_side(row.file, row.hunk, new, row.piece, is_old=False)
+        if not self._is_side_by_side(row.file):
+            return right
+        left = self._draw_side(row.file, row.hunk, old, row.piece, is_old=True)
         return styled(left, ("│", "$quiet"), right)
 
-    def _cell(self, file: FileDiff, hunk: Hunk, at: int | None, piece: int, *, is_old: bool) -> Content:
-        room = self._room(file)
-        if at is None:
-            return styled(" " * (room + _GUTTER))
-        line = hunk.lines[at]
-        cuts = _cuts(hunk.lines[at].text, room)
-        code = self._colours.of(file, hunk, at)[cuts[piece] : cuts[piece + 1]] if piece + 1 < len(cuts) else styled()
-        number = "" if piece else line.old if is_old else _number(line)
+    def _draw_side(self, file: FileDiff, hunk: Hunk, index: int | None, piece: int, *, is_old: bool) -> Content:
+        code_width = self._code_width(file)
+        if index is None:
+            return styled(" " * (_GUTTER + code_width))
+        line = hunk.lines[index]
+
+        cuts = _cuts(line.text, code_width)
+        code = styled()
+        if piece + 1 < len(cuts):  # the line on the other side may take more rows
+            code = self._colours.line(file, hunk, index)[cuts[piece] : cuts[piece + 1]]
+
+        number = ""
+        sign = " "
+        if piece == 0:
+            number = str(line.old if is_old else _number_of(line))
+            sign = line.sign
         tint = TINTS.get(line.sign, "")
-        cell = styled((f"{number:>{_GUTTER - 2}} ", MUTED), (" " if piece else line.sign, tint), code).truncate(
-            room + _GUTTER, pad=True
-        )
-        return cell.stylize_before(f"on {tint} 10%") if tint else cell
+        side = styled((f"{number:>{_NUMBER_WIDTH}} ", MUTED), (sign, tint), code)
+        side = side.truncate(_GUTTER + code_width, pad=True)
+        if tint:
+            side = side.stylize_before(f"on {tint} 10%")
+        return side
 
     def _lines_at(self, index: int) -> list[Line]:
+        """Return the lines of the patch that a row shows: none, one, or an old one and a new one."""
         row = self._rows[index]
-        return [row.hunk.lines[at] for at in dict.fromkeys(row.pair) if at is not None] if row.hunk else []
+        if row.hunk is None:
+            return []
+        return [row.hunk.lines[side] for side in dict.fromkeys(row.pair) if side is not None]
 
     def text(self, index: int) -> str:
         row = self._rows[index]
         if row.label is not None:
             return row.label.plain
-        return "" if row.piece else "\n".join(line.text for line in self._lines_at(index))
+        if row.piece:
+            return ""
+        return "\n".join(line.text for line in self._lines_at(index))
 
     def file_at(self, index: int) -> FileDiff | None:
         return self._rows[index].file
 
     def comment_at(self, index: int) -> int | None:
-        """The one in this row, or under its line."""
-        rows = (self._rows[at] for at in range(index, self.row_of(self.lines[index] + 1)))
-        return next((row.comment for row in rows if row.comment is not None), None)
+        """Return the key of the comment that is in this row, or under this row's line."""
+        next_line_starts = self.row_of(self.line_numbers[index] + 1)
+        for row in self._rows[index:next_line_starts]:
+            if row.comment is not None:
+                return row.comment
+        return None
 
-    def place(self, index: int) -> Place | None:
-        file, hunk = self._rows[index][:2]
-        if not file or file.mark == "D":
+    def location(self, index: int) -> Location | None:
+        """Return the row's line in the new file. A heading leads to the first line below it."""
+        row = self._rows[index]
+        file = row.file
+        if file is None or file.mark == "D":
             return None
-        nearest = self._lines_at(index) or next((each.lines[:1] for each in filter(None, (hunk, *file.hunks))), [])
-        return Place(file.path, nearest[-1].new if nearest else 1)
+        lines = self._lines_at(index)
+        if lines:
+            return Location(file.path, lines[-1].new)
+        if file.hunks:
+            hunk = row.hunk or file.hunks[0]
+            if hunk.lines:
+                return Location(file.path, hunk.lines[0].new)
+        return Location(file.path)
 
-    def quotation(self, start: int, end: int) -> Comment:
-        """Of these rows, with no text yet. It is about the new lines, if there are any."""
-        file = self._rows[end].file
-        rows = (at for at in range(start, end + 1) if self._rows[at].file is file)
-        lines = list(dict.fromkeys(line for at in rows for line in self._lines_at(at)))
+    def new_comment(self, first_row: int, last_row: int) -> Comment:
+        """Return a comment on these rows, with no text yet. It is about the new lines, if there are any."""
+        file = self._rows[last_row].file
+        lines = []
+        for index in range(first_row, last_row + 1):
+            if self._rows[index].file is file:
+                lines += self._lines_at(index)
         if not (file and lines):
             raise Refusal("Put the cursor on a line of the diff first.")
-        chosen = [line for line in lines if line.sign != "-"] or lines
-        gaps = {later for earlier, later in pairwise(chosen) if _number(later) > _number(earlier) + 1}
-        code = "\n".join(f"[...]\n{line.text}" if line in gaps else line.text for line in chosen)
-        return Comment(file.path, _number(chosen[0]), _number(chosen[-1]), chosen[0].sign == "-", code, "")
+
+        lines = list(dict.fromkeys(lines))  # a wrapped line is in several rows
+        new_lines = [line for line in lines if line.sign != "-"]
+        quoted = new_lines or lines
+        return Comment(
+            path=file.path,
+            first=_number_of(quoted[0]),
+            last=_number_of(quoted[-1]),
+            is_removed=not new_lines,
+            code=_quote(quoted),
+            text="",
+        )
 
 
-def _place_of(comment: Comment, file: FileDiff) -> Line | None:
-    """The nearest line that reads as its last one did. A blank one could be any, so it must not have moved."""
+def line_counts(added: int, removed: int) -> Content:
+    """Draw the numbers of added and removed lines, as in "+3 -1"."""
+    parts = []
+    if added:
+        parts.append(styled((f"+{added:,}", GOOD)))
+    if removed:
+        parts.append(styled((f"-{removed:,}", BAD)))
+    return styled(" ").join(parts)
+
+
+def _file_heading(file: FileDiff) -> Content:
+    mark = (file.mark, MARK_COLOURS[file.mark])
+    name = (f" {one_row(file.path)}  ", f"bold {PRIMARY}")
+    heading = styled(mark, name, line_counts(file.added, file.removed))
+    if file.remarks:
+        heading += styled((f"  {'; '.join(file.remarks)}", MUTED))
+    return heading
+
+
+def _first_change(hunk: Hunk) -> int:
+    """Return the index of the first added or removed line, or -1."""
+    for index, line in enumerate(hunk.lines):
+        if line.sign != " ":
+            return index
+    return -1
+
+
+def _heights_of_long_lines(hunk: Hunk, width: int) -> dict[int, int]:
+    """Return the number of rows for each line that may need several, by its index."""
+    heights = {}
+    for index, line in enumerate(hunk.lines):
+        if not _surely_fits(line.text, width):
+            heights[index] = len(_cuts(line.text, width)) - 1
+    return heights
+
+
+def _surely_fits(text: str, width: int) -> bool:
+    return len(text) <= width and text.isascii() and "\t" not in text
+
+
+@lru_cache(64)  # every row of a long line asks for the same cuts
+def _cuts(text: str, width: int) -> Sequence[int]:
+    """Return the offsets at which the rows of a wrapped line start, and then the offset of its end."""
+    if _surely_fits(text, width):
+        return _ONE_PIECE
+    pieces = chop_cells(one_row(text), width)
+    return [0, *accumulate(map(len, pieces))]
+
+
+def _number_of(line: Line) -> int:
+    return line.old if line.sign == "-" else line.new
+
+
+def _quote(lines: list[Line]) -> str:
+    """Join the lines, and mark where some are left out between them."""
+    texts = [lines[0].text]
+    for previous, line in pairwise(lines):
+        if _number_of(line) > _number_of(previous) + 1:
+            texts.append("[...]")
+        texts.append(line.text)
+    return "\n".join(texts)
+
+
+def _commented_line(comment: Comment, file: FileDiff) -> Line | None:
+    """Find where a comment belongs now: at the nearest line that has the same text as the last one it quotes."""
     text = comment.code.rpartition("\n")[2]
-    lines = (line for hunk in file.hunks for line in hunk.lines)
-    same = (line for line in lines if line.text == text and comment.is_removed == (line.sign == "-"))
-    nearest = min(same, key=lambda line: abs(_number(line) - comment.last), default=None)
-    return nearest if nearest and (text.strip() or _number(nearest) == comment.last) else None
+    candidates = []
+    for hunk in file.hunks:
+        candidates += [line for line in hunk.lines if line.text == text and (line.sign == "-") == comment.is_removed]
+    if not candidates:
+        return None
+
+    nearest = min(candidates, key=lambda line: abs(_number_of(line) - comment.last))
+    # One blank line looks like any other, so it counts only if it has not moved.
+    if not text.strip() and _number_of(nearest) != comment.last:
+        return None
+    return nearest

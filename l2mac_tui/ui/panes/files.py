@@ -11,17 +11,16 @@ from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, WARN, row, styled
 from l2mac_tui.ui.view import View
 
-_MARKS = {"A": GOOD, "M": WARN, "D": BAD, "•": ACCENT, " ": ""}
+_UNSAVED = "•"  # the mark of a file that the user has edited since the last commit
+_UNCHANGED = " "
+_MARK_COLOURS = {"A": GOOD, "M": WARN, "D": BAD, _UNSAVED: ACCENT, _UNCHANGED: ""}
+_SIGNS_IN_TITLE = {"A": "+", "M": "~", "D": "-", _UNSAVED: _UNSAVED}
+_ROOT = ""
 _OPEN_UP_TO = 60  # files; in a larger store only folders with a change start open
 
 
-def _folders_of(path: str) -> Iterator[str]:
-    while "/" in path.rstrip("/"):
-        yield (path := path.rstrip("/").rpartition("/")[0] + "/")
-
-
 class FilesPane(Rows):
-    """A row is a path. A folder's ends with a slash."""
+    """Each row is a path. The path of a folder ends with a slash."""
 
     empty = "Files appear here as they are written."
 
@@ -32,14 +31,22 @@ class FilesPane(Rows):
         self._children: defaultdict[str, set[str]] = defaultdict(set)
         self._marks: dict[str, str] = {}
         self._marked_folders: set[str] = set()
-        self._toggled: dict[str, bool] = {}
+        self._toggled: dict[str, bool] = {}  # whether a folder is open, if the user has opened or closed it
         self._rows: list[str] = []
-        self._drawn: object = None
+        self._drawn_from: object = None  # what the last redraw depended on
 
     @property
     def path(self) -> str | None:
-        path = self._rows[self.cursor] if self._rows else "/"
-        return None if path.endswith("/") else path
+        """Return the selected file, or None if the cursor is not on one."""
+        selected = self.selected_text()
+        if not selected or selected.endswith("/"):
+            return None
+        return selected
+
+    def selected_text(self) -> str:
+        if not self._rows:
+            return ""
+        return self._rows[self.cursor]
 
     def count(self) -> int:
         return len(self._rows)
@@ -52,87 +59,141 @@ class FilesPane(Rows):
         *folders, name = path.rstrip("/").replace("\n", "␊").split("/")
         indent = "  " * len(folders)
         if path.endswith("/"):
-            return styled(indent, ("▾ " if self._is_open(path) else "▸ ", MUTED), (name, "bold"))
-        mark = self._marks.get(path, " ")
-        left = styled(indent, (f"{mark} ", _MARKS[mark]), (name, f"strike {MUTED}" if mark == "D" else ""))
-        flagged = mark in "AM" and is_run_by_other_tools(path)
-        return row(
-            left,
-            styled(("yours" if mark == "•" else "review" if flagged else "", WARN if flagged else MUTED)),
-            self.room,
-        )
+            arrow = "▾ " if self._is_open(path) else "▸ "
+            return styled(indent, (arrow, MUTED), (name, "bold"))
+
+        mark = self._marks.get(path, _UNCHANGED)
+        name_style = f"strike {MUTED}" if mark == "D" else ""
+        left = styled(indent, (f"{mark} ", _MARK_COLOURS[mark]), (name, name_style))
+        return row(left, _remark(path, mark), self.room)
 
     def _is_open(self, folder: str) -> bool:
-        return self._toggled.get(folder, len(self._paths) <= _OPEN_UP_TO or folder in self._marked_folders)
+        if folder in self._toggled:
+            return self._toggled[folder]
+        return len(self._paths) <= _OPEN_UP_TO or folder in self._marked_folders
 
     def redraw(self) -> None:
         view = self._view
-        files = self._view.files
-        instruction = view.instruction
-        unsaved = view.unsaved_here
-        drawn = (id(files), view.as_selected.position.head, instruction and instruction.id, unsaved)
-        if drawn == self._drawn:
+        files = view.files
+        instruction_id = view.instruction and view.instruction.id
+        drawn_from = (id(files), view.as_selected.position.head, instruction_id, view.unsaved_here)
+        if drawn_from == self._drawn_from:
             return
-        marks: dict[str, str] = {}
-        for record in view.as_selected.history.commits_of(instruction.id) if instruction else ():
-            for change in record.commit.changes:
-                marks[change.path] = "A" if (marks.get(change.path), change.mark) == ("A", "M") else change.mark
-        self._drawn = drawn
-        self._marks = marks | dict.fromkeys(unsaved, "•")
-        self._marked_folders = {folder for path in self._marks for folder in _folders_of(path)}
-        self._index(files.keys() | self._marks.keys())
-        self._flatten()
-        total = len(files) + sum(path not in files for path in unsaved)
-        tally = Counter(self._marks.values())
-        signs = (("+", "A"), ("~", "M"), ("-", "D"), ("•", "•"))
-        changes = ((f" {sign}{tally[mark]}", _MARKS[mark]) for sign, mark in signs if tally[mark])
-        where = " in its lane" if view.is_on_lane else ""
-        self.set_titles(styled("Files", *changes), styled(count(total, "file") + where if total else ""))
+        self._drawn_from = drawn_from
 
-    def _index(self, paths: set[str]) -> None:
+        self._marks = _marks_of(view)
+        self._marked_folders = set()
+        for path in self._marks:
+            self._marked_folders.update(_folders_of(path))
+        self._update_tree(files.keys() | self._marks.keys())
+        self._update_rows()
+        new_files = sum(path not in files for path in view.unsaved_here)
+        self._update_titles(file_count=len(files) + new_files)
+
+    def _update_titles(self, file_count: int) -> None:
+        title = styled("Files")
+        totals = Counter(self._marks.values())
+        for mark, sign in _SIGNS_IN_TITLE.items():
+            if totals[mark]:
+                title += styled((f" {sign}{totals[mark]}", _MARK_COLOURS[mark]))
+
+        subtitle = ""
+        if file_count:
+            subtitle = count(file_count, "file")
+            if self._view.is_on_lane:
+                subtitle += " in its lane"
+        self.set_titles(title, styled(subtitle))
+
+    def _update_tree(self, paths: set[str]) -> None:
+        """Add the new paths to the tree. It is built afresh only if a path has gone."""
         if not self._paths <= paths:
             self._paths = set()
             self._children = defaultdict(set)
         for path in paths - self._paths:
-            for folder in (*_folders_of(path), ""):
-                self._children[folder].add(path)
-                path = folder
+            child = path
+            for folder in (*_folders_of(path), _ROOT):
+                self._children[folder].add(child)
+                child = folder
         self._paths = paths
 
-    def _flatten(self, select: str | None = None) -> None:
-        select = select or (self._rows[self.cursor] if self._rows else None)
+    def _update_rows(self, select: str = "") -> None:
+        """List the contents of the open folders. The cursor goes to `select`, or stays on its path."""
+        select = select or self.selected_text()
         self._rows = []
-        stack = [""]
+        stack = self._children_last_first(_ROOT)
         while stack:
-            if path := stack.pop():
-                self._rows.append(path)
-            if not path or (path.endswith("/") and self._is_open(path)):
-                stack += sorted(self._children[path], key=lambda child: (child[-1] != "/", child), reverse=True)
+            path = stack.pop()
+            self._rows.append(path)
+            if path.endswith("/") and self._is_open(path):
+                stack += self._children_last_first(path)
         self.changed()
-        if select in self._rows and (index := self._rows.index(select or "")) != self.cursor:
-            self.place(index)
+
+        if select in self._rows:
+            index = self._rows.index(select)
+            if index != self.cursor:
+                self.place(index)
+
+    def _children_last_first(self, folder: str) -> list[str]:
+        """Return a folder's contents in the reverse of their order on the screen, where folders precede files."""
+        return sorted(self._children[folder], key=lambda child: (child[-1] != "/", child), reverse=True)
 
     def on_resize(self) -> None:
         self.place(self.cursor)
 
     def chosen(self) -> None:
-        if (path := self._rows[self.cursor]).endswith("/"):
+        path = self._rows[self.cursor]
+        if path.endswith("/"):
             self._toggled[path] = not self._is_open(path)
-            self._flatten()
+            self._update_rows()
 
     def text_of(self, index: int) -> str:
-        return "" if self._rows[index].endswith("/") else self._rows[index]
+        path = self._rows[index]
+        if path.endswith("/"):
+            return ""
+        return path
 
     def matches(self, wanted: str) -> list[int]:
-        """Looks in closed folders too."""
-        found = (path for path in self._paths if wanted in path.casefold())
-        self._toggled |= {folder: True for path in found for folder in _folders_of(path)}
-        self._flatten()
+        """Open every folder that has a match, and return the matching rows."""
+        for path in self._paths:
+            if wanted in path.casefold():
+                self._open_folders_of(path)
+        self._update_rows()
         return super().matches(wanted)
 
     def select(self, path: str) -> None:
-        self._toggled |= dict.fromkeys(_folders_of(path), True)
-        self._flatten(path)
+        self._open_folders_of(path)
+        self._update_rows(select=path)
 
-    def selected_text(self) -> str:
-        return self._rows[self.cursor] if self._rows else ""
+    def _open_folders_of(self, path: str) -> None:
+        for folder in _folders_of(path):
+            self._toggled[folder] = True
+
+
+def _folders_of(path: str) -> Iterator[str]:
+    """Yield the folders that hold the path, innermost first, each with a slash at its end."""
+    path = path.rstrip("/")
+    while "/" in path:
+        path = path.rpartition("/")[0]
+        yield path + "/"
+
+
+def _marks_of(view: View) -> dict[str, str]:
+    """Return a mark for each file that the selected instruction changed, or that the user has edited."""
+    marks: dict[str, str] = {}
+    if view.instruction:
+        for record in view.as_selected.history.commits_of(view.instruction.id):
+            for change in record.commit.changes:
+                is_still_new = change.mark == "M" and marks.get(change.path) == "A"
+                if not is_still_new:
+                    marks[change.path] = change.mark
+    for path in view.unsaved_here:
+        marks[path] = _UNSAVED
+    return marks
+
+
+def _remark(path: str, mark: str) -> Content:
+    if mark == _UNSAVED:
+        return styled(("yours", MUTED))
+    if mark in ("A", "M") and is_run_by_other_tools(path):
+        return styled(("review", WARN))
+    return styled()

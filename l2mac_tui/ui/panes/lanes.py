@@ -1,65 +1,98 @@
 """In words: what each instruction of a parallel run is doing, or waiting for."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.ui.styling import ACCENT, BAD, MUTED, PRIMARY, WARN
 from l2mac_tui.ui.view import View
 
-# For each word, its sign and its colour.
-_LOOKS = {
-    "runs": ("▶", PRIMARY),
-    "queued": ("⇣", MUTED),
-    "lands": ("⇣", ACCENT),
-    "conflict": ("≠", WARN),
-    "asks": ("?", WARN),
-    "halted": ("✗", BAD),
-    "paused": ("‖", MUTED),
+
+class Status(NamedTuple):
+    sign: str
+    words: str
+    colour: str
+
+
+_RUNS = Status("▶", "runs", PRIMARY)
+_QUEUED = Status("⇣", "queued", MUTED)
+_LANDS = Status("⇣", "lands", ACCENT)
+_CONFLICT = Status("≠", "conflict", WARN)
+_ASKS = Status("?", "asks", WARN)
+_HALTED = Status("✗", "halted", BAD)
+_PAUSED = Status("‖", "paused", MUTED)
+
+# The summary lists the lanes in this order.
+_WORDS_IN_SUMMARY = {
+    _RUNS: "at work",
+    _QUEUED: "waiting to land",
+    _LANDS: "landing",
+    _CONFLICT: "resolving a conflict",
+    _ASKS: "has a question",
+    _HALTED: "halted",
+    _PAUSED: "paused",
 }
-_AS_A_GROUP = {
-    "runs": "at work",
-    "queued": "waiting to land",
-    "lands": "landing",
-    "conflict": "resolving a conflict",
-    "asks": "has a question",
-}
+_WAITS_LISTED = 3
 
 
-def word_for(view: View, name: str) -> str:
-    """Of an instruction that has a lane."""
-    lane = view.state.lanes[name]
-    queue = [] if view.past else view.session.landing_queue
-    if halt := lane.position.halt:
-        return "asks" if halt.kind == "question" else "halted"
-    if name in queue:
-        return "lands" if name == queue[0] else "queued"
-    if lane.conflicts:
-        return "conflict"
-    return "runs" if (view.state.running if view.past else name in view.session.lanes_at_work) else "paused"
-
-
-def standing(view: View, item: Instruction, index: int) -> tuple[str, str, str] | None:
-    """Its sign, a word or two, and their colour. None where the list's order says it all."""
+def status_of(view: View, instruction: Instruction, index: int) -> Status | None:
+    """Return what the instruction is doing or waiting for, or None if its position in the list says it all."""
     state = view.state
-    if not item.is_open:
+    if not instruction.is_open:
         return None
-    if item.id in state.lanes:
-        sign, colour = _LOOKS[word := word_for(view, item.id)]
-        return sign, word, colour
-    if item.status == "active" or not (state.is_parallel or item.after is not None):
+    if instruction.id in state.lanes:
+        return _status_of_lane(view, instruction.id)
+    if instruction.status == "active":
         return None
-    numbers = [
-        state.registry.number_of(other.id) or 0 for other in state.registry.waits_of(item, index) if other.is_open
-    ]
-    shown = ",".join(map(str, sorted(numbers)[:3])) + ("…" if len(numbers) > 3 else "")
-    return "·", f"after {shown}" if numbers else "ready", MUTED
+    if not state.is_parallel and instruction.after is None:
+        return None
+
+    waits_for = [other for other in state.registry.waits_of(instruction, index) if other.is_open]
+    if not waits_for:
+        return Status("·", "ready", MUTED)
+    numbers = sorted(state.registry.number_of(other.id) or 0 for other in waits_for)
+    listed = ",".join(map(str, numbers[:_WAITS_LISTED]))
+    if len(numbers) > _WAITS_LISTED:
+        listed += "…"
+    return Status("·", f"after {listed}", MUTED)
 
 
 def summary(view: View) -> str:
-    """Of all lanes, for one line."""
+    """Describe all the lanes in one line, as in "#1 #2 at work; #3 landing"."""
     state = view.state
-    groups = defaultdict(list)
+    numbers_by_status = defaultdict(list)
     for lane in state.live_lanes:
-        groups[word_for(view, lane.id)].append(state.registry.number_of(lane.id) or 0)
-    named = ((" ".join(f"#{n}" for n in sorted(groups[word])), word) for word in _LOOKS if word in groups)
-    return "; ".join(f"{numbers} {_AS_A_GROUP.get(word, word)}" for numbers, word in named)
+        status = _status_of_lane(view, lane.id)
+        numbers_by_status[status].append(state.registry.number_of(lane.id) or 0)
+
+    groups = []
+    for status, words in _WORDS_IN_SUMMARY.items():
+        if status in numbers_by_status:
+            numbers = " ".join(f"#{number}" for number in sorted(numbers_by_status[status]))
+            groups.append(f"{numbers} {words}")
+    return "; ".join(groups)
+
+
+def _status_of_lane(view: View, name: str) -> Status:
+    lane = view.state.lanes[name]
+    if view.past:  # the session knows only the present
+        landing_queue = []
+        is_at_work = view.state.running
+    else:
+        landing_queue = view.session.landing_queue
+        is_at_work = name in view.session.lanes_at_work
+
+    halt = lane.position.halt
+    if halt and halt.kind == "question":
+        return _ASKS
+    if halt:
+        return _HALTED
+    if landing_queue and landing_queue[0] == name:
+        return _LANDS
+    if name in landing_queue:
+        return _QUEUED
+    if lane.conflicts:
+        return _CONFLICT
+    if is_at_work:
+        return _RUNS
+    return _PAUSED

@@ -11,11 +11,12 @@ class SideList(Rows):
         self._view = view
 
     def redraw(self) -> bool:
-        """Returns whether the selection's page is out of date."""
+        """Draw the list again, and tell whether the page for its selection is out of date."""
         self.changed()
         return False
 
     async def page(self) -> Page | None:
+        """Return what the viewer shows for the selected row."""
         raise NotImplementedError
 
     def on_resize(self) -> None:

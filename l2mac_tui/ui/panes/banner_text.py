@@ -1,0 +1,224 @@
+"""What the banner says in each state of a run, and which keys it offers."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state.instructions import Instruction
+from l2mac_tui.journal.state.run_state import State
+from l2mac_tui.recording.signals import Retrying
+from l2mac_tui.reports import account, narration, report, requirement_status
+from l2mac_tui.text import brief_list, count, one_line
+from l2mac_tui.ui.panes import lanes
+from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, WARN, elapsed
+from l2mac_tui.ui.view import View
+
+Hint = tuple[str, str]  # an action, and the words to show beside its key
+
+_LONGEST_REASON = 1400
+_LONGEST_RESULT = 300
+
+_TRY_AGAIN = ("run", "try again")
+_LIMIT_HINTS = [("settings", "raise the limit"), ("run", "go on")]
+_BLIND_SUITE_HINTS = [("checks", "see why"), ("shell", "shell"), _TRY_AGAIN, ("accept", "go on anyway")]
+_HINTS_BY_HALT = {
+    "question": [("message", "answer"), ("run", "go on without an answer")],
+    "cost": _LIMIT_HINTS,
+    "tokens": _LIMIT_HINTS,
+    "turns": [("run", "go on"), ("message", "message"), ("accept", "accept anyway"), ("settings", "limits")],
+    "checks": [_TRY_AGAIN, ("shell", "shell")],
+    "stuck": [("checks", "checks"), ("message", "message"), ("edit", "edit"), ("accept", "accept anyway"), _TRY_AGAIN],
+    "window": [("edit", "edit"), ("settings", "change the window")],
+    "refusal": [("edit", "edit"), ("skip", "skip"), _TRY_AGAIN],
+    "api": [_TRY_AGAIN, ("settings", "change the model")],
+}
+
+
+class BannerText(NamedTuple):
+    text: str
+    colour: str
+    hints: Sequence[Hint] = ()
+
+
+@dataclass
+class Activity:
+    """What an agent is doing or waiting for, in the work tree or in a lane."""
+
+    what: str = ""
+    since: float = field(default_factory=time.monotonic)
+    waiting: str = ""
+    retry: tuple[Retrying, float] | None = None  # the signal, and the time at which the wait ends
+
+
+Activities = Mapping[str | None, Activity]  # by lane; None is the work tree
+
+
+def describe(view: View, activities: Activities, width: int, *, needs_permission: bool) -> BannerText:
+    """Return the most urgent thing that there is to say."""
+    state = view.session.state
+    if view.past:
+        text = f"◷ Browsing {view.past.point.name}. Nothing has changed."
+        return BannerText(text, ACCENT, [("rollback", "roll back to it"), ("back", "return")])
+    if needs_permission:
+        return BannerText("? A permission is needed. The question opens when you stop typing.", WARN)
+    if question := _question_from_a_lane(view):
+        return question
+    if delay := _delay(activities):
+        return delay
+    if state.running or any(activity.what for activity in activities.values()):
+        return BannerText(_progress(view, activities, width), MUTED)
+    if state.done:
+        return _done(state)
+    if state.position.halt:
+        return _halted(state, state.position.halt)
+    return _paused(state)
+
+
+def _question_from_a_lane(view: View) -> BannerText | None:
+    """Return a question that one agent asks while the others go on."""
+    state = view.session.state
+    if not state.running:
+        return None
+    lane = state.lane_asking(view.job)
+    if not lane:
+        return None
+    halt = state.lanes[lane].position.halt
+    if not halt:
+        return None
+    text = f"? The agent at #{state.registry.number_of(lane)} asks: {one_line(halt.reason, _LONGEST_REASON)}"
+    return BannerText(text, WARN, [("message", "answer")])
+
+
+def _delay(activities: Activities) -> BannerText | None:
+    """Say why an agent is held up, if one is. A retry comes before any other wait."""
+    for activity in activities.values():
+        if activity.retry:
+            signal, ends_at = activity.retry
+            seconds = max(math.ceil(ends_at - time.monotonic()), 0)
+            text = f"! {signal.reason} Try {signal.attempt + 1} in {seconds} s."
+            return BannerText(text, WARN, [("interrupt", "cancel")])
+    for activity in activities.values():
+        if activity.waiting:
+            return BannerText(f"! {activity.waiting.capitalize()}.", WARN, [("interrupt", "stop")])
+    return None
+
+
+def _progress(view: View, activities: Activities, width: int) -> str:
+    """Say what the selected agent is doing and, in a parallel run, what all the lanes are."""
+    activity = activities.get(view.job) or activities.get(None)
+    if activity:
+        what = activity.what or "working"
+        since = activity.since
+    else:
+        what = "working"
+        since = view.running_since or time.monotonic()
+    of_agent = f"{what} ({elapsed(time.monotonic() - since)})"
+    if view.queued:
+        of_agent += f"; {count(len(view.queued), 'message')} queued"
+
+    if not view.state.live_lanes or None in activities:
+        return f"… {of_agent}"
+    text = f"… {lanes.summary(view)}"
+    if activity:
+        text += f". #{view.state.registry.number_of(view.job)}: {of_agent}"
+    return one_line(text, width)
+
+
+def _done(state: State) -> BannerText:
+    statuses = requirement_status.statuses(state)
+    # A review is offered until a reviewer has seen the files as they are now.
+    is_reviewed = any(status.judgement and not status.is_stale for status in statuses)
+    hints = []
+    if not is_reviewed:
+        hints.append(("review", "have an agent review it"))
+    elif state.review.unfixed:
+        hints.append(("review", "fix the faults"))
+    hints.append(("replan", "follow-up"))
+
+    concerns = account.concern_lines(state)
+    if concerns:
+        # The banner has few rows, so the summary is left to Insights.
+        text = "\n".join([f"! {narration.ending(state)}", *concerns])
+        return BannerText(text, WARN, [("insights", "read it all"), *hints])
+
+    hints.insert(0, ("insights", "insights"))
+    if state.position.changed_since_checks or any(status.is_in_doubt for status in statuses):
+        return BannerText(f"! {narration.outcome(state)}", WARN, hints)
+    return BannerText(f"✓ {narration.outcome(state)}", GOOD, hints)
+
+
+def _halted(state: State, halt: ev.Halted) -> BannerText:
+    if state.position.halt_is_lifted:
+        return BannerText("Paused. The setting is changed.", MUTED, [("run", "go on")])
+    reason = one_line(halt.reason, _LONGEST_REASON)
+    if halt.kind == "checks" and state.waits_on_blind_suite:
+        return BannerText(f"✗ {reason}", BAD, _BLIND_SUITE_HINTS)
+    hints = _HINTS_BY_HALT.get(halt.kind, [_TRY_AGAIN])
+    if halt.kind == "question":
+        return BannerText(f"? The agent{report.where_halted(state)} asks: {reason}", WARN, hints)
+    return BannerText(f"✗ {reason}", BAD, hints)
+
+
+def _paused(state: State) -> BannerText:
+    has_agent = state.position.agent is not None
+    checked = state.position.checked
+    if state.faults_are_new:
+        return _new_faults(state)
+    if state.program_has_ended and not has_agent:
+        return BannerText("Paused. The review is next.", MUTED, [("run", "go on"), ("review", "end the review")])
+    if state.live_lanes and not state.planning:
+        text = f"Paused, with {count(len(state.live_lanes), 'instruction')} under way. Everything is saved."
+        return BannerText(text, MUTED, [("step", "step the selected one")])
+    if checked and checked.blocks and not checked.baseline:
+        return _failed_checks(state, checked)
+    if state.plan_is_new:
+        return _new_plan(state)
+    if state.planning and not has_agent:
+        return BannerText("Paused. The planner is next.", MUTED, [("run", "plan")])
+    if not has_agent:
+        for instruction in reversed(state.registry.instructions):
+            if instruction.status == "done":
+                return _instruction_done(state, instruction)
+    if state.edited_under_agent:
+        return BannerText("Paused. The edited instruction starts again in a new agent at the next turn.", MUTED)
+    return BannerText("Paused. Everything is saved.", MUTED)
+
+
+def _new_faults(state: State) -> BannerText:
+    open_fixes = sum(item.is_open and state.review.fixes(item.id) for item in state.registry.instructions)
+    text = f"! {count(open_fixes, 'fault')} from the reviewer, each now an instruction."
+    return BannerText(text, WARN, [("edit", "edit"), ("delete", "drop"), ("run", "fix")])
+
+
+def _failed_checks(state: State, checked: ev.Checked) -> BannerText:
+    changed_since = state.position.unchecked
+    if changed_since:
+        text = f"! Paused. The checks failed, and have not run since {brief_list(changed_since, 2)} changed."
+        return BannerText(text, WARN, [("checks", "see why"), ("run_checks", "run them")])
+    failures = "; ".join(narration.verdict(result) for result in checked.results if result.blocks)
+    return BannerText(f"✗ Paused. {one_line(failures, _LONGEST_RESULT)}.", BAD, [("checks", "see why")])
+
+
+def _new_plan(state: State) -> BannerText:
+    hints = [("edit", "edit"), ("replan", "plan again"), ("step", "one turn"), ("run", "run it")]
+    cautions = " ".join(narration.cautions(state))
+    if cautions:
+        return BannerText(f"Review the program. {cautions}".strip(), WARN, hints)
+    return BannerText("Review the program.", "", hints)
+
+
+def _instruction_done(state: State, instruction: Instruction) -> BannerText:
+    text = f"Paused. ✓ {instruction.title} is done"
+    if instruction.checked:
+        text += f" ({narration.verdicts(instruction.checked)})"
+
+    hints = []
+    following = state.current
+    if following and state.is_parallel:
+        hints.append(("run", "go on"))
+    elif following:
+        hints.append(("run", f"go on with #{state.registry.number_of(following.id)}"))
+    return BannerText(one_line(text, _LONGEST_RESULT), MUTED, hints)
