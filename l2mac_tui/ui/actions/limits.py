@@ -52,8 +52,8 @@ class Limits(Actions):
 
 def _as_text(settings: Settings, name: str) -> str:
     value = getattr(settings, name)
-    if name == "max_cost":
-        return f"{value:g}"
-    if name == "max_tokens":
-        return str(value)
-    return str(value or "").removesuffix(".0")
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return str(value)

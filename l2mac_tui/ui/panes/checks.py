@@ -130,9 +130,16 @@ class ChecksPane(SideList):
         return await file_page(self._view, path, line=line)
 
 
+def _details_of(checked: ev.Checked, blobs: Blobs) -> Json:
+    """Return each check's output and failures. A round that has no details shows its report for every check."""
+    if checked.details:
+        return dict(blobs.get(checked.details))
+    report = blobs.get(checked.report)
+    return {result.name: {"output": report, "failures": {}} for result in checked.results}
+
+
 def _all_entries(checked: ev.Checked, state: State, blobs: Blobs) -> list[_Entry]:
-    assert checked.details  # every round of checks stores them
-    details = blobs.get(checked.details)
+    details = _details_of(checked, blobs)
     worst_first = sorted(checked.results, key=lambda result: (not result.blocks, result.status == "passed"))
     entries = []
     for result in worst_first:
