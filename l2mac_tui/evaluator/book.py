@@ -1,6 +1,7 @@
-"""The book domain's checks, and the finished book."""
+"""The evaluator for books. It checks the chapters against the outline, and joins them into the finished book."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from l2mac_tui.evaluator.base import Evaluator, Progress, TextOf
@@ -11,9 +12,17 @@ from l2mac_tui.text import clip, count
 OUTLINE = "outline.md"
 FACTS = "facts.md"
 BOOK = "book.md"
-_FORM = "- chapters/01.md: Title (900-1200 words)"
+
+_MAX_PROBLEMS_SHOWN = 15
+_MAX_QUOTED_NOTES = 4000
+_MAX_QUOTED_ENDING = 3000
+_SAMPLE_ENTRY = "- chapters/01.md: Title (900-1200 words)"
+
 _ENTRY = re.compile(r"^ ?(?:[-*+]|\d+[.)])[ `*]+(?:\./)?([^\s:`*]+\.md)\b(.*)$", re.MULTILINE)
-_RANGE = re.compile(r"(\d[\d,]{0,8}) ?(?:-|–|to) ?(\d[\d,]{0,8}) words")
+_WORD_RANGE = re.compile(r"(\d[\d,]{0,8}) ?(?:-|–|to) ?(\d[\d,]{0,8}) words")
+_TITLE = re.compile(r"^# .+", re.MULTILINE)
+# Every word matches, with or without the suffix, so that the search reads no word twice.
+_WORD_OR_PATH = re.compile(r"[\w/-]+(?:\.md)?")
 _PLACEHOLDER = re.compile(
     r"\b(?:TODO|TBD|FIXME)\b|(?i:lorem ipsum|[\[(<](?:insert |placeholder|to be (?:written|continued|added)"
     r"|(?:the )?rest of (?:the |this )?(?:chapter|section)"
@@ -25,56 +34,8 @@ _PLACEHOLDER = re.compile(
 @dataclass(frozen=True)
 class Chapter:
     path: str
-    words: range | None
-    notes: str  # its part of the outline
-
-
-def chapters_of(outline: str) -> list[Chapter]:
-    chapters = {}
-    entries = list(_ENTRY.finditer(outline))
-    for entry, end in zip(entries, [*(entry.start() for entry in entries[1:]), len(outline)], strict=False):
-        path, rest = entry.groups()
-        bounds = [int(number.replace(",", "")) for found in _RANGE.findall(rest)[-1:] for number in found]
-        if path not in (OUTLINE, FACTS, BOOK):
-            words = range(bounds[0], bounds[1] + 1) if bounds else None
-            chapters[path] = Chapter(path, words, outline[entry.start() : end].strip())
-    return list(chapters.values())
-
-
-def _check(text_of: TextOf, progress: Progress) -> Outcome:
-    """A chapter is due once it exists or the instruction names its file, unless a later instruction names it too."""
-    due = "" if OUTLINE in progress.created else progress.instruction  # the outline's own instruction names them all
-    chapters = chapters_of(text_of(OUTLINE))
-    texts = {chapter.path: text_of(chapter.path).strip() for chapter in chapters}
-    problems = [] if chapters else [f"{OUTLINE} must list the chapters, one a line, as: {_FORM}"]
-    problems += [] if text_of(FACTS).strip() else [f"{FACTS} is missing or empty."]
-    folders = {path.rpartition("/")[0] for path in texts} - {""}
-    for path in dict.fromkeys(re.findall(r"[\w/-]+(?:\.md)?", due)):  # every word matches, so none is read twice
-        if path.endswith(".md") and path.rpartition("/")[0] in folders and path not in texts:
-            problems.append(f"Your instruction names {path}, but {OUTLINE} does not list it.")
-    for chapter in chapters:
-        path = chapter.path
-        text = texts[chapter.path]
-        wanted = chapter.words
-        if not wanted:
-            problems.append(f"{OUTLINE} gives no word range for {path}. Use the form: {_FORM}")
-        elif progress.final or ((text or path in due) and path not in progress.later):
-            if not text:
-                problems.append(f"{path} is in the outline but is not written.")
-            elif (words := len(text.split())) not in wanted:
-                problems.append(f"{path} has {words:,} words; the outline asks for {wanted[0]:,} to {wanted[-1]:,}.")
-        if found := _PLACEHOLDER.search(text):
-            problems.append(f"{path} has a placeholder: {found[0]}")
-    if problems:
-        return Outcome(
-            CheckResult("book", "failed", count(len(problems), "problem"), kind="given"), "\n".join(problems[:15])
-        )
-    total = count(sum(len(text.split()) for text in texts.values()), "word")
-    return Outcome(
-        CheckResult(
-            "book", "passed", f"{sum(map(bool, texts.values()))} of {len(chapters)} chapters, {total}", kind="given"
-        )
-    )
+    words: range | None  # how many words the outline asks for
+    notes: str  # the chapter's part of the outline
 
 
 class BookEvaluator(Evaluator):
@@ -82,31 +43,131 @@ class BookEvaluator(Evaluator):
     assembled = (BOOK,)
 
     def quotations(self, text_of: TextOf, instruction: str, room: int) -> dict[str, str]:
-        """For an instruction about one chapter: its notes, and the end of what it must go on from."""
+        """If the instruction names one chapter, quote its notes and the end of the text that it must continue."""
         chapters = chapters_of(text_of(OUTLINE))
-        named = [number for number, chapter in enumerate(chapters) if chapter.path in instruction]
+        named = [index for index, chapter in enumerate(chapters) if chapter.path in instruction]
         if len(named) != 1:
             return {}
-        quoted = {f"From {OUTLINE}": clip(chapters[named[0]].notes, min(room, 4000))}
-        for chapter in reversed(chapters[max(named[0] - 1, 0) : named[0] + 1]):
-            if text := text_of(chapter.path).strip():
-                quoted[f"How {chapter.path} ends ({count(len(text.split()), 'word')})"] = "…" + text[-min(room, 3000) :]
+        index = named[0]
+        quoted = {f"From {OUTLINE}": clip(chapters[index].notes, min(room, _MAX_QUOTED_NOTES))}
+
+        candidates = [chapters[index]]
+        if index > 0:
+            candidates.append(chapters[index - 1])
+        for chapter in candidates:
+            text = text_of(chapter.path).strip()
+            if text:
+                length = count(len(text.split()), "word")
+                ending = text[-min(room, _MAX_QUOTED_ENDING) :]
+                quoted[f"How {chapter.path} ends ({length})"] = f"…{ending}"
                 break
         return quoted
 
     def wanted_size(self, path: str, text_of: TextOf) -> str:
-        words = next((chapter.words for chapter in chapters_of(text_of(OUTLINE)) if chapter.path == path), None)
-        return f"{words[0]:,} to {words[-1]:,}" if words else ""
+        for chapter in chapters_of(text_of(OUTLINE)):
+            if chapter.path == path and chapter.words:
+                return _format_range(chapter.words)
+        return ""
 
     def judge(self, text_of: TextOf, progress: Progress) -> list[Outcome]:
-        return [_check(text_of, progress)]
+        chapters = chapters_of(text_of(OUTLINE))
+        texts = {chapter.path: text_of(chapter.path).strip() for chapter in chapters}
+        problems = _book_problems(chapters, texts, text_of(FACTS), progress)
+        if problems:
+            result = CheckResult("book", "failed", count(len(problems), "problem"), kind="given")
+            return [Outcome(result, "\n".join(problems[:_MAX_PROBLEMS_SHOWN]))]
+
+        written = [text for text in texts.values() if text]
+        words = sum(len(text.split()) for text in written)
+        summary = f"{len(written)} of {len(chapters)} chapters, {count(words, 'word')}"
+        return [Outcome(CheckResult("book", "passed", summary, kind="given"))]
 
     def basis(self, progress: Progress) -> object:
         return progress.instruction, progress.later, OUTLINE in progress.created, progress.final
 
     def assemble(self, text_of: TextOf) -> dict[str, str]:
-        """The title and the chapters, in the outline's order."""
+        """Join the title and the chapters, in the outline's order."""
         outline = text_of(OUTLINE)
-        texts = [text for chapter in chapters_of(outline) if (text := text_of(chapter.path).strip())]
-        title = re.findall(r"^# .+", outline, re.MULTILINE)[:1]
-        return {BOOK: "\n\n".join([*title, *texts]) + "\n"} if texts else {}
+        texts = [text_of(chapter.path).strip() for chapter in chapters_of(outline)]
+        parts = [text for text in texts if text]
+        if not parts:
+            return {}
+        title = _TITLE.search(outline)
+        if title:
+            parts.insert(0, title[0])
+        return {BOOK: "\n\n".join(parts) + "\n"}
+
+
+def chapters_of(outline: str) -> list[Chapter]:
+    """Return the chapters that the outline lists. A chapter's notes reach to the next entry."""
+    entries = list(_ENTRY.finditer(outline))
+    ends = [entry.start() for entry in entries[1:]]
+    ends.append(len(outline))
+    chapters = {}
+    for entry, end in zip(entries, ends, strict=False):
+        path, rest_of_line = entry.groups()
+        if path not in (OUTLINE, FACTS, BOOK):
+            notes = outline[entry.start() : end].strip()
+            chapters[path] = Chapter(path, _last_word_range(rest_of_line), notes)
+    return list(chapters.values())
+
+
+def _last_word_range(line: str) -> range | None:
+    ranges = _WORD_RANGE.findall(line)
+    if not ranges:
+        return None
+    fewest, most = (int(number.replace(",", "")) for number in ranges[-1])
+    return range(fewest, most + 1)
+
+
+def _format_range(words: range) -> str:
+    return f"{words[0]:,} to {words[-1]:,}"
+
+
+def _book_problems(chapters: list[Chapter], texts: dict[str, str], facts: str, progress: Progress) -> list[str]:
+    instruction = progress.instruction
+    if OUTLINE in progress.created:
+        instruction = ""  # the instruction that writes the outline names every chapter, but need write none
+
+    problems = []
+    if not chapters:
+        problems.append(f"{OUTLINE} must list the chapters, one a line, as: {_SAMPLE_ENTRY}")
+    if not facts.strip():
+        problems.append(f"{FACTS} is missing or empty.")
+    for path in _unlisted_chapters(instruction, texts):
+        problems.append(f"Your instruction names {path}, but {OUTLINE} does not list it.")
+    for chapter in chapters:
+        text = texts[chapter.path]
+        # A chapter is due once it exists or the instruction names it, unless a later instruction names it too.
+        is_begun = bool(text) or chapter.path in instruction
+        is_due = progress.final or (is_begun and chapter.path not in progress.later)
+        problems += _chapter_problems(chapter, text, is_due=is_due)
+    return problems
+
+
+def _unlisted_chapters(instruction: str, listed: Collection[str]) -> list[str]:
+    """Return the files in the chapters' folders that the instruction names and the outline does not."""
+    folders = {path.rpartition("/")[0] for path in listed} - {""}
+    unlisted = []
+    for word in dict.fromkeys(_WORD_OR_PATH.findall(instruction)):
+        is_chapter = word.endswith(".md") and word.rpartition("/")[0] in folders
+        if is_chapter and word not in listed:
+            unlisted.append(word)
+    return unlisted
+
+
+def _chapter_problems(chapter: Chapter, text: str, *, is_due: bool) -> list[str]:
+    path = chapter.path
+    problems = []
+    if not chapter.words:
+        problems.append(f"{OUTLINE} gives no word range for {path}. Use the form: {_SAMPLE_ENTRY}")
+    elif is_due and not text:
+        problems.append(f"{path} is in the outline but is not written.")
+    elif is_due:
+        words = len(text.split())
+        if words not in chapter.words:
+            problems.append(f"{path} has {words:,} words; the outline asks for {_format_range(chapter.words)}.")
+    placeholder = _PLACEHOLDER.search(text)
+    if placeholder:
+        problems.append(f"{path} has a placeholder: {placeholder[0]}")
+    return problems

@@ -1,4 +1,4 @@
-"""Which evaluator a domain has."""
+"""Chooses the evaluator for a domain."""
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.evaluator.base import Evaluator
@@ -14,8 +14,11 @@ def evaluator_of(domain: Domain) -> Evaluator:
 
 
 def runs_code(domain: Domain, settings: Settings) -> bool:
-    """Whether a run can start a process, and so needs a sandbox."""
-    has_checks = evaluator_of(domain).checks_projects or any(
-        (domain.checks, settings.check, settings.also_check, settings.final_check)
-    )
-    return domain.commands or bool(settings.checks and has_checks)
+    """Tell whether a run can start a process, and so needs a sandbox."""
+    if domain.commands:
+        return True
+    if not settings.checks:
+        return False
+    if evaluator_of(domain).checks_projects:
+        return True
+    return bool(domain.checks or settings.check or settings.also_check or settings.final_check)

@@ -1,20 +1,22 @@
-"""What a check found."""
+"""What a check found: its overall result, and the result of each test."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from l2mac_tui.journal.records import CheckKind, CheckResult
 
-_LARGEST_SHARE = 0.25
-_FEWEST = 3
+_MAX_UNSEEN_SHARE = 0.25
+_MIN_UNSEEN_TO_MATTER = 3
 
 
 @dataclass
 class Tests:
+    """The results of single tests, by id. This is false if no test passed or failed."""
+
     passed: set[str] = field(default_factory=set)
-    failed: dict[str, str] = field(default_factory=dict)  # id to the lines that say why, where known
-    traces: dict[str, str] = field(default_factory=dict)  # the same in full, for the user
-    skipped: set[str] = field(default_factory=set)  # not those that are expected to fail
+    failed: dict[str, str] = field(default_factory=dict)  # the lines that say why each failed, where known
+    traces: dict[str, str] = field(default_factory=dict)  # the full text of each failure, for the user
+    skipped: set[str] = field(default_factory=set)  # without the tests that are expected to fail
     broke_off: bool = False  # the runner said that it stopped before the end
 
     def __bool__(self) -> bool:
@@ -26,12 +28,18 @@ class Tests:
 
     @staticmethod
     def merged(parts: Sequence["Tests"]) -> "Tests":
-        """A test that failed in any part has failed."""
-        failed = {test: why for part in parts for test, why in part.failed.items()}
-        traces = {test: trace for part in parts for test, trace in part.traces.items()}
-        passed = {test for part in parts for test in part.passed} - failed.keys()
-        skipped = {test for part in parts for test in part.skipped} - passed - failed.keys()
-        return Tests(passed, failed, traces, skipped, any(part.broke_off for part in parts))
+        """Combine several sets of results. For each test, a failure outweighs a pass, and a pass outweighs a skip."""
+        whole = Tests()
+        for part in parts:
+            whole.passed.update(part.passed)
+            whole.failed.update(part.failed)
+            whole.traces.update(part.traces)
+            whole.skipped.update(part.skipped)
+            if part.broke_off:
+                whole.broke_off = True
+        whole.passed.difference_update(whole.failed)
+        whole.skipped.difference_update(whole.passed, whole.failed)
+        return whole
 
 
 @dataclass(frozen=True)
@@ -39,11 +47,11 @@ class Outcome:
     result: CheckResult
     detail: str = ""
     tests: Tests = field(default_factory=Tests)
-    problems: list[str] | None = None  # what is wrong besides failing tests; see `verdict`
+    problems: list[str] | None = None  # what is wrong besides failing tests; see checks/verdict.py
     flaky: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()
-    output: str = ""  # all that it printed
-    is_unfinished_work: bool = False  # it is blind only through failures that are plainly the code's own
+    output: str = ""  # everything that the check printed
+    is_unfinished_work: bool = False  # the suite is blind only through failures that the code plainly causes
 
     def __str__(self) -> str:
         lines = [self.result.heading]
@@ -59,7 +67,7 @@ def not_run(name: str, why: str, kind: CheckKind = "tests") -> Outcome:
 
 
 def is_too_many(unseen: int, total: int) -> bool:
-    """Whether so many of a suite's tests guard nothing that broken code could pass."""
+    """Tell whether so many of a suite's tests guard nothing that broken code could pass."""
     if unseen and unseen == total:
         return True
-    return unseen >= _FEWEST and unseen > total * _LARGEST_SHARE
+    return unseen >= _MIN_UNSEEN_TO_MATTER and unseen > total * _MAX_UNSEEN_SHARE
