@@ -1,11 +1,12 @@
-"""Whether a suite is blind: so much of it fails, skips or never runs that broken code would pass.
+"""Decides whether a suite is blind: so much of it fails, is skipped or never runs that broken code would pass.
 
-Old failures are excused, and so guard nothing. A few are harmless. With too many, the suite is no baseline.
+Tests that failed before the run do not block, and so they guard nothing. A few are harmless. With too many, the suite
+cannot serve as a baseline.
 """
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from l2mac_tui.evaluator.checks.results import FAILED_IN_SETUP
@@ -14,58 +15,86 @@ from l2mac_tui.evaluator.outcome import Outcome, Tests, is_too_many
 from l2mac_tui.evaluator.suites.source import tests_in
 from l2mac_tui.text import brief_list, count, one_line
 
-# How a test fails when the code gives a wrong answer or is not written yet, as opposed to when it cannot be tried.
+_SUMMARY_LENGTH = 2000  # how much of the end of pytest's output is searched for its totals
+_MAX_LINE_LENGTH = 300
+_MAX_ERROR_LENGTH = 160
+
+# How a test fails when the code gives a wrong answer or is not written yet, as opposed to when it cannot be run.
 _WRONG_ANSWER = re.compile(
     r"^(?:E +)?(?:AssertionError|NotImplementedError|assert |Failed: DID NOT RAISE)"
     r"|ERR_ASSERTION|\bexpect\(received\)|^ +operator: ",
     re.MULTILINE,
 )
-_NOT_WRITTEN = re.compile(r"ImportError: cannot import name|AttributeError: (?!'NoneType').{1,200} has no attribute")
+_MISSING_NAME = re.compile(r"ImportError: cannot import name|AttributeError: (?!'NoneType').{1,200} has no attribute")
 _DESELECTED = re.compile(r"\b(\d{1,9}) deselected\b.* in \d")
-_NAMES_AN_ERROR = re.compile(r"(E )?\s*+([\w.]*(Error|Exception|Exit)\b|error:|assert )")
-_FOR_A_BROWSER = re.compile(r"@playwright/test|\bcy\.visit\(")  # these are left out on purpose
+_ERROR_LINE = re.compile(r"(E )?\s*+([\w.]*(Error|Exception|Exit)\b|error:|assert )")
+_BROWSER_TEST = re.compile(r"@playwright/test|\bcy\.visit\(")  # the checks leave these out on purpose
 
 
 class Blindness(NamedTuple):
     why: str
-    is_unfinished_work: bool = False  # the failures are plainly the code's own, as when the task is to fix them
+    is_unfinished_work: bool = False  # the code plainly causes the failures, as when the task is to fix them
 
 
 class Unreported(NamedTuple):
-    """Test files of which no check has given a result."""
+    """The tests for which no check has given a result."""
 
-    tests: dict[str, int]  # how many each seems to hold
+    tests: dict[str, int]  # how many of them each file seems to hold
     are_all: bool  # no result could be tied to any of the suite's files
 
 
 def unreported(
     files: Collection[str], results: Tests, text_of: Callable[[str], str], deselected: int = 0
 ) -> Unreported:
-    """A file counts as reported if a result names it, or most of its tests. Not every runner names files.
+    """Count the tests in the files that have no result.
 
-    Where the runner has `deselected` tests, those are looked for in the reported files too. Each counts once, whatever
+    A file counts as reported if a result names it. Not every runner names files, so it also counts if the results name
+    most of its tests.
+
+    If the runner has `deselected` tests, those are looked for in the reported files too. Each counts once, whatever
     its number of cases: a few stress tests can have thousands.
     """
     ids = results.ids
-    named = {test.partition("::")[0] for test in ids if "::" in test}
-    to_read = [path for path in files if deselected or path not in named]
-    titles = {title for test in ids for title in re.split("::| > ", function_of(test))} if to_read else set()
-    tests = {}
-    is_any_reported = not named.isdisjoint(files)
+    named_files = {test.partition("::")[0] for test in ids if "::" in test}
+    is_any_reported = not named_files.isdisjoint(files)
+    to_read = [path for path in files if deselected or path not in named_files]
+    if not to_read:
+        return Unreported({}, are_all=not is_any_reported)
+
+    reported_names = _names_in(ids)
+    missing = {}
     for path in to_read:
         text = text_of(path)
         declared = [name for name, _ in tests_in(text)]
-        absent = [name for name in declared if name not in titles]
-        if path in named:
-            tests[path] = min(len(absent), deselected)
+        absent = [name for name in declared if name not in reported_names]
+        if path in named_files:
+            missing[path] = min(len(absent), deselected)
         elif path in results.passed or len(absent) * 2 < len(declared):
             is_any_reported = True
-        elif path in ids:  # it failed or was skipped whole, which is one result
+        elif path in ids:  # the whole file failed or was skipped, which is one result
             is_any_reported = True
-            tests[path] = max(len(declared) - 1, 0)
-        elif declared and not _FOR_A_BROWSER.search(text):
-            tests[path] = len(declared)
-    return Unreported(tests, are_all=not is_any_reported)
+            missing[path] = max(len(declared) - 1, 0)
+        elif declared and not _BROWSER_TEST.search(text):
+            missing[path] = len(declared)
+    return Unreported(missing, are_all=not is_any_reported)
+
+
+def _names_in(ids: Iterable[str]) -> set[str]:
+    """Return the files, groups and titles that the ids are made of."""
+    names = set()
+    for test in ids:
+        names.update(re.split("::| > ", function_of(test)))
+    return names
+
+
+def deselected_in(outcomes: Sequence[Outcome]) -> int:
+    """Return how many tests pytest says that its options have left out. Its report does not list them."""
+    total = 0
+    for outcome in outcomes:
+        numbers = _DESELECTED.findall(outcome.output[-_SUMMARY_LENGTH:])
+        if numbers:
+            total += int(numbers[-1])
+    return total
 
 
 def blindness_of(outcomes: Sequence[Outcome], missing: dict[str, int]) -> Blindness | None:
@@ -76,61 +105,71 @@ def blindness_of(outcomes: Sequence[Outcome], missing: dict[str, int]) -> Blindn
     if not tests.ids and any(outcome.result.status == "failed" for outcome in outcomes):
         return Blindness("it fails, and gives no result for any test")
 
-    missing = {path: number for path, number in missing.items() if number}
-    not_run = sum(missing.values())
-    unseen = len(tests.failed) + len(tests.skipped) + not_run
+    unseen = len(tests.failed) + len(tests.skipped) + sum(missing.values())
     total = len(tests.passed) + unseen
     if not is_too_many(unseen, total):
         return None
+    why = f"of {count(total, 'test')}, {_describe_unseen(tests, missing)}"
+    if any(outcome.hints for outcome in outcomes):  # a hint points to the environment, not to the code
+        return Blindness(why)
+
+    unfinished = 0
+    for test in tests.failed:
+        if _is_caused_by_the_code(tests.traces.get(test, "")):
+            # Where a whole file has failed, its id is its path, and its other tests failed with it.
+            unfinished += 1 + missing.get(test, 0)
+    return Blindness(why, is_unfinished_work=not is_too_many(unseen - unfinished, total))
+
+
+def _describe_unseen(tests: Tests, missing: dict[str, int]) -> str:
     parts = []
     if tests.failed:
         parts.append(f"{len(tests.failed):,} failed")
     if tests.skipped:
         parts.append(f"{len(tests.skipped):,} skipped")
-    if not_run:
-        parts.append(f"about {not_run:,} in {brief_list(sorted(missing), 2)} never ran")
-    why = f"of {count(total, 'test')}, {' and '.join(parts)}"
-
-    own = [test for test in tests.failed if _is_the_codes_own(tests.traces.get(test, ""))]
-    wrong_answers = len(own) + sum(missing.get(file, 0) for file in own)
-    is_explained = not any(outcome.hints for outcome in outcomes)
-    return Blindness(why, is_explained and not is_too_many(unseen - wrong_answers, total))
+    files = sorted(path for path, number in missing.items() if number)
+    if files:
+        parts.append(f"about {sum(missing.values()):,} in {brief_list(files, 2)} never ran")
+    return " and ".join(parts)
 
 
-def _is_the_codes_own(trace: str) -> bool:
+def _is_caused_by_the_code(trace: str) -> bool:
     if trace.startswith(FAILED_IN_SETUP):
         return False
-    return bool(_WRONG_ANSWER.search(trace)) or lacks_own_name(trace)
+    return bool(_WRONG_ANSWER.search(trace)) or needs_unwritten_name(trace)
 
 
-def lacks_own_name(trace: str) -> bool:
-    """Whether a test asks the project's code for a name that is not written yet. A library may lack one too."""
-    return bool(_NOT_WRITTEN.search(trace)) and "-packages" not in trace
-
-
-def deselected_in(outcomes: Sequence[Outcome]) -> int:
-    """Return how many tests pytest says that its options have left out. Its report does not have them."""
-    return sum(int(found[-1]) for outcome in outcomes if (found := _DESELECTED.findall(outcome.output[-2000:])))
+def needs_unwritten_name(trace: str) -> bool:
+    """Tell whether a test failed because the project's code, and not a library, lacks a name."""
+    is_from_library = "-packages" in trace
+    return not is_from_library and bool(_MISSING_NAME.search(trace))
 
 
 def what_was_seen(outcome: Outcome) -> str:
     """Say why the suite is blind, with its commonest error and the likely cause."""
-    result = outcome.result
-    sentences = [result.blindness]
-    traces = outcome.tests.traces.values() or [outcome.output if result.status == "failed" else ""]
-    if errors := Counter(filter(None, map(_error_in, traces))):
-        sentences.append(f"The commonest error: {errors.most_common(1)[0][0].rstrip('.')}.")
-    return " ".join([*sentences, *outcome.hints])
+    traces = list(outcome.tests.traces.values())
+    if not traces and outcome.result.status == "failed":
+        traces = [outcome.output]
+    errors = Counter(error for error in map(_error_in, traces) if error)
+
+    sentences = [outcome.result.blindness]
+    if errors:
+        commonest, _ = errors.most_common(1)[0]
+        sentences.append(f"The commonest error: {commonest.rstrip('.')}.")
+    sentences += outcome.hints
+    return " ".join(sentences)
 
 
 def _error_in(trace: str) -> str:
     """Return the last line that names an error, since that is where a chain of causes ends."""
-    named = [line for line in trace.splitlines() if _NAMES_AN_ERROR.match(line[:300])]
-    return one_line(named[-1].removeprefix("E "), 160) if named else ""
+    for line in reversed(trace.splitlines()):
+        if _ERROR_LINE.match(line[:_MAX_LINE_LENGTH]):
+            return one_line(line.removeprefix("E "), _MAX_ERROR_LENGTH)
+    return ""
 
 
 def blind_at_the_start(outcomes: Sequence[Outcome]) -> str:
-    """Give the reason for the halt, with the ways on."""
+    """Say why the run halts before its first instruction, and how to go on."""
     seen = " ".join(map(what_was_seen, outcomes))
     return (
         f"Nothing was built, since broken code could pass the checks. {seen} Fix the set-up and resume, or give the "

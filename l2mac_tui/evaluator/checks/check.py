@@ -1,4 +1,4 @@
-"""One check, as a command."""
+"""A check: a command, and what is known about how it reports its results."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,28 +10,31 @@ NODE_SUFFIXES = ("js", "jsx", "cjs", "mjs", "ts", "tsx", "cts", "mts")
 
 @dataclass(frozen=True)
 class Check:
-    tool: str  # what users call it: "pytest", "npm test"
+    tool: str  # what users call it, such as "pytest" or "npm test"
     command: str
     kind: CheckKind
     folder: str = ""
-    reports_each_test: bool = False  # so that no results at all mean that it did not start
-    must_build: bool = False  # a failure with no results is one to compile, and is never excused
-    every_step: str = ""  # for a command that stops at its first failing step: the same, without stopping
+    reports_each_test: bool = False  # if so, a run with no results at all did not start
+    must_build: bool = False  # if so, a failure with no results is a compile error, which always blocks
+    every_step: str = ""  # for a command that stops at its first failing step: a version that runs every step
     counts_warnings: bool = False
-    reports: tuple[str, ...] = ()  # where else it leaves JUnit XML, as patterns from its folder
+    reports: tuple[str, ...] = ()  # further glob patterns, from its folder, for the JUnit XML that it writes
     test_files: int = 0
-    failure_status: int = 1  # how it exits when tests fail and nothing else is wrong
-    if_missing: str = ""  # set for a tool that may not be installed: how to get it
-    builds: bool = False  # it makes what later checks need
-    only: tuple[str, ...] = ()  # the ids of the tests to run, where that is not all
+    failure_status: int = 1  # its exit status when tests fail and nothing else is wrong
+    if_missing: str = ""  # for a tool that may not be installed: how to get it
+    builds: bool = False  # it builds something that later checks need
+    only: tuple[str, ...] = ()  # the ids of the tests to run; empty means all
 
     @property
     def is_given(self) -> bool:
+        """Tell whether this command was given explicitly, and not found in a project."""
         return self.kind in ("given", "final")
 
     @property
     def name(self) -> str:
-        return f"{self.tool} in {self.folder}" if self.folder else self.tool
+        if self.folder:
+            return f"{self.tool} in {self.folder}"
+        return self.tool
 
 
 def has_tests(checks: Iterable[Check]) -> bool:

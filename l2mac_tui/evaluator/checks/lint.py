@@ -1,4 +1,4 @@
-"""Ruff's error rules, for any Python file that agents change. It only parses, so it needs no sandbox.
+"""Runs ruff's error rules on any Python file that agents change. Ruff only parses, so it needs no sandbox.
 
 Ruff itself is never shown the store's settings. What they allow is read here, as data.
 """
@@ -9,7 +9,7 @@ import posixpath
 import re
 import tempfile
 import tomllib
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -22,13 +22,21 @@ from l2mac_tui.evaluator.checks.diagnostics import Diagnostic, new_among
 from l2mac_tui.evaluator.projects.manifests import fits, ini, strings, table
 from l2mac_tui.evaluator.tree import Tree, inside, upward
 
-_OPTIONS = (
+# The tables that hold a linter's settings for one folder.
+_Tables = list[dict[str, object]]
+
+_RUFF_OPTIONS = (
     "--isolated", "--no-cache", "--quiet", "--select=E9,F63,F7,F82", "--output-format=concise",
     "--target-version=py314",
 )  # fmt: skip
-_LINE = re.compile(r"(?P<file>.+?):\d+:\d+: (?P<message>.+)")
+# Each file that may hold ruff's settings, with the keys that lead to them.
+_RUFF_SETTINGS_FILES = {".ruff.toml": (), "ruff.toml": (), "pyproject.toml": ("tool", "ruff")}
+_FLAKE8_SETTINGS_FILES = (".flake8", "setup.cfg", "tox.ini")
+_ERROR_LINE = re.compile(r"(?P<file>.+?):\d+:\d+: (?P<message>.+)")
+_UNDEFINED_NAME = "F821"
+_NOT_UTF8 = "E902"
 _FILES_PER_CALL = 1000
-_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -36,13 +44,18 @@ class Source:
     """A Python file to lint, with what the project's settings allow in it."""
 
     path: str
-    original: str  # as it was before the run
+    original: str  # its text before the run
     builtins: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()  # rules, or their prefixes
 
     def allows(self, error: Diagnostic) -> bool:
-        code, _, message = error.message.partition(" ")
-        return code.startswith(self.ignored) or (code == "F821" and message.split("`")[1] in self.builtins)
+        rule, _, message = error.message.partition(" ")
+        if rule.startswith(self.ignored):
+            return True
+        if rule != _UNDEFINED_NAME:
+            return False
+        name = message.split("`")[1]
+        return name in self.builtins
 
 
 def sources_of(tree: Tree, paths: Iterable[str]) -> list[Source]:
@@ -50,76 +63,116 @@ def sources_of(tree: Tree, paths: Iterable[str]) -> list[Source]:
     return [_source(tree, path, settings_in) for path in paths]
 
 
-def _source(tree: Tree, path: str, settings_in: Callable[[str], list[dict[str, object]]]) -> Source:
+def _source(tree: Tree, path: str, settings_in: Callable[[str], _Tables]) -> Source:
+    """Describe a file according to the nearest settings above it."""
     for folder in upward(posixpath.dirname(path)):
-        if settings := settings_in(folder):
-            name = inside(path, folder)
-            ignored = [rule for each in settings for key in ("ignore", "extend-ignore") for rule in strings(each, key)]
-            for per_file in (
-                table(each, key) for each in settings for key in ("per-file-ignores", "extend-per-file-ignores")
-            ):
-                matching = (p for p in per_file if fits(name, p) or fits(posixpath.basename(name), p))
-                ignored += [rule for pattern in matching for rule in strings(per_file, pattern)]
-            builtins = [word for each in settings for word in strings(each, "builtins")]
-            return Source(path, tree.original(path), tuple(builtins), tuple(filter(None, ignored)))
+        tables = settings_in(folder)
+        if not tables:
+            continue
+        builtins: list[str] = []
+        ignored: list[str] = []
+        for settings in tables:
+            builtins += strings(settings, "builtins")
+            ignored += _ignored_rules(settings, inside(path, folder))
+        return Source(path, tree.original(path), tuple(builtins), tuple(ignored))
     return Source(path, tree.original(path))
 
 
-def _settings_in(tree: Tree, folder: str) -> list[dict[str, object]]:
-    for name, keys in ((".ruff.toml", ()), ("ruff.toml", ()), ("pyproject.toml", ("tool", "ruff"))):
+def _ignored_rules(settings: dict[str, object], path: str) -> list[str]:
+    """Return the rules that the settings turn off for a file. Its path starts at the settings' folder."""
+    rules = [*strings(settings, "ignore"), *strings(settings, "extend-ignore")]
+    for key in ("per-file-ignores", "extend-per-file-ignores"):
+        per_file = table(settings, key)
+        for pattern in per_file:
+            if fits(path, pattern) or fits(posixpath.basename(path), pattern):
+                rules += strings(per_file, pattern)
+    return [rule for rule in rules if rule]  # an empty prefix would match every rule
+
+
+def _settings_in(tree: Tree, folder: str) -> _Tables:
+    """Return the folder's settings for ruff, or else those for flake8 in the same form."""
+    for name, keys in _RUFF_SETTINGS_FILES.items():
         with suppress(tomllib.TOMLDecodeError, RecursionError):
-            if settings := table(tomllib.loads(tree.text(posixpath.join(folder, name))), *keys):
+            text = tree.text(posixpath.join(folder, name))
+            settings = table(tomllib.loads(text), *keys)
+            if settings:
                 return [settings, table(settings, "lint")]
-    for name in (".flake8", "setup.cfg", "tox.ini"):
-        if settings := table(ini(tree.text(posixpath.join(folder, name))), "flake8"):
+    for name in _FLAKE8_SETTINGS_FILES:
+        text = tree.text(posixpath.join(folder, name))
+        settings = table(ini(text), "flake8")
+        if settings:
             return [{key.replace("_", "-"): re.findall(r"\w+", value) for key, value in settings.items()}]
     return []
 
 
-async def _ruff(arguments: Sequence[str], folder: Path, data: bytes = b"") -> list[Diagnostic]:
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
-    command = (find_ruff_bin(), "check", *_OPTIONS, *arguments)
-    process = await asyncio.create_subprocess_exec(*command, cwd=folder, env={}, **pipes)  # type: ignore[arg-type]
+async def lint_one(path: str, data: bytes, look_up: Callable[[], Awaitable[Source]]) -> list[str]:
+    """Return the errors that `data` has, and that the file did not have before the run."""
+    errors = await _run_ruff([f"--stdin-filename={path}", "-"], Path("/"), data)
+    if not errors:
+        return []
+    source = await look_up()
+    return await _new_errors(errors, [source])
+
+
+async def lint_many(root: Path, sources: Sequence[Source]) -> list[str]:
+    """Return the errors that the files on disk have, and did not have before the run."""
+    errors = await _errors_in(root, [source.path for source in sources])
+    if not errors:
+        return []
+    return await _new_errors(errors, sources)
+
+
+async def _new_errors(errors: list[Diagnostic], sources: Sequence[Source]) -> list[str]:
+    """Return the lines of the errors that the settings do not allow, and that the original files did not have."""
+    by_path = {source.path: source for source in sources}
+    not_allowed = []
+    existing_files = set()
+    for error in errors:
+        source = by_path.get(error.file)
+        if source is None or not source.allows(error):
+            not_allowed.append(error)
+        if source and source.original:
+            existing_files.add(source)
+    if not not_allowed:
+        return []
+    before = await _errors_before_the_run(existing_files)
+    return [error.line for error in new_among(not_allowed, [error.key for error in before])]
+
+
+async def _errors_before_the_run(sources: Collection[Source]) -> list[Diagnostic]:
+    with tempfile.TemporaryDirectory() as scratch:
+        for source in sources:
+            copy = Path(scratch, source.path)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_text(source.original, encoding="utf-8")
+        return await _errors_in(Path(scratch), [source.path for source in sources])
+
+
+async def _errors_in(folder: Path, paths: Sequence[str]) -> list[Diagnostic]:
+    files = [f"./{path}" for path in paths if not (folder / path).is_symlink()]
+    errors = []
+    for start in range(0, len(files), _FILES_PER_CALL):
+        errors += await _run_ruff(files[start : start + _FILES_PER_CALL], folder)
+    return errors
+
+
+async def _run_ruff(arguments: Sequence[str], folder: Path, stdin: bytes = b"") -> list[Diagnostic]:
+    command = (find_ruff_bin(), "check", *_RUFF_OPTIONS, *arguments)
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(*command, cwd=folder, env={}, stdin=pipe, stdout=pipe, stderr=pipe)
     try:
-        output, _ = await asyncio.wait_for(process.communicate(data), _SECONDS)
+        output, _ = await asyncio.wait_for(process.communicate(stdin), _TIMEOUT_SECONDS)
     except TimeoutError as error:
-        raise Halt("checks", f"ruff took over {_SECONDS} s. Resume to try again.") from error
+        raise Halt("checks", f"ruff took over {_TIMEOUT_SECONDS} s. Resume to try again.") from error
     finally:
         if process.returncode is None:
             process.kill()
             await process.wait()
-    # E902 is a file that is not UTF-8, which Python allows with a coding line.
-    lines = (
-        found for line in os.fsdecode(output).splitlines() if (found := _LINE.match(line)) and " E902 " not in line
-    )
-    return [Diagnostic(f"{found['file']}: {found['message']}", found[0]) for found in lines]
 
-
-async def _errors_in(folder: Path, paths: Sequence[str]) -> list[Diagnostic]:
-    real = [f"./{path}" for path in paths if not (folder / path).is_symlink()]
-    batches = (real[at : at + _FILES_PER_CALL] for at in range(0, len(real), _FILES_PER_CALL))
-    return [error for batch in batches for error in await _ruff(batch, folder)]
-
-
-async def _new(errors: list[Diagnostic], sources: Sequence[Source]) -> list[str]:
-    by_path = {source.path: source for source in sources}
-    owned = [(error, by_path.get(error.file)) for error in errors]
-    errors = [error for error, source in owned if not (source and source.allows(error))]
-    older = {source for _, source in owned if source and source.original} if errors else set()
-    with tempfile.TemporaryDirectory() as scratch:
-        for source in older:
-            Path(scratch, source.path).parent.mkdir(parents=True, exist_ok=True)
-            Path(scratch, source.path).write_text(source.original, encoding="utf-8")
-        before = await _errors_in(Path(scratch), [source.path for source in older])
-    return [error.line for error in new_among(errors, [error.key for error in before])]
-
-
-async def lint_one(path: str, data: bytes, look_up: Callable[[], Awaitable[Source]]) -> list[str]:
-    """The errors that `data` has, and the file did not have before the run."""
-    errors = await _ruff([f"--stdin-filename={path}", "-"], Path("/"), data)
-    return await _new(errors, [await look_up()]) if errors else []
-
-
-async def lint_many(root: Path, sources: Sequence[Source]) -> list[str]:
-    errors = await _errors_in(root, [source.path for source in sources])
-    return await _new(errors, sources) if errors else []
+    errors = []
+    for line in os.fsdecode(output).splitlines():
+        found = _ERROR_LINE.match(line)
+        # Python allows a file that is not UTF-8, if it has a coding line.
+        if found and f" {_NOT_UTF8} " not in line:
+            errors.append(Diagnostic(f"{found['file']}: {found['message']}", found[0]))
+    return errors

@@ -1,4 +1,4 @@
-"""One round of checks."""
+"""Runs one round of checks: the lint, each project's checks, and the commands that were given."""
 
 import shlex
 from collections.abc import Callable, Mapping
@@ -10,28 +10,38 @@ from l2mac_tui.environment.resources import Resources
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.checks.attempt import Attempt, attempt
-from l2mac_tui.evaluator.checks.blindness import lacks_own_name
+from l2mac_tui.evaluator.checks.blindness import needs_unwritten_name
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.checks.lint import lint_many
 from l2mac_tui.evaluator.checks.output import excerpt
-from l2mac_tui.evaluator.checks.sight import Probe, with_blindness
+from l2mac_tui.evaluator.checks.sight import Probe, mark_blind_suites
 from l2mac_tui.evaluator.checks.verdict import COULD_NOT_START, KnownFailures, judge
 from l2mac_tui.evaluator.outcome import Outcome, Tests, not_run
 from l2mac_tui.evaluator.plan import CheckPlan
-from l2mac_tui.evaluator.projects.preparation import prepare
+from l2mac_tui.evaluator.projects.preparation import Prepared, prepare
 from l2mac_tui.evaluator.projects.project import Problem, Project
 from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.text import brief_list, clip, count, one_line
 
-_PASSED_BYTES = 10_000
-_FAILED_BYTES = 1_000_000
-Earlier = Mapping[tuple[Check, str], Outcome]  # by the check, and the fingerprint of what could affect it
+# A check, and the fingerprint of everything that could affect it.
+_ReuseKey = tuple[Check, str]
+# The outcomes of earlier rounds that may be reused.
+Earlier = Mapping[_ReuseKey, Outcome]
+
+_STORED_BYTES_IF_PASSED = 10_000
+_STORED_BYTES_IF_FAILED = 1_000_000
+_STORED_BYTES_PER_TRACE = 100_000
+_MAX_LINT_ERRORS_SHOWN = 15
+_MAX_FLAKY_SHOWN = 4
+_START_ERROR_LINES = 6
+_START_ERROR_BYTES = 700
+_START_ERROR_WIDTH = 800
 
 
 @dataclass(frozen=True)
 class Findings:
     outcomes: list[Outcome]
-    lint_errors: int | None
+    lint_errors: int | None  # None if there was nothing to lint
     reusable: Earlier
 
     @cached_property
@@ -40,33 +50,49 @@ class Findings:
 
     @property
     def hints(self) -> list[str]:
-        return list(dict.fromkeys(hint for outcome in self.outcomes for hint in outcome.hints))
-
-    def details(self, clean: Callable[[str], str]) -> dict[str, object]:
-        """For the user. They are stored for every round, so a check that passed keeps little."""
-        details: dict[str, object] = {}
-        for outcome in self.outcomes:
-            tests = outcome.tests
-            limit = _PASSED_BYTES if outcome.result.status == "passed" else _FAILED_BYTES
-            each = _FAILED_BYTES // max(len(tests.failed), 10)
-            details[outcome.result.name] = {
-                "output": clip(clean(outcome.output or outcome.detail), limit),
-                "failures": {
-                    test: clip(clean(tests.traces.get(test, why)), each) for test, why in tests.failed.items()
-                },
-            }
-        return details
+        return _distinct_hints(self.outcomes)
 
     @property
     def cannot_see(self) -> list[Outcome]:
-        """The blind suites that are no baseline to build on. A command that the user gave is their own choice."""
-        blind = (outcome for outcome in self.outcomes if outcome.result.blind and outcome.result.kind == "tests")
+        """Return the blind suites that cannot serve as a baseline.
+
+        A command that the user gave is the user's own choice, so it is never among them.
+        """
+        blind = [outcome for outcome in self.outcomes if outcome.result.blind and outcome.result.kind == "tests"]
         return [outcome for outcome in blind if not outcome.is_unfinished_work]
 
     @property
     def report(self) -> str:
-        hints = [hint for outcome in self.outcomes if outcome.result.blocks for hint in outcome.hints]
-        return "\n".join(filter(None, [*map(str, self.outcomes), advice(list(dict.fromkeys(hints)))]))
+        parts = [str(outcome) for outcome in self.outcomes]
+        blocking = [outcome for outcome in self.outcomes if outcome.result.blocks]
+        what_to_do = advice(_distinct_hints(blocking))
+        if what_to_do:
+            parts.append(what_to_do)
+        return "\n".join(parts)
+
+    def details(self, clean: Callable[[str], str]) -> dict[str, object]:
+        """Return each check's output and traces, for the user."""
+        return {outcome.result.name: _details_of(outcome, clean) for outcome in self.outcomes}
+
+
+def _distinct_hints(outcomes: list[Outcome]) -> list[str]:
+    hints: list[str] = []
+    for outcome in outcomes:
+        hints += outcome.hints
+    return list(dict.fromkeys(hints))
+
+
+def _details_of(outcome: Outcome, clean: Callable[[str], str]) -> dict[str, object]:
+    # Details are stored for every round, so a check that passed keeps little.
+    output_limit = _STORED_BYTES_IF_PASSED if outcome.result.status == "passed" else _STORED_BYTES_IF_FAILED
+    output = clip(clean(outcome.output or outcome.detail), output_limit)
+
+    tests = outcome.tests
+    failures = {}
+    for test, why in tests.failed.items():
+        trace_limit = min(_STORED_BYTES_IF_FAILED // len(tests.failed), _STORED_BYTES_PER_TRACE)
+        failures[test] = clip(clean(tests.traces.get(test, why)), trace_limit)
+    return {"output": output, "failures": failures}
 
 
 class Round:
@@ -79,129 +105,183 @@ class Round:
         *,
         baseline: bool = False,
     ) -> None:
-        """At the `baseline`, tests that cannot start halt the run, and no failure gets a second try."""
+        """Set up a round. At the `baseline`, tests that cannot start halt the run, and no failure gets a second try."""
         self._plan = plan
         self._runner = runner
         self._probe = probe
         self._baseline = baseline
-        # A test file that could not even be imported loses its excuse when an agent adds tests, which would never run.
-        known_failures = set(known.tests).difference(plan.with_new_tests)
-        self._known_failures = replace(known, tests=known_failures, touched=plan.touched)
+        # A test file that could not be imported stops being a known failure when an agent adds tests to it.
+        # Otherwise those tests would never run.
+        known_tests = set(known.tests).difference(plan.with_new_tests)
+        self._known_failures = replace(known, tests=known_tests, touched=plan.touched)
 
     async def run(self, earlier: Earlier | None = None) -> Findings:
         plan = self._plan
-        outcomes = list(self._plan.judged)
+        outcomes = []
         lint_errors = None
         if plan.sources:
             errors = await lint_many(self._runner.real_root, plan.sources)
             lint_errors = len(errors)
-            summary = count(len(errors), "error")
-            result = CheckResult("lint", "failed" if errors else "passed", summary, kind="static", covers=False)
-            outcomes.insert(0, Outcome(result, "\n".join(errors[:15]), output="\n".join(errors)))
+            outcomes.append(_lint_outcome(errors))
+        outcomes += plan.judged
         if not plan.checks:
             return Findings(outcomes, lint_errors, {})
 
-        keys = {check: (check, plan.fingerprints.get(p.folder, "")) for p in plan.projects for check in p.checks}
+        keys = self._reuse_keys()
         reusable = {key: earlier[key] for key in keys.values() if earlier and key in earlier}
         due = [project for project in plan.projects if any(keys[check] not in reusable for check in project.checks)]
-        goes_anywhere = plan.commands or any(project.toolchain == "make" for project in due)
-        prepared = await prepare(self._runner, plan.projects, None if goes_anywhere else {p.installation for p in due})
+        prepared = await self._prepare(due)
         for project in plan.projects:
-            if project in due and (problem := prepared.problems.get(project.installation)):
+            problem = prepared.problems.get(project.installation)
+            if problem and project in due:
                 outcomes += self._not_installed(project, problem)
-                continue
-            for check in project.checks:
-                if outcome := reusable.get(keys[check]):
-                    summary = f"{outcome.result.summary}; not run again, as no change can have affected it"
-                    outcomes.append(replace(outcome, result=replace(outcome.result, summary=summary, is_reused=True)))
-                    continue
-                outcome = await self._run(check, project.installation.resources.over(prepared.resources))
-                if check.if_missing and outcome.result.status == "not_run" and (why := project.installation.left_out):
-                    outcome = replace(
-                        not_run(check.name, "it is configured, but its install failed", check.kind), detail=why
-                    )
-                outcomes.append(outcome)
-                if keys[check][1] and outcome.result.status != "not_run" and not outcome.result.blocks:
-                    reusable[keys[check]] = outcome
+            else:
+                outcomes += await self._run_project(project, prepared, keys, reusable)
         for check in plan.commands:
-            outcome = await self._run(check, prepared.resources)
-            if prepared.problems and outcome.result.blocks:
-                outcome = replace(outcome, detail=f"{prepared.complaints}\n{outcome.detail}")
-            if check.kind == "final":  # tests that do not run every time would look lost
-                outcome = replace(outcome, tests=Tests())
-            elif check.kind == "given" and self._baseline:  # a user's check excuses nothing
-                outcome = replace(outcome, tests=Tests(outcome.tests.passed), problems=None)
-            outcomes.append(outcome)
-        outcomes = await with_blindness(plan, outcomes, self._runner.real_root, self._probe, baseline=self._baseline)
+            outcomes.append(await self._run_command(check, prepared))
+        outcomes = await mark_blind_suites(plan, outcomes, self._runner.real_root, self._probe, baseline=self._baseline)
         return Findings(outcomes, lint_errors, reusable)
 
+    def _reuse_keys(self) -> dict[Check, _ReuseKey]:
+        keys = {}
+        for project in self._plan.projects:
+            fingerprint = self._plan.fingerprints.get(project.folder, "")
+            for check in project.checks:
+                keys[check] = (check, fingerprint)
+        return keys
+
+    async def _prepare(self, due: list[Project]) -> Prepared:
+        """Install what the projects that are due need. A given command or a Makefile may need any project."""
+        needs_all = self._plan.commands or any(project.toolchain == "make" for project in due)
+        if needs_all:
+            return await prepare(self._runner, self._plan.projects)
+        return await prepare(self._runner, self._plan.projects, {project.installation for project in due})
+
     def _not_installed(self, project: Project, problem: Problem) -> list[Outcome]:
-        tests = next((check for check in project.checks if check.kind == "tests"), None)
-        if tests and problem.refused:
-            raise Halt("permission", f"{problem.detail} Allow it on the screen, or give --allow-network.")
-        if tests and (self._baseline or problem.of_machine):
-            raise _cannot_start(tests, problem.detail)
-        never_ran = all(self._known_failures.problems.get(check.name, []) is None for check in project.checks)
-        if not tests and (self._baseline or problem.refused or problem.of_machine or never_ran):
-            return [not_run(check.name, one_line(problem.detail), check.kind) for check in project.checks]
+        """Return the outcomes for a project whose dependencies are missing. Halt if no agent could fix its tests."""
+        test_checks = [check for check in project.checks if check.kind == "tests"]
+        if test_checks:
+            if problem.refused:
+                raise Halt("permission", f"{problem.detail} Allow it on the screen, or give --allow-network.")
+            if self._baseline or problem.of_machine:
+                raise _cannot_start(test_checks[0], problem.detail)
+        else:
+            never_ran = all(self._known_failures.problems.get(check.name, []) is None for check in project.checks)
+            if self._baseline or problem.refused or problem.of_machine or never_ran:
+                return [not_run(check.name, one_line(problem.detail), check.kind) for check in project.checks]
         name = f"dependencies in {project.folder}" if project.folder else "dependencies"
         return [Outcome(CheckResult(name, "failed", "not installed", covers=False), problem.detail)]
 
-    async def _run(self, check: Check, resources: Resources) -> Outcome:
-        may_fail_as_before = self._baseline or check.name in self._known_failures.problems
-        run = partial(attempt, self._runner, check, resources, self._plan.files, past_failures=may_fail_as_before)
-        tried = await run()
-        if tried.finished.output.startswith("bwrap: "):
-            raise _cannot_start(check, tried.finished.output)
-        outcome = judge(check, tried, self._known_failures)
-        if (
-            outcome.result.status == "failed"
-            and outcome.result.blocks
-            and check.kind != "static"
-            and not self._baseline
-        ):
-            outcome = self._after_second_try(check, tried, await run()) or outcome
-        if outcome.result.status in ("failed", "timed_out") and check.kind != "static":
-            said = "\n".join([tried.finished.output, *tried.tests.failed.values()])
-            outcome = replace(outcome, hints=tuple(sandbox_hints(self._runner, said)))
-        if self._baseline and not check.is_given:
-            _halt_unless_it_ran(check, tried, outcome)
+    async def _run_project(
+        self, project: Project, prepared: Prepared, keys: dict[Check, _ReuseKey], reusable: dict[_ReuseKey, Outcome]
+    ) -> list[Outcome]:
+        """Run the project's checks that have no outcome in `reusable`, and add those that a later round may reuse."""
+        installation = project.installation
+        outcomes = []
+        for check in project.checks:
+            key = keys[check]
+            if key in reusable:
+                outcomes.append(_as_reused(reusable[key]))
+                continue
+            outcome = await self._run_check(check, installation.resources.over(prepared.resources))
+            was_run = outcome.result.status != "not_run"
+            if not was_run and check.if_missing and installation.left_out:
+                outcome = not_run(check.name, "it is configured, but its install failed", check.kind)
+                outcome = replace(outcome, detail=installation.left_out)
+            outcomes.append(outcome)
+            _, fingerprint = key
+            if fingerprint and was_run and not outcome.result.blocks:
+                reusable[key] = outcome
+        return outcomes
+
+    async def _run_command(self, check: Check, prepared: Prepared) -> Outcome:
+        """Run a check that belongs to no project."""
+        outcome = await self._run_check(check, prepared.resources)
+        if prepared.problems and outcome.result.blocks:
+            outcome = replace(outcome, detail=f"{prepared.complaints}\n{outcome.detail}")
+        if check.kind == "final":  # tests that do not run in every round would look lost
+            return replace(outcome, tests=Tests())
+        if check.kind == "given" and self._baseline:  # what fails in a user's check never becomes a known failure
+            return replace(outcome, tests=Tests(outcome.tests.passed), problems=None)
         return outcome
 
-    def _after_second_try(self, check: Check, first: Attempt, second: Attempt) -> Outcome | None:
-        """What failed once and passed once is flaky, and counts as passing. None if nothing was."""
-        flaky = (first.tests.failed.keys() & second.tests.passed) | (second.tests.failed.keys() & first.tests.passed)
+    async def _run_check(self, check: Check, resources: Resources) -> Outcome:
+        may_fail_as_before = self._baseline or check.name in self._known_failures.problems
+        try_once = partial(attempt, self._runner, check, resources, self._plan.files, past_failures=may_fail_as_before)
+        first = await try_once()
+        if first.finished.output.startswith("bwrap: "):  # the sandbox itself has failed
+            raise _cannot_start(check, first.finished.output)
+        outcome = judge(check, first, self._known_failures)
+
+        if check.kind != "static":
+            if outcome.result.status == "failed" and outcome.result.blocks and not self._baseline:
+                second = await try_once()
+                outcome = self._judge_as_flaky(check, first, second) or outcome
+            if outcome.result.status in ("failed", "timed_out"):
+                printed = "\n".join([first.finished.output, *first.tests.failed.values()])
+                outcome = replace(outcome, hints=tuple(sandbox_hints(self._runner, printed)))
+        if self._baseline and not check.is_given:
+            _halt_unless_it_ran(check, first, outcome)
+        return outcome
+
+    def _judge_as_flaky(self, check: Check, first: Attempt, second: Attempt) -> Outcome | None:
+        """Judge two tries together, counting what passed in either as passing. Return None if nothing was flaky."""
+        flaky = first.tests.failed.keys() & second.tests.passed
+        flaky |= second.tests.failed.keys() & first.tests.passed
         failed = {test: why for test, why in second.tests.failed.items() if test not in flaky}
         tests = replace(second.tests, passed=second.tests.passed | flaky, failed=failed)
-        if second.tests.failed and not failed and second.finished.code == check.failure_status and not second.in_steps:
-            second = replace(second, finished=replace(second.finished, code=0))  # another test failed each time
-        outcome = judge(check, replace(second, tests=tests), self._known_failures)
+
+        finished = second.finished
+        only_flaky_failed = bool(second.tests.failed) and not failed
+        if only_flaky_failed and finished.code == check.failure_status and not second.in_steps:
+            finished = replace(finished, code=0)  # a different test failed each time
+        outcome = judge(check, replace(second, finished=finished, tests=tests), self._known_failures)
         if not flaky and (outcome.result.blocks or outcome.result.status == "not_run"):
             return None
+
         names = tuple(sorted(flaky)) or (check.name,)
-        summary = f"{outcome.result.summary}; flaky, passing in one of two tries: {brief_list(names, 4)}"
+        listed = brief_list(names, _MAX_FLAKY_SHOWN)
+        summary = f"{outcome.result.summary}; flaky, passing in one of two tries: {listed}"
         return replace(outcome, result=replace(outcome.result, summary=summary), flaky=names)
+
+
+def _lint_outcome(errors: list[str]) -> Outcome:
+    summary = count(len(errors), "error")
+    result = CheckResult("lint", "failed" if errors else "passed", summary, kind="static", covers=False)
+    return Outcome(result, "\n".join(errors[:_MAX_LINT_ERRORS_SHOWN]), output="\n".join(errors))
+
+
+def _as_reused(outcome: Outcome) -> Outcome:
+    summary = f"{outcome.result.summary}; not run again, as no change can have affected it"
+    return replace(outcome, result=replace(outcome.result, summary=summary, is_reused=True))
 
 
 def _halt_unless_it_ran(check: Check, tried: Attempt, outcome: Outcome) -> None:
     finished = tried.finished
     tests = tried.tests
     if finished.timed_out:
-        way_on = f"Raise --command-timeout, or {_ways_round(check)}"
-        raise Halt("checks", f"`{check.name}` {finished.ending} before any change. {way_on}")
+        what_to_do = f"Raise --command-timeout, or {_alternatives(check)}"
+        raise Halt("checks", f"`{check.name}` {finished.ending} before any change. {what_to_do}")
     if check.kind != "tests" or outcome.result.status != "failed" or finished.ok:
         return
-    ran_none = not tests.passed and all("::" not in test for test in tests.failed)
-    is_unwritten = bool(tests.traces) and all(map(lacks_own_name, tests.traces.values()))
-    if ran_none and not is_unwritten and (check.reports_each_test or finished.code in COULD_NOT_START):
-        why = next(iter(tests.failed.values()), "") or excerpt(finished.output)
-        raise _cannot_start(check, "\n".join(why.splitlines()[-1 if outcome.hints else -6 :]), outcome.hints)
+    if tests.passed or any("::" in test for test in tests.failed):  # some test has run
+        return
+    if tests.traces and all(map(needs_unwritten_name, tests.traces.values())):  # the tests came before the code
+        return
+    if not check.reports_each_test and finished.code not in COULD_NOT_START:
+        return
 
-
-def _ways_round(check: Check) -> str:
-    return f"leave it out with --skip-check {shlex.quote(check.folder or check.tool)}, or give your own with --check."
+    first_failure = next(iter(tests.failed.values()), "")
+    lines = (first_failure or excerpt(finished.output)).splitlines()
+    shown = 1 if outcome.hints else _START_ERROR_LINES
+    raise _cannot_start(check, "\n".join(lines[-shown:]), outcome.hints)
 
 
 def _cannot_start(check: Check, why: str, hints: tuple[str, ...] = ()) -> Halt:
-    cause = " ".join([f"{one_line(clip(why, 700), 800).rstrip('.')}.", *hints])
-    return Halt("checks", f"`{check.name}` cannot start: {cause} Mend that, or {_ways_round(check)}")
+    error = one_line(clip(why, _START_ERROR_BYTES), _START_ERROR_WIDTH).rstrip(".")
+    cause = " ".join([f"{error}.", *hints])
+    return Halt("checks", f"`{check.name}` cannot start: {cause} Fix that, or {_alternatives(check)}")
+
+
+def _alternatives(check: Check) -> str:
+    return f"leave it out with --skip-check {shlex.quote(check.folder or check.tool)}, or give your own with --check."

@@ -1,4 +1,8 @@
-"""Narrows a check to some of its tests. Python's and Node's runners are told through hooks, the others by arguments."""
+"""Takes test ids apart, and narrows a check to some of its tests.
+
+An id looks like `file::group > title[parameters] #2`, where only the title is sure to be there. Python's and Node's
+runners are told which tests to run through hooks, and the others through arguments.
+"""
 
 import json
 import posixpath
@@ -10,27 +14,34 @@ from dataclasses import replace
 from l2mac_tui.evaluator.checks.check import NODE_SUFFIXES, Check
 
 PYTEST_OPTIONS = ("-p", "l2mac_only", "--continue-on-collection-errors", "--maxfail=0")
-# For the script that stands in for node. Its own test runner cannot be told from inside.
-FOR_NODE = (
+# This goes into the script that wraps node, since no hook can tell Node's own test runner what to run.
+NODE_WRAPPER_LINE = (
     'case "${L2MAC_ONLY_NAMES:+ $* }" in *" --test "*) set -- "--test-name-pattern=$L2MAC_ONLY_NAMES" "$@";; esac'
 )
-_LONGEST_VARIABLE = 100_000
-_SUFFIXES = {"python": ("py",), "cargo": ("rs",), "node": NODE_SUFFIXES}
+
+_MAX_VARIABLE_BYTES = 100_000
+_SUFFIXES_BY_TOOLCHAIN = {"python": ("py",), "cargo": ("rs",), "node": NODE_SUFFIXES}
+_SPECIAL_IN_JAVASCRIPT_PATTERN = re.compile(r"[\\^$.*+?()[\]{}|/]")
+_JAVA_TEST = re.compile(r"(?P<class>[\w.$]+)::(?:(?P<method>\w+)(?:[(\[].*)?|[^:]*)$")
 
 
 def file_of(test: str) -> str:
-    """Empty where the id names no file."""
+    """Return the file that the id names, or "" if it names none."""
     start = test.partition("::")[0]
-    return start if any(start.rpartition(".")[2] in suffixes for suffixes in _SUFFIXES.values()) else ""
+    suffix = start.rpartition(".")[2]
+    for suffixes in _SUFFIXES_BY_TOOLCHAIN.values():
+        if suffix in suffixes:
+            return start
+    return ""
 
 
 def unnumbered(test: str) -> str:
-    """Return the id without the number that tells namesakes apart."""
+    """Return the id without the number that tells tests of the same name apart."""
     return re.sub(r" #\d+$", "", test)
 
 
 def function_of(test: str) -> str:
-    """Return the id without the parameters of one case, and without a namesake's number."""
+    """Return the id without its number, and without the parameters of one case."""
     test = unnumbered(test)
     file, separator, name = test.partition("::")
     if not separator or not name.endswith("]"):
@@ -40,7 +51,8 @@ def function_of(test: str) -> str:
 
 def values_of(test: str) -> set[str]:
     """Return the words in the parameters of one case."""
-    return set(re.findall(r"\w+", unnumbered(test).removeprefix(function_of(test))))
+    parameters = unnumbered(test).removeprefix(function_of(test))
+    return set(re.findall(r"\w+", parameters))
 
 
 def title_of(test: str) -> str:
@@ -49,66 +61,94 @@ def title_of(test: str) -> str:
 
 
 def bare_name(test: str) -> str:
-    """Return the id without its file, its groups and a namesake's number."""
-    return unnumbered(test).rpartition("::")[2].rpartition(" > ")[2]
-
-
-def variables(tests: Collection[str]) -> dict[str, str]:
-    functions = sorted({(posixpath.basename(file_of(test)), title_of(test)) for test in tests})
-    titles = sorted({re.sub(r"[\\^$.*+?()[\]{}|/]", r"\\\g<0>", bare_name(test)) for test in tests})
-    chosen = {"L2MAC_ONLY": json.dumps(functions), "L2MAC_ONLY_NAMES": rf"(^|\W)({'|'.join(titles)})$"}
-    return {name: value for name, value in chosen.items() if len(value.encode(errors="replace")) < _LONGEST_VARIABLE}
-
-
-def _pytest(check: Check, tests: list[str]) -> list[str]:
-    """Naming the files spares collecting the others."""
-    files = sorted({file_of(test) for test in tests})
-    if "" in files or " -- " in check.command:
-        return []
-    return ["--", *(posixpath.relpath(file, check.folder or ".") for file in files)]
-
-
-def _cargo(check: Check, tests: list[str]) -> list[str]:
-    return ["--", "--exact", *(unnumbered(test).rpartition(".rs::")[2] for test in tests)]
-
-
-def _go(check: Check, tests: list[str]) -> list[str]:
-    return ["-run", f"^({'|'.join(sorted({bare_name(test).partition('/')[0] for test in tests}))})$"]
-
-
-def _methods(tests: list[str]) -> list[tuple[str, str]]:
-    """Each with its class. A test that is reported under a display name stands for all of its class."""
-    found = (re.search(r"([\w.$]+)::(?:(\w+)(?:[(\[].*)?|[^:]*)$", test) for test in tests)
-    return sorted({(each[1], each[2] or "*") for each in found if each})
-
-
-def _maven(check: Check, tests: list[str]) -> list[str]:
-    return [f"-Dtest={','.join(map('#'.join, _methods(tests)))}", "-Dsurefire.failIfNoSpecifiedTests=false"]
-
-
-def _gradle(check: Check, tests: list[str]) -> list[str]:
-    return [word for method in _methods(tests) for word in ("--tests", ".".join(method))]
-
-
-_ARGUMENTS: dict[str, Callable[[Check, list[str]], list[str]]] = {
-    "pytest": _pytest,
-    "cargo test": _cargo,
-    "go test": _go,
-    "mvn test": _maven,
-    "gradle test": _gradle,
-}
+    """Return the id without its file, its groups and its number."""
+    without_file = unnumbered(test).rpartition("::")[2]
+    return without_file.rpartition(" > ")[2]
 
 
 def narrowed(check: Check, toolchain: str, tests: Collection[str]) -> Check | None:
-    """To those of the tests that it may have, going by their ids. `toolchain` is empty for a user's command."""
+    """Narrow the check to those of the tests that it may have, going by their ids. Return None if it has none.
+
+    `toolchain` is empty for a user's command.
+    """
     from l2mac_tui.evaluator.tree import within  # it loads the store, which would delay `status` and `log`
 
-    def may_have(test: str) -> bool:
-        file = file_of(test)
-        is_its_language = toolchain in ("", "make") or file.rpartition(".")[2] in _SUFFIXES.get(toolchain, ())
-        return within(test.partition("::")[0], check.folder) and (not file or is_its_language)
-
-    if not (own := sorted(filter(may_have, tests))):
+    in_folder = [test for test in tests if within(test.partition("::")[0], check.folder)]
+    own = sorted(test for test in in_folder if _may_run(toolchain, test))
+    if not own:
         return None
-    words = _ARGUMENTS[check.tool](check, own) if toolchain and check.tool in _ARGUMENTS else []
-    return replace(check, command=f"{check.command} {shlex.join(words)}".rstrip(" "), only=tuple(own))
+    arguments: list[str] = []
+    if toolchain and check.tool in _ARGUMENTS_BY_TOOL:
+        arguments = _ARGUMENTS_BY_TOOL[check.tool](check, own)
+    command = f"{check.command} {shlex.join(arguments)}".rstrip(" ")
+    return replace(check, command=command, only=tuple(own))
+
+
+def _may_run(toolchain: str, test: str) -> bool:
+    file = file_of(test)
+    if not file or toolchain in ("", "make"):
+        return True
+    return file.rpartition(".")[2] in _SUFFIXES_BY_TOOLCHAIN.get(toolchain, ())
+
+
+def variables(tests: Collection[str]) -> dict[str, str]:
+    """Return the environment variables that tell our hooks which tests to run. One that is too long is left out."""
+    functions = {(posixpath.basename(file_of(test)), title_of(test)) for test in tests}
+    patterns = {_SPECIAL_IN_JAVASCRIPT_PATTERN.sub(r"\\\g<0>", bare_name(test)) for test in tests}
+    any_title = "|".join(sorted(patterns))
+    values = {
+        "L2MAC_ONLY": json.dumps(sorted(functions)),
+        "L2MAC_ONLY_NAMES": rf"(^|\W)({any_title})$",
+    }
+    return {name: value for name, value in values.items() if len(value.encode(errors="replace")) < _MAX_VARIABLE_BYTES}
+
+
+def _pytest_arguments(check: Check, tests: list[str]) -> list[str]:
+    """Name the files, so that pytest need not collect the others."""
+    files = sorted({file_of(test) for test in tests})
+    if "" in files or " -- " in check.command:
+        return []
+    paths = [posixpath.relpath(file, check.folder or ".") for file in files]
+    return ["--", *paths]
+
+
+def _cargo_arguments(check: Check, tests: list[str]) -> list[str]:
+    names = [unnumbered(test).rpartition(".rs::")[2] for test in tests]
+    return ["--", "--exact", *names]
+
+
+def _go_arguments(check: Check, tests: list[str]) -> list[str]:
+    without_subtests = {bare_name(test).partition("/")[0] for test in tests}
+    any_name = "|".join(sorted(without_subtests))
+    return ["-run", f"^({any_name})$"]
+
+
+def _maven_arguments(check: Check, tests: list[str]) -> list[str]:
+    methods = ",".join(f"{class_name}#{method}" for class_name, method in _java_methods(tests))
+    return [f"-Dtest={methods}", "-Dsurefire.failIfNoSpecifiedTests=false"]
+
+
+def _gradle_arguments(check: Check, tests: list[str]) -> list[str]:
+    arguments = []
+    for class_name, method in _java_methods(tests):
+        arguments += ["--tests", f"{class_name}.{method}"]
+    return arguments
+
+
+def _java_methods(tests: list[str]) -> list[tuple[str, str]]:
+    """Return each test's class and method. A test that is reported under a display name selects its whole class."""
+    methods = set()
+    for test in tests:
+        found = _JAVA_TEST.search(test)
+        if found:
+            methods.add((found["class"], found["method"] or "*"))
+    return sorted(methods)
+
+
+_ARGUMENTS_BY_TOOL: dict[str, Callable[[Check, list[str]], list[str]]] = {
+    "pytest": _pytest_arguments,
+    "cargo test": _cargo_arguments,
+    "go test": _go_arguments,
+    "mvn test": _maven_arguments,
+    "gradle test": _gradle_arguments,
+}
