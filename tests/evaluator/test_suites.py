@@ -155,6 +155,11 @@ def test_code_is_not_taken_for_a_test_by_a_word_that_products_use_too(path, is_t
     assert is_for_tests(path) == is_test
 
 
+@pytest.mark.parametrize("folder", ["__tests__", "__mocks__", "__snapshots__", "__fixtures__", "src/androidTest"])
+def test_code_in_a_folder_that_only_tests_use_is_for_tests(folder):
+    assert is_for_tests(f"app/{folder}/cart.js")
+
+
 def test_python_stubs_fail_when_their_result_is_looked_at_and_leave_the_old_code_alone():
     old = "class Cart(list):\n    def total(self):\n        return 1\n"
     new = (
