@@ -1,21 +1,26 @@
-"""The bubblewrap command line. It starts from an empty root and adds what is needed; docs/safety.md has the claims."""
+"""Builds bubblewrap's command line, which starts from an empty root and adds only what is needed.
+
+A later mount covers an earlier one, so the order of the options matters. docs/safety.md says what they guarantee.
+"""
 
 import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from l2mac_tui.environment.mounts import check_number, crowded_folders
+from l2mac_tui.environment.mounts import check_mount_limit, crowded_folders
 from l2mac_tui.environment.resources import Mount, Resources
 from l2mac_tui.environment.store_paths import BEHIND_STAND_INS, StorePaths
+from l2mac_tui.environment.toolchains import SYSTEM_FOLDERS
+from l2mac_tui.environment.toolchains import installation_of as installation_of
 from l2mac_tui.errors import Halt
 from l2mac_tui.store.worktree.ignores import looks_secret
 from l2mac_tui.text import one_line
 
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix/store", "/snap")
+MODULES_SCRATCH = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")  # in node_modules; tools write there as they run
 _SYSTEM_SECRETS = (
     "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private",
     "/etc/apt/auth.conf", "/etc/apt/auth.conf.d",
@@ -23,23 +28,7 @@ _SYSTEM_SECRETS = (
 # The first three can hold an address with a login. git-lfs writes in the last even for `git status`.
 _HIDDEN_IN_GIT = ("logs", "FETCH_HEAD", "hooks", "l2mac", "lfs/tmp")
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev")
-# What a toolchain keeps beside its folder of programs. Its settings and credentials are elsewhere.
-_BESIDE = {
-    "bin": ("lib", "lib64", "libexec", "include", "pyvenv.cfg", "conda-meta", "conf"),
-    "shims": ("bin", "libexec", "versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d"),
-}
-# More that is needed beside bin, by the entry that gives it away.
-_KITS = {
-    "go.env": ("go.env", "VERSION", "src", "pkg/tool", "pkg/include"),
-    "Cellar": ("Cellar", "opt", "share", "etc/ca-certificates", "etc/openssl@3"),  # Homebrew
-    "release": ("release", "jmods"),  # a JDK
-    "boot": ("boot",),  # Maven
-}
-_LINKED_TOOLS = (
-    "python3", "node", "npm", "pnpm", "yarn", "bun", "cargo", "go", "java", "mvn", "gradle", "ruby", "poetry",
-    "pipenv", "mypy", "pyright", "flake8",
-)  # fmt: skip
-MODULES_SCRATCH = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")  # in node_modules; tools write there as they run
+_TRIAL_SECONDS = 20
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _APPARMOR_FIX = (
     "AppArmor does not let bubblewrap start, as on Ubuntu 24.04. Allow it with: sudo apt install apparmor-profiles && "
@@ -51,21 +40,24 @@ _APPARMOR_FIX = (
 @cache
 def _program() -> str:
     found = shutil.which("bwrap")
-    return str(Path(found).absolute()) if found else ""
+    if not found:
+        return ""
+    return str(Path(found).absolute())
 
 
 @cache
 def why_unavailable() -> str | None:
+    """Try the sandbox once. Return why it does not work, or None if it does."""
     if not _program():
         return "bubblewrap is not installed (Linux only: apt install bubblewrap)"
     try:
-        command = [_program(), *_ISOLATION, *_system(), "/bin/sh", "-c", ":"]
+        command = [_program(), *_ISOLATION, *_system_options(), "/bin/sh", "-c", ":"]
         trial = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", timeout=20, env={}, check=False
+            command, capture_output=True, text=True, errors="replace", timeout=_TRIAL_SECONDS, env={}, check=False
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"bubblewrap cannot start ({error})"
-    if not trial.returncode:
+    if trial.returncode == 0:
         return None
     if _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1":
         return _APPARMOR_FIX
@@ -73,194 +65,247 @@ def why_unavailable() -> str | None:
 
 
 def on_a_disk_that_ignores_case(root: Path) -> str:
+    """Return the message that says why the sandbox refuses such a disk."""
     return (
         f"The disk of {root} ignores letter case, so a command could get past the sandbox's guards by another "
         "spelling. Move the project to a disk that tells case apart (in WSL, your Linux home), or pass --no-sandbox."
     )
 
 
-def _system() -> Iterator[str]:
-    for place in map(Path, _SYSTEM):
-        if place.is_symlink():
-            yield from ("--symlink", str(place.readlink()), str(place))
-        elif place.exists():
-            yield from ("--ro-bind", str(place), str(place))
+def shown_outside(toolchains: set[Path]) -> set[Path]:
+    """Return the paths besides the store that a process with these toolchains can read."""
+    return {*SYSTEM_FOLDERS, Path("/dev"), Path("/proc"), *toolchains}
 
 
-def installation_of(program: Path) -> tuple[Path, ...]:
-    """The folders that a program needs to run."""
-    return program.parent, *(program.parent.parent / name for name in _BESIDE["bin"])
+def command_line(
+    store: StorePaths,
+    folder: Path,
+    resources: Resources,
+    toolchains: set[Path],
+    files: Path,
+    *,
+    network: bool,
+    tmp: Path | None = None,
+) -> list[str]:
+    """Return the words to put before a command so that it runs in the sandbox, in `folder`.
+
+    `toolchains` is what `paths_to_mount` has just returned, so it includes the readable paths of `resources`.
+    `files` is an empty folder that outlasts the process. Without `tmp`, /tmp starts empty and ends with the process.
+    """
+    options = _options(store, resources, toolchains, files, network=network)
+    if store.checkout:
+        _remove_links(store, store.checkout, options)
+    tmp_options = _persistent_tmp(tmp, options) if tmp else ["--tmpfs", "/tmp"]
+    return [_program(), *_ISOLATION, *_system_options(), *tmp_options, *options, "--chdir", str(folder), "--"]
 
 
-def _toolchains() -> set[Path]:
-    home = Path.home()
-    folders = {Path(entry) for entry in os.get_exec_path() if entry.startswith("/")}
-    folders |= {Path(found).resolve().parent for name in _LINKED_TOOLS if (found := shutil.which(name))}
-    places = set(folders)
-    for folder in folders:
-        if folder.parent != home:
-            places |= {folder.parent / name for name in _BESIDE.get(folder.name, ())}
-            for marker, names in _KITS.items():
-                if os.access(folder.parent / marker, os.F_OK):
-                    places |= {folder.parent / name for name in names}
-            if os.access(folder.parent / "pyvenv.cfg", os.F_OK):  # as pipx makes: its Python lives elsewhere
-                places |= set(installation_of((folder / "python").resolve()))
-    rustup = Path(os.environ.get("RUSTUP_HOME") or home / ".rustup")
-    return places | {rustup / "toolchains", rustup / "settings.toml"}
+def _options(
+    store: StorePaths, resources: Resources, toolchains: set[Path], files: Path, *, network: bool
+) -> list[str]:
+    """Return the options that follow those for the system's folders and /tmp."""
+    secrets = _visible_secrets(store)
+    crowded = crowded_folders(secrets)
+    single_secrets = [secret for secret in secrets if secret.parent not in crowded]
+    guarded = [*single_secrets, *crowded, *store.read_only, *store.stand_in_targets]
+    if store.ignores_case:
+        raise Halt("checks", on_a_disk_that_ignores_case(store.root))
+    check_mount_limit(guarded, crowded)
+
+    options = ["--tmpfs", "/var/tmp"]
+    home = Path.home().resolve()
+    if home != Path("/"):
+        options += _hide([home])
+    options += _hide(map(Path, _SYSTEM_SECRETS))
+    if network:
+        options.append("--share-net")
+        options += _bind("--ro-bind", [Path("/etc/resolv.conf").resolve()])
+
+    options += _bind("--ro-bind", [store.top])
+    options += _pin_parents(store, guarded)
+    options += ["--bind", str(store.checkout or store.root), str(store.root)]
+    options += _data_options(store, crowded)
+    for path in store.shared:
+        if path.name == "node_modules":
+            options += _hide(path / name for name in MODULES_SCRATCH)
+
+    # These follow the store, since a toolchain inside it, such as an activated .venv, also runs outside the sandbox.
+    options += _bind("--ro-bind", toolchains)
+    options += _bind("--bind", resources.writable)
+    options += _mount(resources.mounts, files)
+    options += _git_options(store, files)
+
+    replaced = {mount.target for mount in resources.mounts}
+    options += _hide(secret for secret in single_secrets if secret not in replaced)
+    for folder in crowded:
+        options += ["--remount-ro", str(folder)]  # or a new file there would be lost
+    return options
 
 
-def _bind(option: str, places: Iterable[Path]) -> Iterator[str]:
-    for place in sorted(set(places)):
-        if os.access(place, os.F_OK):
-            yield from (option, str(place), str(place))
+def _system_options() -> list[str]:
+    options = []
+    for path in SYSTEM_FOLDERS:
+        if path.is_symlink():
+            options += ["--symlink", str(path.readlink()), str(path)]
+        elif path.exists():
+            options += ["--ro-bind", str(path), str(path)]
+    return options
 
 
-def _hide(places: Iterable[Path]) -> Iterator[str]:
-    for place in places:
-        if not place.is_symlink() and os.access(place, os.F_OK):
-            yield from ("--tmpfs", str(place)) if place.is_dir() else ("--ro-bind", os.devnull, str(place))
+def _bind(option: str, paths: Iterable[Path]) -> list[str]:
+    """Show each path that exists under its own name."""
+    options = []
+    for path in sorted(set(paths)):
+        if os.access(path, os.F_OK):
+            options += [option, str(path), str(path)]
+    return options
 
 
-def _mount(mounts: Iterable[Mount], files: Path) -> Iterator[str]:
-    """`files` is a folder for the mounts' contents."""
+def _hide(paths: Iterable[Path]) -> list[str]:
+    """Cover each folder with an empty one, and each file with /dev/null."""
+    options = []
+    for path in paths:
+        if path.is_symlink() or not os.access(path, os.F_OK):
+            continue
+        if path.is_dir():
+            options += ["--tmpfs", str(path)]
+        else:
+            options += ["--ro-bind", os.devnull, str(path)]
+    return options
+
+
+def _mount(mounts: Iterable[Mount], files: Path) -> list[str]:
+    """Return the options for these mounts. Their contents are written to the folder `files`."""
+    options = []
     for mount in sorted(mounts, key=lambda mount: mount.target):
         if mount.content is not None:
             with tempfile.NamedTemporaryFile(dir=files, delete=False) as file:
                 file.write(mount.content)
-            yield from ("--ro-bind", file.name, str(mount.target))
+            options += ["--ro-bind", file.name, str(mount.target)]
         elif mount.source is None:
-            yield from ("--tmpfs", str(mount.target))
+            options += ["--tmpfs", str(mount.target)]
         elif os.access(mount.source, os.F_OK):
-            yield from ("--bind" if mount.writable else "--ro-bind", str(mount.source), str(mount.target))
+            option = "--bind" if mount.writable else "--ro-bind"
+            options += [option, str(mount.source), str(mount.target)]
+    return options
 
 
-def _needed(places: Iterable[Path], store: StorePaths) -> set[Path]:
-    """Without those that would show too much, or that are shown already."""
-    home = Path.home().resolve()
-    needed = set()
-    for place in places:
-        if place.is_relative_to(store.top):
-            # Nothing can be mounted on a link that the sandbox shows, and one that leads out may be an agent's.
-            place = Path(os.path.realpath(place))
-            if not place.is_relative_to(store.top):
-                continue
-        too_wide = any(whole.is_relative_to(place) for whole in (home, store.root, Path("/tmp"), Path("/run")))
-        in_system = any(map(place.is_relative_to, _SYSTEM)) and not any(map(place.is_relative_to, (home, store.root)))
-        if not too_wide and not in_system:
-            needed.add(place)
-    return {place for place in needed if needed.isdisjoint(place.parents)}
+def _persistent_tmp(scratch: Path, later_options: list[str]) -> list[str]:
+    """Show `scratch` as /tmp.
 
-
-def shown_outside(store: StorePaths, resources: Resources) -> set[Path]:
-    return {*map(Path, (*_SYSTEM, "/dev", "/proc")), *_needed((*_toolchains(), *resources.readable), store)}
-
-
-def _lasting_tmp(scratch: Path, later: list[str]) -> list[str]:
-    """What is mounted later below /tmp gets a fresh folder, so that bubblewrap follows no link left by a command."""
+    What is mounted later below /tmp gets a fresh folder, so that bubblewrap follows no link left by a command.
+    """
     scratch.mkdir(0o700, parents=True, exist_ok=True)
-    line = ["--bind", str(scratch), "/tmp"]
-    for name in sorted({word.split("/")[2] for word in later if word.startswith("/tmp/")}):
+    options = ["--bind", str(scratch), "/tmp"]
+    names = {word.split("/")[2] for word in later_options if word.startswith("/tmp/")}
+    for name in sorted(names):
         if (scratch / name).is_symlink():
             (scratch / name).unlink()
         if Path("/tmp", name).is_dir():
-            line += ["--tmpfs", f"/tmp/{name}"]
-    return line
+            options += ["--tmpfs", f"/tmp/{name}"]
+    return options
 
 
-def _remove_links(store: StorePaths, checkout: Path, line: list[str]) -> None:
-    """Bubblewrap would follow a link that a command has left on the way to a mount."""
-    for target in {Path(word) for word in line if word.startswith(f"{store.root}/")}:
-        place = checkout
+def _remove_links(store: StorePaths, checkout: Path, options: list[str]) -> None:
+    """Remove each link that a command has left on the way to a mount, since bubblewrap would follow it."""
+    targets = {Path(word) for word in options if word.startswith(f"{store.root}/")}
+    for target in targets:
+        path = checkout
         for name in target.relative_to(store.root).parts:
-            if (place := place / name).is_symlink():
-                place.unlink()
+            path = path / name
+            if path.is_symlink():
+                path.unlink()
 
 
-def _secrets_in_sight(store: StorePaths) -> list[Path]:
-    """A checkout has none of its own, and a stand-in covers those behind it."""
-    covered = {mount.target for mount in store.stand_ins}
+def _visible_secrets(store: StorePaths) -> list[Path]:
+    """Return the secret files that a process would see unless they were hidden."""
+    stand_ins = set(store.stand_in_targets)
     shared = set(store.shared)
-    return [
-        secret
-        for secret in store.secrets
-        if covered.isdisjoint(secret.parents)
-        if not (store.checkout and secret.is_relative_to(store.root) and shared.isdisjoint(secret.parents))
-    ]
+    visible = []
+    for secret in store.secrets:
+        if not stand_ins.isdisjoint(secret.parents):
+            continue  # a stand-in covers it
+        if store.checkout and secret.is_relative_to(store.root) and shared.isdisjoint(secret.parents):
+            continue  # a checkout has no secrets of its own
+        visible.append(secret)
+    return visible
 
 
-def _pinned(store: StorePaths, guarded: Iterable[Path]) -> Iterator[str]:
-    """Keep the folders above these from being moved, which would take them out from under their guard.
+def _pin_parents(store: StorePaths, guarded: Iterable[Path]) -> list[str]:
+    """Keep the folders above these paths from being moved, which would take the paths out from under their guard.
 
     The kernel does not move a folder that anything is mounted on, even where a later mount covers that. So the store
     is mounted again afterwards, and a file can still be renamed from one folder to another.
     """
-    above = {folder for place in guarded for folder in place.parents}
-    folders = [folder for folder in above if store.root in folder.parents and not folder.is_symlink()]
-    if folders and not store.checkout:
-        yield from ("--bind", str(store.root), str(store.root))
-        for folder in sorted(folders, reverse=True):
-            yield from ("--tmpfs", str(folder))
+    if store.checkout:
+        return []
+    parents: set[Path] = set()
+    for path in guarded:
+        parents.update(path.parents)
+    folders = [folder for folder in parents if store.root in folder.parents and not folder.is_symlink()]
+    if not folders:
+        return []
+    options = ["--bind", str(store.root), str(store.root)]
+    for folder in sorted(folders, reverse=True):
+        options += ["--tmpfs", str(folder)]
+    return options
 
 
-def _data_mounts(store: StorePaths, crowded: dict[Path, list[Path]]) -> Iterator[str]:
-    """Outer mounts come first, so that none covers another."""
+def _data_options(store: StorePaths, crowded: dict[Path, list[Path]]) -> list[str]:
+    """Return the options for what is read-only, shared, behind a stand-in, or in a folder that is full of secrets."""
+    options = []
+    by_target: dict[Path, list[str]] = {}  # each option without its last word, which is the target
     read_only = {*store.read_only, *store.shared}.difference(store.shared_writable)
-    options = {place: ["--ro-bind", str(place)] for place in read_only}
-    options |= {place: ["--bind", str(place)] for place in store.shared_writable}
+    for path in read_only:
+        by_target[path] = ["--ro-bind", str(path)]
+    for path in store.shared_writable:
+        by_target[path] = ["--bind", str(path)]
+
     for mount in store.stand_ins:
         assert mount.source
         mount.source.mkdir(0o700, parents=True, exist_ok=True)
-        options[mount.target] = ["--bind", str(mount.source)]
-        if not any(mount.target in secret.parents for secret in store.secrets):
-            yield from ("--ro-bind", str(mount.target), str(BEHIND_STAND_INS / mount.target.relative_to(store.root)))
-    for folder, others in crowded.items():
+        by_target[mount.target] = ["--bind", str(mount.source)]
+        holds_a_secret = any(mount.target in secret.parents for secret in store.secrets)
+        if not holds_a_secret:
+            original = BEHIND_STAND_INS / mount.target.relative_to(store.root)
+            options += ["--ro-bind", str(mount.target), str(original)]
+
+    for folder, other_entries in crowded.items():
         is_writable = folder.is_relative_to(store.root) and read_only.isdisjoint((folder, *folder.parents))
-        for entry in others:
-            link = ["--symlink", str(entry.readlink())] if entry.is_symlink() else None
-            options.setdefault(entry, link or ["--bind" if is_writable else "--ro-bind", str(entry)])
-    options |= {folder: ["--tmpfs"] for folder in crowded}
-    for place in sorted(options):
-        if os.path.lexists(place):
-            yield from (*options[place], str(place))
+        for entry in other_entries:
+            by_target.setdefault(entry, _show_again(entry, writable=is_writable))
+    for folder in crowded:
+        by_target[folder] = ["--tmpfs"]
+
+    for target in sorted(by_target):  # outer mounts come first, so that none covers another
+        if os.path.lexists(target):
+            options += [*by_target[target], str(target)]
+    return options
 
 
-def _git_mounts(store: StorePaths, files: Path) -> Iterator[str]:
-    yield from _bind("--ro-bind", [store.top / ".git", *store.git_folders])
-    yield from _mount(store.git_files, files)
-    folders = {folder for git in store.git_folders for folder in (git, *git.glob("worktrees/*"))}
-    yield from _hide(folder / name for folder in sorted(folders) for name in _HIDDEN_IN_GIT)
-    yield from _hide(entry for entry in store.git_folders[0].glob("*") if looks_secret(entry.name))
-    if store.root != store.top:  # a .git that a command made would be taken for the store's own, with its settings
-        yield from ("--tmpfs", str(store.root / ".git"), "--remount-ro", str(store.root / ".git"))
+def _show_again(entry: Path, *, writable: bool) -> list[str]:
+    """Return the option, without its target, that brings back an entry of a hidden folder."""
+    if entry.is_symlink():
+        return ["--symlink", str(entry.readlink())]
+    if writable:
+        return ["--bind", str(entry)]
+    return ["--ro-bind", str(entry)]
 
 
-def command_line(
-    store: StorePaths, folder: Path, resources: Resources, files: Path, *, network: bool, tmp: Path | None = None
-) -> list[str]:
-    """`files` is an empty folder that outlasts the process. With no `tmp`, /tmp is empty and does not."""
-    home = Path.home().resolve()
-    secrets = _secrets_in_sight(store)
-    crowded = crowded_folders(secrets)
-    hidden = [secret for secret in secrets if secret.parent not in crowded]
-    guarded = [*hidden, *crowded, *store.read_only, *(mount.target for mount in store.stand_ins)]
-    if store.ignores_case:
-        raise Halt("checks", on_a_disk_that_ignores_case(store.root))
-    check_number([*guarded, *(entry for others in crowded.values() for entry in others)])
+def _git_options(store: StorePaths, files: Path) -> list[str]:
+    """Show git's folders read-only, and without what may hold a secret."""
+    options = _bind("--ro-bind", [store.top / ".git", *store.git_folders])
+    options += _mount(store.git_files, files)
 
-    line = ["--tmpfs", "/var/tmp"]
-    line += _hide([*([home] if home != Path("/") else []), *map(Path, _SYSTEM_SECRETS)])
-    if network:
-        line += ["--share-net", *_bind("--ro-bind", [Path("/etc/resolv.conf").resolve()])]
-    line += [*_bind("--ro-bind", [store.top]), *_pinned(store, guarded)]
-    line += ["--bind", str(store.checkout or store.root), str(store.root), *_data_mounts(store, crowded)]
-    line += _hide(place / name for place in store.shared if place.name == "node_modules" for name in MODULES_SCRATCH)
-    # After the store: a toolchain inside it, such as an activated .venv, is also run outside the sandbox.
-    line += _bind("--ro-bind", _needed((*_toolchains(), *resources.readable), store))
-    line += [*_bind("--bind", resources.writable), *_mount(resources.mounts, files), *_git_mounts(store, files)]
-    shown = {mount.target for mount in resources.mounts}
-    line += _hide(secret for secret in hidden if secret not in shown)
-    line += (word for place in crowded for word in ("--remount-ro", str(place)))  # or a new file there would be lost
-    if store.checkout:
-        _remove_links(store, store.checkout, line)
-    temporary = _lasting_tmp(tmp, line) if tmp else ["--tmpfs", "/tmp"]
-    return [_program(), *_ISOLATION, *_system(), *temporary, *line, "--chdir", str(folder), "--"]
+    folders = set(store.git_folders)
+    for folder in store.git_folders:
+        folders.update(folder.glob("worktrees/*"))
+    for folder in sorted(folders):
+        options += _hide(folder / name for name in _HIDDEN_IN_GIT)
+    common_folder = store.git_folders[0]
+    options += _hide(entry for entry in common_folder.glob("*") if looks_secret(entry.name))
+
+    if store.root != store.top:
+        # A .git that a command made here would be taken for the store's own, with its settings.
+        inner_git = str(store.root / ".git")
+        options += ["--tmpfs", inner_git, "--remount-ro", inner_git]
+    return options

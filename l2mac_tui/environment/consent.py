@@ -1,4 +1,4 @@
-"""What only the user can allow."""
+"""Asks the user for the permissions that only they can give."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -10,7 +10,7 @@ Ask = Callable[[Permission, str], Awaitable[Answer]]
 
 
 class Consent:
-    """With nobody to ask, the answer is no. "Always" lasts until the product is closed."""
+    """Remembers the user's answers until the application closes. With nobody to ask, every answer is no."""
 
     def __init__(self, ask: Ask | None = None) -> None:
         self._ask = ask
@@ -22,19 +22,24 @@ class Consent:
         return permission in self._granted
 
     async def given(self, permission: Permission, what: str) -> bool:
-        if permission in self._granted:
+        """Tell whether the user allows `what`. Ask, unless they have already answered "always"."""
+        if self.is_granted(permission):
             return True
         async with self._asking:
-            if permission in self._granted:  # by the answer that this one waited for
+            if self.is_granted(permission):  # the question before this one may have been answered with "always"
                 return True
-            answer = await self._ask(permission, what) if self._ask else "deny"
+            if not self._ask:
+                return False
+            answer = await self._ask(permission, what)
             if answer == "always":
                 self._granted.add(permission)
             return answer != "deny"
 
     async def offered(self, permission: Permission, what: str) -> bool:
-        """For what the run can do without: after a no, the same thing is not asked again."""
-        if what not in self._declined and await self.given(permission, what):
+        """Ask for something that the run can do without. After a no, the same thing is not asked again."""
+        if what in self._declined:
+            return False
+        if await self.given(permission, what):
             return True
         self._declined.add(what)
         return False

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from l2mac_tui.domains import prompt
 from l2mac_tui.environment.runner import Runner
+from l2mac_tui.environment.store_paths import StorePaths
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.ignores import is_disposable
 from l2mac_tui.text import brief_list, decoded
@@ -19,61 +20,109 @@ _BUSY = re.compile(r"[Rr]esource busy|EBUSY")
 _UNREADABLE = re.compile(r"No such file|ENOENT|not found|does not exist|Permission denied|EACCES", re.IGNORECASE)
 _PATH = re.compile(r"[\w@.+/-]{4,}")
 _ASSIGNMENT = re.compile(r"^[ \t]*(?:export[ \t]+)?([A-Z]\w{3,})[ \t]*=", re.MULTILINE)
-_LINES_READ = 20
-_FILES_READ = 300
+_MOST_LINES_READ = 20
+_MOST_FILES_READ = 300
+_LONGEST_LINE = 500
+_MOST_NAMES = 4
+_MOST_HIDDEN_FILES = 3
 
 
 def sandbox_hints(runner: Runner, output: str, *, had_network: bool = False) -> list[str]:
-    """For the output of a process that failed."""
+    """Return what may explain the output of a process that failed, and what the user can do about it."""
     words = set(re.findall(r"\w+", output))
-    hints = []
-    if names := [name for name in runner.variables.withheld() if name in words]:
-        flags = " ".join(f"--env {name}" for name in names[:4])
-        hints.append(f"Processes here do not get {brief_list(names, 4)} from the user's shell. {flags} passes it on.")
+    hints = _withheld_variable_hints(runner, words)
     if not runner.sandboxed:
         return hints
-    for secret in runner.store.secrets[:_FILES_READ]:
-        text = decoded(disk.bytes_at(secret.parent, secret.name))
-        if names := sorted(words.intersection(_ASSIGNMENT.findall(text)) - runner.variables.values.keys()):
-            hints.append(
-                f"The sandbox hides the file that sets {brief_list(names, 4)}. --env-file {secret} passes it on."
-            )
+    hints += _env_file_hints(runner, words)
     if not had_network and _NO_NETWORK.search(output):
         hints.append("The sandbox has no network, and cannot reach services on this machine. --no-sandbox lifts that.")
     if _READ_ONLY.search(output):
-        hints.append("The sandbox can write only to the store and /tmp, and not to the user's installed packages.")
-        store = runner.store
-        shared = store.names_of([path for path in store.shared if path not in store.shared_writable])
-        large = [place for place in shared if store.checkout_name and not is_disposable(store.root, place)]
-        if large := large or store.names_of(store.read_only):
-            hints.append(f"It only reads what has no copy: {brief_list(large, 4)}. --writable PATH lifts that.")
+        hints += _read_only_hints(runner.store)
     if _BUSY.search(output):
-        guarded = [*runner.store.read_only, *(mount.target for mount in runner.store.stand_ins)]
-        if names := runner.store.names_of([*guarded, *runner.store.secrets]):
-            lifts = " For data, --writable PATH lifts that." if guarded else ""
-            hints.append(f"The sandbox lets nothing move or remove {brief_list(names, 4)}, or a folder above.{lifts}")
-    if hidden := _hidden_files(runner, output):
-        hints.append(f"The sandbox hides {brief_list(hidden, 3)}. --no-sandbox lifts that.")
+        hints += _cannot_move_hints(runner.store)
+    hidden = _hidden_files(runner, output)
+    if hidden:
+        hints.append(f"The sandbox hides {brief_list(hidden, _MOST_HIDDEN_FILES)}. --no-sandbox lifts that.")
     return hints
 
 
+def advice(hints: list[str]) -> str:
+    """Return the hints as a message for the agent."""
+    if not hints:
+        return ""
+    return prompt("sandbox_hints", hints=" ".join(hints))
+
+
+def _withheld_variable_hints(runner: Runner, words: set[str]) -> list[str]:
+    names = [name for name in runner.variables.withheld() if name in words]
+    if not names:
+        return []
+    flags = " ".join(f"--env {name}" for name in names[:_MOST_NAMES])
+    return [f"Processes here do not get {brief_list(names, _MOST_NAMES)} from the user's shell. {flags} passes it on."]
+
+
+def _env_file_hints(runner: Runner, words: set[str]) -> list[str]:
+    """Point to each hidden file that sets a variable which the output names."""
+    hints = []
+    for secret in runner.store.secrets[:_MOST_FILES_READ]:
+        text = decoded(disk.bytes_at(secret.parent, secret.name))
+        mentioned = words.intersection(_ASSIGNMENT.findall(text))
+        missing = sorted(mentioned - runner.variables.values.keys())
+        if missing:
+            names = brief_list(missing, _MOST_NAMES)
+            hints.append(f"The sandbox hides the file that sets {names}. --env-file {secret} passes it on.")
+    return hints
+
+
+def _read_only_hints(store: StorePaths) -> list[str]:
+    hints = ["The sandbox can write only to the store and /tmp, and not to the user's installed packages."]
+    read_only = []
+    if store.checkout_name:
+        shared = store.names_of([path for path in store.shared if path not in store.shared_writable])
+        read_only = [name for name in shared if not is_disposable(store.root, name)]
+    if not read_only:
+        read_only = store.names_of(store.read_only)
+    if read_only:
+        names = brief_list(read_only, _MOST_NAMES)
+        hints.append(f"It only reads what has no copy: {names}. --writable PATH lifts that.")
+    return hints
+
+
+def _cannot_move_hints(store: StorePaths) -> list[str]:
+    data = [*store.read_only, *store.stand_in_targets]
+    names = store.names_of([*data, *store.secrets])
+    if not names:
+        return []
+    hint = f"The sandbox lets nothing move or remove {brief_list(names, _MOST_NAMES)}, or a folder above."
+    if data:
+        hint += " For data, --writable PATH lifts that."
+    return [hint]
+
+
 def _hidden_files(runner: Runner, output: str) -> list[str]:
-    """Those that the process could not open although they are there."""
-    lines = [line[:500] for line in output.splitlines() if _UNREADABLE.search(line[:500])][:_LINES_READ]
-    secrets = {secret.name for secret in runner.store.secrets}
+    """Return the files that the process could not open although they exist."""
+    secret_names = {secret.name for secret in runner.store.secrets}
     hidden = []
-    for name in dict.fromkeys(word.rstrip(".") for line in lines for word in _PATH.findall(line)):
+    for name in _paths_in_errors(output):
         path = Path(name)
         if path.is_relative_to(runner.home):
             path = Path.home() / path.relative_to(runner.home)
-        is_outside = path.is_absolute() and not path.is_relative_to(runner.store.top)
-        if path.name in secrets or (is_outside and os.access(path, os.F_OK) and not runner.shows(path)):
+        if path.name in secret_names or _is_outside_and_hidden(runner, path):
             hidden.append(str(path))
     return hidden
 
 
-def advice(hints: list[str]) -> str:
-    """For the agent."""
-    if not hints:
-        return ""
-    return prompt("sandbox_hints", hints=" ".join(hints))
+def _is_outside_and_hidden(runner: Runner, path: Path) -> bool:
+    if not path.is_absolute() or path.is_relative_to(runner.store.top):
+        return False
+    return os.access(path, os.F_OK) and not runner.shows(path)
+
+
+def _paths_in_errors(output: str) -> list[str]:
+    """Return, once each, the words that may be paths in the lines that speak of an unreadable file."""
+    lines = (line[:_LONGEST_LINE] for line in output.splitlines())
+    errors = [line for line in lines if _UNREADABLE.search(line)]
+    paths = []
+    for line in errors[:_MOST_LINES_READ]:
+        paths += [word.rstrip(".") for word in _PATH.findall(line)]
+    return list(dict.fromkeys(paths))

@@ -15,17 +15,19 @@ import psutil
 from l2mac_tui import limits
 from l2mac_tui.text import printable, unix_lines
 
-_KEPT_BYTES = 1_000_000  # at each end
-_TAG = "L2MAC_PROCESS"
-# The command gets no input. Our end of that pipe closes if we die, even by kill -9, and takes the group with it.
+_KEPT_BYTES = 1_000_000  # at each end of the output
+_READ_BYTES = 65536
+_TAG_VARIABLE = "L2MAC_PROCESS"  # a process and all its children inherit it, so they can be found later
+# The command gets no input. Instead, a watcher waits on that pipe. Our end of it closes if we die, even by kill -9,
+# and the watcher then kills the process group.
 _SUPERVISOR = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
 
 
 @dataclass(frozen=True)
 class Finished:
-    code: int | None  # none: we stopped it
+    code: int | None  # None if we stopped the process
     output: str
-    ending: str
+    ending: str  # how it ended, in words
     timed_out: bool = False
 
     @property
@@ -44,19 +46,23 @@ class _Capture:
         self._tail = bytearray()
         self._total = 0
         self._loop = asyncio.get_running_loop()
-        self.flooded = self._loop.create_future()
+        self.flooded = self._loop.create_future()  # is done once the output is over its limit
         os.set_blocking(pipe, False)
         self._loop.add_reader(pipe, self._read)
 
     def _read(self) -> bool:
+        """Read one chunk, and tell whether there may be more to read now."""
         try:
-            data = os.read(self._pipe, 65536)
+            data = os.read(self._pipe, _READ_BYTES)
         except BlockingIOError:
             return False
-        self._total += len(data)
-        if not data or self._total > limits.OUTPUT_BYTES:
+        if not data:
             self._loop.remove_reader(self._pipe)
-            if data and not self.flooded.done():
+            return False
+        self._total += len(data)
+        if self._total > limits.OUTPUT_BYTES:
+            self._loop.remove_reader(self._pipe)
+            if not self.flooded.done():
                 self.flooded.set_result(None)
             return False
         if len(self._head) < _KEPT_BYTES:
@@ -68,52 +74,64 @@ class _Capture:
         return True
 
     def close(self) -> str:
+        """Read what is left, close the pipe, and return the start and the end of the output."""
         while self._read():
             pass
         self._loop.remove_reader(self._pipe)
         os.close(self._pipe)
         skipped = self._total - len(self._head) - len(self._tail)
-        gap = b"\n[%d bytes left out]\n" % skipped if skipped else b""
-        return printable(unix_lines((self._head + gap + self._tail).decode(errors="replace")))
+        gap = b""
+        if skipped:
+            gap = b"\n[%d bytes left out]\n" % skipped
+        text = (self._head + gap + self._tail).decode(errors="replace")
+        return printable(unix_lines(text))
 
 
-def _kill_strays(tag: str) -> None:
-    """Children that left the process group, as daemons do."""
+def _kill_tagged(tag: str) -> None:
+    """Kill the children that left the process group, as daemons do."""
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError, SystemError):  # macOS raises the last two for a process that it protects
-            if process.environ().get(_TAG) == tag:
+            if process.environ().get(_TAG_VARIABLE) == tag:
                 process.kill()
 
 
 async def run_process(
     argv: Sequence[str], cwd: Path, env: Mapping[str, str], seconds: float, on_output: Callable[[str], None]
 ) -> Finished:
-    (output, its_output) = os.pipe()
-    (its_lifeline, lifeline) = os.pipe()
+    our_output, child_output = os.pipe()
+    child_lifeline, our_lifeline = os.pipe()
     tag = uuid.uuid4().hex
-    capture = _Capture(output, on_output)
+    capture = _Capture(our_output, on_output)
+    supervised = ["/bin/sh", "-c", _SUPERVISOR, "sh", *argv]
     process = None
     try:
         process = await asyncio.create_subprocess_exec(
-            "/bin/sh", "-c", _SUPERVISOR, "sh", *argv,
-            cwd=cwd, env={**env, _TAG: tag}, start_new_session=True,
-            stdin=its_lifeline, stdout=its_output, stderr=its_output,
-        )  # fmt: skip
+            *supervised,
+            cwd=cwd,
+            env={**env, _TAG_VARIABLE: tag},
+            start_new_session=True,
+            stdin=child_lifeline,
+            stdout=child_output,
+            stderr=child_output,
+        )
         exited = asyncio.ensure_future(process.wait())
         await asyncio.wait([exited, capture.flooded], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         code = process.returncode
     finally:
-        for descriptor in (its_output, its_lifeline, lifeline):
+        for descriptor in (child_output, child_lifeline, our_lifeline):
             os.close(descriptor)
         if process:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
-        text = capture.close()
+        output = capture.close()
         if process:
             await process.wait()
-            await asyncio.to_thread(_kill_strays, tag)
+            await asyncio.to_thread(_kill_tagged, tag)
+
     if capture.flooded.done():
-        return Finished(None, text, f"stopped: it printed over {limits.OUTPUT_BYTES // 10**6} MB")
+        return Finished(None, output, f"stopped: it printed over {limits.OUTPUT_BYTES // 10**6} MB")
     if code is None:
-        return Finished(None, text, f"timed out after {seconds:g} s", timed_out=True)
-    return Finished(code, text, f"exit {code}" if code >= 0 else f"killed by signal {-code}")
+        return Finished(None, output, f"timed out after {seconds:g} s", timed_out=True)
+    if code < 0:
+        return Finished(code, output, f"killed by signal {-code}")
+    return Finished(code, output, f"exit {code}")

@@ -1,4 +1,4 @@
-"""What a process is given besides the store."""
+"""Describes what a process is given besides the store: variables, programs and other files."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -24,13 +24,14 @@ class Resources:
     mounts: tuple[Mount, ...] = ()
 
     def over(self, other: "Resources") -> "Resources":
-        """Both together. Where they differ, this one wins."""
+        """Combine the two. Where they differ, this one wins."""
+        mounts_by_target = {mount.target: mount for mount in (*other.mounts, *self.mounts)}
         return Resources(
             path=tuple(dict.fromkeys((*self.path, *other.path))),
             variables={**other.variables, **self.variables},
             readable=(*other.readable, *self.readable),
             writable=(*other.writable, *self.writable),
-            mounts=tuple({mount.target: mount for mount in (*other.mounts, *self.mounts)}.values()),
+            mounts=tuple(mounts_by_target.values()),
         )
 
 
@@ -38,7 +39,7 @@ NO_RESOURCES = Resources()
 
 
 def write_script(path: Path, body: str) -> None:
-    """A program, for a folder on the `path` of some resources."""
+    """Write an executable shell script, for a folder on the `path` of some resources."""
     path.unlink(missing_ok=True)
     path.write_text(f"#!/bin/sh\n{body}\n", errors="surrogateescape")
     path.chmod(0o755)

@@ -25,12 +25,12 @@ from l2mac_tui.text import brief_list
 CHECKOUT_HOOKS = Path(__file__).with_name("checkout_hooks")  # a folder for PYTHONPATH
 
 
-async def _none() -> list[str]:
+async def _empty_list() -> list[str]:
     return []
 
 
 class Runner:
-    """For one command, or one round of checks."""
+    """Runs the processes of one command, or of one round of checks."""
 
     def __init__(
         self,
@@ -39,10 +39,10 @@ class Runner:
         variables: Variables,
         consent: Consent,
         on_output: Callable[[str], None] = lambda _: None,
-        too_large_to_copy: Callable[[], Awaitable[list[str]]] = _none,
-        addresses: Callable[[], Awaitable[list[str]]] = _none,
+        too_large_to_copy: Callable[[], Awaitable[list[str]]] = _empty_list,
+        addresses: Callable[[], Awaitable[list[str]]] = _empty_list,
     ) -> None:
-        """`addresses` finds the registries that the project names, as the user has it."""
+        """`addresses` finds the registries that the user's own version of the project names."""
         self.store = store
         self.settings = settings
         self.variables = variables
@@ -50,11 +50,11 @@ class Runner:
         self._addresses = addresses
         self._too_large_to_copy = too_large_to_copy
         self.cache = cache_of(store.root)
-        self.own_cache = self.cache / store.checkout_name  # what no other lane uses
+        self.own_cache = self.cache / store.checkout_name  # no other lane uses this folder
         self.sandboxed = settings.sandbox
         self._on_output = on_output
         self._unfinished_line = ""
-        self._last: Environment | None = None
+        self._last_environment: Environment | None = None
 
     @property
     def environment(self) -> Environment:
@@ -75,39 +75,56 @@ class Runner:
 
     @property
     def real_root(self) -> Path:
+        """Return where the files are on disk."""
         return self.store.checkout or self.store.root
 
     @property
     def home(self) -> Path:
-        """What HOME is to a process."""
+        """Return what HOME is to a process."""
         return self.environment.home
 
     async def authorise(self, what: str, *, halting: bool = False) -> bool:
-        """Whether `what` may run. Without this having said so, nothing runs outside the sandbox."""
-        if not self.sandboxed or not (why := await asyncio.to_thread(bubblewrap.why_unavailable)):
+        """Tell whether `what` may run. If the sandbox is on, only this can let a process run outside it.
+
+        With `halting`, a refusal halts the run.
+        """
+        if not self.sandboxed:
             return True
-        question = what
-        if not self.consent.is_granted("unsandboxed") and (unprotected := await self._too_large_to_copy()):
-            question += (
-                f"\n\nThese are too large to copy, so a rollback could not bring them back: {brief_list(unprotected)}"
-            )
-        self.sandboxed = not await self.consent.given("unsandboxed", question)
-        if self.sandboxed and halting:
-            raise Halt("permission", f"Cannot run {what}: {why}. Allow it, or resume with --no-sandbox or --no-checks.")
-        return not self.sandboxed
+        problem = await asyncio.to_thread(bubblewrap.why_unavailable)
+        if not problem:
+            return True
+        question = await self._question_about(what)
+        is_allowed = await self.consent.given("unsandboxed", question)
+        self.sandboxed = not is_allowed
+        if halting and not is_allowed:
+            message = f"Cannot run {what}: {problem}. Allow it, or resume with --no-sandbox or --no-checks."
+            raise Halt("permission", message)
+        return is_allowed
+
+    async def _question_about(self, what: str) -> str:
+        """Return what to show the user before `what` runs with no sandbox."""
+        if self.consent.is_granted("unsandboxed"):
+            return what
+        unprotected = await self._too_large_to_copy()
+        if not unprotected:
+            return what
+        names = brief_list(unprotected)
+        return f"{what}\n\nThese are too large to copy, so a rollback could not bring them back: {names}"
 
     def shows(self, path: Path) -> bool:
-        """Whether a path outside the store was there for the last process."""
-        return (self._last or self.environment).shows(path)
+        """Tell whether a path outside the store was there for the last process."""
+        environment = self._last_environment or self.environment
+        return environment.shows(path)
 
     async def allow_network(self, what: str) -> bool:
         return await self.consent.given("network", what)
 
     def scratch_for(self, agent: str) -> Path | None:
-        """A folder to serve as /tmp for as long as one agent works. Those of earlier agents are removed."""
+        """Return a folder to serve as /tmp for as long as one agent works. Remove those of earlier agents."""
         if not self.sandboxed:
             return None
-        scratch = self.own_cache / "tmp" / hashlib.sha256(os.fsencode(agent)).hexdigest()[:16]
+        name = hashlib.sha256(os.fsencode(agent)).hexdigest()[:16]
+        scratch = self.own_cache / "tmp" / name
         if not scratch.exists():
             shutil.rmtree(scratch.parent, ignore_errors=True)
         return scratch
@@ -121,34 +138,57 @@ class Runner:
         network: bool = False,
         tmp: Path | None = None,
     ) -> Finished:
-        ours = {"PATH", "HOME", *resources.variables}
-        given = {name: value for name, value in self.variables.values.items() if name not in ours}
+        """Run a shell command in a folder of the store. Secret values are cut out of its output."""
+        reserved = {"PATH", "HOME", *resources.variables}
+        users_variables = {name: value for name, value in self.variables.values.items() if name not in reserved}
         if self.store.checkout:
-            python_path = os.pathsep.join(filter(None, [str(CHECKOUT_HOOKS), given.pop("PYTHONPATH", "")]))
-            resources = resources.over(Resources(variables={"PYTHONPATH": python_path}, readable=(CHECKOUT_HOOKS,)))
-        to_run = Command(command, folder, resources, given, self.settings.command_timeout, self._show, network, tmp)
-        environment = self.environment
-        self._last = environment
-        try:
-            await environment.open()
-            finished = await environment.run(to_run)
-        except OSError as error:
-            if error.errno in disk.NO_ROOM:
-                raise disk.full(Path(error.filename or self.cache)) from error
-            raise Halt("checks", f"Cannot start a process: {error}. Mend that, then resume.") from error
-        finally:
-            self._show("", is_last=True)
-            await environment.close()
-        if not finished.ok:  # or an agent would be paid to look for the cause in the code
+            users_python_path = users_variables.pop("PYTHONPATH", "")
+            resources = resources.over(_checkout_hooks(users_python_path))
+        to_run = Command(
+            text=command,
+            folder=folder,
+            resources=resources,
+            users_variables=users_variables,
+            seconds=self.settings.command_timeout,
+            on_output=self._show,
+            network=network,
+            tmp=tmp,
+        )
+        finished = await self._run(to_run)
+        if not finished.ok:
+            # Halt if the disk is full, or an agent would be paid to look for the cause in the code.
             disk.check_room(self.cache, self.real_root)
         return replace(finished, output=self.variables.cut(finished.output))
 
+    async def _run(self, command: Command) -> Finished:
+        environment = self.environment
+        self._last_environment = environment
+        try:
+            await environment.open()
+            return await environment.run(command)
+        except OSError as error:
+            if error.errno in disk.NO_ROOM:
+                raise disk.full(Path(error.filename or self.cache)) from error
+            raise Halt("checks", f"Cannot start a process: {error}. Fix that, then resume.") from error
+        finally:
+            self._show("", is_last=True)
+            await environment.close()
+
     def _show(self, output: str, *, is_last: bool = False) -> None:
-        """Where there are values to cut out, whole lines only: one may be split between two reads."""
+        """Pass output on as it comes, with secret values cut out."""
         text = self._unfinished_line + output
         self._unfinished_line = ""
         if self.variables.candidates and not is_last:
-            lines, end, self._unfinished_line = text.rpartition("\n")
-            text = lines + end
+            # A value may be split between two reads, so only whole lines are passed on.
+            lines, newline, self._unfinished_line = text.rpartition("\n")
+            text = lines + newline
         if text:
             self._on_output(self.variables.cut(text))
+
+
+def _checkout_hooks(users_python_path: str) -> Resources:
+    """Return what makes a project's Python load the modules in checkout_hooks/."""
+    python_path = str(CHECKOUT_HOOKS)
+    if users_python_path:
+        python_path += os.pathsep + users_python_path
+    return Resources(variables={"PYTHONPATH": python_path}, readable=(CHECKOUT_HOOKS,))

@@ -16,6 +16,7 @@ from l2mac_tui.environment.registries.logins import Logins
 from l2mac_tui.environment.resources import NO_RESOURCES, Resources
 from l2mac_tui.environment.shell import base_variables, run_shell
 from l2mac_tui.environment.store_paths import StorePaths, cache_of
+from l2mac_tui.environment.toolchains import paths_to_mount
 
 
 class Sandbox:
@@ -34,16 +35,21 @@ class Sandbox:
     async def run(self, command: Command) -> Finished:
         with ExitStack() as until_it_ends:
             resources = self._with_home(command)
-            resources = await self._with_registries(resources, until_it_ends, network=command.network)
+            toolchains = paths_to_mount(self._store, resources.readable)
+            resources = await self._with_registries(resources, toolchains, until_it_ends, network=command.network)
+            if command.network:  # we may have waited for the login proxy, and a link could have changed meanwhile
+                toolchains = paths_to_mount(self._store, resources.readable)
             self._last = resources
             files = Path(until_it_ends.enter_context(tempfile.TemporaryDirectory(dir=self._cache)))
+            folder = self.root / command.folder
             wrapper = bubblewrap.command_line(
-                self._store, self.root / command.folder, resources, files, network=command.network, tmp=command.tmp
+                self._store, folder, resources, toolchains, files, network=command.network, tmp=command.tmp
             )
             return await run_shell(command, resources, self.root, wrapper)
 
     def shows(self, path: Path) -> bool:
-        shown = (self._cache, *bubblewrap.shown_outside(self._store, self._last))
+        toolchains = paths_to_mount(self._store, self._last.readable)
+        shown = (self._cache, *bubblewrap.shown_outside(toolchains))
         return any(map(path.is_relative_to, shown))
 
     async def close(self) -> None:
@@ -63,10 +69,12 @@ class Sandbox:
         resources = resources.over(Resources(readable=readable, writable=(self.home,)))
         return resources.over(shims.resources(self.home, self._store.top))
 
-    async def _with_registries(self, resources: Resources, until_it_ends: ExitStack, *, network: bool) -> Resources:
+    async def _with_registries(
+        self, resources: Resources, toolchains: set[Path], until_it_ends: ExitStack, *, network: bool
+    ) -> Resources:
         """Add the settings for package registries, with placeholders for logins and a proxy that fills those in."""
         logins = Logins()
-        mounts = user_settings.system_files(bubblewrap.shown_outside(self._store, resources), logins)
+        mounts = user_settings.system_files(bubblewrap.shown_outside(toolchains), logins)
         if not network:
             return resources.over(Resources(mounts=tuple(mounts)))
         mounts += user_settings.users_files(self.home, self._store.secrets, logins)

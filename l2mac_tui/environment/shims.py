@@ -3,7 +3,6 @@
 import os
 import re
 import tomllib
-from contextlib import suppress
 from pathlib import Path
 
 from l2mac_tui.environment.registries.user_settings import config_home, text_of
@@ -11,41 +10,69 @@ from l2mac_tui.environment.resources import NO_RESOURCES, Mount, Resources
 
 _CHOSEN_VERSION = re.compile(r"(ASDF|MISE)_\w+_VERSION")
 _MISE_FILES = ("mise.toml", ".mise.toml")
-_ABOUT_VERSIONS = ("tools", "alias", "tool_alias", "settings")  # its other tables hold variables, often secret ones
+_VERSION_TABLES = ("tools", "alias", "tool_alias", "settings")  # mise's other tables hold variables, often secret ones
 
 
 def resources(home: Path, top: Path) -> Resources:
-    """`home` is the sandbox's home folder, and `top` that of the repository."""
-    shims = [Path(folder) for folder in os.get_exec_path() if Path(folder).name == "shims"]
-    managers = [folder.parent for folder in shims if (folder.parent / "installs").is_dir()]
-    if not managers:
+    """Return what the shims need. `home` is the sandbox's home folder, and `top` the repository's top folder."""
+    data_folders = _data_folders()
+    if not data_folders:
         return NO_RESOURCES
     variables = {name: value for name, value in os.environ.items() if _CHOSEN_VERSION.fullmatch(name)}
     mounts = [Mount(home / name, Path.home() / name) for name in (".tool-versions", ".asdfrc")]
     readable = [folder / ".tool-versions" for folder in top.parents]
-    for data in managers:
-        mise = next((shim.resolve() for shim in (data / "shims").iterdir() if shim.is_symlink()), None)
+    for data_folder in data_folders:
+        mise = _mise_program(data_folder)
         if not mise:
-            variables["ASDF_DATA_DIR"] = str(data)
+            variables["ASDF_DATA_DIR"] = str(data_folder)
             continue
-        # It runs in the sandbox, so there is nothing in a project's settings to distrust.
-        variables |= {"MISE_DATA_DIR": str(data), "MISE_TRUSTED_CONFIG_PATHS": "/", "MISE_OFFLINE": "1"}
+        variables["MISE_DATA_DIR"] = str(data_folder)
+        variables["MISE_TRUSTED_CONFIG_PATHS"] = "/"  # in the sandbox, a project's settings can do no harm
+        variables["MISE_OFFLINE"] = "1"
         readable.append(mise)
         mounts += _mise_settings(home, top)
     return Resources(variables=variables, readable=tuple(readable), mounts=tuple(mounts))
 
 
+def _data_folders() -> list[Path]:
+    """Return the data folder of each version manager whose shims are on the PATH."""
+    folders = []
+    for folder in map(Path, os.get_exec_path()):
+        if folder.name == "shims" and (folder.parent / "installs").is_dir():
+            folders.append(folder.parent)
+    return folders
+
+
+def _mise_program(data_folder: Path) -> Path | None:
+    """Return the program that mise's shims link to. Return None for asdf, whose shims are scripts."""
+    for shim in (data_folder / "shims").iterdir():
+        if shim.is_symlink():
+            return shim.resolve()
+    return None
+
+
 def _mise_settings(home: Path, top: Path) -> list[Mount]:
-    own = Path(os.environ.get("MISE_CONFIG_DIR") or config_home() / "mise", "config.toml")
-    targets = {Path(os.environ.get("MISE_GLOBAL_CONFIG_FILE") or own): home / ".config/mise/config.toml"}
-    targets |= {folder / name: folder / name for folder in top.parents for name in _MISE_FILES}
-    return [Mount(target, content=text) for file, target in targets.items() if (text := _versions_in(file))]
+    """Return mise's global settings and those above the repository, with only the tables about versions."""
+    config_folder = Path(os.environ.get("MISE_CONFIG_DIR") or config_home() / "mise")
+    global_file = Path(os.environ.get("MISE_GLOBAL_CONFIG_FILE") or config_folder / "config.toml")
+    targets = {global_file: home / ".config/mise/config.toml"}
+    for folder in top.parents:
+        for name in _MISE_FILES:
+            targets[folder / name] = folder / name
+    mounts = []
+    for file, target in targets.items():
+        content = _version_tables_of(file)
+        if content:
+            mounts.append(Mount(target, content=content))
+    return mounts
 
 
-def _versions_in(file: Path) -> bytes:
-    import tomlkit  # it would delay the first frame
+def _version_tables_of(file: Path) -> bytes:
+    import tomlkit  # at the top of the file, it would delay the first frame
 
-    with suppress(tomllib.TOMLDecodeError):  # then mise would not work outside the sandbox either
+    try:
         settings = tomllib.loads(text_of(file))
-        return tomlkit.dumps({name: settings[name] for name in _ABOUT_VERSIONS if name in settings}).encode()
-    return b""
+    except tomllib.TOMLDecodeError:
+        return b""  # mise would not work outside the sandbox either
+    tables = {name: settings[name] for name in _VERSION_TABLES if name in settings}
+    return tomlkit.dumps(tables).encode()

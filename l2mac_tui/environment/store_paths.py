@@ -1,4 +1,4 @@
-"""The store as a sandbox must know it: what to show, what to hide, and what a process may only read."""
+"""Describes the store to a sandbox: what to show, what to hide, and what a process may only read."""
 
 import hashlib
 import os
@@ -19,131 +19,153 @@ from l2mac_tui.store.worktree.ignores import is_build_output, may_be_output
 from l2mac_tui.text import decoded
 
 MOST_SHARED = 200  # each is a mount
-BEHIND_STAND_INS = Path("/original")  # where a process can read what a stand-in has taken the place of
+BEHIND_STAND_INS = Path("/original")  # here a process can still read the folders that stand-ins cover
 
 
 @dataclass(frozen=True)
 class StorePaths:
     root: Path
-    top: Path
+    top: Path  # the repository's top folder
     git_folders: tuple[Path, ...]
     secrets: tuple[Path, ...] = ()
-    env_files: tuple[Path, ...] = ()  # those among the secrets that the user named
-    builds_with_secrets: tuple[Path, ...] = ()  # ignored build folders into which one has been copied
+    env_files: tuple[Path, ...] = ()  # the secrets that the user named
+    builds_with_secrets: tuple[Path, ...] = ()  # ignored build folders into which a secret has been copied
     read_only: tuple[Path, ...] = ()
-    stand_ins: tuple[Mount, ...] = ()  # folders of ours, in the place of old output
-    ignores_case: bool = False  # its disk
-    checkout: Path | None = None  # processes work in this copy, and the sandbox shows it in the store's place
-    shared: tuple[Path, ...] = ()  # what it shows of the store itself there
+    stand_ins: tuple[Mount, ...] = ()  # folders of ours that are mounted over old build output
+    ignores_case: bool = False  # true if the store's disk ignores letter case
+    checkout: Path | None = None  # processes work in this copy, and the sandbox shows it at the store's path
+    shared: tuple[Path, ...] = ()  # paths of the store itself that are mounted in the checkout
     shared_writable: tuple[Path, ...] = ()
-    checkout_name: str = ""  # for a lane, which has environments of its own
-    git_files: tuple[Mount, ...] = ()  # settings without logins; and a lane's own HEAD and index
+    checkout_name: str = ""  # set for a lane, which has environments of its own
+    git_files: tuple[Mount, ...] = ()  # git's settings without logins, and a lane's own HEAD and index
 
     @property
     def stand_in_folder(self) -> Path:
         return cache_of(self.root) / "stand-ins"
 
-    def names_of(self, places: Collection[Path]) -> list[str]:
-        return [os.path.relpath(place, self.root) for place in places]
+    @property
+    def stand_in_targets(self) -> list[Path]:
+        return [mount.target for mount in self.stand_ins]
+
+    def names_of(self, paths: Collection[Path]) -> list[str]:
+        """Return the paths relative to the store's root."""
+        return [os.path.relpath(path, self.root) for path in paths]
 
 
 def cache_of(root: Path) -> Path:
-    """Where a store's environments are kept."""
-    return platformdirs.user_cache_path(APP) / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+    """Return the folder in which a store's environments are kept."""
+    name = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+    return platformdirs.user_cache_path(APP) / name
 
 
 def bare_paths(store: FileStore) -> StorePaths:
     """Return only where the store is. It hides nothing, so no process of the project's may be given it."""
     repository = store.home.repository
-    git_folders = (repository.common_dir, repository.git_dir)
-    checkout = store.root if isinstance(store, LaneStore) else None
     return StorePaths(
-        repository.root, repository.top, git_folders, checkout=checkout, checkout_name=store.checkout_name
+        root=repository.root,
+        top=repository.top,
+        git_folders=(repository.common_dir, repository.git_dir),
+        checkout=store.root if isinstance(store, LaneStore) else None,
+        checkout_name=store.checkout_name,
     )
 
 
 def paths_of(store: FileStore, ignored: list[str], settings: Settings) -> StorePaths:
+    """Return where the store is, and the secrets to hide. The `ignored` paths start at the repository's top."""
     if isinstance(store, LaneStore):
         return _paths_of_lane(store, settings)
     top = store.repository.top
     found = store.secrets(ignored)
-    env_files = [file for file in settings.env_files(store.root) if _is_out_of_history(file, top, ignored)]
+    secrets = [top / path for path in found.secrets]
+    env_files = [file for file in settings.env_files(store.root) if _is_ignored(file, top, ignored)]
     git_settings = store.git_settings.without_logins(top / path for path in found.git_folders)
     return replace(
         bare_paths(store),
-        secrets=tuple(dict.fromkeys([*(top / path for path in found.secrets), *env_files])),
+        secrets=tuple(dict.fromkeys(secrets + env_files)),
         env_files=tuple(env_files),
         ignores_case=store.letter_case.is_ignored,
-        builds_with_secrets=tuple(top / place for place in found.holders if _is_build_in(store, place)),
+        builds_with_secrets=tuple(top / path for path in found.holders if _is_build_output_of(store, path)),
         git_files=tuple(Mount(file, content=text) for file, text in git_settings.items()),
     )
 
 
-def _is_build_in(store: FileStore, from_top: str) -> bool:
-    return from_top.startswith(store.repository.prefix) and is_build_output(from_top)
+def _is_build_output_of(store: FileStore, path_from_top: str) -> bool:
+    return path_from_top.startswith(store.repository.prefix) and is_build_output(path_from_top)
 
 
-def _is_out_of_history(file: Path, top: Path, ignored: list[str]) -> bool:
+def _is_ignored(file: Path, top: Path, ignored: list[str]) -> bool:
     return disk.is_within(os.path.relpath(file, top), set(ignored))
 
 
-def _paths_of_lane(store: LaneStore, settings: Settings) -> StorePaths:
-    home = store.home
-    paths = paths_of(home, home.ignores.ignored_now() if home.repository.prefix else store.ignored_at_home, settings)
-    shown = (home.repository.git_dir / name for name in ("HEAD", "index"))
-    own = [Mount(place, store.repository.git_dir / place.name) for place in shown if place.exists()]
+def _paths_of_lane(lane: LaneStore, settings: Settings) -> StorePaths:
+    home = lane.home
+    ignored = home.ignores.ignored_now() if home.repository.prefix else lane.ignored_at_home
+    paths = paths_of(home, ignored, settings)
+
+    git_files = [_without_reftable(mount) for mount in paths.git_files]
+    for name in ("HEAD", "index"):
+        target = home.repository.git_dir / name
+        if target.exists():
+            git_files.append(Mount(target, source=lane.repository.git_dir / name))
     return replace(
         paths,
-        checkout=store.root,
-        shared=tuple(home.root / place for place in store.mounted[:MOST_SHARED]),
-        checkout_name=store.checkout_name,
-        git_files=(*map(_with_head_as_a_file, paths.git_files), *own),
+        checkout=lane.root,
+        shared=tuple(home.root / path for path in lane.mounted[:MOST_SHARED]),
+        checkout_name=lane.checkout_name,
+        git_files=tuple(git_files),
     )
 
 
-def _with_head_as_a_file(settings: Mount) -> Mount:
-    """With reftable, git would pass over a lane's HEAD and show the branch's."""
-    return replace(
-        settings, content=(settings.content or b"").replace(b'refstorage = "reftable"', b'refstorage = "files"')
-    )
+def _without_reftable(git_settings: Mount) -> Mount:
+    """Make git read HEAD from its file. With reftable, it would ignore a lane's HEAD and show the branch's."""
+    content = git_settings.content or b""
+    return replace(git_settings, content=content.replace(b'refstorage = "reftable"', b'refstorage = "files"'))
 
 
 def hidden_places(paths: StorePaths) -> set[str]:
-    return set(paths.names_of([secret for secret in paths.secrets if secret.is_relative_to(paths.root)]))
+    """Return the secrets that are inside the store, relative to its root."""
+    inside = [secret for secret in paths.secrets if secret.is_relative_to(paths.root)]
+    return set(paths.names_of(inside))
 
 
 def guarding(paths: StorePaths, places: frozenset[str]) -> StorePaths:
-    """Return the paths with these places read-only or, where a build may have to write, behind a folder of ours."""
+    """Return `paths` with the `places` made read-only or, where a build may have to write, behind a stand-in."""
     if paths.checkout:
         return paths
-    covered = read_only_mounts(paths.root, places)
-    outputs = [place for place in covered if place in places and may_be_output(place)]
+    root = paths.root
+    covered = read_only_mounts(root, places)
+    outputs = [name for name in covered if name in places and may_be_output(name)]
     # A hidden file cannot be removed, so a build could not clean up around it.
-    outputs += [place for place in paths.names_of(paths.builds_with_secrets) if place not in outputs]
-    outputs = [
-        place for place in outputs if (paths.root / place).is_dir() and not disk.is_repository(paths.root, place)
-    ]
-    return replace(
-        paths,
-        read_only=tuple(paths.root / place for place in covered if place not in outputs),
-        stand_ins=tuple(Mount(paths.root / place, paths.stand_in_folder / place, writable=True) for place in outputs),
-    )
+    outputs += [name for name in paths.names_of(paths.builds_with_secrets) if name not in outputs]
+    folders = [name for name in outputs if (root / name).is_dir() and not disk.is_repository(root, name)]
+
+    read_only = [root / name for name in covered if name not in folders]
+    stand_ins = [Mount(root / name, paths.stand_in_folder / name, writable=True) for name in folders]
+    return replace(paths, read_only=tuple(read_only), stand_ins=tuple(stand_ins))
 
 
 def shareable(
     store: FileStore, ignored: list[str], left_out: Collection[str], paths: StorePaths, *, with_secrets: bool = False
 ) -> set[str]:
-    """Return the store's places out of history that a checkout may be given."""
+    """Return the store's paths that are not committed, and that a checkout may be given."""
     prefix = store.repository.prefix
-    places = {path.removeprefix(prefix) for path in ignored if path.startswith(prefix)}
-    places |= {place.rstrip("/") for place in left_out}
-    places.update(store.nested_repositories)
-    return places.difference(paths.names_of(paths.env_files if with_secrets else paths.secrets))
+    names = {path.removeprefix(prefix) for path in ignored if path.startswith(prefix)}
+    names.update(path.rstrip("/") for path in left_out)
+    names.update(store.nested_repositories)
+    withheld = paths.env_files if with_secrets else paths.secrets
+    return names.difference(paths.names_of(withheld))
 
 
 def registry_addresses(store: FileStore, commit: str, was_made: Callable[[str], bool] = lambda _: False) -> list[str]:
-    """Return texts with the addresses that the project's settings name at the commit, or in an ignored .npmrc."""
-    prefix = store.repository.prefix
-    ignored = (path for path in store.ignores.ignored_now() if path.rpartition("/")[2] == ".npmrc")
-    own = (disk.bytes_at(store.repository.top, path) for path in ignored if not was_made(path.removeprefix(prefix)))
-    return [*queries.registry_addresses(store.repository, commit), *map(decoded, own)]
+    """Return texts with the addresses that the project's settings name at the commit, or in an ignored .npmrc.
+
+    `was_made` tells whether the run made a file. Such a file is not read.
+    """
+    repository = store.repository
+    ignored = store.ignores.ignored_now()
+    texts = list(queries.registry_addresses(repository, commit))
+    for path in ignored:
+        is_npmrc = path.rpartition("/")[2] == ".npmrc"
+        if is_npmrc and not was_made(path.removeprefix(repository.prefix)):
+            texts.append(decoded(disk.bytes_at(repository.top, path)))
+    return texts

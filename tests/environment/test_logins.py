@@ -153,7 +153,7 @@ async def test_a_process_with_the_network_knows_which_modules_are_private(rig, e
 
 async def test_a_login_in_the_systems_settings_is_masked_for_every_process(rig, needs_sandbox, tmp_path, monkeypatch):
     rig.put({"tool/bin/x": "", "pip.conf": "index-url = https://me:made-up-4711@r.example\n"}, tmp_path)
-    monkeypatch.setattr(user_settings, "_OF_THE_SYSTEM", (str(tmp_path / "pip.conf"),))
+    monkeypatch.setattr(user_settings, "_SYSTEM_FILES", (str(tmp_path / "pip.conf"),))
     await rig.run(shell(f"rev {tmp_path}/pip.conf"), complete(), sandbox=True)
     assert "r.example"[::-1] in rig.texts[0]
     assert "1174" not in rig.texts[0]

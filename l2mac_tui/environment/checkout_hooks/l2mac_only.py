@@ -8,37 +8,46 @@ import os
 import unittest
 from typing import Any
 
-_TESTS = json.loads(os.environ.get("L2MAC_ONLY", "[]"))  # each as a file's name and a function's
+_TESTS = json.loads(os.environ.get("L2MAC_ONLY", "[]"))  # pairs of a file's name and a function's name
+_FILES = {file for file, _ in _TESTS}
 _NAMES = {name for _, name in _TESTS}
 _LOADER: Any = unittest.TestLoader
-_all_names = _LOADER.getTestCaseNames
-_run = unittest.TextTestRunner.run
+_RUNNER: Any = unittest.TextTestRunner
+_original_test_names = _LOADER.getTestCaseNames
+_original_run = _RUNNER.run
 
 
-def _linked_names(loader: Any, case: Any) -> Any:
-    return [name for name in _all_names(loader, case) if name in _NAMES or not _NAMES]
+def _chosen_test_names(loader: Any, case: Any) -> Any:
+    names = _original_test_names(loader, case)
+    return [name for name in names if name in _NAMES or not _NAMES]
 
 
 def _stop_choosing() -> None:
-    """A runner that the tests themselves start runs all of its own."""
+    """Let a runner that the tests themselves start run all of its own tests."""
     os.environ.pop("L2MAC_ONLY", None)
-    _LOADER.getTestCaseNames = _all_names
+    _LOADER.getTestCaseNames = _original_test_names
 
 
-def _on_run(runner: Any, suite: Any) -> Any:
+def _run(runner: Any, suite: Any) -> Any:
     _stop_choosing()
-    return _run(runner, suite)
+    return _original_run(runner, suite)
+
+
+def _is_chosen(item: Any) -> bool:
+    function = item.name.partition("[")[0]
+    if function not in _NAMES:
+        return False
+    if "" in _FILES:  # an inherited test is reported under its module's dotted name, with no file
+        return True
+    path = item.nodeid.partition("::")[0]
+    return path.split("/")[-1] in _FILES
 
 
 def pytest_collection_modifyitems(items: Any) -> None:
     if os.environ.get("L2MAC_ONLY"):
-        files = {file for file, _ in _TESTS}
-        named = [item for item in items if item.name.partition("[")[0] in _NAMES]
-        # An inherited test is reported under its module's dotted name, with no file.
-        items[:] = [item for item in named if "" in files or item.nodeid.partition("::")[0].split("/")[-1] in files]
+        items[:] = [item for item in items if _is_chosen(item)]
     _stop_choosing()
 
 
-_RUNNER: Any = unittest.TextTestRunner
-_LOADER.getTestCaseNames = _linked_names
-_RUNNER.run = _on_run
+_LOADER.getTestCaseNames = _chosen_test_names
+_RUNNER.run = _run

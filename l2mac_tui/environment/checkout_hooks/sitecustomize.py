@@ -1,4 +1,4 @@
-"""Loaded as a project's own Python starts in a checkout, so it must suit any version of Python 3.
+"""A project's own Python loads this when it starts in a checkout, so it must suit any version of Python 3.
 
 With no sandbox, an editable install would import the store's code. This leads such imports into the checkout.
 """
@@ -14,28 +14,41 @@ _STORE = os.environ.get("L2MAC_STORE", "")
 _CHECKOUT = os.environ.get("L2MAC_CHECKOUT", "")
 
 
-def _moved(path: str) -> str:
+def _in_checkout(path: str) -> str:
+    """Return the checkout's path for a file of the project's own code, and any other path as it is."""
     is_own_code = (path + os.sep).startswith(_STORE + os.sep) and "-packages" not in path
     is_interpreter = path.startswith(sys.base_prefix + os.sep) and sys.base_prefix.startswith(_STORE + os.sep)
-    return _CHECKOUT + path[len(_STORE) :] if is_own_code and not is_interpreter else path
+    if is_own_code and not is_interpreter:
+        return _CHECKOUT + path[len(_STORE) :]
+    return path
 
 
-class _IntoCheckout:
-    """For installs that find a package through a finder of their own."""
+class _CheckoutFinder:
+    """Redirects the installs that find a package through a finder of their own, and not through sys.path."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        later: Any = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
-        spec = next(filter(None, specs), None)
-        if spec is None or not spec.origin or _moved(spec.origin) == spec.origin:
+        spec = self._ask_later_finders(name, path, target)
+        if spec is None or not spec.origin:
             return spec
-        if not os.path.exists(_moved(spec.origin)):
+        origin = _in_checkout(spec.origin)
+        if origin == spec.origin:
+            return spec
+        if not os.path.exists(origin):
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-        return spec_from_file_location(name, _moved(spec.origin))
+        return spec_from_file_location(name, origin)
+
+    def _ask_later_finders(self, name: str, path: Any, target: Any) -> Any:
+        position = sys.meta_path.index(self)
+        for finder in sys.meta_path[position + 1 :]:
+            if hasattr(finder, "find_spec"):
+                spec = finder.find_spec(name, path, target)
+                if spec:
+                    return spec
+        return None
 
 
 if _STORE:
-    sys.path[:] = map(_moved, sys.path)
-    sys.meta_path.insert(0, _IntoCheckout())
+    sys.path[:] = [_in_checkout(folder) for folder in sys.path]
+    sys.meta_path.insert(0, _CheckoutFinder())
 if os.environ.get("L2MAC_ONLY"):
     __import__("l2mac_only")

@@ -1,6 +1,6 @@
-"""A proxy outside the sandbox, which adds the user's logins to downloads. So no script of a package can read them.
+"""This proxy adds the user's logins to downloads outside the sandbox, so that no package's script can read them.
 
-It opens TLS only for the registries that a login is for, with an authority that lasts as long as one process.
+It decrypts TLS only for the registries that a login is for. Its certificate authority lasts as long as one process.
 """
 
 import base64
@@ -14,9 +14,10 @@ import threading
 import warnings
 from collections.abc import Mapping
 from contextlib import closing, suppress
+from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -29,7 +30,10 @@ from l2mac_tui.environment.registries.logins import Logins, Origin
 from l2mac_tui.environment.registries.route import Route
 from l2mac_tui.environment.resources import Mount, Resources
 
-_SECONDS = 300
+_TIMEOUT_SECONDS = 300
+_POLL_SECONDS = 0.02  # how soon the server notices that it is to close
+_RELAY_BYTES = 1 << 20
+_TUNNEL_BYTES = 1 << 16
 _BUNDLE = Path("/run/l2mac/authorities.pem")
 _JAVA_BUNDLE = Path("/run/l2mac/authorities.p12")
 _JAVA_PASSWORD = "changeit"  # it guards only public certificates
@@ -37,12 +41,24 @@ _PROXY_VARIABLES = (
     "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "npm_config_proxy", "npm_config_https_proxy",
     "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY",
 )  # fmt: skip
+_NO_PROXY_VARIABLES = ("NO_PROXY", "no_proxy", "npm_config_noproxy")
 _BUNDLE_VARIABLES = (
     "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "npm_config_cafile",
     "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO",
 )  # fmt: skip
-_OF_ONE_HOP = {"connection", "proxy-connection", "proxy-authorization", "keep-alive", "transfer-encoding", "te", "host"}
+# These are about one connection, so a proxy does not pass them on.
+_HOP_HEADERS = {
+    "connection", "proxy-connection", "proxy-authorization", "keep-alive", "transfer-encoding", "te", "host",
+}  # fmt: skip
+_LOGIN_HEADER_ENDINGS = ("authorization", "token", "key")
 log = logging.getLogger(__name__)
+
+
+class _Upstream(NamedTuple):
+    """The user's own proxy."""
+
+    origin: Origin
+    login_headers: dict[str, str]
 
 
 class LoginProxy(ThreadingHTTPServer):
@@ -54,77 +70,93 @@ class LoginProxy(ThreadingHTTPServer):
         self.logins = logins
         self._route = route
         self._authority = trustme.CA(organization_name="l2mac-tui", organization_unit_name="login proxy")
-        self._as_host: dict[str, ssl.SSLContext] = {}
-        self._verifying = ssl.create_default_context()
+        self._server_contexts: dict[str, ssl.SSLContext] = {}  # by host
+        self._verifying_context = ssl.create_default_context()
         if route.authorities:
-            self._verifying.load_verify_locations(cadata=route.authorities)
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+            self._verifying_context.load_verify_locations(cadata=route.authorities)
+        threading.Thread(target=self.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
 
     def close(self) -> None:
         self.shutdown()
         self.server_close()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """The default would write to the screen."""
+        """Log the error. The default would write it to the screen."""
         log.debug("a connection through the login proxy broke", exc_info=True)
 
     def resources(self, *, for_java: bool) -> Resources:
-        """Return what makes each package manager use this proxy, and believe it."""
+        """Return what makes each package manager use this proxy and trust its certificates."""
         bundle = self._authority.cert_pem.bytes() + self._route.authorities.encode()
         variables = dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{self.server_port}")
-        variables |= dict.fromkeys(("NO_PROXY", "no_proxy", "npm_config_noproxy"), "")
+        variables |= dict.fromkeys(_NO_PROXY_VARIABLES, "")
         variables |= dict.fromkeys(_BUNDLE_VARIABLES, str(_BUNDLE))
         mounts = [Mount(_BUNDLE, content=bundle)]
         if for_java:
-            options = [
-                f"-D{kind}.proxyHost=127.0.0.1 -D{kind}.proxyPort={self.server_port}" for kind in ("http", "https")
-            ]
-            options += ["-Dhttp.nonProxyHosts=", "-Daether.connector.http.useSystemProperties=true"]
-            options += [
-                f"-Djavax.net.ssl.trustStore={_JAVA_BUNDLE} -Djavax.net.ssl.trustStorePassword={_JAVA_PASSWORD}"
-            ]
-            variables["JAVA_TOOL_OPTIONS"] = " ".join(options)
+            variables["JAVA_TOOL_OPTIONS"] = _java_options(self.server_port)
             mounts.append(Mount(_JAVA_BUNDLE, content=_java_trust_store(bundle)))
         return Resources(variables=variables, mounts=tuple(mounts))
 
-    def context_as(self, host: str) -> ssl.SSLContext:
-        if host not in self._as_host:
+    def server_context(self, host: str) -> ssl.SSLContext:
+        """Return a TLS context with which this proxy answers in the name of `host`."""
+        if host not in self._server_contexts:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            # Through a proxy, Node looks for the second name where the registry has only an IP address.
-            self._authority.issue_cert(host, "localhost").configure_cert(context)
-            self._as_host[host] = context
-        return self._as_host[host]
+            # Through a proxy, Node looks for the name "localhost" if the registry has only an IP address.
+            certificate = self._authority.issue_cert(host, "localhost")
+            certificate.configure_cert(context)
+            self._server_contexts[host] = context
+        return self._server_contexts[host]
 
-    def upstream_for(self, origin: Origin) -> tuple[Origin, dict[str, str]] | None:
-        """Return the user's own proxy, with the header that logs in to it."""
+    def upstream_for(self, origin: Origin) -> _Upstream | None:
+        """Return the user's own proxy, if the way to `origin` leads through one."""
         address = self._route.proxies.get(origin.scheme)
         if not address or proxy_bypass_environment(f"{origin.host}:{origin.port}", self._route.proxies):
             return None
-        parts = urlsplit(address if "://" in address else f"http://{address}")
-        login = base64.b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
-        return Origin.of(parts.geturl()), {"Proxy-Authorization": f"Basic {login}"} if parts.username else {}
+        if "://" not in address:
+            address = f"http://{address}"
+        parts = urlsplit(address)
+        headers = {}
+        if parts.username:
+            login = unquote(f"{parts.username}:{parts.password or ''}")
+            headers["Proxy-Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+        return _Upstream(Origin.of(parts.geturl()), headers)
 
     def connection_to(self, origin: Origin, *, with_tls: bool) -> http.client.HTTPConnection:
         upstream = self.upstream_for(origin)
-        _, host, port = upstream[0] if upstream else origin
+        next_hop = upstream.origin if upstream else origin
+        connection: http.client.HTTPConnection
         if with_tls:
-            is_unverified = not self._route.unverified.isdisjoint((origin.host, f"{origin.host}:{origin.port}"))
-            context = _unverifying() if is_unverified else self._verifying
-            connection: http.client.HTTPConnection = http.client.HTTPSConnection(
-                host, port, timeout=_SECONDS, context=context
+            connection = http.client.HTTPSConnection(
+                next_hop.host, next_hop.port, timeout=_TIMEOUT_SECONDS, context=self._client_context(origin)
             )
         else:
-            connection = http.client.HTTPConnection(host, port, timeout=_SECONDS)
+            connection = http.client.HTTPConnection(next_hop.host, next_hop.port, timeout=_TIMEOUT_SECONDS)
         if upstream and origin.scheme == "https":
-            connection.set_tunnel(origin.host, origin.port, upstream[1])
+            connection.set_tunnel(origin.host, origin.port, upstream.login_headers)
         return connection
 
+    def _client_context(self, origin: Origin) -> ssl.SSLContext:
+        """Return a TLS context that checks the registry's certificate, unless the user's settings say not to."""
+        names = (origin.host, f"{origin.host}:{origin.port}")
+        if self._route.unverified.isdisjoint(names):
+            return self._verifying_context
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+        return context
 
-def _unverifying() -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = False
-    context.verify_mode = ssl.CERT_NONE
-    return context
+
+def _java_options(port: int) -> str:
+    properties = {
+        "http.proxyHost": "127.0.0.1",
+        "http.proxyPort": port,
+        "https.proxyHost": "127.0.0.1",
+        "https.proxyPort": port,
+        "http.nonProxyHosts": "",
+        "aether.connector.http.useSystemProperties": "true",
+        "javax.net.ssl.trustStore": _JAVA_BUNDLE,
+        "javax.net.ssl.trustStorePassword": _JAVA_PASSWORD,
+    }
+    return " ".join(f"-D{name}={value}" for name, value in properties.items())
 
 
 def _java_trust_store(bundle: bytes) -> bytes:
@@ -133,12 +165,13 @@ def _java_trust_store(bundle: bytes) -> bytes:
         # Some old authorities in every system's list break today's rules, and a warning would be written on the screen.
         with warnings.catch_warnings(action="ignore"), suppress(ValueError):
             certificates.append(x509.load_pem_x509_certificate(text))
-    named = [pkcs12.PKCS12Certificate(each, b"%d" % number) for number, each in enumerate(certificates)]
-    return pkcs12.serialize_java_truststore(named, serialization.BestAvailableEncryption(_JAVA_PASSWORD.encode()))
+    named = [pkcs12.PKCS12Certificate(certificate, b"%d" % number) for number, certificate in enumerate(certificates)]
+    encryption = serialization.BestAvailableEncryption(_JAVA_PASSWORD.encode())
+    return pkcs12.serialize_java_truststore(named, encryption)
 
 
 class _Handler(BaseHTTPRequestHandler):
-    """One connection from the sandbox."""
+    """Serves one connection from the sandbox."""
 
     server: LoginProxy
     protocol_version = "HTTP/1.1"
@@ -146,7 +179,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def setup(self) -> None:
         super().setup()
-        self._opened: Origin | None = None  # the registry whose TLS this connection now speaks
+        self._tls_origin: Origin | None = None  # the registry in whose name this connection now speaks TLS
         self._connections: dict[Origin, http.client.HTTPConnection] = {}
 
     def finish(self) -> None:
@@ -156,103 +189,138 @@ class _Handler(BaseHTTPRequestHandler):
         self.connection.close()
 
     def log_message(self, format: str, *args: Any) -> None:
-        """The default would write to the screen."""
+        """Do nothing. The default would write to the screen."""
 
     def do_CONNECT(self) -> None:
         origin = Origin.of(f"https://{self.path}")
-        if not self.server.logins.are_for(origin):
+        if self.server.logins.are_for(origin):
+            self._decrypt(origin)
+        else:
             self._tunnel(origin)
-            return
-        self._agree()
-        self.request = self.server.context_as(origin.host).wrap_socket(self.connection, server_side=True)
-        super().setup()
-        self._opened = origin
-        self.close_connection = False
 
-    def _agree(self) -> None:
-        self.send_response_only(200)
+    def _send_ok(self) -> None:
+        self.send_response_only(HTTPStatus.OK)
         self.end_headers()
 
+    def _send_unreachable(self, origin: Origin, error: Exception) -> None:
+        # Package managers print this line, and little else.
+        reason = f"l2mac-tui cannot reach {origin.host}: {error}"
+        self.send_error(HTTPStatus.BAD_GATEWAY, reason.encode("ascii", "replace").decode())
+
+    def _decrypt(self, origin: Origin) -> None:
+        """Answer in the registry's name, so that logins can be added to the requests that follow."""
+        self._send_ok()
+        context = self.server.server_context(origin.host)
+        self.request = context.wrap_socket(self.connection, server_side=True)
+        super().setup()  # makes rfile and wfile use the new socket
+        self._tls_origin = origin
+        self.close_connection = False
+
     def _tunnel(self, origin: Origin) -> None:
+        """Pass the encrypted bytes on as they are."""
         self.close_connection = True
         with closing(self.server.connection_to(origin, with_tls=False)) as connection:
             try:
                 connection.connect()
             except OSError as error:
-                self._fail(origin, error)
+                self._send_unreachable(origin, error)
                 return
-            self._agree()
+            self._send_ok()
             with suppress(OSError):
-                _pass_between(self.connection, connection.sock)
-
-    def _fail(self, origin: Origin, error: Exception) -> None:
-        # Package managers print this line, and little else.
-        self.send_error(502, f"l2mac-tui cannot reach {origin.host}: {error}".encode("ascii", "replace").decode())
+                _copy_both_ways(self.connection, connection.sock)
 
     def _forward(self) -> None:
-        origin = self._opened or Origin.of(self.path)
+        origin = self._tls_origin or Origin.of(self.path)
         if "transfer-encoding" in self.headers:
-            self.send_error(411)
+            self.send_error(HTTPStatus.LENGTH_REQUIRED)
             return
-        body = self.rfile.read(int(self.headers.get("content-length", 0))) or None
+        length = int(self.headers.get("content-length", 0))
+        body = self.rfile.read(length) or None
         try:
-            response = self._ask(origin, body)
+            response = self._send_request(origin, body)
         except (OSError, http.client.HTTPException) as error:
-            self._fail(origin, error)
+            self._send_unreachable(origin, error)
             return
         with response:
             self._relay(response)
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = _forward
 
-    def _ask(self, origin: Origin, body: bytes | None) -> http.client.HTTPResponse:
-        parts = urlsplit(self.path if "://" in self.path.partition("?")[0][:8] else f"//host{self.path}")
-        target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-        headers = {name: value for name, value in self.headers.items() if name.lower() not in _OF_ONE_HOP}
-        # A script may download with the user's logins, but not publish or delete.
-        if self.command in ("GET", "HEAD") or (self.command == "POST" and parts.path.endswith("/git-upload-pack")):
-            headers = self._with_logins(headers, origin)
-        if origin.scheme == "http" and (upstream := self.server.upstream_for(origin)):
-            target = f"http://{origin.host}:{origin.port}{target}"
-            headers |= upstream[1]
-        if earlier := self._connections.get(origin):
-            with suppress(OSError, http.client.HTTPException):  # the server may have closed it meanwhile
+    def _send_request(self, origin: Origin, body: bytes | None) -> http.client.HTTPResponse:
+        target, headers = self._target_and_headers(origin)
+        earlier = self._connections.get(origin)
+        if earlier:
+            try:
                 earlier.request(self.command, target, body, headers)
                 return earlier.getresponse()
-            earlier.close()
-        connection = self._connections[origin] = self.server.connection_to(origin, with_tls=origin.scheme == "https")
+            except (OSError, http.client.HTTPException):  # the server may have closed it meanwhile
+                earlier.close()
+        connection = self.server.connection_to(origin, with_tls=origin.scheme == "https")
+        self._connections[origin] = connection
         connection.request(self.command, target, body, headers)
         return connection.getresponse()
 
+    def _target_and_headers(self, origin: Origin) -> tuple[str, dict[str, str]]:
+        """Return what to ask the next server for, and with which headers."""
+        address = self.path
+        start = address.partition("?")[0][: len("https://")]
+        if "://" not in start:
+            address = f"//host{address}"  # or a path that starts with // would be read as a host
+        parts = urlsplit(address)
+        target = parts.path or "/"
+        if parts.query:
+            target += f"?{parts.query}"
+
+        headers = {name: value for name, value in self.headers.items() if name.lower() not in _HOP_HEADERS}
+        # A script may download with the user's logins, but not publish or delete.
+        is_git_fetch = self.command == "POST" and parts.path.endswith("/git-upload-pack")
+        if self.command in ("GET", "HEAD") or is_git_fetch:
+            headers = self._with_logins(headers, origin)
+
+        if origin.scheme == "http":
+            upstream = self.server.upstream_for(origin)
+            if upstream:
+                target = f"http://{origin.host}:{origin.port}{target}"
+                headers |= upstream.login_headers
+        return target, headers
+
     def _with_logins(self, headers: Mapping[str, str], origin: Origin) -> dict[str, str]:
-        """Only in the headers that carry logins, since a server may repeat others in its reply."""
-        return {
-            name: self.server.logins.unmask(value, origin)
-            if name.lower().endswith(("authorization", "token", "key"))
-            else value
-            for name, value in headers.items()
-        }
+        """Put the real logins only in the headers that are meant for them. A server may repeat others in its reply."""
+        unmasked = dict(headers)
+        for name, value in headers.items():
+            if name.lower().endswith(_LOGIN_HEADER_ENDINGS):
+                unmasked[name] = self.server.logins.unmask(value, origin)
+        return unmasked
 
     def _relay(self, response: http.client.HTTPResponse) -> None:
         self.send_response_only(response.status, response.reason)
         for name, value in response.getheaders():
-            if name.lower() not in _OF_ONE_HOP:
+            if name.lower() not in _HOP_HEADERS:
                 self.send_header(name, value)
-        is_in_chunks = response.length is None
-        if is_in_chunks:
+        is_chunked = response.length is None
+        if is_chunked:
             self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        while data := response.read1(1 << 20):
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data) if is_in_chunks else data)
-        if is_in_chunks:
+
+        while data := response.read1(_RELAY_BYTES):
+            if is_chunked:
+                data = b"%x\r\n%s\r\n" % (len(data), data)
+            self.wfile.write(data)
+        if is_chunked:
             self.wfile.write(b"0\r\n\r\n")
-        elif response.length:  # it broke off, which the client must see
+        elif response.length:  # the response broke off, which the client must see
             self.close_connection = True
 
 
-def _pass_between(one: socket.socket, other: socket.socket) -> None:
-    while ready := select.select([one, other], [], [], _SECONDS)[0]:
-        for source in ready:
-            if not (data := source.recv(1 << 16)):
+def _copy_both_ways(client: socket.socket, server: socket.socket) -> None:
+    """Copy bytes between the sockets until one of them closes, or both have been silent for too long."""
+    peers = {client: server, server: client}
+    while True:
+        readable, _, _ = select.select([client, server], [], [], _TIMEOUT_SECONDS)
+        if not readable:
+            return
+        for source in readable:
+            data = source.recv(_TUNNEL_BYTES)
+            if not data:
                 return
-            (other if source is one else one).sendall(data)
+            peers[source].sendall(data)

@@ -1,4 +1,4 @@
-"""The proxies and certificates by which the user's own package managers reach a registry."""
+"""Finds the proxies and certificates by which the user's own package managers reach a registry."""
 
 import re
 import ssl
@@ -11,25 +11,38 @@ from l2mac_tui.environment.registries.logins import origins_in
 from l2mac_tui.environment.registries.user_settings import CERTIFICATES, text_of
 
 _NPM_SETTING = re.compile(r"^\s*(cafile|https-proxy|proxy|strict-ssl)\s*=\s*\"?([^\"\s]+)", re.MULTILINE)
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----", re.ASCII)
 
 
 class Route(NamedTuple):
-    proxies: dict[str, str]  # by scheme, and under "no" the hosts that need none
-    authorities: str  # certificates
+    proxies: dict[str, str]  # by scheme; the key "no" has the hosts that need no proxy
+    authorities: str  # the certificates to trust, as PEM
     unverified: set[str]  # hosts whose certificates the user's settings do not check
 
 
 def route_of(variables: Mapping[str, str]) -> Route:
-    """`variables` are those of the process."""
+    """Return the route for a process that has these environment variables."""
     npmrc = text_of(Path.home() / ".npmrc")
-    npm = dict(_NPM_SETTING.findall(npmrc))
-    proxies = {"http": npm.get("proxy", ""), "https": npm.get("https-proxy") or npm.get("proxy", "")}
-    files = [variables.get(name) for name in CERTIFICATES] + [npm.get("cafile"), ssl.get_default_verify_paths().cafile]
-    texts = "\n".join(text_of(Path(file).expanduser()) for file in dict.fromkeys(files) if file)
-    certificates = re.findall(r"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----", texts, re.ASCII)
-    unverified = set(f"{variables.get('UV_INSECURE_HOST', '')} {variables.get('PIP_TRUSTED_HOST', '')}".split())
-    if npm.get("strict-ssl") == "false":
-        unverified |= {origin.host for origin in origins_in(npmrc)}
-    return Route(
-        proxies | getproxies_environment(), "".join(f"{each}\n" for each in dict.fromkeys(certificates)), unverified
-    )
+    npm_settings = dict(_NPM_SETTING.findall(npmrc))
+
+    http_proxy = npm_settings.get("proxy", "")
+    proxies = {"http": http_proxy, "https": npm_settings.get("https-proxy") or http_proxy}
+    proxies |= getproxies_environment()
+
+    files = [variables.get(name) for name in CERTIFICATES]
+    files.append(npm_settings.get("cafile"))
+    files.append(ssl.get_default_verify_paths().cafile)
+
+    unverified: set[str] = set()
+    for name in ("UV_INSECURE_HOST", "PIP_TRUSTED_HOST"):
+        unverified.update(variables.get(name, "").split())
+    if npm_settings.get("strict-ssl") == "false":
+        unverified.update(origin.host for origin in origins_in(npmrc))
+    return Route(proxies, _certificates_in(files), unverified)
+
+
+def _certificates_in(files: list[str | None]) -> str:
+    """Return the certificates that these files hold, each once."""
+    texts = [text_of(Path(file).expanduser()) for file in dict.fromkeys(files) if file]
+    certificates = _CERTIFICATE.findall("\n".join(texts))
+    return "".join(f"{certificate}\n" for certificate in dict.fromkeys(certificates))
