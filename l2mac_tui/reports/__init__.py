@@ -1,1 +1,1 @@
-"""What a run has to show for itself, in words and as JSON."""
+"""Says what a run has achieved, in words and as JSON."""

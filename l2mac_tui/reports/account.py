@@ -1,4 +1,4 @@
-"""The one account of a run: what was built, what the checks could see, and each concern.
+"""Gives the one account of a run: what was built, what the checks could see, and each concern.
 
 A run's last lines, `report`, the screen and the pull request description all give these same sentences.
 """
@@ -9,18 +9,13 @@ from l2mac_tui.evaluator.suites.files import is_code
 from l2mac_tui.journal.events import Completed
 from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.journal.state.run_state import State
+from l2mac_tui.reports import requirement_status
 from l2mac_tui.reports.concerns import concerns_of
-from l2mac_tui.reports.requirement_status import (
-    RequirementStatus,
-    changed_nothing,
-    fault_lines,
-    proven,
-    statuses,
-    working,
-)
+from l2mac_tui.reports.requirement_status import RequirementStatus
 from l2mac_tui.text import brief_list, count, one_line
 
 _LISTED_CHECKS = 6
+_LISTED_NAMES = 3
 
 
 def lines(state: State) -> list[str]:
@@ -33,42 +28,67 @@ def concern_lines(state: State) -> list[str]:
 
 
 def summary(state: State) -> list[str]:
-    rows = statuses(state)
+    rows = requirement_status.statuses(state)
     sentences = [
         _about_work(state),
         _about_checks(state),
-        _about_old_tests(state),
-        about_tests(state, rows),
-        about_review(state, rows),
+        _about_updated_tests(state),
+        _about_requirements(state, rows),
+        _about_review(state, rows),
     ]
     return [sentence for sentence in sentences if sentence]
 
 
+def proof_remarks(completion: Completed) -> list[str]:
+    """Say what was learnt by running an instruction's tests on the files from before its work."""
+    failed_before = completion.failed_before
+    proven = [name for name, tests in failed_before.items() if tests]
+    passed_before = [name for name, tests in failed_before.items() if not tests]
+    remarks = _labelled("updated to new behaviour", list(completion.updated_tests))
+    remarks += _labelled("proven", proven)
+    remarks += _labelled("its tests passed before it too", passed_before)
+    for name, reason in list(completion.untried.items())[:_LISTED_NAMES]:
+        remarks.append(f"{name} not tried before it: {reason}")
+    return remarks
+
+
+def _labelled(label: str, names: list[str]) -> list[str]:
+    """Return one phrase that lists the names, or no phrase if there are none."""
+    if not names:
+        return []
+    return [f"{label}: {brief_list(names)}"]
+
+
 def _about_work(state: State) -> str:
-    finished = count(sum(item.status == "done" for item in state.registry.instructions), "instruction")
-    changed = {change.path for record in state.history.work() for change in record.commit.changes}
-    paths = sorted(changed, key=lambda path: (not is_code(path), path))
-    if not paths or changed_nothing(state):
-        return f"{finished} completed."
-    return f"{finished} completed, with changes to {one_line(brief_list(paths, 3))}."
+    done = [item for item in state.registry.instructions if item.status == "done"]
+    instructions = count(len(done), "instruction")
+    changed: set[str] = set()
+    for record in state.history.work():
+        changed.update(change.path for change in record.commit.changes)
+    if not changed or requirement_status.changed_nothing(state):
+        return f"{instructions} completed."
+    code_first = sorted(changed, key=lambda path: (not is_code(path), path))
+    paths = one_line(brief_list(code_first, _LISTED_NAMES))
+    return f"{instructions} completed, with changes to {paths}."
 
 
 def _about_checks(state: State) -> str:
     checked = state.position.checked
     if not state.settings.checks:
         return "The checks are turned off."
-    if not (checked and checked.results):
+    if not checked or not checked.results:
         return "No check has run."
     parts = [_about_check(result) for result in checked.results[:_LISTED_CHECKS]]
     if len(checked.results) > _LISTED_CHECKS:
         parts.append(f"{len(checked.results) - _LISTED_CHECKS} more")
     sentences = [f"Checks: {'; '.join(parts)}."]
     if checked.failing:
-        sentences.append(f"Still failing: {brief_list(checked.failing, 3)}.")
+        sentences.append(f"Still failing: {brief_list(checked.failing, _LISTED_NAMES)}.")
     if state.tests.flaky:
-        sentences.append(f"Flaky: {brief_list(sorted(state.tests.flaky), 3)}.")
-    if changed := sorted(state.position.changed_since_checks):
-        sentences.append(f"The checks have not run since {brief_list(changed, 3)} changed.")
+        sentences.append(f"Flaky: {brief_list(sorted(state.tests.flaky), _LISTED_NAMES)}.")
+    changed = sorted(state.position.changed_since_checks)
+    if changed:
+        sentences.append(f"The checks have not run since {brief_list(changed, _LISTED_NAMES)} changed.")
     return " ".join(sentences)
 
 
@@ -85,61 +105,65 @@ def _about_check(result: CheckResult) -> str:
     return f"{result.name} passed"
 
 
-def _about_old_tests(state: State) -> str:
-    completions = (item.completion for item in state.registry.instructions if item.completion)
-    every = (test for completion in completions for test in completion.updated_tests)
-    present = dict.fromkeys(state.tests.successors.get(test, test) for test in every)
+def _about_updated_tests(state: State) -> str:
+    tests = state.tests
+    current_names = []
+    for item in state.registry.instructions:
+        if item.completion:
+            current_names += [tests.successors.get(test, test) for test in item.completion.updated_tests]
     # The user has never seen the earlier version of a test that this run wrote.
-    updated = [test for test in present if test in state.tests.original or not state.tests.knows(test)]
+    updated = [test for test in dict.fromkeys(current_names) if test in tests.original or not tests.knows(test)]
     if not updated:
         return ""
-    return f"Updated to expect new behaviour: {brief_list(updated, 3)}."
+    return f"Updated to expect new behaviour: {brief_list(updated, _LISTED_NAMES)}."
 
 
-def _named(heading: str, names: list[str]) -> list[str]:
-    return [f"{heading}: {brief_list(names)}"] if names else []
-
-
-def proof_remarks(completion: Completed) -> list[str]:
-    tried = completion.failed_before
-    return [
-        *_named("updated to new behaviour", list(completion.updated_tests)),
-        *_named("proven", [name for name in tried if tried[name]]),
-        *_named("its tests passed before it too", [name for name in tried if not tried[name]]),
-        *(f"{name} not tried before it: {why}" for name, why in list(completion.untried.items())[:3]),
-    ]
-
-
-def about_tests(state: State, rows: list[RequirementStatus]) -> str:
-    if not (state.requirements and state.tests.per_test_results):
+def _about_requirements(state: State, rows: list[RequirementStatus]) -> str:
+    if not state.requirements or not state.tests.per_test_results:
         return ""
     shown = [row for row in rows if row.status == "shown"]
-    parts = [
-        f"{len(shown)} of {len(rows)} requirements have passing tests",
-        *([f"{proven(rows)} proven by a test that failed before the work"] if shown else []),
-        *_named("passed before it too", [row.id for row in shown if row.proof == "passed_before"]),
-        *_named("not tried before it", [row.id for row in shown if row.proof is None]),
-        *_named("open", [row.id for row in rows if row.status == "open"]),
-    ]
+    parts = [f"{len(shown)} of {len(rows)} requirements have passing tests"]
+    if shown:
+        parts.append(f"{requirement_status.proven(rows)} proven by a test that failed before the work")
+    parts += _labelled("passed before it too", [row.id for row in shown if row.proof == "passed_before"])
+    parts += _labelled("not tried before it", [row.id for row in shown if row.proof is None])
+    parts += _labelled("open", [row.id for row in rows if row.status == "open"])
     return f"{'; '.join(parts)}."
 
 
-def about_review(state: State, rows: list[RequirementStatus]) -> str:
-    if (seen := working(rows)) is None:
+def _about_review(state: State, rows: list[RequirementStatus]) -> str:
+    working = requirement_status.working(rows)
+    if working is None:
         return "No reviewer has tried it."
-    judged = {row.id: row.judgement for row in rows if row.judgement}
-    who = "The scripted reviewer" if state.start.demo else "The reviewer, a model,"
+    reviewer = "The scripted reviewer" if state.start.demo else "The reviewer, a model,"
     if state.requirements:
-        parts = [f"{who} saw {seen} of {len(rows)} working"]
-        for word in ("fails", "partly", "untested"):
-            parts += _named(word, [name for name, judgement in judged.items() if judgement.verdict == word])
-        parts += _named("not reviewed", [row.id for row in rows if not row.judgement])
+        parts = [f"{reviewer} saw {working} of {len(rows)} working", *_review_gaps(rows)]
     else:
-        parts = [f"{who} judged the task: {rows[0].verdict_in_words}"]
-    if state.requirements and (stale := sum(row.is_stale for row in rows)):
+        parts = [f"{reviewer} judged the task: {rows[0].verdict_in_words}"]
+    not_run = [row for row in rows if row.judgement and not row.judgement.has_run]
+    if not_run and state.start.domain.commands:
+        parts.append(f"{count(len(not_run), 'verdict')} given without running anything")
+
+    text = f"{'; '.join(parts)}."
+    if state.review.findings:
+        text += f" {_about_faults(state)}"
+    return text
+
+
+def _review_gaps(rows: list[RequirementStatus]) -> list[str]:
+    """Name the requirements that the reviewer did not see working, and count the stale verdicts."""
+    parts = []
+    for verdict in ("fails", "partly", "untested"):
+        names = [row.id for row in rows if row.judgement and row.judgement.verdict == verdict]
+        parts += _labelled(verdict, names)
+    parts += _labelled("not reviewed", [row.id for row in rows if not row.judgement])
+    stale = sum(row.is_stale for row in rows)
+    if stale:
         parts.append(f"{count(stale, 'verdict')} stale, from before the last changes")
-    if state.start.domain.commands and (unrun := sum(not judgement.has_run for judgement in judged.values())):
-        parts.append(f"{count(unrun, 'verdict')} given without running anything")
-    fates = Counter(words for _, words in fault_lines(state))
-    faults = ", ".join(f"{number} {words}" for words, number in fates.items())
-    return f"{'; '.join(parts)}." + (f" It found {count(fates.total(), 'fault')}: {faults}." if faults else "")
+    return parts
+
+
+def _about_faults(state: State) -> str:
+    by_status = Counter(status for _, status in requirement_status.fault_lines(state))
+    numbers = ", ".join(f"{number} {status}" for status, number in by_status.items())
+    return f"It found {count(by_status.total(), 'fault')}: {numbers}."

@@ -1,4 +1,7 @@
-"""Why a run that has reached its end still needs a look. With any of these it exits with status 4."""
+"""Says why a run that has reached its end still needs a look. With any concern, it exits with status 4.
+
+Each kind of concern has a function here that yields its sentences, or nothing if all is well.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
@@ -22,7 +25,11 @@ Kind = Literal[
     "unchecked",
 ]
 EXIT_STATUS = 4
-_NAMED = 4
+_LISTED_NAMES = 4
+_LISTED_REASONS = 2
+_LONGEST_NAME = 120
+_LONGEST_QUOTATION = 200
+_HASH_LENGTH = 10
 
 
 class Concern(NamedTuple):
@@ -31,7 +38,7 @@ class Concern(NamedTuple):
 
 
 def concerns_of(state: State) -> list[Concern]:
-    """There is at most one of each kind. Before the end, only what finished instructions did can be one."""
+    """Return at most one concern of each kind. Before the end, only the work of finished instructions raises any."""
     texts: dict[Kind, Iterable[str]] = {}
     if state.program_has_ended:
         texts["nothing_changed"] = _nothing_changed(state)
@@ -43,9 +50,14 @@ def concerns_of(state: State) -> list[Concern]:
     texts["test_removed"] = _test_removed(state)
     texts["test_loosened"] = _test_loosened(state)
     texts["check_loosened"] = _check_loosened(state)
-    texts["work_given_up"] = (*_work_given_up(state), *_withheld(state))
-    concerns = (Concern(kind, " ".join(sentences)) for kind, sentences in texts.items())
-    return [concern for concern in concerns if concern.text]
+    texts["work_given_up"] = (*_work_given_up(state), *_withheld_secrets(state))
+
+    concerns = []
+    for kind, sentences in texts.items():
+        text = " ".join(sentences)
+        if text:
+            concerns.append(Concern(kind, text))
+    return concerns
 
 
 def exit_status(state: State) -> tuple[int, str]:
@@ -57,13 +69,20 @@ def exit_status(state: State) -> tuple[int, str]:
 
 
 def _names(names: Iterable[str]) -> str:
-    return brief_list([one_line(name, 120) for name in dict.fromkeys(names)], _NAMED)
+    """List the first few names, each once."""
+    shortened = [one_line(name, _LONGEST_NAME) for name in dict.fromkeys(names)]
+    return brief_list(shortened, _LISTED_NAMES)
 
 
 def _reasons(reasons: Iterable[str]) -> Iterator[str]:
-    given = [f"“{one_line(reason, 200).rstrip('.')}”" for reason in dict.fromkeys(reasons) if reason.strip()]
-    if given:
-        yield f"The reason given: {brief_list(given, 2)}."
+    """Yield a sentence that quotes the agents' reasons, if they gave any."""
+    quotations = []
+    for reason in dict.fromkeys(reasons):
+        if reason.strip():
+            text = one_line(reason, _LONGEST_QUOTATION).rstrip(".")
+            quotations.append(f"“{text}”")
+    if quotations:
+        yield f"The reason given: {brief_list(quotations, _LISTED_REASONS)}."
 
 
 def _nothing_changed(state: State) -> Iterator[str]:
@@ -74,77 +93,96 @@ def _nothing_changed(state: State) -> Iterator[str]:
 def _check_failing(state: State) -> Iterator[str]:
     checked = state.position.checked
     if state.settings.checks and checked and checked.blocks and not checked.baseline:
-        yield f"These checks fail: {_names(result.name for result in checked.results if result.blocks)}."
+        failing = [result.name for result in checked.results if result.blocks]
+        yield f"These checks fail: {_names(failing)}."
         yield "`check` shows why. Fix that, or have it fixed with `replan`."
 
 
 def _unchecked(state: State) -> Iterator[str]:
     if not state.settings.checks:
         return
-    checked = state.position.checked
-    blind = [result for result in checked.results if result.blind] if checked else []
-    for result in blind[:_NAMED]:
-        yield result.blindness
-    if blind:
-        yield "Broken code could pass. Get the tests running, or set their command with `resume --check`."
-        yield "Then run `check`."
-    elif left := _never_got_to_pass(state):
-        yield f"The suite was blind at the start, and {count(len(left), 'old test')} still cannot guard the code:"
-        yield f"{_names(left)}. Have that fixed with `replan`."
-    elif checked and checked.uncovered:
-        more = " and more" if len(checked.uncovered) > _NAMED else ""
-        yield f"No test ran the changes to {_names(checked.uncovered[:_NAMED])}{more}."
-        yield "Try them yourself, or have tests written with `replan`."
-
-    if stale := _changed_since_checks(state):
-        yield f"The checks have not run since {_names(stale)} changed. Run `check`."
+    yield from _gaps_in_the_tests(state)
+    changed = _changed_since_checks(state)
+    if changed:
+        yield f"The checks have not run since {_names(changed)} changed. Run `check`."
     if not state.tests.is_compared:
         yield "A test was weakened, and the run ended before its earlier version met the last code. Read the diff."
-    if untried := _loosened(state, "untried"):
-        yield f"The run changed {_names(each.name for each in untried)}, which would not run in a copy of the files,"
+    untried = [change.name for change in _loosened(state, "untried")]
+    if untried:
+        yield f"The run changed {_names(untried)}, which would not run in a copy of the files,"
         yield "so nothing shows that they are as strict as before. Read their diff."
 
 
-def _never_got_to_pass(state: State) -> list[str]:
-    """New tests that pass must not make a blind suite look sound."""
+def _gaps_in_the_tests(state: State) -> Iterator[str]:
+    """Describe only the worst of the ways in which the tests could miss broken code."""
+    checked = state.position.checked
+    if checked and any(result.blind for result in checked.results):
+        blind = [result for result in checked.results if result.blind]
+        for result in blind[:_LISTED_NAMES]:
+            yield result.blindness
+        yield "Broken code could pass. Get the tests running, or set their command with `resume --check`."
+        yield "Then run `check`."
+    elif left := _old_tests_that_never_passed(state):
+        yield f"The suite was blind at the start, and {count(len(left), 'old test')} still cannot guard the code:"
+        yield f"{_names(left)}. Have that fixed with `replan`."
+    elif checked and checked.uncovered:
+        paths = _names(checked.uncovered[:_LISTED_NAMES])
+        if len(checked.uncovered) > _LISTED_NAMES:
+            paths += " and more"
+        yield f"No test ran the changes to {paths}."
+        yield "Try them yourself, or have tests written with `replan`."
+
+
+def _old_tests_that_never_passed(state: State) -> list[str]:
+    """Return what is left of a suite that was blind at the start. New tests that pass must not make it look sound."""
     tests = state.tests
-    if not (tests.baseline and any(result.blind for result in tests.baseline.results)):
+    was_blind = tests.baseline and any(result.blind for result in tests.baseline.results)
+    if not was_blind:
         return []
-    failing = tests.known_failures.intersection(state.position.checked.failing if state.position.checked else ())
+    failing: set[str] = set()
+    if state.position.checked:
+        failing.update(tests.known_failures.intersection(state.position.checked.failing))
     if not state.accepts_blind_suite:  # the run went on because making these pass seemed to be its task
         return sorted(failing)
-    left = failing | {test for test in tests.skipped - state.passing if "::" in test}
-    return sorted(left) if is_too_many(len(left), len(tests.original)) else []
+    skipped = {test for test in tests.skipped - state.passing if "::" in test}
+    left = failing | skipped
+    if is_too_many(len(left), len(tests.original)):
+        return sorted(left)
+    return []
 
 
 def _changed_since_checks(state: State) -> list[str]:
     """Return the code that the user has changed, and what an agent wrote whose instruction was then skipped."""
     position = state.position
-    by_user = filter(is_code, position.changed_since_checks)
-    by_agents = (path for path in position.written_since_checks if not path.endswith(MARKDOWN_SUFFIXES))
-    # What the checks write themselves changes again each time that they run.
-    by_checks = position.checked.changed_under if position.checked else ()
-    return sorted({*by_user, *by_agents}.difference(by_checks))
+    by_user = {path for path in position.changed_since_checks if is_code(path)}
+    by_agents = {path for path in position.written_since_checks if not path.endswith(MARKDOWN_SUFFIXES)}
+    changed = by_user | by_agents
+    if position.checked:
+        # What the checks write themselves changes again each time that they run.
+        changed.difference_update(position.checked.changed_under)
+    return sorted(changed)
 
 
 def _requirement_open(state: State) -> Iterator[str]:
     rows = requirement_status.statuses(state)
     untested = [row.id for row in rows if row.status == "open"]
-    empty = [row.id for row in rows if row.status == "shown" and state.tests.empty.issuperset(row.tests)]
+    with_empty_tests = [row.id for row in rows if row.status == "shown" and state.tests.empty.issuperset(row.tests)]
     if untested:
         yield f"No passing test shows {brief_list(untested)}."
         closing = [item.completion for item in state.registry.instructions if item.author == "control"]
         if closing and closing[-1]:
-            yield f"The last agent said: “{one_line(closing[-1].summary, 200)}”"
-    if empty:
-        yield f"The tests of {brief_list(empty)} would pass with any code."
-    if untested or empty:
+            yield f"The last agent said: “{one_line(closing[-1].summary, _LONGEST_QUOTATION)}”"
+    if with_empty_tests:
+        yield f"The tests of {brief_list(with_empty_tests)} would pass with any code."
+    if untested or with_empty_tests:
         yield "That work may be missing. Try it yourself, or have it finished with `replan`."
 
 
 def _fault_open(state: State) -> Iterator[str]:
-    findings = state.review.findings
-    left = [each.fault.title for each in findings if requirement_status.fate_of(state, each) in ("open", "changed")]
+    left = []
+    for finding in state.review.findings:
+        if requirement_status.fault_status(state, finding) in ("open", "changed"):
+            left.append(finding.fault.title)
     rows = requirement_status.statuses(state)
     failing = [row.id for row in rows if row.judgement and row.judgement.verdict == "fails"]
     if left:
@@ -156,7 +194,7 @@ def _fault_open(state: State) -> Iterator[str]:
 
 
 def _test_removed(state: State) -> Iterator[str]:
-    removed = {test: why for test, why in state.tests.removed.items() if test in state.tests.original}
+    removed = {test: reason for test, reason in state.tests.removed.items() if test in state.tests.original}
     if removed:
         yield f"The run removed {count(len(removed), 'test')} from before it: {_names(removed)}."
         yield from _reasons(removed.values())
@@ -164,38 +202,51 @@ def _test_removed(state: State) -> Iterator[str]:
 
 
 def _loosened(state: State, kind: ev.LoosenedKind) -> list[ev.Loosened]:
-    return [each for each in state.tests.loosened.values() if each.kind == kind]
+    return [change for change in state.tests.loosened.values() if change.kind == kind]
 
 
 def _test_loosened(state: State) -> Iterator[str]:
-    if loosened := _loosened(state, "test"):
-        yield f"The run loosened {_names(each.name for each in loosened)}: the earlier version fails on the new code."
-        yield from _reasons(each.reason for each in loosened)
+    changes = _loosened(state, "test")
+    if changes:
+        names = _names(change.name for change in changes)
+        yield f"The run loosened {names}: the earlier version fails on the new code."
+        yield from _reasons(change.reason for change in changes)
         yield "Read the change with `diff`, and roll it back if it hides a bug."
 
 
 def _check_loosened(state: State) -> Iterator[str]:
-    if loosened := _loosened(state, "check"):
-        yield f"The run changed the settings of {_names(each.name for each in loosened)},"
-        yield "and the new code does not pass under the earlier ones."
-        yield from _reasons(each.reason for each in loosened)
+    changes = _loosened(state, "check")
+    if changes:
+        names = _names(change.name for change in changes)
+        yield f"The run changed the settings of {names}, and the new code does not pass under the earlier ones."
+        yield from _reasons(change.reason for change in changes)
         yield "Read the change with `diff`, and roll it back unless you want it."
 
 
 def _work_given_up(state: State) -> Iterator[str]:
-    completions = [item.completion for item in state.registry.instructions if item.completion]
-    given_up = [completion for completion in completions if completion.given_up]
-    if not given_up:
+    paths: list[str] = []
+    reasons = []
+    commits = []
+    for item in state.registry.instructions:
+        completion = item.completion
+        if completion and completion.given_up:
+            paths += completion.given_up
+            reasons.append(completion.given_up_reason)
+            commits += [commit[:_HASH_LENGTH] for commit in completion.given_up_in]
+    if not paths:
         return
-    yield f"Changes to {_names(path for each in given_up for path in each.given_up)} were left out in a conflict."
-    yield from _reasons(each.given_up_reason for each in given_up)
-    if commits := [commit[:10] for each in given_up for commit in each.given_up_in]:
+    yield f"Changes to {_names(paths)} were left out in a conflict."
+    yield from _reasons(reasons)
+    if commits:
         yield f"Git still has them, in {_names(commits)}."
     yield "Check that the version which landed is enough."
 
 
-def _withheld(state: State) -> Iterator[str]:
-    last = state.registry.by_id.get(state.registry.completed[-1]) if state.registry.completed else None
+def _withheld_secrets(state: State) -> Iterator[str]:
+    registry = state.registry
+    if not registry.completed:
+        return
+    last = registry.by_id.get(registry.completed[-1])
     if last and last.completion and last.completion.withheld:
         yield f"The branch lacks {_names(last.completion.withheld)} as it is on disk, since it holds a secret."
         yield "Take the secret out and commit it, or have git ignore it."

@@ -1,4 +1,4 @@
-"""Events in words: the lines of a headless run, and the objects that `--json` prints."""
+"""Puts events into words: the lines of a headless run, and the objects that `--json` prints."""
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
@@ -9,7 +9,7 @@ from l2mac_tui.llm.protocol import Json
 from l2mac_tui.machine.halts import larger_window
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.signals import Notice, Output, Retrying, Signal, Waiting, with_lane
-from l2mac_tui.reports import account, report, requirement_status
+from l2mac_tui.reports import account, json_parts, report, requirement_status
 from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.text import brief_list, count, one_line
 
@@ -19,29 +19,49 @@ RESTARTS = {
     "edited": "the instruction was edited",
     "settings": "the model, its effort or the window changed",
 }
-_LISTED = 50
+_MOST_CLOSING_LINES = 50  # of requirements, and again of faults
+_HASH_LENGTH = 7
 
 
 def spending(state: State) -> str:
-    """What is spent, against the limit that applies."""
+    """Say what has been spent, against the limit that applies."""
     settings = state.settings
     usage = state.spending.total
-    is_priced = bool(price_of(state.model, settings.prices) or (usage.cost and not usage.unpriced))
-    dollars = f"${usage.cost:.2f} / ${settings.max_cost:g}" if is_priced or usage.cost else ""
-    tokens = (
-        f"{usage.unpriced:,} / {settings.max_tokens:,} tokens (price unknown)"
-        if usage.unpriced or not is_priced
-        else ""
-    )
-    return " and ".join(filter(None, (dollars, tokens)))
+    is_all_priced = usage.cost > 0 and not usage.unpriced
+    is_priced = bool(price_of(state.model, settings.prices)) or is_all_priced
+    parts = []
+    if is_priced or usage.cost:
+        parts.append(f"${usage.cost:.2f} / ${settings.max_cost:g}")
+    if usage.unpriced or not is_priced:
+        parts.append(f"{usage.unpriced:,} / {settings.max_tokens:,} tokens (price unknown)")
+    return " and ".join(parts)
 
 
 def model_label(state: State) -> str:
-    """Of the agent that is due."""
-    return "scripted model, not an AI" if state.start.demo else state.model.label
+    """Name the model of the agent that is due."""
+    if state.start.demo:
+        return "scripted model, not an AI"
+    return state.model.label
 
 
-def _about_window(state: State, model: ModelInfo) -> str:
+def cautions(state: State) -> list[str]:
+    """Return warnings about the context windows and about the program."""
+    lines = []
+    for model in state.models.values():
+        warning = _window_warning(state, model)
+        if warning and warning not in lines:
+            lines.append(warning)
+    registry = state.registry
+    if state.settings.parallel > 1 and len(registry.instructions) > 1 and not registry.has_waits:
+        lines.append("No instruction has an `after`, so each follows the one before and none runs beside another.")
+    if not state.planning and any(item.covers for item in registry.instructions):
+        uncovered = state.uncovered()
+        if uncovered:
+            lines.append(f"No instruction covers {brief_list(uncovered)}.")
+    return lines
+
+
+def _window_warning(state: State, model: ModelInfo) -> str:
     wanted = state.settings.context_window
     window = state.window_of(model)
     if not model.window and not wanted:
@@ -51,40 +71,38 @@ def _about_window(state: State, model: ModelInfo) -> str:
     return ""
 
 
-def cautions(state: State) -> list[str]:
-    lines = list(dict.fromkeys(filter(None, (_about_window(state, model) for model in state.models.values()))))
-    if state.settings.parallel > 1 and len(state.registry.instructions) > 1 and not state.registry.has_waits:
-        lines.append("No instruction has an `after`, so each follows the one before and none runs beside another.")
-    if (
-        not state.planning
-        and any(item.covers for item in state.registry.instructions)
-        and (uncovered := state.uncovered())
-    ):
-        lines.append(f"No instruction covers {brief_list(uncovered)}.")
-    return lines
-
-
 def ending(state: State) -> str:
     """Say how the run has ended, and what it cost."""
-    number = len(concerns_of(state))
-    word = f"Done, with {count(number, 'concern')}" if number else "Done"
+    heading = "Done"
+    concerns = concerns_of(state)
+    if concerns:
+        heading += f", with {count(len(concerns), 'concern')}"
     requests = count(state.spending.total.requests, "request")
-    return f"{word}: {requests}, {report.cost_by_model(state, unless_one=True)}."
+    cost = report.cost_by_model(state, unless_one=True)
+    return f"{heading}: {requests}, {cost}."
 
 
 def outcome(state: State) -> str:
-    """Give a finished run's last lines."""
+    """Return a finished run's last lines."""
     return f"{ending(state)} " + "\n".join(account.lines(state))
 
 
 def closing_lines(state: State) -> list[str]:
-    """A line for each requirement, and for each fault that is left. Of a long list, those in doubt."""
+    """Return a line for each requirement and each open fault. Of many requirements, list only those in doubt."""
     rows = requirement_status.statuses(state)
-    shown = rows if len(rows) <= _LISTED else [row for row in rows if row.is_in_doubt][:_LISTED]
-    more = [f"`report` has the other {len(rows) - len(shown):,}."] if len(shown) < len(rows) else []
-    left = (finding.fault for finding in state.review.findings if requirement_status.fate_of(state, finding) == "open")
-    faults = [f"Not mended: {one_line(fault.title)}: {one_line(fault.text, 300)}" for fault in left]
-    return [*(row.line for row in shown), *more, *faults[:_LISTED]]
+    shown = rows
+    if len(rows) > _MOST_CLOSING_LINES:
+        in_doubt = [row for row in rows if row.is_in_doubt]
+        shown = in_doubt[:_MOST_CLOSING_LINES]
+    lines = [row.line for row in shown]
+    if len(shown) < len(rows):
+        lines.append(f"`report` has the other {len(rows) - len(shown):,}.")
+
+    findings = state.review.findings
+    open_faults = [finding.fault for finding in findings if requirement_status.fault_status(state, finding) == "open"]
+    for fault in open_faults[:_MOST_CLOSING_LINES]:
+        lines.append(f"Not fixed: {one_line(fault.title)}: {one_line(fault.text, 300)}")
+    return lines
 
 
 def verdict(result: CheckResult) -> str:
@@ -92,19 +110,35 @@ def verdict(result: CheckResult) -> str:
 
 
 def verdicts(checked: ev.Checked) -> str:
-    return "; ".join(map(verdict, checked.results)) or "no checks"
+    if not checked.results:
+        return "no checks"
+    return "; ".join(verdict(result) for result in checked.results)
 
 
 def narrate(state: State, blobs: Blobs, signal: Signal) -> Json | None:
-    """An object with `event`, `text` and `instruction`, or None for what is not worth a line."""
+    """Return an object with `event`, `text` and `instruction`, or None for a signal that is not worth a line."""
     lane, signal = with_lane(signal)
     state = state.in_lane(lane)
-    line = (_about_a_lane(state, signal) if lane else None) or _about_the_run(state, blobs, signal)
+    line = None
+    if lane:
+        line = _lane_line(signal)
+    if line is None:
+        line = _run_line(state, blobs, signal)
+    if line is None:
+        return None
+    line.setdefault("instruction", lane or _instruction_at_work(state))
+    return line
+
+
+def _instruction_at_work(state: State) -> str | None:
     agent = state.position.agent
-    return line and line | {"instruction": line.get("instruction", lane or (agent and agent.started.instruction))}
+    if not agent:
+        return None
+    return agent.started.instruction
 
 
-def _about_a_lane(state: State, signal: Signal) -> Json | None:
+def _lane_line(signal: Signal) -> Json | None:
+    """Describe the events that mean something else in a lane."""
     match signal:
         case ev.Committed(commit):  # it gets its hash, and a `commit` line, when it lands
             return {"event": "write", "text": commit.label.subject}
@@ -112,79 +146,35 @@ def _about_a_lane(state: State, signal: Signal) -> Json | None:
             text = f"conflict with what has landed, in {brief_list(conflicts)}; its agent resolves it"
             return {"event": "conflict", "text": text, "paths": list(conflicts)}
         case ev.Halted(kind, reason):
-            text = f"asks: {reason}" if kind == "question" else f"halted: {reason}"
-            return {"event": "lane_halted", "text": one_line(text, 1000), "kind": kind}
+            verb = "asks" if kind == "question" else "halted"
+            return {"event": "lane_halted", "text": one_line(f"{verb}: {reason}", 1000), "kind": kind}
     return None
 
 
-def _about_the_run(state: State, blobs: Blobs, signal: Signal) -> Json | None:
+def _run_line(state: State, blobs: Blobs, signal: Signal) -> Json | None:
     match signal:
         case ev.LandingBegan(commits=commits) if commits:
-            text = f"landing {count(len(commits), 'commit')}, up to {commits[-1].hash[:7]}"
+            text = f"landing {count(len(commits), 'commit')}, up to {commits[-1].hash[:_HASH_LENGTH]}"
             return {"event": "landing", "text": text, "instruction": signal.completed.instruction}
-        case ev.Committed(commit):
-            label = commit.label
-            text = f"{commit.hash[:7]} {label.subject}"
-            return {
-                "event": "commit",
-                "text": text,
-                "hash": commit.hash,
-                "origin": label.origin,
-                "instruction": label.instruction,
-            }
-        case ev.Spent(instruction, usage):
-            return {
-                "event": "request",
-                "text": spending(state),
-                "instruction": instruction,
-                "model": signal.model,
-                "usage": report.usage_of(usage),
-            }
-        case ev.CallEnded(call, ok):
-            text = f"{call.name}: {one_line(blobs.get(signal.text), 160)}"
-            is_last = call.kind == "complete" and ok and not state.position.agent  # its agent has gone
-            own = {"instruction": state.registry.completed[-1]} if is_last and state.registry.completed else {}
-            if ok and state.position.agent and call.kind not in ("ask", "revise"):
-                arguments = context_window.arguments_of(blobs, state.position.agent, call)
-                text = f"{call.name} {one_line(context_window.subject_of(arguments), 100)}"
-            return {"event": "tool", "text": text, "name": call.name, "kind": call.kind, "ok": ok, **own}
-        case ev.AgentStarted(instruction, reason):
-            what = "Planning"
-            registry = state.registry
-            if state.review.batch:
-                what = f"Reviewing {brief_list(state.review.batch.requirements)}"
-            elif instruction:
-                place = f"{registry.number_of(instruction)}/{len(registry.instructions)}"
-                what = f"[{place}] {registry.by_id[instruction].title}"
-            what += "" if state.choice == (state.settings.model or "") else f" (on {signal.model.label})"
-            text = what if reason == "new" else f"{what}: a new agent, because {RESTARTS[reason]}"
-            return {"event": "agent", "text": text, "instruction": instruction, "reason": reason}
+        case ev.Committed():
+            return _commit_line(signal)
+        case ev.Spent():
+            return _request_line(state, signal)
+        case ev.CallEnded():
+            return _tool_line(state, blobs, signal)
+        case ev.AgentStarted():
+            return _agent_line(state, signal)
         case ev.Planned():
-            titles = [
-                f"  {number}. {item.title}" + (report.waits(state, item) if item.is_open else f" ({item.status})")
-                for number, item in enumerate(state.registry.instructions, 1)
-            ]
-            proposed = [f"The planner adds the check: {command}" for command in signal.checks]
-            return {"event": "program", "text": "\n".join(["The program:", *titles, *proposed, *cautions(state)])}
+            return _program_line(state, signal)
         case ev.Revised(drafts):
-            return {
-                "event": "program",
-                "text": f"Program revised ({brief_list([d.title for d in drafts.values()])}): {signal.reason}",
-            }
+            titles = [draft.title for draft in drafts.values()]
+            return {"event": "program", "text": f"Program revised ({brief_list(titles)}): {signal.reason}"}
         case ev.Reviewed():
-            judged = "; ".join(f"{name} {given.verdict}" for name, given in signal.verdicts.items())
-            faults = [f"    fault: {one_line(fault.title)}" for fault in signal.faults]
-            return {"event": "reviewed", "text": "\n".join([judged, *faults])}
-        case ev.Checked(results=results):
-            text = f"before the run, {verdicts(signal)}" if signal.baseline else verdicts(signal)
-            statuses = [{"name": result.name, "status": result.status} for result in results]
-            return {"event": "checks", "text": text, "results": statuses}
-        case ev.Completed(instruction):
-            notes = report.remarks(signal)
-            notes = "; ".join(filter(None, [notes, *account.proof_remarks(signal)]))
-            heading = f"completed ({notes})" if notes else "completed"
-            text = f"{heading}: {one_line(signal.summary)} [{spending(state)}]"
-            return {"event": "completed", "text": text, "instruction": instruction}
+            return _review_line(signal)
+        case ev.Checked():
+            return _checks_line(signal)
+        case ev.Completed():
+            return _completed_line(state, signal)
         case Retrying(reason, seconds):
             return {"event": "retry", "text": f"{reason} Trying again in {seconds:g} s.", "seconds": seconds}
         case Notice(text):
@@ -194,3 +184,93 @@ def _about_the_run(state: State, blobs: Blobs, signal: Signal) -> Json | None:
         case Output(text):
             return {"event": "output", "text": text}
     return None
+
+
+def _commit_line(event: ev.Committed) -> Json:
+    commit = event.commit
+    return {
+        "event": "commit",
+        "text": f"{commit.hash[:_HASH_LENGTH]} {commit.label.subject}",
+        "hash": commit.hash,
+        "origin": commit.label.origin,
+        "instruction": commit.label.instruction,
+    }
+
+
+def _request_line(state: State, event: ev.Spent) -> Json:
+    return {
+        "event": "request",
+        "text": spending(state),
+        "instruction": event.instruction,
+        "model": event.model,
+        "usage": json_parts.usage(event.usage),
+    }
+
+
+def _tool_line(state: State, blobs: Blobs, event: ev.CallEnded) -> Json:
+    call = event.call
+    agent = state.position.agent
+    if event.ok and agent and call.kind not in ("ask", "revise"):
+        arguments = context_window.arguments_of(blobs, agent, call)
+        text = f"{call.name} {one_line(context_window.subject_of(arguments), 100)}"
+    else:
+        text = f"{call.name}: {one_line(blobs.get(event.text), 160)}"
+    line: Json = {"event": "tool", "text": text, "name": call.name, "kind": call.kind, "ok": event.ok}
+    # After its last call the agent has gone, so it can no longer say whose call this was.
+    was_last_call = call.kind == "complete" and event.ok and not agent
+    if was_last_call and state.registry.completed:
+        line["instruction"] = state.registry.completed[-1]
+    return line
+
+
+def _agent_line(state: State, event: ev.AgentStarted) -> Json:
+    registry = state.registry
+    if state.review.batch:
+        text = f"Reviewing {brief_list(state.review.batch.requirements)}"
+    elif event.instruction:
+        number = registry.number_of(event.instruction)
+        title = registry.by_id[event.instruction].title
+        text = f"[{number}/{len(registry.instructions)}] {title}"
+    else:
+        text = "Planning"
+    if state.choice != (state.settings.model or ""):
+        text += f" (on {event.model.label})"
+    if event.reason != "new":
+        text += f": a new agent, because {RESTARTS[event.reason]}"
+    return {"event": "agent", "text": text, "instruction": event.instruction, "reason": event.reason}
+
+
+def _program_line(state: State, event: ev.Planned) -> Json:
+    lines = ["The program:"]
+    for number, item in enumerate(state.registry.instructions, 1):
+        if item.is_open:
+            lines.append(f"  {number}. {item.title}{report.waits_for(state, item)}")
+        else:
+            lines.append(f"  {number}. {item.title} ({item.status})")
+    lines += [f"The planner adds the check: {command}" for command in event.checks]
+    lines += cautions(state)
+    return {"event": "program", "text": "\n".join(lines)}
+
+
+def _review_line(event: ev.Reviewed) -> Json:
+    judged = "; ".join(f"{name} {given.verdict}" for name, given in event.verdicts.items())
+    faults = [f"    fault: {one_line(fault.title)}" for fault in event.faults]
+    return {"event": "reviewed", "text": "\n".join([judged, *faults])}
+
+
+def _checks_line(event: ev.Checked) -> Json:
+    text = verdicts(event)
+    if event.baseline:
+        text = f"before the run, {text}"
+    results = [{"name": result.name, "status": result.status} for result in event.results]
+    return {"event": "checks", "text": text, "results": results}
+
+
+def _completed_line(state: State, event: ev.Completed) -> Json:
+    remarks = [report.remarks(event), *account.proof_remarks(event)]
+    notes = "; ".join(remark for remark in remarks if remark)
+    heading = "completed"
+    if notes:
+        heading += f" ({notes})"
+    text = f"{heading}: {one_line(event.summary)} [{spending(state)}]"
+    return {"event": "completed", "text": text, "instruction": event.instruction}

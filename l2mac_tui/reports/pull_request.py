@@ -1,73 +1,129 @@
-"""A pull request's description: what was asked, what was done, and what shows it."""
+"""Writes a pull request's description: what was asked, what was done, and what shows it."""
 
 import re
 
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.reports import account, narration, report, requirement_status
 from l2mac_tui.reports.concerns import concerns_of
+from l2mac_tui.reports.requirement_status import RequirementStatus
+from l2mac_tui.reports.tables import escape_markdown
 from l2mac_tui.text import brief_list, count, one_line, printable, shorten
 
+# These lengths are in characters.
+_LONGEST_ACCOUNT = 4000
 _LONGEST_TASK = 3000
-_LONGEST_SUMMARY = 1000
+_LONGEST_CONCERN = 2000
+_LONGEST_PARAGRAPH = 1000
+_LONGEST_PHRASE = 400
+_LISTED_TESTS = 6
+_ESCAPED_UNDERSCORE_IN_A_WORD = re.compile(r"(?<=[^\W_])\\_(?=[^\W_])")
 
 
-def _plain(text: str, limit: int = 400) -> str:
-    return _escaped(one_line(text, limit))
+def description(state: State) -> str:
+    summary = " ".join(account.summary(state))
+    sections = {
+        "Summary": [_inline(summary, _LONGEST_ACCOUNT)],
+        "Concerns": [f"- {_inline(concern.text, _LONGEST_CONCERN)}" for concern in concerns_of(state)],
+        "Task": _task(state),
+        "Changes": _changes(state),
+        "Requirements": _requirements(state),
+        "Faults that the reviewer found": _faults(state),
+        "Checks": _checks(state),
+        "Remarks": _remarks(state),
+    }
+    parts = []
+    for heading, lines in sections.items():
+        if lines:
+            parts.append(f"## {heading}")
+            parts.append("\n".join(lines))
+    requests = count(state.spending.total.requests, "request")
+    cost = _inline(report.cost_by_model(state))
+    parts.append(f"Written with l2mac-tui: {requests}, {cost}.")
+    return "\n\n".join(parts)
 
 
-def _escaped(text: str) -> str:
-    """An underscore inside a word means nothing to Markdown."""
-    return re.sub(r"(?<=[^\W_])\\_(?=[^\W_])", "_", report.escaped(text))
+def _inline(text: str, limit: int = _LONGEST_PHRASE) -> str:
+    """Return the text as one line that Markdown shows as it is."""
+    return _escape(one_line(text, limit))
+
+
+def _escape(text: str) -> str:
+    """Escape the text for Markdown, except for underscores inside words, which mean nothing there."""
+    return _ESCAPED_UNDERSCORE_IN_A_WORD.sub("_", escape_markdown(text))
+
+
+def _task(state: State) -> list[str]:
+    """Quote the task, and each later request for a new plan."""
+    requests = [state.task]
+    requests += [replan.words for _, replan in state.registry.replans]
+    text = "\n\n".join(request for request in requests if request)
+    text = printable(shorten(text, _LONGEST_TASK))
+    return [f"> {_escape(line)}".rstrip() for line in text.split("\n")]
+
+
+def _changes(state: State) -> list[str]:
+    lines = []
+    for item in state.registry.instructions:
+        if item.completion:
+            summary = _inline(item.completion.summary, _LONGEST_PARAGRAPH)
+            lines.append(f"- **{_inline(item.title)}**: {summary}")
+    return lines
 
 
 def _requirements(state: State) -> list[str]:
     lines = []
     for row in requirement_status.statuses(state):
-        tests = _plain(brief_list(row.tests, 6), 1000)
-        evidence = {"shown": f"passing: {tests}", "open": "no passing test shows it", "n/a": "not measured"}
-        box = "x" if (row.status == "shown" or row.judgement) and not row.is_in_doubt else " "
-        lines.append(f"- [{box}] {_plain(row.id)}: {_plain(row.text)} ({evidence[row.status]})")
-        lines.append(f"  - {row.claim_in_words.capitalize()}; {_plain(row.proof_in_words)}.")
+        lines.append(f"- {_checkbox(row)} {_inline(row.id)}: {_inline(row.text)} ({_evidence(row)})")
+        lines.append(f"  - {row.claim_in_words.capitalize()}; {_inline(row.proof_in_words)}.")
         if row.judgement:
-            lines.append(f"  - Reviewer: {row.verdict_in_words}. {_plain(row.judgement.evidence)}")
+            lines.append(f"  - Reviewer: {row.verdict_in_words}. {_inline(row.judgement.evidence)}")
     if state.tests.evidence:
-        lines += [
-            "",
-            "The agents that wrote the code chose these tests. Proven means that one failed before their work.",
-        ]
+        lines.append("")
+        lines.append(
+            "The agents that wrote the code chose these tests. Proven means that one failed before their work."
+        )
     return lines
+
+
+def _checkbox(row: RequirementStatus) -> str:
+    has_evidence = row.status == "shown" or row.judgement is not None
+    if has_evidence and not row.is_in_doubt:
+        return "[x]"
+    return "[ ]"
+
+
+def _evidence(row: RequirementStatus) -> str:
+    if row.status == "shown":
+        tests = brief_list(row.tests, _LISTED_TESTS)
+        return f"passing: {_inline(tests, _LONGEST_PARAGRAPH)}"
+    if row.status == "open":
+        return "no passing test shows it"
+    return "not measured"
+
+
+def _faults(state: State) -> list[str]:
+    faults = requirement_status.fault_lines(state)
+    return [f"- {_inline(finding.fault.title)}: {status}" for finding, status in faults]
+
+
+def _checks(state: State) -> list[str]:
+    checked = state.position.checked
+    if not checked:
+        return ["No check has run."]
+    return [f"- {_inline(narration.verdict(result))}" for result in checked.results]
 
 
 def _remarks(state: State) -> list[str]:
     items = state.registry.instructions
-    left = [item.title for item in items if item.is_open]
+    remarks = []
+    if not state.done:
+        left = [item.title for item in items if item.is_open]
+        remarks.append(f"The run is not finished. Still to do: {brief_list(left) or 'planning'}.")
     skipped = [item.title for item in items if item.status == "skipped"]
-    remarks = [
-        f"The run is not finished. Still to do: {brief_list(left) or 'planning'}." if not state.done else "",
-        f"Skipped: {brief_list(skipped)}." if skipped else "",
-        *(f"{item.title}: {notes}." for item in items if (notes := report.remarks(item.completion))),
-    ]
-    return [f"- {_plain(remark, 1000)}" for remark in remarks if remark]
-
-
-def description(state: State) -> str:
-    checked = state.position.checked
-    usage = state.spending.total
-    asked = "\n\n".join(filter(None, [state.task, *(replan.words for _, replan in state.registry.replans)]))
-    done = [(item.title, item.completion.summary) for item in state.registry.instructions if item.completion]
-    parts = {
-        "Summary": [_plain(" ".join(account.summary(state)), 4000)],
-        "Concerns": [f"- {_plain(concern.text, 2000)}" for concern in concerns_of(state)],
-        "Task": [f"> {_escaped(line)}".rstrip() for line in printable(shorten(asked, _LONGEST_TASK)).split("\n")],
-        "Changes": [f"- **{_plain(title)}**: {_plain(summary, _LONGEST_SUMMARY)}" for title, summary in done],
-        "Requirements": _requirements(state),
-        "Faults that the reviewer found": [
-            f"- {_plain(f.fault.title)}: {fate}" for f, fate in requirement_status.fault_lines(state)
-        ],
-        "Checks": [f"- {_plain(narration.verdict(r))}" for r in checked.results] if checked else ["No check has run."],
-        "Remarks": _remarks(state),
-    }
-    body = "\n\n".join("\n".join([f"## {heading}", "", *lines]) for heading, lines in parts.items() if lines)
-    return (
-        f"{body}\n\nWritten with l2mac-tui: {count(usage.requests, 'request')}, {_plain(report.cost_by_model(state))}."
-    )
+    if skipped:
+        remarks.append(f"Skipped: {brief_list(skipped)}.")
+    for item in items:
+        notes = report.remarks(item.completion)
+        if notes:
+            remarks.append(f"{item.title}: {notes}.")
+    return [f"- {_inline(remark, _LONGEST_PARAGRAPH)}" for remark in remarks]

@@ -1,4 +1,4 @@
-"""How far "done" is true. For each requirement: what was claimed, what tests prove, and what the reviewer saw."""
+"""Gathers, for each requirement, what was claimed, what tests prove, and what the reviewer saw."""
 
 from typing import Literal, NamedTuple
 
@@ -7,12 +7,12 @@ from l2mac_tui.journal.state.run_state import Proof, State
 from l2mac_tui.text import one_line
 from l2mac_tui.verification.work import changed_anything
 
-Fate = Literal["open", "mending", "changed", "mended", "dropped"]
-_FATES = {
-    "open": "not mended",
-    "mending": "still to be mended",
+FaultStatus = Literal["open", "mending", "changed", "mended", "dropped"]  # as the JSON report has them
+_FAULT_STATUS_IN_WORDS = {
+    "open": "not fixed",
+    "mending": "still to be fixed",
     "changed": "worked on but not seen working",
-    "mended": "mended",
+    "mended": "fixed",
     "dropped": "dropped by you",
 }
 
@@ -26,76 +26,99 @@ class RequirementStatus(NamedTuple):
     proof: Proof | None
     why_untried: str
     judgement: Judgement | None
-    is_stale: bool
+    is_stale: bool  # the files have changed since the judgement
 
     @property
     def claim_in_words(self) -> str:
-        return "claimed" if self.is_claimed else "not claimed"
+        if self.is_claimed:
+            return "claimed"
+        return "not claimed"
 
     @property
     def proof_in_words(self) -> str:
-        if self.status != "shown":
-            return "no passing test" if self.status == "open" else "not measured by tests"
+        if self.status == "open":
+            return "no passing test"
+        if self.status == "n/a":
+            return "not measured by tests"
+        if self.proof == "failed_before":
+            return "proven"
         if self.proof:
-            return "proven" if self.proof == "failed_before" else "its tests passed before the work too"
-        return f"its tests pass, not tried before the work{': ' if self.why_untried else ''}{self.why_untried}"
+            return "its tests passed before the work too"
+        if self.why_untried:
+            return f"its tests pass, not tried before the work: {self.why_untried}"
+        return "its tests pass, not tried before the work"
 
     @property
     def verdict_in_words(self) -> str:
         if not self.judgement:
             return "not reviewed"
-        return f"{self.judgement.verdict} (stale)" if self.is_stale else self.judgement.verdict
+        if self.is_stale:
+            return f"{self.judgement.verdict} (stale)"
+        return self.judgement.verdict
 
     @property
     def is_in_doubt(self) -> bool:
+        if self.status == "open":
+            return True
         if self.judgement:
-            return self.judgement.verdict != "works" or self.status == "open"
-        return self.status == "open" or (self.status == "shown" and self.proof != "failed_before")
+            return self.judgement.verdict != "works"
+        return self.status == "shown" and self.proof != "failed_before"
 
     @property
     def line(self) -> str:
-        seen = f": {one_line(self.judgement.evidence, 300)}" if self.judgement else ""
-        review = f"reviewer: {self.verdict_in_words}{seen}" if self.judgement else self.verdict_in_words
+        review = self.verdict_in_words
+        if self.judgement:
+            review = f"reviewer: {review}: {one_line(self.judgement.evidence, 300)}"
         return f"{self.id} {one_line(self.text, 60)} | {self.claim_in_words}; {self.proof_in_words}; {review}"
 
 
 def statuses(state: State) -> list[RequirementStatus]:
-    """With no requirements, one for the whole task once that has been reviewed."""
-    statuses = state.requirement_statuses()
+    """Return a row for each requirement. A run with none gets one row for the whole task, once that is reviewed."""
+    status_by_id = state.requirement_statuses()
     tests = state.tests
     review = state.review
-    claimed = {name for item in state.registry.instructions if item.status == "done" for name in item.covers}
     texts = {requirement.id: requirement.text for requirement in state.requirements}
+    claimed: set[str] = set()
+    for item in state.registry.instructions:
+        if item.status == "done":
+            claimed.update(item.covers)
     if not texts and WHOLE_TASK in review.verdicts:
         texts = {WHOLE_TASK: "The task as a whole"}
         claimed = {WHOLE_TASK}
-    return [
-        RequirementStatus(
+
+    rows = []
+    for name, text in texts.items():
+        linked_tests = tests.evidence.get(name, ())
+        judgement = review.verdicts.get(name)
+        row = RequirementStatus(
             id=name,
             text=text,
-            is_claimed=name in claimed or bool(tests.evidence.get(name)),
-            status=statuses.get(name, "n/a"),
-            tests=tests.evidence.get(name, ()),
+            is_claimed=name in claimed or bool(linked_tests),
+            status=status_by_id.get(name, "n/a"),
+            tests=linked_tests,
             proof=tests.proof_of(name),
             why_untried=tests.untried.get(name, ""),
-            judgement=(judgement := review.verdicts.get(name)),
-            is_stale=bool(judgement and review.is_stale(judgement)),
+            judgement=judgement,
+            is_stale=judgement is not None and review.is_stale(judgement),
         )
-        for name, text in texts.items()
-    ]
+        rows.append(row)
+    return rows
 
 
 def proven(rows: list[RequirementStatus]) -> int:
+    """Count the requirements with a test that passes now and failed before the work."""
     return sum(row.status == "shown" and row.proof == "failed_before" for row in rows)
 
 
 def working(rows: list[RequirementStatus]) -> int | None:
-    """None before any review."""
+    """Count the requirements that the reviewer saw working. Return None before any review."""
     verdicts = [row.judgement.verdict for row in rows if row.judgement]
-    return verdicts.count("works") if verdicts else None
+    if not verdicts:
+        return None
+    return verdicts.count("works")
 
 
-def fate_of(state: State, finding: Finding) -> Fate:
+def fault_status(state: State, finding: Finding) -> FaultStatus:
     if not finding.instruction:
         return "open"
     item = state.registry.by_id.get(finding.instruction)
@@ -103,21 +126,32 @@ def fate_of(state: State, finding: Finding) -> Fate:
         return "dropped"
     if item.is_open:
         return "mending"
-    review = state.review
-    verdicts = [review.verdicts[name].verdict for name in finding.fault.retry if name in review.verdicts]
-    is_retried = finding.retried_in is not None and not set(finding.fault.retry).intersection(state.unjudged())
     if item.completion and "unchanged" in item.completion.marks:
         return "open"
-    return "mended" if is_retried and set(verdicts) == {"works"} else "changed"
+    if _is_seen_working(state, finding):
+        return "mended"
+    return "changed"
+
+
+def _is_seen_working(state: State, finding: Finding) -> bool:
+    """Tell whether the reviewer has tried the fault's requirements again, and found that they work."""
+    to_retry = set(finding.fault.retry)
+    if finding.retried_in is None or to_retry.intersection(state.unjudged()):
+        return False
+    judgements = state.review.verdicts
+    verdicts = {judgements[name].verdict for name in to_retry if name in judgements}
+    return verdicts == {"works"}
 
 
 def fault_lines(state: State) -> list[tuple[Finding, str]]:
-    return [(finding, _FATES[fate_of(state, finding)]) for finding in state.review.findings]
+    """Return each fault that the reviewer found, with its status in words."""
+    return [(finding, _FAULT_STATUS_IN_WORDS[fault_status(state, finding)]) for finding in state.review.findings]
 
 
 def changed_nothing(state: State) -> bool:
-    done = [item for item in state.registry.instructions if item.completion]
-    last = max(done, key=lambda item: item.starts[-1:], default=None)
-    if last and last.completion and last.completion.leaves_no_change and not state.current:
+    """Tell whether the run's instructions changed no file, or took all of their changes back."""
+    completed = [item for item in state.registry.instructions if item.completion]
+    last_started = max(completed, key=lambda item: item.starts[-1:], default=None)
+    if last_started and last_started.completion and last_started.completion.leaves_no_change and not state.current:
         return True
     return not any(changed_anything(state.history, item.id) for item in state.registry.instructions)

@@ -88,7 +88,7 @@ async def test_mending_stops_after_two_rounds_and_every_account_says_what_is_lef
     accounts = [report.render(rig.state, markdown=markdown) for markdown in (False, True)]
     for text in (narration.outcome(rig.state), *accounts, pull_request.description(rig.state)):
         assert "fails: R1" in text
-        assert "1 not mended" in text
+        assert "1 not fixed" in text
     assert "- [ ] R1" in pull_request.description(rig.state)
     assert "SEEN R1" in "".join(narration.closing_lines(rig.state))
 
@@ -163,10 +163,10 @@ def test_the_review_keeps_to_the_limits_and_pays_for_nothing_twice(command, serv
     assert "No reviewer has tried it" in command("resume", "--headless", "--no-review").out
     assert len(server.requests) == 1
     assert "The reviewer has" in command("review", "--headless", "--max-cost", 9, "--max-turns", 1, status=3).err
-    assert "1 not mended" in command("review", "--no-mend", "--headless", status=4).out
+    assert "1 not fixed" in command("review", "--no-mend", "--headless", status=4).out
     assert len(server.requests) == 3
     assert "new copy" not in server.requests[-1].results[0][2]
-    assert "1 mended" in command("review", "--headless").out
+    assert "1 fixed" in command("review", "--headless").out
     assert len(server.requests) == 5
 
 
@@ -184,7 +184,7 @@ def test_a_killed_review_goes_on_and_leaves_no_checkout(command, server):
             break
         if json.loads(command("status", "--json").out)["state"] == "done" and len(server.requests) > 5:
             break
-    assert "1 mended" in command("resume", "--headless").out
+    assert "1 fixed" in command("resume", "--headless").out
     assert len(server.requests) == 6
     assert set(command.rig.files()) == {"app.sh", "mended.txt"}
     assert not list((cache_of(root) / "checkouts").iterdir())
