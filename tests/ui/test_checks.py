@@ -1,6 +1,9 @@
 """The checks view: every failure, its output, and the way to its line."""
 
+import pytest
+
 from l2mac_tui.ui.panes.sheets import Location
+from tests.journal.test_stored_runs import unpack
 from tests.support.calls import complete, held_at, write
 from tests.support.rig import until
 from tests.support.screen import seated
@@ -51,3 +54,11 @@ async def test_a_failure_is_not_shown_as_current_once_the_agent_has_written_agai
         await seat.sees("✗ Paused. pytest: failed")
         await seat.drive("s", "c")
         await seat.sees("have not run since test_a.py changed", "changed since: test_a.py")
+
+
+@pytest.mark.parametrize("name", ["run-format-1.tar.gz", "run-format-2.tar.gz"])
+async def test_the_checks_of_a_run_from_an_earlier_release_are_shown(rig, name):
+    unpack(name, rig)
+    async with seated(rig, None) as seat:
+        await seat.press("c")
+        await seat.sees("pytest", "Passing")

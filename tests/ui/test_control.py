@@ -247,3 +247,9 @@ async def test_rolling_back_files_only_one_file_or_keeping_my_edits(rig, three):
         await seat.press("y")
         assert list(rig.files()) == ["mine.txt"]
         assert rig.statuses == ["pending"] * 3
+
+
+async def test_the_limits_dialog_shows_names_and_numbers_as_they_are(rig):
+    async with seated(rig, rig.spec("a", planner_model="mine-6.0", max_cost=1234567.5)) as seat:
+        await seat.press("comma")
+        await seat.sees("mine-6.0", "1234567.5")
