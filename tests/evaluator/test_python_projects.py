@@ -145,6 +145,23 @@ def test_a_project_whose_build_knows_its_needs_is_installed_with_its_test_extra(
     assert needs_of("", files, lambda path: files.get(path, "")).built == built
 
 
+@pytest.mark.parametrize(
+    ("groups", "declared"),
+    [
+        ('test = ["a", {include-group = "More_Tools"}]\nmore-tools = ["b"]', ["a", "b"]),
+        ('test = ["p[fast]"]', ["c"]),
+        ('test = ["a", "b >=", 1, {include-group = "absent"}, {include-group = 2}, {}]', ["a"]),
+        ('test = ["a"]\ndocs = "b"\nDocs = []', ["a"]),
+        ('test = "a"', []),
+        ('test = [{include-group = "b"}]\nb = [{include-group = "test"}]', []),
+    ],
+)
+def test_dependency_groups_are_resolved_and_what_is_half_written_counts_as_absent(groups, declared):
+    manifest = f'[project]\nname = "p"\noptional-dependencies.fast = ["c"]\n[dependency-groups]\n{groups}\n'
+    files = {"pyproject.toml": manifest}
+    assert needs_of("", files, lambda path: files.get(path, "")).declared == declared
+
+
 @pytest.mark.parametrize("setting", ["pip.conf", "user's uv.toml", "uv.toml", "tool.uv", "requirements"])
 async def test_a_private_name_goes_only_to_the_index_that_is_configured(
     rig, index, home, tmp_path, monkeypatch, setting
@@ -351,7 +368,7 @@ def test_only_what_decides_an_install_counts_as_a_change_to_setup_py(old, new, i
         needs_of("", [], lambda path, text=text: text if path == "setup.py" else "")
         for text in (script, script.replace(old, new))
     )
-    assert (before.statement == after.statement) == is_same
+    assert (before.install_inputs == after.install_inputs) == is_same
 
 
 async def test_a_lock_file_that_git_ignores_is_left_there(rig, tmp_path, monkeypatch):

@@ -17,13 +17,22 @@ from l2mac_tui.evaluator.projects.project import Installation, Problem, Project,
 from l2mac_tui.evaluator.tree import Tree, within
 
 _GRADLE_FILES = ("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts")
-_AT_HOME = 'export MAVEN_OPTS="-Duser.home=$HOME" GRADLE_USER_HOME="$HOME/.gradle"\n'  # Java does not read HOME
+_GRADLE_VERSION_FILES = ("gradle/libs.versions.toml", "gradle/wrapper/gradle-wrapper.properties")
+# Java does not read HOME.
+_SET_JAVA_USER_HOME = 'export MAVEN_OPTS="-Duser.home=$HOME" GRADLE_USER_HOME="$HOME/.gradle"\n'
 # Offline, Maven refuses what it fetched from a mirror that only the download was told of, unless it forgets the source.
 _MAVEN_OFFLINE = "--offline -Daether.enhancedLocalRepository.trackingFilename=_unused.repositories"
+_JVM_TEST_FOLDER = re.compile(r"src/(test|(common|jvm)Test)/")
 _LISTS_CRATES = re.compile(r'dependencies.{0,100}\](?:\s*+#[^\w"\n]*+)*+\s*+[\w"]')
+_RUST_TEST_MARKS = ("#[test]", "#[cfg(test)]", "tokio::test")
+_CARGO_TEST = "cargo test --workspace --offline --no-fail-fast"
+_CARGO_TEST_FAILED = 101  # its exit status
+_CLIPPY = "cargo clippy -V >/dev/null || exit 127; cargo clippy --workspace --offline --message-format=short"
 
 
 class Download(Installation):
+    """Runs a script that downloads a project's packages, whenever the script's inputs have changed."""
+
     def __init__(self, tree: Tree, folder: str, name: str, probe: str, script: str, inputs: list[str]) -> None:
         """With no `inputs` there is nothing to download."""
         self._folder = folder
@@ -39,113 +48,154 @@ class Download(Installation):
             self.problem = Problem(f"{program} is not on PATH", of_machine=True)
 
     async def prepare(self, runner: Runner) -> Problem | None:
-        stamp = Stamp(self._stamp_file, (self._inputs, runner.home))
-        if self.problem or not self._inputs or (stamp.holds() and runner.home.exists()):
+        if self.problem or not self._inputs:
             return self.problem
+        stamp = Stamp(self._stamp_file, (self._inputs, runner.home))
+        if stamp.is_current() and runner.home.exists():
+            return None
         what = f"the {self._name} packages"
-        if not (problem := await installs.install(runner, what, self._script, self._folder, NO_RESOURCES)):
-            stamp.set()
+        problem = await installs.install(runner, what, self._script, self._folder, NO_RESOURCES)
+        if not problem:
+            stamp.save()
         return problem
-
-
-def _modules(folders: list[str], roots: list[str]) -> dict[str, list[str]]:
-    """Each outermost root with the folders under it; any other folder stands alone."""
-    modules: dict[str, list[str]] = {}
-    for folder in folders:
-        modules.setdefault(next((root for root in roots if within(folder, root)), folder), []).append(folder)
-    return modules
-
-
-def _texts(tree: Tree, folders: list[str], *names: str) -> list[str]:
-    return [tree.text(posixpath.join(folder, name)) for folder in folders for name in names]
-
-
-def _reports(root: str, members: list[str], pattern: str) -> tuple[str, ...]:
-    return tuple(posixpath.normpath(f"{posixpath.relpath(member or '.', root or '.')}/{pattern}") for member in members)
-
-
-def _tests(tree: Tree, manifests: tuple[str, ...], check: Check, *, has_tests: bool) -> Check:
-    """An existing side project with no tests, such as an app's android/, is only compiled, and cannot halt a run."""
-    existed = any(tree.existed(posixpath.join(check.folder, name)) for name in manifests)
-    return (
-        replace(check, kind="static") if check.folder and existed and not has_tests else replace(check, must_build=True)
-    )
-
-
-def _has_jvm_tests(tree: Tree, root: str) -> bool:
-    return any(within(path, root) and re.search(r"src/(test|(common|jvm)Test)/", path) for path in tree.files)
 
 
 def cargo(tree: Tree, settings: Settings) -> list[Project]:
     folders = own_folders(tree, "Cargo.toml")
-    projects = []
-    workspaces = [folder for folder in folders if "[workspace" in _texts(tree, [folder], "Cargo.toml")[0]]
-    for root, members in _modules(folders, workspaces).items():
-        manifests = _texts(tree, members, "Cargo.toml")
-        has_crates = any(map(_LISTS_CRATES.search, manifests))
-        test = Check("cargo test", "cargo test --workspace --offline --no-fail-fast", "tests", root, failure_status=101)
-        has_tests = not root or bool(tree.words_in(root, ("#[test]", "#[cfg(test)]", "tokio::test")))
-        checks = [_tests(tree, ("Cargo.toml",), test, has_tests=has_tests)]
-        if tree.has(root, "clippy.toml", ".clippy.toml") or "lints.clippy" in manifests[0]:
-            command = (
-                "cargo clippy -V >/dev/null || exit 127; cargo clippy --workspace --offline --message-format=short"
-            )
-            checks.append(Check("cargo clippy", command, "static", root, if_missing="rustup component add clippy"))
-        download = Download(tree, root, "Cargo", "cargo --version", "cargo fetch", manifests if has_crates else [])
-        projects.append(Project(root, "cargo", download, checks))
-    return projects
+    workspaces = [folder for folder in folders if "[workspace" in _text(tree, folder, "Cargo.toml")]
+    return [_cargo_project(tree, root, members) for root, members in _members_by_root(folders, workspaces).items()]
+
+
+def _cargo_project(tree: Tree, root: str, members: list[str]) -> Project:
+    manifests = _texts(tree, members, "Cargo.toml")
+    has_tests = not root or bool(tree.words_in(root, _RUST_TEST_MARKS))
+    test = Check("cargo test", _CARGO_TEST, "tests", root, failure_status=_CARGO_TEST_FAILED)
+    checks = [_test_or_compile(tree, ("Cargo.toml",), test, has_tests=has_tests)]
+    if tree.has(root, "clippy.toml", ".clippy.toml") or "lints.clippy" in manifests[0]:
+        checks.append(Check("cargo clippy", _CLIPPY, "static", root, if_missing="rustup component add clippy"))
+
+    inputs = []
+    if any(_LISTS_CRATES.search(manifest) for manifest in manifests):
+        inputs = manifests
+    download = Download(tree, root, "Cargo", "cargo --version", "cargo fetch", inputs)
+    return Project(root, "cargo", download, checks)
 
 
 def go(tree: Tree, settings: Settings) -> list[Project]:
-    projects = []
-    for folder in own_folders(tree, "go.mod"):
-        (manifest,) = _texts(tree, [folder], "go.mod")
-        has_tests = any(within(path, folder) and path.endswith("_test.go") for path in tree.files)
-        checks = [_tests(tree, ("go.mod",), Check("go test", "go test -v ./...", "tests", folder), has_tests=has_tests)]
-        if tree.has(folder, ".golangci.yml", ".golangci.yaml", ".golangci.toml"):
-            checks.append(Check("golangci-lint", "golangci-lint run", "static", folder, if_missing="put it on PATH"))
-        download = Download(
-            tree, folder, "Go", "go version", "go mod download", [manifest] if "require" in manifest else []
-        )
-        projects.append(Project(folder, "go", download, checks))
-    return projects
+    return [_go_project(tree, folder) for folder in own_folders(tree, "go.mod")]
+
+
+def _go_project(tree: Tree, folder: str) -> Project:
+    has_tests = any(within(path, folder) for path in tree.paths.matching(_is_go_test))
+    test = Check("go test", "go test -v ./...", "tests", folder)
+    checks = [_test_or_compile(tree, ("go.mod",), test, has_tests=has_tests)]
+    if tree.has(folder, ".golangci.yml", ".golangci.yaml", ".golangci.toml"):
+        checks.append(Check("golangci-lint", "golangci-lint run", "static", folder, if_missing="put it on PATH"))
+
+    manifest = _text(tree, folder, "go.mod")
+    inputs = []
+    if "require" in manifest:
+        inputs = [manifest]
+    download = Download(tree, folder, "Go", "go version", "go mod download", inputs)
+    return Project(folder, "go", download, checks)
+
+
+def _is_go_test(path: str) -> bool:
+    return path.endswith("_test.go")
 
 
 def maven(tree: Tree, settings: Settings) -> list[Project]:
     folders = own_folders(tree, "pom.xml")
-    projects = []
-    users = maven_settings()
-    parents = [folder for folder in folders if "<module>" in _texts(tree, [folder], "pom.xml")[0]]
-    for root, members in _modules(folders, parents).items():
-        program = "./mvnw" if tree.has(root, "mvnw") and not shutil.which("mvn") else "mvn"
-        mvn = f"{_AT_HOME}{program} --batch-mode -Dmaven.test.failure.ignore"
-        # Maven fetches its test runner only when there is a test to run, so the download is a run of the tests.
-        script = f"{mvn} --settings {shlex.quote(str(users))} test" if users.exists() else f"{mvn} test"
-        has_tests = _has_jvm_tests(tree, root)
-        inputs = [*_texts(tree, members, "pom.xml"), str(has_tests)]
-        download = Download(tree, root, "Maven", f"{program} --version", script, inputs)
-        reports = _reports(root, members, "target/surefire-reports/*.xml")
-        check = Check("mvn test", f"{mvn} {_MAVEN_OFFLINE} --quiet test", "tests", root, reports=reports)
-        projects.append(Project(root, "maven", download, [_tests(tree, ("pom.xml",), check, has_tests=has_tests)]))
-    return projects
+    parents = [folder for folder in folders if "<module>" in _text(tree, folder, "pom.xml")]
+    return [_maven_project(tree, root, members) for root, members in _members_by_root(folders, parents).items()]
+
+
+def _maven_project(tree: Tree, root: str, members: list[str]) -> Project:
+    program = "mvn"
+    if tree.has(root, "mvnw") and not shutil.which("mvn"):
+        program = "./mvnw"
+    mvn = f"{_SET_JAVA_USER_HOME}{program} --batch-mode -Dmaven.test.failure.ignore"
+    has_tests = _has_jvm_tests(tree, root)
+
+    # Maven fetches its test runner only when there is a test to run, so the download is a run of the tests.
+    script = f"{mvn} test"
+    users_settings = maven_settings()
+    if users_settings.exists():
+        script = f"{mvn} --settings {shlex.quote(str(users_settings))} test"
+    inputs = [*_texts(tree, members, "pom.xml"), str(has_tests)]
+    download = Download(tree, root, "Maven", f"{program} --version", script, inputs)
+
+    reports = _report_patterns(root, members, "target/surefire-reports/*.xml")
+    test = Check("mvn test", f"{mvn} {_MAVEN_OFFLINE} --quiet test", "tests", root, reports=reports)
+    return Project(root, "maven", download, [_test_or_compile(tree, ("pom.xml",), test, has_tests=has_tests)])
 
 
 def gradle(tree: Tree, settings: Settings) -> list[Project]:
     folders = own_folders(tree, *_GRADLE_FILES)
-    projects = []
-    for root, members in _modules(folders, folders).items():
-        program = "./gradlew" if tree.has(root, "gradlew") else "gradle"
-        run = f"{program} --no-daemon --console=plain --continue"
-        script = f"{_AT_HOME}{run} testClasses && {{ {run} test || true; }}"
-        inputs = _texts(
-            tree, members, *_GRADLE_FILES, "gradle/libs.versions.toml", "gradle/wrapper/gradle-wrapper.properties"
-        )
-        inputs.append(str(has_tests := _has_jvm_tests(tree, root)))
-        download = Download(
-            tree, root, "Gradle", "java --version" if program != "gradle" else "gradle --version", script, inputs
-        )
-        reports = _reports(root, members, "build/test-results/**/*.xml")
-        command = f"{_AT_HOME}{run} --offline --no-build-cache cleanTest test"
-        check = Check("gradle test", command, "tests", root, reports=reports)
-        projects.append(Project(root, "gradle", download, [_tests(tree, _GRADLE_FILES, check, has_tests=has_tests)]))
-    return projects
+    return [_gradle_project(tree, root, members) for root, members in _members_by_root(folders, folders).items()]
+
+
+def _gradle_project(tree: Tree, root: str, members: list[str]) -> Project:
+    if tree.has(root, "gradlew"):
+        program = "./gradlew"
+        probe = "java --version"
+    else:
+        program = "gradle"
+        probe = "gradle --version"
+    run = f"{program} --no-daemon --console=plain --continue"
+    has_tests = _has_jvm_tests(tree, root)
+
+    script = f"{_SET_JAVA_USER_HOME}{run} testClasses && {{ {run} test || true; }}"
+    inputs = [*_texts(tree, members, *_GRADLE_FILES, *_GRADLE_VERSION_FILES), str(has_tests)]
+    download = Download(tree, root, "Gradle", probe, script, inputs)
+
+    reports = _report_patterns(root, members, "build/test-results/**/*.xml")
+    command = f"{_SET_JAVA_USER_HOME}{run} --offline --no-build-cache cleanTest test"
+    test = Check("gradle test", command, "tests", root, reports=reports)
+    return Project(root, "gradle", download, [_test_or_compile(tree, _GRADLE_FILES, test, has_tests=has_tests)])
+
+
+def _has_jvm_tests(tree: Tree, root: str) -> bool:
+    return any(within(path, root) for path in tree.paths.matching(_is_jvm_test))
+
+
+def _is_jvm_test(path: str) -> bool:
+    return bool(_JVM_TEST_FOLDER.search(path))
+
+
+def _members_by_root(folders: list[str], roots: list[str]) -> dict[str, list[str]]:
+    """Group the folders by the outermost root that they lie in. Any other folder is its own root."""
+    members: dict[str, list[str]] = {}
+    for folder in folders:
+        around = [root for root in roots if within(folder, root)]
+        outermost = min(around, default=folder)
+        members.setdefault(outermost, []).append(folder)
+    return members
+
+
+def _text(tree: Tree, folder: str, name: str) -> str:
+    return tree.text(posixpath.join(folder, name))
+
+
+def _texts(tree: Tree, folders: list[str], *names: str) -> list[str]:
+    texts = []
+    for folder in folders:
+        texts += [_text(tree, folder, name) for name in names]
+    return texts
+
+
+def _report_patterns(root: str, members: list[str], pattern: str) -> tuple[str, ...]:
+    """Return each member's pattern for JUnit reports, relative to the root."""
+    folders = [posixpath.relpath(member or ".", root or ".") for member in members]
+    return tuple(posixpath.normpath(f"{folder}/{pattern}") for folder in folders)
+
+
+def _test_or_compile(tree: Tree, manifests: tuple[str, ...], check: Check, *, has_tests: bool) -> Check:
+    """Return the test check, or a static check in its place for an existing side project with no tests.
+
+    Such a project, like an app's android/, is only compiled, and cannot halt a run.
+    """
+    existed = any(tree.existed(posixpath.join(check.folder, name)) for name in manifests)
+    if check.folder and existed and not has_tests:
+        return replace(check, kind="static")
+    return replace(check, must_build=True)

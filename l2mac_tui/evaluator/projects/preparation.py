@@ -12,7 +12,7 @@ from l2mac_tui.store.worktree import disk
 
 @dataclass(frozen=True)
 class Prepared:
-    resources: Resources  # of all projects together, for a command that may go anywhere
+    resources: Resources  # of all projects together, for a command that may run in any of them
     problems: dict[Installation, Problem]
 
     @property
@@ -21,14 +21,9 @@ class Prepared:
 
 
 async def prepare(runner: Runner, projects: list[Project], needed: Collection[Installation] | None = None) -> Prepared:
-    """Only what is `needed` may download anything; by default all is."""
-    # These would delay the first frame.
-    from l2mac_tui.evaluator.projects.python.installation import PythonInstallation
-    from l2mac_tui.evaluator.projects.python.venv import by_working_folder
-
+    """Prepare each project's installation. If `needed` is given, only those installations may download anything."""
     resources = Resources()
     problems = {}
-    pythons = {p.folder: p.installation.resources for p in projects if isinstance(p.installation, PythonInstallation)}
     try:
         for installation in dict.fromkeys(project.installation for project in projects):
             resources = resources.over(installation.resources)
@@ -36,9 +31,24 @@ async def prepare(runner: Runner, projects: list[Project], needed: Collection[In
                 await installation.prepare_probe(runner)
             elif problem := await installation.prepare(runner):
                 problems[installation] = problem
-        if len({each.path for each in pythons.values()}) > 1:
-            resources = by_working_folder(runner.root, runner.own_cache, pythons).over(resources)
+        resources = _with_python_by_folder(resources, runner, projects)
     except OSError as error:
         disk.check_room(runner.cache)
-        raise Halt("checks", f"Cannot prepare the project's environment: {error}. Mend that, then resume.") from error
+        raise Halt("checks", f"Cannot prepare the project's environment: {error}. Fix that, then resume.") from error
     return Prepared(resources, problems)
+
+
+def _with_python_by_folder(resources: Resources, runner: Runner, projects: list[Project]) -> Resources:
+    """If there are several Python environments, let a command's working folder choose among them."""
+    # These would delay the first frame.
+    from l2mac_tui.evaluator.projects.python.installation import PythonInstallation
+    from l2mac_tui.evaluator.projects.python.venv import by_working_folder
+
+    environments = {}
+    for project in projects:
+        if isinstance(project.installation, PythonInstallation):
+            environments[project.folder] = project.installation.resources
+    search_paths = {environment.path for environment in environments.values()}
+    if len(search_paths) <= 1:
+        return resources
+    return by_working_folder(runner.root, runner.own_cache, environments).over(resources)

@@ -1,4 +1,4 @@
-"""A project: a folder of the store with a toolchain."""
+"""A project is a folder of the store with a toolchain."""
 
 import hashlib
 import os
@@ -10,62 +10,75 @@ from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.tree import Tree
 
-# What stands in such a folder is there to be read or tested with, and is not the repository's own work.
-_SAMPLES = {
+# The files in such a folder are there to be read or tested with, and are not the repository's own work.
+_SAMPLE_FOLDERS = {
     "example", "examples", "samples", "fixtures", "__fixtures__", "testdata", "test-data", "templates", "vendor",
     "third_party", "third-party", "node_modules", "doc", "docs", "e2e",
 }  # fmt: skip
 TEST_FOLDERS = {"test", "tests", "__tests__"}
+_HASH_LENGTH = 12
 
 
 def is_sample(folder: str) -> bool:
-    return any(name in _SAMPLES or name.startswith((".", "{{")) for name in folder.split("/"))
+    """Tell whether the folder holds samples, fixtures, templates or other people's code."""
+    return any(name in _SAMPLE_FOLDERS or name.startswith((".", "{{")) for name in folder.split("/"))
 
 
-def is_aside(folder: str) -> bool:
-    """Whether a manifest here belongs to a sample, or to the tests of the project around it."""
+def is_sample_or_tests(folder: str) -> bool:
+    """Tell whether a manifest here belongs to a sample, or to the tests of the project around it."""
     return is_sample(folder) or not TEST_FOLDERS.isdisjoint(folder.split("/"))
 
 
 def own_folders(tree: Tree, *manifests: str) -> list[str]:
-    return [folder for folder in tree.folders_with(*manifests) if not is_aside(folder)]
+    """Return the folders that have one of the manifests, and are the repository's own work."""
+    return [folder for folder in tree.folders_with(*manifests) if not is_sample_or_tests(folder)]
 
 
 def cache_folder(tree: Tree, toolchain: str, folder: str) -> Path:
-    suffix = f"-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]}" if folder else ""
-    return tree.cache / f"{toolchain}{suffix}"
+    if not folder:
+        return tree.cache / toolchain
+    digest = hashlib.sha256(os.fsencode(folder)).hexdigest()
+    return tree.cache / f"{toolchain}-{digest[:_HASH_LENGTH]}"
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Why a project's environment is not ready."""
+    """Why a project's environment is not ready. The agent cannot fix it if either flag is set."""
 
     detail: str
-    refused: bool = False  # the user's doing, so not the agent's to mend
-    of_machine: bool = False  # nor is a missing toolchain
+    refused: bool = False  # the user did not allow the install
+    of_machine: bool = False  # the machine lacks the toolchain
 
 
 class Installation:
     """Where a project's dependencies come from. The members of a workspace share one."""
 
-    description = ""  # for people
-    probe = "true"  # a command that shows the toolchain to start
+    description = ""  # for people to read
+    probe = "true"  # a command that shows whether the toolchain starts
     resources: Resources = NO_RESOURCES
     problem: Problem | None = None  # one that is known before anything runs
     downloads = False  # whether it has anything to install
-    is_in_store = False  # whether that goes among the user's files, and not into the cache folder
+    is_in_store = False  # whether it installs among the user's files, and not into the cache folder
 
     @property
     def left_out(self) -> str:
-        """Why an install that the checks can start without has failed, if one has."""
+        """Return why an optional install has failed, if one has. The checks can start without it."""
         return ""
 
     async def prepare(self, runner: Runner) -> Problem | None:
-        """Brings it up to date. That costs nothing while its inputs are unchanged."""
+        """Bring the installation up to date. This costs nothing while its inputs are unchanged."""
         return self.problem
 
     async def prepare_probe(self, runner: Runner) -> None:
-        """As much as `probe` needs, with no download."""
+        """Prepare only as much as `probe` needs, with no download."""
+
+
+class BrokenInstallation(Installation):
+    """Takes the place of an installation that cannot even be planned."""
+
+    def __init__(self, description: str, problem: Problem) -> None:
+        self.description = description
+        self.problem = problem
 
 
 @dataclass(frozen=True)
@@ -74,5 +87,5 @@ class Project:
     toolchain: str
     installation: Installation
     checks: list[Check]
-    name: str = ""  # by which others may depend on it
+    name: str = ""  # by which other projects may depend on it
     unreachable_tests: list[str] = field(default_factory=list)  # files that none of its checks would run

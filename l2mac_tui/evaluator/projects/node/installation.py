@@ -1,4 +1,4 @@
-"""A Node project's packages: the user's node_modules, unchanged, for as long as that has what is needed."""
+"""Installs a Node project's packages. The user's node_modules is used, unchanged, while it has what is needed."""
 
 import asyncio
 import os
@@ -6,6 +6,7 @@ import posixpath
 import re
 import shlex
 import shutil
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,10 +23,19 @@ from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.store.worktree import disk
 
 Packages = dict[str, dict[str, Any]]  # each member's package.json, by folder
-NEEDED = ("dependencies", "devDependencies")
-_ALSO_DECIDING = ("optionalDependencies", "peerDependencies", "overrides", "resolutions", "pnpm", "packageManager")
-_OUR_MARK = ".l2mac-install"
-_MANAGERS_RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
+_DEPENDENCY_KEYS = ("dependencies", "devDependencies")
+_KEYS_THAT_DECIDE_AN_INSTALL = (
+    *_DEPENDENCY_KEYS,
+    "optionalDependencies",
+    "peerDependencies",
+    "overrides",
+    "resolutions",
+    "pnpm",
+    "packageManager",
+)
+# We and the package managers each leave one of these files in node_modules after an install.
+_OUR_STAMP = ".l2mac-install"
+_MANAGERS_STAMPS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
 _OFFLINE = {
     "COREPACK_ENABLE_NETWORK": "0",
     "COREPACK_ENABLE_AUTO_PIN": "0",
@@ -34,119 +44,188 @@ _OFFLINE = {
 }
 
 
-def _statement(packages: Packages) -> list[object]:
-    stated = (
-        (folder, key, package.get(key)) for folder, package in packages.items() for key in (*NEEDED, *_ALSO_DECIDING)
-    )
-    return [entry for entry in stated if entry[2]]
-
-
-def _is_real_folder(place: Path) -> bool:
-    """A link would be followed from outside the sandbox, and an agent can make one."""
-    return place.is_dir() and place.resolve() == place
-
-
-def _is_ours(modules: Path) -> bool:
-    """Whether we made it, and nobody has installed in it since."""
-    records = (modules / name for name in (_OUR_MARK, *_MANAGERS_RECORDS))
-    latest = max(filter(Path.exists, records), key=lambda record: record.stat().st_mtime_ns, default=None)
-    return latest == modules / _OUR_MARK
+def dependencies_of(package: dict[str, Any]) -> list[str]:
+    """Return the names of the packages that a package.json needs, to run or for development."""
+    names: list[str] = []
+    for key in _DEPENDENCY_KEYS:
+        names += table(package, key)
+    return names
 
 
 class NodeInstallation(Installation):
     probe = "node --version"
 
     def __init__(self, tree: Tree, folder: str, manager: Manager, packages: Packages, before: Packages) -> None:
+        """`before` has the packages as they were when the run began."""
         self._folder = folder
         self._manager = manager
         self._root = tree.real_root
-        self._statement = _statement(packages)
-        self._changed = self._statement != _statement(before)
+        self._inputs = _install_inputs(packages)
+        self._has_changed = self._inputs != _install_inputs(before)
         self._is_new = not tree.existed(posixpath.join(folder, "package.json"))
-        self._tools = cache_folder(tree, "tools", manager.package)
-        modules = {member: tree.root / member / "node_modules" for member in packages}
-        needed = [
-            (member, name) for member, package in packages.items() for key in NEEDED for name in table(package, key)
-        ]
-        is_ours = _is_ours(modules[folder])
-        is_plug_and_play = (tree.root / folder / ".pnp.cjs").exists()
-        has_all = (is_plug_and_play and bool(shutil.which(manager.name))) or all(
-            _is_installed(tree, member, name) for member, name in needed
-        )
-        self.downloads = bool(needed) and (is_ours or self._changed or not has_all)
-        self._modules = self._own_modules = tree.real_root / folder / "node_modules"
-        mounts: list[Mount] = []
-        # The user's pnpm would refuse a node_modules that is linked to our store of packages.
-        stays_apart = _is_real_folder(modules[folder]) or (manager.name == "pnpm" and not modules[folder].is_symlink())
         self._is_in_lane = tree.real_root != tree.root
-        if self.downloads and (self._is_in_lane or (not is_ours and stays_apart)):
-            # The sandbox shows ours in the place of theirs.
-            own = {member: cache_folder(tree, "node", member) for member in packages}
-            mounts = [Mount(modules[m], own[m], writable=True) for m in packages if not modules[m].is_symlink()]
-            self._own_modules = own[folder]
-        elif not self.downloads:
-            for place in filter(_is_real_folder, modules.values()):
-                mounts += [
-                    Mount(place, place),
-                    *(Mount(place / name) for name in MODULES_SCRATCH if not (place / name).is_symlink()),
-                ]
+        self._tools = cache_folder(tree, "tools", manager.package)
+        self._modules = tree.real_root / folder / "node_modules"
+        self._sandbox_modules = self._modules  # what the sandbox shows at that path
+
+        users_modules = _users_modules(tree, folder)
+        is_ours = _is_ours(users_modules)
+        has_dependencies = any(dependencies_of(package) for package in packages.values())
+        self.downloads = has_dependencies and (is_ours or self._has_changed or not self._user_has_all(tree, packages))
+
+        mounts = []
+        if not self.downloads:
+            mounts = _read_only_mounts(tree, packages)
+        elif self._is_in_lane or (not is_ours and self._must_leave_alone(users_modules)):
+            mounts = _cache_mounts(tree, packages)
+            self._sandbox_modules = cache_folder(tree, "node", folder)
         self.is_in_store = self.downloads and not mounts
+        self.resources = self._resources_with(mounts)
+
+        if not has_dependencies:
+            self.description = "Node.js, with no packages"
+        elif self.downloads:
+            self.description = f"Node.js, {manager.name} installs its packages"
+        else:
+            self.description = "Node.js, with your node_modules"
+
+    def _user_has_all(self, tree: Tree, packages: Packages) -> bool:
+        is_plug_and_play = (tree.root / self._folder / ".pnp.cjs").exists()
+        if is_plug_and_play and shutil.which(self._manager.name):
+            return True
+        for member, package in packages.items():
+            if not all(_is_installed(tree, member, name) for name in dependencies_of(package)):
+                return False
+        return True
+
+    def _must_leave_alone(self, users_modules: Path) -> bool:
+        if _is_real_folder(users_modules):
+            return True
+        # The user's pnpm would refuse a node_modules that is linked to our store of packages.
+        return self._manager.name == "pnpm" and not users_modules.is_symlink()
+
+    def _resources_with(self, mounts: list[Mount]) -> Resources:
         corepack = Path(os.environ.get("COREPACK_HOME") or Path.home() / ".cache/node/corepack")
-        self.resources = Resources(
+        return Resources(
             path=(self._tools / "node_modules/.bin",),
             variables={**_OFFLINE, "COREPACK_HOME": str(corepack)},
             readable=(self._tools, corepack, Path.home() / ".yarn/berry/cache"),
             mounts=tuple(mounts),
         )
-        source = f"{manager.name} installs its packages" if self.downloads else "with your node_modules"
-        self.description = f"Node.js, {source}" if needed else "Node.js, with no packages"
 
     async def prepare_probe(self, runner: Runner) -> None:
-        for mount in self.resources.mounts if runner.sandboxed else ():
-            (mount.source or mount.target).mkdir(parents=True, exist_ok=True)
-
-    def _stamp(self, runner: Runner) -> Stamp:
-        place = self._own_modules if runner.sandboxed else self._modules
-        return Stamp(
-            place / _OUR_MARK, (self._statement, disk.bytes_at(self._root, self._manager.lock), runner.sandboxed)
-        )
+        if runner.sandboxed:
+            for mount in self.resources.mounts:
+                folder = mount.source or mount.target
+                folder.mkdir(parents=True, exist_ok=True)
 
     async def prepare(self, runner: Runner) -> Problem | None:
         if not shutil.which("node"):
             return Problem("node is not on PATH", of_machine=True)
         await self.prepare_probe(runner)
-        manager = self._manager
-        has_manager = manager.is_at_hand or (self._tools / "node_modules/.bin" / manager.name).exists()
-        if not self.downloads or (self._stamp(runner).holds() and has_manager):
+        if not self.downloads:
             return None
-        if manager.lock and not self._changed:
-            script = f"{manager.frozen} || {manager.lockless}"  # it may be out of date
-        else:
-            script = manager.updating if manager.lock or self._is_new else manager.lockless
-        if self._is_in_lane and (mark := self._stamp(runner).file).exists():
-            # It may be another instruction's, or have a version that a conflict has taken out of the manifest.
-            await asyncio.to_thread(shutil.rmtree, mark.parent, ignore_errors=True)
+        manager = self._manager
+        has_manager = manager.is_available or (self._tools / "node_modules/.bin" / manager.name).exists()
+        stamp = self._stamp(runner)
+        if stamp.is_current() and has_manager:
+            return None
+
+        if self._is_in_lane and stamp.file.exists():
+            # This install may be another instruction's, or have a version that a conflict took out of the manifest.
+            await asyncio.to_thread(shutil.rmtree, stamp.file.parent, ignore_errors=True)
             await self.prepare_probe(runner)
         self._tools.mkdir(parents=True, exist_ok=True)
+        script = self._install_script()
         if not has_manager:
-            fetch = shlex.join(["npm", "install", "--no-audit", "--no-fund", "--prefix", str(self._tools)])
-            # Not every release of Yarn is published there.
-            same_minor = re.sub(r"(@\d+\.\d+)\..*", r"\1", manager.package)
-            script = f"{{ {fetch} {manager.package} || {fetch} {same_minor}; }} && {{ {script}; }}"
-        variables = {}
-        if manager.name == "pnpm" and runner.sandboxed:
-            # It would make its store in the project, the only mount that it shares.
-            variables = dict.fromkeys(
-                ("npm_config_store_dir", "pnpm_config_store_dir"), str(runner.home / ".pnpm-store")
-            )
-        resources = replace(self.resources, writable=(self._tools,)).over(Resources(variables=variables))
-        problem = await installs.install(runner, f"the {manager.name} packages", script, self._folder, resources)
-        stamp = self._stamp(runner)
-        if not stamp.file.parent.is_symlink() and not (problem and problem.refused):
-            # After a failure too, so that what is half there is not taken for the user's.
-            (replace(stamp, inputs=None) if problem else stamp).set()
+            script = f"{{ {self._fetch_manager_script()}; }} && {{ {script}; }}"
+        what = f"the {manager.name} packages"
+        problem = await installs.install(runner, what, script, self._folder, self._install_resources(runner))
+        self._save_stamp(runner, problem)
         return problem
+
+    def _install_script(self) -> str:
+        manager = self._manager
+        if manager.lock and not self._has_changed:
+            return f"{manager.frozen_install} || {manager.lockless_install}"  # the lock file may be out of date
+        if manager.lock or self._is_new:
+            return manager.updating_install
+        return manager.lockless_install
+
+    def _fetch_manager_script(self) -> str:
+        fetch = shlex.join(["npm", "install", "--no-audit", "--no-fund", "--prefix", str(self._tools)])
+        # Not every release of Yarn is published on npm.
+        same_minor_version = re.sub(r"(@\d+\.\d+)\..*", r"\1", self._manager.package)
+        return f"{fetch} {self._manager.package} || {fetch} {same_minor_version}"
+
+    def _install_resources(self, runner: Runner) -> Resources:
+        variables = {}
+        if self._manager.name == "pnpm" and runner.sandboxed:
+            # pnpm would make its store in the project, which is the only folder on the same mount.
+            store = str(runner.home / ".pnpm-store")
+            variables = {"npm_config_store_dir": store, "pnpm_config_store_dir": store}
+        return replace(self.resources, writable=(self._tools,)).over(Resources(variables=variables))
+
+    def _stamp(self, runner: Runner) -> Stamp:
+        modules = self._sandbox_modules if runner.sandboxed else self._modules
+        lock = disk.bytes_at(self._root, self._manager.lock)
+        return Stamp(modules / _OUR_STAMP, (self._inputs, lock, runner.sandboxed))
+
+    def _save_stamp(self, runner: Runner, problem: Problem | None) -> None:
+        stamp = self._stamp(runner)  # the install may have changed the lock file
+        if stamp.file.parent.is_symlink() or (problem and problem.refused):
+            return
+        if problem:
+            # Save a stamp that is never current, so that a half-finished install is not taken for the user's.
+            stamp = replace(stamp, inputs=None)
+        stamp.save()
+
+
+def _install_inputs(packages: Packages) -> list[object]:
+    """Return the parts of the manifests that decide what is installed."""
+    inputs: list[object] = []
+    for folder, package in packages.items():
+        inputs += [(folder, key, package[key]) for key in _KEYS_THAT_DECIDE_AN_INSTALL if package.get(key)]
+    return inputs
+
+
+def _users_modules(tree: Tree, member: str) -> Path:
+    return tree.root / member / "node_modules"
+
+
+def _is_real_folder(path: Path) -> bool:
+    """Tell whether it is a folder with no link on the way. An agent can make a link, which a mount would follow."""
+    return path.is_dir() and path.resolve() == path
+
+
+def _is_ours(modules: Path) -> bool:
+    """Tell whether we made this node_modules, and nobody has installed in it since."""
+    stamps = [modules / name for name in (_OUR_STAMP, *_MANAGERS_STAMPS)]
+    existing = [stamp for stamp in stamps if stamp.exists()]
+    latest = max(existing, key=lambda stamp: stamp.stat().st_mtime_ns, default=None)
+    return latest == modules / _OUR_STAMP
 
 
 def _is_installed(tree: Tree, member: str, name: str) -> bool:
-    return any((above / "node_modules" / name).exists() for above in tree.places_above(member))
+    return any((above / "node_modules" / name).exists() for above in tree.disk_folders_upward(member))
+
+
+def _read_only_mounts(tree: Tree, members: Iterable[str]) -> list[Mount]:
+    """Return mounts that show the user's node_modules read-only, with scratch folders for the tools' caches."""
+    mounts = []
+    for member in members:
+        modules = _users_modules(tree, member)
+        if _is_real_folder(modules):
+            mounts.append(Mount(modules, modules))
+            mounts += [Mount(modules / name) for name in MODULES_SCRATCH if not (modules / name).is_symlink()]
+    return mounts
+
+
+def _cache_mounts(tree: Tree, members: Iterable[str]) -> list[Mount]:
+    """Return mounts that show our own node_modules, from the cache folder, in place of the user's."""
+    mounts = []
+    for member in members:
+        modules = _users_modules(tree, member)
+        if not modules.is_symlink():
+            mounts.append(Mount(modules, cache_folder(tree, "node", member), writable=True))
+    return mounts

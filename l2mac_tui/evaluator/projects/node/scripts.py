@@ -1,4 +1,4 @@
-"""A package's scripts, taken apart: so that one failing step hides no other, and none rewrites the user's files."""
+"""Splits a package's scripts into steps, so that one failing step hides no other, and none rewrites files."""
 
 import re
 import shlex
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from l2mac_tui.evaluator.projects.manifests import fits
 
-# Between top-level &&. An escaped quote opens nothing.
+# A step is what lies between two top-level &&. An escaped quote does not open a string.
 _STEP = re.compile(r"""(?:\\[\\"]|'[^']*'|"(?:\\.|[^"\\])*"|\([^()]*\)|(?<!&)&(?!&)|[^&])+""")
 _GUARD = re.compile(r"(cd|test|\[) ")  # what follows one of these must not run unless it succeeds
 _ONE_SCRIPT = re.compile(
@@ -19,39 +19,50 @@ _PRETTIER_WRITES = re.compile(r"((?:^|[&;|])(?>[^&;|]*?\bprettier\b)[^&;|]*) (--
 
 
 def steps_of(scripts: Mapping[str, str], name: str, callers: tuple[str, ...] = ()) -> Iterator[str]:
-    """The commands of a script, of its hooks and of the scripts that it calls, in order."""
+    """Yield the commands of a script, of its hooks and of the scripts that it calls, in order."""
+    callers = (*callers, name)
     for script in (f"pre{name}", name, f"post{name}"):
         steps = [step.strip() for step in _STEP.findall(scripts.get(script, "")) if step.strip()]
-        for at, step in enumerate(steps):
+        for position, step in enumerate(steps):
             if _GUARD.match(step):
-                yield f"({' && '.join(steps[at:])})"
+                yield f"({' && '.join(steps[position:])})"
                 break
-            called = _called(scripts, step)
-            if not called or {*callers, name}.intersection(called):
+            called = _scripts_called_by(step, scripts)
+            is_recursive = any(other in callers for other in called)
+            if not called or is_recursive:
                 yield step
                 continue
             for other in called:
-                yield from steps_of(scripts, other, (*callers, name))
+                yield from steps_of(scripts, other, callers)
 
 
-def _called(scripts: Mapping[str, str], step: str) -> list[str]:
-    if found := _SEVERAL_SCRIPTS.fullmatch(step):
-        patterns = [word.strip("'\"") for word in found["words"].split() if not word.startswith("-")]
-        return [name for pattern in patterns for name in scripts if fits(name, pattern)]
-    found = _ONE_SCRIPT.fullmatch(step)
-    return [found["name"]] if found and found["name"] in scripts and not found["fixing"] else []
+def _scripts_called_by(step: str, scripts: Mapping[str, str]) -> list[str]:
+    several = _SEVERAL_SCRIPTS.fullmatch(step)
+    if several:
+        patterns = [word.strip("'\"") for word in several["words"].split() if not word.startswith("-")]
+        called = []
+        for pattern in patterns:
+            called += [name for name in scripts if fits(name, pattern)]
+        return called
+    one = _ONE_SCRIPT.fullmatch(step)
+    if one and one["name"] in scripts and not one["fixing"]:
+        return [one["name"]]
+    return []
 
 
 def without_fixing(step: str) -> str:
-    return _FIXES.sub("", _PRETTIER_WRITES.sub(r"\1 --check", step))
+    """Return the command without the options that make it rewrite files."""
+    step = _PRETTIER_WRITES.sub(r"\1 --check", step)
+    return _FIXES.sub("", step)
 
 
 def every_step(steps: list[str]) -> str:
-    """A command that runs them all, and fixes nothing. Each step that fails says so, as a linter would."""
+    """Return a command that runs all the steps, and fixes nothing. Each step that fails says so, as a linter would."""
     if len(steps) == 1:
         return without_fixing(steps[0])
     lines = ["failed=0"]
     for step in map(without_fixing, steps):
-        complaint = shlex.quote(f"package.json: error: this step failed: {step}")
-        lines.append(f"{{ {step}\n}} || {{ failed=1; echo; echo {complaint}; }}")
-    return "\n".join([*lines, "exit $failed"])
+        message = shlex.quote(f"package.json: error: this step failed: {step}")
+        lines.append(f"{{ {step}\n}} || {{ failed=1; echo; echo {message}; }}")
+    lines.append("exit $failed")
+    return "\n".join(lines)

@@ -5,7 +5,7 @@ import posixpath
 import re
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Iterable
 from pathlib import Path
 
 from l2mac_tui.environment.resources import Resources
@@ -13,20 +13,30 @@ from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.projects import installs
 from l2mac_tui.evaluator.projects.installs import Stamp
 from l2mac_tui.evaluator.projects.project import Installation, Problem, cache_folder
-from l2mac_tui.evaluator.projects.python.choice import choose, unmet
+from l2mac_tui.evaluator.projects.python.choice import choose
 from l2mac_tui.evaluator.projects.python.indexes import indexes_for, option_words
 from l2mac_tui.evaluator.projects.python.interpreters import UsersEnvironment
-from l2mac_tui.evaluator.projects.python.needs import Needs, parsed
+from l2mac_tui.evaluator.projects.python.needs import Needs
+from l2mac_tui.evaluator.projects.python.packages import choose_packages
 from l2mac_tui.evaluator.projects.python.pre_commit import hook_packages
-from l2mac_tui.evaluator.projects.python.venv import INSTALLING, LENT, Venv, uv_program
+from l2mac_tui.evaluator.projects.python.requirements import as_arguments, parse_requirement, requirement_names
+from l2mac_tui.evaluator.projects.python.venv import INSTALLING, SHARED_PACKAGES, Venv, uv_program
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import brief_list, decoded
 
-_LEFT_OUT = "left-out.txt"
+_LEFT_OUT_FILE = "left-out.txt"  # says why the optional installs failed
 # A build writes this file among the sources, and git ignores it. So a fresh clone lacks it, whatever the cache has.
 _VERSION_FILE = re.compile(r"""\b(?:version[-_]file|write_to)\s*=\s*["']([^"'\n]+)""")
 _LOCKS = {"uv": "uv.lock", "poetry": "poetry.lock", "pipenv": "Pipfile.lock"}
+_NAMES_SHOWN = 4
+_INSTALL_VARIABLES = {
+    "UV_LINK_MODE": "copy",
+    "UV_NO_SYNC": "0",
+    "UV_PYTHON_DOWNLOADS": "never",
+    INSTALLING: "1",
+    "UV_COMPILE_BYTECODE": "1",  # checks cannot write bytecode, and would compile every import every time
+}
 
 
 class PythonInstallation(Installation):
@@ -42,205 +52,279 @@ class PythonInstallation(Installation):
         tools: list[str],
         asked: str | None,
     ) -> None:
-        """`members` are the names of the projects that share it, by folder; `tools`, the programs of their checks."""
+        """`members` has the names of the projects that share it, by folder. `tools` are the programs of their checks.
+
+        `before` is what they needed when the run began, and `asked` is the --python setting.
+        """
         self._folder = folder
         self._needs = needs
-        self._changed = needs.statement != before.statement
+        self._has_changed = needs.install_inputs != before.install_inputs
+
         interpreter, users = choose(tree, folder, needs, before, asked)
-        if self._changed and (needs.manager or needs.opaque != before.opaque) and users:
+        if self._has_changed and (needs.manager or needs.opaque != before.opaque):
             users = None  # only a whole install follows such a change, and brings the lock file up to date
-        self._theirs = users.installed() if users else {}
+        self._users_versions: dict[str, str] = {}
+        dropped_modules: tuple[str, ...] = ()
+        if users:
+            self._users_versions = users.installed()
+            dropped_modules = _dropped_modules(tree, folder, users, needs, before)
+
+        installed_members = [member for member, name in members.items() if name in self._users_versions]
         self._venv = Venv(
             cache_folder(tree, "python", f"{folder} {asked}" if asked else folder),
             interpreter,
             users,
-            first=tuple(_source_folder(tree, member) for member, name in members.items() if name in self._theirs),
-            last=tuple(tree.root / member / inner for member in members for inner in ("", "src")),
-            hidden=_dropped_modules(tree, folder, users, needs, before) if users else (),
+            first=tuple(_source_folder(tree, member) for member in installed_members),
+            last=_import_folders(tree, members),
+            hidden=dropped_modules,
         )
+        pinned = {tool: hook_packages(tree, folder, tool) for tool in tools}
+        self._packages = choose_packages(self._venv, needs, before, pinned)
+        self._indexes = indexes_for(tree, folder, needs.options, users, locked=needs.manager == "uv")
+        version_files = _VERSION_FILE.findall(tree.text(posixpath.join(folder, "pyproject.toml")))
+        self._generated_files = [tree.real_root / folder / name for name in version_files]
+        self._find_lock(tree, before)
+
         self.resources = self._venv.resources
-        self._choose_packages(before, {tool: hook_packages(tree, folder, tool) for tool in tools})
-        generated = _VERSION_FILE.findall(tree.text(posixpath.join(folder, "pyproject.toml")))
-        self._generated = [tree.real_root / folder / name for name in generated]
-        lock = posixpath.join(folder, _LOCKS[needs.manager]) if needs.manager else None
-        self._lock = tree.real_root / lock if lock else None
-        self._lock_is_tracked = lock in tree.files
-        self._keeps_no_lock = bool(before.manager and self._lock and not os.path.lexists(self._lock))
-        pip_file = users.folder / "pip.conf" if users else None
-        self._indexes = indexes_for(tree, folder, needs.options, pip_file, locked=needs.manager == "uv")
-        where = f"your environment {_shown(users.folder, tree)}" if users else "an environment of its own"
-        self.description = f"Python {interpreter.version}, in {where}"
-        if self._wanted:
-            self.description += f"; {needs.manager or 'uv'} installs {brief_list(_names(self._wanted), 4)}"
-        if self._lacking:
-            self.description += f"; it lacks {brief_list(_names(self._lacking), 4)}"
+        self.downloads = bool(self._packages.required or self._packages.extras)
+        self.description = self._describe(tree)
 
-    def _choose_packages(self, before: Needs, pinned: dict[str, list[str]]) -> None:
-        """Choose those that must be installed, and the extras, which the checks can start without.
+    def _find_lock(self, tree: Tree, before: Needs) -> None:
+        self._lock: Path | None = None
+        self._lock_is_tracked = False
+        self._keeps_no_lock = False  # the user works with this manager, but without a lock file
+        if self._needs.manager:
+            path = posixpath.join(self._folder, _LOCKS[self._needs.manager])
+            self._lock = tree.real_root / path
+            self._lock_is_tracked = path in tree.files
+            self._keeps_no_lock = bool(before.manager) and not os.path.lexists(self._lock)
 
-        `pinned` has each program that the checks need, with the packages that its pre-commit hook would install.
-        """
-        needs = self._needs
-        venv = self._venv
-        users = self._venv.users
-        if users:
-            known = {*before.required, *(word for words in before.extras for word in words)}
-            optional = [word for words in needs.extras for word in words if parsed(word) and not word.endswith(".txt")]
-            wanted = unmet([line for line in dict.fromkeys([*needs.required, *optional]) if line not in known], users)
-            old = [line for line in needs.required if line in known and not venv.lends(line)]
-            self._lacking = unmet(old, users, any_version=True)
-            # A manager may get them from an index that uv pip does not know.
-            can_add = self._lacking and not needs.manager
-            extras = [[*option_words(needs.options), *_arguments(self._lacking)]] if can_add else []
-        else:
-            wanted = [*needs.required, *([needs.built] if needs.built else [])]
-            self._lacking = []
-            extras = [] if needs.manager else [words for words in needs.extras if not all(map(venv.lends, words))]
-        provided = {*self._theirs, *(requirement.name.lower() for line in wanted if (requirement := parsed(line)))}
-        tools = [tool for tool in pinned if tool not in provided and tool != "ruff" and not venv.lends(tool)]
-        self._pytest = ["pytest"] if "pytest" in tools else []  # too old a Python to borrow ours
-        self._wanted = [line for line in (*wanted, *self._pytest) if not venv.lends(line)]
-        # Ruff is lent, so its pinned version is worth having only where there is an install anyway.
-        has_install = bool(self._wanted) and not users
-        versions = [pinned[tool] for tool in pinned if tool in tools or (has_install and tool not in provided)]
-        # The project's own groups come later, and so win. Where a pinned version cannot be had, the latest follows.
-        self._extras = [*filter(None, versions), *extras, *([tool] for tool in tools if tool != "pytest")]
-        self._lacking += [tool for tool in tools if tool != "pytest" and users]
-        self.downloads = bool(self._wanted or self._extras)
+    def _describe(self, tree: Tree) -> str:
+        where = "an environment of its own"
+        if self._venv.users:
+            where = f"your environment {_display_path(self._venv.users.folder, tree)}"
+        parts = [f"Python {self._venv.interpreter.version}, in {where}"]
+        if self._packages.required:
+            names = brief_list(_display_names(self._packages.required), _NAMES_SHOWN)
+            parts.append(f"{self._needs.manager or 'uv'} installs {names}")
+        if self._packages.lacking:
+            names = brief_list(_display_names(self._packages.lacking), _NAMES_SHOWN)
+            parts.append(f"it lacks {names}")
+        return "; ".join(parts)
+
+    @property
+    def left_out(self) -> str:
+        return decoded(disk.bytes_at(self._venv.folder, _LEFT_OUT_FILE))
+
+    async def prepare_probe(self, runner: Runner) -> None:
+        if self._installed_stamp().is_current():
+            return
+        empty_stamp = self._stamp("state")
+        if not empty_stamp.is_current():
+            await self._venv.create(runner)
+            empty_stamp.save()
+
+    async def prepare(self, runner: Runner) -> Problem | None:
+        if not self._installed_stamp().is_current():
+            await self.prepare_probe(runner)
+            if self._packages.required:
+                what = brief_list(_display_names(self._packages.required))
+                script = self._with_index_fallback(self._required_script())
+                problem = await installs.install(runner, what, script, self._folder, self._install_resources())
+                if problem:
+                    return problem
+            self._installed_stamp().save()  # anew, since the install may have changed the lock file
+        await self._install_extras(runner)
+        return None
+
+    async def _install_extras(self, runner: Runner) -> None:
+        """Install the groups for development, the tools of configured checks, and the package itself. Each may fail."""
+        if not self._packages.extras and not self._installs_itself:
+            return
+        if self._extras_stamp(has_failed=False).is_current() or self._extras_stamp(has_failed=True).is_current():
+            return
+        names = []
+        for arguments in self._packages.extras:
+            names += [word for word in arguments if word not in ("-r", "-c")]
+        what = brief_list(_display_names(names))
+        if not await self._may_install_extras(runner, what):
+            return
+
+        script = self._with_index_fallback(self._extras_script())
+        problem = await installs.run_install(runner, what, script, self._folder, self._install_resources())
+        detail = problem.detail if problem else ""
+        disk.save(self._venv.folder / _LEFT_OUT_FILE, detail.encode(errors="replace"))
+        self._extras_stamp(has_failed=bool(problem)).save()
+
+    async def _may_install_extras(self, runner: Runner, what: str) -> bool:
+        if runner.settings.allow_network:
+            return True
+        if self._venv.users:
+            return False
+        if self._packages.required:
+            return True  # the user has allowed that install
+        return bool(self._packages.extras) and await runner.consent.offered("install", what)
+
+    @property
+    def _installs_itself(self) -> bool:
+        """Tell whether the project is a package that neither the user nor a manager installs."""
+        manager_installs = self._needs.manager and self._packages.required
+        return self._needs.is_package and not self._venv.users and not manager_installs
 
     def _stamp(self, stage: str, *inputs: object) -> Stamp:
         return Stamp(self._venv.folder / f"{stage}.stamp", (self._venv.inputs, *inputs))
 
-    def _installed(self) -> Stamp:
-        lock = disk.bytes_at(self._lock.parent, self._lock.name) if self._lock else b""
-        return self._stamp("state", self._wanted, self._needs.statement, lock)
+    def _installed_stamp(self) -> Stamp:
+        lock = b""
+        if self._lock:
+            lock = disk.bytes_at(self._lock.parent, self._lock.name)
+        return self._stamp("state", self._packages.required, self._needs.install_inputs, lock)
 
-    async def prepare_probe(self, runner: Runner) -> None:
-        if not self._installed().holds() and not (empty := self._stamp("state")).holds():
-            await self._venv.create(runner)
-            empty.set()
+    def _extras_stamp(self, *, has_failed: bool) -> Stamp:
+        inputs: list[object] = [self._packages.extras, self._installs_itself]
+        if self._installs_itself:
+            inputs += [file.name for file in self._generated_files if not file.exists()]
+        if has_failed:
+            inputs.append(os.getpid())  # so that the next start tries again
+        return self._stamp("extras", *inputs)
 
-    async def prepare(self, runner: Runner) -> Problem | None:
-        if not self._installed().holds():
-            await self.prepare_probe(runner)
-            if self._wanted:
-                what = brief_list(_names(self._wanted))
-                if problem := await installs.install(runner, what, *self._step(self._required_script)):
-                    return problem
-            self._installed().set()
-        await self._add_extras(runner)
-        return None
+    def _install_resources(self) -> Resources:
+        resources = Resources(variables=_INSTALL_VARIABLES, writable=(self._venv.folder,))
+        return resources.over(self._indexes.resources).over(self.resources)
 
-    async def _add_extras(self, runner: Runner) -> None:
-        """Groups for development, the tools of configured checks, and the package itself. Each may fail."""
-        is_bare_package = self._needs.is_package and not self._venv.users and not (self._needs.manager and self._wanted)
-
-        def stamp(*, has_failed: bool) -> Stamp:
-            missing = [file.name for file in self._generated if is_bare_package and not file.exists()]
-            until = [os.getpid()] if has_failed else []  # the next start tries again
-            return self._stamp("extras", self._extras, is_bare_package, *missing, *until)
-
-        if not (self._extras or is_bare_package) or stamp(has_failed=False).holds() or stamp(has_failed=True).holds():
-            return
-        what = brief_list(_names([word for words in self._extras for word in words if word not in ("-r", "-c")]))
-        may_ask = bool(self._extras) and not self._venv.users
-        allowed = runner.settings.allow_network or (bool(self._wanted) and not self._venv.users)
-        if not allowed and not (may_ask and await runner.consent.offered("install", what)):
-            return
-
-        def script(pip: str) -> str:
-            # With what is required, so that none of that is given up for these.
-            required = "" if self._needs.manager or self._venv.users else self._requirements()
-            steps = [f"{pip} {required} {shlex.join(words)} || failed=1" for words in self._extras]
-            itself = [f"{pip} --quiet --no-deps -e ."] if is_bare_package else []
-            return "\n".join(["failed=0", *steps, *itself, "exit $failed"])
-
-        problem = await installs.run_install(runner, what, *self._step(script))
-        disk.save(self._venv.folder / _LEFT_OUT, problem.detail.encode(errors="replace") if problem else b"")
-        stamp(has_failed=bool(problem)).set()
+    def _with_index_fallback(self, script: str) -> str:
+        """Make the script try again with every index, if pip would take a version from any of them."""
+        if not self._indexes.merged or self._needs.manager:
+            return script
+        # uv keeps to the first index that has a name, which tells the others less. That is tried first.
+        use_every_index = 'export UV_INDEX_STRATEGY="${UV_INDEX_STRATEGY:-unsafe-first-match}"'
+        return f"({script}\n) || ({use_every_index}\n{script}\n)"
 
     @property
-    def left_out(self) -> str:
-        return decoded(disk.bytes_at(self._venv.folder, _LEFT_OUT))
+    def _pip_install(self) -> str:
+        command = [uv_program(), "pip", "install", "--python", self._venv.python]
+        if self._indexes.no_index:
+            command.append("--no-index")
+        return shlex.join(command)
 
-    def _step(self, script: Callable[[str], str]) -> tuple[str, str, Resources]:
-        indexes = self._indexes
-        venv = self._venv
-        pip = [uv_program(), "pip", "install", "--python", venv.python, *(["--no-index"] if indexes.no_index else [])]
-        variables = {"UV_LINK_MODE": "copy", "UV_NO_SYNC": "0", "UV_PYTHON_DOWNLOADS": "never", INSTALLING: "1"}
-        variables["UV_COMPILE_BYTECODE"] = "1"  # checks cannot write it, and would compile every import every time
-        resources = Resources(variables=variables, writable=(venv.folder,))
-        whole = script(shlex.join(pip))
-        if indexes.merged and not self._needs.manager:
-            # uv keeps to the first index that has a name, which tells the others less. That is tried first.
-            whole = f'({whole}\n) || (export UV_INDEX_STRATEGY="${{UV_INDEX_STRATEGY:-unsafe-first-match}}"\n{whole}\n)'
-        return whole, self._folder, resources.over(indexes.resources).over(self.resources)
-
-    def _requirements(self) -> str:
+    def _required_arguments(self) -> str:
         needs = self._needs
-        words = [word for name in needs.files for word in ("-r", name)]
-        words += [line for line in needs.declared if not line.startswith("-") and not self._venv.lends(line)]
-        return shlex.join([*words, *self._pytest, *(["-e", needs.built] if needs.built else [])])
+        arguments = []
+        for name in needs.files:
+            arguments += ["-r", name]
+        arguments += [line for line in needs.declared if not line.startswith("-") and not self._venv.shares(line)]
+        if self._packages.needs_pytest:
+            arguments.append("pytest")
+        if needs.built:
+            arguments += ["-e", needs.built]
+        return shlex.join(arguments)
 
-    def _required_script(self, pip: str) -> str:
+    def _extras_script(self) -> str:
+        required = ""
+        if not self._needs.manager and not self._venv.users:
+            required = self._required_arguments()  # so that nothing required is given up for an extra
+        lines = ["failed=0"]
+        for arguments in self._packages.extras:
+            lines.append(f"{self._pip_install} {required} {shlex.join(arguments)} || failed=1")
+        if self._installs_itself:
+            lines.append(f"{self._pip_install} --quiet --no-deps -e .")
+        lines.append("exit $failed")
+        return "\n".join(lines)
+
+    def _required_script(self) -> str:
         if self._venv.users:
-            # Only what is new is asked for, so that the name of a private package in their environment stays here.
-            install = f"{pip} {shlex.join([*option_words(self._needs.options), *_arguments(self._wanted)])}"
-            versions = (f"{name}=={version}" for name, version in self._theirs.items() if version[:1].isdigit())
-            pins = shlex.quote("\n".join(versions))
-            return f"echo {pins} | {install} -c /dev/stdin 2>/dev/null || {install}"  # their versions, where those fit
+            return self._additions_script()
         if not self._needs.manager:
-            return f"{pip} {self._requirements()}"
+            return f"{self._pip_install} {self._required_arguments()}"
         script = self._managers_script()
         if self._keeps_no_lock:
             script = f"{script}\nstatus=$?; rm -f {_LOCKS[self._needs.manager]}; [ $status = 0 ]"
-        return f"{{ {script}; }} && {pip} pytest" if self._pytest else script
+        if self._packages.needs_pytest:
+            script = f"{{ {script}; }} && {self._pip_install} pytest"
+        return script
+
+    def _additions_script(self) -> str:
+        """Return a script that adds packages to the user's, and keeps to the user's versions where those fit."""
+        # Only what is new is asked for, so that no index learns the name of a private package in their environment.
+        arguments = [*option_words(self._needs.options), *as_arguments(self._packages.required)]
+        install = f"{self._pip_install} {shlex.join(arguments)}"
+        pins = [f"{name}=={version}" for name, version in self._users_versions.items() if version[:1].isdigit()]
+        constraints = shlex.quote("\n".join(pins))
+        return f"echo {constraints} | {install} -c /dev/stdin 2>/dev/null || {install}"
 
     def _managers_script(self) -> str:
-        """The lock file changes only if the dependencies have."""
+        """Return the manager's own install, which changes the lock file only if the dependencies have changed."""
         manager = self._needs.manager
         groups = shlex.join(self._needs.groups)
-        python = shlex.quote(self._venv.python)
-        uv = shlex.quote(uv_program())
-        is_frozen = self._lock_is_tracked and not self._changed
+        is_frozen = self._lock_is_tracked and not self._has_changed
         if manager == "uv":
-            return f"{uv} sync --inexact --all-packages --python {python} {groups} {'--frozen' if is_frozen else ''}"
-        # Where the user does not have the manager, uv fetches it for this once.
-        tool = f'tool() {{ if {manager} --version >/dev/null 2>&1; then {manager} "$@"; else '
-        own_python = shlex.quote(str(Path(sys.executable).resolve()))
-        tool += f'{uv} tool run --quiet --python {own_python} {manager} "$@"; fi; }}\n'
+            uv = shlex.quote(uv_program())
+            python = shlex.quote(self._venv.python)
+            frozen = "--frozen" if is_frozen else ""
+            return f"{uv} sync --inexact --all-packages --python {python} {groups} {frozen}"
+
+        steps = []
         if manager == "poetry":
-            install = f"tool install --no-interaction --no-root {groups}"
-            relock = "{ tool lock --no-update 2>/dev/null || tool lock; }"
-            itself = "{ tool install --no-interaction --only-root || true; }"
-            steps = [relock, install, itself] if self._changed and not self._keeps_no_lock else [install, itself]
-            return tool + " && ".join(steps)
-        return f"{tool}tool {'sync' if is_frozen else 'install'} --dev"
+            if self._has_changed and not self._keeps_no_lock:
+                steps.append("{ tool lock --no-update 2>/dev/null || tool lock; }")
+            steps.append(f"tool install --no-interaction --no-root {groups}")
+            steps.append("{ tool install --no-interaction --only-root || true; }")
+        elif is_frozen:
+            steps.append("tool sync --dev")
+        else:
+            steps.append("tool install --dev")
+        return _tool_function(manager) + " && ".join(steps)
 
 
-def _arguments(lines: list[str]) -> list[str]:
-    """Lines of a requirements file, for a command line."""
-    return [word for line in lines for word in (line.split(None, 1) if line[0] == "-" else [line.partition(" --")[0]])]
+def _tool_function(manager: str) -> str:
+    """Return a shell function, `tool`, that runs the manager. If the user does not have it, uv fetches it."""
+    uv = shlex.quote(uv_program())
+    own_python = shlex.quote(str(Path(sys.executable).resolve()))
+    fetched = f"{uv} tool run --quiet --python {own_python} {manager}"
+    return f'tool() {{ if {manager} --version >/dev/null 2>&1; then {manager} "$@"; else {fetched} "$@"; fi; }}\n'
 
 
 def _dropped_modules(tree: Tree, folder: str, users: UsersEnvironment, needs: Needs, before: Needs) -> tuple[str, ...]:
-    """What the user's environment still has, although a new install of the project would not."""
-    lines = [*needs.main, *needs.required, *(word for words in needs.extras for word in words), *LENT]
-    now, earlier = ({wanted.name for line in each if (wanted := parsed(line))} for each in (lines, before.main))
-    modules = users.modules_only_for(earlier - now, now) if earlier - now else []
-    places = (folder, posixpath.join(folder, "src"))
-    return tuple(m for m in modules if not any(tree.has(place, f"{m}.py", f"{m}/__init__.py") for place in places))
+    """Return the modules that the user's environment still has, although a new install of the project would not."""
+    kept = set(requirement_names([*needs.main, *needs.required, *needs.extra_words, *SHARED_PACKAGES]))
+    dropped = set(requirement_names(before.main)) - kept
+    if not dropped:
+        return ()
+    modules = users.modules_only_for(dropped, kept)
+    return tuple(module for module in modules if not _is_own_module(tree, folder, module))
+
+
+def _is_own_module(tree: Tree, folder: str, module: str) -> bool:
+    files = (f"{module}.py", f"{module}/__init__.py")
+    return tree.has(folder, *files) or tree.has(posixpath.join(folder, "src"), *files)
 
 
 def _source_folder(tree: Tree, folder: str) -> Path:
-    return tree.root / folder / ("src" if (tree.real_root / folder / "src").is_dir() else "")
+    if (tree.real_root / folder / "src").is_dir():
+        return tree.root / folder / "src"
+    return tree.root / folder
 
 
-def _shown(place: Path, tree: Tree) -> str:
-    return os.path.relpath(place, tree.root) if place.is_relative_to(tree.top) else str(place)
+def _import_folders(tree: Tree, members: Iterable[str]) -> tuple[Path, ...]:
+    folders = []
+    for member in members:
+        folders += [tree.root / member, tree.root / member / "src"]
+    return tuple(folders)
 
 
-def _names(lines: list[str]) -> list[str]:
-    """Without versions, and without addresses, which can hold a password."""
-    names = (wanted.name if (wanted := parsed(line)) else line.rpartition("@")[2] for line in lines)
-    return list(dict.fromkeys("the project" if name.startswith((".", "-e .")) else name for name in names))
+def _display_path(path: Path, tree: Tree) -> str:
+    if path.is_relative_to(tree.top):
+        return os.path.relpath(path, tree.root)
+    return str(path)
+
+
+def _display_names(lines: list[str]) -> list[str]:
+    """Return the requirements' names, without versions and without addresses, which can hold a password."""
+    names = []
+    for line in lines:
+        requirement = parse_requirement(line)
+        name = requirement.name if requirement else line.rpartition("@")[2]
+        if name.startswith((".", "-e .")):
+            name = "the project"
+        names.append(name)
+    return list(dict.fromkeys(names))

@@ -1,46 +1,54 @@
-"""What a Python project says that it needs, in whichever files it says so."""
+"""Reads what a Python project needs, from whichever files it says so in."""
 
 import ast
 import posixpath
 import re
-import tomllib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from l2mac_tui.evaluator.projects.manifests import ini, items, string, strings, table
+from l2mac_tui.evaluator.projects.manifests import ini, string, strings, table
+from l2mac_tui.evaluator.projects.python.pyproject import (
+    dependency_group,
+    expand_own_extras,
+    load_manifest,
+    project_name,
+)
+from l2mac_tui.evaluator.projects.python.requirements import (
+    INCLUDE_LINE,
+    REQUIREMENTS_FILE,
+    parse_requirement,
+    requirement_lines,
+)
+from l2mac_tui.evaluator.tree import inside, within
 
-REQUIREMENTS_FILE = re.compile(r"(?:(\w+)[-_.])?requirements(?:[-_./](\w+))?\.txt|(tests?)/requirements\.txt")
+# The usual names of groups, extras and requirements files, by what they are for.
+_MAIN = ("", "base", "common", "main", "default", "requirements")
+_PRODUCTION = ("prod", "production")
 _TESTING = ("test", "tests", "testing")
 _DEVELOPING = ("dev", "develop", "development", "local")
 _CHECKING = ("lint", "linting", "typing", "types", "typecheck", "type-check", "mypy")
-_FOR_INSTALLS = re.compile("require|entry_points|ext_modules")
-_INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[ =]*+(\S+)")
-
-
-class BrokenManifest(Exception):
-    pass
+_DECIDES_INSTALL = re.compile("require|entry_points|ext_modules")  # among the settings of setuptools
 
 
 @dataclass
 class Needs:
-    """Requirements are PEP 508 strings, or lines of a requirements file."""
+    """What a project needs. Each requirement is a PEP 508 string, or a line of a requirements file."""
 
     name: str = ""
-    python: str = ""
-    main: list[str] = field(default_factory=list)  # to run at all
-    declared: list[str] = field(default_factory=list)  # to run its tests, from manifests
-    files: list[str] = field(default_factory=list)  # and the requirements files for that, from its folder
-    lines: list[str] = field(default_factory=list)  # what those files ask for
-    options: list[str] = field(default_factory=list)  # their lines about indexes and constraints
-    extras: list[list[str]] = field(default_factory=list)  # worth having; each is the arguments of one install
-    groups: list[str] = field(default_factory=list)  # for tests and checks, as options of `uv sync` or Poetry
+    python: str = ""  # the versions of Python that it allows
+    main: list[str] = field(default_factory=list)  # what it needs to run at all
+    declared: list[str] = field(default_factory=list)  # what its manifests say it needs to run its tests
+    files: list[str] = field(default_factory=list)  # the requirements files for its tests, relative to its folder
+    lines: list[str] = field(default_factory=list)  # the requirements in those files
+    options: list[str] = field(default_factory=list)  # the lines about indexes and constraints in those files
+    extras: list[list[str]] = field(default_factory=list)  # optional installs, each as its arguments
+    groups: list[str] = field(default_factory=list)  # those for tests and checks, as options of `uv sync` or Poetry
     is_package: bool = False
-    built: str = ""  # itself as a requirement, where only its own build knows what it needs
-    manager: str = ""  # uv, poetry or pipenv, where that has to do the install
+    built: str = ""  # the project itself as a requirement, if only its own build knows what it needs
+    manager: str = ""  # uv, poetry or pipenv, if one of them has to do the install
     opaque: list[str] = field(default_factory=list)  # other text that an install depends on
 
     @property
@@ -48,194 +56,242 @@ class Needs:
         return [*self.declared, *self.lines]
 
     @property
-    def for_development(self) -> list[str]:
-        """The packages that it asks for by name, and can run without."""
-        lines = [*self.required, *(word for words in self.extras for word in words if not word.endswith(".txt"))]
-        return [line for line in dict.fromkeys(lines) if line not in self.main and parsed(line)]
+    def extra_words(self) -> list[str]:
+        """Return the arguments of all the optional installs."""
+        words = []
+        for arguments in self.extras:
+            words += arguments
+        return words
 
     @property
-    def statement(self) -> object:
-        """Differs whenever the project's dependencies do."""
+    def optional(self) -> list[str]:
+        """Return the requirements that the optional installs name directly, and not through a file."""
+        return [word for word in self.extra_words if not word.endswith(".txt") and parse_requirement(word)]
+
+    @property
+    def for_development(self) -> list[str]:
+        """Return the packages that the project asks for by name, and can run without."""
+        lines = dict.fromkeys([*self.required, *self.optional])
+        return [line for line in lines if line not in self.main and parse_requirement(line)]
+
+    @property
+    def install_inputs(self) -> object:
+        """Return a value that differs whenever the project's dependencies do."""
         return self.required, self.options, self.extras, self.opaque
 
 
-def parsed(line: str) -> Requirement | None:
-    try:
-        return Requirement(line.partition(" --")[0])
-    except InvalidRequirement:
-        return None
-
-
-def load_manifest(text_of: Callable[[str], str], path: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text_of(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BrokenManifest(f"{path} is not valid TOML: {error}") from error
-
-
 def needs_of(folder: str, paths: Collection[str], text_of: Callable[[str], str]) -> Needs:
-    """`paths` are the store's files, of which those with "requirements" or "lock" in their path are enough."""
+    """Read the needs of the project in a folder, or raise BrokenManifest.
 
-    def text(name: str) -> str:
+    `paths` are the store's files, of which those with "requirements" or "lock" in their path are enough.
+    """
+
+    def own_text(name: str) -> str:
         return text_of(posixpath.normpath(posixpath.join(folder, name)))
 
-    prefix = f"{folder}/" if folder else ""
-    names = sorted(path.removeprefix(prefix) for path in paths if path.startswith(prefix))
-    pyproject = load_manifest(text_of, f"{prefix}pyproject.toml")
+    names = sorted(inside(path, folder) for path in paths if within(path, folder))
+    pyproject = load_manifest(text_of, posixpath.join(folder, "pyproject.toml"))
+    pipfile = load_manifest(text_of, posixpath.join(folder, "Pipfile"))
     needs = Needs()
-    _from_pyproject(needs, pyproject)
-    _from_setup(needs, pyproject, text("setup.py"), text("setup.cfg"))
-    _from_managers(needs, pyproject, load_manifest(text_of, f"{prefix}Pipfile"), names)
-    _from_files(needs, names, text)
-    _from_test_environments(needs, pyproject, text)
+    _add_pyproject(needs, pyproject)
+    _add_setuptools(needs, pyproject, own_text("setup.py"), own_text("setup.cfg"))
+    _add_manager(needs, pyproject, pipfile, names)
+    _add_requirements_files(needs, names, own_text)
+    _add_test_environments(needs, pyproject, own_text("tox.ini"))
     return needs
 
 
-def _chosen(names: Iterable[str]) -> tuple[list[str], list[str]]:
-    """The groups that the tests need, and those that are only worth having."""
-    testing, developing, checking = ([n for n in names if n in kind] for kind in (_TESTING, _DEVELOPING, _CHECKING))
-    return (testing, [*developing, *checking]) if testing else (developing, checking)
+def _required_groups(names: Collection[str]) -> list[str]:
+    """Return the groups that the tests need: those for testing or, if there are none, those for development."""
+    testing = [name for name in names if name in _TESTING]
+    return testing or [name for name in names if name in _DEVELOPING]
 
 
-def _from_pyproject(needs: Needs, pyproject: dict[str, Any]) -> None:
-    needs.name = canonicalize_name(string(pyproject, "project", "name") or string(pyproject, "tool", "poetry", "name"))
+def _optional_groups(names: Collection[str]) -> list[str]:
+    """Return the other groups that are worth having."""
+    required = _required_groups(names)
+    developing = [name for name in names if name in _DEVELOPING and name not in required]
+    checking = [name for name in names if name in _CHECKING]
+    return developing + checking
+
+
+def _add_pyproject(needs: Needs, pyproject: dict[str, Any]) -> None:
+    needs.name = project_name(pyproject)
     needs.python = string(pyproject, "project", "requires-python")
     needs.is_package = "build-system" in pyproject
+    needs.main += expand_own_extras(pyproject, strings(pyproject, "project", "dependencies"))
+    needs.declared += needs.main
+
     extras = table(pyproject, "project", "optional-dependencies")
     groups = table(pyproject, "dependency-groups")
-
-    def expand(entries: list[Any], seen: tuple[object, ...]) -> Iterator[str]:
-        for entry in (entry for entry in entries if entry not in seen):
-            if not isinstance(entry, str):
-                yield from expand(items(groups, string(entry, "include-group")), (*seen, entry))
-            elif (own := parsed(entry)) and canonicalize_name(own.name) == needs.name:
-                yield from expand([item for name in sorted(own.extras) for item in items(extras, name)], (*seen, entry))
-            else:
-                yield entry
-
-    needs.main += expand(items(pyproject, "project", "dependencies"), ())
-    needs.declared += needs.main
-    older = {
+    # PDM and uv also have tables of their own, which are older than [dependency-groups].
+    tool_groups = {
         **table(pyproject, "tool", "pdm", "dev-dependencies"),
         "dev": strings(pyproject, "tool", "uv", "dev-dependencies"),
     }
-    required, optional = _chosen(dict.fromkeys([*extras, *groups, *(name for name in older if older[name])]))
-    for name in (*required, *optional):
-        wanted = list(expand([*items(extras, name), *items(groups, name), *items(older, name)], ()))
+    tool_group_names = [name for name in tool_groups if tool_groups[name]]
+    names = dict.fromkeys([*extras, *groups, *tool_group_names])
+    required = _required_groups(names)
+    for name in required + _optional_groups(names):
+        lines = [*strings(extras, name), *dependency_group(pyproject, name), *strings(tool_groups, name)]
+        lines = expand_own_extras(pyproject, lines)
         if name in required:
-            needs.declared += wanted
+            needs.declared += lines
         else:
-            needs.extras.append(wanted)
-        needs.groups += [f"--{kind}={name}" for kind, known in (("extra", extras), ("group", groups)) if name in known]
+            needs.extras.append(lines)
+        if name in extras:
+            needs.groups.append(f"--extra={name}")
+        if name in groups:
+            needs.groups.append(f"--group={name}")
 
 
-def _from_setup(needs: Needs, pyproject: dict[str, Any], script: str, config: str) -> None:
-    sections = ini(config)
-    stated = re.search(r"""python_requires\s*=\s*["']([^"']+)""", script)
-    needs.python = needs.python or string(sections, "options", "python_requires") or (stated[1] if stated else "")
-    needs.name = needs.name or canonicalize_name(string(sections, "metadata", "name"))
-    needs.is_package |= bool(script) or "metadata" in sections
-    needs.main += [line for line in string(sections, "options", "install_requires").splitlines() if parsed(line)]
-    dynamic = {"dependencies", "optional-dependencies"}.intersection(strings(pyproject, "project", "dynamic"))
-    if dynamic or re.search(r"install_requires|extras_require", script + config):
-        named = [*re.findall(r"""["'](\w+)["']""", script), *table(sections, "options.extras_require")]
-        named += table(pyproject, "tool", "setuptools", "dynamic", "optional-dependencies")
-        extras = ",".join(_chosen(dict.fromkeys(named))[0])
-        needs.built = f".[{extras}]" if extras else "."
-        stated_here = {key: text for key, text in table(sections, "options").items() if _FOR_INSTALLS.search(key)}
-        parts = [options for name, options in sections.items() if _FOR_INSTALLS.search(name)]
-        needs.opaque += [_deciding_code(script), str((stated_here, parts))]
+def _add_setuptools(needs: Needs, pyproject: dict[str, Any], setup_py: str, setup_cfg: str) -> None:
+    sections = ini(setup_cfg)
+    if not needs.python:
+        needs.python = string(sections, "options", "python_requires") or _python_requires(setup_py)
+    if not needs.name:
+        needs.name = canonicalize_name(string(sections, "metadata", "name"))
+    if setup_py or "metadata" in sections:
+        needs.is_package = True
+    install_requires = string(sections, "options", "install_requires").splitlines()
+    needs.main += [line for line in install_requires if parse_requirement(line)]
+
+    dynamic = strings(pyproject, "project", "dynamic")
+    has_dynamic_dependencies = "dependencies" in dynamic or "optional-dependencies" in dynamic
+    if has_dynamic_dependencies or re.search(r"install_requires|extras_require", setup_py + setup_cfg):
+        needs.built = _itself_with_test_extras(pyproject, setup_py, sections)
+        needs.opaque += [_deciding_code(setup_py), _deciding_settings(sections)]
 
 
-def _deciding_code(script: str) -> str:
-    """The parts of a setup.py that decide what is installed: not its version or its description."""
+def _python_requires(setup_py: str) -> str:
+    stated = re.search(r"""python_requires\s*=\s*["']([^"']+)""", setup_py)
+    return stated[1] if stated else ""
+
+
+def _itself_with_test_extras(pyproject: dict[str, Any], setup_py: str, sections: dict[str, dict[str, str]]) -> str:
+    possible_extras = re.findall(r"""["'](\w+)["']""", setup_py)
+    possible_extras += table(sections, "options.extras_require")
+    possible_extras += table(pyproject, "tool", "setuptools", "dynamic", "optional-dependencies")
+    extras = _required_groups(dict.fromkeys(possible_extras))
+    if not extras:
+        return "."
+    return f".[{','.join(extras)}]"
+
+
+def _deciding_settings(sections: dict[str, dict[str, str]]) -> str:
+    """Return the parts of a setup.cfg that decide what is installed."""
+    options = {key: value for key, value in table(sections, "options").items() if _DECIDES_INSTALL.search(key)}
+    whole_sections = [section for name, section in sections.items() if _DECIDES_INSTALL.search(name)]
+    return str((options, whole_sections))
+
+
+def _deciding_code(setup_py: str) -> str:
+    """Return the parts of a setup.py that decide what is installed: not its version or its description."""
     try:
-        module = ast.parse(script)
+        module = ast.parse(setup_py)
     except (SyntaxError, ValueError, RecursionError):
-        return script
-    keywords = (node for node in ast.walk(module) if isinstance(node, ast.keyword))
-    parts: list[ast.AST] = [node.value for node in keywords if node.arg is None or _FOR_INSTALLS.search(node.arg)]
+        return setup_py
+    parts: list[ast.AST] = []
+    used_names: set[str] = set()
+    for node in ast.walk(module):
+        if isinstance(node, ast.keyword) and (node.arg is None or _DECIDES_INSTALL.search(node.arg)):
+            parts.append(node.value)
+            used_names |= _names_in(node.value)
     if not parts:
-        return script
-    names = {name for part in parts for name in _names_in(part)}
-    others = (statement for statement in module.body if "setup" not in _names_in(statement))
-    return "\n".join(map(ast.dump, [*parts, *(statement for statement in others if names & _names_in(statement))]))
+        return setup_py
+    for statement in module.body:
+        names = _names_in(statement)
+        if "setup" not in names and names & used_names:
+            parts.append(statement)
+    return "\n".join(map(ast.dump, parts))
 
 
 def _names_in(code: ast.AST) -> set[str]:
-    """Those that it uses or defines, attributes among them."""
-    return {name for node in ast.walk(code) for key in ("id", "attr", "name") if (name := getattr(node, key, None))}
+    """Return the names that the code uses or defines, with those of attributes."""
+    names = set()
+    for node in ast.walk(code):
+        for key in ("id", "attr", "name"):
+            if name := getattr(node, key, None):
+                names.add(name)
+    return names
 
 
-def _from_managers(needs: Needs, pyproject: dict[str, Any], pipfile: dict[str, Any], names: list[str]) -> None:
+def _add_manager(needs: Needs, pyproject: dict[str, Any], pipfile: dict[str, Any], names: list[str]) -> None:
     poetry = table(pyproject, "tool", "poetry")
     uv = table(pyproject, "tool", "uv")
     if "uv.lock" in names or uv.keys() & {"sources", "workspace"}:
         needs.manager = "uv"
         needs.opaque += [str(uv), str(pyproject.get("dependency-groups"))]
     elif "poetry.lock" in names or poetry.keys() & {"dependencies", "group", "dev-dependencies", "source"}:
-        needs.manager, needs.python = "poetry", needs.python or string(poetry, "dependencies", "python")
-        groups = table(poetry, "group")
-        developing = [table(poetry, "dev-dependencies"), *(table(groups, name, "dependencies") for name in groups)]
-        _add_tables(needs, table(poetry, "dependencies"), developing)
-        needs.groups = [group for group in needs.groups if group.startswith("--extra")]
-        wanted = (name for name in groups if name in (*_TESTING, *_DEVELOPING, *_CHECKING))
-        needs.groups += [f"--with={name}" for name in wanted]
-        needs.groups += [f"--extra={name}" for name in _chosen(table(poetry, "extras"))[0]]
-        needs.groups = [group.replace("--extra=", "--extras=") for group in needs.groups]
+        _add_poetry(needs, poetry)
     elif pipfile:
-        needs.manager, needs.python = "pipenv", needs.python or string(pipfile, "requires", "python_version")
-        _add_tables(needs, table(pipfile, "packages"), [table(pipfile, "dev-packages")])
+        needs.manager = "pipenv"
+        needs.python = needs.python or string(pipfile, "requires", "python_version")
+        _add_package_tables(needs, table(pipfile, "packages"), [table(pipfile, "dev-packages")])
 
 
-def _add_tables(needs: Needs, main: dict[str, Any], developing: list[dict[str, Any]]) -> None:
-    """Poetry and Pipenv write versions their own way, and install them themselves. Only the names are read."""
-    always = [name for name, version in main.items() if name != "python" and isinstance(version, str)]
-    needs.main += always
-    needs.declared += [name for group in (main, *developing) for name in group if name != "python"]
-    needs.opaque.append(str((main, developing)))
+def _add_poetry(needs: Needs, poetry: dict[str, Any]) -> None:
+    needs.manager = "poetry"
+    needs.python = needs.python or string(poetry, "dependencies", "python")
+    groups = table(poetry, "group")
+    development = [table(poetry, "dev-dependencies")]
+    development += [table(groups, name, "dependencies") for name in groups]
+    _add_package_tables(needs, table(poetry, "dependencies"), development)
+
+    # Poetry spells its options in another way than uv.
+    options = [option.replace("--extra=", "--extras=") for option in needs.groups if option.startswith("--extra")]
+    options += [f"--with={name}" for name in groups if name in (*_TESTING, *_DEVELOPING, *_CHECKING)]
+    options += [f"--extras={name}" for name in _required_groups(table(poetry, "extras"))]
+    needs.groups = options
 
 
-def _from_files(needs: Needs, names: list[str], text: Callable[[str], str]) -> None:
+def _add_package_tables(needs: Needs, main: dict[str, Any], development: list[dict[str, Any]]) -> None:
+    """Add only the names. Poetry and Pipenv write versions their own way, and install them themselves."""
+    needs.main += [name for name, version in main.items() if name != "python" and isinstance(version, str)]
+    for packages in (main, *development):
+        needs.declared += [name for name in packages if name != "python"]
+    needs.opaque.append(str((main, development)))
+
+
+def _add_requirements_files(needs: Needs, names: list[str], text_of: Callable[[str], str]) -> None:
     by_role: dict[str, list[str]] = {}
     for name in names:
         if found := REQUIREMENTS_FILE.fullmatch(name):
-            by_role.setdefault(found[1] or found[2] or found[3] or "", []).append(name)
-    main = [
-        name for role in ("", "base", "common", "main", "default", "requirements") for name in by_role.get(role, ())
-    ]
-    main = main or [name for role in ("prod", "production") for name in by_role.get(role, ())]
-    needs.files = main + [name for role in (*_TESTING, *_DEVELOPING) for name in by_role.get(role, ())]
-    needs.extras += [["-r", name] for role in _CHECKING for name in by_role.get(role, ())]
+            role = found[1] or found[2] or found[3] or ""
+            by_role.setdefault(role, []).append(name)
+    main_files = _files_for(_MAIN, by_role) or _files_for(_PRODUCTION, by_role)
+    needs.files = main_files + _files_for((*_TESTING, *_DEVELOPING), by_role)
+    needs.extras += [["-r", name] for name in _files_for(_CHECKING, by_role)]
+
     for name in needs.files:
-        for line in _lines_of(name, text, ()):
-            is_option = line.startswith("-") and not line.startswith(("-e", "--editable"))
-            (needs.options if is_option else needs.lines).append(line)
-            if name in main and not is_option:
+        for line in requirement_lines(name, text_of):
+            if line.startswith("-") and not line.startswith(("-e", "--editable")):
+                needs.options.append(line)
+                continue
+            needs.lines.append(line)
+            if name in main_files:
                 needs.main.append(line)
-    needs.opaque += [text(line.removeprefix("-c ")) for line in needs.options if line.startswith("-c ")]
+    constraints_files = [line.removeprefix("-c ") for line in needs.options if line.startswith("-c ")]
+    needs.opaque += [text_of(name) for name in constraints_files]
 
 
-def _lines_of(name: str, text: Callable[[str], str], seen: tuple[str, ...]) -> Iterator[str]:
-    for written in text(name).replace("\\\n", " ").splitlines():
-        line = re.sub(r"(^|\s)#.*", "", written).strip()
-        if found := _INCLUDE.fullmatch(line):
-            other = posixpath.normpath(posixpath.join(posixpath.dirname(name), found[2]))
-            if found[1] in ("-c", "--constraint"):
-                yield f"-c {other}"
-            elif other not in seen:
-                yield from _lines_of(other, text, (*seen, name))
-        elif line:
-            yield line
+def _files_for(roles: Iterable[str], by_role: dict[str, list[str]]) -> list[str]:
+    files = []
+    for role in roles:
+        files += by_role.get(role, [])
+    return files
 
 
-def _from_test_environments(needs: Needs, pyproject: dict[str, Any], text: Callable[[str], str]) -> None:
-    """Some projects tell only tox or Hatch what their tests need."""
-    tox = string(ini(text("tox.ini")), "testenv", "deps").replace("{toxinidir}/", "").splitlines()
-    wanted = [line for line in tox if parsed(line)]
-    wanted += [word for line in tox if (found := _INCLUDE.fullmatch(line)) for word in found.groups()]
+def _add_test_environments(needs: Needs, pyproject: dict[str, Any], tox_ini: str) -> None:
+    """Add what tox or Hatch would install, since some projects tell only those what their tests need."""
+    tox_lines = string(ini(tox_ini), "testenv", "deps").replace("{toxinidir}/", "").splitlines()
+    arguments = [line for line in tox_lines if parse_requirement(line)]
+    for line in tox_lines:
+        if include := INCLUDE_LINE.fullmatch(line):
+            arguments += include.groups()
     hatch = table(pyproject, "tool", "hatch", "envs")
     for name in ("default", "hatch-test", *_TESTING):
-        wanted += [*strings(hatch, name, "dependencies"), *strings(hatch, name, "extra-dependencies")]
-    if wanted:
-        needs.extras.append(wanted)
+        arguments += strings(hatch, name, "dependencies")
+        arguments += strings(hatch, name, "extra-dependencies")
+    if arguments:
+        needs.extras.append(arguments)

@@ -2,20 +2,29 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from l2mac_tui.config.settings import Settings
-from l2mac_tui.evaluator.checks.check import has_tests
+from l2mac_tui.evaluator.checks.check import Check, has_tests
 from l2mac_tui.evaluator.projects.manifests import fits, strings, table
-from l2mac_tui.evaluator.projects.project import Installation, Problem, Project, is_aside, own_folders
+from l2mac_tui.evaluator.projects.project import (
+    BrokenInstallation,
+    Installation,
+    Problem,
+    Project,
+    is_sample_or_tests,
+    own_folders,
+)
 from l2mac_tui.evaluator.projects.python.choice import NoInterpreter
 from l2mac_tui.evaluator.projects.python.installation import PythonInstallation
-from l2mac_tui.evaluator.projects.python.needs import REQUIREMENTS_FILE, BrokenManifest, Needs, needs_of
-from l2mac_tui.evaluator.projects.python.project_checks import ProjectChecks, pyproject_of
-from l2mac_tui.evaluator.tree import Tree, inside, nearest, upward
+from l2mac_tui.evaluator.projects.python.needs import Needs, needs_of
+from l2mac_tui.evaluator.projects.python.project_checks import ProjectChecks, sources_by_project
+from l2mac_tui.evaluator.projects.python.pyproject import BrokenManifest, pyproject_of
+from l2mac_tui.evaluator.projects.python.requirements import REQUIREMENTS_FILE
+from l2mac_tui.evaluator.tree import Tree, folder_of, inside, name_of, upward
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import decoded
 
@@ -24,114 +33,157 @@ _PROGRAMS = ("pytest", "mypy", "flake8", "ruff")
 
 
 def find(tree: Tree, settings: Settings) -> list[Project]:
-    listed = [path for path in tree.files if "requirements" in path or path.endswith(".lock")]
-    folders = set(own_folders(tree, *_MANIFESTS))
-    for path in listed:
-        folder = posixpath.dirname(path)
-        folder = posixpath.dirname(folder) if posixpath.basename(folder) == "requirements" else folder
-        if REQUIREMENTS_FILE.fullmatch(inside(path, folder)) and not is_aside(folder):
-            folders.add(folder)
-    folders = {folder for folder in folders if not (folder and tree.has(folder, "__init__.py"))}  # part of a package
-    sources = defaultdict(list)
-    for path in tree.files:
-        if path.endswith(".py"):
-            sources[nearest(posixpath.dirname(path), folders) or ""].append(path)
-    if sources.get(""):
+    folders = _folders_with_manifests(tree)
+    sources = sources_by_project(tree, folders)
+    if "" in sources:
         folders.add("")
+    ordered = sorted(folders)
 
     needs: dict[str, Needs] = {}
     broken: dict[str, Problem] = {}
-    for folder in folders:
+    for folder in ordered:
         try:
-            needs[folder] = needs_of(folder, listed, tree.text)
+            needs[folder] = needs_of(folder, _dependency_files(tree), tree.text)
         except BrokenManifest as error:
             needs[folder] = Needs()
             broken[folder] = Problem(str(error))
-    homes = {folder: folder if folder in broken else _installed_from(tree, folder, needs) for folder in sorted(folders)}
-    checks = {
-        folder: ProjectChecks(tree, folder, sources[folder], sorted(folders), needs[home].required).all()
-        for folder, home in homes.items()
-    }
+
+    # Projects that are installed from the same folder, their root, share an installation.
+    members_by_root = defaultdict(list)
+    for folder in ordered:
+        root = folder if folder in broken else _install_root(tree, folder, needs)
+        members_by_root[root].append(folder)
+
     projects = []
-    for home in dict.fromkeys(homes.values()):
-        members = {folder: needs[folder].name for folder in homes if homes[folder] == home}
-        tools = [check.tool for folder in members for check in checks[folder] if check.tool in _PROGRAMS]
-        installation = Installation()
-        try:
-            if home not in broken:
-                now = _together([needs[home], *(needs[folder] for folder in members if folder != home)])
-                before = _together([_before(tree, folder, listed) for folder in dict.fromkeys([home, *members])])
-                if any(has_tests(checks[folder]) for folder in members):
-                    now = _with_tools_from_above(now, tree, home, listed, tree.text)
-                    before = _with_tools_from_above(before, tree, home, listed, tree.original)
-                installation = PythonInstallation(tree, home, members, now, before, tools, settings.python)
-        except NoInterpreter as error:
-            broken[home] = Problem(str(error), of_machine=bool(settings.python))
-        if home in broken:
-            installation.description = "Python"
-            installation.problem = broken[home]
-        projects += [Project(folder, "python", installation, checks[folder], name) for folder, name in members.items()]
+    for root, members in members_by_root.items():
+        checks = {}
+        for member in members:
+            checks[member] = ProjectChecks(tree, member, sources[member], ordered, needs[root].required).all()
+        installation: Installation
+        if root in broken:
+            installation = BrokenInstallation("Python", broken[root])
+        else:
+            installation = _installation_of(tree, root, checks, needs, settings)
+        projects += [Project(member, "python", installation, checks[member], needs[member].name) for member in members]
     return projects
 
 
-def _before(tree: Tree, folder: str, listed: list[str]) -> Needs:
-    with suppress(BrokenManifest):
-        return needs_of(folder, [path for path in listed if tree.existed(path)], tree.original)
-    return Needs()
+def _may_list_dependencies(path: str) -> bool:
+    return "requirements" in path or path.endswith(".lock")
 
 
-def _with_tools_from_above(
-    needs: Needs, tree: Tree, folder: str, listed: list[str], text_of: Callable[[str], str]
-) -> Needs:
-    """A project in a subfolder often leaves what its tests need to a file at the top of the repository."""
+def _dependency_files(tree: Tree) -> Sequence[str]:
+    return tree.paths.matching(_may_list_dependencies)
+
+
+def _folders_with_manifests(tree: Tree) -> set[str]:
+    folders = set(own_folders(tree, *_MANIFESTS))
+    for path in _dependency_files(tree):
+        folder = folder_of(path)
+        if name_of(folder) == "requirements":
+            folder = folder_of(folder)
+        if REQUIREMENTS_FILE.fullmatch(inside(path, folder)) and not is_sample_or_tests(folder):
+            folders.add(folder)
+    # A subfolder with an __init__.py is part of a package, and not a project.
+    return {folder for folder in folders if not folder or not tree.has(folder, "__init__.py")}
+
+
+def _install_root(tree: Tree, folder: str, needs: dict[str, Needs]) -> str:
+    """Return the root of the folder's uv workspace, or else the nearest folder that says what is needed."""
+    for above in upward(folder):
+        if above != folder and above in needs and _is_workspace_member(tree, above, folder):
+            return above
+    for above in upward(folder):
+        stated = needs.get(above)
+        if stated and (stated.required or stated.built or stated.name or stated.python):
+            return above
+    return folder
+
+
+def _is_workspace_member(tree: Tree, root: str, folder: str) -> bool:
+    workspace = table(pyproject_of(tree, root), "tool", "uv", "workspace")
+    path = inside(folder, root)
+    return _matches_any(path, strings(workspace, "members")) and not _matches_any(path, strings(workspace, "exclude"))
+
+
+def _matches_any(path: str, patterns: list[str]) -> bool:
+    return any(fits(path, posixpath.normpath(pattern)) for pattern in patterns)
+
+
+def _installation_of(
+    tree: Tree, root: str, checks: dict[str, list[Check]], needs: dict[str, Needs], settings: Settings
+) -> Installation:
+    """Plan one installation for several projects. `checks` has the checks of each of them, by folder."""
+    others = [member for member in checks if member != root]
+    now = _merged(needs[root], [needs[member] for member in others])
+    before = _merged(_needs_before(tree, root), [_needs_before(tree, member) for member in others])
+    all_checks = list(chain.from_iterable(checks.values()))
+    if has_tests(all_checks):
+        now = _with_tools_from_above(now, tree, root, tree.text)
+        before = _with_tools_from_above(before, tree, root, tree.original)
+
+    names = {member: needs[member].name for member in checks}
+    tools = [check.tool for check in all_checks if check.tool in _PROGRAMS]
+    try:
+        return PythonInstallation(tree, root, names, now, before, tools, settings.python)
+    except NoInterpreter as error:
+        return BrokenInstallation("Python", Problem(str(error), of_machine=bool(settings.python)))
+
+
+def _needs_before(tree: Tree, folder: str) -> Needs:
+    """Return what the project needed when the run began."""
+    paths = [path for path in _dependency_files(tree) if tree.existed(path)]
+    try:
+        return needs_of(folder, paths, tree.original)
+    except BrokenManifest:
+        return Needs()
+
+
+def _merged(root: Needs, members: list[Needs]) -> Needs:
+    """Return a workspace's needs. They are those of its root, and change when a member's do."""
+    if not members:
+        return root
+    own_names = {needs.name for needs in (root, *members)}
+    main = list(root.main)
+    declared = list(root.declared)
+    groups = list(root.groups)
+    for member in members:
+        main += [line for line in member.main if line not in own_names]
+        declared += member.declared
+        groups += member.groups
+    return replace(root, main=main, declared=declared, groups=list(dict.fromkeys(groups)))
+
+
+def _with_tools_from_above(needs: Needs, tree: Tree, folder: str, text_of: Callable[[str], str]) -> Needs:
+    """Add the development packages of a folder above, if the project names none itself.
+
+    A project in a subfolder often leaves what its tests need to a file at the top of the repository.
+    """
     if needs.manager or needs.for_development:
         return needs
-    for place in tree.places_above(folder)[1:]:
-        with suppress(BrokenManifest):
-            if place.is_relative_to(tree.root):
-                above = needs_of("/".join(place.relative_to(tree.root).parts), listed, text_of)
-            else:
-                above = _needs_outside_the_store(place)
-            if above.for_development and not above.manager:
-                indexes = [option for option in above.options if not option.startswith("-c")]
-                return replace(needs, extras=[*needs.extras, above.for_development], options=[*needs.options, *indexes])
+    for path in tree.disk_folders_upward(folder)[1:]:
+        try:
+            above = _needs_at(path, tree, text_of)
+        except BrokenManifest:
+            continue
+        if above.for_development and not above.manager:
+            indexes = [option for option in above.options if not option.startswith("-c")]
+            return replace(needs, extras=[*needs.extras, above.for_development], options=[*needs.options, *indexes])
     return needs
 
 
-def _needs_outside_the_store(place: Path) -> Needs:
-    files = [*place.glob("*requirements*.txt"), *place.glob("requirements/*.txt")]
+def _needs_at(path: Path, tree: Tree, text_of: Callable[[str], str]) -> Needs:
+    if not path.is_relative_to(tree.root):
+        return _needs_outside_the_store(path)
+    folder = "/".join(path.relative_to(tree.root).parts)
+    return needs_of(folder, _dependency_files(tree), text_of)
 
+
+def _needs_outside_the_store(folder: Path) -> Needs:
     def text_of(name: str) -> str:
-        return "" if name.startswith(("..", "/")) else decoded(disk.bytes_at(place, name))
+        if name.startswith(("..", "/")):
+            return ""
+        return decoded(disk.bytes_at(folder, name))
 
-    return needs_of("", [file.relative_to(place).as_posix() for file in files], text_of)
-
-
-def _together(members: list[Needs]) -> Needs:
-    """A workspace's needs are its root's, and change when a member's do."""
-    root, *others = members
-    names = {member.name for member in members}
-    for member in others:
-        root = replace(
-            root,
-            main=[*root.main, *(line for line in member.main if line not in names)],
-            declared=[*root.declared, *member.declared],
-            groups=list(dict.fromkeys([*root.groups, *member.groups])),
-        )
-    return root
-
-
-def _installed_from(tree: Tree, folder: str, needs: dict[str, Needs]) -> str:
-    """Its workspace's root; or the nearest folder, itself included, that says what is needed."""
-    for above in list(upward(folder))[1:]:
-        workspace = table(pyproject_of(tree, above), "tool", "uv", "workspace")
-        name = inside(folder, above)
-        is_member, is_excluded = (
-            any(fits(name, posixpath.normpath(pattern)) for pattern in strings(workspace, key))
-            for key in ("members", "exclude")
-        )
-        if is_member and not is_excluded and above in needs:
-            return above
-    stating = {above for above, each in needs.items() if each.required or each.built or each.name or each.python}
-    home = nearest(folder, stating)
-    return folder if home is None else home
+    files = [*folder.glob("*requirements*.txt"), *folder.glob("requirements/*.txt")]
+    return needs_of("", [file.relative_to(folder).as_posix() for file in files], text_of)

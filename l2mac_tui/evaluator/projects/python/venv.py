@@ -22,23 +22,31 @@ from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.checks.output import excerpt
 from l2mac_tui.evaluator.hooks import UNITTEST_HOOK
 from l2mac_tui.evaluator.projects.python.interpreters import Interpreter, UsersEnvironment
-from l2mac_tui.evaluator.projects.python.needs import parsed
+from l2mac_tui.evaluator.projects.python.requirements import parse_requirement
 
-INSTALLING = "L2MAC_INSTALLING"  # hides what is lent, which a package manager would try to replace
-LENT = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
+# This variable hides our shared packages, which a package manager would try to replace.
+INSTALLING = "L2MAC_INSTALLING"
+# Projects may use our own copies of these, so that their tests run with no download.
+SHARED_PACKAGES = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
+_OLDEST_PYTHON_FOR_SHARING = (3, 11)
 _NO_PIP_INSTALL = "This environment is read-only. List packages in requirements.txt or pyproject.toml to get them."
+_LONGEST_ERROR = 300
+_LONGEST_SHEBANG = 500
+_SHELL_WRAPPER_START = b"'''exec'"  # the second line of a script whose interpreter has too long a path for the first
 uv_program = cache(find_uv_bin)
 ruff_program = cache(find_ruff_bin)
 
 
 @cache
-def _lent_packages() -> tuple[Path, ...]:
-    places = set()
-    for name in LENT:
+def _shared_paths() -> tuple[Path, ...]:
+    """Return the top-level files and folders of the shared packages."""
+    paths = set()
+    for name in SHARED_PACKAGES:
         package = metadata.distribution(name)
-        tops = {file.parts[0] for file in package.files or ()} - {"..", "__pycache__"}
-        places |= {Path(str(package.locate_file(top))) for top in tops}
-    return tuple(sorted(places))
+        top_level = {file.parts[0] for file in package.files or ()} - {"..", "__pycache__"}
+        for entry in top_level:
+            paths.add(Path(str(package.locate_file(entry))))
+    return tuple(sorted(paths))
 
 
 @dataclass(frozen=True)
@@ -46,8 +54,8 @@ class Venv:
     folder: Path
     interpreter: Interpreter
     users: UsersEnvironment | None
-    first: tuple[Path, ...]  # the project's own code, where the user's environment has another copy of it
-    last: tuple[Path, ...]
+    first: tuple[Path, ...]  # on sys.path before the user's packages: the project's code, if they have a copy of it
+    last: tuple[Path, ...]  # on sys.path after all packages
     hidden: tuple[str, ...]  # modules of the user's that the project no longer depends on
 
     @property
@@ -55,110 +63,154 @@ class Venv:
         return str(self.folder / "bin/python")
 
     @property
-    def can_borrow_pytest(self) -> bool:
-        return self.interpreter.version.release >= (3, 11)
+    def _can_share_pytest(self) -> bool:
+        return self.interpreter.version.release >= _OLDEST_PYTHON_FOR_SHARING
 
-    def lends(self, line: str) -> bool:
-        """Whether our own copy meets a requirement, with no download."""
-        wanted = parsed(line)
-        if wanted is None or wanted.name.lower() not in (("pytest", "ruff") if self.can_borrow_pytest else ("ruff",)):
+    def shares(self, line: str) -> bool:
+        """Tell whether our own copy of pytest or Ruff meets a requirement, with no download."""
+        requirement = parse_requirement(line)
+        if requirement is None:
             return False
-        return metadata.version(wanted.name) in wanted.specifier
+        name = requirement.name.lower()
+        is_shared = name == "ruff" or (name == "pytest" and self._can_share_pytest)
+        return is_shared and metadata.version(name) in requirement.specifier
 
     @property
     def _users_programs(self) -> list[Path]:
-        return sorted(self.users.folder.glob("bin/*")) if self.users else []
+        if not self.users:
+            return []
+        return sorted(self.users.folder.glob("bin/*"))
 
     @property
     def inputs(self) -> object:
-        return self, _lent_packages(), ruff_program(), self._users_programs, UNITTEST_HOOK.read_bytes()
+        """Return a value that differs whenever the environment has to be created again."""
+        return self, _shared_paths(), ruff_program(), self._users_programs, UNITTEST_HOOK.read_bytes()
 
     @property
     def resources(self) -> Resources:
-        theirs = (self.users.folder,) if self.users else ()
-        ours = map(Path, (sys.base_prefix, sys.prefix, uv_program(), ruff_program()))
-        variables = dict.fromkeys(("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"), str(self.folder))
+        environments = [self.folder]
+        if self.users:
+            environments.append(self.users.folder)
+        our_installation = map(Path, (sys.base_prefix, sys.prefix, uv_program(), ruff_program()))
         return Resources(
-            path=tuple(place / "bin" for place in (self.folder, *theirs)),
-            variables=variables | {"UV_NO_SYNC": "1", "RUFF_OUTPUT_FORMAT": "concise"},
-            readable=(self.folder, *theirs, *installation_of(self.interpreter.path), *ours, *_lent_packages()),
+            path=tuple(environment / "bin" for environment in environments),
+            variables={
+                "VIRTUAL_ENV": str(self.folder),
+                "UV_PROJECT_ENVIRONMENT": str(self.folder),
+                "UV_NO_SYNC": "1",
+                "RUFF_OUTPUT_FORMAT": "concise",
+            },
+            readable=(*environments, *installation_of(self.interpreter.path), *our_installation, *_shared_paths()),
         )
 
     async def create(self, runner: Runner) -> None:
-        """From scratch, so that a requirement that was dropped is really gone."""
+        """Create the environment from scratch, so that a requirement that was dropped is really gone."""
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True)
         command = [uv_program(), "venv", "--quiet", "--no-config", "--no-project", "--offline"]
         command += ["--python", str(self.interpreter.path), str(self.folder)]
         if self.users and self.users.sees_system:
             command.append("--system-site-packages")
-        finished = await runner.shell(shlex.join(command), Resources(writable=(self.folder,)).over(self.resources))
+        resources = Resources(writable=(self.folder,)).over(self.resources)
+        finished = await runner.shell(shlex.join(command), resources)
         if not finished.ok:
-            raise Halt("checks", f"uv cannot make a Python environment: {excerpt(finished.output, 300)}")
+            raise Halt("checks", f"uv cannot make a Python environment: {excerpt(finished.output, _LONGEST_ERROR)}")
         self._add_packages()
         self._add_programs()
 
     def _add_packages(self) -> None:
-        """What the project installs comes first, then the user's, then our own pytest."""
-        (shared := self.folder / "lent").mkdir()
+        shared = self.folder / "lent"
+        shared.mkdir()
         (shared / UNITTEST_HOOK.name).write_bytes(UNITTEST_HOOK.read_bytes())
-        for package in _lent_packages() if self.can_borrow_pytest else ():
-            (shared / package.name).symlink_to(package)
-        steps = ["import os, site, sys", f"sys.path += {list(map(str, self.first))!a}"]
-        if self.users:
-            steps.append(f"site.addsitedir({str(self.users.site_packages)!a})")
-        steps.append(f"sys.path += [] if {INSTALLING!a} in os.environ else {list(map(str, (shared, *self.last)))!a}")
-        steps.append(f"'L2MAC_REPORTS' in os.environ and __import__({UNITTEST_HOOK.stem!a})")
+        if self._can_share_pytest:
+            for path in _shared_paths():
+                (shared / path.name).symlink_to(path)
+
         (site_packages,) = self.folder.glob("lib/*/site-packages")
-        (site_packages / "l2mac.pth").write_text("; ".join(steps) + "\n")
+        (site_packages / "l2mac.pth").write_text(self._startup_line(shared))
         for module in self.hidden:
             why = f"No module named {module!r}: it was taken out of the project's dependencies"
             (site_packages / f"{module}.py").write_text(f"raise ModuleNotFoundError({why!a}, name=__name__)\n")
 
+    def _startup_line(self, shared: Path) -> str:
+        """Return code that orders sys.path: what the project installs, then the user's packages, then our pytest."""
+        first = [str(path) for path in self.first]
+        last = [str(path) for path in (shared, *self.last)]
+        statements = ["import os, site, sys", f"sys.path += {first!a}"]
+        if self.users:
+            statements.append(f"site.addsitedir({str(self.users.site_packages)!a})")
+        statements.append(f"sys.path += [] if {INSTALLING!a} in os.environ else {last!a}")
+        statements.append(f"'L2MAC_REPORTS' in os.environ and __import__({UNITTEST_HOOK.stem!a})")
+        return "; ".join(statements) + "\n"
+
     def _add_programs(self) -> None:
         python = shlex.quote(self.python)
-        uv = shlex.quote(uv_program())
         scripts = {"ruff": f'exec {shlex.quote(ruff_program())} "$@"'}
-        if self.can_borrow_pytest:
+        if self._can_share_pytest:
             scripts["pytest"] = f'exec {python} -P -m pytest "$@"'
         for program in self._users_programs:
             scripts.pop(program.name, None)
             if _is_python_script(program):  # its own first line would start the user's Python, without our additions
                 scripts[program.name] = f'exec {python} {shlex.quote(str(program))} "$@"'
-        listed = f"UV_PYTHON={shlex.quote(str(self.users.folder))} " if self.users else ""
-        scripts["pip"] = f'[ "$1" != install ] || {{ echo {_NO_PIP_INSTALL}; exit 1; }}\n{listed}exec {uv} pip "$@"'
+        scripts["pip"] = self._pip_script()
         for name, body in scripts.items():
-            if not (self.folder / "bin" / name).exists():
-                write_script(self.folder / "bin" / name, body)
+            path = self.folder / "bin" / name
+            if not path.exists():
+                write_script(path, body)
+
+    def _pip_script(self) -> str:
+        """Return a pip that can list packages, and says what to do instead of installing one."""
+        refuse_install = f'[ "$1" != install ] || {{ echo {_NO_PIP_INSTALL}; exit 1; }}'
+        run_uv = f'exec {shlex.quote(uv_program())} pip "$@"'
+        if self.users:
+            run_uv = f"UV_PYTHON={shlex.quote(str(self.users.folder))} {run_uv}"
+        return f"{refuse_install}\n{run_uv}"
 
 
 def _is_python_script(program: Path) -> bool:
     if not program.is_file():
         return False
     with program.open("rb") as file:
-        first = file.readline(500)
-        second = file.readline(20)
-    return first.startswith(b"#!") and (b"python" in first or second.startswith(b"'''exec'"))
+        first_line = file.readline(_LONGEST_SHEBANG)
+        second_line = file.readline(len(_SHELL_WRAPPER_START))
+    return first_line.startswith(b"#!") and (b"python" in first_line or second_line == _SHELL_WRAPPER_START)
 
 
 def by_working_folder(root: Path, cache: Path, environments: dict[str, Resources]) -> Resources:
-    """For a store with several: programs that each run in the environment of the project that they are started in."""
+    """Return programs that each run in the environment of the project that they are started in.
+
+    `environments` has the resources of each project, by its folder.
+    """
     folder = cache / "python-by-folder"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
+    write_script(folder / ".choose", _choosing_script(root, environments))
+    names: set[str] = set()
+    for environment in environments.values():
+        for programs in environment.path:
+            names.update(program.name for program in programs.glob("*"))
+    for name in names:
+        (folder / name).symlink_to(".choose")
+    return Resources(path=(folder,), readable=(folder,))
+
+
+def _choosing_script(root: Path, environments: dict[str, Resources]) -> str:
     cases = []
-    for project in [*sorted(environments, reverse=True), None]:  # inner folders first; elsewhere, the outermost's
-        resources = environments[min(environments) if project is None else project]
-        pattern = "*" if project is None else shlex.quote(f"{root / project}/") + "*"
-        path = shlex.quote(os.pathsep.join(map(str, resources.path)))
-        cases.append(f"{pattern}) places={path} own={shlex.quote(resources.variables['VIRTUAL_ENV'])};;")
-    body = [
+    for project in sorted(environments, reverse=True):  # inner folders come first
+        pattern = shlex.quote(f"{root / project}/") + "*"
+        cases.append(_shell_case(pattern, environments[project]))
+    outermost = min(environments)
+    cases.append(_shell_case("*", environments[outermost]))
+    lines = [
         f'case "$(pwd -P)/" in {" ".join(cases)} esac',
         'export VIRTUAL_ENV="$own" UV_PROJECT_ENVIRONMENT="$own"',
         f'export PATH="$places:"{shlex.quote(os.environ.get("PATH", os.defpath))}',
         'exec "${0##*/}" "$@"',
     ]
-    write_script(folder / ".choose", "\n".join(body))
-    for name in {program.name for each in environments.values() for place in each.path for program in place.glob("*")}:
-        (folder / name).symlink_to(".choose")
-    return Resources(path=(folder,), readable=(folder,))
+    return "\n".join(lines)
+
+
+def _shell_case(pattern: str, environment: Resources) -> str:
+    search_path = shlex.quote(os.pathsep.join(map(str, environment.path)))
+    venv = shlex.quote(environment.variables["VIRTUAL_ENV"])
+    return f"{pattern}) places={search_path} own={venv};;"
