@@ -8,7 +8,7 @@ HaltKind = Literal[
 
 
 class Refusal(Exception):
-    """Bad input from the user, or a reason not to start. Nothing was changed."""
+    """The user's input is wrong, or there is a reason not to start. Nothing was changed."""
 
 
 class Halt(Exception):

@@ -1,4 +1,4 @@
-"""Text from users, models and processes, made safe to show and bounded in size."""
+"""Makes text from users, models and processes safe to show, and bounds its size."""
 
 import hashlib
 import json
@@ -10,11 +10,16 @@ from l2mac_tui import limits
 from l2mac_tui.errors import Refusal
 
 MARKDOWN_SUFFIXES = (".md", ".markdown")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Python's "surrogateescape" holds a byte that is not UTF-8 as this code point plus the byte.
+_RAW_BYTE_OFFSET = 0xDC00
 RAW_BYTE = re.compile("[\udc80-\udcff]")
 _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL_PICTURES = 0x2400  # where Unicode's symbols for the ASCII control characters start
 _NEWLINE = re.compile(r"\r\n?")
+_READ_AHEAD = 20  # `one_line` reads this many times its limit, since colour codes and spaces take up no room
+_FINGERPRINT_LENGTH = 24
 
 
 def without_colour(text: str) -> str:
@@ -22,21 +27,39 @@ def without_colour(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """The one sanitiser: colour codes go, and any other control character becomes a visible stand-in."""
+    """Remove colour codes, and replace other control characters with visible symbols. This is the only sanitiser."""
     plain = without_colour(text).replace("\r\n", "\n")
-    return _CONTROL.sub(lambda found: chr(0x2400 + ord(found[0])) if found[0] < " " else "\ufffd", plain)
+    return _CONTROL.sub(_visible_symbol, plain)
+
+
+def _visible_symbol(found: re.Match[str]) -> str:
+    character = found[0]
+    if character < " ":
+        return chr(_CONTROL_PICTURES + ord(character))
+    return "\N{REPLACEMENT CHARACTER}"
 
 
 def sendable(text: str) -> str:
-    """Without lone surrogates, which cannot be sent. One that stands for a byte that was not UTF-8 becomes \\xNN."""
+    """Replace lone surrogates, which cannot be sent. One that stands for a byte that was not UTF-8 becomes \\xNN."""
     if text.isascii():
         return text
-    return RAW_BYTE.sub(lambda found: f"\\x{ord(found[0]) - 0xDC00:02x}", text).encode("utf-8", "replace").decode()
+    escaped = RAW_BYTE.sub(_escape_byte, text)
+    return escaped.encode("utf-8", "replace").decode()
+
+
+def _escape_byte(found: re.Match[str]) -> str:
+    byte = ord(found[0]) - _RAW_BYTE_OFFSET
+    return f"\\x{byte:02x}"
 
 
 def unescape_bytes(text: str) -> str:
-    """The reverse of `sendable`."""
-    return _ESCAPED_BYTE.sub(lambda found: chr(0xDC00 + int(found[1], 16)), text)
+    """Turn each \\xNN that `sendable` writes back into the byte that it stands for."""
+    return _ESCAPED_BYTE.sub(_unescape_byte, text)
+
+
+def _unescape_byte(found: re.Match[str]) -> str:
+    byte = int(found[1], 16)
+    return chr(_RAW_BYTE_OFFSET + byte)
 
 
 def unix_lines(text: str) -> str:
@@ -44,56 +67,78 @@ def unix_lines(text: str) -> str:
 
 
 def decoded(data: bytes) -> str:
-    """A project's file, for reading only."""
-    return unix_lines(data.decode(json.detect_encoding(data), "replace"))
+    """Return the text of a project's file. It is only for reading, since some bytes may be lost."""
+    text = data.decode(json.detect_encoding(data), "replace")
+    return unix_lines(text)
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    return shorten(" ".join(printable(text[: limit * 20]).split()), limit)
+    """Return the text as one printable line of at most `limit` characters."""
+    start = text[: limit * _READ_AHEAD]
+    words = printable(start).split()
+    return shorten(" ".join(words), limit)
 
 
 def shorten(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: max(limit - 1, 0)] + "…"
+    if len(text) <= limit:
+        return text
+    return text[: max(limit - 1, 0)] + "…"
 
 
 def clip(text: str, limit: int) -> str:
-    """At most about `limit` bytes, from the head and the tail: errors are usually at one end."""
+    """Cut the text to about `limit` bytes. The head and the tail stay, since errors are usually at one end."""
     data = sendable(text).encode()
     if len(data) <= limit:
         return data.decode()
-    head = data[: limit // 3]
-    tail = data[-max(limit * 2 // 3, 1) :]
-    gap = f"\n[… {len(data) - len(head) - len(tail):,} bytes left out …]\n"
+    head_size = limit // 3
+    tail_size = max(limit * 2 // 3, 1)
+    head = data[:head_size]
+    tail = data[-tail_size:]
+    left_out = len(data) - len(head) - len(tail)
+    gap = f"\n[… {left_out:,} bytes left out …]\n"
     return head.decode(errors="ignore") + gap + tail.decode(errors="ignore")
 
 
 def lines_within(lines: Iterable[str], limit: int) -> Iterator[str]:
-    """The first ones, as far as they fit in `limit` bytes."""
+    """Yield the first lines, as many as fit in `limit` bytes with their line ends."""
+    room = limit
     for line in lines:
-        if (limit := limit - len(line.encode(errors="replace")) - 1) < 0:
+        room -= len(line.encode(errors="replace")) + 1
+        if room < 0:
             return
         yield line
 
 
 def brief_list(names: Collection[str], limit: int = 8) -> str:
+    """Join the first `limit` names, as in "a, b and 3 more"."""
     shown = ", ".join(list(names)[:limit])
-    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+    if len(names) <= limit:
+        return shown
+    return f"{shown} and {len(names) - limit:,} more"
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """Return the number with its noun, as in "1 file" or "1,200 files"."""
+    if number == 1:
+        return f"{number:,} {noun}"
+    return f"{number:,} {noun}s"
 
 
 def read_input(path: Path, what: str) -> str:
-    """A file that the user wrote, with LF line ends, and without the colours of text copied from a terminal."""
+    """Read a file that the user wrote. Errors call the file `what`, such as "settings file".
+
+    Line ends become LF, and the colour codes of text that was copied from a terminal are removed.
+    """
     try:
         with path.open("rb") as file:
             data = file.read(limits.INPUT_BYTES + 1)
-        if len(data) > limits.INPUT_BYTES:
-            raise Refusal(f"The {what} {path} is over the limit of {limits.INPUT_BYTES:,} bytes. Make it shorter.")
-        text = data.decode(json.detect_encoding(data))
     except OSError as error:
         raise Refusal(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from error
+    if len(data) > limits.INPUT_BYTES:
+        raise Refusal(f"The {what} {path} is over the limit of {limits.INPUT_BYTES:,} bytes. Make it shorter.")
+
+    try:
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Refusal(f"The {what} {path} is not UTF-8 (line {line}). Save it as UTF-8.") from error
@@ -104,4 +149,5 @@ def read_input(path: Path, what: str) -> str:
 
 def fingerprint(text: str) -> str:
     """Return a short name that differs whenever the text does."""
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+    return digest[:_FINGERPRINT_LENGTH]

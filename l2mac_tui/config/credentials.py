@@ -1,4 +1,4 @@
-"""How credentials are kept from leaking."""
+"""Keeps credentials out of stored text, commits and child processes."""
 
 import os
 import re
@@ -14,12 +14,22 @@ ANTHROPIC_SECRETS = (
 )
 SHORTEST_SECRET = 12  # local servers are given keys such as "none", which must not be cut out of ordinary text
 SHORTEST_PASSWORD = 6  # a shorter one counts only as a whole word
+_SHORTEST_TOKEN = 20
 LOGIN_IN_ADDRESS = re.compile(r"://([^/\s]+)@")
-_variables = {
-    *ANTHROPIC_SECRETS, *(name for provider in BUILT_IN.values() for name in provider.keys),
-    "OPENAI_ADMIN_KEY", "OPENAI_CUSTOM_HEADERS", "AWS_SESSION_TOKEN",
-}  # fmt: skip
+
+
+def _built_in_secret_variables() -> set[str]:
+    names = {*ANTHROPIC_SECRETS, "OPENAI_ADMIN_KEY", "OPENAI_CUSTOM_HEADERS", "AWS_SESSION_TOKEN"}
+    for provider in BUILT_IN.values():
+        names.update(provider.key_variables)
+    return names
+
+
+# The names of the environment variables that hold credentials.
+_variables = _built_in_secret_variables()
+# The secrets given to `keep_secret`, each mapped to the name that replaces it in text.
 _others: dict[str, str] = {}
+# Those of them that no commit may hold.
 _out_of_history: dict[str, str] = {}
 
 
@@ -32,75 +42,105 @@ def add_secret_variables(names: Iterable[str]) -> None:
 
 
 def keep_secret(secrets: Mapping[str, str], *, out_of_history: Collection[str] | None = None) -> None:
-    """From now on `redact` cuts these out too. They map a value to the name that stands in for it.
+    """Have `redact` cut out these secrets from now on. `secrets` maps each value to the name that replaces it.
 
-    No file that holds one is committed; or, with `out_of_history`, that holds one of those.
+    No file that holds one of them is committed. Give `out_of_history` to limit that rule to some of the values.
     """
     _others.update(secrets)
-    _out_of_history.update(
-        {value: secrets[value] for value in secrets if out_of_history is None or value in out_of_history}
-    )
+    for value, name in secrets.items():
+        if out_of_history is None or value in out_of_history:
+            _out_of_history[value] = name
 
 
-def is_token(user: str) -> bool:
-    """Some services take one in the place of a user's name."""
-    return len(user) >= 20 and any(map(str.isdigit, user))
-
-
-def logins_in_addresses(text: str) -> list[str]:
-    logins = []
-    for login in LOGIN_IN_ADDRESS.findall(text):
-        user, _, password = login.partition(":")
-        logins += [login] if password else []
-        logins += [password] if len(password) >= SHORTEST_SECRET else []
-        logins += [user] if is_token(user) and f"/{user}/" not in text else []  # Azure has the organisation there
-    return logins
-
-
-def _as_a_word(secret: str) -> str:
-    """Not as a part of a file's name or a version."""
-    return rf"(?<![\w/-])(?<!\w\.){re.escape(secret)}(?![\w/-]|\.\w)"
-
-
-def as_a_password(word: str) -> str:
-    """Return a pattern for the word where it stands as a password. Its group is what comes before it."""
-    setting = r"(?i:pass|pwd|secret|token|key|credential|pin)\w{0,40}[\"']?[ \t]?[=:][ \t]?[\"']?"
-    escaped = re.escape(word)
-    return rf"({setting}(?={escaped}(?![\w/.-]))|://[^/:@\s]{{0,100}}:(?={escaped}@)|(?m:^(?={escaped}$))){escaped}"
+def redact(text: str) -> str:
+    """Replace every known secret in the text with its name."""
+    return cut_out(_others | keys_in(_variables), text)
 
 
 def cut_out(secrets: Mapping[str, str], text: str) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):  # an address before the password in it
-        stand_in = f"[{secrets[secret]}]"
-        if len(secret) >= (SHORTEST_SECRET if secret.isalpha() else SHORTEST_PASSWORD):
-            text = text.replace(secret, stand_in)
-        elif secret in text:
-            text = stand_in.join(re.split(_as_a_word(secret), text))
+    """Replace each of the given secrets in the text with its name."""
+    # The longest go first, so that a URL is cut before the password in it.
+    for secret in sorted(secrets, key=len, reverse=True):
+        if secret not in text:
+            continue
+        placeholder = f"[{secrets[secret]}]"
+        if _may_be_part_of_a_word(secret):
+            text = placeholder.join(re.split(_word_pattern(secret), text))
+        else:
+            text = text.replace(secret, placeholder)
     return text
 
 
 def secrets_held(data: bytes) -> set[str]:
-    """Return the names of the secrets that a file holds. Any code may have a plain word or number by chance."""
+    """Return the names of the secrets that a file holds."""
     names = set()
-    for secret, name in {**_out_of_history, **keys_in(_variables)}.items():
+    secrets = _out_of_history | keys_in(_variables)
+    for secret, name in secrets.items():
         if os.fsencode(secret) not in data:
             continue
-        is_plain = secret.isalpha() or secret.isdecimal()
-        pattern = as_a_password(secret) if is_plain else _as_a_word(secret)
-        if len(secret) >= SHORTEST_SECRET or re.search(pattern, os.fsdecode(data)):
+        if len(secret) >= SHORTEST_SECRET or _uses_short_secret(os.fsdecode(data), secret):
             names.add(name)
     return names
 
 
 def keys_in(names: Iterable[str]) -> dict[str, str]:
-    """The values that are long enough to look for, each with its variable's name."""
-    keys = {os.environ.get(name, "").strip(): name for name in sorted(names)}
-    return {key: name for key, name in keys.items() if len(key) >= SHORTEST_SECRET}
-
-
-def redact(text: str) -> str:
-    return cut_out(_others | keys_in(_variables), text)
+    """Map the values of these environment variables to their names. Values too short to look for are left out."""
+    keys = {}
+    for name in sorted(names):
+        key = os.environ.get(name, "").strip()
+        if len(key) >= SHORTEST_SECRET:
+            keys[key] = name
+    return keys
 
 
 def without_secrets() -> dict[str, str]:
+    """Return a copy of the environment variables that has no credentials in it."""
     return {name: value for name, value in os.environ.items() if name not in _variables}
+
+
+def is_token(user: str) -> bool:
+    """Tell whether the user name in a URL is really a token, as some services allow."""
+    return len(user) >= _SHORTEST_TOKEN and any(map(str.isdigit, user))
+
+
+def logins_in_addresses(text: str) -> list[str]:
+    """Return the secret parts of the URLs in the text: whole logins, long passwords and tokens."""
+    secrets = []
+    for login in LOGIN_IN_ADDRESS.findall(text):
+        user, _, password = login.partition(":")
+        if password:
+            secrets.append(login)
+        if len(password) >= SHORTEST_SECRET:
+            secrets.append(password)
+        # Azure uses the organisation as the user name, and repeats it in the path.
+        if is_token(user) and f"/{user}/" not in text:
+            secrets.append(user)
+    return secrets
+
+
+def password_pattern(word: str) -> str:
+    """Return a pattern that finds the word where it is used as a password. Group 1 is the text before the word."""
+    escaped = re.escape(word)
+    setting = r"(?i:pass|pwd|secret|token|key|credential|pin)\w{0,40}[\"']?[ \t]?[=:][ \t]?[\"']?"
+    in_a_setting = rf"{setting}(?={escaped}(?![\w/.-]))"
+    in_a_url = rf"://[^/:@\s]{{0,100}}:(?={escaped}@)"
+    alone_on_a_line = rf"(?m:^(?={escaped}$))"
+    return f"({in_a_setting}|{in_a_url}|{alone_on_a_line}){escaped}"
+
+
+def _word_pattern(secret: str) -> str:
+    """Return a pattern that finds the secret as a whole word, and not inside a file name or a version."""
+    return rf"(?<![\w/-])(?<!\w\.){re.escape(secret)}(?![\w/-]|\.\w)"
+
+
+def _may_be_part_of_a_word(secret: str) -> bool:
+    if secret.isalpha():
+        return len(secret) < SHORTEST_SECRET
+    return len(secret) < SHORTEST_PASSWORD
+
+
+def _uses_short_secret(text: str, secret: str) -> bool:
+    # Any code may have a plain word or number by chance, so those count only where a password would stand.
+    if secret.isalpha() or secret.isdecimal():
+        return bool(re.search(password_pattern(secret), text))
+    return bool(re.search(_word_pattern(secret), text))

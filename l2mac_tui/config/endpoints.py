@@ -1,4 +1,4 @@
-"""Where a provider's requests go and which key goes with them, known without importing an SDK."""
+"""Works out where a provider's requests go and which key goes with them, without importing an SDK."""
 
 import ipaddress
 import os
@@ -11,33 +11,39 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from l2mac_tui.config.providers import BUILT_IN, CLOUDS, DEFAULT_PROVIDER, Api, OwnProvider
+from l2mac_tui.config.providers import BUILT_IN, CLOUDS, DEFAULT_PROVIDER, OLLAMA_PORT, Api, OwnProvider
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.errors import Refusal
 
-_EXTRAS = {"bedrock": "botocore", "vertex": "google.auth"}
-# The clouds also find credentials in files and on the machine. These show that the user means to use one.
+# The module that each provider needs from an optional extra of the Anthropic SDK.
+_EXTRA_MODULES = {"bedrock": "botocore", "vertex": "google.auth"}
+# These providers also find credentials in files and on the machine. The variables show that the user means to use one.
 _SIGNS_OF_USE = {
     "anthropic": ("ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID"),
     "bedrock": ("AWS_PROFILE",),
     "vertex": ("ANTHROPIC_VERTEX_PROJECT_ID",),
 }
-_OTHERS_MODELS = {"gpt-": "openai", "gemini-": "gemini"}
+_PROVIDERS_BY_MODEL_PREFIX = {"gpt-": "openai", "gemini-": "gemini"}
 
 
 @dataclass(frozen=True)
 class Endpoint:
     provider: str
     api: Api
-    address: str  # empty: the SDK's own
+    address: str  # empty to use the SDK's default
     is_default_address: bool
     key_variables: tuple[str, ...]
-    own: OwnProvider | None = None
+    own: OwnProvider | None = None  # set for a provider that the user added
 
     @property
     def key_variable(self) -> str:
-        """The one that is set, or else the one to set."""
-        return next((name for name in self.key_variables if os.environ.get(name)), "".join(self.key_variables[:1]))
+        """Return the key variable that is set, or else the one that the user should set."""
+        for name in self.key_variables:
+            if os.environ.get(name):
+                return name
+        if self.key_variables:
+            return self.key_variables[0]
+        return ""
 
     @property
     def is_this_machine(self) -> bool:
@@ -45,91 +51,150 @@ class Endpoint:
 
     @property
     def is_in_the_clear(self) -> bool:
-        """Whether others on the network could read what is sent. No credentials are then."""
+        """Tell whether others on the network could read what is sent."""
         return self.address.lower().startswith("http:") and not self.is_this_machine
 
     @property
     def key(self) -> str:
-        """The one to send."""
-        return "" if self.is_in_the_clear else os.environ.get(self.key_variable, "").strip()
+        """Return the key to send. None is sent where others could read it."""
+        if self.is_in_the_clear:
+            return ""
+        return _variable(self.key_variable)
 
     @property
     def has_credentials(self) -> bool:
-        if os.environ.get(self.key_variable, "").strip() or any(
-            map(os.environ.get, _SIGNS_OF_USE.get(self.provider, ()))
-        ):
+        if _variable(self.key_variable):
             return True
-        profiles = Path(os.environ.get("ANTHROPIC_CONFIG_DIR") or Path.home() / ".config/anthropic")
-        return self.provider == DEFAULT_PROVIDER and any(profiles.glob("configs/*.json"))
+        if any(os.environ.get(name) for name in _SIGNS_OF_USE.get(self.provider, ())):
+            return True
+        return self.provider == DEFAULT_PROVIDER and _has_anthropic_profile()
 
     @property
     def models(self) -> tuple[str, ...]:
-        return self.own.models if self.own else BUILT_IN[self.provider].models
-
-
-def _given_address(provider: str, settings: Settings) -> str | None:
-    return settings.base_url if provider == settings.provider else settings.addresses.get(provider)
+        if self.own:
+            return self.own.models
+        return BUILT_IN[self.provider].models
 
 
 def endpoint_of(provider: str, settings: Settings) -> Endpoint:
-    given = _given_address(provider, settings)
-    if own := settings.providers.get(provider):
-        keys = (own.key_variable,) if own.key_variable else ()
-        return Endpoint(provider, own.api, _for_sdk(given or own.base_url, own.api), False, keys, own)
-    known = BUILT_IN[provider]
-    address = given or _from_environment(provider) or settings.found_addresses.get(provider) or known.address
-    if provider == "ollama" and "://" not in address:  # OLLAMA_HOST is often a bare host
-        address = f"http://{address}" if ":" in address else f"http://{address}:11434"
-    if (
-        provider == "azure"
-        and (parts := urlsplit(address)).netloc
-        and parts.path.strip("/").split("/")[0] in ("", "openai")
-    ):
-        address = f"{parts.scheme}://{parts.netloc}/openai/v1"  # the portal shows the resource, or a whole request
-    address = address if provider in CLOUDS else _for_sdk(address, known.api)
-    return Endpoint(provider, known.api, address, address == _for_sdk(known.address, known.api), known.keys)
+    if provider in settings.providers:
+        return _own_endpoint(provider, settings)
+    return _built_in_endpoint(provider, settings)
 
 
-def _from_environment(provider: str) -> str:
-    return os.environ.get(BUILT_IN[provider].address_variable, "").strip() if provider in BUILT_IN else ""
+def _own_endpoint(provider: str, settings: Settings) -> Endpoint:
+    own = settings.providers[provider]
+    address = _given_address(provider, settings) or own.base_url
+    key_variables = (own.key_variable,) if own.key_variable else ()
+    return Endpoint(
+        provider=provider,
+        api=own.api,
+        address=_sdk_address(address, own.api),
+        is_default_address=False,
+        key_variables=key_variables,
+        own=own,
+    )
 
 
-def remembering_addresses(settings: Settings, choices: Iterable[str]) -> Settings:
-    """So that a resume from another shell does not send a gateway's key to the provider's own address."""
-    for provider in {settings.split(choice)[0] for choice in choices}:
-        if _from_environment(provider) and not _given_address(provider, settings):
-            found = settings.found_addresses | {provider: endpoint_of(provider, settings).address}
-            with suppress(Refusal):  # one with a password in it is not stored
-                settings = settings.changed({"found_addresses": found})
-    return settings
+def _built_in_endpoint(provider: str, settings: Settings) -> Endpoint:
+    built_in = BUILT_IN[provider]
+    address = (
+        _given_address(provider, settings)
+        or _address_in_environment(provider)
+        or settings.found_addresses.get(provider)
+        or built_in.address
+    )
+    if provider == "ollama":
+        address = _ollama_address(address)
+    if provider == "azure":
+        address = _azure_address(address)
+    if provider not in CLOUDS:
+        address = _sdk_address(address, built_in.api)
+    return Endpoint(
+        provider=provider,
+        api=built_in.api,
+        address=address,
+        is_default_address=address == _sdk_address(built_in.address, built_in.api),
+        key_variables=built_in.key_variables,
+    )
 
 
-def _for_sdk(address: str, api: Api) -> str:
-    """People paste a server's root, its /v1, or a whole request's address."""
+def _given_address(provider: str, settings: Settings) -> str | None:
+    if provider == settings.provider:
+        return settings.base_url
+    return settings.addresses.get(provider)
+
+
+def _address_in_environment(provider: str) -> str:
+    if provider not in BUILT_IN:
+        return ""
+    return _variable(BUILT_IN[provider].address_variable)
+
+
+def _ollama_address(address: str) -> str:
+    """Return a whole URL. OLLAMA_HOST often holds a bare host."""
+    if "://" in address:
+        return address
+    if ":" in address:
+        return f"http://{address}"
+    return f"http://{address}:{OLLAMA_PORT}"
+
+
+def _azure_address(address: str) -> str:
+    """Return the API's URL. Azure's portal shows that of the resource, or of a whole request."""
+    parts = urlsplit(address)
+    first_segment = parts.path.strip("/").split("/")[0]
+    if parts.netloc and first_segment in ("", "openai"):
+        return f"{parts.scheme}://{parts.netloc}/openai/v1"
+    return address
+
+
+def _sdk_address(address: str, api: Api) -> str:
+    """Return the URL in the form that the SDK wants. People paste a server's root, its /v1, or a whole request's."""
     for route in ("/", "/chat/completions", "/responses", "/messages"):
         address = address.removesuffix(route)
     if api == "messages":
         return address.removesuffix("/v1")
-    return f"{address}/v1" if address and not urlsplit(address).path else address
+    if address and not urlsplit(address).path:
+        return f"{address}/v1"
+    return address
+
+
+def remembering_addresses(settings: Settings, choices: Iterable[str]) -> Settings:
+    """Return the settings with the addresses that environment variables give for these models.
+
+    Without them, a resume from another shell would send a gateway's key to the provider's own address.
+    """
+    providers = {settings.split(choice)[0] for choice in choices}
+    for provider in providers:
+        if _address_in_environment(provider) and not _given_address(provider, settings):
+            address = endpoint_of(provider, settings).address
+            found_addresses = settings.found_addresses | {provider: address}
+            with suppress(Refusal):  # an address with a password in it is not stored
+                settings = settings.changed({"found_addresses": found_addresses})
+    return settings
 
 
 def offered(settings: Settings) -> list[Endpoint]:
-    """The providers that the user seems to have."""
-    endpoints = [endpoint_of(name, settings) for name in (*BUILT_IN, *settings.providers) if name != "openai-chat"]
-    return [
-        endpoint
-        for endpoint in endpoints
-        if endpoint.has_credentials or not (endpoint.is_default_address or (endpoint.own and endpoint.key_variables))
-    ]
+    """Return the endpoints of the providers that the user seems to have."""
+    names = [*BUILT_IN, *settings.providers]
+    endpoints = [endpoint_of(name, settings) for name in names if name != "openai-chat"]
+    return [endpoint for endpoint in endpoints if _is_set_up(endpoint)]
+
+
+def _is_set_up(endpoint: Endpoint) -> bool:
+    if endpoint.has_credentials:
+        return True
+    if endpoint.own:
+        return not endpoint.key_variables
+    return not endpoint.is_default_address
 
 
 def check_usable(choice: str, settings: Settings) -> None:
-    """Refuses a model that cannot work, as far as that shows without asking its server."""
+    """Refuse a model that cannot work, as far as that shows without asking its server."""
     provider, name = settings.split(choice)
     endpoint = endpoint_of(provider, settings)
-    if (module := _EXTRAS.get(provider)) and not (find_spec(module.partition(".")[0]) and find_spec(module)):
-        install = shlex.join([sys.executable, "-m", "pip", "install", f"anthropic[{provider}]"])
-        raise Refusal(f"{provider} needs more packages. Install them with: {install}")
+    _check_packages(provider)
     if endpoint.key_variable in settings.env:
         raise Refusal(f"--env: {endpoint.key_variable} is this run's own credential, which no process is given.")
     if endpoint.is_in_the_clear and provider in CLOUDS:
@@ -137,24 +202,62 @@ def check_usable(choice: str, settings: Settings) -> None:
     if provider == "azure" and not endpoint.address:
         raise Refusal("azure needs the address of your resource. Set AZURE_OPENAI_ENDPOINT, or give --base-url.")
     if provider == DEFAULT_PROVIDER and endpoint.is_default_address:
-        if meant := next((other for start, other in _OTHERS_MODELS.items() if name.startswith(start)), None):
-            raise Refusal(f"Anthropic has no model {name}. Name its provider too: {meant}:{name}")
+        _check_anthropic_model(name)
         if not endpoint.has_credentials:
-            raise Refusal(_no_credentials(settings))
-    is_keyless = provider in ("ollama", "bedrock", "vertex") or not (endpoint.is_default_address or endpoint.own)
-    if endpoint.key_variables and not endpoint.has_credentials and (not is_keyless or provider == "foundry"):
-        local = "" if endpoint.own or provider in CLOUDS else ", or give --base-url for a local server"
-        raise Refusal(f"No credentials for {provider}. Set {endpoint.key_variable}{local}.")
+            raise Refusal(_no_credentials_message(settings))
+    if _needs_key(endpoint) and not endpoint.has_credentials:
+        advice = f"Set {endpoint.key_variable}"
+        if not endpoint.own and provider not in CLOUDS:
+            advice += ", or give --base-url for a local server"
+        raise Refusal(f"No credentials for {provider}. {advice}.")
 
 
-def _no_credentials(settings: Settings) -> str:
-    if other := next(iter(offered(settings)), None):
-        model = f"{other.provider}:{other.models[0] if other.models else 'MODEL'}"
-        return f"ANTHROPIC_API_KEY is not set, but {other.provider} is set up. Use it with: --model {model}"
+def _check_packages(provider: str) -> None:
+    module = _EXTRA_MODULES.get(provider)
+    if module is None:
+        return
+    # The package is looked for first, since `find_spec` raises for a module whose package is missing.
+    package = module.partition(".")[0]
+    if not (find_spec(package) and find_spec(module)):
+        install = shlex.join([sys.executable, "-m", "pip", "install", f"anthropic[{provider}]"])
+        raise Refusal(f"{provider} needs more packages. Install them with: {install}")
+
+
+def _check_anthropic_model(name: str) -> None:
+    for prefix, provider in _PROVIDERS_BY_MODEL_PREFIX.items():
+        if name.startswith(prefix):
+            raise Refusal(f"Anthropic has no model {name}. Name its provider too: {provider}:{name}")
+
+
+def _needs_key(endpoint: Endpoint) -> bool:
+    if not endpoint.key_variables or endpoint.provider in ("ollama", "bedrock", "vertex"):
+        return False
+    if endpoint.own or endpoint.provider == "foundry":
+        return True
+    return endpoint.is_default_address  # any other address may be a local server's
+
+
+def _no_credentials_message(settings: Settings) -> str:
+    others = offered(settings)
+    if not others:
+        return (
+            "No credentials. Set ANTHROPIC_API_KEY or another provider's key, give --base-url for a local server, "
+            "or try: l2mac-tui demo"
+        )
+    other = others[0]
+    model = other.models[0] if other.models else "MODEL"
     return (
-        "No credentials. Set ANTHROPIC_API_KEY or another provider's key, give --base-url for a local server, "
-        "or try: l2mac-tui demo"
+        f"ANTHROPIC_API_KEY is not set, but {other.provider} is set up. Use it with: --model {other.provider}:{model}"
     )
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _has_anthropic_profile() -> bool:
+    folder = Path(os.environ.get("ANTHROPIC_CONFIG_DIR") or Path.home() / ".config/anthropic")
+    return any(folder.glob("configs/*.json"))
 
 
 def _is_this_machine(host: str) -> bool:

@@ -13,7 +13,7 @@ _Value = TypeVar("_Value")
 
 
 def rule(check: Callable[[_Value], _Value]) -> AfterValidator:
-    """Make a rule of a function that returns the value, or raises ValueError."""
+    """Make a rule from a function that returns the value, or raises ValueError."""
 
     def apply(value: _Value, info: ValidationInfo) -> _Value:
         if info.context == STORED:
@@ -23,21 +23,21 @@ def rule(check: Callable[[_Value], _Value]) -> AfterValidator:
     return AfterValidator(apply)
 
 
-def _require(is_fine: Callable[[Any], bool], message: str) -> AfterValidator:
+def _require(is_valid: Callable[[Any], bool], message: str) -> AfterValidator:
     def check(value: object) -> object:
-        if not is_fine(value):
+        if not is_valid(value):
             raise ValueError(message)
         return value
 
     return rule(check)
 
 
-def at_least(least: int) -> AfterValidator:
-    return _require(lambda number: number >= least, f"it must be at least {least}")
+def at_least(minimum: int) -> AfterValidator:
+    return _require(lambda number: number >= minimum, f"it must be at least {minimum}")
 
 
-def at_most(most: int) -> AfterValidator:
-    return _require(lambda number: number <= most, f"it must be at most {most}")
+def at_most(maximum: int) -> AfterValidator:
+    return _require(lambda number: number <= maximum, f"it must be at most {maximum}")
 
 
 def above(bound: int) -> AfterValidator:

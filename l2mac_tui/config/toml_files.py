@@ -1,4 +1,4 @@
-"""TOML files that users write (settings, themes, domains), with errors that name the file and the line."""
+"""Reads the TOML files that users write (settings, themes, domains), with errors that name the file and the line."""
 
 import re
 import tomllib
@@ -11,31 +11,47 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.text import read_input
 
 Shape = TypeVar("Shape", bound=BaseModel)
-_LONGEST_KEY = 100  # a longer one is found by its start, since the search is quadratic in it
+_LONGEST_KEY = 100  # a longer key is found by its start, since the search takes quadratic time in its length
 
 
 def load_toml(path: Path, shape: type[Shape], what: str) -> Shape:
+    """Read the file into the pydantic model `shape`. Errors call the file `what`, such as "settings file"."""
     text = read_input(path, what)
     try:
         return shape.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
-        reason = str(error).replace("end of document", f"line {len(text.splitlines())}")
+        last_line = len(text.splitlines())
+        reason = str(error).replace("end of document", f"line {last_line}")
         raise Refusal(f"The {what} {path} is not valid TOML: {reason}.") from error
     except RecursionError as error:
         raise Refusal(f"The {what} {path} is nested too deeply.") from error
     except ValidationError as error:
-        problem = error.errors()[0]
-        keys = [key for key in problem["loc"] if isinstance(key, str)]
-        reason = (
-            "no such setting" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
-        )
-        raise Refusal(f"The {what} {path}, line {_line_of(keys, text)}: {'.'.join(keys)}: {reason}.") from error
+        raise Refusal(f"The {what} {path}, {_first_problem(error, text)}.") from error
+
+
+def _first_problem(error: ValidationError, text: str) -> str:
+    """Return the line, the key and the reason of the first value that is wrong."""
+    problem = error.errors()[0]
+    keys = [key for key in problem["loc"] if isinstance(key, str)]
+    location = f"line {_line_of(keys, text)}: {'.'.join(keys)}"
+    if problem["type"] == "extra_forbidden":
+        return f"{location}: no such setting"
+    reason = problem["msg"].removeprefix("Value error, ")
+    return f"{location}: {reason}"
 
 
 def _line_of(keys: list[str], text: str) -> int:
+    """Return the line number of a nested key, by looking for each of its parts after the one before."""
     position = 0
     for key in keys:
-        word = rf"{re.escape(key)}\b" if len(key) <= _LONGEST_KEY else re.escape(key[:_LONGEST_KEY])
-        if found := re.compile(rf"^[^#=\n]*\b{word}", re.MULTILINE).search(text, position):
+        found = _key_pattern(key).search(text, position)
+        if found:
             position = found.start()
     return text.count("\n", 0, position) + 1
+
+
+def _key_pattern(key: str) -> re.Pattern[str]:
+    word = re.escape(key[:_LONGEST_KEY])
+    if len(key) <= _LONGEST_KEY:
+        word += r"\b"
+    return re.compile(rf"^[^#=\n]*\b{word}", re.MULTILINE)

@@ -31,17 +31,26 @@ class DomainFile(BaseModel):
 
 
 def load_domain(name_or_file: str) -> Domain:
-    path = _FOLDER / f"{name_or_file}.toml" if name_or_file in BUILT_IN else Path(name_or_file).expanduser()
+    path = _domain_path(name_or_file)
     if not path.exists():
         raise Refusal(f"There is no domain {name_or_file}. Use {' or '.join(BUILT_IN)}, or the path of a domain file.")
     file = load_toml(path, DomainFile, "domain file")
     return Domain(**file.model_dump())
 
 
+def _domain_path(name_or_file: str) -> Path:
+    if name_or_file in BUILT_IN:
+        return _FOLDER / f"{name_or_file}.toml"
+    return Path(name_or_file).expanduser()
+
+
 @cache
 def _prompts() -> dict[str, str]:
-    return tomllib.loads((_FOLDER / "control.toml").read_text(encoding="utf-8"))
+    text = (_FOLDER / "control.toml").read_text(encoding="utf-8")
+    return tomllib.loads(text)
 
 
 def prompt(name: str, /, **values: str) -> str:
-    return _prompts()[name].strip().format(**values)
+    """Return a prompt from control.toml, with the values filled in."""
+    template = _prompts()[name].strip()
+    return template.format(**values)

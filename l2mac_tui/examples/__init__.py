@@ -2,9 +2,13 @@
 
 from pathlib import Path
 
-EXAMPLES = {path.name.partition(".")[0]: path for path in sorted(Path(__file__).parent.glob("*.md"))}
+_FILES = sorted(Path(__file__).parent.glob("*.md"))
+EXAMPLES = {path.name.partition(".")[0]: path for path in _FILES}
 
 
 def example(name: str) -> tuple[str, str]:
-    """Its task and its domain."""
-    return EXAMPLES[name].read_text(encoding="utf-8"), EXAMPLES[name].name.split(".")[1]
+    """Return the example's task and the name of its domain."""
+    path = EXAMPLES[name]
+    task = path.read_text(encoding="utf-8")
+    domain = path.name.split(".")[1]
+    return task, domain

@@ -1,4 +1,4 @@
-"""The Messages API, at Anthropic, in the clouds and elsewhere."""
+"""The connection for the Messages API, at Anthropic, in the clouds and elsewhere."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
@@ -7,12 +7,12 @@ import anthropic
 import httpx2
 
 from l2mac_tui.config.endpoints import Endpoint
-from l2mac_tui.llm.connection import TIMEOUT, Connection
+from l2mac_tui.llm.connection import NO_KEY, TIMEOUT, Connection
 from l2mac_tui.llm.protocol import Json
 
 
-async def _pass_on(request: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
-    """With any middleware, the SDK turns Bedrock's binary frames into ordinary events."""
+async def _pass_through(request: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
+    """Change nothing. Given any middleware at all, the SDK turns Bedrock's binary frames into ordinary events."""
     return await call_next(request)
 
 
@@ -21,29 +21,39 @@ class AnthropicConnection(Connection):
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
-        key = endpoint.key
-        options: dict[str, Any] = {"base_url": endpoint.address or None, "max_retries": 0, "timeout": TIMEOUT}
-        options["http_client"] = self.http_client()
-        if endpoint.provider != "anthropic" or endpoint.is_in_the_clear:
-            options["default_headers"] = self.without_headers_of("ANTHROPIC_CUSTOM_HEADERS")
-        match endpoint.provider:
-            case "bedrock":
-                self.client = anthropic.AsyncAnthropicBedrock(middleware=[_pass_on], **options)
-            case "vertex":
-                self.client = anthropic.AsyncAnthropicVertex(access_token=key or None, **options)
-            case "foundry":
-                self.client = anthropic.AsyncAnthropicFoundry(api_key=key, **options)
-            case "anthropic" if (
-                endpoint.has_credentials and not endpoint.is_in_the_clear
-            ):  # the SDK also knows profiles
-                self.client = anthropic.AsyncAnthropic(**options)
-                self.client.api_key = self.client.api_key and self.client.api_key.strip()
-            case _:
-                self.client = anthropic.AsyncAnthropic(api_key=key or "none", **options)
-        self._messages = self.client.messages  # imported now, off the event loop
+        self.client = self._make_client()
+        # The first use of this attribute imports more of the SDK. Here that happens off the event loop.
+        self._messages = self.client.messages
+
+    def _make_client(self) -> Any:
+        endpoint = self.endpoint
+        options: dict[str, Any] = {
+            "base_url": endpoint.address or None,
+            "max_retries": 0,
+            "timeout": TIMEOUT,
+            "http_client": self.http_client(),
+        }
+        may_use_anthropic_credentials = endpoint.provider == "anthropic" and not endpoint.is_in_the_clear
+        if not may_use_anthropic_credentials:
+            options["default_headers"] = self.cancel_custom_headers("ANTHROPIC_CUSTOM_HEADERS")
+
+        if endpoint.provider == "bedrock":
+            return anthropic.AsyncAnthropicBedrock(middleware=[_pass_through], **options)
+        if endpoint.provider == "vertex":
+            return anthropic.AsyncAnthropicVertex(access_token=endpoint.key or None, **options)
+        if endpoint.provider == "foundry":
+            return anthropic.AsyncAnthropicFoundry(api_key=endpoint.key, **options)
+        if may_use_anthropic_credentials and endpoint.has_credentials:
+            # The SDK finds the credentials itself, since it also knows profiles.
+            client = anthropic.AsyncAnthropic(**options)
+            if client.api_key:
+                client.api_key = client.api_key.strip()
+            return client
+        return anthropic.AsyncAnthropic(api_key=endpoint.key or NO_KEY, **options)
 
     async def send(self, body: Json) -> httpx2.Response:
-        response: httpx2.Response = (await self._messages.create(**body)).response
+        stream = await self._messages.create(**body)
+        response: httpx2.Response = stream.response
         return response
 
     def events(self, response: httpx2.Response) -> AsyncIterator[Any]:

@@ -1,4 +1,4 @@
-"""Learns a model's name, window, reply limit and price: from the settings, else its server, else a list."""
+"""Learns a model's name, window, reply limit and price: from the settings, else its server, else a price list."""
 
 import asyncio
 import re
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from urllib.parse import quote
 
 from l2mac_tui.config.endpoints import Endpoint
-from l2mac_tui.config.providers import CLOUDS, GivenPrice
+from l2mac_tui.config.providers import CLOUDS, GivenPrice, OwnProvider
 from l2mac_tui.config.settings import Effort
 from l2mac_tui.journal.records import ModelInfo, Tiers
 from l2mac_tui.llm import price_list, prices
@@ -18,121 +18,224 @@ from l2mac_tui.text import brief_list
 if TYPE_CHECKING:
     from l2mac_tui.llm.connection import Connection
 
-_WINDOWS = ("max_input_tokens", "max_model_len", "meta.n_ctx", "context_length", "context_window", "max_context_length")
-_REPLY_LIMITS = ("max_output_tokens", "top_provider.max_completion_tokens", "max_completion_tokens", "max_tokens")
-_RATES = {
-    "input": "prompt",
-    "output": "completion",
-    "cache_read": "input_cache_read",
-    "cache_write": "input_cache_write",
+# Where different servers put these facts in a model's entry. A dot leads into a nested object.
+_WINDOW_FIELDS = (
+    "max_input_tokens",
+    "max_model_len",
+    "meta.n_ctx",
+    "context_length",
+    "context_window",
+    "max_context_length",
+)
+_REPLY_LIMIT_FIELDS = ("max_output_tokens", "top_provider.max_completion_tokens", "max_completion_tokens", "max_tokens")
+_PRICE_FIELDS = {
+    "input": "pricing.prompt",
+    "output": "pricing.completion",
+    "cache_read": "pricing.input_cache_read",
+    "cache_write": "pricing.input_cache_write",
 }
-_OLDER_CLAUDE = re.compile(r"claude-(3|\w+-4(-[015]|-\d{8}|@|$))")  # before adaptive thinking
-_CLAUDE_WINDOW = 200_000
-_OLLAMA_WINDOW = 4096
-_LOADING_SECONDS = 600
-
-
-def _at(entry: object, path: str) -> Any:
-    for key in path.split("."):
-        entry = entry.get(key) if isinstance(entry, dict) else None
-    return entry
-
-
-def _entries(page: Json, key: str) -> list[Json]:
-    return [entry for entry in page[key] if isinstance(entry, dict)] if isinstance(page.get(key), list) else []
+_CLAUDE_WITHOUT_ADAPTIVE_THINKING = re.compile(r"claude-(3|\w+-4(-[015]|-\d{8}|@|$))")
+_DEFAULT_CLAUDE_WINDOW = 200_000
+_DEFAULT_OLLAMA_WINDOW = 4096
+_OLLAMA_LOADING_SECONDS = 600
+_SUGGESTIONS = 8
+_LONGEST_NAME_TO_COMPARE = 100
 
 
 async def describe(connection: "Connection", wanted: str) -> ModelInfo:
+    """Return what can be learned of the model named `wanted`. An empty name means the endpoint's default model."""
     endpoint = connection.endpoint
-    name, entry = await _find(connection, wanted)
-    window = next(filter(None, (stated_tokens(_at(entry, path)) for path in _WINDOWS)), None)
-    is_ollama = endpoint.provider == "ollama" or entry.get("owned_by") == "library"
-    if not window and (is_ollama or (entry and not endpoint.is_default_address)):
+    name, entry = await _find_model(connection, wanted)
+    info = _read_entry(endpoint, name, entry)
+
+    may_be_local = info.is_ollama or (entry and not endpoint.is_default_address)
+    if not info.window and may_be_local:
         with suppress(ModelError):
-            window, is_ollama = await _loaded_window(connection, name, is_ollama=is_ollama)
-    efforts = _at(entry, "capabilities.effort")
-    info = ModelInfo(
-        name,
-        window or (_OLLAMA_WINDOW if is_ollama else None),
-        next(filter(None, (stated_tokens(_at(entry, path)) for path in _REPLY_LIMITS)), None),
-        thinking=bool(_at(entry, "capabilities.thinking.types.adaptive.supported")),
-        provider=endpoint.provider,
-        api=endpoint.api,
-        efforts=tuple(level for level in get_args(Effort) if _at(efforts, f"{level}.supported")) if efforts else None,
-        prices=_stated_prices(entry),
-        leave_out=("max_tokens",) if endpoint.provider == "openai-chat" and endpoint.is_default_address else (),
-        is_ollama=is_ollama,
-    )
-    is_anthropics = endpoint.provider in CLOUDS or (endpoint.provider == "anthropic" and endpoint.is_default_address)
-    if is_anthropics and not entry:
-        info = replace(info, thinking=not _OLDER_CLAUDE.search(name))
-    if own := endpoint.own:
-        info = replace(info, window=own.window or info.window, max_output=own.max_output or info.max_output)
-        info = replace(
-            info, prices=((0, prices.as_price(own.price)),) if own.price else info.prices, leave_out=own.leave_out
-        )
-    if not is_ollama and not (info.window and (info.prices or prices.in_own_table(info))):
-        listed_prices, listed_window = await asyncio.to_thread(price_list.look_up, endpoint, name)
-        info = replace(info, prices=info.prices or listed_prices, window=info.window or listed_window)
-    return replace(info, window=info.window or _CLAUDE_WINDOW) if is_anthropics else info
+            info = await _with_loaded_window(connection, info)
+    if not info.window and info.is_ollama:
+        info = replace(info, window=_DEFAULT_OLLAMA_WINDOW)
+
+    if _serves_only_claude(endpoint) and not entry:
+        info = replace(info, thinking=not _CLAUDE_WITHOUT_ADAPTIVE_THINKING.search(name))
+    if endpoint.own:
+        info = _with_user_settings(info, endpoint.own)
+    if not info.is_ollama:
+        info = await _with_price_list(info, endpoint)
+    if not info.window and _serves_only_claude(endpoint):
+        info = replace(info, window=_DEFAULT_CLAUDE_WINDOW)
+    return info
 
 
-async def _find(connection: "Connection", wanted: str) -> tuple[str, Json]:
-    """The model's name, and what its server says of it."""
+def _serves_only_claude(endpoint: Endpoint) -> bool:
+    if endpoint.provider == "anthropic":
+        return endpoint.is_default_address
+    return endpoint.provider in CLOUDS
+
+
+async def _find_model(connection: "Connection", wanted: str) -> tuple[str, Json]:
+    """Return the model's name and its entry on the server. The entry is empty if the server has none."""
     endpoint = connection.endpoint
-    name = wanted or "".join(endpoint.models[:1])
+    name = wanted
+    if not name and endpoint.models:
+        name = endpoint.models[0]
+
     listed: dict[str, Json] = {}
-    if endpoint.provider not in (*CLOUDS, "azure"):  # they list nothing, or not their deployments
-        found = (
-            await connection.look_up(f"models/{quote(name, safe=':')}") if name and endpoint.api == "messages" else {}
-        )
-        if found.get("id"):
-            return name, found
-        entries = _entries(await connection.look_up("models"), "data")
-        listed = {entry["id"]: entry for entry in entries if isinstance(entry.get("id"), str)}
+    if endpoint.provider not in (*CLOUDS, "azure"):  # these list nothing, or not their deployments
+        if name and endpoint.api == "messages":
+            entry = await connection.look_up(f"models/{quote(name, safe=':')}")
+            if entry.get("id"):
+                return name, entry
+        listed = await _list_models(connection)
     if not wanted and len(listed) == 1:
-        name = next(iter(listed))
-    forms = (
-        name,
-        f"{name}:latest",
-        f"models/{name}",
-        name.rpartition(":")[0] if endpoint.provider == "openrouter" else "",
-    )
-    if known := next((form for form in forms if form in listed), None):
-        return name, listed[known]
-    if not name or (listed and not (endpoint.own and name in endpoint.models)):
-        raise ModelError("unknown_model", _no_such_model(endpoint, name, listed))
+        [name] = listed
+
+    for spelling in _spellings_of(name, endpoint):
+        if spelling and spelling in listed:
+            return name, listed[spelling]
+    is_in_user_settings = endpoint.own and name in endpoint.models
+    if not name or (listed and not is_in_user_settings):
+        raise ModelError("unknown_model", _unknown_model_message(endpoint, name, listed))
     return name, {}
 
 
-def _no_such_model(endpoint: Endpoint, name: str, listed: dict[str, Json]) -> str:
+async def _list_models(connection: "Connection") -> dict[str, Json]:
+    page = await connection.look_up("models")
+    return {entry["id"]: entry for entry in _entries(page, "data") if isinstance(entry.get("id"), str)}
+
+
+def _spellings_of(name: str, endpoint: Endpoint) -> list[str]:
+    """Return the ids under which a server may list the model."""
+    spellings = [name, f"{name}:latest", f"models/{name}"]
+    if endpoint.provider == "openrouter":
+        without_variant = name.rpartition(":")[0]
+        spellings.append(without_variant)
+    return spellings
+
+
+def _unknown_model_message(endpoint: Endpoint, name: str, listed: dict[str, Json]) -> str:
     from difflib import get_close_matches
 
+    if name:
+        problem = f"The server has no model {name}"
+        suggestions = get_close_matches(name[:_LONGEST_NAME_TO_COMPARE], listed, n=_SUGGESTIONS, cutoff=0)
+    else:
+        problem = "No model is named"
+        suggestions = list(listed)
     prefix = "" if endpoint.provider == "anthropic" else f"{endpoint.provider}:"
-    nearest = get_close_matches(name[:100], listed, 8, 0) if name else list(listed)
-    choices = brief_list([prefix + each for each in nearest]) or f"{prefix}NAME"
-    return f"{f'The server has no model {name}' if name else 'No model is named'}. Choose with --model: {choices}."
+    choices = brief_list([prefix + suggestion for suggestion in suggestions])
+    if not choices:
+        choices = f"{prefix}NAME"
+    return f"{problem}. Choose with --model: {choices}."
 
 
-async def _loaded_window(connection: "Connection", name: str, *, is_ollama: bool) -> tuple[int | None, bool]:
-    """Ollama and LM Studio state only the window of a model that is loaded. Also says whether this is Ollama."""
-    if is_ollama or "models" in await connection.look_up("/api/ps"):
-        # No prompt loads it as our requests will, whatever window another program has asked for.
-        await connection.look_up("/api/generate", {"model": name}, _LOADING_SECONDS)
-        running = _entries(await connection.look_up("/api/ps"), "models")
-        windows = [entry.get("context_length") for entry in running if entry.get("name") in (name, f"{name}:latest")]
-        return stated_tokens(windows[0]) if windows else None, True
-    models = _entries(await connection.look_up("/api/v1/models"), "models")
-    instances = (each for model in models for each in _entries(model, "loaded_instances") if each.get("id") == name)
-    return stated_tokens(_at(next(instances, None), "config.context_length")), False
+def _read_entry(endpoint: Endpoint, name: str, entry: Json) -> ModelInfo:
+    leave_out: tuple[str, ...] = ()
+    if endpoint.provider == "openai-chat" and endpoint.is_default_address:
+        leave_out = ("max_tokens",)
+    return ModelInfo(
+        name=name,
+        window=_first_token_limit(entry, _WINDOW_FIELDS),
+        max_output=_first_token_limit(entry, _REPLY_LIMIT_FIELDS),
+        thinking=bool(_value_at(entry, "capabilities.thinking.types.adaptive.supported")),
+        provider=endpoint.provider,
+        api=endpoint.api,
+        efforts=_stated_efforts(entry),
+        prices=_stated_prices(entry),
+        leave_out=leave_out,
+        is_ollama=endpoint.provider == "ollama" or entry.get("owned_by") == "library",
+    )
+
+
+def _first_token_limit(entry: Json, fields: tuple[str, ...]) -> int | None:
+    for field in fields:
+        tokens = stated_tokens(_value_at(entry, field))
+        if tokens:
+            return tokens
+    return None
+
+
+def _stated_efforts(entry: Json) -> tuple[str, ...] | None:
+    efforts = _value_at(entry, "capabilities.effort")
+    if not efforts:
+        return None
+    return tuple(level for level in get_args(Effort) if _value_at(efforts, f"{level}.supported"))
 
 
 def _stated_prices(entry: Json) -> Tiers:
-    """OpenRouter's are dollars a token, as text."""
+    """Read OpenRouter's prices, which are strings in dollars per token."""
+    rates = {}
     try:
-        stated = {ours: _at(entry, f"pricing.{theirs}") for ours, theirs in _RATES.items()}
-        rates = {name: float(rate) * 1e6 for name, rate in stated.items() if rate is not None}
+        for name, field in _PRICE_FIELDS.items():
+            rate = _value_at(entry, field)
+            if rate is not None:
+                rates[name] = float(rate) * prices.MILLION
         given = GivenPrice.model_validate({"cache_read": rates.get("input"), **rates})
-        return ((0, prices.as_price(given)),)
     except (ValueError, TypeError):
         return ()
+    return prices.single_tier(given)
+
+
+async def _with_loaded_window(connection: "Connection", info: ModelInfo) -> ModelInfo:
+    """Ask Ollama or LM Studio for the window. They state it only for a model that is loaded."""
+    is_ollama = info.is_ollama or "models" in await connection.look_up("/api/ps")
+    if is_ollama:
+        window = await _ollama_window(connection, info.name)
+    else:
+        window = await _lm_studio_window(connection, info.name)
+    return replace(info, window=window, is_ollama=is_ollama)
+
+
+async def _ollama_window(connection: "Connection", name: str) -> int | None:
+    # A request with no prompt loads the model as our requests will, whatever window another program has asked for.
+    await connection.look_up("/api/generate", {"model": name}, _OLLAMA_LOADING_SECONDS)
+    running = await connection.look_up("/api/ps")
+    for model in _entries(running, "models"):
+        if model.get("name") in (name, f"{name}:latest"):
+            return stated_tokens(model.get("context_length"))
+    return None
+
+
+async def _lm_studio_window(connection: "Connection", name: str) -> int | None:
+    page = await connection.look_up("/api/v1/models")
+    for model in _entries(page, "models"):
+        for instance in _entries(model, "loaded_instances"):
+            if instance.get("id") == name:
+                return stated_tokens(_value_at(instance, "config.context_length"))
+    return None
+
+
+def _with_user_settings(info: ModelInfo, own: OwnProvider) -> ModelInfo:
+    if own.price:
+        info = replace(info, prices=prices.single_tier(own.price))
+    return replace(
+        info,
+        window=own.window or info.window,
+        max_output=own.max_output or info.max_output,
+        leave_out=own.leave_out,
+    )
+
+
+async def _with_price_list(info: ModelInfo, endpoint: Endpoint) -> ModelInfo:
+    """Fill in a missing window or price from the price list."""
+    has_price = info.prices or prices.fallback_price(info)
+    if info.window and has_price:
+        return info
+    listed_prices, listed_window = await asyncio.to_thread(price_list.look_up, endpoint, info.name)
+    return replace(info, prices=info.prices or listed_prices, window=info.window or listed_window)
+
+
+def _value_at(node: object, path: str) -> Any:
+    """Return the value at a dotted path, or None if there is none."""
+    for key in path.split("."):
+        if not isinstance(node, dict):
+            return None
+        node = node.get(key)
+    return node
+
+
+def _entries(page: Json, key: str) -> list[Json]:
+    """Return the objects in the list under this key, and skip whatever else a server has put there."""
+    entries = page.get(key)
+    if not isinstance(entries, list):
+        return []
+    return [entry for entry in entries if isinstance(entry, dict)]

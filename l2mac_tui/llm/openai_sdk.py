@@ -1,4 +1,4 @@
-"""Chat Completions and Responses, at OpenAI and elsewhere."""
+"""The connection for Chat Completions and Responses, at OpenAI and elsewhere."""
 
 from collections.abc import AsyncIterator
 from typing import Any
@@ -7,7 +7,7 @@ import httpx2
 import openai
 
 from l2mac_tui.config.endpoints import Endpoint
-from l2mac_tui.llm.connection import TIMEOUT, Connection
+from l2mac_tui.llm.connection import NO_KEY, TIMEOUT, Connection
 from l2mac_tui.llm.protocol import Json
 
 
@@ -16,24 +16,36 @@ class OpenAIConnection(Connection):
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
-        headers = {}
-        if not endpoint.provider.startswith("openai") or endpoint.own or endpoint.is_in_the_clear:
-            headers = self.without_headers_of("OPENAI_CUSTOM_HEADERS")
-            headers |= {"OpenAI-Organization": openai.Omit(), "OpenAI-Project": openai.Omit()}
         self.client = openai.AsyncOpenAI(
-            api_key=endpoint.key or "none",  # with none given, the SDK would take OpenAI's for any provider
+            api_key=endpoint.key or NO_KEY,  # given no key, the SDK would send OpenAI's to any provider
             base_url=endpoint.address,
-            default_headers=headers,
+            default_headers=self._default_headers(),
             max_retries=0,
             timeout=TIMEOUT,
             http_client=self.http_client(),
         )
-        self._route = self.client.chat.completions if endpoint.api == "chat" else self.client.responses
+        if endpoint.api == "chat":
+            self._route = self.client.chat.completions
+        else:
+            self._route = self.client.responses
+
+    def _default_headers(self) -> dict[str, Any]:
+        """Return headers that keep the details of the user's OpenAI account from everyone else."""
+        endpoint = self.endpoint
+        is_openai = endpoint.provider.startswith("openai") and not endpoint.own
+        if is_openai and not endpoint.is_in_the_clear:
+            return {}
+        headers = self.cancel_custom_headers("OPENAI_CUSTOM_HEADERS")
+        headers["OpenAI-Organization"] = openai.Omit()
+        headers["OpenAI-Project"] = openai.Omit()
+        return headers
 
     async def send(self, body: Json) -> httpx2.Response:
-        # As an extra body it goes out as it is, with the fields that only other servers know.
-        needed: Json = {"messages": []} if self.endpoint.api == "chat" else {}
-        stream = await self._route.create(model=body["model"], stream=True, extra_body=body, **needed)
+        required_arguments: Json = {"model": body["model"], "stream": True}
+        if self.endpoint.api == "chat":
+            required_arguments["messages"] = []
+        # An extra body goes out as it is, with the fields that only other servers know.
+        stream = await self._route.create(extra_body=body, **required_arguments)
         response: httpx2.Response = stream.response
         return response
 

@@ -10,27 +10,45 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Protocol
 
+from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.journal.records import ModelInfo, Usage
+from l2mac_tui.text import one_line
 
 Json = dict[str, Any]
-_TOKENS = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([km]?)")
+BYTES_PER_TOKEN = 4  # for estimates where no server gives a count
+_TOKEN_LIMIT = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([km]?)")
+_SUFFIX_FACTORS = {"": 1, "k": 1e3, "m": 1e6}
+# Numbers beyond these are taken for a server's mistake.
+_LARGEST_COUNT = 1e10
+_SMALLEST_LIMIT = 256
+_LARGEST_LIMIT = 100_000_000
+
+_LONGEST_SDK_MESSAGE = 400  # characters
 
 
 def whole_number(value: object) -> int:
-    """A count as a server gave it; 0 for anything that is not one."""
-    return int(value) if isinstance(value, int | float) and 0 < value < 1e10 else 0
+    """Return a count that a server gave, or 0 for anything that is not one."""
+    if isinstance(value, int | float) and 0 < value < _LARGEST_COUNT:
+        return int(value)
+    return 0
 
 
 def stated_tokens(value: object) -> int | None:
-    """A limit as a server states it, such as 8192, "8,192" or "128k". None for one that makes no sense."""
-    found = _TOKENS.fullmatch(str(value).replace(",", "").strip().lower())
-    tokens = int(float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2]]) if found else 0
-    return tokens if 256 <= tokens <= 100_000_000 else None
+    """Read a limit that a server states, such as 8192, "8,192" or "128k". Return None if it makes no sense."""
+    text = str(value).replace(",", "").strip().lower()
+    found = _TOKEN_LIMIT.fullmatch(text)
+    if not found:
+        return None
+    number, suffix = found.groups()
+    tokens = int(float(number) * _SUFFIX_FACTORS[suffix])
+    if not _SMALLEST_LIMIT <= tokens <= _LARGEST_LIMIT:
+        return None
+    return tokens
 
 
 class Terms(NamedTuple):
-    """What is chosen anew for each request."""
+    """The options that are chosen anew for each request."""
 
     max_tokens: int
     must_call: bool = False
@@ -60,24 +78,24 @@ class Delta:
 
 @dataclass
 class Reply:
-    """Filled in as it streams, so that what was spent is known even if it never ends."""
+    """A reply is filled in as it streams, so that what was spent is known even if it never ends."""
 
     content: list[Json] = field(default_factory=list)
     stop_reason: str = ""
-    detail: str = ""
+    detail: str = ""  # why the model refused, if it did
     usage: Usage = field(default_factory=Usage)
     unreadable: set[int] = field(default_factory=set)  # positions of calls whose arguments were not a JSON object
     has_begun: bool = False
-    heard_at: float = field(default_factory=time.monotonic)
+    heard_at: float = field(default_factory=time.monotonic)  # when the server last sent anything
 
 
 ErrorKind = Literal[
-    "transient",
+    "transient",  # the same request may work later
     "overflow",  # `window` and `prompt` are sizes that the server named
     "stale",  # the server will not take this conversation, though it may take a new one
-    "reply_limit",  # it takes a limit of at most `window`
-    "effort",  # it takes only the levels in `efforts`
-    "field",  # it would take the request without `field`
+    "reply_limit",  # the server takes a reply limit of at most `window`
+    "effort",  # the server takes only the levels in `efforts`
+    "field",  # the server would take the request without `field`
     "unknown_model",
     "setup",  # a key, an address or a package is missing
     "permanent",
@@ -91,7 +109,7 @@ class ModelError(Exception):
         message: str,
         *,
         retry_after: float | None = None,
-        is_crowded: bool = False,
+        is_overloaded: bool = False,
         window: int | None = None,
         prompt: int | None = None,
         field: str = "",
@@ -104,11 +122,18 @@ class ModelError(Exception):
         self.prompt = prompt
         self.field = field
         self.efforts = efforts
-        self.is_crowded = is_crowded or bool(retry_after)  # so that other requests would fare no better now
+        # An overloaded server would turn away other requests too, for now.
+        self.is_overloaded = is_overloaded or bool(retry_after)
 
 
-def avoiding(model: ModelInfo, error: ModelError) -> ModelInfo | None:
-    """Return the model with what its server has just refused noted, if a request can do without that."""
+def sdk_message(provider: str, error: Exception) -> str:
+    """Return the message for an error that an SDK raised by itself."""
+    reason = one_line(redact(str(error)), _LONGEST_SDK_MESSAGE)
+    return f"{provider}: {reason}"
+
+
+def adapt_to_refusal(model: ModelInfo, error: ModelError) -> ModelInfo | None:
+    """Return the model changed so that requests avoid what its server has just refused, or None if nothing helps."""
     if error.kind == "reply_limit" and error.window != model.max_output:
         return replace(model, max_output=error.window)
     if error.kind == "effort" and error.efforts != model.efforts:
@@ -120,10 +145,11 @@ def avoiding(model: ModelInfo, error: ModelError) -> ModelInfo | None:
 
 class Models(Protocol):
     async def describe(self, choice: str, settings: Settings) -> ModelInfo:
-        """`choice` is what `--model` takes; empty for the default."""
+        """Look up a model. `choice` is what `--model` takes, or empty for the default."""
 
     async def stream(
         self, model: ModelInfo, settings: Settings, body: Json, reply: Reply, on_delta: Callable[[Delta], None]
-    ) -> None: ...
+    ) -> None:
+        """Send the request `body`, and fill in `reply` as the answer arrives."""
 
     async def close(self) -> None: ...

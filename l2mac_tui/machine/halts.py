@@ -14,69 +14,58 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.records import ModelInfo, Usage
 from l2mac_tui.journal.state.run_state import Agent, State
-from l2mac_tui.llm.prices import price_of, priced
+from l2mac_tui.llm.prices import MILLION, price_of, priced
 from l2mac_tui.prompting import context_window
 from l2mac_tui.prompting.roles import ROLES
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import clip, one_line
 
-_REPEATS = 4
-_IDLE_INSTRUCTIONS = 3
-_SHORTEST_REPLY = 200
-_WAY_ON = "Send it a message or edit the instruction, then resume."
+_MOST_REPEATS = 4
+_MOST_IDLE_INSTRUCTIONS = 3
+_SHORTEST_REPLY = 200  # tokens
+# How much of the model's words a halt quotes.
+_CALL_QUOTE_LENGTH = 120
+_ANSWER_QUOTE_BYTES = 600
+_ANSWER_QUOTE_LENGTH = 700  # leaves room for the note that `clip` adds
+_STUCK_ADVICE = "Send it a message or edit the instruction, then resume."
 _CALL_AS_TEXT = re.compile(r"<tool_call|<function|<invoke|\[TOOL_CALLS|\"(arguments|parameters)\" ?:")
 log = logging.getLogger(__name__)
 
 
 def halted_by(error: Exception) -> ev.Halted:
+    """Return the event that records why an error has stopped the run."""
     if isinstance(error, Halt):
         return ev.Halted(error.kind, redact(str(error)))
     if isinstance(error, OSError) and error.errno in disk.NO_ROOM:
-        return halted_by(disk.full(Path(error.filename or platformdirs.user_cache_path(APP))))
+        path = Path(error.filename or platformdirs.user_cache_path(APP))
+        return halted_by(disk.full(path))
     log.error("unexpected fault", exc_info=error)
     fault = one_line(redact(f"{type(error).__name__}: {error}"))
     return ev.Halted("fault", f"l2mac-tui has a fault ({fault}). The run is saved; --debug-log has more.")
 
 
 def larger_window(model: ModelInfo) -> str:
-    return "restart Ollama with a larger OLLAMA_CONTEXT_LENGTH" if model.is_ollama else "raise --context-window"
-
-
-def _why_stuck(agent: Agent, blobs: Blobs) -> str:
-    replies = [message for message in reversed(agent.messages) if isinstance(message, ev.Replied)][:_REPEATS]
-    if replies[0].fingerprint == ev.CUT_OFF:
-        if not replies[0].content:
-            return "The model keeps thinking until its reply is cut off. Lower --effort or split the instruction."
-        return "The model's replies keep being cut off at their length limit. Split the instruction, then resume."
-    if replies[0].fingerprint != ev.NO_CALLS:
-        return f"The model keeps repeating the same calls, and no file changes. {_WAY_ON}"
-    blocks = (block for reply in replies for block in context_window.blocks_of(blobs, reply))
-    words = next((block["text"] for block in blocks if block["type"] == "text"), "")
-    if _CALL_AS_TEXT.search(words):
-        return (
-            f"The model writes its calls as text (“{one_line(words, 120)}”), so none can be run. Its server may lack "
-            "a chat template for tools (llama.cpp needs --jinja). Try `doctor --live`, or another model."
-        )
-    said = f"It last said: “{one_line(clip(words, 600), 700)}”" if words else "Its replies are empty."
-    return f"The model keeps answering without calling a tool. {said} {_WAY_ON}"
+    """Return advice on how to give this model a larger context window."""
+    if model.is_ollama:
+        return "restart Ollama with a larger OLLAMA_CONTEXT_LENGTH"
+    return "raise --context-window"
 
 
 def check_progress(state: State, blobs: Blobs) -> None:
-    allowance = state.position.allowance
+    """Halt if the agent has used up its turns, or the run is getting nowhere."""
     agent = state.position.agent
     if agent is None:
-        if state.registry.idle_instructions >= _IDLE_INSTRUCTIONS:
-            raise Halt(
-                "stuck", "Agents keep adding instructions that change nothing. Delete or edit the next, then resume."
-            )
+        if state.registry.idle_instructions >= _MOST_IDLE_INSTRUCTIONS:
+            reason = "Agents keep adding instructions that change nothing. Delete or edit the next, then resume."
+            raise Halt("stuck", reason)
         return
+
+    allowance = state.position.allowance
     if allowance.turns >= state.settings.max_turns:
-        number = state.registry.number_of(agent.started.instruction)
-        who = f"Instruction {number}" if number else "Planning" if state.planning else "The reviewer"
-        raise Halt(
-            "turns", f"{who} has used its {allowance.turns} turns. Resume for as many again, or raise --max-turns."
-        )
-    if allowance.repeats >= _REPEATS:
+        who = _name_of_work(state, agent)
+        reason = f"{who} has used its {allowance.turns} turns. Resume for as many again, or raise --max-turns."
+        raise Halt("turns", reason)
+    if allowance.repeats >= _MOST_REPEATS:
         raise Halt("stuck", _why_stuck(agent, blobs))
     restarts = allowance.restarts_without_change
     role = ROLES[agent.started.role]
@@ -85,9 +74,57 @@ def check_progress(state: State, blobs: Blobs) -> None:
         raise Halt("stuck", reason)
 
 
+def _name_of_work(state: State, agent: Agent) -> str:
+    number = state.registry.number_of(agent.started.instruction)
+    if number:
+        return f"Instruction {number}"
+    if state.planning:
+        return "Planning"
+    return "The reviewer"
+
+
+def _why_stuck(agent: Agent, blobs: Blobs) -> str:
+    replies = [message for message in agent.messages if isinstance(message, ev.Replied)]
+    last = replies[-1]
+    if last.fingerprint == ev.CUT_OFF:
+        if not last.content:
+            return "The model keeps thinking until its reply is cut off. Lower --effort or split the instruction."
+        return "The model's replies keep being cut off at their length limit. Split the instruction, then resume."
+    if last.fingerprint != ev.NO_CALLS:
+        return f"The model keeps repeating the same calls, and no file changes. {_STUCK_ADVICE}"
+    text = _latest_text(replies[-_MOST_REPEATS:], blobs)
+    return _why_no_calls(text)
+
+
+def _latest_text(replies: list[ev.Replied], blobs: Blobs) -> str:
+    for reply in reversed(replies):
+        for block in context_window.blocks_of(blobs, reply):
+            if block["type"] == "text":
+                return str(block["text"])
+    return ""
+
+
+def _why_no_calls(text: str) -> str:
+    if _CALL_AS_TEXT.search(text):
+        quote = one_line(text, _CALL_QUOTE_LENGTH)
+        return (
+            f"The model writes its calls as text (“{quote}”), so none can be run. Its server may lack "
+            "a chat template for tools (llama.cpp needs --jinja). Try `doctor --live`, or another model."
+        )
+    if text:
+        quote = one_line(clip(text, _ANSWER_QUOTE_BYTES), _ANSWER_QUOTE_LENGTH)
+        detail = f"It last said: “{quote}”"
+    else:
+        detail = "Its replies are empty."
+    return f"The model keeps answering without calling a tool. {detail} {_STUCK_ADVICE}"
+
+
 def unkeepable_limit(model: ModelInfo, settings: Settings) -> str | None:
-    """Why the cost limit that the user gave would not hold. With a token limit of theirs beside it, they know."""
-    if settings.limits_given != ("max_cost",) or model.is_ollama or price_of(model, settings.prices):
+    """Say why the cost limit that the user gave would not hold, or return None if there is nothing to say."""
+    # A user who has also given a token limit knows that the price may be unknown.
+    if settings.limits_given != ("max_cost",):
+        return None
+    if model.is_ollama or price_of(model, settings.prices):
         return None
     return (
         f"The cost limit of ${settings.max_cost:g} cannot be kept, since the price of {model.label} is unknown. Give "
@@ -95,35 +132,57 @@ def unkeepable_limit(model: ModelInfo, settings: Settings) -> str | None:
     )
 
 
-def at_most(state: State, model: ModelInfo, prompt_tokens: int, reply_tokens: int, *, long_cache: bool) -> Usage:
-    """A request with its prompt at the highest price."""
-    ways = (Usage(fresh=prompt_tokens, output=reply_tokens), Usage(cache_write=prompt_tokens, output=reply_tokens))
-    return max((priced(w, model, state.settings.prices, long_cache=long_cache) for w in ways), key=lambda way: way.cost)
+def worst_case_usage(
+    state: State, model: ModelInfo, prompt_tokens: int, reply_tokens: int, *, long_cache: bool
+) -> Usage:
+    """Return the usage of a request whose whole prompt is charged at the highest rate."""
+    prices = state.settings.prices
+    uncached = priced(Usage(fresh=prompt_tokens, output=reply_tokens), model, prices, long_cache=long_cache)
+    cached = priced(Usage(cache_write=prompt_tokens, output=reply_tokens), model, prices, long_cache=long_cache)
+    if cached.cost > uncached.cost:
+        return cached
+    return uncached
 
 
 def check_budget(
     state: State, model: ModelInfo, prompt_tokens: int, *, long_cache: bool, reserved: Sequence[Usage] = ()
 ) -> int | None:
-    """Returns how long a reply the money or the tokens left can buy."""
+    """Return how many tokens of reply the budget can still buy, or None for any number. Halt if that is too few."""
     settings = state.settings
-    spent = sum(reserved, state.spending.total)
-    if reason := unkeepable_limit(model, settings):
+    reason = unkeepable_limit(model, settings)
+    if reason:
         raise Halt("cost", reason)
-    coming = at_most(state, model, prompt_tokens, 0, long_cache=long_cache)
+    spent = sum(reserved, state.spending.total)
+    prompt = worst_case_usage(state, model, prompt_tokens, 0, long_cache=long_cache)
     price = price_of(model, settings.prices, prompt_tokens)
-    left = settings.max_cost - spent.cost - coming.cost
-    affordable = int(left * 1e6 / price.output) if price and price.output else None
-    if (coming.cost and left < 0) or (affordable is not None and affordable < _SHORTEST_REPLY):
-        raise Halt(
-            "cost",
-            f"The next request could pass the cost limit of ${settings.max_cost:g} (${spent.cost:.2f} is spent). "
-            "Raise it with --max-cost to go on.",
-        )
-    tokens_left = settings.max_tokens - spent.unpriced - coming.unpriced
-    if coming.unpriced and tokens_left < _SHORTEST_REPLY:
-        raise Halt(
-            "tokens",
-            f"The next request could pass the limit of {settings.max_tokens:,} tokens, which applies because the "
-            f"price of {model.label} is unknown. Raise it with --max-tokens to go on.",
-        )
-    return tokens_left if coming.unpriced else affordable
+
+    dollars_left = settings.max_cost - spent.cost - prompt.cost
+    if prompt.cost and dollars_left < 0:
+        raise _cost_halt(settings, spent)
+    if price and price.output:
+        affordable = int(dollars_left * MILLION / price.output)
+        if affordable < _SHORTEST_REPLY:
+            raise _cost_halt(settings, spent)
+        return affordable
+    if prompt.unpriced:
+        tokens_left = settings.max_tokens - spent.unpriced - prompt.unpriced
+        if tokens_left < _SHORTEST_REPLY:
+            raise _tokens_halt(settings, model)
+        return tokens_left
+    return None
+
+
+def _cost_halt(settings: Settings, spent: Usage) -> Halt:
+    return Halt(
+        "cost",
+        f"The next request could pass the cost limit of ${settings.max_cost:g} (${spent.cost:.2f} is spent). "
+        "Raise it with --max-cost to go on.",
+    )
+
+
+def _tokens_halt(settings: Settings, model: ModelInfo) -> Halt:
+    return Halt(
+        "tokens",
+        f"The next request could pass the limit of {settings.max_tokens:,} tokens, which applies because the "
+        f"price of {model.label} is unknown. Raise it with --max-tokens to go on.",
+    )

@@ -14,50 +14,80 @@ from l2mac_tui.recording.tokens import estimate_tokens
 from l2mac_tui.text import fingerprint
 
 CallKinds = Mapping[str, ev.CallKind]  # by the tool's name
+_NORMAL_STOP_REASONS = ("tool_use", "end_turn", "stop_sequence")
+_CUT_OFF_STOP_REASONS = ("max_tokens", "model_context_window_exceeded")
 
 
 def events_of(run: Run, agent: Agent, reply: Reply, terms: Terms, kinds: CallKinds) -> list[ev.Event]:
-    uses = [block for block in reply.content if block["type"] == "tool_use"]
-    _make_ids_unique(uses, agent, run.state.seq)
-    calls = [ev.Call(block["id"], block["name"], kinds.get(block["name"], "other")) for block in uses]
-    unreadable = {reply.content[position]["id"] for position in reply.unreadable}
-    whole = reply.stop_reason in ("tool_use", "end_turn", "stop_sequence")
-    cut = reply.stop_reason in ("max_tokens", "model_context_window_exceeded")
-    said = [block for block in reply.content if block["type"] in ("text", "tool_use")]
+    """Return the event for the reply and, if its calls must not run, a result for each that says why."""
+    call_blocks = [block for block in reply.content if block["type"] == "tool_use"]
+    _make_ids_unique(call_blocks, agent, run.state.seq)
+    calls = [ev.Call(block["id"], block["name"], kinds.get(block["name"], "other")) for block in call_blocks]
 
-    tokens = reply.usage.output
-    if not said or unreadable or not tokens:  # what is sent back is not what was counted
-        tokens = estimate_tokens(json.dumps(said, ensure_ascii=False)) if said else 0
-    made = json.dumps([(block["name"], block["input"]) for block in uses], sort_keys=True)
+    visible_blocks = [block for block in reply.content if block["type"] in ("text", "tool_use")]
+    tokens = _tokens_sent_back(reply, visible_blocks)
+    content = None
+    if visible_blocks:
+        content = run.journal.put(reply.content)
+    total = 0
+    if reply.usage.prompt:
+        total = reply.usage.prompt + tokens
     replied = ev.Replied(
-        content=run.journal.put(reply.content) if said else None,
+        content=content,
         stop_reason=reply.stop_reason,
         calls=tuple(calls),
-        fingerprint=ev.CUT_OFF if cut else fingerprint(made) if calls and whole else ev.NO_CALLS,
+        fingerprint=_fingerprint_of(reply, call_blocks),
         tokens=tokens,
-        total=reply.usage.prompt + tokens if reply.usage.prompt else 0,
+        total=total,
         max_tokens=terms.max_tokens,
         must_call=terms.must_call,
         long_cache=terms.long_cache,
     )
-    if agent.summarising:
-        return [replied, *not_run(run.journal, calls, "the context window is full.")]
-    if not whole or unreadable:
-        why = (
-            prompt(ROLES[agent.started.role].cut_off)
-            if cut
-            else prompt("unreadable")
-            if unreadable
-            else "the reply did not end in a tool call."
-        )
-        return [replied, *not_run(run.journal, calls, why)]
-    return [replied]
+    reason = _reason_not_to_run_calls(agent, reply)
+    if reason is None:
+        return [replied]
+    return [replied, *not_run(run.journal, calls, reason)]
 
 
-def _make_ids_unique(uses: list[Json], agent: Agent, seq: int) -> None:
-    """Some local servers repeat ids or leave them out."""
-    taken = {call.id for message in agent.messages if isinstance(message, ev.Replied) for call in message.calls}
-    for number, block in enumerate(uses):
+def _make_ids_unique(call_blocks: list[Json], agent: Agent, seq: int) -> None:
+    """Give a new id to each call that needs one. Some local servers repeat ids or leave them out."""
+    taken: set[str] = set()
+    for message in agent.messages:
+        if isinstance(message, ev.Replied):
+            taken.update(call.id for call in message.calls)
+    for number, block in enumerate(call_blocks):
         if not block["id"] or block["id"] in taken:
             block["id"] = f"call_{seq}_{number}"
         taken.add(block["id"])
+
+
+def _tokens_sent_back(reply: Reply, visible_blocks: list[Json]) -> int:
+    """Return the tokens that the reply will take up in later requests."""
+    if not visible_blocks:
+        return 0
+    # Unreadable arguments are dropped, so then what is sent back is not what the server counted.
+    if reply.unreadable or not reply.usage.output:
+        return estimate_tokens(json.dumps(visible_blocks, ensure_ascii=False))
+    return reply.usage.output
+
+
+def _fingerprint_of(reply: Reply, call_blocks: list[Json]) -> str:
+    """Return a value that is the same for replies that do the same, so that repeats can be counted."""
+    if reply.stop_reason in _CUT_OFF_STOP_REASONS:
+        return ev.CUT_OFF
+    if not call_blocks or reply.stop_reason not in _NORMAL_STOP_REASONS:
+        return ev.NO_CALLS
+    calls = [(block["name"], block["input"]) for block in call_blocks]
+    return fingerprint(json.dumps(calls, sort_keys=True))
+
+
+def _reason_not_to_run_calls(agent: Agent, reply: Reply) -> str | None:
+    if agent.summarising:
+        return "the context window is full."
+    if reply.stop_reason in _CUT_OFF_STOP_REASONS:
+        return prompt(ROLES[agent.started.role].cut_off)
+    if reply.unreadable:
+        return prompt("unreadable")
+    if reply.stop_reason not in _NORMAL_STOP_REASONS:
+        return "the reply did not end in a tool call."
+    return None

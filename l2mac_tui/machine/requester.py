@@ -1,11 +1,10 @@
-"""Requests to the model: within the budget, retried where that can help, and always accounted for."""
+"""Makes requests to the model: within the budget, retried where that can help, and always accounted for."""
 
 import asyncio
 import logging
 import sys
-import time
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from l2mac_tui.config.endpoints import remembering_addresses
@@ -14,236 +13,212 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import ModelInfo
 from l2mac_tui.journal.state.run_state import Agent
 from l2mac_tui.llm import apis
-from l2mac_tui.llm.prices import price_of, priced
-from l2mac_tui.llm.protocol import Json, ModelError, Models, Reply, Terms, avoiding
+from l2mac_tui.llm.prices import priced
+from l2mac_tui.llm.protocol import Json, ModelError, Models, Reply, Terms, adapt_to_refusal
 from l2mac_tui.machine import halts, replies
 from l2mac_tui.machine.cache_lifetime import CacheLifetime
 from l2mac_tui.machine.rate_limiter import RateLimiter
+from l2mac_tui.machine.request_terms import TermsChooser
+from l2mac_tui.machine.silence import SilenceWatcher
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.run import Run
-from l2mac_tui.recording.signals import Notice, Retrying, Waiting, Working
+from l2mac_tui.recording.signals import Notice, Retrying, Working
 
-WAITS = (0.5, 1, 2, 4, 8, 16, 30, 30)
-_LONGEST_WAIT = 300
-_USEFUL_REPLY = 16_000  # tokens
-QUIET_SECONDS = 45  # of silence, before the user is told
-STALL_SECONDS = 120  # of silence in a reply that has begun, before it is asked for again
-# Times as long: behind OpenAI's APIs models reason in silence, and local ones hold a call back until it is whole.
-_SLOW_STARTERS = 5
+WAITS = (0.5, 1, 2, 4, 8, 16, 30, 30)  # seconds before each retry
+_LOOKUP_RETRIES = 3
+_LONGEST_WAIT = 300  # seconds
+_SMALL_WINDOW = 4096  # tokens
+_SHRUNK_WINDOW_PERCENT = 90
 _Result = TypeVar("_Result")
 log = logging.getLogger(__name__)
 
 
+@dataclass
+class _Turn:
+    """What stays the same, or is remembered, across the requests for one reply."""
+
+    agent: Agent
+    kinds: replies.CallKinds
+    reply_limit: int = sys.maxsize  # lowered if the server says that a longer reply does not fit
+
+
 class Requester:
     def __init__(self, run: Run, models: Models, limiter: RateLimiter) -> None:
-        self._run = run
         self.models = models
-        self._limiter = limiter
-        self._described = limiter.described
         self.in_flight: Json | None = None
+        self._run = run
+        self._limiter = limiter
         self._cache = CacheLifetime()
-        self._stalls = 0
+        self._terms = TermsChooser(run, limiter, self._cache)
+        self._silence = SilenceWatcher(run)
 
     def look_again(self) -> None:
-        """After a halt, the user may have changed the server."""
-        self._described.clear()
+        """Have the models looked up again. After a halt, the user may have changed the server."""
+        self._limiter.described.clear()
 
     async def describe_model(self, *, quietly: bool = False) -> None:
-        """Of the agent that is due. Once each time that the run is opened, since windows and prices change."""
+        """Look up the model of the agent that is due.
+
+        This is done once each time that the run is opened, since windows and prices change.
+        """
         run = self._run
-        choice = self._run.state.choice
+        choice = run.state.choice
         known = run.state.models.get(choice)
-        if known and choice in self._described:
+        if known and choice in self._limiter.described:
             return
-        choices = [] if run.state.start.demo else [choice]
-        if (settings := remembering_addresses(run.state.settings, choices)) != run.state.settings:
-            run.record(ev.SettingsChanged(settings.as_stored()))
+        if not run.state.start.demo:
+            self._remember_address(choice)
+        waits: tuple[float, ...] = ()
         if not quietly:
             run.signal(Working("looking up the model"))
-        info = await self._retried(
-            lambda: self.models.describe(choice, run.state.settings), () if quietly else WAITS[:3]
-        )
-        if known and known.label == info.label:  # what refusals have taught still holds
-            leave_out = tuple(dict.fromkeys((*known.leave_out, *info.leave_out)))
-            info = replace(info, leave_out=leave_out, max_output=info.max_output or known.max_output)
-            info = replace(info, efforts=known.efforts if info.efforts is None else info.efforts)
-        self._described.add(choice)
+            waits = WAITS[:_LOOKUP_RETRIES]
+
+        info = await self._with_retries(lambda: self.models.describe(choice, run.state.settings), waits)
+        if known and known.label == info.label:
+            info = _with_earlier_refusals(info, known)
+        self._limiter.described.add(choice)
         if info != known:
             run.record(ev.ModelDescribed(info, choice))
 
+    def _remember_address(self, choice: str) -> None:
+        settings = remembering_addresses(self._run.state.settings, [choice])
+        if settings != self._run.state.settings:
+            self._run.record(ev.SettingsChanged(settings.as_stored()))
+
     async def take_turn(self, agent: Agent, kinds: replies.CallKinds) -> None:
-        """Records the agent's next reply or, if the server will not take its context, retires it."""
-        most = sys.maxsize
+        """Record the agent's next reply or, if the server will not take its context, retire the agent."""
         self._cache.note_request()
+        turn = _Turn(agent, kinds)
+        await self._with_retries(lambda: self._request_and_adapt(turn), WAITS)
 
-        async def attempt() -> None:
-            nonlocal most
-            while True:
-                terms = await self._wait_for_terms(agent, most)
-                size = context_window.size(agent)
-                state = self._run.state
-                cost = halts.at_most(state, agent.model, size, terms.max_tokens, long_cache=terms.long_cache)
-                try:
-                    with self._limiter.reserving(cost):
-                        return await self._attempt(agent, terms, kinds)
-                except ModelError as error:
-                    if error.kind == "overflow" and (room := _room_for_reply(agent, error, terms)):
-                        most = room
-                    elif error.kind in ("overflow", "stale"):
-                        return self._run.record(*_retirement(agent, error))
-                    elif not self._learn(agent.model, error):
-                        raise
-                    elif error.kind == "effort":  # an agent keeps its effort, so a new one takes over
-                        return None
-
-        await self._retried(attempt, WAITS)
-
-    async def _wait_for_terms(self, agent: Agent, most: int) -> Terms:
-        """Other lanes may have met a rate limit, or have requests on their way that could use up the budget."""
+    async def _request_and_adapt(self, turn: _Turn) -> None:
+        """Send the request, and send it again in another form for as long as that avoids a refusal."""
+        agent = turn.agent
         while True:
-            terms = self._terms(agent, most)
-            if seconds := self._limiter.seconds_to_wait(agent.model.provider):
-                self._run.signal(Working("waiting for the server's rate limit"))
-                await asyncio.sleep(seconds)
-            elif room := self._share_of_budget(agent, terms):
-                return terms._replace(max_tokens=room)
-            else:
-                self._run.signal(Working("waiting for other lanes' replies, to keep within the limit"))
-                await self._limiter.until_released()
-
-    def _share_of_budget(self, agent: Agent, terms: Terms) -> int:
-        """The reply's length. It leaves the other lanes their share, as long as that is a useful one."""
-        state = self._run.state
-        reserved = self._limiter.reserved
-        if not state.lane:
-            return terms.max_tokens
-        try:
-            left = halts.check_budget(
-                state, agent.model, context_window.size(agent), long_cache=terms.long_cache, reserved=reserved
+            terms = await self._terms.wait_for_terms(agent, turn.reply_limit)
+            worst_case = halts.worst_case_usage(
+                self._run.state, agent.model, context_window.size(agent), terms.max_tokens, long_cache=terms.long_cache
             )
-        except Halt:
-            return 0
-        least = min(terms.max_tokens, _USEFUL_REPLY)
-        if left is not None and left < least:
-            return 0
-        idle = max(state.settings.parallel - len(reserved), 1)
-        return terms.max_tokens if left is None else min(terms.max_tokens, max(left // idle, least))
+            try:
+                with self._limiter.reserving(worst_case):
+                    await self._request(agent, terms, turn.kinds)
+                return
+            except ModelError as error:
+                lower_limit = _reply_limit_that_fits(agent, error, terms)
+                if lower_limit:
+                    turn.reply_limit = lower_limit
+                    continue
+                if error.kind in ("overflow", "stale"):
+                    self._run.record(*_retirement_events(agent, error))
+                    return
+                if not self._learn_from_refusal(agent.model, error):
+                    raise
+                if error.kind == "effort":  # an agent keeps its effort, so a new one takes over
+                    return
 
-    def _terms(self, agent: Agent, most: int) -> Terms:
-        state = self._run.state
-        size = context_window.size(agent)
-        price = price_of(agent.model, state.settings.prices, size)
-        checked = state.position.checked
-        long_cache = bool(price and agent.model.api == "messages" and "ttl" not in agent.model.leave_out)
-        if price and long_cache:
-            seconds = checked.seconds if checked else 0
-            new = context_window.unsent(agent)
-            long_cache = self._cache.hour_is_cheaper(
-                price, size, new, check_seconds=seconds, stepping=self._limiter.stepping
-            )
-        affordable = halts.check_budget(state, agent.model, size, long_cache=long_cache)
-        last = next((message for message in reversed(agent.messages) if isinstance(message, ev.Replied)), None)
-        must_call = bool(last and last.fingerprint == ev.NO_CALLS and not agent.summarising)
-        return Terms(min(context_window.reply_room(agent), affordable or most, most), must_call, long_cache)
-
-    def _learn(self, model: ModelInfo, error: ModelError) -> bool:
-        """Whether later requests will avoid what the server has refused."""
-        choice = self._run.state.choice_of(model)
-        if not (wiser := avoiding(self._run.state.models.get(choice, model), error)):
+    def _learn_from_refusal(self, model: ModelInfo, error: ModelError) -> bool:
+        """Have later requests avoid what the server has refused. Return False if they cannot."""
+        run = self._run
+        choice = run.state.choice_of(model)
+        adapted = adapt_to_refusal(run.state.models.get(choice, model), error)
+        if adapted is None:
             return False
         if error.kind == "reply_limit":
-            self._run.signal(Notice(f"Replies of {model.label} are limited to {error.window:,} tokens: {error}."))
+            run.signal(Notice(f"Replies of {model.label} are limited to {error.window:,} tokens: {error}."))
         elif error.kind == "effort":
-            self._run.signal(Notice(f"{model.label} gets the nearest effort that it has: {error}."))
-        elif error.field != "max_tokens":  # which only goes by another name
-            self._run.signal(Notice(f"Requests to {model.label} leave out {error.field}, which it refuses: {error}."))
-        self._run.record(ev.ModelDescribed(wiser, choice))
+            run.signal(Notice(f"{model.label} gets the nearest effort that it has: {error}."))
+        elif error.field != "max_tokens":  # that field is not lost; it only goes by another name
+            run.signal(Notice(f"Requests to {model.label} leave out {error.field}, which it refuses: {error}."))
+        run.record(ev.ModelDescribed(adapted, choice))
         return True
 
-    async def _attempt(self, agent: Agent, terms: Terms, kinds: replies.CallKinds) -> None:
+    async def _request(self, agent: Agent, terms: Terms, kinds: replies.CallKinds) -> None:
+        """Send one request and record its reply. What it has cost is recorded even if it fails."""
         run = self._run
         reply = Reply()
         model = agent.model
         run.journal.reserve_space()
-        self.in_flight = body = apis.encode(context_window.request(run.journal, agent, terms))
+        body = apis.encode(context_window.request(run.journal, agent, terms))
+        self.in_flight = body
         run.signal(Working("summarising" if agent.summarising else "waiting for the model"))
-        outcome: list[ev.Event] = []
+        events: list[ev.Event] = []
         try:
-            await self._listening(self.models.stream(model, run.state.settings, body, reply, run.signal), reply, model)
-            if reply.stop_reason == "refusal":
-                why = reply.detail or "no reason given"
-                raise Halt("refusal", f"The model refused to go on ({why}). Edit the instruction, then resume.")
-            if reply.stop_reason == "schema_enforcement_failed":
-                raise ModelError("transient", "The model could not make a valid call.")
-            outcome = replies.events_of(run, agent, reply, terms, kinds)
+            streaming = self.models.stream(model, run.state.settings, body, reply, run.signal)
+            await self._silence.watch(streaming, reply, model)
+            _check_stop_reason(reply)
+            events = replies.events_of(run, agent, reply, terms, kinds)
         finally:
             self.in_flight = None
-            if reply.has_begun:  # where the server gave no count, ours stands in, so that the limits hold
-                usage = replace(
-                    reply.usage,
-                    requests=1,
-                    fresh=reply.usage.fresh if reply.usage.prompt else context_window.size(agent),
-                )
-                usage = priced(usage, model, run.state.settings.prices, long_cache=terms.long_cache)
-                outcome.insert(0, ev.Spent(agent.started.instruction, usage, agent.started.role, model.label))
-            if outcome:
-                run.record_paid(*outcome)
+            if reply.has_begun:
+                events.insert(0, self._spent_event(agent, model, reply, terms))
+            if events:
+                run.record_paid(*events)
 
-    async def _listening(self, streaming: Awaitable[None], reply: Reply, model: ModelInfo) -> None:
-        """Says when the server is silent, and gives up on a reply that has stopped. Each time it waits longer."""
-        is_slow = model.api != "messages" or not price_of(model, {})
-        patience = STALL_SECONDS * (_SLOW_STARTERS if is_slow else 1) * 2**self._stalls
-        told = False
-        task = asyncio.ensure_future(streaming)
-        try:
-            while not (await asyncio.wait([task], timeout=QUIET_SECONDS / 20))[0]:
-                silence = time.monotonic() - reply.heard_at
-                if reply.has_begun and silence > patience:
-                    self._stalls += 1
-                    raise ModelError("transient", f"The reply stopped for {silence:.0f} seconds.")
-                if told != (silence > QUIET_SECONDS):
-                    told = not told
-                    then = f"; a retry follows at {patience:g}" if reply.has_begun else "; still waiting"
-                    self._run.signal(
-                        Waiting(f"the server has been silent for {QUIET_SECONDS:g} seconds{then}" if told else "")
-                    )
-            task.result()
-        finally:
-            if task.cancel():
-                await asyncio.wait([task])
+    def _spent_event(self, agent: Agent, model: ModelInfo, reply: Reply, terms: Terms) -> ev.Spent:
+        usage = replace(reply.usage, requests=1)
+        if not usage.prompt:  # the server gave no count, so ours is used and the limits still hold
+            usage = replace(usage, fresh=context_window.size(agent))
+        usage = priced(usage, model, self._run.state.settings.prices, long_cache=terms.long_cache)
+        return ev.Spent(agent.started.instruction, usage, agent.started.role, model.label)
 
-    async def _retried(self, attempt: Callable[[], Awaitable[_Result]], waits: tuple[float, ...]) -> _Result:
-        failures = 0
+    async def _with_retries(self, attempt: Callable[[], Awaitable[_Result]], waits: tuple[float, ...]) -> _Result:
+        """Return what `attempt` returns, trying it again after each of the waits. Halt if it cannot succeed."""
+        retries = 0
         while True:
             try:
                 return await attempt()
             except ModelError as error:
                 log.debug("request failed (%s): %s", error.kind, error)
-                if error.kind != "transient":
-                    raise Halt("api", str(error)) from error
-                if failures == len(waits):
-                    raise Halt("api", f"{error} Gave up after {failures + 1} tries; resume to try again.") from error
-                seconds = max(error.retry_after or 0, waits[failures])
-                if seconds > _LONGEST_WAIT:
-                    raise Halt(
-                        "api", f"{error} It asks for a wait of {seconds / 60:.0f} minutes; resume then."
-                    ) from error
-                failures += 1
-                if error.is_crowded and self._run.state.lane:
+                seconds = _seconds_before_retry(error, waits, retries)
+                retries += 1
+                if error.is_overloaded and self._run.state.lane:
                     self._limiter.hold_back(self._run.state.model.provider, seconds)
-                self._run.signal(Retrying(str(error), seconds, failures))
+                self._run.signal(Retrying(str(error), seconds, retries))
             await asyncio.sleep(seconds)
 
 
-def _room_for_reply(agent: Agent, error: ModelError, terms: Terms) -> int | None:
-    """Some servers count the reply's limit against the window. Then a lower limit is all that is needed."""
-    if not (error.window and error.prompt) or error.window < agent.started.window:
+def _seconds_before_retry(error: ModelError, waits: tuple[float, ...], retries: int) -> float:
+    """Return how long to wait before the next try. Halt if there should be none."""
+    if error.kind != "transient":
+        raise Halt("api", str(error)) from error
+    if retries == len(waits):
+        raise Halt("api", f"{error} Gave up after {retries + 1} tries; resume to try again.") from error
+    seconds = max(error.retry_after or 0, waits[retries])
+    if seconds > _LONGEST_WAIT:
+        raise Halt("api", f"{error} It asks for a wait of {seconds / 60:.0f} minutes; resume then.") from error
+    return seconds
+
+
+def _with_earlier_refusals(info: ModelInfo, known: ModelInfo) -> ModelInfo:
+    """Add to a new description of a model what its server's earlier refusals have taught, since that still holds."""
+    if info.efforts is None:
+        info = replace(info, efforts=known.efforts)
+    leave_out = tuple(dict.fromkeys(known.leave_out + info.leave_out))
+    return replace(info, leave_out=leave_out, max_output=info.max_output or known.max_output)
+
+
+def _check_stop_reason(reply: Reply) -> None:
+    if reply.stop_reason == "refusal":
+        reason = reply.detail or "no reason given"
+        raise Halt("refusal", f"The model refused to go on ({reason}). Edit the instruction, then resume.")
+    if reply.stop_reason == "schema_enforcement_failed":
+        raise ModelError("transient", "The model could not make a valid call.")
+
+
+def _reply_limit_that_fits(agent: Agent, error: ModelError, terms: Terms) -> int | None:
+    """Return a lower reply limit, if that is all that an overflow needs. Some servers count it against the window."""
+    if error.kind != "overflow" or not error.window or not error.prompt:
+        return None
+    if error.window < agent.started.window:
         return None
     room = error.window - error.prompt - context_window.MARGIN
-    return room if context_window.SUMMARY_TOKENS <= room < terms.max_tokens else None
+    if context_window.SUMMARY_TOKENS <= room < terms.max_tokens:
+        return room
+    return None
 
 
-def _retirement(agent: Agent, error: ModelError) -> list[ev.Event]:
+def _retirement_events(agent: Agent, error: ModelError) -> list[ev.Event]:
+    """Return the events that retire an agent whose context the server refused, and note what the window must be."""
     if error.kind == "stale":
         return [ev.AgentRetired("rejected")]
     retired = ev.AgentRetired("overflow")
@@ -251,6 +226,7 @@ def _retirement(agent: Agent, error: ModelError) -> list[ev.Event]:
         return [retired, ev.WindowLearned(error.window, agent.model.label)]
     if error.window and agent.turns:
         return [retired]
-    # No limit was named, or even a first message is larger than we count it: all must get smaller.
-    smaller = min(agent.started.window, max(context_window.size(agent), 4096)) * 9 // 10
+    # The server named no limit, or even a first message is larger than we count it. So the window must shrink.
+    refused_size = max(context_window.size(agent), _SMALL_WINDOW)
+    smaller = min(agent.started.window, refused_size) * _SHRUNK_WINDOW_PERCENT // 100
     return [retired, ev.WindowLearned(smaller, agent.model.label)]

@@ -9,7 +9,7 @@ from l2mac_tui.config.endpoints import endpoint_of
 from l2mac_tui.config.settings import Settings, config_file, load_config
 from l2mac_tui.llm import apis
 from l2mac_tui.llm.protocol import Terms
-from l2mac_tui.machine import requester
+from l2mac_tui.machine import silence
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.signals import Retrying, Waiting
 from tests.support import dialects
@@ -206,8 +206,8 @@ async def test_an_unknown_route_that_is_answered_with_200(rig):
 
 @pytest.mark.parametrize("model", ["m", "openai:m", "openai-chat:m"])
 async def test_a_stream_that_stalls_is_reported_and_retried(rig, monkeypatch, no_waits, model):
-    monkeypatch.setattr(requester, "QUIET_SECONDS", 0.05)
-    monkeypatch.setattr(requester, "STALL_SECONDS", 0.1)
+    monkeypatch.setattr(silence, "QUIET_SECONDS", 0.05)
+    monkeypatch.setattr(silence, "STALL_SECONDS", 0.1)
     await rig.run(Turn([write("ghost")], hold=(hold := threading.Event())), complete(), model=model)
     hold.set()
     heard = [signal for signal in rig.signals if isinstance(signal, Waiting | Retrying)]

@@ -5,44 +5,69 @@ from typing import Any
 
 from l2mac_tui.config.providers import Api
 from l2mac_tui.llm.apis import chat, messages, responses
-from l2mac_tui.llm.assembly import Assembly
 from l2mac_tui.llm.protocol import Json, Request
+from l2mac_tui.llm.reply_builder import ReplyBuilder
 
+NAMES: dict[Api, str] = {
+    "messages": "the Messages API",
+    "chat": "Chat Completions",
+    "responses": "the Responses API",
+}
 _ENCODERS: dict[Api, Callable[[Request], Json]] = {
     "messages": messages.encode,
     "chat": chat.encode,
     "responses": responses.encode,
 }
-READERS: dict[Api, type[Assembly]] = {"messages": messages.Reader, "chat": chat.Reader, "responses": responses.Reader}
-# What a request can do without, if a server refuses it.
-OPTIONAL: dict[Api, tuple[str, ...]] = {
+READERS: dict[Api, type[ReplyBuilder]] = {
+    "messages": messages.Reader,
+    "chat": chat.Reader,
+    "responses": responses.Reader,
+}
+# The fields that a request can do without, if a server refuses them.
+OPTIONAL_FIELDS: dict[Api, tuple[str, ...]] = {
     "messages": ("ttl", "cache_control", "eager_input_streaming", "output_config", "thinking"),
     "chat": (
-        "max_tokens", "stream_options", "tool_choice", "reasoning_effort", "cache_control",
-        "reasoning_content", "reasoning",
+        "max_tokens",
+        "stream_options",
+        "tool_choice",
+        "reasoning_effort",
+        "cache_control",
+        "reasoning_content",
+        "reasoning",
     ),
     "responses": ("tool_choice", "reasoning.summary", "reasoning.effort", "prompt_cache_key", "include", "reasoning"),
-}  # fmt: skip
-_NOT_OURS = ("input", "input_schema", "parameters")  # as objects, these hold a tool's arguments or their names
+}
+# Where these are objects, their keys are the names of a tool's arguments, and not fields of the API.
+_TOOL_ARGUMENT_FIELDS = ("input", "input_schema", "parameters")
 
 
 def encode(request: Request) -> Json:
-    """The body as it is sent. The same request always gives the same body."""
-    return without(_ENCODERS[request.model.api](request), request.model.leave_out)
+    """Return the body to send. The same request always gives the same body."""
+    body = _ENCODERS[request.model.api](request)
+    return without_fields(body, request.model.leave_out)
 
 
-def without(body: Json, fields: Collection[str]) -> Json:
-    """A name stands for that field at any depth, and `a.b` for the field b of a."""
+def without_fields(body: Json, fields: Collection[str]) -> Json:
+    """Return the body without these fields. A name matches at any depth, and `a.b` matches the field b of a."""
+    if not fields:
+        return body
+    pruned: Json = _prune(body, fields, parent="")
+    return pruned
 
-    def pruned(node: Any, above: str) -> Any:
-        if isinstance(node, list):
-            return [pruned(item, above) for item in node]
-        if not isinstance(node, dict):
-            return node
-        return {
-            key: value if key in _NOT_OURS and isinstance(value, dict) else pruned(value, key)
-            for key, value in node.items()
-            if key == node.get("type") or not (key in fields or f"{above}.{key}" in fields)
-        }
 
-    return pruned(body, "") if fields else body
+def _prune(node: Any, fields: Collection[str], parent: str) -> Any:
+    if isinstance(node, list):
+        return [_prune(item, fields, parent) for item in node]
+    if not isinstance(node, dict):
+        return node
+    kept = {}
+    for key, value in node.items():
+        is_listed = key in fields or f"{parent}.{key}" in fields
+        # A block keeps the field that holds its content, such as "thinking" in a block of that type.
+        if is_listed and key != node.get("type"):
+            continue
+        if key in _TOOL_ARGUMENT_FIELDS and isinstance(value, dict):
+            kept[key] = value
+        else:
+            kept[key] = _prune(value, fields, parent=key)
+    return kept

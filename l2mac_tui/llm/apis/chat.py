@@ -1,118 +1,193 @@
 """Chat Completions, as OpenAI and the many servers like it speak it."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from l2mac_tui.llm.apis.common import call_of, counts, function_of, result_of, text_of
-from l2mac_tui.llm.assembly import Assembly
+from l2mac_tui.llm.apis.common import encode_call, encode_function, encode_result, text_of, token_counts
 from l2mac_tui.llm.protocol import Delta, Json, ModelError, Reply, Request, whole_number
+from l2mac_tui.llm.reply_builder import ReplyBuilder
 
-_REASONING, _TEXT, _FIRST_CALL = 0, 1, 2  # the indexes of a reply's blocks
-_ENDINGS = {"tool_calls": "tool_use", "length": "max_tokens", "model_length": "max_tokens", "content_filter": "refusal"}
-_FAILED = ("error", "abort", "insufficient_system_resource")
+# The indexes of a reply's blocks.
+_REASONING = 0
+_TEXT = 1
+_FIRST_CALL = 2
+
+_STOP_REASONS = {
+    "tool_calls": "tool_use",
+    "length": "max_tokens",
+    "model_length": "max_tokens",
+    "content_filter": "refusal",
+}
+_FAILED_FINISH_REASONS = ("error", "abort", "insufficient_system_resource")
 
 
 def encode(request: Request) -> Json:
     model = request.model
+    body: Json = {"model": model.name}
     # OpenAI's newer models refuse the older name, and Ollama reads no other.
-    limit = "max_completion_tokens" if "max_tokens" in model.leave_out else "max_tokens"
-    is_routed_claude = model.provider == "openrouter" and model.name.startswith("anthropic/")
-    return {
-        "model": model.name,
-        limit: request.max_tokens,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-        **({"reasoning_effort": request.effort} if request.effort else {}),
-        **({"tool_choice": "required"} if request.must_call else {}),
-        **({"cache_control": {"type": "ephemeral"}} if is_routed_claude else {}),
-        "tools": [{"type": "function", "function": function_of(tool)} for tool in request.tools],
-        "messages": [
-            {"role": "system", "content": request.system},
-            *(message for turn in request.messages for message in _messages_of(turn["role"], turn["content"])),
-        ],
-    }
+    if "max_tokens" in model.leave_out:
+        body["max_completion_tokens"] = request.max_tokens
+    else:
+        body["max_tokens"] = request.max_tokens
+    body["stream"] = True
+    body["stream_options"] = {"include_usage": True}
+    if request.effort:
+        body["reasoning_effort"] = request.effort
+    if request.must_call:
+        body["tool_choice"] = "required"
+    if model.provider == "openrouter" and model.name.startswith("anthropic/"):
+        body["cache_control"] = {"type": "ephemeral"}
+    body["tools"] = [{"type": "function", "function": encode_function(tool)} for tool in request.tools]
+    body["messages"] = _encode_conversation(request)
+    return body
 
 
-def _messages_of(role: str, blocks: list[Json]) -> Iterator[Json]:
-    if role == "user":
-        for block in blocks:
-            if block["type"] == "tool_result":
-                yield {"role": "tool", "tool_call_id": block["tool_use_id"], "content": result_of(block)}
-        if text := text_of(blocks):
-            yield {"role": "user", "content": text}
-        return
-    calls = [
-        {"id": block["id"], "type": "function", "function": call_of(block), **block.get("opaque", {})}
-        for block in blocks
-        if block["type"] == "tool_use"
-    ]
-    reasoning = next((block for block in blocks if block["type"] == "reasoning"), {})
-    thought = {reasoning["field"]: reasoning["thinking"]} if reasoning.get("field") else {}
-    message = {"role": "assistant", "content": text_of(blocks) or None, **thought, **reasoning.get("opaque", {})}
-    yield message | ({"tool_calls": calls} if calls else {})
+def _encode_conversation(request: Request) -> list[Json]:
+    messages = [{"role": "system", "content": request.system}]
+    for turn in request.messages:
+        if turn["role"] == "user":
+            messages.extend(_encode_user_turn(turn["content"]))
+        else:
+            messages.append(_encode_assistant_turn(turn["content"]))
+    return messages
 
 
-class Reader(Assembly):
+def _encode_user_turn(blocks: list[Json]) -> list[Json]:
+    messages = []
+    for block in blocks:
+        if block["type"] == "tool_result":
+            messages.append({"role": "tool", "tool_call_id": block["tool_use_id"], "content": encode_result(block)})
+    text = text_of(blocks)
+    if text:
+        messages.append({"role": "user", "content": text})
+    return messages
+
+
+def _encode_assistant_turn(blocks: list[Json]) -> Json:
+    message: Json = {"role": "assistant", "content": text_of(blocks) or None}
+    reasoning_blocks = [block for block in blocks if block["type"] == "reasoning"]
+    if reasoning_blocks:
+        reasoning = reasoning_blocks[0]
+        if reasoning.get("field"):
+            message[reasoning["field"]] = reasoning["thinking"]
+        message.update(reasoning.get("opaque", {}))
+    calls = [_encode_tool_call(block) for block in blocks if block["type"] == "tool_use"]
+    if calls:
+        message["tool_calls"] = calls
+    return message
+
+
+def _encode_tool_call(block: Json) -> Json:
+    call = {"id": block["id"], "type": "function", "function": encode_call(block)}
+    call.update(block.get("opaque", {}))
+    return call
+
+
+class Reader(ReplyBuilder):
     def __init__(self, reply: Reply, on_delta: Callable[[Delta], None]) -> None:
         super().__init__(reply, on_delta)
         self.blocks[_TEXT] = {"type": "text"}
-        self._calls: dict[object, int] = {}  # the block that each of the server's indexes now stands for
+        self._call_blocks: dict[object, int] = {}  # the block that each of the server's call indexes now stands for
         self._call_count = 0
-        self._details: list[Json] = []
+        self._reasoning_details: list[Json] = []
 
     def take(self, event: Json) -> None:
-        if usage := event.get("usage"):  # some servers repeat running totals, so the last one counts
-            prompt = whole_number(usage.get("prompt_tokens"))
-            # Others leave reasoning out of the completion's count, and have it only in the total.
-            output = max(whole_number(usage.get("completion_tokens")), whole_number(usage.get("total_tokens")) - prompt)
-            details = usage.get("prompt_tokens_details") or {"cached_tokens": usage.get("prompt_cache_hit_tokens")}
-            self.count(counts(prompt, details, output))
-        for choice in (event.get("choices") or ())[:1]:
+        if event.get("usage"):
+            self._take_usage(event["usage"])
+        if event.get("choices"):
+            choice = event["choices"][0]
             self._take_delta(choice.get("delta") or {})
-            if (ending := choice.get("finish_reason")) in _FAILED:
-                raise ModelError("transient", f"The server ended the reply early ({ending}).")
-            if ending:
-                self.reply.stop_reason = "refusal" if self.reply.detail else _ENDINGS.get(ending, "end_turn")
+            self._take_finish_reason(choice.get("finish_reason"))
+
+    def _take_usage(self, usage: Json) -> None:
+        """Replace the counts so far, since some servers repeat running totals."""
+        prompt = whole_number(usage.get("prompt_tokens"))
+        completion = whole_number(usage.get("completion_tokens"))
+        total = whole_number(usage.get("total_tokens"))
+        # Some servers leave reasoning out of the completion's count, and have it only in the total.
+        output = max(completion, total - prompt)
+        details = usage.get("prompt_tokens_details")
+        if not details:
+            details = {"cached_tokens": usage.get("prompt_cache_hit_tokens")}
+        self.set_usage(token_counts(prompt, details, output))
+
+    def _take_finish_reason(self, reason: str | None) -> None:
+        if not reason:
+            return
+        if reason in _FAILED_FINISH_REASONS:
+            raise ModelError("transient", f"The server ended the reply early ({reason}).")
+        if self.reply.detail:
+            self.reply.stop_reason = "refusal"
+        else:
+            self.reply.stop_reason = _STOP_REASONS.get(reason, "end_turn")
 
     def _take_delta(self, delta: Json) -> None:
-        if field := next((name for name in ("reasoning_content", "reasoning") if isinstance(delta.get(name), str)), ""):
-            self._reasoning().setdefault("field", field)  # it goes back in the field that it came in
-            self.add(_REASONING, "thinking", delta[field])
+        self._take_reasoning(delta)
         for detail in delta.get("reasoning_details") or ():
-            self._take_detail(detail)
+            self._take_reasoning_detail(detail)
         content = delta.get("content") or ""
-        self.add(_TEXT, "text", content if isinstance(content, str) else text_of(content))
+        if not isinstance(content, str):
+            content = text_of(content)
+        self.append_text(_TEXT, "text", content)
         self.reply.detail += delta.get("refusal") or ""
         for call in delta.get("tool_calls") or ():
             self._take_call(call)
 
-    def _reasoning(self) -> Json:
+    def _reasoning_block(self) -> Json:
         return self.blocks.setdefault(_REASONING, {"type": "reasoning"})
 
-    def _take_detail(self, detail: Json) -> None:
-        """OpenRouter streams each in pieces, and wants it back whole."""
-        self._reasoning()["opaque"] = {"reasoning_details": self._details}
-        last = self._details[-1] if self._details else {}
-        if "data" in detail or any(last.get(key) != detail.get(key) for key in ("type", "index")) or not last:
-            self._details.append(dict(detail))
+    def _take_reasoning(self, delta: Json) -> None:
+        for field in ("reasoning_content", "reasoning"):
+            if isinstance(delta.get(field), str):
+                self._reasoning_block().setdefault("field", field)  # it is sent back in the field that it came in
+                self.append_text(_REASONING, "thinking", delta[field])
+                return
+
+    def _take_reasoning_detail(self, detail: Json) -> None:
+        """Join the pieces in which OpenRouter streams each detail, since it wants the detail back whole."""
+        details = self._reasoning_details
+        self._reasoning_block()["opaque"] = {"reasoning_details": details}
+        if not details or not _continues_detail(details[-1], detail):
+            details.append(dict(detail))
             return
+        last = details[-1]
         for key, value in detail.items():
-            last[key] = (last.get(key) or "") + (value or "") if key in ("text", "summary") else value or last.get(key)
+            if key in ("text", "summary"):
+                last[key] = (last.get(key) or "") + (value or "")
+            else:
+                last[key] = value or last.get(key)
 
     def _take_call(self, call: Json) -> None:
-        """Servers leave out indexes or ids, or give every call the index 0. So a new id or name begins a new call."""
         function = call.get("function") or {}
-        index = self._calls.get(call.get("index"))
+        index = self._call_blocks.get(call.get("index"))
+        # Servers leave out indexes or ids, or give every call the index 0. So a new id or name begins a new call.
         if index is None or (function.get("name") and self._has_ended(index, call.get("id"))):
-            index = self._calls[call.get("index")] = _FIRST_CALL + self._call_count
-            self._call_count += 1
-            self.blocks[index] = {"type": "tool_use", "id": call.get("id"), "name": ""}
-        known = self.blocks[index]
-        known["name"] = known["name"] or function.get("name") or ""
+            index = self._begin_call(call)
+        block = self.blocks[index]
+        if not block["name"]:
+            block["name"] = function.get("name") or ""
         if call.get("extra_content"):  # Gemini's signature
-            known["opaque"] = {"extra_content": call["extra_content"]}
+            block["opaque"] = {"extra_content": call["extra_content"]}
         arguments = function.get("arguments") or ""
-        self.add(index, "partial_json", arguments if isinstance(arguments, str) else json.dumps(arguments))
+        if not isinstance(arguments, str):
+            arguments = json.dumps(arguments)
+        self.append_text(index, "partial_json", arguments)
+
+    def _begin_call(self, call: Json) -> int:
+        """Add a block for the call, and return its index."""
+        index = _FIRST_CALL + self._call_count
+        self._call_count += 1
+        self._call_blocks[call.get("index")] = index
+        self.blocks[index] = {"type": "tool_use", "id": call.get("id"), "name": ""}
+        return index
 
     def _has_ended(self, index: int, next_id: str | None) -> bool:
-        return next_id != self.blocks[index]["id"] if next_id else self.has_arguments(index)
+        if next_id:
+            return bool(next_id != self.blocks[index]["id"])
+        return self.has_whole_arguments(index)
+
+
+def _continues_detail(last: Json, piece: Json) -> bool:
+    if not last or "data" in piece:
+        return False
+    return all(last.get(key) == piece.get(key) for key in ("type", "index"))

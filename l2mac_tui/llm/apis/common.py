@@ -5,28 +5,31 @@ import json
 from l2mac_tui.llm.protocol import Json, whole_number
 
 
-def function_of(tool: Json) -> Json:
+def encode_function(tool: Json) -> Json:
     return {"name": tool["name"], "description": tool["description"], "parameters": tool["input_schema"]}
 
 
-def call_of(block: Json) -> Json:
+def encode_call(block: Json) -> Json:
     return {"name": block["name"], "arguments": json.dumps(block["input"], ensure_ascii=False)}
 
 
-def result_of(block: Json) -> str:
-    """Neither API has a flag for a call that failed."""
-    return f"Error: {block['content']}" if block.get("is_error") else str(block["content"])
+def encode_result(block: Json) -> str:
+    # Neither API has a flag for a call that failed.
+    if block.get("is_error"):
+        return f"Error: {block['content']}"
+    return str(block["content"])
 
 
 def text_of(blocks: list[Json]) -> str:
     return "\n\n".join(block["text"] for block in blocks if block["type"] == "text")
 
 
-def counts(prompt: object, details: object, output: int) -> dict[str, int]:
-    """Here cached tokens are part of the prompt's count, where Anthropic adds them to it."""
-    parts = details if isinstance(details, dict) else {}
-    read = whole_number(parts.get("cached_tokens"))
-    written = whole_number(parts.get("cache_write_tokens"))
+def token_counts(prompt: object, details: object, output: int) -> dict[str, int]:
+    """Return the fields of a `Usage`. These APIs include cached tokens in the prompt's count; Anthropic's does not."""
+    if not isinstance(details, dict):
+        details = {}
+    read = whole_number(details.get("cached_tokens"))
+    written = whole_number(details.get("cache_write_tokens"))
     return {
         "fresh": whole_number(prompt) - read - written,
         "cache_read": read,

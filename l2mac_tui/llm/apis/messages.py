@@ -1,15 +1,17 @@
 """Anthropic's Messages API. Its blocks are also the form in which conversations are stored."""
 
 from l2mac_tui.config.providers import CLOUDS
-from l2mac_tui.llm.assembly import Assembly
 from l2mac_tui.llm.protocol import Json, Request
+from l2mac_tui.llm.reply_builder import ReplyBuilder
 
+# The API's name for each field of `Usage`.
 _USAGE_FIELDS = {
-    "input_tokens": "fresh",
-    "cache_creation_input_tokens": "cache_write",
-    "cache_read_input_tokens": "cache_read",
-    "output_tokens": "output",
+    "fresh": "input_tokens",
+    "cache_write": "cache_creation_input_tokens",
+    "cache_read": "cache_read_input_tokens",
+    "output": "output_tokens",
 }
+# The field that each type of delta adds to.
 _DELTA_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -20,38 +22,63 @@ _DELTA_FIELDS = {
 
 def encode(request: Request) -> Json:
     model = request.model
+    cache_control = {"type": "ephemeral"}
+    if request.long_cache:
+        cache_control["ttl"] = "1h"
+
+    body: Json = {"model": model.name, "max_tokens": request.max_tokens, "stream": True}
+    if model.thinking:
+        body["thinking"] = {"type": "adaptive", "display": "summarized"}
+    if request.effort:
+        body["output_config"] = {"effort": request.effort}
     messages = request.messages
-    cached = {"cache_control": {"type": "ephemeral", **({"ttl": "1h"} if request.long_cache else {})}}
-    if is_in_cloud := model.provider in CLOUDS:  # some take the marker only on a block
-        *earlier, last = messages[-1]["content"]
-        messages = [*messages[:-1], {**messages[-1], "content": [*earlier, last | cached]}]
-    return {
-        "model": model.name,
-        "max_tokens": request.max_tokens,
-        "stream": True,
-        **({"thinking": {"type": "adaptive", "display": "summarized"}} if model.thinking else {}),
-        **({"output_config": {"effort": request.effort}} if request.effort else {}),
-        **({} if is_in_cloud else cached),
-        "tools": request.tools,
-        "system": [{"type": "text", "text": request.system, **cached}],  # so that agents share this much
-        "messages": messages,
-    }
+    if model.provider in CLOUDS:  # some clouds take the cache marker only on a block
+        messages = _with_last_block_cached(messages, cache_control)
+    else:
+        body["cache_control"] = cache_control
+    body["tools"] = request.tools
+    # The system prompt has its own marker, so that agents share the cache up to there.
+    body["system"] = [{"type": "text", "text": request.system, "cache_control": cache_control}]
+    body["messages"] = messages
+    return body
 
 
-class Reader(Assembly):
+def _with_last_block_cached(messages: list[Json], cache_control: Json) -> list[Json]:
+    *earlier_messages, last_message = messages
+    *earlier_blocks, last_block = last_message["content"]
+    marked_block = last_block | {"cache_control": cache_control}
+    marked_message = last_message | {"content": [*earlier_blocks, marked_block]}
+    return [*earlier_messages, marked_message]
+
+
+class Reader(ReplyBuilder):
     def take(self, event: Json) -> None:
         match event.get("type"):
-            case "content_block_delta" if field := _DELTA_FIELDS.get(event["delta"]["type"]):
-                self.add(event["index"], field, event["delta"][field])
+            case "content_block_delta":
+                self._take_delta(event)
             case "content_block_start":
                 self.blocks[event["index"]] = event["content_block"]
             case "message_start":
                 self._take_usage(event["message"].get("usage") or {})
             case "message_delta":
                 self._take_usage(event.get("usage") or {})
-                self.reply.stop_reason = event["delta"].get("stop_reason") or ""
-                details = event["delta"].get("stop_details") or {}
-                self.reply.detail = ": ".join(str(details[k]) for k in ("category", "explanation") if details.get(k))
+                self._take_ending(event["delta"])
+
+    def _take_delta(self, event: Json) -> None:
+        delta = event["delta"]
+        field = _DELTA_FIELDS.get(delta["type"])
+        if field:
+            self.append_text(event["index"], field, delta[field])
 
     def _take_usage(self, usage: Json) -> None:
-        self.count({ours: usage[theirs] for theirs, ours in _USAGE_FIELDS.items() if usage.get(theirs) is not None})
+        counts = {}
+        for field, api_name in _USAGE_FIELDS.items():
+            if usage.get(api_name) is not None:
+                counts[field] = usage[api_name]
+        self.set_usage(counts)
+
+    def _take_ending(self, delta: Json) -> None:
+        self.reply.stop_reason = delta.get("stop_reason") or ""
+        details = delta.get("stop_details") or {}
+        parts = [str(details[key]) for key in ("category", "explanation") if details.get(key)]
+        self.reply.detail = ": ".join(parts)

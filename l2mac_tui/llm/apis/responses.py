@@ -1,118 +1,163 @@
 """OpenAI's Responses API. Nothing is stored on the server, so reasoning goes back with each request."""
 
 import hashlib
-from collections.abc import Iterator
 
-from l2mac_tui.llm.apis.common import call_of, counts, function_of, result_of
-from l2mac_tui.llm.assembly import Assembly
+from l2mac_tui.llm.apis.common import encode_call, encode_function, encode_result, token_counts
 from l2mac_tui.llm.protocol import Json, ModelError, Request, whole_number
+from l2mac_tui.llm.reply_builder import ReplyBuilder
 
+# The type of block, and its field, that each type of delta adds to.
 _DELTAS = {
     "response.output_text.delta": ("text", "text"),
     "response.function_call_arguments.delta": ("tool_use", "partial_json"),
     "response.reasoning_summary_text.delta": ("reasoning", "thinking"),
     "response.reasoning_text.delta": ("reasoning", "thinking"),
 }
-_CUT = {"max_output_tokens": "max_tokens", "reasoning_deadline_exceeded": "max_tokens", "content_filter": "refusal"}
+_INCOMPLETE_STOP_REASONS = {
+    "max_output_tokens": "max_tokens",
+    "reasoning_deadline_exceeded": "max_tokens",
+    "content_filter": "refusal",
+}
 _REASONING_FIELDS = ("type", "id", "summary", "content", "encrypted_content")
-
-
-def _cache_key(request: Request) -> Json:
-    """Sends a run's requests to the same machines. Only OpenAI's own servers are known to take it."""
-    key = hashlib.sha256(request.system.encode()).hexdigest()[:24]
-    return {"prompt_cache_key": key} if request.model.provider in ("openai", "azure") else {}
+_CACHE_KEY_LENGTH = 24
 
 
 def encode(request: Request) -> Json:
-    return {
+    body: Json = {
         "model": request.model.name,
         "max_output_tokens": request.max_tokens,
         "stream": True,
         "store": False,
         "include": ["reasoning.encrypted_content"],
-        "reasoning": {"summary": "auto", **({"effort": request.effort} if request.effort else {})},
-        **({"tool_choice": "required"} if request.must_call else {}),
-        **_cache_key(request),
-        # A strict schema may have no optional field.
-        "tools": [{"type": "function", **function_of(tool), "strict": False} for tool in request.tools],
-        "instructions": request.system,
-        "input": [item for turn in request.messages for item in _items_of(turn["role"], turn["content"])],
+        "reasoning": {"summary": "auto"},
     }
+    if request.effort:
+        body["reasoning"]["effort"] = request.effort
+    if request.must_call:
+        body["tool_choice"] = "required"
+    # The key sends a run's requests to the same machines. Only OpenAI's own servers are known to take it.
+    if request.model.provider in ("openai", "azure"):
+        digest = hashlib.sha256(request.system.encode()).hexdigest()
+        body["prompt_cache_key"] = digest[:_CACHE_KEY_LENGTH]
+    # A strict schema may have no optional field.
+    body["tools"] = [{"type": "function", **encode_function(tool), "strict": False} for tool in request.tools]
+    body["instructions"] = request.system
+    body["input"] = []
+    for turn in request.messages:
+        body["input"].extend(_encode_turn(turn["role"], turn["content"]))
+    return body
 
 
-def _items_of(role: str, blocks: list[Json]) -> Iterator[Json]:
-    while blocks and blocks[-1]["type"] == "reasoning":  # the API refuses reasoning that nothing follows
+def _encode_turn(role: str, blocks: list[Json]) -> list[Json]:
+    # The API refuses reasoning that nothing follows.
+    while blocks and blocks[-1]["type"] == "reasoning":
         blocks = blocks[:-1]
+    items = []
     for block in blocks:
         match block["type"]:
             case "text":
-                # As parts, the model's own words would need their id, which the server has not kept.
-                content = [{"type": "input_text", "text": block["text"]}] if role == "user" else block["text"]
-                yield {"type": "message", "role": role, "content": content, **block.get("opaque", {})}
+                items.append(_encode_text(role, block))
             case "tool_use":
-                yield {"type": "function_call", "call_id": block["id"], **call_of(block)}
+                items.append({"type": "function_call", "call_id": block["id"], **encode_call(block)})
             case "tool_result":
-                yield {"type": "function_call_output", "call_id": block["tool_use_id"], "output": result_of(block)}
+                output = encode_result(block)
+                items.append({"type": "function_call_output", "call_id": block["tool_use_id"], "output": output})
             case "reasoning" if block.get("opaque"):
-                yield block["opaque"]
+                items.append(block["opaque"])
+    return items
 
 
-class Reader(Assembly):
-    """Deltas are only shown. What counts is each item as it is given when done."""
+def _encode_text(role: str, block: Json) -> Json:
+    item: Json = {"type": "message", "role": role}
+    if role == "user":
+        item["content"] = [{"type": "input_text", "text": block["text"]}]
+    else:
+        # As a list of parts, the model's own words would need their id, which the server has not kept.
+        item["content"] = block["text"]
+    item.update(block.get("opaque", {}))
+    return item
+
+
+class Reader(ReplyBuilder):
+    """Shows deltas as they come, and replaces them with the whole item once the server says that it is done."""
 
     def take(self, event: Json) -> None:
         match event.get("type"):
-            case str(kind) if kind in _DELTAS:
-                block_type, field = _DELTAS[kind]
-                self.add(self._place(event.get("item_id"), block_type), field, event["delta"])
-            case "response.output_item.added" | "response.output_item.done":
-                self._take_item(event["item"], is_done=event["type"].endswith("done"))
+            case str(event_type) if event_type in _DELTAS:
+                block_type, field = _DELTAS[event_type]
+                index = self._find_or_add_block(event.get("item_id"), block_type)
+                self.append_text(index, field, event["delta"])
+            case "response.output_item.added":
+                self._take_item(event["item"], is_done=False)
+            case "response.output_item.done":
+                self._take_item(event["item"], is_done=True)
             case "response.completed" | "response.incomplete" | "response.failed":
                 self._take_ending(event["response"])
 
-    def _place(self, item: object, block_type: str) -> int:
-        """Some servers number no items, or name none."""
-        alike = [index for index, block in self.blocks.items() if block["type"] == block_type]
-        named = [index for index in alike if not item or item in (self.blocks[index].get(k) for k in ("item", "id"))]
-        if not named:
-            self.blocks[len(self.blocks)] = {"type": block_type, "item": item}
-        return named[-1] if named else len(self.blocks) - 1
+    def _find_or_add_block(self, item_id: object, block_type: str) -> int:
+        """Return the index of an item's block.
+
+        Some servers number no items, so this goes by id. Others give no ids, and then the latest block is meant.
+        """
+        for index, block in reversed(self.blocks.items()):
+            if block["type"] != block_type:
+                continue
+            if not item_id or item_id in (block.get("item"), block.get("id")):
+                return index
+        index = len(self.blocks)
+        self.blocks[index] = {"type": block_type, "item": item_id}
+        return index
 
     def _take_item(self, item: Json, *, is_done: bool) -> None:
-        parts = [*(item.get("summary") or ()), *(item.get("content") or ())]
-        words = [part["text"] for part in parts if part.get("text")]
-        self.reply.detail += "".join(part.get("refusal") or "" for part in parts) if is_done else ""
+        parts = list(item.get("summary") or ())
+        parts.extend(item.get("content") or ())
+        texts = [part["text"] for part in parts if part.get("text")]
+        if is_done:
+            self.reply.detail += "".join(part.get("refusal") or "" for part in parts)
         match item["type"]:
             case "function_call":
-                index = self._place(item.get("id") or item.get("call_id"), "tool_use")
-                self.blocks[index] |= {"id": item.get("call_id"), "name": item["name"]}
-                field = "partial_json"
-                whole = item.get("arguments") or ""
+                self._take_call(item, is_done=is_done)
             case "message":
-                index = self._place(item.get("id"), "text")
-                field = "text"
-                whole = "".join(words)
-                self.blocks[index] |= {"opaque": {"phase": item["phase"]}} if item.get("phase") else {}
+                self._take_message(item, "".join(texts), is_done=is_done)
             case "reasoning":
-                index = self._place(item.get("id"), "reasoning")
-                field = "thinking"
-                whole = "\n\n".join(words)
-                # With neither, the server has forgotten it.
-                if is_done and (item.get("encrypted_content") or item.get("content")):
-                    self.blocks[index]["opaque"] = {k: item[k] for k in _REASONING_FIELDS if item.get(k) is not None}
-            case _:
-                return
-        if is_done and whole:
-            self.replace(index, field, whole)
+                self._take_reasoning(item, "\n\n".join(texts), is_done=is_done)
+
+    def _take_call(self, item: Json, *, is_done: bool) -> None:
+        index = self._find_or_add_block(item.get("id") or item.get("call_id"), "tool_use")
+        self.blocks[index].update(id=item.get("call_id"), name=item["name"])
+        if is_done and item.get("arguments"):
+            self.set_text(index, "partial_json", item["arguments"])
+
+    def _take_message(self, item: Json, text: str, *, is_done: bool) -> None:
+        index = self._find_or_add_block(item.get("id"), "text")
+        if item.get("phase"):
+            self.blocks[index]["opaque"] = {"phase": item["phase"]}
+        if is_done and text:
+            self.set_text(index, "text", text)
+
+    def _take_reasoning(self, item: Json, text: str, *, is_done: bool) -> None:
+        index = self._find_or_add_block(item.get("id"), "reasoning")
+        if not is_done:
+            return
+        # An item with neither field cannot be sent back, since the server has forgotten what it stood for.
+        if item.get("encrypted_content") or item.get("content"):
+            self.blocks[index]["opaque"] = {key: item[key] for key in _REASONING_FIELDS if item.get(key) is not None}
+        if text:
+            self.set_text(index, "thinking", text)
 
     def _take_ending(self, response: Json) -> None:
         usage = response.get("usage") or {}
         output = whole_number(usage.get("output_tokens"))
-        self.count(counts(usage.get("input_tokens"), usage.get("input_tokens_details"), output))
+        self.set_usage(token_counts(usage.get("input_tokens"), usage.get("input_tokens_details"), output))
         if response.get("status") == "incomplete":
-            reason = (response.get("incomplete_details") or {}).get("reason") or "max_output_tokens"
-            if reason not in _CUT:
-                raise ModelError("transient", f"The server ended the reply early ({reason}).")
-            self.reply.stop_reason = _CUT[reason]
+            self.reply.stop_reason = _incomplete_stop_reason(response)
         elif response.get("status") != "failed" and not response.get("error"):
             self.reply.stop_reason = "refusal" if self.reply.detail else "end_turn"
+
+
+def _incomplete_stop_reason(response: Json) -> str:
+    details = response.get("incomplete_details") or {}
+    reason = details.get("reason") or "max_output_tokens"
+    if reason not in _INCOMPLETE_STOP_REASONS:
+        raise ModelError("transient", f"The server ended the reply early ({reason}).")
+    return _INCOMPLETE_STOP_REASONS[reason]
