@@ -10,17 +10,29 @@ _LONGEST_QUOTATION = 4000
 
 
 def place_of(comment: Comment) -> str:
-    lines = f"line {comment.last}" if comment.first == comment.last else f"lines {comment.first}-{comment.last}"
-    return f"`{comment.path}`, {lines}{' of the earlier version' if comment.is_removed else ''}"
-
-
-def _section(comment: Comment) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", comment.code))])
-    return f"## {place_of(comment)}\n{fence}\n{clip(comment.code, _LONGEST_QUOTATION)}\n{fence}\n{comment.text}"
+    """Return the path and the lines that the comment is about, in words."""
+    lines = f"line {comment.last}"
+    if comment.first != comment.last:
+        lines = f"lines {comment.first}-{comment.last}"
+    if comment.is_removed:
+        lines += " of the earlier version"
+    return f"`{comment.path}`, {lines}"
 
 
 def as_instruction(comments: list[Comment]) -> Draft:
     ordered = sorted(comments, key=lambda comment: (comment.path, comment.first))
-    return Draft(
-        f"Act on {count(len(comments), 'comment')}", "\n\n".join([prompt("comments"), *map(_section, ordered)])
-    )
+    sections = [_section(comment) for comment in ordered]
+    title = f"Act on {count(len(comments), 'comment')}"
+    return Draft(title, "\n\n".join([prompt("comments"), *sections]))
+
+
+def _section(comment: Comment) -> str:
+    fence = _fence_for(comment.code)
+    code = clip(comment.code, _LONGEST_QUOTATION)
+    return f"## {place_of(comment)}\n{fence}\n{code}\n{fence}\n{comment.text}"
+
+
+def _fence_for(code: str) -> str:
+    """Return a Markdown fence that is longer than any run of backticks in the code."""
+    longest_run = max(map(len, re.findall("`+", code)), default=0)
+    return "`" * max(longest_run + 1, 3)

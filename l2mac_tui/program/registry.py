@@ -6,16 +6,18 @@ from l2mac_tui import limits
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state.instructions import Instruction
+from l2mac_tui.journal.state.instructions import Instruction, Registry
 from l2mac_tui.journal.state.run_state import State
+from l2mac_tui.program import waits
 from l2mac_tui.program.drafts import draft_of
-from l2mac_tui.program.waits import check
 from l2mac_tui.text import clip
 
-_FIX_DIFF_SHARE = 0.5  # bytes for each token of the window
+_FIX_DIFF_BYTES_PER_TOKEN = 0.5  # for each token of the window
+_LARGEST_FIX_DIFF_BYTES = 30_000
+_WORDS_FOR_NO_WAITS = ("none", "nothing", "0", "-")
 
 
-def _written(title: str, text: str, covers: tuple[str, ...] = (), model: str | None = None) -> ev.Draft:
+def _checked_draft(title: str, text: str, covers: tuple[str, ...] = (), model: str | None = None) -> ev.Draft:
     if not text.strip():
         raise Refusal("An instruction needs some text.")
     if len(text) > limits.INPUT_BYTES:
@@ -24,12 +26,13 @@ def _written(title: str, text: str, covers: tuple[str, ...] = (), model: str | N
 
 
 def edit(instruction: Instruction, title: str, text: str, model: str | None = None) -> ev.Edited:
-    return ev.Edited(
-        instruction.id, _written(title, text, instruction.covers, instruction.model if model is None else model)
-    )
+    if model is None:
+        model = instruction.model
+    return ev.Edited(instruction.id, _checked_draft(title, text, instruction.covers, model))
 
 
 def check_room(state: State) -> None:
+    """Raise Refusal if no instruction can be added now."""
     if state.planning:
         raise Refusal("The planner is at work. Send it a message, or wait for its plan.")
     if len(state.registry.instructions) >= limits.INSTRUCTIONS:
@@ -37,21 +40,28 @@ def check_room(state: State) -> None:
 
 
 def add(state: State, title: str, text: str, after: Instruction | None, model: str = "") -> ev.Edited:
-    """It goes after `after`, but never among the instructions that have already run."""
+    """Add an instruction after `after`, but never among the instructions that have already run."""
     check_room(state)
-    following = state.registry.instructions[state.registry.number_of(after.id) if after else 0 :]
-    ((name, draft),) = state.registry.new_ids([_written(title, text, model=model)]).items()
-    return ev.Edited(name, draft, next((item.id for item in following if item.status == "pending"), None))
+    registry = state.registry
+    draft = _checked_draft(title, text, model=model)
+    (new_id,) = registry.new_ids([draft])
+    following = registry.instructions
+    if after:
+        following = following[registry.number_of(after.id) :]
+    for item in following:
+        if item.status == "pending":
+            return ev.Edited(new_id, draft, before=item.id)
+    return ev.Edited(new_id, draft)
 
 
 def fix(state: State, faulty: Instruction, problem: str, diff: str) -> ev.Edited:
-    """Mends a mistake noticed late without going back: the next instruction carries the faulty one's text and diff."""
-    if not problem.strip():
+    """Fix a mistake without a rollback, by adding a next instruction that has the faulty one's text and diff."""
+    problem = problem.strip()
+    if not problem:
         raise Refusal("Say what is wrong.")
-    shown = clip(diff, min(int(state.window * _FIX_DIFF_SHARE), 30_000))
-    return add(
-        state, f"Fix: {faulty.title}", prompt("fix", problem=problem.strip(), text=faulty.text, diff=shown), None
-    )
+    diff_limit = min(int(state.window * _FIX_DIFF_BYTES_PER_TOKEN), _LARGEST_FIX_DIFF_BYTES)
+    text = prompt("fix", problem=problem, text=faulty.text, diff=clip(diff, diff_limit))
+    return add(state, f"Fix: {faulty.title}", text, after=None)
 
 
 def delete(instruction: Instruction) -> ev.Deleted:
@@ -61,48 +71,94 @@ def delete(instruction: Instruction) -> ev.Deleted:
 
 
 def move(state: State, instruction: Instruction, step: int) -> list[ev.Event]:
-    """Where the lower of the two simply follows the upper, they swap turns. Otherwise each waits for what it did."""
-    index = (state.registry.number_of(instruction.id) or 0) - 1 + step
-    neighbour = state.registry.instructions[index] if 0 <= index < len(state.registry.instructions) else None
+    """Swap the instruction with the one above it (step -1) or below it (step 1)."""
+    registry = state.registry
+    neighbour = _neighbour(registry, instruction, step)
     if not neighbour or {instruction.status, neighbour.status} & {"done", "active"}:
         raise Refusal("Only instructions that have not run can change places.")
-    registry = state.registry
-    (upper, lower) = (neighbour, instruction) if step < 0 else (instruction, neighbour)
-    moved = ev.Moved(instruction.id, neighbour.id if step < 0 else registry.id_after(neighbour))
-    following = registry.by_id.get(registry.id_after(lower) or "")
-    waits: dict[str, tuple[str, ...] | None]
+    events: list[ev.Event] = []
+    if step < 0:
+        events.append(ev.Moved(instruction.id, neighbour.id))
+        new_waits = _waits_after_swap(registry, upper=neighbour, lower=instruction)
+    else:
+        events.append(ev.Moved(instruction.id, registry.id_after(neighbour)))
+        new_waits = _waits_after_swap(registry, upper=instruction, lower=neighbour)
+    for instruction_id, after in new_waits.items():
+        if after != registry.by_id[instruction_id].after:
+            events.append(ev.WaitsSet(instruction_id, after))
+    return events
+
+
+def _neighbour(registry: Registry, instruction: Instruction, step: int) -> Instruction | None:
+    index = (registry.number_of(instruction.id) or 0) - 1 + step
+    if 0 <= index < len(registry.instructions):
+        return registry.instructions[index]
+    return None
+
+
+def _waits_after_swap(registry: Registry, upper: Instruction, lower: Instruction) -> dict[str, tuple[str, ...] | None]:
+    """Return the `after` that each affected instruction needs once the two are swapped, by id."""
+    new_waits: dict[str, tuple[str, ...] | None] = {}
     if lower.after is None:
-        waits = {lower.id: upper.after, upper.id: None}
+        # The lower simply follows the upper, so they swap turns as well.
+        new_waits[lower.id] = upper.after
+        new_waits[upper.id] = None
         for other in registry.instructions:
             if other.after and lower.id in other.after and upper.id not in other.after:
-                waits[other.id] = (*other.after, upper.id)
-    elif upper.id in lower.after:
-        numbers = [registry.number_of(item.id) for item in (lower, upper)]
-        raise Refusal(f"Instruction {numbers[0]} is after {numbers[1]}. Edit that first.")
-    else:
-        waits = {item.id: registry.after_of(item) for item in (upper, following) if item and item.after is None}
-    return [moved, *(ev.WaitsSet(name, after) for name, after in waits.items() if after != registry.by_id[name].after)]
+                new_waits[other.id] = (*other.after, upper.id)
+        return new_waits
+    if upper.id in lower.after:
+        lower_number = registry.number_of(lower.id)
+        upper_number = registry.number_of(upper.id)
+        raise Refusal(f"Instruction {lower_number} is after {upper_number}. Edit that first.")
+    # Each goes on waiting for what it did, so a wait that was implied by the order must now be named.
+    for item in (upper, _neighbour(registry, lower, 1)):
+        if item and item.after is None:
+            new_waits[item.id] = registry.after_of(item)
+    return new_waits
 
 
 def wait_for(state: State, instruction: Instruction, typed: str) -> ev.WaitsSet | None:
-    """From positions as the user types them. Nothing typed means the one before."""
-    registry, words = state.registry, re.findall(r"[^\s,;#\[\]]+", typed.lower())
-    is_free = words in (["none"], ["nothing"], ["0"], ["-"]) or (not words and bool(typed.strip()))
-    if not is_free and not all(word.isdecimal() and len(word) < 9 for word in words):
-        raise Refusal("After takes positions, such as 1, 3; or none. Leave it empty to follow the one before.")
-    positions = [] if is_free else list(dict.fromkeys(map(int, words))) or None
+    """Set what the instruction waits for, from the positions that the user typed. Return None if nothing changes."""
+    registry = state.registry
+    positions = _parse_positions(typed)
     if positions == registry.positions_of(instruction):
         return None
     if not instruction.is_waiting:
         raise Refusal("This instruction has begun, so it no longer waits for any.")
-    numbers = {item.id: number for number, item in enumerate(registry.instructions, 1)}
-    others = (None if i.after is None else [numbers[n] for n in registry.after_of(i)] for i in registry.instructions)
     try:
-        check([positions if number == numbers[instruction.id] else each for number, each in enumerate(others, 1)])
+        waits.check(_all_waits_with(registry, instruction, positions))
     except ValueError as error:
         raise Refusal(f"That cannot be: {error}.") from error
-    after = None if positions is None else tuple(registry.instructions[number - 1].id for number in positions)
-    return ev.WaitsSet(instruction.id, after)
+    if positions is None:
+        return ev.WaitsSet(instruction.id, None)
+    return ev.WaitsSet(instruction.id, tuple(registry.instructions[number - 1].id for number in positions))
+
+
+def _parse_positions(typed: str) -> list[int] | None:
+    """Return None if nothing is typed, which means that the instruction follows the one before."""
+    if not typed.strip():
+        return None
+    words = re.findall(r"[^\s,;#\[\]]+", typed.lower())
+    if len(words) == 1 and words[0] in _WORDS_FOR_NO_WAITS:
+        return []
+    if not all(waits.is_position(word) for word in words):
+        raise Refusal("After takes positions, such as 1, 3; or none. Leave it empty to follow the one before.")
+    return list(dict.fromkeys(map(int, words)))
+
+
+def _all_waits_with(registry: Registry, changed: Instruction, positions: waits.Positions) -> list[waits.Positions]:
+    """Return the positions that each instruction would wait for, if `changed` waited for `positions`."""
+    numbers = {item.id: number for number, item in enumerate(registry.instructions, 1)}
+    all_waits: list[waits.Positions] = []
+    for item in registry.instructions:
+        if item.id == changed.id:
+            all_waits.append(positions)
+        elif item.after is None:
+            all_waits.append(None)
+        else:
+            all_waits.append([numbers[awaited] for awaited in registry.after_of(item)])
+    return all_waits
 
 
 def toggle_skip(instruction: Instruction) -> ev.Skipped:
@@ -118,15 +174,23 @@ def run_again(instruction: Instruction) -> ev.Reopened:
 
 
 def note(state: State, text: str) -> ev.Noted:
-    if not text.strip():
+    """Make a note of the user's message. If an agent has asked a question, the note answers it."""
+    text = text.strip()
+    if not text:
         raise Refusal("The message is empty.")
-    asked = state.position.halt.reason if state.position.halt and state.position.halt.kind == "question" else None
-    return ev.Noted(text.strip(), asked, state.planning, state.lane.id if asked and state.lane else None)
+    halt = state.position.halt
+    question = None
+    asked_by = None
+    if halt and halt.kind == "question":
+        question = halt.reason
+    if question and state.lane:
+        asked_by = state.lane.id
+    return ev.Noted(text, question, state.planning, asked_by)
 
 
 def remove_note(state: State, number: int) -> ev.NoteRemoved:
-    """Standing notes are counted from 1."""
-    standing = list(state.notes_for("builder"))
-    if not 1 <= number <= len(standing):
-        raise Refusal(f"There is no standing note {number}: the run has {len(standing)}, counted from 1.")
-    return ev.NoteRemoved(standing[number - 1])
+    """Remove a standing note. They are counted from 1."""
+    indexes = list(state.notes_for("builder"))
+    if not 1 <= number <= len(indexes):
+        raise Refusal(f"There is no standing note {number}: the run has {len(indexes)}, counted from 1.")
+    return ev.NoteRemoved(indexes[number - 1])

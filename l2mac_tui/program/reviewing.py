@@ -1,4 +1,4 @@
-"""What a review adds to a run: its rounds and batches, and the instructions that mend what it finds."""
+"""What a review adds to a run: its rounds and batches, and the instructions that fix what it finds."""
 
 from math import ceil
 
@@ -16,12 +16,24 @@ _LARGEST_BATCH = 20
 
 
 def ask(state: State, *, fix: bool) -> ev.ReviewAsked | ev.FixingChosen | None:
-    """Nothing that still stands is paid for twice: a review under way goes on, and known faults are mended."""
+    """Ask for a review, without paying twice for verdicts that still hold.
+
+    A review that is under way goes on. Faults that are known already are fixed without a new review.
+    """
     review = state.review
-    if review.is_on and state.review_is_unfinished and state.review_stage != "begin":
-        return None if review.fix == fix else ev.FixingChosen(fix)
-    is_current = all(name in review.verdicts and not review.is_stale(review.verdicts[name]) for name in state.subjects)
-    return ev.FixingChosen(fix) if fix and is_current and review.unfixed else ev.ReviewAsked(fix)
+    is_under_way = review.is_on and state.review_is_unfinished and state.review_stage != "begin"
+    if is_under_way:
+        if review.fix == fix:
+            return None
+        return ev.FixingChosen(fix)
+    if fix and review.unfixed and _verdicts_are_current(state):
+        return ev.FixingChosen(fix)
+    return ev.ReviewAsked(fix)
+
+
+def _verdicts_are_current(state: State) -> bool:
+    review = state.review
+    return all(name in review.verdicts and not review.is_stale(review.verdicts[name]) for name in state.subjects)
 
 
 def stop(state: State) -> ev.ReviewStopped:
@@ -31,30 +43,39 @@ def stop(state: State) -> ev.ReviewStopped:
 
 
 def next_batch(state: State) -> ev.BatchBegan:
-    """Batches are of even size, so that the last is not a whole agent for one requirement."""
+    """Begin a batch. Batches are of even size, so that the last does not take a whole agent for one requirement."""
     waiting = state.unjudged()
-    most = min(max(state.window // _TOKENS_PER_REQUIREMENT, _SMALLEST_BATCH), _LARGEST_BATCH)
-    return ev.BatchBegan(tuple(waiting[: ceil(len(waiting) / ceil(len(waiting) / most))]))
+    room = state.window // _TOKENS_PER_REQUIREMENT
+    largest = min(max(room, _SMALLEST_BATCH), _LARGEST_BATCH)
+    batches = ceil(len(waiting) / largest)
+    size = ceil(len(waiting) / batches)
+    return ev.BatchBegan(tuple(waiting[:size]))
 
 
 def next_stage(state: State) -> ev.ReviewAsked | ev.Revised:
-    """For a run that has nothing else to do, and is not done."""
+    """Move the review on, in a run that has nothing else to do and is not done."""
     if state.review_stage == "fix":
-        return _mending(state)
+        return _instructions_for_faults(state)
     if state.review_stage == "again":
-        again = {name for finding in state.fixed() for name in finding.fault.retry}
-        return ev.ReviewAsked(state.review.fix, tuple(name for name in state.subjects if name in again))
+        return _review_of_fixes(state)
     return ev.ReviewAsked(True)
 
 
-def _mending(state: State) -> ev.Revised:
-    faults = [finding.fault for finding in state.review.unfixed][: limits.INSTRUCTIONS - len(state.registry.by_id)]
-    drafts = [
-        draft_of(
-            prompt("mend" if state.start.domain.commands else "mend_prose", fault=fault.text), fault.title, fault.covers
-        )
-        for fault in faults
-    ]
-    return ev.Revised(
-        state.registry.new_ids(drafts), None, "reviewer", f"The reviewer found {count(len(faults), 'fault')}."
-    )
+def _review_of_fixes(state: State) -> ev.ReviewAsked:
+    to_retry: set[str] = set()
+    for finding in state.fixed():
+        to_retry.update(finding.fault.retry)
+    scope = tuple(name for name in state.subjects if name in to_retry)
+    return ev.ReviewAsked(state.review.fix, scope)
+
+
+def _instructions_for_faults(state: State) -> ev.Revised:
+    room = limits.INSTRUCTIONS - len(state.registry.by_id)
+    faults = [finding.fault for finding in state.review.unfixed][:room]
+    prompt_name = "mend" if state.start.domain.commands else "mend_prose"
+    drafts = []
+    for fault in faults:
+        text = prompt(prompt_name, fault=fault.text)
+        drafts.append(draft_of(text, fault.title, fault.covers))
+    reason = f"The reviewer found {count(len(faults), 'fault')}."
+    return ev.Revised(state.registry.new_ids(drafts), None, "reviewer", reason)

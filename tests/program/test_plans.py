@@ -218,11 +218,11 @@ async def test_the_screen_says_what_was_skipped(rig):
         await seat.is_told("Skipped 3 ticked.")
 
 
-async def test_a_stored_run_keeps_the_ids_that_it_gave_to_ticked_and_starred_lines(rig):
+async def test_a_stored_run_keeps_the_ids_that_it_gave_to_ticked_lines(rig):
     text = "- [x] Old\n- [-] Begun\n- [ ]* Optional\n"
     await rig.start("a", task=text)
     assert [(need.id, need.text) for need in rig.state.requirements] == [("R2", "Begun"), ("R3", "Optional")]
-    stored = (Requirement("R1", "Old"), Requirement("R2", "* Optional"))
+    stored = (Requirement("R1", "Old"), Requirement("R2", "Optional"))
     state = state_at([replace(rig.events[0], requirements=stored)], 1)
     assert requirements.with_ids(state.task, stored) == ("- [x] Old (R1)\n- [-] Begun\n- [ ]* Optional (R2)", [])
     assert replanning.ask(state, "More.").requirements == (stored[1], Requirement("R3", "Begun"))

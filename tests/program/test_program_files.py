@@ -1,12 +1,14 @@
 """Programs in every form, as people save them."""
 
 import codecs
+import json
 
 import pytest
 
+from l2mac_tui import limits
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.events import Draft
-from l2mac_tui.program.importers.program_files import load_program, save_program
+from l2mac_tui.program.importers.program_files import load_program, program_from_items, save_program
 
 SAVINGS = {
     "clean": str.encode,
@@ -116,3 +118,33 @@ def test_an_exported_program_reads_back_the_same_and_overwrites_nothing(tmp_path
     assert load_program(tmp_path / name).instructions == drafts
     with pytest.raises(Refusal, match="exists"):
         save_program(drafts, tmp_path / name)
+
+
+def test_items_in_python_give_what_a_json_file_does(load):
+    second = {"title": "Two", "text": "Do two", "covers": ("R1",), "reads": ("a.py", "docs"), "after": ()}
+    items = ("Do one", second, {"text": "Do three", "after": (1, 2), "model": "small"})
+    program = program_from_items(items)
+    assert program == load("program.json", json.dumps(items))
+    assert program.instructions[1] == Draft("Two", "Do two", ("R1",), reads=("a.py", "docs"), after=())
+    assert program.instructions[2].after == ("i1", "i2")
+    assert second["title"] == "Two"
+
+
+@pytest.mark.parametrize(
+    ("items", "reason"),
+    [
+        ([], "it has no instructions"),
+        (["a"] * (limits.INSTRUCTIONS + 1), "it has over 10,000 instructions"),
+        (["a" * limits.INPUT_BYTES, "b"], "its instructions are over"),
+        ("Do one", "it must be a list"),
+        (["a", " "], "instruction 2 has no text"),
+        ([None], "instruction 1 has no text"),
+        ([{"text": "a", "colour": "red"}], "instruction 1 may have only"),
+        ([{"text": "a", "covers": (1,)}], "instruction 1 must cover"),
+        ([{"text": "a", "after": (2,)}, "b"], "instructions wait for each other"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_wrong_items_in_python_are_refused(items, reason):
+    with pytest.raises(Refusal, match=f"^Cannot use the program: {reason}"):
+        program_from_items(items)

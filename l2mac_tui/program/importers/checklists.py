@@ -1,16 +1,12 @@
-"""Reads a plan of boxes, as spec-kit, Kiro, ralphex and roadmaps have it. Unticked items are the work."""
+"""Reads a plan of checkboxes, as spec-kit, Kiro, ralphex and roadmaps have it. Unticked items are the work."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
-from l2mac_tui import limits
-from l2mac_tui.program.importers.text_source import Heading, Piece, Reading, Source, is_finished, joined_the_task, names
-from l2mac_tui.program.requirements import BOX, TICKS
+from l2mac_tui.program.importers.list_items import BOX, ListItem, find_lists
+from l2mac_tui.program.importers.text_source import Heading, Piece, Reading, Source, added_to_task, is_finished, names
 from l2mac_tui.text import one_line
 
-_BOX = re.compile(BOX)
-_LABEL = re.compile(r"\d{1,5}(?:\.\d{1,5}){0,8}(?=\.?\s)")
 _STEP = re.compile(r"\W*+(?:task|step|iteration)\s++#?\d", re.IGNORECASE)
 _NUMBERED = re.compile(r"\d{1,5}[.)]\s|[A-Z]{1,8}-\d")
 _OWN_ID = re.compile(r"\W*+(?:\d++\.\d|[A-Z]{1,8}-?\d{2})")
@@ -20,178 +16,195 @@ _CRITERIA = re.compile(
     re.IGNORECASE,
 )
 _NOT_WANTED = re.compile(r"\W*+(?:\d++\W++)?(?:out of scope|non-goals|open questions|won.t do)\W*+$", re.IGNORECASE)
-_MOST_PARTS = 12  # of one piece of work; more boxes under a plain item are a list of their own
-_MOST_PARTS_OF_A_STEP = 25
-
-
-@dataclass
-class _Item:
-    start: int
-    end: int  # of its own lines, before any item inside it
-    indent: int
-    is_numbered: bool
-    mark: str | None  # what is in its box, if it has one
-    text: str  # its first line
-    children: list["_Item"] = field(default_factory=list)
-
-    def holds(self, other: "_Item") -> bool:
-        if other.indent != self.indent and other.indent != self.indent + 1:
-            return other.indent > self.indent
-        own = _LABEL.match(self.text)
-        others = _LABEL.match(other.text)
-        is_part = own and others and others[0].startswith(f"{own[0]}.")  # Kiro puts 2.1 level with 2.
-        return bool(is_part) or (self.is_numbered and not other.is_numbered)
-
-    def family(self) -> Iterator["_Item"]:
-        yield self
-        for child in self.children:
-            yield from child.family()
-
-    def boxes(self) -> list["_Item"]:
-        return [item for item in self.family() if item.mark is not None]
-
-    def lines(self) -> list[int]:
-        return [n for item in self.family() for n in range(item.start, item.end)]
-
-    @property
-    def is_ticked(self) -> bool:
-        return self.mark in TICKS or is_finished(self.text, is_heading=False)
-
-
-def _lists(source: Source) -> list[list[_Item]]:
-    """The outermost items of each list. A heading, or a paragraph at the margin, ends a list."""
-    lists: list[list[_Item]] = []
-    within: list[_Item] = []
-    openings = source.items()
-    headings = {heading.start for heading in source.headings}
-    for n, line in enumerate(source.lines):
-        if found := openings.get(n):
-            box = _BOX.match(line, found.end())
-            text = line[(box or found).end() :]
-            item = _Item(n, n + 1, len(found["indent"]), bool(found["number"]), box["mark"] if box else None, text)
-            lists += [] if within else [[]]
-            while within and not within[-1].holds(item):
-                within.pop()
-            (within[-1].children if within else lists[-1]).append(item)
-            within.append(item)
-            if len(within) > limits.PROGRAM_NESTING:
-                raise ValueError(f"it has nesting more than {limits.PROGRAM_NESTING} deep")
-        elif within:
-            is_outside = line[: within[0].indent + 1].strip() and not source.lines[n - 1] and n - 1 not in source.fenced
-            if n in headings or is_outside:
-                within = []
-            else:
-                within[-1].end = n + 1
-    return lists
+_MOST_PARTS_OF_AN_ITEM = 12  # more boxes under a plain item are a list of their own
+_MOST_PARTS_OF_A_SECTION = 25
+_LONGEST_PARENT_TEXT = 1000
 
 
 class Checklist:
+    """Sorts a text into pieces of work, things that are ticked, and the rest, which is added to the task."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
-        lists = _lists(source)
-        self._lists = {items[0].start: items for items in lists}
-        self._boxes = {box.start: box for items in lists for item in items for box in item.boxes()}
+        self._headings = source.headings
         self._spans = source.spans([heading.start for heading in source.headings])
-        stating = (span for h, span in zip(source.headings, self._spans, strict=True) if _CRITERIA.match(h.title))
-        self._criteria = {box.start for span in stating for box in self._boxes_in(*span)}
         self._has_steps = any(_STEP.match(heading.title) for heading in source.headings)
-        self._taken: set[int] = set()  # lines that do not join the task
+
+        # Lists and boxes are kept by their first line.
+        self._lists = {items[0].start: items for items in find_lists(source)}
+        self._boxes: dict[int, ListItem] = {}
+        for items in self._lists.values():
+            for item in items:
+                self._boxes.update({box.start: box for box in item.boxes()})
+        self._criteria: set[int] = set()  # the boxes under a heading such as "Acceptance criteria"
+        for heading, span in zip(self._headings, self._spans, strict=True):
+            if _CRITERIA.match(heading.title):
+                self._criteria.update(box.start for box in self._boxes_in(*span))
+
+        self._taken_lines: set[int] = set()  # the other lines are added to the task
         self._pieces: list[Piece] = []
         self._ticked: list[str] = []
-        self._aside: list[str] = []
+        self._not_run: list[str] = []
 
-    def outweighs(self, pieces_with_no_box: int) -> bool:
-        """Whether the boxes are the plan, given what another reading would make of the text."""
+    def is_the_plan(self, pieces_with_no_box: int) -> bool:
+        """Tell whether the boxes are the plan, given what splitting the text in the usual way would make of it."""
         if self._has_steps or not pieces_with_no_box:
             return bool(self._boxes)
         return len(self._boxes) - len(self._criteria) > pieces_with_no_box
 
     def read(self) -> Reading:
-        source = self._source
-        headings = self._source.headings
-        has_other_work = self._has_steps or any(
-            n not in self._criteria for n, b in self._boxes.items() if not b.is_ticked
-        )
-        # A title says nothing about where an item stands.
-        has_title = bool(headings) and all(other.level > headings[0].level for other in headings[1:])
-        above: list[Heading] = []
-        self._section(0, headings[0].start if headings else len(source.lines), [], is_work=not self._has_steps)
-        for index, (start, end) in enumerate(self._spans):
-            heading = headings[index]
-            is_title = has_title and not index
-            if start in self._taken or self._as_a_whole(index, is_title=is_title):
+        line_count = len(self._source.lines)
+        if not self._has_steps:
+            first_heading = self._headings[0].start if self._headings else line_count
+            self._take_lists(0, first_heading, parents=[])
+        self._take_sections()
+
+        remarks = added_to_task(self._not_run)
+        begun = [box.text for box in self._boxes.values() if box.is_begun]
+        if begun:
+            remarks = (f"Taken as unfinished, for lack of an x: {names(begun)}.", *remarks)
+        preface = self._source.text_of(number for number in range(line_count) if number not in self._taken_lines)
+        return Reading(preface, self._pieces, {"ticked": self._ticked}, remarks)
+
+    def _take_sections(self) -> None:
+        has_other_work = self._has_work_besides_criteria()
+        parents: list[Heading] = []  # the current heading and those that it is under
+        for index, heading in enumerate(self._headings):
+            start, end = self._spans[index]
+            is_title = index == 0 and self._has_title()
+            if start in self._taken_lines:
                 continue
-            above = [] if is_title else [*(other for other in above if other.level < heading.level), heading]
-            if any(_NOT_WANTED.match(other.title) for other in above):
-                for n in (box.start for box in self._boxes_in(start, end)):  # so that they are no requirements either
-                    source.lines[n] = _BOX.sub("", source.lines[n], count=1)
-                self._aside.append(heading.title)
+            if self._take_whole_section(index, is_title=is_title):
                 continue
+            # The document's title says nothing about where an item belongs.
+            if not is_title:
+                parents = [parent for parent in parents if parent.level < heading.level]
+                parents.append(heading)
+            if any(_NOT_WANTED.match(parent.title) for parent in parents):
+                self._remove_boxes(start, end)
+                self._not_run.append(heading.title)
+                continue
+
             is_above_steps = is_title and self._has_steps and not _STEP.match(heading.title)
-            states_needs = is_above_steps or (_CRITERIA.match(heading.title) and has_other_work)
-            has_work = self._section(start, end, [other.title for other in above], is_work=not states_needs)
-            is_last_of_its_kind = index + 1 == len(headings) or headings[index + 1].level <= heading.level
-            if not has_work and not is_title and is_last_of_its_kind:
-                self._aside.append(heading.title)
-        begun = [box.text for box in self._boxes.values() if box.mark and box.mark.strip() and not box.is_ticked]
-        remarks = (f"Taken as unfinished, for lack of an x: {names(begun)}.",) if begun else ()
-        preface = source.text_of(n for n in range(len(source.lines)) if n not in self._taken)
-        return Reading(preface, self._pieces, {"ticked": self._ticked}, (*remarks, *joined_the_task(self._aside)))
+            is_criteria = has_other_work and _CRITERIA.match(heading.title)
+            has_work = False
+            if not is_above_steps and not is_criteria:
+                has_work = self._take_lists(start, end, [parent.title for parent in parents])
+            if not has_work and not is_title and not self._has_subsections(index):
+                self._not_run.append(heading.title)
 
-    def _boxes_in(self, start: int, end: int) -> list[_Item]:
-        return [self._boxes[n] for n in range(start, end) if n in self._boxes]
+    def _has_work_besides_criteria(self) -> bool:
+        if self._has_steps:
+            return True
+        return any(not box.is_ticked and box.start not in self._criteria for box in self._boxes.values())
 
-    def _as_a_whole(self, index: int, *, is_title: bool) -> bool:
-        """Takes a section that is finished, or is one piece of work whose boxes are its parts. Says whether it did."""
-        source = self._source
-        heading = self._source.headings[index]
-        later = (source.headings[n] for n in range(index + 1, len(source.headings)))
-        ends = (h.start for h in later if h.level <= heading.level or _STEP.match(h.title) or _NUMBERED.match(h.title))
-        lines = range(heading.body, next(ends, len(source.lines)))
-        boxes = self._boxes_in(lines.start, lines.stop)
-        has_criteria = any(_CRITERIA.match(source.lines[n]) for n in range(heading.body, self._spans[index][1]))
-        are_parts = boxes and not is_title and not any(_OWN_ID.match(box.text) for box in boxes)
-        is_one = _STEP.match(heading.title) or (are_parts and (_NUMBERED.match(heading.title) or has_criteria))
-        is_one = is_one and len(boxes) <= _MOST_PARTS_OF_A_STEP
-        is_one = is_one and not (_NOT_WANTED.match(heading.title) or _CRITERIA.match(heading.title))
-        is_marked = not is_title and is_finished(heading.title, is_heading=True)
-        if is_marked or (is_one and boxes and all(box.is_ticked for box in boxes)):
+    def _has_title(self) -> bool:
+        first, *others = self._headings
+        return all(other.level > first.level for other in others)
+
+    def _has_subsections(self, index: int) -> bool:
+        headings = self._headings
+        return index + 1 < len(headings) and headings[index + 1].level > headings[index].level
+
+    def _boxes_in(self, start: int, end: int) -> list[ListItem]:
+        return [self._boxes[number] for number in range(start, end) if number in self._boxes]
+
+    def _remove_boxes(self, start: int, end: int) -> None:
+        """Turn these items into plain ones, so that they do not become requirements when they are added to the task."""
+        lines = self._source.lines
+        for box in self._boxes_in(start, end):
+            lines[box.start] = BOX.sub("", lines[box.start], count=1)
+
+    def _take_whole_section(self, index: int, *, is_title: bool) -> bool:
+        """Take a section that is finished, or is one piece of work whose boxes are its parts. Tell whether it was."""
+        heading = self._headings[index]
+        end = self._end_with_subsections(index)
+        boxes = self._boxes_in(heading.body, end)
+        is_one_piece = self._is_one_piece(index, boxes, is_title=is_title)
+        is_heading_ticked = not is_title and is_finished(heading.title, is_heading=True)
+        are_boxes_ticked = bool(boxes) and all(box.is_ticked for box in boxes)
+        if is_heading_ticked or (is_one_piece and are_boxes_ticked):
             self._ticked.append(heading.title)
-        elif is_one:
-            self._pieces.append(Piece(heading.title, self._text(lines) or heading.title))
+        elif is_one_piece:
+            text = self._text_of(range(heading.body, end))
+            self._pieces.append(Piece(heading.title, text or heading.title))
         else:
             return False
-        self._taken.update(range(heading.start, lines.stop))
+        self._taken_lines.update(range(heading.start, end))
         return True
 
-    def _section(self, start: int, end: int, place: list[str], *, is_work: bool) -> bool:
-        lists = [self._lists[n] for n in range(start, end) if is_work and n in self._lists]
-        lists = [items for items in lists if any(item.boxes() for item in items)]
-        for items in lists:
-            is_of_boxes = any(item.mark is not None for item in items)
-            for item in items:
-                if is_of_boxes and not item.boxes():
-                    self._aside.append(item.text)
-                else:
-                    self._taken.update(item.lines())
-                    self._work(item, place)
-        return bool(lists)
+    def _end_with_subsections(self, index: int) -> int:
+        """Return the line at which a section ends. A subsection that is a step or has a number is not part of it."""
+        level = self._headings[index].level
+        for later_index in range(index + 1, len(self._headings)):
+            later = self._headings[later_index]
+            if later.level <= level or _STEP.match(later.title) or _NUMBERED.match(later.title):
+                return later.start
+        return len(self._source.lines)
 
-    def _work(self, item: _Item, place: list[str]) -> None:
-        parts = [box for child in item.children for box in child.boxes()]
+    def _is_one_piece(self, index: int, boxes: list[ListItem], *, is_title: bool) -> bool:
+        heading = self._headings[index]
+        if len(boxes) > _MOST_PARTS_OF_A_SECTION:
+            return False
+        if _NOT_WANTED.match(heading.title) or _CRITERIA.match(heading.title):
+            return False
+        if _STEP.match(heading.title):
+            return True
+        if is_title or not boxes or any(_OWN_ID.match(box.text) for box in boxes):
+            return False
+        if _NUMBERED.match(heading.title):
+            return True
+        _, end = self._spans[index]
+        return any(_CRITERIA.match(line) for line in self._source.lines[heading.body : end])
+
+    def _take_lists(self, start: int, end: int, parents: list[str]) -> bool:
+        """Take the lists with boxes that begin in these lines. Tell whether there were any."""
+        has_work = False
+        for number in range(start, end):
+            items = self._lists.get(number, [])
+            if any(item.boxes() for item in items):
+                self._take_list(items, parents)
+                has_work = True
+        return has_work
+
+    def _take_list(self, items: list[ListItem], parents: list[str]) -> None:
+        is_list_of_boxes = any(item.has_box for item in items)
+        for item in items:
+            if is_list_of_boxes and not item.boxes():
+                self._not_run.append(item.text)
+            else:
+                self._taken_lines.update(item.lines())
+                self._take_item(item, parents)
+
+    def _take_item(self, item: ListItem, parents: list[str]) -> None:
+        parts = [box for box in item.boxes() if box is not item]
         has_open_parts = not all(part.is_ticked for part in parts)
-        if has_open_parts and (item.mark is not None or len(parts) > _MOST_PARTS):
-            details = [n for child in item.children if not child.boxes() for n in child.lines()]
-            own = f"{item.text}\n{self._text([*range(item.start + 1, item.end), *details])}".strip()
-            for child in item.children:
-                if child.boxes():
-                    self._work(child, [*place, one_line(own, 1000)])
-        elif item.is_ticked or (item.mark is None and parts and not has_open_parts):
+        is_ticked_by_its_parts = not item.has_box and bool(parts) and not has_open_parts
+        if has_open_parts and (item.has_box or len(parts) > _MOST_PARTS_OF_AN_ITEM):
+            self._take_children(item, parents)
+        elif item.is_ticked or is_ticked_by_its_parts:
             self._ticked += [part.text for part in parts or [item]]
         else:
-            where = f"\n\nPart of: {' > '.join(place)}" if place else ""
-            self._pieces.append(Piece("", f"{item.text}\n{self._text(item.lines()[1:])}".strip() + where))
+            details = self._text_of(item.lines()[1:])
+            text = f"{item.text}\n{details}".strip()
+            if parents:
+                text += f"\n\nPart of: {' > '.join(parents)}"
+            self._pieces.append(Piece("", text))
 
-    def _text(self, numbers: range | list[int]) -> str:
-        has_ticks = any(n in self._boxes and self._boxes[n].is_ticked for n in numbers)
-        return self._source.text_of(numbers) + ("\n\nWhat is ticked is done already." if has_ticks else "")
+    def _take_children(self, item: ListItem, parents: list[str]) -> None:
+        """Take each child with a box as work of its own. The rest of the item tells them what they are part of."""
+        own_lines = list(range(item.start + 1, item.end))
+        for child in item.children:
+            if not child.boxes():
+                own_lines += child.lines()
+        own_text = f"{item.text}\n{self._text_of(own_lines)}".strip()
+        parents = [*parents, one_line(own_text, _LONGEST_PARENT_TEXT)]
+        for child in item.children:
+            if child.boxes():
+                self._take_item(child, parents)
+
+    def _text_of(self, numbers: Sequence[int]) -> str:
+        text = self._source.text_of(numbers)
+        if any(number in self._boxes and self._boxes[number].is_ticked for number in numbers):
+            text += "\n\nWhat is ticked is done already."
+        return text

@@ -1,4 +1,4 @@
-"""Programs as files: JSON, YAML, Markdown or plain text."""
+"""Loads and saves programs: JSON, YAML, Markdown or plain text files, and lists given in Python."""
 
 import json
 from collections.abc import Sequence
@@ -10,127 +10,111 @@ from l2mac_tui import limits
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.events import Draft
 from l2mac_tui.program.drafts import Program, draft_of
+from l2mac_tui.program.importers.structured_programs import check_not_too_many, read_items
 from l2mac_tui.program.importers.text_programs import split_instructions
-from l2mac_tui.program.importers.text_source import Reading, names
+from l2mac_tui.program.importers.text_source import TOO_DEEP, Reading, names
 from l2mac_tui.program.importers.trackers import read_tracker
-from l2mac_tui.program.waits import Positions, linked
 from l2mac_tui.text import MARKDOWN_SUFFIXES, count, one_line, read_input
+
+_YAML_SUFFIXES = (".yaml", ".yml")
+_LONGEST_REASON = 300
 
 
 def load_program(path: Path) -> Program:
     text = read_input(path, "program file")
-    suffix = path.suffix.lower()
     try:
-        if not text.strip():
-            program = Program(())
-        elif suffix in (".json", ".yaml", ".yml"):
-            data = _parse(text, suffix)
-            reading = read_tracker(data, path) if suffix == ".json" else None
-            program = _from_reading(reading, path) if reading else _from_data(data)
-        else:
-            program = _from_reading(split_instructions(text, markdown=suffix in MARKDOWN_SUFFIXES), path)
+        program = _parse_program(text, path)
         if not program.instructions:
             raise ValueError("it has no instructions. Write one for each list item, heading or paragraph")
-        if len(program.instructions) > limits.INSTRUCTIONS:
-            raise ValueError(f"it has over {limits.INSTRUCTIONS:,} instructions")
     except (ValueError, yaml.YAMLError) as error:
-        raise Refusal(f"Cannot use the program file {path}: {one_line(str(error), 300)}.") from error
+        raise Refusal(f"Cannot use the program file {path}: {one_line(str(error), _LONGEST_REASON)}.") from error
     return program
 
 
-def _from_reading(reading: Reading, path: Path) -> Program:
-    skipped = {word: texts for word, texts in reading.skipped.items() if texts}
-    if skipped and not reading.pieces:
-        tally = ", ".join(f"{len(texts):,} {word}" for word, texts in skipped.items())
-        raise ValueError(f"nothing in it is left to do ({tally})")
-    said = [*(f"Skipped {len(texts):,} {word}: {names(texts)}." for word, texts in skipped.items()), *reading.remarks]
-    notices = (f"{path.name} gives {count(len(reading.pieces), 'instruction')}.", *said) if said else ()
-    return Program(tuple(draft_of(text, title) for title, text in reading.pieces), reading.preface, notices)
+def program_from_items(items: Sequence[object]) -> Program:
+    """Make a program of a list or tuple of strings or dicts, which are checked as those of a JSON file are."""
+    try:
+        # A string is a sequence too, and would give an instruction for each character.
+        if not isinstance(items, list | tuple):
+            raise ValueError("it must be a list of strings, or of dicts with a title and a text")
+        if not items:
+            raise ValueError("it has no instructions")
+        return read_items(items)
+    except ValueError as error:
+        raise Refusal(f"Cannot use the program: {one_line(str(error), _LONGEST_REASON)}.") from error
 
 
-def _parse(text: str, suffix: str) -> object:
-    too_deep = ValueError(f"it has nesting more than {limits.PROGRAM_NESTING} deep")
+def _parse_program(text: str, path: Path) -> Program:
+    if not text.strip():
+        return Program(())
+    suffix = path.suffix.lower()
+    if suffix in _YAML_SUFFIXES:
+        return _from_data(_parse_yaml(text))
     if suffix == ".json":
-        try:
-            return json.loads(text)
-        except RecursionError:
-            raise too_deep from None
+        data = _parse_json(text)
+        reading = read_tracker(data, path)
+        if reading is None:
+            return _from_data(data)
+    else:
+        reading = split_instructions(text, markdown=suffix in MARKDOWN_SUFFIXES)
+    return _from_reading(reading, path)
+
+
+def _parse_json(text: str) -> object:
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+
+
+def _parse_yaml(text: str) -> object:
     # The base loader keeps every value as written: `no` and `1.10` are text here.
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
     depth = 0
     for event in yaml.parse(text, loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > limits.PROGRAM_NESTING:
-            raise too_deep
+            raise ValueError(TOO_DEEP)
     return yaml.load(text, loader) or []
 
 
 def _from_data(data: object) -> Program:
-    items = data.get("instructions") if isinstance(data, dict) else data
-    if not isinstance(items, list):
+    if isinstance(data, dict):
+        data = data.get("instructions")
+    if not isinstance(data, list):
         raise ValueError(
             "it must be a list of strings, or of objects with a title and a text. "
             "To have a plan made from it, give it as --task-file"
         )
-    drafts = []
-    positions = []
-    size = 0
-    for number, item in enumerate(items[: limits.INSTRUCTIONS + 1], 1):
-        match {"text": item} if isinstance(item, str) else item:
-            case {"text": str(text), **rest} if text.strip():
-                title = rest.pop("title", None) or ""
-                covers = rest.pop("covers", None) or []
-                model = rest.pop("model", None) or ""
-                reads = _reads(rest.pop("reads", None) or [], number)
-                positions.append(_after(rest.pop("after", None), number))
-                if rest or not (isinstance(title, str) and isinstance(model, str) and isinstance(covers, list)):
-                    raise ValueError(
-                        f"instruction {number} may have only a text, a title, a model "
-                        "and lists named covers, reads and after"
-                    )
-                if not all(isinstance(name, str) for name in covers):
-                    raise ValueError(f"instruction {number} must cover requirement ids, such as R1")
-                drafts.append(draft_of(text, title, tuple(covers), model, reads))
-            case _:
-                raise ValueError(f"instruction {number} has no text (in YAML, quote a line that holds a colon)")
-        if (size := size + len(text)) > limits.INPUT_BYTES:  # YAML aliases can repeat a long text
-            raise ValueError(f"its instructions are over {limits.INPUT_BYTES:,} characters in all")
-    if len(drafts) > limits.INSTRUCTIONS:
-        return Program(tuple(drafts))
-    return Program(tuple(linked({f"i{number}": draft for number, draft in enumerate(drafts, 1)}, positions).values()))
+    return read_items(data)
 
 
-def _after(value: object, number: int) -> Positions:
-    if value in (None, "", "null", "~"):  # as YAML's base loader has a null
-        return None
-    words = [str(word) for word in value] if isinstance(value, list) else str(value).replace(",", " ").split()
-    if len(words) > limits.INSTRUCTIONS or not all(word.isdecimal() and len(word) < 9 for word in words):
-        raise ValueError(f"the after of instruction {number} must be a list of positions, such as [1, 2]")
-    return [int(word) for word in words]
-
-
-def _reads(value: object, number: int) -> tuple[str, ...]:
-    paths = value if isinstance(value, list) else [value]
-    if len(paths) > limits.READS or not all(isinstance(path, str) and path.strip() for path in paths):
-        raise ValueError(f"the reads of instruction {number} must be a list of up to {limits.READS} paths")
-    return tuple(map(str, paths))
+def _from_reading(reading: Reading, path: Path) -> Program:
+    check_not_too_many(len(reading.pieces))
+    skipped = {reason: texts for reason, texts in reading.skipped.items() if texts}
+    if skipped and not reading.pieces:
+        tally = ", ".join(f"{len(texts):,} {reason}" for reason, texts in skipped.items())
+        raise ValueError(f"nothing in it is left to do ({tally})")
+    notices = [f"Skipped {len(texts):,} {reason}: {names(texts)}." for reason, texts in skipped.items()]
+    notices += reading.remarks
+    if notices:
+        notices.insert(0, f"{path.name} gives {count(len(reading.pieces), 'instruction')}.")
+    drafts = tuple(draft_of(piece.text, piece.title) for piece in reading.pieces)
+    return Program(drafts, reading.preface, tuple(notices))
 
 
 def save_program(drafts: Sequence[Draft], path: Path) -> None:
-    """In a form that `load_program` reads back the same."""
+    """Write a new file that `load_program` reads back as the same program."""
     if not drafts:
         raise Refusal("The run has no instructions to export.")
-    fields = (
-        {"title": d.title, "text": d.text, "covers": list(d.covers), "reads": list(d.reads), "model": d.model}
-        for d in drafts
-    )
-    items: list[dict[str, object]] = [{name: value for name, value in item.items() if value} for item in fields]
-    for item, draft in zip(items, drafts, strict=True):
-        if draft.after is not None:
-            item["after"] = [int(name[1:]) for name in draft.after]
-    if path.suffix.lower() == ".json":
+    items = [_as_item(draft) for draft in drafts]
+    suffix = path.suffix.lower()
+    if suffix == ".json":
         text = json.dumps(items, indent=2, ensure_ascii=False) + "\n"
-    elif path.suffix.lower() in (".yaml", ".yml"):
+    elif suffix in _YAML_SUFFIXES:
         text = yaml.safe_dump(items, allow_unicode=True, sort_keys=False, width=100)
     else:
         raise Refusal("A program is exported as .json, .yaml or .yml. Name the file so.")
@@ -139,3 +123,18 @@ def save_program(drafts: Sequence[Draft], path: Path) -> None:
             file.write(text)
     except OSError as error:
         raise Refusal(f"Cannot write {path}: {error.strerror}. Choose another name.") from error
+
+
+def _as_item(draft: Draft) -> dict[str, object]:
+    fields = {
+        "title": draft.title,
+        "text": draft.text,
+        "covers": list(draft.covers),
+        "reads": list(draft.reads),
+        "model": draft.model,
+    }
+    item: dict[str, object] = {name: value for name, value in fields.items() if value}
+    # An empty `after` is kept, since it means that the instruction waits for nothing.
+    if draft.after is not None:
+        item["after"] = [int(instruction_id.removeprefix("i")) for instruction_id in draft.after]
+    return item

@@ -1,121 +1,212 @@
 """Splits Markdown or plain text into instructions, taking lists as people type them rather than as Markdown wants."""
 
 import re
-from itertools import pairwise, takewhile
+from collections.abc import Iterable
+from itertools import pairwise
 
 from l2mac_tui import limits
+from l2mac_tui.program import requirements
 from l2mac_tui.program.importers.checklists import Checklist
-from l2mac_tui.program.importers.text_source import ITEM, Heading, Piece, Reading, Source, is_finished, joined_the_task
-from l2mac_tui.program.requirements import BOX, TICKS, items
+from l2mac_tui.program.importers.list_items import BOX
+from l2mac_tui.program.importers.text_source import (
+    ITEM,
+    TOO_DEEP,
+    Heading,
+    Piece,
+    Reading,
+    Source,
+    added_to_task,
+    is_finished,
+)
 
-_EXPLAINS = re.compile(
+_BACKGROUND = re.compile(
     r"\W*+(?:\d++\W++)?(?:overview|background|context|summary|purpose|(?:non-)?goals?|objectives?|format|legend|notes?"
     r"|(?:path )?conventions|prerequisites|assumptions|constraints|out of scope|(?:table of )?contents|risks"
     r"|open questions|technical details|(?:acceptance|success) criteria|definition of done)\W*+$|\W*+format:",
     re.IGNORECASE,
 )
-_BOX = re.compile(BOX)
 
 
 def split_instructions(text: str, *, markdown: bool) -> Reading:
-    if sum(bool(line.strip()) for line in text.split("\n")) > limits.PROGRAM_LINES:
+    filled_lines = [line for line in text.split("\n") if line.strip()]
+    if len(filled_lines) > limits.PROGRAM_LINES:
         raise ValueError(f"it has over {limits.PROGRAM_LINES:,} lines of text. Shorten it, or give it as JSON or YAML")
     source = Source(text)
     checklist = Checklist(source)
     reading = _split(source, markdown=markdown)
     # A few boxes in a plan of headings, items or paragraphs are details of that plan.
-    if checklist.outweighs(sum(not (_BOX.match(piece.text) or any(items(piece.text))) for piece in reading.pieces)):
+    pieces_with_no_box = [piece for piece in reading.pieces if not _has_box(piece.text)]
+    if checklist.is_the_plan(len(pieces_with_no_box)):
         return checklist.read()
+    return _without_finished(reading)
+
+
+def _has_box(text: str) -> bool:
+    return bool(BOX.match(text)) or any(requirements.items(text))
+
+
+def _without_finished(reading: Reading) -> Reading:
+    """Skip the pieces that are ticked, and take the empty box off the others."""
     pieces = []
     ticked = []
     for title, body in reading.pieces:
-        box = None if title else _BOX.match(body)
-        body = body[box.end() :] if box else body
+        has_ticked_box = False
+        box = BOX.match(body)
+        if box and not title:
+            has_ticked_box = box["mark"] in requirements.TICKS
+            body = body[box.end() :]
         name = title or body.partition("\n")[0]
-        if (box and box["mark"] in TICKS) or is_finished(name, is_heading=bool(title)):
+        if has_ticked_box or is_finished(name, is_heading=bool(title)):
             ticked.append(name)
         else:
             pieces.append(Piece(title.removeprefix("[ ] "), body))
     return reading._replace(pieces=pieces, skipped={"ticked": ticked})
 
 
-def _split(text: Source, *, markdown: bool) -> Reading:
+def _split(source: Source, *, markdown: bool) -> Reading:
     return (
-        _by_heading(text, markdown=markdown)
-        or _by_item(text, markdown=markdown)
-        or _by_paragraph(text, markdown=markdown)
+        _by_heading(source, markdown=markdown)
+        or _by_item(source, markdown=markdown)
+        or _by_paragraph(source, markdown=markdown)
     )
 
 
-def _by_heading(text: Source, *, markdown: bool) -> Reading | None:
-    """At the highest level that has several headings. Single ones above them are titles."""
-    headings = text.headings
+def _by_heading(source: Source, *, markdown: bool) -> Reading | None:
+    sections = _section_headings(source.headings)
+    if not sections:
+        return None
+    spans = dict(zip(sections, source.spans([section.start for section in sections]), strict=True))
+    work, background = _work_and_background(sections)
+
+    if len(work) == 1:
+        only_section = Source(source.text_between(*spans[work[0]]))
+        reading = _split(only_section, markdown=markdown)
+    else:
+        reading = Reading("", [], {})
+        for section in work:
+            _, end = spans[section]
+            text = source.text_between(section.body, end) or section.title
+            if text:
+                reading.pieces.append(Piece(section.title, text))
+
+    preface = [source.text_between(0, sections[0].start)]
+    preface += [source.text_between(*spans[section]) for section in background]
+    preface.append(reading.preface)
+    remarks = added_to_task([section.title for section in background]) + reading.remarks
+    return reading._replace(preface="\n\n".join(preface).strip(), remarks=remarks)
+
+
+def _section_headings(headings: list[Heading]) -> list[Heading]:
+    """Return the headings at the highest level that has several. Single ones above that level are titles."""
     while len(headings) > 1 and headings[0].level < min(heading.level for heading in headings[1:]):
         headings = headings[1:]
     if len(headings) < 2:
+        return []
+    return [heading for heading in headings if heading.level <= headings[0].level]
+
+
+def _work_and_background(sections: list[Heading]) -> tuple[list[Heading], list[Heading]]:
+    """Set apart sections such as "Overview" at the start and the end. Among the work, "Notes" is likely a feature."""
+    start = _count_leading_background(sections)
+    if start == len(sections):
+        return sections, []
+    end = len(sections) - _count_leading_background(reversed(sections))
+    return sections[start:end], sections[:start] + sections[end:]
+
+
+def _count_leading_background(sections: Iterable[Heading]) -> int:
+    count = 0
+    for section in sections:
+        if not _BACKGROUND.match(section.title):
+            break
+        count += 1
+    return count
+
+
+def _by_item(source: Source, *, markdown: bool) -> Reading | None:
+    """Split at the outermost list items. Their details may be indented by any amount, or be bullets under a number."""
+    markers = source.list_markers()
+    if not markers:
         return None
-    parts = [heading for heading in headings if heading.level <= headings[0].level]
-    ends = {part: end for part, (_, end) in zip(parts, text.spans([part.start for part in parts]), strict=True)}
-    # Among the work, "Notes" is more likely a feature.
-    before, after = (
-        len(list(takewhile(lambda part: _EXPLAINS.match(part.title), run))) for run in (parts, parts[::-1])
-    )
-    work = parts[before : len(parts) - after]
-    aside = [*parts[:before], *parts[len(parts) - after :]] if work else []
-    work = work or parts
-    preface = "\n\n".join([text.joined(0, parts[0].start), *(text.joined(part.start, ends[part]) for part in aside)])
-    if len(work) == 1:
-        rest = _split(Source(text.joined(work[0].start, ends[work[0]])), markdown=markdown)
-    else:
-        pieces = [Piece(part.title, text.joined(part.body, ends[part]) or part.title) for part in work]
-        rest = Reading("", [piece for piece in pieces if piece.text], {})
-    remarks = (*joined_the_task([part.title for part in aside]), *rest.remarks)
-    return rest._replace(preface=f"{preface}\n\n{rest.preface}".strip(), remarks=remarks)
-
-
-def _by_item(text: Source, *, markdown: bool) -> Reading | None:
-    """Details may be indented by any amount, or be bullets under a number."""
-    lines = text.lines
-    items = text.items()
-    if not items:
+    _check_nesting(markers.values())
+    list_start = min(markers)
+    if not markdown and _list_is_a_detail(source, list_start, set(markers)):
         return None
-    indents: list[int] = []
-    for found in items.values():
-        indents = [*(indent for indent in indents if indent < len(found["indent"])), len(found["indent"])]
-        if len(indents) > limits.PROGRAM_NESTING:
-            raise ValueError(f"it has nesting more than {limits.PROGRAM_NESTING} deep")
-    start, first = next(iter(items.items()))
-    margin = len(first["indent"])
-    tops = [
-        n
-        for n, found in items.items()
-        if len(found["indent"]) <= margin + 1 and (found["number"] or not first["number"])
-    ]
-    if not markdown and _is_a_detail(text, start, set(items)):
-        return None
-    bodies = (f"{lines[n][items[n].end() :]}\n{text.joined(n + 1, end)}" for n, end in text.spans(tops))
-    return Reading(text.joined(0, start), [Piece("", body) for body in bodies], {})
+
+    first = markers[list_start]
+    outermost = []
+    for number, marker in markers.items():
+        is_at_margin = len(marker["indent"]) <= len(first["indent"]) + 1
+        is_bullet_under_number = first["number"] and not marker["number"]
+        if is_at_margin and not is_bullet_under_number:
+            outermost.append(number)
+
+    pieces = []
+    for start, end in source.spans(outermost):
+        first_line = source.lines[start][markers[start].end() :]
+        details = source.text_between(start + 1, end)
+        pieces.append(Piece("", f"{first_line}\n{details}"))
+    return Reading(source.text_between(0, list_start), pieces, {})
 
 
-def _is_a_detail(text: Source, start: int, items: set[int]) -> bool:
-    """In plain text, a list that hangs from one of several paragraphs or lines belongs to that one."""
-    lines = text.lines
-    titles = {heading.body - 1 for heading in text.headings}
-    if not start or not lines[start - 1] or start - 1 in titles:
+def _check_nesting(markers: Iterable[re.Match[str]]) -> None:
+    open_indents: list[int] = []
+    for marker in markers:
+        indent = len(marker["indent"])
+        while open_indents and open_indents[-1] >= indent:
+            open_indents.pop()
+        open_indents.append(indent)
+        if len(open_indents) > limits.PROGRAM_NESTING:
+            raise ValueError(TOO_DEEP)
+
+
+def _list_is_a_detail(source: Source, list_start: int, item_lines: set[int]) -> bool:
+    """Tell whether a list in plain text hangs from one of several paragraphs or lines, and so belongs to that one."""
+    heading_lines = {heading.body - 1 for heading in source.headings}
+    line_above = list_start - 1
+    if list_start == 0 or not source.lines[line_above] or line_above in heading_lines:
         return False
-    known = items | text.fenced | titles
-    others = [n for n, line in enumerate(lines) if line[:1].strip() and n not in known]
-    return any(n > start for n in others) or len(others) > 1
+    not_prose = item_lines | source.fenced | heading_lines
+    prose = [number for number, line in enumerate(source.lines) if _starts_at_margin(line) and number not in not_prose]
+    return len(prose) > 1 or any(number > list_start for number in prose)
 
 
-def _by_paragraph(text: Source, *, markdown: bool) -> Reading:
-    lines = text.lines
-    _, above, start, title = text.headings[-1] if text.headings else Heading(0, 0, 0, "")
-    if markdown and title:
-        return Reading(text.joined(0, above), [Piece(title, body)] if (body := text.joined(start)) else [], {})
-    start = 0 if any(lines[:above]) else start  # in plain text, only a first line is a title
-    filled = [n for n in range(start, len(lines)) if lines[n] or n in text.fenced]
-    after_gaps = [n for previous, n in pairwise(filled) if n > previous + 1]
-    own_lines = [n for n in filled[1:] if n not in text.fenced and lines[n][0].strip() and not ITEM.match(lines[n])]
-    spans = text.spans([*filled[:1], *(after_gaps or own_lines)])
-    return Reading(text.joined(0, start), [Piece("", text.joined(*span)) for span in spans], {})
+def _starts_at_margin(line: str) -> bool:
+    return bool(line[:1].strip())
+
+
+def _by_paragraph(source: Source, *, markdown: bool) -> Reading:
+    """Split at blank lines or, if there are none, at each line. Markdown under a title is one instruction."""
+    start = 0
+    if source.headings:
+        heading = source.headings[-1]
+        if markdown and heading.title:
+            return _as_one_piece(source, heading)
+        # In plain text, only a first line is a title.
+        if not any(source.lines[: heading.start]):
+            start = heading.body
+    spans = source.spans(_paragraph_starts(source, start))
+    pieces = [Piece("", source.text_between(*span)) for span in spans]
+    return Reading(source.text_between(0, start), pieces, {})
+
+
+def _as_one_piece(source: Source, heading: Heading) -> Reading:
+    preface = source.text_between(0, heading.start)
+    body = source.text_between(heading.body, len(source.lines))
+    if not body:
+        return Reading(preface, [], {})
+    return Reading(preface, [Piece(heading.title, body)], {})
+
+
+def _paragraph_starts(source: Source, start: int) -> list[int]:
+    lines = source.lines
+    filled = [number for number in range(start, len(lines)) if lines[number] or number in source.fenced]
+    starts = filled[:1]
+    after_gaps = [number for previous, number in pairwise(filled) if number > previous + 1]
+    if after_gaps:
+        return starts + after_gaps
+    for number in filled[1:]:
+        line = lines[number]
+        if number not in source.fenced and _starts_at_margin(line) and not ITEM.match(line):
+            starts.append(number)
+    return starts

@@ -1,4 +1,4 @@
-"""A program's Markdown or plain text as lines, and what reading it gives."""
+"""A program's Markdown or plain text as lines, and the result of reading it."""
 
 import re
 import textwrap
@@ -6,79 +6,108 @@ from collections.abc import Collection, Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
+from l2mac_tui import limits
 from l2mac_tui.text import brief_list, one_line
 
 ITEM = re.compile(r"(?P<indent>\s*+)(?:(?P<number>\(?\d{1,5}[.)])|[-*+•–])\s++(?=\S)")
+TOO_DEEP = f"it has nesting more than {limits.PROGRAM_NESTING} deep"
 _FINISHED = re.compile(r"\[[xX]\](?!\()|[✅☑✔✓]|~~[^~]++~~$")
 _FRONT_MATTER = re.compile(r"\A\s*+---[ \t]*+\n\s*+(?=\w[\w-]*+:).*?\n---[ \t]*+(\n|\Z)", re.DOTALL)
+_LONGEST_NAME = 40
+_MOST_NAMES = 4
 
 
 class Piece(NamedTuple):
+    """A piece of work, which becomes one instruction."""
+
     title: str  # may be empty
     text: str
 
 
 class Reading(NamedTuple):
-    preface: str  # it joins the task
+    """What an importer made of a file."""
+
+    preface: str  # is added to the task
     pieces: list[Piece]
-    skipped: dict[str, list[str]]  # the names of what is finished or set aside, by the word for it
-    remarks: tuple[str, ...] = ()  # anything else that the user should know of how it was read
+    skipped: dict[str, list[str]]  # the names of what is not run, by the reason, such as "ticked"
+    remarks: tuple[str, ...] = ()  # anything else that the user should know about how the file was read
 
 
 class Heading(NamedTuple):
     level: int
-    start: int
+    start: int  # its first line
     body: int  # the line after it
     title: str
 
 
 def is_finished(line: str, *, is_heading: bool) -> bool:
-    """Ticked with no box, or struck out."""
+    """Tell whether the line starts with a tick or is struck out. A heading may also end with a tick."""
     return bool(_FINISHED.match(line)) or (is_heading and line.endswith("✅"))
 
 
 def names(texts: Collection[str]) -> str:
-    return brief_list([f'"{one_line(text, 40)}"' for text in texts], 4)
+    """Quote the starts of the first few texts, for a message."""
+    return brief_list([f'"{one_line(text, _LONGEST_NAME)}"' for text in texts], _MOST_NAMES)
 
 
-def joined_the_task(texts: Collection[str]) -> tuple[str, ...]:
-    return (f"Added to the task, and not run: {names(texts)}.",) if texts else ()
+def added_to_task(texts: Collection[str]) -> tuple[str, ...]:
+    """Return the remark that these were added to the task, or no remark if there are none."""
+    if not texts:
+        return ()
+    return (f"Added to the task, and not run: {names(texts)}.",)
 
 
 class Source:
+    """The lines of a text, counted from 0. Front matter is removed; rules and HTML comments are left blank."""
+
     def __init__(self, text: str) -> None:
-        self.lines = [line.rstrip() for line in textwrap.dedent(_FRONT_MATTER.sub("", text)).split("\n")]
         from markdown_it import MarkdownIt  # slow to load, and most runs have no such file
 
-        tokens = MarkdownIt("commonmark").disable("inline").parse("\n".join(self.lines))
-        self.fenced: set[int] = set()
-        for token in tokens:
-            numbers = range(*token.map) if token.map else range(0)
-            if token.type == "fence":
-                self.fenced.update(numbers)
-            elif token.type == "hr" or (token.type == "html_block" and token.content.lstrip().startswith("<!--")):
-                self.lines[numbers.start : numbers.stop] = [""] * len(numbers)
-        self.lines = [line if n in self.fenced else line.expandtabs(4) for n, line in enumerate(self.lines)]
-        self.headings = [
-            Heading(int(token.tag[1]), token.map[0], token.map[1], inline.content)
-            for token, inline in pairwise(tokens)
-            if token.type == "heading_open" and token.level == 0 and token.map
-        ]
+        text = textwrap.dedent(_FRONT_MATTER.sub("", text))
+        self.lines = [line.rstrip() for line in text.split("\n")]
+        self.fenced: set[int] = set()  # the lines of code blocks
+        self.headings: list[Heading] = []
 
-    def items(self) -> dict[int, re.Match[str]]:
-        """The lines that open a list item, by number."""
-        return {n: found for n, line in enumerate(self.lines) if n not in self.fenced and (found := ITEM.match(line))}
+        tokens = MarkdownIt("commonmark").disable("inline").parse("\n".join(self.lines))
+        for index, token in enumerate(tokens):
+            if not token.map:
+                continue
+            start, end = token.map
+            is_comment = token.type == "html_block" and token.content.lstrip().startswith("<!--")
+            if token.type == "fence":
+                self.fenced.update(range(start, end))
+            elif token.type == "hr" or is_comment:
+                self.lines[start:end] = [""] * (end - start)
+            elif token.type == "heading_open" and token.level == 0:
+                level = int(token.tag.removeprefix("h"))
+                self.headings.append(Heading(level, start, end, title=tokens[index + 1].content))
+
+        for number, line in enumerate(self.lines):
+            if number not in self.fenced:
+                self.lines[number] = line.expandtabs(4)
+
+    def list_markers(self) -> dict[int, re.Match[str]]:
+        """Return the bullet or number of each line that opens a list item, by line number."""
+        markers = {}
+        for number, line in enumerate(self.lines):
+            marker = ITEM.match(line)
+            if marker and number not in self.fenced:
+                markers[number] = marker
+        return markers
 
     def text_of(self, numbers: Iterable[int]) -> str:
-        """With no more than one blank line in a row, outside code."""
+        """Join these lines, with no more than one blank line in a row outside code."""
         kept: list[str] = []
-        for n in numbers:
-            if self.lines[n] or n in self.fenced or (kept and kept[-1]):
-                kept.append(self.lines[n])
+        for number in numbers:
+            line = self.lines[number]
+            follows_text = bool(kept and kept[-1])
+            if line or follows_text or number in self.fenced:
+                kept.append(line)
         return textwrap.dedent("\n".join(kept)).strip("\n")
 
-    def joined(self, start: int, end: int | None = None) -> str:
-        return self.text_of(range(start, len(self.lines) if end is None else end))
+    def text_between(self, start: int, end: int) -> str:
+        return self.text_of(range(start, end))
 
     def spans(self, starts: list[int]) -> list[tuple[int, int]]:
+        """Return the start and end of each part, where a part ends at the next start or at the end of the text."""
         return list(pairwise([*starts, len(self.lines)]))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
@@ -15,7 +15,13 @@ from l2mac_tui import limits
 from l2mac_tui.program.importers.text_source import Piece, Reading
 from l2mac_tui.text import brief_list, one_line
 
-_OPEN = ("pending", "in-progress", "in_progress", "todo", "open")
+_OPEN_STATUSES = ("pending", "in-progress", "in_progress", "todo", "open")
+_DONE_STATUSES = ("done", "completed")
+_LONGEST_STATUS = 30
+_LAST_PRIORITY = 1e9
+_LARGEST_TOTAL_SIZE = 10 * limits.INPUT_BYTES
+_DEEPEST_LOCATION_SHOWN = 6
+_LONGEST_CIRCLE_SHOWN = 12
 
 
 class _Entry(BaseModel):
@@ -39,122 +45,207 @@ class _Entry(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, given: object) -> object:
-        return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
+        if not isinstance(given, dict):
+            return given
+        return {name: value for name, value in given.items() if value is not None}
 
     @property
     def closed_as(self) -> str:
+        """Return the status that closed it, such as "done", or an empty string if it is open."""
+        if self.passes:
+            return "done"
         status = self.status.strip().lower()
-        return "done" if self.passes else "" if status in _OPEN else one_line(status, 30)
+        if status in _OPEN_STATUSES:
+            return ""
+        return one_line(status, _LONGEST_STATUS)
+
+    @property
+    def numeric_priority(self) -> float:
+        if isinstance(self.priority, float):
+            return self.priority
+        return _LAST_PRIORITY
 
     @property
     def text(self) -> str:
-        criteria = self.criteria if isinstance(self.criteria, str) else "\n".join(f"- {c}" for c in self.criteria)
-        headed = {"Acceptance criteria": criteria, "Tests": self.testing, "Notes": self.notes}
-        parts = (self.description, self.details, *(f"{name}:\n{text}" for name, text in headed.items() if text))
-        return "\n\n".join(filter(None, parts)) or self.title
+        criteria = self.criteria
+        if isinstance(criteria, list):
+            criteria = "\n".join(f"- {criterion}" for criterion in criteria)
+        parts = [text for text in (self.description, self.details) if text]
+        for heading, text in (("Acceptance criteria", criteria), ("Tests", self.testing), ("Notes", self.notes)):
+            if text:
+                parts.append(f"{heading}:\n{text}")
+        return "\n\n".join(parts) or self.title
 
 
 class _Node(NamedTuple):
-    name: str
+    """A task or a subtask in the graph of dependencies."""
+
+    key: str
+    name: str  # for the list of what was skipped; empty for a subtask that is not listed apart from its task
     closed_as: str
-    piece: Piece | None  # none: its subtasks are the work
+    piece: Piece | None  # None for a task whose subtasks are the work
     after: list[str]
 
 
 def read_tracker(data: object, path: Path) -> Reading | None:
-    """None for data of any other kind."""
+    """Read the plan of another tool. Return None for data of any other kind."""
     match data:
         case {"userStories": list(stories), **rest}:
-            entries = sorted(_entries(stories), key=lambda e: e.priority if isinstance(e.priority, float) else 1e9)
-            about = (rest.get(name) for name in ("project", "description"))
-            return _reading(entries, "\n\n".join(text for text in about if isinstance(text, str)), [])
+            entries = sorted(_parse_entries(stories), key=lambda entry: entry.numeric_priority)
+            about = [rest.get("project"), rest.get("description")]
+            preface = "\n\n".join(text for text in about if isinstance(text, str))
+            return _read_entries(entries, preface=preface)
         case {"tasks": list(tasks)}:
-            return _reading(_entries(tasks), "", [])
-        case dict() if tags := [t for t, v in data.items() if isinstance(v, dict) and isinstance(v.get("tasks"), list)]:
-            tag = _current_tag(tags, path)
-            others = [other for other in tags if other != tag]
-            remarks = [f"Read the tag {tag}, and not {brief_list(others)}."] if others else []
-            return _reading(_entries(data[tag]["tasks"]), "", remarks)
+            return _read_entries(_parse_entries(tasks))
+        case dict():
+            return _read_tagged(data, path)
     return None
+
+
+def _read_tagged(data: dict[str, Any], path: Path) -> Reading | None:
+    """Read one of the lists of tasks that task-master keeps by tag."""
+    tags = [tag for tag, value in data.items() if isinstance(value, dict) and isinstance(value.get("tasks"), list)]
+    if not tags:
+        return None
+    tag = _current_tag(tags, path)
+    others = [other for other in tags if other != tag]
+    remarks: tuple[str, ...] = ()
+    if others:
+        remarks = (f"Read the tag {tag}, and not {brief_list(others)}.",)
+    return _read_entries(_parse_entries(data[tag]["tasks"]), remarks=remarks)
 
 
 def _current_tag(tags: list[str], path: Path) -> str:
     with suppress(OSError, ValueError, LookupError, TypeError):
-        if (current := json.loads((path.resolve().parent.parent / "state.json").read_bytes())["currentTag"]) in tags:
+        state_file = path.resolve().parent.parent / "state.json"
+        current = json.loads(state_file.read_bytes())["currentTag"]
+        if current in tags:
             return str(current)
-    if len(tags) > 1 and "master" not in tags:
+    if "master" in tags:
+        return "master"
+    if len(tags) > 1:
         raise ValueError(f"it has the tags {brief_list(tags)}. Choose one with `task-master use-tag`")
-    return "master" if "master" in tags else tags[0]
+    return tags[0]
 
 
-def _entries(items: list[object]) -> list[_Entry]:
+def _parse_entries(items: list[object]) -> list[_Entry]:
     if len(items) > limits.INSTRUCTIONS:
         raise ValueError(f"it has over {limits.INSTRUCTIONS:,} instructions")
     try:
         return TypeAdapter(list[_Entry]).validate_python(items)
     except ValidationError as error:
-        fault = error.errors()[0]
-        place = " ".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"][:6])
-        raise ValueError(f"in entry {place}: {fault['msg']}") from None
+        first_error = error.errors()[0]
+        location = []
+        for part in first_error["loc"][:_DEEPEST_LOCATION_SHOWN]:
+            if isinstance(part, int):
+                part += 1  # people count from 1
+            location.append(str(part))
+        raise ValueError(f"in entry {' '.join(location)}: {first_error['msg']}") from None
 
 
-def _nodes(entries: list[_Entry]) -> Iterator[tuple[str, _Node]]:
-    for number, entry in enumerate(entries, 1):
-        key = entry.id or f"#{number}"
-        subtasks = {
-            f"{key}.{sub.id or n}".replace(f"{key}.{key}.", f"{key}."): sub for n, sub in enumerate(entry.subtasks, 1)
-        }
-        if len(subtasks) < len(entry.subtasks):
-            raise ValueError(f"two subtasks of {key} have the same id")
-        is_split = not entry.closed_as and not all(sub.closed_as for sub in entry.subtasks)
-        for name, sub in subtasks.items():
-            own = (f"{key}.{other}" if f"{key}.{other}" in subtasks else other for other in sub.dependencies)
-            after = [*entry.dependencies, *(other for other in own if other != key)]
-            whole = f"It is one part of this task, whose other parts are not yours: {entry.title}\n{entry.text}"
-            piece = Piece(f"{name} {sub.title}", f"{sub.text}\n\n{whole}")
-            yield name, _Node(piece.title if is_split else "", entry.closed_as or sub.closed_as, piece, after)
-        closed = "; ".join(f"{sub.title} ({sub.closed_as})" for sub in entry.subtasks)
-        piece = Piece(
-            f"{entry.id} {entry.title}".strip(), entry.text + (f"\n\nIts subtasks: {closed}" if closed else "")
-        )
-        yield key, _Node(piece.title, entry.closed_as, None if is_split else piece, [*entry.dependencies, *subtasks])
-
-
-def _reading(entries: list[_Entry], preface: str, remarks: list[str]) -> Reading:
-    nodes: dict[str, _Node] = {}
-    size = 0
-    for key, node in _nodes(entries):
-        if nodes.setdefault(key, node) is not node:
-            raise ValueError(f"two entries have the id {key}")
-        if (size := size + len(node.after) + len(node.piece.text if node.piece else "")) > 10 * limits.INPUT_BYTES:
-            raise ValueError("its tasks are too long to repeat in each of their subtasks")
+def _read_entries(entries: list[_Entry], preface: str = "", remarks: tuple[str, ...] = ()) -> Reading:
+    nodes = _graph_of(entries)
+    work: dict[str, _Node] = {}
     skipped: defaultdict[str, list[str]] = defaultdict(list)
     for node in nodes.values():
-        if node.closed_as and node.name:
+        if not node.closed_as:
+            work[node.key] = node
+        elif node.name:
             skipped[node.closed_as].append(node.name)
-    work = {key: node for key, node in nodes.items() if not node.closed_as}
-    unmet = {
-        other: nodes[other].closed_as if other in nodes else "not in the file"
-        for key, node in work.items()
-        for other in node.after
-        if other not in work and not other.startswith(f"{key}.")
-    }
-    if doubts := [f"{other} ({why})" for other, why in unmet.items() if why not in ("done", "completed")]:
-        remarks = [*remarks, f"Some of the work depends on what will not be run: {brief_list(doubts)}."]
-    return Reading(preface, [piece for key in _in_order(work) if (piece := work[key].piece)], skipped, tuple(remarks))
+    unmet = _unmet_dependencies(nodes, work)
+    if unmet:
+        remarks += (f"Some of the work depends on what will not be run: {brief_list(unmet)}.",)
+    pieces = [node.piece for node in _in_order(work) if node.piece]
+    return Reading(preface, pieces, skipped, remarks)
 
 
-def _in_order(work: dict[str, _Node]) -> Iterator[str]:
-    """The file's order, except that nothing comes before what it depends on."""
-    sorter = TopologicalSorter({key: [other for other in node.after if other in work] for key, node in work.items()})
+def _graph_of(entries: list[_Entry]) -> dict[str, _Node]:
+    nodes: dict[str, _Node] = {}
+    size = 0
+    for number, entry in enumerate(entries, 1):
+        for node in _nodes_of(entry, key=entry.id or f"#{number}"):
+            if node.key in nodes:
+                raise ValueError(f"two entries have the id {node.key}")
+            nodes[node.key] = node
+            size += len(node.after)
+            if node.piece:
+                size += len(node.piece.text)
+            if size > _LARGEST_TOTAL_SIZE:
+                raise ValueError("its tasks are too long to repeat in each of their subtasks")
+    return nodes
+
+
+def _nodes_of(task: _Entry, key: str) -> Iterator[_Node]:
+    """Yield a node for each subtask, and then one for the task, which comes after them all."""
+    subtasks = _subtasks_by_key(task, key)
+    is_split = not task.closed_as and not all(subtask.closed_as for subtask in task.subtasks)
+    for subtask_key, subtask in subtasks.items():
+        after = list(task.dependencies)
+        for dependency in subtask.dependencies:
+            sibling = f"{key}.{dependency}"
+            if sibling in subtasks:
+                after.append(sibling)
+            elif dependency != key:
+                after.append(dependency)
+        context = f"It is one part of this task, whose other parts are not yours: {task.title}\n{task.text}"
+        piece = Piece(f"{subtask_key} {subtask.title}", f"{subtask.text}\n\n{context}")
+        name = piece.title if is_split else ""
+        yield _Node(subtask_key, name, task.closed_as or subtask.closed_as, piece, after)
+
+    title = f"{task.id} {task.title}".strip()
+    own_piece = None if is_split else Piece(title, _text_with_subtasks(task))
+    yield _Node(key, title, task.closed_as, own_piece, after=[*task.dependencies, *subtasks])
+
+
+def _subtasks_by_key(task: _Entry, key: str) -> dict[str, _Entry]:
+    subtasks = {}
+    for number, subtask in enumerate(task.subtasks, 1):
+        # The id of a subtask may start with that of its task already.
+        subtask_key = f"{key}.{subtask.id or number}".replace(f"{key}.{key}.", f"{key}.")
+        if subtask_key in subtasks:
+            raise ValueError(f"two subtasks of {key} have the same id")
+        subtasks[subtask_key] = subtask
+    return subtasks
+
+
+def _text_with_subtasks(task: _Entry) -> str:
+    if not task.subtasks:
+        return task.text
+    statuses = "; ".join(f"{subtask.title} ({subtask.closed_as})" for subtask in task.subtasks)
+    return f"{task.text}\n\nIts subtasks: {statuses}"
+
+
+def _unmet_dependencies(nodes: dict[str, _Node], work: dict[str, _Node]) -> list[str]:
+    """Describe each thing that the work depends on, and that is neither done nor going to be run."""
+    statuses = {}
+    for node in work.values():
+        for dependency in node.after:
+            is_own_subtask = dependency.startswith(f"{node.key}.")
+            if dependency in work or is_own_subtask:
+                continue
+            if dependency in nodes:
+                statuses[dependency] = nodes[dependency].closed_as
+            else:
+                statuses[dependency] = "not in the file"
+    return [f"{key} ({status})" for key, status in statuses.items() if status not in _DONE_STATUSES]
+
+
+def _in_order(work: dict[str, _Node]) -> Iterator[_Node]:
+    """Yield the nodes in the file's order, except that nothing comes before what it depends on."""
+    sorter: TopologicalSorter[str] = TopologicalSorter()
+    for node in work.values():
+        dependencies = [dependency for dependency in node.after if dependency in work]
+        sorter.add(node.key, *dependencies)
     try:
         sorter.prepare()
-    except CycleError as circle:
-        raise ValueError(f"its dependencies go in a circle: {brief_list(circle.args[1][::-1], 12)}") from None
-    places = {key: n for n, key in enumerate(work)}
-    ready = list[tuple[int, str]]()
+    except CycleError as error:
+        circle = brief_list(error.args[1][::-1], _LONGEST_CIRCLE_SHOWN)
+        raise ValueError(f"its dependencies go in a circle: {circle}") from None
+    positions = {key: position for position, key in enumerate(work)}
+    ready: list[tuple[int, str]] = []
     while sorter.is_active():
         for key in sorter.get_ready():
-            heapq.heappush(ready, (places[key], key))
-        yield (key := heapq.heappop(ready)[1])
-        sorter.done(key)
+            heapq.heappush(ready, (positions[key], key))
+        _, earliest = heapq.heappop(ready)
+        yield work[earliest]
+        sorter.done(earliest)
