@@ -7,110 +7,223 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.program import requirements
-from l2mac_tui.prompting.pages import PLAN_PATH, SUMMARIES_PATH, TASK_PATH, fitted, replanning_brief, sections, share
+from l2mac_tui.prompting.pages import (
+    PLAN_PATH,
+    SUMMARIES_PATH,
+    TASK_PATH,
+    fitted,
+    replanning_brief,
+    sections,
+    share_of,
+)
 from l2mac_tui.text import brief_list, clip, one_line, shorten
 
-_DIGESTED = 8
+_MOST_DIGESTED = 8
+_MOST_UPCOMING = 6
+_MOST_CHANGED_FILES = 30
 
 
-def planning(state: State) -> str:
-    wide = prompt("wide_plan", lanes=str(state.settings.parallel)) + "\n" if state.is_parallel else ""
+def for_planner(state: State) -> str:
+    text = ""
+    if state.is_parallel:
+        text = prompt("wide_plan", lanes=str(state.settings.parallel)) + "\n"
     if not state.registry.replan:
-        return wide + prompt("plan")
+        return text + prompt("plan")
+    text += prompt("replan", next=str(state.registry.requirements_given + 1))
+    limit = share_of(state.window, 6, most=40_000)
+    parts = {heading: fitted(part, limit, PLAN_PATH) for heading, part in replanning_brief(state).items()}
+    return f"{text}\n\n{sections(parts)}"
+
+
+def for_reviewer(state: State) -> str:
+    """Give only the words of the user and of earlier reviewers, since a builder's would say what to believe."""
+    window = state.window
+    to_judge = fitted(under_review(state), share_of(window, 8), TASK_PATH)
+    task = f"{prompt('review')}\n{to_judge}" if to_judge else prompt("whole_task")
+    changed = one_line(brief_list(_changed_files(state), _MOST_CHANGED_FILES), share_of(window, 2, most=1500))
+    titles_limit = share_of(window, 2, most=3000)
     parts = {
-        heading: fitted(text, share(state, 6, 40_000), PLAN_PATH) for heading, text in replanning_brief(state).items()
+        "Your review": task,
+        "What the user also asked for": clip(_further_requests(state), share_of(window, 8)),
+        "Faults that were to be mended (try these again first)": _faults_to_retry(state, share_of(window, 10)),
+        "Faults that are reported already": clip(_reported_faults(state), titles_limit),
+        "Faults that the user accepts (do not report them)": clip(_accepted_faults(state), titles_limit),
+        "Changed for the task": changed or "No file.",
     }
-    return f"{wide}{prompt('replan', next=str(state.registry.requirements_given + 1))}\n\n{sections(parts)}"
+    return sections(parts)
 
 
 def under_review(state: State) -> str:
-    """The requirements that the reviewer is to judge."""
-    own = state.review.batch.requirements if state.review.batch else ()
-    return requirements.listed(need for need in state.requirements if need.id in own)
+    """List the requirements that the reviewer is to judge."""
+    ids = _ids_under_review(state)
+    return requirements.listed(requirement for requirement in state.requirements if requirement.id in ids)
 
 
-def reviewing(state: State) -> str:
-    """Only the user's words and earlier reviewers': a builder's would say what to believe."""
+def _ids_under_review(state: State) -> set[str]:
+    if not state.review.batch:
+        return set()
+    return set(state.review.batch.requirements)
+
+
+def _further_requests(state: State) -> str:
+    requests = [asked.words for _, asked in state.registry.replans]
+    if not state.requirements:
+        for item in state.registry.instructions:
+            if item.author == "user" and item.completion:
+                requests.append(item.text)
+    return "\n".join(f"- {request}" for request in requests if request)
+
+
+def _faults_to_retry(state: State, limit: int) -> str:
+    ids = _ids_under_review(state)
+    faults = []
+    for finding in state.review.findings:
+        if finding.retried_in == state.review.round and ids.intersection(finding.fault.retry):
+            faults.append(finding.fault)
+    return "\n".join(f"## {fault.title}\n{clip(fault.text, limit // len(faults))}" for fault in faults)
+
+
+def _reported_faults(state: State) -> str:
     review = state.review
-    registry = state.registry
-    own = set(review.batch.requirements if review.batch else ())
-    fixed = [f.fault for f in review.findings if f.retried_in == review.round and own.intersection(f.fault.retry)]
-    known = [f.fault.title for f in review.findings if not f.instruction and f.round == review.round]
-    fates = ((f.fault.title, registry.by_id.get(f.instruction)) for f in review.findings if f.instruction)
-    dropped = [title for title, item in fates if not item or item.status == "skipped"]
-    users = (item for item in registry.instructions if item.author == "user" and item.completion)
-    asked = [*(each.words for _, each in registry.replans), *(() if state.requirements else (i.text for i in users))]
-    changed = dict.fromkeys(path for record in state.history.work() for path in record.commit.paths)
-    listed = fitted(under_review(state), share(state, 8), TASK_PATH)
-    return sections({
-        "Your review": f"{prompt('review')}\n{listed}" if listed else prompt("whole_task"),
-        "What the user also asked for": clip("\n".join(f"- {words}" for words in asked if words), share(state, 8)),
-        "Faults that were to be mended (try these again first)": "\n".join(
-            f"## {fault.title}\n{clip(fault.text, share(state, 10) // len(fixed))}" for fault in fixed
-        ),
-        "Faults that are reported already": clip("; ".join(known), share(state, 2, 3000)),
-        "Faults that the user accepts (do not report them)": clip("; ".join(dropped), share(state, 2, 3000)),
-        "Changed for the task": one_line(brief_list(changed, 30), share(state, 2, 1500)) or "No file.",
-    })  # fmt: skip
+    in_this_round = [finding for finding in review.findings if finding.round == review.round]
+    return "; ".join(finding.fault.title for finding in in_this_round if not finding.instruction)
+
+
+def _accepted_faults(state: State) -> str:
+    """List the faults whose fix the user has deleted or skipped."""
+    titles = []
+    for finding in state.review.findings:
+        if not finding.instruction:
+            continue
+        fix = state.registry.by_id.get(finding.instruction)
+        if not fix or fix.status == "skipped":
+            titles.append(finding.fault.title)
+    return "; ".join(titles)
+
+
+def _changed_files(state: State) -> list[str]:
+    paths = []
+    for record in state.history.work():
+        paths += record.commit.paths
+    return list(dict.fromkeys(paths))
+
+
+def for_builder(state: State) -> str:
+    instruction = state.current
+    assert instruction
+    window = state.window
+    instructions = state.registry.instructions
+    number = state.registry.number_of(instruction.id) or 0
+    # Where instructions name what they wait for, the order of the list is not the order in which they run.
+    has_waits = state.registry.has_waits
+
+    summaries = summaries_of(_built_on(state, instruction))
+    last_summary = ""
+    if summaries:
+        title, last_summary = summaries[-1]
+        if has_waits:
+            last_summary = f"{title}: {last_summary}"
+
+    others_heading = "Other instructions (for other agents)"
+    others = instructions
+    if not has_waits:
+        others_heading = "Later instructions (for other agents)"
+        others = instructions[number:]
+    upcoming = [item for item in others if item.is_open and item is not instruction]
+
+    covered = _covered_requirements(state, instruction, upcoming)
+    parts = {
+        f"Your instruction ({number} of {len(instructions)})": _title_and_text(instruction),
+        "Requirements it covers": fitted(covered, share_of(window, 6), TASK_PATH),
+        "The user wants it run again": clip(_earlier_attempt(instruction), share_of(window, 3, most=2000)),
+        "Last summary": fitted(last_summary, share_of(window, 6, most=6000), SUMMARIES_PATH),
+        "Earlier summaries": digest(summaries[:-1], share_of(window, 4, most=4000)),
+        others_heading: _first_titles(upcoming),
+    }
+    if state.lane and upcoming:
+        parts["At the same time"] = prompt("beside_others")
+    if state.lane and state.start.domain.commands:
+        parts["Your files"] = prompt("in_a_copy")
+    return sections(parts)
 
 
 def _built_on(state: State, instruction: Instruction) -> list[Instruction]:
-    """The instructions whose work its files may have. Those that it waited for come last."""
+    """Return the instructions whose work this one's files may have. Those that it waited for come last."""
     registry = state.registry
     if not registry.has_waits:
-        return registry.instructions[: (registry.number_of(instruction.id) or 1) - 1]
-    known = dict.fromkeys(registry.completed[: state.lane.known_completions if state.lane else None])
+        number = registry.number_of(instruction.id) or 1
+        return registry.instructions[: number - 1]
+    completed = registry.completed
+    if state.lane:
+        completed = completed[: state.lane.known_completions]
+    others = [registry.by_id[other] for other in dict.fromkeys(completed) if other != instruction.id]
     awaited = {item.id for item in registry.waits_of(instruction)}
-    return [registry.by_id[name] for name in sorted(known, key=awaited.__contains__) if name != instruction.id]
+    return sorted(others, key=lambda item: item.id in awaited)
 
 
-def assignment(state: State) -> str:
-    instruction = state.current
-    assert instruction
-    number = state.registry.number_of(instruction.id) or 0
-    earlier = [(item.title, item.completion.summary) for item in _built_on(state, instruction) if item.completion]
-    is_own_start = instruction.text.startswith(instruction.title.removesuffix("…"))  # a cut-off title misleads
-    wording = instruction.text if is_own_start else f"{instruction.title}\n\n{instruction.text}"
-    is_wide = state.registry.has_waits
-    last = "" if not earlier else ": ".join(earlier[-1]) if is_wide else earlier[-1][1]
-    others = state.registry.instructions[0 if is_wide else number :]
-    later = [item for item in others if item.is_open and item is not instruction]
-    shared = {name: item.title for item in reversed(later) for name in item.covers}
-    covered = [
-        replace(need, text=f'{need.text} (shared with "{one_line(shared[need.id], 40)}")')
-        if need.id in shared
-        else need
-        for need in state.requirements
-        if need.id in instruction.covers
-    ]
-    coming = [f"{item.id} {one_line(item.title, 60)}" for item in later[:6]]
-    if len(later) > 6:
-        coming.append("…")
-    again = (
-        f"You ran this instruction before, and said: {instruction.completion.summary}" if instruction.completion else ""
-    )
-    return sections({
-        f"Your instruction ({number} of {len(state.registry.instructions)})": wording,
-        "Requirements it covers": fitted(requirements.listed(covered), share(state, 6), TASK_PATH),
-        "The user wants it run again": clip(again, share(state, 3, 2000)),
-        "Last summary": fitted(last, share(state, 6, 6000), SUMMARIES_PATH),
-        "Earlier summaries": digest(earlier[:-1], share(state, 4, 4000)),
-        f"{'Other' if is_wide else 'Later'} instructions (for other agents)": "; ".join(coming),
-        "At the same time": prompt("beside_others") if state.lane and later else "",
-        "Your files": prompt("in_a_copy") if state.lane and state.start.domain.commands else "",
-    })  # fmt: skip
+def _title_and_text(instruction: Instruction) -> str:
+    # A title that is only the start of the text is left out, since a cut-off one misleads.
+    if instruction.text.startswith(instruction.title.removesuffix("…")):
+        return instruction.text
+    return f"{instruction.title}\n\n{instruction.text}"
+
+
+def _covered_requirements(state: State, instruction: Instruction, upcoming: list[Instruction]) -> str:
+    """List the instruction's requirements, each with the first upcoming instruction that also covers it."""
+    shared_with: dict[str, str] = {}
+    for item in upcoming:
+        for requirement_id in item.covers:
+            shared_with.setdefault(requirement_id, item.title)
+    covered = []
+    for requirement in state.requirements:
+        if requirement.id not in instruction.covers:
+            continue
+        if requirement.id in shared_with:
+            title = one_line(shared_with[requirement.id], 40)
+            requirement = replace(requirement, text=f'{requirement.text} (shared with "{title}")')
+        covered.append(requirement)
+    return requirements.listed(covered)
+
+
+def _earlier_attempt(instruction: Instruction) -> str:
+    if not instruction.completion:
+        return ""
+    return f"You ran this instruction before, and said: {instruction.completion.summary}"
+
+
+def _first_titles(instructions: list[Instruction]) -> str:
+    titles = [f"{item.id} {one_line(item.title, 60)}" for item in instructions[:_MOST_UPCOMING]]
+    if len(instructions) > _MOST_UPCOMING:
+        titles.append("…")
+    return "; ".join(titles)
+
+
+def summaries_of(instructions: list[Instruction]) -> list[tuple[str, str]]:
+    """Return the title and the summary of each instruction that is completed."""
+    return [(item.title, item.completion.summary) for item in instructions if item.completion]
 
 
 def digest(summaries: list[tuple[str, str]], limit: int) -> str:
-    """The first, which lays the ground, and the latest. The short ones leave their room to the long."""
-    chosen = summaries if len(summaries) <= _DIGESTED else [summaries[0], *summaries[1 - _DIGESTED :]]
+    """Shorten the first summary, which lays the ground, and the latest ones, to about `limit` characters in all."""
+    chosen = summaries
+    if len(summaries) > _MOST_DIGESTED:
+        chosen = [summaries[0], *summaries[1 - _MOST_DIGESTED :]]
     lines = [" ".join(f"- {shorten(title, 50)}: {summary}".split()) for title, summary in chosen]
-    each = limit
-    for left, length in zip(range(len(lines), 0, -1), sorted(map(len, lines)), strict=True):
-        each = limit // left
-        if length > each:
+    width = _fair_width(lines, limit)
+    # The slice spares textwrap from working through all of a long summary.
+    shown = [textwrap.shorten(line[: width * 2], width, placeholder=" …") for line in lines]
+    if len(chosen) < len(summaries) or any(len(line) > width for line in lines):
+        shown.append(f'(read_file "{SUMMARIES_PATH}" has them all, in full.)')
+    return "\n".join(shown)
+
+
+def _fair_width(lines: list[str], limit: int) -> int:
+    """Return how long each line may be, if the short ones leave their room to the long."""
+    width = limit
+    room = limit
+    for index, length in enumerate(sorted(map(len, lines))):
+        width = room // (len(lines) - index)
+        if length > width:
             break
-        limit -= length
-    is_whole = len(chosen) == len(summaries) and all(len(line) <= each for line in lines)
-    pointer = [] if is_whole else [f'(read_file "{SUMMARIES_PATH}" has them all, in full.)']
-    return "\n".join([*(textwrap.shorten(line[: each * 2], each, placeholder=" …") for line in lines), *pointer])
+        room -= length
+    return width

@@ -9,21 +9,29 @@ from l2mac_tui.llm.protocol import Json, Request, Terms
 from l2mac_tui.recording.tokens import BYTES_PER_TOKEN
 
 SUMMARY_TOKENS = 600  # the least room in which a summary can be asked for and given
-_MOST_KEPT_FREE = 32_000
-_LONG_REPLY = 64_000
+MARGIN = 64  # tokens that a reply leaves free
+_MOST_TOKENS_KEPT_FREE = 32_000
+_LONG_REPLY_TOKENS = 64_000
+_TOKENS_PER_PENDING_CALL = 100
+_LEAST_PART_OF_ESTIMATE = 0.6
 _LARGEST_RESULT_BYTES = 40_000
 _SMALLEST_RESULT_BYTES = 900
 _ALWAYS_READ_BYTES = 2000
-MARGIN = 64
+_SUBJECT_ARGUMENTS = ("pattern", "path", "command", "question", "summary", "reason")
 
 
 def size(agent: Agent) -> int:
-    """Tokens: the server's last count plus an estimate of what came after."""
-    counted = estimated = agent.started.tokens
+    """Return the tokens in the window: the server's last count, plus an estimate of what came after."""
+    counted = agent.started.tokens
+    estimated = agent.started.tokens
     for message in agent.messages:
         estimated += message.tokens
-        counted = message.total if isinstance(message, ev.Replied) and message.total else counted + message.tokens
-    return max(counted, int(estimated * 0.6))  # some servers drop the excess silently, and count only the rest
+        if isinstance(message, ev.Replied) and message.total:
+            counted = message.total
+        else:
+            counted += message.tokens
+    # Some servers drop the excess silently, and count only the rest.
+    return max(counted, int(estimated * _LEAST_PART_OF_ESTIMATE))
 
 
 def room(agent: Agent) -> int:
@@ -31,11 +39,12 @@ def room(agent: Agent) -> int:
 
 
 def usable(window: int) -> int:
-    """Past this many tokens an agent hands over."""
-    return window - min(window // 5, _MOST_KEPT_FREE)
+    """Return the number of tokens past which an agent hands over."""
+    return window - min(window // 5, _MOST_TOKENS_KEPT_FREE)
 
 
 def working_room(agent: Agent) -> int:
+    """Return how many more tokens fit before the agent hands over."""
     return usable(agent.started.window) - size(agent)
 
 
@@ -44,30 +53,42 @@ def is_full(agent: Agent) -> bool:
 
 
 def uncrowding_bytes(agent: Agent) -> int:
-    """How much can be read at once and still leave room to use it."""
+    """Return how much the agent can read at once and still have room to use it."""
     return max(int(working_room(agent) / 2 * BYTES_PER_TOKEN), _ALWAYS_READ_BYTES)
 
 
 def result_bytes(agent: Agent) -> int:
-    """How long the next tool result may be."""
-    tokens = min(agent.started.window // 4, room(agent) - SUMMARY_TOKENS - 100 * len(agent.pending))
-    return max(min(int(tokens * BYTES_PER_TOKEN), _LARGEST_RESULT_BYTES), _SMALLEST_RESULT_BYTES)
+    """Return how long the next tool result may be."""
+    reserved = SUMMARY_TOKENS + _TOKENS_PER_PENDING_CALL * len(agent.pending)
+    tokens = min(agent.started.window // 4, room(agent) - reserved)
+    limit = min(int(tokens * BYTES_PER_TOKEN), _LARGEST_RESULT_BYTES)
+    return max(limit, _SMALLEST_RESULT_BYTES)
 
 
 def reply_room(agent: Agent) -> int:
-    """Thinking counts too. Where the model's limit is not stated, a server that has a lower one names it."""
-    longest = agent.model.max_output or (_LONG_REPLY if agent.started.window >= 2 * _LONG_REPLY else _LONG_REPLY // 2)
+    """Return how many tokens the next reply may have, thinking included."""
+    # Where the model's limit is not stated, a guess will do: a server that has a lower one names it.
+    if agent.model.max_output:
+        longest = agent.model.max_output
+    elif agent.started.window >= 2 * _LONG_REPLY_TOKENS:
+        longest = _LONG_REPLY_TOKENS
+    else:
+        longest = _LONG_REPLY_TOKENS // 2
     return max(min(longest, room(agent) - MARGIN), MARGIN)
 
 
 def unsent(agent: Agent) -> int:
-    """Tokens that no request has held yet."""
-    replies = [index for index, message in enumerate(agent.messages) if isinstance(message, ev.Replied)]
-    return sum(message.tokens for message in agent.messages[replies[-1] :]) if replies else size(agent)
+    """Return the number of tokens that no request has held yet."""
+    tokens = 0
+    for message in reversed(agent.messages):
+        tokens += message.tokens
+        if isinstance(message, ev.Replied):
+            return tokens
+    return size(agent)
 
 
 def request(blobs: Blobs, agent: Agent, terms: Terms, upto: int | None = None) -> Request:
-    """Made of the agent's first `upto` messages."""
+    """Make a request of the agent's first `upto` messages, or of them all."""
     preamble = blobs.get(agent.started.preamble)
     messages = _conversation(blobs, agent.messages[:upto])
     return Request(agent.model, preamble["system"], preamble["tools"], messages, *terms, effort=agent.started.effort)
@@ -91,20 +112,31 @@ def blocks_of(blobs: Blobs, message: ev.Message) -> list[Json]:
             return [{"type": "text", "text": blobs.get(message.text)}]
         case ev.CallEnded():
             result = {"type": "tool_result", "tool_use_id": message.call.id, "content": blobs.get(message.text)}
-            return [result if message.ok else {**result, "is_error": True}]
+            if not message.ok:
+                result["is_error"] = True
+            return [result]
         case ev.Replied():
-            return blobs.get(message.content) if message.content else []
+            if not message.content:
+                return []
+            blocks: list[Json] = blobs.get(message.content)
+            return blocks
 
 
 def arguments_of(blobs: Blobs, agent: Agent, call: ev.Call) -> Json:
-    reply = next(m for m in reversed(agent.messages) if isinstance(m, ev.Replied) and call in m.calls)
-    arguments: Json = next(block["input"] for block in blocks_of(blobs, reply) if block.get("id") == call.id)
-    return arguments
+    for message in reversed(agent.messages):
+        if isinstance(message, ev.Replied) and call in message.calls:
+            for block in blocks_of(blobs, message):
+                if block.get("id") == call.id:
+                    arguments: Json = block["input"]
+                    return arguments
+    raise LookupError(f"The agent made no call {call.id}.")
 
 
 def subject_of(arguments: Json) -> str:
-    """The argument that says most about a call."""
+    """Return the argument that says most about a call."""
     if "path" in arguments and "to" in arguments:
         return f"{arguments['path']} to {arguments['to']}"
-    telling = ("pattern", "path", "command", "question", "summary", "reason")
-    return next((str(arguments[name]) for name in telling if name in arguments), "")
+    for name in _SUBJECT_ARGUMENTS:
+        if name in arguments:
+            return str(arguments[name])
+    return ""

@@ -2,7 +2,7 @@
 
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state.run_state import Agent
+from l2mac_tui.journal.state.run_state import Agent, State
 from l2mac_tui.prompting import context_window
 from l2mac_tui.prompting.pages import share
 from l2mac_tui.prompting.roles import ROLES
@@ -10,38 +10,60 @@ from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.run import Run
 from l2mac_tui.text import brief_list, clip, one_line
 
+_BYTES_PER_WORD = 8
+_TOKENS_OF_ROOM_PER_WORD = 3
+_MOST_CALLS_SHOWN = 6
+_MOST_FILES_SHOWN = 12
+
+
+def _summary_bytes(state: State) -> int:
+    return share(state, 7, most=12_000)
+
 
 def ask_for_summary(run: Run, agent: Agent) -> ev.ControlMessage:
-    words = min(share(run.state, 7, 12_000) // 8, context_window.room(agent) // 3)
-    text = prompt(ROLES[agent.started.role].summarise, words=str(words))
-    return ev.ControlMessage("summarise", *put_text(run.journal, text), agent.notes)
+    words_passed_on = _summary_bytes(run.state) // _BYTES_PER_WORD
+    words_that_fit = context_window.room(agent) // _TOKENS_OF_ROOM_PER_WORD
+    text = prompt(ROLES[agent.started.role].summarise, words=str(min(words_passed_on, words_that_fit)))
+    blob, tokens = put_text(run.journal, text)
+    return ev.ControlMessage("summarise", blob, tokens, notes=agent.notes)
 
 
 def progress_of(run: Run, agent: Agent) -> ev.Blob | None:
-    """The summary that the agent gave or, failing that, the one that it was given."""
-    last = next((message for message in reversed(agent.messages) if not isinstance(message, ev.CallEnded)), None)
-    if agent.summarising and isinstance(last, ev.Replied):
-        words = "\n".join(
-            block["text"] for block in context_window.blocks_of(run.journal, last) if block["type"] == "text"
-        )
-        if words:
-            return put_text(run.journal, words)[0]
+    """Return the summary that the agent gave or, failing that, the one that it was given."""
+    messages = [message for message in agent.messages if not isinstance(message, ev.CallEnded)]
+    if agent.summarising and messages and isinstance(messages[-1], ev.Replied):
+        blocks = context_window.blocks_of(run.journal, messages[-1])
+        summary = "\n".join(block["text"] for block in blocks if block["type"] == "text")
+        if summary:
+            blob, _ = put_text(run.journal, summary)
+            return blob
     return agent.started.progress
 
 
 def restart_note(run: Run, agent: Agent, reason: ev.StartReason, progress: ev.Blob | None) -> str:
+    """Tell the next agent how far this one came."""
     state = run.state
-    owner = agent.started.instruction
-    lines = [prompt("edited" if reason == "edited" else ROLES[agent.started.role].restarted)]
+    prompt_name = "edited" if reason == "edited" else ROLES[agent.started.role].restarted
+    lines = [prompt(prompt_name)]
     if progress:
-        lines.append(prompt("handed_over", note=clip(run.journal.get(progress), share(state, 7, 12_000))))
-    if files := state.history.files_of(owner) if owner else []:
-        lines.append(f"Files changed for this instruction, latest first: {brief_list(files[::-1], 12)}")
+        summary = clip(run.journal.get(progress), _summary_bytes(state))
+        lines.append(prompt("handed_over", note=summary))
+    if agent.started.instruction:
+        files = state.history.files_of(agent.started.instruction)[::-1]
+        if files:
+            lines.append(f"Files changed for this instruction, latest first: {brief_list(files, _MOST_FILES_SHOWN)}")
+
     results = [message for message in agent.messages if isinstance(message, ev.CallEnded)]
-    if results and (progress is None or progress == agent.started.progress):
-        made = [(r.call.name, context_window.arguments_of(run.journal, agent, r.call)) for r in results[-6:]]
-        calls = [f"{name} {one_line(context_window.subject_of(arguments), 60)}" for name, arguments in made]
+    gave_summary = progress is not None and progress != agent.started.progress
+    if results and not gave_summary:
+        calls = [_describe_call(run, agent, result.call) for result in results[-_MOST_CALLS_SHOWN:]]
         lines.append(f"Last calls: {'; '.join(calls)}")
     if results and not results[-1].ok and reason != "edited":
-        lines.append(f"The last call failed: {clip(run.journal.get(results[-1].text), share(state, 3, 3000))}")
+        error = clip(run.journal.get(results[-1].text), share(state, 3, most=3000))
+        lines.append(f"The last call failed: {error}")
     return "\n".join(lines)
+
+
+def _describe_call(run: Run, agent: Agent, call: ev.Call) -> str:
+    arguments = context_window.arguments_of(run.journal, agent, call)
+    return f"{call.name} {one_line(context_window.subject_of(arguments), 60)}"

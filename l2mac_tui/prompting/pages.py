@@ -1,6 +1,6 @@
 """Long texts that an agent is given a part of, and can read whole by name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 from l2mac_tui.journal import events as ev
@@ -16,6 +16,7 @@ NOTES_PATH = ":notes"
 SUMMARIES_PATH = ":summaries"
 PLAN_PATH = ":plan"
 CONFLICTS_PATH = ":conflicts"
+_LARGEST_SHARE_BYTES = 1_000_000
 
 
 def output_path(whole: ev.Blob) -> str:
@@ -23,31 +24,54 @@ def output_path(whole: ev.Blob) -> str:
 
 
 def pages(state: State, blobs: Blobs) -> dict[str, Callable[[], str]]:
-    """What read_file offers besides files: the whole of anything that a briefing or a result may have shortened."""
-    agents = state.agents[state.position.agent.started.job] if state.position.agent else []
-    results = (message for agent in agents for message in agent.messages if isinstance(message, ev.CallEnded))
-    finished = (f"## {i.title}\n{i.completion.summary}" for i in state.registry.instructions if i.completion)
-    return {
-        **{output_path(result.whole): partial(blobs.get, result.whole) for result in results if result.whole},
-        TASK_PATH: lambda: full_task(state),
-        NOTES_PATH: lambda: all_notes(state.notes_for("planner" if state.planning else "builder")),
-        **({} if state.reviewing else {SUMMARIES_PATH: lambda: "\n\n".join(finished)}),
-        **({CONFLICTS_PATH: lambda: all_conflicts(state)} if state.conflicts else {}),
-        **({PLAN_PATH: lambda: sections(replanning_brief(state))} if state.registry.replan else {}),
-    }
+    """Return what read_file offers besides files: all of any text that a briefing or a result may have shortened."""
+    offered: dict[str, Callable[[], str]] = {}
+    for output in _whole_outputs(state):
+        offered[output_path(output)] = partial(blobs.get, output)
+    offered[TASK_PATH] = lambda: full_task(state)
+    offered[NOTES_PATH] = lambda: all_notes(state.notes_for("planner" if state.planning else "builder"))
+    if not state.reviewing:
+        offered[SUMMARIES_PATH] = lambda: _all_summaries(state)
+    if state.conflicts:
+        offered[CONFLICTS_PATH] = lambda: all_conflicts(state)
+    if state.registry.replan:
+        offered[PLAN_PATH] = lambda: sections(replanning_brief(state))
+    return offered
+
+
+def _whole_outputs(state: State) -> Iterator[ev.Blob]:
+    """Yield the outputs that were shortened for the current agent, or for those before it on the same job."""
+    if not state.position.agent:
+        return
+    for agent in state.agents[state.position.agent.started.job]:
+        for message in agent.messages:
+            if isinstance(message, ev.CallEnded) and message.whole:
+                yield message.whole
 
 
 def full_task(state: State) -> str:
     task, others = requirements.with_ids(state.task, state.requirements)
-    return f"{task}\n\nRequirements:\n{requirements.listed(others)}" if others else task
+    if not others:
+        return task
+    return f"{task}\n\nRequirements:\n{requirements.listed(others)}"
 
 
 def all_notes(notes: Mapping[int, ev.Noted]) -> str:
-    def line(note: ev.Noted) -> str:
-        by = f" by one of the agents ({note.asked_by})" if note.asked_by else ""
-        return f"- Asked{by}: {note.question}\n  Answer: {note.text}" if note.question else f"- {note.text}"
+    return "\n".join(_note_as_item(note) for note in notes.values())
 
-    return "\n".join(map(line, notes.values()))
+
+def _note_as_item(note: ev.Noted) -> str:
+    if not note.question:
+        return f"- {note.text}"
+    asked = "Asked"
+    if note.asked_by:
+        asked += f" by one of the agents ({note.asked_by})"
+    return f"- {asked}: {note.question}\n  Answer: {note.text}"
+
+
+def _all_summaries(state: State) -> str:
+    instructions = state.registry.instructions
+    return "\n\n".join(f"## {item.title}\n{item.completion.summary}" for item in instructions if item.completion)
 
 
 def all_conflicts(state: State) -> str:
@@ -55,44 +79,70 @@ def all_conflicts(state: State) -> str:
 
 
 def replanning_brief(state: State) -> dict[str, str]:
-    """What the planner needs in order to plan again, by heading."""
+    """Return what the planner needs in order to plan again, by heading."""
     registry = state.registry
-    going = {item.id for item in state.registry.replaceable()}
-
-    def entry(item: Instruction, text: str) -> str:
-        covers = f" (covers {', '.join(item.covers)})" if item.covers else ""
-        files = state.history.files_of(item.id) if item.is_open else ()
-        return f"## {item.title}{covers}\n{text}" + (f"\nAlready begun, in {brief_list(files)}." if files else "")
-
-    words = [asked.words or "(The user changed the task.)" for _, asked in registry.replans]
-    done = (entry(item, item.completion.summary) for item in registry.instructions if item.completion)
-    pending = [item for item in registry.instructions if item.is_open]
+    replaceable = {item.id for item in registry.replaceable()}
+    done = []
+    to_replace = []
+    staying = []
+    for item in registry.instructions:
+        if item.completion:
+            done.append(_plan_entry(state, item, item.completion.summary))
+        if item.id in replaceable:
+            to_replace.append(_plan_entry(state, item, item.text))
+        elif item.is_open:
+            staying.append(_plan_entry(state, item, item.text))
+    requests = [asked.words or "(The user changed the task.)" for _, asked in registry.replans]
     return {
-        "What the user wants now": words[-1] if words else "",
-        "What the user asked for earlier": "\n\n".join(words[:-1]),
+        "What the user wants now": requests[-1] if requests else "",
+        "What the user asked for earlier": "\n\n".join(requests[:-1]),
         "Done already": "\n".join(done),
-        "To be replaced": "\n".join(entry(item, item.text) for item in pending if item.id in going) or "Nothing.",
-        "Staying, since the user wrote them": "\n".join(entry(i, i.text) for i in pending if i.id not in going),
+        "To be replaced": "\n".join(to_replace) or "Nothing.",
+        "Staying, since the user wrote them": "\n".join(staying),
     }
 
 
-def share(state: State, percent: float, most: int = 1_000_000) -> int:
-    """A part of the window, in bytes."""
-    return min(int(state.window * BYTES_PER_TOKEN * percent / 100), most)
+def _plan_entry(state: State, instruction: Instruction, text: str) -> str:
+    heading = f"## {instruction.title}"
+    if instruction.covers:
+        heading += f" (covers {', '.join(instruction.covers)})"
+    lines = [heading, text]
+    if instruction.is_open:
+        files = state.history.files_of(instruction.id)
+        if files:
+            lines.append(f"Already begun, in {brief_list(files)}.")
+    return "\n".join(lines)
+
+
+def share(state: State, percent: float, most: int = _LARGEST_SHARE_BYTES) -> int:
+    """Return a part of the current window, in bytes.
+
+    `state.window` searches the program for the current instruction. For several shares, read it once for `share_of`.
+    """
+    return share_of(state.window, percent, most)
+
+
+def share_of(window: int, percent: float, most: int = _LARGEST_SHARE_BYTES) -> int:
+    """Return a part of a window of this many tokens, in bytes."""
+    return min(int(window * BYTES_PER_TOKEN * percent / 100), most)
 
 
 def fitted(text: str, limit: int, path: str) -> str:
-    """Its start and its end, and how to read what is between them."""
-    if len((text := sendable(text)).encode()) <= limit:
+    """Cut a text of over `limit` bytes to its start and its end, and say how to read the rest at `path`."""
+    text = sendable(text)
+    if len(text.encode()) <= limit:
         return text
     lines = text.split("\n")
     head = list(lines_within(lines, limit // 2))
-    tail = list(lines_within(reversed(lines), limit // 2))[::-1]
+    tail = list(lines_within(reversed(lines), limit // 2))
+    tail.reverse()
     if sum(map(len, head + tail)) < limit // 3:  # the lines are too long to cut between
         return f'{clip(text, limit)}\n(read_file "{path}" has all of it.)'
-    gap = f'[… {len(lines) - len(head) - len(tail):,} lines left out: read_file "{path}" with offset {len(head) + 1}]'
+    left_out = len(lines) - len(head) - len(tail)
+    gap = f'[… {left_out:,} lines left out: read_file "{path}" with offset {len(head) + 1}]'
     return "\n".join([*head, gap, *tail])
 
 
 def sections(parts: Mapping[str, str]) -> str:
+    """Put each text under its heading. Empty ones are left out."""
     return "\n\n".join(f"# {heading}\n{text}" for heading, text in parts.items() if text)

@@ -1,94 +1,60 @@
-"""Which files of the store an instruction is about."""
+"""Ranks the store's source files by how much they have to do with an instruction.
 
-import posixpath
+This runs for every agent, over every file. So what a path alone tells is worked out once and cached, and only the
+files that some clue points to are scored.
+"""
+
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from operator import attrgetter
 
+from l2mac_tui.prompting.mentions import READ_CHARACTERS
 from l2mac_tui.store.reading.outlines import SOURCE_SUFFIXES
 
-_MOST_NAMED = 40
-_MOST_IDENTIFIERS = 30
-_READ_CHARACTERS = 40_000
-_PATH = re.compile(r"[\w@.+/\\\[\]-]++")
 _WORD = re.compile(r"[A-Z]?[a-z]{2,}+|[A-Z]{3,}+(?![a-z])")
-_IDENTIFIER = re.compile(r"(`?)\b([A-Za-z_]\w{2,80}+)\b(\(?)", re.ASCII)
 _IMPORT = re.compile(
     r"^[ \t]*+(?:import|from|use|mod|using|#include|require\w*+|\} from)\b.*|\brequire\(.*", re.MULTILINE
 )
 _TEST = re.compile(r"[._](test|spec)\.|(^|/)test_")
 _MINOR = re.compile(r"(^|/)(tests?|__tests__|spec|docs?|examples?|vendor|third_party|migrations)/")
-_SAY_NOTHING = {"test", "spec", "src", "lib", "the", "and", "for", "with"}
+_COMMON_WORDS = {"test", "spec", "src", "lib", "the", "and", "for", "with"}
 _PACKAGE_FILES = ("__init__", "index", "mod")
-_DEFINES = 10
-_IMPORTED = 8
-_USUAL = 5
+
+# The weight of each kind of clue.
+_DEFINES_IDENTIFIER = 10
+_IMPORTED_BY_GIVEN = 8
+_IMPORTED_LATELY = 5
 _WORD_IN_NAME = 4
 _WORD_IN_FOLDER = 2
-_BESIDE = 1
+_BESIDE_GIVEN = 1
+
+_MINOR_FACTOR = 0.5
+_LEAST_RELATED_SCORE = 1
+
+_Clue = tuple[int, str]  # its weight, and the name or word that it comes from
 
 
-def _mentions(text: str) -> list[str]:
-    text = text[:_READ_CHARACTERS]
-    odd = (word.strip("`'\",;:()*") for word in text.split() if "/" in word)  # such as app/(shop)/$id.tsx
-    words = (word.replace("\\", "/").rstrip(".").removeprefix("./") for word in (*odd, *_PATH.findall(text)))
-    bare = (word[1:].split("]")[0] if word.startswith("[") and "]/" not in word else word for word in words)
-    return list(dict.fromkeys(bare))
+@dataclass(slots=True)
+class _Folder:
+    path: str
+    name: str
+    words: tuple[str, ...]
+    is_minor: bool  # it holds tests, docs, examples or the like
 
 
-def named_files(text: str, files: Collection[str]) -> list[str]:
-    """Those that it names by path, by an end of the path that no other file has, or as a Python module."""
-    quoted = [span for span in re.findall(r"`([^`\n]{1,300}+)`", text[:_READ_CHARACTERS]) if span in files]
-    for span in quoted:  # `my notes.md` does not name notes.md
-        text = text.replace(f"`{span}`", "") if " " in span else text
-    mentions = [word for word in _mentions(text) if "." in word or "/" in word or word.endswith("file")]
-    endings = {word: [word, f"{word.replace('.', '/')}.py"] for word in mentions}
-    by_name: dict[str, list[str]] = {posixpath.basename(ending): [] for each in endings.values() for ending in each}
-    for path in files if by_name else ():
-        if (alike := by_name.get(path.rpartition("/")[2])) is not None:
-            alike.append(path)
-    named = quoted
-    for ending in (ending for each in endings.values() for ending in each):
-        found = (
-            [ending]
-            if ending in files
-            else [p for p in by_name[posixpath.basename(ending)] if p.endswith(f"/{ending}")]
-        )
-        named += found if len(found) == 1 else []
-    return list(dict.fromkeys(named))[:_MOST_NAMED]
-
-
-def folders_concerned(text: str, paths: Iterable[str]) -> list[str]:
-    """Above these paths and those in the text, which need not exist yet. The outermost come first."""
-    folders: set[str] = set()
-    for path in (*paths, *(f"{word}/" for word in _mentions(text) if "/" in word)):
-        parts = path.split("/")[:-1][:20]
-        folders.update("/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
-    return sorted(folders, key=lambda folder: (folder.count("/"), folder))
-
-
-def identifiers(text: str) -> list[str]:
-    """Words that are written as code."""
-    found = (
-        name
-        for tick, name, bracket in _IDENTIFIER.findall(text[:_READ_CHARACTERS])
-        if tick or bracket or "_" in name or re.search("[a-z][A-Z]", name)
-    )
-    return list(dict.fromkeys(found))[:_MOST_IDENTIFIERS]
-
-
-def _words(text: str) -> set[str]:
-    return {word.lower().removesuffix("s") for word in _WORD.findall(text)}
-
-
-@lru_cache(maxsize=50_000)
-def _words_of_name(name: str) -> frozenset[str]:
-    return frozenset(_words(name))
-
-
-def _imports(texts: Iterable[str]) -> set[str]:
-    return {name for text in texts for line in _IMPORT.findall(text) for name in re.findall(r"[\w-]+", line)}
+@dataclass(slots=True)
+class _SourceFile:
+    path: str
+    folder: _Folder
+    stem: str
+    module: str  # the name by which other files import it
+    words: tuple[str, ...]  # of its stem
+    depth: int
+    is_conftest: bool
+    comes_last: bool  # among the unrelated files
 
 
 def ranked(
@@ -97,52 +63,116 @@ def ranked(
     given: Mapping[str, str],
     definers: Mapping[str, set[str]],
     recent: Sequence[str],
-    lately: Sequence[str],
+    latest_code: Sequence[str],
 ) -> tuple[list[str], list[str]]:
-    """The source files that have to do with the text or with the files given, best first; and the others.
+    """Return the source files that have to do with the text or the given files, and the others. Both are best first.
 
-    `lately` has the code that was written last: the next is likely to import what that does.
+    `given` has the text of the files that the agent gets anyway, and `definers` has the files that define each
+    identifier in the text. `recent` has the paths that were changed last, latest first. `latest_code` has the code
+    that was written last, since the next is likely to import what that does.
     """
-    sources = [
-        path for path in files if path.endswith(SOURCE_SUFFIXES) and path not in given and not _TEST.search(path)
-    ]
-    words = _words(text[:_READ_CHARACTERS]) - _SAY_NOTHING
-    imported = _imports(given.values())
-    usual = _imports(lately)
-    near = {path.rpartition("/")[0] for path in given}
-    # A clue is worth less the more files it points to.
-    pointed = defaultdict(list, {(_DEFINES, name): list(paths) for name, paths in definers.items()})
-    for path in sources:
-        folder, _, name = path.rpartition("/")
-        stem = name.partition(".")[0]
-        parent = folder.rpartition("/")[2]
-        module = parent if stem in _PACKAGE_FILES or name.endswith(".go") else stem
-        if module in imported:
-            is_surely = folder in near or (module == stem and parent in imported)
-            pointed[_IMPORTED, path if is_surely else module].append(path)
-        elif module in usual or (name == "conftest.py" and recent):
-            pointed[_USUAL, module].append(path)
-        for weight, part in ((_WORD_IN_NAME, stem), (_WORD_IN_FOLDER, folder)):
-            for word in _words_of_name(part) & words:
-                pointed[weight, word].append(path)
-        if folder in near:
-            pointed[_BESIDE, folder].append(path)
+    sources = [source for source in map(_source_file, files) if source and source.path not in given]
+    clues = {(_DEFINES_IDENTIFIER, name): list(paths) for name, paths in definers.items()}
+    clues |= _clues_from_paths(sources, text, given, latest_code, has_changes=bool(recent))
+    scores = _scores(clues)
+    recency = {path: len(recent) - index for index, path in enumerate(recent)}
+
+    related: dict[str, float] = {}
+    weakly_related = []
+    unrelated = []
+    for source in sources:
+        score = scores.get(source.path, 0)
+        if source.folder.is_minor:
+            score *= _MINOR_FACTOR
+        if score >= _LEAST_RELATED_SCORE:
+            related[source.path] = score
+        elif score or source.path in recency:
+            weakly_related.append(source)
+        else:
+            unrelated.append(source)
+
+    # The unrelated files are nearly all, and sorting them apart spares making a key of several parts for each.
+    weakly_related.sort(key=lambda source: (-scores.get(source.path, 0), -recency.get(source.path, 0), source.depth))
+    unrelated.sort(key=attrgetter("depth"))
+    others = sorted(weakly_related + unrelated, key=attrgetter("comes_last"))
+    return sorted(related, key=lambda path: -related[path]), [source.path for source in others]
+
+
+def _clues_from_paths(
+    sources: list[_SourceFile], text: str, given: Mapping[str, str], latest_code: Sequence[str], *, has_changes: bool
+) -> dict[_Clue, list[str]]:
+    """Return the files that each clue points to."""
+    words = set(_words_in(text[:READ_CHARACTERS])) - _COMMON_WORDS
+    imported = _imported_names(given.values())
+    imported_lately = _imported_names(latest_code)
+    given_folders = {path.rpartition("/")[0] for path in given}
+
+    clues: defaultdict[_Clue, list[str]] = defaultdict(list)
+    for source in sources:
+        folder = source.folder
+        if source.module in imported:
+            # Many files may have the module's name. One whose folder fits too gets a clue to itself.
+            is_certain = folder.path in given_folders or (source.module == source.stem and folder.name in imported)
+            name = source.path if is_certain else source.module
+            clues[_IMPORTED_BY_GIVEN, name].append(source.path)
+        elif source.module in imported_lately or (source.is_conftest and has_changes):
+            clues[_IMPORTED_LATELY, source.module].append(source.path)
+        for word in source.words:
+            if word in words:
+                clues[_WORD_IN_NAME, word].append(source.path)
+        for word in folder.words:
+            if word in words:
+                clues[_WORD_IN_FOLDER, word].append(source.path)
+        if folder.path in given_folders:
+            clues[_BESIDE_GIVEN, folder.path].append(source.path)
+    return clues
+
+
+def _scores(clues: Mapping[_Clue, list[str]]) -> dict[str, float]:
+    """Add up the clues for each file. A clue is worth less the more files it points to."""
     scores: defaultdict[str, float] = defaultdict(float)
-    for (weight, _), paths in pointed.items():
+    for (weight, _), paths in clues.items():
         for path in paths:
             scores[path] += weight / len(paths) ** 0.5
-    age = {path: len(recent) - number for number, path in enumerate(recent)}
-    minor = set(filter(_MINOR.search, sources))
-    related = [path for path in sources if scores.get(path, 0) >= (2 if path in minor else 1)]
-    related.sort(key=lambda path: -scores[path] * (0.5 if path in minor else 1))
-    chosen = set(related)
-    others = [path for path in sources if path not in chosen]
-    others.sort(
-        key=lambda path: (
-            path in minor and "conftest" not in path,
-            -scores.get(path, 0),
-            -age.get(path, 0),
-            path.count("/"),
-        )
+    return scores
+
+
+# The cache has no bound, since one that is smaller than the store forgets each path just before it is needed again.
+@cache
+def _source_file(path: str) -> _SourceFile | None:
+    """Return what the path tells about a source file, or None for a test or any other file."""
+    if not path.endswith(SOURCE_SUFFIXES) or _TEST.search(path):
+        return None
+    folder_path, _, name = path.rpartition("/")
+    folder = _folder(folder_path)
+    stem = name.partition(".")[0]
+    is_imported_by_folder = stem in _PACKAGE_FILES or name.endswith(".go")
+    return _SourceFile(
+        path=path,
+        folder=folder,
+        stem=stem,
+        module=folder.name if is_imported_by_folder else stem,
+        words=_words_in(stem),
+        depth=path.count("/"),
+        is_conftest=name == "conftest.py",
+        comes_last=folder.is_minor and "conftest" not in path,
     )
-    return related, others
+
+
+@cache
+def _folder(path: str) -> _Folder:
+    name = path.rpartition("/")[2]
+    return _Folder(path, name, _words_in(path), is_minor=bool(_MINOR.search(f"{path}/")))
+
+
+def _words_in(text: str) -> tuple[str, ...]:
+    """Return each word once, in lower case and without a plural s."""
+    return tuple({word.lower().removesuffix("s") for word in _WORD.findall(text)})
+
+
+def _imported_names(texts: Iterable[str]) -> set[str]:
+    names = set()
+    for text in texts:
+        for line in _IMPORT.findall(text):
+            names.update(re.findall(r"[\w-]+", line))
+    return names

@@ -7,7 +7,7 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.journal.events import RoleName
 from l2mac_tui.journal.records import Domain
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.prompting.assignment import assignment, planning, reviewing, under_review
+from l2mac_tui.prompting.assignment import for_builder, for_planner, for_reviewer, under_review
 
 
 @dataclass(frozen=True)
@@ -17,21 +17,46 @@ class Role:
     task_share: int  # the percentage of the window that the user's task may take
     assignment: Callable[[State], str]  # the start of its first message
     subject: Callable[[State], str]  # the text that says which files it needs
-    reminder: Callable[[State], str]  # after a reply with no call
+    reminder: Callable[[State], str]  # what it is told after a reply with no call
     sees_whole_store: bool  # whether it is told of every project, and given signatures from all over the store
     most_restarts: int  # in a row, with no file changed
-    when_stuck: str  # what it was restarted without, and what the user can do
-    summarise: str = "summarise"  # the names of the prompts for a handover
-    restarted: str = "restarted"
-    cut_off: str = "cut_off_submission"
+    when_stuck: str  # the end of the halt's message: what it was restarted without, and what the user can do
+    # These are names of prompts.
+    summarise: str = "summarise"  # asks for a handover
+    restarted: str = "restarted"  # opens the handover for the next agent
+    cut_off: str = "cut_off_submission"  # follows a reply that was too long
+
+
+def _planner_subject(state: State) -> str:
+    if state.registry.replan:
+        return f"{state.registry.replan.words}\n{state.task}"
+    return state.task
+
+
+def _builder_subject(state: State) -> str:
+    instruction = state.current
+    if not instruction:
+        return ""
+    return f"{instruction.title}\n{instruction.text}"
+
+
+def _builder_reminder(state: State) -> str:
+    instruction = state.current
+    return prompt("cycle", title=instruction.title if instruction else "")
+
+
+def _reviewer_rules(domain: Domain) -> str:
+    if domain.commands:
+        return f"{prompt('reviewer')}\n{prompt('reviewer_of_software')}"
+    return f"{prompt('reviewer')}\n{prompt('reviewer_of_prose')}"
 
 
 PLANNER = Role(
     name="planner",
     rules=lambda domain: f"{prompt('planner')}\n\n{domain.planner.strip()}",
     task_share=30,
-    assignment=planning,
-    subject=lambda state: f"{state.registry.replan.words}\n{state.task}" if state.registry.replan else state.task,
+    assignment=for_planner,
+    subject=_planner_subject,
     reminder=lambda state: prompt("planner_cycle"),
     sees_whole_store=True,
     most_restarts=12,  # it only reads, and a long task takes many windows
@@ -41,21 +66,19 @@ BUILDER = Role(
     name="builder",
     rules=lambda domain: f"{prompt('agent')}\n\n{domain.agent.strip()}",
     task_share=12,
-    assignment=assignment,
-    subject=lambda state: f"{state.current.title}\n{state.current.text}" if state.current else "",
-    reminder=lambda state: prompt("cycle", title=state.current.title if state.current else ""),
+    assignment=for_builder,
+    subject=_builder_subject,
+    reminder=_builder_reminder,
     sees_whole_store=False,
     most_restarts=4,
-    cut_off="cut_off",
     when_stuck="changing a file. Split the instruction",
+    cut_off="cut_off",
 )
 REVIEWER = Role(
     name="reviewer",
-    rules=lambda domain: "\n".join(
-        [prompt("reviewer"), prompt("reviewer_of_software" if domain.commands else "reviewer_of_prose")]
-    ),
+    rules=_reviewer_rules,
     task_share=15,
-    assignment=reviewing,
+    assignment=for_reviewer,
     subject=lambda state: f"README.md\n{under_review(state) or state.task}",
     reminder=lambda state: prompt("reviewer_cycle"),
     sees_whole_store=False,
@@ -68,4 +91,9 @@ ROLES = {role.name: role for role in (PLANNER, BUILDER, REVIEWER)}
 
 
 def role_due(state: State) -> Role:
-    return PLANNER if state.planning else REVIEWER if state.reviewing else BUILDER
+    """Return the role of the next agent."""
+    if state.planning:
+        return PLANNER
+    if state.reviewing:
+        return REVIEWER
+    return BUILDER

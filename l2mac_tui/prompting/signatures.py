@@ -14,7 +14,8 @@ from l2mac_tui.text import lines_within, sendable
 
 FILES_AT_ONCE = 8
 _MOST_FILES = 80
-_LEAST_BYTES = 160
+_LEAST_BYTES = 160  # for one file's outline
+_FEW_DEFINITIONS = 3
 _SECRET_STEM = re.compile(r"\.?(secret|credential)s?(\.|$)", re.IGNORECASE)
 _SECRET_VALUE = re.compile(r"""((?:PASS|SECRET|TOKEN|KEY)[^=(]*=\s*)\w?["'`].*""", re.IGNORECASE)
 _CONSTANT = re.compile(r"[^(=]*+=(?!.*=>)")
@@ -22,82 +23,119 @@ _MORE = "[… the outline tool shows more]"
 
 
 def is_secret(path: str) -> bool:
-    """Though it is committed. It goes only to an agent that asks for it."""
+    """Tell whether a file seems secret, though it is committed. Such a file goes only to an agent that asks for it."""
     return any(looks_secret(part, surely=True) or _SECRET_STEM.match(part) for part in path.split("/"))
 
 
 def text_of(store: FileStore, path: str) -> str:
-    """As read_file would show it. Empty where it would not, and for a secret."""
+    """Return the file as read_file would show it. Return an empty string where it would not, and for a secret."""
+    if is_secret(path):
+        return ""
     try:
-        return "" if is_secret(path) else Document.of(store.read(store.locate(path)) or b"", path).shown
+        data = store.read(store.locate(path))
+        return Document.of(data or b"", path).shown
     except CallError:
         return ""
 
 
 def definitions_in(store: FileStore, paths: Sequence[str]) -> dict[str, list[Definition]]:
-    """A file is not read again until another version of it is committed."""
-    return store.outlines.of_versions({path: store.files.get(path) for path in paths}, partial(text_of, store))
+    """Return the definitions by path. A file is not read again until another version of it is committed."""
+    versions = {path: store.files.get(path) for path in paths}
+    return store.outlines.of_versions(versions, partial(text_of, store))
 
 
 def outline(definitions: Sequence[Definition], limit: int = limits.FILE_BYTES, *, numbered: bool = True) -> str:
-    """To fit `limit` it does without docstrings, then without members and constants, then without its end."""
-
-    def lines(*, summaries: bool, members: bool, constants: bool = True) -> Iterator[str]:
-        for each in definitions:
-            if (members or not each.is_member) and (constants or not _CONSTANT.match(each.signature)):
-                number = f"{each.line}: " if numbered else ""
-                indent = "  " if each.is_member else ""
-                summary = f"  # {each.summary}" if summaries and each.summary else ""
-                yield f"{number}{indent}{each.signature}{summary}"
-
-    for summaries in (True, False):
-        text = "\n".join(lines(summaries=summaries, members=True))
+    """List the definitions. To fit `limit` bytes, drop the docstrings, then members and constants, then the end."""
+    for with_summary in (True, False):
+        text = "\n".join(_outline_line(each, numbered=numbered, with_summary=with_summary) for each in definitions)
         if len(text.encode()) <= limit:
             return text
+    lines = [_outline_line(each, numbered=numbered, with_summary=False) for each in _most_important(definitions)]
+    return "\n".join([*lines_within(lines, limit - len(_MORE)), _MORE])
+
+
+def _outline_line(definition: Definition, *, numbered: bool, with_summary: bool) -> str:
+    line = definition.signature
+    if definition.is_member:
+        line = f"  {line}"
+    if numbered:
+        line = f"{definition.line}: {line}"
+    if with_summary and definition.summary:
+        line += f"  # {definition.summary}"
+    return line
+
+
+def _most_important(definitions: Sequence[Definition]) -> Sequence[Definition]:
+    top_level = [each for each in definitions if not each.is_member]
     # A file that is one class says nothing without its members.
-    is_few = sum(not each.is_member for each in definitions) <= 3
-    shortest = list(lines(summaries=False, members=is_few, constants=False)) or lines(summaries=False, members=is_few)
-    return "\n".join([*lines_within(shortest, limit - len(_MORE)), _MORE])
+    if len(top_level) > _FEW_DEFINITIONS:
+        definitions = top_level
+    without_constants = [each for each in definitions if not _CONSTANT.match(each.signature)]
+    return without_constants or definitions
 
 
 def code_of(name: str, text: str, definitions: Sequence[Definition]) -> str:
-    """Empty unless the file has just one definition of that name."""
+    """Return the code that defines `name`, or an empty string unless the file has just one such definition."""
     named = [each for each in definitions if each.name == name]
     if len(named) != 1:
         return ""
-    (own,) = named
-    following = (each.line - 1 for each in definitions if each.line > own.line and own.is_member >= each.is_member)
-    lines = text.split("\n")[own.line - 1 : next(following, None)]
-    while len(lines) > 1 and lines[-1].lstrip()[:1] in ("", "@"):  # the next one's decorators
+    definition = named[0]
+    end = None
+    for other in definitions:
+        is_inside = other.is_member and not definition.is_member
+        if other.line > definition.line and not is_inside:
+            end = other.line - 1
+            break
+    lines = text.split("\n")[definition.line - 1 : end]
+    # Drop blank lines, and the decorators of the next definition.
+    while len(lines) > 1 and lines[-1].lstrip()[:1] in ("", "@"):
         lines.pop()
     return "\n".join(lines)
 
 
-def _is_interface(definition: Definition) -> bool:
+def signatures(store: FileStore, paths: Sequence[str], limit: int, *, numbered: bool = False) -> dict[str, str]:
+    """Outline as many of the files as fit in `limit` bytes, in their order. Return the outlines by path."""
+    paths = paths[:_MOST_FILES]
+    outlines = {}
+    bytes_left = limit
+    for index, (path, definitions) in enumerate(_definitions_in_batches(store, paths)):
+        public = [_without_secret(each) for each in definitions if _is_public(each)]
+        if not public:
+            continue
+        # No file takes so much that the next few have no room.
+        even_share = bytes_left // (len(paths) - index)
+        room = min(bytes_left, max(limit // 6, even_share))
+        room -= len(f"{path}:\n\n\n")
+        text = outline(public, max(room, _LEAST_BYTES), numbered=numbered)
+        outlines[path] = f"{sendable(path)}:\n{text}"
+        bytes_left -= len(outlines[path].encode()) + len("\n\n")
+        if bytes_left < 2 * _LEAST_BYTES:
+            break
+    return outlines
+
+
+def _definitions_in_batches(store: FileStore, paths: Sequence[str]) -> Iterator[tuple[str, list[Definition]]]:
+    """Read a few files at a time, so that those for which no room is left are never read."""
+    for start in range(0, len(paths), FILES_AT_ONCE):
+        yield from definitions_in(store, paths[start : start + FILES_AT_ONCE]).items()
+
+
+def _is_public(definition: Definition) -> bool:
     name = definition.name
-    is_private = (name.startswith(("_", "#")) and name != "__init__") or definition.signature.startswith("private ")
-    return not (is_private or name.startswith(("test_", "Test")) or "TypeVar(" in definition.signature)
+    if name.startswith(("_", "#")) and name != "__init__":
+        return False
+    if name.startswith(("test_", "Test")):
+        return False
+    return not definition.signature.startswith("private ") and "TypeVar(" not in definition.signature
 
 
 def _without_secret(definition: Definition) -> Definition:
-    found = (
-        "=" in definition.signature
-        and "(" not in definition.signature.partition("=")[0]
-        and _SECRET_VALUE.search(definition.signature)
-    )
-    return definition._replace(signature=f"{definition.signature[: found.end(1)]}…") if found else definition
-
-
-def signatures(store: FileStore, paths: Sequence[str], limit: int, *, numbered: bool = False) -> dict[str, str]:
-    """For as many of the files as fit, in their order. None takes so much that the next few have no room."""
-    shown: dict[str, str] = {}
-    paths = paths[:_MOST_FILES]
-    left = limit
-    for at in range(0, len(paths), FILES_AT_ONCE):
-        for number, (path, definitions) in enumerate(definitions_in(store, paths[at : at + FILES_AT_ONCE]).items(), at):
-            if public := [_without_secret(each) for each in definitions if _is_interface(each)]:
-                room = min(left, max(limit // 6, left // (len(paths) - number))) - len(path) - 4
-                shown[path] = f"{sendable(path)}:\n{outline(public, max(room, _LEAST_BYTES), numbered=numbered)}"
-                if (left := left - len(shown[path].encode()) - 2) < 2 * _LEAST_BYTES:
-                    return shown
-    return shown
+    """Cut off the value of a constant that is named like a password or a key."""
+    signature = definition.signature
+    target, equals_sign, _ = signature.partition("=")
+    if not equals_sign or "(" in target:
+        return definition
+    secret = _SECRET_VALUE.search(signature)
+    if not secret:
+        return definition
+    return definition._replace(signature=f"{signature[: secret.end(1)]}…")

@@ -1,15 +1,15 @@
 """What the control unit reads for a new agent, so that it need not begin by reading."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from typing import NamedTuple
 
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal.events import FileSeen
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.prompting import relevance
-from l2mac_tui.prompting.pages import fitted, share
+from l2mac_tui.prompting import mentions, relevance
+from l2mac_tui.prompting.house_rules import RULE_FILES, house_rules
+from l2mac_tui.prompting.pages import fitted, share_of
 from l2mac_tui.prompting.signatures import (
     FILES_AT_ONCE,
     code_of,
@@ -19,177 +19,236 @@ from l2mac_tui.prompting.signatures import (
     signatures,
     text_of,
 )
+from l2mac_tui.prompting.situation import recently_changed
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.reading import searching
 from l2mac_tui.store.reading.document import Document
-from l2mac_tui.store.reading.outlines import SOURCE_SUFFIXES
+from l2mac_tui.store.reading.outlines import SOURCE_SUFFIXES, Definition
 from l2mac_tui.store.records import blob_hash
 from l2mac_tui.text import brief_list, count, sendable
 
-_RULE_FILES = ("AGENTS.md", "CLAUDE.md")
-_MANIFESTS = ("requirements.txt", "pyproject.toml", "package.json", "go.mod", "Cargo.toml")
-_INCLUDE = re.compile(r"^@(\./)?AGENTS\.md[ \t]*$", re.MULTILINE)
-_MOST_WANTED = 40
 WHOLE_FILES_BYTES = 80_000
+_MANIFESTS = ("requirements.txt", "pyproject.toml", "package.json", "go.mod", "Cargo.toml")
+_MOST_WANTED_FILES = 40
+_MOST_UNRELATED_FILES = 4
+_MOST_LATEST_FILES = 4
+_SMALL_STORE_FILES = 60
 _SIGNATURES_BYTES = 12_000
 _LEAST_SIGNATURES_BYTES = 1000
-_UNRELATED_BYTES = 1200  # in a large store, where they are unlikely to be the ones needed
-_MOST_UNRELATED = 4
-_SMALL_STORE = 60
+_UNRELATED_BYTES = 1200  # in a large store, where unrelated files are unlikely to be the ones needed
+_LEAST_OUTLINE_BYTES = 200
+_LEAST_PART_BYTES = 300  # of a file that does not fit whole
+_HEADING_BYTES = 10  # besides the path
 
 
-def house_rules(store: FileStore, folders: Iterable[str], limit: int) -> dict[str, str]:
-    """By path, and each text once: CLAUDE.md is often a link to AGENTS.md, or includes it."""
-    paths: dict[str, str] = {}
-    for path in (os.path.normpath(f"{folder}/{name}") for folder in folders for name in _RULE_FILES):
-        if path in store.files or (path.startswith("../") and (store.root / path).is_file()):
-            paths.setdefault(_INCLUDE.sub("", text_of(store, path)).strip(), path)
-    paths.pop("", None)
-    return {path: fitted(text, limit // len(paths), path) for text, path in paths.items()}
+class _File(NamedTuple):
+    path: str
+    text: str  # as read_file would show it
+    blob: str
 
-
-def store_and_above(store: FileStore) -> list[str]:
-    """The folders from the repository's top down to the store."""
-    return [*("/".join([".."] * up) for up in range(store.repository.prefix.count("/"), 0, -1)), "."]
-
-
-def recently_changed(state: State) -> list[str]:
-    records = (record for record in reversed(state.history.commits[-30:]) if not record.abandoned)
-    return list(dict.fromkeys(c.path for record in records for c in record.commit.changes[:8] if c.mark != "D"))
+    @property
+    def size(self) -> int:
+        return len(self.text.encode())
 
 
 class Sources:
-    """For one first message. Each method returns sections of it, by heading."""
+    """Quotes files for one first message. Each public method returns sections of the message, by heading."""
 
     def __init__(self, store: FileStore, state: State, subject: str) -> None:
         """`subject` is the text that says which files matter."""
         self._store = store
         self._state = state
+        self._window = state.window
         self._subject = subject
-        self._given: dict[str, str] = {}
-        self.seen: dict[str, FileSeen] = {}  # the files given whole
-        instruction = state.current
-        begun = state.history.files_of(instruction.id)[::-1] if instruction else []
-        listed = [path for name in (instruction.reads if instruction else ()) for path in self._meant_by(name)]
-        named = relevance.named_files(subject, store.files)
-        wanted = dict.fromkeys([*begun, *listed, *(p for p in named if p.rpartition("/")[2] not in _RULE_FILES)])
-        self._wanted = [path for path in wanted if path in store.files][:_MOST_WANTED]
+        self._wanted = self._wanted_paths()
+        self._given: dict[str, str] = {}  # the text of the files that are quoted, whole or in part
+        self.seen: dict[str, FileSeen] = {}  # the files that are quoted whole
 
-    def _meant_by(self, name: str) -> list[str]:
+    def _wanted_paths(self) -> list[str]:
+        """Return the files that the instruction has changed so far, those that it lists, and those that are named."""
+        paths: list[str] = []
+        instruction = self._state.current
+        if instruction:
+            paths += reversed(self._state.history.files_of(instruction.id))
+            for name in instruction.reads:
+                paths += self._paths_meant_by(name)
+        for path in mentions.named_files(self._subject, self._store.files):
+            if path.rpartition("/")[2] not in RULE_FILES:
+                paths.append(path)
+        existing = [path for path in dict.fromkeys(paths) if path in self._store.files]
+        return existing[:_MOST_WANTED_FILES]
+
+    def _paths_meant_by(self, name: str) -> list[str]:
         if name in self._store.files:
             return [name]
-        with suppress(CallError):
+        try:
             return searching.select(self._store, name).paths
-        return []
-
-    def _read(self, path: str) -> tuple[str, str] | None:
-        """Its text and its blob, if the agent may read it."""
-        with suppress(CallError):
-            if (
-                not is_secret(path)
-                and self._store.locate(path) == path
-                and (data := self._store.read(path)) is not None
-            ):
-                document = Document.of(data, path)
-                return document.shown.removesuffix("\n") + document.legend or "[The file is empty.]", blob_hash(data)
-        return None
+        except CallError:
+            return []
 
     def folder_rules(self) -> dict[str, str]:
-        folders = relevance.folders_concerned(self._subject, self._wanted)
-        inside = (folder for folder in folders if not {"", ".", ".."} & set(folder.split("/")))
-        return house_rules(self._store, inside, share(self._state, 4))
+        folders = mentions.folders_concerned(self._subject, self._wanted)
+        inside_store = [folder for folder in folders if {"", ".", ".."}.isdisjoint(folder.split("/"))]
+        return house_rules(self._store, inside_store, share_of(self._window, 4))
 
-    def standing(self) -> dict[str, str]:
-        names = dict.fromkeys((*self._state.start.domain.standing_files, *self._state.registry.standing_files))
-        texts = {path: found for path in names if path in self._store.files and (found := self._read(path))}
-        left = share(self._state, 16, 32_000)
+    def standing_files(self) -> dict[str, str]:
+        """Quote the files that the domain and the planner want every agent to have."""
+        paths = dict.fromkeys((*self._state.start.domain.standing_files, *self._state.registry.standing_files))
+        files = self._read_all(path for path in paths if path in self._store.files)
+        # The short ones come first, and leave their room to the long.
+        files.sort(key=lambda file: len(file.text))
+        bytes_left = share_of(self._window, 16, most=32_000)
         quoted: dict[str, str] = {}
-        # The short ones leave their room to the long.
-        for number, path in enumerate(sorted(texts, key=lambda path: len(texts[path][0]))):
-            limit = left // (len(texts) - number)
-            if (size := len(texts[path][0].encode())) <= limit:
-                quoted |= self._whole(path, *texts[path])
-            elif path not in self._wanted:
-                quoted |= self._in_part(path, texts[path][0], limit * 3 // 4)
-            left -= min(size, limit)
+        for index, file in enumerate(files):
+            limit = bytes_left // (len(files) - index)
+            if file.size <= limit:
+                quoted |= self._quote_whole(file)
+            elif file.path not in self._wanted:
+                quoted |= self._quote_part(file, limit * 3 // 4)
+            bytes_left -= min(file.size, limit)
         return quoted
 
     def manifests(self) -> dict[str, str]:
-        """Short ones, of the nearest project: agents look there first, to see what they may import."""
-        folders = [*relevance.folders_concerned(self._subject, self._wanted)[::-1], "."]
-        near = ([os.path.normpath(f"{folder}/{name}") for name in _MANIFESTS] for folder in folders)
-        paths = next(filter(None, (list(filter(self._store.files.__contains__, each)) for each in near)), [])
-        left = share(self._state, 2, 4000)
+        """Quote the nearest project's manifests, if short. Agents look there first, to see what they may import."""
+        bytes_left = share_of(self._window, 2, most=4000)
         quoted: dict[str, str] = {}
-        for path in paths:
-            if path not in self.seen and (found := self._read(path)) and len(found[0].encode()) <= left:
-                quoted |= self._whole(path, *found)
-                left -= len(found[0].encode())
+        for file in self._read_all(self._nearest_manifests()):
+            if file.size <= bytes_left:
+                quoted |= self._quote_whole(file)
+                bytes_left -= file.size
         return quoted
 
-    def _whole(self, path: str, text: str, blob: str) -> dict[str, str]:
-        self._given[path] = text
-        self.seen[path] = FileSeen(blob)
-        return {f"File {path}": text}
+    def _nearest_manifests(self) -> list[str]:
+        folders = mentions.folders_concerned(self._subject, self._wanted)
+        for folder in (*reversed(folders), "."):
+            candidates = [os.path.normpath(f"{folder}/{name}") for name in _MANIFESTS]
+            found = [path for path in candidates if path in self._store.files]
+            if found:
+                return [path for path in found if path not in self.seen]
+        return []
 
-    def _in_part(self, path: str, text: str, limit: int) -> dict[str, str]:
-        self._given[path] = text
-        size = count(text.count("\n") + 1, "line")
-        if not path.endswith(".md") and (definitions := self._store.outlines.of({path: text})[path]):
-            return {f"Outline of {path} ({size})": outline(definitions, limit)}
-        return {f"Part of {path} ({size})": fitted(text, limit, path)}
+    def files_and_signatures(self, limit: int, spare: int, *, whole_store: bool) -> dict[str, str]:
+        """Quote the wanted files, the code of the identifiers in the subject, and signatures from other files.
 
-    def files_and_signatures(self, limit: int, spare: int, *, widely: bool) -> dict[str, str]:
-        """Only what is `spare` goes on a guess. `widely` is for an agent that needs a picture of the whole store."""
-        texts = {path: found for path in self._wanted if path not in self.seen and (found := self._read(path))}
-        left = min(limit * 5 // 6, WHOLE_FILES_BYTES)
-        quoted: dict[str, str] = {}
-        for path, (text, blob) in texts.items():
-            # What does not fit whole still needs room for an outline.
-            if (size := len(text.encode()) + len(path) + 10) <= left - min(
-                limit // 5, 200 * (len(texts) - len(quoted) - 1)
-            ):
-                quoted |= self._whole(path, text, blob)
-                left -= size
-        too_long = [path for path in texts if path not in self.seen]
-        room = min(limit - _size(quoted), _SIGNATURES_BYTES) * 3 // 4
-        shown = too_long[: room // 300]
-        for path in shown:
-            quoted |= self._in_part(path, texts[path][0], room // len(shown))
-        quoted["Not shown, for lack of room"] = brief_list(too_long[len(shown) :])
-        definers = searching.defining(self._store, relevance.identifiers(self._subject))
-        homes = {
-            name: min(paths) for name, paths in definers.items() if len(paths) == 1 and min(paths) not in self.seen
-        }
+        They take about `limit` bytes in all. The signatures are a guess, so they take only what is `spare`.
+        `whole_store` is for an agent that needs a picture of the whole store.
+        """
+        quoted = self._wanted_files(limit)
+
+        definers = searching.defining(self._store, mentions.identifiers(self._subject))
+        defined_in = self._defined_once(definers)
         related, others = self._ranked(definers)
-        # Together, since starting ast-grep takes longer than its work.
-        outlines = definitions_in(self._store, [*homes.values(), *related[:FILES_AT_ONCE], *others[:_MOST_UNRELATED]])
-        left = min(limit - _size(quoted), _SIGNATURES_BYTES) // 2
-        most = left // 2
-        for name, path in homes.items():
-            code = code_of(name, text_of(self._store, path), outlines[path])
-            if code and (size := len(code.encode()) + len(path) + len(name)) <= min(most, left):
+        # These are outlined together, since starting ast-grep takes longer than its work.
+        to_outline = [*defined_in.values(), *related[:FILES_AT_ONCE], *others[:_MOST_UNRELATED_FILES]]
+        definitions = definitions_in(self._store, to_outline)
+        room = min(limit - _size(quoted), _SIGNATURES_BYTES) // 2
+        quoted |= self._code_of_identifiers(defined_in, definitions, room)
+
+        used = _size(quoted)
+        spare_left = max(spare - used, _LEAST_SIGNATURES_BYTES)
+        room = min(limit - used, spare_left, _SIGNATURES_BYTES)
+        if room >= _LEAST_OUTLINE_BYTES:
+            quoted["Signatures in other files"] = self._signatures(related, others, room, whole_store=whole_store)
+        return quoted
+
+    def _wanted_files(self, limit: int) -> dict[str, str]:
+        """Quote the wanted files whole as far as they fit, and the rest in part."""
+        files = self._read_all(path for path in self._wanted if path not in self.seen)
+        bytes_left = min(limit * 5 // 6, WHOLE_FILES_BYTES)
+        quoted: dict[str, str] = {}
+        too_long = []
+        for file in files:
+            size = file.size + len(file.path) + _HEADING_BYTES
+            # What does not fit whole still needs room for an outline.
+            other_unquoted_files = len(files) - len(quoted) - 1
+            reserved = min(limit // 5, _LEAST_OUTLINE_BYTES * other_unquoted_files)
+            if size <= bytes_left - reserved:
+                quoted |= self._quote_whole(file)
+                bytes_left -= size
+            else:
+                too_long.append(file)
+
+        room = min(limit - _size(quoted), _SIGNATURES_BYTES) * 3 // 4
+        in_part = too_long[: room // _LEAST_PART_BYTES]
+        for file in in_part:
+            quoted |= self._quote_part(file, room // len(in_part))
+        left_out = too_long[len(in_part) :]
+        quoted["Not shown, for lack of room"] = brief_list([file.path for file in left_out])
+        return quoted
+
+    def _defined_once(self, definers: Mapping[str, set[str]]) -> dict[str, str]:
+        """Return the path for each identifier that just one file defines, unless that file is quoted whole."""
+        defined_in = {}
+        for name, paths in definers.items():
+            if len(paths) == 1:
+                (path,) = paths
+                if path not in self.seen:
+                    defined_in[name] = path
+        return defined_in
+
+    def _code_of_identifiers(
+        self, defined_in: Mapping[str, str], definitions: Mapping[str, list[Definition]], limit: int
+    ) -> dict[str, str]:
+        quoted = {}
+        bytes_left = limit
+        for name, path in defined_in.items():
+            code = code_of(name, text_of(self._store, path), definitions[path])
+            size = len(code.encode()) + len(path) + len(name)
+            if code and size <= min(limit // 2, bytes_left):
                 quoted[f"From {path}: {name}"] = code
-                left -= size
-        left = min(limit - _size(quoted), max(spare - _size(quoted), _LEAST_SIGNATURES_BYTES), _SIGNATURES_BYTES)
-        quoted["Signatures in other files"] = self._signatures(related, others, left, widely) if left >= 200 else ""
+                bytes_left -= size
         return quoted
 
     def _ranked(self, definers: Mapping[str, set[str]]) -> tuple[list[str], list[str]]:
         store = self._store
         recent = [path for path in recently_changed(self._state) if path in store.files]
-        lately = [text_of(store, path) for path in [path for path in recent if path.endswith(SOURCE_SUFFIXES)][:4]]
-        return relevance.ranked(store.files, self._subject, self._given, definers, recent, lately)
+        recent_sources = [path for path in recent if path.endswith(SOURCE_SUFFIXES)]
+        latest_code = [text_of(store, path) for path in recent_sources[:_MOST_LATEST_FILES]]
+        return relevance.ranked(store.files, self._subject, self._given, definers, recent, latest_code)
 
-    def _signatures(self, related: list[str], others: list[str], limit: int, widely: bool) -> str:
-        store = self._store
-        if widely or len(related) + len(others) <= _SMALL_STORE:
-            return "\n\n".join(signatures(store, [*related, *others], limit).values())
-        shown = signatures(store, related, limit)
-        if (left := min(limit - _size(shown), _UNRELATED_BYTES)) > 200:
-            shown |= signatures(store, others[:_MOST_UNRELATED], left)
-        return "\n\n".join(shown.values())
+    def _signatures(self, related: list[str], others: list[str], limit: int, *, whole_store: bool) -> str:
+        if whole_store or len(related) + len(others) <= _SMALL_STORE_FILES:
+            outlines = signatures(self._store, related + others, limit)
+        else:
+            outlines = signatures(self._store, related, limit)
+            room = min(limit - _size(outlines), _UNRELATED_BYTES)
+            if room > _LEAST_OUTLINE_BYTES:
+                outlines |= signatures(self._store, others[:_MOST_UNRELATED_FILES], room)
+        return "\n\n".join(outlines.values())
+
+    def _read_all(self, paths: Iterable[str]) -> list[_File]:
+        return [file for file in map(self._read, paths) if file]
+
+    def _read(self, path: str) -> _File | None:
+        """Return None if the agent may not read the file, or if it seems secret."""
+        try:
+            if is_secret(path) or self._store.locate(path) != path:
+                return None
+            data = self._store.read(path)
+            if data is None:
+                return None
+            document = Document.of(data, path)
+        except CallError:
+            return None
+        text = document.shown.removesuffix("\n") + document.legend
+        return _File(path, text or "[The file is empty.]", blob_hash(data))
+
+    def _quote_whole(self, file: _File) -> dict[str, str]:
+        self._given[file.path] = file.text
+        self.seen[file.path] = FileSeen(file.blob)
+        return {f"File {file.path}": file.text}
+
+    def _quote_part(self, file: _File, limit: int) -> dict[str, str]:
+        """Quote the file's outline if it is code, or else its start and its end."""
+        self._given[file.path] = file.text
+        length = count(file.text.count("\n") + 1, "line")
+        if not file.path.endswith(".md"):
+            definitions = self._store.outlines.of({file.path: file.text})[file.path]
+            if definitions:
+                return {f"Outline of {file.path} ({length})": outline(definitions, limit)}
+        return {f"Part of {file.path} ({length})": fitted(file.text, limit, file.path)}
 
 
 def _size(parts: dict[str, str]) -> int:
-    return sum(len(heading) + len(sendable(text).encode()) + 5 for heading, text in parts.items())
+    """Return about how many bytes these take as sections of a message."""
+    return sum(len(f"# {heading}\n\n\n") + len(sendable(text).encode()) for heading, text in parts.items())

@@ -23,7 +23,7 @@ from l2mac_tui.evaluator.suites import rewrites, source, stubs
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.program.importers.text_programs import split_instructions
 from l2mac_tui.program.requirements import checklist
-from l2mac_tui.prompting import relevance
+from l2mac_tui.prompting import mentions, relevance
 from l2mac_tui.store.reading.document import Document
 from l2mac_tui.store.reading.outlines import Outlines
 from l2mac_tui.tools import matching
@@ -115,7 +115,7 @@ READERS = {
     "stand-in": (lambda text: stand_in("a.py", text, f"# ...\n{lines(text, 150)}"), "", "a\n", "# a\n"),
     "formats": (lambda text: [format_errors(f"a.{end}", None, text.encode()) for end in ("json", "toml", "yml")], ""),
     "named files": (lambda text: relevance.ranked(["a.py"], text, {"b.py": text}, {}, [], []), "", "from "),
-    "mentions": (lambda text: relevance.named_files(text, relevance.folders_concerned(text, [])), "", "a/", "a.b "),
+    "mentions": (lambda text: mentions.named_files(text, mentions.folders_concerned(text, [])), "", "a/", "a.b "),
     "outline": (lambda text: Outlines().of({"a.py": text[-50_000:], "b.ts": text}), "", "a = 1\n", "let a;"),
     "plan": (lambda text: split_instructions(text[-200_000:], markdown=True), "", "- [ ] a\n", "# Step 1\n- [x] a\n"),
     "task": (checklist, "- [ ]", "- [ ] a\n"),
