@@ -1,7 +1,6 @@
 """Ranks the store's source files by how much they have to do with an instruction.
 
-This runs for every agent, over every file. So what a path alone tells is worked out once and cached, and only the
-files that some clue points to are scored.
+This runs for every agent, over every file. So what a path alone tells is worked out once, and cached.
 """
 
 import re
@@ -9,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from operator import attrgetter
 
 from l2mac_tui.prompting.mentions import READ_CHARACTERS
 from l2mac_tui.store.reading.outlines import SOURCE_SUFFIXES
@@ -78,24 +76,22 @@ def ranked(
     recency = {path: len(recent) - index for index, path in enumerate(recent)}
 
     related: dict[str, float] = {}
-    weakly_related = []
-    unrelated = []
+    # Nearly all of the others share a few ranks, so it is quicker to sort the ranks than the files.
+    others_by_rank: defaultdict[tuple[bool, float, int, int], list[str]] = defaultdict(list)
     for source in sources:
-        score = scores.get(source.path, 0)
-        if source.folder.is_minor:
-            score *= _MINOR_FACTOR
-        if score >= _LEAST_RELATED_SCORE:
-            related[source.path] = score
-        elif score or source.path in recency:
-            weakly_related.append(source)
+        path = source.path
+        score = scores.get(path, 0)
+        weighted_score = score * _MINOR_FACTOR if source.folder.is_minor else score
+        if weighted_score >= _LEAST_RELATED_SCORE:
+            related[path] = weighted_score
         else:
-            unrelated.append(source)
+            rank = (source.comes_last, -score, -recency.get(path, 0), source.depth)
+            others_by_rank[rank].append(path)
 
-    # The unrelated files are nearly all, and sorting them apart spares making a key of several parts for each.
-    weakly_related.sort(key=lambda source: (-scores.get(source.path, 0), -recency.get(source.path, 0), source.depth))
-    unrelated.sort(key=attrgetter("depth"))
-    others = sorted(weakly_related + unrelated, key=attrgetter("comes_last"))
-    return sorted(related, key=lambda path: -related[path]), [source.path for source in others]
+    others = []
+    for rank in sorted(others_by_rank):
+        others += others_by_rank[rank]
+    return sorted(related, key=lambda path: -related[path]), others
 
 
 def _clues_from_paths(
