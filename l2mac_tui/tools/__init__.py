@@ -1,1 +1,1 @@
-"""What an agent can call. Each tool is a class whose fields are its arguments."""
+"""The tools that an agent can call. Each is a class whose fields are its arguments, and `built_in.py` lists them."""

@@ -1,15 +1,17 @@
-"""A tool's arguments: their schema for the model, and the slips in them that have only one meaning."""
+"""Describes a tool's arguments to the model, and repairs the mistakes in them that have only one meaning."""
 
 import json
 from contextlib import suppress
-from typing import Any, get_origin
+from typing import Annotated, get_origin
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
 
 from l2mac_tui.llm.protocol import Json
 
-# What other products call them, and so what models have learned.
-_OTHER_NAMES = {
+NonEmptyText = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+# Other products give their arguments these names, so models have learned them.
+_ALIASES = {
     "path": ("file_path", "filename", "file", "from", "source", "directory"),
     "to": ("destination", "new_path"),
     "content": ("contents", "file_text"),
@@ -25,21 +27,22 @@ class Arguments(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _repaired(cls, given: object) -> object:
-        if not isinstance(given := _parsed(given), dict):
+    def _repair(cls, given: object) -> object:
+        given = _parse_if_json(given)
+        if not isinstance(given, dict):
             return given
         values = {name: value for name, value in given.items() if value is not None}
         for name, field in cls.model_fields.items():
-            others = [other for other in _OTHER_NAMES.get(name, ()) if other in values]
-            if name not in values and len(others) == 1:
-                values[name] = values.pop(others[0])
+            aliases = [alias for alias in _ALIASES.get(name, ()) if alias in values]
+            if name not in values and len(aliases) == 1:
+                values[name] = values.pop(aliases[0])
             if name in values and get_origin(field.annotation) is tuple:
                 values[name] = _as_list(values[name])
         return values
 
 
-def _parsed(value: object) -> object:
-    """A list or an object that was sent as a string of JSON."""
+def _parse_if_json(value: object) -> object:
+    """Parse a list or an object that was sent as a string of JSON. Return anything else as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
             return json.loads(value, strict=False)
@@ -47,19 +50,27 @@ def _parsed(value: object) -> object:
 
 
 def _as_list(value: object) -> object:
-    value = _parsed(value)
+    """Put a single item in a list."""
+    value = _parse_if_json(value)
     if isinstance(value, str) and value.lstrip().startswith(('["', "[{", "[\n")):
-        return value  # a broken list, which is not to be taken for one item
-    return [] if value == "" else [value] if isinstance(value, str | dict) else value
+        return value  # this is a broken list, which must not pass for one item
+    if value == "":
+        return []
+    if isinstance(value, str | dict):
+        return [value]
+    return value
 
 
-def lean(schema: Json, definitions: Json) -> Json:
-    """Only what a model needs, since every request carries it."""
+def minimal_schema(schema: Json, definitions: Json) -> Json:
+    """Keep only what a model needs of a schema, since it is sent with every request."""
     if "$ref" in schema:
-        return lean(definitions[schema["$ref"].rpartition("/")[2]], definitions)
-    kept: dict[str, Any] = {key: schema[key] for key in ("type", "enum", "description") if key in schema}
+        name = schema["$ref"].rpartition("/")[2]
+        return minimal_schema(definitions[name], definitions)
+    kept: Json = {key: schema[key] for key in ("type", "enum", "description") if key in schema}
     if "items" in schema:
-        kept["items"] = lean(schema["items"], definitions)
+        kept["items"] = minimal_schema(schema["items"], definitions)
     if "properties" in schema:
-        kept["properties"] = {name: lean(field, definitions) for name, field in schema["properties"].items()}
-    return kept | ({"required": schema["required"]} if "required" in schema else {})
+        kept["properties"] = {name: minimal_schema(field, definitions) for name, field in schema["properties"].items()}
+    if "required" in schema:
+        kept["required"] = schema["required"]
+    return kept

@@ -4,7 +4,7 @@ from typing import ClassVar, get_args
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.llm.protocol import Json
-from l2mac_tui.tools.arguments import Arguments, lean
+from l2mac_tui.tools.arguments import Arguments, minimal_schema
 from l2mac_tui.tools.call_context import CallContext
 
 EVERY_ROLE: tuple[ev.RoleName, ...] = get_args(ev.RoleName)
@@ -17,24 +17,34 @@ class Tool(Arguments):
     kind: ClassVar[ev.CallKind] = "other"
     roles: ClassVar[tuple[ev.RoleName, ...]] = ("builder",)  # the agents that get it
     streams: ClassVar[bool] = False  # its arguments are shown as they are written
-    about_tests: ClassVar[tuple[str, ...]] = ()  # arguments that are left out where the work has no tests
-    about_lanes: ClassVar[tuple[str, ...]] = ()  # and those, at any depth, where instructions run one at a time
+    # The model is offered these arguments only where the work has tests.
+    test_only_arguments: ClassVar[tuple[str, ...]] = ()
+    # It is offered these, which may be nested, only where instructions run in parallel.
+    parallel_only_arguments: ClassVar[tuple[str, ...]] = ()
 
     async def run(self, ctx: CallContext) -> None:
-        """Records the call's result, or raises CallError."""
+        """Record the call's result, or raise CallError."""
         raise NotImplementedError
 
     @classmethod
     def definition(cls, *, with_tests: bool, is_parallel: bool) -> Json:
+        """Describe the tool as the model gets it."""
         schema = cls.model_json_schema()
-        for name in () if with_tests else cls.about_tests:
-            del schema["properties"][name]
-        for part in (schema, *schema.get("$defs", {}).values()):
-            for name in () if is_parallel else cls.about_lanes:
-                part["properties"].pop(name, None)
-        return {
+        nested_schemas = schema.get("$defs", {})
+        if not with_tests:
+            for name in cls.test_only_arguments:
+                del schema["properties"][name]
+        if not is_parallel:
+            for part in (schema, *nested_schemas.values()):
+                for name in cls.parallel_only_arguments:
+                    part["properties"].pop(name, None)
+
+        docstring = schema.pop("description")
+        definition: Json = {
             "name": cls.name,
-            "description": " ".join(schema.pop("description").split()),
-            "input_schema": lean(schema, schema.get("$defs", {})),
-            **({"eager_input_streaming": True} if cls.streams else {}),
+            "description": " ".join(docstring.split()),
+            "input_schema": minimal_schema(schema, nested_schemas),
         }
+        if cls.streams:
+            definition["eager_input_streaming"] = True
+        return definition

@@ -16,23 +16,23 @@ from l2mac_tui.tools.toolset import OfferedTool
 
 # Each is a module of this package and a class in it. Agents get them in this order.
 TOOLS = (
-    "finding:ListFiles",
-    "reading:ReadFile",
-    "finding:Outline",
-    "finding:SearchFiles",
-    "reading:ShowDiff",
-    "writing:WriteFile",
-    "writing:EditFile",
-    "writing:MoveFile",
-    "writing:DeleteFile",
-    "commands:RunCommand",
-    "review:RunInCopy",
-    "commands:RunChecks",
-    "completion:CompleteInstruction",
-    "planning:SubmitProgram",
-    "planning:ReviseProgram",
-    "review:SubmitReview",
-    "planning:AskUser",
+    "search_tools:ListFiles",
+    "read_tools:ReadFile",
+    "search_tools:Outline",
+    "search_tools:SearchFiles",
+    "read_tools:ShowDiff",
+    "write_tools:WriteFile",
+    "write_tools:EditFile",
+    "write_tools:MoveFile",
+    "write_tools:DeleteFile",
+    "command_tools:RunCommand",
+    "review_tools:RunInCopy",
+    "command_tools:RunChecks",
+    "completion_tool:CompleteInstruction",
+    "plan_tools:SubmitProgram",
+    "plan_tools:ReviseProgram",
+    "review_tools:SubmitReview",
+    "plan_tools:AskUser",
 )
 _SHOWN_PROBLEMS = 5
 
@@ -47,15 +47,15 @@ class BuiltInTools:
     def tools(self, role: RoleName, state: State) -> list[OfferedTool]:
         domain = state.start.domain
         with_tests = evaluator_of(domain).has_tests
-        return [
-            _offer(tool, with_tests=with_tests, is_parallel=state.is_parallel)
-            for tool in self._classes_for(role)
-            if domain.commands or tool.kind != "command"
-        ]
+        classes = self._classes_for(role)
+        if not domain.commands:
+            classes = [tool for tool in classes if tool.kind != "command"]
+        return [_offer(tool, with_tests=with_tests, is_parallel=state.is_parallel) for tool in classes]
 
     async def call(self, ctx: CallContext, arguments: Json) -> None:
-        tool = next(tool for tool in self._classes_for(ctx.agent.started.role) if tool.name == ctx.call.name)
-        await _with_arguments(tool, arguments).run(ctx)
+        by_name = {tool.name: tool for tool in self._classes_for(ctx.agent.started.role)}
+        tool = _with_arguments(by_name[ctx.call.name], arguments)
+        await tool.run(ctx)
 
     async def close(self) -> None:
         """These tools keep nothing open between calls."""
@@ -66,7 +66,8 @@ class BuiltInTools:
 
 @cache
 def _offer(tool: type[Tool], *, with_tests: bool, is_parallel: bool) -> OfferedTool:
-    return OfferedTool(tool.name, tool.kind, tool.definition(with_tests=with_tests, is_parallel=is_parallel))
+    definition = tool.definition(with_tests=with_tests, is_parallel=is_parallel)
+    return OfferedTool(tool.name, tool.kind, definition)
 
 
 def _with_arguments(tool: type[Tool], arguments: Json) -> Tool:

@@ -19,8 +19,9 @@ from l2mac_tui.verification.proof import Prover
 from l2mac_tui.workspace.checkouts import Checkouts
 from l2mac_tui.workspace.protocols import Ending, Workspace
 
-FOOTER_BYTES = 250
-_LONGEST_KEPT = 400_000
+FOOTER_BYTES = 250  # reserved for the line that says how to see more
+_MAX_STORED_CHARACTERS = 400_000
+_MAX_SUBJECT_CHARACTERS = 72
 
 
 @dataclass(frozen=True)
@@ -47,44 +48,55 @@ class CallContext:
 
     @property
     def room(self) -> int:
-        """Bytes that the result may take."""
+        """Return how many bytes the result may take."""
         return context_window.result_bytes(self.agent)
 
     def label(self, subject: str, origin: Origin) -> Label:
-        return Label(one_line(subject, 72), origin, self.instruction.id)
+        """Make the label of a commit for this call's instruction."""
+        return Label(one_line(subject, _MAX_SUBJECT_CHARACTERS), origin, self.instruction.id)
 
-    def fitting(self, text: str, limit: int) -> tuple[str, ev.Blob | None]:
-        """What is shown of it and, if that is not all, the whole for read_file."""
+    def fit(self, text: str, limit: int) -> tuple[str, ev.Blob | None]:
+        """Cut a text to `limit` bytes. If any is cut, also store and return the whole, which read_file can show."""
         if len(text.encode(errors="replace")) <= limit:
             return text, None
-        whole, _ = put_text(self.run.journal, text := clip(text, _LONGEST_KEPT))
+        text = clip(text, _MAX_STORED_CHARACTERS)
+        whole, _ = put_text(self.run.journal, text)
         return fitted(text, limit, output_path(whole)), whole
 
     def result(
         self, text: str, *, ok: bool = True, seen: dict[str, ev.FileSeen] | None = None, whole: ev.Blob | None = None
     ) -> ev.CallEnded:
-        """`whole` is for a text of which a part has been fitted already."""
+        """Make the call's result without recording it. Give `whole` if `fit` has cut a part of the text already."""
         if not whole:
-            text, whole = self.fitting(text, self.room)
+            text, whole = self.fit(text, self.room)
+        text = self._with_room_left(text)
+        result = call_result(self.run.journal, self.call, text, ok=ok, seen=seen)
+        return replace(result, whole=whole)
+
+    def _with_room_left(self, text: str) -> str:
+        """Once the window is half full, end the last result of each reply with how much room is left."""
         agent = self.agent
         tokens = estimate_tokens(text)
-        if len(agent.pending) == 1 and context_window.size(agent) + tokens > agent.started.window // 2:
-            text = (
-                text.rstrip("\n")
-                + "\n"
-                + prompt("room_left", tokens=rounded(context_window.working_room(agent) - tokens))
-            )
-        return replace(call_result(self.run.journal, self.call, text, ok=ok, seen=seen), whole=whole)
+        is_last_call = len(agent.pending) == 1
+        if not is_last_call or context_window.size(agent) + tokens <= agent.started.window // 2:
+            return text
+        tokens_left = context_window.working_room(agent) - tokens
+        return text.rstrip("\n") + "\n" + prompt("room_left", tokens=rounded(tokens_left))
 
     def answer(self, text: str, *, ok: bool = True, seen: dict[str, ev.FileSeen] | None = None) -> None:
+        """Record the call's result."""
         self.run.record(self.result(text, ok=ok, seen=seen))
 
+    def refuse(self, text: str, *events: ev.Event) -> None:
+        """Record that the call has failed, together with the events that go with the refusal."""
+        self.run.record(self.result(text, ok=False), *events)
+
     def last_results(self, text: str) -> list[ev.CallEnded]:
-        """For a call after which the reply's others must not run."""
-        return [
-            self.result(text),
-            *not_run(self.run.journal, self.agent.pending[1:], f"it came after {self.call.name}."),
-        ]
+        """Make this call's result, and results for the reply's later calls that say they were not run."""
+        result = self.result(text)
+        later_calls = self.agent.pending[1:]
+        return [result, *not_run(self.run.journal, later_calls, f"it came after {self.call.name}.")]
 
     def end_turn(self, text: str, event: ev.Event) -> None:
+        """Record the result and the event, and run none of the reply's later calls."""
         self.run.record(*self.last_results(text), event)

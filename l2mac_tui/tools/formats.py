@@ -1,69 +1,91 @@
-"""Whether a data file still parses, for the result of a write."""
+"""Checks whether a data file still parses, so that the result of a write can say when it does not."""
 
 import json
 import re
 import tomllib
 from collections.abc import Callable
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from l2mac_tui.text import decoded, one_line
 
-# Their readers allow comments, or fill in a template first.
-_NOT_PLAIN = re.compile(
+# The programs that read these files allow comments, or fill in a template first.
+_LENIENT_PATHS = re.compile(
     r"(^|/)(([tj]sconfig|\.eslintrc|\.babelrc|devcontainer)[^/]*\.json$|\.vscode/|templates/.*\.ya?ml$)"
 )
-_DEEPEST_YAML = 200  # its parser is quadratic in the depth
+_MAX_YAML_DEPTH = 200  # the parser's time is quadratic in the depth
 
 
-def _yaml(text: str) -> None:
-    """Only the syntax, since a project may have tags of its own."""
+def _parse_yaml(text: str) -> None:
+    """Check only the syntax, since a project may have tags of its own."""
     import yaml  # it would delay the first frame
 
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
     depth = 0
     try:
-        for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > _DEEPEST_YAML:
+        for event in yaml.parse(text, loader):
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
+            if depth > _MAX_YAML_DEPTH:
                 return
     except yaml.YAMLError as error:
         raise ValueError(error) from error
 
 
-def _notebook(text: str) -> None:
+def _parse_notebook(text: str) -> None:
     match json.loads(text):
         case {"cells": list(cells), "nbformat": int()}:
             for number, cell in enumerate(cells, 1):
-                if not (isinstance(cell, dict) and "cell_type" in cell and isinstance(cell.get("source"), list | str)):
+                if not _is_cell(cell):
                     raise ValueError(f"cell {number} needs a cell_type and a source")
         case _:
             raise ValueError("it needs cells and nbformat")
 
 
-_FORMATS: dict[str, tuple[str, Callable[[str], object]]] = {
-    ".json": ("JSON", json.loads),
-    ".ipynb": ("notebook JSON", _notebook),
-    ".toml": ("TOML", tomllib.loads),
-    ".yaml": ("YAML", _yaml),
-    ".yml": ("YAML", _yaml),
+def _is_cell(cell: object) -> bool:
+    return isinstance(cell, dict) and "cell_type" in cell and isinstance(cell.get("source"), list | str)
+
+
+class _Format(NamedTuple):
+    name: str
+    parse: Callable[[str], object]
+
+    def error_in(self, data: bytes) -> str | None:
+        try:
+            self.parse(decoded(data))
+        except (ValueError, RecursionError) as error:
+            message = str(error).replace('in "<unicode string>", ', "at ")
+            return one_line(message, 300)
+        return None
+
+
+_FORMATS = {
+    ".json": _Format("JSON", json.loads),
+    ".ipynb": _Format("notebook JSON", _parse_notebook),
+    ".toml": _Format("TOML", tomllib.loads),
+    ".yaml": _Format("YAML", _parse_yaml),
+    ".yml": _Format("YAML", _parse_yaml),
 }
 
 
-def _fault(parse: Callable[[str], object], data: bytes) -> str | None:
-    try:
-        parse(decoded(data))
-    except (ValueError, RecursionError) as error:
-        return one_line(str(error).replace('in "<unicode string>", ', "at "), 300)
-    return None
-
-
 def has_format(path: str) -> bool:
-    return PurePosixPath(path).suffix.lower() in _FORMATS
+    return _suffix(path) in _FORMATS
 
 
 def format_errors(path: str, old: bytes | None, new: bytes) -> list[str]:
-    name, parse = _FORMATS[PurePosixPath(path).suffix.lower()]
-    if not (fault := _fault(parse, new)):
+    """Say why the new content does not parse. `has_format` must be true of the path."""
+    file_format = _FORMATS[_suffix(path)]
+    error = file_format.error_in(new)
+    if not error:
         return []
-    if old and not _fault(parse, old):
-        return [f"It is no longer valid {name}: {fault}"]
-    return [] if _NOT_PLAIN.search(path) else [f"It is not valid {name}: {fault}"]
+    if old and not file_format.error_in(old):
+        return [f"It is no longer valid {file_format.name}: {error}"]
+    if _LENIENT_PATHS.search(path):
+        return []
+    return [f"It is not valid {file_format.name}: {error}"]
+
+
+def _suffix(path: str) -> str:
+    return PurePosixPath(path).suffix.lower()

@@ -1,4 +1,4 @@
-"""All of a session's toolsets together. It passes each call to the toolset that offers the tool."""
+"""Holds all of a session's toolsets, and passes each call to the toolset that offers the tool."""
 
 import asyncio
 from collections.abc import Sequence
@@ -26,14 +26,18 @@ class Toolbox:
                 self._open.append(self._closed.pop(0))
 
     def tools(self, role: RoleName, state: State) -> list[OfferedTool]:
-        return [tool for toolset in self._open for tool in toolset.tools(role, state)]
+        tools = []
+        for toolset in self._open:
+            tools += toolset.tools(role, state)
+        return tools
 
     async def run_call(self, ctx: CallContext) -> None:
         """Run one call. A failure goes back to the model as the call's result."""
         try:
             toolset = self._toolset_for(ctx)
             ctx.run.signal(Working(ctx.call.name.replace("_", " ")))
-            await toolset.call(ctx, context_window.arguments_of(ctx.run.journal, ctx.agent, ctx.call))
+            arguments = context_window.arguments_of(ctx.run.journal, ctx.agent, ctx.call)
+            await toolset.call(ctx, arguments)
         except CallError as error:
             ctx.answer(str(error), ok=False)
 

@@ -28,8 +28,8 @@ from l2mac_tui.store.reading.document import Document
 from l2mac_tui.store.reading.outlines import Outlines
 from l2mac_tui.tools import matching
 from l2mac_tui.tools.formats import format_errors
-from l2mac_tui.tools.reading import no_such_file
-from l2mac_tui.tools.stand_ins import stand_in
+from l2mac_tui.tools.missing_paths import no_such_file
+from l2mac_tui.tools.placeholders import find_placeholder
 from l2mac_tui.ui import styling
 
 SIZE = 1_000_000
@@ -112,7 +112,7 @@ READERS = {
     "write": (lambda text: Document(b"", "old").rewritten(lines(text, 190)), ""),
     "edit": (lambda text: edit(text, text[-100_000:]), "", "a\n"),
     "near miss": (lambda text: edit(text, f"{text[-4_000:]}z"), "", "a\n", " a\n", "“"),
-    "stand-in": (lambda text: stand_in("a.py", text, f"# ...\n{lines(text, 150)}"), "", "a\n", "# a\n"),
+    "placeholder": (lambda text: find_placeholder("a.py", text, f"# ...\n{lines(text, 150)}"), "", "a\n", "# a\n"),
     "formats": (lambda text: [format_errors(f"a.{end}", None, text.encode()) for end in ("json", "toml", "yml")], ""),
     "named files": (lambda text: relevance.ranked(["a.py"], text, {"b.py": text}, {}, [], []), "", "from "),
     "mentions": (lambda text: mentions.named_files(text, mentions.folders_concerned(text, [])), "", "a/", "a.b "),

@@ -5,7 +5,7 @@ import pytest
 from l2mac_tui.errors import CallError
 from l2mac_tui.store.reading.document import Document
 from l2mac_tui.tools import matching
-from l2mac_tui.tools.stand_ins import stand_in
+from l2mac_tui.tools.placeholders import find_placeholder
 from tests.support.calls import complete, edit, read, write
 
 MODULE = "".join(f"def part_{n}():\n    return {n}\n\n\n" for n in range(12))
@@ -95,21 +95,21 @@ def test_any_other_miss_is_explained(text, old, said):
     ],
 )
 def test_a_remark_in_place_of_code_is_noticed_in_any_words(remark):
-    found = stand_in("a.py", MODULE, f"{FIRST}{remark}\n")
+    found = find_placeholder("a.py", MODULE, f"{FIRST}{remark}\n")
     assert found.remark == remark
     assert found.lines_lost > 20
 
 
 def test_new_code_does_not_make_up_for_what_a_remark_erases():
-    assert stand_in(
+    assert find_placeholder(
         "a.py", MODULE, f"{FIRST}# ... existing code ...\n{MODULE.replace('part', 'new').replace('return', 'yield')}"
     )
 
 
 def test_a_remark_in_place_of_prose_is_noticed():
     chapter = "".join(f"Paragraph {n}.\n\n" for n in range(8))
-    assert stand_in("a.md", chapter, "Paragraph 0.\n\n[Le reste du chapitre]\n")
-    assert not stand_in("a.md", chapter, "Paragraph 0.\n\n# The end\n")
+    assert find_placeholder("a.md", chapter, "Paragraph 0.\n\n[Le reste du chapitre]\n")
+    assert not find_placeholder("a.md", chapter, "Paragraph 0.\n\n# The end\n")
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_a_remark_in_place_of_prose_is_noticed():
     ids=["deleted", "a comment added", "written more briefly", "commented out"],
 )
 def test_changes_made_on_purpose_are_let_through(after):
-    assert not stand_in("a.py", MODULE, after)
+    assert not find_placeholder("a.py", MODULE, after)
 
 
 async def test_both_tools_refuse_a_stand_in_and_say_how_to_delete_on_purpose(rig):

@@ -1,0 +1,172 @@
+"""The tools that read text a page at a time: read_file and show_diff."""
+
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from pydantic import Field
+
+from l2mac_tui.errors import CallError
+from l2mac_tui.journal.events import FileSeen
+from l2mac_tui.journal.state.commits import Span
+from l2mac_tui.prompting import context_window
+from l2mac_tui.prompting.pages import pages
+from l2mac_tui.prompting.signatures import outline
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.git.rebase import rebased_commit
+from l2mac_tui.store.reading import queries
+from l2mac_tui.store.reading.document import Document
+from l2mac_tui.store.records import blob_hash
+from l2mac_tui.text import brief_list, count, lines_within
+from l2mac_tui.tools.base import EVERY_ROLE, Tool
+from l2mac_tui.tools.call_context import FOOTER_BYTES, CallContext
+from l2mac_tui.tools.missing_paths import no_such_file
+
+_MAX_LINE_LENGTH = 4000
+_PAGE_LINES = 2000
+
+
+class _Page(NamedTuple):
+    text: str
+    last_line: int | None  # none: the page reaches the end of the text
+
+
+def _page(text: str, offset: int, limit: int, room: int) -> _Page:
+    """Return up to `limit` lines from line `offset` on, within `room` bytes."""
+    if not text:
+        return _Page("[The file is empty.]", None)
+    whole_lines = text.removesuffix("\n").split("\n")
+    lines = _split_long_lines(whole_lines)
+    first = max(offset, 1) - 1
+    if first >= len(lines):
+        raise CallError(f"There are only {count(len(lines), 'line')}.")
+    shown = list(lines_within(lines[first : first + limit], room - FOOTER_BYTES))
+    if not shown:
+        shown = [lines[first]]
+
+    end = first + len(shown)
+    last_line = None
+    notes = ""
+    if end < len(lines):
+        last_line = end
+        notes += f" Go on with offset {end + 1}."
+    if len(lines) > len(whole_lines):
+        notes += f" Lines over {_MAX_LINE_LENGTH} characters count as several."
+    if first or notes:
+        shown.append(f"[Lines {first + 1}-{end} of {len(lines)}.{notes}]")
+    return _Page("\n".join(shown), last_line)
+
+
+def _split_long_lines(lines: list[str]) -> list[str]:
+    """Split at a fixed width, so that offsets mean the same from one page to the next."""
+    pieces = []
+    for line in lines:
+        if not line:
+            pieces.append("")
+        for start in range(0, len(line), _MAX_LINE_LENGTH):
+            pieces.append(line[start : start + _MAX_LINE_LENGTH])
+    return pieces
+
+
+class ReadFile(Tool):
+    """Read a text file. offset is the first line (from 1) and limit the number of lines."""
+
+    name = "read_file"
+    kind = "read"
+    roles = EVERY_ROLE
+    path: str
+    offset: int = Field(1, ge=0)
+    limit: int = Field(_PAGE_LINES, ge=1)
+
+    async def run(self, ctx: CallContext) -> None:
+        # Some paths name a text in the journal, such as the whole output of a command.
+        text_in_journal = pages(ctx.state, ctx.run.journal).get(self.path)
+        if text_in_journal:
+            ctx.answer(_page(text_in_journal(), self.offset, self.limit, ctx.room).text)
+        else:
+            await self._read_from_store(ctx)
+
+    async def _read_from_store(self, ctx: CallContext) -> None:
+        path, data = await ctx.workspace.call(self._load)
+        blob = blob_hash(data)
+        try:
+            document = Document.of(data, path)
+        except CallError as is_binary:
+            ctx.answer(str(is_binary), seen={path: FileSeen(blob)})
+            return
+
+        lines_read: int | None = 0  # from the start of the file; none means all of them
+        seen_before = ctx.agent.seen.get(path)
+        if seen_before and seen_before.blob == blob:
+            lines_read = seen_before.lines
+        outline_text = await self._outline_instead(ctx, path, document.shown)
+        if outline_text:
+            ctx.answer(outline_text, seen={path: FileSeen(blob, lines_read)})
+            return
+
+        page = _page(document.shown, self.offset, self.limit, ctx.room)
+        lines_read = self._lines_read_after(page, lines_read)
+        ctx.answer(page.text + document.legend, seen={path: FileSeen(blob, lines_read)})
+
+    def _load(self, store: FileStore) -> tuple[str, bytes]:
+        path = store.locate(self.path)
+        data = store.read(path)
+        if data is None:
+            raise no_such_file(store, path)
+        return path, data
+
+    def _lines_read_after(self, page: _Page, lines_read: int | None) -> int | None:
+        """Add the page to the lines that have been read, unless it leaves a gap after them."""
+        if lines_read is None or self.offset > lines_read + 1:
+            return lines_read
+        if page.last_line is None:
+            return None
+        return max(lines_read, page.last_line)
+
+    async def _outline_instead(self, ctx: CallContext, path: str, text: str) -> str:
+        """Return an outline if the whole file was asked for and would leave too little room to work in."""
+        if self.model_fields_set & {"offset", "limit"}:
+            return ""
+        if len(text.encode()) <= context_window.uncrowding_bytes(ctx.agent):
+            return ""
+        definitions = await ctx.workspace.call(lambda store: store.outlines.of({path: text})[path])
+        if len(definitions) < 2:
+            return ""
+        size = count(len(text.splitlines()), "line")
+        heading = f"[An outline, since all {size} would crowd out your work. Give offset and limit to read a part.]"
+        room = min(len(text) // 2, ctx.room - FOOTER_BYTES)
+        return f"{heading}\n{outline(definitions, room)}"
+
+
+class ShowDiff(Tool):
+    """Show what has been changed for your instruction."""
+
+    name = "show_diff"
+    kind = "diff"
+    path: str = "."
+    offset: int = Field(1, ge=0)
+
+    async def run(self, ctx: CallContext) -> None:
+        span = ctx.state.history.span_of(ctx.instruction.id)
+        if not span:
+            ctx.answer("Nothing has been changed.")
+            return
+        diff = await ctx.workspace.call(lambda store: self._diff(store, span))
+        if diff:
+            ctx.answer(_page(diff, self.offset, _PAGE_LINES, ctx.room).text)
+        else:
+            ctx.answer("It is as it was at the start.")
+
+    def _diff(self, store: FileStore, span: Span) -> str:
+        wanted = store.locate(self.path)
+        if not span.paths:
+            return ""
+        paths = [path for path in span.paths if _is_selected(path, wanted)]
+        if not paths:
+            raise CallError(f"{self.path} is not among the changed files: {brief_list(span.paths)}.")
+        old = rebased_commit(store.objects, span.old, span.old_base, span.new_base).commit
+        return queries.diff(store, old, span.new, paths, renames=True)
+
+
+def _is_selected(path: str, wanted: str) -> bool:
+    """Tell whether `wanted` is this file, a folder above it, or a glob that matches it."""
+    return wanted in (".", path) or path.startswith(f"{wanted}/") or fnmatchcase(path, wanted)

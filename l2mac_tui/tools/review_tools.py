@@ -1,0 +1,134 @@
+"""The reviewer's own tools: a run_command that works in a copy of the files, and submit_review."""
+
+import asyncio
+from typing import get_args
+
+from pydantic import Field, field_validator
+
+from l2mac_tui import limits
+from l2mac_tui.domains import prompt
+from l2mac_tui.errors import CallError
+from l2mac_tui.evaluator.projects.preparation import prepare
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state.run_state import REVIEWING, State
+from l2mac_tui.program import requirements
+from l2mac_tui.text import brief_list, one_line
+from l2mac_tui.tools.arguments import Arguments, NonEmptyText
+from l2mac_tui.tools.base import Tool
+from l2mac_tui.tools.call_context import CallContext
+from l2mac_tui.tools.command_tools import RunCommand, fit_output, join_lines
+
+_BEST_TO_WORST = ("works", "untested", "partly", "fails")
+
+
+class RunInCopy(RunCommand):
+    """Run a shell command in your own copy of the files. network asks the user for access."""
+
+    roles = ("reviewer",)
+
+    async def run(self, ctx: CallContext) -> None:
+        runner = await self._permitted_runner(ctx)
+        batch = ctx.state.review.batch
+        assert batch
+        projects, install_errors = await ctx.gate.installer.install(runner)
+        is_same_copy = await ctx.checkouts.enter(runner, ctx.state.position.head, user=batch.seq)
+        prepared = await prepare(runner, projects, needed=())
+        scratch = await asyncio.to_thread(runner.scratch_for, f"{ctx.state.start.base} {REVIEWING} {batch.seq}")
+        self._signal_running(ctx)
+        finished = await runner.shell(self.command, prepared.resources, network=self.network, tmp=scratch)
+        hints = self._share_hints(ctx, runner, finished)
+        output, whole = fit_output(ctx, finished)
+
+        lines = []
+        if batch.has_run and not is_same_copy:
+            lines.append(prompt("fresh_copy"))
+        lines += [install_errors, output, f"[{finished.ending}]"]
+        if hints:
+            lines.append(prompt("reviewers_hints", hints=" ".join(hints)))
+        ctx.run.record(ctx.result(join_lines(lines), ok=finished.ok, whole=whole))
+
+
+class GivenVerdict(Arguments):
+    requirement: NonEmptyText
+    verdict: ev.VerdictWord
+    evidence: NonEmptyText = Field(description="What you did and what you saw, briefly")
+
+    @field_validator("verdict", mode="before")
+    @classmethod
+    def _lower_case(cls, word: object) -> object:
+        if isinstance(word, str):
+            return word.strip().lower()
+        return word
+
+
+class GivenFault(Arguments):
+    title: NonEmptyText
+    text: NonEmptyText = Field(description="The steps that reproduce it, what happens, and what should")
+    requirements: tuple[str, ...] = ()
+
+
+class SubmitReview(Tool):
+    """End your review."""
+
+    name = "submit_review"
+    kind = "review"
+    roles = ("reviewer",)
+    streams = True
+    verdicts: tuple[GivenVerdict, ...] = Field(max_length=limits.REQUIREMENTS)
+    faults: tuple[GivenFault, ...] = Field((), max_length=limits.FAULTS)
+
+    async def run(self, ctx: CallContext) -> None:
+        state = ctx.state
+        assert state.review.batch
+        assigned = state.review.batch.requirements
+        if state.notes_for("reviewer", ctx.agent.notes):
+            raise CallError("Not yet: the user has just sent a message. Read it, then submit.")
+        if state.requirements:
+            requirements.check_known(self._named_requirements(), state.requirements)
+        verdicts = self._verdicts(state, assigned)
+        if verdicts.keys().isdisjoint(assigned):
+            words = ", ".join(get_args(ev.VerdictWord))
+            raise CallError(f"Give a verdict ({words}) for each of: {brief_list(assigned, 40)}.")
+        faults = self._faults(state, verdicts)
+        ctx.end_turn("The review is recorded.", ev.Reviewed(verdicts, faults))
+
+    def _named_requirements(self) -> list[str]:
+        names = [given.requirement for given in self.verdicts]
+        for fault in self.faults:
+            names += fault.requirements
+        return names
+
+    def _verdicts(self, state: State, assigned: tuple[str, ...]) -> dict[str, ev.Verdict]:
+        """Return one verdict for each requirement. Several count as the worst of them."""
+        if not state.requirements and not self.verdicts:
+            return {assigned[0]: ev.Verdict("untested", "The reviewer gave no verdict.")}
+        verdicts: dict[str, ev.Verdict] = {}
+        for given in self.verdicts:
+            # In a run without requirements, every verdict is about the whole task.
+            name = given.requirement if state.requirements else assigned[0]
+            earlier = verdicts.get(name)
+            if earlier:
+                worst = max(earlier.verdict, given.verdict, key=_BEST_TO_WORST.index)
+                verdicts[name] = ev.Verdict(worst, f"{earlier.evidence}\n{given.evidence}")
+            elif name not in assigned and given.verdict == "untested":
+                continue  # another agent will try that one
+            else:
+                verdicts[name] = ev.Verdict(given.verdict, given.evidence)
+        return verdicts
+
+    def _faults(self, state: State, verdicts: dict[str, ev.Verdict]) -> tuple[ev.Fault, ...]:
+        """Return the reviewer's faults, and add one for anything that does not work and has none."""
+        texts = {requirement.id: requirement.text for requirement in state.requirements}
+        broken = tuple(name for name, given in verdicts.items() if given.verdict in ("partly", "fails"))
+        faults = []
+        for given in self.faults:
+            named = dict.fromkeys(given.requirements or broken)
+            covers = tuple(name for name in named if name in texts)
+            faults.append(ev.Fault(given.title, given.text, covers, retry=covers or tuple(verdicts)))
+        for name in broken:
+            if any(name in fault.retry for fault in faults):
+                continue
+            title = f"Make it work: {one_line(texts.get(name, state.task), 80)}"
+            covers = (name,) if name in texts else ()
+            faults.append(ev.Fault(title, verdicts[name].evidence, covers, retry=(name,)))
+        return tuple(faults)
