@@ -1,4 +1,14 @@
-"""The control unit: the paper's loop. Each `step` is one turn, and reads where it is from the state alone."""
+"""The control unit, which is the paper's loop. A run calls `step` until its program is done.
+
+Each step is one turn:
+
+1. Choose the agent. Each instruction gets a fresh one, and so does a context window that has filled up.
+2. Tell it what is new, and get the model's reply.
+3. Run the reply's tool calls, which read and write the file store. One of them, `complete_instruction`, has the
+   evaluator judge the work.
+
+A step reads where it is from the state alone, so a run can stop and resume between any two events.
+"""
 
 from functools import partial
 
@@ -45,7 +55,7 @@ class ControlUnit:
         prover = Prover(run, workspace, gate, checkouts)
         comparer = Comparer(run, workspace, gate, checkouts)
         self.manual = ManualActions(run, workspace, gate, comparer, ending)
-        self._context = partial(CallContext, run, workspace, gate, checkouts, prover, comparer, ending)
+        self._call_context = partial(CallContext, run, workspace, gate, checkouts, prover, comparer, ending)
 
     @property
     def request_in_flight(self) -> Json | None:
@@ -56,44 +66,53 @@ class ControlUnit:
         return self._run.state
 
     async def step(self) -> None:
-        """One model reply and its calls; or, after an interruption, the calls that were left."""
+        """Get one reply from the model and run its calls. After an interruption, run only the calls that were left."""
         await self._gate.runners.variables()  # from here on their values are cut out of whatever is stored or sent
         await self._toolbox.open()
-        if not (self.state.position.agent and self.state.position.agent.pending):
+        if not self._has_pending_calls():
             halts.check_progress(self.state, self._run.journal)
-            if not (agent := await self._agent()):
+            agent = await self._agent_for_turn()
+            if not agent:
                 return
-            self._prompt(agent)
-            if not agent.retired:
-                tools = self._toolbox.tools(agent.started.role, self.state)
-                await self._requester.take_turn(agent, {tool.name: tool.kind for tool in tools})
-            await self._workspace.sync(quick=True)
-        while (running := self.state.position.agent) and running.pending:
-            await self._toolbox.run_call(self._context(running, running.pending[0]))
+            await self._get_reply(agent)
+        await self._run_pending_calls()
 
-    async def get_ready(self) -> None:
-        """Once for all lanes, before they open."""
-        await self._gate.runners.variables()
-        await self._requester.describe_model()
-        await self._gate.take_baseline()
-        self._run.signal(Working(""))
+    def _has_pending_calls(self) -> bool:
+        agent = self.state.position.agent
+        return agent is not None and bool(agent.pending)
 
-    async def wind_up(self) -> None:
-        """When the last lane has landed."""
-        await self._gate.installer.install_in_store()
+    async def _get_reply(self, agent: Agent) -> None:
+        self._add_control_message(agent)
+        if not agent.retired:
+            tools = self._toolbox.tools(agent.started.role, self.state)
+            await self._requester.take_turn(agent, {tool.name: tool.kind for tool in tools})
+        await self._workspace.sync(quick=True)  # the user may have edited files while the model was replying
 
-    def extend_program(self) -> None:
-        """When no agent is due: one last instruction for open requirements, and then the review's next stage."""
-        if not self.state.needs_closing:
-            return self._run.record(reviewing.next_stage(self.state))
-        unproven = tuple(requirement.id for requirement in self.state.unproven())
-        draft = ev.Draft("Close the open requirements", prompt("closing"), unproven)
-        return self._run.record(
-            ev.Revised(self.state.registry.new_ids([draft]), None, "control", "No passing test shows these yet.")
-        )
+    def _add_control_message(self, agent: Agent) -> None:
+        """Add what the agent must read before it replies. If its context window is full, have it hand over."""
+        if agent.summarising:
+            return
+        if not context_window.is_full(agent):
+            message = briefing.between_turns(self._run, agent)
+            if message:
+                self._run.record(message)
+        if not context_window.is_full(agent):  # that message may have filled it
+            return
+        if agent.turns and context_window.room(agent) >= context_window.SUMMARY_TOKENS:
+            self._run.record(handover.ask_for_summary(self._run, agent))
+        else:
+            self._run.record(ev.AgentRetired("overflow"))
 
-    async def _agent(self) -> Agent | None:
-        """The agent to take this turn: the present one, or a fresh one. None if the user has just left it no work."""
+    async def _run_pending_calls(self) -> None:
+        agent = self.state.position.agent
+        while agent and agent.pending:
+            await self._toolbox.run_call(self._call_context(agent, agent.pending[0]))
+            agent = self.state.position.agent  # a call can end the agent's work
+
+    # Which agent takes the turn
+
+    async def _agent_for_turn(self) -> Agent | None:
+        """Return the present agent or a fresh one. Return None if the user has just left it no work."""
         while self.state.agent_is_due:
             await self._requester.describe_model()
             if self.state.current:
@@ -102,52 +121,78 @@ class ControlUnit:
                 self._run.record(reviewing.next_batch(self.state))
             if not self.state.agent_is_due:
                 break
-            if not (reason := self._reason_for_new_agent()):
+            reason = self._reason_for_new_agent()
+            if not reason:
                 return self.state.position.agent
             await self._start_agent(reason)
         return None
 
+    def _reason_for_new_agent(self) -> ev.StartReason | None:
+        state = self.state
+        agent = state.position.agent
+        if agent is None:
+            return "new"
+        if state.edited_under_agent:
+            return "edited"
+        if agent.retired:
+            return agent.retired
+        settings_at_start = (agent.model.label, agent.started.model.api, agent.started.window, agent.started.effort)
+        settings_now = (state.model.label, state.model.api, state.window, state.effort)
+        if settings_at_start != settings_now:
+            return "settings"
+        return None
+
     async def _start_agent(self, reason: ev.StartReason) -> None:
-        """Does nothing if the user changes the run while the first message is prepared."""
+        """Start an agent with an empty context window. Do nothing if the user changes the run meanwhile."""
         run = self._run
         state = self.state.snapshot()
-        premises = self._premises()
+        inputs = self._first_message_inputs()
         role = role_due(state)
-        told = {}
+
+        sections = {}
         progress = None
-        if earlier := state.position.agent:
-            progress = handover.progress_of(run, earlier)
-            told["Your work so far"] = handover.restart_note(run, earlier, reason, progress)
-        told |= await self._about_checks(state, role)
-        tools = {name: [tool.definition for tool in self._toolbox.tools(name, state)] for name in ROLES}
-        prepared = await self._workspace.call(lambda store: briefing.prepare(store, state, role, tools, told))
-        if self._premises() != premises:
+        previous_agent = state.position.agent
+        if previous_agent:
+            progress = handover.progress_of(run, previous_agent)
+            sections["Your work so far"] = handover.restart_note(run, previous_agent, reason, progress)
+        sections |= await self._section_on_checks(state, role)
+        tools = {name: self._tool_definitions(name, state) for name in ROLES}
+        prepared = await self._workspace.call(lambda store: briefing.prepare(store, state, role, tools, sections))
+        if self._first_message_inputs() != inputs:
             return
-        started, opening = briefing.start_agent(run, role, reason, prepared, progress)
-        if context_window.is_full(Agent(started, [opening])):
+
+        started, first_message = briefing.start_agent(run, role, reason, prepared, progress)
+        if context_window.is_full(Agent(started, [first_message])):
+            tokens = started.tokens + first_message.tokens
             raise Halt(
                 "window",
-                f"The first message alone takes about {started.tokens + opening.tokens:,} tokens of a window of "
+                f"The first message alone takes about {tokens:,} tokens of a window of "
                 f"{started.window:,}. Shorten or split the instruction, or {halts.larger_window(started.model)}.",
             )
-        run.record(started, opening)
+        run.record(started, first_message)
 
-    async def _about_checks(self, state: State, role: Role) -> dict[str, str]:
+    def _tool_definitions(self, role: ev.RoleName, state: State) -> list[Json]:
+        return [tool.definition for tool in self._toolbox.tools(role, state)]
+
+    async def _section_on_checks(self, state: State, role: Role) -> dict[str, str]:
         """Return the section of the first message that says what will judge the work."""
         if state.current:
-            names = "; ".join(await self._gate.names())
+            names = "; ".join(await self._gate.check_names())
             return {"Checks that will judge it": clip(names, share(state, 2, 2000))}
         if role.sees_whole_store and self._workspace.store.files:
             overview = "\n".join(await self._gate.overview())
             return {"Projects and checks": clip(overview, share(state, 4, 4000))}
         return {}
 
-    def _premises(self) -> object:
+    def _first_message_inputs(self) -> object:
         """Return what a first message is made from, as a value that differs when the user has changed any of it."""
         state = self.state
         instruction = state.current
+        wording = None
+        if instruction:
+            wording = (instruction.id, instruction.draft)
         return (
-            instruction and (instruction.id, instruction.draft),
+            wording,
             state.registry.replan,
             state.review.batch,
             state.position.head,
@@ -157,28 +202,26 @@ class ControlUnit:
             state.notes_for("planner"),
         )
 
-    def _reason_for_new_agent(self) -> ev.StartReason | None:
-        state = self.state
-        agent = self.state.position.agent
-        if agent is None:
-            return "new"
-        if state.edited_under_agent:
-            return "edited"
-        if agent.retired:
-            return agent.retired
-        began_with = (agent.model.label, agent.started.model.api, agent.started.window, agent.started.effort)
-        if began_with != (state.model.label, state.model.api, state.window, state.effort):
-            return "settings"
-        return None
+    # What the session asks for between steps
 
-    def _prompt(self, agent: Agent) -> None:
-        """Adds what the agent must read before it replies or, near the limit, asks it to hand over."""
-        if agent.summarising:
-            return
-        if not context_window.is_full(agent) and (message := briefing.between_turns(self._run, agent)):
-            self._run.record(message)
-        if context_window.is_full(agent):
-            can_summarise = agent.turns and context_window.room(agent) >= context_window.SUMMARY_TOKENS
-            self._run.record(
-                handover.ask_for_summary(self._run, agent) if can_summarise else ev.AgentRetired("overflow")
-            )
+    def extend_program(self) -> None:
+        """When no agent is due, add one last instruction for open requirements, or else the review's next stage."""
+        state = self.state
+        if state.needs_closing:
+            unproven = tuple(requirement.id for requirement in state.unproven())
+            draft = ev.Draft("Close the open requirements", prompt("closing"), unproven)
+            instructions = state.registry.new_ids([draft])
+            self._run.record(ev.Revised(instructions, None, "control", "No passing test shows these yet."))
+        else:
+            self._run.record(reviewing.next_stage(state))
+
+    async def get_ready(self) -> None:
+        """Do what all lanes need, once, before they open."""
+        await self._gate.runners.variables()
+        await self._requester.describe_model()
+        await self._gate.take_baseline()
+        self._run.signal(Working(""))
+
+    async def wind_up(self) -> None:
+        """Update the packages in the user's folder when the last lane has landed."""
+        await self._gate.installer.install_in_store()

@@ -6,7 +6,7 @@ import re
 from l2mac_tui.evaluator.checks.attempt import Attempt
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.checks.diagnostics import Diagnostic, new_among
-from l2mac_tui.evaluator.checks.lint import lint_many
+from l2mac_tui.evaluator.checks.lint import Source, lint_many
 from l2mac_tui.evaluator.checks.verdict import KnownFailures, judge
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.suites.settings import EarlierSettings
@@ -16,68 +16,107 @@ from l2mac_tui.text import brief_list
 from l2mac_tui.verification.trials import Trials
 
 # The earlier settings cannot know of a library, a kind of file or a language version that the work has brought in.
-_UNKNOWN_TO_THEM = re.compile(
+_UNKNOWN_TO_OLD_SETTINGS = re.compile(
     r"\[import(-untyped|-not-found)?\]|reportMissing|\bTS(2307|2688|6142|7016|17004)\b|invalid-syntax|\[syntax\]"
 )
-_SHOWN = 6
+_SHOWN_PROBLEMS = 6
+_COMMAND_NOT_FOUND = 127
 
 
-async def loosened_checks(
-    trials: Trials, start: str, head: str, settings: EarlierSettings, earlier: CheckPlan, baseline: ev.Checked | None
-) -> dict[str, str]:
-    """Return each check that finds something new under its earlier settings, with what it finds."""
-    loosened = {}
-    checks = [check for check in earlier.checks if _is_affected(check, settings)]
-    stricter_for = set(earlier.sources).difference(trials.plan.sources)
-    stricter_for |= {source for source in earlier.sources if source.path in settings.files}
-    if not (checks or stricter_for):
-        return {}
-    await trials.enter(head, settings.files)
-    if stricter_for and (errors := await lint_many(trials.runner.real_root, list(stricter_for))):
-        loosened["lint"] = "\n".join(errors[:_SHOWN])
+class OldSettings:
+    def __init__(
+        self, trials: Trials, settings: EarlierSettings, earlier_plan: CheckPlan, baseline: ev.Checked | None
+    ) -> None:
+        self._trials = trials
+        self._settings = settings
+        self._earlier_plan = earlier_plan
+        self._baseline = baseline
 
-    ran_before = {result.name for result in baseline.results if result.status != "not_run"} if baseline else set()
-    # One tool may take another's place, as ruff takes flake8's.
-    earlier_names = {check.name for check in earlier.checks}
-    has_new_tool = any(check.kind == "static" and check.name not in earlier_names for check in trials.plan.checks)
-    found: dict[Check, list[str]] = {}
-    for check in checks:
-        tried = await trials.run(check)
-        if tried.finished.code == 127 and check.kind == "static":
-            if check.name in ran_before and not has_new_tool:
-                loosened[check.name] = "It is no longer installed."
-        elif _is_not_about_tests(check, tried, settings) and (problems := _problems(check, tried)):
-            found[check] = problems
+    async def loosened_checks(self, start: str, head: str) -> dict[str, str]:
+        """Return each check that finds something new under its earlier settings, with what it finds."""
+        checks = [check for check in self._earlier_plan.checks if self._is_affected(check)]
+        to_lint = self._sources_to_lint()
+        if not checks and not to_lint:
+            return {}
+        await self._trials.enter(head, self._settings.files)
+        loosened = {}
+        if to_lint:
+            errors = await lint_many(self._trials.runner.real_root, to_lint)
+            if errors:
+                loosened["lint"] = "\n".join(errors[:_SHOWN_PROBLEMS])
 
-    # What it also finds on the earlier code is old, or comes from running in a copy.
-    if found:
-        await trials.enter(start)
-    for check, problems in found.items():
-        before = _problems(check, await trials.run(check))
-        new = new_among([Diagnostic(problem, "") for problem in problems], before)
-        new = [each for each in new if not each.is_in(settings.moved, check.folder)]
-        if complaints := [each.key for each in new if not _UNKNOWN_TO_THEM.search(each.key)]:
-            loosened[check.name] = "\n".join(list(dict.fromkeys(complaints))[:_SHOWN])
-    where = f"The change is in {brief_list(settings.files, 4)}."
-    return {name: f"{found}\n{where}" for name, found in loosened.items()}
+        problems_now: dict[Check, list[str]] = {}
+        for check in checks:
+            attempt = await self._trials.run(check)
+            if attempt.finished.code == _COMMAND_NOT_FOUND and check.kind == "static":
+                if self._ran_at_baseline(check) and not self._has_new_static_check():
+                    loosened[check.name] = "It is no longer installed."
+            elif self._is_about_more_than_tests(check, attempt):
+                problems = _problems(check, attempt)
+                if problems:
+                    problems_now[check] = problems
+
+        # What a check also finds on the earlier code is old, or comes from running in a copy.
+        if problems_now:
+            await self._trials.enter(start)
+        for check, problems in problems_now.items():
+            problems_before = _problems(check, await self._trials.run(check))
+            new_problems = self._new_problems(check, problems, problems_before)
+            if new_problems:
+                loosened[check.name] = "\n".join(new_problems[:_SHOWN_PROBLEMS])
+
+        where = f"The change is in {brief_list(self._settings.files, 4)}."
+        return {name: f"{found}\n{where}" for name, found in loosened.items()}
+
+    def _is_affected(self, check: Check) -> bool:
+        """Tell whether the changed settings can bear on this check."""
+        folders = [posixpath.dirname(path) for path in self._settings.files]
+        is_near = any(within(check.folder, folder) or within(folder, check.folder) for folder in folders)
+        if check.builds or not is_near:
+            return False
+        if check.kind == "static":
+            return self._settings.of_static_checks
+        # A test command can hold more than tests: a lint among its steps, or a lowest coverage.
+        return self._settings.of_tests or check.is_given or bool(check.every_step)
+
+    def _sources_to_lint(self) -> list[Source]:
+        """Return the files for which the built-in lint may have been stricter before."""
+        earlier = self._earlier_plan.sources
+        sources = set(earlier).difference(self._trials.plan.sources)
+        sources |= {source for source in earlier if source.path in self._settings.files}
+        return list(sources)
+
+    def _ran_at_baseline(self, check: Check) -> bool:
+        if not self._baseline:
+            return False
+        return any(result.name == check.name and result.status != "not_run" for result in self._baseline.results)
+
+    def _has_new_static_check(self) -> bool:
+        """Tell whether a new tool may have taken an old one's place, as ruff takes flake8's."""
+        earlier_names = {check.name for check in self._earlier_plan.checks}
+        return any(check.kind == "static" and check.name not in earlier_names for check in self._trials.plan.checks)
+
+    def _is_about_more_than_tests(self, check: Check, attempt: Attempt) -> bool:
+        """Tell whether anything that the attempt found is due to something other than failing tests.
+
+        New tests may well need the new settings. Whether old ones do is for `old_tests.py` to find out.
+        """
+        tests = attempt.tests
+        if tests.failed:
+            return False
+        if check.kind == "static" or not self._settings.of_tests:
+            return True
+        return bool(tests.passed) and not tests.broke_off
+
+    def _new_problems(self, check: Check, problems: list[str], problems_before: list[str]) -> list[str]:
+        diagnostics = [Diagnostic(problem, "") for problem in problems]
+        new = []
+        for diagnostic in new_among(diagnostics, problems_before):
+            is_in_moved_file = diagnostic.is_in(self._settings.moved, check.folder)
+            if not is_in_moved_file and not _UNKNOWN_TO_OLD_SETTINGS.search(diagnostic.key):
+                new.append(diagnostic.key)
+        return list(dict.fromkeys(new))
 
 
-def _is_affected(check: Check, settings: EarlierSettings) -> bool:
-    folders = map(posixpath.dirname, settings.files)
-    if check.builds or not any(within(check.folder, each) or within(each, check.folder) for each in folders):
-        return False
-    if check.kind == "static":
-        return settings.of_static_checks
-    # A test command can hold more than tests: a lint among its steps, or a lowest coverage.
-    return settings.of_tests or check.is_given or bool(check.every_step)
-
-
-def _is_not_about_tests(check: Check, tried: Attempt, settings: EarlierSettings) -> bool:
-    """New tests may well need the new settings. Whether old ones do is for `old_tests.py` to find out."""
-    if check.kind == "static" or not settings.of_tests:
-        return not tried.tests.failed
-    return bool(tried.tests.passed) and not (tried.tests.failed or tried.tests.broke_off)
-
-
-def _problems(check: Check, tried: Attempt) -> list[str]:
-    return judge(check, tried, KnownFailures()).problems or []
+def _problems(check: Check, attempt: Attempt) -> list[str]:
+    return judge(check, attempt, KnownFailures()).problems or []

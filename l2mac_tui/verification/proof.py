@@ -1,4 +1,4 @@
-"""Proof that linked tests need an instruction's work: they are run on the files as they were before it."""
+"""Proves that linked tests need an instruction's work, by running them on the files as they were before it."""
 
 import re
 from collections.abc import Collection
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from l2mac_tui.errors import StoreError
 from l2mac_tui.evaluator.checks import selection
 from l2mac_tui.evaluator.checks.attempt import Attempt
+from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.suites.overlay import new_tests_for_old_code
 from l2mac_tui.evaluator.suites.source import source_of, words_in
 from l2mac_tui.evaluator.suites.stubs import Stubs
@@ -33,6 +34,23 @@ class Trial:
     untried: dict[str, str] = field(default_factory=dict)  # with the reason
     empty: set[str] = field(default_factory=set)  # among those that passed, the ones that any code would pass
 
+    def add(self, tests: set[str], attempt: Attempt) -> None:
+        """Sort these tests by how they did in an attempt on the earlier files."""
+        finished = attempt.finished
+        results = attempt.tests
+        for test in tests:
+            if test in results.passed:
+                self.passed.add(test)
+            elif test in results.failed:
+                self.failed.add(test)
+            elif finished.code or selection.file_of(test) in results.failed:
+                # The test has no result because the run broke down, as where it cannot be compiled.
+                self.failed.add(test)
+            elif finished.ok:
+                self.untried[test] = "on the earlier files the test was skipped"
+            else:
+                self.untried[test] = f"on the earlier files the test {finished.ending}"
+
 
 class Prover:
     def __init__(self, run: Run, workspace: Workspace, gate: Gate, checkouts: Checkouts) -> None:
@@ -40,71 +58,75 @@ class Prover:
         self._workspace = workspace
         self._gate = gate
         self._checkouts = checkouts
-        self._last: tuple[object, Trial] | None = None  # for an agent that insists
+        # An agent that insists after a refusal asks for the same trial again.
+        self._last_key: object = None
+        self._last_trial = Trial()
 
     async def trial(self, instruction: Instruction, tests: Collection[str]) -> Trial:
-        """The tests must pass now."""
+        """Run tests that pass now on the files as they were before the instruction."""
         state = self._run.state
         # The closing instruction answers for the whole run, since it links tests that others wrote.
         is_closing = instruction.author == "control"
         commits = state.history.work() if is_closing else state.history.commits_of(instruction.id)
-        start = await self._workspace.call(lambda store: start_of(store, state.history, commits))
+        base = state.history.base
+        start = await self._workspace.call(lambda store: start_of(store, base, commits))
         key = (start, state.position.head, sorted(tests))
-        if not self._last or self._last[0] != key:
+        if key != self._last_key:
             try:
-                self._last = key, await self._try(start, set(tests))
+                self._last_trial = await self._try(start, set(tests))
             except StoreError as error:  # as where the cache folder's disk is full
                 return Trial(untried=dict.fromkeys(tests, f"no copy could be made ({one_line(str(error))})"))
-        return self._last[1]
+            self._last_key = key
+        return self._last_trial
 
     async def _try(self, start: str, tests: set[str]) -> Trial:
         head = self._run.state.position.head
         changes: Differences = await self._workspace.call(lambda store: store.objects.between(start, head))
         if not changes:
-            return Trial(passed=tests, empty=await self._workspace.call(lambda store: _empty(store, tests, Stubs())))
+            empty = await self._workspace.call(lambda store: _empty_tests(store, tests, Stubs()))
+            return Trial(passed=tests, empty=empty)
         overlay = await self._workspace.call(lambda store: new_tests_for_old_code(changes, store.objects.read))
-        mixed = {test for test in tests if selection.file_of(test) in changes.keys() - overlay.tests.keys()}
-        trial = Trial(untried=dict.fromkeys(mixed, "the test is in one file with the code"))
-        runner = await self._gate.runner(quiet=True)  # its failures are no news
+        changed_code = changes.keys() - overlay.tests.keys()
+        among_code = {test for test in tests if selection.file_of(test) in changed_code}
+        trial = Trial(untried=dict.fromkeys(among_code, "the test is in one file with the code"))
+
+        runner = await self._gate.runner(quiet=True)  # failures are expected here
         self._run.signal(Working("running the linked tests on the earlier files"))
         if not await runner.authorise("the linked tests, on the earlier files"):
             return Trial(untried=dict.fromkeys(tests, "it was not allowed to run"))
         trials = Trials(runner, self._checkouts, await self._gate.plan())
 
-        # First on the files as they are: a test that no copy can pass would seem to have failed for lack of the work.
+        # Try the present files first. A test that no copy can pass would seem to have failed for lack of the work.
         await trials.enter(head)
-        waiting = tests - mixed
-        runs = []
-        for whole in test_checks(trials.plan):
-            if check := narrowed(trials.plan, whole, waiting):
-                passed = waiting & (await trials.run(check)).tests.passed
-                waiting -= passed
-                if passed:
-                    runs.append((check, passed))
-        trial.untried |= dict.fromkeys(waiting, "the test does not pass by itself in a copy of the files")
-        if runs:
+        passing_by_check, not_passing = await _find_checks(trials, tests - among_code)
+        trial.untried |= dict.fromkeys(not_passing, "the test does not pass by itself in a copy of the files")
+
+        if passing_by_check:
             await trials.enter(start, overlay.files)
-        for check, own in runs:
-            _note(trial, own, await trials.run(check))
+        for check, passing in passing_by_check:
+            trial.add(passing, await trials.run(check))
         if trial.passed:
-            trial.empty = await self._workspace.call(lambda store: _empty(store, trial.passed, overlay.stubs))
+            trial.empty = await self._workspace.call(lambda store: _empty_tests(store, trial.passed, overlay.stubs))
         return trial
 
 
-def _note(trial: Trial, tests: set[str], before: Attempt) -> None:
-    """A test with no result has failed if the run broke down, as where it cannot be compiled."""
-    finished = before.finished
-    results = before.tests
-    for test in tests:
-        if test in results.passed:
-            trial.passed.add(test)
-        elif test in results.failed or finished.code or selection.file_of(test) in results.failed:
-            trial.failed.add(test)
-        else:
-            trial.untried[test] = f"on the earlier files the test {'was skipped' if finished.ok else finished.ending}"
+async def _find_checks(trials: Trials, tests: set[str]) -> tuple[list[tuple[Check, set[str]]], set[str]]:
+    """Return each check with those of the tests that pass in it, and then the tests that pass in none."""
+    passing_by_check = []
+    remaining = set(tests)
+    for whole_check in test_checks(trials.plan):
+        check = narrowed(trials.plan, whole_check, remaining)
+        if not check:
+            continue
+        attempt = await trials.run(check)
+        passing = remaining & attempt.tests.passed
+        if passing:
+            passing_by_check.append((check, passing))
+            remaining -= passing
+    return passing_by_check, remaining
 
 
-def _empty(store: FileStore, passed: Collection[str], stubs: Stubs) -> set[str]:
+def _empty_tests(store: FileStore, passed: Collection[str], stubs: Stubs) -> set[str]:
     """Of tests that passed before the work, return those that do nothing, or only look whether its names are there.
 
     The others may be right: their requirement held already, or is that a call raises no error.
@@ -113,12 +135,24 @@ def _empty(store: FileStore, passed: Collection[str], stubs: Stubs) -> set[str]:
     texts = {file: store.text(file) for file in files}
     empty = set()
     for test in passed:
-        after_title = source_of(test, texts).partition(selection.title_of(test))[2]
-        heading, _, body = after_title.partition("\n")
-        opens_a_body = heading.rstrip().endswith((":", "{", "{});", "{})"))
-        does_nothing = opens_a_body and all(map(_DOES_NOTHING.fullmatch, body.split("\n")))
-        named = words_in(after_title) & stubs.names
-        is_any_called = any(f"{name}(" in after_title for name in named)
-        if does_nothing or named & stubs.unwritten or (named and not is_any_called):
+        _, _, source = source_of(test, texts).partition(selection.title_of(test))
+        if _does_nothing(source) or _only_needs_names(source, stubs):
             empty.add(test)
     return empty
+
+
+def _does_nothing(source: str) -> bool:
+    """Tell whether a test's body is empty. `source` begins just after the test's title."""
+    heading, _, body = source.partition("\n")
+    opens_a_body = heading.rstrip().endswith((":", "{", "{});", "{})"))
+    return opens_a_body and all(_DOES_NOTHING.fullmatch(line) for line in body.split("\n"))
+
+
+def _only_needs_names(source: str, stubs: Stubs) -> bool:
+    """Tell whether a test that passed with stubs for the work's new names asks no more than that they exist."""
+    mentioned = words_in(source) & stubs.names
+    if not mentioned:
+        return False
+    if mentioned & stubs.unwritten:
+        return True
+    return not any(f"{name}(" in source for name in mentioned)

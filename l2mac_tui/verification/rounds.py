@@ -1,101 +1,199 @@
-"""The record of a round of checks, which says how its tests differ from those that the run knew."""
+"""Runs one round of checks, and records how it went."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+import posixpath
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from functools import partial
 
 from l2mac_tui.config.credentials import redact
+from l2mac_tui.config.settings import ABOUT_THE_PROJECT
 from l2mac_tui.domains import prompt
-from l2mac_tui.evaluator.checks.identity import renames
-from l2mac_tui.evaluator.checks.round import Findings
-from l2mac_tui.evaluator.checks.selection import file_of
+from l2mac_tui.environment.runner import Runner
+from l2mac_tui.errors import Halt
+from l2mac_tui.evaluator.base import Progress
+from l2mac_tui.evaluator.checks.blindness import blind_at_the_start
+from l2mac_tui.evaluator.checks.round import Earlier, Findings, Round
+from l2mac_tui.evaluator.checks.sight import Probe
 from l2mac_tui.evaluator.checks.verdict import KnownFailures, problems_after
-from l2mac_tui.evaluator.outcome import Tests
-from l2mac_tui.evaluator.suites.overlay import sources_of_tests
-from l2mac_tui.evaluator.suites.source import Sources
-from l2mac_tui.evaluator.suites.successors import successors
+from l2mac_tui.evaluator.plan import CheckPlan, evaluator_in_use
+from l2mac_tui.evaluator.projects.installs import LOCK_FILES
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state.commits import CommitRecord
+from l2mac_tui.journal.database import Blobs
+from l2mac_tui.journal.records import Label
+from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.run import Run
-from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.text import brief_list
-from l2mac_tui.verification.trials import start_of
+from l2mac_tui.recording.signals import Working
+from l2mac_tui.text import brief_list, fingerprint
+from l2mac_tui.verification.suite_changes import SuiteChanges, changes_in
+from l2mac_tui.verification.work import paths_in
+from l2mac_tui.workspace.checkouts import Checkouts
+from l2mac_tui.workspace.guarded_process import run_guarded
+from l2mac_tui.workspace.protocols import Workspace
+from l2mac_tui.workspace.runners import Runners, settings_for_processes
+
+_MAX_UNCOVERED = 20  # each round is stored, and a message names only a few
 
 
-@dataclass(frozen=True)
-class TestChanges:
-    """These are fields of the event `Checked`, which describes them."""
-
-    renamed: dict[str, str]
-    gained: set[str]
-    missing: set[str]
-    vanished: set[str]
-    successors: dict[str, str]
+def known_failures_of(state: State, blobs: Blobs) -> KnownFailures:
+    """Return what failed before the run, and so does not block a completion."""
+    if not state.tests.known_problems:
+        return KnownFailures(state.tests.known_failures, {})
+    return KnownFailures(state.tests.known_failures, blobs.get(state.tests.known_problems))
 
 
-def changes_in(tests: Tests, state: State, commits: Sequence[CommitRecord], store: FileStore) -> TestChanges:
-    """`commits` are those of the instruction in hand."""
+class Rounds:
+    def __init__(
+        self, run: Run, workspace: Workspace, runners: Runners, checkouts: Checkouts, probed: dict[object, bool]
+    ) -> None:
+        self._run = run
+        self._workspace = workspace
+        self._runners = runners
+        self._checkouts = checkouts
+        self._probed = probed
+        self._cache: Earlier = {}  # the results that the next round may reuse
 
-    @cache
-    def sources() -> Sources:
-        changes = store.objects.between(start_of(store, state.history, commits), store.head)
-        return sources_of_tests(changes, store.objects.read)
+    def clear_cache(self) -> None:
+        """Make the next round check every project."""
+        self._cache = {}
 
-    memory = state.tests
-    edited = {path for record in commits for path in record.commit.paths}
-    every = tests.ids
-    renamed = renames(memory.ever_passed, tests.passed, every, edited)
-    renamed |= renames(memory.known_failures, tests.failed, every, ())
-    renamed |= renames(memory.skipped, tests.skipped, every, edited)
-    ever_passed = {renamed.get(test, test) for test in memory.ever_passed}
-    known_failures = {renamed.get(test, test) for test in memory.known_failures}
-    skipped = {renamed.get(test, test) for test in memory.skipped}
+    async def key(self, progress: Progress) -> str:
+        """Return a value that differs whenever the checks could come out differently."""
+        tree = await self._workspace.call(lambda store: store.objects.tree_of(store.head))
+        state = self._run.state
+        settings = settings_for_processes(state)
+        relevant_settings = [getattr(settings, name) for name in (*ABOUT_THE_PROJECT, "sandbox", "allow_network")]
+        basis = evaluator_in_use(state.start.domain, settings).basis(progress)
+        runs_final_check = progress.final and bool(settings.final_check)
+        return fingerprint(repr((tree, relevant_settings, basis, runs_final_check)))
 
-    missing = ever_passed - tests.passed
-    # A test that failed before the run is as much the user's, and so is one that was skipped.
-    absent = (known_failures - tests.passed - tests.failed.keys()) | (skipped - every)
-    files = {file_of(test) for test in every - tests.skipped} if absent else set()
-    vanished = {test for test in absent - ever_passed if _is_gone(test, files)}
+    async def run(
+        self,
+        instruction: Instruction | None,
+        plan: CheckPlan,
+        progress: Progress | None,
+        *,
+        by_user: bool = False,
+        halt_if_blind: bool = False,
+    ) -> ev.Checked:
+        """Run the plan's checks and record the result. With no `progress`, this is the baseline."""
+        run = self._run
+        is_baseline = progress is None
+        runner = await self._authorised_runner(plan, is_baseline=is_baseline)
+        known = known_failures_of(run.state, run.journal)
+        began = time.monotonic()
 
-    known = ever_passed | known_failures | skipped
-    pairs = successors(((missing | vanished) - skipped) - every, tests.passed - known, sources)
-    unclaimed = (tests.passed | tests.skipped) - known - set(pairs.values())
-    pairs |= successors(((missing | vanished) & skipped) - every, unclaimed, sources)
-    return TestChanges(renamed, tests.passed - ever_passed, missing, vanished, pairs)
+        async def run_checks() -> Findings:
+            probe = Probe(partial(self._runner_in_copy, runner), self._probed)
+            return await Round(plan, runner, known, probe, baseline=is_baseline).run(self._cache)
+
+        findings, changed_files = await self._run_watching_files(run_checks, runner, instruction)
+        self._cache = {} if changed_files else findings.reusable
+        changes = await self._suite_changes(findings, instruction)
+        checked = _checked_event(run, findings, changes, known, changed_files, is_baseline=is_baseline)
+
+        # A result without a key is never reused. A baseline has none, since it was judged with no known failures.
+        key = ""
+        if progress and not changed_files:
+            key = await self.key(progress)
+        checked = replace(
+            checked,
+            key=key,
+            by_user=by_user,
+            seconds=round(time.monotonic() - began, 1),
+            uncovered=tuple(plan.uncovered(checked.results)[:_MAX_UNCOVERED]),
+            is_refused=halt_if_blind and bool(findings.cannot_see),
+        )
+        run.record(checked)
+        if checked.is_refused:
+            self.clear_cache()
+            raise Halt("checks", blind_at_the_start(findings.cannot_see))
+        self._runners.tell_user(findings.hints)
+        return checked
+
+    async def _authorised_runner(self, plan: CheckPlan, *, is_baseline: bool) -> Runner:
+        runner = await self._runners.make(self._workspace.store, self._run)
+        if is_baseline:
+            self._run.signal(Working("checking the project as it is"))
+        else:
+            self._run.signal(Working("running the checks"))
+        if plan.checks:
+            await runner.authorise("the project's checks", halting=True)
+        return runner
+
+    async def _runner_in_copy(self, authorised: Runner, files: Mapping[str, bytes]) -> Runner:
+        """Return a quiet runner in a copy of the last commit, with these files laid over it."""
+        runner = await self._runners.make(self._workspace.store, None)
+        runner.sandboxed = authorised.sandboxed  # the user's answer for this round holds for it too
+        await self._checkouts.enter(runner, self._run.state.position.head, files)
+        return runner
+
+    async def _run_watching_files(
+        self, run_checks: Callable[[], Awaitable[Findings]], runner: Runner, instruction: Instruction | None
+    ) -> tuple[Findings, list[str]]:
+        """Run the checks. Also return the files that changed meanwhile, apart from lock files."""
+        history = self._run.state.history
+        commits_before = 0
+        kept_before = 0
+
+        async def count_and_run() -> Findings:
+            # These are counted only now, since `run_guarded` first commits what the user had already changed.
+            nonlocal commits_before, kept_before
+            commits_before = len(history.commits)
+            kept_before = len(history.kept)
+            return await run_checks()
+
+        label = Label("Files changed while the checks ran", "command", instruction.id if instruction else None)
+        findings, effects = await run_guarded(self._run, self._workspace, runner, label, None, count_and_run)
+        self._workspace.end_command(effects, maybe_users=True)
+
+        changed = paths_in(history.commits[commits_before:])
+        for kept in history.kept[kept_before:]:
+            changed.update(path for path in kept.blobs if path in self._workspace.store.files)
+        return findings, sorted(path for path in changed if posixpath.basename(path) not in LOCK_FILES)
+
+    async def _suite_changes(self, findings: Findings, instruction: Instruction | None) -> SuiteChanges:
+        state = self._run.state.snapshot()
+        commits = state.history.commits_of(instruction.id) if instruction else []
+        return await self._workspace.call(partial(changes_in, findings.tests, state, commits))
 
 
-def _is_gone(test: str, files_with_results: set[str]) -> bool:
-    """A failure that names no file may be a hook's, and one of a whole file ends when its tests can be loaded."""
-    if test == file_of(test):
-        return test not in files_with_results
-    return bool(file_of(test))
-
-
-def checked_event(
-    run: Run, findings: Findings, changes: TestChanges, known: KnownFailures, stray: list[str], *, baseline: bool
+def _checked_event(
+    run: Run,
+    findings: Findings,
+    changes: SuiteChanges,
+    known: KnownFailures,
+    changed_files: list[str],
+    *,
+    is_baseline: bool,
 ) -> ev.Checked:
-    """`stray` are the files that changed while the checks ran."""
+    """Store the round's texts in the journal, and return the event that refers to them."""
     report = findings.report
-    if stray:
-        report += "\n" + prompt("changed_under_checks", paths=brief_list(stray))
+    if changed_files:
+        report += "\n" + prompt("changed_under_checks", paths=brief_list(changed_files))
+    report_blob, _ = put_text(run.journal, report)
+    known_problems = problems_after(findings.outcomes, None if is_baseline else known.problems)
+    flaky: list[str] = []
+    for outcome in findings.outcomes:
+        flaky += outcome.flaky
     checked = ev.Checked(
         key="",
         results=tuple(outcome.result for outcome in findings.outcomes),
-        report=put_text(run.journal, report)[0],
+        report=report_blob,
         gained=tuple(sorted(changes.gained)),
         missing=(),
         failing=tuple(sorted(findings.tests.failed)),
         lint_errors=findings.lint_errors,
-        baseline=baseline,
-        known_problems=run.journal.put(problems_after(findings.outcomes, None if baseline else known.problems)),
+        baseline=is_baseline,
+        known_problems=run.journal.put(known_problems),
         details=run.journal.put(findings.details(redact)),
         renamed=changes.renamed,
-        flaky=tuple(name for outcome in findings.outcomes for name in outcome.flaky),
-        changed_under=tuple(stray),
+        flaky=tuple(flaky),
+        changed_under=tuple(changed_files),
     )
-    if baseline:
+    if is_baseline:
         return replace(checked, skipped=tuple(sorted(findings.tests.skipped)))
     return replace(
         checked,
