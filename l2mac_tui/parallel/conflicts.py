@@ -20,19 +20,22 @@ async def objection_to_conflicts(workspace: Workspace, state: State, reason: str
         return Objection(prompt("conflicts_follow", paths=brief_list(lane.conflicts)))
     if lane.conflicts and not reason.strip():
         return Objection(prompt("unresolved", paths=brief_list(lane.conflicts)))
-    if clash := await workspace.call(lambda store: migration_clash(store, state)):
+    clash = await workspace.call(lambda store: migration_clash(store, state))
+    if clash:
         return Objection(prompt("migration_clash", clash=clash))
-    if missed := await workspace.call(lambda store: _passed_over(store, lane)):
+    missed = await workspace.call(lambda store: _missed_changes(store, lane))
+    if missed:
         return Objection(prompt("passed_over", paths=brief_list(missed)), (ev.ConflictsShown(missed),))
     return None
 
 
-def _passed_over(store: FileStore, lane: Lane) -> dict[str, str]:
+def _missed_changes(store: FileStore, lane: Lane) -> dict[str, str]:
     """Return the changes that are still missing from files which the agent has edited since their conflict."""
     missed = {}
-    for path, account in lane.changed_again.items():
+    for path, conflict in lane.changed_again.items():
         if path in lane.conflicts:
             continue
-        if left_out := still_left_out(account, store.text(path)):
+        left_out = still_left_out(conflict, store.text(path))
+        if left_out:
             missed[path] = BETWEEN_PLACES.join(left_out)
     return missed

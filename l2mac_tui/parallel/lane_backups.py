@@ -19,7 +19,7 @@ _Result = TypeVar("_Result")
 
 
 class LaneBackups:
-    """`Backups` for a checkout, where nothing of the user's is at risk."""
+    """The `Backups` of a checkout, where nothing of the user's is at risk."""
 
     def __init__(self, run: Run, store: LaneStore, thread: GitThread, copies: LaneCopies) -> None:
         self._run = run
@@ -31,9 +31,10 @@ class LaneBackups:
     def _own_paths(self, ignored: list[str], scan: Scan) -> set[str]:
         """Return the ignored paths that are the lane's. The sandbox leaves an empty file where it has mounted one."""
         store = self._store
-        at_home = {path.removeprefix(store.repository.prefix) for path in store.ignored_at_home}
+        users_paths = {path.removeprefix(store.repository.prefix) for path in store.ignored_at_home}
+        not_shared = users_paths.difference(store.shared)
         paths = store.data_places(ignored, scan.never_committed)
-        return paths - at_home.difference(store.shared) - set(store.mounted)
+        return paths - not_shared - set(store.mounted)
 
     async def before_process(self, runner: Runner, ignored: list[str], scan: Scan) -> None:
         await self._thread.call(self._store, lambda _: self._copies.note(self._own_paths(ignored, scan)))
@@ -47,20 +48,22 @@ class LaneBackups:
         changes, lost = await self._thread.call(
             self._store, lambda store: self._copies.made(self._own_paths(store.ignores.ignored_now(), scan))
         )
-        if news := self.news("lost", lost):
-            self._run.signal(Notice(f"Out of history and too large to copy, so it will not land: {brief_list(news)}"))
+        newly_lost = self.news("lost", lost)
+        if newly_lost:
+            paths = brief_list(newly_lost)
+            self._run.signal(Notice(f"Out of history and too large to copy, so it will not land: {paths}"))
         if not changes:
             return None, {}
         return ev.DataChanged(changes, by), {}
 
     async def note_modes(self, paths: Iterable[str]) -> None:
-        """The landing records the permissions of the user's files."""
+        """Do nothing: the landing records the permissions of the user's files."""
 
     async def note_users_change(self, paths: list[str]) -> None:
-        """The user changes nothing in a checkout."""
+        """Do nothing: the user changes nothing in a checkout."""
 
     async def keep_staged(self, scan: Scan) -> None:
-        """The user stages nothing in a checkout."""
+        """Do nothing: the user stages nothing in a checkout."""
 
     def news(self, topic: str, paths: Collection[str]) -> list[str]:
         return self._mentions.new_among(topic, paths)

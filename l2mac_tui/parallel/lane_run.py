@@ -1,4 +1,4 @@
-"""The run as one lane has it."""
+"""One lane's view of the run."""
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.run_state import State
@@ -19,13 +19,13 @@ class LaneRun:
         return self.main.state.in_lane(self.name)
 
     def record(self, *batch: ev.Event) -> None:
-        self.main.record(*self._named(batch))
+        self.main.record(*self._in_lane(batch))
 
     def record_paid(self, *batch: ev.Event) -> None:
-        self.main.record_paid(*self._named(batch))
+        self.main.record_paid(*self._in_lane(batch))
 
     def signal(self, signal: Signal) -> None:
         self.main.signal(FromLane(self.name, signal))
 
-    def _named(self, batch: tuple[ev.Event, ...]) -> list[ev.InLane]:
+    def _in_lane(self, batch: tuple[ev.Event, ...]) -> list[ev.InLane]:
         return [ev.InLane(self.name, event) for event in batch]

@@ -59,7 +59,9 @@ class LaneWorkspace:
         self._filled_for = None
         state = self._run.state
         head = state.position.head
-        own_data = dict(state.lane.data) if state.lane else {}
+        own_data = {}
+        if state.lane:
+            own_data = dict(state.lane.data)
         users_data = await self._users_data()
         self.release()
 
@@ -67,10 +69,12 @@ class LaneWorkspace:
             store = LaneStore(home, self.checkout, self._run.name, head, users_data.files)
             copies = LaneCopies(store.root, home.folder, self._main.backups.copies)
             copies.fill(store.shared, own_data)
-            store.ignores.protect([store.repository.prefix + path for path in own_data if path not in store.files])
+            untracked = [path for path in own_data if path not in store.files]
+            store.ignores.protect([store.repository.prefix + path for path in untracked])
             copies.note({*store.shared, *own_data}.difference(store.mounted))
             thread = self._main.thread
-            return WorkTree(self._run, store, thread, LaneBackups(self._run, store, thread, copies))
+            backups = LaneBackups(self._run, store, thread, copies)
+            return WorkTree(self._run, store, thread, backups)
 
         self._last_tree = await self._main.call(make)
         self._shared_stamps = users_data.stamps
@@ -78,7 +82,10 @@ class LaneWorkspace:
 
     async def follow_data(self) -> None:
         """Have the checkout filled again if the user's ignored files have changed, as when an agent asked for one."""
-        if self.is_filled and (await self._users_data()).stamps != self._shared_stamps:
+        if not self.is_filled:
+            return
+        users_data = await self._users_data()
+        if users_data.stamps != self._shared_stamps:
             self._filled_for = None
 
     async def _users_data(self) -> _UsersData:
@@ -86,15 +93,16 @@ class LaneWorkspace:
         left_out = tuple(self._run.state.history.left_out)
         is_sandboxed = settings.sandbox and not await asyncio.to_thread(bubblewrap.why_unavailable)
 
-        def look(home: FileStore) -> _UsersData:
+        def find(home: FileStore) -> _UsersData:
             ignored = home.ignores.ignored_now()
-            paths = shareable(home, ignored, left_out, paths_of(home, ignored, settings), with_secrets=not is_sandboxed)
+            store_paths = paths_of(home, ignored, settings)
+            paths = shareable(home, ignored, left_out, store_paths, with_secrets=not is_sandboxed)
             stamps: dict[str, Stamp] = {}
             for path in paths:
                 stamps |= listing_of(home.root, path).files
             return _UsersData(SharedFiles(ignored, paths, is_sandboxed), stamps)
 
-        return await self._main.call(look)
+        return await self._main.call(find)
 
     def release(self) -> None:
         """End the git processes that serve the checkout."""

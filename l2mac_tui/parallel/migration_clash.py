@@ -2,6 +2,8 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.store.file_store import FileStore
@@ -14,45 +16,73 @@ _NUMBERED = re.compile(r"(?P<folder>(?:.*/)?)[Vv]?(?P<number>\d++(?:[._-]\d++)*+
 _ALEMBIC_PARENT = re.compile(r"^down_revision\b[^=\n]*+=\s*+(?P<parent>.+)", re.MULTILINE)
 
 
+class _Slot(NamedTuple):
+    """A position in the order of one folder's migrations. Only one migration can have it."""
+
+    folder: str
+    clash: str  # what to say of two migrations that have it
+
+
+class _Migration(NamedTuple):
+    path: str
+    name: str  # several files may share it, such as up and down
+    slot: _Slot
+
+
 def migration_clash(store: FileStore, state: State) -> str:
-    """Describe a migration of the lane's that takes the same place as another instruction's. Empty if none does."""
+    """Describe a migration of the lane's that has the same slot as another instruction's. Return "" if none does."""
     if not state.lane:
         return ""
-    own = [path for path in _added(store, state, [state.lane.id]) if _AMONG_MIGRATIONS.search(path)]
-    if not own:
+    own_paths = [path for path in _added_files(store, state, [state.lane.id]) if _AMONG_MIGRATIONS.search(path)]
+    if not own_paths:
         return ""
-    others = [path for path in _added(store, state, state.registry.completed) if path not in own]
-    places = {place: (name, path) for path in others for place, name in _places_of(store, path)}
-    for path in own:
-        for place, name in _places_of(store, path):
-            other_name, other = places.get(place, (name, ""))
-            # One migration may have several files, such as up and down.
-            if other_name != name and not any(_joins(store.text(each), path, other) for each in own):
-                return f"{path} and {other}, which has landed, {place[1]}"
+    landed_paths = [path for path in _added_files(store, state, state.registry.completed) if path not in own_paths]
+    landed = {migration.slot: migration for migration in _migrations_in(store, landed_paths)}
+    for own in _migrations_in(store, own_paths):
+        other = landed.get(own.slot)
+        if not other or other.name == own.name:
+            continue
+        if not any(_merges(store.text(path), own.path, other.path) for path in own_paths):
+            return f"{own.path} and {other.path}, which has landed, {own.slot.clash}"
     return ""
 
 
-def _joins(migration: str, one: str, other: str) -> bool:
-    """Whether it is a merge migration, which names both. That is how Django and Alembic settle such a clash."""
-    if parent := _ALEMBIC_PARENT.search(migration):
-        return "," in parent["parent"]
-    return all(posixpath.basename(path).partition(".")[0] in migration for path in (one, other))
+def _merges(source: str, one: str, other: str) -> bool:
+    """Tell whether this is a merge migration, which names both. That is how Django and Alembic settle a clash."""
+    alembic = _ALEMBIC_PARENT.search(source)
+    if alembic:
+        return "," in alembic["parent"]
+    names = [posixpath.basename(path).partition(".")[0] for path in (one, other)]
+    return all(name in source for name in names)
 
 
-def _added(store: FileStore, state: State, instructions: list[str]) -> list[str]:
-    records = (record for name in instructions for record in state.history.commits_of(name))
-    changes = (change for record in records for change in record.commit.changes)
-    return sorted({change.path for change in changes if change.mark == "A" and change.path in store.files})
+def _added_files(store: FileStore, state: State, instructions: list[str]) -> list[str]:
+    """Return the files that these instructions added and that still exist."""
+    added: set[str] = set()
+    for instruction in instructions:
+        for record in state.history.commits_of(instruction):
+            added.update(change.path for change in record.commit.changes if change.mark == "A")
+    return sorted(path for path in added if path in store.files)
 
 
-def _places_of(store: FileStore, path: str) -> list[tuple[tuple[str, str], str]]:
-    """Return the migration's place in its folder's order, with its name. Alembic orders by parent, not by number."""
+def _migrations_in(store: FileStore, paths: list[str]) -> Iterator[_Migration]:
+    for path in paths:
+        migration = _read_migration(store, path)
+        if migration:
+            yield migration
+
+
+def _read_migration(store: FileStore, path: str) -> _Migration | None:
     if not _AMONG_MIGRATIONS.search(path):
-        return []
-    if path.endswith(".py") and (found := _ALEMBIC_PARENT.search(store.text(path))):
-        parent = found["parent"].strip().strip("'\"")
-        return [((posixpath.dirname(path), f"both follow the revision {parent}"), path)]
-    if found := _NUMBERED.match(path):
-        number = found["number"].lstrip("0") or "0"
-        return [((found["folder"], f"both have the number {number}"), found["name"])]
-    return []
+        return None
+    if path.endswith(".py"):
+        # Alembic orders migrations by their parent, not by a number.
+        alembic = _ALEMBIC_PARENT.search(store.text(path))
+        if alembic:
+            parent = alembic["parent"].strip().strip("'\"")
+            return _Migration(path, path, _Slot(posixpath.dirname(path), f"both follow the revision {parent}"))
+    numbered = _NUMBERED.match(path)
+    if not numbered:
+        return None
+    number = numbered["number"].lstrip("0") or "0"
+    return _Migration(path, numbered["name"], _Slot(numbered["folder"], f"both have the number {number}"))
