@@ -1,9 +1,12 @@
-"""Settings: flags over the environment over the user's config file. Never read from a file store."""
+"""A run's settings. Flags override environment variables, which override the user's config file.
+
+Settings are never read from a file store.
+"""
 
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -18,14 +21,13 @@ from l2mac_tui.config.toml_files import load_toml
 from l2mac_tui.errors import Refusal
 
 APP = "l2mac-tui"
-_FROM_ENVIRONMENT = {
-    f"L2MAC_{name.upper()}": name
-    for name in (
-        "model", "planner_model", "reviewer_model", "effort", "context_window", "max_turns", "max_cost", "max_tokens",
-        "command_timeout", "parallel",
-    )
-}  # fmt: skip
+# Each of these can be given as an environment variable, such as L2MAC_MAX_COST.
+_FROM_ENVIRONMENT = (
+    "model", "planner_model", "reviewer_model", "effort", "context_window", "max_turns", "max_cost", "max_tokens",
+    "command_timeout", "parallel",
+)  # fmt: skip
 _LIMITS = ("max_cost", "max_tokens")
+_CHECK_COMMANDS = ("check", "also_check", "final_check")
 # The settings that describe a folder's project, and so suit the next run there too.
 ABOUT_THE_PROJECT = ("check", "also_check", "final_check", "skip_check", "writable", "env", "env_file", "python")
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -49,23 +51,23 @@ def _provider_names(providers: dict[str, OwnProvider]) -> dict[str, OwnProvider]
 
 
 class Settings(BaseModel):
-    """What a run remembers."""
+    """The settings that are stored with a run."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-    model: str | None = None  # none: the default model, or the only one that a local server has
+    model: str | None = None  # None means the default model, or the only one that a local server has
     planner_model: str | None = None
     reviewer_model: str | None = None
     effort: Effort | None = None
-    base_url: Address | None = None  # of the provider of `model`
-    addresses: dict[str, Address] = {}  # that were given for other providers
-    found_addresses: dict[str, Address] = {}  # that the environment had, for when it has none
+    base_url: Address | None = None  # the address of the provider of `model`
+    addresses: dict[str, Address] = {}  # the addresses that were given for other providers
+    found_addresses: dict[str, Address] = {}  # those that the environment had, for a later shell that has none
     providers: Annotated[dict[str, OwnProvider], rule(_provider_names)] = {}
     context_window: Annotated[int, at_least(4096)] | None = None
     parallel: Annotated[int, at_least(1), at_most(limits.LANES)] = 1
     max_turns: Annotated[int, at_least(1)] = 100
     max_cost: Annotated[float, at_least(0)] = 10.0
     max_tokens: Annotated[int, at_least(0)] = 5_000_000
-    limits_given: tuple[str, ...] = ()  # those of the two above that are not just defaults
+    limits_given: tuple[str, ...] = ()  # which of the two limits above the user has set
     check: tuple[Command, ...] = ()
     final_check: tuple[Command, ...] = ()
     also_check: tuple[Command, ...] = ()
@@ -84,17 +86,23 @@ class Settings(BaseModel):
     @field_validator("check", "final_check", "also_check", "skip_check", "writable", "env", "env_file", mode="before")
     @classmethod
     def _one_or_many(cls, value: object) -> object:
-        return [value] if isinstance(value, str) else value
+        if isinstance(value, str):
+            return [value]
+        return value
 
     @field_validator("model", "planner_model", "reviewer_model")
     @classmethod
     def _trimmed(cls, choice: str | None) -> str | None:
-        return (choice or "").strip() or None
+        if choice is None:
+            return None
+        return choice.strip() or None
 
     @field_validator("effort", mode="before")
     @classmethod
     def _or_default(cls, level: object) -> object:
-        return None if level == "default" else level
+        if level == "default":
+            return None
+        return level
 
     @field_validator("providers")
     @classmethod
@@ -126,48 +134,77 @@ class Settings(BaseModel):
         return [root / Path(file).expanduser() for file in self.env_file]
 
     def split(self, choice: str) -> tuple[str, str]:
-        """The provider and the name. A prefix that is no provider is part of the name, as in qwen3:8b."""
+        """Return a model's provider and name. A prefix that is no provider is part of the name, as in qwen3:8b."""
         prefix, colon, name = choice.partition(":")
-        return (
-            (prefix, name) if colon and (prefix in BUILT_IN or prefix in self.providers) else (DEFAULT_PROVIDER, choice)
-        )
+        if colon and (prefix in BUILT_IN or prefix in self.providers):
+            return prefix, name
+        return DEFAULT_PROVIDER, choice
 
     @property
     def provider(self) -> str:
-        return self.split(self.model or "")[0]
+        provider, _name = self.split(self.model or "")
+        return provider
 
     @property
     def choices(self) -> list[str]:
-        """The run's model and those of its roles."""
-        return list(dict.fromkeys([self.model or "", *filter(None, (self.planner_model, self.reviewer_model))]))
+        """Return the run's model, the planner's and the reviewer's."""
+        return self.resolve_choices([self.model, self.planner_model, self.reviewer_model])
 
-    def _addresses_after(self, changes: Mapping[str, Any]) -> dict[str, Any]:
-        """An address stays with the provider that it was given for, so that no other's key goes there."""
-        later = self.model_copy(update={"providers": changes.get("providers", self.providers)})
-        provider = later.split(str(changes.get("model", self.model) or "").strip())[0]
-        if provider == self.provider:
-            return {}
-        known = self.addresses | ({self.provider: self.base_url} if self.base_url else {})
-        return {"base_url": known.pop(provider, None), "addresses": known}
+    def resolve_choices(self, choices: Iterable[str | None]) -> list[str]:
+        """Return the models without repeats, and with the run's model wherever none was chosen."""
+        resolved = [choice or self.model or "" for choice in choices]
+        return list(dict.fromkeys(resolved))
 
     def changed(self, changes: Mapping[str, Any], names: Mapping[str, str] | None = None) -> Self:
-        """A validated copy. An error calls the setting by its entry in `names`, or else by its flag."""
-        implied = {"checks": True} if any(changes.get(name) for name in ("check", "also_check", "final_check")) else {}
-        if implied and changes.get("checks") is False:
-            raise Refusal("--no-checks would turn off the check that you gave. Leave one of them out.")
-        given = {"limits_given": tuple(name for name in _LIMITS if name in changes or name in self.limits_given)}
-        kept = self.model_copy(update={**implied, **given, **self._addresses_after(changes)})
+        """Return a validated copy with the changes.
+
+        An error calls the setting by its entry in `names`, or else by its flag.
+        """
+        implied = self._implied_by(changes)
         try:
             checked = self.model_validate(changes)
         except ValidationError as error:
-            problem = error.errors()[0]
-            key = str(problem["loc"][0])
-            name = (names or {}).get(key, "--" + key.replace("_", "-"))
-            raise Refusal(f"{name}: {problem['msg'].removeprefix('Value error, ')}.") from error
-        return kept.model_copy(update={name: getattr(checked, name) for name in changes})
+            raise Refusal(_first_problem(error, names or {})) from error
+        given = {name: getattr(checked, name) for name in changes}
+        return self.model_copy(update=implied | given)
+
+    def _implied_by(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the other settings that change along with these."""
+        implied: dict[str, Any] = {}
+        if any(changes.get(name) for name in _CHECK_COMMANDS):
+            if changes.get("checks") is False:
+                raise Refusal("--no-checks would turn off the check that you gave. Leave one of them out.")
+            implied["checks"] = True
+        implied["limits_given"] = tuple(name for name in _LIMITS if name in changes or name in self.limits_given)
+        return implied | self._addresses_after(changes)
+
+    def _addresses_after(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Keep each address with the provider that it was given for, so that no other provider's key is sent there."""
+        providers = changes.get("providers", self.providers)
+        model = changes.get("model", self.model) or ""
+        new_provider = self.model_copy(update={"providers": providers, "model": str(model).strip()}).provider
+        if new_provider == self.provider:
+            return {}
+        addresses = dict(self.addresses)
+        if self.base_url:
+            addresses[self.provider] = self.base_url
+        base_url = addresses.pop(new_provider, None)
+        return {"base_url": base_url, "addresses": addresses}
 
 
-# The product keeps the others for itself.
+def _first_problem(error: ValidationError, names: Mapping[str, str]) -> str:
+    problem = error.errors()[0]
+    setting = str(problem["loc"][0])
+    name = names.get(setting, f"--{_flag_name(setting)}")
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{name}: {message}."
+
+
+def _flag_name(setting: str) -> str:
+    return setting.replace("_", "-")
+
+
+# The settings that a user can give. l2mac-tui fills in the other three itself.
 NAMES_IN_THE_FILE = sorted(set(Settings.model_fields) - {"addresses", "found_addresses", "limits_given"})
 
 
@@ -195,12 +232,18 @@ def _absolute(path: str | Path) -> str:
 
 
 def as_flags(changes: Mapping[str, Any]) -> str:
-    """Settings as they would be typed."""
+    """Return the settings as the user would type them."""
     words: list[str] = []
-    for name, value in changes.items():
-        flag = name.replace("_", "-")
-        for item in value if isinstance(value, tuple | list) else [value]:
-            words += [f"--{'' if item else 'no-'}{flag}"] if isinstance(item, bool) else [f"--{flag}", str(item)]
+    for setting, value in changes.items():
+        flag = _flag_name(setting)
+        items = value if isinstance(value, tuple | list) else [value]
+        for item in items:
+            if item is True:
+                words.append(f"--{flag}")
+            elif item is False:
+                words.append(f"--no-{flag}")
+            else:
+                words += [f"--{flag}", str(item)]
     return shlex.join(words)
 
 
@@ -212,20 +255,46 @@ class Config(Settings):
 
     def settings(self, flags: Mapping[str, Any], names: Mapping[str, str] | None = None) -> Settings:
         """Return the settings for a new run. `names` is as for `changed`."""
-        given = {key: name for name, key in _FROM_ENVIRONMENT.items() if os.environ.get(name) and key not in flags}
-        stored = self.model_dump(include=set(Settings.model_fields))
-        settings = Settings.model_validate(stored | {"limits_given": self.model_fields_set.intersection(_LIMITS)})
-        settings = settings.changed({key: os.environ[name] for key, name in given.items()}, given).changed(flags, names)
-        variable = BUILT_IN[settings.provider].address_variable if settings.provider in BUILT_IN else ""
-        # It is kept, for a resume from another shell. Ollama's variable may hold a bare host, which is no address.
-        if os.environ.get(variable) and "base_url" not in flags and settings.provider != "ollama":
-            return settings.changed({"base_url": os.environ[variable]}, {"base_url": variable})
-        return settings
+        in_file = self.model_dump(include=set(Settings.model_fields))
+        in_file["limits_given"] = self.model_fields_set.intersection(_LIMITS)
+        settings = Settings.model_validate(in_file)
+        settings = _with_environment(settings, flags)
+        settings = settings.changed(flags, names)
+        if "base_url" in flags:
+            return settings
+        return _with_address_from_environment(settings)
 
     def additions_to(self, stored: Settings) -> dict[str, Any]:
-        """Prices and providers are facts rather than choices, so a run that goes on takes them from the file again."""
+        """Return the prices and providers that a stored run should take from this file.
+
+        They are facts rather than choices, so a run that goes on gets them as they are today.
+        """
         merged = {"prices": stored.prices | self.prices, "providers": stored.providers | self.providers}
         return {name: value for name, value in merged.items() if value != getattr(stored, name)}
+
+
+def _with_environment(settings: Settings, flags: Mapping[str, Any]) -> Settings:
+    """Apply the L2MAC_ environment variables, except those that a flag overrides."""
+    values = {}
+    variables = {}
+    for setting in _FROM_ENVIRONMENT:
+        variable = f"L2MAC_{setting.upper()}"
+        if os.environ.get(variable) and setting not in flags:
+            values[setting] = os.environ[variable]
+            variables[setting] = variable
+    return settings.changed(values, names=variables)
+
+
+def _with_address_from_environment(settings: Settings) -> Settings:
+    """Store the address in the provider's environment variable, so that the run can resume from another shell."""
+    # Ollama's variable may hold a bare host, which is not a valid address.
+    if settings.provider not in BUILT_IN or settings.provider == "ollama":
+        return settings
+    variable = BUILT_IN[settings.provider].address_variable
+    address = os.environ.get(variable)
+    if not address:
+        return settings
+    return settings.changed({"base_url": address}, names={"base_url": variable})
 
 
 def config_folder() -> Path:
@@ -237,4 +306,7 @@ def config_file() -> Path:
 
 
 def load_config() -> Config:
-    return load_toml(config_file(), Config, "settings file") if config_file().exists() else Config()
+    path = config_file()
+    if not path.exists():
+        return Config()
+    return load_toml(path, Config, "settings file")
