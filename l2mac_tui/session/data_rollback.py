@@ -1,10 +1,11 @@
-"""Works out what a rollback does with all that history does not hold, and what it cannot do."""
+"""Plans a rollback of what git does not hold: ignored data, permissions and empty folders."""
 
 import os
 import stat
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from l2mac_tui.journal.records import DataChange, ModeChange
 from l2mac_tui.journal.state.commits import DataRecord
@@ -15,29 +16,30 @@ from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.ignores import is_dependency, is_disposable
 
-_OF_OTHERS = stat.S_IRWXG | stat.S_IRWXO
+_GROUP_AND_OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
 @dataclass
 class DataPlan:
-    files: dict[str, DataChange] = field(default_factory=dict)  # from how each is now, to how it was
+    files: dict[str, DataChange] = field(default_factory=dict)  # from how each file is now to how it was
     modes: ModeChanges = field(default_factory=dict)
     perhaps_users: list[str] = field(default_factory=list)  # files that the user may have saved while a process ran
     cleared: set[str] = field(default_factory=set)  # what a process left in the way, which is dealt with first
-    # What stays as it is:
+    # These stay as they are:
     without_copy: list[str] = field(default_factory=list)
     changed_by_user: list[str] = field(default_factory=list)
     blocked: list[str] = field(default_factory=list)
     made: list[str] = field(default_factory=list)
 
     def changes_of_modes(self, root: Path) -> dict[str, str]:
-        """Return what will show, by path, in the words of a preview."""
+        """Return the changes that the user will notice, by path, in the words of a preview."""
         changes = {}
-        for path, (then, _, was_empty) in self.modes.items():
+        for path, change in self.modes.items():
             now = disk.stamp(f"{root}/{path}")
-            if was_empty and not now:
-                changes[f"{path}/"] = "brought back"
-            elif then and now and then != now.mode and stat.S_IFMT(then) == stat.S_IFMT(now.mode):
+            if not now:
+                if change.was_empty:
+                    changes[f"{path}/"] = "brought back"
+            elif change.before and change.before != now.mode and _is_same_kind(change.before, now.mode):
                 changes[path] = "permissions"
         return changes
 
@@ -45,145 +47,237 @@ class DataPlan:
 def plan_data(
     store: FileStore, copies: Copies, records: Sequence[DataRecord], tracked_then: Collection[str], only: str | None
 ) -> DataPlan:
-    """`records` are those since the moment to go back to, and `tracked_then` the files that git brings back."""
-    plan = DataPlan(modes=_modes(store.root, records, only))
-    plan.cleared = {path for path, change in plan.modes.items() if change.after and not _is_usable(store.root, path)}
-    since, made, remade = _net_changes(records)
-    last = {path: change for record in records for path, change in record.event.changes.items()}
+    """Plan how to undo `records`, which are the changes since the moment to go back to.
 
-    def is_new(path: str) -> bool:
-        return disk.is_within(path, made)
-
-    for path in sorted((made | remade) & store.files.keys()):
-        is_old_data = path in since and not is_new(path)
-        if only in (None, path) and not is_old_data and not store.holds(path, store.files[path]):
-            _take_away(copies, plan, path)  # a process has made it too large for history, or has put a secret in it
-    old = dict.fromkeys(
-        path for path in since if database_of(path) == only or path == only or not (only or is_new(path))
-    )
-    empty_folders = [f"{path}/" for path, change in plan.modes.items() if change.was_empty]
-    needed = {*old, *tracked_then, *empty_folders}
-    by_processes = made | remade
-    for obstacle in _obstacles(store.root, needed, tracked_then) if by_processes else ():
-        if disk.is_within(obstacle, by_processes) and obstacle not in store.files:
-            _take_away(copies, plan, obstacle)
-
-    # A file that came later and that a process then removed may be the user's, so it comes back too.
-    taken = needed | disk.folders_above_all(needed)
-    gone = {path: change for path, change in last.items() if is_new(path) and not (only or change.after)}
-    for path, change in gone.items():
-        is_free = path not in taken and path not in store.files and needed.isdisjoint(disk.folders_above(path))
-        if is_free and change.before and copies.is_lasting(change.before) and not os.path.lexists(store.root / path):
-            plan.files[path] = DataChange(None, change.before)
-    for path in old.keys() - plan.files.keys():
-        _plan_file(store, copies, plan, path, since[path], is_named=bool(only))
-    leaving = {*store.files, *(path for path, change in plan.files.items() if change.after is None)}
-    for path, (now, then) in list(plan.files.items()):
-        if then and not copies.can_replace(path, now, then, leaving):
-            del plan.files[path]
-            plan.blocked += [] if is_new(path) else [path]
-    _keep_databases_whole(copies, plan, old, is_named=bool(only))
-
-    in_work_tree = {path for record in records if not record.has_landed for path in record.event.changes} | made
-    present = {database_of(path) for path, change in plan.files.items() if change.before and path in in_work_tree}
-    plan.perhaps_users = [path for path in plan.files if database_of(path) in present]
-    staying = sorted(made.difference(store.files, plan.files)) if not only else []
-    plan.made = [path for path in staying if _is_worth_naming(store.root, path)]
-    return plan
+    `tracked_then` has the files that git brings back. `only` is the one file to restore, if the user named one.
+    """
+    return _Planner(store, copies, records, only).plan(tracked_then)
 
 
-def _plan_file(
-    store: FileStore, copies: Copies, plan: DataPlan, path: str, change: DataChange, *, is_named: bool
-) -> None:
-    then, left = change
-    if then and not copies.has_copy(then):
-        plan.without_copy.append(path)
-        return
-    now = copies.copy_now(path)
-    is_in_history = store.holds(path, store.files.get(path))
-    if now == then or (is_in_history and then is None):
-        return
-    if not (is_named or is_in_history or now in (left, None)):
-        plan.changed_by_user.append(path)
-    elif now and not copies.has_copy(now):
-        plan.blocked.append(path)
-    else:
-        plan.files[path] = DataChange(now, then)
+class _NetChanges(NamedTuple):
+    files: dict[str, DataChange]  # from each file's first version to its last
+    latest: dict[str, DataChange]  # each file's last change alone
+    made: set[str]  # paths that were not there at first
+    remade: set[str]  # paths that were removed and made again
 
 
-def _keep_databases_whole(copies: Copies, plan: DataPlan, changed: Collection[str], *, is_named: bool) -> None:
-    """A SQLite database goes back together with its logs or not at all. With a log of another time it is damaged."""
-    staying = set(map(database_of, (*plan.without_copy, *plan.changed_by_user, *plan.blocked)))
-    for database in set(map(database_of, plan.files)):
-        parts = [database, *(database + ending for ending in SQLITE_LOGS)]
-        users_logs = [log for log in parts[1:] if log not in changed and (now := copies.stamp_of(log)) and now.size]
-        if is_named and database not in staying:
-            for log in users_logs:
-                _take_away(copies, plan, log)
-        elif database in staying or users_logs:
-            plan.changed_by_user += [path for path in parts if plan.files.pop(path, None)]
+def _net_changes(records: Sequence[DataRecord]) -> _NetChanges:
+    net = _NetChanges(files={}, latest={}, made=set(), remade=set())
+    existed: set[str] = set()
+    for record in records:
+        for path, change in record.event.changes.items():
+            first = net.files.get(path, change)
+            net.files[path] = DataChange(first.before, change.after)
+            net.latest[path] = change
+            existed.add(path)
+            existed.update(disk.folders_above(path))
+        for path in record.event.made:
+            if path in existed:
+                net.remade.add(path)
+            else:
+                net.made.add(path)
+    return net
 
 
-def _take_away(copies: Copies, plan: DataPlan, path: str) -> None:
-    """Its copy is kept."""
-    now = copies.copy_now(path)
-    if now and copies.has_copy(now):
-        plan.files[path] = DataChange(now, None)
-        plan.cleared.add(path)
-    elif path not in plan.cleared:
-        plan.blocked.append(path)
+class _Planner:
+    def __init__(self, store: FileStore, copies: Copies, records: Sequence[DataRecord], only: str | None) -> None:
+        self._store = store
+        self._copies = copies
+        self._records = records
+        self._only = only
+        self._net = _net_changes(records)
+        self._made_by_processes = self._net.made | self._net.remade
+        self._plan = DataPlan(modes=_modes_to_restore(store.root, records, only))
+
+    def plan(self, tracked_then: Collection[str]) -> DataPlan:
+        plan = self._plan
+        old_files = {path for path in self._net.files if self._goes_back(path)}
+        empty_folders = [f"{path}/" for path, change in plan.modes.items() if change.was_empty]
+        needed = {*old_files, *tracked_then, *empty_folders}
+
+        self._clear_inaccessible_paths()
+        self._remove_uncommittable_files()
+        self._remove_obstacles(needed, tracked_then)
+        if not self._only:
+            self._restore_new_files_that_are_gone(needed)
+        for path in old_files.difference(plan.files):
+            self._restore_file(path)
+        self._drop_blocked_files()
+        self._keep_databases_whole(old_files)
+
+        plan.perhaps_users = self._files_perhaps_saved_by_user()
+        if not self._only:
+            plan.made = self._new_paths_that_stay()
+        return plan
+
+    def _is_new(self, path: str) -> bool:
+        return disk.is_within(path, self._net.made)
+
+    def _goes_back(self, path: str) -> bool:
+        if self._only:
+            return self._only in (path, database_of(path))
+        return not self._is_new(path)
+
+    def _clear_inaccessible_paths(self) -> None:
+        for path, change in self._plan.modes.items():
+            if change.after and not os.access(self._store.root / path, os.R_OK | os.W_OK):
+                self._plan.cleared.add(path)
+
+    def _remove_uncommittable_files(self) -> None:
+        """Remove the tracked files that a process has made too large for history, or has put a secret in."""
+        tracked = self._store.files
+        for path in sorted(self._made_by_processes & tracked.keys()):
+            is_old_data = path in self._net.files and not self._is_new(path)
+            if self._only in (None, path) and not is_old_data and not self._store.holds(path, tracked[path]):
+                self._remove(path)
+
+    def _remove_obstacles(self, needed: set[str], tracked_then: Collection[str]) -> None:
+        """Remove the untracked files that a process has put in the way of what comes back."""
+        if not self._made_by_processes:
+            return
+        for path in _obstacles(self._store.root, needed, tracked_then):
+            if disk.is_within(path, self._made_by_processes) and path not in self._store.files:
+                self._remove(path)
+
+    def _remove(self, path: str) -> None:
+        """Plan to remove the file, but only if a copy of it is kept."""
+        now = self._copies.copy_now(path)
+        if now and self._copies.has_copy(now):
+            self._plan.files[path] = DataChange(now, None)
+            self._plan.cleared.add(path)
+        elif path not in self._plan.cleared:
+            self._plan.blocked.append(path)
+
+    def _restore_new_files_that_are_gone(self, needed: set[str]) -> None:
+        """Bring back the files that came later and that a process then removed, since they may be the user's."""
+        taken = needed | disk.folders_above_all(needed)
+        for path, change in self._net.latest.items():
+            if change.after or not change.before or not self._is_new(path):
+                continue
+            if path in taken or path in self._store.files or not needed.isdisjoint(disk.folders_above(path)):
+                continue
+            if self._copies.is_lasting(change.before) and not os.path.lexists(self._store.root / path):
+                self._plan.files[path] = DataChange(None, change.before)
+
+    def _restore_file(self, path: str) -> None:
+        """Plan to give the file its first version again, or note why it stays as it is."""
+        then, left_by_run = self._net.files[path]
+        if then and not self._copies.has_copy(then):
+            self._plan.without_copy.append(path)
+            return
+
+        now = self._copies.copy_now(path)
+        is_in_history = self._store.holds(path, self._store.files.get(path))
+        if now == then or (is_in_history and then is None):
+            return
+
+        is_changed_by_user = not is_in_history and now not in (left_by_run, None)
+        if is_changed_by_user and not self._only:
+            self._plan.changed_by_user.append(path)
+        elif now and not self._copies.has_copy(now):
+            self._plan.blocked.append(path)
+        else:
+            self._plan.files[path] = DataChange(now, then)
+
+    def _drop_blocked_files(self) -> None:
+        """Take the files that cannot be written out of the plan."""
+        files = self._plan.files
+        leaving = {path for path, change in files.items() if change.after is None}
+        leaving.update(self._store.files)
+        for path, (now, then) in list(files.items()):
+            if then and not self._copies.can_replace(path, now, then, leaving):
+                del files[path]
+                if not self._is_new(path):
+                    self._plan.blocked.append(path)
+
+    def _keep_databases_whole(self, old_files: set[str]) -> None:
+        """Let a SQLite database go back together with its logs or not at all. A log from another time damages it."""
+        plan = self._plan
+        staying = {database_of(path) for path in (*plan.without_copy, *plan.changed_by_user, *plan.blocked)}
+        databases = {database_of(path) for path in plan.files}
+        for database in databases:
+            logs = [database + ending for ending in SQLITE_LOGS]
+            users_logs = [log for log in logs if log not in old_files and self._has_content(log)]
+            if self._only and database not in staying:
+                for log in users_logs:
+                    self._remove(log)
+            elif database in staying or users_logs:
+                for path in (database, *logs):
+                    if path in plan.files:
+                        del plan.files[path]
+                        plan.changed_by_user.append(path)
+
+    def _has_content(self, path: str) -> bool:
+        stamp = self._copies.stamp_of(path)
+        return bool(stamp and stamp.size)
+
+    def _files_perhaps_saved_by_user(self) -> list[str]:
+        """Return the planned files that exist and that changed in the work tree. The user cannot write in a lane."""
+        changed_in_work_tree = set(self._net.made)
+        for record in self._records:
+            if not record.has_landed:
+                changed_in_work_tree.update(record.event.changes)
+
+        # A database and its logs count as one file.
+        databases = set()
+        for path, change in self._plan.files.items():
+            if change.before and path in changed_in_work_tree:
+                databases.add(database_of(path))
+        return [path for path in self._plan.files if database_of(path) in databases]
+
+    def _new_paths_that_stay(self) -> list[str]:
+        staying = self._net.made.difference(self._store.files, self._plan.files)
+        return [path for path in sorted(staying) if _is_worth_naming(self._store.root, path)]
+
+
+def _is_worth_naming(root: Path, path: str) -> bool:
+    if not os.path.lexists(root / path):
+        return False
+    return is_dependency(path) or not is_disposable(root, path)
 
 
 def _obstacles(root: Path, needed: Collection[str], tracked: Collection[str]) -> set[str]:
-    """Return the files that stand where a folder is needed, in a folder where a file is, or where git has one."""
-    folders = disk.folders_above_all(needed)
-    obstacles = {
-        path
-        for path in (*folders, *tracked)
-        if (found := disk.stamp(f"{root}/{path}")) and not stat.S_ISDIR(found.mode)
-    }
+    """Return the files that are in the way of what comes back.
+
+    Such a file is where a folder is needed, or where git has a file, or inside a folder where a file is needed.
+    """
+    obstacles = set()
+    for path in (*disk.folders_above_all(needed), *tracked):
+        found = disk.stamp(f"{root}/{path}")
+        if found and not stat.S_ISDIR(found.mode):
+            obstacles.add(path)
     for path in needed:
-        if not path.endswith("/") and (found := disk.stamp(f"{root}/{path}")) and stat.S_ISDIR(found.mode):
+        if path.endswith("/"):
+            continue
+        found = disk.stamp(f"{root}/{path}")
+        if found and stat.S_ISDIR(found.mode):
             obstacles.update(listing_of(root, path).files)
     return obstacles
 
 
-def _is_worth_naming(root: Path, path: str) -> bool:
-    return os.path.lexists(root / path) and (is_dependency(path) or not is_disposable(root, path))
-
-
-def _net_changes(records: Sequence[DataRecord]) -> tuple[dict[str, DataChange], set[str], set[str]]:
-    """Return each file's first and last version, what was not there at first, and what was removed and made again."""
-    since: dict[str, DataChange] = {}
-    made: set[str] = set()
-    remade: set[str] = set()
-    had_files: set[str] = set()
-    for record in records:
-        for path, (before, after) in record.event.changes.items():
-            since[path] = DataChange(since[path].before if path in since else before, after)
-            had_files.update((path, *disk.folders_above(path)))
-        for path in record.event.made:
-            (remade if path in had_files else made).add(path)
-    return since, made, remade
-
-
-def _is_usable(root: Path, path: str) -> bool:
-    return os.access(root / path, os.R_OK | os.W_OK)
-
-
-def _modes(root: Path, records: Sequence[DataRecord], only: str | None) -> ModeChanges:
-    since: ModeChanges = {}
+def _modes_to_restore(root: Path, records: Sequence[DataRecord], only: str | None) -> ModeChanges:
+    net: ModeChanges = {}
     for record in records:
         for path, change in record.event.modes.items():
-            since[path] = since.get(path, change)._replace(after=change.after)
+            first = net.get(path, change)
+            net[path] = first._replace(after=change.after)
     if only:
-        gone = (folder for folder in disk.folders_above(only) if not (root / folder).exists())
-        since = {path: since[path] for path in (only, *gone) if path in since}
-    modes = {}
-    for path, (then, left, was_empty) in since.items():
-        now = disk.stamp(f"{root}/{path}")
-        is_same_kind = then and now and left and stat.S_IFMT(then) == stat.S_IFMT(now.mode) == stat.S_IFMT(left)
-        if then and now and is_same_kind and now.mode != left:  # what the user has since closed to others stays so
-            then &= now.mode | ~_OF_OTHERS
-        modes[path] = ModeChange(then, left, was_empty)
-    return modes
+        missing_folders = [folder for folder in disk.folders_above(only) if not (root / folder).exists()]
+        net = {path: net[path] for path in (only, *missing_folders) if path in net}
+    return {path: _keeping_private(root, path, change) for path, change in net.items()}
+
+
+def _keeping_private(root: Path, path: str, change: ModeChange) -> ModeChange:
+    """Return the change without any access for others that the user has taken away since."""
+    now = disk.stamp(f"{root}/{path}")
+    if not now or not change.before or not change.after or now.mode == change.after:
+        return change
+    if not (_is_same_kind(change.before, now.mode) and _is_same_kind(change.after, now.mode)):
+        return change
+    taken_away = _GROUP_AND_OTHERS & ~now.mode
+    return change._replace(before=change.before & ~taken_away)
+
+
+def _is_same_kind(mode: int, other: int) -> bool:
+    """Tell whether both modes are those of a file, both of a folder, and so on."""
+    return stat.S_IFMT(mode) == stat.S_IFMT(other)

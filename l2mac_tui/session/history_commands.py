@@ -2,15 +2,18 @@
 
 import asyncio
 from contextlib import suppress
+from pathlib import Path
 
 from l2mac_tui.errors import CallError, Halt, Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.commits import CommitRecord, Span
+from l2mac_tui.journal.state.fold import state_at
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.run import MainRun
-from l2mac_tui.session import finish, points, rollback
+from l2mac_tui.session import finish, points, rollback, rollback_preview
 from l2mac_tui.session.attempts import Attempt, attempts_at
+from l2mac_tui.session.blame import Blame
 from l2mac_tui.session.driver import Driver
 from l2mac_tui.session.points import Point
 from l2mac_tui.session.rollback import Preview, Scope
@@ -32,53 +35,40 @@ class HistoryCommands:
 
     @property
     def files(self) -> Files:
-        """As of the last commit."""
+        """Return the files of the last commit."""
         return self._workspace.store.files
 
     async def text_of(self, path: str, version: Entry | None, *, on_disk: bool = False) -> str:
-        """A committed version of a file, or the one on disk. Refuses what cannot be shown."""
-
-        def load(store: FileStore) -> str:
-            if on_disk:
-                found = disk.load(store.root, path)
-            else:
-                found = (version.mode, store.objects.read(version.blob)) if version else None
-            if found and (content := store.conversions.lfs.content(found[1])):
-                found = disk.load(content.parent, content.name)
-            if not found:
-                raise Refusal("This file has been deleted. Its commits still have it.")
-            return Document.of(found[1], path).shown
-
+        """Return a committed version of a file, or the one on disk. Refuse a file that cannot be shown."""
         try:
-            return await self._workspace.call(load)
+            return await self._workspace.call(lambda store: _load_text(store, path, version, on_disk=on_disk))
         except disk.Unfit as error:
             raise Refusal(f"This file cannot be shown: it is {error}.") from error
-        except CallError as binary:
-            raise Refusal(str(binary)) from binary
+        except CallError as error:  # the file is binary
+            raise Refusal(str(error)) from error
 
     async def catch_up(self) -> None:
-        """Adopts the user's commits while the run is at rest. A run at work does that itself."""
-        branch = f"refs/heads/{self._workspace.store.branch}"
-        tip = await self._workspace.call(lambda store: store.repository.commit_named(branch))
-        if tip != self._run.state.position.head and not self._driver.busy:
-            async with self._driver.exclusive(saving=False):
-                with suppress(Halt):  # as in mid-rebase
-                    await self._workspace.adopt_commits()
+        """Adopt the user's commits while the run is at rest. A run at work does that itself."""
+        tip = await self._commit_named(f"refs/heads/{self._workspace.store.branch}")
+        if tip == self._run.state.position.head or self._driver.busy:
+            return
+        async with self._driver.exclusive(saving=False):
+            with suppress(Halt):  # for example, the user is in the middle of a rebase
+                await self._workspace.adopt_commits()
 
     async def diff(self, span: Span, *, in_full: bool = False) -> str:
-        def make(store: FileStore) -> str:
-            return queries.diff(store, *ends_of(store, span), renames=in_full, in_full=in_full)
-
-        return await self._workspace.call(make) if span.paths else ""
+        if not span.paths:
+            return ""
+        return await self._workspace.call(lambda store: _diff(store, span, in_full=in_full))
 
     async def save_edits(self) -> None:
-        """Commits the user's edits now. A run at work does that itself."""
+        """Commit the user's edits now. A run at work does that itself."""
         if not self._driver.busy:
-            async with self._driver.exclusive():
+            async with self._driver.exclusive(saving=True):
                 pass
 
     async def keep_lanes(self) -> None:
-        """Their commits as they are now, for going back to this moment after they have landed."""
+        """Keep the lanes' commits as they are now, so that the run can come back here after they have landed."""
         await self._workspace.release_lanes(keep_live=True)
 
     async def files_at(self, commit: str) -> Files:
@@ -88,21 +78,23 @@ class HistoryCommands:
         self._run.record(ev.MarkedSeen(path, version, on))
 
     async def attempts_at(self, instruction: str) -> list[Attempt]:
-        return await asyncio.to_thread(attempts_at, list(self._run.events), instruction)
+        events = list(self._run.events)
+        return await asyncio.to_thread(attempts_at, events, instruction)
 
     async def author_of_line(self, commit: str, path: str, line: int) -> CommitRecord | None:
-        return await self._workspace.call(lambda store: rollback.author_of_line(store, self._run, commit, path, line))
+        blame = Blame(self._run)
+        return await self._workspace.call(lambda store: blame.author_of_line(store, commit, path, line))
 
     def point_of_commit(self, commit: str) -> Point:
         return points.point_of_commit(self._run, commit)
 
     async def point_named(self, revision: str, only: str | None = None) -> Point:
-        """For anything that git can name, such as HEAD~2."""
-        commit = await self._workspace.call(lambda store: store.repository.commit_named(revision))
-        async with self._driver.exclusive():  # it may be a commit of the user's that the run has not met yet
-            return points.point_of_kept(self._run.state, commit or revision, only) or self.point_of_commit(
-                commit or revision
-            )
+        """Return the point for anything that git can name, such as HEAD~2, or for a backup of one file."""
+        commit = await self._commit_named(revision)
+        name = commit or revision
+        async with self._driver.exclusive():  # it may be a commit of the user's that the run has not adopted yet
+            backup = points.point_of_backup(self._run.state, name, only)
+            return backup or self.point_of_commit(name)
 
     def start_of(self, instruction: Instruction) -> Point:
         return points.start_of(self._run, instruction)
@@ -117,20 +109,62 @@ class HistoryCommands:
         return points.before_last_review(self._run)
 
     async def as_it_was(self, point: Point) -> tuple[State, Files]:
-        seq = max(point.lanes.values()) if point.unlanded and point.lanes else point.seq
-        state = await asyncio.to_thread(self._run.state_at, seq)
-        return state, await self.files_at(point.shown)
+        """Return the state and the files at that point."""
+        seq = point.seq
+        if point.unlanded and point.lanes:
+            seq = max(point.lanes.values())
+        events = list(self._run.events)
+        state = await asyncio.to_thread(state_at, events, seq)
+        files = await self.files_at(point.shown)
+        return state, files
 
     async def preview(self, point: Point, only: str | None = None) -> Preview:
         async with self._driver.exclusive():
-            return await rollback.preview(self._run, self._workspace, points.as_of_now(self._run.state, point), only)
+            point = points.as_of_now(self._run.state, point)
+            return await rollback_preview.preview(self._run, self._workspace, point, only)
 
     async def roll_back(self, point: Point, scope: Scope) -> None:
         async with self._driver.exclusive():
-            await rollback.roll_back(self._run, self._workspace, points.as_of_now(self._run.state, point), scope)
+            point = points.as_of_now(self._run.state, point)
+            await rollback.roll_back(self._run, self._workspace, point, scope)
 
     async def finish(self, branch: str | None = None) -> finish.Finished:
-        """It works from any branch. On the run's own, outside edits are saved first."""
-        is_on_it = await self._workspace.call(lambda store: store.status().branch == store.branch)
-        async with self._driver.exclusive(saving=is_on_it):
+        """Make a branch for a pull request, whichever branch is checked out.
+
+        If that is the run's own branch, outside edits are saved first.
+        """
+        is_on_runs_branch = await self._workspace.call(lambda store: store.status().branch == store.branch)
+        async with self._driver.exclusive(saving=is_on_runs_branch):
             return await self._workspace.call(lambda store: finish.finish(store, self._stored, branch))
+
+    async def _commit_named(self, revision: str) -> str | None:
+        return await self._workspace.call(lambda store: store.repository.commit_named(revision))
+
+
+def _diff(store: FileStore, span: Span, *, in_full: bool) -> str:
+    ends = ends_of(store, span)
+    return queries.diff(store, ends.old, ends.new, ends.paths, renames=in_full, in_full=in_full)
+
+
+def _load_text(store: FileStore, path: str, version: Entry | None, *, on_disk: bool) -> str:
+    content = None
+    if on_disk:
+        content = _content_on_disk(store.root, path)
+    elif version:
+        content = store.objects.read(version.blob)
+
+    if content is not None:
+        lfs_file = store.conversions.lfs.content(content)
+        if lfs_file:
+            content = _content_on_disk(lfs_file.parent, lfs_file.name)
+    if content is None:
+        raise Refusal("This file has been deleted. Its commits still have it.")
+    return Document.of(content, path).shown
+
+
+def _content_on_disk(folder: Path, path: str) -> bytes | None:
+    found = disk.load(folder, path)
+    if not found:
+        return None
+    _mode, content = found
+    return content

@@ -11,14 +11,14 @@ from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.program import comments, registry, replanning, reviewing
 from l2mac_tui.recording.messages import not_run
 from l2mac_tui.recording.run import MainRun
-from l2mac_tui.session import points, rollback
+from l2mac_tui.session import points
 from l2mac_tui.session.attempts import Attempt
 from l2mac_tui.session.driver import Driver
 from l2mac_tui.session.history_commands import HistoryCommands
+from l2mac_tui.session.rollback import Scope
 from l2mac_tui.text import sendable, unix_lines
 
 DEMO_ONLY = "The demo runs its scripted model only. Start a run of your own to use another."
-_KEEPING_MINE = rollback.Scope(keep_mine=True, trust_commands=True)
 
 
 class ProgramCommands:
@@ -26,85 +26,88 @@ class ProgramCommands:
         self._run = run
         self._driver = driver
         self._history = history
-        self.has_asked_for_agent = False  # the planner or the reviewer, since the run was opened
-
-    def _find(self, name: str) -> Instruction:
-        if (instruction := self._run.state.registry.by_id.get(name)) is None:
-            raise Refusal("That instruction is no longer in the program.")
-        return instruction
-
-    async def _change(self, name: str, change: Callable[[Instruction], ev.Event]) -> None:
-        """A change to an instruction in hand interrupts its agent first, unless it is refused."""
-        change(self._find(name))
-        async with self._driver.holding(name):
-            self._run.record(change(self._find(name)))
+        self.has_asked_for_agent = False  # the user has asked for the planner or the reviewer since the run was opened
 
     def check_model(self, choice: str | None) -> None:
-        if choice and self._run.state.start.demo:
+        if not choice:
+            return
+        if self._run.state.start.demo:
             raise Refusal(DEMO_ONLY)
-        if choice:
-            check_usable(choice, self._run.state.settings)
+        check_usable(choice, self._run.state.settings)
 
     async def edit(
         self, name: str, title: str, text: str, *, model: str | None = None, drop_writes: bool = False
     ) -> None:
-        """An empty `model` is the run's, and None leaves it as it is."""
+        """Change an instruction. An empty `model` means the run's model, and None leaves the model as it is."""
         await self._change(name, lambda instruction: registry.edit(instruction, title, text, model))
-        if (lane := self._run.state.lanes.get(name)) and lane.position.halt and self._driver.busy:
+        lane = self._run.state.lanes.get(name)
+        if lane and lane.position.halt and self._driver.busy:
             self._run.record(ev.InLane(name, ev.Resumed()))
         if drop_writes and self._find(name).starts:
-            start = points.start_of(self._run, self._find(name), -1)
-            await self._history.roll_back(start, _KEEPING_MINE)
+            latest_start = points.start_of(self._run, self._find(name), attempt=-1)
+            await self._history.roll_back(latest_start, Scope(keep_mine=True, trust_commands=True))
 
     async def try_again(self, name: str, title: str, text: str, model: str, *, keep_mine: bool) -> None:
-        """Goes back to its start. The attempt so far stays in the journal."""
-        edited = registry.edit(item := self._find(name), title, text, model)
-        await self._history.roll_back(points.start_of(self._run, item), replace(_KEEPING_MINE, keep_mine=keep_mine))
+        """Go back to the instruction's start, and give it these words. The attempt so far stays in the journal."""
+        instruction = self._find(name)
+        edited = registry.edit(instruction, title, text, model)
+        start = points.start_of(self._run, instruction)
+        await self._history.roll_back(start, Scope(keep_mine=keep_mine, trust_commands=True))
         if self._find(name).status == "skipped":
             self._run.record(ev.Skipped(name, False))
         if not self._is_worded_as(name, edited.draft):
             self._run.record(edited)
 
-    async def keep_attempt(self, name: str, attempt: Attempt, scope: rollback.Scope) -> None:
+    async def keep_attempt(self, name: str, attempt: Attempt, scope: Scope) -> None:
         await self._history.roll_back(attempt.point, scope)
-        if not scope.files_only and not self._is_worded_as(name, attempt.draft):  # no rollback undoes the user's words
+        # A rollback never undoes the user's words, so the attempt's own words need an event.
+        if not scope.files_only and not self._is_worded_as(name, attempt.draft):
             self._run.record(ev.WordsRestored(name, attempt.draft))
 
-    def _is_worded_as(self, name: str, draft: ev.Draft) -> bool:
-        now = self._find(name)
-        return (draft.title, draft.text, draft.model) == (now.title, now.text, now.model)
-
     def comment(self, comment: ev.Comment, key: int | None = None) -> None:
-        """With the `key` of an earlier one it replaces that or, with no text, deletes it."""
-        written = replace(comment, text=sendable(redact(comment.text)).strip(), code=sendable(redact(comment.code)))
-        self._run.record(ev.Commented(key or self._run.state.seq, written if written.text else None))
+        """Add a comment. With the `key` of an earlier one, replace that or, if the text is empty, delete it."""
+        key = key or self._run.state.seq
+        text = sendable(redact(comment.text)).strip()
+        if text:
+            code = sendable(redact(comment.code))
+            self._run.record(ev.Commented(key, replace(comment, text=text, code=code)))
+        else:
+            self._run.record(ev.Commented(key, None))
 
     def comments_as_instruction(self) -> ev.Draft:
         return comments.as_instruction(list(self._run.state.reading.comments.values()))
 
     def add_for_comments(self, title: str, text: str, model: str) -> str:
+        """Add a last instruction in place of the user's comments, and return its id."""
         state = self._run.state
-        items = state.registry.instructions
-        added = registry.add(state, title, text, items[-1] if items else None, model)
+        instructions = state.registry.instructions
+        last = instructions[-1] if instructions else None
+        added = registry.add(state, title, text, last, model)
         if state.registry.has_waits:
-            added = replace(added, draft=replace(added.draft, after=tuple(item.id for item in items if item.is_open)))
-        self._run.record(added, *(ev.Commented(key, None) for key in state.reading.comments))
+            still_open = tuple(item.id for item in instructions if item.is_open)
+            added = replace(added, draft=replace(added.draft, after=still_open))
+        deletions = [ev.Commented(key, None) for key in state.reading.comments]
+        self._run.record(added, *deletions)
         return added.instruction
 
     def check_can_add(self) -> None:
         registry.check_room(self._run.state)
 
     def add(self, title: str, text: str, after: str | None = None, model: str = "") -> str:
-        """Returns the new instruction's id."""
-        self._run.record(
-            added := registry.add(self._run.state, title, text, self._find(after) if after else None, model)
-        )
+        """Add an instruction, and return its id."""
+        previous = self._find(after) if after else None
+        added = registry.add(self._run.state, title, text, previous, model)
+        self._run.record(added)
         return added.instruction
 
     async def add_fix(self, faulty: str, problem: str) -> str:
+        """Add an instruction that fixes a problem in another one's work, and return its id."""
+        diff = ""
         span = self._run.state.history.span_of(faulty)
-        diff = await self._history.diff(span) if span else ""
-        self._run.record(added := registry.fix(self._run.state, self._find(faulty), problem, diff))
+        if span:
+            diff = await self._history.diff(span)
+        added = registry.fix(self._run.state, self._find(faulty), problem, diff)
+        self._run.record(added)
         return added.instruction
 
     def check_can_delete(self, name: str) -> None:
@@ -117,14 +120,19 @@ class ProgramCommands:
         await self._change(name, registry.toggle_skip)
 
     def move(self, name: str, step: int) -> None:
-        self._run.record(*registry.move(self._run.state, self._find(name), step))
+        events = registry.move(self._run.state, self._find(name), step)
+        self._run.record(*events)
 
     def waits_change(self, name: str, typed: str) -> ev.WaitsSet | None:
-        """Refuses positions that cannot be. None if they are as before."""
+        """Return the event that makes the instruction wait for the typed positions, or None if it already does.
+
+        Refuse positions that it cannot wait for.
+        """
         return registry.wait_for(self._run.state, self._find(name), typed)
 
     def set_waits(self, name: str, typed: str) -> None:
-        if event := self.waits_change(name, typed):
+        event = self.waits_change(name, typed)
+        if event:
             self._run.record(event)
 
     def run_again(self, name: str) -> None:
@@ -140,32 +148,57 @@ class ProgramCommands:
             replanning.ask(self._run.state, words, task)
 
     async def replan(self, words: str, task: str | None = None) -> None:
-        """The planner takes the next turn. `task` replaces the run's task."""
+        """Give the next turn to the planner. `task` replaces the run's task."""
         words = sendable(redact(unix_lines(words)))
-        task = task and sendable(redact(unix_lines(task)))
+        if task:
+            task = sendable(redact(unix_lines(task)))
         self.check_can_replan(words, task)
-        async with self._driver.exclusive(saving=False):  # the words are kept even if git is then in the way
+        # Outside edits are not saved first, so that the user's words are kept even if git is in the way.
+        async with self._driver.exclusive(saving=False):
             await self._history.keep_lanes()
-            state = self._run.state
-            waiting = state.position.agent.pending if state.position.agent else []
-            asked = replanning.ask(state, words, task)
-            self._run.record(*not_run(self._run.journal, waiting, "the user asked for a new plan."), asked)
+            asked = replanning.ask(self._run.state, words, task)
+            answers = self._answers_to_pending_calls("the user asked for a new plan.")
+            self._run.record(*answers, asked)
         self.has_asked_for_agent = True
 
     def review(self, *, fix: bool = True) -> None:
-        """The reviewer starts once no instruction is left."""
-        if asked := reviewing.ask(self._run.state, fix=fix):
+        """Ask for a review. The reviewer starts once no instruction is left."""
+        asked = reviewing.ask(self._run.state, fix=fix)
+        if asked:
             self._run.record(asked)
         self.has_asked_for_agent = True
 
     async def stop_review(self) -> None:
-        """Its verdicts stay, and so do the instructions that it has added."""
-        reviewing.stop(self._run.state)
+        """End the review. Its verdicts stay, and so do the instructions that it has added."""
+        reviewing.stop(self._run.state)  # if this refuses, no agent is interrupted
         if self._run.state.reviewing:
             await self._driver.interrupt()
-        state = self._run.state
-        waiting = state.position.agent.pending if state.position.agent and state.review.batch else []
-        self._run.record(*not_run(self._run.journal, waiting, "the user ended this review."), reviewing.stop(state))
+        answers = []
+        if self._run.state.review.batch:
+            answers = self._answers_to_pending_calls("the user ended this review.")
+        self._run.record(*answers, reviewing.stop(self._run.state))
 
     def remove_note(self, number: int) -> None:
         self._run.record(registry.remove_note(self._run.state, number))
+
+    def _find(self, name: str) -> Instruction:
+        instruction = self._run.state.registry.by_id.get(name)
+        if instruction is None:
+            raise Refusal("That instruction is no longer in the program.")
+        return instruction
+
+    async def _change(self, name: str, event_for: Callable[[Instruction], ev.Event]) -> None:
+        """Record a change to an instruction, after interrupting any agent that is at work on it."""
+        event_for(self._find(name))  # if this refuses, no agent is interrupted
+        async with self._driver.holding(name):
+            self._run.record(event_for(self._find(name)))
+
+    def _is_worded_as(self, name: str, draft: ev.Draft) -> bool:
+        now = self._find(name)
+        return (draft.title, draft.text, draft.model) == (now.title, now.text, now.model)
+
+    def _answers_to_pending_calls(self, reason: str) -> list[ev.CallEnded]:
+        """Return a result for each tool call that the agent is waiting on, which says why it was not run."""
+        agent = self._run.state.position.agent
+        pending = agent.pending if agent else []
+        return not_run(self._run.journal, pending, reason)

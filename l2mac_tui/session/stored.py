@@ -1,10 +1,11 @@
-"""Finds a folder's runs and reads them, without the lock: another process may be writing one."""
+"""Finds a folder's runs and reads them. It takes no lock, since another process may be writing one of them."""
 
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.database import Journal, journals_in
@@ -25,17 +26,17 @@ from l2mac_tui.workspace.work_tree import adoption
 
 
 class CommitsGone(Refusal):
-    """Git has pruned them."""
+    """Git has pruned a run's commits."""
 
 
 @dataclass(frozen=True)
 class StoredRun:
     repository: Repository
     number: int
-    path: Path
+    path: Path  # of its journal
 
     def read(self) -> MainRun:
-        """Its journal is closed."""
+        """Return the run with its journal already closed, so it can only be read."""
         with closing(Journal(self.path)) as journal:
             run = MainRun(journal)
         if run.state.running and not self._is_open():
@@ -43,16 +44,22 @@ class StoredRun:
         return run
 
     def _is_open(self) -> bool:
-        """Whoever holds the lock is writing the journal that changed last."""
-        stamps = {run.number: disk.stamp(f"{run.path}-wal") for run in self.with_siblings()}
-        newest = max(
-            ((stamp.changed, number) for number, stamp in stamps.items() if stamp and stamp.size), default=None
-        )
-        return is_held(lock_file(self.repository)) and (newest is None or newest[1] == self.number)
+        """Tell whether a process has this run open. Whoever holds the lock is writing the journal that changed last."""
+        writes = []
+        for run in self.with_siblings():
+            stamp = disk.stamp(f"{run.path}-wal")
+            if stamp and stamp.size:
+                writes.append((stamp.changed, run.number))
+        if not is_held(lock_file(self.repository)):
+            return False
+        if not writes:
+            return True
+        _time, last_written = max(writes)
+        return last_written == self.number
 
     def with_siblings(self) -> list["StoredRun"]:
-        """All of the folder's runs, oldest first."""
-        return [StoredRun(self.repository, *item) for item in journals_in(self.path.parent).items()]
+        """Return all of the folder's runs, oldest first."""
+        return _runs_in(self.repository, self.path.parent)
 
     @property
     def is_latest(self) -> bool:
@@ -69,15 +76,15 @@ class StoredRun:
             )
 
     def successor_on(self, branch: str) -> int | None:
-        """The later run that took the name of this one's branch, once that was deleted."""
-        for later in self.with_siblings():
+        """Return the number of a later run that took the name of this run's branch after it was deleted."""
+        for other in self.with_siblings():
             with suppress(Refusal):
-                if later.number > self.number and later.read().state.start.branch == branch:
-                    return later.number
+                if other.number > self.number and other.read().state.start.branch == branch:
+                    return other.number
         return None
 
     def followed(self, objects: Objects) -> MainRun:
-        """With what the user has done on its branch since it last looked. Nothing is recorded."""
+        """Return the run together with what the user has since done on its branch. Nothing is recorded."""
         run = self.read()
         state = run.state
         tip = self.repository.commit_named(f"refs/heads/{state.start.branch}")
@@ -88,25 +95,37 @@ class StoredRun:
 
 
 def follow_to(run: MainRun, objects: Objects, tip: str) -> None:
+    """Let a run that is only being read adopt the commits up to `tip`."""
     for found in upstream.follow(objects, run.state.position.head, run.state.history.base, tip):
         run.record_later(adoption(found))
 
 
+def _runs_in(repository: Repository, folder: Path) -> list[StoredRun]:
+    return [StoredRun(repository, number, path) for number, path in journals_in(folder).items()]
+
+
 def all_runs(root: Path) -> list[StoredRun]:
-    """Oldest first."""
-    if not (repository := Repository.find(root) if root.is_dir() else None):
+    """Return the folder's runs, oldest first."""
+    if not root.is_dir():
         return []
-    return [StoredRun(repository, *item) for item in journals_in(data_folder(repository)).items()]
+    repository = Repository.find(root)
+    if not repository:
+        return []
+    return _runs_in(repository, data_folder(repository))
 
 
 def locate_run(root: Path, number: int | None = None) -> StoredRun:
-    """By default, the latest."""
-    if not (runs := all_runs(root)):
+    """Return the run with that number, or by default the latest."""
+    runs = all_runs(root)
+    if not runs:
         raise Refusal(
             f'There is no run in {root}. Start one with: l2mac-tui run "TASK", or name its folder with -C DIR.'
         )
-    if found := runs[-1] if number is None else next((run for run in runs if run.number == number), None):
-        return found
+    if number is None:
+        return runs[-1]
+    for run in runs:
+        if run.number == number:
+            return run
     raise Refusal(f"There is no run {number} in {root}. See them with: l2mac-tui runs")
 
 
@@ -115,32 +134,49 @@ def read_state(root: Path, number: int | None = None) -> State:
 
 
 def find_state(root: Path) -> State | None:
-    """The latest run, unless its commits have been pruned."""
+    """Return the latest run's state, or None if there is no run or git has pruned its commits."""
     runs = all_runs(root)
-    return state if runs and runs[-1].has_commits(state := runs[-1].read().state) else None
+    if not runs:
+        return None
+    latest = runs[-1]
+    state = latest.read().state
+    if not latest.has_commits(state):
+        return None
+    return state
 
 
 def states_of(root: Path) -> dict[int, State | None]:
-    """None for a journal that cannot be read."""
+    """Return each run's state by its number. A journal that cannot be read gives None."""
     states: dict[int, State | None] = {}
     for run in all_runs(root):
-        states[run.number] = None
-        with suppress(Refusal):
+        try:
             states[run.number] = run.read().state
+        except Refusal:
+            states[run.number] = None
     return states
 
 
 @contextmanager
 def looking_at(stored: StoredRun) -> Iterator[tuple[State, FileStore]]:
+    """Give the run's state, and a store for reading its commits."""
     with tempfile.TemporaryDirectory() as scratch, closing(stored.repository):
         store = FileStore(stored.repository, Path(scratch), "", None)
         yield stored.followed(store.objects).state, store
 
 
-def ends_of(store: FileStore, span: Span) -> tuple[str, str, list[str]]:
-    """Two commits that differ by the span's work alone, and its paths."""
-    return rebased_commit(store.objects, span.old, span.old_base, span.new_base).commit, span.new, span.paths
+class SpanEnds(NamedTuple):
+    old: str
+    new: str
+    paths: list[str]
+
+
+def ends_of(store: FileStore, span: Span) -> SpanEnds:
+    """Return two commits that differ by the span's work alone, and the paths of that work."""
+    old = rebased_commit(store.objects, span.old, span.old_base, span.new_base).commit
+    return SpanEnds(old, span.new, span.paths)
 
 
 def patch_of(store: FileStore, span: Span, form: str) -> bytes:
-    return store.repository.git(*queries.patch(store, *ends_of(store, span), form))
+    ends = ends_of(store, span)
+    git_arguments = queries.patch(store, ends.old, ends.new, ends.paths, form)
+    return store.repository.git(*git_arguments)
