@@ -14,27 +14,35 @@ from l2mac_tui.config.credentials import redact
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.text import one_line, printable
 
+_EXIT_FAILED = 1
+_EXIT_REFUSED = 2
+_EXIT_INTERRUPTED = 130
+_ERROR_SHOWN = 400  # characters
+# Imports and a long journal make many objects that all stay alive, so frequent collections would only cost time.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
 log = logging.getLogger("l2mac_tui")
 
 
-class _Redacting(logging.Formatter):
+class _RedactingFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return redact(super().format(record))
 
 
 def _start_log(path: Path) -> None:
-    """Only our own logger: the SDK's would write whole requests."""
+    """Send our own logger to the file. The SDKs' loggers are left out, since they would write whole requests."""
     try:
         handler = logging.FileHandler(path, encoding="utf-8", errors="replace")
     except OSError as error:
         raise Refusal(f"Cannot write the debug log {path}: {error.strerror}.") from error
-    handler.setFormatter(_Redacting("%(asctime)s %(name)s %(message)s"))
+    handler.setFormatter(_RedactingFormatter("%(asctime)s %(name)s %(message)s"))
     log.addHandler(handler)
     log.setLevel(logging.DEBUG)
     log.debug("l2mac-tui %s on Python %s", __version__, sys.version)
 
 
-def _run(argv: Sequence[str] | None) -> tuple[int, str]:
+def _run_command(argv: Sequence[str] | None) -> tuple[int, str]:
+    """Return the exit status and the reason for it. Each command imports only what it needs, to start quickly."""
     arguments = parse(argv)
     if "debug_log" in arguments:
         _start_log(arguments.debug_log)
@@ -52,35 +60,36 @@ def _run(argv: Sequence[str] | None) -> tuple[int, str]:
         return checking.check(arguments)
     from l2mac_tui.cli import editing, reading
 
-    status = {**reading.COMMANDS, **editing.COMMANDS}[arguments.command](arguments)
+    commands = reading.COMMANDS | editing.COMMANDS
+    status = commands[arguments.command](arguments)
     sys.stdout.flush()
     return status or (0, "")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    log.addHandler(logging.NullHandler())
-    gc.set_threshold(50_000)  # imports and a long journal make many objects that all stay alive
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+def _run_catching_errors(argv: Sequence[str] | None) -> tuple[int, str]:
     try:
-        status, reason = _run(argv)
+        return _run_command(argv)
     except Refusal as refusal:
-        status = 2
-        reason = str(refusal)
+        return _EXIT_REFUSED, str(refusal)
     except Halt as halt:
-        status = 1
-        reason = str(halt)
+        return _EXIT_FAILED, str(halt)
     except KeyboardInterrupt:
-        status = 130
-        reason = "Interrupted."
-    except BrokenPipeError:  # as under `| head`
+        return _EXIT_INTERRUPTED, "Interrupted."
+    except BrokenPipeError:  # the reader has gone, as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 0
-        reason = ""
+        return 0, ""
     except Exception as error:
         log.exception("unexpected fault")
-        status = 1
-        reason = f"{type(error).__name__}: {one_line(str(error), 400)}. --debug-log FILE records where."
+        message = one_line(str(error), _ERROR_SHOWN)
+        return _EXIT_FAILED, f"{type(error).__name__}: {message}. --debug-log FILE records where."
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    log.addHandler(logging.NullHandler())
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    status, reason = _run_catching_errors(argv)
     if reason:
         print(printable(redact(reason)), file=sys.stderr)
     return status

@@ -4,12 +4,11 @@ import asyncio
 from argparse import Namespace
 from pathlib import Path
 
-from l2mac_tui.cli import headless
 from l2mac_tui.cli.options import ExitStatus, given_settings, store_root
 from l2mac_tui.config.settings import Settings, load_config
+from l2mac_tui.domains import load_domain
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import StoreError
-from l2mac_tui.evaluator.choice import runs_code
 from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.signals import Notice, Signal
@@ -31,11 +30,11 @@ def check(arguments: Namespace) -> ExitStatus:
         settings = state.settings.changed(flags)
         if state.start.demo:
             settings = settings.changed({"sandbox": False})
-        needs_sandbox = settings.sandbox and runs_code(state.start.domain, settings)
+        domain = state.start.domain
     else:
         settings = load_config().settings(flags)
-        needs_sandbox = settings.sandbox
-    headless.check_sandbox(needs_sandbox)
+        domain = load_domain(inspection.DOMAIN_WITHOUT_RUN)
+    launch.check_sandbox(domain, settings)
 
     results = None
     if state and not flags and not state.running:

@@ -7,9 +7,11 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
-from l2mac_tui.environment import bubblewrap
-from l2mac_tui.errors import Halt, Refusal
+from l2mac_tui.cli.options import ExitStatus
+from l2mac_tui.errors import Halt
+from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.recording.signals import Signal, with_lane
@@ -17,8 +19,8 @@ from l2mac_tui.reports import concerns, narration, report
 from l2mac_tui.session.session import Session
 from l2mac_tui.text import printable
 
-HALTED = 3
-INTERRUPTED = 130
+_EXIT_HALTED = 3
+_EXIT_INTERRUPTED = 130
 _MARGINS = {
     "commit": "  + ",
     "write": "  + ",
@@ -32,46 +34,64 @@ _MARGINS = {
     "retry": "  ! ",
     "notice": "  ! ",
 }
+_FAILED_MARGIN = "  ✗ "
 _QUIET_CALLS = ("write", "checks", "complete", "plan", "review")  # when these succeed, another line says so
 _OUTPUT_SHOWN = 4000  # characters of one process's output
+_TAG_WIDTH = 4
+
+
+@dataclass
+class _Output:
+    """The output of a process so far."""
+
+    size: int = 0
+    unfinished_line: str = ""
 
 
 class Printer:
     def __init__(self, *, as_json: bool) -> None:
         self._as_json = as_json
         self._lanes: set[str] = set()
-        self._outputs: dict[str, tuple[int, str]] = {}  # by tag: how much has come, and its unfinished line
+        self._outputs: dict[str, _Output] = {}  # by tag
 
     def say(self, line: Json, tag: str = "") -> None:
-        """The tag says whose line it is, where several instructions run at once."""
-        kind = line["event"]
-        text = printable(line["text"])
+        """Print a line of progress. The tag says whose line it is, where several instructions run at once."""
         if self._as_json:
-            self._write(json.dumps(line | {"instruction": line.get("instruction")}) + "\n")
-        elif kind == "output":
-            self._quote(text, tag)
-        elif kind != "request" and not (kind == "tool" and line["ok"] and line["kind"] in _QUIET_CALLS):
-            self._quote("\n", tag)
-            del self._outputs[tag]
-            margin = "  ✗ " if line.get("ok") is False else _MARGINS.get(kind, "")
-            self._write(f"{tag if margin else ''}{margin}{text}\n")
-
-    def _quote(self, output: str, tag: str) -> None:
-        size, unfinished = self._outputs.get(tag, (0, ""))
-        *rows, unfinished = (unfinished + output[: max(_OUTPUT_SHOWN - size, 0)]).split("\n")
-        self._outputs[tag] = size + len(output), unfinished
-        self._write("".join(f"{tag}    | {row}\n" for row in rows if row.strip()))
+            with_instruction = line | {"instruction": line.get("instruction")}
+            self._write(json.dumps(with_instruction) + "\n")
+        elif line["event"] == "output":
+            self._quote_output(printable(line["text"]), tag)
+        elif not _is_quiet(line):
+            self._end_output(tag)
+            self._write(f"{_margin_of(line, tag)}{printable(line['text'])}\n")
 
     def say_signal(self, state: State, line: Json, lane: str | None) -> None:
+        """Print the line for a signal. If its instruction runs in a lane, tag it with the instruction's number."""
         if lane:
             self._lanes.add(lane)
-        if (name := line["instruction"]) not in self._lanes:
-            return self.say(line)
+        instruction = line["instruction"]
+        if instruction not in self._lanes:
+            self.say(line)
+            return
         if line["event"] == "completed":
-            self._lanes.remove(name)
-        if line["event"] == "commit" and not self._as_json:  # each had its line when it was written
-            return None
-        return self.say(line, f"#{state.registry.number_of(name)}".rjust(4))
+            self._lanes.remove(instruction)
+        if line["event"] == "commit" and not self._as_json:  # a lane's commit had its line when it was written
+            return
+        tag = f"#{state.registry.number_of(instruction)}"
+        self.say(line, tag.rjust(_TAG_WIDTH))
+
+    def _quote_output(self, text: str, tag: str) -> None:
+        """Print the whole lines of a process's output, up to the limit."""
+        output = self._outputs.setdefault(tag, _Output())
+        room = max(_OUTPUT_SHOWN - output.size, 0)
+        rows = (output.unfinished_line + text[:room]).split("\n")
+        output.unfinished_line = rows.pop()
+        output.size += len(text)
+        self._write("".join(f"{tag}    | {row}\n" for row in rows if row.strip()))
+
+    def _end_output(self, tag: str) -> None:
+        self._quote_output("\n", tag)
+        del self._outputs[tag]
 
     def _write(self, text: str) -> None:
         try:
@@ -80,60 +100,111 @@ class Printer:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def check_sandbox(wanted: bool) -> None:
-    if wanted and (why := bubblewrap.why_unavailable()):
-        raise Refusal(f"There is no sandbox: {why}. To run the model's code without one, pass --no-sandbox.")
+def _is_quiet(line: Json) -> bool:
+    if line["event"] == "tool":
+        return bool(line["ok"]) and line["kind"] in _QUIET_CALLS
+    return bool(line["event"] == "request")
 
 
-async def drive(
-    open_session: Callable[[], Awaitable[Session]], notices: list[str], *, as_json: bool
-) -> tuple[int, str]:
-    """The exit status, and the reason for it."""
-    task = asyncio.current_task()
-    session = None
+def _margin_of(line: Json, tag: str) -> str:
+    """Return what stands before the line's text. A line with no symbol has no tag either."""
+    if line.get("ok") is False:
+        return tag + _FAILED_MARGIN
+    if line["event"] in _MARGINS:
+        return tag + _MARGINS[line["event"]]
+    return ""
+
+
+async def drive(open_session: Callable[[], Awaitable[Session]], notices: list[str], *, as_json: bool) -> ExitStatus:
+    """Open the session, run it until it ends, halts or is interrupted, and close it."""
+    _cancel_on_signals()
     printer = Printer(as_json=as_json)
-    assert task
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+    session = None
     try:
         session = await open_session()
         return await _run(session, printer, notices)
     except asyncio.CancelledError:
-        return INTERRUPTED, f"Interrupted. {session.resume_hint() if session else ''}".strip()
+        if session:
+            return _EXIT_INTERRUPTED, f"Interrupted. {session.resume_hint()}"
+        return _EXIT_INTERRUPTED, "Interrupted."
     finally:
         if session:
             await session.close()
             if as_json:
-                status = report.status(session.state)
-                stopped = {"event": "stopped", "text": status["state"]}
-                stopped |= {name: status[name] for name in ("state", "halt", "usage")}
-                printer.say(stopped | {"concerns": report.concern_rows(session.state)})
+                printer.say(_stopped_line(session.state))
 
 
-async def _run(session: Session, printer: Printer, notices: list[str]) -> tuple[int, str]:
-    def listen(news: Signal) -> None:
-        if line := narration.narrate(session.state, session.blobs, news):
-            printer.say_signal(session.state, line, with_lane(news)[0])
+def _cancel_on_signals() -> None:
+    """Let the first signal to stop cancel the current task. A signal that is ignored, as under nohup, stays so."""
+    task = asyncio.current_task()
+    assert task
 
+    def cancel_once() -> None:
+        if not task.cancelling():
+            task.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, cancel_once)
+
+
+def _stopped_line(state: State) -> Json:
+    status = report.status(state)
+    return {
+        "event": "stopped",
+        "text": status["state"],
+        "state": status["state"],
+        "halt": status["halt"],
+        "usage": status["usage"],
+        "concerns": report.concern_rows(state),
+    }
+
+
+async def _run(session: Session, printer: Printer, notices: list[str]) -> ExitStatus:
+    def print_signal(news: Signal) -> None:
+        line = narration.narrate(session.state, session.blobs, news)
+        if line:
+            lane, _ = with_lane(news)
+            printer.say_signal(session.state, line, lane)
+
+    _print_opening(session, printer, notices)
+    session.listen(print_signal)
+    if not session.state.registry.started:
+        await _print_projects(session, printer)
+    if not session.state.done:
+        await asyncio.shield(session.go("end"))
+
+    state = session.state
+    if state.position.halt and not state.done:
+        return _EXIT_HALTED, _halt_message(session, state.position.halt)
+    _print_closing(state, printer)
+    return concerns.exit_status(state)
+
+
+def _print_opening(session: Session, printer: Printer, notices: list[str]) -> None:
     state = session.state
     where = f"{session.root} on {state.start.branch}"
     printer.say({"event": "started", "text": f"{where}; {narration.model_label(state)}; {narration.spending(state)}"})
-    for caution in (*notices, *narration.cautions(state)):
-        printer.say({"event": "notice", "text": caution})
-    session.listen(listen)
-    if not state.registry.started:
-        with suppress(Halt):  # the run halts on it in a moment
-            if lines := await session.overview():
-                printer.say({"event": "projects", "text": "\n  ".join(["Projects and checks:", *lines])})
-    if not state.done:
-        await asyncio.shield(session.go("end"))
-    if (halt := session.state.position.halt) and not session.state.done:
-        where = report.where_halted(session.state)
-        if halt.kind == "question":
-            return HALTED, f"{session.resume_hint()} --message ANSWER\nThe agent{where} asks: {halt.reason}"
-        return HALTED, f"{session.resume_hint()}\nHalted{where}: {halt.reason}"
-    if lines := narration.closing_lines(session.state):
+    for notice in (*notices, *narration.cautions(state)):
+        printer.say({"event": "notice", "text": notice})
+
+
+async def _print_projects(session: Session, printer: Printer) -> None:
+    with suppress(Halt):  # the run halts on the same problem in a moment
+        lines = await session.overview()
+        if lines:
+            printer.say({"event": "projects", "text": "\n  ".join(["Projects and checks:", *lines])})
+
+
+def _print_closing(state: State, printer: Printer) -> None:
+    lines = narration.closing_lines(state)
+    if lines:
         printer.say({"event": "account", "text": "\n  ".join(["Requirements:", *lines])})
-    printer.say({"event": "done", "text": narration.outcome(session.state)})
-    return concerns.exit_status(session.state)
+    printer.say({"event": "done", "text": narration.outcome(state)})
+
+
+def _halt_message(session: Session, halt: ev.Halted) -> str:
+    where = report.where_halted(session.state)
+    if halt.kind == "question":
+        return f"{session.resume_hint()} --message ANSWER\nThe agent{where} asks: {halt.reason}"
+    return f"{session.resume_hint()}\nHalted{where}: {halt.reason}"

@@ -1,4 +1,4 @@
-"""What the subcommands share. Each returns its exit status and the reason for it, or None for success."""
+"""Types and options that the subcommands share."""
 
 import os
 from argparse import Namespace
@@ -8,15 +8,21 @@ from typing import Any
 
 from l2mac_tui.config.settings import Settings, with_absolute_paths
 
-ExitStatus = tuple[int, str]
-Command = Callable[[Namespace], ExitStatus | None]
+ExitStatus = tuple[int, str]  # the status, and the reason for it
+Command = Callable[[Namespace], ExitStatus | None]  # None means success
 
 
 def store_root(arguments: Namespace) -> Path:
-    return Path(os.path.realpath(getattr(arguments, "folder", Path()).expanduser()))
+    """Return the folder that -C names, or else the current one."""
+    folder = getattr(arguments, "folder", Path())
+    return Path(os.path.realpath(folder.expanduser()))
 
 
 def given_settings(arguments: Namespace) -> dict[str, Any]:
     """Return the settings that were given as flags."""
-    values = {name: getattr(arguments, name, None) for name in Settings.model_fields}
-    return with_absolute_paths({name: value for name, value in values.items() if value is not None})
+    given = {}
+    for name in Settings.model_fields:
+        value = getattr(arguments, name, None)
+        if value is not None:
+            given[name] = value
+    return with_absolute_paths(given)

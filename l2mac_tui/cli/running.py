@@ -1,18 +1,22 @@
-"""The commands that run the machine, headless or on the screen."""
+"""The commands that start a run or go on with one, headless or on the screen."""
 
 import asyncio
 from argparse import Namespace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from l2mac_tui.cli import headless, screen
 from l2mac_tui.cli.options import ExitStatus, given_settings, store_root
-from l2mac_tui.config.settings import as_flags, load_config
+from l2mac_tui.config.settings import Config, Settings, as_flags, load_config
 from l2mac_tui.config.variables import load_variables
 from l2mac_tui.domains import load_domain
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import Refusal
 from l2mac_tui.examples import example
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.program.drafts import Program
 from l2mac_tui.session import launch
 from l2mac_tui.session.invocation import command_in
@@ -21,35 +25,14 @@ from l2mac_tui.session.stored import read_state
 from l2mac_tui.text import read_input
 
 
-def _is_headless(arguments: Namespace) -> bool:
-    return bool(getattr(arguments, "headless", False) or getattr(arguments, "json", False))
-
-
-def _front_end(arguments: Namespace, root: Path, target: launch.RunSpec | launch.Opener) -> ExitStatus:
-    if not _is_headless(arguments):
-        return screen.show(root, target)
-    opener = target if callable(target) else partial(launch.start, target)
-    offered = {} if callable(target) else launch.settings_to_offer(target)
-    notices = [f"The last run here had settings that this one lacks: {as_flags(offered)}"] if offered else []
-    notices += [] if callable(target) else target.notices
-    return asyncio.run(headless.drive(partial(opener, Consent()), notices, as_json=arguments.json))
-
-
 def run(arguments: Namespace) -> ExitStatus:
-    task, domain = example(arguments.example) if arguments.example else (arguments.task or "", "codebase")
-    task = read_input(arguments.task_file, "task file") if arguments.task_file else task
-    if arguments.task_file and not task.strip():
-        raise Refusal(f"The task file {arguments.task_file} is empty. Write what to build in it.")
-    program = Program(())
-    if arguments.program:
-        from l2mac_tui.program.importers.program_files import load_program  # its readers are slow to load
-
-        program = load_program(arguments.program)
-    config = load_config() if _is_headless(arguments) else screen.config_or_defaults()[0]
+    task, default_domain = _task_and_domain(arguments)
+    program = _program(arguments)
+    config = _config(arguments)
     spec = launch.RunSpec(
         root=store_root(arguments),
         task=launch.task_with(task, program),
-        domain=load_domain(arguments.domain or domain),
+        domain=load_domain(arguments.domain or default_domain),
         settings=config.settings(given_settings(arguments)),
         program=program.instructions,
         allow_dirty=arguments.allow_dirty,
@@ -59,66 +42,188 @@ def run(arguments: Namespace) -> ExitStatus:
     if _is_headless(arguments):
         launch.check_spec(spec)
         launch.check_sandbox(spec.domain, spec.settings)
-    return _front_end(arguments, spec.root, spec)
+    return _start(arguments, spec)
 
 
-def resume(arguments: Namespace) -> ExitStatus:
-    """Also `replan` and `review`."""
-    root = store_root(arguments)
-    changes = given_settings(arguments)
-    replanning = arguments.command == "replan"
-    task = read_input(arguments.task_file, "task file") if replanning and arguments.task_file else None
-    stored = read_state(root, arguments.run)
-    if not stored.start.demo:
-        config = load_config() if _is_headless(arguments) else screen.config_or_defaults()[0]
-        changes = config.additions_to(stored.settings) | changes
-    start = stored.start
-    stored.settings = (settings := stored.settings.changed(changes))
-    reviewing = arguments.command == "review"
-    stops_review = arguments.review is False and stored.review_is_unfinished
-    finished = (stored.program_has_ended if stops_review else stored.done) and not (replanning or reviewing)
-    will_review = reviewing or settings.review or (stored.review_is_unfinished and not stops_review)
-    choices = launch.choices_left(stored, settings, reviewing=will_review)
-    choices += [settings.planner_model or settings.model or ""] if replanning else []
-    del stored  # a long run's state is large, and the session folds its own
-    if arguments.domain and load_domain(arguments.domain) != start.domain:
-        raise Refusal(f"A run keeps its domain ({start.domain.name}). To use another, start again with run --new.")
-    if finished and arguments.message:
-        which = ("--run", str(arguments.run)) if arguments.run else ()
-        follow_up = command_in(root, "replan", " ".join(arguments.message.split()), *which)
-        raise Refusal(f"The run is done, so no agent would read the message. To plan it as a follow-up: {follow_up}")
-    if not finished:
-        load_variables(settings, root)
-    if _is_headless(arguments) and not finished and not start.demo:
-        launch.check_models(choices, settings)
-        launch.check_sandbox(start.domain, settings)
+def _task_and_domain(arguments: Namespace) -> tuple[str, str]:
+    """Return the task, and the name of the domain to use if --domain is not given."""
+    task = arguments.task or ""
+    domain = "codebase"
+    if arguments.example:
+        task, domain = example(arguments.example)
+    if arguments.task_file:
+        task = read_input(arguments.task_file, "task file")
+        if not task.strip():
+            raise Refusal(f"The task file {arguments.task_file} is empty. Write what to build in it.")
+    return task, domain
 
-    async def opener(consent: Consent) -> Session:
-        session = await launch.reopen(root, consent, changes, arguments.run)
-        try:
-            if replanning:
-                session.program.check_can_replan(arguments.words, task)
-            if arguments.message is not None:
-                session.message(arguments.message)
-            if arguments.accept:
-                await session.accept_what_waits()
-            if replanning:
-                await session.program.replan(arguments.words, task)
-            if stops_review and session.state.review_is_unfinished:
-                await session.program.stop_review()
-            if reviewing:
-                session.program.review(fix=not arguments.no_mend)
-        except BaseException:
-            await session.close()
-            raise
-        return session
 
-    return _front_end(arguments, root, opener)
+def _program(arguments: Namespace) -> Program:
+    if not arguments.program:
+        return Program(())
+    from l2mac_tui.program.importers.program_files import load_program  # its readers are slow to load
+
+    return load_program(arguments.program)
 
 
 def demo(arguments: Namespace) -> ExitStatus:
-    spec = launch.demo_spec(store_root(arguments) if "folder" in arguments else None, given_settings(arguments))
-    return _front_end(arguments, spec.root, spec)
+    folder = None
+    if "folder" in arguments:
+        folder = store_root(arguments)
+    spec = launch.demo_spec(folder, given_settings(arguments))
+    return _start(arguments, spec)
+
+
+def _start(arguments: Namespace, spec: launch.RunSpec) -> ExitStatus:
+    if not _is_headless(arguments):
+        return screen.show(spec.root, spec)
+    notices = []
+    offered = launch.settings_to_offer(spec)
+    if offered:
+        notices.append(f"The last run here had settings that this one lacks: {as_flags(offered)}")
+    notices += spec.notices
+    return _run_headless(arguments, partial(launch.start, spec), notices)
+
+
+@dataclass(frozen=True)
+class _Resumption:
+    """What `resume`, `replan` or `review` will do with a stored run.
+
+    It does not hold the run's state, because that of a long run is large and the session folds its own.
+    """
+
+    root: Path
+    start: ev.RunStarted
+    changes: dict[str, Any]  # to the run's settings
+    settings: Settings  # with those changes
+    new_task: str | None
+    stops_review: bool
+    has_work: bool  # an agent will take a turn
+    models: list[str]  # those that the rest of the run needs
+
+
+def resume(arguments: Namespace) -> ExitStatus:
+    """Go on with a stored run. This also serves `replan` and `review`."""
+    resumption = _plan_resumption(arguments)
+    _check_resumption(arguments, resumption)
+    opener = partial(_reopen, arguments, resumption)
+    if _is_headless(arguments):
+        return _run_headless(arguments, opener, notices=[])
+    return screen.show(resumption.root, opener)
+
+
+def _plan_resumption(arguments: Namespace) -> _Resumption:
+    root = store_root(arguments)
+    changes = given_settings(arguments)
+    new_task = None
+    if arguments.command == "replan" and arguments.task_file:
+        new_task = read_input(arguments.task_file, "task file")
+
+    state = read_state(root, arguments.run)
+    if not state.start.demo:
+        changes = _config(arguments).additions_to(state.settings) | changes
+    # Whether the run is done depends on the new settings, such as --review.
+    state.settings = state.settings.changed(changes)
+
+    stops_review = arguments.review is False and state.review_is_unfinished
+    if arguments.command in ("replan", "review"):
+        has_work = True
+    elif stops_review:
+        has_work = not state.program_has_ended
+    else:
+        has_work = not state.done
+
+    return _Resumption(
+        root=root,
+        start=state.start,
+        changes=changes,
+        settings=state.settings,
+        new_task=new_task,
+        stops_review=stops_review,
+        has_work=has_work,
+        models=_models_needed(state, arguments.command, stops_review=stops_review),
+    )
+
+
+def _models_needed(state: State, command: str, *, stops_review: bool) -> list[str]:
+    settings = state.settings
+    wanted = []
+    if state.planning:
+        wanted += [settings.planner_model, settings.model]
+    wanted += [item.model for item in state.registry.instructions if item.is_open]
+    review_goes_on = state.review_is_unfinished and not stops_review
+    if command == "review" or settings.review or review_goes_on:
+        wanted.append(settings.reviewer_model)
+    if command == "replan":
+        wanted.append(settings.planner_model)
+    return settings.resolve_choices(wanted)
+
+
+def _check_resumption(arguments: Namespace, resumption: _Resumption) -> None:
+    """Refuse whatever can be refused before the run is opened."""
+    domain = resumption.start.domain
+    if arguments.domain and load_domain(arguments.domain) != domain:
+        raise Refusal(f"A run keeps its domain ({domain.name}). To use another, start again with run --new.")
+    if resumption.has_work:
+        load_variables(resumption.settings, resumption.root)
+        if _is_headless(arguments) and not resumption.start.demo:
+            launch.check_models(resumption.models, resumption.settings)
+            launch.check_sandbox(domain, resumption.settings)
+    elif arguments.message:
+        follow_up = _follow_up_command(arguments, resumption.root)
+        raise Refusal(f"The run is done, so no agent would read the message. To plan it as a follow-up: {follow_up}")
+
+
+def _follow_up_command(arguments: Namespace, root: Path) -> str:
+    message_on_one_line = " ".join(arguments.message.split())
+    words = ["replan", message_on_one_line]
+    if arguments.run:
+        words += ["--run", str(arguments.run)]
+    return command_in(root, *words)
+
+
+async def _reopen(arguments: Namespace, resumption: _Resumption, consent: Consent) -> Session:
+    session = await launch.reopen(resumption.root, consent, resumption.changes, arguments.run)
+    try:
+        await _send_commands(session, arguments, resumption)
+    except BaseException:
+        await session.close()
+        raise
+    return session
+
+
+async def _send_commands(session: Session, arguments: Namespace, resumption: _Resumption) -> None:
+    """Do what the command line asks for before the run goes on."""
+    is_replan = arguments.command == "replan"
+    if is_replan:  # a replan that is refused must not leave the message or the acceptance behind
+        session.program.check_can_replan(arguments.words, resumption.new_task)
+    if arguments.message is not None:
+        session.message(arguments.message)
+    if arguments.accept:
+        await session.accept_what_waits()
+    if is_replan:
+        await session.program.replan(arguments.words, resumption.new_task)
+    if resumption.stops_review and session.state.review_is_unfinished:
+        await session.program.stop_review()
+    if arguments.command == "review":
+        session.program.review(fix=not arguments.no_mend)
+
+
+def _is_headless(arguments: Namespace) -> bool:
+    return bool(getattr(arguments, "headless", False) or getattr(arguments, "json", False))
+
+
+def _config(arguments: Namespace) -> Config:
+    """Load the config file. Headless, an error in it is a refusal. The screen shows the error and uses the defaults."""
+    if _is_headless(arguments):
+        return load_config()
+    config, _problem = screen.config_or_defaults()
+    return config
+
+
+def _run_headless(arguments: Namespace, opener: launch.Opener, notices: list[str]) -> ExitStatus:
+    open_session = partial(opener, Consent())
+    return asyncio.run(headless.drive(open_session, notices, as_json=arguments.json))
 
 
 COMMANDS = {"run": run, "resume": resume, "replan": resume, "review": resume, "demo": demo}

@@ -7,6 +7,8 @@ from typing import Literal
 
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state.instructions import Instruction
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.machine.control import ControlUnit
 from l2mac_tui.machine.halts import halted_by
 from l2mac_tui.recording.run import MainRun, record_stop
@@ -29,21 +31,43 @@ class Driver:
 
     @property
     def busy(self) -> bool:
-        return bool(self._task and not self._task.done())
+        return self._task is not None and not self._task.done()
 
     def go(self, until: Until, job: str | None = None) -> asyncio.Task[None]:
-        """Of several instructions that could take a turn or run to their end, `job` is the one."""
+        """Start the run, unless it is at work already.
+
+        If several instructions could take the turn or run to their end, `job` says which one does.
+        """
         if self._task is None or self._task.done():
             self.pausing = False
             self._task = asyncio.create_task(self._drive(until, job))
         return self._task
 
     async def interrupt(self) -> None:
-        """Stops at once."""
-        if self._task and not self._task.done():
-            if not self._task.cancelling():
-                self._task.cancel()
-            await asyncio.wait([self._task])
+        """Stop the run at once."""
+        if self._task is None or self._task.done():
+            return
+        if not self._task.cancelling():
+            self._task.cancel()
+        await asyncio.wait([self._task])
+
+    @asynccontextmanager
+    async def holding(self, name: str) -> AsyncIterator[None]:
+        """Interrupt whatever is at work on an instruction, so that the block may change it."""
+        state = self._run.state
+        if self.busy and not state.runs_in_lanes and state.current is state.registry.by_id.get(name):
+            await self.interrupt()
+        async with self._scheduler.holding(name):
+            yield
+
+    @asynccontextmanager
+    async def exclusive(self, *, saving: bool = True) -> AsyncIterator[None]:
+        """Interrupt the run and save outside edits, so that the block may change the store or the position."""
+        await self.interrupt()
+        async with self._driving:
+            if saving:
+                await self._workspace.sync()
+            yield
 
     async def _drive(self, until: Until, job: str | None) -> None:
         async with self._driving:
@@ -53,64 +77,90 @@ class Driver:
                     self._run.record(ev.Resumed())
                 self._workspace.waits_for_user = True
                 await self._workspace.sync()
-                await self._steps(until, job)
-            except Exception as error:  # a run never dies
+                await self._take_steps(until, job)
+            except Exception as error:  # any error halts the run, so that it can be resumed
                 ending = halted_by(error)
             finally:
                 self._workspace.waits_for_user = False
                 await self._stop(ending)
 
-    async def _steps(self, until: Until, job: str | None) -> None:
+    async def _take_steps(self, until: Until, job: str | None) -> None:
         state = self._run.state
-        first = True
+        is_first = True
         while not state.done and state.running:
             if not state.agent_is_due:
                 self._control.extend_program()
-                if state.faults_are_new and until != "end":  # the user may drop or edit them
+                if state.faults_are_new and until != "end":  # the user may want to drop or edit them
                     return
                 continue
+
             if state.runs_in_lanes:
-                if not await self._in_lanes(until, job, is_first=first):
+                has_moved = await self._run_lanes(until, job, is_first=is_first)
+                if not has_moved:
                     return
                 state = self._run.state
-                first = False
-                continue
-            entering = None if state.position.agent or state.planning else state.current
-            at_breakpoint = until == "breakpoint" and entering and entering.breakpoint
-            stops_here = at_breakpoint or (until == "instruction" and not state.position.agent and not state.planning)
-            if not first and (self.pausing or until == "turn" or stops_here):
-                if entering and at_breakpoint:
-                    self._run.signal(Notice(f"Stopped at the breakpoint on {entering.title}."))
-                return
-            await self._control.step()
-            first = False
+            else:
+                if not is_first and self._stops_before_step(state, until):
+                    return
+                await self._control.step()
+            is_first = False
 
-    async def _in_lanes(self, until: Until, job: str | None, *, is_first: bool) -> bool:
-        """Whether any lane could move."""
-        state = self._run.state
-        orders = Orders(lambda: self.pausing, one_turn=until == "turn")
-        is_for_one = until in ("turn", "instruction")
-        if not is_first and (self.pausing or is_for_one):
+    def _stops_before_step(self, state: State, until: Until) -> bool:
+        """Tell whether the run has gone as far as the user asked. If a breakpoint stops it, tell the user too."""
+        if not state.position.agent and not state.planning:
+            if until == "instruction":
+                return True
+            entering = state.current
+            if until == "breakpoint" and entering and entering.breakpoint:
+                self._announce_breakpoint(entering)
+                return True
+        return self.pausing or until == "turn"
+
+    async def _run_lanes(self, until: Until, job: str | None, *, is_first: bool) -> bool:
+        """Run the lanes as far as they can go, and tell whether any of them could move."""
+        is_for_one_lane = until in ("turn", "instruction")
+        if not is_first and (self.pausing or is_for_one_lane):
             return False
-        ready = [item for item in state.ready() if not state.in_lane(item.id).position.halt]
-        ready.sort(key=lambda item: item.id != job)
-        ready = [item for item in ready if item.id in state.lanes or state.settings.parallel > 1]
-        if is_for_one and ready:
+
+        ready = self._ready_for_lanes(job)
+        orders = Orders(is_pausing=lambda: self.pausing, one_turn=until == "turn")
+        if is_for_one_lane and ready:
             orders.only = ready[0].id
         if until == "breakpoint":
-            stopped_at = state.current if is_first else None
-            orders.stops_at = lambda item: item.breakpoint and item is not stopped_at
-        if ready and not all(map(orders.stops_at, ready)):
+            orders.uses_breakpoints = True
+            if is_first:
+                orders.resumed_at = self._run.state.current
+
+        if any(not orders.stops_at(item) for item in ready):
             await self._control.get_ready()
         await self._scheduler.run(orders)
-        if orders.started and not self._run.state.current:
-            await self._control.wind_up()
-        if not orders.started and (waiting := next(filter(orders.stops_at, ready), None)):
-            self._run.signal(Notice(f"Stopped at the breakpoint on {waiting.title}."))
-        return bool(orders.started)
+
+        if orders.started:
+            if not self._run.state.current:
+                await self._control.wind_up()
+            return True
+        at_breakpoints = [item for item in ready if orders.stops_at(item)]
+        if at_breakpoints:
+            self._announce_breakpoint(at_breakpoints[0])
+        return False
+
+    def _ready_for_lanes(self, job: str | None) -> list[Instruction]:
+        """Return the instructions that could take a turn in a lane, with `job` first."""
+        state = self._run.state
+        ready = []
+        for item in state.ready():
+            is_halted = state.in_lane(item.id).position.halt
+            can_have_lane = item.id in state.lanes or state.settings.parallel > 1
+            if can_have_lane and not is_halted:
+                ready.append(item)
+        return sorted(ready, key=lambda item: item.id != job)
+
+    def _announce_breakpoint(self, instruction: Instruction) -> None:
+        self._run.signal(Notice(f"Stopped at the breakpoint on {instruction.title}."))
 
     async def _stop(self, ending: ev.Event) -> None:
-        # It stays open, and is tried again before anything else is done. An interrupt now has nothing left to stop.
+        # A change that cannot be finished stays open, and is tried again before anything else is done.
+        # An interrupt now has nothing left to stop.
         with suppress(Halt, asyncio.CancelledError):
             await self._workspace.settle()
             await self._workspace.release_lanes()
@@ -119,21 +169,3 @@ class Driver:
         if self._run.state.running or isinstance(ending, ev.Halted):
             record_stop(self._run, ending)
         self._run.signal(Working(""))
-
-    @asynccontextmanager
-    async def holding(self, name: str) -> AsyncIterator[None]:
-        """Interrupts whatever is at work on an instruction, so that the block may change it."""
-        state = self._run.state
-        if self.busy and not state.runs_in_lanes and state.current is state.registry.by_id.get(name):
-            await self.interrupt()
-        async with self._scheduler.holding(name):
-            yield
-
-    @asynccontextmanager
-    async def exclusive(self, *, saving: bool = True) -> AsyncIterator[None]:
-        """Interrupts the run and saves outside edits, so that the block may change the store or the position."""
-        await self.interrupt()
-        async with self._driving:
-            if saving:
-                await self._workspace.sync()
-            yield

@@ -38,6 +38,9 @@ from l2mac_tui.verification.installer import tree_of
 from l2mac_tui.workspace.checkouts import share_with
 from l2mac_tui.workspace.secrets import guarded_variables
 
+DOMAIN_WITHOUT_RUN = "codebase"
+_OUTPUT_SHOWN = 400  # characters
+
 
 @dataclass(frozen=True)
 class Inspection:
@@ -47,91 +50,115 @@ class Inspection:
     known: KnownFailures
 
     async def check(self) -> Findings:
-        """In the sandbox they run in a copy, since with no run nothing could bring back what they destroy."""
+        """Run the checks. In the sandbox they get a copy, since with no run nothing could restore what they destroy."""
         if not self.runner.sandboxed:
             return await Round(self.plan, self.runner, self.known).run()
         await prepare(self.runner, self.plan.projects)
-        with self._scratch() as folder:
-            return await Round(self.plan, await self._in_copy(Path(folder), {}), self.known).run()
-
-    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
-        self.runner.cache.mkdir(parents=True, exist_ok=True)
-        return tempfile.TemporaryDirectory(dir=self.runner.cache, prefix="doctor-", ignore_cleanup_errors=True)
+        with self._scratch_folder() as folder:
+            runner = await self._runner_in_copy(Path(folder), {})
+            return await Round(self.plan, runner, self.known).run()
 
     async def try_tests(self) -> Findings:
         """Run the test suites as a run's baseline would, but in a copy, so that the folder stays as it is.
 
-        Raises Halt where a run would halt because they cannot start.
+        Raise Halt where a run would halt because they cannot start.
         """
-        tested = [project for project in self.plan.projects if has_tests(project.checks)]
-        await prepare(self.runner, self.plan.projects, {project.installation for project in tested})
-        plan = self.plan.only(
-            [check.name for check in self.plan.checks if check.kind in ("tests", "given") or check.builds]
-        )
-        with self._scratch() as folder:
-            in_copy = partial(self._in_copy, Path(folder))
-            trial = Round(replace(plan, sources=[]), await in_copy({}), KnownFailures(), Probe(in_copy), baseline=True)
-            return await trial.run()
+        with_tests = {project.installation for project in self.plan.projects if has_tests(project.checks)}
+        await prepare(self.runner, self.plan.projects, with_tests)
+        names = [check.name for check in self.plan.checks if check.kind in ("tests", "given") or check.builds]
+        plan = replace(self.plan.only(names), sources=[])
+        with self._scratch_folder() as folder:
+            runner_in_copy = partial(self._runner_in_copy, Path(folder))
+            runner = await runner_in_copy({})
+            return await Round(plan, runner, KnownFailures(), Probe(runner_in_copy), baseline=True).run()
 
-    async def _in_copy(self, folder: Path, replaced: Mapping[str, bytes]) -> Runner:
-        """Return a runner in a new copy of the files, with the uncommitted changes."""
+    async def why_it_cannot_start(self, project: Project) -> str | None:
+        """Start the project's toolchain as a check would, but with no download. Return the error, if there is one."""
+        installation = project.installation
+        await installation.prepare_probe(self.runner)
+        finished = await self.runner.shell(installation.probe, installation.resources, folder=project.folder)
+        if finished.ok:
+            return None
+        return f"`{installation.probe}` fails there: {one_line(finished.output, _OUTPUT_SHOWN)}"
+
+    def _scratch_folder(self) -> tempfile.TemporaryDirectory[str]:
+        self.runner.cache.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryDirectory(dir=self.runner.cache, prefix="doctor-", ignore_cleanup_errors=True)
+
+    async def _runner_in_copy(self, folder: Path, replaced: Mapping[str, bytes]) -> Runner:
+        """Return a runner in a new copy of the files, with the uncommitted changes and then `replaced` over them."""
         runner = copy.copy(self.runner)
         with opening.as_it_stands(runner.store.root) as store:
             checkout = Checkout(store, Path(tempfile.mkdtemp(dir=folder)))
             checkout.move_to(store.head)
             checkout.show_git(shown=not runner.sandboxed)
-            unsaved, unfit = store.differing(store.status().paths)
+            unsaved, left_out = store.differing(store.status().paths)
             checkout.copy_from_store(unsaved)
             checkout.lay_over(replaced)
             for_work = runner.sandboxed and not replaced
-            runner.store = share_with(checkout, store, runner, store.head, unfit, for_work=for_work)
+            runner.store = share_with(checkout, store, runner, store.head, left_out, for_work=for_work)
         return runner
-
-    async def why_it_cannot_start(self, project: Project) -> str | None:
-        """Starts its toolchain as a check would, with no download."""
-        installation = project.installation
-        await installation.prepare_probe(self.runner)
-        finished = await self.runner.shell(installation.probe, installation.resources, folder=project.folder)
-        return None if finished.ok else f"`{installation.probe}` fails there: {one_line(finished.output, 400)}"
 
 
 def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspection:
-    """With the `state` of the folder's run, what failed before that run is excused."""
+    """Find the folder's projects and plan their checks.
+
+    With the `state` of the folder's run, what failed before that run counts as a known failure.
+    """
     if not root.is_dir():
         raise Refusal(f"There is no folder {root}.")
     known = KnownFailures()
     if state:
         with closing(Journal(locate_run(root).path)) as journal:
             known = known_failures_of(state, journal)
+
     with opening.as_it_stands(root) as store:
         files = store.files_on_disk()
-        tree = tree_of(state, store, files) if state else Tree(store, files)
-        domain, proposed = (
-            (state.start.domain, state.registry.proposed_checks) if state else (load_domain("codebase"), ())
-        )
-        progress = replace(planning.BEFORE_ANY_WORK, final=state is None or state.program_has_ended)
-        plan = planning.make_plan(tree, domain, settings, progress, proposed, known_failures=known.tests)
-        commit = state.history.base if state else store.head
-        variables = guarded_variables(store.repository, settings, commit)
+        if state:
+            tree = tree_of(state, store, files)
+            base = state.history.base
+        else:
+            tree = Tree(store, files)
+            base = store.head
+        plan = _plan_checks(tree, settings, state, known)
+        variables = guarded_variables(store.repository, settings, base)
         paths = _guarded_paths(store, settings)
         remarks = planning.remarks(tree, plan, variables, paths)
-        addresses = registry_addresses(store, commit)
+        addresses = registry_addresses(store, base)
 
     async def known_addresses() -> list[str]:
         return addresses
 
-    return Inspection(plan, remarks, Runner(paths, settings, variables, Consent(), addresses=known_addresses), known)
+    runner = Runner(paths, settings, variables, Consent(), addresses=known_addresses)
+    return Inspection(plan, remarks, runner, known)
+
+
+def _plan_checks(tree: Tree, settings: Settings, state: State | None, known: KnownFailures) -> CheckPlan:
+    if state:
+        domain = state.start.domain
+        proposed = state.registry.proposed_checks
+        is_final = state.program_has_ended
+    else:
+        domain = load_domain(DOMAIN_WITHOUT_RUN)
+        proposed = ()
+        is_final = True
+    progress = replace(planning.BEFORE_ANY_WORK, final=is_final)
+    return planning.make_plan(tree, domain, settings, progress, proposed, known_failures=known.tests)
 
 
 def _guarded_paths(store: FileStore, settings: Settings) -> StorePaths:
-    """An install runs in the store itself, and no data has a copy."""
+    """Return the store's paths with the user's data guarded. An install runs in the store, and nothing has a backup."""
     ignored = store.ignores.ignored_now()
     paths = paths_of(store, ignored, settings)
-    places = store.data_places(ignored, store.differing(store.status().paths)[1]) - hidden_places(paths)
-    data = (
-        place
-        for place in places.difference(map(os.path.normpath, settings.writable))
-        if not (is_disposable(store.root, place) or is_dependency(place) or (store.root / place).is_symlink())
-        if place.rpartition("/")[2] not in LOCK_FILES
-    )
-    return guarding(paths, frozenset(data))
+    _unsaved, left_out = store.differing(store.status().paths)
+    writable = {os.path.normpath(path) for path in settings.writable}
+    out_of_history = store.data_places(ignored, left_out) - hidden_places(paths) - writable
+    data = frozenset(path for path in out_of_history if _is_users_data(store.root, path))
+    return guarding(paths, data)
+
+
+def _is_users_data(root: Path, path: str) -> bool:
+    if is_disposable(root, path) or is_dependency(path) or (root / path).is_symlink():
+        return False
+    name = path.rpartition("/")[2]
+    return name not in LOCK_FILES

@@ -16,13 +16,17 @@ from l2mac_tui.session.control_units import ControlUnits
 
 @dataclass
 class Orders:
-    """What the user has asked for."""
+    """How far the user has asked the lanes to go."""
 
     is_pausing: Callable[[], bool]
-    only: str | None = None  # this instruction alone
+    only: str | None = None  # run this instruction alone
     one_turn: bool = False
-    stops_at: Callable[[Instruction], bool] = lambda _: False
-    started: set[str] = field(default_factory=set)
+    uses_breakpoints: bool = False
+    resumed_at: Instruction | None = None  # the run goes on from here, so this one's breakpoint does not stop it
+    started: set[str] = field(default_factory=set)  # the scheduler adds each instruction that it starts
+
+    def stops_at(self, instruction: Instruction) -> bool:
+        return self.uses_breakpoints and instruction.breakpoint and instruction is not self.resumed_at
 
 
 class Scheduler:
@@ -30,7 +34,7 @@ class Scheduler:
         self._run = run
         self._units = units
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._held: list[str] = []
+        self._held: list[str] = []  # instructions that the user is changing
         self._changed = asyncio.Event()
 
     @property
@@ -38,54 +42,78 @@ class Scheduler:
         return [name for name, task in self._tasks.items() if not task.done()]
 
     async def run(self, orders: Orders) -> None:
-        """Until no lane can go on."""
-
-        def wake(signal: Signal) -> None:
-            if isinstance(signal, ev.Event):
-                self._changed.set()
-
-        self._run.listeners.append(wake)
+        """Run lanes until none can go on."""
+        self._run.listeners.append(self._wake_on_event)
         try:
             while True:
                 self._changed.clear()
-                self._start_those_due(orders)
+                self._drop_finished_lanes()
+                self._start_lanes(orders)
                 if not self._tasks and not self._held:
                     return
                 await self._changed.wait()
         finally:
-            self._run.listeners.remove(wake)
+            self._run.listeners.remove(self._wake_on_event)
             await self._stop(*self._tasks)
-            self._clear_away()
+            self._drop_finished_lanes()
 
-    def _clear_away(self) -> None:
+    @asynccontextmanager
+    async def holding(self, name: str) -> AsyncIterator[None]:
+        """Interrupt one lane, so that the block may change its instruction. The other lanes go on."""
+        self._held.append(name)
+        try:
+            await self._stop(name)
+            yield
+        finally:
+            self._held.remove(name)
+            self._changed.set()
+
+    def _wake_on_event(self, signal: Signal) -> None:
+        if isinstance(signal, ev.Event):
+            self._changed.set()
+
+    def _drop_finished_lanes(self) -> None:
         self._tasks = {name: self._tasks[name] for name in self.at_work}
-        self._units.retire(but={*self._tasks, *(lane.id for lane in self._run.state.live_lanes)})
+        live = {lane.id for lane in self._run.state.live_lanes}
+        self._units.retire(but=live.union(self._tasks))
 
-    def _start_those_due(self, orders: Orders) -> None:
-        self._clear_away()
+    def _start_lanes(self, orders: Orders) -> None:
         state = self._run.state
-        # A halted lane keeps its place, so that one cause cannot halt the whole program an instruction at a time.
+        # A halted lane keeps its slot, so that one cause cannot halt the whole program an instruction at a time.
         halted = sum(lane.position.halt is not None for lane in state.live_lanes)
-        due = self._due(orders)
-        while len(self._tasks) < state.settings.parallel and not orders.is_pausing() and (item := next(due, None)):
+        due = self._due_instructions(orders)
+        while len(self._tasks) < state.settings.parallel and not orders.is_pausing():
+            item = next(due, None)
+            if item is None:
+                return
             if item.id not in state.lanes:
-                if state.settings.parallel == 1 or len(self._tasks) + halted >= state.settings.parallel:
+                slots = state.settings.parallel
+                if slots == 1 or len(self._tasks) + halted >= slots:
                     return
                 self._run.record(ev.InLane(item.id, ev.LaneOpened()))
-            orders.started.add(item.id)
-            task = self._tasks[item.id] = asyncio.create_task(self._work(item.id, orders))
-            task.add_done_callback(lambda _: self._changed.set())
+            self._start(item.id, orders)
 
-    def _due(self, orders: Orders) -> Iterator[Instruction]:
+    def _due_instructions(self, orders: Orders) -> Iterator[Instruction]:
         state = self._run.state
         for item in state.ready():
-            position = state.lanes[item.id].position if item.id in state.lanes else None
-            if item.id in self._tasks or item.id in self._held or orders.only not in (None, item.id):
+            if item.id in self._tasks or item.id in self._held:
                 continue
-            if (position and position.halt) or (orders.one_turn and item.id in orders.started):
+            if orders.only not in (None, item.id):
                 continue
-            if (position and position.agent) or not orders.stops_at(item):
+            if orders.one_turn and item.id in orders.started:
+                continue
+            lane = state.lanes.get(item.id)
+            if lane and lane.position.halt:
+                continue
+            has_agent = lane is not None and lane.position.agent is not None
+            if has_agent or not orders.stops_at(item):
                 yield item
+
+    def _start(self, name: str, orders: Orders) -> None:
+        orders.started.add(name)
+        task = asyncio.create_task(self._work(name, orders))
+        task.add_done_callback(lambda _: self._changed.set())
+        self._tasks[name] = task
 
     async def _work(self, name: str, orders: Orders) -> None:
         unit = self._units.of(name)
@@ -93,11 +121,11 @@ class Scheduler:
         try:
             for turn in count():
                 unit.run.signal(Working("getting the files ready"))
-                await unit.landing.follow_user(after_rest=not turn)
+                await unit.landing.follow_user(after_rest=turn == 0)
                 await unit.control.step()
                 if orders.one_turn or orders.is_pausing() or not self._may_go_on(name):
                     break
-        except Exception as error:  # a run never dies
+        except Exception as error:  # any error halts the lane, so that it can be resumed
             halt = halted_by(error)
         finally:
             await unit.landing.settle()
@@ -111,19 +139,10 @@ class Scheduler:
         return is_live and self.at_work.index(name) < state.settings.parallel
 
     async def _stop(self, *names: str) -> None:
-        if tasks := [self._tasks[name] for name in names if name in self._tasks]:
-            for task in tasks:
-                if not task.cancelling():
-                    task.cancel()
-            await asyncio.wait(tasks)
-
-    @asynccontextmanager
-    async def holding(self, name: str) -> AsyncIterator[None]:
-        """Interrupts one lane, so that the block may change its instruction. The others go on."""
-        self._held.append(name)
-        try:
-            await self._stop(name)
-            yield
-        finally:
-            self._held.remove(name)
-            self._changed.set()
+        tasks = [self._tasks[name] for name in names if name in self._tasks]
+        if not tasks:
+            return
+        for task in tasks:
+            if not task.cancelling():
+                task.cancel()
+        await asyncio.wait(tasks)

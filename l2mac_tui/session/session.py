@@ -29,6 +29,9 @@ from l2mac_tui.store.records import Files
 from l2mac_tui.store.worktree.lock import WriterLock
 from l2mac_tui.workspace.main_workspace import MainWorkspace
 
+# After these halts the model is looked up again, since the user may have changed its server.
+_HALTS_ABOUT_THE_MODEL = ("api", "window", "stuck")
+
 
 class Session:
     def __init__(
@@ -68,7 +71,10 @@ class Session:
         return self._driver.pausing
 
     def request_in_flight(self, job: str) -> Json | None:
-        return (unit.control if (unit := self._units.by_lane.get(job)) else self._units.main).request_in_flight
+        unit = self._units.by_lane.get(job)
+        if unit:
+            return unit.control.request_in_flight
+        return self._units.main.request_in_flight
 
     @property
     def lanes_at_work(self) -> list[str]:
@@ -76,18 +82,20 @@ class Session:
 
     @property
     def landing_queue(self) -> list[str]:
-        """The first is landing."""
+        """Return the lanes that want to land. The first one is landing now."""
         return self._units.branch.queue
 
     def files_in_lane(self, job: str) -> Files | None:
-        """As of its last commit. None unless it has a checkout now."""
+        """Return the files of the lane's last commit, or None if it has no checkout now."""
         unit = self._units.by_lane.get(job)
         if not unit or not unit.workspace.has_files:
             return None
-        return unit.workspace.store.files if unit.workspace.is_filled or job in self.lanes_at_work else None
+        if unit.workspace.is_filled or job in self.lanes_at_work:
+            return unit.workspace.store.files
+        return None
 
     def times(self) -> list[tuple[float, ev.Event]]:
-        """The stored events, each with its time in seconds."""
+        """Return the stored events, each with its time in seconds."""
         return list(zip(self._run.journal.times(), self._run.events, strict=False))
 
     def listen(self, listener: Callable[[Signal], None]) -> None:
@@ -99,24 +107,25 @@ class Session:
         self._run.listeners.remove(listener)
 
     async def watch_files(self) -> None:
-        """Signals outside edits as they happen, until cancelled."""
+        """Signal outside edits as they happen, until cancelled."""
         await watching.watch(self._run, self._workspace, self.history.catch_up)
 
     def go(self, until: Until, job: str | None = None) -> asyncio.Task[None]:
         if not self.busy:
             self._limiter.stepping = until == "turn"
-            if self.state.position.halt and self.state.position.halt.kind in ("api", "window", "stuck"):
+            halt = self.state.position.halt
+            if halt and halt.kind in _HALTS_ABOUT_THE_MODEL:
                 self._units.requester.look_again()
         return self._driver.go(until, job)
 
     def toggle_pause(self) -> None:
-        """Stops when this turn ends or, if that was asked already, does not."""
+        """Ask the run to stop when this turn ends, or take that request back."""
         self._driver.pausing = not self._driver.pausing
 
     @property
     def checking(self) -> bool:
-        """Whether the checks are running because the user asked."""
-        return bool(self._checks and not self._checks.done())
+        """Tell whether the checks are running because the user asked."""
+        return self._checks is not None and not self._checks.done()
 
     async def interrupt(self) -> None:
         if self._checks and self._checks.cancel():
@@ -124,37 +133,45 @@ class Session:
         await self._driver.interrupt()
 
     def message(self, text: str, job: str | None = None, *, answers: bool = True) -> None:
-        """If a lane has a question, this answers it, and the lane goes on."""
-        asking = self.state.lane_asking(job) if answers else None
+        """Send the agent a message. If a lane has asked a question, this answers it, and the lane goes on."""
+        asking = None
+        if answers:
+            asking = self.state.lane_asking(job)
         note = registry.note(self.state.in_lane(asking), redact(text))
-        self._run.record(note, *([ev.InLane(asking, ev.Resumed())] if asking else []))
+        if asking:
+            self._run.record(note, ev.InLane(asking, ev.Resumed()))
+        else:
+            self._run.record(note)
 
     def change_settings(self, changes: Mapping[str, Any]) -> None:
         old = self.state.settings
         new = old.changed(changes)
-        if self.state.start.demo and (new.choices, new.base_url) != (old.choices, old.base_url):
+        changes_model = new.choices != old.choices or new.base_url != old.base_url
+        if self.state.start.demo and changes_model:
             raise Refusal(DEMO_ONLY)
         if new != old:
             self._run.record(ev.SettingsChanged(new.as_stored()))
 
     async def overview(self) -> list[str]:
-        """The projects and the checks that will judge the work, a line each."""
+        """Return a line for each of the projects and checks that will judge the work."""
         return await self._units.gate.overview()
 
     async def check(self, job: str | None = None) -> ev.Checked:
-        """Runs every check now, with no model: in the job's lane, if it has one. `interrupt` cancels it."""
+        """Run every check now, with no model, and in the job's lane if it has one. `interrupt` cancels this."""
         self._checks = asyncio.create_task(self._check(job))
         return await self._checks
 
     async def _check(self, job: str | None) -> ev.Checked:
         async with self._driver.exclusive():
-            return await (await self._control_of(job)).manual.check()
+            control = await self._control_of(job)
+            return await control.manual.check()
 
     async def shell_variables(self) -> dict[str, str]:
-        return await self._units.gate.installer.environment_for_user(preparing=not (self.busy or self.checking))
+        is_idle = not self.busy and not self.checking
+        return await self._units.gate.installer.environment_for_user(preparing=is_idle)
 
     async def look_up_model(self) -> None:
-        """Ahead of the first turn, so that the user learns early of a wrong name or a small window."""
+        """Look up the model before the first turn, so that the user learns early of a wrong name or a small window."""
         try:
             await self._units.requester.describe_model(quietly=True)
         except Halt as halt:
@@ -166,9 +183,10 @@ class Session:
         self._run.record(ev.BlindSuiteAccepted())
 
     async def accept(self, job: str | None = None) -> None:
-        """Completes an active instruction whatever its checks say."""
+        """Complete an active instruction whatever its checks say."""
         async with self._driver.exclusive():
-            await (await self._control_of(self.lane_meant(job))).manual.accept()
+            control = await self._control_of(self.lane_meant(job))
+            await control.manual.accept()
             await self._workspace.release_lanes()
 
     async def accept_what_waits(self) -> None:
@@ -179,29 +197,38 @@ class Session:
             await self.accept()
 
     def lane_meant(self, job: str | None) -> str | None:
-        """That instruction's lane or, failing that, the one that the run has halted on or would go on with."""
+        """Return the job's lane or, if it has none, the lane that the run has halted on or would go on with."""
         state = self.state
-        lanes = self.state.live_lanes
-        if not (state.runs_in_lanes and lanes):
+        lanes = state.live_lanes
+        if not state.runs_in_lanes or not lanes:
             return None
-        return job if any(lane.id == job for lane in lanes) else (state.halted_lane or lanes[0]).id
+        if self._has_live_lane(job):
+            return job
+        lane = state.halted_lane or lanes[0]
+        return lane.id
+
+    def _has_live_lane(self, job: str | None) -> bool:
+        return any(lane.id == job for lane in self.state.live_lanes)
 
     async def _control_of(self, job: str | None) -> ControlUnit:
-        if not any(lane.id == job for lane in self.state.live_lanes):
+        """Return the control unit of the job's lane, with its files ready, or else the main one."""
+        if job is None or not self._has_live_lane(job):
             return self._units.main
-        unit = self._units.of(job or "")
+        unit = self._units.of(job)
         await unit.landing.follow_user(after_rest=True)
         return unit.control
 
     def command(self, *words: str) -> str:
-        """For the user to paste."""
-        return command_in(self.root, *words, *(() if self.is_latest else ("--run", str(self.stored.number))))
+        """Return a command about this run for the user to paste."""
+        if self.is_latest:
+            return command_in(self.root, *words)
+        return command_in(self.root, *words, "--run", str(self.stored.number))
 
     def resume_hint(self) -> str:
-        if self.state.done:
-            again = self.command() if self.is_latest else self.command("resume")
-            return f"The run is done. To see it again: {again}"
-        return f"The run is saved. To go on: {self.command('resume')}"
+        if not self.state.done:
+            return f"The run is saved. To go on: {self.command('resume')}"
+        again = self.command() if self.is_latest else self.command("resume")
+        return f"The run is done. To see it again: {again}"
 
     async def close(self) -> None:
         await self.interrupt()
@@ -211,6 +238,6 @@ class Session:
             await self._workspace.release_lanes()
         self._units.retire(but=set())
         self._workspace.close()
-        await asyncio.to_thread(self._units.checkouts.clear)  # also those that a crash has left
+        await asyncio.to_thread(self._units.checkouts.clear)  # this also removes those that a crash has left
         self._run.close()
         self._lock.release()
