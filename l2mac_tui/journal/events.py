@@ -41,6 +41,9 @@ def frozen(cls: type[_Class]) -> type[_Class]:
     return dataclass(frozen=True, slots=True)(cls)
 
 
+# Values that events hold
+
+
 @frozen
 class Requirement:
     id: str
@@ -49,18 +52,20 @@ class Requirement:
 
 @frozen
 class Draft:
-    """An instruction as written, before the registry gives it an id."""
+    """A draft is an instruction as written, before the registry gives it an id."""
 
     title: str
     text: str
     covers: tuple[str, ...] = ()
     model: str | None = None
     reads: tuple[str, ...] = ()  # files, folders or globs for its agent's first message
-    after: tuple[str, ...] | None = None  # the ids of those that it waits for; none: the one before it
+    after: tuple[str, ...] | None = None  # the ids of those that it waits for; None means the one before it
 
 
 @frozen
 class Call:
+    """An agent's reply asks for this call of a tool."""
+
     id: str
     name: str
     kind: CallKind
@@ -68,40 +73,44 @@ class Call:
 
 @frozen
 class FileSeen:
-    """What an agent knows of a file."""
+    """This is what an agent knows of a file."""
 
-    blob: str | None  # none: that it is gone
-    lines: int | None = None  # how many it has read from the start; none: all
+    blob: str | None  # None if it knows that the file is gone
+    lines: int | None = None  # how many it has read from the start; None means all
 
 
 @frozen
 class Verdict:
+    """The reviewer judges one requirement so."""
+
     verdict: VerdictWord
     evidence: str
 
 
 @frozen
 class Fault:
+    """The reviewer has found this wrong with the work."""
+
     title: str
     text: str
     covers: tuple[str, ...]  # the requirements that it breaks
-    retry: tuple[str, ...]  # what is reviewed again once it is mended
+    retry: tuple[str, ...]  # what is reviewed again once it is fixed
 
 
 @frozen
 class Loosened:
-    """A test or a check that the code passes only as it was changed. If `untried`, there was no way to tell."""
+    """The code passes this test or check only as it was changed. With `untried`, there was no way to tell."""
 
     name: str
     kind: LoosenedKind
-    since: str  # the instruction before which it was stricter; empty: the whole run
+    since: str  # the instruction before which it was stricter; empty means the whole run
     failure: str = ""  # of its earlier version, on the new code
-    reason: str = ""  # the agent's
+    reason: str = ""  # the agent's reason for the change
 
 
 @frozen
 class Comment:
-    """The user's, on lines of a diff."""
+    """The user wrote this about some lines of a diff."""
 
     path: str
     first: int
@@ -111,18 +120,26 @@ class Comment:
     text: str
 
 
+# Base classes
+
+
 class Event:
     __slots__ = ()
 
 
 class KeptOnRollback(Event):
-    """No rollback undoes it: money spent, settings, and what the user wrote."""
+    """No rollback undoes such an event: it records money spent, settings, or what the user wrote."""
 
     __slots__ = ()
 
 
+# The run, its settings and its cost
+
+
 @frozen
 class RunStarted(KeptOnRollback):
+    """This is the first event of every journal."""
+
     task: str
     domain: Domain
     settings: StoredSettings
@@ -134,35 +151,56 @@ class RunStarted(KeptOnRollback):
 
 @frozen
 class SettingsChanged(KeptOnRollback):
+    """These settings replace all of the earlier ones."""
+
     settings: StoredSettings
 
 
 @frozen
 class ModelDescribed(KeptOnRollback):
+    """A model's window, prices and abilities were looked up."""
+
     info: ModelInfo
-    choice: str | None = None  # how the settings or an instruction name it; none: the run's model
+    choice: str | None = None  # how the settings or an instruction name it; None means the run's model
 
 
 @frozen
 class WindowLearned(KeptOnRollback):
+    """A server's error showed that the model's context window is no larger than this."""
+
     tokens: int
-    model: str = ""  # its label; empty: the run's model
+    model: str = ""  # its label; empty means the run's model
 
 
 @frozen
 class Spent(KeptOnRollback):
+    """A request used these tokens and this money."""
+
     instruction: str | None
     usage: Usage
     role: RoleName = "builder"
-    model: str = ""  # its label; empty: the run's model
+    model: str = ""  # its label; empty means the run's model
 
 
 @frozen
-class WordsRestored(Event):
-    """To those of an attempt that the user kept. Unlike an edit, it is undone with that choice."""
+class Resumed(Event):
+    """The run began to take turns, for the first time or after a pause or a halt."""
 
-    instruction: str
-    draft: Draft
+
+@frozen
+class Paused(Event):
+    """The run stopped taking turns, with nothing wrong."""
+
+
+@frozen
+class Halted(Event):
+    """The run cannot go on until the user has looked."""
+
+    kind: HaltKind
+    reason: str
+
+
+# The user's changes to the program
 
 
 @frozen
@@ -175,75 +213,116 @@ class Edited(KeptOnRollback):
 
 
 @frozen
+class WordsRestored(Event):
+    """An instruction got back the words of an attempt that the user kept.
+
+    Unlike an edit, this is undone when that choice is.
+    """
+
+    instruction: str
+    draft: Draft
+
+
+@frozen
 class Deleted(KeptOnRollback):
+    """The user removed an instruction from the program."""
+
     instruction: str
 
 
 @frozen
 class Moved(KeptOnRollback):
+    """The user moved an instruction to just before `before` (None: to the end)."""
+
     instruction: str
     before: str | None
 
 
 @frozen
 class Skipped(KeptOnRollback):
+    """The user skipped an instruction, or took that back."""
+
     instruction: str
     skipped: bool
 
 
 @frozen
 class WaitsSet(KeptOnRollback):
+    """The user chose which instructions this one waits for (None: the one before it)."""
+
     instruction: str
     after: tuple[str, ...] | None
 
 
 @frozen
 class BreakpointSet(KeptOnRollback):
+    """The user set or cleared a breakpoint on an instruction."""
+
     instruction: str
     on: bool
 
 
 @frozen
+class Reopened(Event):
+    """The user asked for a completed instruction to be run again."""
+
+    instruction: str
+
+
+# The user's notes and reading of the diff
+
+
+@frozen
 class Noted(KeptOnRollback):
+    """The user wrote a note to the agents, or answered a question."""
+
     text: str
     question: str | None = None
     for_planner: bool = False  # otherwise it is a standing note, for every agent
-    asked_by: str | None = None  # the instruction, where other agents were at work too
+    asked_by: str | None = None  # the instruction that asked, if other agents were at work too
 
 
 @frozen
 class NoteRemoved(KeptOnRollback):
+    """The user withdrew the note with this index."""
+
     index: int
 
 
 @frozen
 class Commented(KeptOnRollback):
+    """The user wrote, changed or removed a comment on the diff."""
+
     key: int
-    comment: Comment | None  # none: it is deleted, or has become an instruction
+    comment: Comment | None  # None if it is deleted, or has become an instruction
 
 
 @frozen
 class MarkedSeen(KeptOnRollback):
+    """The user marked this version of a file as seen, or took the mark off."""
+
     path: str
     version: str
     on: bool
 
 
-@frozen
-class VersionsKept(KeptOnRollback):
-    kept: Kept
+# Plans
 
 
 @frozen
 class ReplanAsked(Event):
+    """The user asked the planner for a new plan, in these words."""
+
     words: str
-    task: str | None  # none: it stays
+    task: str | None  # None if the task stays as it is
     requirements: tuple[Requirement, ...]  # all of them
     written: tuple[str, ...]  # the ids of those that the task and the words have as checklist lines
 
 
 @frozen
 class Planned(Event):
+    """A plan was made, and replaces what is left of any earlier plan."""
+
     instructions: dict[str, Draft]
     author: Author
     requirements: tuple[Requirement, ...] = ()
@@ -253,12 +332,15 @@ class Planned(Event):
 
 @frozen
 class PlanSentBack(Event):
-    """It left requirements uncovered. That happens once; after it the gap is the user's to see."""
+    """The plan left requirements uncovered, and went back to the planner.
+
+    That happens only once. After it, the user is shown the gap.
+    """
 
 
 @frozen
 class Revised(Event):
-    """Instructions were added before `before`, or reworded where their ids exist; not by the user or the planner."""
+    """Someone other than the user or the planner added instructions before `before`, or reworded those that exist."""
 
     instructions: dict[str, Draft]
     before: str | None
@@ -266,29 +348,13 @@ class Revised(Event):
     reason: str
 
 
-@frozen
-class Reopened(Event):
-    instruction: str
-
-
-@frozen
-class Resumed(Event):
-    pass
-
-
-@frozen
-class Paused(Event):
-    pass
-
-
-@frozen
-class Halted(Event):
-    kind: HaltKind
-    reason: str
+# Agents and their messages
 
 
 @frozen
 class AgentStarted(Event):
+    """A new agent began, with an empty context window."""
+
     instruction: str | None  # only a builder has one
     reason: StartReason
     wording: str  # a fingerprint of the instruction as this agent read it
@@ -302,17 +368,21 @@ class AgentStarted(Event):
 
     @property
     def job(self) -> str:
-        """What its agents and its cost are filed under."""
+        """Return the name that the agent and its cost are filed under."""
         return self.instruction or self.role
 
 
 @frozen
 class AgentRetired(Event):
+    """The agent can go no further, and a new one is to take over."""
+
     reason: StartReason
 
 
 @frozen
 class ControlMessage(Event):
+    """The control unit sent the agent a message."""
+
     kind: Literal["opening", "cycle", "news", "summarise"]
     text: Blob
     tokens: int
@@ -322,7 +392,9 @@ class ControlMessage(Event):
 
 @frozen
 class Replied(Event):
-    content: Blob | None  # none: the reply was empty, and is not sent back
+    """The model answered a request."""
+
+    content: Blob | None  # None if the reply was empty; it is then not sent back
     stop_reason: str
     calls: tuple[Call, ...]
     fingerprint: str  # of its calls, to notice repetition
@@ -335,16 +407,23 @@ class Replied(Event):
 
 @frozen
 class CallEnded(Event):
+    """A call of a tool has its result, which the agent will read."""
+
     call: Call
     ok: bool
     text: Blob
     tokens: int
     seen: dict[str, FileSeen] = field(default_factory=dict)
-    whole: Blob | None = None  # where the text was cut to fit
+    whole: Blob | None = None  # the full text, if `text` was cut to fit
+
+
+# Changes to files. Git and the journal cannot change together, so an event says first what is about to happen.
 
 
 @frozen
 class WriteBegan(Event):
+    """A tool is about to write, move or delete a file."""
+
     label: Label
     path: str
     blob: str | None
@@ -354,21 +433,25 @@ class WriteBegan(Event):
 
 @frozen
 class CommandBegan(Event):
+    """A process that may change files is about to run."""
+
     label: Label
-    call: Call | None  # none: checks, which may be run again
+    call: Call | None  # None for checks, which may be run again
     reaches_outside: bool = False  # it has no sandbox, or is a command that has the network
 
 
 @frozen
 class RollbackBegan(Event):
+    """The files are about to go back to an earlier commit."""
+
     label: Label
     commit: str
-    to: int | None  # the event to return to; none: files only
+    to: int | None  # the event to return to; None restores only the files
     only: str | None = None
     keep: tuple[str, ...] = ()
     base: str = ""  # the base that `commit` was made on
     data: dict[str, DataChange] = field(default_factory=dict)
-    lanes: dict[str, int] | None = None  # as in `RolledBack`; none: all that are open at `to` go back whole
+    lanes: dict[str, int] | None = None  # as in `RolledBack`; with None, all that are open at `to` go back whole
     modes: dict[str, ModeChange] = field(default_factory=dict)  # each goes back to its `before`
 
 
@@ -379,11 +462,14 @@ class Settled(Event):
 
 @frozen
 class Committed(Event):
-    """Always last among the events recorded with it, so that it marks the moment just after the write."""
+    """A commit was made.
+
+    It is always last among the events recorded with it, so that it marks the moment just after the write.
+    """
 
     commit: Commit
     maybe_users: bool = False  # made after checks or an interrupted command, which are not known to write anything
-    outside_edit: bool = False  # of what the user had saved and not committed
+    outside_edit: bool = False  # it holds what the user had saved and not committed
 
 
 @frozen
@@ -405,20 +491,34 @@ class DataChanged(Event):
 
 @frozen
 class RolledBack(Event):
+    """The run went back to event `to`, abandoning the events since, but left the files in `kept` as they were."""
+
     to: int
     kept: tuple[str, ...] = ()
-    lanes: dict[str, int] = field(default_factory=dict)  # those that go further back, each to its own event
+    lanes: dict[str, int] = field(default_factory=dict)  # lanes that go further back, each to its own event
 
 
 @frozen
 class LeftOut(Event):
-    """Files that history cannot take, and nested repositories."""
+    """These paths stay out of history: they are files that it cannot take, or nested repositories."""
 
     paths: tuple[str, ...]
 
 
 @frozen
+class VersionsKept(KeptOnRollback):
+    """Versions of the user's files that would have been lost were backed up."""
+
+    kept: Kept
+
+
+# Checks and completion
+
+
+@frozen
 class Checked(Event):
+    """A round of checks ended."""
+
     key: str  # the tree and the checks that this holds for
     results: tuple[CheckResult, ...]
     report: Blob
@@ -427,7 +527,7 @@ class Checked(Event):
     failing: tuple[str, ...]
     lint_errors: int | None
     baseline: bool = False
-    known_problems: Blob | None = None  # what other failures stay excused, if the work is accepted as it is now
+    known_problems: Blob | None = None  # the other failures that stay known, if the work is accepted as it is now
     renamed: dict[str, str] = field(default_factory=dict)  # tests whose ids changed by themselves, old to new
     flaky: tuple[str, ...] = ()
     by_user: bool = False  # asked for outside any turn
@@ -438,7 +538,7 @@ class Checked(Event):
     vanished: tuple[str, ...] = ()  # tests that failed or were skipped before the run, and are gone or now skipped
     successors: dict[str, str] = field(default_factory=dict)  # tests that the instruction renamed or moved, old to new
     uncovered: tuple[str, ...] = ()  # the first few files of changed code that none of these checks can have run
-    is_refused: bool = False  # as a baseline, because a suite is blind
+    is_refused: bool = False  # it cannot serve as the baseline, because a suite is blind
 
     @property
     def blocks(self) -> bool:
@@ -446,6 +546,7 @@ class Checked(Event):
 
     @property
     def lost(self) -> list[str]:
+        """Return the tests that are gone, as opposed to failing or renamed."""
         return sorted({*self.missing, *self.vanished}.difference(self.failing, self.successors))
 
 
@@ -456,7 +557,7 @@ class BlindSuiteAccepted(KeptOnRollback):
 
 @frozen
 class LostTestsShown(Event):
-    """The agent is being told that these tests have gone. A reason for removing tests covers only such."""
+    """The agent is being told that these tests have gone; a reason for removing tests covers only tests so shown."""
 
     tests: tuple[str, ...]
 
@@ -470,6 +571,8 @@ class DoubtsShown(Event):
 
 @frozen
 class Completed(Event):
+    """An instruction was completed, and its work accepted."""
+
     instruction: str
     summary: str
     marks: tuple[Mark, ...] = ()
@@ -492,45 +595,50 @@ class Completed(Event):
     answers_for_the_run: bool = False  # the tests from before each such instruction were run on this code
 
 
+# The review
+
+
 @frozen
 class ReviewAsked(Event):
-    """A round of review. It begins when no instruction is left."""
+    """A round of review was asked for, and begins when no instruction is left."""
 
     fix: bool
-    requirements: tuple[str, ...] | None = None  # none: all. Otherwise those that have been mended
+    requirements: tuple[str, ...] | None = None  # those that have been fixed; None means all
 
 
 @frozen
 class FixingChosen(Event):
-    """For the review in hand, or for the faults that the last one left."""
+    """The user chose whether to fix the faults of the review in hand, or those that the last one left."""
 
     fix: bool
 
 
 @frozen
 class BatchBegan(Event):
+    """The reviewer began to judge these requirements."""
+
     requirements: tuple[str, ...]
 
 
 @frozen
 class Reviewed(Event):
+    """The reviewer gave its verdicts on the batch in hand, with the faults that it found."""
+
     verdicts: dict[str, Verdict]
     faults: tuple[Fault, ...]
 
 
 @frozen
 class ReviewStopped(Event):
-    pass
+    """The user ended the review early."""
 
 
-@frozen
-class Ignored(Event):
-    """Takes the place of an event that a migration has dropped, so that later events keep their numbers."""
+# Lanes
 
 
 @frozen
 class InLane(Event):
-    """An event of an instruction that works in a checkout, beside others."""
+    """This wraps an event of an instruction that works in a checkout, beside others."""
 
     lane: str  # the instruction's id
     event: Event
@@ -538,12 +646,12 @@ class InLane(Event):
 
 @frozen
 class LaneOpened(Event):
-    """At the branch's last commit."""
+    """The instruction got a lane, which starts at the branch's last commit."""
 
 
 @frozen
 class CaughtUp(Event):
-    """The lane's commits were made again on top of the branch."""
+    """The lane's commits were rebased onto the branch."""
 
     base: str
     commits: dict[str, Commit]  # by the hash that each had. One that no longer changes anything is left out
@@ -554,26 +662,36 @@ class CaughtUp(Event):
 
 @frozen
 class ConflictsShown(Event):
-    """The agent has changed these files since their conflicts, and is being told of the places that it passed over."""
+    """The agent has changed these files since their conflicts, and is being told of the parts that it passed over."""
 
     conflicts: dict[str, str]
 
 
 @frozen
 class LandingBegan(Event):
+    """A lane's commits and data are about to go onto the branch."""
+
     parent: str
     commits: tuple[Commit, ...]
     data: dict[str, DataChange]
     results: tuple[CallEnded, ...]
     completed: Completed
-    modes: dict[str, ModeChange] = field(default_factory=dict)  # those that it could lose
+    modes: dict[str, ModeChange] = field(default_factory=dict)  # the modes that the landing could lose
 
 
 @frozen
 class Landed(Event):
-    """The lane's commits follow in the same batch, and then its completion."""
+    """A lane's work reached the branch; its commits follow in the same batch, and then its completion."""
 
     instruction: str
+
+
+# Earlier formats
+
+
+@frozen
+class Ignored(Event):
+    """This takes the place of an event that a migration has dropped, so that later events keep their numbers."""
 
 
 Intent = WriteBegan | CommandBegan | RollbackBegan | LandingBegan
@@ -581,4 +699,5 @@ Message = ControlMessage | Replied | CallEnded
 
 
 def unwrapped(event: Event) -> Event:
+    """Return the event without the `InLane` around it, if it has one."""
     return event.event if isinstance(event, InLane) else event

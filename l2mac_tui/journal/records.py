@@ -6,13 +6,13 @@ They are part of the storage format, so the journal owns them and other packages
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-# By the names that they have in the settings file. `Settings.from_stored` reads them.
+# The keys are the names in the settings file. `Settings.from_stored` reads them.
 StoredSettings = dict[str, Any]
 
 Api = Literal["messages", "chat", "responses"]
 _UNNAMED_PROVIDER = "anthropic"  # stored labels leave it out
 
-# The account of a conflict has this between the places in a file that it describes.
+# The description of a conflict has this between the parts of the file that it quotes.
 BETWEEN_PLACES = "\n…\n"
 
 Origin = Literal["agent", "command", "user", "rollback"]
@@ -20,6 +20,8 @@ Origin = Literal["agent", "command", "user", "rollback"]
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """A commit added, modified or deleted this file."""
+
     path: str
     mark: Literal["A", "M", "D"]
     lines: int = 0  # net growth
@@ -28,7 +30,7 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Label:
-    """What a commit message says."""
+    """A label is what a commit message says."""
 
     subject: str
     origin: Origin
@@ -48,7 +50,7 @@ class Commit:
 
 @dataclass(frozen=True, slots=True)
 class Upstream:
-    """What a merge or a rebase of the run's branch did."""
+    """This is what a merge or a rebase of the run's branch did."""
 
     base: str
     own: tuple[str, ...]  # paths that are not simply the run's work on that base
@@ -57,7 +59,7 @@ class Upstream:
 
 @dataclass(frozen=True, slots=True)
 class Kept:
-    """A commit, off the branch, with versions of files that would have been lost."""
+    """This commit, off the branch, backs up versions of files that would have been lost."""
 
     commit: str
     blobs: dict[str, str]  # by path
@@ -65,27 +67,31 @@ class Kept:
 
 
 class Version(NamedTuple):
-    """Of a file that history does not hold."""
+    """This is one version of a file that history does not hold."""
 
     digest: str  # the name of its copy; empty where none was made
     mode: int
 
 
 class DataChange(NamedTuple):
-    before: Version | None  # none: no file
+    """A file that history does not hold has changed."""
+
+    before: Version | None  # None if there was no file
     after: Version | None
 
 
 class ModeChange(NamedTuple):
-    """Of a file or a folder, as `stat` gives it."""
+    """The mode of a file or a folder, as `stat` gives it, has changed."""
 
-    before: int | None  # none: a new empty folder
-    after: int | None  # none: it is gone, or was about to be replaced
+    before: int | None  # None for a new empty folder
+    after: int | None  # None if it is gone, or was about to be replaced
     was_empty: bool = False
 
 
-# tests: gives per-test results where it can. static: a type check or a lint. given: the user's or the domain's own,
-# which passes by its exit status alone and is never excused. final: the same, for the last instruction only.
+# tests: gives per-test results where it can.
+# static: a type check or a lint.
+# given: the user's or the domain's own. It passes by its exit status alone, and is never a known failure.
+# final: like `given`, but for the last instruction only.
 CheckKind = Literal["tests", "static", "given", "final"]
 
 CheckStatus = Literal["passed", "failed", "timed_out", "not_run"]
@@ -93,7 +99,7 @@ CheckStatus = Literal["passed", "failed", "timed_out", "not_run"]
 
 @dataclass(frozen=True, slots=True)
 class CheckResult:
-    """How one check ended."""
+    """This is how one check ended."""
 
     name: str
     status: CheckStatus
@@ -122,7 +128,7 @@ class CheckResult:
 
 @dataclass(frozen=True, slots=True)
 class Price:
-    """Dollars per million tokens."""
+    """Prices are in dollars per million tokens."""
 
     input: float
     output: float
@@ -171,20 +177,23 @@ class ModelInfo:
     thinking: bool = False
     provider: str = _UNNAMED_PROVIDER
     api: Api = "messages"
-    efforts: tuple[str, ...] | None = None  # none: not stated
+    efforts: tuple[str, ...] | None = None  # None if they are not stated
     prices: Tiers = ()
     leave_out: tuple[str, ...] = ()  # fields that its server refuses
     is_ollama: bool = False
 
     @property
     def label(self) -> str:
-        """As `--model` takes it."""
+        """Return the model's name as `--model` takes it."""
         return self.name if self.provider == _UNNAMED_PROVIDER else f"{self.provider}:{self.name}"
 
 
 @dataclass(frozen=True, slots=True)
 class Domain:
-    """The prompts and checks for one kind of work. A run keeps a copy, so editing the file cannot change the run."""
+    """A domain has the prompts and checks for one kind of work.
+
+    A run keeps a copy, so editing the domain's file cannot change the run.
+    """
 
     name: str
     planner: str
