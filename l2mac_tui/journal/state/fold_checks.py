@@ -1,96 +1,114 @@
 """How rounds of checks and completions change what the state remembers of the tests."""
 
-from dataclasses import replace
-
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state.run_state import State, TestMemory
+from l2mac_tui.journal.state.memory_of_tests import TestMemory
+from l2mac_tui.journal.state.run_state import State
 
 
-def checked(state: State, event: ev.Checked) -> None:
-    position = state.position
-    tests = state.tests
+def add_round(state: State, event: ev.Checked) -> None:
     if event.by_user and state.program_has_ended:
         state.registry.closing_added = True  # looking at a finished run does not give it more to do
+
+    position = state.position
     position.checked = event
     position.changed_since_checks = set(event.changed_under)
     position.written_since_checks = set()
     position.checks_reusable = not event.blocks
+
+    tests = state.tests
     if event.baseline:
         tests.baseline_is_refused = event.is_refused
     if event.is_refused:
         return
-    tests.per_test_results |= bool(event.gained or event.failing)
+    if event.gained or event.failing:
+        tests.per_test_results = True
     tests.flaky.update(event.flaky)
-    _rename(tests, event.renamed)
+    tests.rename(event.renamed)
     if event.baseline:
-        tests.baseline = event
-        tests.known_problems = event.known_problems
-        tests.known_failures.update(event.failing)
-        tests.skipped.update(event.skipped)
-        tests.ever_passed.update(event.gained)
-        tests.original.update(event.gained, event.failing, event.skipped)
+        _set_baseline(tests, event)
 
 
-def completed(state: State, event: ev.Completed) -> None:
-    """The ratchet turns only here, so an agent is free to rename or drop the tests that it has just written."""
+def _set_baseline(tests: TestMemory, baseline: ev.Checked) -> None:
+    tests.baseline = baseline
+    tests.known_problems = baseline.known_problems
+    tests.known_failures.update(baseline.failing)
+    tests.skipped.update(baseline.skipped)
+    tests.ever_passed.update(baseline.gained)
+    tests.original.update(baseline.gained, baseline.failing, baseline.skipped)
+
+
+def add_completion(state: State, event: ev.Completed) -> None:
+    """Remember the tests as the instruction leaves them.
+
+    Only now must a new test go on passing, so an agent is free to rename or drop the tests that it has just written.
+    """
     tests = state.tests
-    last = state.position.checked
     tests.original -= state.may_go(event.removed_tests, event.instruction)
-    tests.removed |= dict.fromkeys(event.removed_tests, event.removed_tests_reason)
-    for known in (tests.ever_passed, tests.known_failures, tests.skipped):
-        known.difference_update(event.removed_tests)
+    _forget_removed(tests, event)
     for name in event.restored:
         tests.loosened.pop(name, None)
-    if last:
-        tests.known_problems = last.known_problems
-        _rename(tests, last.successors)
-        tests.successors |= last.successors
-    if last and tests.per_test_results:
-        tests.ever_passed.update(last.gained)
-        tests.known_failures.difference_update(last.gained)
-        tests.skipped.difference_update(last.gained)
-        tests.removed = {test: reason for test, reason in tests.removed.items() if test not in tests.ever_passed}
+
+    checked = state.position.checked
+    if checked:
+        tests.known_problems = checked.known_problems
+        tests.rename(checked.successors)
+        tests.successors |= checked.successors
+    if checked and tests.per_test_results:
+        _add_passing(tests, checked.gained)
         instruction = state.registry.by_id[event.instruction]
-        instruction.tests_passing = len(tests.ever_passed.difference(last.missing))
-    tests.loosened |= {each.name: each for each in event.loosened}
+        instruction.tests_passing = len(tests.ever_passed.difference(checked.missing))
+
+    _add_loosened(tests, event)
+    _link_evidence(tests, event)
+    _update_proofs(tests, event)
+
+
+def _forget_removed(tests: TestMemory, event: ev.Completed) -> None:
+    tests.removed |= dict.fromkeys(event.removed_tests, event.removed_tests_reason)
+    tests.ever_passed.difference_update(event.removed_tests)
+    tests.known_failures.difference_update(event.removed_tests)
+    tests.skipped.difference_update(event.removed_tests)
+
+
+def _add_passing(tests: TestMemory, gained: tuple[str, ...]) -> None:
+    tests.ever_passed.update(gained)
+    tests.known_failures.difference_update(gained)
+    tests.skipped.difference_update(gained)
+    tests.removed = {test: reason for test, reason in tests.removed.items() if test not in tests.ever_passed}
+
+
+def _add_loosened(tests: TestMemory, event: ev.Completed) -> None:
+    for loosened in event.loosened:
+        tests.loosened[loosened.name] = loosened
     if event.weakens_tests:
         tests.weakened_by.append(event.instruction)
-    tests.is_compared = event.answers_for_the_run or tests.weakened_by in ([], [event.instruction])
-    _link(tests, event)
+    was_weakened_earlier = tests.weakened_by not in ([], [event.instruction])
+    tests.is_compared = event.answers_for_the_run or not was_weakened_earlier
 
 
-def _rename(tests: TestMemory, new_ids: dict[str, str]) -> None:
-    if not new_ids:
-        return
-
-    def now(test: str) -> str:
-        return new_ids.get(test, test)
-
-    tests.ever_passed = set(map(now, tests.ever_passed))
-    tests.known_failures = set(map(now, tests.known_failures))
-    tests.skipped = set(map(now, tests.skipped))
-    tests.original = set(map(now, tests.original))
-    tests.empty = set(map(now, tests.empty))
-    tests.successors = {old: now(new) for old, new in tests.successors.items()}
-    tests.loosened = {now(name): replace(each, name=now(name)) for name, each in tests.loosened.items()}
-    tests.evidence = {name: tuple(map(now, ids)) for name, ids in tests.evidence.items()}
-    tests.failed_before = {name: tuple(map(now, ids)) for name, ids in tests.failed_before.items()}
-
-
-def _link(tests: TestMemory, event: ev.Completed) -> None:
+def _link_evidence(tests: TestMemory, event: ev.Completed) -> None:
     for requirement in tests.evidence.keys() | event.evidence.keys():
-        linked = dict.fromkeys((*tests.evidence.get(requirement, ()), *event.evidence.get(requirement, ())))
+        earlier = tests.evidence.get(requirement, ())
+        added = event.evidence.get(requirement, ())
+        linked = dict.fromkeys(earlier + added)
         tests.evidence[requirement] = tuple(test for test in linked if test in tests.ever_passed)
-    # An empty test stays so until a later instruction has it fail on its earlier files.
-    tests.empty.update(event.empty_tests)
-    tests.empty.difference_update(*event.failed_before.values())
 
-    # A proof lasts as long as one of the tests that made it.
+    # A test counts as empty until a later instruction has it fail on its earlier files.
+    tests.empty.update(event.empty_tests)
+    for failed in event.failed_before.values():
+        tests.empty.difference_update(failed)
+
+
+def _update_proofs(tests: TestMemory, event: ev.Completed) -> None:
     for requirement, failed in list(tests.failed_before.items()):
-        left = tuple(test for test in failed if test in tests.evidence.get(requirement, ()))
-        tests.failed_before[requirement] = left
-        if (failed and not left) or (not failed and requirement in event.untried):
+        linked = tests.evidence.get(requirement, ())
+        still_linked = tuple(test for test in failed if test in linked)
+        if still_linked:  # a proof lasts as long as one of the tests that made it
+            tests.failed_before[requirement] = still_linked
+        elif failed or requirement in event.untried:
             del tests.failed_before[requirement]
+
     for requirement, failed in event.failed_before.items():
-        tests.failed_before[requirement] = tuple(dict.fromkeys((*tests.failed_before.get(requirement, ()), *failed)))
+        earlier = tests.failed_before.get(requirement, ())
+        tests.failed_before[requirement] = tuple(dict.fromkeys(earlier + failed))
     tests.untried |= event.untried

@@ -1,11 +1,46 @@
-"""How plans, revisions and the user's edits change the program in the state."""
+"""How plans, revisions, completions and the user's edits change the program in the state."""
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state.instructions import Instruction, Revision
+from l2mac_tui.journal.state import fold_checks
+from l2mac_tui.journal.state.instructions import Instruction, Registry, Revision
 from l2mac_tui.journal.state.run_state import State
 
+_LONGEST_COUNTED_ID = 9  # characters; a longer id of a requirement does not move the count
 
-def replan(state: State, event: ev.ReplanAsked) -> None:
+
+def reserve_ids(registry: Registry, event: ev.Event) -> None:
+    """Count the ids that the event gives out, so that none is used again, even after a rollback."""
+    if isinstance(event, ev.Planned | ev.Revised):
+        for name in event.instructions:
+            registry.ids_given = max(registry.ids_given, int(name[1:]))
+    if isinstance(event, ev.Edited):
+        registry.ids_given = max(registry.ids_given, int(event.instruction[1:]))
+    if isinstance(event, ev.RunStarted | ev.Planned | ev.ReplanAsked):
+        for requirement in event.requirements:
+            digits = requirement.id[1:]
+            if digits.isdecimal() and len(requirement.id) <= _LONGEST_COUNTED_ID:
+                registry.requirements_given = max(registry.requirements_given, int(digits))
+
+
+def change_program(state: State, event: ev.Event) -> None:
+    """Apply a change to the program that a rollback can undo."""
+    registry = state.registry
+    match event:
+        case ev.Planned():
+            _adopt_plan(state, event)
+        case ev.ReplanAsked():
+            _begin_replan(state, event)
+        case ev.PlanSentBack():
+            registry.plan_sent_back = True
+        case ev.Revised():
+            _revise(state, event)
+        case ev.Reopened():
+            registry.by_id[event.instruction].status = "pending"
+        case ev.WordsRestored():
+            write(registry, event.instruction, event.draft, "user")
+
+
+def _begin_replan(state: State, event: ev.ReplanAsked) -> None:
     registry = state.registry
     registry.replan = event
     registry.plan_sent_back = False
@@ -13,60 +48,107 @@ def replan(state: State, event: ev.ReplanAsked) -> None:
     registry.replans.append((state.seq - 1, event))
     registry.idle_instructions = 0
     for position in state.positions:
-        position.agent = None
-        position.halt = None
+        position.end_agent()
     state.task = event.task or state.task
     state.review.batch = None
     state.users_requirements.update(event.written)
-    _require(state, event.requirements)
+    _set_requirements(state, event.requirements)
     for instruction in registry.instructions:
         if instruction.status == "active":
             instruction.status = "pending"
 
 
-def _require(state: State, requirements: tuple[ev.Requirement, ...]) -> None:
+def _set_requirements(state: State, requirements: tuple[ev.Requirement, ...]) -> None:
     state.requirements = requirements
-    known = {requirement.id for requirement in requirements}
-    state.users_requirements &= known
+    ids = {requirement.id for requirement in requirements}
+    state.users_requirements &= ids
     for instruction in state.registry.instructions:
-        instruction.covers = tuple(name for name in instruction.covers if name in known)
+        instruction.covers = tuple(name for name in instruction.covers if name in ids)
 
 
-def planned(state: State, event: ev.Planned) -> None:
-    """A later plan goes where the first instruction that it replaces was. One that has begun stays, as a record."""
+def _adopt_plan(state: State, event: ev.Planned) -> None:
+    """Add the plan's instructions. A later plan goes where the first instruction that it removes was."""
     registry = state.registry
-    replaced = state.registry.replaceable()
-    _require(state, event.requirements or state.requirements)
-    before = next((item.id for item in replaced if not item.starts), None)
+    replaced = registry.replaceable()
+    _set_requirements(state, event.requirements or state.requirements)
+
+    # An instruction that has begun is only skipped, so that it stays as a record.
+    removed = [item for item in replaced if not item.starts]
+    before = removed[0].id if removed else None
     for name, draft in event.instructions.items():
-        write(state, name, draft, event.author, before, "")
-    going = {instruction.id for instruction in replaced}  # the new plan answers for their faults
-    state.review.findings = [finding for finding in state.review.findings if finding.instruction not in going]
+        write(registry, name, draft, event.author, before=before)
     for instruction in replaced:
         instruction.status = "skipped"
-        if not instruction.starts:
-            registry.remove(instruction)
+    for instruction in removed:
+        registry.remove(instruction)
+
+    # The new plan answers for the faults that the replaced instructions were to fix.
+    replaced_ids = {instruction.id for instruction in replaced}
+    state.review.findings = [finding for finding in state.review.findings if finding.instruction not in replaced_ids]
+
     registry.planned_at = registry.planned_at or state.seq
     registry.replan = None
-    state.position.agent = None
     registry.proposed_checks = event.checks or registry.proposed_checks
     registry.standing_files = event.standing_files or registry.standing_files
+    state.position.agent = None
 
 
-def revised(state: State, event: ev.Revised) -> None:
+def _revise(state: State, event: ev.Revised) -> None:
     registry = state.registry
-    registry.closing_added |= event.author == "control"
+    if event.author == "control":
+        registry.closing_added = True
     if event.author == "reviewer":
-        state.review.hand_over(list(event.instructions))
+        state.review.assign_fixes(list(event.instructions))
+
     added = [name for name in event.instructions if name not in registry.by_id]
     for name, draft in event.instructions.items():
-        write(state, name, draft, event.author, event.before, event.reason)
-    for target in registry.after_of(registry.by_id[added[0]]) if added and event.author == "agent" else ():
-        registry.put_behind(target, added[-1])
+        write(registry, name, draft, event.author, before=event.before, reason=event.reason)
+    if added and event.author == "agent":
+        # What an agent adds continues the work of the instruction that it follows.
+        first_added = registry.by_id[added[0]]
+        for continued in registry.after_of(first_added):
+            registry.extend_waits(continued, added[-1])
+
+
+def write(
+    registry: Registry, name: str, draft: ev.Draft, author: ev.Author, *, before: str | None = None, reason: str = ""
+) -> None:
+    """Reword the instruction with this id or, if there is none, add it before `before`."""
+    if name in registry.by_id:
+        _reword(registry.by_id[name], draft, author, reason)
+        return
+    instruction = Instruction(
+        id=name,
+        title=draft.title,
+        text=draft.text,
+        covers=draft.covers,
+        author=author,
+        model=draft.model,
+        reads=draft.reads,
+        after=draft.after,
+    )
+    if reason:
+        instruction.revisions.append(Revision(author, reason, ""))
+    registry.by_id[name] = instruction
+    registry.insert(instruction, before)
+
+
+def _reword(instruction: Instruction, draft: ev.Draft, author: ev.Author, reason: str) -> None:
+    instruction.revisions.append(Revision(author, reason, f"{instruction.title}\n{instruction.text}"))
+    instruction.title = draft.title
+    instruction.text = draft.text
+    instruction.covers = draft.covers
+    instruction.reads = draft.reads or instruction.reads
+    instruction.author = author
+    if author == "user":
+        instruction.model = draft.model
 
 
 def arrange(state: State, instruction: Instruction, event: ev.KeptOnRollback) -> None:
-    """After a rollback is undone, the instruction may be further on than it was when the user acted."""
+    """Apply a change that the user made to an instruction, other than to its words.
+
+    After a rollback is undone, the instruction may be further on than it was when the user acted.
+    """
     match event:
         case ev.BreakpointSet():
             instruction.breakpoint = event.on
@@ -76,31 +158,43 @@ def arrange(state: State, instruction: Instruction, event: ev.KeptOnRollback) ->
             state.registry.instructions.remove(instruction)
             state.registry.insert(instruction, event.before)
         case ev.Skipped(skipped=False):
-            instruction.status = "pending" if instruction.status == "skipped" else instruction.status
-        case ev.Skipped() | ev.Deleted() if instruction.status != "done":
-            if instruction.status == "active":
-                position = state.in_lane(instruction.id).position
-                state.position.halt = None if state.position.halt == position.halt else state.position.halt
-                position.agent = None
-                position.halt = None
-            instruction.status = "skipped"
-            if isinstance(event, ev.Deleted):
-                state.registry.remove(instruction)
-                state.lanes.pop(instruction.id, None)
+            if instruction.status == "skipped":
+                instruction.status = "pending"
+        case ev.Skipped() if instruction.status != "done":
+            _skip(state, instruction)
+        case ev.Deleted() if instruction.status != "done":
+            _skip(state, instruction)
+            state.registry.remove(instruction)
+            state.lanes.pop(instruction.id, None)
 
 
-def write(state: State, name: str, draft: ev.Draft, author: ev.Author, before: str | None, reason: str) -> None:
-    if instruction := state.registry.by_id.get(name):
-        instruction.revisions.append(Revision(author, reason, f"{instruction.title}\n{instruction.text}"))
-        instruction.title = draft.title
-        instruction.text = draft.text
-        instruction.covers = draft.covers
-        instruction.reads = draft.reads or instruction.reads
-        instruction.author, instruction.model = author, draft.model if author == "user" else instruction.model
-        return
-    instruction = state.registry.by_id[name] = Instruction(
-        name, draft.title, draft.text, draft.covers, author, draft.model, draft.reads, draft.after
-    )
-    if reason:
-        instruction.revisions.append(Revision(author, reason, ""))
-    state.registry.insert(instruction, before)
+def _skip(state: State, instruction: Instruction) -> None:
+    if instruction.status == "active":
+        position = state.in_lane(instruction.id).position
+        if state.position.halt == position.halt:  # the run shows this instruction's halt
+            state.position.halt = None
+        position.end_agent()
+    instruction.status = "skipped"
+
+
+def complete(state: State, event: ev.Completed) -> None:
+    registry = state.registry
+    position = state.position
+    instruction = registry.by_id[event.instruction]
+    instruction.status = "done"
+    instruction.completion = event
+    instruction.checked = position.checked
+    registry.completed.append(instruction.id)
+    if instruction.author == "agent" and "unchanged" in event.marks:
+        registry.idle_instructions += 1
+    else:
+        registry.idle_instructions = 0
+
+    fold_checks.add_completion(state, event)
+    if not state.review.fixes(instruction.id):
+        state.review.has_new_work = True
+
+    position.end_agent()
+    position.changed_since_checks = set()
+    if position.checked:
+        position.changed_since_checks.update(position.checked.changed_under)

@@ -17,7 +17,7 @@ Status = Literal["pending", "active", "done", "skipped"]
 class Revision:
     author: ev.Author
     reason: str
-    before: str
+    before: str  # the earlier title and text; empty if the revision added the instruction
 
 
 @dataclass(slots=True)
@@ -25,17 +25,17 @@ class Instruction:
     id: str
     title: str
     text: str
-    covers: tuple[str, ...]
+    covers: tuple[str, ...]  # the ids of requirements
     author: ev.Author
     model: str | None = None
     reads: tuple[str, ...] = ()
-    after: tuple[str, ...] | None = None
+    after: tuple[str, ...] | None = None  # the ids of those that it waits for; None means the one before it
     status: Status = "pending"
     breakpoint: bool = False
     starts: list[int] = field(default_factory=list)  # the event just before each time it became active
-    given: ev.Draft | None = None  # as its last agent got it
+    given: ev.Draft | None = None  # its words as its last agent got them
     completion: ev.Completed | None = None
-    checked: ev.Checked | None = None
+    checked: ev.Checked | None = None  # the latest checks when it was completed
     tests_passing: int | None = None
     revisions: list[Revision] = field(default_factory=list)
 
@@ -45,6 +45,7 @@ class Instruction:
 
     @property
     def wording(self) -> str:
+        """Return a fingerprint of the title and text."""
         return fingerprint(f"{self.title}\n{self.text}")
 
     @property
@@ -58,21 +59,21 @@ class Instruction:
 
 @dataclass(slots=True)
 class Registry:
-    """The program."""
+    """The instruction registry holds the program."""
 
-    planned_at: int | None = None
+    planned_at: int | None = None  # the event of the first plan
     instructions: list[Instruction] = field(default_factory=list)
     by_id: dict[str, Instruction] = field(default_factory=dict)
-    ids_given: int = 0
-    requirements_given: int = 0  # the highest number in an id so far, so that none is used again
+    ids_given: int = 0  # the highest number in an instruction's id so far, so that none is used again
+    requirements_given: int = 0  # the same, for requirements
     replan: ev.ReplanAsked | None = None  # until the planner has answered
     replans: list[tuple[int, ev.ReplanAsked]] = field(default_factory=list)  # each with the event before it
     proposed_checks: tuple[str, ...] = ()
-    standing_files: tuple[str, ...] = ()  # that the planner named
+    standing_files: tuple[str, ...] = ()  # those that the planner named
     plan_sent_back: bool = False
-    closing_added: bool = False
-    idle_instructions: int = 0  # in a row: added by an agent, and completed with no change
-    completed: list[str] = field(default_factory=list)  # ids, in the order in which that happened
+    closing_added: bool = False  # no further instruction is to be added for the requirements that are still open
+    idle_instructions: int = 0  # how many in a row were added by an agent, and completed with no change
+    completed: list[str] = field(default_factory=list)  # ids, in the order of completion
 
     def copy(self) -> "Registry":
         registry = shallow_copy(self)
@@ -84,103 +85,145 @@ class Registry:
     def started(self) -> bool:
         return any(item.starts for item in self.instructions)
 
+    def started_after(self, seq: int) -> bool:
+        """Tell whether any instruction has started since that event."""
+        return any(max(item.starts) > seq for item in self.instructions if item.starts)
+
     def replaceable(self) -> list[Instruction]:
-        """What a new plan takes the place of."""
+        """Return the instructions that a new plan would replace."""
         return [item for item in self.instructions if item.is_open and item.author != "user" and not item.completion]
 
     def staying(self) -> list[Instruction]:
-        going = {item.id for item in self.replaceable()}
-        return [item for item in self.instructions if item.id not in going and item.status != "skipped"]
+        """Return the instructions that a new plan would keep, without the skipped ones."""
+        replaced = {item.id for item in self.replaceable()}
+        return [item for item in self.instructions if item.id not in replaced and item.status != "skipped"]
 
     def number_of(self, instruction: str | None) -> int | None:
-        return next((number for number, item in enumerate(self.instructions, 1) if item.id == instruction), None)
+        """Return the number, from 1, by which the user knows the instruction with this id."""
+        for number, item in enumerate(self.instructions, 1):
+            if item.id == instruction:
+                return number
+        return None
+
+    def _index_of(self, item: Instruction) -> int:
+        number = self.number_of(item.id) or 1
+        return number - 1
 
     def numbered(self, number: int) -> Instruction:
         """Return the instruction that the user means by this number."""
-        if not 1 <= number <= len(self.instructions):
-            raise Refusal(
-                f"There is no instruction {number}: the program has {len(self.instructions)}, counted from 1."
-            )
+        count = len(self.instructions)
+        if not 1 <= number <= count:
+            raise Refusal(f"There is no instruction {number}: the program has {count}, counted from 1.")
         return self.instructions[number - 1]
 
     def id_after(self, instruction: Instruction) -> str | None:
         following = self.instructions[self.number_of(instruction.id) :]
-        return following[0].id if following else None
+        if not following:
+            return None
+        return following[0].id
 
     def new_ids(self, drafts: list[ev.Draft]) -> dict[str, ev.Draft]:
+        """Return the drafts by the ids that they would get."""
         return {f"i{number}": draft for number, draft in enumerate(drafts, self.ids_given + 1)}
 
     def drafts(self) -> list[ev.Draft]:
-        """The program as it would be written down for another run."""
-        kept = [(index, item) for index, item in enumerate(self.instructions) if item.status != "skipped"]
-        ids = {item.id: f"i{number}" for number, (_, item) in enumerate(kept, 1)}
+        """Return the program as it would be written down for another run: renumbered, and with nothing skipped."""
+        kept = [item for item in self.instructions if item.status != "skipped"]
+        new_ids = {item.id: f"i{number}" for number, item in enumerate(kept, 1)}
         drafts = []
-        for number, (index, item) in enumerate(kept):
-            after = tuple(ids[other.id] for other in self.waits_of(item, index))
-            is_implied = item.after is None and after == ((f"i{number}",) if number else ())
-            drafts.append(replace(item.draft, after=None if is_implied else after))
+        previous: tuple[str, ...] = ()
+        for index, item in enumerate(self.instructions):
+            if item.status == "skipped":
+                continue
+            after = tuple(new_ids[other.id] for other in self.waits_of(item, index))
+            if item.after is None and after == previous:  # the order of the list says it already
+                drafts.append(item.draft)
+            else:
+                drafts.append(replace(item.draft, after=after))
+            previous = (new_ids[item.id],)
         return drafts
 
     @property
     def has_waits(self) -> bool:
-        """Whether it is more than a plain list."""
+        """Tell whether the program is more than a plain list."""
         return any(item.after is not None for item in self.instructions)
 
     def after_of(self, item: Instruction, index: int | None = None) -> tuple[str, ...]:
-        """Those that it names or, if it names none, the one before it. Its `index` spares a search."""
+        """Return the ids that the instruction names or, if it names none, that of the one before it.
+
+        Pass its `index` to spare a search.
+        """
         if item.after is not None:
             return tuple(name for name in item.after if name in self.by_id)  # a rollback may have taken one away
-        index = (self.number_of(item.id) or 1) - 1 if index is None else index
-        return (self.instructions[index - 1].id,) if index else ()
+        if index is None:
+            index = self._index_of(item)
+        if index == 0:
+            return ()
+        return (self.instructions[index - 1].id,)
 
     def positions_of(self, item: Instruction) -> list[int] | None:
-        """Its `after`, as it is written."""
-        return None if item.after is None else [self.number_of(name) or 0 for name in self.after_of(item)]
+        """Return the instruction's `after` as the user writes it, with numbers in place of ids."""
+        if item.after is None:
+            return None
+        return [self.number_of(name) or 0 for name in self.after_of(item)]
 
     def waits_of(self, item: Instruction, index: int | None = None) -> list[Instruction]:
-        """In place of one that is skipped, those that it waited for."""
+        """Return the instructions that this one waits for. A skipped one gives way to those that it waited for."""
         found = []
-        names = list(self.after_of(item, index))
-        met = {item.id}
-        for name in names:
-            if name not in met:
-                met.add(name)
-                if (other := self.by_id[name]).status == "skipped":
-                    names += self.after_of(other)
-                else:
-                    found.append(other)
+        queue = list(self.after_of(item, index))
+        visited = {item.id}
+        for name in queue:
+            if name in visited:
+                continue
+            visited.add(name)
+            other = self.by_id[name]
+            if other.status == "skipped":
+                queue += self.after_of(other)
+            else:
+                found.append(other)
         return found
 
     def ready(self) -> Iterator[Instruction]:
-        """The open ones that wait for nothing. Where a rollback has left a circle, the first breaks it."""
-        first = None
-        is_found = False
+        """Yield the open instructions that wait for nothing.
+
+        A rollback can leave instructions that wait for each other. The first open one then breaks the cycle.
+        """
+        first_open = None
+        is_any_ready = False
         for index, item in enumerate(self.instructions):
-            if item.is_open:
-                first = first or item
-                if item.status == "active" or not any(other.is_open for other in self.waits_of(item, index)):
-                    is_found = True
-                    yield item
-        if first and not is_found:
-            yield first
+            if not item.is_open:
+                continue
+            if first_open is None:
+                first_open = item
+            if item.status == "active" or not any(other.is_open for other in self.waits_of(item, index)):
+                is_any_ready = True
+                yield item
+        if first_open and not is_any_ready:
+            yield first_open
 
     def insert(self, item: Instruction, before: str | None) -> None:
-        number = self.number_of(before) if before else None
-        self.instructions.insert(number - 1 if number else len(self.instructions), item)
+        """Insert the instruction before the one with that id or, if there is none, at the end."""
+        if before and (number := self.number_of(before)):
+            self.instructions.insert(number - 1, item)
+        else:
+            self.instructions.append(item)
 
     def remove(self, item: Instruction) -> None:
-        """Whoever waited for it waits for what it did."""
-        index = (self.number_of(item.id) or 1) - 1
+        """Remove the instruction. Those that waited for it now wait for what it waited for."""
+        index = self._index_of(item)
         inherited = self.after_of(item, index)
-        for place, other in enumerate(self.instructions):
-            if other.after is not None and item.id in other.after:
-                other.after = tuple(dict.fromkeys([*(name for name in other.after if name != item.id), *inherited]))
-            elif other.after is None and place == index + 1:
-                other.after = item.after
-        del self.instructions[index], self.by_id[item.id]
+        for other_index, other in enumerate(self.instructions):
+            if other.after is None:
+                if other_index == index + 1:
+                    other.after = item.after
+            elif item.id in other.after:
+                remaining = [name for name in other.after if name != item.id]
+                other.after = tuple(dict.fromkeys([*remaining, *inherited]))
+        del self.instructions[index]
+        del self.by_id[item.id]
 
-    def put_behind(self, first: str, last: str) -> None:
-        """For instructions that carry on the work of `first`: whoever waits for that waits for them too."""
+    def extend_waits(self, first: str, last: str) -> None:
+        """Make those that wait for `first` wait also for `last`, which continues its work."""
         for other in self.instructions:
             if other.after and first in other.after and other.status == "pending":
                 other.after = (*other.after, last)

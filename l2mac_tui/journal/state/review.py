@@ -1,4 +1,4 @@
-"""The part of the state that is about the reviewer, and how its events change it."""
+"""The part of the state that is about the reviewer: its verdicts, the faults it found, and the round it is in."""
 
 from dataclasses import dataclass, field
 
@@ -12,7 +12,7 @@ MOST_FIX_ROUNDS = 2
 class Judgement:
     verdict: ev.VerdictWord
     evidence: str
-    edition: int
+    files_version: int  # of the files that were judged
     has_run: bool  # whether its reviewer ran any command
 
 
@@ -20,51 +20,60 @@ class Judgement:
 class Finding:
     fault: ev.Fault
     round: int
-    instruction: str | None = None  # that is to mend it
-    retried_in: int | None = None  # the round that looks at the mended work
+    instruction: str | None = None  # the one that is to fix the fault
+    retried_in: int | None = None  # the round that looks at the fixed work
 
 
 @dataclass(slots=True)
 class Batch:
-    """The requirements that one agent judges, with those that take over from it."""
+    """A batch is the requirements that one agent judges, together with any agents that take over from it."""
 
     requirements: tuple[str, ...]
     seq: int
-    edition: int
-    has_run: bool = False
+    files_version: int
+    has_run: bool = False  # whether its reviewer has run any command
 
 
 @dataclass(slots=True)
 class Review:
     is_on: bool = False  # from when it is asked for, unless the user stops it
-    fix: bool = False
+    fix: bool = False  # whether its faults become instructions
     asked_at: int = 0  # the event before the latest review's first round
     round: int = 0
-    judged: set[str] = field(default_factory=set)  # in this round
-    scope: tuple[str, ...] | None = ()  # of this round, until that is over; none: all requirements
+    judged: set[str] = field(default_factory=set)  # the requirements that have a verdict in this round
+    scope: tuple[str, ...] | None = ()  # the requirements of this round, until it is over; None means all
     batch: Batch | None = None
     fix_rounds: int = 0
     verdicts: dict[str, Judgement] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
-    edition: int = 0  # goes up whenever the files change
-    has_new_work: bool = False  # an instruction that mends no fault has been completed since all was last reviewed
+    files_version: int = 0  # goes up whenever the files change
+    has_new_work: bool = False  # an instruction that fixes no fault has been completed since the last full review
 
     def is_stale(self, judgement: Judgement) -> bool:
-        return judgement.edition != self.edition
+        """Tell whether the files have changed since the judgement."""
+        return judgement.files_version != self.files_version
 
     @property
     def unfixed(self) -> list[Finding]:
-        """Those that have no instruction."""
+        """Return the findings that no instruction is to fix."""
         return [finding for finding in self.findings if not finding.instruction]
 
     def fixes(self, instruction: str) -> bool:
+        """Tell whether the instruction was added to fix a fault."""
         return any(finding.instruction == instruction for finding in self.findings)
 
-    def begin(self, event: ev.ReviewAsked, seq: int, fixed: list[Finding]) -> None:
+    def unjudged(self, subjects: list[str]) -> list[str]:
+        """Return those of the subjects that this round has yet to judge."""
+        wanted = subjects
+        if self.scope is not None:
+            wanted = [name for name in self.scope if name in subjects]
+        return [name for name in wanted if name not in self.judged]
+
+    def begin_round(self, event: ev.ReviewAsked, seq: int, fixed: list[Finding]) -> None:
         self.is_on = True
         self.fix = event.fix
         self.scope = event.requirements
-        self.round = self.round + 1
+        self.round += 1
         self.judged = set()
         self.batch = None
         if event.requirements is None:
@@ -73,24 +82,33 @@ class Review:
         for finding in fixed:
             finding.retried_in = self.round
 
-    def note(self, event: ev.Reviewed) -> None:
-        """An earlier round's fault gives way to this round's word on the same requirements."""
+    def end_batch(self, event: ev.Reviewed) -> None:
+        """Take in the verdicts and faults of the batch in hand."""
         batch = self.batch
-        self.batch = None
         assert batch
+        self.batch = None
         self.judged.update(event.verdicts)
         for name, given in event.verdicts.items():
-            self.verdicts[name] = Judgement(given.verdict, given.evidence, batch.edition, batch.has_run)
-        self.findings = [
-            finding
-            for finding in self.findings
-            if finding.instruction or finding.round == self.round or not self.judged.issuperset(finding.fault.retry)
-        ]
+            self.verdicts[name] = Judgement(given.verdict, given.evidence, batch.files_version, batch.has_run)
+        self.findings = [finding for finding in self.findings if not self._is_superseded(finding)]
         self.findings += [Finding(fault, self.round) for fault in event.faults]
         if self.scope is None:
             self.has_new_work = False
 
-    def hand_over(self, instructions: list[str]) -> None:
+    def _is_superseded(self, finding: Finding) -> bool:
+        """Tell whether an earlier round's fault gives way to this round's verdicts on the same requirements."""
+        if finding.instruction or finding.round == self.round:
+            return False
+        return self.judged.issuperset(finding.fault.retry)
+
+    def assign_fixes(self, instructions: list[str]) -> None:
+        """Give each unfixed finding, in order, the instruction that is to fix it."""
         self.fix_rounds += 1
         for finding, instruction in zip(self.unfixed, instructions, strict=False):
             finding.instruction = instruction
+
+    def stop(self) -> None:
+        self.is_on = False
+        self.scope = ()
+        self.batch = None
+        self.has_new_work = False
