@@ -22,19 +22,34 @@ CREATE TABLE blobs (name TEXT PRIMARY KEY, data TEXT NOT NULL);
 """
 # A gap in the numbers shows a missing row, unless it was the last. So the last numbers are stored too.
 _LAST_NUMBERS = "SELECT (SELECT max(rowid) FROM events) AS events, (SELECT ifnull(max(rowid), 0) FROM blobs) AS blobs"
-_OF_THE_MACHINE = (
-    sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY,
-)  # fmt: skip
+# These errors come from the disk or its permissions, and do not mean that the journal is damaged.
+_SYSTEM_ERRORS = (
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_READONLY,
+)
+_PRIMARY_CODE_MASK = 0xFF  # SQLite puts details in the higher bits of an error code
+_NUMBER_DIGITS = 6  # as in run-000001.sqlite
 _RESERVE_BYTES = 1_000_000  # room for the longest reply
 
 
 def number_of(journal: Path) -> int:
-    return int(journal.stem[4:])
+    """Return the number of the run that this file holds."""
+    return int(journal.stem.removeprefix("run-"))
 
 
 def journals_in(folder: Path) -> dict[int, Path]:
-    """By the run's number, oldest first."""
-    return {number_of(path): path for path in sorted(folder.glob(f"run-{'[0-9]' * 6}.sqlite"))}
+    """Return the folder's journals by the run's number, oldest first."""
+    digits = "[0-9]" * _NUMBER_DIGITS
+    paths = sorted(folder.glob(f"run-{digits}.sqlite"))
+    return {number_of(path): path for path in paths}
+
+
+def _is_system_error(error: sqlite3.Error) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0)  # an error that Python's own module raises has none
+    return (code & _PRIMARY_CODE_MASK) in _SYSTEM_ERRORS
 
 
 def _unavailable(path: Path, error: sqlite3.Error) -> Refusal:
@@ -45,7 +60,7 @@ def _unavailable(path: Path, error: sqlite3.Error) -> Refusal:
 
 
 class Blobs(Protocol):
-    """The part of a journal that is for reading: the long texts that events name."""
+    """This is the read-only part of a journal. It gives the long texts that events name."""
 
     def get(self, name: Blob) -> Any: ...
 
@@ -54,8 +69,8 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._migrated: list[Event] = []  # read from an earlier format, which stays until the first write
-        self._unsaved: dict[Blob, str] = {}
-        self._reserve: Path | None = None
+        self._unsaved: dict[Blob, str] = {}  # blobs that wait for the next batch
+        self._reserve: Path | None = None  # a file that holds disk space for us
         try:
             self._db = sqlite3.connect(path, check_same_thread=False)  # opened off the loop, then used on it
         except sqlite3.Error as error:
@@ -63,8 +78,9 @@ class Journal:
 
     @classmethod
     def create(cls, folder: Path, first: Sequence[Event]) -> "Journal":
-        """The file gets its name only once it holds a whole beginning."""
-        path = folder / f"run-{max(journals_in(folder), default=0) + 1:06}.sqlite"
+        """Start the folder's next journal. The file gets its name only once it holds all of its first events."""
+        number = max(journals_in(folder), default=0) + 1
+        path = folder / f"run-{number:0{_NUMBER_DIGITS}}.sqlite"
         for leftover in folder.glob("draft.sqlite*"):
             leftover.unlink()
         draft = cls(folder / "draft.sqlite")
@@ -76,7 +92,8 @@ class Journal:
             raise StoreError(f"Cannot write the journal in {folder}: {error}.") from error
         finally:
             draft.close()
-        return cls(draft.path.rename(path))
+        draft.path.rename(path)
+        return cls(path)
 
     @property
     def is_in_old_format(self) -> bool:
@@ -90,7 +107,7 @@ class Journal:
         except (sqlite3.Error, TooNew, ValueError, LookupError, TypeError) as error:
             if is_too_new(error):
                 raise Refusal(f"The run in {self.path} was stored by a newer l2mac-tui. Upgrade to open it.") from error
-            if isinstance(error, sqlite3.Error) and getattr(error, "sqlite_errorcode", 0) & 0xFF in _OF_THE_MACHINE:
+            if isinstance(error, sqlite3.Error) and _is_system_error(error):
                 raise _unavailable(self.path, error) from error
             reason = str(error).partition("\n")[0]
             raise Refusal(
@@ -115,18 +132,25 @@ class Journal:
             if version > FORMAT_VERSION:
                 raise TooNew(version)
             rows = self._db.execute("SELECT kind, data FROM events ORDER BY seq").fetchall()
-            (blobs,) = self._db.execute("SELECT count(*) FROM blobs").fetchone()
-            expected = self._db.execute(_LAST_NUMBERS).fetchall()
-            if version == FORMAT_VERSION:
-                expected += self._db.execute("SELECT events, blobs FROM sizes").fetchall() or [None]
-        if any(sizes != (len(rows), blobs) for sizes in expected):
-            raise ValueError("some of its rows are missing")
-        if rows[0][0] != RunStarted.__name__:
+            if not self._has_all_rows(version, len(rows)):
+                raise ValueError("some of its rows are missing")
+        first_kind, _ = rows[0]
+        if first_kind != RunStarted.__name__:
             raise ValueError("it does not begin with the start of a run")
         return version, rows
 
+    def _has_all_rows(self, version: int, event_count: int) -> bool:
+        (blob_count,) = self._db.execute("SELECT count(*) FROM blobs").fetchone()
+        counts = (event_count, blob_count)
+        if self._db.execute(_LAST_NUMBERS).fetchone() != counts:
+            return False
+        if version < FORMAT_VERSION:  # earlier formats do not store the last numbers
+            return True
+        stored = self._db.execute("SELECT events, blobs FROM sizes").fetchall()
+        return set(stored) == {counts}
+
     def times(self) -> list[float]:
-        """When each event was stored, in seconds."""
+        """Return the Unix time at which each event was stored."""
         return [at for (at,) in self._db.execute("SELECT at FROM events ORDER BY seq")]
 
     def append(self, batch: Sequence[Event]) -> None:
@@ -135,8 +159,9 @@ class Journal:
         try:
             self._insert(rows)
         except sqlite3.Error as error:
-            if not self._give_up_reserve():
+            if self._reserve is None:
                 raise StoreError(f"Cannot write the journal: {error}. Free some space, then resume.") from error
+            self._free_reserve()
             self.append(batch)
         self._unsaved.clear()
         self._migrated = []
@@ -145,37 +170,40 @@ class Journal:
         with self._db:
             self._db.execute("BEGIN")
             if self._migrated:
-                rewritten = [(*encode(event), seq) for seq, event in enumerate(self._migrated, 1)]
-                self._db.executemany("UPDATE events SET kind = ?, data = ? WHERE seq = ?", rewritten)
-                self._mark_format()
+                self._store_migrated()
             self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", self._unsaved.items())
             self._db.executemany("INSERT INTO events (at, kind, data) VALUES (?, ?, ?)", rows)
             self._db.execute(f"UPDATE sizes SET (events, blobs) = ({_LAST_NUMBERS})")
+
+    def _store_migrated(self) -> None:
+        rows = [(*encode(event), seq) for seq, event in enumerate(self._migrated, 1)]
+        self._db.executemany("UPDATE events SET kind = ?, data = ? WHERE seq = ?", rows)
+        self._mark_format()
 
     def _mark_format(self) -> None:
         self._db.execute(f"CREATE TABLE sizes AS {_LAST_NUMBERS}")
         self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def reserve_space(self) -> None:
-        """Before a request, so that its reply and its cost can be stored even if the disk fills meanwhile."""
-        if self._reserve is None:
-            self._reserve = self.path.with_name("reserve")
-            try:
-                self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))  # zeros might be compressed away
-            except OSError as error:
-                self._give_up_reserve()
-                raise StoreError(f"The journal lacks room: {error.strerror}. Free some space, then resume.") from error
+        """Set space aside before a request, so that its reply and cost can be stored even if the disk fills."""
+        if self._reserve is not None:
+            return
+        self._reserve = self.path.with_name("reserve")
+        try:
+            self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))  # zeros might be compressed away
+        except OSError as error:
+            self._free_reserve()
+            raise StoreError(f"The journal lacks room: {error.strerror}. Free some space, then resume.") from error
 
-    def _give_up_reserve(self) -> bool:
-        reserve = self._reserve
+    def _free_reserve(self) -> None:
+        if self._reserve is None:
+            return
+        with suppress(OSError):
+            self._reserve.unlink()
         self._reserve = None
-        if reserve:
-            with suppress(OSError):
-                reserve.unlink()
-        return reserve is not None
 
     def put(self, content: object) -> Blob:
-        """Stored with the next batch."""
+        """Return the name of a blob with this content. The blob is stored with the next batch."""
         data = json.dumps(content, separators=(",", ":"))
         name = fingerprint(data)
         self._unsaved[name] = data
@@ -190,5 +218,5 @@ class Journal:
         return json.loads(row[0])
 
     def close(self) -> None:
-        self._give_up_reserve()
+        self._free_reserve()
         self._db.close()

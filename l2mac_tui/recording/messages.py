@@ -6,6 +6,8 @@ from l2mac_tui.journal.database import Journal
 from l2mac_tui.recording.tokens import estimate_tokens
 from l2mac_tui.text import sendable
 
+_WHITE_SPACE_SHOWN = 80  # characters
+
 
 def put_text(journal: Journal, text: str) -> tuple[ev.Blob, int]:
     """Store a text as a blob, and return its name and its size in tokens."""
@@ -16,8 +18,9 @@ def put_text(journal: Journal, text: str) -> tuple[ev.Blob, int]:
 def call_result(
     journal: Journal, call: ev.Call, text: str, *, ok: bool, seen: dict[str, ev.FileSeen] | None = None
 ) -> ev.CallEnded:
+    """Store the text, and return the event that ends the call with it."""
     if not text.strip():  # the API refuses blank text
-        text = f"[Only white space: {text[:80]!r}]"
+        text = f"[Only white space: {text[:_WHITE_SPACE_SHOWN]!r}]"
     blob, tokens = put_text(journal, text.rstrip("\n"))
     return ev.CallEnded(call, ok, blob, tokens, seen or {})
 

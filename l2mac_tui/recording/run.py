@@ -9,8 +9,9 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.errors import StoreError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
+from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.fold import apply, state_at
-from l2mac_tui.journal.state.run_state import Agent, State
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.messages import not_run
 from l2mac_tui.recording.signals import Notice, Signal
 
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class Run(Protocol):
-    """What an agent's turn needs of a run. `MainRun` is the whole run, and a lane has a `LaneRun`."""
+    """An agent's turn needs this much of a run. `MainRun` is the whole run, and a lane has a `LaneRun`."""
 
     journal: Journal
 
@@ -36,9 +37,16 @@ class Run(Protocol):
 
 
 def record_stop(run: Run, event: ev.Event) -> None:
-    """The user must learn why the run has stopped, also if that is because the journal cannot be written."""
+    """Record why the run has stopped. The user must learn of it even when the journal cannot be written."""
     with suppress(StoreError):
         run.record_paid(event)
+
+
+def _log_event(seq: int, event: ev.Event) -> None:
+    if isinstance(event, ev.Halted):
+        log.debug("event %d: %s", seq, event)
+    else:
+        log.debug("event %d: %s", seq, type(event).__name__)
 
 
 class MainRun:
@@ -47,34 +55,34 @@ class MainRun:
         self.events = journal.read()
         with journal.reading():
             self._state = self.state_at(len(self.events))
-        self._stored = len(self.events)
+        self._stored_count = len(self.events)  # any later events have taken effect, and wait to be stored
         self.listeners: list[Callable[[Signal], None]] = []
-        self.unheard: list[Notice] = []  # from finishing what a crash left open, before a front end listened
+        self.unheard: list[Notice] = []  # sent before a front end listened, as when recovering from a crash
 
     @property
     def state(self) -> State:
         return self._state
 
     def stand_at(self, seq: int) -> None:
-        """For a run that is only read."""
+        """Show the run as it was just after that event. Use this only on a run that is not written to."""
         self._state = self.state_at(seq)
 
     def state_at(self, seq: int) -> State:
         return state_at(self.events, seq)
 
     def record(self, *batch: ev.Event) -> None:
-        known = len(self.events)
+        count_before = len(self.events)
         try:
             for event in batch:
                 self._fold(event)
-            self.journal.append(self.events[self._stored :])
+            self.journal.append(self.events[self._stored_count :])
         except BaseException:
-            del self.events[known:]
-            self._state = self.state_at(known)
+            del self.events[count_before:]
+            self._state = self.state_at(count_before)
             raise
-        self._stored = len(self.events)
-        for seq, event in enumerate(batch, known + 1):
-            log.debug("event %d: %s", seq, event if isinstance(event, ev.Halted) else type(event).__name__)
+        self._stored_count = len(self.events)
+        for seq, event in enumerate(batch, count_before + 1):
+            _log_event(seq, event)
             self.signal(event)
 
     def record_later(self, event: ev.Event) -> None:
@@ -91,7 +99,7 @@ class MainRun:
             raise
 
     def close(self) -> None:
-        if self._stored < len(self.events):
+        if self._stored_count < len(self.events):
             with suppress(StoreError):
                 self.record()
         self.journal.close()
@@ -104,10 +112,16 @@ class MainRun:
             apply(self.state, event)
 
     def rollback_to(self, to: int, lanes: dict[str, int] | None, kept: tuple[str, ...] = ()) -> ev.RolledBack:
+        """Return the event that goes back to event `to`. With no `lanes`, those open then go back to their start."""
         if lanes is None:
-            open_then = self.state_at(to).lanes if self.state.has_had_lanes else {}
-            lanes = {name: lane.opened for name, lane in open_then.items()}
+            lanes = self._starts_of_lanes_open_at(to)
         return ev.RolledBack(to, kept, lanes)
+
+    def _starts_of_lanes_open_at(self, seq: int) -> dict[str, int]:
+        if not self.state.has_had_lanes:  # spares a fold of the journal
+            return {}
+        lanes = self.state_at(seq).lanes
+        return {name: lane.opened for name, lane in lanes.items()}
 
     def answers_at(self, then: State) -> list[ev.Event]:
         """Return an answer to each call that will be waiting after a rollback to that state."""

@@ -8,20 +8,22 @@ from l2mac_tui.llm.protocol import Delta
 
 @dataclass(frozen=True)
 class Working:
-    """What the control unit is waiting for now; "" when it has stopped. Ends any streaming."""
+    """The control unit is now waiting for this. The signal also ends any streaming."""
 
-    what: str
+    what: str  # empty when it has stopped
 
 
 @dataclass(frozen=True)
 class Waiting:
-    """For something that takes longer than the user would expect; "" when that is over."""
+    """Something takes longer than the user would expect."""
 
-    what: str
+    what: str  # empty when the wait is over
 
 
 @dataclass(frozen=True)
 class Retrying:
+    """A request has failed, and will be sent again after so many seconds."""
+
     reason: str
     seconds: float
     attempt: int
@@ -29,24 +31,28 @@ class Retrying:
 
 @dataclass(frozen=True)
 class Output:
+    """A running process has printed this."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Notice:
+    """The user should be shown this message."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Unsaved:
-    """The files that differ from the last commit now."""
+    """These files now differ from the last commit."""
 
     paths: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class FromLane:
-    """As `InLane` is for events."""
+    """A lane has sent this signal. It wraps a signal as `InLane` wraps an event."""
 
     lane: str
     signal: "Signal"
@@ -56,6 +62,9 @@ Signal = Event | Delta | Working | Waiting | Retrying | Output | Notice | Unsave
 
 
 def with_lane(signal: Signal) -> tuple[str | None, Signal]:
+    """Return the lane that the signal came from, if any, and the signal without its wrapper."""
     if isinstance(signal, InLane):
         return signal.lane, signal.event
-    return (signal.lane, signal.signal) if isinstance(signal, FromLane) else (None, signal)
+    if isinstance(signal, FromLane):
+        return signal.lane, signal.signal
+    return None, signal
