@@ -166,7 +166,7 @@ class ModelDescribed(KeptOnRollback):
 
 @frozen
 class WindowLearned(KeptOnRollback):
-    """A server's error showed that the model's context window is no larger than this."""
+    """A request was too large for the server, so the model's context window is now taken to be this size."""
 
     tokens: int
     model: str = ""  # its label; empty means the run's model
