@@ -55,6 +55,9 @@ def _rewrite_format_2(kind: str, fields: Fields) -> str:
     """Give the fields their present names, and return the event's present kind."""
     for call in _calls_in(kind, fields):
         call["kind"] = _KINDS_OF_TOOLS.get(call["name"], "other")
+    if kind in ("RunStarted", "ReplanAsked", "Planned"):
+        for requirement in fields.get("requirements", ()):
+            requirement["text"] = requirement["text"].removeprefix("* ")  # from a box such as `[ ]*`
     if kind == "InLane":
         fields["kind"] = _rewrite_format_2(fields["kind"], fields["event"])
     elif kind in ("ReviewAsked", "MendingChosen"):

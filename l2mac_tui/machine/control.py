@@ -15,7 +15,8 @@ from functools import partial
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state.run_state import Agent, State
+from l2mac_tui.journal.state.agent import Agent
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.machine import halts
 from l2mac_tui.machine.manual import ManualActions

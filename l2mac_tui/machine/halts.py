@@ -13,7 +13,8 @@ from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.records import ModelInfo, Usage
-from l2mac_tui.journal.state.run_state import Agent, State
+from l2mac_tui.journal.state.agent import Agent
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.prices import MILLION, price_of, priced
 from l2mac_tui.prompting import context_window
 from l2mac_tui.prompting.roles import ROLES

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.instructions import Instruction
-from l2mac_tui.journal.state.run_state import Agent
 from l2mac_tui.recording.messages import not_run
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Working

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state.run_state import Agent
+from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.llm.protocol import Json, Reply, Terms
 from l2mac_tui.prompting.roles import ROLES
 from l2mac_tui.recording.messages import not_run

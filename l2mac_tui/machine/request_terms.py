@@ -4,7 +4,7 @@ import asyncio
 
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state.run_state import Agent
+from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.llm.prices import price_of
 from l2mac_tui.llm.protocol import Terms
 from l2mac_tui.machine import halts

@@ -11,7 +11,7 @@ from l2mac_tui.config.endpoints import remembering_addresses
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import ModelInfo
-from l2mac_tui.journal.state.run_state import Agent
+from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.llm import apis
 from l2mac_tui.llm.prices import priced
 from l2mac_tui.llm.protocol import Json, ModelError, Models, Reply, Terms, adapt_to_refusal

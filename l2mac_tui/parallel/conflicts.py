@@ -3,7 +3,8 @@
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import BETWEEN_PLACES
-from l2mac_tui.journal.state.run_state import Lane, State
+from l2mac_tui.journal.state.lane import Lane
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.parallel.migration_clash import migration_clash
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.replay import still_left_out

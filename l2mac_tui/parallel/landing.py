@@ -10,7 +10,7 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.errors import Halt, StoreError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.fold_lanes import users_changes
-from l2mac_tui.journal.state.run_state import Lane
+from l2mac_tui.journal.state.lane import Lane
 from l2mac_tui.parallel.conflicts import objection_to_conflicts
 from l2mac_tui.parallel.lane_run import LaneRun
 from l2mac_tui.parallel.lane_workspace import LaneWorkspace

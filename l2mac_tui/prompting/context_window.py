@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
-from l2mac_tui.journal.state.run_state import Agent
+from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.llm.protocol import Json, Request, Terms
 from l2mac_tui.recording.tokens import BYTES_PER_TOKEN
 

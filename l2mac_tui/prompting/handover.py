@@ -2,7 +2,8 @@
 
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state.run_state import Agent, State
+from l2mac_tui.journal.state.agent import Agent
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.prompting import context_window
 from l2mac_tui.prompting.pages import share
 from l2mac_tui.prompting.roles import ROLES

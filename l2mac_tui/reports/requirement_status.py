@@ -2,8 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+from l2mac_tui.journal.state.memory_of_tests import Proof
 from l2mac_tui.journal.state.review import WHOLE_TASK, Finding, Judgement
-from l2mac_tui.journal.state.run_state import Proof, State
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.text import one_line
 from l2mac_tui.verification.work import changed_anything
 

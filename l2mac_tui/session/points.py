@@ -8,7 +8,8 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.commits import CommitRecord
 from l2mac_tui.journal.state.instructions import Instruction
-from l2mac_tui.journal.state.run_state import Lane, State
+from l2mac_tui.journal.state.lane import Lane
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.run import MainRun
 from l2mac_tui.text import brief_list
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import Label, Origin
+from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.instructions import Instruction
-from l2mac_tui.journal.state.run_state import Agent, State
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.prompting import context_window
 from l2mac_tui.prompting.pages import fitted, output_path
 from l2mac_tui.recording.messages import call_result, not_run, put_text

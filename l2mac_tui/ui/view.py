@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from l2mac_tui.journal.events import Noted
+from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.instructions import Instruction
-from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, Agent, State
+from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, State
 from l2mac_tui.session.points import Point
 from l2mac_tui.session.session import Session
 from l2mac_tui.store.records import Files

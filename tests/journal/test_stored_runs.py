@@ -184,6 +184,12 @@ def test_renamed_fields_keep_their_values(command):
     assert "other" not in kinds.values()
 
 
+def test_a_requirement_loses_the_star_that_it_was_stored_with(command):
+    path = unpack("run-format-1.tar.gz", command.rig)
+    alter(path, "UPDATE events SET data = json_set(data, '$.requirements[0].text', '* It works.') WHERE seq = 1")
+    assert events_in(path)[0].requirements[0].text == "It works."
+
+
 def test_an_old_failure_is_still_known_after_the_migration(command):
     path = unpack("run-format-2.tar.gz", command.rig)
     results = "'$.results[0].excused', json('true'), '$.results[0].carried', json('true')"

@@ -14,7 +14,6 @@ from l2mac_tui.journal.state.commits import CommitRecord, History, Span
 from l2mac_tui.journal.state.copying import shallow_copy
 from l2mac_tui.journal.state.instructions import Instruction, Registry
 from l2mac_tui.journal.state.lane import Lane
-from l2mac_tui.journal.state.memory_of_tests import Proof as Proof
 from l2mac_tui.journal.state.memory_of_tests import TestMemory
 from l2mac_tui.journal.state.position import Position
 from l2mac_tui.journal.state.reading import Reading

@@ -11,7 +11,7 @@ from textual.content import Content
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
-from l2mac_tui.journal.state.run_state import Agent
+from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.llm.protocol import Json
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.tokens import estimate_tokens

@@ -9,7 +9,7 @@ from textual.content import Content
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state.run_state import Agent
+from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.llm import apis
 from l2mac_tui.llm.protocol import Json, Terms
 from l2mac_tui.prompting import context_window

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from textual.content import Content
 
-from l2mac_tui.journal.state.run_state import Agent
+from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.ui.panes.blocks import Block
 from l2mac_tui.ui.styling import styled
 
