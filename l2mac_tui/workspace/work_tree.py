@@ -166,7 +166,7 @@ class WorkTree:
         known = set(self._run.state.history.left_out)
 
         async def attempt() -> tuple[Commit | None, Scan]:
-            scan = await self._scan(quick=call is None)
+            scan = await self._scan()
             await self._adopt(scan.found_commits)
             await self.backups.keep_staged(scan)
             return await self.call(lambda store: store.commit(store.without_builds(scan.unsaved), label)), scan
