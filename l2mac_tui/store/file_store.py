@@ -294,7 +294,7 @@ class FileStore:
             raise CallError(f"On this disk, which ignores letter case, {name} is {real}. Use that spelling.")
         from_top = os.path.normpath(self.repository.prefix + path)
         if path not in self.files and from_top != ".":
-            if self.ignores.ignored_among([from_top]):
+            if self.ignores.is_ignored(from_top):
                 raise CallError(
                     f"{name} is ignored by git (a secret, a cache or a build product), so it is off limits."
                 )

@@ -61,7 +61,7 @@ def change_at_random(rig, store, dice):
         lambda: folder.chmod(dice.choice([0o700, 0o755])),
         lambda: shutil.rmtree(folder),
         lambda: folder.rename(rig.root / dice.choice(FOLDERS[1:])),
-        lambda: rig.put({dice.choice(FOLDERS) + ".gitignore": dice.choice(["", "out/", "c/\nb/", "*.log"])}),
+        lambda: rig.put({dice.choice(FOLDERS) + ".gitignore": dice.choice(["", "out/", "c/\nb/", "*.log", "!z.log"])}),
         lambda: rig.put({".git/info/exclude": dice.choice(["", "c/", "y"])}),
         lambda: rig.git("add", "-A"),
         lambda: store.commit(store.status().paths, Label("Save", "user")),
@@ -74,7 +74,8 @@ def change_at_random(rig, store, dice):
 
 def answers(store):
     ignored = store.ignores.ignored_now()
-    return store.status(quick=True), ignored, Modes(store)._all_modes(ignored, {})
+    by_name = [store.ignores.is_ignored(folder + name) for folder in FOLDERS[::2] for name in NAMES[1:3]]
+    return store.status(quick=True), ignored, by_name, Modes(store)._all_modes(ignored, {})
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SCAN_SEEDS", 3))))
@@ -86,6 +87,7 @@ def test_after_any_changes_the_cache_agrees_with_git_and_the_disk(rig, store, se
         remembered = answers(store)
         with closing(FileStore(Repository.find(rig.root), store.folder, store.branch, store.head)) as fresh:
             assert remembered == answers(fresh)
+        assert store.ignores.is_ignored("a/z.log") == bool(store.ignores.ignored_among(["a/z.log"]))
 
 
 def test_our_own_writes_need_no_new_scan_and_a_save_of_the_users_does(rig, store, scans):

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from l2mac_tui.evaluator.checks.check import NODE_SUFFIXES
 from l2mac_tui.evaluator.suites.files import suffix_of
 from l2mac_tui.evaluator.suites.source import words_in
+from l2mac_tui.python_source import parse_python
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -122,10 +123,10 @@ def _module_name(path: str) -> str:
 
 
 def _python_addition(kept: str, expected: str, with_values: bool) -> _Addition:
-    existing = dict(_definitions(ast.parse(kept).body))
+    existing = dict(_definitions(parse_python(kept).body))
     parts = [_PYTHON_PRELUDE]
     names = set()
-    for name, statement in _definitions(ast.parse(expected).body):
+    for name, statement in _definitions(parse_python(expected).body):
         if name.startswith("__"):
             continue
         if name in existing:

@@ -1,8 +1,8 @@
 """The part of the state that is the program: its instructions, and which waits for which."""
 
 from collections.abc import Iterator
-from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
 from typing import Literal
 
 from l2mac_tui.errors import Refusal
@@ -11,6 +11,7 @@ from l2mac_tui.journal.state.copying import shallow_copy
 from l2mac_tui.text import fingerprint
 
 Status = Literal["pending", "active", "done", "skipped"]
+_OPEN = ("pending", "active")
 
 
 @dataclass(slots=True)
@@ -50,11 +51,14 @@ class Instruction:
 
     @property
     def is_open(self) -> bool:
-        return self.status in ("pending", "active")
+        return self.status in _OPEN
 
     @property
     def is_waiting(self) -> bool:
         return self.status in ("pending", "skipped")
+
+
+_FIELDS_OF = attrgetter(*(each.name for each in fields(Instruction)))  # several times quicker than `copy`
 
 
 @dataclass(slots=True)
@@ -77,7 +81,7 @@ class Registry:
 
     def copy(self) -> "Registry":
         registry = shallow_copy(self)
-        registry.instructions = [copy(item) for item in self.instructions]
+        registry.instructions = [Instruction(*_FIELDS_OF(item)) for item in self.instructions]
         registry.by_id = {item.id: item for item in registry.instructions}
         return registry
 
@@ -191,7 +195,7 @@ class Registry:
         first_open = None
         is_any_ready = False
         for index, item in enumerate(self.instructions):
-            if not item.is_open:
+            if item.status not in _OPEN:  # this runs often, over thousands that are done
                 continue
             if first_open is None:
                 first_open = item

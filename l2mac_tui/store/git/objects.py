@@ -12,14 +12,13 @@ from typing import Literal, NamedTuple
 from l2mac_tui.errors import StoreError
 from l2mac_tui.journal.records import Change, Label, Origin
 from l2mac_tui.store.git.repository import Repository, split_paths
+from l2mac_tui.store.git.tree_rows import TreeRows
 from l2mac_tui.store.records import INSTRUCTION_TRAILER, ORIGIN_TRAILER, Entry, Files
 from l2mac_tui.text import one_line, printable, sendable
 
 Edits = Mapping[str, Entry | None]
 Differences = Mapping[str, tuple[Entry | None, Entry | None]]
 
-_TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
-_FOLDER = b"40000"
 NESTED_REPOSITORY = "160000"
 _ORIGINS: tuple[Origin, ...] = ("agent", "command", "rollback")
 _PACK_AFTER_BYTES = 8_000_000
@@ -173,23 +172,16 @@ class Objects:
         return self._edit_tree(tree, by_bytes) or self.write("tree", b"")
 
     def _edit_tree(self, tree: str | None, edits: Mapping[bytes, Entry | None]) -> str | None:
-        rows = {name: (mode, sha) for mode, name, sha in _TREE_ENTRY.findall(self.read(tree) if tree else b"")}
+        """Write the tree with the edits applied, and return its hash. Return None if nothing is left in it."""
+        rows = TreeRows(self.read(tree) if tree else b"")
         deeper: defaultdict[bytes, dict[bytes, Entry | None]] = defaultdict(dict)
         for path, entry in edits.items():
             name, slash, rest = path.partition(b"/")
             if slash:
                 deeper[name][rest] = entry
-            elif entry:
-                rows[name] = (entry.mode.encode(), bytes.fromhex(entry.blob))
-            elif name in rows and rows[name][0] != _FOLDER:
-                del rows[name]
-        for name, inner in deeper.items():
-            mode, sha = rows.get(name, (b"", b""))
-            if subtree := self._edit_tree(sha.hex() if mode == _FOLDER else None, inner):
-                rows[name] = (_FOLDER, bytes.fromhex(subtree))
-            elif mode == _FOLDER:
-                del rows[name]
-        # Git orders a folder as if its name ended with a slash.
-        order = sorted(rows, key=lambda name: name + b"/" if rows[name][0] == _FOLDER else name)
-        data = b"".join(b"%s %s\0%s" % (rows[name][0], name, rows[name][1]) for name in order)
-        return self.write("tree", data) if rows else None
+            else:
+                rows.set_file(name, entry)
+        for name, inner_edits in deeper.items():
+            rows.set_folder(name, self._edit_tree(rows.folder(name), inner_edits))
+        data = rows.as_bytes()
+        return self.write("tree", data) if data else None

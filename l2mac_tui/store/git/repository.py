@@ -210,6 +210,11 @@ class Repository:
             process.kill()
         return output, process.communicate()[1].decode(errors="replace")
 
+    def start(self, *args: str) -> Any:
+        """Start a command that goes on reading its input. It is stopped when the result is no longer referred to."""
+        self._apply_overrides()
+        return _start(self._git, args)
+
     def read_object(self, name: str) -> bytes:
         try:
             return self._git.get_object_data(name)[3]

@@ -4,23 +4,19 @@ import ast
 import json
 import logging
 import os
-import re
 import subprocess
 import tempfile
-import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
+
+from l2mac_tui.python_source import parse_python
 
 _LARGEST_PARSED_HERE = 60_000  # Python's parser holds up the event loop
 _AST_GREP_SECONDS = 20
 _RULES = Path(__file__).with_name("outline_rules.yml")
-_SOURCE_NAME = "<outline>"
-# The parser attributes its warnings to the source's name, so this entry for `warnings.filters` matches no others.
-_IGNORE_PARSER_WARNINGS = ("ignore", None, Warning, re.compile(rf"{_SOURCE_NAME}\Z"), 0)
 
 log = logging.getLogger(__name__)
 
@@ -52,27 +48,10 @@ def _parse_python(path: str, text: str) -> list[Symbol] | None:
     if not path.endswith((".py", ".pyi")) or len(text) > _LARGEST_PARSED_HERE:
         return None
     try:
-        with _without_parser_warnings():
-            module = ast.parse(text, _SOURCE_NAME)
+        module = parse_python(text)
         return list(_defined_in(module.body, is_member=False))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
-
-
-@contextmanager
-def _without_parser_warnings() -> Iterator[None]:
-    """Keep a project's syntax warnings off the terminal.
-
-    This runs on a worker thread, where `warnings.catch_warnings` is not safe: it puts back the whole list of filters,
-    and so would undo what another thread did meanwhile. Here only one entry is added and removed.
-    """
-    filters = cast(list[object], warnings.filters)
-    filters.insert(0, _IGNORE_PARSER_WARNINGS)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):  # another thread has reset the filters
-            filters.remove(_IGNORE_PARSER_WARNINGS)
 
 
 def _defined_in(body: list[ast.stmt], *, is_member: bool) -> Iterator[Symbol]:

@@ -5,6 +5,7 @@ import re
 from fnmatch import translate
 from pathlib import Path
 
+from l2mac_tui.store.git.ignore_query import IgnoreQuery
 from l2mac_tui.store.git.repository import Repository, join_paths, split_paths
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.memo import Memo
@@ -164,6 +165,17 @@ class Ignores:
         asked = join_paths([f"./{path}" for path in paths])
         found = self._repository.git("check-ignore", "--no-index", "-z", "--stdin", data=asked, ok=ok)
         return {path.removeprefix("./") for path in split_paths(found)}
+
+    def is_ignored(self, path: str) -> bool:
+        """Do what `ignored_among` does for one path, usually with no new process."""
+        query = self._scans.answer("ignore query", lambda: IgnoreQuery(self._repository))
+        for candidate in {path, original_of(path)}:
+            by_rules = query.is_ignored(candidate)
+            if by_rules is None:
+                return bool(self.ignored_among([path]))
+            if by_rules or self.is_protected(candidate):
+                return True
+        return False
 
     def ignored_among(self, paths: list[str]) -> set[str]:
         """Backups of ignored files count too."""

@@ -23,6 +23,7 @@ from l2mac_tui.evaluator.projects.python.requirements import (
     requirement_lines,
 )
 from l2mac_tui.evaluator.tree import inside, within
+from l2mac_tui.python_source import parse_python
 
 # The usual names of groups, extras and requirements files, by what they are for.
 _MAIN = ("", "base", "common", "main", "default", "requirements")
@@ -188,7 +189,7 @@ def _deciding_settings(sections: dict[str, dict[str, str]]) -> str:
 def _deciding_code(setup_py: str) -> str:
     """Return the parts of a setup.py that decide what is installed: not its version or its description."""
     try:
-        module = ast.parse(setup_py)
+        module = parse_python(setup_py)
     except (SyntaxError, ValueError, RecursionError):
         return setup_py
     parts: list[ast.AST] = []
