@@ -17,7 +17,7 @@ from l2mac_tui.environment.store_paths import BEHIND_STAND_INS, StorePaths
 from l2mac_tui.environment.toolchains import SYSTEM_FOLDERS
 from l2mac_tui.environment.toolchains import installation_of as installation_of
 from l2mac_tui.errors import Halt
-from l2mac_tui.store.worktree.ignores import looks_secret
+from l2mac_tui.store.worktree.name_rules import looks_secret
 from l2mac_tui.text import one_line
 
 MODULES_SCRATCH = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")  # in node_modules; tools write there as they run

@@ -8,7 +8,7 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.environment.store_paths import StorePaths
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.ignores import is_disposable
+from l2mac_tui.store.worktree.name_rules import is_disposable
 from l2mac_tui.text import brief_list, decoded
 
 _NO_NETWORK = re.compile(

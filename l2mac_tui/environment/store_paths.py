@@ -15,7 +15,7 @@ from l2mac_tui.store.checkouts.lane_store import LaneStore
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.reading import queries
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.ignores import is_build_output, may_be_output
+from l2mac_tui.store.worktree.name_rules import is_build_output, may_be_output
 from l2mac_tui.text import decoded
 
 MOST_SHARED = 200  # each is a mount

@@ -6,10 +6,11 @@ from functools import partial
 
 from l2mac_tui import limits
 from l2mac_tui.errors import CallError
+from l2mac_tui.store import agent_files
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.reading.document import Document
 from l2mac_tui.store.reading.outlines import Definition
-from l2mac_tui.store.worktree.ignores import looks_secret
+from l2mac_tui.store.worktree.name_rules import looks_secret
 from l2mac_tui.text import lines_within, sendable
 
 FILES_AT_ONCE = 8
@@ -32,7 +33,7 @@ def text_of(store: FileStore, path: str) -> str:
     if is_secret(path):
         return ""
     try:
-        data = store.read(store.locate(path))
+        data = agent_files.read(store, agent_files.locate(store, path))
         return Document.of(data or b"", path).shown
     except CallError:
         return ""

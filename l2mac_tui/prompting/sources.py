@@ -20,6 +20,7 @@ from l2mac_tui.prompting.signatures import (
     text_of,
 )
 from l2mac_tui.prompting.situation import recently_changed
+from l2mac_tui.store import agent_files
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.reading import searching
 from l2mac_tui.store.reading.document import Document
@@ -222,9 +223,9 @@ class Sources:
     def _read(self, path: str) -> _File | None:
         """Return None if the agent may not read the file, or if it seems secret."""
         try:
-            if is_secret(path) or self._store.locate(path) != path:
+            if is_secret(path) or agent_files.locate(self._store, path) != path:
                 return None
-            data = self._store.read(path)
+            data = agent_files.read(self._store, path)
             if data is None:
                 return None
             document = Document.of(data, path)

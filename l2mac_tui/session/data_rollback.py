@@ -14,7 +14,7 @@ from l2mac_tui.store.backups.inventory import listing_of
 from l2mac_tui.store.backups.modes import ModeChanges
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.ignores import is_dependency, is_disposable
+from l2mac_tui.store.worktree.name_rules import is_dependency, is_disposable
 
 _GROUP_AND_OTHERS = stat.S_IRWXG | stat.S_IRWXO
 

@@ -31,7 +31,7 @@ from l2mac_tui.session.stored import locate_run
 from l2mac_tui.store import opening
 from l2mac_tui.store.checkouts.checkout import Checkout
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.worktree.ignores import is_dependency, is_disposable
+from l2mac_tui.store.worktree.name_rules import is_dependency, is_disposable
 from l2mac_tui.text import one_line
 from l2mac_tui.verification.gate import known_failures_of
 from l2mac_tui.verification.installer import tree_of

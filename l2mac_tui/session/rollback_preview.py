@@ -13,7 +13,7 @@ from l2mac_tui.session.rollback import Preview, data_plan_for, users_edits_since
 from l2mac_tui.store.git.rebase import rebased_commit
 from l2mac_tui.store.records import Files
 from l2mac_tui.store.worktree import restore
-from l2mac_tui.store.worktree.ignores import is_dependency, is_disposable
+from l2mac_tui.store.worktree.name_rules import is_dependency, is_disposable
 from l2mac_tui.workspace.main_workspace import MainWorkspace
 
 

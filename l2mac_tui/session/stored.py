@@ -22,7 +22,7 @@ from l2mac_tui.store.opening import data_folder, lock_file
 from l2mac_tui.store.reading import queries
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.lock import is_held
-from l2mac_tui.workspace.work_tree import adoption
+from l2mac_tui.workspace.work_tree import adoption_event
 
 
 class CommitsGone(Refusal):
@@ -97,7 +97,7 @@ class StoredRun:
 def follow_to(run: MainRun, objects: Objects, tip: str) -> None:
     """Let a run that is only being read adopt the commits up to `tip`."""
     for found in upstream.follow(objects, run.state.position.head, run.state.history.base, tip):
-        run.record_later(adoption(found))
+        run.record_later(adoption_event(found))
 
 
 def _runs_in(repository: Repository, folder: Path) -> list[StoredRun]:

@@ -1,6 +1,7 @@
 """What the store reports about itself, as plain values."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,7 +30,9 @@ def commit_message(label: Label) -> str:
 
 
 def blob_hash(data: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
+    """Return the name that git gives to a file with these bytes."""
+    header = b"blob %d\0" % len(data)
+    return hashlib.sha1(header + data, usedforsecurity=False).hexdigest()
 
 
 class FoundCommit(NamedTuple):
@@ -37,6 +40,13 @@ class FoundCommit(NamedTuple):
 
     commit: Commit
     upstream: Upstream | None = None
+
+
+def paths_changed_by(found_commits: Iterable[FoundCommit]) -> list[str]:
+    paths: list[str] = []
+    for found in found_commits:
+        paths += found.commit.paths
+    return paths
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,5 +74,5 @@ class Scan:
 
     @property
     def never_committed(self) -> set[str]:
-        """The paths that differ from the last commit, and that a commit would not take."""
+        """Return the paths that differ from the last commit, and that a commit would not take."""
         return {*self.left_out, *self.status.left_alone}

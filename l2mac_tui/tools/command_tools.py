@@ -19,9 +19,8 @@ from l2mac_tui.text import brief_list, count, one_line
 from l2mac_tui.tools.base import Tool
 from l2mac_tui.tools.call_context import CallContext
 from l2mac_tui.workspace.guarded_process import run_guarded
+from l2mac_tui.workspace.notices import describe_data_changes, describe_left_out
 from l2mac_tui.workspace.protocols import Effects
-from l2mac_tui.workspace.user_backups import in_words
-from l2mac_tui.workspace.work_tree import out_of_history
 
 _MAX_OUTPUT_BYTES = 12_000
 _NOTES_BYTES = 400  # reserved for the lines around a command's output
@@ -95,10 +94,10 @@ def _describe_effects(ctx: CallContext, runner: Runner, effects: Effects) -> lis
     if effects.commit:
         lines.append(f"Changed: {brief_list(effects.commit.paths)}")
     if effects.notable_data:
-        lines.append(prompt("data_changed", what=in_words(effects.notable_data)))
+        lines.append(prompt("data_changed", what=describe_data_changes(effects.notable_data)))
     lines.append(_describe_stand_ins(ctx, runner))
     if effects.left_out:
-        lines.append(out_of_history(effects.left_out))
+        lines.append(describe_left_out(effects.left_out))
     return lines
 
 

@@ -10,6 +10,7 @@ from l2mac_tui import limits
 from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal.events import FileSeen
+from l2mac_tui.store import agent_files
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import blob_hash
 from l2mac_tui.text import count
@@ -58,10 +59,10 @@ async def read_for_change(ctx: CallContext, name: str, action: Action) -> Curren
 
 def _read(store: FileStore, name: str, action: Action) -> CurrentFile:
     follows_links = action in (Action.WRITE, Action.EDIT)
-    path = store.locate(name, writing=True, follow=follows_links)
+    path = agent_files.locate(store, name, writing=True, follow=follows_links)
     if action is Action.MOVE and path not in store.files and is_folder(store, path):
         raise CallError(f"{path} is a folder. Move its files one by one, or use mv in a command.")
-    data = store.read(path)
+    data = agent_files.read(store, path)
     if data is None and action is not Action.WRITE:
         raise no_such_file(store, path)
     return CurrentFile(path, data)

@@ -11,6 +11,7 @@ from l2mac_tui.journal.state.commits import Span
 from l2mac_tui.prompting import context_window
 from l2mac_tui.prompting.pages import pages
 from l2mac_tui.prompting.signatures import outline
+from l2mac_tui.store import agent_files
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.rebase import rebased_commit
 from l2mac_tui.store.reading import queries
@@ -108,8 +109,8 @@ class ReadFile(Tool):
         ctx.answer(page.text + document.legend, seen={path: FileSeen(blob, lines_read)})
 
     def _load(self, store: FileStore) -> tuple[str, bytes]:
-        path = store.locate(self.path)
-        data = store.read(path)
+        path = agent_files.locate(store, self.path)
+        data = agent_files.read(store, path)
         if data is None:
             raise no_such_file(store, path)
         return path, data
@@ -157,7 +158,7 @@ class ShowDiff(Tool):
             ctx.answer("It is as it was at the start.")
 
     def _diff(self, store: FileStore, span: Span) -> str:
-        wanted = store.locate(self.path)
+        wanted = agent_files.locate(store, self.path)
         if not span.paths:
             return ""
         paths = [path for path in span.paths if _is_selected(path, wanted)]

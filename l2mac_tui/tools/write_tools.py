@@ -9,6 +9,7 @@ from pydantic import Field
 from l2mac_tui import limits
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal.events import FileSeen
+from l2mac_tui.store import agent_files
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.reading.document import Document, is_prose
 from l2mac_tui.store.records import blob_hash
@@ -115,9 +116,9 @@ class MoveFile(Tool):
 
     def _target(self, store: FileStore, source: str) -> str:
         """Return the file's new path. If `to` is a folder, the file keeps its name."""
-        target = store.locate(self.to, writing=True, follow=False)
+        target = agent_files.locate(store, self.to, writing=True, follow=False)
         if self.to.endswith(("/", "\\")) or is_folder(store, target):
-            target = store.locate(f"{target}/{PurePosixPath(source).name}", writing=True, follow=False)
+            target = agent_files.locate(store, f"{target}/{PurePosixPath(source).name}", writing=True, follow=False)
         if os.path.lexists(store.root / target):
             raise CallError(f"{target} exists. Choose another name, or delete it first.")
         return target

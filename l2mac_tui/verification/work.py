@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from l2mac_tui.journal.state.commits import CommitRecord, DataRecord, History
-from l2mac_tui.store.worktree.ignores import is_byproduct
+from l2mac_tui.store.worktree.name_rules import is_byproduct
 
 
 def is_work(record: DataRecord) -> bool:

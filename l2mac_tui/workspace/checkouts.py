@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.environment.store_paths import MOST_SHARED, StorePaths, cache_of, paths_of, shareable
@@ -18,16 +19,25 @@ def folder_of(store: FileStore) -> Path:
     return cache_of(store.root) / "checkouts"
 
 
+class _Visit(NamedTuple):
+    """Who has entered the checkout, and for what."""
+
+    user: object
+    commit: str
+    is_sandboxed: bool
+
+
 class Checkouts:
     def __init__(self, run: Run, workspace: Workspace, name: str = "first") -> None:
         self._run = run
         self._workspace = workspace
         self._folder = folder_of(workspace.store)
         self._checkout = Checkout(workspace.store, self._folder / name)
-        self._held: tuple[object, StorePaths] | None = None
+        self._last_visit: _Visit | None = None
+        self._last_paths: StorePaths | None = None
 
     def clear(self) -> None:
-        """Only the holder of the store's lock may."""
+        """Remove all of the store's checkouts. Only the holder of the store's lock may do this."""
         checkout.clear(self._folder)
 
     async def enter(
@@ -37,10 +47,11 @@ class Checkouts:
         overlay: Mapping[str, Entry | bytes | None] | None = None,
         user: object = None,
     ) -> bool:
-        """Points the runner at a copy of the commit. Returns whether the same `user` finds it as they left it."""
-        key = (user, commit, runner.sandboxed)
-        if user is not None and self._held and self._held[0] == key and self._checkout.root.is_dir():
-            runner.store = self._held[1]
+        """Point the runner at a copy of the commit. Return whether the same `user` finds it as they left it."""
+        visit = _Visit(user, commit, runner.sandboxed)
+        is_returning = user is not None and visit == self._last_visit
+        if is_returning and self._last_paths and self._checkout.root.is_dir():
+            runner.store = self._last_paths
             return True
 
         left_out = set(self._run.state.history.left_out)
@@ -51,9 +62,10 @@ class Checkouts:
             self._checkout.lay_over(overlay or {})
             return share_with(self._checkout, store, runner, commit, left_out)
 
-        self._held = None
+        self._last_visit = None  # in case the filling fails halfway
         runner.store = await self._workspace.call(fill)
-        self._held = key, runner.store
+        self._last_visit = visit
+        self._last_paths = runner.store
         return False
 
 
@@ -63,6 +75,7 @@ def share_with(
     """Give a checkout the store's dependencies and data, and return the paths for a runner in it."""
     ignored = store.ignores.ignored_now()
     paths = paths_of(store, ignored, runner.settings)
-    places = shareable(store, ignored, left_out, paths)
-    shared = sharing.share_files(store, copy, commit, ignored, places, mounting=runner.sandboxed, for_work=for_work)
-    return replace(paths, checkout=copy.root, shared=tuple(store.root / place for place in shared[:MOST_SHARED]))
+    wanted = shareable(store, ignored, left_out, paths)
+    shared = sharing.share_files(store, copy, commit, ignored, wanted, mounting=runner.sandboxed, for_work=for_work)
+    to_mount = tuple(store.root / path for path in shared[:MOST_SHARED])
+    return replace(paths, checkout=copy.root, shared=to_mount)

@@ -33,6 +33,9 @@ async def run_guarded(
     shared = tuple(path for path in paths.shared if os.path.relpath(path, paths.root) in writable)
     runner.store = replace(paths, shared_writable=shared)
     await workspace.backups.before_process(runner, ignored, scan)
+
     run.record(ev.CommandBegan(label, call, reaches_outside=network or not runner.sandboxed))
-    result = await workspace.backups.watching(work(), label.instruction if call else None)
-    return result, await workspace.commit_command(label, call)
+    by = label.instruction if call else None
+    result = await workspace.backups.watching(work(), by)
+    effects = await workspace.commit_command(label, call)
+    return result, effects

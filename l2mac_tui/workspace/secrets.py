@@ -10,9 +10,14 @@ from l2mac_tui.store.reading import queries
 
 
 def guarded_variables(repository: Repository, settings: Settings, commit: str) -> Variables:
-    """What the code holds at `commit` is no secret from an agent, who must be able to read and edit it."""
+    """Load the user's variables, and register their secret values.
+
+    A value that the code holds at `commit` is no secret from an agent, who must be able to read and edit that code.
+    """
     variables = load_variables(settings, repository.root)
-    public = queries.texts_held(repository, variables.candidates, commit) if commit else set()
+    public: set[str] = set()
+    if commit:
+        public = queries.texts_held(repository, variables.candidates, commit)
     variables = replace(variables, public=frozenset(public))
     hidden = {value: name for value, name in variables.secrets.items() if value not in public}
     keep_secret(hidden, out_of_history=variables.passwords)

@@ -6,7 +6,7 @@ whatever a crash, an interrupt, a full disk or the user's own git left open.
 
 import asyncio
 import errno
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
@@ -22,23 +22,28 @@ from l2mac_tui.recording.signals import Notice, Unsaved, Waiting
 from l2mac_tui.store.backups import versions
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.users_git import Overtaken, UserAtWork
-from l2mac_tui.store.records import FoundCommit, Scan, blob_hash
+from l2mac_tui.store.records import FoundCommit, Scan, blob_hash, paths_changed_by
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.paths import is_run_by_other_tools
 from l2mac_tui.text import brief_list, one_line
 from l2mac_tui.workspace.git_thread import GitThread
+from l2mac_tui.workspace.notices import describe_data_changes, describe_left_out
 from l2mac_tui.workspace.protocols import Backups, Effects, Workspace
-from l2mac_tui.workspace.user_backups import in_words
 
 _Result = TypeVar("_Result")
-_FAULTS_OF_THE_DISK = (*disk.NO_ROOM, errno.EIO, errno.EROFS)
-_TIMES_OVERTAKEN = 20
+_DISK_FAILURES = (*disk.NO_ROOM, errno.EIO, errno.EROFS)
+_MOST_TIMES_OVERTAKEN = 20
+_LONGEST_SUBJECT = 72
 _WAIT_SECONDS = 0.2
 
 
-def adoption(found: FoundCommit) -> ev.Committed:
-    commit = Commit(found.commit.hash, Label(found.commit.label.subject, "user"), found.commit.changes)
-    return ev.Integrated(commit, upstream=found.upstream) if found.upstream else ev.Committed(commit)
+def adoption_event(found: FoundCommit) -> ev.Committed:
+    """Return the event that records a commit on the run's branch as the user's."""
+    label = Label(found.commit.label.subject, "user")
+    commit = Commit(found.commit.hash, label, found.commit.changes)
+    if found.upstream:
+        return ev.Integrated(commit, upstream=found.upstream)
+    return ev.Committed(commit)
 
 
 class WorkTree:
@@ -54,9 +59,9 @@ class WorkTree:
     async def call(self, work: Callable[[FileStore], _Result]) -> _Result:
         return await self.thread.call(self.store, work)
 
-    async def _giving_way(self, attempt: Callable[[], Awaitable[_Result]]) -> _Result:
-        """Tries again whenever the user's git has come between."""
-        times = 0
+    async def _with_retries(self, attempt: Callable[[], Awaitable[_Result]]) -> _Result:
+        """Make the attempt, and repeat it whenever a git command of the user's has come between."""
+        times_overtaken = 0
         has_waited = False
         while True:
             try:
@@ -69,28 +74,34 @@ class WorkTree:
                 has_waited = True
                 await asyncio.sleep(_WAIT_SECONDS)
             except Overtaken:
-                if (times := times + 1) == _TIMES_OVERTAKEN:
+                times_overtaken += 1
+                if times_overtaken == _MOST_TIMES_OVERTAKEN:
                     raise
 
     async def sync(self, only_for: set[str] | None = None, *, quick: bool = False) -> Scan:
-        """Adopts the user's commits, and commits their other edits: with `only_for`, only if one of those has any."""
+        """Adopt the user's commits, and commit their other edits.
+
+        With `only_for`, the edits are committed only if one of those paths is among them.
+        """
 
         async def attempt() -> Scan:
             await self._settle()
             scan = await self._scan(quick=quick)
             await self._adopt(scan.found_commits)
-            arrived = [path for found in scan.found_commits for path in found.commit.paths]
-            await self.backups.note_users_change([*arrived, *scan.unsaved])
+            await self.backups.note_users_change([*paths_changed_by(scan.found_commits), *scan.unsaved])
             if only_for is None or not only_for.isdisjoint((*scan.unsaved, *scan.status.staged)):
-                await self._save_as_users(scan)
+                await self._commit_users_edits(scan)
             return scan
 
-        return await self._giving_way(attempt)
+        return await self._with_retries(attempt)
 
-    async def _save_as_users(self, scan: Scan) -> None:
+    async def _commit_users_edits(self, scan: Scan) -> None:
         await self.backups.keep_staged(scan)
-        label = Label(one_line(f"Outside edit: {brief_list(scan.unsaved, 3)}", 72), "user")
-        if scan.unsaved and (commit := await self.call(lambda store: store.commit(scan.unsaved, label))):
+        if not scan.unsaved:
+            return
+        subject = one_line(f"Outside edit: {brief_list(scan.unsaved, 3)}", _LONGEST_SUBJECT)
+        commit = await self.call(lambda store: store.commit(scan.unsaved, Label(subject, "user")))
+        if commit:
             self._run.record(ev.Committed(commit, outside_edit=True))
             self._run.signal(Unsaved(()))
 
@@ -99,34 +110,46 @@ class WorkTree:
         head = state.position.head
         base = state.history.base
         scan = await self.call(lambda store: store.scan(head, base, quick=quick))
-        if news := {path: why for path, why in scan.left_out.items() if path not in state.history.left_out}:
-            self._run.record(ev.LeftOut(tuple(news)))
-            self._run.signal(Notice(out_of_history(news)))
+        newly_left_out = {path: why for path, why in scan.left_out.items() if path not in state.history.left_out}
+        if newly_left_out:
+            self._run.record(ev.LeftOut(tuple(newly_left_out)))
+            self._run.signal(Notice(describe_left_out(newly_left_out)))
         return scan
 
     async def _adopt(self, found_commits: tuple[FoundCommit, ...]) -> None:
         for found in found_commits:
-            if moved := found.upstream:
-                needed = (self._run.state.position.head, moved.base)
+            upstream = found.upstream
+            if upstream:
+                needed = (self._run.state.position.head, upstream.base)
                 await self.call(partial(versions.hold, message="Keep the run's earlier commits", commits=needed))
-            self._run.record(adoption(found))
-            if moved:
-                own = f" It also changed the run's work in {brief_list(moved.own)}." if moved.own else ""
-                self._run.signal(Notice(f"Going on from your “{found.commit.label.subject}”.{own}"))
+            self._run.record(adoption_event(found))
+            if upstream:
+                text = f"Going on from your “{found.commit.label.subject}”."
+                if upstream.own:
+                    text += f" It also changed the run's work in {brief_list(upstream.own)}."
+                self._run.signal(Notice(text))
 
-    def _close(self, commit: Commit | None, *before: ev.Event | None, maybe_users: bool = False) -> None:
-        self._run.record(*filter(None, before), ev.Committed(commit, maybe_users) if commit else ev.Settled())
-        if commit and commit.label.origin != "rollback":
+    def _end_change(self, commit: Commit | None, *before: ev.Event | None, maybe_users: bool = False) -> None:
+        """Record the events in `before`, together with the event that closes the open intent."""
+        events = [event for event in before if event]
+        if not commit:
+            self._run.record(*events, ev.Settled())
+            return
+        self._run.record(*events, ev.Committed(commit, maybe_users))
+        if commit.label.origin != "rollback":
             flagged = [change.path for change in commit.changes if is_run_by_other_tools(change.path)]
             if flagged:
                 self._run.signal(Notice(f"Review {brief_list(flagged)}: other tools run it outside the sandbox."))
 
     async def write(self, label: Label, path: str, data: bytes | None, was: str | None, result: ev.CallEnded) -> None:
-        """Puts `data` (None deletes) in place of the blob `was`."""
-        if data and secrets_held(data) and (secret := await self.call(lambda store: store.new_secret_in(path, data))):
-            why = f"{disk.HOLDS_SECRET} {secret}"
-            raise CallError(f"Refused: {path} would be {why}, a secret. Read it from the environment.")
-        intent = ev.WriteBegan(label, path, None if data is None else blob_hash(data), result)
+        """Put `data` in place of the blob `was`, and commit it. None deletes the file."""
+        if data and secrets_held(data):
+            secret = await self.call(lambda store: store.new_secret_in(path, data))
+            if secret:
+                why = f"{disk.HOLDS_SECRET} {secret}"
+                raise CallError(f"Refused: {path} would be {why}, a secret. Read it from the environment.")
+        blob = None if data is None else blob_hash(data)
+        intent = ev.WriteBegan(label, path, blob, result)
         await self._change(intent, {path: was}, lambda store: store.write(path, data))
 
     async def move(self, label: Label, path: str, to: str, blob: str, result: ev.CallEnded) -> None:
@@ -136,7 +159,10 @@ class WorkTree:
     async def _change(
         self, intent: ev.WriteBegan, before: dict[str, str | None], act: Callable[[FileStore], None]
     ) -> None:
-        """`before` has the blob that each path must still hold. The call may be left pending, to be made again."""
+        """Record the intent, act on it and commit. `before` has the blob that each path must still hold.
+
+        If the user's git comes between, the call may be left pending, to be made again.
+        """
 
         def write_and_commit(store: FileStore) -> Commit | None:
             store.give_way()
@@ -146,7 +172,7 @@ class WorkTree:
             try:
                 act(store)
             except OSError as error:
-                if error.errno in _FAULTS_OF_THE_DISK:
+                if error.errno in _DISK_FAILURES:
                     raise
                 raise CallError(f"Cannot write {intent.path}: {error.strerror}.") from error
             return store.commit(list(before), intent.label)
@@ -154,33 +180,39 @@ class WorkTree:
         await self.backups.note_modes(before)
         self._run.record(intent)
         try:
-            self._close(await self.call(write_and_commit), intent.result)
+            commit = await self.call(write_and_commit)
+            self._end_change(commit, intent.result)
         except CallError:
-            self._close(None)
+            self._end_change(None)
             raise
         except (Overtaken, UserAtWork):
             await self.sync()
 
     async def commit_command(self, label: Label, call: ev.Call | None = None) -> Effects:
-        """`end_command` must follow."""
+        """Commit all that a process has changed. `end_command` must follow."""
         known = set(self._run.state.history.left_out)
 
         async def attempt() -> tuple[Commit | None, Scan]:
             scan = await self._scan()
             await self._adopt(scan.found_commits)
             await self.backups.keep_staged(scan)
-            return await self.call(lambda store: store.commit(store.without_builds(scan.unsaved), label)), scan
+            commit = await self._commit_output(scan, label)
+            return commit, scan
 
-        commit, scan = await self._giving_way(attempt)
-        data, notable = await self.backups.after_process(scan, label.instruction if call else None)
-        left_out = {path: why for path, why in scan.left_out.items() if path not in known or holds_secret(why)}
+        commit, scan = await self._with_retries(attempt)
+        by = label.instruction if call else None
+        data, notable = await self.backups.after_process(scan, by)
+        left_out = {path: why for path, why in scan.left_out.items() if path not in known or _is_about_a_secret(why)}
         return Effects(commit, data, notable, left_out)
 
+    async def _commit_output(self, scan: Scan, label: Label) -> Commit | None:
+        return await self.call(lambda store: store.commit(store.without_builds(scan.unsaved), label))
+
     def end_command(self, effects: Effects, *results: ev.Event, maybe_users: bool = False) -> None:
-        self._close(effects.commit, effects.data, *results, maybe_users=maybe_users)
+        self._end_change(effects.commit, effects.data, *results, maybe_users=maybe_users)
 
     async def settle(self) -> None:
-        await self._giving_way(self._settle)
+        await self._with_retries(self._settle)
 
     async def _settle(self) -> None:
         intent = self._run.state.position.intent
@@ -203,46 +235,44 @@ class WorkTree:
         await self.call(lambda store: disk.discard_draft(store.root / intent.path))
         commit, _ = await self._commit_made_for(intent.label)
         if commit is None:
-            if not await self.call(lambda store: disk.holds(store.root, intent.path, intent.blob)):
-                self._close(None)  # the call is still waiting, and is made again
+            was_written = await self.call(lambda store: disk.holds(store.root, intent.path, intent.blob))
+            if not was_written:
+                self._end_change(None)  # the call is still waiting, and is made again
                 return
             paths = [intent.path]
             if intent.moved_from:
                 paths.append(intent.moved_from)
             commit = await self.call(lambda store: store.commit(paths, intent.label))
-        self._close(commit, *self._if_awaited([intent.result]))
+        self._end_change(commit, *self._still_applicable([intent.result]))
 
     async def _finish_command(self, intent: ev.CommandBegan) -> None:
         label = intent.label
         commit, scan = await self._commit_made_for(label)
         await self.backups.keep_staged(scan)
         if commit is None:
-            commit = await self.call(lambda store: store.commit(store.without_builds(scan.unsaved), label))
-        data, notable = await self.backups.after_process(scan, label.instruction if intent.call else None)
+            commit = await self._commit_output(scan, label)
+        by = label.instruction if intent.call else None
+        data, notable = await self.backups.after_process(scan, by)
         results = []
         if intent.call:
             text = prompt("partly_run")
             if notable:
-                text += " " + prompt("data_changed", what=in_words(notable))
+                text += " " + prompt("data_changed", what=describe_data_changes(notable))
             results.append(call_result(self._run.journal, intent.call, text, ok=False))
-        self._close(commit, data, *self._if_awaited(results), maybe_users=True)
+        self._end_change(commit, data, *self._still_applicable(results), maybe_users=True)
 
-    def _if_awaited(self, results: list[ev.CallEnded]) -> list[ev.CallEnded]:
-        """The user may have skipped the instruction while its change was open."""
-        return [result for result in results if fits(self._run.state, result)]
+    def _still_applicable(self, events: Iterable[ev.Event]) -> list[ev.Event]:
+        """Drop the events that no longer apply. The user may have skipped the instruction while its change was open."""
+        return [event for event in events if fits(self._run.state, event)]
 
 
-def holds_secret(reason: str) -> bool:
+def _is_about_a_secret(reason: str) -> bool:
     return reason.startswith(disk.HOLDS_SECRET)
-
-
-def out_of_history(left_out: dict[str, str]) -> str:
-    return "Out of history: " + brief_list([f"{one_line(path, 80)} ({why})" for path, why in left_out.items()])
 
 
 async def files_with_secrets(run: Run, workspace: Workspace) -> tuple[str, ...]:
     """Return the files that are kept out of history because they hold a secret."""
     if not run.state.history.left_out:
         return ()
-    _, unfit = await workspace.call(lambda store: store.differing(store.status().paths))
-    return tuple(path for path, why in unfit.items() if holds_secret(why))
+    _unsaved, left_out = await workspace.call(lambda store: store.differing(store.status().paths))
+    return tuple(path for path, why in left_out.items() if _is_about_a_secret(why))

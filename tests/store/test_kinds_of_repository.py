@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.store.git import repository
+from l2mac_tui.store.git import processes
 from l2mac_tui.store.worktree.letter_case import LetterCase
 from tests.support.calls import complete, edit, in_turn, shell, write
 from tests.support.packages import executable
@@ -17,7 +17,7 @@ GIT = tuple(map(int, subprocess.check_output(["git", "version"], text=True).spli
 def test_a_git_that_would_ignore_our_settings_is_refused(command, tmp_path, monkeypatch):
     executable(tmp_path / "bin/git", "echo git version 2.30.2")
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
-    monkeypatch.setattr(repository, "_executable", repository._executable.__wrapped__)
+    monkeypatch.setattr(processes, "_executable", processes._executable.__wrapped__)
     assert "Install git 2.31 or later" in command.run("a", status=2).err
     assert not command.rig.root.exists()
 

@@ -16,8 +16,8 @@ from l2mac_tui.store.backups.data_changes import ChangeFinder, Changes, Process
 from l2mac_tui.store.backups.inventory import Choice, Inventory, Listing, listing_of
 from l2mac_tui.store.backups.sqlite_files import SQLITE_LOGS, database_of
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.ignores import may_be_output
 from l2mac_tui.store.worktree.memo import Memo
+from l2mac_tui.store.worktree.name_rules import may_be_output
 
 __all__ = ["SQLITE_LOGS", "Changes", "Copies", "Taken", "database_of"]
 

@@ -12,7 +12,7 @@ from l2mac_tui.store.backups.copy_index import CopyIndex, IndexedFile
 from l2mac_tui.store.backups.inventory import Listing
 from l2mac_tui.store.backups.sqlite_files import SQLITE_LOGS, database_of
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.ignores import is_byproduct, is_log
+from l2mac_tui.store.worktree.name_rules import is_byproduct, is_log
 
 _IN_USE_NS = 600 * 10**9  # a file that was written this recently may be open in a program of the user's
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from l2mac_tui import limits
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.ignores import CACHE_MARKERS, has_cache_name, is_disposable, may_be_output
+from l2mac_tui.store.worktree.name_rules import CACHE_MARKERS, has_cache_name, is_disposable, may_be_output
 
 _MOST_RECHECKED = 1000  # data paths that were too large, and may have changed since
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from l2mac_tui.journal.records import ModeChange
 from l2mac_tui.store.file_store import FileStore
@@ -18,13 +19,20 @@ from l2mac_tui.store.worktree.memo import Memo
 ModeChanges = dict[str, ModeChange]
 
 
+class _Notable(NamedTuple):
+    """A file or folder that git would not bring back as it is: its mode is unusual, or it is an empty folder."""
+
+    mode: int
+    is_empty: bool
+
+
 @dataclass
 class _Walk:
     """What a walk through the store's folders found."""
 
     modes: dict[str, int]
     empty: set[str]  # folders
-    own_writes: int  # how many of the scan cache's it allows for
+    own_writes: int  # how many of the scan cache's `own_writes` are already included
 
 
 class Modes:
@@ -35,23 +43,26 @@ class Modes:
         self._folder = store.folder
         self._scans = store.scans
         self._prefix = store.repository.prefix
-        # The unusual ones, and empty folders. They are known after a crash, and after the user has deleted the file.
-        self._memo = Memo(store.folder / "modes.json", dict[str, tuple[int, bool]])
-        self._notable = self._memo.load() or {}
+        # These are saved, so that they are known after a crash, and after the user has deleted the file.
+        self._notable_file = Memo(store.folder / "modes.json", dict[str, _Notable])
+        self._notable = self._notable_file.load() or {}
         self._before: dict[str, int] | None = None
         self._began = 0
 
     @cached_property
     def _usual(self) -> set[int]:
-        """The modes that new files, programs and folders get."""
+        """Return the modes that new files, programs and folders get."""
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             Path(scratch, "new").mkdir()
             bits = stat.S_IMODE(Path(scratch, "new").stat().st_mode)
-        return {stat.S_IFDIR | bits, stat.S_IFREG | bits & 0o777, stat.S_IFREG | bits & 0o666}
+        folder_mode = stat.S_IFDIR | bits
+        program_mode = stat.S_IFREG | (bits & 0o777)
+        file_mode = stat.S_IFREG | (bits & 0o666)
+        return {folder_mode, program_mode, file_mode}
 
-    def _remember(self, notable: dict[str, tuple[int, bool]]) -> None:
+    def _remember(self, notable: dict[str, _Notable]) -> None:
         if notable != self._notable:
-            self._memo.save(notable)
+            self._notable_file.save(notable)
             self._notable = notable
 
     def _all_modes(
@@ -59,12 +70,14 @@ class Modes:
     ) -> tuple[dict[str, int], set[str]]:
         """Return every mode, and the empty folders. The copies of `data` have its files' modes."""
         walk = self._scans.answer(("modes", frozenset(data)), lambda: self._walk(data))
+        # A remembered walk lacks what we have written since.
         written = [path.removeprefix(self._prefix) for path in self._scans.own_writes[walk.own_writes :]]
         walk.own_writes += len(written)
         for path in _with_folders(written):
             walk.empty.discard(path)
             walk.modes.pop(path, None)
-            if mode := self._mode_of(path):
+            mode = self._mode_of(path)
+            if mode:
                 walk.modes[path] = mode
         modes = {path: folder.mode for path, folder in data_folders.items()}
         empty = {path for path, folder in data_folders.items() if folder.is_empty}
@@ -96,26 +109,31 @@ class Modes:
         self._began = disk.time_for_stamps()
         self._before, empty = self._all_modes(data, data_folders)
         usual = self._usual
-        self._remember(
-            {path: (mode, path in empty) for path, mode in self._before.items() if mode not in usual or path in empty}
-        )
+        notable = {}
+        for path, mode in self._before.items():
+            if mode not in usual or path in empty:
+                notable[path] = _Notable(mode, path in empty)
+        self._remember(notable)
 
     def after_process(self, data: Collection[str], data_folders: Mapping[str, disk.Folder]) -> ModeChanges:
+        """Return what the process did to modes and empty folders. After a crash, only the saved ones are compared."""
         now, empty = self._all_modes(data, data_folders)
-        before = self._before or {path: mode for path, (mode, _) in self._notable.items()}
+        before = self._before or {path: notable.mode for path, notable in self._notable.items()}
         changes = {}
         for path, mode in before.items():
             if now.get(path) == mode and path not in self._notable:
                 continue
             after = now.get(path) or self._mode_of(path)
-            was_empty = path in self._notable and self._notable[path][1]
             is_plain_folder_gone = after is None and stat.S_ISDIR(mode) and path not in self._notable
-            if (after != mode or (was_empty and path not in empty)) and not is_plain_folder_gone:
+            if is_plain_folder_gone:
+                continue
+            was_empty = path in self._notable and self._notable[path].is_empty
+            if after != mode or (was_empty and path not in empty):
                 changes[path] = ModeChange(mode, after, was_empty)
         if self._before is not None:
-            # A folder in data that had no copy is unknown, and not new.
-            new = (path for path in empty - before.keys() if self._has_just_changed(path))
-            changes |= {path: ModeChange(None, now[path]) for path in new}
+            for path in empty - before.keys():
+                if self._has_just_changed(path):  # a folder in data that had no copy is unknown, and not new
+                    changes[path] = ModeChange(None, now[path])
         self._before = None
         return changes
 
@@ -124,16 +142,21 @@ class Modes:
         return bool(stamp and stamp.changed >= self._began)
 
     def _mode_of(self, path: str) -> int | None:
+        """Return the mode of a regular file or a folder, and None for anything else."""
         stamp = disk.stamp(f"{self._root}/{path}")
-        return stamp.mode if stamp and (stat.S_ISREG(stamp.mode) or stat.S_ISDIR(stamp.mode)) else None
+        if stamp and (stat.S_ISREG(stamp.mode) or stat.S_ISDIR(stamp.mode)):
+            return stamp.mode
+        return None
 
-    def _notable_among(self, paths: Iterable[str], *, usual_too: bool = False) -> dict[str, tuple[int, bool]]:
+    def _notable_among(self, paths: Iterable[str], *, usual_too: bool = False) -> dict[str, _Notable]:
         notable = {}
         for path in paths:
-            if mode := self._mode_of(path):
-                is_empty = stat.S_ISDIR(mode) and disk.is_empty_folder(self._root / path)
-                if is_empty or usual_too or mode not in self._usual:
-                    notable[path] = (mode, is_empty)
+            mode = self._mode_of(path)
+            if not mode:
+                continue
+            is_empty = stat.S_ISDIR(mode) and disk.is_empty_folder(self._root / path)
+            if is_empty or usual_too or mode not in self._usual:
+                notable[path] = _Notable(mode, is_empty)
         return notable
 
     def before_change(self, paths: Iterable[str], *, usual_too: bool = False) -> ModeChanges:
@@ -156,35 +179,40 @@ def _with_folders(paths: Iterable[str]) -> set[str]:
 
 
 def open_folders(root: Path, wanted: ModeChanges) -> None:
-    """Before files go back: give folders their permissions, so that they are both private and writable."""
-    for path, (mode, _, _) in sorted(wanted.items()):
-        if mode and not disk.is_behind_link(root, path):
-            with suppress(OSError):
-                if stat.S_ISDIR(mode) and not os.path.lexists(root / path):
+    """Give folders their permissions before files go back, so that they are both private and writable."""
+    for path, change in sorted(wanted.items()):
+        mode = change.before
+        if not mode or disk.is_behind_link(root, path):
+            continue
+        with suppress(OSError):
+            if stat.S_ISDIR(mode):
+                mode |= stat.S_IRWXU
+                if not os.path.lexists(root / path):
                     (root / path).mkdir(parents=True)
-                _change_mode(root / path, mode | stat.S_IRWXU if stat.S_ISDIR(mode) else mode, keep_run_bit=True)
+            _change_mode(root / path, mode, keep_run_bit=True)
 
 
 def put_back(root: Path, wanted: ModeChanges, files: Files) -> None:
-    """After files have gone back. Can be repeated."""
-    for path, (mode, _, was_empty) in sorted(wanted.items(), reverse=True):
+    """Restore permissions and empty folders after files have gone back. It is safe to repeat this."""
+    for path, change in sorted(wanted.items(), reverse=True):
         if disk.is_behind_link(root, path):
             continue
         with suppress(OSError):
-            if was_empty:
+            if change.was_empty:
                 (root / path).mkdir(parents=True, exist_ok=True)
             elif disk.is_empty_folder(root / path):
                 (root / path).rmdir()
-            if mode:
-                _change_mode(root / path, mode, keep_run_bit=path in files)
+            if change.before:
+                # A tracked file's commit says whether it is a program.
+                _change_mode(root / path, change.before, keep_run_bit=path in files)
 
 
-def _change_mode(place: Path, mode: int, *, keep_run_bit: bool) -> None:
-    """Whether a tracked file is a program is for its commit to say."""
-    now = place.lstat().st_mode
+def _change_mode(path: Path, mode: int, *, keep_run_bit: bool) -> None:
+    """Set the permissions, unless the path now holds another kind of thing."""
+    now = path.lstat().st_mode
     if stat.S_IFMT(now) != stat.S_IFMT(mode):
         return
     if keep_run_bit and stat.S_ISREG(now):
         mode = disk.with_run_bit(mode, is_program=bool(now & stat.S_IXUSR))
     if mode != now:
-        place.chmod(stat.S_IMODE(mode))
+        path.chmod(stat.S_IMODE(mode))

@@ -59,7 +59,7 @@ class Lookout:
             if disk.is_compiled(store.root, path):
                 continue
             try:
-                entry = store.stored(path)
+                entry = store.write_blob(path)
             except disk.Unfit:
                 rejected.append(path)
                 continue

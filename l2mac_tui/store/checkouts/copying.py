@@ -12,7 +12,7 @@ from typing import NamedTuple
 from l2mac_tui.store.checkouts.checkout import Checkout
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.ignores import is_dependency, is_disposable, looks_secret
+from l2mac_tui.store.worktree.name_rules import is_dependency, is_disposable, looks_secret
 
 _PACKAGE_LINKS = ("*", "@*/*", ".bin/*")  # where node_modules has them
 

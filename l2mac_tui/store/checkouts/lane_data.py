@@ -10,7 +10,7 @@ from l2mac_tui.store.backups.inventory import listing_of
 from l2mac_tui.store.backups.sqlite_files import SQLITE_LOGS, database_of
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.ignores import is_build_output, is_log, is_tied_to_its_place
+from l2mac_tui.store.worktree.name_rules import is_build_output, is_log, is_tied_to_its_place
 
 _LARGEST_BUILD_BYTES = 20_000_000  # of one folder of build output
 

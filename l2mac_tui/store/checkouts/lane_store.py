@@ -19,23 +19,33 @@ from l2mac_tui.store.git.repository import Repository
 from l2mac_tui.store.records import Scan, Status
 from l2mac_tui.store.worktree import disk
 
-_OF_THE_USERS = ("info/exclude", "info/attributes")
-_SPARSE = "info/sparse-checkout"
-
 
 def _refs_of(home: FileStore) -> str:
     return f"refs/l2mac/lanes/{home.branch.replace('/', '-')}/"
 
 
 def release_lanes(home: FileStore, *, live: Collection[str], landed: Collection[str], keep_live: bool = False) -> None:
-    """Deletes the refs of lanes that are not live. Commits that have not landed are kept, for an undo."""
+    """Delete the refs of lanes that are not live. Their commits that have not landed are kept, for an undo.
+
+    With `keep_live`, the commits of live lanes are kept in the same way.
+    """
     repository = home.repository
     folder = _refs_of(home)
-    lines = repository.line("for-each-ref", "--format=%(refname) %(objectname)", folder).splitlines()
-    held = dict(line.removeprefix(folder).split() for line in lines)
-    if unlanded := tuple(held[lane] for lane in held if (keep_live if lane in live else lane not in landed)):
-        versions.hold(home, "Keep work that has not landed", unlanded)
-    for lane in held.keys() - set(live):
+    listing = repository.line("for-each-ref", "--format=%(refname) %(objectname)", folder)
+    to_keep = []
+    to_delete = []
+    for line in listing.splitlines():
+        lane, commit = line.removeprefix(folder).split()
+        if lane in live:
+            if keep_live:
+                to_keep.append(commit)
+            continue
+        to_delete.append(lane)
+        if lane not in landed:
+            to_keep.append(commit)
+    if to_keep:
+        versions.hold(home, "Keep work that has not landed", tuple(to_keep))
+    for lane in to_delete:
         repository.git("update-ref", "-d", folder + lane)
 
 
@@ -43,12 +53,12 @@ class SharedFiles(NamedTuple):
     """What the user's store has besides its history."""
 
     ignored: list[str]  # from the top
-    places: Collection[str]  # what a checkout may be given
+    paths: Collection[str]  # what a checkout may be given
     is_sandboxed: bool  # so that what is large can be mounted
 
 
 class LaneCheckout(Checkout):
-    """Of the whole repository, since agents may read beyond the store and its rules stand above it."""
+    """A checkout of the whole repository, since agents may read beyond the store, and git's rules may be above it."""
 
     kept = (*Checkout.kept, "node_modules/")
 
@@ -65,16 +75,21 @@ class LaneCheckout(Checkout):
 
     def _fill(self, repository: Repository, commit: str) -> None:
         theirs = self._store.repository
-        for source, name in [(theirs.git_dir, _SPARSE), *((theirs.common_dir, name) for name in _OF_THE_USERS)]:
-            if (source / name).is_file():
-                disk.save(repository.git_dir / name, (source / name).read_bytes())
+        rule_files = (
+            theirs.git_dir / "info/sparse-checkout",
+            theirs.common_dir / "info/exclude",
+            theirs.common_dir / "info/attributes",
+        )
+        for source in rule_files:
+            if source.is_file():
+                disk.save(repository.git_dir / "info" / source.name, source.read_bytes())
         self._clean(repository)
         repository.git("read-tree", "--reset", "-u", commit)
         self.root.mkdir(parents=True, exist_ok=True)
         self.point_at(commit)
 
     def discard(self) -> None:
-        """In the background, since that takes seconds in a large store. It can be used again at once."""
+        """Delete the files in the background, which takes seconds in a large store. It can be used again at once."""
         with suppress(OSError):
             if self.top.exists():
                 aside = self._folder.rename(tempfile.mkdtemp(dir=self._folder.parent))
@@ -82,17 +97,20 @@ class LaneCheckout(Checkout):
 
 
 class LaneStore(FileStore):
-    """As a commit has it. A lane that moves gets a new one."""
+    """The store of a lane, starting from the commit `head`. A lane that is rebased gets a new one."""
 
     def __init__(self, home: FileStore, checkout: LaneCheckout, lane: str, head: str, to_share: SharedFiles) -> None:
-        self.ignored_at_home, self.shared, sandboxed = to_share
+        self.ignored_at_home = to_share.ignored
+        self.shared = to_share.paths
         checkout.move_to(head)
-        checkout.show_git(shown=not sandboxed, at=checkout.top)
+        checkout.show_git(shown=not to_share.is_sandboxed, at=checkout.top)
         self.mounted = sharing.share_files(
-            home, checkout, head, to_share.ignored, to_share.places, mounting=sandboxed, for_work=True
+            home, checkout, head, to_share.ignored, to_share.paths, mounting=to_share.is_sandboxed, for_work=True
         )
-        shutil.rmtree(memos := checkout.git_dir / "l2mac", ignore_errors=True)
-        super().__init__(Repository.beside(home.repository, checkout.top, checkout.git_dir), memos, "", head)
+        cache_folder = checkout.git_dir / "l2mac"
+        shutil.rmtree(cache_folder, ignore_errors=True)
+        repository = Repository.beside(home.repository, checkout.top, checkout.git_dir)
+        super().__init__(repository, cache_folder, "", head)
         self.home = home
         self.checkout_name = checkout.name
         self.outlines = home.outlines
@@ -103,17 +121,16 @@ class LaneStore(FileStore):
         self._hold(head)
 
     def _leave_shared_files_alone(self) -> None:
-        """Whatever differs from the commit now is not the lane's work."""
+        """Keep whatever differs from the commit now out of the lane's commits, since it is not the lane's work."""
         prefix = self.repository.prefix
         home = self.home
         self.conversions.hidden |= home.conversions.hidden
-        self.ignores.protect(
-            [*home.ignores.protected, *(prefix + place for place in self.shared if place not in self.files)]
-        )
-        unsaved, unfit = self.differing(self.status().paths)
-        strangers = {*unsaved, *unfit, *self.mounted}
-        self.conversions.hidden |= strangers & self.files.keys()
-        self.ignores.protect([prefix + path for path in strangers - self.files.keys()])
+        untracked = [prefix + path for path in self.shared if path not in self.files]
+        self.ignores.protect([*home.ignores.protected, *untracked])
+        unsaved, left_out = self.differing(self.status().paths)
+        not_own = {*unsaved, *left_out, *self.mounted}
+        self.conversions.hidden |= not_own & self.files.keys()
+        self.ignores.protect([prefix + path for path in not_own - self.files.keys()])
 
     def _hold(self, commit: str) -> None:
         versions.hold(self.home, "Keep a lane's work until it lands", (commit,), ref=self._ref)
@@ -124,18 +141,20 @@ class LaneStore(FileStore):
         self._traces.accept(self._traces.now())
 
     def give_way(self) -> None:
-        """Nobody else works here."""
+        """Do nothing: nobody else works in a lane's checkout."""
 
     def check_branch(self, status: Status) -> None:
-        """It has none."""
+        """Do nothing: a lane has no branch."""
 
     def scan(self, since: str, base: str, *, quick: bool = False) -> Scan:
-        if self._traces.are_new:  # a command with no sandbox has used git. Only what it did to the files counts
+        if self._traces.are_new:
+            # A command with no sandbox has used git. Only what it did to the files counts.
             self._checkout.point_at(self.head)
             self.repository.git("read-tree", "--reset", self.head)
             self._traces.accept(self._traces.now())
         return super().scan(since, base, quick=quick)
 
     def spelled(self, name: str) -> str:
-        """The sandbox shows the checkout in the store's place, so an agent may have seen that path."""
-        return super().spelled(name.removeprefix(f"{self.home.root}/") or ".")
+        """Also accept a path under the user's store, since that is where the sandbox shows the checkout."""
+        relative = name.removeprefix(f"{self.home.root}/")
+        return super().spelled(relative or ".")

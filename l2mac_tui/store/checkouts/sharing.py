@@ -10,7 +10,7 @@ from l2mac_tui.store.checkouts import copying
 from l2mac_tui.store.checkouts.checkout import Checkout
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.ignores import (
+from l2mac_tui.store.worktree.name_rules import (
     is_build_output,
     is_dependency,
     is_disposable,

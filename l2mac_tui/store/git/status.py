@@ -7,7 +7,8 @@ from l2mac_tui.store.git.objects import NESTED_REPOSITORY
 from l2mac_tui.store.git.repository import Repository, split_paths
 from l2mac_tui.store.records import Entry, Files, Status
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.ignores import Ignores, original_of
+from l2mac_tui.store.worktree.ignores import Ignores
+from l2mac_tui.store.worktree.name_rules import original_of
 from l2mac_tui.store.worktree.paths import is_git_internal
 
 _OPTIONS = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "-uall", "--no-renames", "--ignore-submodules=all")

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from l2mac_tui.errors import CallError
+from l2mac_tui.store import agent_files
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.repository import split_paths
 from l2mac_tui.store.reading.outlines import SOURCE_SUFFIXES
@@ -51,7 +52,7 @@ def select(store: FileStore, name: str) -> Selection:
         folder = None
         pathspecs = _pathspecs_for_glob(store, name)
     else:
-        folder = store.locate(name)
+        folder = agent_files.locate(store, name)
         pathspecs = [store.repository.pathspec(folder)]
     listing = store.repository.git("ls-files", "-z", "--", *pathspecs)
     paths = [_path_in_store(store, path) for path in split_paths(listing)]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from l2mac_tui.store.git.repository import Repository, split_paths
 from l2mac_tui.store.records import Files, blob_hash
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.ignores import (
+from l2mac_tui.store.worktree.name_rules import (
     CACHE_MARKERS,
     has_cache_name,
     is_build_output,

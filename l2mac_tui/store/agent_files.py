@@ -1,0 +1,58 @@
+"""Checks the paths that agents name, and reads those files. A refusal is a `CallError`, worded for the agent."""
+
+import os
+from pathlib import Path
+
+from l2mac_tui.errors import CallError
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.worktree import disk
+from l2mac_tui.store.worktree.paths import confine
+from l2mac_tui.text import unescape_bytes
+
+
+def locate(store: FileStore, name: str, *, writing: bool = False, follow: bool = True) -> str:
+    """Return the path, relative to the store, that an agent may use for `name`."""
+    name = store.spelled(name)
+    path = confine(store.repository, name, writing=writing, follow=follow)
+    if path not in store.files:
+        unescaped = unescape_bytes(path)
+        if unescaped in store.files:
+            path = confine(store.repository, unescaped, writing=writing, follow=follow)
+
+    real_spelling = store.letter_case.on_disk(path)
+    if real_spelling != path:
+        raise CallError(f"On this disk, which ignores letter case, {name} is {real_spelling}. Use that spelling.")
+    if path not in store.files:
+        _check_untracked(store, name, path)
+    if store.conversions.left_alone([path]):
+        raise CallError(f"{name} is off limits: git filters or encrypts it, or is told to overlook its changes.")
+    return path
+
+
+def _check_untracked(store: FileStore, name: str, path: str) -> None:
+    from_top = os.path.normpath(store.repository.prefix + path)
+    if from_top == ".":
+        return
+    if store.ignores.is_ignored(from_top):
+        raise CallError(f"{name} is ignored by git (a secret, a cache or a build product), so it is off limits.")
+    if any(f"{from_top}/".startswith(f"{submodule}/") for submodule in store.submodules):
+        raise CallError(f"{name} is inside a nested repository, which is left alone.")
+
+
+def read(store: FileStore, path: str) -> bytes | None:
+    """Return the bytes at a path that `locate` gave, or None where there is no file."""
+    full_path = Path(os.path.normpath(store.root / path))
+    try:
+        if full_path.is_dir() and not full_path.is_symlink():
+            raise CallError(f"{path} is a folder. Name a file; list_files shows them.")
+        found = disk.load(full_path.parent, full_path.name)
+    except disk.Unfit as error:
+        raise CallError(f"{path} is {error}, so the file tools cannot open it. Use a command.") from error
+    except OSError as error:
+        raise CallError(f"Cannot read {path}: {error.strerror}.") from error
+    if found:
+        _mode, data = found
+        return data
+    if os.path.lexists(full_path):
+        raise CallError(f"{path} is not a regular file.")
+    return None
