@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from l2mac_tui.config.settings import NAMES_IN_THE_FILE, load_config, with_absolute_paths
+from l2mac_tui.config.settings import USER_SETTINGS, load_config, with_absolute_paths
 from l2mac_tui.domains import load_domain
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import Halt, Refusal
@@ -31,7 +31,7 @@ PathName = str | os.PathLike[str]
 ProgramSource = PathName | Sequence[str | Mapping[str, Any]]
 Json = dict[str, Any]
 OnEvent = Callable[[Json], object]
-_NAMES = {name: name for name in NAMES_IN_THE_FILE}  # errors would otherwise call a setting by its flag
+_NAMES = {name: name for name in USER_SETTINGS}  # errors would otherwise call a setting by its flag
 
 # Without a handler, Python would print our records on the caller's standard error.
 logging.getLogger("l2mac_tui").addHandler(logging.NullHandler())
@@ -264,7 +264,7 @@ def _program_of(source: ProgramSource | None) -> Program:
 def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Refuse a name that is no setting. None stands for a setting that was not given."""
     for name in settings:
-        if name not in NAMES_IN_THE_FILE:
+        if name not in USER_SETTINGS:
             similar = "".join(f" Did you mean {other}?" for other in difflib.get_close_matches(name, _NAMES, 1))
             raise Refusal(f"There is no setting {name}.{similar}")
     return with_absolute_paths({name: value for name, value in settings.items() if value is not None})

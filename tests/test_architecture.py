@@ -20,7 +20,7 @@ def test_imports_follow_the_layers():
 def test_the_manual_names_every_action_flag_and_real_tests():
     tests = Path(__file__).parent
     pages = {path.name: path.read_text(encoding="utf-8") for path in tests.parent.glob("docs/*.md")}
-    assert all(f"`{key.id}` | {key.does}" in pages["keys.md"] for key in ALL_KEYS.values())
+    assert all(f"`{key.id}` | {key.description}" in pages["keys.md"] for key in ALL_KEYS.values())
     flags = set(re.findall(r'"(--[a-z-]+)"', (PACKAGE / "cli/arguments.py").read_text(encoding="utf-8"))) - {
         "--version"
     }

@@ -51,16 +51,16 @@ def _run_command(argv: Sequence[str] | None) -> tuple[int, str]:
 
         return screen.open_folder(arguments)
     if arguments.command in ("run", "resume", "replan", "review", "demo"):
-        from l2mac_tui.cli import running
+        from l2mac_tui.cli import run_commands
 
-        return running.COMMANDS[arguments.command](arguments)
+        return run_commands.COMMANDS[arguments.command](arguments)
     if arguments.command == "check":
-        from l2mac_tui.cli import checking
+        from l2mac_tui.cli import check_command
 
-        return checking.check(arguments)
-    from l2mac_tui.cli import editing, reading
+        return check_command.check(arguments)
+    from l2mac_tui.cli import read_commands, write_commands
 
-    commands = reading.COMMANDS | editing.COMMANDS
+    commands = read_commands.COMMANDS | write_commands.COMMANDS
     status = commands[arguments.command](arguments)
     sys.stdout.flush()
     return status or (0, "")

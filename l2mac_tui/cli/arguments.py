@@ -108,14 +108,14 @@ def build_parser() -> argparse.ArgumentParser:
     _common(parser)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
-    def command(name: str, does: str) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=does, description=does, allow_abbrev=False)
+    def command(name: str, description: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=description, description=description, allow_abbrev=False)
         _common(added)
         return added
 
-    def on_a_run(name: str, does: str) -> argparse.ArgumentParser:
+    def on_a_run(name: str, description: str) -> argparse.ArgumentParser:
         """Add a command that works on an existing run."""
-        added = command(name, does)
+        added = command(name, description)
         added.add_argument("--run", metavar="N", type=int, help="which of the folder's runs (default: the latest)")
         return added
 

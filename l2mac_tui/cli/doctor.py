@@ -11,12 +11,12 @@ from l2mac_tui.config.endpoints import check_usable, endpoint_of
 from l2mac_tui.config.settings import Settings, config_file
 from l2mac_tui.environment import bubblewrap
 from l2mac_tui.errors import Halt, Refusal
-from l2mac_tui.evaluator.checks.blindness import what_was_seen
+from l2mac_tui.evaluator.checks.blindness import explain_blindness
 from l2mac_tui.evaluator.checks.check import has_tests
 from l2mac_tui.evaluator.plan import describe
 from l2mac_tui.evaluator.projects.project import Project
 from l2mac_tui.journal.records import CheckResult
-from l2mac_tui.llm.protocol import ModelError
+from l2mac_tui.llm.model_protocol import ModelError
 from l2mac_tui.llm.trial import round_trip
 from l2mac_tui.session import inspection
 from l2mac_tui.session.stored import find_state
@@ -129,7 +129,7 @@ class Doctor:
         if not endpoint.is_default_address:
             server += f" at {endpoint.address}"
 
-        if endpoint.is_in_the_clear:
+        if endpoint.is_unencrypted:
             return f"{server}, with no key, since none is sent to another machine over plain http (--live tries it)"
         if endpoint.key:
             return f"{server}, with {endpoint.key_variable} (--live tries it)"
@@ -179,8 +179,8 @@ class Doctor:
                 self._fail("tests", str(halt))
             return
         for outcome in findings.outcomes:
-            if outcome in findings.cannot_see:
-                self._fail("tests", f"{what_was_seen(outcome)} A run would halt before it builds anything.")
+            if outcome in findings.blind_suites:
+                self._fail("tests", f"{explain_blindness(outcome)} A run would halt before it builds anything.")
             else:
                 _print_test_result(outcome.result)
 

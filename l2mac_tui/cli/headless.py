@@ -13,7 +13,7 @@ from l2mac_tui.cli.options import ExitStatus
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.recording.signals import Signal, with_lane
 from l2mac_tui.reports import concerns, narration, report
 from l2mac_tui.session.session import Session

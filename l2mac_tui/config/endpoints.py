@@ -50,14 +50,14 @@ class Endpoint:
         return _is_this_machine(urlsplit(self.address).hostname or "")
 
     @property
-    def is_in_the_clear(self) -> bool:
+    def is_unencrypted(self) -> bool:
         """Tell whether others on the network could read what is sent."""
         return self.address.lower().startswith("http:") and not self.is_this_machine
 
     @property
     def key(self) -> str:
         """Return the key to send. None is sent where others could read it."""
-        if self.is_in_the_clear:
+        if self.is_unencrypted:
             return ""
         return _variable(self.key_variable)
 
@@ -160,7 +160,7 @@ def _sdk_address(address: str, api: Api) -> str:
     return address
 
 
-def remembering_addresses(settings: Settings, choices: Iterable[str]) -> Settings:
+def with_found_addresses(settings: Settings, choices: Iterable[str]) -> Settings:
     """Return the settings with the addresses that environment variables give for these models.
 
     Without them, a resume from another shell would send a gateway's key to the provider's own address.
@@ -197,7 +197,7 @@ def check_usable(choice: str, settings: Settings) -> None:
     _check_packages(provider)
     if endpoint.key_variable in settings.env:
         raise Refusal(f"--env: {endpoint.key_variable} is this run's own credential, which no process is given.")
-    if endpoint.is_in_the_clear and provider in CLOUDS:
+    if endpoint.is_unencrypted and provider in CLOUDS:
         raise Refusal(f"Your {provider} credentials would go to {endpoint.address} unencrypted. Use an https address.")
     if provider == "azure" and not endpoint.address:
         raise Refusal("azure needs the address of your resource. Set AZURE_OPENAI_ENDPOINT, or give --base-url.")

@@ -29,7 +29,7 @@ _FROM_ENVIRONMENT = (
 _LIMITS = ("max_cost", "max_tokens")
 _CHECK_COMMANDS = ("check", "also_check", "final_check")
 # The settings that describe a folder's project, and so suit the next run there too.
-ABOUT_THE_PROJECT = ("check", "also_check", "final_check", "skip_check", "writable", "env", "env_file", "python")
+PROJECT_SETTINGS = ("check", "also_check", "final_check", "skip_check", "writable", "env", "env_file", "python")
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 Command = Annotated[str, NOT_BLANK]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
@@ -205,7 +205,7 @@ def _flag_name(setting: str) -> str:
 
 
 # The settings that a user can give. l2mac-tui fills in the other three itself.
-NAMES_IN_THE_FILE = sorted(set(Settings.model_fields) - {"addresses", "found_addresses", "limits_given"})
+USER_SETTINGS = sorted(set(Settings.model_fields) - {"addresses", "found_addresses", "limits_given"})
 
 
 def with_absolute_paths(changes: Mapping[str, Any]) -> dict[str, Any]:

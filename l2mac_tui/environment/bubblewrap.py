@@ -15,7 +15,6 @@ from l2mac_tui.environment.mounts import check_mount_limit, crowded_folders
 from l2mac_tui.environment.resources import Mount, Resources
 from l2mac_tui.environment.store_paths import BEHIND_STAND_INS, StorePaths
 from l2mac_tui.environment.toolchains import SYSTEM_FOLDERS
-from l2mac_tui.environment.toolchains import installation_of as installation_of
 from l2mac_tui.errors import Halt
 from l2mac_tui.store.worktree.name_rules import looks_secret
 from l2mac_tui.text import one_line

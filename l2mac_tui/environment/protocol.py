@@ -1,4 +1,4 @@
-"""What a place for a project's processes must offer. `Sandbox` and `Host` are the two."""
+"""What an environment for a project's processes must offer. `Sandbox` and `Host` are the two."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -74,7 +74,7 @@ class Runner:
         return {os.path.normpath(path) for path in self.settings.writable}
 
     @property
-    def real_root(self) -> Path:
+    def root_on_disk(self) -> Path:
         """Return where the files are on disk."""
         return self.store.checkout or self.store.root
 
@@ -157,7 +157,7 @@ class Runner:
         finished = await self._run(to_run)
         if not finished.ok:
             # Halt if the disk is full, or an agent would be paid to look for the cause in the code.
-            disk.check_room(self.cache, self.real_root)
+            disk.check_room(self.cache, self.root_on_disk)
         return replace(finished, output=self.variables.cut(finished.output))
 
     async def _run(self, command: Command) -> Finished:

@@ -122,19 +122,19 @@ def _without_reftable(git_settings: Mount) -> Mount:
     return replace(git_settings, content=content.replace(b'refstorage = "reftable"', b'refstorage = "files"'))
 
 
-def hidden_places(paths: StorePaths) -> set[str]:
+def hidden_paths(paths: StorePaths) -> set[str]:
     """Return the secrets that are inside the store, relative to its root."""
     inside = [secret for secret in paths.secrets if secret.is_relative_to(paths.root)]
     return set(paths.names_of(inside))
 
 
-def guarding(paths: StorePaths, places: frozenset[str]) -> StorePaths:
-    """Return `paths` with the `places` made read-only or, where a build may have to write, behind a stand-in."""
+def with_guards(paths: StorePaths, guarded: frozenset[str]) -> StorePaths:
+    """Return `paths` with the `guarded` ones made read-only or, where a build may have to write, behind a stand-in."""
     if paths.checkout:
         return paths
     root = paths.root
-    covered = read_only_mounts(root, places)
-    outputs = [name for name in covered if name in places and may_be_output(name)]
+    covered = read_only_mounts(root, guarded)
+    outputs = [name for name in covered if name in guarded and may_be_output(name)]
     # A hidden file cannot be removed, so a build could not clean up around it.
     outputs += [name for name in paths.names_of(paths.builds_with_secrets) if name not in outputs]
     folders = [name for name in outputs if (root / name).is_dir() and not disk.is_repository(root, name)]

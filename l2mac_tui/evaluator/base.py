@@ -44,6 +44,6 @@ class Evaluator:
         """Run the checks that need no process."""
         return []
 
-    def basis(self, progress: Progress) -> object:
+    def cache_key(self, progress: Progress) -> object:
         """Return what the result of `judge` depends on, besides the files."""
         return None

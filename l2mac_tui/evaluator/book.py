@@ -82,7 +82,7 @@ class BookEvaluator(Evaluator):
         summary = f"{len(written)} of {len(chapters)} chapters, {count(words, 'word')}"
         return [Outcome(CheckResult("book", "passed", summary, kind="given"))]
 
-    def basis(self, progress: Progress) -> object:
+    def cache_key(self, progress: Progress) -> object:
         return progress.instruction, progress.later, OUTLINE in progress.created, progress.final
 
     def assemble(self, text_of: TextOf) -> dict[str, str]:

@@ -16,8 +16,8 @@ from l2mac_tui.evaluator.projects import discovery
 from l2mac_tui.evaluator.projects.fingerprints import fingerprints
 from l2mac_tui.evaluator.projects.project import Project, is_sample
 from l2mac_tui.evaluator.suites import reach
+from l2mac_tui.evaluator.suites.check_settings import is_settings_file
 from l2mac_tui.evaluator.suites.reach import Suite
-from l2mac_tui.evaluator.suites.settings import is_settings_file
 from l2mac_tui.evaluator.suites.source import tests_in
 from l2mac_tui.evaluator.tree import Tree, folder_of, nearest, within
 from l2mac_tui.journal.records import CheckKind, CheckResult, Domain

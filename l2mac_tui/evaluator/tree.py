@@ -69,9 +69,9 @@ class Tree:
     def __init__(self, store: FileStore, files: Files, base: str = "", touched: Collection[str] = ()) -> None:
         """`base` is the commit that the run's work began from, and `touched` is what its agents have changed."""
         # Environments are found and made for the user's folder, `root`.
-        # A lane's files are elsewhere, in `real_root`, and the sandbox mounts them over that folder.
+        # A lane's files are elsewhere, in `root_on_disk`, and the sandbox mounts them over that folder.
         self.root = store.home.root
-        self.real_root = store.root
+        self.root_on_disk = store.root
         self.top = store.home.repository.top
         self.cache = cache_of(self.root) / store.checkout_name
         self.files = files
@@ -112,7 +112,7 @@ class Tree:
         if path not in self.files:
             return ""
         if path not in self._texts:
-            self._texts[path] = decoded(disk.bytes_at(self.real_root, path))
+            self._texts[path] = decoded(disk.bytes_at(self.root_on_disk, path))
         return self._texts[path]
 
     @cached_property

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.codec import Fields, Row, event_of
-from l2mac_tui.journal.state.fold import apply, fits, state_at
+from l2mac_tui.journal.state.fold import apply, can_apply, state_at
 
 _RENAMED_KINDS = {"Told": "ControlMessage", "MendingChosen": "FixingChosen"}
 _KINDS_OF_TOOLS: dict[str, ev.CallKind] = {
@@ -96,7 +96,7 @@ def _without_stray_results(events: list[ev.Event]) -> list[ev.Event]:
     state = state_at(events, 1)
     kept = events[:1]
     for event in events[1:]:
-        if not fits(state, event):
+        if not can_apply(state, event):
             event = ev.Ignored()
         kept.append(event)
         if isinstance(event, ev.RolledBack):

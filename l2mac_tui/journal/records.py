@@ -13,7 +13,7 @@ Api = Literal["messages", "chat", "responses"]
 _UNNAMED_PROVIDER = "anthropic"  # stored labels leave it out
 
 # The description of a conflict has this between the parts of the file that it quotes.
-BETWEEN_PLACES = "\n…\n"
+CONFLICT_SEPARATOR = "\n…\n"
 
 Origin = Literal["agent", "command", "user", "rollback"]
 

@@ -25,7 +25,7 @@ def advice_for(status: int, message: str, endpoint: Endpoint, model: str) -> str
 
 
 def _credentials_advice(message: str, endpoint: Endpoint) -> str:
-    if endpoint.is_in_the_clear:
+    if endpoint.is_unencrypted:
         return (
             f"The server wants a key ({message}), and none is sent to another machine over plain http. "
             "Use its https address, or reach it through `ssh -L`."

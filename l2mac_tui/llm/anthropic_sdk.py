@@ -8,7 +8,7 @@ import httpx2
 
 from l2mac_tui.config.endpoints import Endpoint
 from l2mac_tui.llm.connection import NO_KEY, TIMEOUT, Connection
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 
 
 async def _pass_through(request: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
@@ -33,7 +33,7 @@ class AnthropicConnection(Connection):
             "timeout": TIMEOUT,
             "http_client": self.http_client(),
         }
-        may_use_anthropic_credentials = endpoint.provider == "anthropic" and not endpoint.is_in_the_clear
+        may_use_anthropic_credentials = endpoint.provider == "anthropic" and not endpoint.is_unencrypted
         if not may_use_anthropic_credentials:
             options["default_headers"] = self.cancel_custom_headers("ANTHROPIC_CUSTOM_HEADERS")
 

@@ -13,7 +13,7 @@ import httpx2
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.endpoints import Endpoint
 from l2mac_tui.llm import apis, failures
-from l2mac_tui.llm.protocol import Delta, Json, ModelError, Reply, sdk_message
+from l2mac_tui.llm.model_protocol import Delta, Json, ModelError, Reply, sdk_message
 from l2mac_tui.llm.reply_builder import ReplyBuilder
 from l2mac_tui.text import one_line
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.journal.records import ModelInfo, Usage
+from l2mac_tui.llm.model_protocol import BYTES_PER_TOKEN, Delta, Json, Reply
 from l2mac_tui.llm.prices import SCRIPTED_MODEL
-from l2mac_tui.llm.protocol import BYTES_PER_TOKEN, Delta, Json, Reply
 
 _WINDOW = 16_000
 _DELTA_LENGTH = 24

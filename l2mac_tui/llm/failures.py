@@ -14,7 +14,7 @@ from l2mac_tui.config.providers import Api
 from l2mac_tui.config.settings import Effort
 from l2mac_tui.llm import apis
 from l2mac_tui.llm.advice import advice_for
-from l2mac_tui.llm.protocol import Json, ModelError, stated_tokens
+from l2mac_tui.llm.model_protocol import Json, ModelError, stated_tokens
 from l2mac_tui.text import one_line
 
 _TRANSIENT_CODE = re.compile(

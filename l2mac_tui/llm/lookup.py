@@ -12,7 +12,7 @@ from l2mac_tui.config.providers import CLOUDS, GivenPrice, OwnProvider
 from l2mac_tui.config.settings import Effort
 from l2mac_tui.journal.records import ModelInfo, Tiers
 from l2mac_tui.llm import price_list, prices
-from l2mac_tui.llm.protocol import Json, ModelError, stated_tokens
+from l2mac_tui.llm.model_protocol import Json, ModelError, stated_tokens
 from l2mac_tui.text import brief_list
 
 if TYPE_CHECKING:

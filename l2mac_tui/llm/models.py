@@ -13,7 +13,7 @@ from l2mac_tui.config.settings import Settings
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.records import ModelInfo
 from l2mac_tui.llm import lookup
-from l2mac_tui.llm.protocol import Delta, Json, ModelError, Reply, sdk_message
+from l2mac_tui.llm.model_protocol import Delta, Json, ModelError, Reply, sdk_message
 
 if TYPE_CHECKING:
     from l2mac_tui.llm.connection import Connection

@@ -8,7 +8,7 @@ import openai
 
 from l2mac_tui.config.endpoints import Endpoint
 from l2mac_tui.llm.connection import NO_KEY, TIMEOUT, Connection
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 
 
 class OpenAIConnection(Connection):
@@ -33,7 +33,7 @@ class OpenAIConnection(Connection):
         """Return headers that keep the details of the user's OpenAI account from everyone else."""
         endpoint = self.endpoint
         is_openai = endpoint.provider.startswith("openai") and not endpoint.own
-        if is_openai and not endpoint.is_in_the_clear:
+        if is_openai and not endpoint.is_unencrypted:
             return {}
         headers = self.cancel_custom_headers("OPENAI_CUSTOM_HEADERS")
         headers["OpenAI-Organization"] = openai.Omit()

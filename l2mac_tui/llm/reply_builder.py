@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from l2mac_tui.llm.protocol import BYTES_PER_TOKEN, Delta, Json, Reply, whole_number
+from l2mac_tui.llm.model_protocol import BYTES_PER_TOKEN, Delta, Json, Reply, whole_number
 from l2mac_tui.text import sendable
 
 

@@ -4,9 +4,9 @@ from l2mac_tui.config.settings import Settings
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.records import ModelInfo
 from l2mac_tui.llm import apis
+from l2mac_tui.llm.model_protocol import Json, ModelError, Reply, Request, adapt_to_refusal
 from l2mac_tui.llm.models import ServedModels
 from l2mac_tui.llm.prices import price_of
-from l2mac_tui.llm.protocol import Json, ModelError, Reply, Request, adapt_to_refusal
 from l2mac_tui.text import one_line
 
 _SYSTEM_PROMPT = "You are testing a connection."

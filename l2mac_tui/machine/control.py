@@ -17,14 +17,14 @@ from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.machine import halts
 from l2mac_tui.machine.manual import ManualActions
 from l2mac_tui.machine.requester import Requester
 from l2mac_tui.program import reviewing
 from l2mac_tui.prompting import briefing, context_window, handover
 from l2mac_tui.prompting.pages import share
-from l2mac_tui.prompting.roles import ROLES, Role, role_due
+from l2mac_tui.prompting.roles import ROLES, Role, next_role
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Working
 from l2mac_tui.text import clip
@@ -148,7 +148,7 @@ class ControlUnit:
         run = self._run
         state = self.state.snapshot()
         inputs = self._first_message_inputs()
-        role = role_due(state)
+        role = next_role(state)
 
         sections = {}
         progress = None
@@ -216,13 +216,13 @@ class ControlUnit:
         else:
             self._run.record(reviewing.next_stage(state))
 
-    async def get_ready(self) -> None:
+    async def prepare_for_lanes(self) -> None:
         """Do what all lanes need, once, before they open."""
         await self._gate.runners.variables()
         await self._requester.describe_model()
         await self._gate.take_baseline()
         self._run.signal(Working(""))
 
-    async def wind_up(self) -> None:
+    async def finish_lanes(self) -> None:
         """Update the packages in the user's folder when the last lane has landed."""
         await self._gate.installer.install_in_store()

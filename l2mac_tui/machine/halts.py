@@ -120,7 +120,7 @@ def _why_no_calls(text: str) -> str:
     return f"The model keeps answering without calling a tool. {detail} {_STUCK_ADVICE}"
 
 
-def unkeepable_limit(model: ModelInfo, settings: Settings) -> str | None:
+def cost_limit_problem(model: ModelInfo, settings: Settings) -> str | None:
     """Say why the cost limit that the user gave would not hold, or return None if there is nothing to say."""
     # A user who has also given a token limit knows that the price may be unknown.
     if settings.limits_given != ("max_cost",):
@@ -150,7 +150,7 @@ def check_budget(
 ) -> int | None:
     """Return how many tokens of reply the budget can still buy, or None for any number. Halt if that is too few."""
     settings = state.settings
-    reason = unkeepable_limit(model, settings)
+    reason = cost_limit_problem(model, settings)
     if reason:
         raise Halt("cost", reason)
     spent = sum(reserved, state.spending.total)

@@ -62,7 +62,7 @@ class ManualActions:
         with suppress(Halt):  # checks that cannot even run are one reason to accept
             checked = await self._gate.check(instruction, completing=True, reuse_any=True)
         await self._workspace.settle()
-        await self._gate.deliver(instruction)
+        await self._gate.write_assembled_files(instruction)
 
         failures = _describe_failures(checked)
         summary = "The user accepted this instruction as it stood"

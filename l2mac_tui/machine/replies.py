@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.agent import Agent
-from l2mac_tui.llm.protocol import Json, Reply, Terms
+from l2mac_tui.llm.model_protocol import Json, Reply, RequestOptions
 from l2mac_tui.prompting.roles import ROLES
 from l2mac_tui.recording.messages import not_run
 from l2mac_tui.recording.run import Run
@@ -18,7 +18,7 @@ _NORMAL_STOP_REASONS = ("tool_use", "end_turn", "stop_sequence")
 _CUT_OFF_STOP_REASONS = ("max_tokens", "model_context_window_exceeded")
 
 
-def events_of(run: Run, agent: Agent, reply: Reply, terms: Terms, kinds: CallKinds) -> list[ev.Event]:
+def events_of(run: Run, agent: Agent, reply: Reply, options: RequestOptions, kinds: CallKinds) -> list[ev.Event]:
     """Return the event for the reply and, if its calls must not run, a result for each that says why."""
     call_blocks = [block for block in reply.content if block["type"] == "tool_use"]
     _make_ids_unique(call_blocks, agent, run.state.seq)
@@ -39,9 +39,9 @@ def events_of(run: Run, agent: Agent, reply: Reply, terms: Terms, kinds: CallKin
         fingerprint=_fingerprint_of(reply, call_blocks),
         tokens=tokens,
         total=total,
-        max_tokens=terms.max_tokens,
-        must_call=terms.must_call,
-        long_cache=terms.long_cache,
+        max_tokens=options.max_tokens,
+        must_call=options.must_call,
+        long_cache=options.long_cache,
     )
     reason = _reason_not_to_run_calls(agent, reply)
     if reason is None:

@@ -7,18 +7,18 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from l2mac_tui.config.endpoints import remembering_addresses
+from l2mac_tui.config.endpoints import with_found_addresses
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import ModelInfo
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.llm import apis
+from l2mac_tui.llm.model_protocol import Json, ModelError, Models, Reply, RequestOptions, adapt_to_refusal
 from l2mac_tui.llm.prices import priced
-from l2mac_tui.llm.protocol import Json, ModelError, Models, Reply, Terms, adapt_to_refusal
 from l2mac_tui.machine import halts, replies
 from l2mac_tui.machine.cache_lifetime import CacheLifetime
 from l2mac_tui.machine.rate_limiter import RateLimiter
-from l2mac_tui.machine.request_terms import TermsChooser
+from l2mac_tui.machine.request_options import OptionsChooser
 from l2mac_tui.machine.silence import SilenceWatcher
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.run import Run
@@ -49,10 +49,10 @@ class Requester:
         self._run = run
         self._limiter = limiter
         self._cache = CacheLifetime()
-        self._terms = TermsChooser(run, limiter, self._cache)
+        self._options = OptionsChooser(run, limiter, self._cache)
         self._silence = SilenceWatcher(run)
 
-    def look_again(self) -> None:
+    def forget_models(self) -> None:
         """Have the models looked up again. After a halt, the user may have changed the server."""
         self._limiter.described.clear()
 
@@ -81,7 +81,7 @@ class Requester:
             run.record(ev.ModelDescribed(info, choice))
 
     def _remember_address(self, choice: str) -> None:
-        settings = remembering_addresses(self._run.state.settings, [choice])
+        settings = with_found_addresses(self._run.state.settings, [choice])
         if settings != self._run.state.settings:
             self._run.record(ev.SettingsChanged(settings.as_stored()))
 
@@ -95,16 +95,20 @@ class Requester:
         """Send the request, and send it again in another form for as long as that avoids a refusal."""
         agent = turn.agent
         while True:
-            terms = await self._terms.wait_for_terms(agent, turn.reply_limit)
+            options = await self._options.wait_for_options(agent, turn.reply_limit)
             worst_case = halts.worst_case_usage(
-                self._run.state, agent.model, context_window.size(agent), terms.max_tokens, long_cache=terms.long_cache
+                self._run.state,
+                agent.model,
+                context_window.size(agent),
+                options.max_tokens,
+                long_cache=options.long_cache,
             )
             try:
                 with self._limiter.reserving(worst_case):
-                    await self._request(agent, terms, turn.kinds)
+                    await self._request(agent, options, turn.kinds)
                 return
             except ModelError as error:
-                lower_limit = _reply_limit_that_fits(agent, error, terms)
+                lower_limit = _reply_limit_that_fits(agent, error, options)
                 if lower_limit:
                     turn.reply_limit = lower_limit
                     continue
@@ -132,13 +136,13 @@ class Requester:
         run.record(ev.ModelDescribed(adapted, choice))
         return True
 
-    async def _request(self, agent: Agent, terms: Terms, kinds: replies.CallKinds) -> None:
+    async def _request(self, agent: Agent, options: RequestOptions, kinds: replies.CallKinds) -> None:
         """Send one request and record its reply. What it has cost is recorded even if it fails."""
         run = self._run
         reply = Reply()
         model = agent.model
         run.journal.reserve_space()
-        body = apis.encode(context_window.request(run.journal, agent, terms))
+        body = apis.encode(context_window.request(run.journal, agent, options))
         self.in_flight = body
         run.signal(Working("summarising" if agent.summarising else "waiting for the model"))
         events: list[ev.Event] = []
@@ -146,19 +150,19 @@ class Requester:
             streaming = self.models.stream(model, run.state.settings, body, reply, run.signal)
             await self._silence.watch(streaming, reply, model)
             _check_stop_reason(reply)
-            events = replies.events_of(run, agent, reply, terms, kinds)
+            events = replies.events_of(run, agent, reply, options, kinds)
         finally:
             self.in_flight = None
             if reply.has_begun:
-                events.insert(0, self._spent_event(agent, model, reply, terms))
+                events.insert(0, self._spent_event(agent, model, reply, options))
             if events:
                 run.record_paid(*events)
 
-    def _spent_event(self, agent: Agent, model: ModelInfo, reply: Reply, terms: Terms) -> ev.Spent:
+    def _spent_event(self, agent: Agent, model: ModelInfo, reply: Reply, options: RequestOptions) -> ev.Spent:
         usage = replace(reply.usage, requests=1)
         if not usage.prompt:  # the server gave no count, so ours is used and the limits still hold
             usage = replace(usage, fresh=context_window.size(agent))
-        usage = priced(usage, model, self._run.state.settings.prices, long_cache=terms.long_cache)
+        usage = priced(usage, model, self._run.state.settings.prices, long_cache=options.long_cache)
         return ev.Spent(agent.started.instruction, usage, agent.started.role, model.label)
 
     async def _with_retries(self, attempt: Callable[[], Awaitable[_Result]], waits: tuple[float, ...]) -> _Result:
@@ -205,14 +209,14 @@ def _check_stop_reason(reply: Reply) -> None:
         raise ModelError("transient", "The model could not make a valid call.")
 
 
-def _reply_limit_that_fits(agent: Agent, error: ModelError, terms: Terms) -> int | None:
+def _reply_limit_that_fits(agent: Agent, error: ModelError, options: RequestOptions) -> int | None:
     """Return a lower reply limit, if that is all that an overflow needs. Some servers count it against the window."""
     if error.kind != "overflow" or not error.window or not error.prompt:
         return None
     if error.window < agent.started.window:
         return None
     room = error.window - error.prompt - context_window.MARGIN
-    if context_window.SUMMARY_TOKENS <= room < terms.max_tokens:
+    if context_window.SUMMARY_TOKENS <= room < options.max_tokens:
         return room
     return None
 

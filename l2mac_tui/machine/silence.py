@@ -5,8 +5,8 @@ import time
 from collections.abc import Awaitable
 
 from l2mac_tui.journal.records import ModelInfo
+from l2mac_tui.llm.model_protocol import ModelError, Reply
 from l2mac_tui.llm.prices import price_of
-from l2mac_tui.llm.protocol import ModelError, Reply
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Waiting
 

@@ -2,7 +2,7 @@
 
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.records import BETWEEN_PLACES
+from l2mac_tui.journal.records import CONFLICT_SEPARATOR
 from l2mac_tui.journal.state.lane import Lane
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.parallel.migration_clash import migration_clash
@@ -38,5 +38,5 @@ def _missed_changes(store: FileStore, lane: Lane) -> dict[str, str]:
             continue
         left_out = still_left_out(conflict, store.text(path))
         if left_out:
-            missed[path] = BETWEEN_PLACES.join(left_out)
+            missed[path] = CONFLICT_SEPARATOR.join(left_out)
     return missed

@@ -17,7 +17,7 @@ from l2mac_tui.parallel.lane_workspace import LaneWorkspace
 from l2mac_tui.parallel.migration_clash import migration_clash
 from l2mac_tui.recording.signals import Working
 from l2mac_tui.store.backups import versions
-from l2mac_tui.store.backups.copies import database_of
+from l2mac_tui.store.backups.sqlite_files import database_of
 from l2mac_tui.store.checkouts.lane_data import to_land
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.replay import replayed
@@ -87,7 +87,7 @@ class Landing:
     def _needs_replay(self, *, is_landing: bool) -> bool:
         state = self._main.state
         lane = self._lane
-        is_behind = not state.is_level(lane)
+        is_behind = not state.is_up_to_date(lane)
         if is_landing:
             # After a command the checkout may hold what will not land, so it is made afresh for the checks.
             return is_behind or bool(lane.data) or lane.has_run_commands
@@ -152,7 +152,7 @@ class Landing:
         async with self._branch.changing:
             # What the user is saving elsewhere is committed afterwards, or they could put the landing off for ever.
             await home.sync(only_for=paths)
-            if not self._main.state.is_level(lane):
+            if not self._main.state.is_up_to_date(lane):
                 return False
             await self._require_folder_can_take(head)
             modes = await home.backups.modes_at_risk([*lane.data, *paths])

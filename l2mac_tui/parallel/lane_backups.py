@@ -12,8 +12,8 @@ from l2mac_tui.store.checkouts.lane_data import LaneCopies
 from l2mac_tui.store.checkouts.lane_store import LaneStore
 from l2mac_tui.store.records import Scan
 from l2mac_tui.text import brief_list
+from l2mac_tui.workspace.already_mentioned import Mentions
 from l2mac_tui.workspace.git_thread import GitThread
-from l2mac_tui.workspace.mentions import Mentions
 
 _Result = TypeVar("_Result")
 
@@ -33,7 +33,7 @@ class LaneBackups:
         store = self._store
         users_paths = {path.removeprefix(store.repository.prefix) for path in store.ignored_at_home}
         not_shared = users_paths.difference(store.shared)
-        paths = store.data_places(ignored, scan.never_committed)
+        paths = store.data_paths(ignored, scan.never_committed)
         return paths - not_shared - set(store.mounted)
 
     async def before_process(self, runner: Runner, ignored: list[str], scan: Scan) -> None:

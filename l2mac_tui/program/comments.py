@@ -9,7 +9,7 @@ from l2mac_tui.text import clip, count
 _LONGEST_QUOTATION = 4000
 
 
-def place_of(comment: Comment) -> str:
+def location_of(comment: Comment) -> str:
     """Return the path and the lines that the comment is about, in words."""
     lines = f"line {comment.last}"
     if comment.first != comment.last:
@@ -29,7 +29,7 @@ def as_instruction(comments: list[Comment]) -> Draft:
 def _section(comment: Comment) -> str:
     fence = _fence_for(comment.code)
     code = clip(comment.code, _LONGEST_QUOTATION)
-    return f"## {place_of(comment)}\n{fence}\n{code}\n{fence}\n{comment.text}"
+    return f"## {location_of(comment)}\n{fence}\n{code}\n{fence}\n{comment.text}"
 
 
 def _fence_for(code: str) -> str:

@@ -72,7 +72,7 @@ def _review_of_fixes(state: State) -> ev.ReviewAsked:
 def _instructions_for_faults(state: State) -> ev.Revised:
     room = limits.INSTRUCTIONS - len(state.registry.by_id)
     faults = [finding.fault for finding in state.review.unfixed][:room]
-    prompt_name = "mend" if state.start.domain.commands else "mend_prose"
+    prompt_name = "fix_fault" if state.start.domain.commands else "fix_fault_prose"
     drafts = []
     for fault in faults:
         text = prompt(prompt_name, fault=fault.text)

@@ -45,7 +45,7 @@ def for_reviewer(state: State) -> str:
     parts = {
         "Your review": task,
         "What the user also asked for": clip(_further_requests(state), share_of(window, 8)),
-        "Faults that were to be mended (try these again first)": _faults_to_retry(state, share_of(window, 10)),
+        "Faults that were to be fixed (try these again first)": _faults_to_retry(state, share_of(window, 10)),
         "Faults that are reported already": clip(_reported_faults(state), titles_limit),
         "Faults that the user accepts (do not report them)": clip(_accepted_faults(state), titles_limit),
         "Changed for the task": changed or "No file.",

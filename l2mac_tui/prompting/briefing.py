@@ -11,7 +11,7 @@ from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.prompting import context_window, situation
 from l2mac_tui.prompting.house_rules import house_rules, store_and_above
 from l2mac_tui.prompting.pages import NOTES_PATH, TASK_PATH, all_notes, fitted, full_task, sections, share, share_of

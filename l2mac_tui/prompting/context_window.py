@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.state.agent import Agent
-from l2mac_tui.llm.protocol import Json, Request, Terms
+from l2mac_tui.llm.model_protocol import Json, Request, RequestOptions
 from l2mac_tui.recording.tokens import BYTES_PER_TOKEN
 
 SUMMARY_TOKENS = 600  # the least room in which a summary can be asked for and given
@@ -52,7 +52,7 @@ def is_full(agent: Agent) -> bool:
     return working_room(agent) < 0
 
 
-def uncrowding_bytes(agent: Agent) -> int:
+def comfortable_read_bytes(agent: Agent) -> int:
     """Return how much the agent can read at once and still have room to use it."""
     return max(int(working_room(agent) / 2 * BYTES_PER_TOKEN), _ALWAYS_READ_BYTES)
 
@@ -87,11 +87,11 @@ def unsent(agent: Agent) -> int:
     return size(agent)
 
 
-def request(blobs: Blobs, agent: Agent, terms: Terms, upto: int | None = None) -> Request:
+def request(blobs: Blobs, agent: Agent, options: RequestOptions, upto: int | None = None) -> Request:
     """Make a request of the agent's first `upto` messages, or of them all."""
     preamble = blobs.get(agent.started.preamble)
     messages = _conversation(blobs, agent.messages[:upto])
-    return Request(agent.model, preamble["system"], preamble["tools"], messages, *terms, effort=agent.started.effort)
+    return Request(agent.model, preamble["system"], preamble["tools"], messages, *options, effort=agent.started.effort)
 
 
 def _conversation(blobs: Blobs, messages: Sequence[ev.Message]) -> list[Json]:

@@ -90,7 +90,7 @@ REVIEWER = Role(
 ROLES = {role.name: role for role in (PLANNER, BUILDER, REVIEWER)}
 
 
-def role_due(state: State) -> Role:
+def next_role(state: State) -> Role:
     """Return the role of the next agent."""
     if state.planning:
         return PLANNER

@@ -57,13 +57,13 @@ class MainRun:
             self._state = self.state_at(len(self.events))
         self._stored_count = len(self.events)  # any later events have taken effect, and wait to be stored
         self.listeners: list[Callable[[Signal], None]] = []
-        self.unheard: list[Notice] = []  # sent before a front end listened, as when recovering from a crash
+        self.pending_notices: list[Notice] = []  # sent before a front end listened, as when recovering from a crash
 
     @property
     def state(self) -> State:
         return self._state
 
-    def stand_at(self, seq: int) -> None:
+    def view_at(self, seq: int) -> None:
         """Show the run as it was just after that event. Use this only on a run that is not written to."""
         self._state = self.state_at(seq)
 
@@ -127,7 +127,7 @@ class MainRun:
         """Return an answer to each call that will be waiting after a rollback to that state."""
         answers: list[ev.Event] = [*self._answers_for(then.position.agent)]
         for name, lane in then.lanes.items():
-            if not lane.stands_as(self.state.lanes.get(name)):
+            if not lane.is_same_as(self.state.lanes.get(name)):
                 answers += [ev.InLane(name, result) for result in self._answers_for(lane.position.agent)]
         return answers
 
@@ -138,6 +138,6 @@ class MainRun:
 
     def signal(self, signal: Signal) -> None:
         if isinstance(signal, Notice) and not self.listeners:
-            self.unheard.append(signal)
+            self.pending_notices.append(signal)
         for listener in self.listeners:
             listener(signal)

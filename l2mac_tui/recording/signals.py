@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from l2mac_tui.journal.events import Event, InLane
-from l2mac_tui.llm.protocol import Delta
+from l2mac_tui.llm.model_protocol import Delta
 
 
 @dataclass(frozen=True)

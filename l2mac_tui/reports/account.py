@@ -5,7 +5,7 @@ A run's last lines, `report`, the screen and the pull request description all gi
 
 from collections import Counter
 
-from l2mac_tui.evaluator.suites.files import is_code
+from l2mac_tui.evaluator.suites.file_kinds import is_code
 from l2mac_tui.journal.events import Completed
 from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.journal.state.run_state import State

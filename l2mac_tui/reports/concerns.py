@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from l2mac_tui.evaluator.outcome import is_too_many
-from l2mac_tui.evaluator.suites.files import is_code
+from l2mac_tui.evaluator.suites.file_kinds import is_code
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.reports import requirement_status

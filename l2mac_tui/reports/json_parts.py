@@ -8,7 +8,7 @@ from l2mac_tui.journal.records import Change, Usage
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.review import Finding
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.reports import requirement_status
 from l2mac_tui.reports.requirement_status import RequirementStatus
 

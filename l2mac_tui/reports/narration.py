@@ -4,8 +4,8 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.records import CheckResult, ModelInfo
 from l2mac_tui.journal.state.run_state import UNKNOWN_WINDOW, State
+from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.llm.prices import price_of
-from l2mac_tui.llm.protocol import Json
 from l2mac_tui.machine.halts import larger_window
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.signals import Notice, Output, Retrying, Signal, Waiting, with_lane

@@ -4,7 +4,7 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import Usage
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import REVIEWING, State
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.reports import account, json_parts, requirement_status
 from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.reports.tables import LONGEST_CELL, cell, escape_markdown, markdown_table, text_table

@@ -21,7 +21,7 @@ class Attempt:
     usage: Usage
     span: Span
     point: Point  # where the run last stood with this attempt, and with the work that followed it
-    is_present: bool  # the run stands at this attempt now
+    is_current: bool  # the run stands at this attempt now
     replies: frozenset[int]  # the indexes of the events that paid for the model's replies
 
 
@@ -39,7 +39,7 @@ def attempts_at(events: Sequence[ev.Event], instruction: str) -> list[Attempt]:
     attempts = []
     for attempt in by_replies.values():
         is_start_of_another = any(attempt.replies < replies for replies in by_replies)
-        if attempt.is_present or not is_start_of_another:
+        if attempt.is_current or not is_start_of_another:
             attempts.append(attempt)
     return sorted(attempts, key=lambda attempt: max(attempt.replies, default=len(events)))
 
@@ -77,7 +77,7 @@ def _attempt_as_of(events: Sequence[ev.Event], seq: int, instruction: str) -> At
         usage=sum(spent.values(), Usage()),
         span=_span_of(state, item),
         point=Point(run_state.position.head, seq, "that attempt", run_state.history.base, lanes={}),
-        is_present=seq == len(events),
+        is_current=seq == len(events),
         replies=frozenset(spent),
     )
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from l2mac_tui.environment.consent import Consent
-from l2mac_tui.llm.protocol import Models
+from l2mac_tui.llm.model_protocol import Models
 from l2mac_tui.machine.control import ControlUnit
 from l2mac_tui.machine.rate_limiter import RateLimiter
 from l2mac_tui.machine.requester import Requester

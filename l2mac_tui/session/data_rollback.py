@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from l2mac_tui.journal.records import DataChange, ModeChange
 from l2mac_tui.journal.state.commits import DataRecord
-from l2mac_tui.store.backups.copies import SQLITE_LOGS, Copies, database_of
+from l2mac_tui.store.backups.copies import Copies
 from l2mac_tui.store.backups.inventory import listing_of
 from l2mac_tui.store.backups.modes import ModeChanges
+from l2mac_tui.store.backups.sqlite_files import SQLITE_LOGS, database_of
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.name_rules import is_dependency, is_disposable

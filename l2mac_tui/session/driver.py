@@ -132,12 +132,12 @@ class Driver:
                 orders.resumed_at = self._run.state.current
 
         if any(not orders.stops_at(item) for item in ready):
-            await self._control.get_ready()
+            await self._control.prepare_for_lanes()
         await self._scheduler.run(orders)
 
         if orders.started:
             if not self._run.state.current:
-                await self._control.wind_up()
+                await self._control.finish_lanes()
             return True
         at_breakpoints = [item for item in ready if orders.stops_at(item)]
         if at_breakpoints:

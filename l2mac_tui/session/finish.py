@@ -164,7 +164,7 @@ def _finished_base(objects: Objects, stored: StoredRun, state: State) -> str:
             run = earlier.followed(objects)
             seq = _moment_of_commit(run, state.start.base)
             if seq is not None and earlier.has_commits(run.state):
-                run.stand_at(seq)
+                run.view_at(seq)
                 follow_to(run, objects, base)
                 return _squash(objects, earlier, run.state).tip
     return base

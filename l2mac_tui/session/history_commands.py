@@ -42,7 +42,7 @@ class HistoryCommands:
         """Return a committed version of a file, or the one on disk. Refuse a file that cannot be shown."""
         try:
             return await self._workspace.call(lambda store: _load_text(store, path, version, on_disk=on_disk))
-        except disk.Unfit as error:
+        except disk.CannotCommit as error:
             raise Refusal(f"This file cannot be shown: it is {error}.") from error
         except CallError as error:  # the file is binary
             raise Refusal(str(error)) from error
@@ -108,7 +108,7 @@ class HistoryCommands:
     def before_last_review(self) -> Point:
         return points.before_last_review(self._run)
 
-    async def as_it_was(self, point: Point) -> tuple[State, Files]:
+    async def state_and_files_at(self, point: Point) -> tuple[State, Files]:
         """Return the state and the files at that point."""
         seq = point.seq
         if point.unlanded and point.lanes:

@@ -13,12 +13,12 @@ from l2mac_tui.config.settings import Settings
 from l2mac_tui.domains import load_domain
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.environment.runner import Runner
-from l2mac_tui.environment.store_paths import StorePaths, guarding, hidden_places, paths_of, registry_addresses
+from l2mac_tui.environment.store_paths import StorePaths, hidden_paths, paths_of, registry_addresses, with_guards
 from l2mac_tui.errors import Refusal
 from l2mac_tui.evaluator import plan as planning
 from l2mac_tui.evaluator.checks.check import has_tests
+from l2mac_tui.evaluator.checks.probe import Probe
 from l2mac_tui.evaluator.checks.round import Findings, Round
-from l2mac_tui.evaluator.checks.sight import Probe
 from l2mac_tui.evaluator.checks.verdict import KnownFailures
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.projects.installs import LOCK_FILES
@@ -33,8 +33,8 @@ from l2mac_tui.store.checkouts.checkout import Checkout
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree.name_rules import is_dependency, is_disposable
 from l2mac_tui.text import one_line
-from l2mac_tui.verification.gate import known_failures_of
 from l2mac_tui.verification.installer import tree_of
+from l2mac_tui.verification.rounds import known_failures_of
 from l2mac_tui.workspace.checkouts import share_with
 from l2mac_tui.workspace.secrets import guarded_variables
 
@@ -88,7 +88,7 @@ class Inspection:
     async def _runner_in_copy(self, folder: Path, replaced: Mapping[str, bytes]) -> Runner:
         """Return a runner in a new copy of the files, with the uncommitted changes and then `replaced` over them."""
         runner = copy.copy(self.runner)
-        with opening.as_it_stands(runner.store.root) as store:
+        with opening.open_read_only(runner.store.root) as store:
             checkout = Checkout(store, Path(tempfile.mkdtemp(dir=folder)))
             checkout.move_to(store.head)
             checkout.show_git(shown=not runner.sandboxed)
@@ -112,7 +112,7 @@ def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspe
         with closing(Journal(locate_run(root).path)) as journal:
             known = known_failures_of(state, journal)
 
-    with opening.as_it_stands(root) as store:
+    with opening.open_read_only(root) as store:
         files = store.files_on_disk()
         if state:
             tree = tree_of(state, store, files)
@@ -152,9 +152,9 @@ def _guarded_paths(store: FileStore, settings: Settings) -> StorePaths:
     paths = paths_of(store, ignored, settings)
     _unsaved, left_out = store.differing(store.status().paths)
     writable = {os.path.normpath(path) for path in settings.writable}
-    out_of_history = store.data_places(ignored, left_out) - hidden_places(paths) - writable
+    out_of_history = store.data_paths(ignored, left_out) - hidden_paths(paths) - writable
     data = frozenset(path for path in out_of_history if _is_users_data(store.root, path))
-    return guarding(paths, data)
+    return with_guards(paths, data)
 
 
 def _is_users_data(root: Path, path: str) -> bool:

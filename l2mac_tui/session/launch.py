@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from l2mac_tui import limits
 from l2mac_tui.config.credentials import redact
-from l2mac_tui.config.endpoints import check_usable, remembering_addresses
-from l2mac_tui.config.settings import ABOUT_THE_PROJECT, Config, Settings
+from l2mac_tui.config.endpoints import check_usable, with_found_addresses
+from l2mac_tui.config.settings import PROJECT_SETTINGS, Config, Settings
 from l2mac_tui.config.variables import load_variables
 from l2mac_tui.domains import load_domain
 from l2mac_tui.environment import bubblewrap
@@ -22,9 +22,9 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.journal.records import Domain, ModelInfo
 from l2mac_tui.llm.demo import DemoModel, script
+from l2mac_tui.llm.model_protocol import ModelError, Models
 from l2mac_tui.llm.models import ServedModels
-from l2mac_tui.llm.protocol import ModelError, Models
-from l2mac_tui.machine.halts import unkeepable_limit
+from l2mac_tui.machine.halts import cost_limit_problem
 from l2mac_tui.program import requirements
 from l2mac_tui.program.drafts import Program
 from l2mac_tui.program.importers.text_source import names
@@ -113,7 +113,7 @@ def settings_to_offer(spec: RunSpec) -> dict[str, Any]:
         return {}
 
     offered = {}
-    for name in ABOUT_THE_PROJECT:
+    for name in PROJECT_SETTINGS:
         value = getattr(last.settings, name)
         if value and not getattr(spec.settings, name):
             offered[name] = value
@@ -209,7 +209,7 @@ async def _describe_models(spec: RunSpec, models: Models) -> dict[str, ModelInfo
             if error.kind in ("unknown_model", "setup"):
                 raise Refusal(str(error)) from error
     for info in described.values():
-        reason = unkeepable_limit(info, spec.settings)
+        reason = cost_limit_problem(info, spec.settings)
         if reason:
             raise Refusal(reason)
     return described
@@ -234,7 +234,7 @@ def _first_events(spec: RunSpec, opened: opening.Opened, described: dict[str, Mo
     choices = []
     if not spec.demo:
         choices = [*spec.choices, *spec.settings.choices]
-    settings = remembering_addresses(spec.settings, choices)
+    settings = with_found_addresses(spec.settings, choices)
 
     events: list[ev.Event] = [
         ev.RunStarted(task, spec.domain, settings.as_stored(), checklist, opened.store.branch, opened.base, spec.demo)

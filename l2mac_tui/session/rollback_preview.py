@@ -103,7 +103,7 @@ def _undone(now: State, then: State) -> list[Instruction]:
     """Return the instructions that lose some or all of their work."""
     unaffected = _done_in(then)
     for name, lane in then.lanes.items():
-        if lane.stands_as(now.lanes.get(name)):
+        if lane.is_same_as(now.lanes.get(name)):
             unaffected.add(name)
     started = [item for item in now.registry.instructions if item.status in ("done", "active")]
     return [item for item in started if item.id not in unaffected]

@@ -11,7 +11,7 @@ from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs, number_of
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.llm.protocol import Json, Models
+from l2mac_tui.llm.model_protocol import Json, Models
 from l2mac_tui.machine.control import ControlUnit
 from l2mac_tui.machine.rate_limiter import RateLimiter
 from l2mac_tui.program import registry
@@ -100,8 +100,8 @@ class Session:
 
     def listen(self, listener: Callable[[Signal], None]) -> None:
         self._run.listeners.append(listener)
-        while self._run.unheard:
-            listener(self._run.unheard.pop(0))
+        while self._run.pending_notices:
+            listener(self._run.pending_notices.pop(0))
 
     def stop_listening(self, listener: Callable[[Signal], None]) -> None:
         self._run.listeners.remove(listener)
@@ -115,7 +115,7 @@ class Session:
             self._limiter.stepping = until == "turn"
             halt = self.state.position.halt
             if halt and halt.kind in _HALTS_ABOUT_THE_MODEL:
-                self._units.requester.look_again()
+                self._units.requester.forget_models()
         return self._driver.go(until, job)
 
     def toggle_pause(self) -> None:
@@ -185,7 +185,7 @@ class Session:
     async def accept(self, job: str | None = None) -> None:
         """Complete an active instruction whatever its checks say."""
         async with self._driver.exclusive():
-            control = await self._control_of(self.lane_meant(job))
+            control = await self._control_of(self.target_lane(job))
             await control.manual.accept()
             await self._workspace.release_lanes()
 
@@ -196,7 +196,7 @@ class Session:
         else:
             await self.accept()
 
-    def lane_meant(self, job: str | None) -> str | None:
+    def target_lane(self, job: str | None) -> str | None:
         """Return the job's lane or, if it has none, the lane that the run has halted on or would go on with."""
         state = self.state
         lanes = state.live_lanes

@@ -157,7 +157,7 @@ def states_of(root: Path) -> dict[int, State | None]:
 
 
 @contextmanager
-def looking_at(stored: StoredRun) -> Iterator[tuple[State, FileStore]]:
+def open_for_reading(stored: StoredRun) -> Iterator[tuple[State, FileStore]]:
     """Give the run's state, and a store for reading its commits."""
     with tempfile.TemporaryDirectory() as scratch, closing(stored.repository):
         store = FileStore(stored.repository, Path(scratch), "", None)

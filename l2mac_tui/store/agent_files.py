@@ -46,7 +46,7 @@ def read(store: FileStore, path: str) -> bytes | None:
         if full_path.is_dir() and not full_path.is_symlink():
             raise CallError(f"{path} is a folder. Name a file; list_files shows them.")
         found = disk.load(full_path.parent, full_path.name)
-    except disk.Unfit as error:
+    except disk.CannotCommit as error:
         raise CallError(f"{path} is {error}, so the file tools cannot open it. Use a command.") from error
     except OSError as error:
         raise CallError(f"Cannot read {path}: {error.strerror}.") from error

@@ -106,7 +106,7 @@ class FileStore:
         paths = [path for path in status.paths if path not in left_alone]
         return replace(status, paths=paths, left_alone=sorted(left_alone), staged=staged)
 
-    def give_way(self) -> None:
+    def check_not_overtaken(self) -> None:
         """Raise Overtaken if the user has run a git command since the last scan. Call this before a change."""
         if self._traces.are_new:
             raise Overtaken("Another git command keeps changing the repository. Resume when it has ended.")
@@ -165,7 +165,7 @@ class FileStore:
             try:
                 if self._blobs.entry_of(path, committed, in_lfs=path in in_lfs) != committed:
                     unsaved.append(path)
-            except disk.Unfit as error:
+            except disk.CannotCommit as error:
                 left_out[path] = str(error)
         return tuple(unsaved), left_out
 
@@ -194,7 +194,7 @@ class FileStore:
         # The bytes differ, but a conversion may still turn them into the same blob.
         try:
             converted = self._blobs.entry_of(path, self.files.get(path))
-        except disk.Unfit:
+        except disk.CannotCommit:
             return False
         return converted is not None and converted.blob == entry.blob
 
@@ -220,7 +220,7 @@ class FileStore:
         edits = {}
         in_lfs = self.conversions.lfs.among(paths)
         for path in paths:
-            with suppress(disk.Unfit):
+            with suppress(disk.CannotCommit):
                 entry = self.write_blob(path, in_lfs=path in in_lfs)
                 if entry != self.files.get(path):
                     edits[path] = entry
@@ -272,7 +272,7 @@ class FileStore:
         """Return the repository's secret files, by path from its top. `ignored` must just have been listed."""
         return self.secret_files.among(ignored, {*self.submodules, *self.ignores.repositories}, self.files)
 
-    def data_places(self, ignored: Iterable[str], left_out: Iterable[str]) -> set[str]:
+    def data_paths(self, ignored: Iterable[str], left_out: Iterable[str]) -> set[str]:
         """Return the store's files and folders that history does not hold. `ignored` is from the top."""
         prefix = self.repository.prefix
         if prefix:

@@ -98,7 +98,7 @@ def _check_repository(repository: Repository) -> None:
 
 
 def _check_files(root: Path, *, allow_dirty: bool) -> None:
-    with as_it_stands(root) as store:
+    with open_read_only(root) as store:
         clashing = store.letter_case.clashes(store.files)
         if clashing:
             raise Refusal(
@@ -114,7 +114,7 @@ def _check_files(root: Path, *, allow_dirty: bool) -> None:
 
 
 @contextmanager
-def as_it_stands(root: Path) -> Iterator[FileStore]:
+def open_read_only(root: Path) -> Iterator[FileStore]:
     """Open a store only to look at a folder. Nothing is written in the folder or its repository."""
     with tempfile.TemporaryDirectory() as scratch:
         repository = repository_of(root) or Repository.borrowed(root, Path(scratch))

@@ -6,7 +6,7 @@ from typing import Annotated, get_origin
 
 from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
 
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 
 NonEmptyText = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 

@@ -3,7 +3,7 @@
 from typing import ClassVar, get_args
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.tools.arguments import Arguments, minimal_schema
 from l2mac_tui.tools.call_context import CallContext
 

@@ -9,7 +9,7 @@ from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal.events import RoleName
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.tools.base import Tool
 from l2mac_tui.tools.call_context import CallContext
 from l2mac_tui.tools.toolset import OfferedTool

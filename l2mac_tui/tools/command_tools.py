@@ -107,7 +107,7 @@ def _describe_stand_ins(ctx: CallContext, runner: Runner) -> str:
     new_paths = ctx.workspace.backups.news(f"stand-in, for {ctx.agent.key}", paths)
     if not new_paths:
         return ""
-    return prompt("stand_ins", places=brief_list(new_paths), original=f"{BEHIND_STAND_INS}/{new_paths[0]}")
+    return prompt("stand_ins", paths=brief_list(new_paths), original=f"{BEHIND_STAND_INS}/{new_paths[0]}")
 
 
 class RunChecks(Tool):

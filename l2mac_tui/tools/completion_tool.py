@@ -74,7 +74,7 @@ class CompleteInstruction(Tool):
         if refuse_weak_evidence(ctx, proofs, is_untested=is_untested):
             return
 
-        await ctx.gate.deliver(instruction)
+        await ctx.gate.write_assembled_files(instruction)
         marks = ctx.gate.marks(instruction, checked)
         if is_untested:
             marks = (*marks, "untested")
@@ -96,7 +96,7 @@ class CompleteInstruction(Tool):
 
     def _refuse_lost_tests(self, ctx: CallContext, lost_tests: list[str]) -> bool:
         """Refuse the call and return True if tests are gone with no reason given."""
-        unneeded = ctx.state.may_go(lost_tests, ctx.instruction.id)
+        unneeded = ctx.state.removable_tests(lost_tests, ctx.instruction.id)
         needed = [test for test in lost_tests if test not in unneeded]
         if not needed:
             return False

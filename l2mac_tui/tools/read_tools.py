@@ -127,7 +127,7 @@ class ReadFile(Tool):
         """Return an outline if the whole file was asked for and would leave too little room to work in."""
         if self.model_fields_set & {"offset", "limit"}:
             return ""
-        if len(text.encode()) <= context_window.uncrowding_bytes(ctx.agent):
+        if len(text.encode()) <= context_window.comfortable_read_bytes(ctx.agent):
             return ""
         definitions = await ctx.workspace.call(lambda store: store.outlines.of({path: text})[path])
         if len(definitions) < 2:

@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 from l2mac_tui.journal.events import CallKind, RoleName
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.tools.call_context import CallContext
 
 

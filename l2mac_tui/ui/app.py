@@ -158,7 +158,7 @@ class L2macApp(App[tuple[int, str]]):
             return
         for key in keys.ACTIONS.values():
             hint = f"key: {screen.key_of(key.id)}".replace("[", "\\[")  # the palette reads markup
-            yield SystemCommand(key.does, hint, partial(screen.start, key.id))
+            yield SystemCommand(key.description, hint, partial(screen.start, key.id))
 
     # Opening a run
 

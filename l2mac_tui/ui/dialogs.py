@@ -164,12 +164,12 @@ class Note(Dialog[str]):
     BINDINGS = [Binding("enter", "confirm", priority=True), Binding("ctrl+j,shift+enter", "new_line")]
     AUTO_FOCUS = "TextArea"
 
-    def __init__(self, heading: str, text: str, earlier: str = "", does: str = "Send", draft: str = "") -> None:
+    def __init__(self, heading: str, text: str, earlier: str = "", button: str = "Send", draft: str = "") -> None:
         super().__init__(heading)
         self._text = text
         self._earlier = earlier
         self._draft = draft
-        self.buttons = {"confirm": Option("enter", does), "cancel": CANCEL}
+        self.buttons = {"confirm": Option("enter", button), "cancel": CANCEL}
 
     def body(self) -> ComposeResult:
         yield scrolling_text(self._text)
@@ -204,7 +204,7 @@ class InstructionEdit:
     text: str
     drop_writes: bool = False
     model: str = ""
-    goes_on: bool = False  # the cursor starts at the end of the text
+    cursor_at_end: bool = False  # the cursor starts at the end of the text
     after: str | None = None  # the positions of the instructions to wait for, as typed; None hides the field
 
 
@@ -222,7 +222,7 @@ class Editor(Dialog[InstructionEdit]):
         note: str = "",
         *,
         offer_drop: str = "",
-        does: str = "Save",
+        button: str = "Save",
         check_after: Callable[[str], object] = str,
     ) -> None:
         super().__init__(heading)
@@ -231,12 +231,12 @@ class Editor(Dialog[InstructionEdit]):
         self._check_after = check_after
         self._note = note
         self._offer_drop = offer_drop
-        self.buttons = {"confirm": Option("ctrl+s", does), "cancel": CANCEL}
+        self.buttons = {"confirm": Option("ctrl+s", button), "cancel": CANCEL}
 
     def body(self) -> ComposeResult:
         original = self._original
         yield line_input(original.title, hint="Title", id="title")
-        yield text_area(original.text, cursor_at_end=original.goes_on)
+        yield text_area(original.text, cursor_at_end=original.cursor_at_end)
         yield labelled("Model", line_input(original.model, hint="the run's; or [PROVIDER:]NAME", id="model"))
         if original.after is not None:
             yield labelled("After", line_input(original.after, hint="the one before; or 1, 3; or none", id="after"))
@@ -305,12 +305,12 @@ class Rollback(Dialog[Scope]):
         Binding("k", "toggle_box('#keep-mine')"),
     ]
 
-    def __init__(self, preview: Preview, only: str | None, heading: str = "", does: str = "Roll back") -> None:
+    def __init__(self, preview: Preview, only: str | None, heading: str = "", button: str = "Roll back") -> None:
         action = f"Roll back {only}" if only else "Roll back"
         super().__init__(heading or f"{action} to {preview.point.name}")
         self._preview = preview
         self._only = only
-        self.buttons = {"confirm": Option("y", does), "cancel": CANCEL}
+        self.buttons = {"confirm": Option("y", button), "cancel": CANCEL}
 
     def body(self) -> ComposeResult:
         yield VerticalScroll(Static(id="preview"), classes="text")

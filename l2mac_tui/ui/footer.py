@@ -128,7 +128,7 @@ def _in_viewer(screen: PaneScreen) -> Offers:
     if page and page.files:
         return _in_diff(screen, has_several_files=len(page.files) > 1)
 
-    points_at_file = screen.viewer.file_place is not None
+    points_at_file = screen.viewer.location is not None
     offered = {}
     if points_at_file and page and not page.path and screen.side:
         offered["choose"] = "go to the line"
@@ -152,7 +152,7 @@ def _in_diff(screen: PaneScreen, *, has_several_files: bool) -> Offers:
         comment=True,
         next_hunk=True,
         next_file=has_several_files,
-        edit=screen.viewer.file_place is not None,
+        edit=screen.viewer.location is not None,
         select_lines=True,
         search=True,
     )
@@ -173,12 +173,12 @@ def _in_checks(screen: PaneScreen) -> Offers:
     offered = _available(back=True, run_checks=not (session.busy or session.checking))
     if has_rows:
         offered["choose"] = "read"
-    return offered | _available(edit=screen.viewer.file_place, find_file=True, search=has_rows)
+    return offered | _available(edit=screen.viewer.location, find_file=True, search=has_rows)
 
 
 def _in_attempts(attempts: AttemptsPane) -> Offers:
     offered = _available(back=True, choose=True)
-    if not attempts.selected.is_present:
+    if not attempts.selected.is_current:
         offered["rollback"] = "keep this one"
     return offered
 

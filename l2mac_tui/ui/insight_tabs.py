@@ -7,7 +7,7 @@ from typing import NamedTuple
 from textual.content import Content
 
 from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, State
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.reports import account, requirement_status
 from l2mac_tui.reports.timeline import Timeline
 from l2mac_tui.text import one_line

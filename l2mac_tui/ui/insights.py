@@ -12,7 +12,7 @@ from textual.screen import Screen
 from textual.widgets import Static, TabbedContent, TabPane
 from textual_plot import HiResMode, PlotWidget
 
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.reports import report
 from l2mac_tui.reports.timeline import Timeline
 from l2mac_tui.ui.insight_tabs import Heatmap, Requirements, TimelineChart

@@ -11,8 +11,8 @@ from textual.keys import format_key
 class Key(NamedTuple):
     id: str  # also the name of the method that does it, and its name under [keys] in the settings
     keys: str  # the default keys, with commas between them
-    short: str  # its label in the footer
-    does: str  # its description in the help and the palette
+    label: str  # shown in the footer
+    description: str  # shown in the help and the palette
 
 
 GROUPS = {
@@ -40,7 +40,7 @@ GROUPS = {
         Key("again", "R", "run again", "Run a finished instruction again"),
         Key("try_again", "T", "try again", "Try the instruction again, with other words or another model"),
         Key("attempts", "equals_sign", "attempts", "Compare the instruction's attempts, and keep one"),
-        Key("fix", "f", "fix", "Insert an instruction that mends this one's work"),
+        Key("fix", "f", "fix", "Insert an instruction that fixes this one's work"),
         Key("breakpoint", "b", "break", "Set or clear a breakpoint"),
         Key("export", "X", "export", "Export the program to a file"),
     ),
@@ -117,7 +117,7 @@ _PALETTE_KEY = "ctrl+p"
 
 
 def bindings(keys: tuple[Key, ...]) -> list[Binding]:
-    return [Binding(key.keys, key.id, key.does, show=False, id=key.id) for key in keys]
+    return [Binding(key.keys, key.id, key.description, show=False, id=key.id) for key in keys]
 
 
 def _event_names(keys: str) -> list[str]:

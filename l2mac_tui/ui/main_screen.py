@@ -13,7 +13,7 @@ from textual.worker import Worker
 
 from l2mac_tui.environment import bubblewrap
 from l2mac_tui.journal import events as ev
-from l2mac_tui.llm.protocol import Delta
+from l2mac_tui.llm.model_protocol import Delta
 from l2mac_tui.recording import signals
 from l2mac_tui.reports import report
 from l2mac_tui.session.session import Session
@@ -130,10 +130,10 @@ class MainScreen(PaneScreen):
         stream = self.context.streams[lane]
         if isinstance(signal, Delta):
             stream.add(signal)
-            activity = "the model is thinking" if signal.kind == "thinking" else "the model is writing"
-            doing = self._banner.doings[lane]
-            if doing.what != activity:
-                doing.what = activity
+            what = "the model is thinking" if signal.kind == "thinking" else "the model is writing"
+            activity = self._banner.activities[lane]
+            if activity.what != what:
+                activity.what = what
                 self._mark_stale("all")
         else:
             stream.add(Delta(0, OUTPUT, signal.text))
@@ -142,23 +142,23 @@ class MainScreen(PaneScreen):
 
     def _track_progress(self, lane: str | None, signal: signals.Signal) -> None:
         """Keep the banner, its clock and the stream up to date with what a lane is doing."""
-        doings = self._banner.doings
+        activities = self._banner.activities
         match signal:
             case signals.Working(what):
                 self.context.end_stream(lane, is_recorded=False)
-                doings.pop(lane, None)
+                activities.pop(lane, None)
                 if what:
-                    doings[lane].what = what
-                if doings:
+                    activities[lane].what = what
+                if activities:
                     self._clock.resume()
                 else:
                     self._clock.pause()
             case signals.Waiting(what):
-                doings[lane].waiting = what
+                activities[lane].waiting = what
             case signals.Retrying():
                 self.context.end_stream(lane, is_recorded=False)
                 retry_at = time.monotonic() + signal.seconds
-                doings[lane].retry = (signal, retry_at)
+                activities[lane].retry = (signal, retry_at)
                 self._clock.resume()
             case ev.Replied() | ev.CallEnded() | ev.Checked():
                 self.context.end_stream(lane, is_recorded=True)
@@ -218,7 +218,7 @@ class MainScreen(PaneScreen):
         self._banner.redraw(self.view, self.key_of, in_brief=self.side is not None)
         entries = []
         for action, label in footer.offers(self).items():
-            entries.append((action, self.key_of(action), label or keys.ALL_KEYS[action].short))
+            entries.append((action, self.key_of(action), label or keys.ALL_KEYS[action].label))
         self._key_bar.redraw(entries)
 
     def announce_question(self, *, is_waiting: bool) -> None:
@@ -258,7 +258,7 @@ class MainScreen(PaneScreen):
         elif pane is self.history:
             self.start("browse")
         elif pane is self.viewer and self.side:
-            self.start("open_place")
+            self.start("open_location")
 
     # Actions
 
@@ -286,7 +286,7 @@ class MainScreen(PaneScreen):
     def _is_on_file(self) -> bool:
         if self.pane is self.files or self.side:
             return True
-        return self.pane is self.viewer and bool(self.viewer.file_place)
+        return self.pane is self.viewer and bool(self.viewer.location)
 
     async def handle_action_key(self, action: str) -> None:
         """Do what a key stands for, and return when the next key may be read."""

@@ -156,7 +156,7 @@ class PaneScreen(Screen[None]):
         diff = self.viewer.sheet
         if isinstance(diff, DiffSheet):
             file_index = bisect_right(diff.file_starts, self.viewer.cursor) - 1
-            self.side.place(file_index)
+            self.side.move_cursor(file_index)
 
     async def show_page(self, page: viewer.Page) -> None:
         """Show a page that does not depend on any pane's selection."""

@@ -24,12 +24,12 @@ class Picker(Dialog[int]):
 
     BINDINGS = [Binding("j", "move(1)"), Binding("k", "move(-1)")]
 
-    def __init__(self, heading: str, lines: list[str], does: str, first: int = 0, note: str = "") -> None:
+    def __init__(self, heading: str, lines: list[str], button: str, first: int = 0, note: str = "") -> None:
         super().__init__(heading)
         self._lines = lines
         self._initial_index = first
         self._note = note
-        self.buttons = {"confirm": Option("enter", does), "cancel": CANCEL}
+        self.buttons = {"confirm": Option("enter", button), "cancel": CANCEL}
 
     def body(self) -> ComposeResult:
         labels = [styled(line) for line in self._lines]
@@ -153,7 +153,7 @@ class Help(Dialog[None]):
         lines = []
         for key in group:
             name = self._key_of(key.id)
-            lines.append(styled("\n", (f"{name:>7}  ", f"bold {PRIMARY}"), key.does))
+            lines.append(styled("\n", (f"{name:>7}  ", f"bold {PRIMARY}"), key.description))
         return Static(styled((title, f"bold {MUTED}"), *lines))
 
     def action_move(self, step: int) -> None:

@@ -97,7 +97,7 @@ class Rows(Lines, can_focus=True):
         self._set_cursor_within_rows(self.cursor)
         self.set_length(self.count())
 
-    def place(self, index: int) -> None:
+    def move_cursor(self, index: int) -> None:
         """Put the cursor on a row, and scroll just enough to show it."""
         self._set_cursor_within_rows(index)
         height = self.scrollable_content_region.height
@@ -112,7 +112,7 @@ class Rows(Lines, can_focus=True):
 
     def go(self, index: int) -> None:
         """Move the cursor as the user would, and tell the screen."""
-        self.place(index)
+        self.move_cursor(index)
         self.moved()
         self.post_message(self.Moved(self, chosen=False))
 

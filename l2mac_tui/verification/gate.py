@@ -20,7 +20,6 @@ from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.verification.check_plans import plan_checks, progress_of
 from l2mac_tui.verification.installer import Installer, tree_of
 from l2mac_tui.verification.rounds import Rounds
-from l2mac_tui.verification.rounds import known_failures_of as known_failures_of
 from l2mac_tui.verification.work import changed_anything, first_work, is_work
 from l2mac_tui.workspace.checkouts import Checkouts
 from l2mac_tui.workspace.protocols import Workspace
@@ -176,7 +175,7 @@ class Gate:
 
     # Completing an instruction
 
-    async def deliver(self, instruction: Instruction) -> None:
+    async def write_assembled_files(self, instruction: Instruction) -> None:
         """As the last instruction completes, write the files that the evaluator assembles, such as a whole book."""
         evaluator = evaluator_of(self._run.state.start.domain)
         if not evaluator.assembled or not self.is_last(instruction):

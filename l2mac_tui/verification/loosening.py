@@ -7,9 +7,14 @@ from l2mac_tui.config.credentials import redact
 from l2mac_tui.errors import StoreError
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.suites import overlay
-from l2mac_tui.evaluator.suites.files import is_code
+from l2mac_tui.evaluator.suites.check_settings import (
+    EarlierSettings,
+    earlier_settings,
+    may_be_settings,
+    turns_checks_off,
+)
+from l2mac_tui.evaluator.suites.file_kinds import is_code
 from l2mac_tui.evaluator.suites.rewrites import drops_expectations
-from l2mac_tui.evaluator.suites.settings import EarlierSettings, earlier_settings, may_be_settings, turns_checks_off
 from l2mac_tui.evaluator.suites.source import Sources
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.commits import CommitRecord

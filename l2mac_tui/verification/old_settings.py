@@ -9,7 +9,7 @@ from l2mac_tui.evaluator.checks.diagnostics import Diagnostic, new_among
 from l2mac_tui.evaluator.checks.lint import Source, lint_many
 from l2mac_tui.evaluator.checks.verdict import KnownFailures, judge
 from l2mac_tui.evaluator.plan import CheckPlan
-from l2mac_tui.evaluator.suites.settings import EarlierSettings
+from l2mac_tui.evaluator.suites.check_settings import EarlierSettings
 from l2mac_tui.evaluator.tree import within
 from l2mac_tui.journal import events as ev
 from l2mac_tui.text import brief_list
@@ -41,7 +41,7 @@ class OldSettings:
         await self._trials.enter(head, self._settings.files)
         loosened = {}
         if to_lint:
-            errors = await lint_many(self._trials.runner.real_root, to_lint)
+            errors = await lint_many(self._trials.runner.root_on_disk, to_lint)
             if errors:
                 loosened["lint"] = "\n".join(errors[:_SHOWN_PROBLEMS])
 

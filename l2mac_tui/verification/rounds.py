@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import partial
 
 from l2mac_tui.config.credentials import redact
-from l2mac_tui.config.settings import ABOUT_THE_PROJECT
+from l2mac_tui.config.settings import PROJECT_SETTINGS
 from l2mac_tui.domains import prompt
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.base import Progress
-from l2mac_tui.evaluator.checks.blindness import blind_at_the_start
+from l2mac_tui.evaluator.checks.blindness import blind_baseline_message
+from l2mac_tui.evaluator.checks.probe import Probe
 from l2mac_tui.evaluator.checks.round import Earlier, Findings, Round
-from l2mac_tui.evaluator.checks.sight import Probe
 from l2mac_tui.evaluator.checks.verdict import KnownFailures, problems_after
 from l2mac_tui.evaluator.plan import CheckPlan, evaluator_in_use
 from l2mac_tui.evaluator.projects.installs import LOCK_FILES
@@ -64,10 +64,10 @@ class Rounds:
         tree = await self._workspace.call(lambda store: store.objects.tree_of(store.head))
         state = self._run.state
         settings = settings_for_processes(state)
-        relevant_settings = [getattr(settings, name) for name in (*ABOUT_THE_PROJECT, "sandbox", "allow_network")]
-        basis = evaluator_in_use(state.start.domain, settings).basis(progress)
+        relevant_settings = [getattr(settings, name) for name in (*PROJECT_SETTINGS, "sandbox", "allow_network")]
+        evaluator_key = evaluator_in_use(state.start.domain, settings).cache_key(progress)
         runs_final_check = progress.final and bool(settings.final_check)
-        return fingerprint(repr((tree, relevant_settings, basis, runs_final_check)))
+        return fingerprint(repr((tree, relevant_settings, evaluator_key, runs_final_check)))
 
     async def run(
         self,
@@ -104,12 +104,12 @@ class Rounds:
             by_user=by_user,
             seconds=round(time.monotonic() - began, 1),
             uncovered=tuple(plan.uncovered(checked.results)[:_MAX_UNCOVERED]),
-            is_refused=halt_if_blind and bool(findings.cannot_see),
+            is_refused=halt_if_blind and bool(findings.blind_suites),
         )
         run.record(checked)
         if checked.is_refused:
             self.clear_cache()
-            raise Halt("checks", blind_at_the_start(findings.cannot_see))
+            raise Halt("checks", blind_baseline_message(findings.blind_suites))
         self._runners.tell_user(findings.hints)
         return checked
 

@@ -10,8 +10,8 @@ from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Notice, Output
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.workspace.already_mentioned import Mentions
 from l2mac_tui.workspace.main_workspace import MainWorkspace
-from l2mac_tui.workspace.mentions import Mentions
 from l2mac_tui.workspace.secrets import guarded_variables
 
 

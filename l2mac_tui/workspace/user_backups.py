@@ -6,19 +6,20 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from l2mac_tui.environment.runner import Runner
-from l2mac_tui.environment.store_paths import BEHIND_STAND_INS, StorePaths, guarding, hidden_places
+from l2mac_tui.environment.store_paths import BEHIND_STAND_INS, StorePaths, hidden_paths, with_guards
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import DataChange, Kept, Version
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Notice
 from l2mac_tui.store.backups import versions
-from l2mac_tui.store.backups.copies import Changes, Copies, Taken
+from l2mac_tui.store.backups.copies import Copies, Taken
+from l2mac_tui.store.backups.data_changes import Changes
 from l2mac_tui.store.backups.modes import ModeChanges, Modes
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import Scan
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import brief_list
-from l2mac_tui.workspace.mentions import Mentions
+from l2mac_tui.workspace.already_mentioned import Mentions
 from l2mac_tui.workspace.notices import describe_kept, describe_process_changes
 
 _LOOK_SECONDS = 0.3
@@ -45,7 +46,7 @@ class UserBackups:
         store.secret_files.was_written_by_process = self.copies.was_written_by_process
         self._modes = Modes(store)
         self._knows_modes = False
-        self._overwrite_guard = versions.Lookout(store)
+        self._overwrite_guard = versions.OverwriteGuard(store)
         self._mentions = Mentions()
 
         # These are as the process began.
@@ -64,8 +65,8 @@ class UserBackups:
         left_out = set(self._run.state.history.left_out)
 
         def find(store: FileStore) -> list[str]:
-            data_paths = store.data_places(store.ignores.ignored_now(), left_out)
-            return self.copies.too_large(data_paths)
+            paths = store.data_paths(store.ignores.ignored_now(), left_out)
+            return self.copies.too_large(paths)
 
         too_large: list[str] = await self._call(find)
         return too_large
@@ -75,9 +76,9 @@ class UserBackups:
         paths = runner.store
         if runner.sandboxed:
             # What the sandbox hides is safe where it is.
-            taken = await self._copy_data(ignored, scan, hidden_places(paths), guards_git=True)
+            taken = await self._copy_data(ignored, scan, hidden_paths(paths), guards_git=True)
             guarded = frozenset([*taken.uncopied, *taken.git_folders]).difference(runner.writable_paths)
-            runner.store = await self._call(lambda _: guarding(paths, guarded))
+            runner.store = await self._call(lambda _: with_guards(paths, guarded))
             exposed = sorted(runner.writable_paths.intersection(taken.uncopied))
         else:
             taken = await self._copy_data(ignored, scan, (), guards_git=False)
@@ -97,7 +98,7 @@ class UserBackups:
         self._made = set()
 
         def copy(store: FileStore) -> Taken:
-            self._data_paths = store.data_places(ignored, self._left_out)
+            self._data_paths = store.data_paths(ignored, self._left_out)
             taken = self.copies.take(self._data_paths, hidden, guards_git=guards_git)
             # Should the process take away a repository's .git, its files must not be taken for new ones.
             users_folders = [path for path in scan.status.data_folders if not self.copies.was_made(path)]
@@ -117,9 +118,9 @@ class UserBackups:
 
         await self._call(settle)
 
-    def _without_modes(self, store: FileStore, data_paths: set[str]) -> set[str]:
+    def _without_modes(self, store: FileStore, paths: set[str]) -> set[str]:
         """Return the paths that the search for permissions skips: they have a copy, or cannot change."""
-        untracked = {path for path in data_paths if path not in store.files}
+        untracked = {path for path in paths if path not in store.files}
         return untracked.union(self._read_only)
 
     def _tell_of_uncopied(self, read_only: list[str], exposed: list[str]) -> None:
@@ -173,8 +174,8 @@ class UserBackups:
         store.check_branch(status)
         kept = self._overwrite_guard.overwritten()
         rejected = self._overwrite_guard.note(status.paths)
-        data_paths = store.data_places(store.ignores.ignored_now(), self._left_out.union(rejected))
-        return kept, self.copies.changes(data_paths, is_running=True)
+        paths = store.data_paths(store.ignores.ignored_now(), self._left_out.union(rejected))
+        return kept, self.copies.changes(paths, is_running=True)
 
     def _event_of(self, changes: Changes, modes: ModeChanges, by: str | None) -> ev.DataChanged | None:
         """Add the changes to what the process has done so far, and return the event that records them."""
@@ -210,10 +211,10 @@ class UserBackups:
         """
 
         def look(store: FileStore) -> _LastLook:
-            data_paths = store.data_places(store.ignores.ignored_now(), scan.never_committed)
-            changes = self.copies.changes(data_paths)
+            paths = store.data_paths(store.ignores.ignored_now(), scan.never_committed)
+            changes = self.copies.changes(paths)
             kept = self._overwrite_guard.overwritten()
-            modes = self._modes.after_process(self._without_modes(store, data_paths), self.copies.folders)
+            modes = self._modes.after_process(self._without_modes(store, paths), self.copies.folders)
             return _LastLook(kept, changes, modes)
 
         found: _LastLook = await self._call(look)

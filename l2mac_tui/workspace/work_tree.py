@@ -15,7 +15,7 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import Commit, Label
-from l2mac_tui.journal.state.fold import fits
+from l2mac_tui.journal.state.fold import can_apply
 from l2mac_tui.recording.messages import call_result
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Notice, Unsaved, Waiting
@@ -165,7 +165,7 @@ class WorkTree:
         """
 
         def write_and_commit(store: FileStore) -> Commit | None:
-            store.give_way()
+            store.check_not_overtaken()
             for path, blob in before.items():
                 if not disk.holds(store.root, path, blob):
                     raise CallError(f"{path} changed a moment ago. Read it again first.")
@@ -263,7 +263,7 @@ class WorkTree:
 
     def _still_applicable(self, events: Iterable[ev.Event]) -> list[ev.Event]:
         """Drop the events that no longer apply. The user may have skipped the instruction while its change was open."""
-        return [event for event in events if fits(self._run.state, event)]
+        return [event for event in events if can_apply(self._run.state, event)]
 
 
 def _is_about_a_secret(reason: str) -> bool:

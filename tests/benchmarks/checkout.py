@@ -24,10 +24,10 @@ async def measure(rig):
         await rig.start("a", new=True)
         checkouts = rig.session._units.checkouts
         runner = await rig.session._units.gate.runner()
-        place = rig.root.with_name(f"tree{turn}")
-        by_git = await seconds(asyncio.to_thread(rig.git, "worktree", "add", "-q", "--detach", place))
+        folder = rig.root.with_name(f"tree{turn}")
+        by_git = await seconds(asyncio.to_thread(rig.git, "worktree", "add", "-q", "--detach", folder))
         times.append([by_git, *[await seconds(checkouts.enter(runner, commit)) for commit in commits]])
-        rig.git("worktree", "remove", place)
+        rig.git("worktree", "remove", folder)
     await rig.close()
     by_git, made, moved = map(median, zip(*times, strict=True))
     print(f"git worktree add {by_git:.2f} s; a new checkout {made:.2f} s; moving it by ten files {moved:.2f} s")

@@ -18,7 +18,7 @@ from l2mac_tui.evaluator.checks.results import Reader
 from l2mac_tui.evaluator.outcome import Tests
 from l2mac_tui.evaluator.projects import compiled, make, manifests
 from l2mac_tui.evaluator.projects.node.package_checks import PackageChecks
-from l2mac_tui.evaluator.projects.python import interpreters, requirements
+from l2mac_tui.evaluator.projects.python import interpreters, pip_requirements
 from l2mac_tui.evaluator.suites import rewrites, source, stubs
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.program.importers.text_programs import split_instructions
@@ -106,7 +106,7 @@ READERS = {
     "cargo": (lambda text: compiled.cargo(tree("Cargo.toml", text[:-4]), None), "[dependencies]", "]#", "dependencies"),
     "make": (lambda text: make.find(tree("Makefile", text), (), ()), "", "test "),
     "ini": (manifests.ini, "[a]\nb"),
-    "requirements": (lambda text: list(requirements.requirement_lines("r", {"r": text}.get)), "-r", "="),
+    "requirements": (lambda text: list(pip_requirements.requirement_lines("r", {"r": text}.get)), "-r", "="),
     "requires-python": (interpreters.at_least, ">=3"),
     "program": (lambda text: split_instructions(text, markdown=True), "- a"),
     "write": (lambda text: Document(b"", "old").rewritten(lines(text, 190)), ""),

@@ -244,8 +244,8 @@ def test_doctor(command, server, no_sandbox_here):
 
 
 def test_figures_from_before_the_users_change_say_so(command, server):
-    server.plays(write("f", "broken\n"), write("f", "mended\n"), complete())
-    command.run("a", flags=("--check", "grep -q mended f"))
+    server.plays(write("f", "broken\n"), write("f", "fixed\n"), complete())
+    command.run("a", flags=("--check", "grep -q fixed f"))
     assert json.loads(command("report", "--json").out)["changed_since_checks"] == []
     command("rollback", command.rig.commits("agent")[0], "--file", "f", "--yes")
     assert json.loads(command("report", "--json").out)["changed_since_checks"] == ["f"]

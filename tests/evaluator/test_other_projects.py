@@ -11,7 +11,7 @@ from l2mac_tui.config.settings import Settings
 from l2mac_tui.evaluator.projects.discovery import find_projects
 from l2mac_tui.evaluator.projects.node.scripts import steps_of, without_fixing
 from l2mac_tui.evaluator.tree import Tree
-from l2mac_tui.store.opening import as_it_stands
+from l2mac_tui.store.opening import open_read_only
 from tests.support.calls import CHECK, complete, edit, plan, shell, step, write
 from tests.support.packages import executable, passes, results_of, rounds
 
@@ -113,7 +113,7 @@ TYPED_WORKSPACE = {
 )
 def test_the_checks_that_are_found(rig, files, names):
     rig.put(files)
-    with as_it_stands(rig.root) as store:
+    with open_read_only(rig.root) as store:
         projects = find_projects(Tree(store, store.files_on_disk()), Settings())
     assert [check.name for project in projects for check in project.checks] == names
 

@@ -15,14 +15,14 @@ from l2mac_tui.evaluator.checks.results import Reader
 from l2mac_tui.evaluator.hooks import NODE_HOOK
 from l2mac_tui.evaluator.projects.discovery import find_projects
 from l2mac_tui.evaluator.projects.python.pre_commit import hook_arguments, hook_packages
-from l2mac_tui.evaluator.suites.files import is_for_tests
+from l2mac_tui.evaluator.suites.check_settings import earlier_settings
+from l2mac_tui.evaluator.suites.file_kinds import is_for_tests
 from l2mac_tui.evaluator.suites.rewrites import Rewrite
-from l2mac_tui.evaluator.suites.settings import earlier_settings
 from l2mac_tui.evaluator.suites.source import only_adds_tests
 from l2mac_tui.evaluator.suites.stubs import stubs_for
 from l2mac_tui.evaluator.suites.successors import successors
 from l2mac_tui.evaluator.tree import Tree
-from l2mac_tui.store.opening import as_it_stands
+from l2mac_tui.store.opening import open_read_only
 from l2mac_tui.store.records import Entry
 from tests.support.calls import complete, write
 from tests.support.packages import passes, results_of
@@ -364,7 +364,7 @@ repos:
 
 def test_a_tool_gets_the_version_and_the_options_of_its_pre_commit_hook(rig):
     rig.put({".pre-commit-config.yaml": HOOKS, "src/a.py": "", "mypy.ini": "[mypy]\n"})
-    with as_it_stands(rig.root) as store:
+    with open_read_only(rig.root) as store:
         tree = Tree(store, store.files_on_disk())
         (project,) = find_projects(tree, Settings())
         assert "--ignore-missing-imports --scripts-are-modules '--exclude=^old/'" in project.checks[0].command

@@ -13,7 +13,7 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.codec import FORMAT_VERSION
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.llm import apis
-from l2mac_tui.llm.protocol import Terms
+from l2mac_tui.llm.model_protocol import RequestOptions
 from l2mac_tui.prompting import context_window
 from l2mac_tui.reports import report
 from l2mac_tui.session.stored import read_state
@@ -72,7 +72,7 @@ async def test_runs_stored_by_released_versions_open_and_go_on(rig, archive):
     assert sum(record.abandoned for record in state.history.commits) == 1
     assert state.position.head == rig.git("rev-parse", "HEAD")
     agents = [agent for each in state.agents.values() for agent in each]
-    bodies = [apis.encode(context_window.request(rig.journal, agent, Terms(1))) for agent in agents]
+    bodies = [apis.encode(context_window.request(rig.journal, agent, RequestOptions(1))) for agent in agents]
     assert len(bodies) == 5
     assert not [fault for body in bodies for fault in Seen(body).faults()]
     await rig.go("turn")

@@ -8,7 +8,7 @@ import pytest
 from l2mac_tui.config.endpoints import endpoint_of
 from l2mac_tui.config.settings import Settings, config_file, load_config
 from l2mac_tui.llm import apis
-from l2mac_tui.llm.protocol import Terms
+from l2mac_tui.llm.model_protocol import RequestOptions
 from l2mac_tui.machine import silence
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.signals import Retrying, Waiting
@@ -104,7 +104,8 @@ async def test_cached_tokens_are_part_of_the_prompt_and_the_raw_view_is_what_was
     assert (usage.cache_read, usage.output) == (rig.last.tokens // 2, 100)
     assert "high" in json.dumps(rig.last.sent)
     assert (
-        apis.encode(context_window.request(rig.journal, agent, Terms(agent.messages[3].max_tokens), 3)) == rig.last.sent
+        apis.encode(context_window.request(rig.journal, agent, RequestOptions(agent.messages[3].max_tokens), 3))
+        == rig.last.sent
     )
 
 

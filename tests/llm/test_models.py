@@ -137,11 +137,11 @@ def test_addresses_as_people_paste_them(provider, typed, address):
 
 
 def test_only_an_http_address_of_another_machine_is_in_the_clear():
-    def is_in_the_clear(url):
-        return endpoint_of("anthropic", Settings(base_url=url)).is_in_the_clear
+    def is_unencrypted(url):
+        return endpoint_of("anthropic", Settings(base_url=url)).is_unencrypted
 
-    assert is_in_the_clear("http://box.example")
-    assert not any(map(is_in_the_clear, ("https://box.example", "http://localhost:1", "http://[::1]")))
+    assert is_unencrypted("http://box.example")
+    assert not any(map(is_unencrypted, ("https://box.example", "http://localhost:1", "http://[::1]")))
 
 
 @pytest.mark.parametrize("model", ["claude-sonnet-5-6", "openai-chat:m"])

@@ -212,7 +212,7 @@ async def test_rollback_is_in_landing_order_and_its_undo_brings_back_work_under_
     assert sorted(rig.files()) == ["b1", "b2"]
     (attempt,) = await rig.session.history.attempts_at("i3")
     assert attempt.span.paths == ["c1"]
-    assert not attempt.is_present
+    assert not attempt.is_current
     await rig.reopen()
     rig.git("gc", "-q", "--prune=now")
     await rig.undo()

@@ -1,4 +1,4 @@
-"""The reviewer, the mending of what it finds, and the account that a run gives of itself."""
+"""The reviewer, the fixing of what it finds, and the account that a run gives of itself."""
 
 import json
 import re
@@ -18,7 +18,7 @@ TASK = "- [ ] Adds.\n- [ ] Refunds.\n"
 BUILD = [write("app.sh", "echo 41\n"), complete("BUILDERS-WORDS")]
 FAULT = {"title": "Off by one", "text": "STEPS: sh app.sh", "requirements": ["R1"]}
 FOUND = verdicts(FAULT, R1="fails", R2="works")
-MEND = [write("mended.txt"), complete()]
+FIX = [write("fixed.txt"), complete()]
 
 
 def rows(rig):
@@ -60,13 +60,13 @@ async def test_the_reviewer_works_in_a_copy_and_hears_no_builder(rig, either, fo
     assert "saw 1 of 2 working; untested: R2." in narration.outcome(rig.state)
 
 
-async def test_a_fault_is_mended_and_only_what_it_touched_is_reviewed_again(rig):
-    await rig.run(BUILD, FOUND, MEND, verdicts(R1="works"), task=TASK, review=True, reviewer_model="critic")
-    _, _, mender, again = rig.server.requests
+async def test_a_fault_is_fixed_and_only_what_it_touched_is_reviewed_again(rig):
+    await rig.run(BUILD, FOUND, FIX, verdicts(R1="works"), task=TASK, review=True, reviewer_model="critic")
+    _, _, fixer, again = rig.server.requests
     assert [seen.body["model"] == "critic" for seen in rig.server.requests] == [False, True, False, True]
-    assert "STEPS" in mender.opening
-    assert "Add a test" in mender.opening
-    assert "R1: Adds." in mender.opening
+    assert "STEPS" in fixer.opening
+    assert "Add a test" in fixer.opening
+    assert "R1: Adds." in fixer.opening
     assert assigned(again) == ["R1"]
     assert "STEPS" in again.opening
     assert rows(rig) == [("works", False), ("works", True)]
@@ -77,7 +77,7 @@ async def test_a_fault_is_mended_and_only_what_it_touched_is_reviewed_again(rig)
     assert data(rig)["metrics"]["requirements_working"] == 2
 
 
-async def test_mending_stops_after_two_rounds_and_every_account_says_what_is_left(rig):
+async def test_fixing_stops_after_two_rounds_and_every_account_says_what_is_left(rig):
     names = count()
     rig.server.model = lambda seen: FOUND if "submit_review" in seen.tools else [write(f"{next(names)}"), complete()]
     await rig.start("a", task=TASK, review=True)
@@ -93,10 +93,10 @@ async def test_mending_stops_after_two_rounds_and_every_account_says_what_is_lef
     assert "SEEN R1" in "".join(narration.closing_lines(rig.state))
 
 
-async def test_a_mending_with_no_test_is_told_once_and_marked(rig):
+async def test_a_fix_with_no_test_is_told_once_and_marked(rig):
     tested = [write("a.py", "A = 1\n"), write("test_a.py", "import a\n\n\ndef test_a():\n    assert a.A == 1\n")]
     built = [*tested, link(R1="test_a", R2="test_a")]
-    await rig.run(built, FOUND, MEND, complete(), verdicts(R1="works"), task=TASK, review=True, checks=True)
+    await rig.run(built, FOUND, FIX, complete(), verdicts(R1="works"), task=TASK, review=True, checks=True)
     assert "added no test" in rig.server.requests[-2].results[-1][2]
     assert data(rig)["instructions"][1]["marks"] == ["untested"]
 
@@ -141,7 +141,7 @@ async def test_fifty_requirements_are_reviewed_in_a_small_window(rig):
 
 async def test_slips_in_a_review_are_refused_or_completed(rig):
     wrong = [verdicts(R9="works"), verdicts(), verdicts(R1="fine")]
-    await rig.run(BUILD, wrong, verdicts(R1="Partly", R2="works"), MEND, verdicts(R1="works"), task=TASK, review=True)
+    await rig.run(BUILD, wrong, verdicts(R1="Partly", R2="works"), FIX, verdicts(R1="works"), task=TASK, review=True)
     assert [ok for _, ok, _ in rig.server.requests[2].results] == [False] * 3
     assert rig.state.registry.instructions[1].title == "Make it work: Adds."
 
@@ -157,7 +157,7 @@ async def test_with_no_requirements_the_task_is_reviewed_and_a_book_is_read(rig)
 
 
 def test_the_review_keeps_to_the_limits_and_pays_for_nothing_twice(command, server):
-    server.plays(BUILD, shell("true"), FOUND, MEND, verdicts(R1="works"))
+    server.plays(BUILD, shell("true"), FOUND, FIX, verdicts(R1="works"))
     command("run", TASK, "--program", command.rig.program_file("a"), "--headless", "--no-sandbox", "--no-checks")
     assert "cost limit" in command("review", "--headless", "--max-cost", "0", status=3).err
     assert "No reviewer has tried it" in command("resume", "--headless", "--no-review").out
@@ -173,7 +173,7 @@ def test_the_review_keeps_to_the_limits_and_pays_for_nothing_twice(command, serv
 def test_a_killed_review_goes_on_and_leaves_no_checkout(command, server):
     def model(seen):
         if "submit_review" not in seen.tools:
-            return MEND if "STEPS" in seen.opening else BUILD
+            return FIX if "STEPS" in seen.opening else BUILD
         return (verdicts(R1="works") if "STEPS" in seen.opening else FOUND) if seen.results else shell("touch junk")
 
     server.model = model
@@ -186,7 +186,7 @@ def test_a_killed_review_goes_on_and_leaves_no_checkout(command, server):
             break
     assert "1 fixed" in command("resume", "--headless").out
     assert len(server.requests) == 6
-    assert set(command.rig.files()) == {"app.sh", "mended.txt"}
+    assert set(command.rig.files()) == {"app.sh", "fixed.txt"}
     assert not list((cache_of(root) / "checkouts").iterdir())
 
 
@@ -199,7 +199,7 @@ def test_a_run_that_changed_nothing_says_so_last(command, server, turns):
 async def test_on_the_screen_a_review_is_offered_stepped_and_its_faults_are_edited_or_dropped(rig):
     other = {"title": "Only taste", "text": "Blue.", "requirements": ["R2"]}
     rig.server.plays(
-        BUILD, shell("sh app.sh"), verdicts(FAULT, other, R1="fails", R2="partly"), MEND, verdicts(R1="works")
+        BUILD, shell("sh app.sh"), verdicts(FAULT, other, R1="fails", R2="partly"), FIX, verdicts(R1="works")
     )
     async with seated(rig, rig.spec("a", task=TASK)) as seat:
         await seat.drive("space")

@@ -31,7 +31,7 @@ async def first_message(rig, files, text, *turns, reads=(), **settings):
 async def test_listed_and_named_files_come_whole_and_count_as_read(rig):
     files = {"shop/basket.py": "BASKET\n", "shop/tax.py": "TAX\n", "docs/a.md": "GUIDE\n", "other.txt": "OTHER\n"}
     writes = [write(path) for path in files]
-    opening = await first_message(rig, files, "Mend `basket.py`, as shop.tax does.", writes, reads=("docs/*", "no"))
+    opening = await first_message(rig, files, "Fix `basket.py`, as shop.tax does.", writes, reads=("docs/*", "no"))
     assert [word in opening for word in ("BASKET", "TAX", "GUIDE", "OTHER")] == [True, True, True, False]
     assert rig.oks == [True, True, True, False]
     assert rig.state.start.base[:8] in opening
@@ -70,7 +70,7 @@ async def test_the_most_relevant_signatures_come_first_in_a_large_store(rig):
 
 async def test_a_file_that_would_crowd_out_the_work_comes_as_an_outline(rig):
     turns = [read("long.py"), write("long.py"), read("long.py", offset=23, limit=2)]
-    opening = await first_message(rig, {"long.py": LONG}, "Mend long.py", turns, context_window=8192)
+    opening = await first_message(rig, {"long.py": LONG}, "Fix long.py", turns, context_window=8192)
     assert "23: def part_1(a, b)" in opening
     assert "23: def part_1(a, b)" in rig.texts[0]
     assert rig.oks == [True, False, True]

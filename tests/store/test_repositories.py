@@ -1,4 +1,4 @@
-"""Stores in the places and under the git settings that users have."""
+"""Stores in the folders and under the git settings that users have."""
 
 import asyncio
 from pathlib import Path

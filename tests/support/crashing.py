@@ -11,7 +11,7 @@ from l2mac_tui.store.git.repository import Repository
 from l2mac_tui.store.worktree import disk
 
 _FORKS = multiprocessing.get_context("forkserver")
-_PRELOADED = ["l2mac_tui.llm.anthropic_sdk", "l2mac_tui.cli.running", "git", "tests.support.server"]
+_PRELOADED = ["l2mac_tui.llm.anthropic_sdk", "l2mac_tui.cli.run_commands", "git", "tests.support.server"]
 _FORKS.set_forkserver_preload([__name__, *_PRELOADED])
 KILLED = -signal.SIGKILL
 

@@ -21,8 +21,8 @@ def changed(rig):
     return lambda size=(160, 45): seated(rig, rig.spec("a", "b"), size=size)
 
 
-def place(seat):
-    return seat.main.viewer.file_place
+def location(seat):
+    return seat.main.viewer.location
 
 
 async def test_the_whole_diff_lists_changed_files_with_counts_and_no_noise(changed):
@@ -59,7 +59,7 @@ async def test_keys_go_by_hunk_and_by_file(changed):
         stops = []
         for key in "}}><<":
             await seat.press(key)
-            stops.append(place(seat))
+            stops.append(location(seat))
         assert stops[:3] == [Location("a.py", 5), Location("a.py", 50), Location("b.py", 1)]
         assert stops[3].path == "a.py"
         await seat.is_told("That is the first file")
@@ -69,7 +69,7 @@ async def test_a_file_stays_seen_until_it_changes_again(rig, changed):
     async with changed() as seat:
         await seat.drive("space", "W", "l")
         await seat.sees("1 of 4 seen", "✓M a.py")
-        assert place(seat).path == "b.py"
+        assert location(seat).path == "b.py"
         await seat.press("l")
     rig.put({"b.py": "changed = True\n"})
     rig.git("commit", "-qam", "Mine")

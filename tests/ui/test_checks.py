@@ -26,7 +26,7 @@ async def test_every_failure_is_listed_first_with_its_output_and_leads_to_its_li
         await seat.sees("ZeroDivisionError", "m.py:2")
         await seat.press("enter", "G", "enter")
         assert seat.main.viewer.page.path == "m.py"
-        assert seat.main.viewer.file_place == Location("m.py", 2)
+        assert seat.main.viewer.location == Location("m.py", 2)
 
         rig.put({"m.py": "def half(n):\n    return f'WHY-{n:02}'\n"})
         await seat.sees("changed since: m.py")

@@ -148,7 +148,7 @@ async def test_every_action_is_in_the_help_and_the_palette_and_can_be_remapped(r
         await seat.drive("s", "o")
         assert len(rig.server.requests) == 1
         await seat.press("question_mark")
-        await seat.sees(*(key.does for key in keys.ALL_KEYS.values()), "o  Run one turn", "ctrl+p  Open another")
+        await seat.sees(*(key.description for key in keys.ALL_KEYS.values()), "o  Run one turn", "ctrl+p  Open another")
         await seat.press("escape", "ctrl+p")
         await seat.type("breakpoint")
         await seat.sees("key: b")

@@ -109,7 +109,7 @@ async def test_pytest_that_exits_early_is_not_a_pass(rig):
     assert statuses(rig)["pytest"] == "failed"
 
 
-async def test_tests_that_failed_before_the_run_are_excused_by_name_only(rig):
+async def test_tests_that_failed_before_the_run_are_known_failures_by_name_only(rig):
     rig.project({"test_old.py": GOOD + BAD})
     await rig.run(write("test_new.py", BAD), complete(), delete("test_new.py"), complete(), checks=True)
     assert rig.oks == [True, False, True]
@@ -138,7 +138,7 @@ async def test_a_baseline_that_times_out_is_taken_again(rig):
     await rig.go()
 
 
-async def test_a_file_that_failed_to_import_is_excused_only_while_it_is_left_alone(rig):
+async def test_a_file_that_failed_to_import_is_a_known_failure_only_while_it_is_left_alone(rig):
     rig.project({"test_a.py": GOOD, "test_b.py": "import missing\n"})
     await rig.run(CHECK, edit("test_b.py", "", BAD), CHECK, CHECK, checks=True, max_turns=4, halt="turns")
     assert rig.oks == [True, True, False]
@@ -166,14 +166,14 @@ def test_tests_with_the_same_name_are_told_apart():
     assert set(results.from_output("not ok 1 - t\nnot ok 2 - t").failed) == {"t", "t #2"}
 
 
-async def test_a_mended_test_loses_its_excuse(rig):
+async def test_a_fixed_test_is_no_longer_a_known_failure(rig):
     rig.project({"n.py": "N = 3\n", "test_old.py": "import n\n\n\ndef test_n():\n    assert n.N == 2\n"})
     turns = ([read("n.py"), edit("n.py", "3", "2")], complete(), edit("n.py", "2", "3"), complete())
     await rig.run(*turns, names="ab", checks=True, max_turns=2, halt="turns")
     assert rig.statuses == ["done", "active"]
 
 
-async def test_a_users_check_is_never_excused_and_still_gives_per_test_results(rig):
+async def test_a_users_check_is_never_a_known_failure_and_still_gives_per_test_results(rig):
     rig.project({"test_old.py": GOOD + BAD})
     await rig.run(complete(), check=["pytest -q"], max_turns=1, halt="turns")
     assert rig.state.position.checked.failing == ("test_old.py::test_bad",)
@@ -211,7 +211,7 @@ def wheel(rig):
     return "--no-index\n--find-links wheels\n"
 
 
-async def test_requirements_are_installed_with_permission_and_a_missing_package_is_the_agents_to_mend(
+async def test_requirements_are_installed_with_permission_and_a_missing_package_is_the_agents_to_fix(
     rig, needs_sandbox
 ):
     test = write("test_t.py", "import tiny\n\n\ndef test_t():\n    assert tiny.VERSION\n")

@@ -116,7 +116,7 @@ async def test_an_input_may_change_where_a_new_test_expects_the_old_one_to_be_re
     assert set(concerns(rig)) == (set() if is_expected else {"test_loosened"})
 
 
-async def test_an_old_failure_keeps_its_excuse_when_its_parameter_is_edited(rig):
+async def test_an_old_failure_stays_known_when_its_parameter_is_edited(rig):
     failing = "import pytest\n\n\n@pytest.mark.parametrize('n', [7])\ndef test_db(n):\n    raise OSError\n"
     rig.project({"test_a.py": passes(), "test_b.py": failing})
     await rig.run([shell("sed -i s/7/8/ test_b.py"), complete()], checks=True)

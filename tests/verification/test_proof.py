@@ -106,7 +106,7 @@ async def test_a_proof_goes_with_the_test_that_made_it(rig):
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
-async def test_a_workspace_package_is_the_checkouts_own_and_dependencies_are_lent(rig, either):
+async def test_a_workspace_package_is_the_checkouts_own_and_dependencies_are_shared(rig, either):
     package = {"scripts": {"test": "node --test"}, "workspaces": ["add"], "dependencies": {"three": "1"}}
     files = {"package.json": json.dumps(package), "add/package.json": '{"name": "add"}', ".gitignore": "node_modules\n"}
     rig.project({**files, "add/index.js": "module.exports = (a, b) => 0;\n"})

@@ -32,7 +32,7 @@ from tests.support.packages import executable, passes, results_of
         ("src/a.ts:4:1 lint/style/useConst  FIXABLE  ━━━━━━━━", "src/a.ts: lint/style/useConst FIXABLE"),
     ],
 )
-def test_a_diagnostic_is_its_file_and_message_without_its_place(output, key):
+def test_a_diagnostic_is_its_file_and_message_without_its_position(output, key):
     assert [diagnostic.key for diagnostic in diagnostics_in(output)] == [key]
 
 
@@ -80,7 +80,7 @@ async def test_an_old_lint_error_does_not_block_nor_does_one_that_the_project_al
     assert "F821" not in rig.texts[0]
 
 
-async def test_a_mended_diagnostic_loses_its_excuse(rig):
+async def test_a_fixed_diagnostic_is_no_longer_a_known_failure(rig):
     rig.project({"ruff.toml": '[lint]\nselect = ["F401"]\n', "m.py": "import os\nimport re\n"})
     turns = (
         edit("m.py", "import os\n", ""),
@@ -147,8 +147,10 @@ def test_only_an_id_that_changed_by_itself_is_the_same_test(old, new, edited, is
 async def test_a_reason_covers_only_the_tests_that_the_agent_was_shown_and_all_are_reported(rig):
     many = "".join(passes(name=f"case_{n:02}") for n in range(31))
     rig.project({"test_one.py": passes(), "test_many.py": many, "test_kept.py": passes()})
-    excuse = complete(removed_tests_reason="Obsolete.")
-    await rig.run([delete("test_one.py"), CHECK, excuse], [delete("test_many.py"), excuse], excuse, checks=True)
+    with_reason = complete(removed_tests_reason="Obsolete.")
+    await rig.run(
+        [delete("test_one.py"), CHECK, with_reason], [delete("test_many.py"), with_reason], with_reason, checks=True
+    )
     assert rig.oks == [True, True, False, True, False]
     assert "test_case_30" in rig.texts[4]
     assert "removed 32 tests" in narration.outcome(rig.state)

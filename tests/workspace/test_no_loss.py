@@ -72,13 +72,13 @@ def fill_at_random(rig, dice, *, sandboxed):
     for _ in range(3 if sandboxed else 0):  # with no sandbox, only what is copied is safe
         add_file(["large.bin"], dice.choice([2200, LARGE, 300_000]))
     for name in ("empty", "link", "other"):
-        (place := somewhere() / name).parent.mkdir(parents=True, exist_ok=True)
+        (target := somewhere() / name).parent.mkdir(parents=True, exist_ok=True)
         if name == "empty":
-            place.mkdir()
+            target.mkdir()
         elif name == "link":
-            place.symlink_to(dice.choice(["/nowhere", "a"]))
+            target.symlink_to(dice.choice(["/nowhere", "a"]))
         else:
-            rig.project({"work.txt": "unpushed", "sub/more": "more"}, place)
+            rig.project({"work.txt": "unpushed", "sub/more": "more"}, target)
     for folder in dice.sample([path for path in sorted(rig.root.glob("*/")) if path.name != ".git"], 2):
         if not folder.is_symlink() and folder.is_dir():
             folder.chmod(dice.choice([0o700, 0o750]))

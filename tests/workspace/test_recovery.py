@@ -210,17 +210,17 @@ async def test_a_full_journal_halts_and_the_run_resumes(rig):
 @pytest.fixture
 def small_disk(tmp_path):
     """A function that fills the disk that the store is on, or empties it again."""
-    (place := tmp_path / "store").mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", place], capture_output=True).returncode:
+    (folder := tmp_path / "store").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", folder], capture_output=True).returncode:
         pytest.skip("cannot mount a small disk")
 
     def fill(full=True):
-        with suppress(OSError), open(place / ".git/filling", "ab" if full else "wb", buffering=0) as file:
+        with suppress(OSError), open(folder / ".git/filling", "ab" if full else "wb", buffering=0) as file:
             while full:
                 file.write(bytes(4096))
 
     yield fill
-    subprocess.run(["umount", "--lazy", place], check=True)
+    subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def test_a_reply_that_arrives_on_a_full_disk_is_counted_and_not_bought_again(small_disk, command):

@@ -103,7 +103,7 @@ async def _run_command(
         resources = request_reports(folder, runner, check).over(resources)
         finished = await runner.shell(command, resources, folder=check.folder)
 
-        store_roots = [runner.real_root]
+        store_roots = [runner.root_on_disk]
         if runner.store.stand_ins:
             store_roots.append(runner.store.stand_in_folder)
         reader = Reader(runner.root, check.folder, files, runner.variables.cut)

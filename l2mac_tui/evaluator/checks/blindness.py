@@ -145,7 +145,7 @@ def needs_unwritten_name(trace: str) -> bool:
     return not is_from_library and bool(_MISSING_NAME.search(trace))
 
 
-def what_was_seen(outcome: Outcome) -> str:
+def explain_blindness(outcome: Outcome) -> str:
     """Say why the suite is blind, with its commonest error and the likely cause."""
     traces = list(outcome.tests.traces.values())
     if not traces and outcome.result.status == "failed":
@@ -168,9 +168,9 @@ def _error_in(trace: str) -> str:
     return ""
 
 
-def blind_at_the_start(outcomes: Sequence[Outcome]) -> str:
+def blind_baseline_message(outcomes: Sequence[Outcome]) -> str:
     """Say why the run halts before its first instruction, and how to go on."""
-    seen = " ".join(map(what_was_seen, outcomes))
+    seen = " ".join(map(explain_blindness, outcomes))
     return (
         f"Nothing was built, since broken code could pass the checks. {seen} Fix the set-up and resume, or give the "
         "right test command with --check. To go on anyway, resume with --accept: the run then ends with a concern "

@@ -19,7 +19,7 @@ from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.checks.diagnostics import Diagnostic, new_among
-from l2mac_tui.evaluator.projects.manifests import fits, ini, strings, table
+from l2mac_tui.evaluator.projects.manifests import ini, matches_glob, strings, table
 from l2mac_tui.evaluator.tree import Tree, inside, upward
 
 # The tables that hold a linter's settings for one folder.
@@ -84,7 +84,7 @@ def _ignored_rules(settings: dict[str, object], path: str) -> list[str]:
     for key in ("per-file-ignores", "extend-per-file-ignores"):
         per_file = table(settings, key)
         for pattern in per_file:
-            if fits(path, pattern) or fits(posixpath.basename(path), pattern):
+            if matches_glob(path, pattern) or matches_glob(posixpath.basename(path), pattern):
                 rules += strings(per_file, pattern)
     return [rule for rule in rules if rule]  # an empty prefix would match every rule
 

@@ -14,7 +14,7 @@ from l2mac_tui.evaluator.checks.blindness import needs_unwritten_name
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.checks.lint import lint_many
 from l2mac_tui.evaluator.checks.output import excerpt
-from l2mac_tui.evaluator.checks.sight import Probe, mark_blind_suites
+from l2mac_tui.evaluator.checks.probe import Probe, mark_blind_suites
 from l2mac_tui.evaluator.checks.verdict import COULD_NOT_START, KnownFailures, judge
 from l2mac_tui.evaluator.outcome import Outcome, Tests, not_run
 from l2mac_tui.evaluator.plan import CheckPlan
@@ -53,7 +53,7 @@ class Findings:
         return _distinct_hints(self.outcomes)
 
     @property
-    def cannot_see(self) -> list[Outcome]:
+    def blind_suites(self) -> list[Outcome]:
         """Return the blind suites that cannot serve as a baseline.
 
         A command that the user gave is the user's own choice, so it is never among them.
@@ -120,7 +120,7 @@ class Round:
         outcomes = []
         lint_errors = None
         if plan.sources:
-            errors = await lint_many(self._runner.real_root, plan.sources)
+            errors = await lint_many(self._runner.root_on_disk, plan.sources)
             lint_errors = len(errors)
             outcomes.append(_lint_outcome(errors))
         outcomes += plan.judged
@@ -139,7 +139,9 @@ class Round:
                 outcomes += await self._run_project(project, prepared, keys, reusable)
         for check in plan.commands:
             outcomes.append(await self._run_command(check, prepared))
-        outcomes = await mark_blind_suites(plan, outcomes, self._runner.real_root, self._probe, baseline=self._baseline)
+        outcomes = await mark_blind_suites(
+            plan, outcomes, self._runner.root_on_disk, self._probe, baseline=self._baseline
+        )
         return Findings(outcomes, lint_errors, reusable)
 
     def _reuse_keys(self) -> dict[Check, _ReuseKey]:

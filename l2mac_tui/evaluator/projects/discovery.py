@@ -3,7 +3,7 @@
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.evaluator.checks.check import has_tests
 from l2mac_tui.evaluator.projects.project import TEST_FOLDERS, Project, is_sample, is_sample_or_tests
-from l2mac_tui.evaluator.suites.files import RUN_BY, is_named_as_test, may_hold_tests, suffix_of
+from l2mac_tui.evaluator.suites.file_kinds import RUN_BY, is_named_as_test, may_hold_tests, suffix_of
 from l2mac_tui.evaluator.tree import Tree, folder_of, name_of, nearest
 
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod", "pom.xml")

@@ -51,7 +51,7 @@ def string(data: object, *keys: str) -> str:
     return ""
 
 
-def fits(name: str, glob: str) -> bool:
+def matches_glob(name: str, glob: str) -> bool:
     """Tell whether the name matches the glob. A very long glob matches nothing."""
     return len(glob) <= _LONGEST_GLOB and fnmatch(name, glob)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from l2mac_tui.evaluator.projects.installs import LOCK_FILES
-from l2mac_tui.evaluator.suites.files import RUN_BY, is_auto_loaded, is_for_tests, suffix_of
+from l2mac_tui.evaluator.suites.file_kinds import RUN_BY, is_auto_loaded, is_for_tests, suffix_of
 from l2mac_tui.evaluator.suites.source import only_adds_tests
 from l2mac_tui.evaluator.suites.stubs import Stubs, can_be_stubbed, stubs_for
 from l2mac_tui.store.git.objects import Differences

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.projects.project import Project
-from l2mac_tui.evaluator.suites.files import RUN_BY, is_code, is_for_tests, suffix_of
+from l2mac_tui.evaluator.suites.file_kinds import RUN_BY, is_code, is_for_tests, suffix_of
 from l2mac_tui.evaluator.tree import nearest, within
 
 # The toolchains whose results are compared with their test files. Cargo, Maven and Gradle find their tests by

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from l2mac_tui.evaluator.checks.check import NODE_SUFFIXES
-from l2mac_tui.evaluator.suites.files import suffix_of
+from l2mac_tui.evaluator.suites.file_kinds import suffix_of
 from l2mac_tui.evaluator.suites.source import words_in
 from l2mac_tui.python_source import parse_python
 

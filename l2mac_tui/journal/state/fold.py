@@ -87,7 +87,7 @@ def _is_revision_of(event: ev.Event, worked_on: set[str | None]) -> bool:
     return isinstance(event, ev.Revised) and not worked_on.isdisjoint(event.instructions)
 
 
-def fits(state: State, event: ev.Event) -> bool:
+def can_apply(state: State, event: ev.Event) -> bool:
     """Tell whether the state has what the event refers to."""
     agent = state.position.agent
     instructions = state.registry.by_id
@@ -110,7 +110,7 @@ def _fits_in_lane(state: State, name: str, event: ev.Event) -> bool:
         return name in state.registry.by_id and name not in state.lanes
     if isinstance(event, _ForWholeRun):
         return True
-    return name in state.lanes and fits(state.in_lane(name), event)
+    return name in state.lanes and can_apply(state.in_lane(name), event)
 
 
 def apply(state: State, event: ev.Event, abandoned: bool = False) -> None:
@@ -118,7 +118,7 @@ def apply(state: State, event: ev.Event, abandoned: bool = False) -> None:
 
     An abandoned event still counts if it is a commit, a change to data, or of a kind that is kept on rollback.
     """
-    if not abandoned and not fits(state, event):
+    if not abandoned and not can_apply(state, event):
         raise Unfoldable(f"{type(event).__name__} cannot follow event {state.seq}")
     if isinstance(event, ev.InLane):
         _apply_in_lane(state, event.lane, event.event, abandoned)

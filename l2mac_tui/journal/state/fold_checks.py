@@ -43,7 +43,7 @@ def add_completion(state: State, event: ev.Completed) -> None:
     Only now must a new test go on passing, so an agent is free to rename or drop the tests that it has just written.
     """
     tests = state.tests
-    tests.original -= state.may_go(event.removed_tests, event.instruction)
+    tests.original -= state.removable_tests(event.removed_tests, event.instruction)
     _forget_removed(tests, event)
     for name in event.restored:
         tests.loosened.pop(name, None)

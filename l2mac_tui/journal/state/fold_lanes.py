@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.records import BETWEEN_PLACES, Commit, DataChange
+from l2mac_tui.journal.records import CONFLICT_SEPARATOR, Commit, DataChange
 from l2mac_tui.journal.state.commits import CommitRecord
 from l2mac_tui.journal.state.lane import Lane
 from l2mac_tui.journal.state.position import Cause, Position
@@ -73,7 +73,7 @@ def _add_conflicts(lane: Lane, conflicts: dict[str, str]) -> None:
 
 def _join_conflicts(earlier: str, later: str) -> str:
     if earlier and later:
-        return earlier + BETWEEN_PLACES + later
+        return earlier + CONFLICT_SEPARATOR + later
     return earlier or later
 
 

@@ -38,7 +38,7 @@ class Lane:
         """Return the lane's own commits."""
         return self.history.commits[self.known_commits :]
 
-    def stands_as(self, other: "Lane | None") -> bool:
+    def is_same_as(self, other: "Lane | None") -> bool:
         """Tell whether the other is this same lane, with its agent at the same point."""
         if other is None:
             return False

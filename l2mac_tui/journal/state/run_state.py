@@ -12,11 +12,11 @@ from l2mac_tui.journal.records import ModelInfo
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.commits import CommitRecord, History, Span
 from l2mac_tui.journal.state.copying import shallow_copy
+from l2mac_tui.journal.state.diff_comments import Reading
 from l2mac_tui.journal.state.instructions import Instruction, Registry
 from l2mac_tui.journal.state.lane import Lane
 from l2mac_tui.journal.state.memory_of_tests import TestMemory
 from l2mac_tui.journal.state.position import Position
-from l2mac_tui.journal.state.reading import Reading
 from l2mac_tui.journal.state.review import MOST_FIX_ROUNDS, WHOLE_TASK, Finding, Review
 from l2mac_tui.journal.state.spending import Spending
 
@@ -209,7 +209,7 @@ class State:
             return []
         return self.lanes[name].commits
 
-    def is_level(self, lane: Lane) -> bool:
+    def is_up_to_date(self, lane: Lane) -> bool:
         """Tell whether nothing has reached the branch since the lane's base."""
         return lane.base == self.position.head and lane.known_completions == len(self.registry.completed)
 
@@ -344,7 +344,7 @@ class State:
         starts += [lane.opened for lane in self.lanes.values()]
         return self.history.edited_by_user_after(min(starts, default=self.seq))
 
-    def may_go(self, tests: Collection[str], instruction: str) -> set[str]:
+    def removable_tests(self, tests: Collection[str], instruction: str) -> set[str]:
         """Return those of these lost tests that the user removed, or whose requirement they removed."""
         if not tests:
             return set()

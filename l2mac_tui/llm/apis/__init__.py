@@ -5,7 +5,7 @@ from typing import Any
 
 from l2mac_tui.config.providers import Api
 from l2mac_tui.llm.apis import chat, messages, responses
-from l2mac_tui.llm.protocol import Json, Request
+from l2mac_tui.llm.model_protocol import Json, Request
 from l2mac_tui.llm.reply_builder import ReplyBuilder
 
 NAMES: dict[Api, str] = {

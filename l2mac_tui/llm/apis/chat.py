@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 
 from l2mac_tui.llm.apis.common import encode_call, encode_function, encode_result, text_of, token_counts
-from l2mac_tui.llm.protocol import Delta, Json, ModelError, Reply, Request, whole_number
+from l2mac_tui.llm.model_protocol import Delta, Json, ModelError, Reply, Request, whole_number
 from l2mac_tui.llm.reply_builder import ReplyBuilder
 
 # The indexes of a reply's blocks.

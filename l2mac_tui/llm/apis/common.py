@@ -2,7 +2,7 @@
 
 import json
 
-from l2mac_tui.llm.protocol import Json, whole_number
+from l2mac_tui.llm.model_protocol import Json, whole_number
 
 
 def encode_function(tool: Json) -> Json:

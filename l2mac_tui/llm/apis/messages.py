@@ -1,7 +1,7 @@
 """Anthropic's Messages API. Its blocks are also the form in which conversations are stored."""
 
 from l2mac_tui.config.providers import CLOUDS
-from l2mac_tui.llm.protocol import Json, Request
+from l2mac_tui.llm.model_protocol import Json, Request
 from l2mac_tui.llm.reply_builder import ReplyBuilder
 
 # The API's name for each field of `Usage`.

@@ -3,7 +3,7 @@
 import hashlib
 
 from l2mac_tui.llm.apis.common import encode_call, encode_function, encode_result, token_counts
-from l2mac_tui.llm.protocol import Json, ModelError, Request, whole_number
+from l2mac_tui.llm.model_protocol import Json, ModelError, Request, whole_number
 from l2mac_tui.llm.reply_builder import ReplyBuilder
 
 # The type of block, and its field, that each type of delta adds to.

@@ -14,12 +14,9 @@ from l2mac_tui.store.backups.copy_folder import CopyFolder
 from l2mac_tui.store.backups.copy_index import CopyIndex, IndexedFile
 from l2mac_tui.store.backups.data_changes import ChangeFinder, Changes, Process
 from l2mac_tui.store.backups.inventory import Choice, Inventory, Listing, listing_of
-from l2mac_tui.store.backups.sqlite_files import SQLITE_LOGS, database_of
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.memo import Memo
+from l2mac_tui.store.worktree.cache_file import CacheFile
 from l2mac_tui.store.worktree.name_rules import may_be_output
-
-__all__ = ["SQLITE_LOGS", "Changes", "Copies", "Taken", "database_of"]
 
 
 @dataclass
@@ -38,19 +35,19 @@ class Copies:
         self._root = root
         self._folder = CopyFolder(folder / "copies")
         self._index = CopyIndex(root, self._folder)
-        self._made_file = Memo(folder / "made.json", list[str])
+        self._made_file = CacheFile(folder / "made.json", list[str])
         self._made = set(self._made_file.load() or ())  # data paths that a process made
         self._replaced: set[str] = set()  # files of which a version has been kept since the run was opened
         self._inventory = Inventory(root)
         self._process: Process | None = None
         self.folders: dict[str, disk.Folder] = {}  # in the copied data paths, at the last look
 
-    def take(self, places: Collection[str], skipped: Collection[str] = (), *, guards_git: bool = False) -> Taken:
+    def take(self, data_paths: Collection[str], skipped: Collection[str] = (), *, guards_git: bool = False) -> Taken:
         """Copy what has changed since the last process. `skipped` are files and folders that must get no copy.
 
         With `guards_git`, a sandbox makes the history of the user's nested repositories read-only.
         """
-        process = Process(disk.time_for_stamps(), set(places), skipped, guards_git)
+        process = Process(disk.time_for_stamps(), set(data_paths), skipped, guards_git)
         self._remember_made(self._made & process.data_paths)
         choice = self._choose(process.data_paths, process)
         taken = Taken(uncopied=choice.too_large, git_folders=[])
@@ -81,9 +78,9 @@ class Copies:
         index.files = indexed
         taken.uncopied += index.recopy_changed(just_copied)
 
-    def too_large(self, places: set[str]) -> list[str]:
+    def too_large(self, data_paths: set[str]) -> list[str]:
         """Return the data paths that `take` would not copy, where there is no sandbox."""
-        choice = self._choose(places, Process(began=0, data_paths=places))
+        choice = self._choose(data_paths, Process(began=0, data_paths=data_paths))
         return sorted(choice.too_large)
 
     def settle(self, exposed: Iterable[str], read_only: Collection[str]) -> None:
@@ -103,7 +100,7 @@ class Copies:
                 self._index.files[path] = IndexedFile.without_copy(stamp)
         self.save()
 
-    def changes(self, places: Collection[str], *, is_running: bool = False) -> Changes:
+    def changes(self, data_paths: Collection[str], *, is_running: bool = False) -> Changes:
         """Return what the process has done. The index is saved only later, so a crash repeats this.
 
         While it `is_running`, each version that has settled is copied, since it may be one that the user saved.
@@ -114,11 +111,11 @@ class Copies:
         listings: dict[str, Listing] = {}
         made: set[str] = set()
         if process:
-            new_data_paths = process.new_data_paths(places)
+            new_data_paths = process.new_data_paths(data_paths)
             self._remember_made(self._made | new_data_paths)
-            listings = self._choose(set(places), process).to_copy
+            listings = self._choose(set(data_paths), process).to_copy
             made = {*new_data_paths, *process.new_folders(self.folders)}
-            process.data_paths.update(places)
+            process.data_paths.update(data_paths)
             process.folders.update(self.folders)
 
         finder = ChangeFinder(self._index, process, self._replaced, is_running=is_running)
@@ -160,9 +157,9 @@ class Copies:
         """Store the index, and drop the copies that are no longer needed."""
         self._index.save()
 
-    def was_made(self, place: str) -> bool:
+    def was_made(self, data_path: str) -> bool:
         """Tell whether a process made this data path."""
-        return place in self._made
+        return data_path in self._made
 
     def was_written_by_process(self, path: str) -> bool:
         file = self._index.files.get(path)

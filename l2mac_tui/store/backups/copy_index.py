@@ -8,7 +8,7 @@ from l2mac_tui.journal.records import Version
 from l2mac_tui.store.backups.copy_folder import CopyFolder
 from l2mac_tui.store.backups.sqlite_files import database_of, is_database
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.memo import Memo
+from l2mac_tui.store.worktree.cache_file import CacheFile
 
 _MOST_RECOPIES = 2  # of a file that another program is writing
 
@@ -29,7 +29,7 @@ class CopyIndex:
     def __init__(self, root: Path, folder: CopyFolder) -> None:
         self.root = root
         self.folder = folder
-        self._index_file = Memo(folder.path / "index.json", dict[str, IndexedFile])
+        self._index_file = CacheFile(folder.path / "index.json", dict[str, IndexedFile])
         self.files = self._index_file.load() or {}
         self._saved = dict(self.files)
 

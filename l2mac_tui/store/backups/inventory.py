@@ -40,19 +40,19 @@ class Listing:
         return self.size <= size and len(self.files) <= file_count
 
 
-def listing_of(root: Path, place: str, skipped: Collection[str] = (), *, without_git: bool = False) -> Listing:
+def listing_of(root: Path, data_path: str, skipped: Collection[str] = (), *, without_git: bool = False) -> Listing:
     listing = Listing()
-    stamp = disk.stamp(f"{root}/{place}")
-    if not stamp or place in skipped:
+    stamp = disk.stamp(f"{root}/{data_path}")
+    if not stamp or data_path in skipped:
         return listing
     if not stat.S_ISDIR(stamp.mode):
-        name = place.rpartition("/")[2]
+        name = data_path.rpartition("/")[2]
         if not has_cache_name(name, is_folder=False):
-            listing.add(place, stamp)
+            listing.add(data_path, stamp)
         return listing
-    if is_disposable(root, place):
+    if is_disposable(root, data_path):
         return listing
-    waiting = [(place, stamp.mode)]
+    waiting = [(data_path, stamp.mode)]
     while waiting and listing.is_complete:
         folder, mode = waiting.pop()
         try:

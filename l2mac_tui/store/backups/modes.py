@@ -14,7 +14,7 @@ from l2mac_tui.journal.records import ModeChange
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.records import Files
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.memo import Memo
+from l2mac_tui.store.worktree.cache_file import CacheFile
 
 ModeChanges = dict[str, ModeChange]
 
@@ -44,7 +44,7 @@ class Modes:
         self._scans = store.scans
         self._prefix = store.repository.prefix
         # These are saved, so that they are known after a crash, and after the user has deleted the file.
-        self._notable_file = Memo(store.folder / "modes.json", dict[str, _Notable])
+        self._notable_file = CacheFile(store.folder / "modes.json", dict[str, _Notable])
         self._notable = self._notable_file.load() or {}
         self._before: dict[str, int] | None = None
         self._began = 0

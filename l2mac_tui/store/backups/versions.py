@@ -41,7 +41,7 @@ class _NotedVersion(NamedTuple):
     entry: Entry
 
 
-class Lookout:
+class OverwriteGuard:
     """Watches the files while a process runs. Nothing tells its changes from the user's, so every version counts."""
 
     def __init__(self, store: FileStore) -> None:
@@ -60,7 +60,7 @@ class Lookout:
                 continue
             try:
                 entry = store.write_blob(path)
-            except disk.Unfit:
+            except disk.CannotCommit:
                 rejected.append(path)
                 continue
             if entry and entry != store.files.get(path):

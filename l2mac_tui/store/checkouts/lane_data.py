@@ -10,7 +10,7 @@ from l2mac_tui.store.backups.inventory import listing_of
 from l2mac_tui.store.backups.sqlite_files import SQLITE_LOGS, database_of
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.name_rules import is_build_output, is_log, is_tied_to_its_place
+from l2mac_tui.store.worktree.name_rules import has_absolute_paths, is_build_output, is_log
 
 _LARGEST_BUILD_BYTES = 20_000_000  # of one folder of build output
 
@@ -23,18 +23,18 @@ class LaneCopies(Copies):
         self._stamps: dict[str, disk.Stamp] = {}
         self._stamps_when_shared: dict[str, disk.Stamp | None] = {}  # of the files in the user's store
 
-    def note(self, places: Iterable[str]) -> list[str]:
+    def note(self, data_paths: Iterable[str]) -> list[str]:
         """Remember the stamps of the files in these data paths. Return the paths with too many files to follow."""
         self._stamps = {}
         too_many_files = []
-        for data_path in places:
+        for data_path in data_paths:
             listing = listing_of(self._root, data_path)
             is_build = is_build_output(data_path)
             if len(listing.files) > limits.COPY_FILES or not listing.is_complete:
                 if not is_build:
                     too_many_files.append(data_path)
                 continue
-            if is_build and (listing.size > _LARGEST_BUILD_BYTES or is_tied_to_its_place(self._root / data_path)):
+            if is_build and (listing.size > _LARGEST_BUILD_BYTES or has_absolute_paths(self._root / data_path)):
                 continue
             self._stamps |= listing.files
         return too_many_files
@@ -47,10 +47,10 @@ class LaneCopies(Copies):
             if self.can_replace(path, None, change.after):
                 self.replace(path, None, change.after)
 
-    def made(self, places: Iterable[str]) -> tuple[dict[str, DataChange], list[str]]:
+    def made(self, data_paths: Iterable[str]) -> tuple[dict[str, DataChange], list[str]]:
         """Return the changes since `note`, relative to the user's store, and the paths that are too large to keep."""
         earlier_stamps = self._stamps
-        too_large = self.note(places)
+        too_large = self.note(data_paths)
         changes = {}
         for path in self._changed_since(earlier_stamps):
             before = None

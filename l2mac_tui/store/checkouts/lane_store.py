@@ -140,7 +140,7 @@ class LaneStore(FileStore):
         self._checkout.point_at(commit)
         self._traces.accept(self._traces.now())
 
-    def give_way(self) -> None:
+    def check_not_overtaken(self) -> None:
         """Do nothing: nobody else works in a lane's checkout."""
 
     def check_branch(self, status: Status) -> None:

@@ -6,15 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from l2mac_tui.store.checkouts import copying
+from l2mac_tui.store.checkouts import file_copying
 from l2mac_tui.store.checkouts.checkout import Checkout
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.name_rules import (
+    has_absolute_paths,
     is_build_output,
     is_dependency,
     is_disposable,
-    is_tied_to_its_place,
     may_be_output,
 )
 
@@ -26,7 +26,7 @@ def share_files(
     checkout: Checkout,
     commit: str,
     ignored: Collection[str],
-    places: Collection[str],
+    wanted: Collection[str],
     *,
     mounting: bool,
     for_work: bool = False,
@@ -43,10 +43,10 @@ def share_files(
     secrets = {store.repository.top / path for path in store.secrets(ignored).secrets}
     repositories = set(store.nested_repositories)
     sharer = _Sharer(store, checkout, converted, secrets, repositories, mounting=mounting, for_work=for_work)
-    for path in sorted({*places, *converted, *repositories}):
+    for path in sorted({*wanted, *converted, *repositories}):
         sharer.share(path)
     if not mounting and store.repository.prefix:
-        copying.copy_surroundings(store, checkout)
+        file_copying.copy_surroundings(store, checkout)
     return sharer.to_mount
 
 
@@ -79,7 +79,7 @@ class _Sharer:
     repositories: set[str]
     mounting: bool
     for_work: bool
-    room: copying.Size = copying.COPY_LIMIT  # what may still be copied
+    room: file_copying.Size = file_copying.COPY_LIMIT  # what may still be copied
     to_mount: list[str] = field(default_factory=list)
 
     def share(self, path: str) -> None:
@@ -96,14 +96,14 @@ class _Sharer:
         if disk.is_blocked(self.checkout.root, path) or target.is_file():
             return
 
-        size = copying.Size(files=0, bytes=0)
+        size = file_copying.Size(files=0, bytes=0)
         if not is_installed:
-            size = copying.size_of(source, self.room)
+            size = file_copying.size_of(source, self.room)
         is_small = not is_installed and size.fits(self.room)
         with suppress(OSError):  # a test that needs the file fails, and so proves nothing
             target.parent.mkdir(parents=True, exist_ok=True)
             if source.is_symlink() or is_small:
-                copying.copy(source, target, self.secrets)
+                file_copying.copy(source, target, self.secrets)
                 self.room = self.room.minus(size)
             else:
                 self._share_large(path, is_needed=is_needed)
@@ -114,14 +114,14 @@ class _Sharer:
         target = self.checkout.root / path
         if not self.for_work or not is_build_output(path):
             return
-        if not self.mounting and is_tied_to_its_place(source):
+        if not self.mounting and has_absolute_paths(source):
             return
         if os.path.lexists(target) or disk.is_blocked(self.checkout.root, path):
             return
-        if copying.is_small(source):
+        if file_copying.is_small(source):
             with suppress(OSError):
                 target.parent.mkdir(parents=True, exist_ok=True)
-                copying.copy(source, target, self.secrets)
+                file_copying.copy(source, target, self.secrets)
 
     def _share_large(self, path: str, *, is_needed: bool) -> None:
         source = self.store.root / path
@@ -131,9 +131,9 @@ class _Sharer:
         elif self.mounting:
             self.to_mount.append(path)
         elif is_needed:
-            copying.copy_once(self.store, self.checkout, self.store.repository.prefix + path)
+            file_copying.copy_once(self.store, self.checkout, self.store.repository.prefix + path)
         elif path in self.converted:
-            copying.copy(source, target)
+            file_copying.copy(source, target)
         elif self.for_work:  # a proof or a review must not change data through a link
             disk.remove_empty_folders(self.checkout.root, [path])
             target.symlink_to(source)

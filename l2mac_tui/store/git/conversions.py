@@ -6,7 +6,7 @@ from l2mac_tui.store.git.lfs import Lfs
 from l2mac_tui.store.git.repository import Repository, split_paths
 from l2mac_tui.store.records import Files, blob_hash
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.memo import Memo
+from l2mac_tui.store.worktree.cache_file import CacheFile
 
 _ENCRYPTING = ("crypt", "sops", "secret")  # parts of a filter's name
 _ORDINARY_FILE = "H"  # its tag in `git ls-files -v`
@@ -32,7 +32,7 @@ class Conversions:
 
     def __init__(self, repository: Repository, folder: Path) -> None:
         self._repository = repository
-        self._cache_file = Memo(folder / "forms.json", dict[str, list[str]])
+        self._cache_file = CacheFile(folder / "forms.json", dict[str, list[str]])
         self.lfs = Lfs(repository)
         saved = self._cache_file.load()
         self.are_known = saved is not None

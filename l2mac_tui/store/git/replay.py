@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from l2mac_tui.journal.records import BETWEEN_PLACES, Commit
+from l2mac_tui.journal.records import CONFLICT_SEPARATOR, Commit
 from l2mac_tui.store.git.objects import Objects
 from l2mac_tui.store.git.rebase import merge_text, merge_trees
 from l2mac_tui.store.records import Entry
@@ -104,7 +104,7 @@ def _quote_conflicts(marked: str) -> str:
         line_count = _CONTEXT_LINES + 1  # the first is the empty rest of the marker's line
         below = marked[conflict.end() :].split("\n", line_count)[:line_count]
         quotes.append("".join(above) + conflict[0] + "\n".join(below).rstrip())
-    return shorten(BETWEEN_PLACES.join(quotes), _LONGEST_REPORT)
+    return shorten(CONFLICT_SEPARATOR.join(quotes), _LONGEST_REPORT)
 
 
 def still_left_out(account: str, text: str) -> list[str]:
@@ -116,7 +116,7 @@ def still_left_out(account: str, text: str) -> list[str]:
     whole = _joined(lines)
     present = set(lines)
     unresolved = []
-    for conflict in account.split(BETWEEN_PLACES):
+    for conflict in account.split(CONFLICT_SEPARATOR):
         parts = _MARKER.split(conflict)
         if len(parts) != _PARTS_OF_A_CONFLICT:
             continue

@@ -40,7 +40,7 @@ _READ_BITS = 0o444
 _EXECUTE_BITS = 0o111
 
 
-class Unfit(Exception):
+class CannotCommit(Exception):
     """History cannot take the file. The message says what the file is."""
 
 
@@ -58,9 +58,9 @@ class Folder(NamedTuple):
     is_empty: bool
 
 
-def stamp(place: str) -> Stamp | None:
+def stamp(path: str) -> Stamp | None:
     try:
-        return stamp_from(os.lstat(place))
+        return stamp_from(os.lstat(path))
     except OSError:
         return None
 
@@ -98,8 +98,8 @@ def copy_times(source: Path, target: Path) -> None:
     os.utime(target, ns=(info.st_atime_ns, info.st_mtime_ns))
 
 
-def full(place: Path) -> StoreError:
-    return StoreError(f"The disk that holds {place} is full. Free some space there, then resume.")
+def full(path: Path) -> StoreError:
+    return StoreError(f"The disk that holds {path} is full. Free some space there, then resume.")
 
 
 def check_room(*paths: Path) -> None:
@@ -125,18 +125,18 @@ def folders_above_all(paths: Iterable[str]) -> set[str]:
     return parents.union(*map(folders_above, parents))
 
 
-def is_within(path: str, places: Set[str]) -> bool:
+def is_within(path: str, paths: Set[str]) -> bool:
     """Tell whether the path is one of these files and folders, or lies inside one."""
-    return not places.isdisjoint((path, *folders_above(path)))
+    return not paths.isdisjoint((path, *folders_above(path)))
 
 
 def _is_real_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
-def is_empty_folder(place: Path) -> bool:
-    with suppress(OSError), os.scandir(place) as entries:
-        return not place.is_symlink() and not any(entries)
+def is_empty_folder(path: Path) -> bool:
+    with suppress(OSError), os.scandir(path) as entries:
+        return not path.is_symlink() and not any(entries)
     return False
 
 
@@ -193,7 +193,7 @@ def load(root: Path, path: str) -> tuple[str, bytes] | None:
     """Return the mode and bytes at a path, or None where git would see no file."""
     full_path = f"{root}/{path}"
     if is_too_deep(path):
-        raise Unfit(TOO_DEEP)
+        raise CannotCommit(TOO_DEEP)
     try:
         info = os.lstat(full_path)
         if is_behind_link(root, path):
@@ -203,12 +203,12 @@ def load(root: Path, path: str) -> tuple[str, bytes] | None:
         if not stat.S_ISREG(info.st_mode):
             return None
         if info.st_size > limits.FILE_BYTES:
-            raise Unfit(f"over {limits.FILE_BYTES // 10**6} MB")
+            raise CannotCommit(f"over {limits.FILE_BYTES // 10**6} MB")
         mode = PROGRAM if info.st_mode & stat.S_IXUSR else FILE
         with open(full_path, "rb", buffering=0) as file:
             return mode, file.readall()
     except PermissionError as error:
-        raise Unfit("unreadable") from error
+        raise CannotCommit("unreadable") from error
     except OSError as error:
         if error.errno in _NO_SUCH_FILE:
             return None
@@ -219,7 +219,7 @@ def bytes_at(root: Path, path: str) -> bytes:
     """Return the bytes of a regular file of a size that history takes, or else none. No link is followed."""
     try:
         found = load(root, path)
-    except Unfit:
+    except CannotCommit:
         return b""
     if not found:
         return b""
@@ -233,7 +233,7 @@ def holds(root: Path, path: str, blob: str | None) -> bool:
     """Tell whether the path holds exactly this blob or, for None, no file."""
     try:
         found = load(root, path)
-    except Unfit:
+    except CannotCommit:
         return False
     if not found:
         return blob is None
@@ -258,10 +258,10 @@ def starts_with(root: Path, path: str, starts: tuple[bytes, ...]) -> bool:
         return False
 
 
-def save(place: Path, data: bytes | Path, mode: str | None = None, *, permissions: int | None = None) -> None:
+def save(path: Path, data: bytes | Path, mode: str | None = None, *, permissions: int | None = None) -> None:
     """Write bytes, or a copy of a file. An existing file keeps its permissions, but `mode` decides if it can run."""
-    place.parent.mkdir(parents=True, exist_ok=True)
-    draft = place.with_name(DRAFT)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(DRAFT)
     draft.unlink(missing_ok=True)
     try:
         if mode == LINK:
@@ -273,15 +273,15 @@ def save(place: Path, data: bytes | Path, mode: str | None = None, *, permission
                 shutil.copyfile(data, draft)
             else:
                 draft.write_bytes(data)
-            bits = _default_permissions(place, draft)
+            bits = _default_permissions(path, draft)
             if permissions is not None:
                 bits = permissions
             if mode:
                 bits = with_run_bit(bits, is_program=mode == PROGRAM)
             draft.chmod(bits)
-        draft.replace(place)
+        draft.replace(path)
     finally:
-        discard_draft(place)
+        discard_draft(path)
 
 
 def _default_permissions(target: Path, draft: Path) -> int:
@@ -300,9 +300,9 @@ def with_run_bit(bits: int, *, is_program: bool) -> int:
     return bits | stat.S_IXUSR | execute_for_readers
 
 
-def discard_draft(place: Path) -> None:
+def discard_draft(path: Path) -> None:
     with suppress(OSError):
-        place.with_name(DRAFT).unlink()
+        path.with_name(DRAFT).unlink()
 
 
 def put(root: Path, path: str, mode: str, data: bytes | Path, permissions: int | None = None) -> None:

@@ -20,7 +20,7 @@ class _Content(NamedTuple):
 class FileBlobs:
     """Paths are relative to the store, and `committed` is the file's entry in the last commit, if it has one.
 
-    A file that history cannot take raises `disk.Unfit`.
+    A file that history cannot take raises `disk.CannotCommit`.
     """
 
     def __init__(self, objects: Objects, conversions: Conversions, letter_case: LetterCase) -> None:
@@ -96,5 +96,5 @@ class FileBlobs:
         data = self._conversions.to_blob(path, data)
         secret = self.new_secret_in(data, committed)
         if secret:
-            raise disk.Unfit(f"{disk.HOLDS_SECRET} {secret}")
+            raise disk.CannotCommit(f"{disk.HOLDS_SECRET} {secret}")
         return _Content(mode, data)

@@ -6,7 +6,7 @@ from pathlib import Path
 from l2mac_tui.store.git.ignore_query import IgnoreQuery
 from l2mac_tui.store.git.repository import Repository, join_paths, split_paths
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.memo import Memo
+from l2mac_tui.store.worktree.cache_file import CacheFile
 from l2mac_tui.store.worktree.name_rules import default_ignore_rules, original_of
 from l2mac_tui.store.worktree.scan_cache import ScanCache
 
@@ -30,7 +30,7 @@ class Ignores:
     def __init__(self, repository: Repository, folder: Path, scans: ScanCache) -> None:
         self._repository = repository
         self._scans = scans
-        self._protected_file = Memo(folder / "protected.json", list[str])
+        self._protected_file = CacheFile(folder / "protected.json", list[str])
         self._protected = set(self._protected_file.load() or ())
         self.repositories: list[str] = []  # the nested ones that git did not track at the last listing
         self._changing = False

@@ -144,6 +144,6 @@ def is_byproduct(path: str) -> bool:
     return any(map(_ANY_OUTPUT.match, folders))
 
 
-def is_tied_to_its_place(folder: Path) -> bool:
+def has_absolute_paths(folder: Path) -> bool:
     """Tell whether this is a build that names its sources by absolute paths, so that a copy builds the wrong ones."""
     return any(os.access(folder / name, os.F_OK) for name in ("CMakeCache.txt", "meson-info", "config.status"))

@@ -88,7 +88,7 @@ def land(store: FileStore, parent: str, last: str, reason: str) -> bool:
         edits = {path: new for path, (_, new) in store.objects.between(parent, last).items()}
         if any(os.path.basename(path) == ".gitignore" for path in edits):  # noqa: PTH119
             store.ignores.before_change()
-        store.give_way()
+        store.check_not_overtaken()
         store.move_on(last, edits, reason)
     elif not store.repository.is_ancestor(last, store.head):
         return False

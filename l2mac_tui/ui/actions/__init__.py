@@ -4,17 +4,17 @@ from collections.abc import Awaitable, Callable
 
 from l2mac_tui.ui import keys
 from l2mac_tui.ui.actions.checking import Checking
-from l2mac_tui.ui.actions.editing import Editing
-from l2mac_tui.ui.actions.limits import Limits
+from l2mac_tui.ui.actions.diff_reading import Reading
 from l2mac_tui.ui.actions.navigation import Navigation
 from l2mac_tui.ui.actions.outside import Outside
-from l2mac_tui.ui.actions.reading import Reading
+from l2mac_tui.ui.actions.program_editing import Editing
+from l2mac_tui.ui.actions.run_limits import Limits
 from l2mac_tui.ui.actions.running import Running
 from l2mac_tui.ui.actions.time_travel import TimeTravel
 from l2mac_tui.ui.pane_screen import PaneScreen
 
 _GROUPS = (Running, Limits, Editing, Checking, Reading, TimeTravel, Outside, Navigation)
-_WITHOUT_A_KEY = ("browse", "edit_file", "open_place")
+_WITHOUT_A_KEY = ("browse", "edit_file", "open_location")
 
 
 def table(screen: PaneScreen) -> dict[str, Callable[[], Awaitable[None] | None]]:

@@ -72,13 +72,13 @@ class Navigation(Actions):
         await self.screen.show_selection()
         self.screen.go_to(self.screen.viewer)
 
-    async def open_place(self) -> None:
+    async def open_location(self) -> None:
         """Go from a check's output to the line of code that it names."""
         viewer = self.screen.viewer
         page = viewer.page
         if page is None or page.path or page.files:  # a file or a diff shows the code already
             return
-        location = viewer.file_place
+        location = viewer.location
         if location:
             source = await file_page(self.view, location.path, line=location.line)
             await viewer.show(source)

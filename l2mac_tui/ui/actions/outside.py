@@ -31,7 +31,7 @@ class Outside(Actions):
     def _selected_location(self) -> Location:
         """Return the file that is selected in Files or in the viewer, and the line of the viewer's cursor."""
         screen = self.screen
-        in_viewer = screen.viewer.file_place
+        in_viewer = screen.viewer.location
         if screen.pane is screen.files and screen.files.path:
             line = in_viewer.line if in_viewer else 1
             return Location(screen.files.path, line)

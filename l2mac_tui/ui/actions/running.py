@@ -210,7 +210,7 @@ class Running(Actions):
             self._go("breakpoint")
 
     async def _accept_instruction(self) -> None:
-        lane = self.session.lane_meant(self.view.job)
+        lane = self.session.target_lane(self.view.job)
         current = self.session.state.in_lane(lane).current
         if not current or current.status != "active":
             raise Refusal("No instruction is in progress, so there is nothing to accept.")

@@ -23,7 +23,7 @@ class TimeTravel(Actions):
         if record is None:
             return
         point = self.session.history.point_of_commit(record.commit.hash)
-        state, files = await self.session.history.as_it_was(point)
+        state, files = await self.session.history.state_and_files_at(point)
         self.view.past = Past(point, state, files)
         self.view.picked = record.commit.label.instruction
 
@@ -131,8 +131,10 @@ class TimeTravel(Actions):
             offer_drop = "Take those back too (the history keeps them)"
 
         heading = f"Try instruction {self.session.state.registry.number_of(instruction.id)} again"
-        wording = InstructionEdit(instruction.title, instruction.text, model=instruction.model or "", goes_on=True)
-        return Editor(heading, wording, self.session.program.check_model, note, offer_drop=offer_drop, does="Run it")
+        wording = InstructionEdit(
+            instruction.title, instruction.text, model=instruction.model or "", cursor_at_end=True
+        )
+        return Editor(heading, wording, self.session.program.check_model, note, offer_drop=offer_drop, button="Run it")
 
     def _can_run_now(self, instruction: Instruction) -> bool:
         state = self.session.state
@@ -150,14 +152,14 @@ class TimeTravel(Actions):
             self.screen.say(f"There is only one attempt. {self.screen.key_of('try_again')} makes another.")
 
     async def _keep_attempt(self, pane: AttemptsPane) -> None:
-        if pane.selected.is_present:
+        if pane.selected.is_current:
             raise Refusal("That attempt is in use. Select another to keep it instead.")
         name = f"attempt {pane.cursor + 1}"
         point = replace(pane.selected.point, name=name)
         attempt = replace(pane.selected, point=point)
 
         preview = await self._preview(point)
-        scope = await self.ask(Rollback(preview, None, f"Keep {name}", does="Keep it"))
+        scope = await self.ask(Rollback(preview, None, f"Keep {name}", button="Keep it"))
         if not scope:
             return
         await self.session.program.keep_attempt(pane.instruction, attempt, scope)

@@ -48,7 +48,7 @@ class AttemptsPane(SideList):
         attempt = self._attempts[index]
         sign = ("✓", GOOD) if attempt.completion else ("·", MUTED)
         left = styled(sign, f" Attempt {index + 1}")
-        if attempt.is_present:
+        if attempt.is_current:
             left += styled((" in use", f"bold {PRIMARY}"))
         cost = styled((report.money(attempt.usage), MUTED))
         return row(left, cost, self.room)
@@ -66,7 +66,7 @@ class AttemptsPane(SideList):
 def _index_in_use(attempts: list[Attempt]) -> int:
     """Return the index of the attempt that is in use or, if none is, of the last."""
     for index, attempt in enumerate(attempts):
-        if attempt.is_present:
+        if attempt.is_current:
             return index
     return len(attempts) - 1
 

@@ -129,12 +129,12 @@ class Banner(Bar):
 
     def __init__(self) -> None:
         super().__init__()
-        self.doings: defaultdict[str | None, banner_text.Activity] = defaultdict(banner_text.Activity)  # by lane
+        self.activities: defaultdict[str | None, banner_text.Activity] = defaultdict(banner_text.Activity)  # by lane
 
     def redraw(self, view: View, key_of: Callable[[str], str], *, in_brief: bool) -> None:
         """With `in_brief`, a finished run gets only one row, to leave room for what the user is reading."""
         width = max(self.size.width, _NARROWEST_BANNER)
-        text, colour, hints = banner_text.describe(view, self.doings, width, needs_permission=self.has_question)
+        text, colour, hints = banner_text.describe(view, self.activities, width, needs_permission=self.has_question)
         if in_brief and view.session.state.done and not view.past:
             text = one_line(text, width)
             hints = ()

@@ -12,7 +12,7 @@ from textual.content import Content
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.state.agent import Agent
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.tokens import estimate_tokens
 from l2mac_tui.text import count, one_line

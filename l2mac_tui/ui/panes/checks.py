@@ -10,7 +10,7 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.text import brief_list, count
 from l2mac_tui.ui.panes.check_output import output_page
 from l2mac_tui.ui.panes.side import SideList
@@ -80,7 +80,7 @@ class ChecksPane(SideList):
         if self._checked:
             self._entries = _all_entries(self._checked, state, self._view.session.blobs)
         self.changed()
-        self.place(self._index_to_select(selected_name))
+        self.move_cursor(self._index_to_select(selected_name))
 
     def _index_to_select(self, selected_name: str) -> int:
         """Stay on the selected test if it still fails. Otherwise go to the first that fails, or to the top."""

@@ -11,7 +11,7 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.llm import apis
-from l2mac_tui.llm.protocol import Json, Terms
+from l2mac_tui.llm.model_protocol import Json, RequestOptions
 from l2mac_tui.prompting import context_window
 from l2mac_tui.reports.narration import RESTARTS
 from l2mac_tui.text import count, one_line
@@ -129,7 +129,7 @@ class ContextPane(Rows):
             self._stream_height = self._shown_stream.lay_out(self.room)
         self.changed()
         if self._following:
-            self.place(self.count() - 1)
+            self.move_cursor(self.count() - 1)
 
     def end_stream(self, lane: str | None, *, is_recorded: bool) -> None:
         """Remove the lane's stream. A reply that was cut off stays in sight, though the agent will not see it."""
@@ -263,7 +263,7 @@ class ContextPane(Rows):
         self._shown.lay_out()
         self.changed()
         self._following = False
-        self.place(self._shown.rows.index((block, HEADER)))
+        self.move_cursor(self._shown.rows.index((block, HEADER)))
 
     def matches(self, wanted: str) -> list[int]:
         """Open the blocks that have the text, and return the rows that show it."""
@@ -307,8 +307,8 @@ class ContextPane(Rows):
         if index is None:
             index = max(replies)
         reply = replies[index]
-        terms = Terms(reply.max_tokens, reply.must_call, reply.long_cache)
-        return apis.encode(context_window.request(session.blobs, agent, terms, index))
+        options = RequestOptions(reply.max_tokens, reply.must_call, reply.long_cache)
+        return apis.encode(context_window.request(session.blobs, agent, options, index))
 
     def _selected_reply(self, replies: dict[int, ev.Replied]) -> int | None:
         """Return the index of the first reply at or below the cursor. While the pane follows, there is none."""

@@ -131,14 +131,14 @@ class FilesPane(Rows):
         if select in self._rows:
             index = self._rows.index(select)
             if index != self.cursor:
-                self.place(index)
+                self.move_cursor(index)
 
     def _children_last_first(self, folder: str) -> list[str]:
         """Return a folder's contents in the reverse of their order on the screen, where folders precede files."""
         return sorted(self._children[folder], key=lambda child: (child[-1] != "/", child), reverse=True)
 
     def on_resize(self) -> None:
-        self.place(self.cursor)
+        self.move_cursor(self.cursor)
 
     def chosen(self) -> None:
         path = self._rows[self.cursor]

@@ -123,7 +123,7 @@ class HistoryPane(Rows):
         self.set_titles(styled("History", (scope, MUTED)), styled(subtitle))
 
     def on_resize(self) -> None:
-        self.place(self.cursor)
+        self.move_cursor(self.cursor)
 
 
 def _subject_of(record: CommitRecord, room: int) -> str:

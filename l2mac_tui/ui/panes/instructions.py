@@ -117,7 +117,7 @@ class InstructionsPane(Rows):
 
         selected_row = self._row_of_selected_job()
         if selected_row != self.cursor:
-            self.place(selected_row)
+            self.move_cursor(selected_row)
 
     def _row_of_selected_job(self) -> int:
         instruction = self._view.instruction
@@ -140,7 +140,7 @@ class InstructionsPane(Rows):
             self.styles.height = height
 
     def on_resize(self) -> None:
-        self.place(self.cursor)
+        self.move_cursor(self.cursor)
 
     def action_last(self) -> None:
         """Go to the last row or, while the run is going, follow it again."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pydantic_core import from_json
 from textual.content import Content
 
-from l2mac_tui.llm.protocol import Delta, Json
+from l2mac_tui.llm.model_protocol import Delta, Json
 from l2mac_tui.text import one_line
 from l2mac_tui.ui.panes.blocks import BODY_MARGIN, LABEL_WIDTH, as_text, label_of
 from l2mac_tui.ui.styling import ACCENT, MUTED, PRIMARY, plain_lines, styled, wrapped

@@ -11,7 +11,7 @@ from textual.content import Content
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.events import Comment
 from l2mac_tui.journal.state.commits import Span
-from l2mac_tui.llm.protocol import Json
+from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.reports import patches
 from l2mac_tui.text import MARKDOWN_SUFFIXES
 from l2mac_tui.ui import styling
@@ -164,7 +164,7 @@ class Viewer(Rows):
         return self.sheet.line_numbers[self.cursor]
 
     @property
-    def file_place(self) -> Location | None:
+    def location(self) -> Location | None:
         """Return the line of a file that the cursor's row shows or refers to."""
         if not self.count():
             return None

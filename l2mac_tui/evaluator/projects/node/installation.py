@@ -59,13 +59,13 @@ class NodeInstallation(Installation):
         """`before` has the packages as they were when the run began."""
         self._folder = folder
         self._manager = manager
-        self._root = tree.real_root
+        self._root = tree.root_on_disk
         self._inputs = _install_inputs(packages)
         self._has_changed = self._inputs != _install_inputs(before)
         self._is_new = not tree.existed(posixpath.join(folder, "package.json"))
-        self._is_in_lane = tree.real_root != tree.root
+        self._is_in_lane = tree.root_on_disk != tree.root
         self._tools = cache_folder(tree, "tools", manager.package)
-        self._modules = tree.real_root / folder / "node_modules"
+        self._modules = tree.root_on_disk / folder / "node_modules"
         self._sandbox_modules = self._modules  # what the sandbox shows at that path
 
         users_modules = _users_modules(tree, folder)

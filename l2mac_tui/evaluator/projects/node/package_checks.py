@@ -138,7 +138,7 @@ class PackageChecks:
 
     def _run_directly(self, line: str) -> str:
         """Return a command that runs the line with the packages' programs on PATH, as a script has them."""
-        if self._manager == "yarn" and (self._tree.real_root / self._folder / ".pnp.cjs").exists():
+        if self._manager == "yarn" and (self._tree.root_on_disk / self._folder / ".pnp.cjs").exists():
             return f"yarn exec sh -c {shlex.quote(line)}"
         # The folders are relative to where the command runs, since a checkout may have packages of its own.
         levels = len(self._tree.disk_folders_upward(self._folder))

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 
-from l2mac_tui.evaluator.projects.manifests import fits
+from l2mac_tui.evaluator.projects.manifests import matches_glob
 
 # A step is what lies between two top-level &&. An escaped quote does not open a string.
 _STEP = re.compile(r"""(?:\\[\\"]|'[^']*'|"(?:\\.|[^"\\])*"|\([^()]*\)|(?<!&)&(?!&)|[^&])+""")
@@ -42,7 +42,7 @@ def _scripts_called_by(step: str, scripts: Mapping[str, str]) -> list[str]:
         patterns = [word.strip("'\"") for word in several["words"].split() if not word.startswith("-")]
         called = []
         for pattern in patterns:
-            called += [name for name in scripts if fits(name, pattern)]
+            called += [name for name in scripts if matches_glob(name, pattern)]
         return called
     one = _ONE_SCRIPT.fullmatch(step)
     if one and one["name"] in scripts and not one["fixing"]:

@@ -14,7 +14,7 @@ import yaml
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.evaluator.checks.check import Check, has_tests
-from l2mac_tui.evaluator.projects.manifests import fits, string, strings, table
+from l2mac_tui.evaluator.projects.manifests import matches_glob, string, strings, table
 from l2mac_tui.evaluator.projects.node.installation import NodeInstallation, Packages, dependencies_of
 from l2mac_tui.evaluator.projects.node.managers import Manager, manager_of
 from l2mac_tui.evaluator.projects.node.package_checks import PackageChecks
@@ -120,7 +120,7 @@ def _matches(path: str, pattern: str) -> bool:
     pattern = posixpath.normpath(pattern)
     # In a workspace's pattern only ** goes into subfolders, where fnmatch lets * do so too.
     has_right_depth = "**" in pattern or path.count("/") == pattern.count("/")
-    return has_right_depth and fits(path, pattern)
+    return has_right_depth and matches_glob(path, pattern)
 
 
 def _is_own_work(member: str, root: str) -> bool:

@@ -13,13 +13,13 @@ from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.projects import installs
 from l2mac_tui.evaluator.projects.installs import Stamp
 from l2mac_tui.evaluator.projects.project import Installation, Problem, cache_folder
-from l2mac_tui.evaluator.projects.python.choice import choose
 from l2mac_tui.evaluator.projects.python.indexes import indexes_for, option_words
+from l2mac_tui.evaluator.projects.python.interpreter_choice import choose
 from l2mac_tui.evaluator.projects.python.interpreters import UsersEnvironment
 from l2mac_tui.evaluator.projects.python.needs import Needs
 from l2mac_tui.evaluator.projects.python.packages import choose_packages
+from l2mac_tui.evaluator.projects.python.pip_requirements import as_arguments, parse_requirement, requirement_names
 from l2mac_tui.evaluator.projects.python.pre_commit import hook_packages
-from l2mac_tui.evaluator.projects.python.requirements import as_arguments, parse_requirement, requirement_names
 from l2mac_tui.evaluator.projects.python.venv import INSTALLING, SHARED_PACKAGES, Venv, uv_program
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.store.worktree import disk
@@ -82,7 +82,7 @@ class PythonInstallation(Installation):
         self._packages = choose_packages(self._venv, needs, before, pinned)
         self._indexes = indexes_for(tree, folder, needs.options, users, locked=needs.manager == "uv")
         version_files = _VERSION_FILE.findall(tree.text(posixpath.join(folder, "pyproject.toml")))
-        self._generated_files = [tree.real_root / folder / name for name in version_files]
+        self._generated_files = [tree.root_on_disk / folder / name for name in version_files]
         self._find_lock(tree, before)
 
         self.resources = self._venv.resources
@@ -95,7 +95,7 @@ class PythonInstallation(Installation):
         self._keeps_no_lock = False  # the user works with this manager, but without a lock file
         if self._needs.manager:
             path = posixpath.join(self._folder, _LOCKS[self._needs.manager])
-            self._lock = tree.real_root / path
+            self._lock = tree.root_on_disk / path
             self._lock_is_tracked = path in tree.files
             self._keeps_no_lock = bool(before.manager) and not os.path.lexists(self._lock)
 
@@ -300,7 +300,7 @@ def _is_own_module(tree: Tree, folder: str, module: str) -> bool:
 
 
 def _source_folder(tree: Tree, folder: str) -> Path:
-    if (tree.real_root / folder / "src").is_dir():
+    if (tree.root_on_disk / folder / "src").is_dir():
         return tree.root / folder / "src"
     return tree.root / folder
 

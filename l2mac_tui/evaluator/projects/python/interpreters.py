@@ -18,7 +18,7 @@ from packaging.version import InvalidVersion, Version
 from uv import find_uv_bin
 
 from l2mac_tui.config.credentials import without_secrets
-from l2mac_tui.evaluator.projects.python.requirements import requirement_names
+from l2mac_tui.evaluator.projects.python.pip_requirements import requirement_names
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import decoded
 

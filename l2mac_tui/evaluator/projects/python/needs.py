@@ -10,17 +10,17 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from l2mac_tui.evaluator.projects.manifests import ini, string, strings, table
+from l2mac_tui.evaluator.projects.python.pip_requirements import (
+    INCLUDE_LINE,
+    REQUIREMENTS_FILE,
+    parse_requirement,
+    requirement_lines,
+)
 from l2mac_tui.evaluator.projects.python.pyproject import (
     dependency_group,
     expand_own_extras,
     load_manifest,
     project_name,
-)
-from l2mac_tui.evaluator.projects.python.requirements import (
-    INCLUDE_LINE,
-    REQUIREMENTS_FILE,
-    parse_requirement,
-    requirement_lines,
 )
 from l2mac_tui.evaluator.tree import inside, within
 from l2mac_tui.python_source import parse_python

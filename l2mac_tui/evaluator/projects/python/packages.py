@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from l2mac_tui.evaluator.projects.python.choice import unmet
 from l2mac_tui.evaluator.projects.python.indexes import option_words
+from l2mac_tui.evaluator.projects.python.interpreter_choice import unmet
 from l2mac_tui.evaluator.projects.python.interpreters import UsersEnvironment
 from l2mac_tui.evaluator.projects.python.needs import Needs
-from l2mac_tui.evaluator.projects.python.requirements import as_arguments, requirement_names
+from l2mac_tui.evaluator.projects.python.pip_requirements import as_arguments, requirement_names
 from l2mac_tui.evaluator.projects.python.venv import Venv
 
 

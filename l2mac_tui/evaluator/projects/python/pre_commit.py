@@ -9,7 +9,7 @@ import yaml
 from packaging.version import Version
 
 from l2mac_tui.evaluator.projects.manifests import items, string, strings
-from l2mac_tui.evaluator.projects.python.requirements import parse_requirement
+from l2mac_tui.evaluator.projects.python.pip_requirements import parse_requirement
 from l2mac_tui.evaluator.tree import Tree, upward
 
 _CONFIG_FILE = ".pre-commit-config.yaml"

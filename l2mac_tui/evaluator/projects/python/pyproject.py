@@ -9,7 +9,7 @@ from packaging.dependency_groups import resolve_dependency_groups
 from packaging.utils import canonicalize_name
 
 from l2mac_tui.evaluator.projects.manifests import items, string, strings, table
-from l2mac_tui.evaluator.projects.python.requirements import parse_requirement
+from l2mac_tui.evaluator.projects.python.pip_requirements import parse_requirement
 from l2mac_tui.evaluator.tree import Tree
 
 _GroupEntry = str | dict[str, str]

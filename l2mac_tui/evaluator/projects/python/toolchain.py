@@ -9,7 +9,7 @@ from pathlib import Path
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.evaluator.checks.check import Check, has_tests
-from l2mac_tui.evaluator.projects.manifests import fits, strings, table
+from l2mac_tui.evaluator.projects.manifests import matches_glob, strings, table
 from l2mac_tui.evaluator.projects.project import (
     BrokenInstallation,
     Installation,
@@ -18,12 +18,12 @@ from l2mac_tui.evaluator.projects.project import (
     is_sample_or_tests,
     own_folders,
 )
-from l2mac_tui.evaluator.projects.python.choice import NoInterpreter
 from l2mac_tui.evaluator.projects.python.installation import PythonInstallation
+from l2mac_tui.evaluator.projects.python.interpreter_choice import NoInterpreter
 from l2mac_tui.evaluator.projects.python.needs import Needs, needs_of
+from l2mac_tui.evaluator.projects.python.pip_requirements import REQUIREMENTS_FILE
 from l2mac_tui.evaluator.projects.python.project_checks import ProjectChecks, sources_by_project
 from l2mac_tui.evaluator.projects.python.pyproject import BrokenManifest, pyproject_of
-from l2mac_tui.evaluator.projects.python.requirements import REQUIREMENTS_FILE
 from l2mac_tui.evaluator.tree import Tree, folder_of, inside, name_of, upward
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import decoded
@@ -107,7 +107,7 @@ def _is_workspace_member(tree: Tree, root: str, folder: str) -> bool:
 
 
 def _matches_any(path: str, patterns: list[str]) -> bool:
-    return any(fits(path, posixpath.normpath(pattern)) for pattern in patterns)
+    return any(matches_glob(path, posixpath.normpath(pattern)) for pattern in patterns)
 
 
 def _installation_of(

@@ -15,14 +15,14 @@ from pathlib import Path
 from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 from uv import find_uv_bin
 
-from l2mac_tui.environment.bubblewrap import installation_of
 from l2mac_tui.environment.resources import Resources, write_script
 from l2mac_tui.environment.runner import Runner
+from l2mac_tui.environment.toolchains import installation_of
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.checks.output import excerpt
 from l2mac_tui.evaluator.hooks import UNITTEST_HOOK
 from l2mac_tui.evaluator.projects.python.interpreters import Interpreter, UsersEnvironment
-from l2mac_tui.evaluator.projects.python.requirements import parse_requirement
+from l2mac_tui.evaluator.projects.python.pip_requirements import parse_requirement
 
 # This variable hides our shared packages, which a package manager would try to replace.
 INSTALLING = "L2MAC_INSTALLING"
@@ -204,7 +204,7 @@ def _choosing_script(root: Path, environments: dict[str, Resources]) -> str:
     lines = [
         f'case "$(pwd -P)/" in {" ".join(cases)} esac',
         'export VIRTUAL_ENV="$own" UV_PROJECT_ENVIRONMENT="$own"',
-        f'export PATH="$places:"{shlex.quote(os.environ.get("PATH", os.defpath))}',
+        f'export PATH="$search_path:"{shlex.quote(os.environ.get("PATH", os.defpath))}',
         'exec "${0##*/}" "$@"',
     ]
     return "\n".join(lines)
@@ -213,4 +213,4 @@ def _choosing_script(root: Path, environments: dict[str, Resources]) -> str:
 def _shell_case(pattern: str, environment: Resources) -> str:
     search_path = shlex.quote(os.pathsep.join(map(str, environment.path)))
     venv = shlex.quote(environment.variables["VIRTUAL_ENV"])
-    return f"{pattern}) places={search_path} own={venv};;"
+    return f"{pattern}) search_path={search_path} own={venv};;"

@@ -1,6 +1,6 @@
 """What the control unit needs from a model.
 
-A conversation is a list of Messages API blocks, whichever API carries it. The other APIs add a block of type
+A conversation is a list of Messages API blocks, whichever API is in use. The other APIs add a block of type
 `reasoning`, and may put under `opaque` what their server wants back untouched.
 """
 
@@ -47,7 +47,7 @@ def stated_tokens(value: object) -> int | None:
     return tokens
 
 
-class Terms(NamedTuple):
+class RequestOptions(NamedTuple):
     """The options that are chosen anew for each request."""
 
     max_tokens: int

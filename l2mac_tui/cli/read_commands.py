@@ -54,7 +54,7 @@ def runs(arguments: Namespace) -> None:
 
 def log(arguments: Namespace) -> None:
     run = stored.locate_run(store_root(arguments), arguments.run)
-    with stored.looking_at(run) as (state, store):
+    with stored.open_for_reading(run) as (state, store):
         for line in _log_lines(state, arguments.instruction):
             print(printable(line))
         if not arguments.diff:
@@ -106,7 +106,7 @@ def diff(arguments: Namespace) -> None:
     run = stored.locate_run(store_root(arguments), arguments.run)
     git_option = "--stat" if arguments.stat else "-p"
     patch = b""
-    with stored.looking_at(run) as (state, store):
+    with stored.open_for_reading(run) as (state, store):
         run.check_commits(state)
         span = _span(state, arguments.instruction)
         if span:

@@ -11,7 +11,7 @@ from l2mac_tui.store.worktree import disk
 _Shape = TypeVar("_Shape")
 
 
-class Memo(Generic[_Shape]):
+class CacheFile(Generic[_Shape]):
     """A JSON file that holds one value of the type `shape`."""
 
     def __init__(self, path: Path, shape: type[_Shape]) -> None:

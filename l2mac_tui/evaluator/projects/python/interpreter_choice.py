@@ -14,7 +14,7 @@ from packaging.version import InvalidVersion, Version
 from l2mac_tui.evaluator.projects.python import interpreters
 from l2mac_tui.evaluator.projects.python.interpreters import Interpreter, UsersEnvironment
 from l2mac_tui.evaluator.projects.python.needs import Needs
-from l2mac_tui.evaluator.projects.python.requirements import parse_requirement
+from l2mac_tui.evaluator.projects.python.pip_requirements import parse_requirement
 from l2mac_tui.evaluator.tree import Tree, upward
 
 

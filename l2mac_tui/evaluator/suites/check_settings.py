@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from l2mac_tui.evaluator.projects.manifests import ini, table
-from l2mac_tui.evaluator.suites.files import is_code
+from l2mac_tui.evaluator.suites.file_kinds import is_code
 from l2mac_tui.store.git.objects import Differences
 from l2mac_tui.store.records import Entry
 from l2mac_tui.text import decoded

@@ -6,7 +6,7 @@ from functools import partial
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state.commits import Span
-from l2mac_tui.program.comments import place_of
+from l2mac_tui.program.comments import location_of
 from l2mac_tui.reports import report
 from l2mac_tui.text import clip
 from l2mac_tui.ui.actions.base import Actions
@@ -142,9 +142,9 @@ class Reading(Actions):
             key = None
             comment = sheet.new_comment(*viewer.selection_rows)
 
-        location = place_of(comment).replace("`", "")
+        location = location_of(comment).replace("`", "")
         quotation = clip(comment.code, _LONGEST_QUOTATION)
-        text = await self.ask(Note(f"Comment on {location}", quotation, comment.text, does="Save"))
+        text = await self.ask(Note(f"Comment on {location}", quotation, comment.text, button="Save"))
         if text is not None:
             self.session.program.comment(replace(comment, text=text), key)
             await viewer.show_again()
@@ -165,7 +165,7 @@ class Reading(Actions):
             note = "It goes at the end of the program, and runs after the others."
             button = "Add it"
         wording = InstructionEdit(draft.title, draft.text)
-        dialog = Editor("An instruction from your comments", wording, program.check_model, note, does=button)
+        dialog = Editor("An instruction from your comments", wording, program.check_model, note, button=button)
         new = await self.ask(dialog)
         if not new:
             return
