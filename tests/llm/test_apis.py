@@ -73,7 +73,7 @@ async def test_a_run_with_cut_off_and_broken_replies_and_only_its_own_key(rig, m
 
 @pytest.mark.parametrize("model", PROVIDERS)
 def test_doctor_makes_a_round_trip(command, server, monkeypatch, model):
-    monkeypatch.setattr("l2mac_tui.cli.doctor.Doctor._python", lambda self: self._toolchains())
+    monkeypatch.setattr("l2mac_tui.cli.doctor.Doctor._probe_python", lambda self: self._probe_toolchains())
     monkeypatch.setenv(PROVIDERS[model][0], OWN_KEY)
     server.plays(("ping", {}), Turn(text="pong"))
     out = command("doctor", "--live", "--no-sandbox", "--model", model, "--base-url", server.url).out

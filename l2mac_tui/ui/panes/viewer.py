@@ -133,6 +133,7 @@ class Viewer(Rows):
         self._sheet_width = 0
         self._requested_page: Page | None = None  # the latest, whose layout may not be ready yet
         self._request_count = 0
+        self._shown_request = 0
 
     def count(self) -> int:
         return len(self.sheet.line_numbers)
@@ -186,7 +187,7 @@ class Viewer(Rows):
         await self.show(self._requested_page)
 
     async def show(self, page: Page | None) -> None:
-        """Lay out the page and show it, unless another is asked for in the meantime."""
+        """Lay out the page and show it, unless a later one has been shown meanwhile. Keys that wait need a page."""
         self._requested_page = page
         self._request_count += 1
         request = self._request_count
@@ -194,8 +195,9 @@ class Viewer(Rows):
         sheet = Sheet()
         if page:
             sheet = await page.lay_out(width or _WIDTH_WHILE_HIDDEN)
-        if request != self._request_count:
+        if request < self._shown_request:
             return
+        self._shown_request = request
         self._sheet_width = width
         self._replace_page(page, sheet)
         self.on_resize()  # the viewer may have been hidden, or resized in the meantime
