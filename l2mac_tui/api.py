@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from l2mac_tui.config.credentials import secrets_scope
 from l2mac_tui.config.settings import USER_SETTINGS, load_config, with_absolute_paths
 from l2mac_tui.domains import load_domain
 from l2mac_tui.environment.consent import Consent
@@ -59,6 +60,7 @@ class OpenRun:
         self._open_session: Session | None = session
         self._on_event = on_event
         self._listener_error: Exception | None = None
+        self._is_pause_asked = False
         session.listen(self._pass_on)
 
     async def step(self) -> Result:
@@ -70,9 +72,9 @@ class OpenRun:
         return await self._go("end")
 
     def pause(self) -> None:
-        """Have `resume` return when this turn ends."""
-        if not self._session.pausing:
-            self._session.toggle_pause()
+        """Have `resume` return when this turn ends. If it has yet to start, it takes one turn."""
+        self._is_pause_asked = True
+        self._pause_if_asked()
 
     def send(self, message: str) -> None:
         """Give agents a message, or the answer to their question."""
@@ -81,16 +83,19 @@ class OpenRun:
     async def accept(self) -> None:
         """Accept the active instruction whatever its checks say, or a blind suite."""
         await self._session.accept_what_waits()
+        self._raise_listener_error()
 
     async def rollback(self, *, before: int, keep_mine: bool = False) -> None:
         """Go back to the start of the instruction with this number, counted from 1."""
         history = self._session.history
         point = history.start_of(self._session.state.registry.numbered(before))
         await history.roll_back(point, Scope(keep_mine=keep_mine))
+        self._raise_listener_error()
 
     async def undo_rollback(self) -> None:
         history = self._session.history
         await history.roll_back(history.before_last_rollback(), Scope())
+        self._raise_listener_error()
 
     def status(self) -> Json:
         """Return what `status --json` prints."""
@@ -107,14 +112,25 @@ class OpenRun:
         return self._open_session
 
     async def _go(self, until: Until) -> Result:
+        session = self._session
         self._raise_listener_error()
+        going = session.go(until)
+        self._pause_if_asked()
         try:
-            await asyncio.shield(self._session.go(until))
+            await asyncio.wait([going])  # a rollback meanwhile cancels that task, which is no error here
         except asyncio.CancelledError:
-            await self._session.interrupt()
+            await session.interrupt()
             raise
+        finally:
+            self._is_pause_asked = False
+        if not going.cancelled():
+            going.result()
         self._raise_listener_error()
         return self.result()
+
+    def _pause_if_asked(self) -> None:
+        if self._is_pause_asked and not self._session.pausing:
+            self._session.toggle_pause()
 
     def _pass_on(self, signal: Signal) -> None:
         session = self._open_session
@@ -127,7 +143,8 @@ class OpenRun:
             self._on_event(line)
         except Exception as error:  # it must not break off the change that is being recorded
             self._listener_error = error
-            self.pause()
+            if session.busy:
+                self.pause()
 
     def _raise_listener_error(self) -> None:
         error = self._listener_error
@@ -212,21 +229,31 @@ async def open_run(
 
 @asynccontextmanager
 async def _opened(opening: Awaitable[Session], on_event: OnEvent | None) -> AsyncIterator[OpenRun]:
-    task = asyncio.ensure_future(opening)
-    try:
-        session = await asyncio.shield(task)
-    except asyncio.CancelledError:
-        # A thread is taking the store's lock, and this process lives on. So wait for it, and give the lock back.
-        await asyncio.wait([task])
-        if not task.cancelled() and not task.exception():
-            await task.result().close()
-        raise
-    opened = OpenRun(session, on_event)
-    try:
-        yield opened
-    finally:
-        await session.close()
-        opened._open_session = None  # noqa: SLF001
+    with secrets_scope():
+        session_task = asyncio.ensure_future(opening)
+        try:
+            await _to_its_end(session_task)
+            opened = OpenRun(session_task.result(), on_event)
+            try:
+                yield opened
+            finally:
+                opened._open_session = None  # noqa: SLF001
+        finally:
+            if not session_task.cancelled() and not session_task.exception():
+                await _to_its_end(asyncio.create_task(session_task.result().close()))
+
+
+async def _to_its_end(task: asyncio.Future[Any]) -> None:
+    """Await the task, and put off any cancellation until it has ended. It takes or releases the store's lock."""
+    cancellation = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation:
+        raise cancellation
+    task.result()
 
 
 def _on_own_thread(main: Callable[[], Awaitable[Result]]) -> Result:

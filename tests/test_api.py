@@ -64,6 +64,7 @@ async def test_a_program_steps_answers_goes_back_and_forward(rig, job):
         ({"max_costs": 5}, "no setting max_costs. Did you mean max_cost"),
         ({"limits_given": []}, "no setting limits_given"),
         ({"max_cost": -1}, "^max_cost: it must be at least 0"),
+        ({"providers": 5, "model": "a:b"}, "^providers: "),
         ({"program": []}, "no instructions"),
         ({"program": [{"txt": "Do it."}]}, "instruction 1 has no text"),
         ({"program": "Do it."}, "Cannot read the program file"),
@@ -110,6 +111,47 @@ async def test_cancelling_while_a_run_opens_gives_the_lock_back(rig, job):
     await asyncio.wait([opening])
     async with l2mac_tui.open_run(rig.root) as run:
         assert run.status()["state"] == "paused"
+
+
+async def test_cancelling_while_a_run_closes_gives_the_lock_back(rig, job):
+    async def leave():
+        async with l2mac_tui.start("The task.", **job):
+            asyncio.get_running_loop().call_soon(leaving.cancel)
+
+    leaving = asyncio.create_task(leave())
+    await asyncio.wait([leaving])
+    assert leaving.cancelled()
+    async with l2mac_tui.open_run(rig.root) as run:
+        assert run.status()["state"] == "paused"
+
+
+async def test_a_pause_or_a_rollback_makes_resume_return(rig, job):
+    rig.server.plays(write("a"), shell("touch begun; sleep 600"))
+    async with l2mac_tui.start("The task.", **job) as run:
+        going = asyncio.create_task(run.resume())
+        run.pause()
+        assert (await going).state == "paused"
+        going = asyncio.create_task(run.resume())
+        await until((rig.root / "begun").exists)
+        await run.rollback(before=1)
+        assert (await going).state == "paused"
+    assert rig.files() == {}
+
+
+def test_one_runs_secret_is_ordinary_text_in_a_later_run(rig, job, tmp_path, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "postgres-local-dev")
+    compose = write("compose.yml", "user: postgres-local-dev\n")
+    rig.server.plays(compose, write("a"), complete(), compose, complete())
+    l2mac_tui.run("The task.", **job | {"directory": tmp_path / "first", "env": ["DB_PASSWORD"]})
+    assert not (tmp_path / "first/compose.yml").exists()
+    assert l2mac_tui.run("The task.", **job).ok
+    assert list(rig.files()) == ["compose.yml"]
+
+
+def test_a_task_that_is_no_text_starts_nothing(rig, job):
+    with pytest.raises(TypeError):
+        l2mac_tui.run(None, **job)
+    assert not rig.root.exists()
 
 
 def python(source, folder):

@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from l2mac_tui.config.providers import BUILT_IN
 
@@ -31,6 +33,8 @@ _variables = _built_in_secret_variables()
 _others: dict[str, str] = {}
 # Those of them that no commit may hold.
 _out_of_history: dict[str, str] = {}
+_open_scopes: set[object] = set()
+_scopes_lock = threading.Lock()
 
 
 def secret_variables() -> frozenset[str]:
@@ -50,6 +54,25 @@ def keep_secret(secrets: Mapping[str, str], *, out_of_history: Collection[str] |
     for value, name in secrets.items():
         if out_of_history is None or value in out_of_history:
             _out_of_history[value] = name
+
+
+@contextmanager
+def secrets_scope() -> Iterator[None]:
+    """Forget the secrets that runs have registered when the last such block ends.
+
+    In a process that lives on, one project's password would otherwise be cut out of the next project's files.
+    """
+    scope = object()
+    with _scopes_lock:
+        _open_scopes.add(scope)
+    try:
+        yield
+    finally:
+        with _scopes_lock:
+            _open_scopes.remove(scope)
+            if not _open_scopes:
+                _others.clear()
+                _out_of_history.clear()
 
 
 def redact(text: str) -> str:

@@ -160,13 +160,12 @@ class Settings(BaseModel):
 
         An error calls the setting by its entry in `names`, or else by its flag.
         """
-        implied = self._implied_by(changes)
         try:
             checked = self.model_validate(changes)
         except ValidationError as error:
             raise Refusal(_first_problem(error, names or {})) from error
         given = {name: getattr(checked, name) for name in changes}
-        return self.model_copy(update=implied | given)
+        return self.model_copy(update=self._implied_by(given) | given)
 
     def _implied_by(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """Return the other settings that change along with these."""

@@ -31,7 +31,7 @@ from l2mac_tui.program.importers.text_source import names
 from l2mac_tui.recording.run import MainRun
 from l2mac_tui.session.session import Session
 from l2mac_tui.session.stored import find_state, locate_run
-from l2mac_tui.store import migrations, opening
+from l2mac_tui.store import old_formats, opening
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.repository import Repository
 from l2mac_tui.store.worktree.letter_case import LetterCase
@@ -95,7 +95,7 @@ def demo_spec(folder: Path | None, changes: Mapping[str, Any] | None = None) -> 
 
 def task_with(task: str, program: Program) -> str:
     """Return the run's task: the user's, and any text that stands around the program's instructions."""
-    whole = f"{task}\n\n{program.preface}".strip()
+    whole = "\n\n".join([task, program.preface]).strip()
     if program.instructions and not whole:
         return "Carry out the program."
     return whole
@@ -300,7 +300,7 @@ def _open(root: Path, number: int | None) -> _OpenRun:
             raise Refusal(f"Run {later} has taken over the branch {branch}, so run {stored.number} can only be read.")
         store = FileStore(stored.repository, stored.path.parent, branch, run.state.position.head)
         if run.journal.is_in_old_format:
-            migrations.migrate(store)
+            old_formats.migrate(store)
         on_failure.pop_all()
     return _OpenRun(run, MainWorkspace(run, store), lock)
 

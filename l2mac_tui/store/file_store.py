@@ -82,10 +82,13 @@ class FileStore:
         def look() -> tuple[GitOutput, int]:
             return run_status(self.repository), len(self.scans.own_writes)
 
-        output, writes_then = self.scans.answer("status", look, afresh=not quick)
-        written_since = self.scans.own_writes[writes_then:]
-        if written_since:
-            return output.after_commit(self.head, written_since)
+        if quick:
+            output, writes_then = self.scans.answer("status", look)
+            if written := self.scans.own_writes[writes_then:]:
+                return output.after_commit(self.head, written)
+            if output.tip == self.head:  # a landing that changes no file moves the branch all the same
+                return output
+        output, _ = self.scans.answer("status", look, afresh=True)
         return output
 
     def status(self, *, quick: bool = False) -> Status:

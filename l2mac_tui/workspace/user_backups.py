@@ -168,7 +168,7 @@ class UserBackups:
                 self._run.record(event)
 
     def _look_while_running(self, store: FileStore) -> tuple[Kept | None, Changes]:
-        status = store.status(quick=True)
+        status = store.status()
         if store.repository.operation_in_progress():
             return None, Changes()
         store.check_branch(status)

@@ -102,6 +102,15 @@ def test_our_own_writes_need_no_new_scan_and_a_save_of_the_users_does(rig, store
     assert store.status(quick=True).paths == ["new/deep/file"]
 
 
+def test_a_branch_that_is_switched_or_moved_with_no_change_to_a_file_is_seen(rig, store):
+    store.status(quick=True)
+    store.advance({}, Label("Nothing", "agent"))
+    assert store.status(quick=True).tip == store.head
+    rig.git("branch", "mine")
+    rig.git("symbolic-ref", "HEAD", "refs/heads/mine")
+    assert store.status(quick=True).branch == "mine"
+
+
 def test_where_there_are_too_many_folders_to_watch_every_scan_is_a_new_one(rig, store):
     store.scans._events._most_watches = 3
     rig.put({f"many/{number}/file": "" for number in range(5)})

@@ -6,6 +6,7 @@ Where the kernel cannot report changes, nothing is remembered.
 
 import posixpath
 from collections.abc import Callable, Collection, Hashable
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from l2mac_tui.store.git.repository import Repository, split_paths
@@ -15,6 +16,8 @@ from l2mac_tui.store.worktree.folder_events import CannotWatch, FolderEvents
 _Answer = TypeVar("_Answer")
 _RULE_FILES = (".gitignore", ".gitattributes")  # a change to one can change what git says of other files
 _LIST_IGNORED = ("--porcelain", "-z", "--no-renames", "--ignored=matching", "--ignore-submodules=all", "-uall")
+_PRIVATE_RULES = ("info/exclude", "info/attributes")
+_TABLES = "reftable/tables.list"
 _IGNORED = "ignored"
 
 
@@ -33,8 +36,12 @@ class ScanCache:
         self._events: FolderEvents | None = None
         self._answers: dict[Hashable, Any] = {}
         self._changed: dict[str, bool] = {}  # since those were found, and whether each is a folder
-        self._index = f"{repository.git_dir}/index"
-        self._git_stamps: dict[str, disk.Stamp | None] = {}
+        git_dir = repository.git_dir
+        common_dir = repository.common_dir
+        # Git's own files that its answers depend on. With reftable, the list of tables changes whenever HEAD does.
+        self._changed_by_commits = [git_dir / "index", *(each / _TABLES for each in (git_dir, common_dir))]
+        self._git_files = [git_dir / "HEAD", common_dir / "config", *(common_dir / name for name in _PRIVATE_RULES)]
+        self._git_stamps: dict[Path, disk.Stamp | None] = {}
         self.own_writes: list[str] = []  # from the top. The remembered answers were found before these were committed
 
     def start(self) -> None:
@@ -81,7 +88,7 @@ class ScanCache:
     def after_commit(self, paths: Collection[str], *, all_are_committed: bool) -> None:
         if all_are_committed:
             self.own_writes += paths
-            self._git_stamps[self._index] = disk.stamp(self._index)
+            self._git_stamps |= _stamps_of(self._changed_by_commits)
         else:
             self._forget()
 
@@ -94,9 +101,7 @@ class ScanCache:
     def _read_events(self, events: FolderEvents) -> None:
         for path, is_folder in events.read().items():
             self._changed[path] = is_folder or self._changed.get(path, False)
-        common = self._repository.common_dir
-        files = (self._index, f"{common}/config", f"{common}/info/exclude", f"{common}/info/attributes")
-        stamps = {file: disk.stamp(file) for file in files}
+        stamps = _stamps_of([*self._git_files, *self._changed_by_commits])
         if stamps != self._git_stamps:
             self._git_stamps = stamps
             self._changed[""] = True
@@ -141,3 +146,7 @@ class ScanCache:
             elif item.startswith("?") and item.endswith("/"):
                 ignored.repositories.append(path)
         return ignored
+
+
+def _stamps_of(files: list[Path]) -> dict[Path, disk.Stamp | None]:
+    return {file: disk.stamp(str(file)) for file in files}
