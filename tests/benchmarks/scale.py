@@ -1,4 +1,4 @@
-"""Long runs and large repositories, with a scripted model that answers at once: python -m tests.benchmarks.scale"""
+"""Long runs, with a scripted model that answers at once: python -m tests.benchmarks.scale"""
 
 import asyncio
 import subprocess
@@ -12,7 +12,7 @@ from tests.benchmarks.common import COMMAND, bench, five_writes, run_program, ti
 
 OPEN = """
 import asyncio, sys, pathlib
-from l2mac_tui.evaluator.processes.consent import Consent
+from l2mac_tui.environment.consent import Consent
 from l2mac_tui.session.launch import reopen
 async def main():
     await (await reopen(pathlib.Path(sys.argv[1]), Consent(), {})).close()
@@ -48,30 +48,14 @@ def long_run(instructions):
         forward = timed(*COMMAND, "rollback", "-C", rig.root, "--undo", "--yes").seconds
         alone = asyncio.run(rollback_alone(rig))
         print(
-            f"{instructions} instructions: turn {turn_ms(times):.1f} ms (last 500: {turn_ms(times[-500:]):.1f}), "
+            f"{instructions} instructions: turn {turn_ms(times):.1f} ms (first 500: {turn_ms(times[:500]):.1f}, "
+            f"last 500: {turn_ms(times[-500:]):.1f}), "
             f"peak {peak:.0f} MB, journal {journal:.2f} MB, status {status:.2f} s, open {opening:.2f} s, "
             f"rollback of all {alone:.2f} s (the whole command {back:.2f} s, and with --undo {forward:.2f} s)"
         )
-
-
-def large_repository():
-    with bench() as rig:
-        rig.project({f"lib{n // 50}/file{n}.py": f"value = {n}\n" for n in range(10_000)})
-        rig.git("config", "gc.auto", "0")
-        times = five_writes(rig.server)
-        plain = []
-        run_program(rig, 10)
-        for number in range(30):
-            rig.put({f"plain/{number}.py": f"value = {number}\n"})
-            commit = f"git add plain/{number}.py && git -c user.name=x -c user.email=x@example.com commit -qm x"
-            plain.append(timed("sh", "-c", commit, cwd=rig.root).seconds)
-        ours = turn_ms(times)
-        gits = 1000 * median(plain)
-        print(f"10,000 files: a whole turn with a write {ours:.0f} ms; git add and commit {gits:.0f} ms")
 
 
 if __name__ == "__main__":
     print(subprocess.check_output(["git", "version"], text=True).strip(), "and Python", sys.version.split()[0])
     for size in map(int, sys.argv[1:] or (1, 100, 1000)):
         long_run(size)
-    large_repository()
