@@ -40,7 +40,7 @@ def timed(*argv, cwd=None):
     began = time.perf_counter()
     process = subprocess.Popen(list(map(str, argv)), stdout=subprocess.DEVNULL, cwd=cwd)
     _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, (argv, status)
+    assert os.waitstatus_to_exitcode(status) in (0, 4), (argv, status)  # a scripted run may end with concerns
     return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
