@@ -104,13 +104,16 @@ class Gate:
         """Lint a file that an agent is writing, so that it hears of errors at once."""
         if not self._settings.checks or not evaluator_of(self._run.state.start.domain).lints(path):
             return []
+        return await lint_one(path, data, lambda: self._source_of(path))
+
+    async def _source_of(self, path: str) -> Source:
         state = self._run.state.snapshot()
 
-        def find_source(store: FileStore) -> Source:
+        def find(store: FileStore) -> Source:
             tree = tree_of(state, store, store.files)
             return sources_of(tree, [path])[0]
 
-        return await lint_one(path, data, lambda: self._workspace.call(find_source))
+        return await self._workspace.call(find)
 
     async def take_baseline(self) -> None:
         """Learn how an existing project's checks stand before any agent has touched it. Halt if they see too little."""
