@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from l2mac_tui.config.credentials import secrets_scope
-from l2mac_tui.config.settings import USER_SETTINGS, load_config, with_absolute_paths
+from l2mac_tui.config.settings import USER_SETTINGS, load_config, real_folder, with_absolute_paths
 from l2mac_tui.domains import load_domain
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import Halt, Refusal
+from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.program.drafts import Program
 from l2mac_tui.program.importers.program_files import load_program, program_from_items
 from l2mac_tui.recording.signals import Signal
@@ -30,7 +31,6 @@ __all__ = ["Concern", "Halt", "OpenRun", "Refusal", "Result", "open_run", "run",
 
 PathName = str | os.PathLike[str]
 ProgramSource = PathName | Sequence[str | Mapping[str, Any]]
-Json = dict[str, Any]
 OnEvent = Callable[[Json], object]
 _NAMES = {name: name for name in USER_SETTINGS}  # errors would otherwise call a setting by its flag
 
@@ -198,7 +198,7 @@ async def start(
     """Start a run, paused. `settings` go by their names in the settings file."""
     instructions = _program_of(program)
     spec = launch.RunSpec(
-        root=_root_of(directory),
+        root=real_folder(directory),
         task=launch.task_with(task, instructions),
         domain=load_domain(os.fspath(domain)),
         settings=load_config().settings(_checked(settings), _NAMES),
@@ -223,7 +223,7 @@ async def open_run(
     changes = _checked(settings)
     config = load_config()
     config.changed(changes, _NAMES)  # so that a bad value is refused by its name here, and not by its flag
-    async with _opened(launch.reopen(_root_of(directory), Consent(), changes, number, config), on_event) as opened:
+    async with _opened(launch.reopen(real_folder(directory), Consent(), changes, number, config), on_event) as opened:
         yield opened
 
 
@@ -274,10 +274,6 @@ def _on_own_thread(main: Callable[[], Awaitable[Result]]) -> Result:
             return thread.submit(asyncio.run, until_stopped()).result()
         finally:
             stop.cancel()  # after a KeyboardInterrupt, the run is saved before that goes on to the caller
-
-
-def _root_of(directory: PathName) -> Path:
-    return Path(os.path.realpath(Path(directory).expanduser()))
 
 
 def _program_of(source: ProgramSource | None) -> Program:

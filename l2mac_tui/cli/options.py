@@ -1,12 +1,11 @@
 """Types and options that the subcommands share."""
 
-import os
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from l2mac_tui.config.settings import Settings, with_absolute_paths
+from l2mac_tui.config.settings import Settings, real_folder, with_absolute_paths
 
 ExitStatus = tuple[int, str]  # the status, and the reason for it
 Command = Callable[[Namespace], ExitStatus | None]  # None means success
@@ -14,8 +13,7 @@ Command = Callable[[Namespace], ExitStatus | None]  # None means success
 
 def store_root(arguments: Namespace) -> Path:
     """Return the folder that -C names, or else the current one."""
-    folder = getattr(arguments, "folder", Path())
-    return Path(os.path.realpath(folder.expanduser()))
+    return real_folder(getattr(arguments, "folder", Path()))
 
 
 def given_settings(arguments: Namespace) -> dict[str, Any]:

@@ -207,6 +207,11 @@ def _flag_name(setting: str) -> str:
 USER_SETTINGS = sorted(set(Settings.model_fields) - {"addresses", "found_addresses", "limits_given"})
 
 
+def real_folder(name: str | os.PathLike[str]) -> Path:
+    """Return the folder that the user named, with `~` and links resolved."""
+    return Path(os.path.realpath(Path(name).expanduser()))
+
+
 def with_absolute_paths(changes: Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings with their paths made absolute, since the run may be resumed from another folder."""
     result = dict(changes)

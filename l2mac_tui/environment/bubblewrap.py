@@ -121,7 +121,7 @@ def _options(
 
     options += _bind("--ro-bind", [store.top])
     options += _pin_parents(store, guarded)
-    options += ["--bind", str(store.checkout or store.root), str(store.root)]
+    options += ["--bind", str(store.root_on_disk), str(store.root)]
     options += _data_options(store, crowded)
     for path in store.shared:
         if path.name == "node_modules":

@@ -12,7 +12,7 @@ from l2mac_tui.environment.store_paths import StorePaths
 class Host:
     def __init__(self, store: StorePaths) -> None:
         self._store = store
-        self.root = store.checkout or store.root
+        self.root = store.root_on_disk
         self.home = Path.home()
 
     async def open(self) -> None:

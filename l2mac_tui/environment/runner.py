@@ -76,7 +76,7 @@ class Runner:
     @property
     def root_on_disk(self) -> Path:
         """Return where the files are on disk."""
-        return self.store.checkout or self.store.root
+        return self.store.root_on_disk
 
     @property
     def home(self) -> Path:

@@ -56,7 +56,7 @@ class Sandbox:
         store = self._store
         if store.root != store.top:
             with suppress(OSError):
-                ((store.checkout or store.root) / ".git").rmdir()  # bubblewrap has made it as a mount point
+                (store.root_on_disk / ".git").rmdir()  # bubblewrap has made it as a mount point
 
     def _with_home(self, command: Command) -> Resources:
         """Add the sandbox's home folder, and what toolchains need in order to work from there."""

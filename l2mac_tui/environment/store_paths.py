@@ -40,6 +40,11 @@ class StorePaths:
     git_files: tuple[Mount, ...] = ()  # git's settings without logins, and a lane's own HEAD and index
 
     @property
+    def root_on_disk(self) -> Path:
+        """Return where the files that a process works on are."""
+        return self.checkout or self.root
+
+    @property
     def stand_in_folder(self) -> Path:
         return cache_of(self.root) / "stand-ins"
 
