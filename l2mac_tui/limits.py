@@ -2,6 +2,7 @@
 
 # What the user or a model writes.
 INPUT_BYTES = 2_000_000  # a task, program, domain, theme or settings file
+RECIPE_BYTES = 50_000
 INSTRUCTIONS = 10_000
 REQUIREMENTS = 10_000
 LANES = 32  # instructions that run at once
@@ -23,4 +24,7 @@ ALL_COPIES_FILES = 10_000
 
 # Processes.
 OUTPUT_BYTES = 64_000_000  # a process that prints more is stopped
+PROCESSES = 1_000  # of one environment; past that, the command with the most is stopped
+BACKGROUND_COMMANDS = 10  # of one agent
+SERVICES = 10
 MOUNTS = 1_000  # files and folders that the sandbox hides or makes read-only

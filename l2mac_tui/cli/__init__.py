@@ -54,6 +54,10 @@ def _run_command(argv: Sequence[str] | None) -> tuple[int, str]:
         from l2mac_tui.cli import run_commands
 
         return run_commands.COMMANDS[arguments.command](arguments)
+    if arguments.command == "setup":
+        from l2mac_tui.cli import setup_command
+
+        return setup_command.setup(arguments)
     if arguments.command == "check":
         from l2mac_tui.cli import check_command
 

@@ -64,6 +64,8 @@ def _checking(parser: argparse.ArgumentParser) -> None:
     add("--command-timeout", metavar="SECONDS", help="for commands and checks (default 300)")
     add("--sandbox", action=switch, help="run commands and checks under bubblewrap (default)")
     add("--allow-network", action=switch, help="install the project's dependencies without asking")
+    add("--allow-host", metavar="HOST[:PORT]", action="append", help="processes may reach it, as localhost:5432")
+    add("--max-memory", metavar="MB", help="for an environment's processes together (default: half the machine's)")
 
 
 def _parallel(parser: argparse.ArgumentParser) -> None:
@@ -137,6 +139,10 @@ def build_parser() -> argparse.ArgumentParser:
     _continuing(resume)
     _continuing(replan)
     _continuing(review)
+
+    setup = command("setup", "have an agent find out how the project's tests run, and offer that as l2mac.toml")
+    setup.add_argument("--save", action="store_true", help="commit the recipe: the one found earlier, if there is one")
+    _running(setup)
 
     demo = command("demo", "run a scripted example; needs no key and no network")
     _front_end(demo)

@@ -74,7 +74,8 @@ async def _check_and_record(root: Path) -> tuple[CheckResult, ...] | None:
 
 
 async def _check_without_recording(root: Path, settings: Settings, state: State | None) -> tuple[CheckResult, ...]:
-    findings = await inspection.inspect(root, settings, state).check()
+    inspected = await inspection.inspect(root, settings, state)
+    findings = await inspected.check()
     lines = [str(outcome) for outcome in findings.outcomes]
     lines += findings.hints
     print(printable("\n".join(lines)))

@@ -103,7 +103,7 @@ class Doctor:
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch).resolve()
             (root / "test_doctor.py").write_text(_TRIAL_TEST)
-            trial = inspection.inspect(root, Settings(sandbox=sandbox))
+            trial = await inspection.inspect(root, Settings(sandbox=sandbox))
             try:
                 findings = await trial.check()
             finally:
@@ -139,7 +139,7 @@ class Doctor:
 
     async def _report_projects(self) -> None:
         try:
-            inspected = self._inspect_folder()
+            inspected = await self._inspect_folder()
         except (Refusal, Halt) as error:
             self._fail("projects", str(error))
             return
@@ -158,11 +158,11 @@ class Doctor:
         if can_run_code and "project" not in self._broken:
             await self._report_tests(inspected)
 
-    def _inspect_folder(self) -> inspection.Inspection:
+    async def _inspect_folder(self) -> inspection.Inspection:
         state = find_state(self._root)
         if state and not state.done:  # an unfinished run may have changed the dependencies
-            return inspection.inspect(self._root, self._settings, state)
-        return inspection.inspect(self._root, self._settings)
+            return await inspection.inspect(self._root, self._settings, state)
+        return await inspection.inspect(self._root, self._settings)
 
     async def _report_tests(self, inspected: inspection.Inspection) -> None:
         """Run the tests, since only that shows whether they can see the code."""
@@ -180,7 +180,7 @@ class Doctor:
             return
         for outcome in findings.outcomes:
             if outcome in findings.blind_suites:
-                self._fail("tests", f"{explain_blindness(outcome)} A run would halt before it builds anything.")
+                self._fail("tests", f"{explain_blindness(outcome)} A run would call the setup agent first.")
             else:
                 _print_test_result(outcome.result)
 

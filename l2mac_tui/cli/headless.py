@@ -15,7 +15,8 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.recording.signals import Signal, with_lane
-from l2mac_tui.reports import concerns, narration, report
+from l2mac_tui.reports import account, concerns, narration, report
+from l2mac_tui.session.driver import Until
 from l2mac_tui.session.session import Session
 from l2mac_tui.text import printable
 
@@ -115,14 +116,16 @@ def _margin_of(line: Json, tag: str) -> str:
     return ""
 
 
-async def drive(open_session: Callable[[], Awaitable[Session]], notices: list[str], *, as_json: bool) -> ExitStatus:
+async def drive(
+    open_session: Callable[[], Awaitable[Session]], notices: list[str], *, as_json: bool, until: Until = "end"
+) -> ExitStatus:
     """Open the session, run it until it ends, halts or is interrupted, and close it."""
     _cancel_on_signals()
     printer = Printer(as_json=as_json)
     session = None
     try:
         session = await open_session()
-        return await _run(session, printer, notices)
+        return await _run(session, printer, notices, until)
     except asyncio.CancelledError:
         if session:
             return _EXIT_INTERRUPTED, f"Interrupted. {session.resume_hint()}"
@@ -160,7 +163,7 @@ def _stopped_line(state: State) -> Json:
     }
 
 
-async def _run(session: Session, printer: Printer, notices: list[str]) -> ExitStatus:
+async def _run(session: Session, printer: Printer, notices: list[str], until: Until) -> ExitStatus:
     def print_signal(news: Signal) -> None:
         line = narration.narrate(session.state, session.blobs, news)
         if line:
@@ -172,11 +175,14 @@ async def _run(session: Session, printer: Printer, notices: list[str]) -> ExitSt
     if not session.state.registry.started:
         await _print_projects(session, printer)
     if not session.state.done:
-        await asyncio.shield(session.go("end"))
+        await asyncio.shield(session.go(until))
 
     state = session.state
     if state.position.halt and not state.done:
         return _EXIT_HALTED, _halt_message(session, state.position.halt)
+    if not state.done:  # only the set-up was asked for
+        printer.say({"event": "done", "text": " ".join([*account.about_recipe(state), session.resume_hint()])})
+        return 0, ""
     _print_closing(state, printer)
     return concerns.exit_status(state)
 

@@ -28,7 +28,7 @@ from l2mac_tui.text import read_input
 def run(arguments: Namespace) -> ExitStatus:
     task, default_domain = _task_and_domain(arguments)
     program = _program(arguments)
-    config = _config(arguments)
+    config = config_for(arguments)
     spec = launch.RunSpec(
         root=store_root(arguments),
         task=launch.task_with(task, program),
@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> ExitStatus:
         replace_unfinished=arguments.new,
         program_notices=program.notices,
     )
-    if _is_headless(arguments):
+    if is_headless(arguments):
         launch.check_spec(spec)
         launch.check_sandbox(spec.domain, spec.settings)
     return _start(arguments, spec)
@@ -75,7 +75,7 @@ def demo(arguments: Namespace) -> ExitStatus:
 
 
 def _start(arguments: Namespace, spec: launch.RunSpec) -> ExitStatus:
-    if not _is_headless(arguments):
+    if not is_headless(arguments):
         return screen.show(spec.root, spec)
     notices = []
     offered = launch.settings_to_offer(spec)
@@ -107,7 +107,7 @@ def resume(arguments: Namespace) -> ExitStatus:
     resumption = _plan_resumption(arguments)
     _check_resumption(arguments, resumption)
     opener = partial(_reopen, arguments, resumption)
-    if _is_headless(arguments):
+    if is_headless(arguments):
         return _run_headless(arguments, opener, notices=[])
     return screen.show(resumption.root, opener)
 
@@ -121,7 +121,7 @@ def _plan_resumption(arguments: Namespace) -> _Resumption:
 
     state = read_state(root, arguments.run)
     if not state.start.demo:
-        changes = _config(arguments).additions_to(state.settings) | changes
+        changes = config_for(arguments).additions_to(state.settings) | changes
     # Whether the run is done depends on the new settings, such as --review.
     state.settings = state.settings.changed(changes)
 
@@ -166,7 +166,7 @@ def _check_resumption(arguments: Namespace, resumption: _Resumption) -> None:
         raise Refusal(f"A run keeps its domain ({domain.name}). To use another, start again with run --new.")
     if resumption.has_work:
         load_variables(resumption.settings, resumption.root)
-        if _is_headless(arguments) and not resumption.start.demo:
+        if is_headless(arguments) and not resumption.start.demo:
             launch.check_models(resumption.models, resumption.settings)
             launch.check_sandbox(domain, resumption.settings)
     elif arguments.message:
@@ -209,13 +209,13 @@ async def _send_commands(session: Session, arguments: Namespace, resumption: _Re
         session.program.review(fix=not arguments.no_mend)
 
 
-def _is_headless(arguments: Namespace) -> bool:
+def is_headless(arguments: Namespace) -> bool:
     return bool(getattr(arguments, "headless", False) or getattr(arguments, "json", False))
 
 
-def _config(arguments: Namespace) -> Config:
+def config_for(arguments: Namespace) -> Config:
     """Load the config file. Headless, an error in it is a refusal. The screen shows the error and uses the defaults."""
-    if _is_headless(arguments):
+    if is_headless(arguments):
         return load_config()
     config, _problem = screen.config_or_defaults()
     return config

@@ -1,6 +1,6 @@
 """A run's settings. Flags override environment variables, which override the user's config file.
 
-Settings are never read from a file store.
+Settings are never read from a file store. What a store may say about itself is in `recipe.py`.
 """
 
 import os
@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from l2mac_tui import limits
 from l2mac_tui.config.credentials import ANTHROPIC_SECRETS, add_secret_variables
+from l2mac_tui.config.hosts import HostText
 from l2mac_tui.config.providers import BUILT_IN, DEFAULT_PROVIDER, Address, GivenPrice, OwnProvider
 from l2mac_tui.config.rules import NOT_BLANK, STORED, above, at_least, at_most, rule
 from l2mac_tui.config.toml_files import load_toml
@@ -29,7 +30,10 @@ _FROM_ENVIRONMENT = (
 _LIMITS = ("max_cost", "max_tokens")
 _CHECK_COMMANDS = ("check", "also_check", "final_check")
 # The settings that describe a folder's project, and so suit the next run there too.
-PROJECT_SETTINGS = ("check", "also_check", "final_check", "skip_check", "writable", "env", "env_file", "python")
+PROJECT_SETTINGS = (
+    "check", "also_check", "final_check", "skip_check", "writable", "env", "env_file", "python", "allow_host",
+)  # fmt: skip
+_LISTS = ("check", "final_check", "also_check", "skip_check", "writable", "env", "env_file", "allow_host")
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 Command = Annotated[str, NOT_BLANK]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
@@ -81,9 +85,11 @@ class Settings(BaseModel):
     command_timeout: Annotated[float, above(0)] = 300.0
     sandbox: bool = True
     allow_network: bool = False
+    allow_host: tuple[HostText, ...] = ()
+    max_memory: Annotated[int, at_least(50)] | None = None  # in MB. None means half of the machine's
     prices: dict[str, GivenPrice] = {}
 
-    @field_validator("check", "final_check", "also_check", "skip_check", "writable", "env", "env_file", mode="before")
+    @field_validator(*_LISTS, mode="before")
     @classmethod
     def _one_or_many(cls, value: object) -> object:
         if isinstance(value, str):

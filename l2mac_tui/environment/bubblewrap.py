@@ -4,14 +4,21 @@ A later mount covers an earlier one, so the order of the options matters. docs/s
 """
 
 import os
+import resource
 import shutil
+import socket
 import subprocess
 import tempfile
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
+from l2mac_tui import limits
+from l2mac_tui.environment.keeper import variables_for_own_python
 from l2mac_tui.environment.mounts import check_mount_limit, crowded_folders
+from l2mac_tui.environment.network.namespace import Namespace, holder_command
+from l2mac_tui.environment.process import NOBODY
+from l2mac_tui.environment.protocol import Command
 from l2mac_tui.environment.resources import Mount, Resources
 from l2mac_tui.environment.store_paths import BEHIND_STAND_INS, StorePaths
 from l2mac_tui.environment.toolchains import SYSTEM_FOLDERS
@@ -26,7 +33,11 @@ _SYSTEM_SECRETS = (
 )  # fmt: skip
 # The first three can hold an address with a login. git-lfs writes in the last even for `git status`.
 _HIDDEN_IN_GIT = ("logs", "FETCH_HEAD", "hooks", "l2mac", "lfs/tmp")
-_ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev")
+# The network that is shared is the environment's own, which `nsenter` has entered.
+_ISOLATION = (
+    "--unshare-all", "--share-net", "--die-with-parent", "--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev",
+)  # fmt: skip
+_THREADS_PER_PROCESS = 8  # the kernel's limit counts threads. It only has to stop a flood between two of our looks
 _TRIAL_SECONDS = 20
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _APPARMOR_FIX = (
@@ -37,8 +48,8 @@ _APPARMOR_FIX = (
 
 
 @cache
-def _program() -> str:
-    found = shutil.which("bwrap")
+def _program(name: str = "bwrap") -> str:
+    found = shutil.which(name)
     if not found:
         return ""
     return str(Path(found).absolute())
@@ -49,18 +60,52 @@ def why_unavailable() -> str | None:
     """Try the sandbox once. Return why it does not work, or None if it does."""
     if not _program():
         return "bubblewrap is not installed (Linux only: apt install bubblewrap)"
+    if not _program("nsenter") or not _program("prlimit"):
+        return "nsenter and prlimit are not installed (apt install util-linux)"
     try:
-        command = [_program(), *_ISOLATION, *_system_options(), "/bin/sh", "-c", ":"]
-        trial = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", timeout=_TRIAL_SECONDS, env={}, check=False
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return f"bubblewrap cannot start ({error})"
-    if trial.returncode == 0:
+        error = _try_to_start()
+    except (OSError, subprocess.TimeoutExpired) as failure:
+        error = str(failure)
+    if error is None:
         return None
     if _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1":
         return _APPARMOR_FIX
-    return f"bubblewrap cannot start ({one_line(trial.stderr)})"
+    return f"bubblewrap cannot start ({one_line(error)})"
+
+
+def _try_to_start() -> str | None:
+    """Run a process as an environment would. Return its error, if there is one."""
+    our_end, their_end = socket.socketpair()
+    with their_end:
+        channel = their_end.fileno()
+        variables = variables_for_own_python()
+        holder = subprocess.Popen(holder_of_network(), stdin=channel, stdout=channel, stderr=channel, env=variables)
+    with holder, our_end:
+        command = [*_start_of(Namespace(our_end)), "/bin/sh", "-c", ":"]
+        trial = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=_TRIAL_SECONDS, env={}, check=False
+        )
+    if trial.returncode:
+        return trial.stderr
+    return None
+
+
+def holder_of_network() -> list[str]:
+    return holder_command(_program())
+
+
+def _start_of(namespace: Namespace) -> list[str]:
+    """Return the words that every command line starts with."""
+    return [*namespace.entering(_program("nsenter")), _program(), *_ISOLATION, *_system_options()]
+
+
+def _limit_on_processes() -> list[str]:
+    """Return the words that limit a command's processes. Set outside, the limit would count all of the user's."""
+    limit = limits.PROCESSES * _THREADS_PER_PROCESS
+    _, highest = resource.getrlimit(resource.RLIMIT_NPROC)
+    if highest != resource.RLIM_INFINITY:
+        limit = min(limit, highest)
+    return [_program("prlimit"), f"--nproc={limit}", "--"]
 
 
 def on_a_disk_that_ignores_case(root: Path) -> str:
@@ -77,30 +122,32 @@ def shown_outside(toolchains: set[Path]) -> set[Path]:
 
 
 def command_line(
-    store: StorePaths,
-    folder: Path,
-    resources: Resources,
-    toolchains: set[Path],
-    files: Path,
-    *,
-    network: bool,
-    tmp: Path | None = None,
+    namespace: Namespace, command: Command, resources: Resources, toolchains: set[Path], files: Path, tmp: Path
 ) -> list[str]:
-    """Return the words to put before a command so that it runs in the sandbox, in `folder`.
+    """Return the words to put before a command so that it runs in the sandbox, with `tmp` as its /tmp.
 
     `toolchains` is what `paths_to_mount` has just returned, so it includes the readable paths of `resources`.
-    `files` is an empty folder that outlasts the process. Without `tmp`, /tmp starts empty and ends with the process.
+    `files` is an empty folder that outlasts the process.
     """
-    options = _options(store, resources, toolchains, files, network=network)
+    store = command.store
+    options = _options(store, resources, toolchains, files)
     if store.checkout:
         _remove_links(store, store.checkout, options)
-    tmp_options = _persistent_tmp(tmp, options) if tmp else ["--tmpfs", "/tmp"]
-    return [_program(), *_ISOLATION, *_system_options(), *tmp_options, *options, "--chdir", str(folder), "--"]
+    options = [*_persistent_tmp(tmp, options), *options, "--chdir", str(store.root / command.folder)]
+    return [*_start_of(namespace), *options, "--", *_limit_on_processes()]
 
 
-def _options(
-    store: StorePaths, resources: Resources, toolchains: set[Path], files: Path, *, network: bool
-) -> list[str]:
+def command_line_without_store(namespace: Namespace, resources: Resources, toolchains: set[Path]) -> list[str]:
+    """Return the words for a database, which sees only its programs and its own data."""
+    options = ["--tmpfs", "/tmp", *_hide_users_files()]
+    options += _bind("--ro-bind", toolchains)
+    options += _bind("--bind", resources.writable)
+    if os.geteuid() == 0:
+        options += ["--unshare-user", "--uid", str(NOBODY), "--gid", str(NOBODY)]
+    return [*_start_of(namespace), *options, "--chdir", "/", "--", *_limit_on_processes()]
+
+
+def _options(store: StorePaths, resources: Resources, toolchains: set[Path], files: Path) -> list[str]:
     """Return the options that follow those for the system's folders and /tmp."""
     secrets = _visible_secrets(store)
     crowded = crowded_folders(secrets)
@@ -110,14 +157,7 @@ def _options(
         raise Halt("checks", on_a_disk_that_ignores_case(store.root))
     check_mount_limit(guarded, crowded)
 
-    options = ["--tmpfs", "/var/tmp"]
-    home = Path.home().resolve()
-    if home != Path("/"):
-        options += _hide([home])
-    options += _hide(map(Path, _SYSTEM_SECRETS))
-    if network:
-        options.append("--share-net")
-        options += _bind("--ro-bind", [Path("/etc/resolv.conf").resolve()])
+    options = _hide_users_files()
 
     options += _bind("--ro-bind", [store.top])
     options += _pin_parents(store, guarded)
@@ -138,6 +178,14 @@ def _options(
     for folder in crowded:
         options += ["--remount-ro", str(folder)]  # or a new file there would be lost
     return options
+
+
+def _hide_users_files() -> list[str]:
+    options = ["--tmpfs", "/var/tmp"]
+    home = Path.home().resolve()
+    if home != Path("/"):
+        options += _hide([home])
+    return options + _hide(map(Path, _SYSTEM_SECRETS))
 
 
 def _system_options() -> list[str]:
@@ -193,7 +241,6 @@ def _persistent_tmp(scratch: Path, later_options: list[str]) -> list[str]:
 
     What is mounted later below /tmp gets a fresh folder, so that bubblewrap follows no link left by a command.
     """
-    scratch.mkdir(0o700, parents=True, exist_ok=True)
     options = ["--bind", str(scratch), "/tmp"]
     names = {word.split("/")[2] for word in later_options if word.startswith("/tmp/")}
     for name in sorted(names):

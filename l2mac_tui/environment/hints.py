@@ -15,6 +15,10 @@ _NO_NETWORK = re.compile(
     r"failure in name resolution|Name or service not known|Could not resolve host|UnknownHostException|no such host"
     r"|Network is unreachable|Connection refused|EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNREFUSED|dial tcp"
 )
+_NO_SERVICE = (
+    "The sandbox has a network of its own. A service must be in l2mac.toml, or be started there; "
+    "--allow-host localhost:PORT opens one that runs on this machine."
+)
 _READ_ONLY = re.compile(r"[Rr]ead-only file system|EROFS")
 _BUSY = re.compile(r"[Rr]esource busy|EBUSY")
 _UNREADABLE = re.compile(r"No such file|ENOENT|not found|does not exist|Permission denied|EACCES", re.IGNORECASE)
@@ -27,15 +31,17 @@ _MOST_NAMES = 4
 _MOST_HIDDEN_FILES = 3
 
 
-def sandbox_hints(runner: Runner, output: str, *, had_network: bool = False) -> list[str]:
+def sandbox_hints(runner: Runner, output: str) -> list[str]:
     """Return what may explain the output of a process that failed, and what the user can do about it."""
     words = set(re.findall(r"\w+", output))
     hints = _withheld_variable_hints(runner, words)
     if not runner.sandboxed:
         return hints
     hints += _env_file_hints(runner, words)
-    if not had_network and _NO_NETWORK.search(output):
-        hints.append("The sandbox has no network, and cannot reach services on this machine. --no-sandbox lifts that.")
+    if runner.refused_hosts:
+        hints.append(refusal_hint(runner.refused_hosts))
+    elif _NO_NETWORK.search(output):
+        hints.append(_NO_SERVICE)
     if _READ_ONLY.search(output):
         hints += _read_only_hints(runner.store)
     if _BUSY.search(output):
@@ -44,6 +50,11 @@ def sandbox_hints(runner: Runner, output: str, *, had_network: bool = False) -> 
     if hidden:
         hints.append(f"The sandbox hides {brief_list(hidden, _MOST_HIDDEN_FILES)}. --no-sandbox lifts that.")
     return hints
+
+
+def refusal_hint(hosts: list[str]) -> str:
+    flags = " ".join(f"--allow-host {host}" for host in hosts[:_MOST_NAMES])
+    return f"The sandbox refused {brief_list(hosts, _MOST_NAMES)}. {flags} allows that."
 
 
 def advice(hints: list[str]) -> str:

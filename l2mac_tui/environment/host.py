@@ -1,35 +1,83 @@
 """The bare host as an environment. Its processes have all of the user's rights, and always have the network."""
 
+import os
+import socket
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from l2mac_tui.environment.process import Finished
+import psutil
+
+from l2mac_tui.config.hosts import HostAndPort
+from l2mac_tui.environment.keeper import Keeper
+from l2mac_tui.environment.process import NOBODY, Process
 from l2mac_tui.environment.protocol import Command
 from l2mac_tui.environment.registries import user_settings
-from l2mac_tui.environment.shell import base_variables, run_shell
-from l2mac_tui.environment.store_paths import StorePaths
+from l2mac_tui.environment.shell import base_variables, shell_for
 
 
 class Host:
-    def __init__(self, store: StorePaths) -> None:
-        self._store = store
-        self.root = store.root_on_disk
-        self.home = Path.home()
+    is_private = False
+
+    def __init__(self) -> None:
+        # This is not in the cache, since a database that root starts runs as another user, who could not reach that.
+        self._keeper = Keeper(Path(tempfile.gettempdir()))
+        self.folder = self._keeper.folder
+        self.tmp = self.folder / "tmp"
+        self.tmp_inside = self.tmp
 
     async def open(self) -> None:
         user_settings.redact_logins()  # a process can read them here, so they must be cut out of what it prints
+        self._keeper.start()
+        self.tmp.mkdir(0o700)
 
-    async def run(self, command: Command) -> Finished:
-        variables = user_settings.users_variables(with_logins=command.network)
-        if command.network:
+    async def start(self, command: Command, output: int) -> Process:
+        store = command.store
+        has_network = command.reach != "named"
+        variables = user_settings.users_variables(with_logins=has_network)
+        if has_network:
             variables["XDG_CONFIG_HOME"] = str(user_settings.config_home())
-        if self._store.checkout:  # the hook in checkout_hooks/ leads imports from the one to the other
-            variables["L2MAC_STORE"] = str(self._store.root)
-            variables["L2MAC_CHECKOUT"] = str(self.root)
-        resources = command.resources.over(base_variables(self.home, variables))
-        return await run_shell(command, resources, self.root)
+        if store.checkout:  # the hook in checkout_hooks/ leads imports from the one to the other
+            variables["L2MAC_STORE"] = str(store.root)
+            variables["L2MAC_CHECKOUT"] = str(store.checkout)
+        resources = command.resources.over(base_variables(Path.home(), variables))
+        argv, variables = shell_for(command, resources)
 
-    def shows(self, path: Path) -> bool:
-        return True
+        folder = store.root_on_disk / command.folder
+        user = None
+        if command.is_database:
+            folder = self.folder
+            if os.geteuid() == 0:
+                user = NOBODY
+                self._give_to_nobody(resources.writable)
+        process = Process(self._keeper.tag, is_confined=False)
+        try:
+            await process.start(argv, folder, variables, output, user)
+        except BaseException:
+            await process.stop()
+            raise
+        return process
+
+    def _give_to_nobody(self, folders: Iterable[Path]) -> None:
+        self.folder.chmod(0o711)
+        for folder in folders:
+            for path in (folder, *folder.rglob("*")):
+                os.chown(path, NOBODY, NOBODY, follow_symlinks=False)
+
+    def new_socket(self, family: int) -> socket.socket:
+        return socket.socket(family)
+
+    def listening_ports(self, processes: Iterable[psutil.Process]) -> set[int]:
+        ports = set()
+        for process in processes:
+            with suppress(psutil.Error):
+                connections = process.net_connections("tcp")
+                ports |= {each.laddr.port for each in connections if each.status == psutil.CONN_LISTEN}
+        return ports
+
+    def take_refused(self) -> list[HostAndPort]:
+        return []
 
     async def close(self) -> None:
-        """Nothing was set up."""
+        await self._keeper.close()

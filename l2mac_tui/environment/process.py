@@ -1,137 +1,136 @@
-"""Runs one process with a time limit and bounded output, and leaves nothing of it behind."""
+"""Starts one command's process, finds all that it has started, and leaves nothing of it behind."""
 
 import asyncio
-import codecs
 import os
 import signal
 import uuid
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
 
-from l2mac_tui import limits
-from l2mac_tui.text import printable, unix_lines
+from l2mac_tui.environment.leftovers import TAG_VARIABLE, kill_tagged, tagged
 
-_KEPT_BYTES = 1_000_000  # at each end of the output
-_READ_BYTES = 65536
-_TAG_VARIABLE = "L2MAC_PROCESS"  # a process and all its children inherit it, so they can be found later
+NOBODY = 65534  # the user and the group that a program runs as if it refuses to run as root
 # The command gets no input. Instead, a watcher waits on that pipe. Our end of it closes if we die, even by kill -9,
 # and the watcher then kills the process group.
-_SUPERVISOR = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
+_WATCHER = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
+_POLITE_SECONDS = 3
 
 
-@dataclass(frozen=True)
-class Finished:
-    code: int | None  # None if we stopped the process
-    output: str
-    ending: str  # how it ended, in words
-    timed_out: bool = False
+class Process:
+    """A process with all of its descendants."""
+
+    def __init__(self, environment_tag: str, *, is_confined: bool) -> None:
+        """No descendant of a confined process can leave its tree, or outlive it."""
+        self.at_end = ExitStack()
+        self._tag = f"{environment_tag}-{uuid.uuid4().hex}"
+        self._is_confined = is_confined
+        self._child: asyncio.subprocess.Process | None = None
+        self._why_killed = ""
+
+    async def start(
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: int, user: int | None = None
+    ) -> None:
+        """Start it, with its output going to a file descriptor. `stop` must follow, also if this fails."""
+        child_lifeline, our_lifeline = os.pipe()
+        self.at_end.callback(os.close, our_lifeline)
+        watched = ["/bin/sh", "-c", _WATCHER, "sh", *argv]
+        try:
+            self._child = await asyncio.create_subprocess_exec(
+                *watched,
+                cwd=cwd,
+                env={**env, TAG_VARIABLE: self._tag},
+                start_new_session=True,
+                stdin=child_lifeline,
+                stdout=output,
+                stderr=output,
+                user=user,
+                group=user,
+                extra_groups=None if user is None else [],
+            )
+        finally:
+            os.close(child_lifeline)
 
     @property
-    def ok(self) -> bool:
-        return self.code == 0
+    def is_alive(self) -> bool:
+        return self._child is not None and self._child.returncode is None
 
+    @property
+    def code(self) -> int | None:
+        """Return its exit status, or None if it has not ended by itself."""
+        if not self._child or self._why_killed:
+            return None
+        return self._child.returncode
 
-class _Capture:
-    """Reads a pipe by hand, because asyncio's own waits for every background child to close it."""
+    @property
+    def ending(self) -> str:
+        """Say how it has ended."""
+        if self.code is None:
+            return self._why_killed
+        if self.code < 0:
+            return f"killed by signal {-self.code}"
+        return f"exit {self.code}"
 
-    def __init__(self, pipe: int, on_output: Callable[[str], None]) -> None:
-        self._pipe = pipe
-        self._on_output = on_output
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._head = bytearray()
-        self._tail = bytearray()
-        self._total = 0
-        self._loop = asyncio.get_running_loop()
-        self.flooded = self._loop.create_future()  # is done once the output is over its limit
-        os.set_blocking(pipe, False)
-        self._loop.add_reader(pipe, self._read)
+    async def wait(self) -> None:
+        assert self._child
+        await self._child.wait()
 
-    def _read(self) -> bool:
-        """Read one chunk, and tell whether there may be more to read now."""
-        try:
-            data = os.read(self._pipe, _READ_BYTES)
-        except BlockingIOError:
-            return False
-        if not data:
-            self._loop.remove_reader(self._pipe)
-            return False
-        self._total += len(data)
-        if self._total > limits.OUTPUT_BYTES:
-            self._loop.remove_reader(self._pipe)
-            if not self.flooded.done():
-                self.flooded.set_result(None)
-            return False
-        if len(self._head) < _KEPT_BYTES:
-            self._head += data
-            self._on_output(self._decoder.decode(data))
-        else:
-            self._tail += data
-            del self._tail[:-_KEPT_BYTES]
-        return True
+    def members(self) -> set[psutil.Process]:
+        """Return the processes that are alive. This reads the table of all processes, so call it in a thread."""
+        members: set[psutil.Process] = set()
+        if self._child and self.is_alive:
+            with suppress(psutil.Error):
+                top = psutil.Process(self._child.pid)
+                members = {top, *top.children(recursive=True)}
+        if not self._is_confined:
+            members.update(tagged(self._tag))
+        return members
 
-    def close(self) -> str:
-        """Read what is left, close the pipe, and return the start and the end of the output."""
-        while self._read():
-            pass
-        self._loop.remove_reader(self._pipe)
-        os.close(self._pipe)
-        skipped = self._total - len(self._head) - len(self._tail)
-        gap = b""
-        if skipped:
-            gap = b"\n[%d bytes left out]\n" % skipped
-        text = (self._head + gap + self._tail).decode(errors="replace")
-        return printable(unix_lines(text))
+    def freeze(self) -> None:
+        """Stop every member until `thaw`. One may start another meanwhile, so look until there is no new one."""
+        seen: set[psutil.Process] = set()
+        while new_members := self.members() - seen:
+            seen |= new_members
+            for member in _without_watcher(new_members):
+                with suppress(psutil.Error):
+                    member.suspend()
 
+    def thaw(self) -> None:
+        for member in self.members():
+            with suppress(psutil.Error):
+                member.resume()
 
-def _kill_tagged(tag: str) -> None:
-    """Kill the children that left the process group, as daemons do."""
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError, SystemError):  # macOS raises the last two for a process that it protects
-            if process.environ().get(_TAG_VARIABLE) == tag:
-                process.kill()
+    async def interrupt(self) -> None:
+        """Give the process a moment to end by itself."""
+        if self._child and self.is_alive:
+            with suppress(ProcessLookupError, TimeoutError):
+                self._child.send_signal(signal.SIGINT)
+                await asyncio.wait_for(self._child.wait(), _POLITE_SECONDS)
 
-
-async def run_process(
-    argv: Sequence[str], cwd: Path, env: Mapping[str, str], seconds: float, on_output: Callable[[str], None]
-) -> Finished:
-    our_output, child_output = os.pipe()
-    child_lifeline, our_lifeline = os.pipe()
-    tag = uuid.uuid4().hex
-    capture = _Capture(our_output, on_output)
-    supervised = ["/bin/sh", "-c", _SUPERVISOR, "sh", *argv]
-    process = None
-    try:
-        process = await asyncio.create_subprocess_exec(
-            *supervised,
-            cwd=cwd,
-            env={**env, _TAG_VARIABLE: tag},
-            start_new_session=True,
-            stdin=child_lifeline,
-            stdout=child_output,
-            stderr=child_output,
-        )
-        exited = asyncio.ensure_future(process.wait())
-        await asyncio.wait([exited, capture.flooded], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-        code = process.returncode
-    finally:
-        for descriptor in (child_output, child_lifeline, our_lifeline):
-            os.close(descriptor)
-        if process:
+    def kill(self, why: str) -> None:
+        """Kill it now, and have `ending` give this reason. `stop` must still follow."""
+        if self._child and self.is_alive:
+            self._why_killed = self._why_killed or why
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-        output = capture.close()
-        if process:
-            await process.wait()
-            await asyncio.to_thread(_kill_tagged, tag)
+                os.killpg(self._child.pid, signal.SIGKILL)
 
-    if capture.flooded.done():
-        return Finished(None, output, f"stopped: it printed over {limits.OUTPUT_BYTES // 10**6} MB")
-    if code is None:
-        return Finished(None, output, f"timed out after {seconds:g} s", timed_out=True)
-    if code < 0:
-        return Finished(code, output, f"killed by signal {-code}")
-    return Finished(code, output, f"exit {code}")
+    async def stop(self) -> None:
+        """Kill whatever is left of it."""
+        with self.at_end:
+            if not self._child:
+                return
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._child.pid, signal.SIGKILL)
+            await self._child.wait()
+            if not self._is_confined:
+                await asyncio.to_thread(kill_tagged, self._tag)
+
+
+def _without_watcher(members: set[psutil.Process]) -> Iterator[psutil.Process]:
+    """Leave out the watcher, which must stay awake to notice that we have died."""
+    for member in members:
+        with suppress(psutil.Error):
+            if _WATCHER not in member.cmdline():
+                yield member

@@ -1,43 +1,57 @@
 """What an environment for a project's processes must offer. `Sandbox` and `Host` are the two."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import socket
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from l2mac_tui.environment.process import Finished
+import psutil
+
+from l2mac_tui.config.hosts import HostAndPort
+from l2mac_tui.environment.network.policy import Reach
+from l2mac_tui.environment.process import Process
 from l2mac_tui.environment.resources import Resources
+from l2mac_tui.environment.store_paths import StorePaths
 
 
 @dataclass(frozen=True)
 class Command:
     text: str  # for the shell
-    folder: str  # inside the store
+    store: StorePaths
     resources: Resources
-    users_variables: Mapping[str, str]
-    seconds: float  # its time limit
-    on_output: Callable[[str], None]
-    network: bool = False
-    tmp: Path | None = None  # a folder to show as /tmp, where the environment has one of its own
+    folder: str = ""  # inside the store
+    # The project's and the user's variables. Unlike the resources', they never reach bubblewrap itself.
+    variables: Mapping[str, str] = field(default_factory=dict)
+    recipes_variables: Mapping[str, str] = field(default_factory=dict)  # these may name the others, as in $HOME/gems
+    hosts: Collection[str] = ()  # those that the user has allowed
+    reach: Reach = "named"
+    service_names: Collection[str] = ()  # in the sandbox, each is a name for the loopback address
+    is_database: bool = False  # it needs nothing of the store, and must not run as root
 
 
 class Environment(Protocol):
-    @property
-    def root(self) -> Path:
-        """Return where a process sees the store's files."""
+    """The processes of one environment share a network and a folder for temporary files."""
 
-    @property
-    def home(self) -> Path:
-        """Return what HOME is to a process."""
+    is_private: bool  # it has a network of its own, in which every port is free
+    folder: Path  # it goes with the environment
+    tmp: Path  # where the temporary files are on disk
+    tmp_inside: Path  # where a process sees them
 
     async def open(self) -> None:
         """Start what commands need. `close` must follow, also if this fails."""
 
-    async def run(self, command: Command) -> Finished:
-        """Run a command to its end, or to its time limit."""
+    async def start(self, command: Command, output: int) -> Process:
+        """Start a command, with its output going to a file descriptor."""
 
-    def shows(self, path: Path) -> bool:
-        """Tell whether a path outside the store was there for the last command."""
+    def new_socket(self, family: int) -> socket.socket:
+        """Return a TCP socket in the network that the processes have."""
+
+    def listening_ports(self, processes: Iterable[psutil.Process]) -> set[int]:
+        """Return the ports on which these processes listen."""
+
+    def take_refused(self) -> list[HostAndPort]:
+        """Return the hosts that processes were kept from since the last call."""
 
     async def close(self) -> None:
-        """Remove all that `open` and the commands have left."""
+        """Remove all that `open` and the commands have left. Their processes have been stopped."""

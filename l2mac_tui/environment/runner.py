@@ -1,28 +1,34 @@
 """Runs a project's processes: in the sandbox or with consent, and always with a scrubbed environment."""
 
 import asyncio
-import hashlib
 import os
-import shutil
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.config.variables import Variables
-from l2mac_tui.environment import bubblewrap
+from l2mac_tui.domains import prompt
+from l2mac_tui.environment import bubblewrap, sandbox
+from l2mac_tui.environment.active_recipe import NO_ACTIVE_RECIPE, ActiveRecipe
 from l2mac_tui.environment.consent import Consent
+from l2mac_tui.environment.environments import Environments, OpenEnvironment
 from l2mac_tui.environment.host import Host
-from l2mac_tui.environment.process import Finished
-from l2mac_tui.environment.protocol import Command, Environment
+from l2mac_tui.environment.network.policy import Reach
+from l2mac_tui.environment.output import Finished
+from l2mac_tui.environment.protocol import Command
 from l2mac_tui.environment.resources import NO_RESOURCES, Resources
-from l2mac_tui.environment.sandbox import Sandbox
+from l2mac_tui.environment.services.service import ServiceDown
 from l2mac_tui.environment.store_paths import StorePaths, cache_of
+from l2mac_tui.environment.usage import memory_limit
 from l2mac_tui.errors import Halt
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.text import brief_list
+from l2mac_tui.text import brief_list, clip
 
 CHECKOUT_HOOKS = Path(__file__).with_name("checkout_hooks")  # a folder for PYTHONPATH
+_LONGEST_SERVICE_START_SECONDS = 90
+_SERVICE_LOG_BYTES = 1200
 
 
 async def _empty_list() -> list[str]:
@@ -41,6 +47,9 @@ class Runner:
         on_output: Callable[[str], None] = lambda _: None,
         too_large_to_copy: Callable[[], Awaitable[list[str]]] = _empty_list,
         addresses: Callable[[], Awaitable[list[str]]] = _empty_list,
+        *,
+        recipe: ActiveRecipe = NO_ACTIVE_RECIPE,
+        environments: Environments | None = None,
     ) -> None:
         """`addresses` finds the registries that the user's own version of the project names."""
         self.store = store
@@ -54,19 +63,17 @@ class Runner:
         self.sandboxed = settings.sandbox
         self._on_output = on_output
         self._unfinished_line = ""
-        self._last_environment: Environment | None = None
-
-    @property
-    def environment(self) -> Environment:
-        """Return a new environment, for the files as `store` now describes them."""
-        if self.sandboxed:
-            return Sandbox(self.store, self._addresses)
-        return Host(self.store)
+        self._last_resources = NO_RESOURCES
+        self.recipe = recipe
+        self.environments = environments or Environments()
+        self.refused_hosts: list[str] = []  # that the last process was kept from
 
     @property
     def root(self) -> Path:
         """Return where a process sees the files."""
-        return self.environment.root
+        if self.sandboxed:
+            return self.store.root
+        return self.store.root_on_disk
 
     @property
     def writable_paths(self) -> set[str]:
@@ -81,7 +88,14 @@ class Runner:
     @property
     def home(self) -> Path:
         """Return what HOME is to a process."""
-        return self.environment.home
+        if self.sandboxed:
+            return sandbox.home_of(self.store.root)
+        return Path.home()
+
+    @property
+    def given_variables(self) -> dict[str, str]:
+        """Return the variables that the recipe and the user give to processes."""
+        return self.recipe.keys.env | self.variables.values
 
     async def authorise(self, what: str, *, halting: bool = False) -> bool:
         """Tell whether `what` may run. If the sandbox is on, only this can let a process run outside it.
@@ -113,21 +127,20 @@ class Runner:
 
     def shows(self, path: Path) -> bool:
         """Tell whether a path outside the store was there for the last process."""
-        environment = self._last_environment or self.environment
-        return environment.shows(path)
+        return not self.sandboxed or sandbox.shows(self.store, self._last_resources, path)
 
     async def allow_network(self, what: str) -> bool:
         return await self.consent.given("network", what)
 
-    def scratch_for(self, agent: str) -> Path | None:
-        """Return a folder to serve as /tmp for as long as one agent works. Remove those of earlier agents."""
-        if not self.sandboxed:
-            return None
-        name = hashlib.sha256(os.fsencode(agent)).hexdigest()[:16]
-        scratch = self.own_cache / "tmp" / name
-        if not scratch.exists():
-            shutil.rmtree(scratch.parent, ignore_errors=True)
-        return scratch
+    async def may_install(self, what: str) -> bool:
+        return self.settings.allow_network or await self.consent.given("install", what)
+
+    async def open_environment(self, job: str = "") -> OpenEnvironment:
+        """Open an environment, which `environments` must close again."""
+        with self._errors_as_halts():
+            if self.sandboxed:
+                return await self.environments.open(sandbox.Sandbox(self.store.root, self._addresses), job)
+            return await self.environments.open(Host(), job)
 
     async def shell(
         self,
@@ -135,46 +148,129 @@ class Runner:
         resources: Resources = NO_RESOURCES,
         *,
         folder: str = "",
-        network: bool = False,
-        tmp: Path | None = None,
+        reach: Reach = "named",
+        with_services: bool = False,
     ) -> Finished:
-        """Run a shell command in a folder of the store. Secret values are cut out of its output."""
-        reserved = {"PATH", "HOME", *resources.variables}
-        users_variables = {name: value for name, value in self.variables.values.items() if name not in reserved}
+        """Run a shell command in a folder of the store, in an environment of its own."""
+        opened = await self.open_environment()
+        try:
+            to_run = await self._command(opened, command, resources, folder, reach)
+            async with self._in_use(opened):
+                if with_services and (down := await self._start_services(opened, to_run)):
+                    return Finished(None, down.log, down.summary)
+                finished = await self._run(opened, to_run)
+            if finished.ok:
+                return finished
+            # A service that has died is the likely cause.
+            return replace(finished, output="\n".join([finished.output, *opened.supervisor.take_news()]))
+        finally:
+            await self.environments.close(opened)
+
+    async def shell_in(
+        self, opened: OpenEnvironment, command: str, resources: Resources, reach: Reach, *, background: bool
+    ) -> Finished:
+        """Run an agent's command in its own environment, where the services are running."""
+        to_run = await self._command(opened, command, resources, "", reach)
+        async with self._in_use(opened):
+            down = await self._start_services(opened, to_run)
+            if down:  # the command may be the agent's way to find out why
+                opened.supervisor.tell(
+                    f"Before this command, {down.summary}.\n{clip(down.log, _SERVICE_LOG_BYTES)}".strip()
+                )
+            if background:
+                return await self._start_in_background(opened, to_run)
+            return await self._run(opened, to_run)
+
+    async def _command(
+        self, opened: OpenEnvironment, text: str, resources: Resources, folder: str, reach: Reach
+    ) -> Command:
+        keys = self.recipe.keys
+        await opened.services.plan(keys.services, self.settings.allow_host)
+        resources = resources.over(self.recipe.programs.resources)
+        reserved = {"HOME", *resources.variables}
+        users_variables = _without(self.variables.values, {"PATH", *reserved})
+        recipes_variables = _without(keys.env, reserved)
         if self.store.checkout:
-            users_python_path = users_variables.pop("PYTHONPATH", "")
-            resources = resources.over(_checkout_hooks(users_python_path))
-        to_run = Command(
-            text=command,
-            folder=folder,
+            python_path = users_variables.pop("PYTHONPATH", "") or recipes_variables.get("PYTHONPATH", "")
+            recipes_variables.pop("PYTHONPATH", "")
+            resources = resources.over(_checkout_hooks(python_path))
+        self._last_resources = resources
+        return Command(
+            text=text,
+            store=self.store,
             resources=resources,
-            users_variables=users_variables,
-            seconds=self.settings.command_timeout,
-            on_output=self._show,
-            network=network,
-            tmp=tmp,
+            folder=folder,
+            # A service's address wins over the user's, which may lead to their real database.
+            variables=users_variables | opened.services.variables(),
+            recipes_variables=recipes_variables,
+            hosts=self.settings.allow_host,
+            reach=reach,
+            service_names=tuple(keys.services),
         )
-        finished = await self._run(to_run)
+
+    @asynccontextmanager
+    async def _in_use(self, opened: OpenEnvironment) -> AsyncIterator[None]:
+        supervisor = opened.supervisor
+        megabytes = memory_limit(self.settings.max_memory)
+        try:
+            with self._errors_as_halts():
+                async with self.environments.turn_at_ports(opened), supervisor.awake(self.store, megabytes):
+                    yield
+        finally:
+            self.show("", is_last=True)
+            self.refused_hosts = [str(host) for host in supervisor.environment.take_refused()]
+            self.environments.note_refused(self.refused_hosts)
+
+    @contextmanager
+    def _errors_as_halts(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno in disk.NO_ROOM:
+                raise disk.full(Path(error.filename or self.cache)) from error
+            raise Halt("checks", f"Cannot start a process: {error}. Fix that, then resume.") from error
+
+    async def _start_services(self, opened: OpenEnvironment, like: Command) -> ServiceDown | None:
+        """Start the services. Return a failure that an agent may have caused, and halt on any other."""
+        recipe = self.recipe
+        seconds = min(self.settings.command_timeout, _LONGEST_SERVICE_START_SECONDS)
+        try:
+            await opened.services.start(like, recipe.programs, seconds)
+        except ServiceDown as failure:
+            disk.check_room(self.cache)
+            down = ServiceDown(failure.name, failure.why, self.variables.cut(failure.log))
+            runs_projects_code = recipe.keys.services[down.name].command is not None
+            if recipe.is_by_agent or (recipe.follows_work and runs_projects_code):
+                return down
+            raise down from None
+        return None
+
+    async def _run(self, opened: OpenEnvironment, command: Command) -> Finished:
+        """Run a command to its end. Secret values are cut out of its output."""
+        finished = await opened.supervisor.run(command, self.settings.command_timeout, self.show)
         if not finished.ok:
             # Halt if the disk is full, or an agent would be paid to look for the cause in the code.
             disk.check_room(self.cache, self.root_on_disk)
         return replace(finished, output=self.variables.cut(finished.output))
 
-    async def _run(self, command: Command) -> Finished:
-        environment = self.environment
-        self._last_environment = environment
-        try:
-            await environment.open()
-            return await environment.run(command)
-        except OSError as error:
-            if error.errno in disk.NO_ROOM:
-                raise disk.full(Path(error.filename or self.cache)) from error
-            raise Halt("checks", f"Cannot start a process: {error}. Fix that, then resume.") from error
-        finally:
-            self._show("", is_last=True)
-            await environment.close()
+    async def _start_in_background(self, opened: OpenEnvironment, command: Command) -> Finished:
+        """Start a command, and return what it has printed by the time that it seems ready."""
+        supervisor = opened.supervisor
+        # The shell must stay, also where the command ends in `&`.
+        waiting = replace(command, text=f"{command.text}\nstatus=$?; wait; exit $status")
+        lasting = await supervisor.start(command.text, waiting, is_service=False)
+        await supervisor.wait_for_start(lasting)
+        output = self.variables.cut(lasting.log.text())
+        self._on_output(output)
+        if not lasting.process.is_alive:
+            await supervisor.stop(lasting, "")
+            return Finished(lasting.process.code, output, f"it has ended already: {lasting.process.ending}")
+        ports = "no port yet"
+        if lasting.ports:
+            ports = f"port {brief_list([str(port) for port in lasting.ports])}"
+        return Finished(0, output, prompt("in_background", ports=ports, log=lasting.log.path))
 
-    def _show(self, output: str, *, is_last: bool = False) -> None:
+    def show(self, output: str, *, is_last: bool = False) -> None:
         """Pass output on as it comes, with secret values cut out."""
         text = self._unfinished_line + output
         self._unfinished_line = ""
@@ -184,6 +280,10 @@ class Runner:
             text = lines + newline
         if text:
             self._on_output(self.variables.cut(text))
+
+
+def _without(variables: Mapping[str, str], names: set[str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if name not in names}
 
 
 def _checkout_hooks(users_python_path: str) -> Resources:

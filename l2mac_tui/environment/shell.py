@@ -1,11 +1,11 @@
-"""Starts a command's shell with only the variables that it may have. Both environments use this."""
+"""Prepares a command's shell, with only the variables that it may have. Both environments use this."""
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
+from string import Template
 
-from l2mac_tui.environment.process import Finished, run_process
 from l2mac_tui.environment.protocol import Command
 from l2mac_tui.environment.resources import Resources
 
@@ -29,16 +29,22 @@ def base_variables(home: Path, more: Mapping[str, str]) -> Resources:
     return Resources(variables={"LANG": "C.UTF-8", **more, **inherited, "HOME": str(home), **_UNATTENDED})
 
 
-async def run_shell(command: Command, resources: Resources, root: Path, wrapper: Sequence[str] = ()) -> Finished:
-    """Run the command with these resources in place of its own. `wrapper` is a command line to run it under."""
+def shell_for(command: Command, resources: Resources) -> tuple[list[str], dict[str, str]]:
+    """Return the command line and the variables that run the command, with these resources in place of its own."""
     argv = [shutil.which("bash") or "/bin/sh", "-c", command.text]
     variables = dict(resources.variables)
     variables["PATH"] = os.pathsep.join([*map(str, resources.path), os.environ.get("PATH", os.defpath)])
-    # The user's variables get their real names only inside the wrapper: LD_PRELOAD must not reach bubblewrap itself.
+
+    known = {**variables, **command.variables}
+    held: dict[str, str] = {}
+    for name, value in command.recipes_variables.items():
+        held[name] = Template(value).safe_substitute(known | held)
+    held |= command.variables
+    # These get their real names only inside the sandbox: LD_PRELOAD must not reach bubblewrap itself.
     exports = ""
-    for name, value in command.users_variables.items():
+    for name, value in held.items():
         variables[_HELD + name] = value
         exports += f'export {name}="${_HELD}{name}"; unset {_HELD}{name}; '
     if exports:
         argv = ["/bin/sh", "-c", f'{exports}exec "$@"', "sh", *argv]
-    return await run_process([*wrapper, *argv], root / command.folder, variables, command.seconds, command.on_output)
+    return argv, variables

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -174,3 +175,12 @@ def registry_addresses(store: FileStore, commit: str, was_made: Callable[[str], 
         if is_npmrc and not was_made(path.removeprefix(repository.prefix)):
             texts.append(decoded(disk.bytes_at(repository.top, path)))
     return texts
+
+
+def guards_of(paths: StorePaths) -> frozenset[object]:
+    """Return what a process would be kept from. A file that replaces a hidden one counts as new: it loses its cover."""
+    guards: set[object] = set()
+    for path in (*paths.secrets, *paths.read_only, *paths.stand_in_targets):
+        with suppress(OSError):
+            guards.add((path, path.lstat().st_ino))
+    return frozenset(guards)

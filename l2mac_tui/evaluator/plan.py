@@ -4,11 +4,14 @@ import os
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
+from l2mac_tui.config.recipe import RECIPE_FILE, Recipe
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.config.variables import Variables
+from l2mac_tui.environment.active_recipe import requests_of
+from l2mac_tui.environment.services.group import describe_services
 from l2mac_tui.environment.store_paths import StorePaths
 from l2mac_tui.evaluator.base import Evaluator, Progress
-from l2mac_tui.evaluator.checks.check import Check, has_tests
+from l2mac_tui.evaluator.checks.check import Check, has_tests, named_checks
 from l2mac_tui.evaluator.checks.lint import Source, sources_of
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.evaluator.outcome import Outcome, not_run
@@ -20,12 +23,11 @@ from l2mac_tui.evaluator.suites.check_settings import is_settings_file
 from l2mac_tui.evaluator.suites.reach import Suite
 from l2mac_tui.evaluator.suites.source import tests_in
 from l2mac_tui.evaluator.tree import Tree, folder_of, nearest, within
-from l2mac_tui.journal.records import CheckKind, CheckResult, Domain
+from l2mac_tui.journal.records import CheckResult, Domain
 from l2mac_tui.store.records import Entry
-from l2mac_tui.text import brief_list, count, one_line
+from l2mac_tui.text import brief_list, count
 
 BEFORE_ANY_WORK = Progress("", "", frozenset(), final=False)
-_LONGEST_CHECK_NAME = 60
 # How many items of a list a message shows.
 _PATHS_SHOWN = 4
 _PATHS_SHOWN_IN_HEADING = 2
@@ -35,7 +37,7 @@ _VARIABLES_SHOWN = 12
 @dataclass(frozen=True)
 class CheckPlan:
     projects: list[Project]  # each has the checks that will run, which may be none
-    commands: list[Check]  # given by the user, the domain or the planner
+    commands: list[Check]  # given by the user, the domain or an agent
     judged: list[Outcome]  # outcomes that needed no process
     sources: list[Source]  # for the built-in lint
     files: Collection[str]
@@ -88,29 +90,36 @@ def make_plan(
     baseline: Collection[CheckResult] = (),
     known_failures: Collection[str] = (),
 ) -> CheckPlan:
-    """Plan a round of checks. `proposed` are the planner's test commands."""
+    """Plan a round of checks. `proposed` are test commands from a planner."""
+    if evaluator_of(domain).checks_projects:
+        settings = _with_recipes_checks(settings, tree.recipe.keys)
     evaluator = evaluator_in_use(domain, settings)
     found = discovery.find_projects(tree, settings)
-    commands = _as_checks([*(settings.check or domain.checks), *settings.also_check], "given")
+    commands = named_checks([*(settings.check or domain.checks), *settings.also_check], "given")
     judged = evaluator.judge(tree.text, progress)
     suites = [Suite((check,)) for check in commands]
 
     if evaluator.checks_projects:
         projects = [replace(project, checks=_not_skipped(project.checks, settings)) for project in found]
-        planners_checks = _not_skipped(_as_checks(proposed, "tests"), settings)
-        commands = planners_checks + commands
+        agents_checks = _not_skipped(named_checks([*proposed, *tree.recipe.added_checks], "tests"), settings)
+        commands = agents_checks + commands
         unreachable = _paths_not_skipped(discovery.unreachable_tests(tree, found), settings)
         if not commands:
             judged += _missing_test_outcomes(tree, found, unreachable, has_final_check=bool(settings.final_check))
         judged += _removed_check_outcomes(baseline, found)
         suites += _project_suites(tree, found, settings)
-        suites += _planners_suites(tree, planners_checks, unreachable)
+        suites += _agents_suites(tree, agents_checks, unreachable)
         to_cover = _to_cover(tree, found, settings)
     else:
         projects = [replace(project, checks=[]) for project in found]
         to_cover = []
+    if tree.recipe.error:
+        judged = [
+            *judged,
+            Outcome(CheckResult(RECIPE_FILE, "failed", "it is not valid", covers=False), tree.recipe.error),
+        ]
     if progress.final:
-        commands += _as_checks(settings.final_check, "final")
+        commands += named_checks(settings.final_check, "final")
 
     return CheckPlan(
         projects=projects,
@@ -135,8 +144,10 @@ def _checks_of(projects: list[Project]) -> list[Check]:
     return checks
 
 
-def _as_checks(commands: Iterable[str], kind: CheckKind) -> list[Check]:
-    return [Check(one_line(command, _LONGEST_CHECK_NAME), command, kind) for command in commands]
+def _with_recipes_checks(settings: Settings, keys: Recipe) -> Settings:
+    """Add the keys that mean the same in a recipe as in the settings."""
+    names = ("also_check", "final_check", "skip_check")
+    return settings.model_copy(update={name: (*getattr(settings, name), *getattr(keys, name)) for name in names})
 
 
 def _is_skipped(check: Check, settings: Settings) -> bool:
@@ -170,8 +181,8 @@ def _project_suites(tree: Tree, projects: list[Project], settings: Settings) -> 
     return [suite for suite in suites if _not_skipped(suite.checks, settings)]
 
 
-def _planners_suites(tree: Tree, checks: list[Check], unreachable: list[str]) -> list[Suite]:
-    """Expect the planner's commands to run the tests that nothing else runs or, if there are none, the code."""
+def _agents_suites(tree: Tree, checks: list[Check], unreachable: list[str]) -> list[Suite]:
+    """Expect the agents' commands to run the tests that nothing else runs or, if there are none, the code."""
     if not checks:
         return []
     if unreachable:
@@ -244,9 +255,10 @@ def overview(tree: Tree, plan: CheckPlan, settings: Settings, variables: Variabl
     lines = [describe(project) for project in plan.projects]
     if plan.commands:
         lines.append(f"Commands: {'; '.join(check.command for check in plan.commands)}")
-    if settings.final_check:
-        lines.append(f"Before the last instruction completes: {'; '.join(settings.final_check)}")
-    return lines + remarks(tree, plan, variables, store)
+    final_checks = [*settings.final_check, *tree.recipe.keys.final_check]
+    if final_checks:
+        lines.append(f"Before the last instruction completes: {'; '.join(final_checks)}")
+    return lines + remarks(tree, plan, settings, variables, store)
 
 
 def describe(project: Project) -> str:
@@ -258,8 +270,8 @@ def describe(project: Project) -> str:
     return f"{project.folder or '.'}: {environment}. Checks: {checks or 'none'}"
 
 
-def remarks(tree: Tree, plan: CheckPlan, variables: Variables, store: StorePaths) -> list[str]:
-    """Describe what the checks leave out, and which environment variables they get."""
+def remarks(tree: Tree, plan: CheckPlan, settings: Settings, variables: Variables, store: StorePaths) -> list[str]:
+    """Describe what the checks leave out, and which services and environment variables they get."""
     lines = [outcome.result.heading for outcome in plan.judged if outcome.result.status == "not_run"]
 
     checked = {project.folder for project in plan.projects}
@@ -268,6 +280,7 @@ def remarks(tree: Tree, plan: CheckPlan, variables: Variables, store: StorePaths
         folders = brief_list(samples, _PATHS_SHOWN)
         lines.append(f"Taken for samples or fixtures, and not checked by themselves: {folders}")
 
+    lines += _recipe_remarks(tree, settings, variables)
     if variables.values:
         lines.append(f"Variables passed on: {brief_list(variables.values, _VARIABLES_SHOWN)}")
     withheld = sorted(tree.words_in("", variables.withheld()))
@@ -280,3 +293,13 @@ def remarks(tree: Tree, plan: CheckPlan, variables: Variables, store: StorePaths
         files = brief_list(env_files, _PATHS_SHOWN)
         lines.append(f"Hidden in the sandbox; --env-file passes on its variables: {files}")
     return lines
+
+
+def _recipe_remarks(tree: Tree, settings: Settings, variables: Variables) -> list[str]:
+    keys = tree.recipe.keys
+    lines = []
+    if keys.services:
+        lines.append(f"Services: {describe_services(keys.services)}")
+    if RECIPE_FILE not in tree.files and (tree.root / RECIPE_FILE).exists():
+        lines.append(f"{RECIPE_FILE} is not used, since it is not committed.")
+    return lines + requests_of(keys, settings, variables)

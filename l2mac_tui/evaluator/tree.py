@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from l2mac_tui.environment.active_recipe import NO_ACTIVE_RECIPE
 from l2mac_tui.environment.store_paths import cache_of
 from l2mac_tui.evaluator.path_index import PathIndex
 from l2mac_tui.store.file_store import FileStore
@@ -60,6 +61,7 @@ class _SharedWork:
     latest_index: PathIndex | None = None
     base: str = ""
     base_files: Files = field(default_factory=dict)
+    recipe_installs: dict[Path, object] = field(default_factory=dict)
 
 
 _shared_work: WeakKeyDictionary[FileStore, _SharedWork] = WeakKeyDictionary()
@@ -76,6 +78,7 @@ class Tree:
         self.cache = cache_of(self.root) / store.checkout_name
         self.files = files
         self.touched = frozenset(touched)
+        self.recipe = NO_ACTIVE_RECIPE
         self._store = store
         self._base = base
         self._texts: dict[str, str] = {}
@@ -94,6 +97,7 @@ class Tree:
             texts[path] = decoded(data)
 
         tree = Tree(self._store, entries, self._base, self.touched)
+        tree.recipe = self.recipe
         tree._texts = texts  # these files are not on disk as the new tree has them
         tree.paths = PathIndex(entries, self.paths)  # not shared, since the store's next commit does not follow from it
         return tree
@@ -103,6 +107,11 @@ class Tree:
         index = PathIndex(self.files, self._shared.latest_index)
         self._shared.latest_index = index
         return index
+
+    @property
+    def recipe_installs(self) -> dict[Path, object]:
+        """Return what the recipe's install was last made from, for each folder that this session has run it in."""
+        return self._shared.recipe_installs
 
     def text(self, path: str) -> str:
         """Return a file's text, or "" if there is no such file.

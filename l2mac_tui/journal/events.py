@@ -22,7 +22,7 @@ from l2mac_tui.journal.records import (
 )
 
 Blob = str
-RoleName = Literal["planner", "builder", "reviewer"]
+RoleName = Literal["planner", "builder", "reviewer", "setup"]
 Author = Literal["user", "planner", "agent", "control", "reviewer"]
 StartReason = Literal["new", "overflow", "rejected", "edited", "settings"]
 Mark = Literal["unchanged", "unchecked", "accepted", "untested"]
@@ -30,8 +30,9 @@ LoosenedKind = Literal["test", "check", "untried"]
 VerdictWord = Literal["works", "partly", "fails", "untested"]
 # What a call does. Screens, reports and the fold go by this, and never by a tool's name.
 CallKind = Literal[
-    "read", "search", "diff", "write", "command", "checks", "complete", "plan", "revise", "review", "ask", "other"
-]
+    "read", "search", "diff", "write", "command", "checks", "complete", "plan", "revise", "review", "setup", "ask",
+    "other",
+]  # fmt: skip
 NO_CALLS, CUT_OFF = "no calls", "cut off"  # the fingerprints of replies that ran nothing
 _Class = TypeVar("_Class")
 
@@ -326,7 +327,7 @@ class Planned(Event):
     instructions: dict[str, Draft]
     author: Author
     requirements: tuple[Requirement, ...] = ()
-    checks: tuple[str, ...] = ()  # commands that the planner proposed, for tests that detection did not reach
+    checks: tuple[str, ...] = ()  # test commands, which planners proposed before there was a setup agent
     standing_files: tuple[str, ...] = ()
 
 
@@ -593,6 +594,39 @@ class Completed(Event):
     restored: tuple[str, ...] = ()  # the names of those that were loosened, and no longer are
     weakens_tests: bool = False  # an old test asks less than it did, which can hide a later change
     answers_for_the_run: bool = False  # the tests from before each such instruction were run on this code
+
+
+# The set-up
+
+
+@frozen
+class SetupBegan(Event):
+    """The setup agent is to find a recipe, before any more building."""
+
+    finding: Blob | None  # what was wrong with the checks; None if the user asked
+
+
+@frozen
+class RecipeTried(Event):
+    """The setup agent submitted this recipe. Its commands get it from now on, whatever the verdict."""
+
+    text: str
+
+
+@frozen
+class RecipeAccepted(KeptOnRollback):
+    """The run goes by this recipe, until the user changes their own l2mac.toml."""
+
+    text: str
+    replaces: str  # the fingerprint of the user's file, which may be missing
+    skipped: tuple[str, ...] = ()  # the checks and folders that it leaves out, and the user's file did not
+
+
+@frozen
+class SetupEnded(Event):
+    """The setup agent's work is over. The baseline is taken again."""
+
+    failures_are_own: bool = False  # the suite is blind only because the code fails its tests
 
 
 # The review

@@ -22,7 +22,7 @@ from l2mac_tui.machine import halts
 from l2mac_tui.machine.manual import ManualActions
 from l2mac_tui.machine.requester import Requester
 from l2mac_tui.program import reviewing
-from l2mac_tui.prompting import briefing, context_window, handover
+from l2mac_tui.prompting import briefing, context_window, handover, surroundings
 from l2mac_tui.prompting.pages import share
 from l2mac_tui.prompting.roles import ROLES, Role, next_role
 from l2mac_tui.recording.run import Run
@@ -33,6 +33,7 @@ from l2mac_tui.tools.toolbox import Toolbox
 from l2mac_tui.verification.gate import Gate
 from l2mac_tui.verification.loosening import Comparer
 from l2mac_tui.verification.proof import Prover
+from l2mac_tui.verification.recipes import text_in_force, users_text_of
 from l2mac_tui.workspace.checkouts import Checkouts
 from l2mac_tui.workspace.protocols import Ending, Workspace
 
@@ -118,6 +119,8 @@ class ControlUnit:
             await self._requester.describe_model()
             if self.state.current:
                 await self._gate.take_baseline()
+                if self.state.setting_up:  # the setup agent comes first, and may have another model
+                    continue
             elif self.state.reviewing and not self.state.review.batch:
                 self._run.record(reviewing.next_batch(self.state))
             if not self.state.agent_is_due:
@@ -157,6 +160,7 @@ class ControlUnit:
             progress = handover.progress_of(run, previous_agent)
             sections["Your work so far"] = handover.restart_note(run, previous_agent, reason, progress)
         sections |= await self._section_on_checks(state, role)
+        sections |= await self._section_on_environment(state, role)
         tools = {name: self._tool_definitions(name, state) for name in ROLES}
         prepared = await self._workspace.call(lambda store: briefing.prepare(store, state, role, tools, sections))
         if self._first_message_inputs() != inputs:
@@ -180,10 +184,34 @@ class ControlUnit:
         if state.current:
             names = "; ".join(await self._gate.check_names())
             return {"Checks that will judge it": clip(names, share(state, 2, 2000))}
+        if state.setting_up:
+            return await self._sections_for_setup(state)
         if role.sees_whole_store and self._workspace.store.files:
             overview = "\n".join(await self._gate.overview())
             return {"Projects and checks": clip(overview, share(state, 4, 4000))}
         return {}
+
+    async def _sections_for_setup(self, state: State) -> dict[str, str]:
+        assert state.setup.began
+        finding = prompt("setup_was_asked_for")
+        if state.setup.began.finding:
+            finding = self._run.journal.get(state.setup.began.finding)
+        users_text = await self._workspace.call(partial(users_text_of, state))
+        recipe = state.setup.tried or text_in_force(users_text, state.setup.accepted)
+        return {
+            "What is wrong": clip(finding, share(state, 6, 5000)),
+            "What detection has found": clip("\n".join(await self._gate.overview()), share(state, 4, 4000)),
+            "The recipe so far": clip(recipe, share(state, 6, 6000)),
+            "Files that may say how tests are run": surroundings.files_about_setup(self._workspace.store.files),
+        }
+
+    async def _section_on_environment(self, state: State, role: Role) -> dict[str, str]:
+        if not state.start.domain.commands:
+            return {}
+        recipe = await self._gate.installer.recipe()
+        is_sandboxed = self._gate.runners.are_sandboxed
+        text = surroundings.environment(role.name, recipe.keys, state.settings, is_sandboxed=is_sandboxed)
+        return {"Commands and checks": clip(text, share(state, 5, 2500))}
 
     def _first_message_inputs(self) -> object:
         """Return what a first message is made from, as a value that differs when the user has changed any of it."""
@@ -196,6 +224,7 @@ class ControlUnit:
             wording,
             state.registry.replan,
             state.review.batch,
+            state.setup.began,
             state.position.head,
             state.settings,
             state.model,

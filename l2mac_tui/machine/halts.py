@@ -81,6 +81,8 @@ def _name_of_work(state: State, agent: Agent) -> str:
         return f"Instruction {number}"
     if state.planning:
         return "Planning"
+    if state.setting_up:
+        return "The setup agent"
     return "The reviewer"
 
 

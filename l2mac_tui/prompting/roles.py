@@ -87,13 +87,28 @@ REVIEWER = Role(
     summarise="summarise_review",
     restarted="restarted_review",
 )
-ROLES = {role.name: role for role in (PLANNER, BUILDER, REVIEWER)}
+SETUP = Role(
+    name="setup",
+    rules=lambda domain: prompt("setup"),
+    task_share=4,
+    assignment=lambda state: prompt("find_recipe"),
+    subject=lambda state: "README.md",
+    reminder=lambda state: prompt("setup_cycle"),
+    sees_whole_store=False,
+    most_restarts=6,
+    when_stuck="a recipe. Send it a message",
+    summarise="summarise_setup",
+    restarted="restarted_setup",
+)
+ROLES = {role.name: role for role in (PLANNER, BUILDER, REVIEWER, SETUP)}
 
 
 def next_role(state: State) -> Role:
     """Return the role of the next agent."""
     if state.planning:
         return PLANNER
+    if state.setting_up:
+        return SETUP
     if state.reviewing:
         return REVIEWER
     return BUILDER

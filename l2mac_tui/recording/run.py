@@ -57,6 +57,7 @@ class MainRun:
             self._state = self.state_at(len(self.events))
         self._stored_count = len(self.events)  # any later events have taken effect, and wait to be stored
         self.listeners: list[Callable[[Signal], None]] = []
+        self.observers: list[Callable[[ev.Event], None]] = []  # unlike listeners, they are no front end
         self.pending_notices: list[Notice] = []  # sent before a front end listened, as when recovering from a crash
 
     @property
@@ -83,6 +84,8 @@ class MainRun:
         self._stored_count = len(self.events)
         for seq, event in enumerate(batch, count_before + 1):
             _log_event(seq, event)
+            for observer in self.observers:
+                observer(event)
             self.signal(event)
 
     def record_later(self, event: ev.Event) -> None:

@@ -51,6 +51,11 @@ class Unsaved:
 
 
 @dataclass(frozen=True)
+class EnvironmentChanged:
+    """A service or a process in the background has started, printed or ended, or a host was refused."""
+
+
+@dataclass(frozen=True)
 class FromLane:
     """A lane has sent this signal. It wraps a signal as `InLane` wraps an event."""
 
@@ -58,7 +63,7 @@ class FromLane:
     signal: "Signal"
 
 
-Signal = Event | Delta | Working | Waiting | Retrying | Output | Notice | Unsaved | FromLane
+Signal = Event | Delta | Working | Waiting | Retrying | Output | Notice | Unsaved | EnvironmentChanged | FromLane
 
 
 def with_lane(signal: Signal) -> tuple[str | None, Signal]:

@@ -5,6 +5,7 @@ A run's last lines, `report`, the screen and the pull request description all gi
 
 from collections import Counter
 
+from l2mac_tui.config.recipe import RECIPE_FILE
 from l2mac_tui.evaluator.suites.file_kinds import is_code
 from l2mac_tui.journal.events import Completed
 from l2mac_tui.journal.records import CheckResult
@@ -20,7 +21,14 @@ _LISTED_NAMES = 3
 
 def lines(state: State) -> list[str]:
     """Return the summary, and then a line for each concern."""
-    return [" ".join(summary(state)), *concern_lines(state)]
+    return [" ".join([*summary(state), *about_recipe(state)]), *concern_lines(state)]
+
+
+def about_recipe(state: State) -> list[str]:
+    """Offer the setup agent's recipe to the user."""
+    if state.unsaved_recipe:
+        return [f"The setup agent's recipe is in use, and `setup --save` commits it as {RECIPE_FILE}."]
+    return []
 
 
 def concern_lines(state: State) -> list[str]:
@@ -28,6 +36,10 @@ def concern_lines(state: State) -> list[str]:
 
 
 def summary(state: State) -> list[str]:
+    if state.is_only_setup and state.setup.failures_are_own:
+        return ["The project's tests run. The setup agent says that they fail because of the code."]
+    if state.is_only_setup:
+        return ["The project's tests run."]
     rows = requirement_status.statuses(state)
     sentences = [
         _about_work(state),

@@ -40,7 +40,9 @@ class Concern(NamedTuple):
 def concerns_of(state: State) -> list[Concern]:
     """Return at most one concern of each kind. Before the end, only the work of finished instructions raises any."""
     texts: dict[Kind, Iterable[str]] = {}
-    if state.program_has_ended:
+    if state.is_only_setup:
+        texts["unchecked"] = _left_out_by_setup(state)
+    elif state.program_has_ended:
         texts["nothing_changed"] = _nothing_changed(state)
         texts["check_failing"] = _check_failing(state)
         texts["unchecked"] = _unchecked(state)
@@ -102,6 +104,7 @@ def _unchecked(state: State) -> Iterator[str]:
     if not state.settings.checks:
         return
     yield from _gaps_in_the_tests(state)
+    yield from _left_out_by_setup(state)
     changed = _changed_since_checks(state)
     if changed:
         yield f"The checks have not run since {_names(changed)} changed. Run `check`."
@@ -111,6 +114,15 @@ def _unchecked(state: State) -> Iterator[str]:
     if untried:
         yield f"The run changed {_names(untried)}, which would not run in a copy of the files,"
         yield "so nothing shows that they are as strict as before. Read their diff."
+
+
+def _left_out_by_setup(state: State) -> Iterator[str]:
+    recipe = state.unsaved_recipe
+    if not recipe:
+        return
+    skipped = [name for name in recipe.skipped if name not in state.settings.skip_check]
+    if skipped:
+        yield f"The setup agent left out {_names(skipped)}. If you agree, save its recipe with `setup --save`."
 
 
 def _gaps_in_the_tests(state: State) -> Iterator[str]:

@@ -171,6 +171,10 @@ def _run_line(state: State, blobs: Blobs, signal: Signal) -> Json | None:
             return {"event": "program", "text": f"Program revised ({brief_list(titles)}): {signal.reason}"}
         case ev.Reviewed():
             return _review_line(signal)
+        case ev.SetupBegan(finding) if finding:
+            return {"event": "notice", "text": f"The checks cannot serve yet. {one_line(blobs.get(finding), 400)}"}
+        case ev.RecipeAccepted(text):
+            return {"event": "recipe", "text": _recipe_in_words(text), "recipe": text}
         case ev.Checked():
             return _checks_line(signal)
         case ev.Completed():
@@ -231,6 +235,8 @@ def _agent_line(state: State, event: ev.AgentStarted) -> Json:
         number = registry.number_of(event.instruction)
         title = registry.by_id[event.instruction].title
         text = f"[{number}/{len(registry.instructions)}] {title}"
+    elif event.role == "setup":
+        text = "Setting up"
     else:
         text = "Planning"
     if state.choice != (state.settings.model or ""):
@@ -250,6 +256,12 @@ def _program_line(state: State, event: ev.Planned) -> Json:
     lines += [f"The planner adds the check: {command}" for command in event.checks]
     lines += cautions(state)
     return {"event": "program", "text": "\n".join(lines)}
+
+
+def _recipe_in_words(text: str) -> str:
+    if not text.strip():
+        return "The project needs no recipe."
+    return "\n    ".join(["The recipe:", *text.strip().splitlines()])
 
 
 def _review_line(event: ev.Reviewed) -> Json:

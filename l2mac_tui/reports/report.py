@@ -3,7 +3,7 @@
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import Usage
 from l2mac_tui.journal.state.instructions import Instruction
-from l2mac_tui.journal.state.run_state import REVIEWING, State
+from l2mac_tui.journal.state.run_state import REVIEWING, SETTING_UP, State
 from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.reports import account, json_parts, requirement_status
 from l2mac_tui.reports.concerns import concerns_of
@@ -58,6 +58,8 @@ def report(state: State) -> Json:
         "metrics": json_parts.metrics(state, rows, instructions),
         "usage": json_parts.usage(state.spending.total),
         "usage_by_model": json_parts.usage_by_model(state),
+        "recipe": state.unsaved_recipe.text if state.unsaved_recipe else None,
+        "setup_usage": json_parts.usage_of_job(state, SETTING_UP),
         "review_usage": json_parts.usage_of_job(state, REVIEWING),
     }
 

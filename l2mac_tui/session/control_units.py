@@ -38,7 +38,7 @@ class ControlUnits:
         self._workspace = workspace
         self._models = models
         self._limiter = limiter
-        self._runners = Runners(run, workspace, consent)
+        self.runners = Runners(run, workspace, consent)
         self._probed: dict[object, bool] = {}
         self._spare: list[LaneCheckout] = []  # checkouts pass from one lane to the next
         self._numbers = count(1)
@@ -47,7 +47,7 @@ class ControlUnits:
         self.by_lane: dict[str, LaneUnit] = {}
         self.checkouts = Checkouts(run, workspace)
         self.requester = Requester(run, models, limiter)
-        self.gate = Gate(run, workspace, self._runners, self.checkouts, self._probed)
+        self.gate = Gate(run, workspace, self.runners, self.checkouts, self._probed)
         ending = DirectEnding(run)
         self.main = ControlUnit(run, workspace, self.requester, self.toolbox, self.gate, self.checkouts, ending)
 
@@ -64,7 +64,7 @@ class ControlUnits:
         landing = Landing(run, workspace, self.branch)
         checkouts = Checkouts(run, self._workspace, f"{checkout.name}-proof")
         requester = Requester(run, self._models, self._limiter)
-        gate = Gate(run, workspace, self._runners, checkouts, self._probed)
+        gate = Gate(run, workspace, self.runners, checkouts, self._probed)
         control = ControlUnit(run, workspace, requester, self.toolbox, gate, checkouts, landing)
         return LaneUnit(run, workspace, landing, control)
 

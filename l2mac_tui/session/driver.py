@@ -107,7 +107,7 @@ class Driver:
 
     def _stops_before_step(self, state: State, until: Until) -> bool:
         """Tell whether the run has gone as far as the user asked. If a breakpoint stops it, tell the user too."""
-        if not state.position.agent and not state.planning:
+        if not state.position.agent and not state.planning and not state.setting_up:
             if until == "instruction":
                 return True
             entering = state.current
@@ -133,6 +133,9 @@ class Driver:
 
         if any(not orders.stops_at(item) for item in ready):
             await self._control.prepare_for_lanes()
+            if self._run.state.setting_up:
+                await self._control.step()
+                return True
         await self._scheduler.run(orders)
 
         if orders.started:

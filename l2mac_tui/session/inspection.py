@@ -9,9 +9,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from l2mac_tui.config.recipe import parse_recipe
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.domains import load_domain
+from l2mac_tui.environment.active_recipe import ActiveRecipe
 from l2mac_tui.environment.consent import Consent
+from l2mac_tui.environment.programs import programs_for
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.environment.store_paths import StorePaths, hidden_paths, paths_of, registry_addresses, with_guards
 from l2mac_tui.errors import Refusal
@@ -23,10 +26,13 @@ from l2mac_tui.evaluator.checks.verdict import KnownFailures
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.projects.installs import LOCK_FILES
 from l2mac_tui.evaluator.projects.preparation import prepare
-from l2mac_tui.evaluator.projects.project import Project
+from l2mac_tui.evaluator.projects.project import RECIPE, Installation, Project
+from l2mac_tui.evaluator.projects.recipe import provide_programs
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.journal.state.run_state import State
+from l2mac_tui.session.environment_commands import recipe_on_disk
+from l2mac_tui.session.launch import recipe_of_last_run
 from l2mac_tui.session.stored import locate_run
 from l2mac_tui.store import opening
 from l2mac_tui.store.checkouts.checkout import Checkout
@@ -34,6 +40,7 @@ from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree.name_rules import is_dependency, is_disposable
 from l2mac_tui.text import one_line
 from l2mac_tui.verification.installer import tree_of
+from l2mac_tui.verification.recipes import text_in_force
 from l2mac_tui.verification.rounds import known_failures_of
 from l2mac_tui.workspace.checkouts import share_with
 from l2mac_tui.workspace.secrets import guarded_variables
@@ -53,7 +60,7 @@ class Inspection:
         """Run the checks. In the sandbox they get a copy, since with no run nothing could restore what they destroy."""
         if not self.runner.sandboxed:
             return await Round(self.plan, self.runner, self.known).run()
-        await prepare(self.runner, self.plan.projects)
+        await prepare(self.runner, self.plan.projects, self._detected(self.plan.projects))
         with self._scratch_folder() as folder:
             runner = await self._runner_in_copy(Path(folder), {})
             return await Round(self.plan, runner, self.known).run()
@@ -63,14 +70,20 @@ class Inspection:
 
         Raise Halt where a run would halt because they cannot start.
         """
-        with_tests = {project.installation for project in self.plan.projects if has_tests(project.checks)}
-        await prepare(self.runner, self.plan.projects, with_tests)
+        needed = [project for project in self.plan.projects if has_tests(project.checks)]
+        if any(project.toolchain == RECIPE for project in self.plan.projects):
+            needed = self.plan.projects
+        await prepare(self.runner, self.plan.projects, self._detected(needed))
         names = [check.name for check in self.plan.checks if check.kind in ("tests", "given") or check.builds]
         plan = replace(self.plan.only(names), sources=[])
         with self._scratch_folder() as folder:
             runner_in_copy = partial(self._runner_in_copy, Path(folder))
             runner = await runner_in_copy({})
             return await Round(plan, runner, KnownFailures(), Probe(runner_in_copy), baseline=True).run()
+
+    def _detected(self, projects: list[Project]) -> set[Installation]:
+        """Return the installations to make in the store. A recipe's own may do anything, so it runs in the copy."""
+        return {project.installation for project in projects if project.toolchain != RECIPE}
 
     async def why_it_cannot_start(self, project: Project) -> str | None:
         """Start the project's toolchain as a check would, but with no download. Return the error, if there is one."""
@@ -100,11 +113,18 @@ class Inspection:
         return runner
 
 
-def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspection:
-    """Find the folder's projects and plan their checks.
+async def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspection:
+    """Find the folder's projects and plan their checks, with the recipe's packages if the settings allow an install.
 
     With the `state` of the folder's run, what failed before that run counts as a known failure.
     """
+    inspection = _inspect(root, settings, state)
+    if inspection.runner.recipe.programs.are_installed or await provide_programs(inspection.runner):
+        return inspection
+    return _inspect(root, settings, state)  # they may have brought a toolchain
+
+
+def _inspect(root: Path, settings: Settings, state: State | None) -> Inspection:
     if not root.is_dir():
         raise Refusal(f"There is no folder {root}.")
     known = KnownFailures()
@@ -119,17 +139,19 @@ def inspect(root: Path, settings: Settings, state: State | None = None) -> Inspe
             base = state.history.base
         else:
             tree = Tree(store, files)
+            keys = parse_recipe(text_in_force(recipe_on_disk(root), recipe_of_last_run(root)))
+            tree.recipe = ActiveRecipe(keys, programs_for(keys))
             base = store.head
         plan = _plan_checks(tree, settings, state, known)
         variables = guarded_variables(store.repository, settings, base)
         paths = _guarded_paths(store, settings)
-        remarks = planning.remarks(tree, plan, variables, paths)
+        remarks = planning.remarks(tree, plan, settings, variables, paths)
         addresses = registry_addresses(store, base)
 
     async def known_addresses() -> list[str]:
         return addresses
 
-    runner = Runner(paths, settings, variables, Consent(), addresses=known_addresses)
+    runner = Runner(paths, settings, variables, Consent(), addresses=known_addresses, recipe=tree.recipe)
     return Inspection(plan, remarks, runner, known)
 
 

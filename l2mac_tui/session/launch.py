@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from l2mac_tui import limits
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.endpoints import check_usable, with_found_addresses
+from l2mac_tui.config.recipe import parse_recipe
 from l2mac_tui.config.settings import PROJECT_SETTINGS, Config, Settings
 from l2mac_tui.config.variables import load_variables
 from l2mac_tui.domains import load_domain
@@ -29,6 +30,7 @@ from l2mac_tui.program import requirements
 from l2mac_tui.program.drafts import Program
 from l2mac_tui.program.importers.text_source import names
 from l2mac_tui.recording.run import MainRun
+from l2mac_tui.session.environment_commands import check_takes_a_recipe, recipe_on_disk
 from l2mac_tui.session.session import Session
 from l2mac_tui.session.stored import find_state, locate_run
 from l2mac_tui.store import old_formats, opening
@@ -36,7 +38,7 @@ from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.repository import Repository
 from l2mac_tui.store.worktree.letter_case import LetterCase
 from l2mac_tui.store.worktree.lock import WriterLock
-from l2mac_tui.text import brief_list, sendable, unix_lines
+from l2mac_tui.text import brief_list, fingerprint, sendable, unix_lines
 from l2mac_tui.workspace.main_workspace import MainWorkspace
 from l2mac_tui.workspace.secrets import guarded_variables
 
@@ -55,11 +57,14 @@ class RunSpec:
     allow_dirty: bool = False
     replace_unfinished: bool = False
     demo: bool = False
+    only_setup: bool = False  # the run has no instructions, and ends when the setup agent has found a recipe
     program_notices: tuple[str, ...] = ()
 
     @property
     def choices(self) -> list[str]:
         """Return the models that the run needs."""
+        if self.only_setup:
+            return self.settings.resolve_choices([None])
         if self.program:
             wanted = [draft.model for draft in self.program]
         else:
@@ -93,6 +98,14 @@ def demo_spec(folder: Path | None, changes: Mapping[str, Any] | None = None) -> 
     return RunSpec(root, script()["task"], load_domain("codebase"), settings, demo=True)
 
 
+def setup_spec(root: Path, domain: Domain, settings: Settings, *, allow_dirty: bool) -> RunSpec:
+    if not any(root.glob("[!.]*")):
+        raise Refusal(f"{root} has no project to set up.")
+    check_takes_a_recipe(domain, settings)
+    task = "Find out how this project's tests run."
+    return RunSpec(root, task, domain, settings, allow_dirty=allow_dirty, only_setup=True)
+
+
 def task_with(task: str, program: Program) -> str:
     """Return the run's task: the user's, and any text that stands around the program's instructions."""
     whole = "\n\n".join([task, program.preface]).strip()
@@ -120,6 +133,18 @@ def settings_to_offer(spec: RunSpec) -> dict[str, Any]:
     return offered
 
 
+def recipe_of_last_run(root: Path) -> ev.RecipeAccepted | None:
+    """Return a recipe that the user has paid for and not saved, unless they have changed their own file since."""
+    try:
+        last = find_state(root)
+    except Refusal:  # `run --new` must get past a journal that cannot be read
+        return None
+    accepted = last.unsaved_recipe if last else None
+    if accepted and accepted.replaces == fingerprint(recipe_on_disk(root)):
+        return accepted
+    return None
+
+
 def check_sandbox(domain: Domain, settings: Settings) -> None:
     """Refuse a run that needs a sandbox where there is none. This is for front ends that cannot ask the user."""
     if not _needs_sandbox(domain, settings):
@@ -145,6 +170,8 @@ def check_spec(spec: RunSpec) -> None:
     if not spec.demo:
         check_models(spec.choices, spec.settings)
     _check_folder(spec)
+    if runs_code(spec.domain, spec.settings):
+        parse_recipe(recipe_on_disk(spec.root))
 
 
 def _check_task(spec: RunSpec) -> None:
@@ -221,8 +248,13 @@ def _create(spec: RunSpec, described: dict[str, ModelInfo]) -> _OpenRun:
         lock = _take_lock(repository, on_failure)
         # The secrets must be known before the first commit.
         guarded_variables(repository, spec.settings, repository.commit_named("HEAD"))
+        earlier_recipe = recipe_of_last_run(spec.root)
         opened = opening.begin_branch(repository)
         events = _first_events(spec, opened, described)
+        if earlier_recipe:
+            events.append(earlier_recipe)
+        if spec.only_setup:
+            events += [ev.Planned({}, "user"), ev.SetupBegan(None)]
         run = MainRun(Journal.create(opening.data_folder(repository), events))
         on_failure.pop_all()
     return _OpenRun(run, MainWorkspace(run, opened.store), lock)

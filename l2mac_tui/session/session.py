@@ -20,6 +20,7 @@ from l2mac_tui.recording.signals import Signal
 from l2mac_tui.session import watching
 from l2mac_tui.session.control_units import ControlUnits
 from l2mac_tui.session.driver import Driver, Until
+from l2mac_tui.session.environment_commands import EnvironmentCommands
 from l2mac_tui.session.history_commands import HistoryCommands
 from l2mac_tui.session.invocation import command_in
 from l2mac_tui.session.program_commands import DEMO_ONLY, ProgramCommands
@@ -54,6 +55,7 @@ class Session:
         self.is_latest = self.stored.is_latest
         self.history = HistoryCommands(run, workspace, self._driver, self.stored)
         self.program = ProgramCommands(run, self._driver, self.history)
+        self.environment = EnvironmentCommands(run, workspace, self._driver, self._units.runners)
         self._checks: asyncio.Task[ev.Checked] | None = None
         self.root = workspace.store.root
         self.blobs: Blobs = run.journal
@@ -178,9 +180,10 @@ class Session:
             if not self.busy:
                 raise Refusal(str(halt)) from halt
 
-    def accept_blind_suite(self) -> None:
+    async def accept_blind_suite(self) -> None:
         """Let building begin although the checks see too little. The baseline is taken again when the run goes on."""
-        self._run.record(ev.BlindSuiteAccepted())
+        async with self._driver.exclusive(saving=False):  # the setup agent may be at work
+            self._run.record(ev.BlindSuiteAccepted())
 
     async def accept(self, job: str | None = None) -> None:
         """Complete an active instruction whatever its checks say."""
@@ -192,7 +195,7 @@ class Session:
     async def accept_what_waits(self) -> None:
         """Accept the blind suite that building waits on or, if there is none, the active instruction."""
         if self.state.waits_on_blind_suite:
-            self.accept_blind_suite()
+            await self.accept_blind_suite()
         else:
             await self.accept()
 
@@ -232,6 +235,7 @@ class Session:
 
     async def close(self) -> None:
         await self.interrupt()
+        await self._units.runners.close()
         await self._units.requester.models.close()
         await self._units.toolbox.close()
         with suppress(Halt):

@@ -26,12 +26,14 @@ TOOLS = (
     "write_tools:MoveFile",
     "write_tools:DeleteFile",
     "command_tools:RunCommand",
-    "review_tools:RunInCopy",
+    "command_tools:RunInCopy",
+    "setup_tools:RunForSetup",
     "command_tools:RunChecks",
     "completion_tool:CompleteInstruction",
     "plan_tools:SubmitProgram",
     "plan_tools:ReviseProgram",
     "review_tools:SubmitReview",
+    "setup_tools:SubmitSetup",
     "plan_tools:AskUser",
 )
 _SHOWN_PROBLEMS = 5

@@ -1,19 +1,23 @@
 """The tools that run processes: run_command and run_checks."""
 
-import asyncio
 import re
 from collections import Counter
+from typing import ClassVar, NamedTuple
 
 from pydantic import Field
 
+from l2mac_tui import limits
 from l2mac_tui.domains import prompt
-from l2mac_tui.environment.hints import advice, sandbox_hints
-from l2mac_tui.environment.process import Finished
+from l2mac_tui.environment.hints import advice, refusal_hint, sandbox_hints
+from l2mac_tui.environment.network.policy import Reach
+from l2mac_tui.environment.output import Finished
+from l2mac_tui.environment.resources import Resources
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.environment.store_paths import BEHIND_STAND_INS
 from l2mac_tui.errors import CallError
-from l2mac_tui.evaluator.projects.preparation import Prepared
+from l2mac_tui.evaluator.projects.preparation import Prepared, prepare
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.recording.signals import Working
 from l2mac_tui.text import brief_list, count, one_line
 from l2mac_tui.tools.base import Tool
@@ -27,56 +31,142 @@ _NOTES_BYTES = 400  # reserved for the lines around a command's output
 _GIT_REFUSED = re.compile(r"\.git/[^\n]{0,200}Read-only file system")
 
 
+class Ran(NamedTuple):
+    finished: Finished
+    news: list[str]  # of the agent's other processes
+
+
 class RunCommand(Tool):
-    """Run a shell command in the store. What it changes is committed, so use /tmp for scratch. network asks the user
-    for access."""
+    """Run a shell command in the store. What it changes is committed, so use /tmp for scratch. background leaves it
+    running, as for a server. network asks the user for access."""
 
     name = "run_command"
     kind = "command"
     command: str = Field(min_length=1, max_length=100_000, pattern=r"^[^\x00]*$")
+    background: bool = False
     network: bool = False
 
     async def run(self, ctx: CallContext) -> None:
         runner = await self._permitted_runner(ctx)
         label = ctx.label(f"Run {self.command}", "command")
-        (prepared, finished), effects = await run_guarded(
-            ctx.run, ctx.workspace, runner, label, ctx.call, lambda: self._execute(ctx, runner), network=self.network
+
+        async def install_and_run() -> tuple[Prepared, Ran]:
+            self._signal_running(ctx)
+            prepared = await ctx.gate.installer.prepare(runner)
+            return prepared, await self._execute(ctx, runner, prepared.resources)
+
+        reaches_outside = self.network or bool(runner.settings.allow_host)
+        (prepared, ran), effects = await run_guarded(
+            ctx.run, ctx.workspace, runner, label, ctx.call, install_and_run, network=reaches_outside
         )
+        finished = ran.finished
         if runner.sandboxed and _GIT_REFUSED.search(finished.output):
             sandbox_advice = prompt("git_is_read_only")
         else:
             sandbox_advice = advice(self._share_hints(ctx, runner, finished))
         output, whole = fit_output(ctx, finished)
-        lines = [prepared.complaints, output, f"[{finished.ending}]", sandbox_advice]
+        lines = [prepared.complaints, output, f"[{finished.ending}]", *ran.news, sandbox_advice]
         lines += _describe_effects(ctx, runner, effects)
         result = ctx.result(join_lines(lines), ok=finished.ok, whole=whole)
         ctx.workspace.end_command(effects, result)
 
+    @property
+    def _reach(self) -> Reach:
+        return "public" if self.network else "named"
+
     async def _permitted_runner(self, ctx: CallContext) -> Runner:
+        self._check_background(ctx)
         runner = await ctx.gate.runner()
         if not await runner.authorise(self.command):
             raise CallError("The user did not allow this command. Go on without it.")
-        if self.network and not await runner.allow_network(self.command):
+        if self.network and not await self._may_use_network(runner):
             raise CallError("This command may not use the network. Dependencies in a manifest are installed for you.")
         return runner
 
-    async def _execute(self, ctx: CallContext, runner: Runner) -> tuple[Prepared, Finished]:
-        self._signal_running(ctx)
-        prepared = await ctx.gate.installer.prepare(runner)
-        scratch = await asyncio.to_thread(runner.scratch_for, ctx.agent.key)
-        finished = await runner.shell(self.command, prepared.resources, network=self.network, tmp=scratch)
-        return prepared, finished
+    async def _may_use_network(self, runner: Runner) -> bool:
+        return await runner.allow_network(self.command)
+
+    def _check_background(self, ctx: CallContext) -> None:
+        if not self.background:
+            return
+        if self.network:
+            raise CallError("A command in the background reaches only the allowed hosts. Leave out network.")
+        opened = ctx.gate.runners.of_agents.current(ctx.state)
+        if not opened:
+            return
+        others = [each for each in opened.supervisor.running if not each.is_service and each.name != self.command]
+        if len(others) >= limits.BACKGROUND_COMMANDS:
+            logs = brief_list([each.log.path for each in others], limits.BACKGROUND_COMMANDS)
+            raise CallError(f"{len(others)} commands are in the background already. Delete a log to stop one: {logs}")
+
+    async def _execute(self, ctx: CallContext, runner: Runner, resources: Resources) -> Ran:
+        """Run the command in the agent's environment."""
+        environments = ctx.gate.runners.of_agents
+        earlier = environments.current(ctx.state)
+        opened = await environments.open(ctx.state, runner)
+        news = []
+        if opened is not earlier and has_run_commands(ctx.agent):
+            news.append(prompt("new_environment"))
+        finished = await runner.shell_in(opened, self.command, resources, self._reach, background=self.background)
+        news += [f"[{item}]" for item in opened.supervisor.take_news()]
+        return Ran(finished, news)
 
     def _signal_running(self, ctx: CallContext) -> None:
         ctx.run.signal(Working(f"running {one_line(self.command, 60)}"))
 
     def _share_hints(self, ctx: CallContext, runner: Runner, finished: Finished) -> list[str]:
-        """Tell the user how the sandbox may have made the command fail, and return those hints for the agent."""
-        if finished.ok:
-            return []
-        hints = sandbox_hints(runner, finished.output, had_network=self.network)
+        """Tell the user how the sandbox may have got in the command's way, and return those hints for the agent."""
+        hints = []
+        if not finished.ok:
+            hints = sandbox_hints(runner, finished.output)
+        elif runner.refused_hosts:
+            hints = [refusal_hint(runner.refused_hosts)]
         ctx.gate.runners.tell_user(hints)
         return hints
+
+
+class RunInCopy(RunCommand):
+    """Run a shell command in your own copy of the files. background leaves it running, as for a server. network asks
+    the user for access."""
+
+    roles: ClassVar[tuple[ev.RoleName, ...]] = ("reviewer",)
+    hints_prompt: ClassVar[str] = "reviewers_hints"
+
+    async def run(self, ctx: CallContext) -> None:
+        runner = await self._permitted_runner(ctx)
+        projects, install_errors = await ctx.gate.installer.install(runner)
+        is_same_copy = await ctx.checkouts.enter(runner, ctx.state.position.head, user=self._copy_name(ctx))
+        if not is_same_copy:
+            ctx.gate.runners.of_agents.stop_what_uses_files(ctx.state, "the copy of the files is new")
+        prepared = await prepare(runner, projects, needed=())
+        self._signal_running(ctx)
+        finished, news = await self._execute(ctx, runner, prepared.resources)
+        hints = self._share_hints(ctx, runner, finished)
+        output, whole = fit_output(ctx, finished)
+
+        lines = []
+        if self._has_used_a_copy(ctx) and not is_same_copy:
+            lines.append(prompt("fresh_copy"))
+        lines += [install_errors, output, f"[{finished.ending}]", *news]
+        if hints:
+            lines.append(prompt(self.hints_prompt, hints=" ".join(hints)))
+        ctx.run.record(ctx.result(join_lines(lines), ok=finished.ok, whole=whole))
+
+    def _copy_name(self, ctx: CallContext) -> object:
+        assert ctx.state.review.batch
+        return ctx.state.review.batch.seq
+
+    def _has_used_a_copy(self, ctx: CallContext) -> bool:
+        assert ctx.state.review.batch
+        return ctx.state.review.batch.has_run
+
+
+def has_run_commands(agent: Agent) -> bool:
+    """Tell whether the agent may count on what its commands have left. A recipe that it submits starts afresh."""
+    for message in reversed(agent.messages):
+        if isinstance(message, ev.CallEnded) and message.call.kind in ("command", "setup"):
+            return message.call.kind == "command"
+    return False
 
 
 def fit_output(ctx: CallContext, finished: Finished) -> tuple[str, ev.Blob | None]:

@@ -53,16 +53,12 @@ class SubmitProgram(Tool):
     name = "submit_program"
     kind = "plan"
     roles = ("planner",)
-    test_only_arguments = ("checks",)
     parallel_only_arguments = ("after",)
     streams = True
     instructions: tuple[PlannedInstruction, ...] = Field(max_length=limits.INSTRUCTIONS)
     requirements: tuple[NewRequirement, ...] = Field((), max_length=limits.REQUIREMENTS)
     standing_files: tuple[NonEmptyText, ...] = Field(
         (), max_length=4, description="Short files that every agent is given"
-    )
-    checks: tuple[NonEmptyText, ...] = Field(
-        (), max_length=10, description="Only if no check was found that runs the existing tests: the commands that do"
     )
 
     async def run(self, ctx: CallContext) -> None:
@@ -84,11 +80,8 @@ class SubmitProgram(Tool):
             ctx.refuse(prompt("uncovered", requirements=brief_list(uncovered, 40)), ev.PlanSentBack())
             return
 
-        checks: tuple[str, ...] = ()
-        if self.checks and await ctx.gate.lacks_test_command():
-            checks = self.checks
         standing_files = tuple(posixpath.normpath(path.replace("\\", "/")) for path in self.standing_files)
-        planned = ev.Planned(drafts, "planner", all_requirements, checks, standing_files)
+        planned = ev.Planned(drafts, "planner", all_requirements, standing_files=standing_files)
         ctx.end_turn("The program is accepted.", planned)
 
     def _drafts(self, registry: Registry) -> dict[str, ev.Draft]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
+from l2mac_tui.environment.lasting import Log
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal.events import FileSeen
 from l2mac_tui.journal.state.commits import Span
@@ -81,10 +82,21 @@ class ReadFile(Tool):
     async def run(self, ctx: CallContext) -> None:
         # Some paths name a text in the journal, such as the whole output of a command.
         text_in_journal = pages(ctx.state, ctx.run.journal).get(self.path)
+        log = self._log(ctx)
         if text_in_journal:
             ctx.answer(_page(text_in_journal(), self.offset, self.limit, ctx.room).text)
+        elif log:
+            variables = await ctx.gate.runners.variables()
+            ctx.answer(_page(variables.cut(log.text()), self.offset, self.limit, ctx.room).text)
         else:
             await self._read_from_store(ctx)
+
+    def _log(self, ctx: CallContext) -> Log | None:
+        """Return the output of a service or of a command in the background, if the path names one."""
+        opened = ctx.gate.runners.of_agents.current(ctx.state)
+        if not opened:
+            return None
+        return next((each.log for each in opened.supervisor.lasting if each.log.path == self.path), None)
 
     async def _read_from_store(self, ctx: CallContext) -> None:
         path, data = await ctx.workspace.call(self._load)

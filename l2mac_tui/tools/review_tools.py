@@ -1,51 +1,20 @@
-"""The reviewer's own tools: a run_command that works in a copy of the files, and submit_review."""
+"""The reviewer's tool submit_review."""
 
-import asyncio
 from typing import get_args
 
 from pydantic import Field, field_validator
 
 from l2mac_tui import limits
-from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError
-from l2mac_tui.evaluator.projects.preparation import prepare
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state.run_state import REVIEWING, State
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.program import requirements
 from l2mac_tui.text import brief_list, one_line
 from l2mac_tui.tools.arguments import Arguments, NonEmptyText
 from l2mac_tui.tools.base import Tool
 from l2mac_tui.tools.call_context import CallContext
-from l2mac_tui.tools.command_tools import RunCommand, fit_output, join_lines
 
 _BEST_TO_WORST = ("works", "untested", "partly", "fails")
-
-
-class RunInCopy(RunCommand):
-    """Run a shell command in your own copy of the files. network asks the user for access."""
-
-    roles = ("reviewer",)
-
-    async def run(self, ctx: CallContext) -> None:
-        runner = await self._permitted_runner(ctx)
-        batch = ctx.state.review.batch
-        assert batch
-        projects, install_errors = await ctx.gate.installer.install(runner)
-        is_same_copy = await ctx.checkouts.enter(runner, ctx.state.position.head, user=batch.seq)
-        prepared = await prepare(runner, projects, needed=())
-        scratch = await asyncio.to_thread(runner.scratch_for, f"{ctx.state.start.base} {REVIEWING} {batch.seq}")
-        self._signal_running(ctx)
-        finished = await runner.shell(self.command, prepared.resources, network=self.network, tmp=scratch)
-        hints = self._share_hints(ctx, runner, finished)
-        output, whole = fit_output(ctx, finished)
-
-        lines = []
-        if batch.has_run and not is_same_copy:
-            lines.append(prompt("fresh_copy"))
-        lines += [install_errors, output, f"[{finished.ending}]"]
-        if hints:
-            lines.append(prompt("reviewers_hints", hints=" ".join(hints)))
-        ctx.run.record(ctx.result(join_lines(lines), ok=finished.ok, whole=whole))
 
 
 class GivenVerdict(Arguments):

@@ -203,7 +203,7 @@ class L2macApp(App[tuple[int, str]]):
         screen = await self._show_session(session)
         if spec.notices:
             self.notify(printable("\n".join(spec.notices)), timeout=_NOTICE_SECONDS, markup=False)
-        if session.state.planning:
+        if session.state.planning or session.state.setting_up:
             session.go("instruction")
         else:
             screen.look_up_model()
@@ -214,6 +214,8 @@ class L2macApp(App[tuple[int, str]]):
 
         session = await opener(Consent(self._ask_permission))
         await self._show_session(session)
+        if session.environment.has_asked_for_setup:
+            session.go("instruction")
         if not session.program.has_asked_for_agent:
             return
         if session.state.planning:

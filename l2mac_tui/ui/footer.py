@@ -1,12 +1,14 @@
 """Chooses the keys for the bottom line: those that work here and now, with the most useful first."""
 
 from l2mac_tui.journal.state.instructions import Instruction
-from l2mac_tui.journal.state.run_state import REVIEWING, State
+from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, State
+from l2mac_tui.session.environment_commands import Running
 from l2mac_tui.text import MARKDOWN_SUFFIXES
 from l2mac_tui.ui.pane_screen import PaneScreen
 from l2mac_tui.ui.panes.attempts import AttemptsPane
 from l2mac_tui.ui.panes.changes import ChangesPane
 from l2mac_tui.ui.panes.checks import ChecksPane
+from l2mac_tui.ui.panes.processes import ProcessesPane
 from l2mac_tui.ui.view import View
 
 Offers = dict[str, str]  # maps each action to its label, in the order that they are shown
@@ -53,6 +55,8 @@ def _in_focused_pane(screen: PaneScreen) -> Offers:
         return _in_viewer(screen)
     if isinstance(pane, ChecksPane):
         return _in_checks(screen)
+    if isinstance(pane, ProcessesPane):
+        return _in_processes(pane)
     if isinstance(pane, AttemptsPane):
         return _in_attempts(pane)
     if isinstance(pane, ChangesPane):
@@ -90,6 +94,7 @@ def _in_instructions(view: View) -> Offers:
         )
     return _available(
         next=not state.running,
+        processes=view.session.environment.running,
         checks=checked and checked.blocks,
         edit=instruction and instruction.is_open,
         attempts=has_attempts,
@@ -120,7 +125,7 @@ def _can_roll_back(view: View) -> bool:
         return bool(instruction.starts)
     if view.job == REVIEWING:
         return bool(state.review.asked_at)
-    return bool(state.registry.replans)
+    return view.job == PLANNING and bool(state.registry.replans)
 
 
 def _in_viewer(screen: PaneScreen) -> Offers:
@@ -174,6 +179,17 @@ def _in_checks(screen: PaneScreen) -> Offers:
     if has_rows:
         offered["choose"] = "read"
     return offered | _available(edit=screen.viewer.location, find_file=True, search=has_rows)
+
+
+def _in_processes(pane: ProcessesPane) -> Offers:
+    selected = pane.selected
+    offered = _available(back=True, allow_host=isinstance(selected, str))
+    if not isinstance(selected, Running):
+        return offered
+    offered["choose"] = "read"
+    if selected.addresses:
+        return offered | {"open_port": "close to me", "copy": "copy the address"}
+    return offered | _available(open_port=selected.job and selected.lasting.ports and not selected.lasting.has_ended)
 
 
 def _in_attempts(attempts: AttemptsPane) -> Offers:

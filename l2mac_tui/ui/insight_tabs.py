@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from textual.content import Content
 
-from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, State
+from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, SETTING_UP, State
 from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.reports import account, requirement_status
 from l2mac_tui.reports.timeline import Timeline
@@ -233,6 +233,8 @@ class TimelineChart(Rows):
 
 def _all_jobs(state: State) -> list[_Job]:
     jobs = [_Job(PLANNING, "Plan")]
+    if SETTING_UP in state.spending.by_job:
+        jobs.append(_Job(SETTING_UP, "Set-up"))
     for number, instruction in enumerate(state.registry.instructions, 1):
         jobs.append(_Job(instruction.id, f"{number} {instruction.title}"))
     jobs.append(_Job(REVIEWING, "Review"))

@@ -48,6 +48,12 @@ GROUPS = {
         Key("checks", "c", "checks", "Show every check and test, failures first"),
         Key("run_checks", "C", "run checks", "Run the checks now"),
     ),
+    "Environment": (
+        Key("processes", "B", "processes", "Show the services and background commands, with their ports and output"),
+        Key("open_port", "O", "open to me", "Let your own browser reach the selected process, or close that again"),
+        Key("allow_host", "H", "allow host", "Allow the host that was refused, or choose among several"),
+        Key("setup", "U", "set-up", "Save the setup agent's recipe, or have it find one"),
+    ),
     "Changes": (
         Key("whole_diff", "W", "changes", "Read the whole run's changes"),
         Key("diff", "D", "diff", "Read the changes of the instruction or the file; on Plan, the whole run's"),
@@ -109,6 +115,7 @@ LEGEND = {
     "Files": "A or + added, M or ~ changed, D or - deleted, by the selected instruction; • your uncommitted edit",
     "History": "✗ abandoned by a rollback, ↺ a rollback, ▶ being browsed, #2 made by instruction 2",
     "Checks": "✗ blocks, ! fails as it did before the run or is gone, – not run, ✓ passes",
+    "Processes": "● running, ‖ frozen between commands, – ended, ✗ a host that was refused",
     "Changes": "✓ seen, R renamed, #2 two comments, +3 -1 lines added and removed",
 }
 ACTIONS = {key.id: key for key in chain.from_iterable(GROUPS.values())}

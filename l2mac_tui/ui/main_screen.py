@@ -173,7 +173,7 @@ class MainScreen(PaneScreen):
                 self._mark_stale("viewer")
             case ev.Committed() | ev.CaughtUp():
                 self._mark_stale("viewer")
-            case ev.Planned():
+            case ev.Planned() | ev.SetupEnded():
                 self._request_overview()
             case signals.Notice(text):
                 self.say(text, warning=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from l2mac_tui.journal.events import Noted
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.instructions import Instruction
-from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, State
+from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, SETTING_UP, State
 from l2mac_tui.session.points import Point
 from l2mac_tui.session.session import Session
 from l2mac_tui.store.records import Files
@@ -22,7 +22,7 @@ class Past:
 
 @dataclass
 class View:
-    """A job is a row of the Instructions pane: an instruction's id, or the role of the planner or the reviewer."""
+    """A job is a row of the Instructions pane: an instruction's id, or the role of another agent."""
 
     session: Session
     past: Past | None = None
@@ -48,6 +48,8 @@ class View:
     def _has_job(self, job: str) -> bool:
         if job == PLANNING or job in self.state.registry.by_id:
             return True
+        if job == SETTING_UP:
+            return self.has_setup
         return job == REVIEWING and self.has_review
 
     @property
@@ -55,6 +57,8 @@ class View:
         """Return the job that the run is at, or at which it ended."""
         state = self.state
         registry = state.registry
+        if state.setting_up or state.is_only_setup:
+            return SETTING_UP
         if state.planning or not registry.instructions:
             return PLANNING
         current = state.current
@@ -69,6 +73,11 @@ class View:
     @property
     def instruction(self) -> Instruction | None:
         return self.state.registry.by_id.get(self.job)
+
+    @property
+    def has_setup(self) -> bool:
+        state = self.state
+        return bool(state.setup.began or state.setup.accepted) or SETTING_UP in state.agents
 
     @property
     def has_review(self) -> bool:

@@ -34,7 +34,7 @@ def plan_checks(
     store: FileStore, state: State, settings: Settings, progress: Progress, replaced: overlay.Files | None
 ) -> CheckPlan:
     """Plan the checks for the store's files, with `replaced` in place of some. This runs on the store's thread."""
-    tree = tree_of(state, store, store.files)
+    tree = tree_of(state, store)
     if replaced:
         tree = tree.with_files(replaced)
     baseline: Sequence[CheckResult] = ()

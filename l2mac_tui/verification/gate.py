@@ -5,16 +5,18 @@ from functools import partial
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.environment.store_paths import paths_of
-from l2mac_tui.errors import Halt
+from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator import plan as planning
 from l2mac_tui.evaluator.base import Progress
 from l2mac_tui.evaluator.checks.lint import Source, lint_one, sources_of
+from l2mac_tui.evaluator.checks.starting import NeedsSetup
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.suites import overlay
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import Label
 from l2mac_tui.journal.state.instructions import Instruction
+from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.run import Run
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.verification.check_plans import plan_checks, progress_of
@@ -33,9 +35,9 @@ class Gate:
         """`probed` is a cache of which suites can see their code. All gates of a run share it."""
         self._run = run
         self._workspace = workspace
-        self._rounds = Rounds(run, workspace, runners, checkouts, probed)
         self.runners = runners
         self.installer = Installer(run, workspace, runners)
+        self._rounds = Rounds(run, workspace, runners, self.installer, checkouts, probed)
 
     @property
     def _settings(self) -> Settings:
@@ -43,7 +45,7 @@ class Gate:
 
     async def runner(self, *, quiet: bool = False) -> Runner:
         """Return a runner for this workspace. The output of a quiet one is not shown."""
-        return await self.runners.make(self._workspace.store, None if quiet else self._run)
+        return await self.installer.runner(quiet=quiet)
 
     def is_last(self, instruction: Instruction | None) -> bool:
         """Tell whether no other instruction is still open."""
@@ -68,7 +70,7 @@ class Gate:
             return []
 
         def describe(store: FileStore) -> list[str]:
-            tree = tree_of(state, store, store.files)
+            tree = tree_of(state, store)
             plan = planning.make_plan(tree, state.start.domain, state.settings, proposed=state.registry.proposed_checks)
             paths = paths_of(store, store.ignores.ignored_now(), state.settings)
             return planning.overview(tree, plan, state.settings, variables, paths)
@@ -90,14 +92,6 @@ class Gate:
                 names.append(outcome.result.name)
         return names
 
-    async def lacks_test_command(self) -> bool:
-        """Tell whether the store has files, and detection found no tests in them or tests that it cannot run."""
-        plan = await self.plan()
-        if not self._settings.checks or not plan.files:
-            return False
-        results = [outcome.result for outcome in plan.judged]
-        return any(result.status == "not_run" and result.kind == "tests" for result in results)
-
     # Running them
 
     async def errors_in(self, path: str, data: bytes) -> list[str]:
@@ -110,23 +104,44 @@ class Gate:
         state = self._run.state.snapshot()
 
         def find(store: FileStore) -> Source:
-            tree = tree_of(state, store, store.files)
+            tree = tree_of(state, store)
             return sources_of(tree, [path])[0]
 
         return await self._workspace.call(find)
 
     async def take_baseline(self) -> None:
-        """Learn how an existing project's checks stand before any agent has touched it. Halt if they see too little."""
+        """Learn how an existing project's checks stand before any agent has touched it.
+
+        If they see too little, call the setup agent or, once it has had its turn, halt.
+        """
+        try:
+            await self._take_baseline()
+        except NeedsSetup as need:
+            state = self._run.state
+            if (
+                state.setup.has_run
+                or state.settings.check
+                or state.accepts_blind_suite
+                or not state.start.domain.commands
+            ):
+                raise
+            await self._workspace.settle()
+            finding, _ = put_text(self._run.journal, need.finding)
+            self._run.record(ev.SetupBegan(finding))
+
+    async def _take_baseline(self) -> None:
         state = self._run.state
-        if state.tests.baseline or state.registry.started:
+        if state.tests.baseline or state.registry.started or state.setup.began:
             return
         if not state.settings.checks or not self._workspace.store.files:
             return
         if not evaluator_of(state.start.domain).checks_projects:
             return
+        await self.installer.provide_programs()
         plan = await self.plan()
         if plan.checks or plan.has_tests_that_nothing_runs:
-            await self._rounds.run(state.at_work_here, plan, None, halt_if_blind=not state.accepts_blind_suite)
+            may_be_blind = state.accepts_blind_suite or state.setup.failures_are_own
+            await self._rounds.run(state.at_work_here, plan, None, halt_if_blind=not may_be_blind)
 
     async def check(self, instruction: Instruction, *, completing: bool, reuse_any: bool = False) -> ev.Checked | None:
         """Return how the checks stand, running them unless the last result still holds. None means that they are off.
@@ -159,8 +174,10 @@ class Gate:
 
     async def check_for_user(self) -> ev.Checked:
         """Run every check now, whatever is known already."""
+        if self._run.state.setting_up:
+            raise Refusal("The setup agent is at work, and the checks run with each recipe that it submits.")
         try:
-            await self.take_baseline()
+            await self._take_baseline()
         except Halt:
             if not self._run.state.waits_on_blind_suite:  # the round below shows a blind suite too
                 raise
@@ -173,6 +190,7 @@ class Gate:
     async def _run_round(
         self, instruction: Instruction | None, progress: Progress, *, by_user: bool = False
     ) -> ev.Checked:
+        await self.installer.provide_programs()
         plan = await self._plan(progress)
         return await self._rounds.run(instruction, plan, progress, by_user=by_user)
 

@@ -28,6 +28,7 @@ from l2mac_tui.text import clip, sendable
 from l2mac_tui.verification.gate import Gate
 from l2mac_tui.verification.old_settings import OldSettings
 from l2mac_tui.verification.old_tests import OldTests, Versions
+from l2mac_tui.verification.recipes import active_recipe
 from l2mac_tui.verification.trials import Trials, start_of
 from l2mac_tui.verification.work import paths_in
 from l2mac_tui.workspace.checkouts import Checkouts
@@ -253,6 +254,8 @@ def _check_scripts(store: FileStore, state: State) -> tuple[str, ...]:
     """Return the texts that may start a script of the project's: the checks' commands, and the manifests."""
     settings = state.settings
     commands = (*settings.check, *settings.also_check, *state.start.domain.checks, *state.registry.proposed_checks)
+    keys = active_recipe(state, store).keys
+    commands += (*keys.check, *keys.also_check)
     manifests = [store.text(path) for path in store.files if path.endswith(("package.json", "Makefile"))]
     return (*commands, *manifests)
 

@@ -9,12 +9,13 @@ from functools import partial
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.settings import PROJECT_SETTINGS
 from l2mac_tui.domains import prompt
+from l2mac_tui.environment.active_recipe import NO_ACTIVE_RECIPE
 from l2mac_tui.environment.runner import Runner
-from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.base import Progress
-from l2mac_tui.evaluator.checks.blindness import blind_baseline_message
+from l2mac_tui.evaluator.checks.blindness import blind_baseline_message, blindness_in_full
 from l2mac_tui.evaluator.checks.probe import Probe
 from l2mac_tui.evaluator.checks.round import Earlier, Findings, Round
+from l2mac_tui.evaluator.checks.starting import NeedsSetup
 from l2mac_tui.evaluator.checks.verdict import KnownFailures, problems_after
 from l2mac_tui.evaluator.plan import CheckPlan, evaluator_in_use
 from l2mac_tui.evaluator.projects.installs import LOCK_FILES
@@ -27,6 +28,7 @@ from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Working
 from l2mac_tui.text import brief_list, fingerprint
+from l2mac_tui.verification.installer import Installer
 from l2mac_tui.verification.suite_changes import SuiteChanges, changes_in
 from l2mac_tui.verification.work import paths_in
 from l2mac_tui.workspace.checkouts import Checkouts
@@ -46,14 +48,22 @@ def known_failures_of(state: State, blobs: Blobs) -> KnownFailures:
 
 class Rounds:
     def __init__(
-        self, run: Run, workspace: Workspace, runners: Runners, checkouts: Checkouts, probed: dict[object, bool]
+        self,
+        run: Run,
+        workspace: Workspace,
+        runners: Runners,
+        installer: Installer,
+        checkouts: Checkouts,
+        probed: dict[object, bool],
     ) -> None:
         self._run = run
         self._workspace = workspace
         self._runners = runners
+        self._installer = installer
         self._checkouts = checkouts
         self._probed = probed
         self._cache: Earlier = {}  # the results that the next round may reuse
+        self._cached_for = NO_ACTIVE_RECIPE.keys
 
     def clear_cache(self) -> None:
         """Make the next round check every project."""
@@ -66,8 +76,10 @@ class Rounds:
         settings = settings_for_processes(state)
         relevant_settings = [getattr(settings, name) for name in (*PROJECT_SETTINGS, "sandbox", "allow_network")]
         evaluator_key = evaluator_in_use(state.start.domain, settings).cache_key(progress)
-        runs_final_check = progress.final and bool(settings.final_check)
-        return fingerprint(repr((tree, relevant_settings, evaluator_key, runs_final_check)))
+        recipe = await self._installer.recipe()
+        runs_final_check = progress.final and bool(settings.final_check or recipe.keys.final_check)
+        inputs = (tree, relevant_settings, evaluator_key, runs_final_check, recipe.keys, recipe.added_checks)
+        return fingerprint(repr(inputs))
 
     async def run(
         self,
@@ -84,6 +96,9 @@ class Rounds:
         runner = await self._authorised_runner(plan, is_baseline=is_baseline)
         known = known_failures_of(run.state, run.journal)
         began = time.monotonic()
+        if runner.recipe.keys != self._cached_for:
+            self.clear_cache()
+            self._cached_for = runner.recipe.keys
 
         async def run_checks() -> Findings:
             probe = Probe(partial(self._runner_in_copy, runner), self._probed)
@@ -109,23 +124,26 @@ class Rounds:
         run.record(checked)
         if checked.is_refused:
             self.clear_cache()
-            raise Halt("checks", blind_baseline_message(findings.blind_suites))
+            raise NeedsSetup(blind_baseline_message(findings.blind_suites), blindness_in_full(findings.blind_suites))
         self._runners.tell_user(findings.hints)
         return checked
 
     async def _authorised_runner(self, plan: CheckPlan, *, is_baseline: bool) -> Runner:
-        runner = await self._runners.make(self._workspace.store, self._run)
+        runner = await self._installer.runner()
         if is_baseline:
             self._run.signal(Working("checking the project as it is"))
         else:
             self._run.signal(Working("running the checks"))
         if plan.checks:
             await runner.authorise("the project's checks", halting=True)
+        if plan.checks and not runner.sandboxed:
+            why = "with no sandbox, the checks would have shared its ports"
+            self._runners.of_agents.stop_what_uses_files(self._run.state, why)
         return runner
 
     async def _runner_in_copy(self, authorised: Runner, files: Mapping[str, bytes]) -> Runner:
         """Return a quiet runner in a copy of the last commit, with these files laid over it."""
-        runner = await self._runners.make(self._workspace.store, None)
+        runner = await self._installer.runner(quiet=True)
         runner.sandboxed = authorised.sandboxed  # the user's answer for this round holds for it too
         await self._checkouts.enter(runner, self._run.state.position.head, files)
         return runner

@@ -40,6 +40,14 @@ class Checkouts:
         """Remove all of the store's checkouts. Only the holder of the store's lock may do this."""
         checkout.clear(self._folder)
 
+    async def differing(self) -> tuple[set[str], set[str]]:
+        """Return the committed files that have changed in the copy, and its new files that git would not ignore."""
+        return await self._workspace.call(lambda _: self._checkout.differing())
+
+    async def lay_over(self, files: Mapping[str, Entry | bytes | None]) -> None:
+        """Change files in the copy, and leave the rest of it as it is."""
+        await self._workspace.call(lambda _: self._checkout.lay_over(files))
+
     async def enter(
         self,
         runner: Runner,

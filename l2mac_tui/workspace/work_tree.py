@@ -11,6 +11,7 @@ from functools import partial
 from typing import TypeVar
 
 from l2mac_tui.config.credentials import secrets_held
+from l2mac_tui.config.recipe import RECIPE_FILE
 from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal import events as ev
@@ -140,6 +141,9 @@ class WorkTree:
             flagged = [change.path for change in commit.changes if is_run_by_other_tools(change.path)]
             if flagged:
                 self._run.signal(Notice(f"Review {brief_list(flagged)}: other tools run it outside the sandbox."))
+            if RECIPE_FILE in commit.paths:
+                text = f"Review {RECIPE_FILE}: this run takes only what was added, but later runs go by all of it."
+                self._run.signal(Notice(text))
 
     async def write(self, label: Label, path: str, data: bytes | None, was: str | None, result: ev.CallEnded) -> None:
         """Put `data` in place of the blob `was`, and commit it. None deletes the file."""

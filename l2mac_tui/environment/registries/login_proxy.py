@@ -3,37 +3,35 @@
 It decrypts TLS only for the registries that a login is for. Its certificate authority lasts as long as one process.
 """
 
-import base64
 import http.client
 import logging
 import re
-import select
 import socket
 import ssl
 import threading
 import warnings
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+from typing import Any
+from urllib.parse import urlsplit
 
 import trustme
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import pkcs12
 
+from l2mac_tui.config.hosts import LOOPBACK, canonical
+from l2mac_tui.environment.network.forwarding import copy_both_ways
+from l2mac_tui.environment.network.outside import Outside
 from l2mac_tui.environment.registries.logins import Logins, Origin
 from l2mac_tui.environment.registries.route import Route
 from l2mac_tui.environment.resources import Mount, Resources
 
-_TIMEOUT_SECONDS = 300
 _POLL_SECONDS = 0.02  # how soon the server notices that it is to close
 _RELAY_BYTES = 1 << 20
-_TUNNEL_BYTES = 1 << 16
 _BUNDLE = Path("/run/l2mac/authorities.pem")
 _JAVA_BUNDLE = Path("/run/l2mac/authorities.p12")
 _JAVA_PASSWORD = "changeit"  # it guards only public certificates
@@ -54,20 +52,17 @@ _LOGIN_HEADER_ENDINGS = ("authorization", "token", "key")
 log = logging.getLogger(__name__)
 
 
-class _Upstream(NamedTuple):
-    """The user's own proxy."""
-
-    origin: Origin
-    login_headers: dict[str, str]
-
-
 class LoginProxy(ThreadingHTTPServer):
     daemon_threads = True
-    request_queue_size = 256  # package managers open dozens of connections at once
 
-    def __init__(self, logins: Logins, route: Route) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, listener: socket.socket, logins: Logins, route: Route, outside: Outside) -> None:
+        """`listener` is a socket in the sandbox's network."""
+        super().__init__(listener.getsockname(), _Handler, bind_and_activate=False)
+        self.socket.close()
+        self.socket = listener
+        self.server_port = listener.getsockname()[1]
         self.logins = logins
+        self.outside = outside
         self._route = route
         self._authority = trustme.CA(organization_name="l2mac-tui", organization_unit_name="login proxy")
         self._server_contexts: dict[str, ssl.SSLContext] = {}  # by host
@@ -88,13 +83,19 @@ class LoginProxy(ThreadingHTTPServer):
         """Return what makes each package manager use this proxy and trust its certificates."""
         bundle = self._authority.cert_pem.bytes() + self._route.authorities.encode()
         variables = dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{self.server_port}")
-        variables |= dict.fromkeys(_NO_PROXY_VARIABLES, "")
+        variables |= dict.fromkeys(_NO_PROXY_VARIABLES, self._hosts_inside())
         variables |= dict.fromkeys(_BUNDLE_VARIABLES, str(_BUNDLE))
         mounts = [Mount(_BUNDLE, content=bundle)]
         if for_java:
             variables["JAVA_TOOL_OPTIONS"] = _java_options(self.server_port)
             mounts.append(Mount(_JAVA_BUNDLE, content=_java_trust_store(bundle)))
         return Resources(variables=variables, mounts=tuple(mounts))
+
+    def _hosts_inside(self) -> str:
+        """Return the hosts that need no proxy. This machine is one, unless it has a registry that needs a login."""
+        if any(canonical(origin.host) == LOOPBACK for origin in self.logins.origins):
+            return ""
+        return "localhost,127.0.0.1,::1"
 
     def server_context(self, host: str) -> ssl.SSLContext:
         """Return a TLS context with which this proxy answers in the name of `host`."""
@@ -106,33 +107,10 @@ class LoginProxy(ThreadingHTTPServer):
             self._server_contexts[host] = context
         return self._server_contexts[host]
 
-    def upstream_for(self, origin: Origin) -> _Upstream | None:
-        """Return the user's own proxy, if the way to `origin` leads through one."""
-        address = self._route.proxies.get(origin.scheme)
-        if not address or proxy_bypass_environment(f"{origin.host}:{origin.port}", self._route.proxies):
-            return None
-        if "://" not in address:
-            address = f"http://{address}"
-        parts = urlsplit(address)
-        headers = {}
-        if parts.username:
-            login = unquote(f"{parts.username}:{parts.password or ''}")
-            headers["Proxy-Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
-        return _Upstream(Origin.of(parts.geturl()), headers)
-
-    def connection_to(self, origin: Origin, *, with_tls: bool) -> http.client.HTTPConnection:
-        upstream = self.upstream_for(origin)
-        next_hop = upstream.origin if upstream else origin
-        connection: http.client.HTTPConnection
-        if with_tls:
-            connection = http.client.HTTPSConnection(
-                next_hop.host, next_hop.port, timeout=_TIMEOUT_SECONDS, context=self._client_context(origin)
-            )
-        else:
-            connection = http.client.HTTPConnection(next_hop.host, next_hop.port, timeout=_TIMEOUT_SECONDS)
-        if upstream and origin.scheme == "https":
-            connection.set_tunnel(origin.host, origin.port, upstream.login_headers)
-        return connection
+    def connection_to(self, origin: Origin) -> http.client.HTTPConnection:
+        if origin.scheme == "https":
+            return self.outside.connection_to(origin, self._client_context(origin))
+        return self.outside.connection_to(origin)
 
     def _client_context(self, origin: Origin) -> ssl.SSLContext:
         """Return a TLS context that checks the registry's certificate, unless the user's settings say not to."""
@@ -219,15 +197,14 @@ class _Handler(BaseHTTPRequestHandler):
     def _tunnel(self, origin: Origin) -> None:
         """Pass the encrypted bytes on as they are."""
         self.close_connection = True
-        with closing(self.server.connection_to(origin, with_tls=False)) as connection:
-            try:
-                connection.connect()
-            except OSError as error:
-                self._send_unreachable(origin, error)
-                return
+        try:
+            tunnel = self.server.outside.tunnel(origin.host, origin.port)
+        except OSError as error:
+            self._send_unreachable(origin, error)
+            return
+        with tunnel:
             self._send_ok()
-            with suppress(OSError):
-                _copy_both_ways(self.connection, connection.sock)
+            copy_both_ways(self.connection, tunnel)
 
     def _forward(self) -> None:
         origin = self._tls_origin or Origin.of(self.path)
@@ -255,7 +232,7 @@ class _Handler(BaseHTTPRequestHandler):
                 return earlier.getresponse()
             except (OSError, http.client.HTTPException):  # the server may have closed it meanwhile
                 earlier.close()
-        connection = self.server.connection_to(origin, with_tls=origin.scheme == "https")
+        connection = self.server.connection_to(origin)
         self._connections[origin] = connection
         connection.request(self.command, target, body, headers)
         return connection.getresponse()
@@ -278,7 +255,7 @@ class _Handler(BaseHTTPRequestHandler):
             headers = self._with_logins(headers, origin)
 
         if origin.scheme == "http":
-            upstream = self.server.upstream_for(origin)
+            upstream = self.server.outside.upstream_for(origin)
             if upstream:
                 target = f"http://{origin.host}:{origin.port}{target}"
                 headers |= upstream.login_headers
@@ -310,17 +287,3 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"0\r\n\r\n")
         elif response.length:  # the response broke off, which the client must see
             self.close_connection = True
-
-
-def _copy_both_ways(client: socket.socket, server: socket.socket) -> None:
-    """Copy bytes between the sockets until one of them closes, or both have been silent for too long."""
-    peers = {client: server, server: client}
-    while True:
-        readable, _, _ = select.select([client, server], [], [], _TIMEOUT_SECONDS)
-        if not readable:
-            return
-        for source in readable:
-            data = source.recv(_TUNNEL_BYTES)
-            if not data:
-                return
-            peers[source].sendall(data)

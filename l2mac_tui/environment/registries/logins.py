@@ -67,6 +67,10 @@ def origins_in(text: str) -> set[Origin]:
     return origins
 
 
+def without_comments(settings: str) -> str:
+    return _COMMENT.sub("", settings)
+
+
 def has_login(text: str) -> bool:
     return any(pattern.search(text) for pattern in (_SETTING, _XML_SETTING, _ADDRESS_WITH_LOGIN))
 
@@ -84,13 +88,18 @@ class Logins:
     def __len__(self) -> int:
         return len(self._by_placeholder)
 
+    @property
+    def origins(self) -> list[Origin]:
+        """Return the registries that some login may be sent to."""
+        return [origin for origin in self._trusted_origins if self.are_for(origin)]
+
     def trust(self, text: str) -> None:
         """Allow logins to be sent to the addresses in this text."""
         self._trusted_origins |= origins_in(text)
 
     def mask_settings(self, text: str, name: str) -> str:
         """Return a package manager's settings without logins. Comments go too, since old logins are left in them."""
-        text = _COMMENT.sub("", text)
+        text = without_comments(text)
         text = _PUBLISHING_TOKENS.sub("", text)
         if name.endswith(".xml"):
             text = _XML_SETTING.sub(self._mask_element, text)

@@ -15,20 +15,25 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIF
 
 
 class Route(NamedTuple):
-    proxies: dict[str, str]  # by scheme; the key "no" has the hosts that need no proxy
     authorities: str  # the certificates to trust, as PEM
     unverified: set[str]  # hosts whose certificates the user's settings do not check
 
 
-def route_of(variables: Mapping[str, str]) -> Route:
-    """Return the route for a process that has these environment variables."""
-    npmrc = text_of(Path.home() / ".npmrc")
-    npm_settings = dict(_NPM_SETTING.findall(npmrc))
+def _npm_settings() -> dict[str, str]:
+    return dict(_NPM_SETTING.findall(text_of(Path.home() / ".npmrc")))
 
+
+def users_proxies() -> dict[str, str]:
+    """Return the user's proxies by scheme. The key "no" has the hosts that need none."""
+    npm_settings = _npm_settings()
     http_proxy = npm_settings.get("proxy", "")
     proxies = {"http": http_proxy, "https": npm_settings.get("https-proxy") or http_proxy}
-    proxies |= getproxies_environment()
+    return proxies | getproxies_environment()
 
+
+def route_of(variables: Mapping[str, str]) -> Route:
+    """Return the route for a process that has these environment variables."""
+    npm_settings = _npm_settings()
     files = [variables.get(name) for name in CERTIFICATES]
     files.append(npm_settings.get("cafile"))
     files.append(ssl.get_default_verify_paths().cafile)
@@ -37,8 +42,8 @@ def route_of(variables: Mapping[str, str]) -> Route:
     for name in ("UV_INSECURE_HOST", "PIP_TRUSTED_HOST"):
         unverified.update(variables.get(name, "").split())
     if npm_settings.get("strict-ssl") == "false":
-        unverified.update(origin.host for origin in origins_in(npmrc))
-    return Route(proxies, _certificates_in(files), unverified)
+        unverified.update(origin.host for origin in origins_in(text_of(Path.home() / ".npmrc")))
+    return Route(_certificates_in(files), unverified)
 
 
 def _certificates_in(files: list[str | None]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from platformdirs.unix import Unix
 
-from l2mac_tui.environment.registries.logins import Logins, has_login
+from l2mac_tui.environment.registries.logins import Logins, Origin, has_login, origins_in, without_comments
 from l2mac_tui.environment.resources import Mount
 from l2mac_tui.text import decoded
 
@@ -57,6 +57,17 @@ def users_variables(*, with_logins: bool) -> dict[str, str]:
         for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"):  # each tool has its own name for it
             variables.setdefault(name, certificate_file)
     return variables
+
+
+def users_registries() -> set[Origin]:
+    """Return the addresses in the user's own settings for package managers."""
+    files = [Path.home() / name for name in _HOME_FILES]
+    files += [config_home() / name for name in _CONFIG_FILES]
+    files += [Path(file) for file in _SYSTEM_FILES]
+    files += [maven_settings(), Path(os.environ.get("PIP_CONFIG_FILE", os.devnull))]
+    texts = [without_comments(text_of(file)) for file in files]
+    texts += users_variables(with_logins=True).values()
+    return origins_in("\n".join(texts))
 
 
 def _masked_mount(file: Path, target: Path, logins: Logins) -> Mount:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from l2mac_tui.environment.process import Finished
+from l2mac_tui.environment.output import Finished
 from l2mac_tui.environment.resources import Resources
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.checks.check import Check
@@ -101,7 +101,7 @@ async def _run_command(
         folder = Path(scratch)
         started_at = time.time() - _FILE_CLOCK_LAG_SECONDS
         resources = request_reports(folder, runner, check).over(resources)
-        finished = await runner.shell(command, resources, folder=check.folder)
+        finished = await runner.shell(command, resources, folder=check.folder, with_services=True)
 
         store_roots = [runner.root_on_disk]
         if runner.store.stand_ins:

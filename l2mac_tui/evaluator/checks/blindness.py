@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from l2mac_tui.evaluator.checks.output import excerpt
 from l2mac_tui.evaluator.checks.results import FAILED_IN_SETUP
 from l2mac_tui.evaluator.checks.selection import function_of
 from l2mac_tui.evaluator.outcome import Outcome, Tests, is_too_many
@@ -83,7 +84,9 @@ def _names_in(ids: Iterable[str]) -> set[str]:
     """Return the files, groups and titles that the ids are made of."""
     names = set()
     for test in ids:
-        names.update(re.split("::| > ", function_of(test)))
+        parts = re.split("::| > ", function_of(test))
+        names.update(parts)
+        names.add(re.split("[#.]", parts[-1])[-1])  # as in CartTest#test_total
     return names
 
 
@@ -168,11 +171,23 @@ def _error_in(trace: str) -> str:
     return ""
 
 
+def blindness_in_full(outcomes: Sequence[Outcome]) -> str:
+    """Describe blind suites for the setup agent, with what they printed."""
+    parts = []
+    for outcome in outcomes:
+        parts.append(explain_blindness(outcome))
+        if outcome.detail and outcome.tests.failed:
+            parts.append(outcome.detail)
+        elif outcome.output:
+            parts.append(f"It ended so: {outcome.result.summary}\n{excerpt(outcome.output)}")
+    return "\n".join(parts)
+
+
 def blind_baseline_message(outcomes: Sequence[Outcome]) -> str:
     """Say why the run halts before its first instruction, and how to go on."""
     seen = " ".join(map(explain_blindness, outcomes))
     return (
-        f"Nothing was built, since broken code could pass the checks. {seen} Fix the set-up and resume, or give the "
-        "right test command with --check. To go on anyway, resume with --accept: the run then ends with a concern "
-        "unless the tests can see by then."
+        f"Nothing was built, since broken code could pass the checks. {seen} Fix the set-up and resume, have an agent "
+        "do so with `setup`, or give the right test command with --check. To go on anyway, resume with --accept: the "
+        "run then ends with a concern unless the tests can see by then."
     )

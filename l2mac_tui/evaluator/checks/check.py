@@ -1,10 +1,13 @@
 """A check: a command, and what is known about how it reports its results."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from l2mac_tui.journal.records import CheckKind
+from l2mac_tui.text import one_line
 
+_LONGEST_NAME = 60
 NODE_SUFFIXES = ("js", "jsx", "cjs", "mjs", "ts", "tsx", "cts", "mts")
 
 
@@ -39,3 +42,16 @@ class Check:
 
 def has_tests(checks: Iterable[Check]) -> bool:
     return any(check.kind == "tests" for check in checks)
+
+
+def named_checks(commands: Iterable[str], kind: CheckKind) -> list[Check]:
+    """Make a check of each command, named by its start. Results are filed by name, so no two share one."""
+    checks = []
+    uses: Counter[str] = Counter()
+    for command in dict.fromkeys(commands):
+        name = one_line(command, _LONGEST_NAME)
+        uses[name] += 1
+        if uses[name] > 1:
+            name += f" #{uses[name]}"
+        checks.append(Check(name, command, kind))
+    return checks

@@ -19,7 +19,7 @@ from l2mac_tui.text import brief_list, count, decoded
 # Returns a runner in a disposable copy of the present files, with some of them replaced.
 InCopy = Callable[[Mapping[str, bytes]], Awaitable[Runner]]
 
-_SYNTAX_ERROR = b") ] } this is no program in any language ( [ {\n"
+SYNTAX_ERROR = b") ] } this is no program in any language ( [ {\n"
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Probe:
     async def notices_broken_files(self, plan: CheckPlan, suite: Suite) -> bool:
         key = (suite.checks, bool(suite.files), plan.settings_files)
         if key not in self.known:
-            broken_files = dict.fromkeys(suite.files or suite.code, _SYNTAX_ERROR)
+            broken_files = dict.fromkeys(suite.files or suite.code, SYNTAX_ERROR)
             runner = await self.in_copy(broken_files)
             self.known[key] = await _any_fails(runner, plan, suite.checks)
         return self.known[key]

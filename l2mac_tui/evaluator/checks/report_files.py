@@ -1,7 +1,6 @@
 """Asks the test runners that a command starts to write reports, and finds those reports afterwards."""
 
 import shlex
-import shutil
 import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -27,7 +26,7 @@ _PRELOAD_HOOK = f'--require "{NODE_HOOK}"'
 
 def request_reports(folder: Path, runner: Runner, check: Check) -> Resources:
     """Return resources that make any pytest, unittest, Jest, Vitest or Mocha write a report into the folder."""
-    given = runner.variables.values
+    given = runner.given_variables
     pytest_options = shlex.join(_pytest_options(folder, check))
     variables = {
         "L2MAC_REPORTS": str(folder),
@@ -39,10 +38,10 @@ def request_reports(folder: Path, runner: Runner, check: Check) -> Resources:
         variables |= selection.variables(check.only)
 
     bin_folder = folder / "bin"
-    node = shutil.which("node")
+    node = runner.recipe.programs.which("node")
     if node:
         bin_folder.mkdir()
-        write_script(bin_folder / "node", _node_wrapper(node, bin_folder))
+        write_script(bin_folder / "node", _node_wrapper(str(node), bin_folder))
     return Resources((bin_folder,), variables, readable=(NODE_HOOK.parent,), writable=(folder,))
 
 

@@ -1,25 +1,25 @@
 """Runs one round of checks: the lint, each project's checks, and the commands that were given."""
 
-import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from l2mac_tui.config.recipe import RECIPE_FILE
 from l2mac_tui.environment.hints import advice, sandbox_hints
 from l2mac_tui.environment.resources import Resources
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.checks.attempt import Attempt, attempt
-from l2mac_tui.evaluator.checks.blindness import needs_unwritten_name
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.checks.lint import lint_many
-from l2mac_tui.evaluator.checks.output import excerpt
 from l2mac_tui.evaluator.checks.probe import Probe, mark_blind_suites
-from l2mac_tui.evaluator.checks.verdict import COULD_NOT_START, KnownFailures, judge
+from l2mac_tui.evaluator.checks.starting import NeedsSetup, cannot_start, halt_unless_it_ran
+from l2mac_tui.evaluator.checks.verdict import KnownFailures, judge
 from l2mac_tui.evaluator.outcome import Outcome, Tests, not_run
 from l2mac_tui.evaluator.plan import CheckPlan
+from l2mac_tui.evaluator.projects.installs import halt_if_refused
 from l2mac_tui.evaluator.projects.preparation import Prepared, prepare
-from l2mac_tui.evaluator.projects.project import Problem, Project
+from l2mac_tui.evaluator.projects.project import RECIPE, Problem, Project
 from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.text import brief_list, clip, count, one_line
 
@@ -33,9 +33,7 @@ _STORED_BYTES_IF_FAILED = 1_000_000
 _STORED_BYTES_PER_TRACE = 100_000
 _MAX_LINT_ERRORS_SHOWN = 15
 _MAX_FLAKY_SHOWN = 4
-_START_ERROR_LINES = 6
-_START_ERROR_BYTES = 700
-_START_ERROR_WIDTH = 800
+NOT_INSTALLED = "not installed"
 
 
 @dataclass(frozen=True)
@@ -131,9 +129,14 @@ class Round:
         reusable = {key: earlier[key] for key in keys.values() if earlier and key in earlier}
         due = [project for project in plan.projects if any(keys[check] not in reusable for check in project.checks)]
         prepared = await self._prepare(due)
+        recipes_failure = self._failure_of_recipes_install(prepared)
+        if recipes_failure:
+            return Findings([*outcomes, recipes_failure], lint_errors, {})
         for project in plan.projects:
             problem = prepared.problems.get(project.installation)
-            if problem and project in due:
+            if problem and self._recipe_takes_over:
+                outcomes.append(self._failed_install_beside_recipe(project, problem))
+            if problem and project in due and not self._runner.recipe.keys.install:
                 outcomes += self._not_installed(project, problem)
             else:
                 outcomes += await self._run_project(project, prepared, keys, reusable)
@@ -153,26 +156,55 @@ class Round:
         return keys
 
     async def _prepare(self, due: list[Project]) -> Prepared:
-        """Install what the projects that are due need. A given command or a Makefile may need any project."""
-        needs_all = self._plan.commands or any(project.toolchain == "make" for project in due)
-        if needs_all:
-            return await prepare(self._runner, self._plan.projects)
-        return await prepare(self._runner, self._plan.projects, {project.installation for project in due})
+        """Install what the projects that are due need. A given command, a Makefile or a recipe may need any."""
+        projects = self._plan.projects
+        has_recipe = any(project.toolchain == RECIPE for project in projects)
+        if self._plan.commands or has_recipe or any(project.toolchain == "make" for project in due):
+            return await prepare(self._runner, projects)
+        return await prepare(self._runner, projects, {project.installation for project in due})
+
+    def _failure_of_recipes_install(self, prepared: Prepared) -> Outcome | None:
+        """Return the outcome if the recipe's own install has failed. Halt if no builder could fix that."""
+        for project in self._plan.projects:
+            problem = prepared.problems.get(project.installation)
+            if not problem or project.toolchain != RECIPE:
+                continue
+            halt_if_refused(problem)
+            reason = f"{problem.detail}\nFix that or {RECIPE_FILE}, then resume."
+            if self._baseline:
+                raise NeedsSetup(reason, prepared.complaints)
+            if problem.of_machine:
+                raise Halt("checks", reason)
+            return Outcome(CheckResult(RECIPE_FILE, "failed", NOT_INSTALLED, covers=False), prepared.complaints)
+        return None
+
+    @property
+    def _recipe_takes_over(self) -> bool:
+        """Tell whether the tests may run although a detected install has failed."""
+        keys = self._runner.recipe.keys
+        return bool(keys.install or keys.check)
+
+    def _failed_install_beside_recipe(self, project: Project, problem: Problem) -> Outcome:
+        """Judge a failed install as any failure is judged: it blocks only if it is new."""
+        halt_if_refused(problem)
+        name = _name_of_install(project)
+        is_known = self._baseline or name in self._known_failures.problems
+        result = CheckResult(name, "failed", NOT_INSTALLED, is_known, covers=False)
+        return Outcome(result, problem.detail, problems=[NOT_INSTALLED])
 
     def _not_installed(self, project: Project, problem: Problem) -> list[Outcome]:
-        """Return the outcomes for a project whose dependencies are missing. Halt if no agent could fix its tests."""
+        """Return the outcomes for a project whose dependencies are missing. Halt if no builder could fix its tests."""
         test_checks = [check for check in project.checks if check.kind == "tests"]
         if test_checks:
-            if problem.refused:
-                raise Halt("permission", f"{problem.detail} Allow it on the screen, or give --allow-network.")
+            halt_if_refused(problem)
             if self._baseline or problem.of_machine:
-                raise _cannot_start(test_checks[0], problem.detail)
+                finding = f"`{test_checks[0].name}` cannot start: {problem.detail}"
+                raise NeedsSetup(cannot_start(test_checks[0], problem.detail), finding)
         else:
             never_ran = all(self._known_failures.problems.get(check.name, []) is None for check in project.checks)
-            if self._baseline or problem.refused or problem.of_machine or never_ran:
+            if self._baseline or problem.refused or problem.of_machine or never_ran or self._recipe_takes_over:
                 return [not_run(check.name, one_line(problem.detail), check.kind) for check in project.checks]
-        name = f"dependencies in {project.folder}" if project.folder else "dependencies"
-        return [Outcome(CheckResult(name, "failed", "not installed", covers=False), problem.detail)]
+        return [Outcome(CheckResult(_name_of_install(project), "failed", NOT_INSTALLED, covers=False), problem.detail)]
 
     async def _run_project(
         self, project: Project, prepared: Prepared, keys: dict[Check, _ReuseKey], reusable: dict[_ReuseKey, Outcome]
@@ -212,7 +244,7 @@ class Round:
         try_once = partial(attempt, self._runner, check, resources, self._plan.files, past_failures=may_fail_as_before)
         first = await try_once()
         if first.finished.output.startswith("bwrap: "):  # the sandbox itself has failed
-            raise _cannot_start(check, first.finished.output)
+            raise Halt("checks", cannot_start(check, first.finished.output))
         outcome = judge(check, first, self._known_failures)
 
         if check.kind != "static":
@@ -223,7 +255,7 @@ class Round:
                 printed = "\n".join([first.finished.output, *first.tests.failed.values()])
                 outcome = replace(outcome, hints=tuple(sandbox_hints(self._runner, printed)))
         if self._baseline and not check.is_given:
-            _halt_unless_it_ran(check, first, outcome)
+            halt_unless_it_ran(check, first, outcome)
         return outcome
 
     def _judge_as_flaky(self, check: Check, first: Attempt, second: Attempt) -> Outcome | None:
@@ -247,6 +279,12 @@ class Round:
         return replace(outcome, result=replace(outcome.result, summary=summary), flaky=names)
 
 
+def _name_of_install(project: Project) -> str:
+    if project.folder:
+        return f"dependencies in {project.folder}"
+    return "dependencies"
+
+
 def _lint_outcome(errors: list[str]) -> Outcome:
     summary = count(len(errors), "error")
     result = CheckResult("lint", "failed" if errors else "passed", summary, kind="static", covers=False)
@@ -256,34 +294,3 @@ def _lint_outcome(errors: list[str]) -> Outcome:
 def _as_reused(outcome: Outcome) -> Outcome:
     summary = f"{outcome.result.summary}; not run again, as no change can have affected it"
     return replace(outcome, result=replace(outcome.result, summary=summary, is_reused=True))
-
-
-def _halt_unless_it_ran(check: Check, tried: Attempt, outcome: Outcome) -> None:
-    finished = tried.finished
-    tests = tried.tests
-    if finished.timed_out:
-        what_to_do = f"Raise --command-timeout, or {_alternatives(check)}"
-        raise Halt("checks", f"`{check.name}` {finished.ending} before any change. {what_to_do}")
-    if check.kind != "tests" or outcome.result.status != "failed" or finished.ok:
-        return
-    if tests.passed or any("::" in test for test in tests.failed):  # some test has run
-        return
-    if tests.traces and all(map(needs_unwritten_name, tests.traces.values())):  # the tests came before the code
-        return
-    if not check.reports_each_test and finished.code not in COULD_NOT_START:
-        return
-
-    first_failure = next(iter(tests.failed.values()), "")
-    lines = (first_failure or excerpt(finished.output)).splitlines()
-    shown = 1 if outcome.hints else _START_ERROR_LINES
-    raise _cannot_start(check, "\n".join(lines[-shown:]), outcome.hints)
-
-
-def _cannot_start(check: Check, why: str, hints: tuple[str, ...] = ()) -> Halt:
-    error = one_line(clip(why, _START_ERROR_BYTES), _START_ERROR_WIDTH).rstrip(".")
-    cause = " ".join([f"{error}.", *hints])
-    return Halt("checks", f"`{check.name}` cannot start: {cause} Fix that, or {_alternatives(check)}")
-
-
-def _alternatives(check: Check) -> str:
-    return f"leave it out with --skip-check {shlex.quote(check.folder or check.tool)}, or give your own with --check."

@@ -86,7 +86,7 @@ def narrowed(check: Check, toolchain: str, tests: Collection[str]) -> Check | No
 
 def _may_run(toolchain: str, test: str) -> bool:
     file = file_of(test)
-    if not file or toolchain in ("", "make"):
+    if not file or toolchain in ("", "make", "recipe"):
         return True
     return file.rpartition(".")[2] in _SUFFIXES_BY_TOOLCHAIN.get(toolchain, ())
 

@@ -3,7 +3,6 @@
 import posixpath
 import re
 import shlex
-import shutil
 from dataclasses import replace
 
 from l2mac_tui.config.settings import Settings
@@ -44,7 +43,7 @@ class Download(Installation):
         self.probe = probe
         self.downloads = bool(inputs)
         program = probe.split()[0]
-        if not program.startswith("./") and not shutil.which(program):
+        if not program.startswith("./") and not tree.recipe.programs.which(program):
             self.problem = Problem(f"{program} is not on PATH", of_machine=True)
 
     async def prepare(self, runner: Runner) -> Problem | None:
@@ -112,7 +111,7 @@ def maven(tree: Tree, settings: Settings) -> list[Project]:
 
 def _maven_project(tree: Tree, root: str, members: list[str]) -> Project:
     program = "mvn"
-    if tree.has(root, "mvnw") and not shutil.which("mvn"):
+    if tree.has(root, "mvnw") and not tree.recipe.programs.which("mvn"):
         program = "./mvnw"
     mvn = f"{_SET_JAVA_USER_HOME}{program} --batch-mode -Dmaven.test.failure.ignore"
     has_tests = _has_jvm_tests(tree, root)

@@ -2,7 +2,7 @@
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.evaluator.checks.check import has_tests
-from l2mac_tui.evaluator.projects.project import TEST_FOLDERS, Project, is_sample, is_sample_or_tests
+from l2mac_tui.evaluator.projects.project import ANY_LANGUAGE, TEST_FOLDERS, Project, is_sample, is_sample_or_tests
 from l2mac_tui.evaluator.suites.file_kinds import RUN_BY, is_named_as_test, may_hold_tests, suffix_of
 from l2mac_tui.evaluator.tree import Tree, folder_of, name_of, nearest
 
@@ -11,7 +11,7 @@ _MANIFESTS = ("package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mo
 
 def find_projects(tree: Tree, settings: Settings) -> list[Project]:
     # These would delay the first frame.
-    from l2mac_tui.evaluator.projects import compiled, make
+    from l2mac_tui.evaluator.projects import compiled, make, recipe
     from l2mac_tui.evaluator.projects.node import toolchain as node
     from l2mac_tui.evaluator.projects.python import toolchain as python
 
@@ -19,7 +19,7 @@ def find_projects(tree: Tree, settings: Settings) -> list[Project]:
     for find in (python.find, node.find, compiled.cargo, compiled.go, compiled.maven, compiled.gradle):
         projects += find(tree, settings)
     projects += make.find(tree, _tested_folders(projects), _tests_without_toolchain(tree, projects))
-    return sorted(projects, key=lambda project: project.folder)
+    return recipe.with_recipe(tree, sorted(projects, key=lambda project: project.folder))
 
 
 def sample_projects(tree: Tree) -> list[str]:
@@ -37,10 +37,10 @@ def own_test_files(tree: Tree) -> list[str]:
 def unreachable_tests(tree: Tree, projects: list[Project]) -> list[str]:
     """Return the test files that no check runs."""
     tested = _tested_folders(projects)
-    tested_by_make = _tested_folders(projects, "make")
+    tested_in_any_language = _tested_folders(projects, *ANY_LANGUAGE)
     unreachable = set()
     for project in projects:
-        if nearest(project.folder, tested_by_make) is None:
+        if nearest(project.folder, tested_in_any_language) is None:
             unreachable.update(project.unreachable_tests)
     for path in _tests_without_toolchain(tree, projects):
         # Among another language's tests, a file is likely a helper or a sample unless its own name says otherwise.
@@ -67,7 +67,7 @@ def _non_python_test_files(tree: Tree) -> list[str]:
 
 def _tests_without_toolchain(tree: Tree, projects: list[Project]) -> list[str]:
     """Return the files that look like tests, in a language that no project around them tests."""
-    tested = {suffix: _tested_folders(projects, "make", *toolchains) for suffix, toolchains in RUN_BY.items()}
+    tested = {suffix: _tested_folders(projects, *ANY_LANGUAGE, *toolchains) for suffix, toolchains in RUN_BY.items()}
     paths = []
     for path in _non_python_test_files(tree):
         folder = folder_of(path)

@@ -4,8 +4,11 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from l2mac_tui.environment.hints import refusal_hint
+from l2mac_tui.environment.output import Finished
 from l2mac_tui.environment.resources import Resources
 from l2mac_tui.environment.runner import Runner
+from l2mac_tui.errors import Halt
 from l2mac_tui.evaluator.checks.output import excerpt
 from l2mac_tui.evaluator.projects.project import Problem
 from l2mac_tui.store.worktree import disk
@@ -13,7 +16,7 @@ from l2mac_tui.store.worktree import disk
 # Package managers write these, and they belong in the project.
 LOCK_FILES = (
     "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb", "uv.lock",
-    "poetry.lock", "Pipfile.lock", "Cargo.lock", "go.sum",
+    "poetry.lock", "Pipfile.lock", "Cargo.lock", "go.sum", "Gemfile.lock", "composer.lock", "mix.lock",
 )  # fmt: skip
 
 
@@ -37,18 +40,33 @@ class Stamp:
 
 
 async def run_install(runner: Runner, what: str, script: str, folder: str, resources: Resources) -> Problem | None:
-    """Run an install with the network. The caller must have permission already."""
-    finished = await runner.shell(script, resources, folder=folder, network=True)
+    """Run an install, which can reach the package indexes. The caller must have permission already."""
+    finished = await runner.shell(script, resources, folder=folder, reach="indexes")
+    return problem_of(runner, what, finished)
+
+
+def problem_of(runner: Runner, what: str, finished: Finished) -> Problem | None:
     if finished.ok:
         return None
-    return Problem(f"Installing {what} failed ({finished.ending}):\n{excerpt(finished.output)}")
+    detail = f"Installing {what} failed ({finished.ending}):\n{excerpt(finished.output)}"
+    if runner.refused_hosts:
+        detail += f"\n{refusal_hint(runner.refused_hosts)}"
+    return Problem(detail)
+
+
+def not_allowed(what: str) -> Problem:
+    return Problem(f"Installing {what} needs the network, which is not allowed.", refused=True)
+
+
+def halt_if_refused(problem: Problem) -> None:
+    if problem.refused:
+        raise Halt("permission", f"{problem.detail} Allow it on the screen, or give --allow-network.")
 
 
 async def install(runner: Runner, what: str, script: str, folder: str, resources: Resources) -> Problem | None:
     """Run an install if the settings or the user allow it."""
     if folder:
         what = f"{what} for {folder}"
-    is_allowed = runner.settings.allow_network or await runner.consent.given("install", what)
-    if not is_allowed:
-        return Problem(f"Installing {what} needs the network, which is not allowed.", refused=True)
+    if not await runner.may_install(what):
+        return not_allowed(what)
     return await run_install(runner, what, script, folder, resources)

@@ -16,6 +16,8 @@ _SAMPLE_FOLDERS = {
     "third_party", "third-party", "node_modules", "doc", "docs", "e2e",
 }  # fmt: skip
 TEST_FOLDERS = {"test", "tests", "__tests__"}
+RECIPE = "recipe"  # the toolchain of the project that stands for a recipe
+ANY_LANGUAGE = ("make", RECIPE)  # the toolchains whose commands may run any test or code under their folder
 _HASH_LENGTH = 12
 
 
@@ -64,6 +66,10 @@ class Installation:
     def left_out(self) -> str:
         """Return why an optional install has failed, if one has. The checks can start without it."""
         return ""
+
+    def resources_for_installing(self, runner: Runner) -> Resources:
+        """Return the resources of a process that may add to this installation."""
+        return self.resources
 
     async def prepare(self, runner: Runner) -> Problem | None:
         """Bring the installation up to date. This costs nothing while its inputs are unchanged."""

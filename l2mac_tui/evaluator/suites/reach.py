@@ -8,13 +8,13 @@ from functools import cache
 from typing import NamedTuple
 
 from l2mac_tui.evaluator.checks.check import Check
-from l2mac_tui.evaluator.projects.project import Project
+from l2mac_tui.evaluator.projects.project import ANY_LANGUAGE, Project
 from l2mac_tui.evaluator.suites.file_kinds import RUN_BY, is_code, is_for_tests, suffix_of
 from l2mac_tui.evaluator.tree import nearest, within
 
 # The toolchains whose results are compared with their test files. Cargo, Maven and Gradle find their tests by
 # themselves, and name them in ways that their source does not show.
-_COMPARED_TOOLCHAINS = ("python", "node", "go", "make")
+_COMPARED_TOOLCHAINS = ("python", "node", "go", *ANY_LANGUAGE)
 _MAX_PROBED_FILES = 200
 
 
@@ -67,9 +67,9 @@ def _assign_test_files(test_files: Iterable[str], owners: Collection[_Owner]) ->
 
 
 def _owners_by_folder(owners: Collection[_Owner], toolchains: tuple[str, ...]) -> dict[str, _Owner]:
-    """Return the projects that use one of the toolchains. A Makefile counts where its folder has no such project."""
+    """Return the projects that use one of the toolchains. Make and a recipe count where a folder has no other."""
     by_folder = {}
-    for toolchain in ("make", *toolchains):
+    for toolchain in (*ANY_LANGUAGE, *toolchains):
         for owner in owners:
             if owner.toolchain == toolchain:
                 by_folder[owner.folder] = owner
@@ -114,7 +114,7 @@ def _may_run(tester: Project, project: Project) -> bool:
     """Tell whether one project's tests can reach another's code."""
     if tester.installation is project.installation:
         return True
-    return within(project.folder, tester.folder) and tester.toolchain in (project.toolchain, "make")
+    return within(project.folder, tester.folder) and tester.toolchain in (project.toolchain, *ANY_LANGUAGE)
 
 
 def _needs_no_test(path: str) -> bool:

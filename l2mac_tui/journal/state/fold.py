@@ -15,6 +15,7 @@ from l2mac_tui.journal.state import (
     fold_program,
     fold_review,
     fold_settings,
+    fold_setup,
 )
 from l2mac_tui.journal.state.commits import DataRecord, History
 from l2mac_tui.journal.state.position import Position
@@ -189,6 +190,8 @@ def _apply_progress(state: State, event: ev.Event) -> None:
             fold_program.change_program(state, event)
         case ev.ReviewAsked() | ev.FixingChosen() | ev.BatchBegan() | ev.Reviewed() | ev.ReviewStopped():
             fold_review.change_review(state, event)
+        case ev.SetupBegan() | ev.RecipeTried() | ev.SetupEnded():
+            fold_setup.change_setup(state, event)
         case ev.Resumed():
             fold_agents.resume(state)
         case ev.Paused():
@@ -219,6 +222,10 @@ def _apply_kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
             state.removed_notes.add(event.index)
         case ev.BlindSuiteAccepted():
             state.accepts_blind_suite = True
+            fold_setup.end_setup(state)
+        case ev.RecipeAccepted():
+            state.setup.accepted = event
+            state.setup.accepted_at = state.seq
         case ev.Commented():
             state.reading.set_comment(event)
         case ev.MarkedSeen():

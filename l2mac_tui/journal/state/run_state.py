@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from l2mac_tui.config.providers import DEFAULT_MODEL
+from l2mac_tui.config.recipe import RECIPE_FILE
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import ModelInfo
@@ -18,11 +19,14 @@ from l2mac_tui.journal.state.lane import Lane
 from l2mac_tui.journal.state.memory_of_tests import TestMemory
 from l2mac_tui.journal.state.position import Position
 from l2mac_tui.journal.state.review import MOST_FIX_ROUNDS, WHOLE_TASK, Finding, Review
+from l2mac_tui.journal.state.setup import Setup
 from l2mac_tui.journal.state.spending import Spending
+from l2mac_tui.text import fingerprint
 
-# These are the jobs of the planner and the reviewer. A builder's job is the id of its instruction.
+# These are the jobs of the planner, the reviewer and the setup agent. A builder's job is the id of its instruction.
 PLANNING = "planner"
 REVIEWING = "reviewer"
+SETTING_UP = "setup"
 
 LARGEST_DEFAULT_WINDOW = 200_000
 UNKNOWN_WINDOW = 8192
@@ -40,6 +44,7 @@ class State:
     registry: Registry = field(default_factory=Registry)
     tests: TestMemory = field(default_factory=TestMemory)
     review: Review = field(default_factory=Review)
+    setup: Setup = field(default_factory=Setup)
     reading: Reading = field(default_factory=Reading)
     spending: Spending = field(default_factory=Spending)
     agents: dict[str, list[Agent]] = field(default_factory=dict)  # by job
@@ -66,6 +71,7 @@ class State:
         state.history = self.history.copy()
         state.tests = self.tests.copy()
         state.review = deepcopy(self.review)
+        state.setup = shallow_copy(self.setup)
         if self.position.agent:
             state.position.agent = shallow_copy(self.position.agent)
         if self.lane:
@@ -89,9 +95,29 @@ class State:
         return self.registry.planned_at is None or self.registry.replan is not None
 
     @property
+    def setting_up(self) -> bool:
+        """Tell whether the setup agent takes the next turn."""
+        return self.setup.began is not None and not self.planning
+
+    @property
+    def is_only_setup(self) -> bool:
+        """Tell whether `l2mac-tui setup` made this run, and it has been given no other work."""
+        return self.setup.has_run and not self.planning and not self.registry.ids_given
+
+    @property
+    def unsaved_recipe(self) -> ev.RecipeAccepted | None:
+        """Return the setup agent's recipe, if the run goes by it and the user's own file does not have it."""
+        accepted = self.setup.accepted
+        if not accepted or accepted.replaces == fingerprint(accepted.text):
+            return None
+        if RECIPE_FILE in self.history.edited_by_user_after(self.setup.accepted_at):
+            return None
+        return accepted
+
+    @property
     def plan_is_new(self) -> bool:
         """Tell whether there is a plan, and no instruction has started since it was made."""
-        if self.planning:
+        if self.planning or self.setting_up:
             return False
         asked_at = 0
         if self.registry.replans:
@@ -101,7 +127,7 @@ class State:
     @property
     def current(self) -> Instruction | None:
         """Return the instruction that is at work or, if none is, the one that comes next."""
-        if self.registry.replan or self.review.batch:
+        if self.registry.replan or self.review.batch or self.setup.began:
             return None
         if self.lane:
             own = self.registry.by_id[self.lane.id]
@@ -115,13 +141,15 @@ class State:
 
     def ready(self) -> list[Instruction]:
         """Return the instructions that wait for nothing. Those that have a lane come first."""
+        if self.setup.began:
+            return []
         return sorted(self.registry.ready(), key=lambda item: item.id not in self.lanes)
 
     @property
     def agent_is_due(self) -> bool:
         if self.lane:
             return self.current is not None
-        return self.planning or self.current is not None or self.reviewing
+        return self.planning or self.setting_up or self.current is not None or self.reviewing
 
     @property
     def edited_under_agent(self) -> bool:
@@ -138,7 +166,9 @@ class State:
 
     @property
     def program_has_ended(self) -> bool:
-        return not self.planning and self.current is None and not self.needs_closing
+        if self.planning or self.setting_up:
+            return False
+        return self.current is None and not self.needs_closing
 
     @property
     def done(self) -> bool:
@@ -305,6 +335,8 @@ class State:
     @property
     def waits_on_blind_suite(self) -> bool:
         """Tell whether building has not begun because the checks could see too little."""
+        if self.setup.began and self.setup.began.finding:
+            return True
         return self.tests.baseline_is_refused and not self.accepts_blind_suite and not self.registry.started
 
     @property

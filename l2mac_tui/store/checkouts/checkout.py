@@ -14,7 +14,7 @@ from pathlib import Path
 
 from l2mac_tui.errors import StoreError
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.git.repository import Repository
+from l2mac_tui.store.git.repository import Repository, split_paths
 from l2mac_tui.store.records import Entry
 from l2mac_tui.store.worktree import disk
 
@@ -96,6 +96,15 @@ class Checkout:
             path = os.path.relpath(self.top / dependency, repository.top)
             excludes.append(f"--exclude=/{glob.escape(path)}")
         repository.git("clean", "-ffdxq", *excludes)
+
+    def differing(self) -> tuple[set[str], set[str]]:
+        """Return the commit's files that have changed here, and the new files that the store would not ignore."""
+        assert self._repository
+        changed = split_paths(self._repository.git("ls-files", "-z", "--modified"))
+        new = split_paths(self._repository.git("ls-files", "-z", "--others", "--exclude-standard"))
+        prefix = self._store.repository.prefix
+        ignored = self._store.ignores.ignored_among([prefix + path for path in new])
+        return set(changed), {path for path in new if prefix + path not in ignored}
 
     def point_at(self, commit: str) -> None:
         disk.save(self.git_dir / "HEAD", f"{commit}\n".encode())

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from l2mac_tui.ui import keys
 from l2mac_tui.ui.actions.checking import Checking
 from l2mac_tui.ui.actions.diff_reading import Reading
+from l2mac_tui.ui.actions.environment import EnvironmentActions
 from l2mac_tui.ui.actions.navigation import Navigation
 from l2mac_tui.ui.actions.outside import Outside
 from l2mac_tui.ui.actions.program_editing import Editing
@@ -13,7 +14,7 @@ from l2mac_tui.ui.actions.running import Running
 from l2mac_tui.ui.actions.time_travel import TimeTravel
 from l2mac_tui.ui.pane_screen import PaneScreen
 
-_GROUPS = (Running, Limits, Editing, Checking, Reading, TimeTravel, Outside, Navigation)
+_GROUPS = (Running, Limits, Editing, Checking, EnvironmentActions, Reading, TimeTravel, Outside, Navigation)
 _WITHOUT_A_KEY = ("browse", "edit_file", "open_location")
 
 

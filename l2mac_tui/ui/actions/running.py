@@ -206,7 +206,7 @@ class Running(Actions):
             "run ends with a concern."
         )
         if await self.confirm("Build on a blind suite?", text, "Go on"):
-            self.session.accept_blind_suite()
+            await self.session.accept_blind_suite()
             self._go("breakpoint")
 
     async def _accept_instruction(self) -> None:

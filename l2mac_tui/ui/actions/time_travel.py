@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state.instructions import Instruction
-from l2mac_tui.journal.state.run_state import REVIEWING
+from l2mac_tui.journal.state.run_state import REVIEWING, SETTING_UP
 from l2mac_tui.session.points import Point
 from l2mac_tui.session.rollback import Preview
 from l2mac_tui.text import brief_list
@@ -73,6 +73,8 @@ class TimeTravel(Actions):
             return history.start_of(instruction)
         if self.view.job == REVIEWING:
             return history.before_last_review()
+        if self.view.job == SETTING_UP:
+            raise Refusal(f"The set-up has changed no file. {self.screen.key_of('setup')} has it done again.")
         return history.before_last_replan()
 
     async def undo(self) -> None:

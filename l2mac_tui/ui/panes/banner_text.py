@@ -22,6 +22,7 @@ _LONGEST_REASON = 1400
 _LONGEST_RESULT = 300
 
 _TRY_AGAIN = ("run", "try again")
+_SAVE_RECIPE = ("setup", "save the recipe")
 _LIMIT_HINTS = [("settings", "raise the limit"), ("run", "go on")]
 _BLIND_SUITE_HINTS = [("checks", "see why"), ("shell", "shell"), _TRY_AGAIN, ("accept", "go on anyway")]
 _HINTS_BY_HALT = {
@@ -77,6 +78,16 @@ def describe(view: View, activities: Activities, width: int, *, needs_permission
     return _paused(state)
 
 
+def host_hints(view: View) -> list[Hint]:
+    """Name the hosts that were refused, for as long as allowing one can matter."""
+    hosts = view.session.environment.refused_hosts
+    if not hosts or view.past or view.state.done:
+        return []
+    if len(hosts) == 1:
+        return [("allow_host", f"allow {hosts[0]}")]
+    return [("allow_host", f"see {len(hosts)} refused hosts")]
+
+
 def _question_from_a_lane(view: View) -> BannerText | None:
     """Return a question that one agent asks while the others go on."""
     state = view.session.state
@@ -128,6 +139,8 @@ def _progress(view: View, activities: Activities, width: int) -> str:
 
 
 def _done(state: State) -> BannerText:
+    if state.is_only_setup:
+        return _setup_done(state)
     statuses = requirement_status.statuses(state)
     # A review is offered until a reviewer has seen the files as they are now.
     is_reviewed = any(status.judgement and not status.is_stale for status in statuses)
@@ -137,6 +150,8 @@ def _done(state: State) -> BannerText:
     elif state.review.unfixed:
         hints.append(("review", "fix the faults"))
     hints.append(("replan", "follow-up"))
+    if state.unsaved_recipe:
+        hints.append(_SAVE_RECIPE)
 
     concerns = account.concern_lines(state)
     if concerns:
@@ -150,6 +165,14 @@ def _done(state: State) -> BannerText:
     return BannerText(f"✓ {narration.outcome(state)}", GOOD, hints)
 
 
+def _setup_done(state: State) -> BannerText:
+    hints = [("replan", "give it a task")]
+    if state.unsaved_recipe:
+        hints.insert(0, _SAVE_RECIPE)
+    text = "\n".join([f"✓ {narration.ending(state)} {' '.join(account.summary(state))}", *account.concern_lines(state)])
+    return BannerText(text, GOOD, hints)
+
+
 def _halted(state: State, halt: ev.Halted) -> BannerText:
     if state.position.halt_is_lifted:
         return BannerText("Paused. The setting is changed.", MUTED, [("run", "go on")])
@@ -157,6 +180,10 @@ def _halted(state: State, halt: ev.Halted) -> BannerText:
     if halt.kind == "checks" and state.waits_on_blind_suite:
         return BannerText(f"✗ {reason}", BAD, _BLIND_SUITE_HINTS)
     hints = _HINTS_BY_HALT.get(halt.kind, [_TRY_AGAIN])
+    if state.setting_up:
+        hints = [hint for hint in hints if hint[0] not in ("edit", "skip", "accept")]
+        if state.waits_on_blind_suite:
+            hints.append(("accept", "build without a recipe"))
     if halt.kind == "question":
         return BannerText(f"? The agent{report.where_halted(state)} asks: {reason}", WARN, hints)
     return BannerText(f"✗ {reason}", BAD, hints)
@@ -165,6 +192,8 @@ def _halted(state: State, halt: ev.Halted) -> BannerText:
 def _paused(state: State) -> BannerText:
     has_agent = state.position.agent is not None
     checked = state.position.checked
+    if state.setting_up:
+        return BannerText("Paused. The setup agent is finding out how the tests run.", MUTED, [("run", "go on")])
     if state.faults_are_new:
         return _new_faults(state)
     if state.program_has_ended and not has_agent:
@@ -204,6 +233,8 @@ def _failed_checks(state: State, checked: ev.Checked) -> BannerText:
 
 def _new_plan(state: State) -> BannerText:
     hints = [("edit", "edit"), ("replan", "plan again"), ("step", "one turn"), ("run", "run it")]
+    if state.unsaved_recipe:
+        hints.append(_SAVE_RECIPE)
     cautions = " ".join(narration.cautions(state))
     if cautions:
         return BannerText(f"Review the program. {cautions}".strip(), WARN, hints)

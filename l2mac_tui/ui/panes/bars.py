@@ -36,6 +36,7 @@ _WIDE_FROM = 120  # columns
 _ROOM_FOR_PHASE = 16  # columns that the right half of the status bar leaves free
 _LONGEST_FOLDER_NAME = 30
 _LONGEST_MODEL_NAME = 40
+_PORTS_SHOWN = 3
 
 _BANNER_ROWS = 5  # the keys may take one more
 _NARROWEST_BANNER = 40
@@ -71,9 +72,22 @@ def _run_status(view: View, *, is_wide: bool) -> Content:
     parts.append((f" {one_line(session.root.name, _LONGEST_FOLDER_NAME)}", "bold"))
     if session.stored.number > 1 or not session.is_latest:
         parts.append((f" run {session.stored.number}", MUTED))
+    ports = _ports_of_agents(session)
+    if ports:
+        parts.append((f"  {ports}", ACCENT))
     if is_wide:
         parts.append((f"  {state.start.branch}", MUTED))
     return styled(*parts)
+
+
+def _ports_of_agents(session: Session) -> str:
+    """Say what agents have running, such as ":5432 :8000 +1"."""
+    alive = [each.lasting for each in session.environment.running if each.job and not each.lasting.has_ended]
+    ports = dict.fromkeys(lasting.ports[0] for lasting in alive if lasting.ports)
+    words = [f":{port}" for port in list(ports)[:_PORTS_SHOWN]]
+    if len(alive) > len(words):
+        words.append(f"+{len(alive) - len(words)}")
+    return " ".join(words)
 
 
 def _phase(session: Session) -> tuple[str, str]:
@@ -84,6 +98,8 @@ def _phase(session: Session) -> tuple[str, str]:
     colour = _PHASE_COLOURS[state.phase]
     if state.running and session.pausing:
         return "PAUSING", colour
+    if state.phase == "running" and state.setting_up:
+        return "SETTING UP", colour
     if state.phase == "running" and state.reviewing:
         return "REVIEWING", colour
     return state.phase.upper(), colour
@@ -135,6 +151,7 @@ class Banner(Bar):
         """With `in_brief`, a finished run gets only one row, to leave room for what the user is reading."""
         width = max(self.size.width, _NARROWEST_BANNER)
         text, colour, hints = banner_text.describe(view, self.activities, width, needs_permission=self.has_question)
+        hints = [*hints, *banner_text.host_hints(view)]
         if in_brief and view.session.state.done and not view.past:
             text = one_line(text, width)
             hints = ()

@@ -31,7 +31,7 @@ _LONGEST_TOOL_NAME = 20
 _MARKDOWN = re.compile(r"`|\*\*|^(#|[-*] |\d+\. |\|)", re.MULTILINE)
 _CHECK_COLOURS = {"passed": GOOD, "failed": BAD, "timed_out": BAD}
 _CONTROL_LABELS = {"opening": "briefing", "cycle": "control", "news": "control", "summarise": "control"}
-_CALL_LABELS = {"checks": "checks", "diff": "diff", "plan": "program", "review": "verdicts"}
+_CALL_LABELS = {"checks": "checks", "diff": "diff", "plan": "program", "review": "verdicts", "setup": "recipe"}
 _ARGUMENTS_WORTH_A_PEEK = {"content", "new_text", "summary", "instructions", "verdicts"}
 
 

@@ -32,6 +32,20 @@ def task_lines(state: State) -> list[Content]:
     return lines
 
 
+def recipe_lines(state: State) -> list[Content]:
+    setup = state.setup
+    if setup.began and setup.tried is not None:
+        return [styled(("Being tried, or refused", _LABEL)), *plain_lines(setup.tried)]
+    if setup.began:
+        return plain_lines("An agent finds out how the project's tests run. Its recipe appears here.", MUTED)
+    if not setup.accepted:
+        return plain_lines("The set-up ended without a recipe.", MUTED)
+    if not setup.accepted.text.strip():
+        return plain_lines("The project needs no recipe.", MUTED)
+    label = "In use, and not saved" if state.unsaved_recipe else "Your l2mac.toml has taken over from this"
+    return [styled((label, _LABEL)), *plain_lines(setup.accepted.text)]
+
+
 def instruction_lines(state: State, instruction: Instruction) -> list[Content]:
     """Return the warnings, then the instruction's text, then what else is known of it, with blank lines between."""
     lines = []

@@ -3,7 +3,7 @@
 from textual.content import Content
 
 from l2mac_tui.journal.state.instructions import Instruction
-from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, State
+from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, SETTING_UP, State
 from l2mac_tui.reports import report, requirement_status
 from l2mac_tui.text import count, one_line
 from l2mac_tui.ui.panes import details_text, lanes
@@ -26,7 +26,7 @@ _LONGEST_EVIDENCE = 600
 
 
 class InstructionsPane(Rows):
-    """Each instruction has a row. The plan may have one above them, and the review one below."""
+    """Each instruction has a row. The plan and the set-up may have one above them, and the review one below."""
 
     def __init__(self, view: View) -> None:
         super().__init__("instructions")
@@ -34,11 +34,18 @@ class InstructionsPane(Rows):
         self._view = view
 
     @property
-    def _first_instruction_row(self) -> int:
+    def _jobs_above(self) -> list[str]:
         state = self._view.state
+        jobs = []
         if state.planning or PLANNING in state.agents:
-            return 1
-        return 0
+            jobs.append(PLANNING)
+        if self._view.has_setup:
+            jobs.append(SETTING_UP)
+        return jobs
+
+    @property
+    def _first_instruction_row(self) -> int:
+        return len(self._jobs_above)
 
     def count(self) -> int:
         rows = self._first_instruction_row + len(self._view.state.registry.instructions)
@@ -50,7 +57,7 @@ class InstructionsPane(Rows):
         instructions = self._view.state.registry.instructions
         index = row_index - self._first_instruction_row
         if index < 0:
-            return PLANNING
+            return self._jobs_above[row_index]
         if index < len(instructions):
             return instructions[index].id
         return REVIEWING
@@ -59,6 +66,8 @@ class InstructionsPane(Rows):
         job = self._job_at(index)
         if job == PLANNING:
             return styled(" ", _role_sign(is_at_work=self._view.state.planning), (" Plan", MUTED))
+        if job == SETTING_UP:
+            return styled(" ", _role_sign(is_at_work=self._view.state.setting_up), (" Set-up", MUTED))
         if job == REVIEWING:
             return self._review_row()
         return self._instruction_row(index - self._first_instruction_row)
@@ -126,6 +135,8 @@ class InstructionsPane(Rows):
             return self._first_instruction_row + number - 1
         if self._view.job == REVIEWING:
             return self.count() - 1
+        if self._view.job == SETTING_UP:
+            return self._first_instruction_row - 1
         return 0
 
     def _fit_height(self) -> None:
@@ -162,11 +173,14 @@ class InstructionsPane(Rows):
         instruction = self._view.instruction
         if instruction:
             return instruction.text
+        accepted = self._view.state.setup.accepted
+        if accepted and self._view.job == SETTING_UP:
+            return accepted.text
         return self._view.state.task
 
 
 def _role_sign(*, is_at_work: bool) -> tuple[str, str]:
-    """Return the sign for the row of the planner or the reviewer."""
+    """Return the sign for the row of an agent that has no instruction."""
     if is_at_work:
         return "▶", PRIMARY
     return "◇", MUTED
@@ -201,6 +215,9 @@ class DetailsPane(Rows, can_focus=False):
         elif self._view.job == REVIEWING:
             title = "Review"
             lines = _review_lines(state)
+        elif self._view.job == SETTING_UP:
+            title = "Recipe"
+            lines = details_text.recipe_lines(state)
         else:
             title = "Task"
             lines = details_text.task_lines(state)

@@ -39,6 +39,7 @@ class Page:
     path: str | None = None  # set if the lines are those of a file
     line: int | None = None  # the line at which the page opens
     files: list[patches.FileDiff] = field(default_factory=list)  # set if the page is a diff
+    follows_end: bool = False  # it grows, and the cursor stays at its end until the user moves it
 
 
 def in_thread(make_sheet: Callable[[int], Sheet]) -> _LayOut:
@@ -207,6 +208,7 @@ class Viewer(Rows):
         is_same = page and self.page and page.title == self.page.title and page.line == self.page.line
         line = self.line_number
         rows_above = self.cursor - int(self.scroll_y)
+        was_at_end = self.cursor >= self.count() - 1
 
         self.page = page
         self.sheet = sheet
@@ -217,6 +219,9 @@ class Viewer(Rows):
             self.set_titles(styled("Viewer"), styled())
         self.changed()
 
+        if page and page.follows_end and (was_at_end or not is_same):
+            self.jump(self.count() - 1, self.size.height - 1)
+            return
         if is_same:
             self.jump(sheet.row_of(line), rows_above)
             return

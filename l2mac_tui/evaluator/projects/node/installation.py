@@ -120,13 +120,15 @@ class NodeInstallation(Installation):
                 folder.mkdir(parents=True, exist_ok=True)
 
     async def prepare(self, runner: Runner) -> Problem | None:
-        if not shutil.which("node"):
+        if not runner.recipe.programs.which("node"):
             return Problem("node is not on PATH", of_machine=True)
         await self.prepare_probe(runner)
         if not self.downloads:
             return None
         manager = self._manager
-        has_manager = manager.is_available or (self._tools / "node_modules/.bin" / manager.name).exists()
+        has_manager = (
+            manager.is_among(runner.recipe.programs) or (self._tools / "node_modules/.bin" / manager.name).exists()
+        )
         stamp = self._stamp(runner)
         if stamp.is_current() and has_manager:
             return None
@@ -140,7 +142,7 @@ class NodeInstallation(Installation):
         if not has_manager:
             script = f"{{ {self._fetch_manager_script()}; }} && {{ {script}; }}"
         what = f"the {manager.name} packages"
-        problem = await installs.install(runner, what, script, self._folder, self._install_resources(runner))
+        problem = await installs.install(runner, what, script, self._folder, self.resources_for_installing(runner))
         self._save_stamp(runner, problem)
         return problem
 
@@ -158,7 +160,7 @@ class NodeInstallation(Installation):
         same_minor_version = re.sub(r"(@\d+\.\d+)\..*", r"\1", self._manager.package)
         return f"{fetch} {self._manager.package} || {fetch} {same_minor_version}"
 
-    def _install_resources(self, runner: Runner) -> Resources:
+    def resources_for_installing(self, runner: Runner) -> Resources:
         variables = {}
         if self._manager.name == "pnpm" and runner.sandboxed:
             # pnpm would make its store in the project, which is the only folder on the same mount.

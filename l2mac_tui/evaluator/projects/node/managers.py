@@ -2,11 +2,10 @@
 
 import posixpath
 import re
-import shutil
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+from l2mac_tui.environment.programs import Programs
 from l2mac_tui.evaluator.projects.manifests import string
 from l2mac_tui.evaluator.tree import Tree
 
@@ -31,16 +30,15 @@ class Manager:
     updating_install: str  # also brings the lock file up to date
     lockless_install: str  # writes no lock file
 
-    @property
-    def is_available(self) -> bool:
-        """Tell whether the user's own copy can be used."""
+    def is_among(self, programs: Programs) -> bool:
+        """Tell whether the user's own copy, or the recipe's, can be used."""
         if self.name == "npm":
             return True
-        program = shutil.which(self.name)
+        program = programs.which(self.name)
         if not program or "cli-dist" in self.package:
             return False
         # Corepack's shims download the real program into a home folder, which the sandbox does not have.
-        return "corepack" not in Path(program).resolve().parts
+        return "corepack" not in program.resolve().parts
 
 
 def manager_of(tree: Tree, folder: str, package: dict[str, Any]) -> Manager:

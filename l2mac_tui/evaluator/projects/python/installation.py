@@ -58,6 +58,7 @@ class PythonInstallation(Installation):
         """
         self._folder = folder
         self._needs = needs
+        self._recipes_install = tree.recipe.keys.install  # it may have added packages
         self._has_changed = needs.install_inputs != before.install_inputs
 
         interpreter, users = choose(tree, folder, needs, before, asked)
@@ -130,7 +131,9 @@ class PythonInstallation(Installation):
             if self._packages.required:
                 what = brief_list(_display_names(self._packages.required))
                 script = self._with_index_fallback(self._required_script())
-                problem = await installs.install(runner, what, script, self._folder, self._install_resources())
+                problem = await installs.install(
+                    runner, what, script, self._folder, self.resources_for_installing(runner)
+                )
                 if problem:
                     return problem
             self._installed_stamp().save()  # anew, since the install may have changed the lock file
@@ -151,7 +154,7 @@ class PythonInstallation(Installation):
             return
 
         script = self._with_index_fallback(self._extras_script())
-        problem = await installs.run_install(runner, what, script, self._folder, self._install_resources())
+        problem = await installs.run_install(runner, what, script, self._folder, self.resources_for_installing(runner))
         detail = problem.detail if problem else ""
         disk.save(self._venv.folder / _LEFT_OUT_FILE, detail.encode(errors="replace"))
         self._extras_stamp(has_failed=bool(problem)).save()
@@ -172,7 +175,7 @@ class PythonInstallation(Installation):
         return self._needs.is_package and not self._venv.users and not manager_installs
 
     def _stamp(self, stage: str, *inputs: object) -> Stamp:
-        return Stamp(self._venv.folder / f"{stage}.stamp", (self._venv.inputs, *inputs))
+        return Stamp(self._venv.folder / f"{stage}.stamp", (self._venv.inputs, *self._recipes_install, *inputs))
 
     def _installed_stamp(self) -> Stamp:
         lock = b""
@@ -188,7 +191,7 @@ class PythonInstallation(Installation):
             inputs.append(os.getpid())  # so that the next start tries again
         return self._stamp("extras", *inputs)
 
-    def _install_resources(self) -> Resources:
+    def resources_for_installing(self, runner: Runner) -> Resources:
         resources = Resources(variables=_INSTALL_VARIABLES, writable=(self._venv.folder,))
         return resources.over(self._indexes.resources).over(self.resources)
 

@@ -84,13 +84,16 @@ def choose(
 
 def _first_installed(tree: Tree, preferences: list[SpecifierSet], asker: str, wanted: str) -> Interpreter:
     """Return an interpreter for the first preference that has one. `asker` and `wanted` are for the error."""
+    from_recipe = interpreters.among(tree.recipe.programs)
+    if from_recipe and any(from_recipe.meets(versions) for versions in preferences):
+        return from_recipe
     for versions in preferences:
         interpreter = interpreters.find(versions, tree.top)
         if interpreter:
             return interpreter
     raise NoInterpreter(
         f"{asker} asks for Python {wanted}, which is not installed. Install it (as with `uv python install`), "
-        "or name another with --python"
+        "list it under `packages` in l2mac.toml, or name another with --python"
     )
 
 

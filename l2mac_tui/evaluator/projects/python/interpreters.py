@@ -18,6 +18,7 @@ from packaging.version import InvalidVersion, Version
 from uv import find_uv_bin
 
 from l2mac_tui.config.credentials import without_secrets
+from l2mac_tui.environment.programs import Programs
 from l2mac_tui.evaluator.projects.python.pip_requirements import requirement_names
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import decoded
@@ -111,6 +112,16 @@ def at_least(requires: str) -> SpecifierSet:
         return exactly(requires.removesuffix(".*")) or SpecifierSet(with_commas)
     except InvalidSpecifier:
         return SpecifierSet()
+
+
+def among(programs: Programs) -> Interpreter | None:
+    """Return the Python that a recipe has asked conda-forge for. One that another package needs does not count."""
+    if not any(re.match(r"python\b(?!-)", package) for package in programs.to_install):
+        return None
+    environment = environment_at(programs.folder)
+    if not environment:
+        return None
+    return environment.interpreter
 
 
 def find(wanted: SpecifierSet, top: Path) -> Interpreter | None:

@@ -2,13 +2,12 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 
 from l2mac_tui.config.settings import Settings
-from l2mac_tui.evaluator.checks.check import Check, has_tests
+from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.projects.manifests import matches_glob, strings, table
 from l2mac_tui.evaluator.projects.project import (
     BrokenInstallation,
@@ -25,8 +24,6 @@ from l2mac_tui.evaluator.projects.python.pip_requirements import REQUIREMENTS_FI
 from l2mac_tui.evaluator.projects.python.project_checks import ProjectChecks, sources_by_project
 from l2mac_tui.evaluator.projects.python.pyproject import BrokenManifest, pyproject_of
 from l2mac_tui.evaluator.tree import Tree, folder_of, inside, name_of, upward
-from l2mac_tui.store.worktree import disk
-from l2mac_tui.text import decoded
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "pytest.ini", "tox.ini", "manage.py")
 _PROGRAMS = ("pytest", "mypy", "flake8", "ruff")
@@ -118,9 +115,6 @@ def _installation_of(
     now = _merged(needs[root], [needs[member] for member in others])
     before = _merged(_needs_before(tree, root), [_needs_before(tree, member) for member in others])
     all_checks = list(chain.from_iterable(checks.values()))
-    if has_tests(all_checks):
-        now = _with_tools_from_above(now, tree, root, tree.text)
-        before = _with_tools_from_above(before, tree, root, tree.original)
 
     names = {member: needs[member].name for member in checks}
     tools = [check.tool for check in all_checks if check.tool in _PROGRAMS]
@@ -152,38 +146,3 @@ def _merged(root: Needs, members: list[Needs]) -> Needs:
         declared += member.declared
         groups += member.groups
     return replace(root, main=main, declared=declared, groups=list(dict.fromkeys(groups)))
-
-
-def _with_tools_from_above(needs: Needs, tree: Tree, folder: str, text_of: Callable[[str], str]) -> Needs:
-    """Add the development packages of a folder above, if the project names none itself.
-
-    A project in a subfolder often leaves what its tests need to a file at the top of the repository.
-    """
-    if needs.manager or needs.for_development:
-        return needs
-    for path in tree.disk_folders_upward(folder)[1:]:
-        try:
-            above = _needs_at(path, tree, text_of)
-        except BrokenManifest:
-            continue
-        if above.for_development and not above.manager:
-            indexes = [option for option in above.options if not option.startswith("-c")]
-            return replace(needs, extras=[*needs.extras, above.for_development], options=[*needs.options, *indexes])
-    return needs
-
-
-def _needs_at(path: Path, tree: Tree, text_of: Callable[[str], str]) -> Needs:
-    if not path.is_relative_to(tree.root):
-        return _needs_outside_the_store(path)
-    folder = "/".join(path.relative_to(tree.root).parts)
-    return needs_of(folder, _dependency_files(tree), text_of)
-
-
-def _needs_outside_the_store(folder: Path) -> Needs:
-    def text_of(name: str) -> str:
-        if name.startswith(("..", "/")):
-            return ""
-        return decoded(disk.bytes_at(folder, name))
-
-    files = [*folder.glob("*requirements*.txt"), *folder.glob("requirements/*.txt")]
-    return needs_of("", [file.relative_to(folder).as_posix() for file in files], text_of)

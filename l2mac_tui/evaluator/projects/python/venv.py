@@ -159,12 +159,13 @@ class Venv:
                 write_script(path, body)
 
     def _pip_script(self) -> str:
-        """Return a pip that can list packages, and says what to do instead of installing one."""
+        """Return a pip that can list packages, and installs one only for a recipe's install."""
         refuse_install = f'[ "$1" != install ] || {{ echo {_NO_PIP_INSTALL}; exit 1; }}'
         run_uv = f'exec {shlex.quote(uv_program())} pip "$@"'
+        in_an_install = f'[ -z "${INSTALLING}" ] || {run_uv}'
         if self.users:
             run_uv = f"UV_PYTHON={shlex.quote(str(self.users.folder))} {run_uv}"
-        return f"{refuse_install}\n{run_uv}"
+        return f"{in_an_install}\n{refuse_install}\n{run_uv}"
 
 
 def _is_python_script(program: Path) -> bool:

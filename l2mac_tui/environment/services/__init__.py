@@ -1,0 +1,1 @@
+"""Starts the services that a recipe names, such as a database, in an environment."""

@@ -1,0 +1,78 @@
+"""Seeing what runs, reaching it, allowing hosts, and the setup agent's recipe."""
+
+from l2mac_tui.config.recipe import RECIPE_FILE
+from l2mac_tui.errors import Refusal
+from l2mac_tui.reports import narration
+from l2mac_tui.session.environment_commands import Running, check_can_set_up
+from l2mac_tui.ui.actions.base import Actions
+from l2mac_tui.ui.dialogs import CANCEL, Choice, Option
+from l2mac_tui.ui.panes.processes import ProcessesPane
+
+
+class EnvironmentActions(Actions):
+    async def processes(self) -> None:
+        await self._open_pane()
+
+    async def _open_pane(self) -> ProcessesPane:
+        pane = ProcessesPane(self.view, allow_key=self.screen.key_of("allow_host"))
+        await self.screen.open_side(pane)
+        return pane
+
+    @property
+    def _selected(self) -> Running | str | None:
+        side = self.screen.side
+        return side.selected if isinstance(side, ProcessesPane) else None
+
+    async def open_port(self) -> None:
+        running = self._selected
+        if not isinstance(running, Running):
+            await self._open_pane()
+            raise Refusal(f"Select a process, and press {self.screen.key_of('open_port')} again.")
+        await self.session.environment.toggle_access(running)
+        if running.addresses:
+            addresses = " and ".join(running.addresses)
+            self.screen.say(f"Open {addresses} in your browser. Files that it changes meanwhile count as your edits.")
+        else:
+            self.screen.say("It is closed to you again.")
+
+    async def allow_host(self) -> None:
+        hosts = self.session.environment.refused_hosts
+        if not hosts:
+            raise Refusal("No host has been refused. --allow-host allows one in advance.")
+        host = self._selected
+        if not isinstance(host, str):
+            host = hosts[0]
+            if len(hosts) > 1:
+                pane = await self._open_pane()
+                pane.select(host)
+                await self.screen.show_selection()
+                return
+        self.session.environment.allow_host(host)
+        self.screen.say(f"{host} is allowed from the next command on.")
+
+    async def setup(self) -> None:
+        self.refuse_if_browsing_the_past()
+        if self.session.busy:
+            raise Refusal(f"Pause the run first, with {self.screen.key_of('run')}.")
+        recipe = self.session.state.unsaved_recipe
+        if recipe:
+            options = {"save": Option("y", "Commit it"), "again": Option("f", "Find another"), "no": CANCEL}
+            answer = await self.ask(Choice(f"Save the recipe as {RECIPE_FILE}?", recipe.text, options))
+            if answer == "save":
+                await self.session.environment.save_recipe()
+                self.screen.say(f"The recipe is committed as {RECIPE_FILE}.")
+            if answer != "again":
+                return
+        elif not await self._confirm_setup():
+            return
+        await self.session.environment.ask_for_setup()
+        self.view.picked = None
+        self.session.go("instruction")
+
+    async def _confirm_setup(self) -> bool:
+        check_can_set_up(self.session.state)
+        text = (
+            "An agent finds out how the project's tests run, in a copy of the files.\n\n"
+            f"It counts towards the limit: {narration.spending(self.session.state)}."
+        )
+        return await self.confirm("Find a recipe?", text, "Find one")
