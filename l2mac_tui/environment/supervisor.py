@@ -92,6 +92,7 @@ class Supervisor:
                 await self._stop_watching()
                 await self._for_each_with_store(Process.freeze)
             await self._note_endings()
+            await self._note_all_ports()
         if self.lasting:
             self._on_change()
 
@@ -111,9 +112,7 @@ class Supervisor:
                 excess.process.kill(excess.why)
             async with self._changing:
                 await self._note_endings()
-            for lasting in self.running:
-                if not lasting.is_service:
-                    await self._note_ports(lasting)
+            await self._note_all_ports()
             if self.lasting:
                 self._on_change()
 
@@ -123,6 +122,11 @@ class Supervisor:
         if watching:
             watching.cancel()
             await asyncio.wait([watching])
+
+    async def _note_all_ports(self) -> None:
+        for lasting in self.running:
+            if not lasting.is_service:
+                await self._note_ports(lasting)
 
     async def _note_ports(self, lasting: Lasting) -> None:
         ports = await asyncio.to_thread(lambda: self.environment.listening_ports(lasting.process.members()))

@@ -11,6 +11,7 @@ import pytest
 from l2mac_tui import limits
 from l2mac_tui.environment import bubblewrap
 from l2mac_tui.recording.signals import Output
+from tests.support.applications import running
 from tests.support.calls import complete, shell, write
 from tests.support.packages import executable
 from tests.support.rig import KEY, until
@@ -28,10 +29,6 @@ def boxed(rig, needs_sandbox):
 
 def python(code):
     return f'{sys.executable} -c "{code}"'
-
-
-def running(marker):
-    return [p for p in psutil.process_iter(["cmdline"]) if marker in " ".join(p.info["cmdline"] or [])]
 
 
 async def test_what_a_command_changes_is_one_commit_and_its_output_streams(rig, either):
@@ -116,7 +113,7 @@ async def test_home_other_folders_the_journal_and_ignored_secrets_are_hidden(box
     assert rig.files()[".env"] == b"HIDDEN"
 
 
-async def test_the_network_and_the_hosts_sockets_are_out_of_reach_without_permission(boxed, rig, tmp_path):
+async def test_the_users_services_and_sockets_are_out_of_reach_even_with_the_network(boxed, rig, tmp_path):
     connect = python(f"import socket; socket.create_connection(('127.0.0.1', {rig.server.server_port}))")
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(path := f"/tmp/{uuid.uuid4().hex}")
@@ -133,9 +130,10 @@ async def test_the_network_and_the_hosts_sockets_are_out_of_reach_without_permis
             allow_network=True,
         )
     os.unlink(path)
-    assert rig.oks == [True, False, False, False, True, False]
+    assert rig.oks == [True, False, False, False, False, False]
     assert [kind for kind, _ in rig.asked] == ["network"] * 2
     assert "Refused" in rig.texts[1]
+    assert "Refused" in rig.texts[4]
     assert "FileNotFound" in rig.texts[2]
 
 
@@ -224,7 +222,7 @@ async def test_a_homebrew_toolchain_and_a_profile_of_links_are_readable(boxed, r
 
 def test_apparmor_is_recognised_and_its_fix_is_given(tmp_path, monkeypatch):
     executable(tmp_path / "bwrap", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
-    monkeypatch.setattr(bubblewrap, "_program", lambda: str(tmp_path / "bwrap"))
+    monkeypatch.setattr(bubblewrap, "_program", lambda name="bwrap": str(tmp_path / name))
     monkeypatch.setattr(bubblewrap, "_APPARMOR_SWITCH", tmp_path / "switch")
     assert "uid map" in bubblewrap.why_unavailable.__wrapped__()
     (tmp_path / "switch").write_text("1\n")

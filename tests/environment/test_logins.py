@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import socket
 import ssl
 import sys
 from contextlib import closing
@@ -10,6 +11,8 @@ from contextlib import closing
 import pytest
 import trustme
 
+from l2mac_tui.environment.network.outside import Outside
+from l2mac_tui.environment.network.policy import Policy, hosts_in
 from l2mac_tui.environment.registries import user_settings
 from l2mac_tui.environment.registries.login_proxy import LoginProxy
 from l2mac_tui.environment.registries.logins import Logins, Origin
@@ -90,6 +93,7 @@ async def test_an_address_that_an_agent_adds_gets_no_login(rig, needs_sandbox, p
         calls,
         complete(),
         sandbox=True,
+        allow_host=[f"localhost:{server.server_port}" for server in (private, index)],
     )
     assert rig.oks[3:] == [True, True]
     assert index.logins_seen
@@ -135,7 +139,8 @@ def test_each_package_managers_login_is_masked_and_goes_only_to_its_registry(nam
 def test_the_proxy_downloads_with_a_login_but_does_not_publish_and_uses_the_users_own_proxy(index):
     logins = Logins(["http://r.example"])
     placeholder = logins.mask_variables({"NPM_TOKEN": SECRET})["NPM_TOKEN"]
-    with closing(LoginProxy(logins, Route({"http": index.url}, "", set()))) as proxy:
+    outside = Outside(Policy(hosts_in(["r.example"])), {"http": index.url}, print)
+    with closing(LoginProxy(socket.create_server(("127.0.0.1", 0)), logins, Route("", set()), outside)) as proxy:
         for method in ("GET", "PUT"):
             with closing(http.client.HTTPConnection("127.0.0.1", proxy.server_port)) as client:
                 client.request(method, "http://r.example/lib", headers={"Authorization": f"Bearer {placeholder}"})

@@ -97,8 +97,8 @@ def test_a_bad_variable_is_refused_before_anything_is_made(command, tmp_path, mo
 async def test_a_variable_that_was_withheld_is_named_to_the_user_before_and_when_it_matters(rig, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", ADDRESS)
     rig.project({"conftest.py": "import os\n\nos.environ['DATABASE_URL']\n", "test_a.py": passes()})
-    await rig.run(complete(), checks=True, halt="checks")
-    assert "--env DATABASE_URL" in rig.state.position.halt.reason
+    await rig.run(complete(), checks=True, halt="question")
+    assert "--env DATABASE_URL" in rig.finding
     assert "DATABASE_URL" in (await rig.session.overview())[-1]
 
 
@@ -114,7 +114,7 @@ async def test_a_failure_that_the_sandbox_caused_says_so_to_the_agent_and_the_us
         "cat /usr/absent f",
     ]
     await rig.run([*map(shell, commands)], complete(), sandbox=True)
-    for text, cause in zip(rig.texts, ["--env-file", "no network", f"hides {home}/data.csv"], strict=False):
+    for text, cause in zip(rig.texts, ["--env-file", "network of its own", f"hides {home}/data.csv"], strict=False):
         assert cause in text
         assert cause in notices(rig)
     assert "sandbox" not in rig.texts[3]

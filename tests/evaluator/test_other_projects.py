@@ -11,8 +11,9 @@ from l2mac_tui.config.settings import Settings
 from l2mac_tui.evaluator.projects.discovery import find_projects
 from l2mac_tui.evaluator.projects.node.scripts import steps_of, without_fixing
 from l2mac_tui.evaluator.tree import Tree
+from l2mac_tui.journal.events import Draft, Planned
 from l2mac_tui.store.opening import open_read_only
-from tests.support.calls import CHECK, complete, edit, plan, shell, step, write
+from tests.support.calls import CHECK, complete, edit, shell, write
 from tests.support.packages import executable, passes, results_of, rounds
 
 needs_npm = pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
@@ -289,25 +290,14 @@ async def test_make_test_guards_a_project_with_no_other_toolchain(rig):
     assert rig.state.passing == {"f"}
 
 
-async def test_tests_that_nothing_runs_are_said_to_exist_and_the_planner_may_name_their_command(rig):
+async def test_tests_that_nothing_runs_are_said_to_exist_and_a_stored_plan_keeps_its_command_for_them(rig):
     rig.project({"spec/a_spec.rb": "grep -q good f\n", "f": "good"})
-    await rig.start("a", checks=True)
+    await rig.start(checks=True)
     assert "no command was found that runs 1 test file (spec/a_spec.rb)" in "".join(await rig.session.overview())
-    turns = (
-        plan(step("a"), checks=["sh spec/a_spec.rb"]),
-        [edit("f", "good", "bad"), CHECK, edit("f", "bad", "good")],
-        complete(),
-    )
-    await rig.run(*turns, names="", checks=True, new=True)
-    assert "a_spec.rb" in rig.server.requests[0].opening
+    rig.record(Planned({"i1": Draft("Title", "Do it.")}, "planner", checks=("sh spec/a_spec.rb",)))
+    rig.server.plays([edit("f", "good", "bad"), CHECK, edit("f", "bad", "good")], complete())
+    await rig.go()
     assert rig.oks == [True, False, True]
-    assert await rig.session.overview() == ["Commands: sh spec/a_spec.rb"]
-
-
-async def test_the_planner_adds_no_check_where_the_tests_are_run_already(rig):
-    rig.project({"test_a.py": passes()})
-    await rig.run(plan(step("a"), checks=["false"]), complete(), names="", checks=True)
-    assert list(results_of(rig)) == ["pytest"]
 
 
 @needs_npm
@@ -338,9 +328,8 @@ async def test_a_project_that_no_change_can_have_affected_waits_for_the_last_ins
 
 async def test_a_project_that_cannot_start_halts_and_can_be_left_out(rig):
     rig.project({"a/pytest.ini": "", "a/test_a.py": passes(), "b/pytest.ini": "", "b/test_b.py": passes("missing")})
-    await rig.run(complete(), checks=True, halt="checks")
-    assert "--skip-check b" in rig.state.position.halt.reason
-    assert not rig.server.requests
+    await rig.run(complete(), checks=True, halt="question")
+    assert "`pytest in b` cannot start" in rig.finding
     await rig.reopen(skip_check=["b/"])
     await rig.go()
     assert list(results_of(rig)) == ["pytest in a"]
@@ -382,8 +371,8 @@ async def test_a_node_modules_that_we_made_is_the_users_once_they_install_in_it(
 async def test_an_old_failure_does_not_hide_the_rest_of_a_make_recipe(rig):
     rig.project({"Makefile": "test:\n\tfalse\n\tgrep -q good f\n", "f": "good"})
     turns = [edit("f", "good", "bad"), CHECK, edit("f", "bad", "good")]
-    await rig.run(turns, complete(), checks=True, halt="checks")
-    rig.session.accept_blind_suite()
+    await rig.run(turns, complete(), checks=True, halt="question")
+    await rig.session.accept_blind_suite()
     await rig.go()
     assert rig.oks == [True, False, True]
 

@@ -183,7 +183,8 @@ async def test_a_private_name_goes_only_to_the_index_that_is_configured(
         else:
             files["requirements.txt"] = f"--index-url {private.url}\nsecret\n"
         rig.project(files)
-        await rig.run(shell("cat ~/.config/uv/uv.toml"), complete(), **INSTALLING)
+        allowed = [] if setting in ("pip.conf", "user's uv.toml") else [f"localhost:{private.server_port}"]
+        await rig.run(shell("cat ~/.config/uv/uv.toml"), complete(), allow_host=allowed, **INSTALLING)
     assert rig.state.passing
     assert private.asked == {"secret"}
     assert not index.asked
@@ -245,11 +246,11 @@ async def test_a_project_is_installed_by_its_own_manager(rig, tmp_path, monkeypa
         ({}, {"python": "/no/such/python"}, "neither a version"),
     ],
 )
-async def test_a_python_that_is_not_installed_is_named_before_any_request(rig, files, settings, named):
+async def test_a_python_that_is_not_installed_is_named_before_any_building(rig, files, settings, named):
     rig.project({**files, "test_a.py": passes()})
-    await rig.run(complete(), halt="checks", **CHECKED, **settings)
-    assert named in rig.state.position.halt.reason
-    assert not rig.server.requests
+    await rig.run(complete(), halt="checks" if settings else "question", **CHECKED, **settings)
+    assert named in (rig.state.position.halt.reason if settings else rig.finding)
+    assert not rig.state.registry.started
 
 
 async def test_the_version_that_a_project_asks_for_is_the_one_that_runs(rig):
@@ -386,7 +387,7 @@ async def test_a_version_that_pips_extra_index_lacks_comes_from_the_main_one(rig
     with Index(tmp_path / "extra") as extra:
         extra.offer("both")
         rig.project({"requirements.txt": f"--extra-index-url {extra.url}\n{wanted}\n", "test_a.py": passes("both")})
-        await rig.run(complete(), **INSTALLING)
+        await rig.run(complete(), allow_host=f"localhost:{extra.server_port}", **INSTALLING)
     assert rig.state.passing
     assert index.asked == asked
 

@@ -25,7 +25,7 @@ from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.store.opening import open_read_only
 from l2mac_tui.store.records import Entry
 from tests.support.calls import complete, write
-from tests.support.packages import passes, results_of
+from tests.support.packages import passes
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs node")
 PYTHON = "from tax import due\n\n\nclass TestTax:\n    def test_due(self):\n        assert due(2) == 4\n"
@@ -372,13 +372,3 @@ def test_a_tool_gets_the_version_and_the_options_of_its_pre_commit_hook(rig):
         assert hook_packages(tree, "", "mypy") == ["mypy==1.8.0", "types-pytz"]
         assert hook_packages(tree, "", "ruff") == []
         assert hook_packages(tree, "", "flake8") == ["flake8", "flake8-bugbear"]
-
-
-@pytest.mark.parametrize("store", ["", "src"], ids=["at the top", "in the subfolder"])
-async def test_test_requirements_at_the_top_serve_a_project_in_a_subfolder(rig, index, store):
-    index.offer("main", "helper")
-    files = {"requirements-dev.txt": "-r src/requirements.txt\nhelper\n", "src/requirements.txt": "main\n"}
-    rig.project(files | {"src/test_a.py": passes("helper")})
-    rig.root /= store
-    await rig.run(complete(), checks=True, allow_network=True)
-    assert [result.summary for result in results_of(rig).values()] == ["1 passed"]

@@ -183,7 +183,7 @@ class Machine(RuleBasedStateMachine):
         state = self.rig.state
         with suppress(Refusal):
             made = change(state, state.registry.instructions[pick % len(state.registry.instructions)])
-            self.rig.record(*(made if isinstance(made, list) else [made]))
+            self.runner.run(self._record(made if isinstance(made, list) else [made]))
 
     @precondition(lambda self: self.rig.state.history.commits)
     @rule(
@@ -227,6 +227,9 @@ class Machine(RuleBasedStateMachine):
     @invariant()
     def what_upstream_changed_stays(self):
         assert self.rig.files()["shared"] == b"%d\n" % self.upstream
+
+    async def _record(self, events):
+        self.rig.record(*events)
 
     def teardown(self):
         self.runner.run(self.rig.close())

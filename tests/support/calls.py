@@ -53,6 +53,15 @@ def plan(*steps, **more):
     return "submit_program", {"instructions": list(steps), **more}
 
 
+def background(command):
+    return shell(command, background=True)
+
+
+def recipe(text):
+    return "submit_setup", {"recipe": text}
+
+
+ASK = "ask_user", {"question": "What now?"}
 CHECK = "run_checks", {}
 
 

@@ -63,6 +63,11 @@ class Rig:
     def texts(self):
         return [text for _, _, text in self.last.results]
 
+    @property
+    def finding(self):
+        """Why the setup agent was called."""
+        return self.journal.get(self.state.setup.began.finding)
+
     def spec(self, *names, task="The task.", domain="codebase", dirty=False, new=False, after=None, **settings):
         """`after` has the names of those that some instructions wait for."""
         waits = {name: tuple(f"i{names.index(other) + 1}" for other in each) for name, each in (after or {}).items()}

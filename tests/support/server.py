@@ -121,6 +121,8 @@ class Server(ThreadingHTTPServer):
         self.model = lambda _: Turn(status=400)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
+    plays_setup = False  # otherwise the setup agent only asks the user, and takes no turn of the script
+
     def plays(self, *turns):
         """In order, repeating the last. A turn is a call, a list of calls, a Turn, or a function of the request."""
         queue = list(turns)
@@ -128,6 +130,8 @@ class Server(ThreadingHTTPServer):
 
     def turn_for(self, seen):
         turn = self.model
+        if "submit_setup" in seen.tools and not self.plays_setup:
+            turn = "ask_user", {"question": "How are the tests run?"}
         while callable(turn):
             turn = turn(seen)
         return turn if isinstance(turn, Turn) else Turn(turn if isinstance(turn, list) else [turn])

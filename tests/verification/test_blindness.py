@@ -1,4 +1,4 @@
-"""Suites that cannot see the code: the halt before any building, the ways on, and the concern at the end."""
+"""Suites that cannot see the code: the stop before any building, the ways on, and the concern at the end."""
 
 import shutil
 
@@ -9,7 +9,7 @@ from l2mac_tui.evaluator.outcome import Outcome
 from l2mac_tui.evaluator.outcome import Tests as Results
 from l2mac_tui.journal.records import CheckResult
 from tests.evaluator.test_other_projects import needs_npm, package
-from tests.support.calls import complete, edit, read, shell, write
+from tests.support.calls import complete, edit, read, recipe, shell, write
 from tests.support.packages import concerns, passes, results_of
 from tests.support.screen import seated
 
@@ -91,16 +91,18 @@ async def test_the_tests_of_a_project_that_is_only_a_fixture_are_not_missed(rig)
     assert "no command was found" not in "".join(await rig.session.overview())
 
 
-async def test_a_blind_suite_halts_before_any_request_and_a_fixed_set_up_gives_a_true_baseline(rig):
+async def test_a_blind_suite_halts_before_any_building_and_a_fixed_set_up_gives_a_true_baseline(rig):
     rig.project(needing_a_database())
     turns = [read("shop.py"), edit("shop.py", "3", "4"), complete()], [edit("shop.py", "4", "3  # ok"), complete()]
-    await rig.run(*turns, checks=True, halt="checks")
-    reason = rig.state.position.halt.reason
+    await rig.run(*turns, checks=True, halt="question")
+    reason = rig.finding
     assert "of 6 tests, 5 failed" in reason
     assert "ConnectionError: no database" in reason
-    assert not rig.server.requests
+    assert not rig.state.registry.started
 
     rig.commit({"database": ""})
+    rig.server.plays_setup = True
+    rig.server.plays(recipe(""), *turns)
     await rig.go()
     assert rig.oks == [True, True, False]
     assert not rig.state.tests.known_failures
@@ -119,7 +121,7 @@ def test_doctor_and_a_run_say_so_and_going_on_anyway_ends_in_a_concern(command):
 
     rig.server.plays([write("shop2.py", "X = 1\n"), complete()])
     halted = command("run", "T", "--program", rig.program_file("a"), "--headless", "--no-sandbox", status=3)
-    assert "--accept" in halted.err
+    assert "`pytest` is blind" in halted.out
     ended = command("resume", "--headless", "--accept", status=4)
     assert ended.out.splitlines()[-1].startswith("Concern: `pytest` is blind: of 6 tests, 5 skipped.")
 
@@ -138,7 +140,7 @@ async def test_on_the_screen_the_user_sees_why_and_may_go_on(rig):
     rig.server.plays([write("other.py", "X = 1\n"), complete()])
     async with seated(rig, rig.spec("a", checks=True)) as seat:
         await seat.drive("space")
-        await seat.sees("HALTED", "is blind", "go on anyway")
+        await seat.sees("HALTED", "How are the tests run?", "build without a recipe")
         await seat.press("c")
         await seat.sees("blind: of 6", "test_shop.py::test_0")
         await seat.drive("A", "y")
@@ -152,16 +154,16 @@ async def test_on_the_screen_the_user_sees_why_and_may_go_on(rig):
 async def test_a_runner_that_breaks_off_is_blind_even_if_it_exits_0(rig):
     stop = "import pytest\n\n\ndef test_stop():\n    pytest.exit('enough', returncode=0)\n\n\n"
     rig.project({"test_a.py": passes(name="first") + stop + passes(name="last")})
-    await rig.run(complete(), checks=True, halt="checks")
-    assert "broke off after 1 test" in rig.state.position.halt.reason
+    await rig.run(complete(), checks=True, halt="question")
+    assert "broke off after 1 test" in rig.finding
 
 
 async def test_tests_that_the_projects_settings_leave_out_count_until_the_user_leaves_them_out(rig):
     far = "".join(passes(name=f"far_{n}") for n in range(4))
     settings = "[pytest]\ntestpaths = unit\naddopts = -k 'not other'\n"
     rig.project({"pytest.ini": settings, "unit/test_a.py": passes() + passes(name="other"), "slow/test_b.py": far})
-    await rig.run([write("m.py", "X = 1\n"), complete()], checks=True, halt="checks")
-    assert "about 5 in slow/test_b.py, unit/test_a.py never ran" in rig.state.position.halt.reason
+    await rig.run([write("m.py", "X = 1\n"), complete()], checks=True, halt="question")
+    assert "about 5 in slow/test_b.py, unit/test_a.py never ran" in rig.finding
     await rig.reopen(skip_check=["slow"])
     await rig.go()
     assert concerns(rig) == {}
@@ -172,21 +174,21 @@ async def test_each_test_of_a_class_whose_set_up_fails_has_failed(rig):
     failing = "    @classmethod\n    def setUpClass(cls):\n        raise OSError('no database')\n"
     tests = f"from unittest import TestCase\nclass A(TestCase):\n{methods}class B(TestCase):\n{failing}{methods}"
     rig.project({"test_a.py": tests, "runtests.py": "import unittest\nunittest.main('test_a')\n"})
-    await rig.run(complete(), checks=True, halt="checks")
+    await rig.run(complete(), checks=True, halt="question")
     assert rig.state.position.checked.failing == tuple(f"test_a.py::B::test_{n}" for n in range(3))
 
 
 async def test_tests_that_nothing_runs_halt_until_the_user_names_a_command(rig):
     rig.project({"lib/a.rb": "", "test/a_test.rb": ""})
-    await rig.run([write("lib/b.rb"), complete()], checks=True, halt="checks")
-    assert "No command was found that runs 1 test file (test/a_test.rb)" in rig.state.position.halt.reason
+    await rig.run([write("lib/b.rb"), complete()], checks=True, halt="question")
+    assert "No command was found that runs 1 test file (test/a_test.rb)" in rig.finding
     await rig.reopen(also_check=["true"])
     await rig.go()
     assert concerns(rig) == {}
 
 
 @needs_make
-@pytest.mark.parametrize(("recipe", "halt"), [("sh demo.sh", "checks"), ("sh tests/sum.sh", None)])
+@pytest.mark.parametrize(("recipe", "halt"), [("sh demo.sh", "question"), ("sh tests/sum.sh", None)])
 async def test_a_command_that_names_no_tests_must_fail_when_they_are_spoiled(rig, either, recipe, halt):
     rig.project({"Makefile": f"test:\n\t{recipe}\n", "demo.sh": "echo hello\n", "tests/sum.sh": "test 2 = 2\n"})
     await rig.run([write("more.sh"), complete()], checks=True, sandbox=either, halt=halt)

@@ -121,11 +121,14 @@ async def test_tests_that_failed_before_the_run_are_known_failures_by_name_only(
 @pytest.mark.parametrize(
     "files", [{"test_a.py": "import missing\n"}, {"test_a.py": GOOD, "pytest.ini": "[pytest]\naddopts = --no-such\n"}]
 )
-async def test_a_suite_that_cannot_start_halts_before_any_request(rig, files):
+async def test_a_suite_that_cannot_start_goes_to_the_setup_agent_and_halts_if_the_user_goes_on(rig, files):
     rig.project(files)
-    await rig.run(complete(), checks=True, halt="checks")
+    await rig.run(complete(), checks=True, halt="question")
+    assert "cannot start" in rig.finding
+    await rig.session.accept_blind_suite()
+    await rig.go(halt="checks")
     assert "cannot start" in rig.state.position.halt.reason
-    assert not rig.server.requests
+    assert len(rig.server.requests) == 1
 
 
 async def test_a_baseline_that_times_out_is_taken_again(rig):
@@ -273,13 +276,12 @@ async def test_a_node_project_goes_from_red_to_green(rig, needs_sandbox):
     assert "add.test.js::adds" in rig.state.passing
 
 
-async def test_a_detected_check_that_cannot_start_halts(rig, monkeypatch):
+async def test_a_toolchain_that_the_machine_lacks_goes_to_the_setup_agent(rig, monkeypatch):
     rig.project({"go.mod": "module m\n"})
     await rig.start("a", checks=True)
     monkeypatch.setattr(shutil, "which", lambda _: None)
-    await rig.go(halt="checks")
-    assert "go is not on PATH" in rig.state.position.halt.reason
-    assert not rig.server.requests
+    await rig.go(halt="question")
+    assert "go is not on PATH" in rig.finding
 
 
 async def test_a_custom_domain_is_kept_with_the_run(rig, tmp_path):

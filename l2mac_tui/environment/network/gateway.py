@@ -53,8 +53,11 @@ class Gateway:
         for host in list(self._forwards):
             if not policy.allows(host):
                 self._close_forwards(host)
-        # No name server is asked about these, so they must be there from the start.
-        for host in policy.trusted:
+        # No name server is asked about an address, so we must listen there from the start.
+        hosts = set(policy.trusted)
+        if not policy.any_public:  # a private one of these is refused, but an install that tries it is then told why
+            hosts |= policy.if_public
+        for host in hosts:
             if host.name == LOOPBACK:
                 self._forward(host, LOOPBACK_ADDRESSES)
             elif is_address(host.name):

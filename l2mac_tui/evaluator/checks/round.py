@@ -197,6 +197,8 @@ class Round:
         test_checks = [check for check in project.checks if check.kind == "tests"]
         if test_checks:
             halt_if_refused(problem)
+            if problem.of_machine and project.toolchain == "python":  # the user's --python is wrong
+                raise Halt("checks", cannot_start(test_checks[0], problem.detail))
             if self._baseline or problem.of_machine:
                 finding = f"`{test_checks[0].name}` cannot start: {problem.detail}"
                 raise NeedsSetup(cannot_start(test_checks[0], problem.detail), finding)

@@ -20,7 +20,7 @@ class NeedsSetup(Halt):
     """The checks cannot serve as they are, and a recipe may put that right."""
 
     def __init__(self, reason: str, finding: str) -> None:
-        """`reason` is for the user. `finding` is for the setup agent, so it has more output and no flags to give."""
+        """`reason` is for the user. `finding` is for the setup agent, and has more of the output."""
         super().__init__("checks", reason)
         self.finding = finding
 
@@ -43,7 +43,7 @@ def halt_unless_it_ran(check: Check, tried: Attempt, outcome: Outcome) -> None:
     error = next(iter(tests.failed.values()), "") or excerpt(finished.output)
     shown = 1 if outcome.hints else _ERROR_LINES
     last_lines = "\n".join(error.splitlines()[-shown:])
-    finding = f"`{check.name}` cannot start ({finished.ending}):\n{error}"
+    finding = "\n".join([f"`{check.name}` cannot start ({finished.ending}):", error, *outcome.hints])
     raise NeedsSetup(cannot_start(check, last_lines, outcome.hints), finding)
 
 
