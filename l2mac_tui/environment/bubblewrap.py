@@ -38,6 +38,7 @@ _ISOLATION = (
     "--unshare-all", "--share-net", "--die-with-parent", "--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev",
 )  # fmt: skip
 _THREADS_PER_PROCESS = 8  # the kernel's limit counts threads. It only has to stop a flood between two of our looks
+_PROCESSORS = Path("/sys/devices/system/cpu")  # some allocators, such as MongoDB's, crash without it
 _TRIAL_SECONDS = 20
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _APPARMOR_FIX = (
@@ -195,7 +196,7 @@ def _system_options() -> list[str]:
             options += ["--symlink", str(path.readlink()), str(path)]
         elif path.exists():
             options += ["--ro-bind", str(path), str(path)]
-    return options
+    return options + _bind("--ro-bind", [_PROCESSORS])
 
 
 def _bind(option: str, paths: Iterable[Path]) -> list[str]:

@@ -38,9 +38,9 @@ def sandbox_hints(runner: Runner, output: str) -> list[str]:
     if not runner.sandboxed:
         return hints
     hints += _env_file_hints(runner, words)
-    if runner.refused_hosts:
-        hints.append(refusal_hint(runner.refused_hosts))
-    elif _NO_NETWORK.search(output):
+    about_hosts = host_hints(runner)
+    hints += about_hosts
+    if not about_hosts and _NO_NETWORK.search(output):
         hints.append(_NO_SERVICE)
     if _READ_ONLY.search(output):
         hints += _read_only_hints(runner.store)
@@ -52,9 +52,16 @@ def sandbox_hints(runner: Runner, output: str) -> list[str]:
     return hints
 
 
-def refusal_hint(hosts: list[str]) -> str:
-    flags = " ".join(f"--allow-host {host}" for host in hosts[:_MOST_NAMES])
-    return f"The sandbox refused {brief_list(hosts, _MOST_NAMES)}. {flags} allows that."
+def host_hints(runner: Runner) -> list[str]:
+    """Name the hosts that the last process failed to reach."""
+    hints = []
+    if runner.refused_hosts:
+        flags = " ".join(f"--allow-host {host}" for host in runner.refused_hosts[:_MOST_NAMES])
+        hints.append(f"The sandbox refused {brief_list(runner.refused_hosts, _MOST_NAMES)}. {flags} allows that.")
+    if runner.unreachable_hosts:
+        hosts = brief_list(runner.unreachable_hosts, _MOST_NAMES)
+        hints.append(f"The sandbox allows {hosts}, but this machine could not connect there.")
+    return hints
 
 
 def advice(hints: list[str]) -> str:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from l2mac_tui.config.hosts import HostAndPort
 from l2mac_tui.environment.keeper import Keeper
+from l2mac_tui.environment.network.policy import MissedHosts
 from l2mac_tui.environment.process import NOBODY, Process
 from l2mac_tui.environment.protocol import Command
 from l2mac_tui.environment.registries import user_settings
@@ -76,8 +76,8 @@ class Host:
                 ports |= {each.laddr.port for each in connections if each.status == psutil.CONN_LISTEN}
         return ports
 
-    def take_refused(self) -> list[HostAndPort]:
-        return []
+    def take_missed_hosts(self) -> MissedHosts:
+        return MissedHosts()
 
     async def close(self) -> None:
         await self._keeper.close()

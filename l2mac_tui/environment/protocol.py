@@ -8,8 +8,7 @@ from typing import Protocol
 
 import psutil
 
-from l2mac_tui.config.hosts import HostAndPort
-from l2mac_tui.environment.network.policy import Reach
+from l2mac_tui.environment.network.policy import MissedHosts, Reach
 from l2mac_tui.environment.process import Process
 from l2mac_tui.environment.resources import Resources
 from l2mac_tui.environment.store_paths import StorePaths
@@ -23,7 +22,7 @@ class Command:
     folder: str = ""  # inside the store
     # The project's and the user's variables. Unlike the resources', they never reach bubblewrap itself.
     variables: Mapping[str, str] = field(default_factory=dict)
-    recipes_variables: Mapping[str, str] = field(default_factory=dict)  # these may name the others, as in $HOME/gems
+    recipes_variables: Mapping[str, str] = field(default_factory=dict)  # these win, and may name the others
     hosts: Collection[str] = ()  # those that the user has allowed
     reach: Reach = "named"
     service_names: Collection[str] = ()  # in the sandbox, each is a name for the loopback address
@@ -50,8 +49,8 @@ class Environment(Protocol):
     def listening_ports(self, processes: Iterable[psutil.Process]) -> set[int]:
         """Return the ports on which these processes listen."""
 
-    def take_refused(self) -> list[HostAndPort]:
-        """Return the hosts that processes were kept from since the last call."""
+    def take_missed_hosts(self) -> MissedHosts:
+        """Return the hosts that processes have failed to reach since the last call."""
 
     async def close(self) -> None:
         """Remove all that `open` and the commands have left. Their processes have been stopped."""

@@ -67,6 +67,7 @@ class Runner:
         self.recipe = recipe
         self.environments = environments or Environments()
         self.refused_hosts: list[str] = []  # that the last process was kept from
+        self.unreachable_hosts: list[str] = []  # that it was allowed, and this machine could not reach
 
     @property
     def root(self) -> Path:
@@ -189,19 +190,21 @@ class Runner:
         resources = resources.over(self.recipe.programs.resources)
         reserved = {"HOME", *resources.variables}
         users_variables = _without(self.variables.values, {"PATH", *reserved})
-        recipes_variables = _without(keys.env, reserved)
+        services_variables = opened.services.variables()
+        # The user's variables win over the recipe's. But a service's address wins over theirs, which may lead to their
+        # real database, and the recipe may reword that address.
+        recipes_variables = _without(keys.env, reserved | (users_variables.keys() - services_variables.keys()))
         if self.store.checkout:
-            python_path = users_variables.pop("PYTHONPATH", "") or recipes_variables.get("PYTHONPATH", "")
-            recipes_variables.pop("PYTHONPATH", "")
-            resources = resources.over(_checkout_hooks(python_path))
+            resources = resources.over(_checkout_hooks(users_variables.pop("PYTHONPATH", "")))
+            if "PYTHONPATH" in recipes_variables:
+                recipes_variables["PYTHONPATH"] = os.pathsep.join([str(CHECKOUT_HOOKS), keys.env["PYTHONPATH"]])
         self._last_resources = resources
         return Command(
             text=text,
             store=self.store,
             resources=resources,
             folder=folder,
-            # A service's address wins over the user's, which may lead to their real database.
-            variables=users_variables | opened.services.variables(),
+            variables=users_variables | services_variables,
             recipes_variables=recipes_variables,
             hosts=self.settings.allow_host,
             reach=reach,
@@ -218,7 +221,9 @@ class Runner:
                     yield
         finally:
             self.show("", is_last=True)
-            self.refused_hosts = [str(host) for host in supervisor.environment.take_refused()]
+            missed = supervisor.environment.take_missed_hosts()
+            self.refused_hosts = missed.refused
+            self.unreachable_hosts = missed.unreachable
             self.environments.note_refused(self.refused_hosts)
 
     @contextmanager

@@ -21,7 +21,7 @@ from l2mac_tui.environment.keeper import Keeper
 from l2mac_tui.environment.network.forwarding import listen
 from l2mac_tui.environment.network.gateway import NAME_SERVER, Gateway
 from l2mac_tui.environment.network.namespace import Namespace
-from l2mac_tui.environment.network.policy import Policy, hosts_in, public_indexes
+from l2mac_tui.environment.network.policy import MissedHosts, Policy, hosts_in, public_indexes
 from l2mac_tui.environment.process import Process
 from l2mac_tui.environment.protocol import Command
 from l2mac_tui.environment.registries import user_settings
@@ -100,10 +100,9 @@ class Sandbox:
     def listening_ports(self, processes: Iterable[psutil.Process]) -> set[int]:
         return self._namespace.listening_ports(processes)
 
-    def take_refused(self) -> list[HostAndPort]:
-        if not self._gateway:
-            return []
-        return self._gateway.take_refused()
+    def take_missed_hosts(self) -> MissedHosts:
+        assert self._gateway
+        return self._gateway.take_missed_hosts()
 
     async def close(self) -> None:
         try:

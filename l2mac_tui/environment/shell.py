@@ -35,11 +35,9 @@ def shell_for(command: Command, resources: Resources) -> tuple[list[str], dict[s
     variables = dict(resources.variables)
     variables["PATH"] = os.pathsep.join([*map(str, resources.path), os.environ.get("PATH", os.defpath)])
 
-    known = {**variables, **command.variables}
-    held: dict[str, str] = {}
+    held = dict(command.variables)
     for name, value in command.recipes_variables.items():
-        held[name] = Template(value).safe_substitute(known | held)
-    held |= command.variables
+        held[name] = Template(value).safe_substitute(variables | held)
     # These get their real names only inside the sandbox: LD_PRELOAD must not reach bubblewrap itself.
     exports = ""
     for name, value in held.items():

@@ -41,6 +41,7 @@ class Supervisor:
         self._news: list[str] = []
         self._log_numbers = count(1)
         self._megabytes = 0
+        self._has_run_loose = False
         self._users = 0  # of the processes: they are frozen while there is none
         self._changing = asyncio.Lock()
         self._watching: asyncio.Task[None] | None = None
@@ -67,16 +68,21 @@ class Supervisor:
     async def awake(self, store: StorePaths, megabytes: int) -> AsyncIterator[None]:
         """Let the lasting processes run during the block. `store` has the guards that a new process would get."""
         self._megabytes = megabytes
-        if self.running and self.environment.is_private:
-            guards = guards_of(store)
-            for lasting in self.running:
-                if not lasting.command.is_database and not guards <= lasting.guards:
-                    lasting.process.kill("stopped: the store has new files to hide or to guard")
+        self.stop_unguarded(store)
         try:
             await self._add_user()
             yield
         finally:
             await asyncio.shield(self._remove_user())
+
+    def stop_unguarded(self, store: StorePaths) -> None:
+        """Stop the lasting processes that can reach a file which a new process could not."""
+        if not self.running or not self.environment.is_private:
+            return
+        guards = guards_of(store)
+        for lasting in self.running:
+            if not lasting.command.is_database and not guards <= lasting.guards:
+                lasting.process.kill("stopped: the store has new files to hide or to guard")
 
     async def _add_user(self) -> None:
         self._users += 1
@@ -211,6 +217,7 @@ class Supervisor:
 
     async def share_port(self, port: int) -> None:
         """Let the user reach a port from their own machine. Nothing is frozen while they can."""
+        self._has_run_loose = True
         self.shared_ports[port] = port
         if self.environment.is_private:
             try:
@@ -220,6 +227,12 @@ class Supervisor:
             self._forwards[port] = Forward(listener, partial(connect_to_loopback, self.environment.new_socket, port))
             self.shared_ports[port] = self._forwards[port].port
         await self._add_user()
+
+    def take_whether_loose(self) -> bool:
+        """Tell whether processes have run between commands, for the user's sake, since the last call."""
+        has_run_loose = self._has_run_loose
+        self._has_run_loose = bool(self.shared_ports)
+        return has_run_loose
 
     async def unshare_port(self, port: int) -> None:
         del self.shared_ports[port]

@@ -77,6 +77,7 @@ class LaneWorkspace:
             return WorkTree(self._run, store, thread, backups)
 
         self._last_tree = await self._main.call(make)
+        self._last_tree.take_whether_loose = self._main.take_whether_loose
         self._shared_stamps = users_data.stamps
         self._filled_for = state.history
 

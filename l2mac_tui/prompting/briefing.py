@@ -12,10 +12,10 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json
-from l2mac_tui.prompting import context_window, situation
+from l2mac_tui.prompting import context_window, situation, surroundings
 from l2mac_tui.prompting.house_rules import house_rules, store_and_above
 from l2mac_tui.prompting.pages import NOTES_PATH, TASK_PATH, all_notes, fitted, full_task, sections, share, share_of
-from l2mac_tui.prompting.roles import BUILDER, ROLES, Role
+from l2mac_tui.prompting.roles import BUILDER, ROLES, SETUP, Role
 from l2mac_tui.prompting.sources import WHOLE_FILES_BYTES, Sources
 from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.run import Run
@@ -46,6 +46,8 @@ def prepare(store: FileStore, state: State, role: Role, tools: Tools, told: dict
     """
     window = state.window
     subject = role.subject(state)
+    if role is SETUP:
+        subject = surroundings.files_to_start_with(store.files)
     # Where many parts fill their shares at once, all are cut as for a smaller window.
     for percent in _WINDOW_PERCENTS_TO_TRY:
         settings = state.settings.model_copy(update={"context_window": window * percent // 100})
@@ -59,7 +61,10 @@ def prepare(store: FileStore, state: State, role: Role, tools: Tools, told: dict
 
     limit = int(max(free_tokens, 0) * BYTES_PER_TOKEN * _QUOTED_PERCENT / 100)
     spare = int(free_tokens * BYTES_PER_TOKEN) - share_of(window, _WORK_PERCENT)
-    quoted = sections(sources.files_and_signatures(limit, spare, whole_store=role.sees_whole_store))
+    if role is SETUP:
+        quoted = sections(sources.wanted_files(limit))
+    else:
+        quoted = sections(sources.files_and_signatures(limit, spare, whole_store=role.sees_whole_store))
     free_tokens -= estimate_tokens(quoted)
 
     room = prompt("room", tokens=rounded(free_tokens), size=_size_of_work(state, free_tokens))

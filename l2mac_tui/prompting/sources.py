@@ -134,7 +134,7 @@ class Sources:
         They take about `limit` bytes in all. The signatures are a guess, so they take only what is `spare`.
         `whole_store` is for an agent that needs a picture of the whole store.
         """
-        quoted = self._wanted_files(limit)
+        quoted = self.wanted_files(limit)
 
         definers = searching.defining(self._store, mentions.identifiers(self._subject))
         defined_in = self._defined_once(definers)
@@ -152,7 +152,7 @@ class Sources:
             quoted["Signatures in other files"] = self._signatures(related, others, room, whole_store=whole_store)
         return quoted
 
-    def _wanted_files(self, limit: int) -> dict[str, str]:
+    def wanted_files(self, limit: int) -> dict[str, str]:
         """Quote the wanted files whole as far as they fit, and the rest in part."""
         files = self._read_all(path for path in self._wanted if path not in self.seen)
         bytes_left = min(limit * 5 // 6, WHOLE_FILES_BYTES)

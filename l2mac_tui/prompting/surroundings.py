@@ -14,7 +14,12 @@ _MOST_NAMES = 12
 _MOST_FILES = 25
 _ABOUT_SETUP = re.compile(
     r"\.github/workflows/[^/]*|\.gitlab-ci\.yml|\.circleci/config\.yml|\.travis\.yml|\.devcontainer/[^/]*"
+    r"|\.gitignore|Makefile|CMakeLists\.txt|Rakefile|tox\.ini|justfile"
     r"|([^/]*/)?(README[^/]*|CONTRIBUTING[^/]*|(docker-)?compose[^/]*\.ya?ml|Dockerfile|\.?env[.-](example|sample|test))"
+)
+_SETTLES_A_RECIPE = re.compile(
+    r"\.github/workflows/([^/]*[_-])?(?i:tests?|ci|checks?)([_-][^/]*)?\.ya?ml|\.gitlab-ci\.yml|\.travis\.yml"
+    r"|(docker-)?compose\.ya?ml|\.env\.(example|sample)"
 )
 
 
@@ -41,6 +46,11 @@ def environment(role: RoleName, keys: Recipe, settings: Settings, *, is_sandboxe
     if keys.format and role == "builder":
         lines.append(f"Format your changes with: {one_line('; '.join(keys.format), 300)}")
     return " ".join(lines)
+
+
+def files_to_start_with(paths: Collection[str]) -> str:
+    """Name the files that most often settle a recipe, for the setup agent's first message."""
+    return "\n".join([*sorted(filter(_SETTLES_A_RECIPE.fullmatch, paths)), "README.md"])
 
 
 def files_about_setup(paths: Collection[str]) -> str:

@@ -25,10 +25,13 @@ def lines(state: State) -> list[str]:
 
 
 def about_recipe(state: State) -> list[str]:
-    """Offer the setup agent's recipe to the user."""
+    """Offer the setup agent's recipe to the user, and point to what builders did to their own."""
+    sentences = []
     if state.unsaved_recipe:
-        return [f"The setup agent's recipe is in use, and `setup --save` commits it as {RECIPE_FILE}."]
-    return []
+        sentences.append(f"The setup agent's recipe is in use, and `setup --save` commits it as {RECIPE_FILE}.")
+    if any(RECIPE_FILE in record.commit.paths for record in state.history.work()):
+        sentences.append(f"The run changed {RECIPE_FILE}. Read that change, since it sets the checks of later runs.")
+    return sentences
 
 
 def concern_lines(state: State) -> list[str]:
@@ -36,6 +39,8 @@ def concern_lines(state: State) -> list[str]:
 
 
 def summary(state: State) -> list[str]:
+    if state.is_only_setup and state.setup.accepted_at < state.setup.began_at:
+        return ["The set-up has found no recipe."]
     if state.is_only_setup and state.setup.failures_are_own:
         return ["The project's tests run. The setup agent says that they fail because of the code."]
     if state.is_only_setup:

@@ -1,5 +1,7 @@
 """The user's commands about where things run: the setup agent and its recipe, hosts, and agents' ports."""
 
+import asyncio
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,8 +9,9 @@ from l2mac_tui.config.recipe import RECIPE_FILE
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.environment.active_recipe import not_allowed
 from l2mac_tui.environment.lasting import Lasting
+from l2mac_tui.environment.store_paths import paths_of
 from l2mac_tui.environment.supervisor import Supervisor
-from l2mac_tui.errors import Refusal
+from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import Domain
@@ -18,8 +21,11 @@ from l2mac_tui.session.driver import Driver
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import decoded, fingerprint, unix_lines
+from l2mac_tui.verification.recipes import active_recipe, as_text
 from l2mac_tui.workspace.main_workspace import MainWorkspace
 from l2mac_tui.workspace.runners import Runners
+
+_GUARD_SECONDS = 0.5
 
 
 class Running(NamedTuple):
@@ -48,8 +54,11 @@ def check_can_set_up(state: State) -> None:
     if state.start.demo:
         raise Refusal("The demo's scripted model cannot find a recipe.")
     check_takes_a_recipe(state.start.domain, state.settings)
-    if state.live_lanes or (state.position.agent and not state.planning and not state.setting_up):
-        raise Refusal("An agent is at work. Let its instruction end or roll it back, and then ask for the set-up.")
+    if state.registry.started or state.lanes:  # a new recipe's old failures could not be told from the agents' own
+        raise Refusal(
+            "This run has begun to build. Roll it back to before its first instruction, "
+            "or let it end and then run `l2mac-tui setup`."
+        )
 
 
 class EnvironmentCommands:
@@ -58,6 +67,7 @@ class EnvironmentCommands:
         self._workspace = workspace
         self._driver = driver
         self._runners = runners
+        self._guarding: set[asyncio.Task[None]] = set()
         self.has_asked_for_setup = False  # since the run was opened
 
     async def ask_for_setup(self) -> None:
@@ -69,6 +79,11 @@ class EnvironmentCommands:
                 self._run.record(ev.SetupBegan(None))
         self.has_asked_for_setup = True
 
+    async def call_off_setup(self) -> None:
+        """End a set-up that the user asked for, with the recipe as it was."""
+        async with self._driver.exclusive(saving=False):
+            self._run.record(ev.SetupEnded())
+
     async def save_recipe(self) -> None:
         """Commit the setup agent's recipe as the user's l2mac.toml."""
         if self._driver.busy:
@@ -78,10 +93,15 @@ class EnvironmentCommands:
             if not accepted:
                 raise Refusal("There is no recipe to save.")
 
+            state = self._run.state.snapshot()
+
             def write(store: FileStore) -> None:
-                if fingerprint(recipe_on_disk(store.root)) != accepted.replaces:
-                    raise Refusal(f"{RECIPE_FILE} has changed since. `report --json` has the other recipe.")
-                disk.put(store.root, RECIPE_FILE, disk.FILE, accepted.text.encode())
+                if RECIPE_FILE not in store.files and (store.root / RECIPE_FILE).exists():
+                    raise Refusal(f"Git ignores your {RECIPE_FILE}, so it stays. `report --json` has the recipe.")
+                text = accepted.text
+                if fingerprint(recipe_on_disk(store.root)) != accepted.replaces:  # builders have added to the file
+                    text = as_text(active_recipe(state, store))
+                disk.put(store.root, RECIPE_FILE, disk.FILE, text.encode())
 
             await self._workspace.call(write)
             await self._workspace.sync()
@@ -109,8 +129,30 @@ class EnvironmentCommands:
             raise Refusal("That service is the checks' own, and ends with them.")
         if running.lasting.has_ended or not running.lasting.ports:
             raise Refusal("That process is not listening on a port.")
+        if not self._driver.busy:
+            async with self._driver.exclusive():  # this commits the user's edits while they are plainly theirs
+                pass
+        await self._stop_unguarded(supervisor)
         for port in running.lasting.ports:
             await supervisor.share_port(port)
+        task = asyncio.create_task(self._guard_while_shared(supervisor))
+        self._guarding.add(task)
+        task.add_done_callback(self._guarding.discard)
+
+    async def _guard_while_shared(self, supervisor: Supervisor) -> None:
+        with suppress(Halt):  # the run reports a broken store when it next needs it
+            while supervisor.shared_ports:
+                await self._stop_unguarded(supervisor)
+                await asyncio.sleep(_GUARD_SECONDS)
+
+    async def _stop_unguarded(self, supervisor: Supervisor) -> None:
+        settings = self._run.state.settings
+        paths = await self._workspace.call(lambda store: paths_of(store, store.ignores.ignored_now(), settings))
+        supervisor.stop_unguarded(paths)
+
+    def close(self) -> None:
+        for task in self._guarding:
+            task.cancel()
 
     @property
     def refused_hosts(self) -> list[str]:

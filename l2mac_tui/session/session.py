@@ -193,9 +193,11 @@ class Session:
             await self._workspace.release_lanes()
 
     async def accept_what_waits(self) -> None:
-        """Accept the blind suite that building waits on or, if there is none, the active instruction."""
+        """Go on without the set-up that building waits on or, if there is none, accept the active instruction."""
         if self.state.waits_on_blind_suite:
             await self.accept_blind_suite()
+        elif self.state.setting_up:
+            await self.environment.call_off_setup()
         else:
             await self.accept()
 
@@ -235,6 +237,7 @@ class Session:
 
     async def close(self) -> None:
         await self.interrupt()
+        self.environment.close()
         await self._units.runners.close()
         await self._units.requester.models.close()
         await self._units.toolbox.close()

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from l2mac_tui import limits
 from l2mac_tui.domains import prompt
-from l2mac_tui.environment.hints import advice, refusal_hint, sandbox_hints
+from l2mac_tui.environment.hints import advice, host_hints, sandbox_hints
 from l2mac_tui.environment.network.policy import Reach
 from l2mac_tui.environment.output import Finished
 from l2mac_tui.environment.resources import Resources
@@ -116,11 +116,7 @@ class RunCommand(Tool):
 
     def _share_hints(self, ctx: CallContext, runner: Runner, finished: Finished) -> list[str]:
         """Tell the user how the sandbox may have got in the command's way, and return those hints for the agent."""
-        hints = []
-        if not finished.ok:
-            hints = sandbox_hints(runner, finished.output)
-        elif runner.refused_hosts:
-            hints = [refusal_hint(runner.refused_hosts)]
+        hints = host_hints(runner) if finished.ok else sandbox_hints(runner, finished.output)
         ctx.gate.runners.tell_user(hints)
         return hints
 

@@ -4,15 +4,19 @@ import asyncio
 import posixpath
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from l2mac_tui.domains import prompt
 from l2mac_tui.environment.leftovers import remove_folder
 from l2mac_tui.environment.runner import Runner
+from l2mac_tui.environment.services.service import ServiceDown
+from l2mac_tui.environment.store_paths import hidden_paths
 from l2mac_tui.evaluator.checks.attempt import attempt_in_copy
 from l2mac_tui.evaluator.checks.blindness import blindness_in_full
 from l2mac_tui.evaluator.checks.check import has_tests
+from l2mac_tui.evaluator.checks.output import excerpt
 from l2mac_tui.evaluator.checks.probe import SYNTAX_ERROR
 from l2mac_tui.evaluator.checks.round import NOT_INSTALLED, Findings, Round
 from l2mac_tui.evaluator.checks.starting import NeedsSetup, TooSlow
@@ -26,7 +30,11 @@ from l2mac_tui.evaluator.suites.file_kinds import RUN_BY, is_code, is_for_tests,
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Working
+from l2mac_tui.store.backups.inventory import listing_of
+from l2mac_tui.store.backups.sqlite_files import is_database
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.worktree import disk
+from l2mac_tui.store.worktree.name_rules import is_dependency, is_disposable
 from l2mac_tui.text import brief_list
 from l2mac_tui.verification.gate import Gate
 from l2mac_tui.workspace.checkouts import Checkouts
@@ -68,16 +76,22 @@ class RecipeTrial:
             raise Rejected(prompt("recipe_runs_no_tests"))
 
         self._run.signal(Working("trying the recipe"))
+        runner.recipe = replace(runner.recipe, is_by_agent=False)  # so that a service's failure is raised, not judged
         try:
             findings = await Round(plan, runner, KnownFailures(), baseline=True).run()
         except NeedsSetup as need:
             raise Rejected(need.finding) from need
+        except ServiceDown as down:
+            raise Rejected(f"Before any check, {down.summary}.\n{excerpt(down.log)}") from down
         except TooSlow as slow:
             raise Rejected(str(slow)) from slow
         failures_are_own = _judge(findings, blames_the_code=blames_the_code)
         self._require_earlier_tests(findings)
-        if runner.recipe.keys.check:
+        keys = runner.recipe.keys
+        if keys.check:
             await self._require_untouched_code()
+            _require_no_secret_written(runner)
+        if keys.check or keys.install or keys.env:  # each can make the tests run something other than the code
             await self._require_that_breaks_show(runner, plan, findings)
         summary = "; ".join(outcome.result.heading for outcome in findings.outcomes)
         return Acceptance(summary, failures_are_own)
@@ -90,12 +104,14 @@ class RecipeTrial:
         await self._gate.installer.install(runner)
         plan = replace(await self._gate.plan(), sources=[])
         state = self._run.state
+        self._checkouts.forget_dependencies()  # for the same reason
         await self._checkouts.enter(runner, state.position.head, user=copy_name(state))
 
         own = [each.installation for each in plan.projects if isinstance(each.installation, RecipeInstallation)]
         for installation in own:
             installation.forget(runner)
         _, there_before = await self._checkouts.differing()
+        databases = await self._workspace.call(partial(_users_databases, copy=runner.root_on_disk))
         self._run.signal(Working("running the recipe's install"))
         prepared = await prepare(runner, plan.projects, own)
         for problem in prepared.problems.values():
@@ -106,6 +122,10 @@ class RecipeTrial:
         changed, new = await self._differences()
         if changed or new:
             raise Rejected(prompt("recipe_changes_files", key="install", paths=brief_list([*changed, *new])))
+        _require_no_secret_written(runner)
+        written = [path for path, stamp in databases.items() if disk.stamp(f"{runner.root_on_disk}/{path}") != stamp]
+        if written:
+            raise Rejected(prompt("recipe_overwrites", paths=brief_list(written)))
         return plan
 
     async def _differences(self) -> tuple[list[str], list[str]]:
@@ -189,6 +209,24 @@ def _may_be_the_codes_fault(outcome: Outcome) -> bool:
     if outcome.hints or tests.broke_off or not tests.failed or "never ran" in outcome.result.blind:
         return False
     return not is_too_many(len(tests.skipped), len(tests.ids))
+
+
+def _require_no_secret_written(runner: Runner) -> None:
+    """Refuse a recipe that makes a file such as .env, where the user has their own. A copy starts without those."""
+    written = [path for path in sorted(hidden_paths(runner.store)) if (runner.root_on_disk / path).is_file()]
+    if written:
+        raise Rejected(prompt("recipe_overwrites", paths=brief_list(written)))
+
+
+def _users_databases(store: FileStore, copy: Path) -> dict[str, disk.Stamp]:
+    """Return the ignored SQLite files that the copy has been given, with their stat data there."""
+    databases: dict[str, disk.Stamp] = {}
+    for path in store.data_paths(store.ignores.ignored_now(), set()):
+        if is_disposable(store.root, path) or is_dependency(path):
+            continue
+        files = listing_of(copy, path).files
+        databases |= {file: stamp for file, stamp in files.items() if is_database(copy, file)}
+    return databases
 
 
 def _without_lock_files(paths: Collection[str]) -> list[str]:

@@ -63,6 +63,14 @@ def text_in_force(users_text: str, accepted: RecipeAccepted | None) -> str:
     return users_text
 
 
+def as_text(recipe: ActiveRecipe) -> str:
+    """Write the recipe out, with all that agents have added."""
+    import tomlkit  # at the top of the file, it would delay the first frame
+
+    keys = recipe.keys.model_copy(update={"also_check": (*recipe.keys.also_check, *recipe.added_checks)})
+    return tomlkit.dumps(keys.model_dump(exclude_defaults=True))
+
+
 def _with_additions(keys: Recipe, users: Recipe, at_start: Recipe, now: Recipe) -> Recipe:
     """Add what agents have put into the user's file. A variable can steer a check, so it waits for the next agent."""
     new_services = {name: service for name, service in now.services.items() if name not in keys.services}

@@ -145,6 +145,7 @@ class Rounds:
         """Return a quiet runner in a copy of the last commit, with these files laid over it."""
         runner = await self._installer.runner(quiet=True)
         runner.sandboxed = authorised.sandboxed  # the user's answer for this round holds for it too
+        runner.recipe = replace(runner.recipe, follows_work=True)  # a service may not start on these files
         await self._checkouts.enter(runner, self._run.state.position.head, files)
         return runner
 

@@ -43,6 +43,11 @@ class AgentEnvironments:
         self._by_owner[owner] = await runner.open_environment(state.position.agent.started.job)
         return self._by_owner[owner]
 
+    def take_whether_loose(self, state: State) -> bool:
+        """Tell whether a builder's processes have run between its commands, since the last call."""
+        opened = self.current(state)
+        return state.current is not None and opened is not None and opened.supervisor.take_whether_loose()
+
     def stop_what_uses_files(self, state: State, why: str) -> None:
         """Stop the agent's processes, apart from its databases. It is told why at its next command."""
         opened = self.current(state)

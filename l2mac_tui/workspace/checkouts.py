@@ -40,6 +40,10 @@ class Checkouts:
         """Remove all of the store's checkouts. Only the holder of the store's lock may do this."""
         checkout.clear(self._folder)
 
+    def forget_dependencies(self) -> None:
+        """Have the copy take its dependencies afresh when it is next filled."""
+        self._checkout.dependencies.clear()
+
     async def differing(self) -> tuple[set[str], set[str]]:
         """Return the committed files that have changed in the copy, and its new files that git would not ignore."""
         return await self._workspace.call(lambda _: self._checkout.differing())
@@ -84,6 +88,19 @@ def share_with(
     ignored = store.ignores.ignored_now()
     paths = paths_of(store, ignored, runner.settings)
     wanted = shareable(store, ignored, left_out, paths)
-    shared = sharing.share_files(store, copy, commit, ignored, wanted, mounting=runner.sandboxed, for_work=for_work)
+    writable = _written_by_recipe(store, runner, wanted)
+    shared = sharing.share_files(
+        store, copy, commit, ignored, wanted, mounting=runner.sandboxed, for_work=for_work, writable=writable
+    )
     to_mount = tuple(store.root / path for path in shared[:MOST_SHARED])
     return replace(paths, checkout=copy.root, shared=to_mount)
+
+
+def _written_by_recipe(store: FileStore, runner: Runner, paths: Collection[str]) -> list[str]:
+    """Return each node_modules that we installed, if a recipe's commands may write there, as Prisma does."""
+    keys = runner.recipe.keys
+    if not (keys.install or keys.check):
+        return []
+    from l2mac_tui.evaluator.projects.node.installation import is_ours  # it would delay the first frame
+
+    return [path for path in paths if Path(path).name == "node_modules" and is_ours(store.root / path)]

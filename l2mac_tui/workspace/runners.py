@@ -38,6 +38,7 @@ class Runners:
         self._mentions = Mentions()
         self.environments = Environments(lambda: run.signal(EnvironmentChanged()))
         self.of_agents = AgentEnvironments(run, self.environments)
+        workspace.take_whether_loose = self.of_agents.take_whether_loose
 
     async def make(self, store: FileStore, output_to: Run | None, recipe: ActiveRecipe) -> Runner:
         """Return a runner for `run_guarded` or for a checkout. Those tell it what to hide."""

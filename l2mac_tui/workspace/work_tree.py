@@ -17,6 +17,7 @@ from l2mac_tui.errors import CallError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import Commit, Label
 from l2mac_tui.journal.state.fold import can_apply
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.messages import call_result
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Notice, Unsaved, Waiting
@@ -56,6 +57,8 @@ class WorkTree:
         self.thread = thread
         self.backups = backups
         self.waits_for_user = False  # otherwise a git command of theirs that is still running is an error
+        # It tells whether an agent's server has run between commands, and so may have changed files too.
+        self.take_whether_loose: Callable[[State], bool] = lambda _: False
 
     async def call(self, work: Callable[[FileStore], _Result]) -> _Result:
         return await self.thread.call(self.store, work)
@@ -98,12 +101,26 @@ class WorkTree:
 
     async def _commit_users_edits(self, scan: Scan) -> None:
         await self.backups.keep_staged(scan)
+        may_be_agents = self.take_whether_loose(self._run.state)
         if not scan.unsaved:
+            return
+        if may_be_agents:
+            await self._commit_as_agents(scan)
             return
         subject = one_line(f"Outside edit: {brief_list(scan.unsaved, 3)}", _LONGEST_SUBJECT)
         commit = await self.call(lambda store: store.commit(scan.unsaved, Label(subject, "user")))
         if commit:
             self._run.record(ev.Committed(commit, outside_edit=True))
+            self._run.signal(Unsaved(()))
+
+    async def _commit_as_agents(self, scan: Scan) -> None:
+        """Commit changes of unknown origin. As the user's, they could remove a test or change the recipe unjudged."""
+        instruction = self._run.state.current
+        assert instruction
+        label = Label("Files changed while a server was open to the user", "command", instruction.id)
+        commit = await self._commit_output(scan, label)
+        if commit:
+            self._run.record(ev.Committed(commit, maybe_users=True))
             self._run.signal(Unsaved(()))
 
     async def _scan(self, *, quick: bool = False) -> Scan:

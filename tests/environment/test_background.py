@@ -169,6 +169,19 @@ async def test_the_user_reaches_a_port_only_while_they_ask_for_it(rig, needs_san
         page()
 
 
+async def test_a_server_that_is_open_to_the_user_gains_neither_their_say_nor_a_new_secret(rig, needs_sandbox, patient):
+    rig.project(SITE)
+    await rig.run(background(serve(8123)), ASK, sandbox=True, halt="question")
+    (server,) = rig.session.environment.running
+    await rig.session.environment.toggle_access(server)
+    rig.put({"page": "BY EITHER"})
+    await rig.session.history.save_edits()
+    assert rig.state.history.files_of("i1") == ["page"]
+    rig.put({".env": "HUSH"})
+    await until(lambda: server.lasting.has_ended)
+    assert "new files to hide" in server.lasting.process.ending
+
+
 @needs_postgres
 async def test_nothing_is_left_after_our_own_death(rig, either):
     marker = f"600.{uuid.uuid4().int % 10**9}"

@@ -10,7 +10,7 @@ from l2mac_tui.environment.network import policy
 from l2mac_tui.environment.network.outside import Outside
 from l2mac_tui.environment.network.policy import Policy, hosts_in
 from l2mac_tui.errors import Refusal
-from tests.support.applications import get
+from tests.support.applications import free_port, get
 from tests.support.calls import ASK, complete, shell
 from tests.support.packages import Index
 
@@ -52,6 +52,12 @@ async def test_a_refused_host_is_named_and_can_be_allowed_while_the_agent_works(
     await rig.go()
     assert rig.oks[-1]
     assert not rig.session.environment.refused_hosts
+
+
+async def test_an_allowed_host_that_is_down_is_not_blamed_on_the_sandbox(rig, needs_sandbox):
+    port = free_port()
+    await rig.run(shell(get(port)), complete(), sandbox=True, allow_host=f"localhost:{port}")
+    assert f"allows localhost:{port}, but this machine could not connect there" in rig.texts[0]
 
 
 async def test_a_recipe_can_only_ask_for_a_host_or_a_variable(rig, needs_sandbox, site, monkeypatch):

@@ -23,13 +23,14 @@ from tests.support.calls import ASK, CHECK, complete, in_turn, shell, write
 @needs_redis
 async def test_an_agent_keeps_its_databases_and_each_check_gets_empty_ones(rig, either, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", "postgresql://the-users-own.invalid/real")
-    services = f'{POSTGRES}user = "shop"\ndatabase = "orders"\n[services.cache]\nkind = "redis"\n'
+    reworded = '[env]\nDATABASE_URL = "$DATABASE_URL?application_name=app"\n'
+    services = f'{reworded}{POSTGRES}user = "shop"\ndatabase = "orders"\n[services.cache]\nkind = "redis"\n'
     rig.project({"l2mac.toml": services})
-    create = sql("create table t as select current_user || current_database() as who")
-    count = 'redis-cli -u "$REDIS_URL" incr visits'
+    create = sql("create table t as select user || current_database() || current_setting('application_name')")
+    count = 'redis-cli --no-auth-warning -u "$REDIS_URL" incr visits'
     calls = [shell(f"{create}; {count}"), shell(f"{sql('table t')}; {count}")]
     await rig.run(calls, complete(), sandbox=either, check=f"{create} && test $({count}) = 1", env="DATABASE_URL")
-    assert rig.texts[1] == "shoporders\n2\n[exit 0]"
+    assert rig.texts[1] == "shopordersapp\n2\n[exit 0]"
     assert "db (Postgres, at $DATABASE_URL" in rig.last.opening
     assert rig.statuses == ["done"]
 
@@ -61,6 +62,12 @@ async def test_an_agent_that_breaks_the_projects_own_service_is_told_and_can_fix
     assert rig.oks == [True, False, True, True]
     assert "the service web did not start" in rig.texts[1]
     assert "can't open file" in rig.texts[1]
+
+
+async def test_a_service_that_cannot_start_on_the_probes_spoiled_files_halts_nothing(rig, needs_sandbox):
+    rig.project({"l2mac.toml": f'check = ["{fetch(8123)}"]\n{service(8123)}', "server.py": SERVER, "page": "UP"})
+    await rig.run(complete(), checks=True, sandbox=True)
+    assert not rig.state.tests.baseline.results[0].blind
 
 
 async def test_what_answers_on_a_services_port_is_never_taken_for_it(rig, either):

@@ -14,17 +14,7 @@ from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.journal.events import Draft, Planned
 from l2mac_tui.store.opening import open_read_only
 from tests.support.calls import CHECK, complete, edit, shell, write
-from tests.support.packages import executable, passes, results_of, rounds
-
-needs_npm = pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
-
-
-def package(scripts=None, **more):
-    return json.dumps({"name": "p", "version": "1.0.0", "scripts": scripts or {"test": "node --test"}, **more})
-
-
-def node_test(name, holds="true"):
-    return f"require('node:test')('{name}', () => require('node:assert').ok({holds}));\n"
+from tests.support.packages import executable, needs_npm, node_test, package, passes, results_of, rounds
 
 
 def part(name):

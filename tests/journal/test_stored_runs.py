@@ -249,3 +249,13 @@ async def test_stored_settings_are_not_judged_by_the_rules_for_new_ones(rig):
     assert (settings.max_turns, settings.providers["openai"].window, settings.max_cost) == (0, 5, 7)
     with pytest.raises(Refusal, match="--max-turns: it must be at least 1"):
         rig.session.change_settings({"max_turns": 0})
+
+
+@pytest.mark.parametrize("archive", sorted(FIXTURES.glob("setup-run-format-*.tar.gz")), ids=lambda path: path.name)
+async def test_a_stored_run_keeps_its_recipe(rig, archive):
+    unpack(archive.name, rig)
+    rig.server.plays(write("later"), complete())
+    await rig.reopen(base_url=rig.server.url)
+    await rig.go()
+    assert [result.name for result in rig.state.position.checked.results] == ["sh tests/test_a.sh"]
+    assert rig.state.settings.allow_host == ("api.example.com",)

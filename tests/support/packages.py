@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import json
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -12,8 +13,20 @@ import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
+
 from l2mac_tui.journal.events import Checked
 from l2mac_tui.reports.concerns import concerns_of
+
+needs_npm = pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+
+
+def package(scripts=None, **more):
+    return json.dumps({"name": "p", "version": "1.0.0", "scripts": scripts or {"test": "node --test"}, **more})
+
+
+def node_test(name, holds="true"):
+    return f"require('node:test')('{name}', () => require('node:assert').ok({holds}));\n"
 
 
 def passes(module=None, name="it"):

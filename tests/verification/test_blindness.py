@@ -140,7 +140,7 @@ async def test_on_the_screen_the_user_sees_why_and_may_go_on(rig):
     rig.server.plays([write("other.py", "X = 1\n"), complete()])
     async with seated(rig, rig.spec("a", checks=True)) as seat:
         await seat.drive("space")
-        await seat.sees("HALTED", "How are the tests run?", "build without a recipe")
+        await seat.sees("HALTED", "How are the tests run?", "go on without a recipe")
         await seat.press("c")
         await seat.sees("blind: of 6", "test_shop.py::test_0")
         await seat.drive("A", "y")

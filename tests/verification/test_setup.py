@@ -1,12 +1,14 @@
 """The setup agent, played by a scripted model: when it is called, which recipes are refused, and what is kept."""
 
 import json
+import tomllib
 
 import pytest
 
+from l2mac_tui.errors import Refusal
 from tests.support.applications import POSTGRES, needs_postgres, sql
 from tests.support.calls import ASK, complete, recipe, shell, write
-from tests.support.packages import concerns, passes
+from tests.support.packages import concerns, make_tarball, needs_npm, node_test, package, passes
 from tests.support.screen import seated
 
 REPORT = '&& echo "ok 1 - total" || { echo "not ok 1 - total"; exit 1; }'
@@ -56,7 +58,9 @@ async def test_a_blind_suite_gets_a_recipe_and_then_refuses_broken_code(rig, nee
 
 
 async def test_recipes_that_would_guard_nothing_or_change_the_project_are_refused(rig, needs_sandbox):
-    rig.project(SHELL_PROJECT)
+    files = SHELL_PROJECT | {".gitignore": "*.db\n", "dev.db": "SQLite format 3\0"}
+    rig.project(files)
+    rig.put({".env": "MINE=1"})
     refusals = {
         "check = 3": "it must be a list",
         "": "No command runs the tests",
@@ -70,13 +74,62 @@ async def test_recipes_that_would_guard_nothing_or_change_the_project_are_refuse
         f'install = ["exit 5"]\n{RIGHT}': "failed (exit 5)",
         f'{RIGHT}[services.x]\ncommand = "echo NO GOOD"\nport = 2000': "NO GOOD",
         'also_check = ["true"]': "Leave also_check",
+        f'install = ["echo A=1 > .env"]\n{RIGHT}': "overwrite their own .env",
+        f'install = ["echo >> dev.db"]\n{RIGHT}': "overwrite their own dev.db",
     }
     by_hand = shell("echo 'sh tests/test_shop.sh' > $HOME/by-hand; chmod +x $HOME/by-hand")
     await rig.run([by_hand, *map(recipe, refusals)], ASK, checks=True, sandbox=True, halt="question")
     for result, expected in zip(rig.texts[1:], refusals.values(), strict=True):
         assert expected in result
     assert not rig.state.setup.accepted
-    assert rig.files() == {path: text.encode() for path, text in SHELL_PROJECT.items()}
+    assert rig.files() == {path: text.encode() for path, text in files.items()} | {".env": b"MINE=1"}
+
+
+async def test_detected_tests_must_not_be_led_to_a_copy_of_the_code(rig):
+    rig.project({"deep/down/shop.py": "", "test_a.py": passes("shop")})
+    stale = 'install = ["cp -r deep/down $HOME/old"]\n[env]\nPYTHONPATH = "$HOME/old"\n'
+    await rig.run(recipe(stale), ASK, checks=True, allow_network=True, halt="question")
+    assert "every file of the code, the same tests still passed" in rig.texts[0]
+
+
+@needs_npm
+async def test_a_recipe_can_generate_code_into_node_modules_and_each_try_starts_without_it(rig, needs_sandbox):
+    library = make_tarball(rig.root.parent / "lib.tgz", "lib").read_bytes()
+    test = node_test("generated", "require('lib/client') && require('./shop')")
+    manifest = package(dependencies={"lib": "file:lib.tgz"})
+    rig.project({"package.json": manifest, "lib.tgz": library, "a.test.js": test, "shop.js": ""})
+    generate = "touch node_modules/lib/client.js"
+    await rig.run(
+        [recipe(f'install = ["{generate}; exit 5"]'), recipe('install = ["true"]')],
+        recipe(f'install = ["{generate}"]'),
+        [write("a.txt"), complete()],
+        checks=True,
+        sandbox=True,
+        allow_network=True,
+    )
+    assert "Cannot find module" in results_of_setup(rig)[1]
+    assert len(rig.state.passing) == 1
+    assert concerns(rig) == {}
+
+
+async def test_the_user_can_call_off_a_setup_and_cannot_ask_for_one_once_building_has_begun(rig):
+    rig.project({"a.txt": ""})
+    rig.server.plays(ASK, [write("b.txt"), complete()])
+    await rig.start("a", checks=True)
+    await rig.session.environment.ask_for_setup()
+    await rig.go(halt="question")
+    await rig.session.accept_what_waits()
+    await rig.go()
+    assert rig.statuses == ["done"]
+    with pytest.raises(Refusal, match="has begun to build"):
+        await rig.session.environment.ask_for_setup()
+
+
+async def test_saving_keeps_what_builders_have_added(rig):
+    rig.project(SHELL_PROJECT)
+    await rig.run(recipe(RIGHT), [write("l2mac.toml", "[env]\nMODE = 'test'\n"), complete()], checks=True)
+    await rig.session.environment.save_recipe()
+    assert tomllib.loads(rig.files()["l2mac.toml"].decode()) == tomllib.loads(RIGHT) | {"env": {"MODE": "test"}}
 
 
 async def test_a_recipe_cannot_drop_tests_that_ran_and_what_it_skips_is_a_concern(rig):

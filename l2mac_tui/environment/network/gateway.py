@@ -14,10 +14,10 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from l2mac_tui.config.hosts import LOOPBACK, HostAndPort, is_address
+from l2mac_tui.config.hosts import HIGHEST_PORT, LOOPBACK, HostAndPort, is_address
 from l2mac_tui.environment.network.forwarding import LOOPBACK_ADDRESSES, Forward, listen
 from l2mac_tui.environment.network.namespace import Namespace
-from l2mac_tui.environment.network.policy import Policy
+from l2mac_tui.environment.network.policy import MissedHosts, Policy
 
 if TYPE_CHECKING:
     from l2mac_tui.environment.network.outside import Outside
@@ -28,7 +28,7 @@ _HTTPS_PORT = 443
 _LONGEST_QUERY = 4096
 _FIRST_STAND_IN = ipaddress.IPv4Address("127.64.0.1")
 _MOST_NAMES = 200  # that are served, and that are noted as refused
-_HOST_NAME = re.compile(r"[a-z0-9_][a-z0-9_-]*(\.[a-z0-9_-]+)+")
+_HOST_NAME = re.compile(r"(?=.{1,253}\Z)[a-z0-9_][a-z0-9_-]*(\.[a-z0-9_-]+)+")
 
 
 class Gateway:
@@ -39,7 +39,7 @@ class Gateway:
         self._service_names: Collection[str] = ()
         self._stand_ins: dict[str, str] = {}  # the address inside, by the host's name
         self._forwards: dict[HostAndPort, list[Forward]] = {}
-        self._refused: list[HostAndPort] = []
+        self._missed = MissedHosts()
         self._queries = namespace.new_socket(socket.AF_INET, socket.SOCK_DGRAM)
         self._queries.bind((NAME_SERVER, _DNS_PORT))
         self._queries.setblocking(False)
@@ -71,16 +71,14 @@ class Gateway:
 
         return Outside(self._policy, self._proxies, self._note_refusal)
 
-    def take_refused(self) -> list[HostAndPort]:
-        """Return the hosts that were refused since the last call."""
-        refused = self._refused
-        self._refused = []
-        return refused
+    def take_missed_hosts(self) -> MissedHosts:
+        """Return the hosts that processes have failed to reach since the last call."""
+        missed = self._missed
+        self._missed = MissedHosts()
+        return missed
 
     def _note_refusal(self, host: HostAndPort) -> None:
-        is_a_host = host.name == LOOPBACK or _HOST_NAME.fullmatch(host.name)
-        if is_a_host and host not in self._refused and len(self._refused) < _MOST_NAMES:
-            self._refused.append(host)
+        _note(host, self._missed.refused)
 
     def _forward(self, host: HostAndPort, addresses: Collection[str]) -> None:
         if self._forwards.get(host):
@@ -92,7 +90,12 @@ class Gateway:
                 self._forwards[host].append(Forward(listener, partial(self._connect, host)))
 
     def _connect(self, host: HostAndPort) -> socket.socket:
-        return self.outside.tunnel(host.name, host.port)
+        try:
+            return self.outside.tunnel(host.name, host.port)
+        except OSError:
+            if str(host) not in self._missed.refused:
+                _note(host, self._missed.unreachable)
+            raise
 
     def _close_forwards(self, host: HostAndPort) -> None:
         for forward in self._forwards.pop(host):
@@ -131,3 +134,10 @@ class Gateway:
             await asyncio.wait([self._answering])
         finally:
             self._queries.close()
+
+
+def _note(host: HostAndPort, noted: list[str]) -> None:
+    """Add a host to a list, unless its name is one that the user could not allow."""
+    is_a_host = host.name == LOOPBACK or _HOST_NAME.fullmatch(host.name)
+    if is_a_host and 0 < host.port <= HIGHEST_PORT and str(host) not in noted and len(noted) < _MOST_NAMES:
+        noted.append(str(host))

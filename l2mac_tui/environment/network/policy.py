@@ -2,7 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from l2mac_tui.config.hosts import LOOPBACK, HostAndPort, is_address, parse_host
@@ -17,8 +17,8 @@ _INDEXES = (
     "sum.golang.org", "storage.googleapis.com", "repo.maven.apache.org", "repo1.maven.org", "*.gradle.org",
     "dl.google.com", "maven.google.com", "repo.clojars.org", "rubygems.org", "index.rubygems.org", "packagist.org",
     "repo.packagist.org", "*.nuget.org", "*.hex.pm", "pub.dev", "hackage.haskell.org", "*.metacpan.org",
-    "www.cpan.org", "*.r-project.org", "luarocks.org", "github.com", "api.github.com", "codeload.github.com",
-    "*.githubusercontent.com",
+    "www.cpan.org", "*.r-project.org", "luarocks.org", "conda.anaconda.org", "github.com",
+    "api.github.com", "codeload.github.com", "*.githubusercontent.com",
 )  # fmt: skip
 
 
@@ -38,6 +38,14 @@ def is_public(address: str) -> bool:
     if isinstance(parsed, ipaddress.IPv6Address) and parsed.ipv4_mapped:
         return parsed.ipv4_mapped.is_global
     return parsed.is_global
+
+
+@dataclass(frozen=True)
+class MissedHosts:
+    """Each host is written as --allow-host takes it."""
+
+    refused: list[str] = field(default_factory=list)
+    unreachable: list[str] = field(default_factory=list)  # they are allowed, but this machine cannot reach them
 
 
 @dataclass(frozen=True)

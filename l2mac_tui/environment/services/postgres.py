@@ -71,7 +71,9 @@ class Postgres(PlannedService):
         if self._checks_password:
             (self._data / "pg_hba.conf").write_text("host all all all scram-sha-256\n")
             password = self._password.replace("'", "''")
-            steps.append(self._sql(server, [f"""ALTER ROLE "{self._user}" PASSWORD '{password}'"""]))
+            script = self._data / "password.sql"  # every user of the machine can read a command line
+            script.write_text(f"""ALTER ROLE "{self._user}" PASSWORD '{password}'\n""")
+            steps.append(f"{self._single_user(server)} < {shlex.quote(str(script))}")
         words = [str(server), "-D", str(self._data), "-p", str(self.port)]
         for setting in _SETTINGS:
             words += ["-c", setting]
@@ -85,16 +87,16 @@ class Postgres(PlannedService):
             statements.append(f'CREATE ROLE "{self._user}" SUPERUSER CREATEDB CREATEROLE LOGIN')
         if self._database != _SUPERUSER:
             statements.append(f'CREATE DATABASE "{self._database}" OWNER "{self._user}"')
-        script = f"{initdb} && {self._sql(server, statements)}"
+        script = f"{initdb} && printf '%s\\n' {shlex.join(statements)} | {self._single_user(server)}"
         command = database_command(like, script, server, programs, self._data)
         finished = await self.supervisor.run(command, _SET_UP_SECONDS, lambda _: None)
         if not finished.ok:
             raise ServiceDown(self.name, f"initdb failed ({finished.ending})", finished.output)
 
-    def _sql(self, server: Path, statements: list[str]) -> str:
-        """Return a shell command that runs statements while the server is not running."""
-        single_user = [str(server), "--single", "-F", "-c", "exit_on_error=on", "-D", str(self._data), _SUPERUSER]
-        return f"printf '%s\\n' {shlex.join(statements)} | {shlex.join(single_user)} >/dev/null"
+    def _single_user(self, server: Path) -> str:
+        """Return a shell command that runs the statements in its input, while the server is not running."""
+        words = [str(server), "--single", "-F", "-c", "exit_on_error=on", "-D", str(self._data), _SUPERUSER]
+        return f"{shlex.join(words)} >/dev/null"
 
     async def is_ready(self) -> bool:
         # The port answers a moment before the server takes clients.

@@ -56,8 +56,8 @@ class PlannedService:
     async def command(self, like: Command, programs: Programs) -> Command:
         """Prepare what the service needs, and return its command. `like` is a command of the project's."""
         assert self.keys.command
-        variables = {**like.variables, "PORT": str(self.port)}
-        return replace(like, text=self.keys.command, folder="", variables=variables, reach="named")
+        variables = {**like.recipes_variables, "PORT": str(self.port)}
+        return replace(like, text=self.keys.command, folder="", recipes_variables=variables, reach="named")
 
     async def is_ready(self) -> bool:
         return await self.port_answers()

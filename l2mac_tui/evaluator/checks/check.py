@@ -44,12 +44,17 @@ def has_tests(checks: Iterable[Check]) -> bool:
     return any(check.kind == "tests" for check in checks)
 
 
-def named_checks(commands: Iterable[str], kind: CheckKind) -> list[Check]:
-    """Make a check of each command, named by its start. Results are filed by name, so no two share one."""
+def named_checks(commands: Iterable[str], kind: CheckKind, script_name: str = "") -> list[Check]:
+    """Make a check of each command, named by its start. Results are filed by name, so no two share one.
+
+    A script of several lines gets `script_name`, if one is given, since its start says little.
+    """
     checks = []
     uses: Counter[str] = Counter()
     for command in dict.fromkeys(commands):
         name = one_line(command, _LONGEST_NAME)
+        if script_name and "\n" in command.strip():
+            name = script_name
         uses[name] += 1
         if uses[name] > 1:
             name += f" #{uses[name]}"

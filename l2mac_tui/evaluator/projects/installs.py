@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from l2mac_tui.environment.hints import refusal_hint
+from l2mac_tui.environment.hints import host_hints
 from l2mac_tui.environment.output import Finished
 from l2mac_tui.environment.resources import Resources
 from l2mac_tui.environment.runner import Runner
@@ -49,9 +49,7 @@ def problem_of(runner: Runner, what: str, finished: Finished) -> Problem | None:
     if finished.ok:
         return None
     detail = f"Installing {what} failed ({finished.ending}):\n{excerpt(finished.output)}"
-    if runner.refused_hosts:
-        detail += f"\n{refusal_hint(runner.refused_hosts)}"
-    return Problem(detail)
+    return Problem("\n".join([detail, *host_hints(runner)]))
 
 
 def not_allowed(what: str) -> Problem:

@@ -29,7 +29,7 @@ def with_recipe(tree: Tree, detected: list[Project]) -> list[Project]:
     if keys.check:
         detected = [_without_tests(project) for project in detected]
     installation = RecipeInstallation(tree, [project.installation for project in detected])
-    return [*detected, Project("", RECIPE, installation, named_checks(keys.check, "tests"))]
+    return [*detected, Project("", RECIPE, installation, named_checks(keys.check, "tests", "the recipe's tests"))]
 
 
 def _without_tests(project: Project) -> Project:
@@ -76,10 +76,9 @@ class RecipeInstallation(Installation):
         self._made_from.pop(runner.root_on_disk, None)
 
     async def prepare(self, runner: Runner) -> Problem | None:
-        if not runner.recipe.programs.are_installed:
-            return await provide_programs(runner)
-        if not self._commands or self._made_from.get(runner.root_on_disk) == self._inputs:
-            return None
+        problem = await provide_programs(runner)
+        if problem or not self._commands or self._made_from.get(runner.root_on_disk) == self._inputs:
+            return problem
         self.forget(runner)
         problem = await self._install(runner)
         if not problem:

@@ -8,7 +8,7 @@ from l2mac_tui.journal.state.run_state import State
 # When one of these changes, what was learned about the models may no longer hold.
 _SERVER_SETTINGS = ("model", "base_url", "addresses", "providers", "context_window")
 
-# With a change to one of these, the user takes over from a setup agent that started by itself.
+# With a change to one of these, the user takes over from the setup agent.
 _SETTINGS_THAT_CHOOSE_CHECKS = ("checks", "check", "also_check", "final_check", "skip_check")
 
 # For each kind of halt, a change to one of these settings lifts it.
@@ -28,7 +28,7 @@ def change_settings(state: State, event: ev.SettingsChanged) -> None:
     if _differ(old, new, _SERVER_SETTINGS):
         state.models = {}
         state.learned_windows = {}
-    if state.setup.began and state.setup.began.finding and _differ(old, new, _SETTINGS_THAT_CHOOSE_CHECKS):
+    if state.setup.began and _differ(old, new, _SETTINGS_THAT_CHOOSE_CHECKS):
         fold_setup.end_setup(state)
         state.setup.has_run = False
     halt = state.position.halt

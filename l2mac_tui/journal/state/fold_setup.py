@@ -21,8 +21,7 @@ def change_setup(state: State, event: ev.SetupBegan | ev.RecipeTried | ev.SetupE
         case ev.SetupEnded():
             end_setup(state)
             setup.failures_are_own = event.failures_are_own
-            if not state.registry.started:
-                state.tests = TestMemory()
+            state.tests = TestMemory()
 
 
 def end_setup(state: State) -> None:

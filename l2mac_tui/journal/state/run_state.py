@@ -102,7 +102,7 @@ class State:
     @property
     def is_only_setup(self) -> bool:
         """Tell whether `l2mac-tui setup` made this run, and it has been given no other work."""
-        return self.setup.has_run and not self.planning and not self.registry.ids_given
+        return bool(self.setup.began_at) and not self.planning and not self.registry.ids_given
 
     @property
     def unsaved_recipe(self) -> ev.RecipeAccepted | None:

@@ -47,7 +47,7 @@ class Checkout:
         self.git_dir = folder / ".git"
         self.root = self.top / store.repository.prefix
         self._repository: Repository | None = None
-        # With no sandbox, a checkout has its own copies of dependencies. This maps the path of each, from the top,
+        # A checkout has its own copies of dependencies that are not mounted. This maps the path of each, from the top,
         # to the state that its source had.
         self.dependencies: dict[str, object] = {}
 

@@ -60,7 +60,9 @@ def _is_real_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
 
-def copy_once(store: FileStore, checkout: Checkout, path: str, left_out: Collection[Path] = ()) -> None:
+def copy_once(
+    store: FileStore, checkout: Checkout, path: str, left_out: Collection[Path] = (), *, for_sandbox: bool = False
+) -> None:
     """Copy a file or a folder, by its path from the top, unless the checkout has it from an earlier move.
 
     With no sandbox, a link in its stead would let a command change the user's own.
@@ -79,7 +81,8 @@ def copy_once(store: FileStore, checkout: Checkout, path: str, left_out: Collect
     shutil.rmtree(target, ignore_errors=True)
     if _is_real_folder(source):
         copy(source, target, left_out)
-        _point_links_at_checkout(source, target, top, checkout.top)
+        if not for_sandbox:  # which shows the checkout at the store's own path
+            _point_links_at_checkout(source, target, top, checkout.top)
     else:
         target.unlink(missing_ok=True)
         copy(source, target)

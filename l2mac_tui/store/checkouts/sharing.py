@@ -30,11 +30,13 @@ def share_files(
     *,
     mounting: bool,
     for_work: bool = False,
+    writable: Collection[str] = (),
 ) -> list[str]:
     """Share these files and folders of the store. Copy what is small, and return what a sandbox is to mount.
 
     `ignored` is the listing that they come from, with paths from the top.
     `for_work` is for a lane, whose processes must find what they would in the store: builds and large data too.
+    The `writable` folders are copied however large they are, since a mount would be read-only.
     """
     converted: set[str] = set()
     if commit:
@@ -43,6 +45,7 @@ def share_files(
     secrets = {store.repository.top / path for path in store.secrets(ignored).secrets}
     repositories = set(store.nested_repositories)
     sharer = _Sharer(store, checkout, converted, secrets, repositories, mounting=mounting, for_work=for_work)
+    sharer.writable = writable
     for path in sorted({*wanted, *converted, *repositories}):
         sharer.share(path)
     if not mounting and store.repository.prefix:
@@ -79,6 +82,7 @@ class _Sharer:
     repositories: set[str]
     mounting: bool
     for_work: bool
+    writable: Collection[str] = ()
     room: file_copying.Size = file_copying.COPY_LIMIT  # what may still be copied
     to_mount: list[str] = field(default_factory=list)
 
@@ -128,6 +132,9 @@ class _Sharer:
         target = self.checkout.root / path
         if may_be_output(path) and source.is_dir() and not is_needed:  # a build must be able to write there
             target.mkdir(exist_ok=True)
+        elif self.mounting and path in self.writable:
+            from_top = self.store.repository.prefix + path
+            file_copying.copy_once(self.store, self.checkout, from_top, self.secrets, for_sandbox=True)
         elif self.mounting:
             self.to_mount.append(path)
         elif is_needed:

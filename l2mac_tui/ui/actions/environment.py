@@ -31,7 +31,7 @@ class EnvironmentActions(Actions):
         await self.session.environment.toggle_access(running)
         if running.addresses:
             addresses = " and ".join(running.addresses)
-            self.screen.say(f"Open {addresses} in your browser. Files that it changes meanwhile count as your edits.")
+            self.screen.say(f"Open {addresses} in your browser.")
         else:
             self.screen.say("It is closed to you again.")
 

@@ -197,6 +197,9 @@ class Running(Actions):
     async def accept(self) -> None:
         if self.session.state.waits_on_blind_suite:
             await self._accept_blind_suite()
+        elif self.session.state.setting_up:
+            if await self.confirm("End the set-up?", "The recipe stays as it was.", "End it"):
+                await self.session.environment.call_off_setup()
         else:
             await self._accept_instruction()
 

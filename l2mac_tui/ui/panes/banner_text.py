@@ -182,8 +182,7 @@ def _halted(state: State, halt: ev.Halted) -> BannerText:
     hints = _HINTS_BY_HALT.get(halt.kind, [_TRY_AGAIN])
     if state.setting_up:
         hints = [hint for hint in hints if hint[0] not in ("edit", "skip", "accept")]
-        if state.waits_on_blind_suite:
-            hints.append(("accept", "build without a recipe"))
+        hints.append(("accept", "go on without a recipe"))
     if halt.kind == "question":
         return BannerText(f"? The agent{report.where_halted(state)} asks: {reason}", WARN, hints)
     return BannerText(f"✗ {reason}", BAD, hints)

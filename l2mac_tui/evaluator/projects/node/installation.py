@@ -37,6 +37,7 @@ _KEYS_THAT_DECIDE_AN_INSTALL = (
 _OUR_STAMP = ".l2mac-install"
 _MANAGERS_STAMPS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
 _OFFLINE = {
+    "CHECKPOINT_DISABLE": "1",  # or Prisma reports each use, and its host would be named as one that is needed
     "COREPACK_ENABLE_NETWORK": "0",
     "COREPACK_ENABLE_AUTO_PIN": "0",
     "pnpm_config_verify_deps_before_run": "false",
@@ -69,14 +70,16 @@ class NodeInstallation(Installation):
         self._sandbox_modules = self._modules  # what the sandbox shows at that path
 
         users_modules = _users_modules(tree, folder)
-        is_ours = _is_ours(users_modules)
+        made_by_us = is_ours(users_modules)
         has_dependencies = any(dependencies_of(package) for package in packages.values())
-        self.downloads = has_dependencies and (is_ours or self._has_changed or not self._user_has_all(tree, packages))
+        self.downloads = has_dependencies and (
+            made_by_us or self._has_changed or not self._user_has_all(tree, packages)
+        )
 
         mounts = []
         if not self.downloads:
             mounts = _read_only_mounts(tree, packages)
-        elif self._is_in_lane or (not is_ours and self._must_leave_alone(users_modules)):
+        elif self._is_in_lane or (not made_by_us and self._must_leave_alone(users_modules)):
             mounts = _cache_mounts(tree, packages)
             self._sandbox_modules = cache_folder(tree, "node", folder)
         self.is_in_store = self.downloads and not mounts
@@ -200,7 +203,7 @@ def _is_real_folder(path: Path) -> bool:
     return path.is_dir() and path.resolve() == path
 
 
-def _is_ours(modules: Path) -> bool:
+def is_ours(modules: Path) -> bool:
     """Tell whether we made this node_modules, and nobody has installed in it since."""
     stamps = [modules / name for name in (_OUR_STAMP, *_MANAGERS_STAMPS)]
     existing = [stamp for stamp in stamps if stamp.exists()]

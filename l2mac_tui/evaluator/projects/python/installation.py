@@ -20,7 +20,14 @@ from l2mac_tui.evaluator.projects.python.needs import Needs
 from l2mac_tui.evaluator.projects.python.packages import choose_packages
 from l2mac_tui.evaluator.projects.python.pip_requirements import as_arguments, parse_requirement, requirement_names
 from l2mac_tui.evaluator.projects.python.pre_commit import hook_packages
-from l2mac_tui.evaluator.projects.python.venv import INSTALLING, SHARED_PACKAGES, Venv, uv_program
+from l2mac_tui.evaluator.projects.python.venv import (
+    INSTALLING,
+    MERGING_INDEXES,
+    SHARED_PACKAGES,
+    USE_EVERY_INDEX,
+    Venv,
+    uv_program,
+)
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import brief_list, decoded
@@ -192,7 +199,10 @@ class PythonInstallation(Installation):
         return self._stamp("extras", *inputs)
 
     def resources_for_installing(self, runner: Runner) -> Resources:
-        resources = Resources(variables=_INSTALL_VARIABLES, writable=(self._venv.folder,))
+        variables = dict(_INSTALL_VARIABLES)
+        if self._indexes.merged:
+            variables[MERGING_INDEXES] = "1"
+        resources = Resources(variables=variables, writable=(self._venv.folder,))
         return resources.over(self._indexes.resources).over(self.resources)
 
     def _with_index_fallback(self, script: str) -> str:
@@ -200,8 +210,7 @@ class PythonInstallation(Installation):
         if not self._indexes.merged or self._needs.manager:
             return script
         # uv keeps to the first index that has a name, which tells the others less. That is tried first.
-        use_every_index = 'export UV_INDEX_STRATEGY="${UV_INDEX_STRATEGY:-unsafe-first-match}"'
-        return f"({script}\n) || ({use_every_index}\n{script}\n)"
+        return f"({script}\n) || ({USE_EVERY_INDEX}\n{script}\n)"
 
     @property
     def _pip_install(self) -> str:

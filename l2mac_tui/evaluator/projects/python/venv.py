@@ -26,10 +26,14 @@ from l2mac_tui.evaluator.projects.python.pip_requirements import parse_requireme
 
 # This variable hides our shared packages, which a package manager would try to replace.
 INSTALLING = "L2MAC_INSTALLING"
+MERGING_INDEXES = "L2MAC_MERGING_INDEXES"  # set in an install if pip would take a version from any of several indexes
+USE_EVERY_INDEX = 'export UV_INDEX_STRATEGY="${UV_INDEX_STRATEGY:-unsafe-first-match}"'
 # Projects may use our own copies of these, so that their tests run with no download.
 SHARED_PACKAGES = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
 _OLDEST_PYTHON_FOR_SHARING = (3, 11)
-_NO_PIP_INSTALL = "This environment is read-only. List packages in requirements.txt or pyproject.toml to get them."
+_NO_PIP_INSTALL = (
+    "This environment is read-only. List packages in requirements.txt, pyproject.toml or a recipe to get them."
+)
 _LONGEST_ERROR = 300
 _LONGEST_SHEBANG = 500
 _SHELL_WRAPPER_START = b"'''exec'"  # the second line of a script whose interpreter has too long a path for the first
@@ -84,7 +88,8 @@ class Venv:
     @property
     def inputs(self) -> object:
         """Return a value that differs whenever the environment has to be created again."""
-        return self, _shared_paths(), ruff_program(), self._users_programs, UNITTEST_HOOK.read_bytes()
+        programs = (ruff_program(), self._users_programs, self._pip_script())
+        return self, _shared_paths(), programs, UNITTEST_HOOK.read_bytes()
 
     @property
     def resources(self) -> Resources:
@@ -162,10 +167,11 @@ class Venv:
         """Return a pip that can list packages, and installs one only for a recipe's install."""
         refuse_install = f'[ "$1" != install ] || {{ echo {_NO_PIP_INSTALL}; exit 1; }}'
         run_uv = f'exec {shlex.quote(uv_program())} pip "$@"'
+        as_pip_would = f'[ -z "${MERGING_INDEXES}" ] || {USE_EVERY_INDEX}'
         in_an_install = f'[ -z "${INSTALLING}" ] || {run_uv}'
         if self.users:
             run_uv = f"UV_PYTHON={shlex.quote(str(self.users.folder))} {run_uv}"
-        return f"{in_an_install}\n{refuse_install}\n{run_uv}"
+        return f"{as_pip_would}\n{in_an_install}\n{refuse_install}\n{run_uv}"
 
 
 def _is_python_script(program: Path) -> bool:
