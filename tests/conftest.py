@@ -1,3 +1,4 @@
+import gc
 import os
 from dataclasses import dataclass
 
@@ -18,6 +19,21 @@ PROVIDERS = ("ANTHROPIC_", "OPENAI_", "AZURE_", "OPENROUTER_", "GEMINI_", "GOOGL
 def pytest_xdist_auto_num_workers():
     """Tests spend much of their time waiting for a process or for the screen, so one worker a core leaves it idle."""
     return min(2 * (os.cpu_count() or 1), 16)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """A worker keeps every module and every test. To search those for garbage would only take time."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_runtest_setup():
+    gc.set_threshold(100_000)  # the command line and the screen each set their own, which would outlast their test
 
 
 @pytest.fixture

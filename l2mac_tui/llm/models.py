@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
 from l2mac_tui.config.endpoints import Endpoint, check_usable, endpoint_of
@@ -63,23 +64,24 @@ def _start_connecting(endpoint: Endpoint) -> "Future[Connection]":
 
 def _connect(endpoint: Endpoint, result: "Future[Connection]") -> None:
     try:
-        with _garbage_collection_paused():
-            connection = _make_connection(endpoint)
+        connection = _connection_class(has_messages_api=endpoint.api == "messages")(endpoint)
     except Exception as error:  # the SDKs say which region, project or profile is missing
         result.set_exception(ModelError("setup", sdk_message(endpoint.provider, error)))
     else:
         result.set_result(connection)
 
 
-def _make_connection(endpoint: Endpoint) -> "Connection":
-    if endpoint.api == "messages":
-        from l2mac_tui.llm.anthropic_sdk import AnthropicConnection
+@cache  # so that the collector is paused only once: to end a pause, every frozen object is counted
+def _connection_class(*, has_messages_api: bool) -> Callable[[Endpoint], "Connection"]:
+    with _garbage_collection_paused():
+        if has_messages_api:
+            from l2mac_tui.llm.anthropic_sdk import AnthropicConnection
 
-        return AnthropicConnection(endpoint)
+            return AnthropicConnection
 
-    from l2mac_tui.llm.openai_sdk import OpenAIConnection
+        from l2mac_tui.llm.openai_sdk import OpenAIConnection
 
-    return OpenAIConnection(endpoint)
+        return OpenAIConnection
 
 
 @contextmanager

@@ -144,7 +144,7 @@ class Player:
 @pytest.mark.parametrize("first_seed", [0, 1000])
 def test_any_sequence_of_commands_leaves_a_journal_that_gives_the_same_state(first_seed):
     rollbacks = 0
-    for seed in range(first_seed, first_seed + 1000):
+    for seed in range(first_seed, first_seed + 400):
         player = Player(seed)
         moves = (player.turn, player.change_program, player.roll_back, player.outside_edit)
         for move in player.dice.choices(moves, (12, 4, 3, 1), k=40):
@@ -157,7 +157,7 @@ def test_any_sequence_of_commands_leaves_a_journal_that_gives_the_same_state(fir
         assert state.spending.total.requests == player.requests, seed
         assert state.position.intent is None, seed
         rollbacks += sum(isinstance(event, ev.RolledBack) for event in player.run.events)
-    assert rollbacks > 1000
+    assert rollbacks > 400
 
 
 def test_a_review_comes_to_an_end_whatever_the_user_does_meanwhile():

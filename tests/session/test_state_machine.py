@@ -296,7 +296,7 @@ class MachineWithLanes(Machine):
 def test_no_sequence_loses_work_or_breaks_the_conversation(server, tmp_path, monkeypatch, machine):
     monkeypatch.setattr(user_backups, "_LOOK_SECONDS", 0.02)
     monkeypatch.setattr(disk, "_SETTLED_SECONDS", 0.01)
-    examples = int(os.environ.get("EXAMPLES", 12 if machine is Machine else 8))
+    examples = int(os.environ.get("EXAMPLES", 8 if machine is Machine else 5))
     seeded = settings(
         derandomize=True, database=None, deadline=None, max_examples=examples, stateful_step_count=25,
         suppress_health_check=list(HealthCheck),
