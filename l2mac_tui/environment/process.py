@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -29,6 +29,8 @@ class Process:
         self._is_confined = is_confined
         self._child: asyncio.subprocess.Process | None = None
         self._why_killed = ""
+        self._last_frozen: set[psutil.Process] = set()
+        self._is_frozen = False
 
     async def start(
         self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: int, user: int | None = None
@@ -79,6 +81,8 @@ class Process:
 
     def members(self) -> set[psutil.Process]:
         """Return the processes that are alive. This reads the table of all processes, so call it in a thread."""
+        if self._is_frozen:
+            return set(self._last_frozen)
         members: set[psutil.Process] = set()
         if self._child and self.is_alive:
             with suppress(psutil.Error):
@@ -90,15 +94,17 @@ class Process:
 
     def freeze(self) -> None:
         """Stop every member until `thaw`. One may start another meanwhile, so look until there is no new one."""
-        seen: set[psutil.Process] = set()
-        while new_members := self.members() - seen:
-            seen |= new_members
-            for member in _without_watcher(new_members):
-                with suppress(psutil.Error):
-                    member.suspend()
+        seen = self._last_frozen  # most are still there, so one look is usually enough
+        _suspend(seen)
+        while not (members := self.members()) <= seen:
+            _suspend(members - seen)
+            seen = seen | members
+        self._last_frozen = members
+        self._is_frozen = True
 
     def thaw(self) -> None:
-        for member in self.members():
+        self._is_frozen = False
+        for member in self._last_frozen:
             with suppress(psutil.Error):
                 member.resume()
 
@@ -128,9 +134,9 @@ class Process:
                 await asyncio.to_thread(kill_tagged, self._tag)
 
 
-def _without_watcher(members: set[psutil.Process]) -> Iterator[psutil.Process]:
-    """Leave out the watcher, which must stay awake to notice that we have died."""
+def _suspend(members: set[psutil.Process]) -> None:
+    """Stop all but the watcher, which must stay awake to notice that we have died."""
     for member in members:
         with suppress(psutil.Error):
             if _WATCHER not in member.cmdline():
-                yield member
+                member.suspend()

@@ -44,12 +44,12 @@ async def measure(root):
     def with_postgres():
         return runner(POSTGRES).shell(sql("select 1"), with_services=True)
 
+    print("the first Postgres, from start to answer to removal:", await milliseconds(with_postgres, 1), "ms")
+    print("a later one:", await milliseconds(with_postgres, 11), "ms")
     print("`true` with no sandbox:", await milliseconds(lambda: runner(sandbox=False).shell("true")), "ms")
     print("in an agent's environment:", await in_agents_environment(), "ms")
     print("beside Postgres and a background command:", await in_agents_environment(POSTGRES, "sleep 600"), "ms")
     print("in a new environment, as a check:", await milliseconds(lambda: runner().shell("true")), "ms")
-    print("the first Postgres, from start to answer to removal:", await milliseconds(with_postgres, 1), "ms")
-    print("a later one:", await milliseconds(with_postgres, 11), "ms")
 
 
 if __name__ == "__main__":
