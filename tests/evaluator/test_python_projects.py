@@ -392,6 +392,16 @@ async def test_a_version_that_pips_extra_index_lacks_comes_from_the_main_one(rig
     assert index.asked == asked
 
 
+async def test_pip_in_a_recipe_takes_a_version_from_any_of_pips_indexes(rig, index, tmp_path, monkeypatch):
+    index.offer("both", version="2.0")
+    with Index(tmp_path / "extra") as extra:
+        extra.offer("both")
+        monkeypatch.setenv("PIP_EXTRA_INDEX_URL", extra.url)
+        rig.project({"l2mac.toml": 'install = ["pip install both==2.0"]', "test_a.py": passes("both")})
+        await rig.run(complete(), **INSTALLING)
+    assert rig.state.passing
+
+
 async def test_a_tool_whose_install_fails_says_why_and_is_not_tried_at_every_round(rig, index, monkeypatch):
     monkeypatch.setenv("PATH", os.defpath)
     rig.project({"mypy.ini": "[mypy]\n", "m.py": ""})
