@@ -8,7 +8,7 @@ from l2mac_tui.config.rules import rule
 
 LOOPBACK = "localhost"
 HIGHEST_PORT = 65535
-_WEB_PORTS = (80, 443)
+WEB_PORTS = (80, 443)
 _HOST = re.compile(r"(?P<name>(?:\*\.)?[a-z0-9_][a-z0-9_.-]{0,252}|\[::1\])(?::(?P<port>[0-9]{1,5}))?")
 
 
@@ -22,7 +22,7 @@ class HostAndPort(NamedTuple):
         return name == self.name
 
     def __str__(self) -> str:
-        if self.port in _WEB_PORTS and self.name != LOOPBACK:
+        if self.port in WEB_PORTS and self.name != LOOPBACK:
             return self.name
         return f"{self.name}:{self.port}"
 
@@ -52,7 +52,7 @@ def parse_host(text: str) -> list[HostAndPort]:
     if not found["port"]:
         if name == LOOPBACK:
             raise ValueError("name one port of this machine, as in localhost:5432")
-        return [HostAndPort(name, port) for port in _WEB_PORTS]
+        return [HostAndPort(name, port) for port in WEB_PORTS]
     port = int(found["port"])
     if not 0 < port <= HIGHEST_PORT:
         raise ValueError(f"a port is from 1 to {HIGHEST_PORT}")

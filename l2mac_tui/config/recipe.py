@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from l2mac_tui import limits
 from l2mac_tui.config.hosts import HIGHEST_PORT, HostText
+from l2mac_tui.config.rules import one_or_many
 from l2mac_tui.config.settings import VARIABLE_NAME, Command
 from l2mac_tui.config.toml_files import parse_toml
 from l2mac_tui.errors import Refusal
@@ -81,12 +82,7 @@ class Recipe(BaseModel):
     env: dict[Annotated[str, AfterValidator(_variable_name)], _Value] = {}
     services: Annotated[dict[_Name, Service], Field(max_length=limits.SERVICES)] = {}
 
-    @field_validator(*_LISTS, mode="before")
-    @classmethod
-    def _one_or_many(cls, value: object) -> object:
-        if isinstance(value, str):
-            return [value]
-        return value
+    _as_lists = field_validator(*_LISTS, mode="before")(one_or_many)
 
     @field_validator("services")
     @classmethod

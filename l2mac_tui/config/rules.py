@@ -32,6 +32,13 @@ def _require(is_valid: Callable[[Any], bool], message: str) -> AfterValidator:
     return rule(check)
 
 
+def one_or_many(value: object) -> object:
+    """Let a single text stand for a list of one."""
+    if isinstance(value, str):
+        return [value]
+    return value
+
+
 def at_least(minimum: int) -> AfterValidator:
     return _require(lambda number: number >= minimum, f"it must be at least {minimum}")
 

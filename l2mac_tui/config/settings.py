@@ -17,7 +17,7 @@ from l2mac_tui import limits
 from l2mac_tui.config.credentials import ANTHROPIC_SECRETS, add_secret_variables
 from l2mac_tui.config.hosts import HostText
 from l2mac_tui.config.providers import BUILT_IN, DEFAULT_PROVIDER, Address, GivenPrice, OwnProvider
-from l2mac_tui.config.rules import NOT_BLANK, STORED, above, at_least, at_most, rule
+from l2mac_tui.config.rules import NOT_BLANK, STORED, above, at_least, at_most, one_or_many, rule
 from l2mac_tui.config.toml_files import load_toml
 from l2mac_tui.errors import Refusal
 
@@ -89,12 +89,7 @@ class Settings(BaseModel):
     max_memory: Annotated[int, at_least(50)] | None = None  # in MB. None means half of the machine's
     prices: dict[str, GivenPrice] = {}
 
-    @field_validator(*_LISTS, mode="before")
-    @classmethod
-    def _one_or_many(cls, value: object) -> object:
-        if isinstance(value, str):
-            return [value]
-        return value
+    _as_lists = field_validator(*_LISTS, mode="before")(one_or_many)
 
     @field_validator("model", "planner_model", "reviewer_model")
     @classmethod

@@ -52,11 +52,7 @@ class Host:
                 user = NOBODY
                 self._give_to_nobody(resources.writable)
         process = Process(self._keeper.tag, is_confined=False)
-        try:
-            await process.start(argv, folder, variables, output, user)
-        except BaseException:
-            await process.stop()
-            raise
+        await process.start(argv, folder, variables, output, user)
         return process
 
     def _give_to_nobody(self, folders: Iterable[Path]) -> None:

@@ -35,7 +35,7 @@ class Process:
     async def start(
         self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: int, user: int | None = None
     ) -> None:
-        """Start it, with its output going to a file descriptor. `stop` must follow, also if this fails."""
+        """Start it, with its output going to a file descriptor. Unless this fails, `stop` must follow."""
         child_lifeline, our_lifeline = os.pipe()
         self.at_end.callback(os.close, our_lifeline)
         watched = ["/bin/sh", "-c", _WATCHER, "sh", *argv]
@@ -52,6 +52,9 @@ class Process:
                 group=user,
                 extra_groups=None if user is None else [],
             )
+        except BaseException:
+            self.at_end.close()
+            raise
         finally:
             os.close(child_lifeline)
 

@@ -65,11 +65,7 @@ class Programs:
         argv = [sys.executable, "-P", str(_INSTALLER), str(self._marker), *self.to_install]
         process = Process("conda", is_confined=True)
         with closing(Capture(lambda _: None)) as capture:
-            try:
-                await process.start(argv, Path("/"), without_secrets(), capture.for_child)
-            except BaseException:
-                await process.stop()
-                raise
+            await process.start(argv, Path("/"), without_secrets(), capture.for_child)
             return await outcome_of(process, capture, _INSTALL_SECONDS)
 
 

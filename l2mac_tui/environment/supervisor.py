@@ -50,8 +50,13 @@ class Supervisor:
     def running(self) -> list[Lasting]:
         return [each for each in self.lasting if not each.has_ended]
 
+    @property
+    def running_in_store(self) -> list[Lasting]:
+        """Return those that can reach the store's files, which a database cannot."""
+        return [each for each in self.running if not each.command.is_database]
+
     def is_frozen(self, lasting: Lasting) -> bool:
-        return not self._users and not lasting.has_ended and not lasting.command.is_database
+        return not self._users and lasting in self.running_in_store
 
     def tell(self, news: str) -> None:
         """Keep something for the result of the agent's next command."""
@@ -80,8 +85,8 @@ class Supervisor:
         if not self.running or not self.environment.is_private:
             return
         guards = guards_of(store)
-        for lasting in self.running:
-            if not lasting.command.is_database and not guards <= lasting.guards:
+        for lasting in self.running_in_store:
+            if not guards <= lasting.guards:
                 lasting.process.kill("stopped: the store has new files to hide or to guard")
 
     async def _add_user(self) -> None:
@@ -103,9 +108,8 @@ class Supervisor:
             self._on_change()
 
     async def _for_each_with_store(self, act: Callable[[Process], None]) -> None:
-        for lasting in self.running:
-            if not lasting.command.is_database:
-                await asyncio.to_thread(act, lasting.process)
+        for lasting in self.running_in_store:
+            await asyncio.to_thread(act, lasting.process)
 
     # Limits, ports and endings
 

@@ -26,7 +26,7 @@ from l2mac_tui.evaluator.checks.verdict import KnownFailures
 from l2mac_tui.evaluator.plan import CheckPlan
 from l2mac_tui.evaluator.projects.installs import LOCK_FILES
 from l2mac_tui.evaluator.projects.preparation import prepare
-from l2mac_tui.evaluator.projects.project import RECIPE, Installation, Project
+from l2mac_tui.evaluator.projects.project import RECIPE, Project, detected_installations
 from l2mac_tui.evaluator.projects.recipe import provide_programs
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.journal.database import Journal
@@ -60,7 +60,7 @@ class Inspection:
         """Run the checks. In the sandbox they get a copy, since with no run nothing could restore what they destroy."""
         if not self.runner.sandboxed:
             return await Round(self.plan, self.runner, self.known).run()
-        await prepare(self.runner, self.plan.projects, self._detected(self.plan.projects))
+        await prepare(self.runner, self.plan.projects, detected_installations(self.plan.projects))
         with self._scratch_folder() as folder:
             runner = await self._runner_in_copy(Path(folder), {})
             return await Round(self.plan, runner, self.known).run()
@@ -73,17 +73,13 @@ class Inspection:
         needed = [project for project in self.plan.projects if has_tests(project.checks)]
         if any(project.toolchain == RECIPE for project in self.plan.projects):
             needed = self.plan.projects
-        await prepare(self.runner, self.plan.projects, self._detected(needed))
+        await prepare(self.runner, self.plan.projects, detected_installations(needed))
         names = [check.name for check in self.plan.checks if check.kind in ("tests", "given") or check.builds]
         plan = replace(self.plan.only(names), sources=[])
         with self._scratch_folder() as folder:
             runner_in_copy = partial(self._runner_in_copy, Path(folder))
             runner = await runner_in_copy({})
             return await Round(plan, runner, KnownFailures(), Probe(runner_in_copy), baseline=True).run()
-
-    def _detected(self, projects: list[Project]) -> set[Installation]:
-        """Return the installations to make in the store. A recipe's own may do anything, so it runs in the copy."""
-        return {project.installation for project in projects if project.toolchain != RECIPE}
 
     async def why_it_cannot_start(self, project: Project) -> str | None:
         """Start the project's toolchain as a check would, but with no download. Return the error, if there is one."""

@@ -11,7 +11,7 @@ from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.projects.discovery import find_projects
 from l2mac_tui.evaluator.projects.installs import halt_if_refused
 from l2mac_tui.evaluator.projects.preparation import Prepared, prepare
-from l2mac_tui.evaluator.projects.project import RECIPE, Project
+from l2mac_tui.evaluator.projects.project import Project, detected_installations
 from l2mac_tui.evaluator.projects.recipe import provide_programs
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.journal.records import Label
@@ -77,10 +77,9 @@ class Installer:
         if not runner.recipe.programs.are_installed:
             await self.provide_programs()
         projects = await self._projects()
-        needed = {project.installation for project in projects}
         if self._run.state.setting_up:  # a recipe on trial must not change the user's files
-            needed = {project.installation for project in projects if project.toolchain != RECIPE}
-        return await prepare(runner, projects, needed)
+            return await prepare(runner, projects, detected_installations(projects))
+        return await prepare(runner, projects)
 
     async def install(self, runner: Runner) -> tuple[list[Project], str]:
         """Install for a command in a checkout, which shares the store's dependencies. Also return any errors."""

@@ -53,9 +53,8 @@ class AgentEnvironments:
         opened = self.current(state)
         if not opened:
             return
-        for lasting in opened.supervisor.running:
-            if not lasting.command.is_database:
-                lasting.process.kill(f"stopped: {why}")
+        for lasting in opened.supervisor.running_in_store:
+            lasting.process.kill(f"stopped: {why}")
 
     def _follow(self, event: ev.Event) -> None:
         if not self._by_owner:

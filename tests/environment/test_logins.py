@@ -17,9 +17,8 @@ from l2mac_tui.environment.registries import user_settings
 from l2mac_tui.environment.registries.login_proxy import LoginProxy
 from l2mac_tui.environment.registries.logins import Logins, Origin
 from l2mac_tui.environment.registries.route import Route
-from tests.evaluator.test_other_projects import needs_npm, node_test, package
 from tests.support.calls import complete, shell, write
-from tests.support.packages import Index, make_tarball, passes
+from tests.support.packages import Index, make_tarball, needs_npm, node_test, package, passes
 
 SECRET = "made-up/4711+token"
 BASIC = base64.b64encode(f"me:{SECRET}".encode()).decode()

@@ -288,6 +288,7 @@ async def test_tests_that_nothing_runs_are_said_to_exist_and_a_stored_plan_keeps
     rig.server.plays([edit("f", "good", "bad"), CHECK, edit("f", "bad", "good")], complete())
     await rig.go()
     assert rig.oks == [True, False, True]
+    assert await rig.session.overview() == ["Commands: sh spec/a_spec.rb"]
 
 
 @needs_npm

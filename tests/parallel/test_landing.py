@@ -8,8 +8,9 @@ import pytest
 from l2mac_tui import limits
 from l2mac_tui.errors import Refusal
 from l2mac_tui.reports import narration
-from tests.evaluator.test_other_projects import needs_npm, node_test, package, part
+from tests.evaluator.test_other_projects import part
 from tests.support.calls import CHECK, complete, delete, edit, held_at, in_turn, link, move, pursues, read, shell, write
+from tests.support.packages import needs_npm, node_test, package
 from tests.support.rig import until
 
 LINES = "".join(f"line {n}\n" for n in range(1, 10))

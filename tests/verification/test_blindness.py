@@ -8,9 +8,8 @@ from l2mac_tui.evaluator.checks.blindness import blindness_of, unreported
 from l2mac_tui.evaluator.outcome import Outcome
 from l2mac_tui.evaluator.outcome import Tests as Results
 from l2mac_tui.journal.records import CheckResult
-from tests.evaluator.test_other_projects import needs_npm, package
 from tests.support.calls import complete, edit, read, recipe, shell, write
-from tests.support.packages import concerns, passes, results_of
+from tests.support.packages import concerns, needs_npm, package, passes, results_of
 from tests.support.screen import seated
 
 needs_make = pytest.mark.skipif(not shutil.which("make"), reason="needs make")

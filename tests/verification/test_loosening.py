@@ -6,9 +6,8 @@ import pytest
 
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.reports import report
-from tests.evaluator.test_other_projects import needs_npm, node_test, package
 from tests.support.calls import CHECK, complete, edit, in_turn, read, shell, write
-from tests.support.packages import concerns, passes
+from tests.support.packages import concerns, needs_npm, node_test, package, passes
 
 TEST = "from tax import due\n\n\ndef test_due():\n    assert due(2) == 4\n"
 TAX = {"tax.py": "def due(n):\n    return n * 2\n", "test_tax.py": TEST}

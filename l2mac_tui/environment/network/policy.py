@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from l2mac_tui.config.hosts import LOOPBACK, HostAndPort, is_address, parse_host
+from l2mac_tui.config.hosts import LOOPBACK, WEB_PORTS, HostAndPort, is_address, parse_host
 
 # What a process may reach besides the hosts that the user has named: nothing, package indexes, or any public host.
 Reach = Literal["named", "indexes", "public"]
-_WEB_PORTS = {80, 443}
 # The public package indexes, and the hosts from which their packages and build tools are commonly downloaded.
 _INDEXES = (
     "pypi.org", "files.pythonhosted.org", "registry.npmjs.org", "registry.yarnpkg.com", "repo.yarnpkg.com",
@@ -61,7 +60,7 @@ class Policy:
             return ports
         ports.update(host.port for host in self.if_public if host.covers(name))
         if self.any_public:
-            ports.update(_WEB_PORTS)
+            ports.update(WEB_PORTS)
         return ports
 
     def trusts(self, host: HostAndPort) -> bool:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from l2mac_tui.evaluator.checks.check import NODE_SUFFIXES, Check
+from l2mac_tui.evaluator.projects.project import ANY_LANGUAGE
 
 PYTEST_OPTIONS = ("-p", "l2mac_only", "--continue-on-collection-errors", "--maxfail=0")
 # This goes into the script that wraps node, since no hook can tell Node's own test runner what to run.
@@ -86,7 +87,7 @@ def narrowed(check: Check, toolchain: str, tests: Collection[str]) -> Check | No
 
 def _may_run(toolchain: str, test: str) -> bool:
     file = file_of(test)
-    if not file or toolchain in ("", "make", "recipe"):
+    if not file or toolchain in ("", *ANY_LANGUAGE):
         return True
     return file.rpartition(".")[2] in _SUFFIXES_BY_TOOLCHAIN.get(toolchain, ())
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -95,3 +96,8 @@ class Project:
     checks: list[Check]
     name: str = ""  # by which other projects may depend on it
     unreachable_tests: list[str] = field(default_factory=list)  # files that none of its checks would run
+
+
+def detected_installations(projects: Iterable[Project]) -> set[Installation]:
+    """Return the projects' installations, without a recipe's own, which may do anything."""
+    return {project.installation for project in projects if project.toolchain != RECIPE}

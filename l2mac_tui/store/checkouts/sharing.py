@@ -44,8 +44,9 @@ def share_files(
     disk.remove(checkout.root, converted)
     secrets = {store.repository.top / path for path in store.secrets(ignored).secrets}
     repositories = set(store.nested_repositories)
-    sharer = _Sharer(store, checkout, converted, secrets, repositories, mounting=mounting, for_work=for_work)
-    sharer.writable = writable
+    sharer = _Sharer(
+        store, checkout, converted, secrets, repositories, mounting=mounting, for_work=for_work, writable=writable
+    )
     for path in sorted({*wanted, *converted, *repositories}):
         sharer.share(path)
     if not mounting and store.repository.prefix:
@@ -82,7 +83,7 @@ class _Sharer:
     repositories: set[str]
     mounting: bool
     for_work: bool
-    writable: Collection[str] = ()
+    writable: Collection[str]
     room: file_copying.Size = file_copying.COPY_LIMIT  # what may still be copied
     to_mount: list[str] = field(default_factory=list)
 

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from textual.content import Content
 
+from l2mac_tui.journal.state.run_state import REVIEWING, SETTING_UP
 from l2mac_tui.session.environment_commands import Running
 from l2mac_tui.ui.panes.side import SideList
 from l2mac_tui.ui.panes.viewer import Page, text_page
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, one_row, row, styled
 from l2mac_tui.ui.view import View
 
-_OWNERS = {"": "checks", "setup": "set-up", "reviewer": "review"}
+_OWNERS = {"": "checks", SETTING_UP: "set-up", REVIEWING: "review"}
 
 
 class ProcessesPane(SideList):

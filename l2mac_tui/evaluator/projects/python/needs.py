@@ -70,12 +70,6 @@ class Needs:
         return [word for word in self.extra_words if not word.endswith(".txt") and parse_requirement(word)]
 
     @property
-    def for_development(self) -> list[str]:
-        """Return the packages that the project asks for by name, and can run without."""
-        lines = dict.fromkeys([*self.required, *self.optional])
-        return [line for line in lines if line not in self.main and parse_requirement(line)]
-
-    @property
     def install_inputs(self) -> object:
         """Return a value that differs whenever the project's dependencies do."""
         return self.required, self.options, self.extras, self.opaque
