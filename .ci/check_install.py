@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import l2mac_tui
+from l2mac_tui import cli
 from l2mac_tui.config.settings import Config
 from l2mac_tui.domains import BUILT_IN, load_domain
 from l2mac_tui.evaluator.hooks import NODE_HOOK
@@ -28,4 +29,5 @@ assert len(EXAMPLES) >= 3
 assert all(map(load_domain, BUILT_IN))
 assert NODE_HOOK.is_file()
 assert Outlines().of({"a.ts": "export const a = 1"})["a.ts"]
+assert cli.main(["report", "-C", "demo", "--html", "demo.html"]) == 0
 asyncio.run(open_demo())

@@ -206,6 +206,7 @@ async def start(
         allow_dirty=allow_dirty,
         replace_unfinished=new,
         program_notices=instructions.notices,
+        folders=_folders_of(program),
     )
     await asyncio.to_thread(launch.check_sandbox, spec.domain, spec.settings)
     async with _opened(launch.start(spec, Consent()), on_event) as opened:
@@ -282,6 +283,12 @@ def _program_of(source: ProgramSource | None) -> Program:
     if isinstance(source, str | os.PathLike):
         return load_program(Path(source).expanduser())
     return program_from_items(source)
+
+
+def _folders_of(source: ProgramSource | None) -> tuple[Path, ...]:
+    if isinstance(source, str | os.PathLike):
+        return (Path(source).expanduser().parent,)
+    return ()
 
 
 def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:

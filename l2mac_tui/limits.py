@@ -28,3 +28,9 @@ PROCESSES = 1_000  # of one environment; past that, the command with the most is
 BACKGROUND_COMMANDS = 10  # of one agent
 SERVICES = 10
 MOUNTS = 1_000  # files and folders that the sandbox hides or makes read-only
+
+# Pictures and pages.
+PICTURE_BYTES = 30_000_000
+PICTURE_PIXELS = 64_000_000
+ATTACHED_PICTURES = 50  # that one task or message names
+PAGE_BYTES = 5_000_000  # of what read_url downloads

@@ -7,6 +7,7 @@ import pytest
 from l2mac_tui import cli
 from l2mac_tui.config import credentials
 from l2mac_tui.environment import bubblewrap
+from l2mac_tui.environment.browser import installed
 from l2mac_tui.llm import models
 from l2mac_tui.machine import requester
 from tests.support.packages import Index
@@ -79,6 +80,20 @@ def only_loopback(monkeypatch):
     monkeypatch.setattr(models, "_connect", guarded)
     yield
     assert not strays
+
+
+@pytest.fixture(autouse=True)
+def no_browser_unless_asked(request, monkeypatch):
+    """Agents get the same tools on every machine."""
+    if "browser" not in request.fixturenames:
+        monkeypatch.setattr(installed, "program", lambda: None)
+
+
+@pytest.fixture
+def browser():
+    if why := installed.why_unavailable():
+        pytest.skip(why)
+    return installed.program()
 
 
 @pytest.fixture

@@ -186,6 +186,7 @@ def build_parser() -> argparse.ArgumentParser:
     report_format = report.add_mutually_exclusive_group()
     report_format.add_argument("--json", action="store_true", help="as JSON")
     report_format.add_argument("--markdown", action="store_true", help="as Markdown")
+    report_format.add_argument("--html", metavar="FILE", type=Path, help="write one page, with screenshots and diffs")
 
     export = on_a_run("export", "save the program, for run --program")
     export.add_argument("file", metavar="FILE", type=Path, help="a new .json or .yaml file")

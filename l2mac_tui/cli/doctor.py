@@ -3,14 +3,16 @@
 import asyncio
 import shutil
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
 from l2mac_tui.config.endpoints import check_usable, endpoint_of
 from l2mac_tui.config.settings import Settings, config_file
 from l2mac_tui.environment import bubblewrap
-from l2mac_tui.errors import Halt, Refusal
+from l2mac_tui.environment.browser import installed
+from l2mac_tui.errors import CallError, Halt, Refusal
 from l2mac_tui.evaluator.checks.blindness import explain_blindness
 from l2mac_tui.evaluator.checks.check import has_tests
 from l2mac_tui.evaluator.plan import describe
@@ -49,6 +51,7 @@ class Doctor:
         await self._report("sandbox", self._probe_sandbox)
         await self._report("python checks", self._probe_python)
         await self._report("other checks", self._probe_toolchains)
+        await self._report_browser()
         if self._root.is_dir() and "git" not in self._broken and "folder" not in self._broken:
             await self._report_projects()
         for model in self._settings.choices:
@@ -98,16 +101,22 @@ class Doctor:
             )
         return "bubblewrap starts"
 
-    async def _probe_python(self) -> str:
+    @asynccontextmanager
+    async def _trial_project(self, files: dict[str, str]) -> AsyncIterator[inspection.Inspection]:
         sandbox = self._settings.sandbox and not bubblewrap.why_unavailable()
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch).resolve()
-            (root / "test_doctor.py").write_text(_TRIAL_TEST)
+            for name, text in files.items():
+                (root / name).write_text(text)
             trial = await inspection.inspect(root, Settings(sandbox=sandbox))
             try:
-                findings = await trial.check()
+                yield trial
             finally:
                 shutil.rmtree(trial.runner.cache, ignore_errors=True)
+
+    async def _probe_python(self) -> str:
+        async with self._trial_project({"test_doctor.py": _TRIAL_TEST}) as trial:
+            findings = await trial.check()
         if not findings.tests.passed:
             raise Refusal(f"A trial test did not pass. Reinstall l2mac-tui. {findings.report}")
         return "uv made an environment, and pytest ran in it"
@@ -120,6 +129,24 @@ class Doctor:
             else:
                 statuses.append(f"{name} not on PATH")
         return ", ".join(statuses)
+
+    async def _report_browser(self) -> None:
+        missing = installed.why_unavailable()
+        if missing:
+            _print_line("note", "browser", f"Agents are offered none. {missing}")
+        else:
+            await self._report("browser", self._probe_browser)
+
+    async def _probe_browser(self) -> str:
+        async with self._trial_project({}) as trial:
+            opened = await trial.runner.open_environment()
+            try:
+                await trial.runner.browse(opened, [])
+            except CallError as error:
+                raise Refusal(f"{installed.program()} does not start. {error}") from error
+            finally:
+                await trial.runner.environments.close(opened)
+        return f"{installed.program()} starts"
 
     async def _probe_credentials(self, model: str) -> str:
         check_usable(model, self._settings)

@@ -135,6 +135,12 @@ def _print_patch(patch: bytes) -> None:
 
 
 def print_report(arguments: Namespace) -> None:
+    if arguments.html:
+        from l2mac_tui.session.html_report import save_html_report  # its templates are slow to load
+
+        save_html_report(stored.locate_run(store_root(arguments), arguments.run), arguments.html)
+        print(printable(f"Saved the report in {arguments.html}."))
+        return
     state = read_state(store_root(arguments), arguments.run)
     if arguments.json:
         print(json.dumps(report.report(state)))

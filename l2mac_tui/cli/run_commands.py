@@ -38,11 +38,16 @@ def run(arguments: Namespace) -> ExitStatus:
         allow_dirty=arguments.allow_dirty,
         replace_unfinished=arguments.new,
         program_notices=program.notices,
+        folders=_folders_of(arguments.task_file, arguments.program),
     )
     if is_headless(arguments):
         launch.check_spec(spec)
         launch.check_sandbox(spec.domain, spec.settings)
     return _start(arguments, spec)
+
+
+def _folders_of(*files: Path | None) -> tuple[Path, ...]:
+    return tuple(file.parent for file in files if file)
 
 
 def _task_and_domain(arguments: Namespace) -> tuple[str, str]:
@@ -202,7 +207,7 @@ async def _send_commands(session: Session, arguments: Namespace, resumption: _Re
     if arguments.accept:
         await session.accept_what_waits()
     if is_replan:
-        await session.program.replan(arguments.words, resumption.new_task)
+        await session.program.replan(arguments.words, resumption.new_task, _folders_of(arguments.task_file))
     if resumption.stops_review and session.state.review_is_unfinished:
         await session.program.stop_review()
     if arguments.command == "review":

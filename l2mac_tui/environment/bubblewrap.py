@@ -138,11 +138,14 @@ def command_line(
     return [*_start_of(namespace), *options, "--", *_limit_on_processes()]
 
 
-def command_line_without_store(namespace: Namespace, resources: Resources, toolchains: set[Path]) -> list[str]:
-    """Return the words for a database, which sees only its programs and its own data."""
+def command_line_without_store(
+    namespace: Namespace, resources: Resources, toolchains: set[Path], files: Path
+) -> list[str]:
+    """Return the words for a database or the browser, which sees only its programs and its own data."""
     options = ["--tmpfs", "/tmp", *_hide_users_files()]
     options += _bind("--ro-bind", toolchains)
     options += _bind("--bind", resources.writable)
+    options += _mount(resources.mounts, files)
     if os.geteuid() == 0:
         options += ["--unshare-user", "--uid", str(NOBODY), "--gid", str(NOBODY)]
     return [*_start_of(namespace), *options, "--chdir", "/", "--", *_limit_on_processes()]

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from l2mac_tui.environment.browser.client import Browser
 from l2mac_tui.environment.protocol import Environment
 from l2mac_tui.environment.services.group import Services
 from l2mac_tui.environment.supervisor import Supervisor
@@ -14,6 +15,7 @@ from l2mac_tui.environment.supervisor import Supervisor
 class OpenEnvironment:
     supervisor: Supervisor
     services: Services
+    browser: Browser
     job: str  # the agent's, or "" for an environment that lasts for one check or install
 
 
@@ -27,7 +29,7 @@ class Environments:
 
     async def open(self, environment: Environment, job: str = "") -> OpenEnvironment:
         supervisor = Supervisor(environment, self.on_change)
-        opened = OpenEnvironment(supervisor, Services(supervisor), job)
+        opened = OpenEnvironment(supervisor, Services(supervisor), Browser(supervisor), job)
         self.open_ones.append(opened)
         try:
             await environment.open()

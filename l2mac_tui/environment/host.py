@@ -46,11 +46,11 @@ class Host:
 
         folder = store.root_on_disk / command.folder
         user = None
-        if command.is_database:
+        if command.kind != "project":
             folder = self.folder
-            if os.geteuid() == 0:
-                user = NOBODY
-                self._give_to_nobody(resources.writable)
+        if command.kind == "database" and os.geteuid() == 0:
+            user = NOBODY
+            self._give_to_nobody(resources.writable)
         process = Process(self._keeper.tag, is_confined=False)
         await process.start(argv, folder, variables, output, user)
         return process
@@ -60,6 +60,9 @@ class Host:
         for folder in folders:
             for path in (folder, *folder.rglob("*")):
                 os.chown(path, NOBODY, NOBODY, follow_symlinks=False)
+
+    def allow_hosts_of(self, command: Command) -> None:
+        """They reach every host."""
 
     def new_socket(self, family: int) -> socket.socket:
         return socket.socket(family)

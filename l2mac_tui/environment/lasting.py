@@ -1,4 +1,4 @@
-"""A process that outlasts the call which started it: a service, or a command in the background."""
+"""A process that outlasts the call which started it: a service, a command in the background, or the browser."""
 
 import os
 from dataclasses import dataclass, field
@@ -58,7 +58,13 @@ class Lasting:
     has_ended: bool = False  # and nothing is left of it
 
     @property
+    def is_background_command(self) -> bool:
+        return not self.is_service and self.command.kind == "project"
+
+    @property
     def title(self) -> str:
         if self.is_service:
             return f"The service {self.name}"
+        if self.command.kind == "browser":
+            return "The browser"
         return f"`{self.name}`"

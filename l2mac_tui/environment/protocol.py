@@ -4,7 +4,7 @@ import socket
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 import psutil
 
@@ -26,7 +26,8 @@ class Command:
     hosts: Collection[str] = ()  # those that the user has allowed
     reach: Reach = "named"
     service_names: Collection[str] = ()  # in the sandbox, each is a name for the loopback address
-    is_database: bool = False  # it needs nothing of the store, and must not run as root
+    # Only a project's process sees the store. A database must also not run as root, and is never frozen.
+    kind: Literal["project", "database", "browser"] = "project"
 
 
 class Environment(Protocol):
@@ -42,6 +43,9 @@ class Environment(Protocol):
 
     async def start(self, command: Command, output: int) -> Process:
         """Start a command, with its output going to a file descriptor."""
+
+    def allow_hosts_of(self, command: Command) -> None:
+        """Let the processes that are running reach the hosts that the user has allowed by now."""
 
     def new_socket(self, family: int) -> socket.socket:
         """Return a TCP socket in the network that the processes have."""

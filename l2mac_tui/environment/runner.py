@@ -12,6 +12,7 @@ from l2mac_tui.config.variables import Variables
 from l2mac_tui.domains import prompt
 from l2mac_tui.environment import bubblewrap, sandbox
 from l2mac_tui.environment.active_recipe import NO_ACTIVE_RECIPE, ActiveRecipe
+from l2mac_tui.environment.browser.client import Seen
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.environment.environments import Environments, OpenEnvironment
 from l2mac_tui.environment.host import Host
@@ -181,6 +182,13 @@ class Runner:
             if background:
                 return await self._start_in_background(opened, to_run)
             return await self._run(opened, to_run)
+
+    async def browse(self, opened: OpenEnvironment, steps: list[dict[str, str]]) -> Seen:
+        """Have the environment's browser take the steps, while the agent's servers run. Raise CallError if it ends."""
+        like = await self._command(opened, "", NO_RESOURCES, "", "named")
+        async with self._in_use(opened):
+            opened.supervisor.environment.allow_hosts_of(like)
+            return await opened.browser.take_steps(steps, like, self.settings.command_timeout)
 
     async def _command(
         self, opened: OpenEnvironment, text: str, resources: Resources, folder: str, reach: Reach

@@ -82,8 +82,8 @@ class Sandbox:
             if command.reach != "named":  # we have waited, and a link could have changed meanwhile
                 toolchains = paths_to_mount(command.store, resources.readable)
             files = Path(process.at_end.enter_context(tempfile.TemporaryDirectory(dir=self.folder)))
-            if command.is_database:
-                wrapper = bubblewrap.command_line_without_store(self._namespace, resources, toolchains)
+            if command.kind != "project":
+                wrapper = bubblewrap.command_line_without_store(self._namespace, resources, toolchains, files)
             else:
                 _hold_mount_point(command.store, process.at_end)
                 wrapper = bubblewrap.command_line(self._namespace, command, resources, toolchains, files, self.tmp)
@@ -93,6 +93,10 @@ class Sandbox:
             await process.stop()
             raise
         return process
+
+    def allow_hosts_of(self, command: Command) -> None:
+        assert self._gateway
+        self._gateway.allow(Policy(hosts_in(command.hosts)), _proxies_for(command), command.service_names)
 
     def new_socket(self, family: int) -> socket.socket:
         return self._namespace.new_socket(family)
@@ -113,7 +117,7 @@ class Sandbox:
 
     def _with_home(self, command: Command) -> Resources:
         """Add the sandbox's home folder, and what toolchains need in order to work from there."""
-        if command.is_database:
+        if command.kind != "project":
             return command.resources.over(base_variables(self.tmp_inside, {}))
         variables = {"RUSTUP_HOME": str(Path.home() / ".rustup")}
         if command.reach != "named":
@@ -131,18 +135,14 @@ class Sandbox:
     ) -> Resources:
         """Open the way to the command's hosts. Add the settings for registries, with placeholders for logins."""
         assert self._gateway
-        proxies = {}
-        if command.hosts or command.reach != "named":
-            from l2mac_tui.environment.registries.route import users_proxies  # it is slow to load
-
-            proxies = users_proxies()
+        proxies = _proxies_for(command)
         named = Policy(hosts_in(command.hosts))
         logins = Logins()
         mounts = user_settings.system_files(bubblewrap.shown_outside(toolchains), logins)
         if _RESOLVER_SETTINGS.exists():  # without the file, programs ask that same address
             mounts.append(Mount(_RESOLVER_SETTINGS.resolve(), content=f"nameserver {NAME_SERVER}\n".encode()))
         if command.reach == "named":
-            self._gateway.allow(named, proxies, command.service_names)
+            self.allow_hosts_of(command)
             return resources.over(Resources(mounts=tuple(mounts)))
 
         projects_addresses = await self._registry_addresses()
@@ -169,6 +169,14 @@ class Sandbox:
         until_it_ends.callback(proxy.close)
         has_java = bool(shutil.which("java") or os.environ.get("JAVA_HOME"))
         return await asyncio.to_thread(proxy.resources, for_java=has_java)
+
+
+def _proxies_for(command: Command) -> dict[str, str]:
+    if not command.hosts and command.reach == "named":
+        return {}
+    from l2mac_tui.environment.registries.route import users_proxies  # it is slow to load
+
+    return users_proxies()
 
 
 def _widened(named: Policy, command: Command, projects_addresses: list[str], proxies: Iterable[str]) -> Policy:

@@ -52,11 +52,16 @@ class Supervisor:
 
     @property
     def running_in_store(self) -> list[Lasting]:
-        """Return those that can reach the store's files, which a database cannot."""
-        return [each for each in self.running if not each.command.is_database]
+        """Return those that can reach the store's files, which a database and the browser cannot."""
+        return [each for each in self.running if each.command.kind == "project"]
+
+    @property
+    def _freezable(self) -> list[Lasting]:
+        """The browser is among these, since its pages would give up on a server that is frozen."""
+        return [each for each in self.running if each.command.kind != "database"]
 
     def is_frozen(self, lasting: Lasting) -> bool:
-        return not self._users and lasting in self.running_in_store
+        return not self._users and lasting in self._freezable
 
     def tell(self, news: str) -> None:
         """Keep something for the result of the agent's next command."""
@@ -92,7 +97,7 @@ class Supervisor:
     async def _add_user(self) -> None:
         self._users += 1
         async with self._changing:
-            await self._for_each_with_store(Process.thaw)
+            await self._for_each_freezable(Process.thaw)
             await self._note_endings()
             self._watching = self._watching or asyncio.create_task(self._watch())
 
@@ -101,14 +106,14 @@ class Supervisor:
         async with self._changing:
             if not self._users:
                 await self._stop_watching()
-                await self._for_each_with_store(Process.freeze)
+                await self._for_each_freezable(Process.freeze)
             await self._note_endings()
             await self._note_all_ports()
         if self.lasting:
             self._on_change()
 
-    async def _for_each_with_store(self, act: Callable[[Process], None]) -> None:
-        for lasting in self.running_in_store:
+    async def _for_each_freezable(self, act: Callable[[Process], None]) -> None:
+        for lasting in self._freezable:
             await asyncio.to_thread(act, lasting.process)
 
     # Limits, ports and endings
@@ -135,7 +140,7 @@ class Supervisor:
 
     async def _note_all_ports(self) -> None:
         for lasting in self.running:
-            if not lasting.is_service:
+            if lasting.is_background_command:
                 await self._note_ports(lasting)
 
     async def _note_ports(self, lasting: Lasting) -> None:
@@ -166,8 +171,8 @@ class Supervisor:
             finally:
                 self._commands.remove(process)
 
-    async def start(self, name: str, command: Command, *, is_service: bool) -> Lasting:
-        """Start a lasting process, in place of any that has the same name."""
+    async def start(self, name: str, command: Command, *, is_service: bool, output: int | None = None) -> Lasting:
+        """Start a lasting process, in place of any that has the same name. It prints to its log, or to `output`."""
         for earlier in self.running:
             if earlier.name == name:
                 await self.stop(earlier, "stopped: it was started again")
@@ -178,7 +183,7 @@ class Supervisor:
 
         log = self._new_log(name if is_service else "background")
         try:
-            process = await self.environment.start(command, log.descriptor)
+            process = await self.environment.start(command, output or log.descriptor)
         except BaseException:
             log.close()
             raise
@@ -209,7 +214,7 @@ class Supervisor:
                 busy_at = time.monotonic()
 
     async def stop(self, lasting: Lasting, why: str) -> None:
-        if lasting.command.is_database and not self.environment.is_private:
+        if lasting.command.kind == "database" and not self.environment.is_private:
             await lasting.process.interrupt()  # killed, Postgres would leave shared memory behind on this machine
         lasting.process.kill(why)
         await lasting.process.stop()

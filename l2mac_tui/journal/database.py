@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
@@ -47,6 +47,15 @@ def journals_in(folder: Path) -> dict[int, Path]:
     return {number_of(path): path for path in paths}
 
 
+def _as_stored(content: object) -> str:
+    return json.dumps(content, separators=(",", ":"))
+
+
+def blob_name(content: object) -> Blob:
+    """Return the name that `Journal.put` gives this content."""
+    return fingerprint(_as_stored(content))
+
+
 def _is_system_error(error: sqlite3.Error) -> bool:
     code = getattr(error, "sqlite_errorcode", 0)  # an error that Python's own module raises has none
     return (code & _PRIMARY_CODE_MASK) in _SYSTEM_ERRORS
@@ -77,7 +86,7 @@ class Journal:
             raise _unavailable(path, error) from error
 
     @classmethod
-    def create(cls, folder: Path, first: Sequence[Event]) -> "Journal":
+    def create(cls, folder: Path, first: Sequence[Event], blobs: Iterable[object] = ()) -> "Journal":
         """Start the folder's next journal. The file gets its name only once it holds all of its first events."""
         number = max(journals_in(folder), default=0) + 1
         path = folder / f"run-{number:0{_NUMBER_DIGITS}}.sqlite"
@@ -87,6 +96,8 @@ class Journal:
         try:
             draft._db.executescript(_TABLES)
             draft._mark_format()
+            for content in blobs:
+                draft.put(content)
             draft.append(first)
         except sqlite3.Error as error:
             raise StoreError(f"Cannot write the journal in {folder}: {error}.") from error
@@ -204,7 +215,7 @@ class Journal:
 
     def put(self, content: object) -> Blob:
         """Return the name of a blob with this content. The blob is stored with the next batch."""
-        data = json.dumps(content, separators=(",", ":"))
+        data = _as_stored(content)
         name = fingerprint(data)
         self._unsaved[name] = data
         return name

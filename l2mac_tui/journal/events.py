@@ -16,6 +16,7 @@ from l2mac_tui.journal.records import (
     Label,
     ModeChange,
     ModelInfo,
+    Picture,
     StoredSettings,
     Upstream,
     Usage,
@@ -31,7 +32,7 @@ VerdictWord = Literal["works", "partly", "fails", "untested"]
 # What a call does. Screens, reports and the fold go by this, and never by a tool's name.
 CallKind = Literal[
     "read", "search", "diff", "write", "command", "checks", "complete", "plan", "revise", "review", "setup", "ask",
-    "other",
+    "web", "other",
 ]  # fmt: skip
 NO_CALLS, CUT_OFF = "no calls", "cut off"  # the fingerprints of replies that ran nothing
 _Class = TypeVar("_Class")
@@ -86,6 +87,7 @@ class Verdict:
 
     verdict: VerdictWord
     evidence: str
+    screenshots: tuple[Picture, ...] = ()
 
 
 @frozen
@@ -284,6 +286,13 @@ class Noted(KeptOnRollback):
 
 
 @frozen
+class PicturesAttached(KeptOnRollback):
+    """The user's words name these pictures. An agent that reads a picture's name is shown it."""
+
+    pictures: tuple[Picture, ...]
+
+
+@frozen
 class NoteRemoved(KeptOnRollback):
     """The user withdrew the note with this index."""
 
@@ -389,6 +398,7 @@ class ControlMessage(Event):
     tokens: int
     notes: int  # how many of the user's notes the agent has now seen
     seen: dict[str, FileSeen] = field(default_factory=dict)  # the files that it holds whole
+    pictures: tuple[Picture, ...] = ()  # `tokens` includes theirs
 
 
 @frozen
@@ -416,6 +426,7 @@ class CallEnded(Event):
     tokens: int
     seen: dict[str, FileSeen] = field(default_factory=dict)
     whole: Blob | None = None  # the full text, if `text` was cut to fit
+    pictures: tuple[Picture, ...] = ()  # `tokens` includes theirs
 
 
 # Changes to files. Git and the journal cannot change together, so an event says first what is about to happen.

@@ -88,6 +88,27 @@ class ModeChange(NamedTuple):
     was_empty: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """This is a picture as a model is sent it."""
+
+    name: str
+    data: str  # the name of the blob that has it, in base64
+    media_type: str
+    width: int
+    height: int
+    tokens: int
+    size: int  # in bytes, as it is sent
+    remark: str = ""  # how it differs from its file, or what page it shows
+
+    @property
+    def caption(self) -> str:
+        details = f"{self.width}x{self.height}"
+        if self.remark:
+            details += f", {self.remark}"
+        return f"{self.name} ({details})"
+
+
 # tests: gives per-test results where it can.
 # static: a type check or a lint.
 # given: the user's or the domain's own. It passes by its exit status alone, and is never a known failure.
@@ -181,6 +202,7 @@ class ModelInfo:
     prices: Tiers = ()
     leave_out: tuple[str, ...] = ()  # fields that its server refuses
     is_ollama: bool = False
+    most_pictures: int | None = None  # in one request, if its server has a limit. With 0, it cannot see
 
     @property
     def label(self) -> str:

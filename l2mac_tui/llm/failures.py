@@ -51,6 +51,13 @@ _UNWANTED_FIELD = re.compile(
 )
 _TOOL_CHOICE = re.compile("tool.choice", re.IGNORECASE)
 _LIST_OF_VALUES = re.compile(r"(?:supported|valid|allowed) (?:values|levels)(.*)", re.IGNORECASE)
+_ABOUT_PICTURES = re.compile(r"image|multi-?modal|\bvision\b|mmproj", re.IGNORECASE)
+_NOT_TAKEN = re.compile(
+    r"support|not an? |unknown variant|missing data|not (allowed|permitted|enabled)|text.only|expected",
+    re.IGNORECASE,
+)
+_ONLY_TEXT = re.compile(r"(content|output)\W* (must|should) be a (valid )?string", re.IGNORECASE)
+_PICTURE_LIMIT = re.compile(r"(?:at most|up to|max(?:imum)?\b[a-z ]{0,40}):? (\d{1,3})\b(?! ?(?:MB|p))", re.IGNORECASE)
 
 _SHORTEST_USEFUL_REPLY = 4000  # tokens
 _LONGEST_SERVER_MESSAGE = 600  # characters
@@ -84,6 +91,8 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
         return _overflow_error(message, error)
     if status == 402 or _OUT_OF_MONEY.search(redact(json.dumps(error))):
         return ModelError("permanent", f"The account cannot spend more: {message}. Raise its limit, then resume.")
+    if status in (200, 400, 404, 415, 422, 500) and (no_pictures := _picture_error(message, sent)):
+        return no_pictures
     if status in (200, 400, 404, 422) and "tool_choice" in sent and _TOOL_CHOICE.search(message):
         return ModelError("field", message, field="tool_choice")
     if status in (200, 400, 422):
@@ -142,6 +151,22 @@ def _overflow_error(message: str, error: Json) -> ModelError:
     if found := _PROMPT_SIZE.search(message):
         prompt = int(found[1] or found[2])
     return ModelError("overflow", message, window=stated_tokens(window), prompt=prompt)
+
+
+def _picture_error(message: str, sent: Json) -> ModelError | None:
+    """Recognise a server that takes no pictures, or fewer than it was sent."""
+    pictures_sent = apis.count_pictures(sent)
+    if not pictures_sent:
+        return None
+    if _ABOUT_PICTURES.search(message):
+        limit = _PICTURE_LIMIT.search(message)
+        if limit and int(limit[1]) < pictures_sent:
+            return ModelError("pictures", message, most_pictures=int(limit[1]))
+        if _NOT_TAKEN.search(message):
+            return ModelError("pictures", message)
+    if _ONLY_TEXT.search(message):
+        return ModelError("pictures", message)
+    return None
 
 
 def _avoidable_error(message: str, error: Json, api: Api, sent: Json) -> ModelError | None:

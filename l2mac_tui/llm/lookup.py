@@ -28,6 +28,7 @@ _WINDOW_FIELDS = (
     "max_context_length",
 )
 _REPLY_LIMIT_FIELDS = ("max_output_tokens", "top_provider.max_completion_tokens", "max_completion_tokens", "max_tokens")
+_VISION_FIELDS = ("capabilities.image_input.supported", "capabilities.vision")
 _PRICE_FIELDS = {
     "input": "pricing.prompt",
     "output": "pricing.completion",
@@ -143,7 +144,16 @@ def _read_entry(endpoint: Endpoint, name: str, entry: Json) -> ModelInfo:
         prices=_stated_prices(entry),
         leave_out=leave_out,
         is_ollama=endpoint.provider == "ollama" or entry.get("owned_by") == "library",
+        most_pictures=0 if _takes_only_text(entry) else None,
     )
+
+
+def _takes_only_text(entry: Json) -> bool:
+    """Tell whether the entry says so. Any other model is sent pictures until its server refuses one."""
+    inputs = _value_at(entry, "architecture.input_modalities")
+    if isinstance(inputs, list):
+        return "image" not in inputs
+    return any(_value_at(entry, field) is False for field in _VISION_FIELDS)
 
 
 def _first_token_limit(entry: Json, fields: tuple[str, ...]) -> int | None:

@@ -96,6 +96,7 @@ ErrorKind = Literal[
     "reply_limit",  # the server takes a reply limit of at most `window`
     "effort",  # the server takes only the levels in `efforts`
     "field",  # the server would take the request without `field`
+    "pictures",  # the server takes at most `most_pictures` in a request
     "unknown_model",
     "setup",  # a key, an address or a package is missing
     "permanent",
@@ -114,6 +115,7 @@ class ModelError(Exception):
         prompt: int | None = None,
         field: str = "",
         efforts: tuple[str, ...] = (),
+        most_pictures: int = 0,
     ) -> None:
         super().__init__(message)
         self.kind = kind
@@ -122,6 +124,7 @@ class ModelError(Exception):
         self.prompt = prompt
         self.field = field
         self.efforts = efforts
+        self.most_pictures = most_pictures
         # An overloaded server would turn away other requests too, for now.
         self.is_overloaded = is_overloaded or bool(retry_after)
 
@@ -140,6 +143,8 @@ def adapt_to_refusal(model: ModelInfo, error: ModelError) -> ModelInfo | None:
         return replace(model, efforts=error.efforts)
     if error.kind == "field" and error.field not in model.leave_out:
         return replace(model, leave_out=(*model.leave_out, error.field))
+    if error.kind == "pictures" and error.most_pictures != model.most_pictures:
+        return replace(model, most_pictures=error.most_pictures)
     return None
 
 

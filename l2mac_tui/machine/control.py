@@ -22,12 +22,12 @@ from l2mac_tui.machine import halts
 from l2mac_tui.machine.manual import ManualActions
 from l2mac_tui.machine.requester import Requester
 from l2mac_tui.program import reviewing
-from l2mac_tui.prompting import briefing, context_window, handover, surroundings
+from l2mac_tui.prompting import briefing, context_window, handover, pictures, surroundings
 from l2mac_tui.prompting.pages import share
 from l2mac_tui.prompting.roles import ROLES, Role, next_role
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Working
-from l2mac_tui.text import clip
+from l2mac_tui.text import clip, shorten
 from l2mac_tui.tools.call_context import CallContext
 from l2mac_tui.tools.toolbox import Toolbox
 from l2mac_tui.verification.gate import Gate
@@ -162,7 +162,10 @@ class ControlUnit:
         sections |= await self._section_on_checks(state, role)
         sections |= await self._section_on_environment(state, role)
         tools = {name: self._tool_definitions(name, state) for name in ROLES}
-        prepared = await self._workspace.call(lambda store: briefing.prepare(store, state, role, tools, sections))
+        attached = pictures.stored(run.journal, pictures.named_in(pictures.words_of(state, role), state.pictures))
+        prepared = await self._workspace.call(
+            lambda store: briefing.prepare(store, state, role, tools, sections, attached)
+        )
         if self._first_message_inputs() != inputs:
             return
 
@@ -211,7 +214,11 @@ class ControlUnit:
         recipe = await self._gate.installer.recipe()
         is_sandboxed = self._gate.runners.are_sandboxed
         text = surroundings.environment(role.name, recipe.keys, state.settings, is_sandboxed=is_sandboxed)
-        return {"Commands and checks": clip(text, share(state, 5, 2500))}
+        versions = await self._gate.installer.library_versions()
+        return {
+            "Commands and checks": clip(text, share(state, 5, 2500)),
+            prompt("libraries"): shorten(versions, share(state, 2, 2000)),
+        }
 
     def _first_message_inputs(self) -> object:
         """Return what a first message is made from, as a value that differs when the user has changed any of it."""

@@ -23,6 +23,7 @@ from l2mac_tui.machine.silence import SilenceWatcher
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Notice, Retrying, Working
+from l2mac_tui.text import count
 
 WAITS = (0.5, 1, 2, 4, 8, 16, 30, 30)  # seconds before each retry
 _LOOKUP_RETRIES = 3
@@ -131,6 +132,11 @@ class Requester:
             run.signal(Notice(f"Replies of {model.label} are limited to {error.window:,} tokens: {error}."))
         elif error.kind == "effort":
             run.signal(Notice(f"{model.label} gets the nearest effort that it has: {error}."))
+        elif error.kind == "pictures" and error.most_pictures:
+            most = count(error.most_pictures, "picture")
+            run.signal(Notice(f"Each agent on {model.label} is shown at most {most}: {error}."))
+        elif error.kind == "pictures":
+            run.signal(Notice(f"{model.label} cannot see, so it gets a sentence in place of each picture: {error}."))
         elif error.field != "max_tokens":  # that field is not lost; it only goes by another name
             run.signal(Notice(f"Requests to {model.label} leave out {error.field}, which it refuses: {error}."))
         run.record(ev.ModelDescribed(adapted, choice))

@@ -12,20 +12,22 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json
-from l2mac_tui.prompting import context_window, situation, surroundings
+from l2mac_tui.prompting import context_window, pictures, situation, surroundings
 from l2mac_tui.prompting.house_rules import house_rules, store_and_above
 from l2mac_tui.prompting.pages import NOTES_PATH, TASK_PATH, all_notes, fitted, full_task, sections, share, share_of
 from l2mac_tui.prompting.roles import BUILDER, ROLES, SETUP, Role
 from l2mac_tui.prompting.sources import WHOLE_FILES_BYTES, Sources
 from l2mac_tui.recording.messages import put_text
+from l2mac_tui.recording.pictures import Loaded, with_pictures
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.tokens import BYTES_PER_TOKEN, TOKENS_PER_LINE, estimate_tokens, rounded
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.text import sendable
+from l2mac_tui.text import brief_list, sendable
 
 Tools = Mapping[ev.RoleName, list[Json]]  # the definitions for each role
 _REPEATS_BEFORE_WARNING = 2
 _QUOTED_PERCENT = 40  # of the room that an agent would otherwise start with
+_PICTURES_PERCENT = 50  # of that same room
 _WORK_PERCENT = 35  # of the window: signatures give way before an agent has less
 _LEAST_ROOM_PERCENT = 25  # of the window
 _USUAL_OPENING_PERCENT = 12  # of the window: an instruction, summaries and the list of files
@@ -37,12 +39,16 @@ class Briefing(NamedTuple):
     preamble: Json  # the system prompt and the tools
     opening: str  # the first message
     seen: dict[str, ev.FileSeen]  # the files that the first message has whole
+    pictures: list[Loaded]
 
 
-def prepare(store: FileStore, state: State, role: Role, tools: Tools, told: dict[str, str]) -> Briefing:
+def prepare(
+    store: FileStore, state: State, role: Role, tools: Tools, told: dict[str, str], attached: list[Loaded]
+) -> Briefing:
     """Write what a new agent starts with.
 
-    This runs on the store's thread, so `told` brings the sections that need the journal or the gate.
+    This runs on the store's thread, so `told` brings the sections that need the journal or the gate, and `attached`
+    the user's pictures.
     """
     window = state.window
     subject = role.subject(state)
@@ -59,6 +65,8 @@ def prepare(store: FileStore, state: State, role: Role, tools: Tools, told: dict
         if role.sees_whole_store or free_tokens >= window * _LEAST_ROOM_PERCENT // 100:
             break
 
+    chosen = pictures.choose(store, state, role, attached, free_tokens * _PICTURES_PERCENT // 100)
+    free_tokens -= chosen.tokens
     limit = int(max(free_tokens, 0) * BYTES_PER_TOKEN * _QUOTED_PERCENT / 100)
     spare = int(free_tokens * BYTES_PER_TOKEN) - share_of(window, _WORK_PERCENT)
     if role is SETUP:
@@ -70,8 +78,8 @@ def prepare(store: FileStore, state: State, role: Role, tools: Tools, told: dict
     room = prompt("room", tokens=rounded(free_tokens), size=_size_of_work(state, free_tokens))
     if state.planning:
         room += f"\n{_builders_room(store, state, tools)}"
-    message = _paragraphs([opening, quoted, sections({"Room": room})])
-    return Briefing(preamble, message, sources.seen)
+    message = _paragraphs([opening, quoted, sections({"Pictures": chosen.section, "Room": room})])
+    return Briefing(preamble, message, sources.seen, chosen.shown)
 
 
 def _paragraphs(texts: list[str]) -> str:
@@ -88,7 +96,7 @@ def _preamble(store: FileStore, state: State, role: Role, tools: Tools) -> Json:
     window = state.window
     parts = house_rules(store, store_and_above(store), share_of(window, 6))
     parts["The user's task"] = fitted(full_task(state), share_of(window, role.task_share), TASK_PATH)
-    system = f"{role.rules(state.start.domain)}\n\n{sections(parts)}"
+    system = f"{role.rules(state)}\n\n{sections(parts)}"
     return {"system": sendable(redact(system)), "tools": tools[role.name]}
 
 
@@ -151,7 +159,8 @@ def start_agent(
         effort=state.effort,
     )
     blob, tokens = put_text(run.journal, briefing.opening)
-    return started, ev.ControlMessage("opening", blob, tokens, notes=len(state.notes), seen=briefing.seen)
+    opening = ev.ControlMessage("opening", blob, tokens, notes=len(state.notes), seen=briefing.seen)
+    return started, with_pictures(run.journal, opening, briefing.pictures, state.model)
 
 
 def between_turns(run: Run, agent: Agent) -> ev.ControlMessage | None:
@@ -169,13 +178,31 @@ def between_turns(run: Run, agent: Agent) -> ev.ControlMessage | None:
     elif isinstance(last, ev.CallEnded) and state.position.allowance.repeats == _REPEATS_BEFORE_WARNING:
         parts.append(prompt("repeating"))
 
+    shown, others = _pictures_that_fit(run, agent, all_notes(new_notes))
+    if others:
+        parts.append(prompt("more_pictures", names=brief_list(others)))
+
     text = _paragraphs(parts)
     if not text:
         return None
     blob, tokens = put_text(run.journal, text)
+    message = ev.ControlMessage("news", blob, tokens, notes=len(state.notes))
     if isinstance(last, ev.Replied):
-        return ev.ControlMessage("cycle", blob, tokens, notes=len(state.notes))
-    return ev.ControlMessage("news", blob, tokens, notes=len(state.notes))
+        message = replace(message, kind="cycle")
+    return with_pictures(run.journal, message, shown, agent.model)
+
+
+def _pictures_that_fit(run: Run, agent: Agent, notes: str) -> tuple[list[Loaded], list[str]]:
+    """Return the pictures of the user's notes that the agent has room for, and the names of the others."""
+    shown: list[Loaded] = []
+    others = []
+    for loaded in pictures.stored(run.journal, pictures.named_in(notes, run.state.pictures)):
+        scaled = pictures.scaled_for(agent.started.window, loaded)
+        if context_window.has_room_for(agent, [each.picture for each in (*shown, scaled)]):
+            shown.append(scaled)
+        else:
+            others.append(loaded.picture.name)
+    return shown, others
 
 
 def _after_reply_with_no_call(state: State, role: Role, reply: ev.Replied) -> str:

@@ -16,6 +16,7 @@ NOTES_PATH = ":notes"
 SUMMARIES_PATH = ":summaries"
 PLAN_PATH = ":plan"
 CONFLICTS_PATH = ":conflicts"
+WEB_PAGE_PREFIX = ":page-"
 _LARGEST_SHARE_BYTES = 1_000_000
 
 
@@ -23,11 +24,16 @@ def output_path(whole: ev.Blob) -> str:
     return f":output-{whole[:4]}"
 
 
+def web_page_path(whole: ev.Blob) -> str:
+    return f"{WEB_PAGE_PREFIX}{whole[:8]}"
+
+
 def pages(state: State, blobs: Blobs) -> dict[str, Callable[[], str]]:
     """Return what read_file offers besides files: all of any text that a briefing or a result may have shortened."""
     offered: dict[str, Callable[[], str]] = {}
-    for output in _whole_outputs(state):
-        offered[output_path(output)] = partial(blobs.get, output)
+    for kind, whole in _whole_outputs(state):
+        path = web_page_path(whole) if kind == "web" else output_path(whole)
+        offered[path] = partial(blobs.get, whole)
     offered[TASK_PATH] = lambda: full_task(state)
     offered[NOTES_PATH] = lambda: all_notes(state.notes_for("planner" if state.planning else "builder"))
     if not state.reviewing:
@@ -39,14 +45,14 @@ def pages(state: State, blobs: Blobs) -> dict[str, Callable[[], str]]:
     return offered
 
 
-def _whole_outputs(state: State) -> Iterator[ev.Blob]:
+def _whole_outputs(state: State) -> Iterator[tuple[ev.CallKind, ev.Blob]]:
     """Yield the outputs that were shortened for the current agent, or for those before it on the same job."""
     if not state.position.agent:
         return
     for agent in state.agents[state.position.agent.started.job]:
         for message in agent.messages:
             if isinstance(message, ev.CallEnded) and message.whole:
-                yield message.whole
+                yield message.call.kind, message.whole
 
 
 def full_task(state: State) -> str:

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal.events import RoleName
-from l2mac_tui.journal.records import Domain
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.prompting.assignment import for_builder, for_planner, for_reviewer, under_review
+from l2mac_tui.prompting.surroundings import has_browser
 
 
 @dataclass(frozen=True)
 class Role:
     name: RoleName
-    rules: Callable[[Domain], str]  # the start of its system prompt
+    rules: Callable[[State], str]  # the start of its system prompt
     task_share: int  # the percentage of the window that the user's task may take
     assignment: Callable[[State], str]  # the start of its first message
     subject: Callable[[State], str]  # the text that says which files it needs
@@ -45,15 +45,17 @@ def _builder_reminder(state: State) -> str:
     return prompt("cycle", title=instruction.title if instruction else "")
 
 
-def _reviewer_rules(domain: Domain) -> str:
-    if domain.commands:
+def _reviewer_rules(state: State) -> str:
+    if has_browser(state):
+        return f"{prompt('reviewer')}\n{prompt('reviewer_of_software')}\n{prompt('reviewer_with_browser')}"
+    if state.start.domain.commands:
         return f"{prompt('reviewer')}\n{prompt('reviewer_of_software')}"
     return f"{prompt('reviewer')}\n{prompt('reviewer_of_prose')}"
 
 
 PLANNER = Role(
     name="planner",
-    rules=lambda domain: f"{prompt('planner')}\n\n{domain.planner.strip()}",
+    rules=lambda state: f"{prompt('planner')}\n\n{state.start.domain.planner.strip()}",
     task_share=30,
     assignment=for_planner,
     subject=_planner_subject,
@@ -64,7 +66,7 @@ PLANNER = Role(
 )
 BUILDER = Role(
     name="builder",
-    rules=lambda domain: f"{prompt('agent')}\n\n{domain.agent.strip()}",
+    rules=lambda state: f"{prompt('agent')}\n\n{state.start.domain.agent.strip()}",
     task_share=12,
     assignment=for_builder,
     subject=_builder_subject,
@@ -89,7 +91,7 @@ REVIEWER = Role(
 )
 SETUP = Role(
     name="setup",
-    rules=lambda domain: prompt("setup"),
+    rules=lambda state: prompt("setup"),
     task_share=4,
     assignment=lambda state: prompt("find_recipe"),
     subject=lambda state: "",  # its files are chosen by their names

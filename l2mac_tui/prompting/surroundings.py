@@ -6,8 +6,10 @@ from collections.abc import Collection
 from l2mac_tui.config.recipe import Recipe
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.domains import prompt
+from l2mac_tui.environment.browser import installed
 from l2mac_tui.environment.services.group import describe_services
 from l2mac_tui.journal.events import RoleName
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.text import brief_list, one_line
 
 _MOST_NAMES = 12
@@ -21,6 +23,10 @@ _SETTLES_A_RECIPE = re.compile(
     r"\.github/workflows/([^/]*[_-])?(?i:tests?|ci|checks?)([_-][^/]*)?\.ya?ml|\.gitlab-ci\.yml|\.travis\.yml"
     r"|(docker-)?compose\.ya?ml|\.env\.(example|sample)"
 )
+
+
+def has_browser(state: State) -> bool:
+    return state.start.domain.commands and not state.start.demo and not installed.why_unavailable()
 
 
 def environment(role: RoleName, keys: Recipe, settings: Settings, *, is_sandboxed: bool) -> str:

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
+from l2mac_tui import pictures
 from l2mac_tui.errors import CallError, Halt, Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.commits import CommitRecord, Span
@@ -17,9 +18,8 @@ from l2mac_tui.session.blame import Blame
 from l2mac_tui.session.driver import Driver
 from l2mac_tui.session.points import Point
 from l2mac_tui.session.rollback import Preview, Scope
-from l2mac_tui.session.stored import StoredRun, ends_of
+from l2mac_tui.session.stored import StoredRun, diff_of
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.reading import queries
 from l2mac_tui.store.reading.document import Document
 from l2mac_tui.store.records import Entry, Files
 from l2mac_tui.store.worktree import disk
@@ -40,12 +40,24 @@ class HistoryCommands:
 
     async def text_of(self, path: str, version: Entry | None, *, on_disk: bool = False) -> str:
         """Return a committed version of a file, or the one on disk. Refuse a file that cannot be shown."""
+        content = await self._content_of(path, version, on_disk=on_disk)
         try:
-            return await self._workspace.call(lambda store: _load_text(store, path, version, on_disk=on_disk))
-        except disk.CannotCommit as error:
-            raise Refusal(f"This file cannot be shown: it is {error}.") from error
+            return await asyncio.to_thread(lambda: Document.of(content, path).shown)
         except CallError as error:  # the file is binary
             raise Refusal(str(error)) from error
+
+    async def picture_of(self, path: str, version: Entry | None, *, on_disk: bool = False) -> pictures.Encoded:
+        content = await self._content_of(path, version, on_disk=on_disk)
+        try:
+            return await asyncio.to_thread(pictures.encode, content)
+        except pictures.BadPicture as problem:
+            raise Refusal(f"{path} {problem}.") from problem
+
+    async def _content_of(self, path: str, version: Entry | None, *, on_disk: bool) -> bytes:
+        try:
+            return await self._workspace.call(lambda store: _load(store, path, version, on_disk=on_disk))
+        except disk.CannotCommit as error:
+            raise Refusal(f"This file cannot be shown: it is {error}.") from error
 
     async def catch_up(self) -> None:
         """Adopt the user's commits while the run is at rest. A run at work does that itself."""
@@ -59,7 +71,7 @@ class HistoryCommands:
     async def diff(self, span: Span, *, in_full: bool = False) -> str:
         if not span.paths:
             return ""
-        return await self._workspace.call(lambda store: _diff(store, span, in_full=in_full))
+        return await self._workspace.call(lambda store: diff_of(store, span, in_full=in_full))
 
     async def save_edits(self) -> None:
         """Commit the user's edits now. A run at work does that itself."""
@@ -141,12 +153,7 @@ class HistoryCommands:
         return await self._workspace.call(lambda store: store.repository.commit_named(revision))
 
 
-def _diff(store: FileStore, span: Span, *, in_full: bool) -> str:
-    ends = ends_of(store, span)
-    return queries.diff(store, ends.old, ends.new, ends.paths, renames=in_full, in_full=in_full)
-
-
-def _load_text(store: FileStore, path: str, version: Entry | None, *, on_disk: bool) -> str:
+def _load(store: FileStore, path: str, version: Entry | None, *, on_disk: bool) -> bytes:
     content = None
     if on_disk:
         content = _content_on_disk(store.root, path)
@@ -159,7 +166,7 @@ def _load_text(store: FileStore, path: str, version: Entry | None, *, on_disk: b
             content = _content_on_disk(lfs_file.parent, lfs_file.name)
     if content is None:
         raise Refusal("This file has been deleted. Its commits still have it.")
-    return Document.of(content, path).shown
+    return content
 
 
 def _content_on_disk(folder: Path, path: str) -> bytes | None:

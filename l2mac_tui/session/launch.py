@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ from l2mac_tui.program import requirements
 from l2mac_tui.program.drafts import Program
 from l2mac_tui.program.importers.text_source import names
 from l2mac_tui.recording.run import MainRun
+from l2mac_tui.session.attachments import Attachments, find_attachments
 from l2mac_tui.session.environment_commands import check_takes_a_recipe, recipe_on_disk
 from l2mac_tui.session.session import Session
 from l2mac_tui.session.stored import find_state, locate_run
@@ -59,6 +61,15 @@ class RunSpec:
     demo: bool = False
     only_setup: bool = False  # the run has no instructions, and ends when the setup agent has found a recipe
     program_notices: tuple[str, ...] = ()
+    folders: tuple[Path, ...] = ()  # of the files that the task and the program came from, where their links start
+
+    @cached_property
+    def attachments(self) -> Attachments:
+        """Load the pictures that the task and the program name."""
+        texts = [self.task]
+        for draft in self.program:
+            texts += [draft.text, *draft.reads]
+        return find_attachments("\n".join(texts), self.root, self.folders)
 
     @property
     def choices(self) -> list[str]:
@@ -80,7 +91,7 @@ class RunSpec:
         ticked = [line.text for line in requirements.items(self.task) if line.is_ticked]
         if ticked:
             notices.append(f"Taken as done, since the task has {len(ticked):,} ticked: {names(ticked)}.")
-        return notices
+        return notices + self.attachments.notices
 
 
 class _OpenRun(NamedTuple):
@@ -170,6 +181,7 @@ def check_spec(spec: RunSpec) -> None:
     if not spec.demo:
         check_models(spec.choices, spec.settings)
     _check_folder(spec)
+    _ = spec.attachments  # this refuses a damaged picture
     if runs_code(spec.domain, spec.settings):
         parse_recipe(recipe_on_disk(spec.root))
 
@@ -255,7 +267,8 @@ def _create(spec: RunSpec, described: dict[str, ModelInfo]) -> _OpenRun:
             events.append(earlier_recipe)
         if spec.only_setup:
             events += [ev.Planned({}, "user"), ev.SetupBegan(None)]
-        run = MainRun(Journal.create(opening.data_folder(repository), events))
+        pictures = [each.base64 for each in spec.attachments.loaded]
+        run = MainRun(Journal.create(opening.data_folder(repository), events, pictures))
         on_failure.pop_all()
     return _OpenRun(run, MainWorkspace(run, opened.store), lock)
 
@@ -271,6 +284,7 @@ def _first_events(spec: RunSpec, opened: opening.Opened, described: dict[str, Mo
     events: list[ev.Event] = [
         ev.RunStarted(task, spec.domain, settings.as_stored(), checklist, opened.store.branch, opened.base, spec.demo)
     ]
+    events += spec.attachments.events
     for choice, info in described.items():
         events.append(ev.ModelDescribed(info, choice))
     if opened.kept:

@@ -1,7 +1,9 @@
 """The user's commands that change the program. Instructions are named by id, since the state may be rebuilt."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.endpoints import check_usable
@@ -12,6 +14,7 @@ from l2mac_tui.program import comments, registry, replanning, reviewing
 from l2mac_tui.recording.messages import not_run
 from l2mac_tui.recording.run import MainRun
 from l2mac_tui.session import points
+from l2mac_tui.session.attachments import Attachments, find_attachments
 from l2mac_tui.session.attempts import Attempt
 from l2mac_tui.session.driver import Driver
 from l2mac_tui.session.history_commands import HistoryCommands
@@ -22,7 +25,8 @@ DEMO_ONLY = "The demo runs its scripted model only. Start a run of your own to u
 
 
 class ProgramCommands:
-    def __init__(self, run: MainRun, driver: Driver, history: HistoryCommands) -> None:
+    def __init__(self, run: MainRun, driver: Driver, history: HistoryCommands, root: Path) -> None:
+        self._root = root
         self._run = run
         self._driver = driver
         self._history = history
@@ -39,7 +43,8 @@ class ProgramCommands:
         self, name: str, title: str, text: str, *, model: str | None = None, drop_writes: bool = False
     ) -> None:
         """Change an instruction. An empty `model` means the run's model, and None leaves the model as it is."""
-        await self._change(name, lambda instruction: registry.edit(instruction, title, text, model))
+        attachments = await asyncio.to_thread(self._new_attachments, text, self._find(name).text)
+        await self._change(name, lambda instruction: registry.edit(instruction, title, text, model), attachments)
         lane = self._run.state.lanes.get(name)
         if lane and lane.position.halt and self._driver.busy:
             self._run.record(ev.InLane(name, ev.Resumed()))
@@ -51,12 +56,13 @@ class ProgramCommands:
         """Go back to the instruction's start, and give it these words. The attempt so far stays in the journal."""
         instruction = self._find(name)
         edited = registry.edit(instruction, title, text, model)
+        attachments = await asyncio.to_thread(self._new_attachments, text, instruction.text)
         start = points.start_of(self._run, instruction)
         await self._history.roll_back(start, Scope(keep_mine=keep_mine, trust_commands=True))
         if self._find(name).status == "skipped":
             self._run.record(ev.Skipped(name, False))
         if not self._is_worded_as(name, edited.draft):
-            self._run.record(edited)
+            attachments.record_with(self._run, edited)
 
     async def keep_attempt(self, name: str, attempt: Attempt, scope: Scope) -> None:
         await self._history.roll_back(attempt.point, scope)
@@ -87,7 +93,8 @@ class ProgramCommands:
             still_open = tuple(item.id for item in instructions if item.is_open)
             added = replace(added, draft=replace(added.draft, after=still_open))
         deletions = [ev.Commented(key, None) for key in state.reading.comments]
-        self._run.record(added, *deletions)
+        quoted_code = "\n".join(comment.code for comment in state.reading.comments.values())
+        self._new_attachments(text, quoted_code).record_with(self._run, added, *deletions)
         return added.instruction
 
     def check_can_add(self) -> None:
@@ -97,17 +104,18 @@ class ProgramCommands:
         """Add an instruction, and return its id."""
         previous = self._find(after) if after else None
         added = registry.add(self._run.state, title, text, previous, model)
-        self._run.record(added)
+        self._new_attachments(text).record_with(self._run, added)
         return added.instruction
 
     async def add_fix(self, faulty: str, problem: str) -> str:
         """Add an instruction that fixes a problem in another one's work, and return its id."""
+        attachments = await asyncio.to_thread(self._new_attachments, problem)
         diff = ""
         span = self._run.state.history.span_of(faulty)
         if span:
             diff = await self._history.diff(span)
         added = registry.fix(self._run.state, self._find(faulty), problem, diff)
-        self._run.record(added)
+        attachments.record_with(self._run, added)
         return added.instruction
 
     def check_can_delete(self, name: str) -> None:
@@ -147,18 +155,20 @@ class ProgramCommands:
         if words is not None:
             replanning.ask(self._run.state, words, task)
 
-    async def replan(self, words: str, task: str | None = None) -> None:
-        """Give the next turn to the planner. `task` replaces the run's task."""
+    async def replan(self, words: str, task: str | None = None, folders: Sequence[Path] = ()) -> None:
+        """Give the next turn to the planner. `task` replaces the run's task, and its links start in `folders`."""
         words = sendable(redact(unix_lines(words)))
         if task:
             task = sendable(redact(unix_lines(task)))
         self.check_can_replan(words, task)
+        text = f"{words}\n{task or ''}"
+        attachments = await asyncio.to_thread(find_attachments, text, self._root, folders, refusing=False)
         # Outside edits are not saved first, so that the user's words are kept even if git is in the way.
         async with self._driver.exclusive(saving=False):
             await self._history.keep_lanes()
             asked = replanning.ask(self._run.state, words, task)
             answers = self._answers_to_pending_calls("the user asked for a new plan.")
-            self._run.record(*answers, asked)
+            attachments.record_with(self._run, *answers, asked)
         self.has_asked_for_agent = True
 
     def review(self, *, fix: bool = True) -> None:
@@ -187,11 +197,17 @@ class ProgramCommands:
             raise Refusal("That instruction is no longer in the program.")
         return instruction
 
-    async def _change(self, name: str, event_for: Callable[[Instruction], ev.Event]) -> None:
+    def _new_attachments(self, text: str, earlier: str = "") -> Attachments:
+        """Load the pictures that an instruction names. A bad one is no refusal, which would lose the typed words."""
+        return find_attachments(text, self._root, refusing=False, earlier=earlier)
+
+    async def _change(
+        self, name: str, event_for: Callable[[Instruction], ev.Event], attachments: Attachments | None = None
+    ) -> None:
         """Record a change to an instruction, after interrupting any agent that is at work on it."""
         event_for(self._find(name))  # if this refuses, no agent is interrupted
         async with self._driver.holding(name):
-            self._run.record(event_for(self._find(name)))
+            (attachments or Attachments()).record_with(self._run, event_for(self._find(name)))
 
     def _is_worded_as(self, name: str, draft: ev.Draft) -> bool:
         now = self._find(name)

@@ -1,15 +1,19 @@
 """An open run. Front ends send it commands, read its state and listen to its signals; they touch nothing else."""
 
 import asyncio
+import base64
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.environment.consent import Consent
+from l2mac_tui.environment.store_paths import cache_of
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs, number_of
+from l2mac_tui.journal.records import Picture
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json, Models
 from l2mac_tui.machine.control import ControlUnit
@@ -18,6 +22,7 @@ from l2mac_tui.program import registry
 from l2mac_tui.recording.run import MainRun
 from l2mac_tui.recording.signals import Signal
 from l2mac_tui.session import watching
+from l2mac_tui.session.attachments import Attachments, find_attachments
 from l2mac_tui.session.control_units import ControlUnits
 from l2mac_tui.session.driver import Driver, Until
 from l2mac_tui.session.environment_commands import EnvironmentCommands
@@ -54,7 +59,7 @@ class Session:
         self.stored = StoredRun(workspace.store.repository, number_of(run.journal.path), run.journal.path)
         self.is_latest = self.stored.is_latest
         self.history = HistoryCommands(run, workspace, self._driver, self.stored)
-        self.program = ProgramCommands(run, self._driver, self.history)
+        self.program = ProgramCommands(run, self._driver, self.history, workspace.store.root)
         self.environment = EnvironmentCommands(run, workspace, self._driver, self._units.runners)
         self._checks: asyncio.Task[ev.Checked] | None = None
         self.root = workspace.store.root
@@ -134,16 +139,35 @@ class Session:
             await asyncio.wait([self._checks])
         await self._driver.interrupt()
 
-    def message(self, text: str, job: str | None = None, *, answers: bool = True) -> None:
+    async def attachments_of(self, text: str) -> Attachments:
+        """Load the pictures that a message names, without holding up the screen."""
+        return await asyncio.to_thread(find_attachments, text, self.root)
+
+    def message(
+        self, text: str, job: str | None = None, *, answers: bool = True, attachments: Attachments | None = None
+    ) -> None:
         """Send the agent a message. If a lane has asked a question, this answers it, and the lane goes on."""
+        attachments = attachments or find_attachments(text, self.root)
         asking = None
         if answers:
             asking = self.state.lane_asking(job)
         note = registry.note(self.state.in_lane(asking), redact(text))
         if asking:
-            self._run.record(note, ev.InLane(asking, ev.Resumed()))
+            attachments.record_with(self._run, note, ev.InLane(asking, ev.Resumed()))
         else:
-            self._run.record(note)
+            attachments.record_with(self._run, note)
+
+    async def file_of(self, picture: Picture) -> Path:
+        """Save a picture in the cache folder, for another program to show."""
+        data = base64.b64decode(self.blobs.get(picture.data))
+        suffix = picture.media_type.removeprefix("image/")
+        file = cache_of(self.root) / "pictures" / f"{picture.data}.{suffix}"
+        try:
+            file.parent.mkdir(0o700, parents=True, exist_ok=True)
+            await asyncio.to_thread(file.write_bytes, data)
+        except OSError as error:
+            raise Refusal(f"Cannot save {file}: {error.strerror}.") from error
+        return file
 
     def change_settings(self, changes: Mapping[str, Any]) -> None:
         old = self.state.settings

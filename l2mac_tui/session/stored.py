@@ -180,3 +180,9 @@ def patch_of(store: FileStore, span: Span, form: str) -> bytes:
     ends = ends_of(store, span)
     git_arguments = queries.patch(store, ends.old, ends.new, ends.paths, form)
     return store.repository.git(*git_arguments)
+
+
+def diff_of(store: FileStore, span: Span, *, in_full: bool) -> str:
+    """Return the span's diff to read. `in_full` is for a person, and otherwise it is cut for a model."""
+    ends = ends_of(store, span)
+    return queries.diff(store, ends.old, ends.new, ends.paths, renames=in_full, in_full=in_full)

@@ -6,6 +6,7 @@ from pathlib import Path
 from l2mac_tui.errors import CallError
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree import disk
+from l2mac_tui.store.worktree.name_rules import LIBRARY_FOLDERS, SITE_PACKAGES
 from l2mac_tui.store.worktree.paths import confine
 from l2mac_tui.text import unescape_bytes
 
@@ -24,6 +25,8 @@ def locate(store: FileStore, name: str, *, writing: bool = False, follow: bool =
         raise CallError(f"On this disk, which ignores letter case, {name} is {real_spelling}. Use that spelling.")
     if path not in store.files:
         _check_untracked(store, name, path)
+    if writing and path not in store.files:
+        _check_not_in_library(store, name, path)
     if store.conversions.left_alone([path]):
         raise CallError(f"{name} is off limits: git filters or encrypts it, or is told to overlook its changes.")
     return path
@@ -34,14 +37,31 @@ def _check_untracked(store: FileStore, name: str, path: str) -> None:
     if from_top == ".":
         return
     if store.ignores.is_ignored(from_top):
+        if not set(LIBRARY_FOLDERS).isdisjoint(path.split("/")):
+            raise _only_for_reading(name)
         raise CallError(f"{name} is ignored by git (a secret, a cache or a build product), so it is off limits.")
     if any(f"{from_top}/".startswith(f"{submodule}/") for submodule in store.submodules):
         raise CallError(f"{name} is inside a nested repository, which is left alone.")
 
 
+def _check_not_in_library(store: FileStore, name: str, path: str) -> None:
+    """Refuse a write that is meant for a Python library, and would only make a new folder in the project."""
+    folder, found, _ = f"/{path}".partition(f"/{SITE_PACKAGES}/")
+    if found and not os.path.lexists(store.root / folder.lstrip("/") / SITE_PACKAGES):
+        raise _only_for_reading(name)
+
+
+def _only_for_reading(name: str) -> CallError:
+    return CallError(f"{name} is among the installed libraries, which are ignored by git and can only be read.")
+
+
 def read(store: FileStore, path: str) -> bytes | None:
     """Return the bytes at a path that `locate` gave, or None where there is no file."""
-    full_path = Path(os.path.normpath(store.root / path))
+    return read_at(Path(os.path.normpath(store.root / path)), path)
+
+
+def read_at(full_path: Path, path: str) -> bytes | None:
+    """Return a file's bytes, or None where there is no file. Errors call it `path`."""
     try:
         if full_path.is_dir() and not full_path.is_symlink():
             raise CallError(f"{path} is a folder. Name a file; list_files shows them.")

@@ -3,6 +3,7 @@
 from typing import ClassVar, get_args
 
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.tools.arguments import Arguments, minimal_schema
 from l2mac_tui.tools.call_context import CallContext
@@ -21,23 +22,34 @@ class Tool(Arguments):
     test_only_arguments: ClassVar[tuple[str, ...]] = ()
     # It is offered these, which may be nested, only where instructions run in parallel.
     parallel_only_arguments: ClassVar[tuple[str, ...]] = ()
+    # It is offered these, which may be nested, only where there is a browser.
+    browser_only_arguments: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def can_work(cls, state: State) -> bool:
+        """Tell whether the tool can work in this run. If not, agents are not offered it."""
+        return cls.kind != "command" or state.start.domain.commands
 
     async def run(self, ctx: CallContext) -> None:
         """Record the call's result, or raise CallError."""
         raise NotImplementedError
 
     @classmethod
-    def definition(cls, *, with_tests: bool, is_parallel: bool) -> Json:
+    def definition(cls, *, with_tests: bool, is_parallel: bool, has_browser: bool) -> Json:
         """Describe the tool as the model gets it."""
         schema = cls.model_json_schema()
         nested_schemas = schema.get("$defs", {})
         if not with_tests:
             for name in cls.test_only_arguments:
                 del schema["properties"][name]
+        withheld: list[str] = []
         if not is_parallel:
-            for part in (schema, *nested_schemas.values()):
-                for name in cls.parallel_only_arguments:
-                    part["properties"].pop(name, None)
+            withheld += cls.parallel_only_arguments
+        if not has_browser:
+            withheld += cls.browser_only_arguments
+        for part in (schema, *nested_schemas.values()):
+            for name in withheld:
+                part["properties"].pop(name, None)
 
         docstring = schema.pop("description")
         definition: Json = {

@@ -1,6 +1,6 @@
 """The toolset that every run has."""
 
-from functools import cache
+from functools import cache, partial
 from pkgutil import resolve_name
 
 from pydantic import ValidationError
@@ -10,6 +10,7 @@ from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal.events import RoleName
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json
+from l2mac_tui.prompting.surroundings import has_browser
 from l2mac_tui.tools.base import Tool
 from l2mac_tui.tools.call_context import CallContext
 from l2mac_tui.tools.toolset import OfferedTool
@@ -28,6 +29,8 @@ TOOLS = (
     "command_tools:RunCommand",
     "command_tools:RunInCopy",
     "setup_tools:RunForSetup",
+    "browser_tool:UseBrowser",
+    "web_tool:ReadUrl",
     "command_tools:RunChecks",
     "completion_tool:CompleteInstruction",
     "plan_tools:SubmitProgram",
@@ -48,11 +51,13 @@ class BuiltInTools:
 
     def tools(self, role: RoleName, state: State) -> list[OfferedTool]:
         domain = state.start.domain
-        with_tests = evaluator_of(domain).has_tests
-        classes = self._classes_for(role)
-        if not domain.commands:
-            classes = [tool for tool in classes if tool.kind != "command"]
-        return [_offer(tool, with_tests=with_tests, is_parallel=state.is_parallel) for tool in classes]
+        offer = partial(
+            _offer,
+            with_tests=evaluator_of(domain).has_tests,
+            is_parallel=state.is_parallel,
+            has_browser=has_browser(state),
+        )
+        return [offer(tool) for tool in self._classes_for(role) if tool.can_work(state)]
 
     async def call(self, ctx: CallContext, arguments: Json) -> None:
         by_name = {tool.name: tool for tool in self._classes_for(ctx.agent.started.role)}
@@ -67,8 +72,8 @@ class BuiltInTools:
 
 
 @cache
-def _offer(tool: type[Tool], *, with_tests: bool, is_parallel: bool) -> OfferedTool:
-    definition = tool.definition(with_tests=with_tests, is_parallel=is_parallel)
+def _offer(tool: type[Tool], *, with_tests: bool, is_parallel: bool, has_browser: bool) -> OfferedTool:
+    definition = tool.definition(with_tests=with_tests, is_parallel=is_parallel, has_browser=has_browser)
     return OfferedTool(tool.name, tool.kind, definition)
 
 

@@ -1,5 +1,6 @@
 """What a tool works with during one call, and the ways in which it answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from l2mac_tui.domains import prompt
@@ -11,6 +12,7 @@ from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.prompting import context_window
 from l2mac_tui.prompting.pages import fitted, output_path
 from l2mac_tui.recording.messages import call_result, not_run, put_text
+from l2mac_tui.recording.pictures import Loaded, tokens_for, with_pictures
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.tokens import estimate_tokens, rounded
 from l2mac_tui.text import clip, one_line
@@ -65,19 +67,38 @@ class CallContext:
         return fitted(text, limit, output_path(whole)), whole
 
     def result(
-        self, text: str, *, ok: bool = True, seen: dict[str, ev.FileSeen] | None = None, whole: ev.Blob | None = None
+        self,
+        text: str,
+        *,
+        ok: bool = True,
+        seen: dict[str, ev.FileSeen] | None = None,
+        whole: ev.Blob | None = None,
+        pictures: Sequence[Loaded] = (),
     ) -> ev.CallEnded:
         """Make the call's result without recording it. Give `whole` if `fit` has cut a part of the text already."""
         if not whole:
             text, whole = self.fit(text, self.room)
-        text = self._with_room_left(text)
+        shown = self.pictures_that_fit(pictures)
+        for left_out in pictures[len(shown) :]:
+            text += "\n" + prompt("no_room_for_picture", name=left_out.picture.name)
+        text = self._with_room_left(text, self.tokens_of(shown))
         result = call_result(self.run.journal, self.call, text, ok=ok, seen=seen)
-        return replace(result, whole=whole)
+        return with_pictures(self.run.journal, replace(result, whole=whole), shown, self.agent.model)
 
-    def _with_room_left(self, text: str) -> str:
+    def pictures_that_fit(self, pictures: Sequence[Loaded]) -> list[Loaded]:
+        """Return the first of the pictures, as many as the result may have."""
+        fitting = list(pictures)
+        while fitting and not context_window.has_room_for(self.agent, [each.picture for each in fitting]):
+            fitting.pop()
+        return fitting
+
+    def tokens_of(self, pictures: Sequence[Loaded]) -> int:
+        return sum(tokens_for(self.agent.model, each.picture) for each in pictures)
+
+    def _with_room_left(self, text: str, picture_tokens: int) -> str:
         """Once the window is half full, end the last result of each reply with how much room is left."""
         agent = self.agent
-        tokens = estimate_tokens(text)
+        tokens = estimate_tokens(text) + picture_tokens
         is_last_call = len(agent.pending) == 1
         if not is_last_call or context_window.size(agent) + tokens <= agent.started.window // 2:
             return text

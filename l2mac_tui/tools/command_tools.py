@@ -8,6 +8,7 @@ from pydantic import Field
 
 from l2mac_tui import limits
 from l2mac_tui.domains import prompt
+from l2mac_tui.environment.environments import OpenEnvironment
 from l2mac_tui.environment.hints import advice, host_hints, sandbox_hints
 from l2mac_tui.environment.network.policy import Reach
 from l2mac_tui.environment.output import Finished
@@ -66,7 +67,7 @@ class RunCommand(Tool):
             sandbox_advice = advice(self._share_hints(ctx, runner, finished))
         output, whole = fit_output(ctx, finished)
         lines = [prepared.complaints, output, f"[{finished.ending}]", *ran.news, sandbox_advice]
-        lines += _describe_effects(ctx, runner, effects)
+        lines += describe_effects(ctx, runner, effects)
         result = ctx.result(join_lines(lines), ok=finished.ok, whole=whole)
         ctx.workspace.end_command(effects, result)
 
@@ -94,19 +95,15 @@ class RunCommand(Tool):
         opened = ctx.gate.runners.of_agents.current(ctx.state)
         if not opened:
             return
-        others = [each for each in opened.supervisor.running if not each.is_service and each.name != self.command]
+        others = [each for each in opened.supervisor.running if each.is_background_command]
+        others = [each for each in others if each.name != self.command]
         if len(others) >= limits.BACKGROUND_COMMANDS:
             logs = brief_list([each.log.path for each in others], limits.BACKGROUND_COMMANDS)
             raise CallError(f"{len(others)} commands are in the background already. Delete a log to stop one: {logs}")
 
     async def _execute(self, ctx: CallContext, runner: Runner, resources: Resources) -> Ran:
         """Run the command in the agent's environment."""
-        environments = ctx.gate.runners.of_agents
-        earlier = environments.current(ctx.state)
-        opened = await environments.open(ctx.state, runner)
-        news = []
-        if opened is not earlier and has_run_commands(ctx.agent):
-            news.append(prompt("new_environment"))
+        opened, news = await open_environment(ctx, runner)
         finished = await runner.shell_in(opened, self.command, resources, self._reach, background=self.background)
         news += [f"[{item}]" for item in opened.supervisor.take_news()]
         return Ran(finished, news)
@@ -131,9 +128,7 @@ class RunInCopy(RunCommand):
     async def run(self, ctx: CallContext) -> None:
         runner = await self._permitted_runner(ctx)
         projects, install_errors = await ctx.gate.installer.install(runner)
-        is_same_copy = await ctx.checkouts.enter(runner, ctx.state.position.head, user=self._copy_name(ctx))
-        if not is_same_copy:
-            ctx.gate.runners.of_agents.stop_what_uses_files(ctx.state, "the copy of the files is new")
+        is_same_copy = await enter_copy(ctx, runner, self._copy_name(ctx))
         prepared = await prepare(runner, projects, needed=())
         self._signal_running(ctx)
         finished, news = await self._execute(ctx, runner, prepared.resources)
@@ -157,6 +152,24 @@ class RunInCopy(RunCommand):
         return ctx.state.review.batch.has_run
 
 
+async def open_environment(ctx: CallContext, runner: Runner) -> tuple[OpenEnvironment, list[str]]:
+    """Return the agent's environment, and a line for the agent if that is not the one it had."""
+    environments = ctx.gate.runners.of_agents
+    earlier = environments.current(ctx.state)
+    opened = await environments.open(ctx.state, runner)
+    if opened is not earlier and has_run_commands(ctx.agent):
+        return opened, [prompt("new_environment")]
+    return opened, []
+
+
+async def enter_copy(ctx: CallContext, runner: Runner, name: object) -> bool:
+    """Point the runner at the agent's own copy of the files. Return whether that is as the agent left it."""
+    is_same_copy = await ctx.checkouts.enter(runner, ctx.state.position.head, user=name)
+    if not is_same_copy:
+        ctx.gate.runners.of_agents.stop_what_uses_files(ctx.state, "the copy of the files is new")
+    return is_same_copy
+
+
 def has_run_commands(agent: Agent) -> bool:
     """Tell whether the agent may count on what its commands have left. A recipe that it submits starts afresh."""
     for message in reversed(agent.messages):
@@ -175,7 +188,7 @@ def join_lines(lines: list[str]) -> str:
     return "\n".join(line for line in lines if line)
 
 
-def _describe_effects(ctx: CallContext, runner: Runner, effects: Effects) -> list[str]:
+def describe_effects(ctx: CallContext, runner: Runner, effects: Effects) -> list[str]:
     lines = []
     if effects.commit:
         lines.append(f"Changed: {brief_list(effects.commit.paths)}")

@@ -1,7 +1,7 @@
 """The tools that read text a page at a time: read_file and show_diff."""
 
+import asyncio
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from pydantic import Field
 
@@ -9,8 +9,9 @@ from l2mac_tui.environment.lasting import Log
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal.events import FileSeen
 from l2mac_tui.journal.state.commits import Span
+from l2mac_tui.pictures import has_picture_name, starts_as_picture
 from l2mac_tui.prompting import context_window
-from l2mac_tui.prompting.pages import pages
+from l2mac_tui.prompting.pages import WEB_PAGE_PREFIX, pages
 from l2mac_tui.prompting.signatures import outline
 from l2mac_tui.store import agent_files
 from l2mac_tui.store.file_store import FileStore
@@ -18,78 +19,39 @@ from l2mac_tui.store.git.rebase import rebased_commit
 from l2mac_tui.store.reading import queries
 from l2mac_tui.store.reading.document import Document
 from l2mac_tui.store.records import blob_hash
-from l2mac_tui.text import brief_list, count, lines_within
+from l2mac_tui.text import brief_list, count
+from l2mac_tui.tools import pictures
 from l2mac_tui.tools.base import EVERY_ROLE, Tool
 from l2mac_tui.tools.call_context import FOOTER_BYTES, CallContext
+from l2mac_tui.tools.libraries import libraries_for, not_installed
 from l2mac_tui.tools.missing_paths import no_such_file
-
-_MAX_LINE_LENGTH = 4000
-_PAGE_LINES = 2000
-
-
-class _Page(NamedTuple):
-    text: str
-    last_line: int | None  # none: the page reaches the end of the text
-
-
-def _page(text: str, offset: int, limit: int, room: int) -> _Page:
-    """Return up to `limit` lines from line `offset` on, within `room` bytes."""
-    if not text:
-        return _Page("[The file is empty.]", None)
-    whole_lines = text.removesuffix("\n").split("\n")
-    lines = _split_long_lines(whole_lines)
-    first = max(offset, 1) - 1
-    if first >= len(lines):
-        raise CallError(f"There are only {count(len(lines), 'line')}.")
-    shown = list(lines_within(lines[first : first + limit], room - FOOTER_BYTES))
-    if not shown:
-        shown = [lines[first]]
-
-    end = first + len(shown)
-    last_line = None
-    notes = ""
-    if end < len(lines):
-        last_line = end
-        notes += f" Go on with offset {end + 1}."
-    if len(lines) > len(whole_lines):
-        notes += f" Lines over {_MAX_LINE_LENGTH} characters count as several."
-    if first or notes:
-        shown.append(f"[Lines {first + 1}-{end} of {len(lines)}.{notes}]")
-    return _Page("\n".join(shown), last_line)
-
-
-def _split_long_lines(lines: list[str]) -> list[str]:
-    """Split at a fixed width, so that offsets mean the same from one page to the next."""
-    pieces = []
-    for line in lines:
-        if not line:
-            pieces.append("")
-        for start in range(0, len(line), _MAX_LINE_LENGTH):
-            pieces.append(line[start : start + _MAX_LINE_LENGTH])
-    return pieces
+from l2mac_tui.tools.paging import PAGE_LINES, Page, page_of
+from l2mac_tui.tools.web_tool import as_material
 
 
 class ReadFile(Tool):
-    """Read a text file. offset is the first line (from 1) and limit the number of lines."""
+    """Read a text file or see a picture. offset is the first line (from 1) and limit the number of lines."""
 
     name = "read_file"
     kind = "read"
     roles = EVERY_ROLE
     path: str
     offset: int = Field(1, ge=0)
-    limit: int = Field(_PAGE_LINES, ge=1)
+    limit: int = Field(PAGE_LINES, ge=1)
 
     async def run(self, ctx: CallContext) -> None:
         # Some paths name a text in the journal, such as the whole output of a command.
         text_in_journal = pages(ctx.state, ctx.run.journal).get(self.path)
         log = self._log(ctx)
-        if text_in_journal:
-            ctx.answer(_page(text_in_journal(), self.offset, self.limit, ctx.room).text)
+        if text_in_journal and self.path.startswith(WEB_PAGE_PREFIX):
+            ctx.answer(as_material(text_in_journal(), self.path, self.offset, self.limit, ctx.room))
+        elif text_in_journal:
+            ctx.answer(page_of(text_in_journal(), self.offset, self.limit, ctx.room).text)
         elif log:
             variables = await ctx.gate.runners.variables()
-            ctx.answer(_page(variables.cut(log.text()), self.offset, self.limit, ctx.room).text)
+            ctx.answer(page_of(variables.cut(log.text()), self.offset, self.limit, ctx.room).text)
         else:
-            await self._read_from_store(ctx)
+            await self._read_file(ctx)
 
     def _log(self, ctx: CallContext) -> Log | None:
         """Return the output of a service or of a command in the background, if the path names one."""
@@ -98,13 +60,41 @@ class ReadFile(Tool):
             return None
         return next((each.log for each in opened.supervisor.lasting if each.log.path == self.path), None)
 
-    async def _read_from_store(self, ctx: CallContext) -> None:
-        path, data = await ctx.workspace.call(self._load)
+    async def _read_file(self, ctx: CallContext) -> None:
+        try:
+            path, data = await ctx.workspace.call(self._load)
+        except CallError as error:
+            await self._read_outside_store(ctx, error)
+        else:
+            await self._read_from_store(ctx, path, data)
+
+    async def _read_outside_store(self, ctx: CallContext, not_in_store: CallError) -> None:
+        """Read a picture that the journal has, or a file of an installed library."""
+        picture = pictures.in_journal(ctx, self.path)
+        if picture:
+            await pictures.show_stored(ctx, picture)
+            return
+        libraries = await libraries_for(ctx, self.path, not_in_store)
+        file = await ctx.workspace.call(lambda _: libraries.locate(self.path))
+        if not file:
+            raise not_installed(self.path)
+        data = await asyncio.to_thread(agent_files.read_at, file, self.path) or b""
+        if starts_as_picture(data):
+            await pictures.show(ctx, self.path, data)
+            return
+        document = Document.of(data, self.path)
+        text = await self._outline_instead(ctx, self.path, document.shown)
+        ctx.answer(text or page_of(document.shown, self.offset, self.limit, ctx.room).text)
+
+    async def _read_from_store(self, ctx: CallContext, path: str, data: bytes) -> None:
         blob = blob_hash(data)
         try:
             document = Document.of(data, path)
         except CallError as is_binary:
-            ctx.answer(str(is_binary), seen={path: FileSeen(blob)})
+            if has_picture_name(path) or starts_as_picture(data):
+                await pictures.show(ctx, path, data, seen={path: FileSeen(blob)})
+            else:
+                ctx.answer(str(is_binary), seen={path: FileSeen(blob)})
             return
 
         lines_read: int | None = 0  # from the start of the file; none means all of them
@@ -116,7 +106,7 @@ class ReadFile(Tool):
             ctx.answer(outline_text, seen={path: FileSeen(blob, lines_read)})
             return
 
-        page = _page(document.shown, self.offset, self.limit, ctx.room)
+        page = page_of(document.shown, self.offset, self.limit, ctx.room)
         lines_read = self._lines_read_after(page, lines_read)
         ctx.answer(page.text + document.legend, seen={path: FileSeen(blob, lines_read)})
 
@@ -127,7 +117,7 @@ class ReadFile(Tool):
             raise no_such_file(store, path)
         return path, data
 
-    def _lines_read_after(self, page: _Page, lines_read: int | None) -> int | None:
+    def _lines_read_after(self, page: Page, lines_read: int | None) -> int | None:
         """Add the page to the lines that have been read, unless it leaves a gap after them."""
         if lines_read is None or self.offset > lines_read + 1:
             return lines_read
@@ -165,7 +155,7 @@ class ShowDiff(Tool):
             return
         diff = await ctx.workspace.call(lambda store: self._diff(store, span))
         if diff:
-            ctx.answer(_page(diff, self.offset, _PAGE_LINES, ctx.room).text)
+            ctx.answer(page_of(diff, self.offset, PAGE_LINES, ctx.room).text)
         else:
             ctx.answer("It is as it was at the start.")
 

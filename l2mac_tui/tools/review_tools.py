@@ -5,22 +5,28 @@ from typing import get_args
 from pydantic import Field, field_validator
 
 from l2mac_tui import limits
+from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.records import Picture
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.program import requirements
 from l2mac_tui.text import brief_list, one_line
 from l2mac_tui.tools.arguments import Arguments, NonEmptyText
 from l2mac_tui.tools.base import Tool
+from l2mac_tui.tools.browser_tool import has_browsed
 from l2mac_tui.tools.call_context import CallContext
 
 _BEST_TO_WORST = ("works", "untested", "partly", "fails")
+_MOST_SCREENSHOTS = 6
+_PHONE_WIDTH = 500
 
 
 class GivenVerdict(Arguments):
     requirement: NonEmptyText
     verdict: ev.VerdictWord
     evidence: NonEmptyText = Field(description="What you did and what you saw, briefly")
+    screenshots: tuple[NonEmptyText, ...] = Field((), max_length=_MOST_SCREENSHOTS, description="Such as screenshot-1")
 
     @field_validator("verdict", mode="before")
     @classmethod
@@ -43,6 +49,7 @@ class SubmitReview(Tool):
     kind = "review"
     roles = ("reviewer",)
     streams = True
+    browser_only_arguments = ("screenshots",)
     verdicts: tuple[GivenVerdict, ...] = Field(max_length=limits.REQUIREMENTS)
     faults: tuple[GivenFault, ...] = Field((), max_length=limits.FAULTS)
 
@@ -58,6 +65,10 @@ class SubmitReview(Tool):
         if verdicts.keys().isdisjoint(assigned):
             words = ", ".join(get_args(ev.VerdictWord))
             raise CallError(f"Give a verdict ({words}) for each of: {brief_list(assigned, 40)}.")
+        doubts = _doubts_about_browsing(ctx, verdicts)
+        if not ctx.agent.doubts_read.issuperset(doubts):
+            ctx.refuse("\n".join(map(prompt, [*doubts, "may_insist"])), ev.DoubtsShown(doubts))
+            return
         faults = self._faults(state, verdicts)
         ctx.end_turn("The review is recorded.", ev.Reviewed(verdicts, faults))
 
@@ -76,13 +87,15 @@ class SubmitReview(Tool):
             # In a run without requirements, every verdict is about the whole task.
             name = given.requirement if state.requirements else assigned[0]
             earlier = verdicts.get(name)
+            screenshots = _screenshots_named(given.screenshots, state)
             if earlier:
                 worst = max(earlier.verdict, given.verdict, key=_BEST_TO_WORST.index)
-                verdicts[name] = ev.Verdict(worst, f"{earlier.evidence}\n{given.evidence}")
+                all_screenshots = tuple(dict.fromkeys(earlier.screenshots + screenshots))
+                verdicts[name] = ev.Verdict(worst, f"{earlier.evidence}\n{given.evidence}", all_screenshots)
             elif name not in assigned and given.verdict == "untested":
                 continue  # another agent will try that one
             else:
-                verdicts[name] = ev.Verdict(given.verdict, given.evidence)
+                verdicts[name] = ev.Verdict(given.verdict, given.evidence, screenshots)
         return verdicts
 
     def _faults(self, state: State, verdicts: dict[str, ev.Verdict]) -> tuple[ev.Fault, ...]:
@@ -101,3 +114,26 @@ class SubmitReview(Tool):
             covers = (name,) if name in texts else ()
             faults.append(ev.Fault(title, verdicts[name].evidence, covers, retry=(name,)))
         return tuple(faults)
+
+
+def _screenshots_named(names: tuple[str, ...], state: State) -> tuple[Picture, ...]:
+    """Return the screenshots. Only those of this batch count, since the files may have changed before it."""
+    assert state.review.batch
+    taken = state.review.batch.screenshots
+    unknown = [name for name in names if name not in taken]
+    if unknown:
+        raise CallError(f"You took no {brief_list(unknown)}. Your screenshots are: {brief_list(taken, 50) or 'none'}.")
+    return tuple(taken[name] for name in dict.fromkeys(names))
+
+
+def _doubts_about_browsing(ctx: CallContext, verdicts: dict[str, ev.Verdict]) -> tuple[str, ...]:
+    """Return the names of the prompts that say what a reviewer of web pages has left out."""
+    assert ctx.state.review.batch
+    if not has_browsed(ctx.agent):
+        return ()
+    doubts = []
+    if not any(verdict.screenshots for verdict in verdicts.values()):
+        doubts.append("no_screenshots")
+    if not any(picture.width <= _PHONE_WIDTH for picture in ctx.state.review.batch.screenshots.values()):
+        doubts.append("no_phone")
+    return tuple(doubts)

@@ -10,13 +10,16 @@ from pydantic import Field
 from l2mac_tui.errors import CallError
 from l2mac_tui.prompting.signatures import outline, signatures, text_of
 from l2mac_tui.prompting.store_map import every_file, folder_summary
+from l2mac_tui.store import agent_files
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.reading import searching
+from l2mac_tui.store.reading.document import Document
 from l2mac_tui.store.reading.outlines import SOURCE_SUFFIXES
 from l2mac_tui.store.reading.searching import Line, Selection
 from l2mac_tui.text import brief_list, count
 from l2mac_tui.tools.base import EVERY_ROLE, Tool
 from l2mac_tui.tools.call_context import FOOTER_BYTES, CallContext
+from l2mac_tui.tools.libraries import libraries_for, not_installed
 from l2mac_tui.tools.missing_paths import no_such_file_or_folder
 
 _MAX_ANSWER_BYTES = 8000
@@ -27,8 +30,19 @@ def _room(ctx: CallContext) -> int:
     return min(ctx.room, _MAX_ANSWER_BYTES) - FOOTER_BYTES
 
 
-def _select(store: FileStore, name: str) -> Selection:
+async def _select(ctx: CallContext, name: str) -> Selection:
     """Return the files that a name stands for, or raise: a mistyped path must never give the answer "nothing"."""
+    try:
+        return await ctx.workspace.call(lambda store: _select_in_store(store, name))
+    except CallError as error:
+        libraries = await libraries_for(ctx, name, error)
+    selection = await ctx.workspace.call(lambda store: searching.select_in_library(name, libraries.locate))
+    if not selection or not selection.paths:
+        raise not_installed(name)
+    return selection
+
+
+def _select_in_store(store: FileStore, name: str) -> Selection:
     selection = searching.select(store, name)
     if selection.paths or selection.folder == ".":
         return selection
@@ -48,7 +62,7 @@ class ListFiles(Tool):
     path: str = "."
 
     async def run(self, ctx: CallContext) -> None:
-        selection = await ctx.workspace.call(lambda store: _select(store, self.path))
+        selection = await _select(ctx, self.path)
         if not selection.paths:
             ctx.answer("No files.")
             return
@@ -69,11 +83,14 @@ class Outline(Tool):
 
     async def run(self, ctx: CallContext) -> None:
         room = _room(ctx)
-        text = await ctx.workspace.call(lambda store: self._outline(store, room))
+        selection = await _select(ctx, self.path)
+        if selection.library:
+            text = await ctx.workspace.call(lambda store: _outline_in_library(store, selection, room))
+        else:
+            text = await ctx.workspace.call(lambda store: self._outline(store, selection.paths, room))
         ctx.answer(text or "No definitions were found. Use read_file or search_files.")
 
-    def _outline(self, store: FileStore, room: int) -> str:
-        paths = _select(store, self.path).paths
+    def _outline(self, store: FileStore, paths: list[str], room: int) -> str:
         if len(paths) == 1:
             path = paths[0]
             definitions = store.outlines.of({path: text_of(store, path)})
@@ -86,6 +103,15 @@ class Outline(Tool):
         if shown and not_shown:
             parts.append(f"[Not shown: {brief_list(not_shown, 6)}.]")
         return "\n\n".join(parts)
+
+
+def _outline_in_library(store: FileStore, selection: Selection, room: int) -> str:
+    assert selection.library
+    path, *others = selection.paths
+    if others:
+        return f"Name one of its files:\n{every_file(selection.paths, room) or folder_summary(selection.paths, room)}"
+    data = agent_files.read_at(selection.library.on_disk(path), path) or b""
+    return outline(store.outlines.of({path: Document.of(data, path).shown})[path])
 
 
 class SearchFiles(Tool):
@@ -101,15 +127,15 @@ class SearchFiles(Tool):
     async def run(self, ctx: CallContext) -> None:
         if _spans_lines(self.pattern):
             raise CallError("A search looks at one line at a time. Search for one line, with context.")
-        notes, found = await ctx.workspace.call(self._search)
+        selection = await _select(ctx, self.path)
+        notes, found = await ctx.workspace.call(lambda store: self._search(store, selection))
         listing = _list_lines(found, _room(ctx), with_context=self.context > 0)
         ctx.answer("\n".join(notes + listing))
 
-    def _search(self, store: FileStore) -> tuple[list[str], list[Line]]:
+    def _search(self, store: FileStore, selection: Selection) -> tuple[list[str], list[Line]]:
         """Return any notes for the agent, and the lines that were found."""
         pattern = self.pattern.strip("\n")
         context = min(self.context, _MAX_CONTEXT_LINES)
-        selection = _select(store, self.path)
         try:
             lines = searching.search(store, pattern, selection, context)
         except ValueError as error:

@@ -209,6 +209,8 @@ def _in_changes(screen: PaneScreen, changes: ChangesPane) -> Offers:
 def _in_context(screen: PaneScreen) -> Offers:
     agent = screen.context.agent
     has_requests = agent and agent.turns
+    if screen.context.selected_picture:
+        return {"choose": "show", "open_port": "open in viewer", "message": _USUAL_LABEL}
     return _available(choose=True, raw=has_requests, search=True, copy=True, message=True)
 
 

@@ -50,7 +50,7 @@ GROUPS = {
     ),
     "Environment": (
         Key("processes", "B", "processes", "Show the services and background commands, with their ports and output"),
-        Key("open_port", "O", "open to me", "Let your own browser reach the selected process, or close that again"),
+        Key("open_port", "O", "open to me", "Open the picture in your viewer; open or close a process to your browser"),
         Key("allow_host", "H", "allow host", "Allow the host that was refused, or choose among several"),
         Key("setup", "U", "set-up", "Save the setup agent's recipe, or have it find one"),
     ),

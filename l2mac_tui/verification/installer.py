@@ -3,13 +3,16 @@
 import os
 from collections.abc import Awaitable, Callable
 from functools import partial
+from pathlib import Path
 
 from l2mac_tui.config.recipe import RECIPE_FILE
 from l2mac_tui.environment.active_recipe import ActiveRecipe
 from l2mac_tui.environment.resources import NO_RESOURCES
 from l2mac_tui.environment.runner import Runner
+from l2mac_tui.environment.sandbox import home_of
 from l2mac_tui.evaluator.projects.discovery import find_projects
 from l2mac_tui.evaluator.projects.installs import halt_if_refused
+from l2mac_tui.evaluator.projects.libraries import Libraries
 from l2mac_tui.evaluator.projects.preparation import Prepared, prepare
 from l2mac_tui.evaluator.projects.project import Project, detected_installations
 from l2mac_tui.evaluator.projects.recipe import provide_programs
@@ -27,6 +30,8 @@ from l2mac_tui.workspace.guarded_process import run_guarded
 from l2mac_tui.workspace.protocols import Workspace
 from l2mac_tui.workspace.runners import Runners, settings_for_processes
 
+_MANIFESTS = ("package.json", "pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "Cargo.toml", "go.mod")
+
 
 def tree_of(state: State, store: FileStore, files_on_disk: Files | None = None) -> Tree:
     """Return the last commit's files, or those on disk, as the evaluator sees them: with the run's work and recipe."""
@@ -39,6 +44,14 @@ def tree_of(state: State, store: FileStore, files_on_disk: Files | None = None) 
         tree = Tree(store, files_on_disk, start, paths_in(work))
         tree.recipe = active_recipe(state, store, unix_lines(tree.text(RECIPE_FILE)))
     return tree
+
+
+def _has_manifest(store: FileStore) -> bool:
+    return bool(Tree(store, store.files).paths.matching(_is_manifest))
+
+
+def _is_manifest(path: str) -> bool:
+    return "requirements" in path or path.endswith(_MANIFESTS)
 
 
 class Installer:
@@ -71,6 +84,18 @@ class Installer:
         state = self._run.state.snapshot()
         settings = settings_for_processes(state)
         return await self._workspace.call(lambda store: find_projects(tree_of(state, store), settings))
+
+    async def libraries(self) -> Libraries:
+        """Return the projects' libraries. Call its methods on the store's thread."""
+        store = self._workspace.store
+        home = home_of(store.home.root) if self._runners.are_sandboxed else Path.home()
+        return Libraries(store, await self._projects(), home)
+
+    async def library_versions(self) -> str:
+        if not await self._workspace.call(_has_manifest):  # finding projects takes a while
+            return ""
+        libraries = await self.libraries()
+        return await self._workspace.call(lambda _: libraries.versions())
 
     async def prepare(self, runner: Runner) -> Prepared:
         """Install what an agent's command needs."""

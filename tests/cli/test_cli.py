@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from l2mac_tui import __version__
 from l2mac_tui.config.settings import config_file
+from l2mac_tui.environment.browser import installed
 from l2mac_tui.journal.events import Halted
 from tests.support import crashing
 from tests.support.calls import complete, pursues, write
@@ -262,6 +265,18 @@ def test_the_way_back_works_where_the_environment_is_not_active(command, server,
     undo = command("rollback", "--before", 1, "--yes").out.partition("To undo it: ")[2]
     subprocess.run(f"{undo.strip()} --yes", shell=True, check=True, capture_output=True)
     assert command.rig.files() == {"f": b"text\n"}
+
+
+def test_doctor_names_what_the_browser_lacks(command, monkeypatch):
+    monkeypatch.setattr(installed, "playwright_folder", lambda: None)
+    [line] = [line for line in command("doctor").out.splitlines() if line.split()[1] == "browser"]
+    assert line.startswith("note")
+    assert "-m pip install 'playwright" in line
+
+
+def test_doctor_starts_the_browser_and_says_why_it_fails(command, monkeypatch, needs_sandbox):
+    monkeypatch.setattr(installed, "program", lambda: Path(shutil.which("false")))
+    assert re.search("FAIL +browser +.*false does not start", command("doctor", status=1).out)
 
 
 def test_doctor_lists_the_projects_and_starts_each(command, needs_sandbox):

@@ -57,6 +57,16 @@ def background(command):
     return shell(command, background=True)
 
 
+def browse(*steps):
+    """Each step is an action, or a tuple of an action, a target and perhaps a text."""
+    as_tuples = [(step,) if isinstance(step, str) else step for step in steps]
+    return "use_browser", {"steps": [dict(zip(("action", "target", "text"), each, strict=False)) for each in as_tuples]}
+
+
+def fetch(url):
+    return "read_url", {"url": url}
+
+
 def recipe(text):
     return "submit_setup", {"recipe": text}
 

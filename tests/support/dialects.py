@@ -65,8 +65,17 @@ def _result(call_id, text):
         "type": "tool_result",
         "tool_use_id": call_id,
         "content": text,
-        "is_error": text.startswith("Error: "),
+        "is_error": isinstance(text, str) and text.startswith("Error: "),
     }
+
+
+def _part(part):
+    """Return a part of either API's message as the Messages API has it."""
+    if part["type"] in ("text", "input_text", "words"):
+        return {"type": "text", "text": part["text"]}
+    url = part["image_url"]["url"] if part["type"] == "image_url" else part["image_url"]
+    media_type, data = url.removeprefix("data:").split(";base64,")
+    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
 
 
 def _read_chat(body, habits, faults):
@@ -74,7 +83,13 @@ def _read_chat(body, habits, faults):
     turns = []
     for message in rest:
         if message["role"] == "tool":
+            faults += [] if isinstance(message["content"], str) else ["a tool's message may hold only text"]
             turns.append(_result(message["tool_call_id"], message["content"]))
+        elif isinstance(message["content"], list):
+            faults += [
+                f"no part is a {p['type']}" for p in message["content"] if p["type"] not in ("text", "image_url")
+            ]
+            turns += [(message["role"], _part(part)) for part in message["content"]]
         elif message["content"] is not None:
             turns.append((message["role"], {"type": "text", "text": message["content"]}))
         if "tool_calls" in message:
@@ -105,15 +120,24 @@ def _read_responses(body, habits, faults):
                 [] if item.get("encrypted_content") == f"whole {item['id']}" and is_followed else ["bad reasoning"]
             )
         elif item["type"] == "message":
-            (part,) = (
+            part, *pictures = (
                 [{"type": "words", "text": item["content"]}] if isinstance(item["content"], str) else item["content"]
             )
             wanted = ("words", "commentary") if is_models else ("input_text", None)  # parts would need an id
             faults += [] if (part["type"], item.get("phase")) == wanted else ["a message has the wrong part or phase"]
-            turns.append((item["role"], {"type": "text", "text": part["text"]}))
+            turns += [(item["role"], _part(part)), *(("user", each) for each in _input_parts(pictures, faults))]
+        elif is_models:
+            turns.append(_use(item["call_id"], item))
+        elif isinstance(item["output"], list):
+            turns.append(_result(item["call_id"], _input_parts(item["output"], faults)))
         else:
-            turns.append(_use(item["call_id"], item) if is_models else _result(item["call_id"], item["output"]))
+            turns.append(_result(item["call_id"], item["output"]))
     return body["instructions"], body["tools"], turns
+
+
+def _input_parts(parts, faults):
+    faults += [f"no part is a {part['type']}" for part in parts if part["type"] not in ("input_text", "input_image")]
+    return [_part(part) for part in parts]
 
 
 def _pieces(text):

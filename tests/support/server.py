@@ -14,6 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count, pairwise
 
 from tests.support import dialects
+from tests.support.pictures import picture_from
 
 
 @dataclass
@@ -38,6 +39,21 @@ def seal(tools, system, messages):
     return hashlib.sha256(f"{fixed[:-1]}, {said}]".replace('"ttl": "1h", ', "").encode()).hexdigest()
 
 
+def _parts_of(blocks):
+    """The blocks, with each result's own in its place."""
+    for block in blocks:
+        if block["type"] != "tool_result":
+            yield block
+        elif isinstance(block["content"], list):
+            yield from block["content"]
+        else:
+            yield {"type": "text", "text": block["content"]}
+
+
+def _text_of(result):
+    return "\n".join(part["text"] for part in _parts_of([result]) if part["type"] == "text")
+
+
 class Seen:
     """One request."""
 
@@ -46,10 +62,18 @@ class Seen:
         self.time = time.perf_counter()
         self.messages = body["messages"]
         self.tools = [tool["name"] for tool in body.get("tools", [])]
-        self.tokens = (
-            len(json.dumps([body.get("tools"), body.get("system"), self.messages], separators=(",", ":"))) // 4
-        )
         self.blocks = [b for m in self.messages if isinstance(m["content"], list) for b in m["content"]]
+        self.sources = [part["source"] for part in _parts_of(self.blocks) if part["type"] == "image"]
+        self.pictures = [picture_from(source["data"]) for source in self.sources]
+        size = len(json.dumps([body.get("tools"), body.get("system"), self.messages], separators=(",", ":")))
+        size -= sum(len(source["data"]) for source in self.sources)
+        self.tokens = size // 4 + sum(picture.width * picture.height // 750 for picture in self.pictures)
+
+    @property
+    def words(self):
+        """All the text of the user's turns, captions included."""
+        parts = _parts_of([block for m in self.messages if m["role"] == "user" for block in m["content"]])
+        return "\n".join(part["text"] for part in parts if part["type"] == "text")
 
     @property
     def system(self):
@@ -72,7 +96,7 @@ class Seen:
         """(call, succeeded, text) for each call so far."""
         calls = {b["id"]: (b["name"], b["input"]) for b in self.blocks if b["type"] == "tool_use"}
         answers = (b for b in self.blocks if b["type"] == "tool_result")
-        return [(calls[b["tool_use_id"]], not b.get("is_error"), b["content"]) for b in answers]
+        return [(calls[b["tool_use_id"]], not b.get("is_error"), _text_of(b)) for b in answers]
 
     def signature(self, upto=None):
         return seal(self.body.get("tools"), self.body.get("system"), self.messages[:upto])
@@ -86,6 +110,15 @@ class Seen:
         ids = [block["id"] for block in self.blocks if block["type"] == "tool_use"]
         if len(set(ids)) < len(ids):
             yield "a tool_use id is repeated"
+        if len(self.pictures) > 100:
+            yield "too many pictures"
+        for source, picture in zip(self.sources, self.pictures, strict=True):
+            if source["media_type"] != picture.get_format_mimetype():
+                yield "a picture does not match its media type"
+            if max(picture.size) > 2000 or len(source["data"]) > 5_000_000:
+                yield "a picture is too large"
+        if any(block.get("is_error") and not isinstance(block["content"], str) for block in self.blocks):
+            yield "a result with is_error may hold only text"
         owed = []
         for index, message in enumerate(self.messages):
             content = message["content"] if isinstance(message["content"], list) else [{"type": "text", "text": "x"}]

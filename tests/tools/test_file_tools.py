@@ -103,7 +103,7 @@ async def test_binary_huge_and_one_line_files_get_bounded_answers(rig, monkeypat
     monkeypatch.setattr(limits, "FILE_BYTES", 1_000_000)
     rig.put(
         {
-            "image": b"\x89PNG\0\0",
+            "image": b"\x7fELF\0\0",
             "long": "line\n" * 100_000,
             "min.js": "x" * 500_000 + "NEEDLE",
             "huge": "y" * 1_000_001,

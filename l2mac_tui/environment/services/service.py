@@ -81,4 +81,4 @@ def database_command(like: Command, text: str, program: Path, programs: Programs
     installed = program.resolve()
     readable = (program.parent, *installation_of(installed), installed.parent.parent / "share")
     resources = Resources(readable=readable, writable=data).over(programs.resources)
-    return Command(text, like.store, resources, hosts=like.hosts, service_names=like.service_names, is_database=True)
+    return Command(text, like.store, resources, hosts=like.hosts, service_names=like.service_names, kind="database")

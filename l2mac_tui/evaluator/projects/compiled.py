@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from dataclasses import replace
+from pathlib import Path
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.environment.registries.user_settings import maven_settings
@@ -12,7 +13,7 @@ from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.projects import installs
 from l2mac_tui.evaluator.projects.installs import Stamp
-from l2mac_tui.evaluator.projects.project import Installation, Problem, Project, cache_folder, own_folders
+from l2mac_tui.evaluator.projects.project import Installation, Installed, Problem, Project, cache_folder, own_folders
 from l2mac_tui.evaluator.tree import Tree, within
 
 _GRADLE_FILES = ("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts")
@@ -24,6 +25,9 @@ _MAVEN_OFFLINE = "--offline -Daether.enhancedLocalRepository.trackingFilename=_u
 _JVM_TEST_FOLDER = re.compile(r"src/(test|(common|jvm)Test)/")
 _LISTS_CRATES = re.compile(r'dependencies.{0,100}\](?:\s*+#[^\w"\n]*+)*+\s*+[\w"]')
 _RUST_TEST_MARKS = ("#[test]", "#[cfg(test)]", "tokio::test")
+_CRATE_FOLDER = re.compile(r"(?P<name>[\w-]+?)-(?P<version>\d+\.\d+\.\d.*)")
+_GO_MODULES = "go/pkg/mod"
+_GO_REQUIREMENT = re.compile(r"^(?:require)?[ \t]+(\S+) (v\S+)$", re.MULTILINE)  # an indirect one ends in a comment
 _CARGO_TEST = "cargo test --workspace --offline --no-fail-fast"
 _CARGO_TEST_FAILED = 101  # its exit status
 _CLIPPY = "cargo clippy -V >/dev/null || exit 127; cargo clippy --workspace --offline --message-format=short"
@@ -59,6 +63,40 @@ class Download(Installation):
         return problem
 
 
+class CargoDownload(Download):
+    lock = ""  # the text of Cargo.lock, if the project keeps one
+
+    def library_folders(self, home: Path) -> list[Path]:
+        return sorted(home.glob(".cargo/registry/src/*"))
+
+    def installed(self, home: Path) -> Installed:
+        """Each crate has a folder, named as serde-1.0.200 is."""
+        words = set(re.findall(r"[\w-]+", "\n".join(self._inputs)))
+        for folder in self.library_folders(home):
+            versions = {}
+            for crate in sorted(folder.glob("*")):
+                found = _CRATE_FOLDER.fullmatch(crate.name)
+                if found and found["name"] in words and self._is_locked(*found.groups()):
+                    versions[found["name"]] = found["version"]
+            if versions:
+                return Installed(versions, f"~/{folder.relative_to(home)}")
+        return Installed({}, "")
+
+    def _is_locked(self, name: str, version: str) -> bool:
+        return not self.lock or f'name = "{name}"\nversion = "{version}"' in self.lock
+
+
+class GoDownload(Download):
+    def library_folders(self, home: Path) -> list[Path]:
+        return [home / _GO_MODULES]
+
+    def installed(self, home: Path) -> Installed:
+        """Go installs the very versions that go.mod names."""
+        if not (home / _GO_MODULES).is_dir():
+            return Installed({}, "")
+        return Installed(dict(_GO_REQUIREMENT.findall("\n".join(self._inputs))), f"~/{_GO_MODULES}")
+
+
 def cargo(tree: Tree, settings: Settings) -> list[Project]:
     folders = own_folders(tree, "Cargo.toml")
     workspaces = [folder for folder in folders if "[workspace" in _text(tree, folder, "Cargo.toml")]
@@ -76,7 +114,8 @@ def _cargo_project(tree: Tree, root: str, members: list[str]) -> Project:
     inputs = []
     if any(_LISTS_CRATES.search(manifest) for manifest in manifests):
         inputs = manifests
-    download = Download(tree, root, "Cargo", "cargo --version", "cargo fetch", inputs)
+    download = CargoDownload(tree, root, "Cargo", "cargo --version", "cargo fetch", inputs)
+    download.lock = _text(tree, root, "Cargo.lock")
     return Project(root, "cargo", download, checks)
 
 
@@ -95,7 +134,7 @@ def _go_project(tree: Tree, folder: str) -> Project:
     inputs = []
     if "require" in manifest:
         inputs = [manifest]
-    download = Download(tree, folder, "Go", "go version", "go mod download", inputs)
+    download = GoDownload(tree, folder, "Go", "go version", "go mod download", inputs)
     return Project(folder, "go", download, checks)
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from l2mac_tui.environment.resources import NO_RESOURCES, Resources
 from l2mac_tui.environment.runner import Runner
@@ -53,6 +54,13 @@ class Problem:
     of_machine: bool = False  # the machine lacks the toolchain
 
 
+class Installed(NamedTuple):
+    """These are the libraries that a project names, as they are installed now."""
+
+    versions: dict[str, str]  # by name
+    source: str  # the path at which the file tools read their source
+
+
 class Installation:
     """Where a project's dependencies come from. The members of a workspace share one."""
 
@@ -62,6 +70,13 @@ class Installation:
     problem: Problem | None = None  # one that is known before anything runs
     downloads = False  # whether it has anything to install
     is_in_store = False  # whether it installs among the user's files, and not into the cache folder
+
+    def library_folders(self, home: Path) -> list[Path]:
+        """Return the folders that hold its libraries' source. `home` is what HOME is to its processes."""
+        return []
+
+    def installed(self, home: Path) -> Installed:
+        return Installed({}, "")
 
     @property
     def left_out(self) -> str:

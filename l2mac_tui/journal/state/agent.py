@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.records import ModelInfo
+from l2mac_tui.journal.records import ModelInfo, Picture
 
 
 @dataclass(slots=True)
@@ -28,3 +28,11 @@ class Agent:
 
     def __post_init__(self) -> None:
         self.model = self.started.model
+
+    @property
+    def pictures(self) -> list[Picture]:
+        pictures: list[Picture] = []
+        for message in self.messages:
+            if not isinstance(message, ev.Replied):
+                pictures += message.pictures
+        return pictures

@@ -218,6 +218,8 @@ def _apply_kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
             state.learned_windows[label] = event.tokens
         case ev.Noted():
             state.notes.append(event)
+        case ev.PicturesAttached():
+            state.pictures.update({picture.name: picture for picture in event.pictures})
         case ev.NoteRemoved():
             state.removed_notes.add(event.index)
         case ev.BlindSuiteAccepted():

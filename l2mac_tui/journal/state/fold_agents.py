@@ -65,6 +65,7 @@ def add_result(state: State, result: ev.CallEnded) -> None:
     agent.seen.update(result.seen)
     if state.review.batch and result.call.kind == "command":
         state.review.batch.has_run = True
+        state.review.batch.screenshots.update({picture.name: picture for picture in result.pictures})
     if state.position.checked:
         agent.checks[result.call.id] = state.position.checked
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.records import Picture
 
 WHOLE_TASK = "task"  # what is judged where there are no requirements
 MOST_FIX_ROUNDS = 2
@@ -14,6 +15,7 @@ class Judgement:
     evidence: str
     files_version: int  # of the files that were judged
     has_run: bool  # whether its reviewer ran any command
+    screenshots: tuple[Picture, ...] = ()
 
 
 @dataclass(slots=True)
@@ -32,6 +34,7 @@ class Batch:
     seq: int
     files_version: int
     has_run: bool = False  # whether its reviewer has run any command
+    screenshots: dict[str, Picture] = field(default_factory=dict)  # by name
 
 
 @dataclass(slots=True)
@@ -89,7 +92,9 @@ class Review:
         self.batch = None
         self.judged.update(event.verdicts)
         for name, given in event.verdicts.items():
-            self.verdicts[name] = Judgement(given.verdict, given.evidence, batch.files_version, batch.has_run)
+            self.verdicts[name] = Judgement(
+                given.verdict, given.evidence, batch.files_version, batch.has_run, given.screenshots
+            )
         self.findings = [finding for finding in self.findings if not self._is_superseded(finding)]
         self.findings += [Finding(fault, self.round) for fault in event.faults]
         if self.scope is None:

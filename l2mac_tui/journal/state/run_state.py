@@ -9,7 +9,7 @@ from l2mac_tui.config.providers import DEFAULT_MODEL
 from l2mac_tui.config.recipe import RECIPE_FILE
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.records import ModelInfo
+from l2mac_tui.journal.records import ModelInfo, Picture
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.commits import CommitRecord, History, Span
 from l2mac_tui.journal.state.copying import shallow_copy
@@ -50,6 +50,7 @@ class State:
     agents: dict[str, list[Agent]] = field(default_factory=dict)  # by job
     notes: list[ev.Noted] = field(default_factory=list)
     removed_notes: set[int] = field(default_factory=set)  # indexes into `notes`
+    pictures: dict[str, Picture] = field(default_factory=dict)  # by name: those that the user has attached
     models: dict[str, ModelInfo] = field(default_factory=dict)  # by choice: the name as the user gave it
     learned_windows: dict[str, int] = field(default_factory=dict)  # by the model's label
     lanes: dict[str, Lane] = field(default_factory=dict)  # until they land. A skipped instruction's lane stays, idle

@@ -47,6 +47,19 @@ def encode(request: Request) -> Json:
     return without_fields(body, request.model.leave_out)
 
 
+def count_pictures(node: object) -> int:
+    """Count the pictures in a request's body, whichever API it is for."""
+    if isinstance(node, list):
+        return sum(map(count_pictures, node))
+    if not isinstance(node, dict):
+        return 0
+    if node.get("type") in ("image", "image_url", "input_image"):
+        return 1
+    if node.get("type") == "tool_use":  # its input is the model's own
+        return 0
+    return count_pictures([node.get(key) for key in ("messages", "input", "content", "output")])
+
+
 def without_fields(body: Json, fields: Collection[str]) -> Json:
     """Return the body without these fields. A name matches at any depth, and `a.b` matches the field b of a."""
     if not fields:

@@ -2,8 +2,17 @@
 
 import json
 from collections.abc import Callable
+from itertools import pairwise
 
-from l2mac_tui.llm.apis.common import encode_call, encode_function, encode_result, text_of, token_counts
+from l2mac_tui.llm.apis.common import (
+    data_url,
+    encode_call,
+    encode_function,
+    encode_result,
+    pictures_in,
+    text_of,
+    token_counts,
+)
 from l2mac_tui.llm.model_protocol import Delta, Json, ModelError, Reply, Request, whole_number
 from l2mac_tui.llm.reply_builder import ReplyBuilder
 
@@ -54,13 +63,27 @@ def _encode_conversation(request: Request) -> list[Json]:
 
 def _encode_user_turn(blocks: list[Json]) -> list[Json]:
     messages = []
+    for_user: list[Json] = []
     for block in blocks:
-        if block["type"] == "tool_result":
-            messages.append({"role": "tool", "tool_call_id": block["tool_use_id"], "content": encode_result(block)})
-    text = text_of(blocks)
-    if text:
-        messages.append({"role": "user", "content": text})
+        if block["type"] != "tool_result":
+            for_user.append(block)
+            continue
+        messages.append({"role": "tool", "tool_call_id": block["tool_use_id"], "content": encode_result(block)})
+        # A tool's message can hold only text. So its pictures follow in the user's, each after its caption.
+        for caption, part in pairwise(block["content"] if pictures_in(block["content"]) else []):
+            if part["type"] == "image":
+                for_user += [caption, part]
+    if pictures_in(for_user):
+        messages.append({"role": "user", "content": [_encode_part(block) for block in for_user]})
+    elif for_user:
+        messages.append({"role": "user", "content": text_of(for_user)})
     return messages
+
+
+def _encode_part(block: Json) -> Json:
+    if block["type"] == "image":
+        return {"type": "image_url", "image_url": {"url": data_url(block)}}
+    return {"type": "text", "text": block["text"]}
 
 
 def _encode_assistant_turn(blocks: list[Json]) -> Json:

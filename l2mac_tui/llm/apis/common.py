@@ -14,10 +14,25 @@ def encode_call(block: Json) -> Json:
 
 
 def encode_result(block: Json) -> str:
+    """Return the text of a call's result."""
+    if isinstance(block["content"], list):
+        return text_of(block["content"])
     # Neither API has a flag for a call that failed.
     if block.get("is_error"):
         return f"Error: {block['content']}"
     return str(block["content"])
+
+
+def pictures_in(blocks: object) -> list[Json]:
+    """Return the image blocks among these, or none if the content is plain text."""
+    if not isinstance(blocks, list):
+        return []
+    return [block for block in blocks if block["type"] == "image"]
+
+
+def data_url(image: Json) -> str:
+    source = image["source"]
+    return f"data:{source['media_type']};base64,{source['data']}"
 
 
 def text_of(blocks: list[Json]) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from l2mac_tui.llm.apis.common import encode_call, encode_function, encode_result, token_counts
+from l2mac_tui.llm.apis.common import data_url, encode_call, encode_function, encode_result, pictures_in, token_counts
 from l2mac_tui.llm.model_protocol import Json, ModelError, Request, whole_number
 from l2mac_tui.llm.reply_builder import ReplyBuilder
 
@@ -57,20 +57,34 @@ def _encode_turn(role: str, blocks: list[Json]) -> list[Json]:
         match block["type"]:
             case "text":
                 items.append(_encode_text(role, block))
+            case "image":  # it joins the message that has its caption
+                items[-1]["content"].append(_encode_part(block))
             case "tool_use":
                 items.append({"type": "function_call", "call_id": block["id"], **encode_call(block)})
             case "tool_result":
-                output = encode_result(block)
+                output = _encode_output(block)
                 items.append({"type": "function_call_output", "call_id": block["tool_use_id"], "output": output})
             case "reasoning" if block.get("opaque"):
                 items.append(block["opaque"])
     return items
 
 
+def _encode_output(result: Json) -> str | list[Json]:
+    if pictures_in(result["content"]):
+        return [_encode_part(block) for block in result["content"]]
+    return encode_result(result)
+
+
+def _encode_part(block: Json) -> Json:
+    if block["type"] == "image":
+        return {"type": "input_image", "image_url": data_url(block), "detail": "auto"}
+    return {"type": "input_text", "text": block["text"]}
+
+
 def _encode_text(role: str, block: Json) -> Json:
     item: Json = {"type": "message", "role": role}
     if role == "user":
-        item["content"] = [{"type": "input_text", "text": block["text"]}]
+        item["content"] = [_encode_part(block)]
     else:
         # As a list of parts, the model's own words would need their id, which the server has not kept.
         item["content"] = block["text"]

@@ -1,15 +1,19 @@
-"""Finds files by name and by what they hold, among those that git tracks."""
+"""Finds files by name and by what they hold, among those that git tracks or in an installed library."""
 
 import os
+import posixpath
 import re
-from collections.abc import Collection
+import tempfile
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from l2mac_tui.errors import CallError
 from l2mac_tui.store import agent_files
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.git.repository import split_paths
+from l2mac_tui.store.git.repository import Repository, split_paths
 from l2mac_tui.store.reading.outlines import SOURCE_SUFFIXES
+from l2mac_tui.store.worktree.name_rules import is_hidden_in_library
 from l2mac_tui.text import one_line
 
 _OUTPUT_BYTES = 2_000_000
@@ -21,6 +25,7 @@ _GREP = ("grep", "-z", "-I", "--no-color", "--no-textconv", "--full-name")
 # Its groups are the path, the line's number, the column of a match, and the line.
 _GREP_ROW = re.compile(rb"(?:--\n)?([^\0]++)\0(\d++)\0(?:(\d++)\0)?([^\n]*+)\n?")
 _INNERMOST_BRACES = re.compile(r"\{([^{}]*+)\}")
+_FOLDER_AND_GLOB = re.compile(r"([^*?\[{]+)/([^/]*[*?\[{].*)")
 _DEFINING_KEYWORD = r"(?:def|class|function|func|fn|fun|struct|interface|type|enum|trait|record|const)"
 
 
@@ -31,12 +36,27 @@ class Line(NamedTuple):
     is_match: bool  # otherwise it is context
 
 
+class Library(NamedTuple):
+    """A folder of installed libraries, which git does not track."""
+
+    name: str  # as the agent wrote it
+    folder: Path
+
+    def on_disk(self, path: str) -> Path:
+        """Return where one of a selection's paths is."""
+        return self.folder / path.removeprefix(f"{self.name}/")
+
+    def shows(self, path: str) -> bool:
+        return not is_hidden_in_library([*self.name.split("/"), *path.split("/")])
+
+
 class Selection(NamedTuple):
     """What an agent's file, folder or glob stands for."""
 
     pathspecs: list[str]
     paths: list[str]
     folder: str | None  # none: it is a glob
+    library: Library | None = None  # if it is set, the pathspecs start there
 
 
 def _path_in_store(store: FileStore, from_top: str) -> str:
@@ -59,12 +79,40 @@ def select(store: FileStore, name: str) -> Selection:
     return Selection(pathspecs, paths, folder)
 
 
+def select_in_library(name: str, locate: Callable[[str], Path | None]) -> Selection | None:
+    """Return the installed files that a name stands for, or None if it names none. `locate` finds a path on disk."""
+    name = name.strip().rstrip("/")
+    start = name
+    glob = ""
+    if not locate(name) and (in_two := _FOLDER_AND_GLOB.fullmatch(name)):
+        start, glob = in_two.groups()
+    real_path = locate(start)
+    if not real_path or ".." in glob.split("/"):
+        return None
+    if not real_path.is_dir():
+        library = Library(posixpath.dirname(start), real_path.parent)
+        return Selection([f":(literal){real_path.name}"], [f"{library.name}/{real_path.name}"], start, library)
+
+    library = Library(start, real_path)
+    pathspecs = _as_pathspecs(glob) if glob else ["."]
+    # With the index of no repository, every file is one that git does not track.
+    with tempfile.TemporaryDirectory() as scratch:
+        lister = Repository.borrowed(real_path, Path(scratch))
+        listing, _ = lister.first_bytes(_OUTPUT_BYTES, "ls-files", "-z", "--others", "--", *pathspecs)
+    paths = [f"{start}/{path}" for path in split_paths(listing) if library.shows(path) and not path.endswith(".pyc")]
+    return Selection(pathspecs, paths, start, library)
+
+
 def _pathspecs_for_glob(store: FileStore, name: str) -> list[str]:
-    """Translate a glob for git. One with no slash matches at any depth, and a folder stands for all that it holds."""
     relative = store.spelled(name).removeprefix(f"{store.root}/")
     if relative.startswith("/") or ".." in relative.split("/") or "\0" in relative:
         raise CallError(f"{name} is not inside the file store. Give a relative glob, such as src/**/*.py.")
     escaped_prefix = re.sub(r"[*?\[\\]", r"\\\g<0>", store.repository.prefix)
+    return _as_pathspecs(relative, escaped_prefix)
+
+
+def _as_pathspecs(relative: str, escaped_prefix: str = "") -> list[str]:
+    """Translate a glob for git. One with no slash matches at any depth, and a folder stands for all that it holds."""
     pathspecs = []
     for glob in _expand_braces(relative):
         if "/" not in glob.rstrip("/"):
@@ -95,18 +143,32 @@ def _expand_braces(glob: str) -> list[str]:
 def search(store: FileStore, pattern: str, among: Selection, context: int, *, literally: bool = False) -> list[Line]:
     """Return the matching lines and their context. Raise ValueError for a pattern that is no regular expression."""
     options = ("-n", "--column", f"-C{context}", *_pattern_options(pattern, literally=literally))
-    output, errors = store.repository.first_bytes(_OUTPUT_BYTES, *_GREP, *options, "--", *among.pathspecs)
+    if among.library:
+        return _search_library(store, options, among.pathspecs, among.library)
+    found = _grep(store, *_GREP, *options, "--", *among.pathspecs)
+    lines = [line._replace(path=_path_in_store(store, line.path)) for line in found]
+    off_limits = store.conversions.left_alone(list({line.path for line in lines}))
+    return [line for line in lines if line.path not in off_limits]
+
+
+def _search_library(store: FileStore, options: Sequence[str], pathspecs: list[str], library: Library) -> list[Line]:
+    # Git must not take a .git in that folder for its own, since its settings can name programs to run.
+    elsewhere = ("-C", str(library.folder), f"--git-dir={os.devnull}")
+    found = _grep(store, *elsewhere, *_GREP, "--no-index", *options, "--", *pathspecs)
+    return [line._replace(path=f"{library.name}/{line.path}") for line in found if library.shows(line.path)]
+
+
+def _grep(store: FileStore, *arguments: str) -> list[Line]:
+    output, errors = store.repository.first_bytes(_OUTPUT_BYTES, *arguments)
     if errors and not output:
         raise ValueError(one_line(errors))
     whole_rows = output[: output.rfind(b"\n") + 1]  # the limit may have cut the last one
     rows = _GREP_ROW.findall(whole_rows or output)
     lines = []
-    for from_top, number, column, content in rows[:_MOST_MATCHES]:
-        path = _path_in_store(store, os.fsdecode(from_top))
+    for path, number, column, content in rows[:_MOST_MATCHES]:
         text = _excerpt(content, int(column or 0))
-        lines.append(Line(path, int(number), text, is_match=bool(column)))
-    off_limits = store.conversions.left_alone(list({line.path for line in lines}))
-    return [line for line in lines if line.path not in off_limits]
+        lines.append(Line(os.fsdecode(path), int(number), text, is_match=bool(column)))
+    return lines
 
 
 def _pattern_options(pattern: str, *, literally: bool) -> tuple[str, ...]:
@@ -134,6 +196,8 @@ def _excerpt(line: bytes, column: int) -> str:
 
 def unsearched(store: FileStore, among: Selection) -> list[str]:
     """Return the files that a search skips: those that git takes for binary, and those that it filters."""
+    if among.library:
+        return []
     listing = store.repository.git(*_GREP, "-l", "-e", "", "--", *among.pathspecs, ok=(0, 1))
     text_files = {_path_in_store(store, path) for path in split_paths(listing)}
     searched = text_files - store.conversions.left_alone(among.paths)

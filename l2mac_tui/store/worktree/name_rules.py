@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from fnmatch import translate
 from pathlib import Path
 
@@ -45,6 +46,10 @@ _BUILT = (
 )  # fmt: skip
 _PERHAPS_BUILT = ("out", "output", "bin", "tmp", "temp", "log", "logs", "site", "generated")
 _REPORTS = ("junit*.xml", "TEST-*.xml", "*.log", "*.log.[0-9]")
+SITE_PACKAGES = (
+    "site-packages"  # in a project's folder, the file tools take this for its Python's own, wherever that is
+)
+LIBRARY_FOLDERS = ("node_modules", SITE_PACKAGES, "dist-packages", "vendor", "gems")
 _DEPENDENCY = re.compile(r"node_modules|vendor|\.yarn|\.pnp\..*|\.pnpm-store|\.eggs|\.terraform|.*\.(egg-info|so)")
 
 
@@ -119,6 +124,17 @@ def is_disposable(root: Path, path: str) -> bool:
 
 def is_dependency(path: str) -> bool:
     return bool(_DEPENDENCY.fullmatch(_name_of(path)))
+
+
+def is_hidden_in_library(names: Sequence[str]) -> bool:
+    """Tell whether a path with these parts is kept from agents although it lies among installed libraries."""
+    # Other tools leave packages as they were published. A folder called vendor may hold anything.
+    is_published = "vendor" not in names
+    for name in names:
+        is_code = name.endswith((".php", ".rb", ".go", ".rs", ".js", ".py"))
+        if name == ".git" or looks_secret(name, surely=is_published or is_code or "." not in name):
+            return True
+    return False
 
 
 def is_build_output(path: str) -> bool:

@@ -1,12 +1,16 @@
 """Seeing what runs, reaching it, allowing hosts, and the setup agent's recipe."""
 
+import asyncio
+
 from l2mac_tui.config.recipe import RECIPE_FILE
 from l2mac_tui.errors import Refusal
+from l2mac_tui.journal.records import Picture
 from l2mac_tui.reports import narration
 from l2mac_tui.session.environment_commands import Running, check_can_set_up
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import CANCEL, Choice, Option
 from l2mac_tui.ui.panes.processes import ProcessesPane
+from l2mac_tui.ui.pictures import open_in_viewer
 
 
 class EnvironmentActions(Actions):
@@ -24,6 +28,10 @@ class EnvironmentActions(Actions):
         return side.selected if isinstance(side, ProcessesPane) else None
 
     async def open_port(self) -> None:
+        picture = self.screen.context.selected_picture
+        if picture and self.screen.pane is self.screen.context:
+            await self._open_picture(picture)
+            return
         running = self._selected
         if not isinstance(running, Running):
             await self._open_pane()
@@ -34,6 +42,13 @@ class EnvironmentActions(Actions):
             self.screen.say(f"Open {addresses} in your browser.")
         else:
             self.screen.say("It is closed to you again.")
+
+    async def _open_picture(self, picture: Picture) -> None:
+        file = await self.session.file_of(picture)
+        if await asyncio.to_thread(open_in_viewer, file):
+            self.screen.say(f"Opening {file}")
+        else:
+            self.screen.say(f"There is no desktop here. The picture is saved as {file}")
 
     async def allow_host(self) -> None:
         hosts = self.session.environment.refused_hosts

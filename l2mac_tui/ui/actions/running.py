@@ -71,20 +71,26 @@ class Running(Actions):
         prompt = self._message_prompt(asking_lane)
 
         text = ""
+        note = prompt.note
         purpose = None
         while purpose not in ("plan", "note"):  # cancelling the second question goes back to the text
-            text = await self.ask(Note(prompt.heading, prompt.note, draft=text)) or ""
+            text = await self.ask(Note(prompt.heading, note, draft=text)) or ""
             if not text:
                 return
+            try:
+                attachments = await self.session.attachments_of(text)
+            except Refusal as bad_picture:
+                note = str(bad_picture)
+                continue
             purpose = await self._purpose_of_message(prompt)
 
         if purpose == "plan":
             await self._plan_again(text, None)
             return
-        self.session.message(text, asking_lane, answers=prompt.is_question)
+        self.session.message(text, asking_lane, answers=prompt.is_question, attachments=attachments)
         if prompt.is_question and not self.session.busy:
             self._go("breakpoint")
-        else:
+        elif not attachments.notices:
             self.screen.say("The agent will read it before its next turn.")
 
     def _message_prompt(self, asking_lane: str | None) -> _MessagePrompt:
@@ -102,6 +108,7 @@ class Running(Actions):
         if state.planning:
             return _MessagePrompt("Message to the planner", "Only the planner reads this, before its next turn.")
         note = "The agent reads this before its next turn. Later agents get it too, as a standing note."
+        note += " The path of a picture attaches it."
         if state.runs_in_lanes:
             return _MessagePrompt("Message to every agent", note)
         return _MessagePrompt("Message to the agent", note)

@@ -11,12 +11,15 @@ from textual.content import Content
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
+from l2mac_tui.journal.records import Picture
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.prompting import context_window
+from l2mac_tui.recording.pictures import tokens_for
 from l2mac_tui.recording.tokens import estimate_tokens
 from l2mac_tui.text import count, one_line
 from l2mac_tui.ui import styling
+from l2mac_tui.ui.pictures import picture_lines
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, plain_lines, styled
 
 Fold = Literal["closed", "peek", "open"]  # "peek" shows only the first lines
@@ -31,7 +34,14 @@ _LONGEST_TOOL_NAME = 20
 _MARKDOWN = re.compile(r"`|\*\*|^(#|[-*] |\d+\. |\|)", re.MULTILINE)
 _CHECK_COLOURS = {"passed": GOOD, "failed": BAD, "timed_out": BAD}
 _CONTROL_LABELS = {"opening": "briefing", "cycle": "control", "news": "control", "summarise": "control"}
-_CALL_LABELS = {"checks": "checks", "diff": "diff", "plan": "program", "review": "verdicts", "setup": "recipe"}
+_CALL_LABELS = {
+    "checks": "checks",
+    "diff": "diff",
+    "plan": "program",
+    "review": "verdicts",
+    "setup": "recipe",
+    "web": "web",
+}
 _ARGUMENTS_WORTH_A_PEEK = {"content", "new_text", "summary", "instructions", "verdicts"}
 
 
@@ -48,6 +58,7 @@ class Block:
     paint: Callable[[int], list[Content]] | None = None  # draws the text in colour, given the width
     call: str = ""  # the id of the tool call that this block shows or answers
     is_result: bool = False
+    picture: Picture | None = None
     _cached_body: dict[tuple[int, Fold], list[Content]] = field(default_factory=dict)
 
     def header(self, width: int) -> Content:
@@ -123,14 +134,36 @@ def message_blocks(blobs: Blobs, agent: Agent, index: int, *, dark: bool) -> lis
         case ev.ControlMessage():
             label = _CONTROL_LABELS[message.kind]
             blocks = [Block(label, WARN, blobs.get(message.text), message.tokens, fold="peek")]
+            blocks += _picture_blocks(blobs, agent, message, blocks[0])
         case ev.CallEnded():
             checked = agent.checks.get(message.call.id)
             blocks = [_result_block(blobs.get(message.text), message, checked)]
+            blocks += _picture_blocks(blobs, agent, message, blocks[0])
         case _:
             blocks = _reply_blocks(blobs, message, dark=dark)
     for block in blocks:
         block.message = index
     return blocks
+
+
+def _picture_blocks(blobs: Blobs, agent: Agent, message: ev.ControlMessage | ev.CallEnded, owner: Block) -> list[Block]:
+    """Return a block for each of the message's pictures, and take their tokens off the `owner`, which has its text."""
+    blocks = []
+    for picture in message.pictures:
+        gist = one_line(picture.caption, _LONGEST_GIST)
+        if agent.model.most_pictures == 0:
+            gist = f"not sent: {gist}"
+        block = Block("picture", ACCENT, picture.caption, tokens_for(agent.model, picture), gist=gist, picture=picture)
+        block.paint = partial(_paint_picture, blobs, picture)
+        block.call = owner.call
+        block.is_result = owner.is_result
+        blocks.append(block)
+        owner.tokens = estimate_tokens(owner.text)
+    return blocks
+
+
+def _paint_picture(blobs: Blobs, picture: Picture, width: int) -> list[Content]:
+    return picture_lines(blobs.get(picture.data), width)
 
 
 def _result_block(text: str, result: ev.CallEnded, checked: ev.Checked | None) -> Block:
@@ -202,7 +235,7 @@ def _call_block(call: Json, kind: ev.CallKind) -> Block:
 
 def label_of(tool: str, kind: ev.CallKind = "other") -> str:
     """Return one word for a call: usually the verb that its tool's name starts with."""
-    verb = one_line(tool, _LONGEST_TOOL_NAME).partition("_")[0]
+    verb = one_line(tool, _LONGEST_TOOL_NAME).removeprefix("use_").partition("_")[0]
     return _CALL_LABELS.get(kind, verb)
 
 
@@ -228,6 +261,9 @@ def _paint_arguments(arguments: Json) -> list[Content]:
         removed = _paint_edit(arguments.get("old_text"), "-", BAD)
         added = _paint_edit(arguments.get("new_text"), "+", GOOD)
         return removed + added
+
+    if isinstance(arguments.get("steps"), list):
+        return plain_lines("\n".join(map(context_window.step_in_words, arguments["steps"])))
 
     summary = arguments.get("summary")
     if isinstance(summary, str):

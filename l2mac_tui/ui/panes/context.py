@@ -9,6 +9,7 @@ from textual.content import Content
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.records import Picture
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.llm import apis
 from l2mac_tui.llm.model_protocol import Json, RequestOptions
@@ -73,6 +74,11 @@ class ContextPane(Rows):
             return None
         block, _ = self._shown.rows[self.cursor]
         return block
+
+    @property
+    def selected_picture(self) -> Picture | None:
+        block = self._selected_block
+        return block.picture if block else None
 
     def count(self) -> int:
         return len(self._shown.rows) + self._stream_height + len(self._queued)

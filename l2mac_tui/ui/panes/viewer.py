@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,11 +13,13 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.events import Comment
 from l2mac_tui.journal.state.commits import Span
 from l2mac_tui.llm.model_protocol import Json
+from l2mac_tui.pictures import has_picture_name
 from l2mac_tui.reports import patches
 from l2mac_tui.text import MARKDOWN_SUFFIXES
 from l2mac_tui.ui import styling
 from l2mac_tui.ui.panes.diff_sheet import DiffSheet
 from l2mac_tui.ui.panes.sheets import Location, Sheet, TextSheet
+from l2mac_tui.ui.pictures import picture_lines
 from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.styling import MUTED, styled
 from l2mac_tui.ui.view import View
@@ -25,6 +28,7 @@ from l2mac_tui.ui.view import View
 _Paint = Callable[[int], list[Content]]
 _LayOut = Callable[[int], Awaitable[Sheet]]
 
+_PICTURE_DATA = re.compile(r'((?:"data": "|"data:image/\w+;base64,)[\w+/]{24})([\w+/=]{200,})')
 _LONGEST_FILE = 2_000_000
 _ROWS_COLOURED_AHEAD = 60
 _WIDTH_WHILE_HIDDEN = 80
@@ -54,6 +58,9 @@ async def file_page(
     entry = view.files.get(path)
     on_disk = path in view.unsaved_here
     try:
+        if has_picture_name(path):
+            picture = await view.session.history.picture_of(path, entry, on_disk=on_disk)
+            return Page(path, "", _without_numbers(partial(picture_lines, picture.base64)), note="picture")
         text = await view.session.history.text_of(path, entry, on_disk=on_disk)
     except Refusal as refusal:
         reason = str(refusal)
@@ -110,7 +117,8 @@ def markdown_page(title: str, text: str, note: str, *, dark: bool) -> Page:
 
 def request_page(body: Json) -> Page:
     text = json.dumps(body, indent=2, ensure_ascii=False)
-    lay_out = _without_numbers(lambda _: styling.code_lines(text, "request.json"))
+    shown = _PICTURE_DATA.sub(lambda found: f"{found[1]}… ({len(found[2]):,} more characters)", text)
+    lay_out = _without_numbers(lambda _: styling.code_lines(shown, "request.json"))
     return Page("Raw request", text, lay_out, note="the body, as sent")
 
 

@@ -1,13 +1,16 @@
 """Installs a Node project's packages. The user's node_modules is used, unchanged, while it has what is needed."""
 
 import asyncio
+import json
 import os
 import posixpath
 import re
 import shlex
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +21,7 @@ from l2mac_tui.evaluator.projects import installs
 from l2mac_tui.evaluator.projects.installs import Stamp
 from l2mac_tui.evaluator.projects.manifests import table
 from l2mac_tui.evaluator.projects.node.managers import Manager
-from l2mac_tui.evaluator.projects.project import Installation, Problem, cache_folder
+from l2mac_tui.evaluator.projects.project import Installation, Installed, Problem, cache_folder
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.store.worktree import disk
 
@@ -70,8 +73,10 @@ class NodeInstallation(Installation):
         self._sandbox_modules = self._modules  # what the sandbox shows at that path
 
         users_modules = _users_modules(tree, folder)
+        self._users_modules = users_modules
         made_by_us = is_ours(users_modules)
-        has_dependencies = any(dependencies_of(package) for package in packages.values())
+        self._dependencies = list(dict.fromkeys(chain.from_iterable(map(dependencies_of, packages.values()))))
+        has_dependencies = bool(self._dependencies)
         self.downloads = has_dependencies and (
             made_by_us or self._has_changed or not self._user_has_all(tree, packages)
         )
@@ -91,6 +96,19 @@ class NodeInstallation(Installation):
             self.description = f"Node.js, {manager.name} installs its packages"
         else:
             self.description = "Node.js, with your node_modules"
+
+    def library_folders(self, home: Path) -> list[Path]:
+        return [mount.source for mount in self.resources.mounts if mount.source]
+
+    def installed(self, home: Path) -> Installed:
+        versions = {}
+        for name in self._dependencies:
+            for modules in dict.fromkeys((self._sandbox_modules, self._modules, self._users_modules)):
+                version = _version_in(modules, name)
+                if version:
+                    versions[name] = version
+                    break
+        return Installed(versions, posixpath.join(self._folder, "node_modules"))
 
     def _user_has_all(self, tree: Tree, packages: Packages) -> bool:
         is_plug_and_play = (tree.root / self._folder / ".pnp.cjs").exists()
@@ -209,6 +227,14 @@ def is_ours(modules: Path) -> bool:
     existing = [stamp for stamp in stamps if stamp.exists()]
     latest = max(existing, key=lambda stamp: stamp.stat().st_mtime_ns, default=None)
     return latest == modules / _OUR_STAMP
+
+
+def _version_in(modules: Path, name: str) -> str:
+    with suppress(OSError, ValueError, LookupError, TypeError, RuntimeError):
+        folder = (modules / name).resolve()
+        if folder.is_relative_to(modules):  # a link may lead to anything
+            return str(json.loads(disk.bytes_at(folder, "package.json"))["version"])
+    return ""
 
 
 def _is_installed(tree: Tree, member: str, name: str) -> bool:

@@ -8,14 +8,16 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from l2mac_tui.environment.resources import Resources
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.projects import installs
 from l2mac_tui.evaluator.projects.installs import Stamp
-from l2mac_tui.evaluator.projects.project import Installation, Problem, cache_folder
+from l2mac_tui.evaluator.projects.project import Installation, Installed, Problem, cache_folder
 from l2mac_tui.evaluator.projects.python.indexes import indexes_for, option_words
 from l2mac_tui.evaluator.projects.python.interpreter_choice import choose
-from l2mac_tui.evaluator.projects.python.interpreters import UsersEnvironment
+from l2mac_tui.evaluator.projects.python.interpreters import UsersEnvironment, versions_in
 from l2mac_tui.evaluator.projects.python.needs import Needs
 from l2mac_tui.evaluator.projects.python.packages import choose_packages
 from l2mac_tui.evaluator.projects.python.pip_requirements import as_arguments, parse_requirement, requirement_names
@@ -30,6 +32,7 @@ from l2mac_tui.evaluator.projects.python.venv import (
 )
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.store.worktree import disk
+from l2mac_tui.store.worktree.name_rules import SITE_PACKAGES
 from l2mac_tui.text import brief_list, decoded
 
 _LEFT_OUT_FILE = "left-out.txt"  # says why the optional installs failed
@@ -96,6 +99,18 @@ class PythonInstallation(Installation):
         self.resources = self._venv.resources
         self.downloads = bool(self._packages.required or self._packages.extras)
         self.description = self._describe(tree)
+
+    def library_folders(self, home: Path) -> list[Path]:
+        folders = list(self._venv.folder.glob("lib/*/site-packages"))
+        if self._venv.users:
+            folders += self._venv.users.package_folders
+        return folders
+
+    def installed(self, home: Path) -> Installed:
+        versions = versions_in(self.library_folders(home))
+        names = map(canonicalize_name, requirement_names([*self._needs.main, *self._needs.required]))
+        named: dict[str, str] = {name: versions[name] for name in sorted(names) if name in versions}
+        return Installed(named, posixpath.join(self._folder, SITE_PACKAGES))
 
     def _find_lock(self, tree: Tree, before: Needs) -> None:
         self._lock: Path | None = None

@@ -46,18 +46,15 @@ class UsersEnvironment:
     site_packages: Path
     sees_system: bool
 
-    def installed(self) -> dict[str, str]:
-        """Return each distribution's version, which is "" if the name of its metadata folder does not say."""
+    @property
+    def package_folders(self) -> list[Path]:
         folders = [self.site_packages]
         if self.sees_system:
             folders += self.interpreter.path.parent.parent.glob("lib/python3*/*-packages")
-        versions: dict[str, str] = {}
-        for folder in reversed(folders):  # the environment's own packages win
-            for entry in folder.iterdir():
-                if entry.suffix in (".dist-info", ".egg-info", ".egg-link"):
-                    name, _, rest = entry.stem.partition("-")
-                    versions[canonicalize_name(name)] = rest.partition("-")[0]
-        return versions
+        return folders
+
+    def installed(self) -> dict[str, str]:
+        return versions_in(self.package_folders)
 
     def modules_only_for(self, dropped: Collection[str], kept: Collection[str]) -> list[str]:
         """Return the top-level modules of those dropped distributions that no kept one may need."""
@@ -75,6 +72,17 @@ class UsersEnvironment:
                 if module := re.fullmatch(r"(\w+)(/__init__)?\.py", str(file)):
                     modules.append(module[1])
         return sorted(modules)
+
+
+def versions_in(folders: list[Path]) -> dict[str, str]:
+    """Return each distribution's version, which is "" if the name of its metadata folder does not say."""
+    versions: dict[str, str] = {}
+    for folder in reversed(folders):  # the first folder's packages win
+        for entry in folder.iterdir():
+            if entry.suffix in (".dist-info", ".egg-info", ".egg-link"):
+                name, _, rest = entry.stem.partition("-")
+                versions[canonicalize_name(name)] = rest.partition("-")[0]
+    return versions
 
 
 def _with_dependencies(names: Collection[str], distributions: dict[str, metadata.Distribution]) -> set[str]:

@@ -1,0 +1,1 @@
+"""A browser in an agent's environment."""

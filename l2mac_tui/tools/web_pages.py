@@ -1,0 +1,59 @@
+"""Turns a downloaded page into Markdown, without what surrounds its content."""
+
+import re
+from contextlib import suppress
+from urllib.parse import unquote, urljoin, urlsplit
+
+from bs4 import BeautifulSoup, Tag, UnicodeDammit
+from markdownify import MarkdownConverter
+
+from l2mac_tui.environment.network.download import Downloaded
+from l2mac_tui.errors import CallError
+
+_NOT_CONTENT = "script, style, noscript, template, svg, nav, [role=navigation], a.headerlink, img[src^='data:']"
+_ASKED_FOR = "\ue000"  # a character for private use marks the place that the address points to
+_BLANK_LINES = re.compile(r"\n\s*\n")
+_SIGN_OF_HTML = re.compile(rb"\s*<[!a-zA-Z]")
+
+
+def as_markdown(page: Downloaded) -> tuple[str, int]:
+    """Return the page's text, and the line at which the address's #fragment starts."""
+    encodings = [page.charset] if page.charset else []
+    is_html = "html" in page.media_type or (not page.media_type and _SIGN_OF_HTML.match(page.data))
+    text = UnicodeDammit(page.data, encodings, is_html=bool(is_html)).unicode_markup or ""
+    if "\0" in text or page.media_type == "application/pdf":
+        raise CallError(f"That is {page.media_type or 'a binary file'}, which cannot be read as text.")
+    if not is_html:
+        return text, 1
+    try:
+        marked = _converted(text, page.url)
+    except RecursionError:
+        raise CallError("The page is nested too deeply to be read.") from None
+    before, found, _ = marked.partition(_ASKED_FOR)
+    line = before.count("\n") + 1 if found else 1
+    return marked.replace(_ASKED_FOR, ""), line
+
+
+def _converted(html: str, url: str) -> str:
+    soup = BeautifulSoup(html, "html.parser")
+    content: Tag = soup.select_one("main, [role=main]") or soup.body or soup
+    target = content.find(id=unquote(urlsplit(url).fragment) or _ASKED_FOR)
+    if target:
+        target.insert(0, _ASKED_FOR)
+    for element in content.select(_NOT_CONTENT):
+        element.extract()
+    for attribute in ("href", "src"):
+        for element in content.select(f"[{attribute}]"):
+            _make_absolute(element, attribute, url)
+    converter = MarkdownConverter(heading_style="atx", bullets="-", escape_underscores=False, escape_asterisks=False)
+    return _BLANK_LINES.sub("\n\n", converter.convert_soup(content)).strip()
+
+
+def _make_absolute(element: Tag, attribute: str, url: str) -> None:
+    """Let read_url follow the link. One within the page would only cost tokens, and so would its title."""
+    address = str(element[attribute])
+    del element["title"]
+    del element[attribute]
+    if not address.startswith("#"):
+        with suppress(ValueError):
+            element[attribute] = urljoin(url, address)
