@@ -24,6 +24,7 @@ from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.program.importers.text_programs import split_instructions
 from l2mac_tui.program.requirements import checklist
 from l2mac_tui.prompting import mentions, relevance
+from l2mac_tui.session.attachments import find_attachments
 from l2mac_tui.store.reading.document import Document
 from l2mac_tui.store.reading.outlines import Outlines
 from l2mac_tui.tools import matching
@@ -119,6 +120,15 @@ READERS = {
     "outline": (lambda text: Outlines().of({"a.py": text[-50_000:], "b.ts": text}), "", "a = 1\n", "let a;"),
     "plan": (lambda text: split_instructions(text[-200_000:], markdown=True), "", "- [ ] a\n", "# Step 1\n- [x] a\n"),
     "task": (checklist, "- [ ]", "- [ ] a\n"),
+    "attachments": (
+        lambda text: find_attachments(text, ROOT),
+        "",
+        "a.png ",
+        "![](a b.png) ",
+        "![",
+        "<img ",
+        " " * 290 + ".png",
+    ),
     "no such file": (lambda text: no_such_file(SimpleNamespace(files=map(str, range(2000))), text), ""),
     "secrets": (lambda text: Variables({"KEY": lines(text, 100)}).secrets, "", "://a:"),
     "toml": (lambda text: toml(f'"{text}" = 1'), "", "a-"),

@@ -18,6 +18,7 @@ from l2mac_tui.prompting import context_window
 from l2mac_tui.reports import report
 from l2mac_tui.session.stored import read_state
 from tests.support.calls import complete, edit, pursues, write
+from tests.support.pictures import BLUE, RED, picture_from
 from tests.support.server import Seen
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -259,3 +260,12 @@ async def test_a_stored_run_keeps_its_recipe(rig, archive):
     await rig.go()
     assert [result.name for result in rig.state.position.checked.results] == ["sh tests/test_a.sh"]
     assert rig.state.settings.allow_host == ("api.example.com",)
+
+
+@pytest.mark.parametrize("archive", sorted(FIXTURES.glob("picture-run-format-*.tar.gz")), ids=lambda path: path.name)
+async def test_a_stored_run_keeps_its_pictures(rig, archive):
+    unpack(archive.name, rig)
+    await rig.reopen(base_url=rig.server.url)
+    [screenshot] = rig.state.review.verdicts["R1"].screenshots
+    assert picture_from(rig.journal.get(screenshot.data)).getpixel((0, 0)) == BLUE
+    assert picture_from(rig.journal.get(rig.state.pictures["mock.png"].data)).getpixel((0, 0)) == RED
