@@ -101,8 +101,14 @@ class UseBrowser(Tool):
 
 
 def has_browsed(agent: Agent) -> bool:
-    results = [message for message in agent.messages if isinstance(message, ev.CallEnded)]
-    return any(result.ok and result.call.name == UseBrowser.name for result in results)
+    return _last_outline(agent) is not None
+
+
+def _last_outline(agent: Agent) -> ev.Blob | None:
+    for message in reversed(agent.messages):
+        if isinstance(message, ev.CallEnded) and message.call.name == UseBrowser.name and message.whole:
+            return message.whole
+    return None
 
 
 async def _result(ctx: CallContext, runner: Runner, visit: _Visit, effects: list[str]) -> ev.CallEnded:
@@ -121,6 +127,9 @@ async def _result(ctx: CallContext, runner: Runner, visit: _Visit, effects: list
     if not seen.outline:
         return ctx.result(summary, ok=not seen.failure, pictures=screenshots)
     whole, _ = put_text(ctx.run.journal, runner.variables.cut(seen.outline))
+    if whole == _last_outline(ctx.agent):
+        summary += f"\n{prompt('same_outline')}"
+        return ctx.result(summary, ok=not seen.failure, whole=whole, pictures=screenshots)
     outline_room = max(min(room - len(summary.encode()), _MOST_OUTLINE_BYTES), _LEAST_OUTLINE_BYTES)
     outline = page_of(ctx.run.journal.get(whole), 1, PAGE_LINES, outline_room, output_path(whole))
     return ctx.result(f"{summary}\n{outline.text}", ok=not seen.failure, whole=whole, pictures=screenshots)

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from bs4 import BeautifulSoup, Tag, UnicodeDammit
 from markdownify import MarkdownConverter
@@ -54,6 +54,7 @@ def _make_absolute(element: Tag, attribute: str, url: str) -> None:
     address = str(element[attribute])
     del element["title"]
     del element[attribute]
-    if not address.startswith("#"):
-        with suppress(ValueError):
-            element[attribute] = urljoin(url, address)
+    with suppress(ValueError):
+        absolute = urljoin(url, address)
+        if urldefrag(absolute).url != urldefrag(url).url:
+            element[attribute] = absolute

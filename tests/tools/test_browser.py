@@ -38,7 +38,7 @@ async def test_an_agent_fills_in_a_page_and_hears_what_went_wrong(rig, browser, 
     first = [browse(HOME), SERVE, browse(*fill_in, ("click", "Add")), browse(("click", "Delete"), "screenshot")]
 
     def by_reference(seen):
-        broken, asking = re.findall(r'button "Delete" \[ref=(\w+)\]', seen.results[-1][2])
+        broken, asking = re.findall(r'button "Delete" \[ref=(\w+)\]', seen.results[2][2])
         return [
             browse(("click", broken), ("click", f"[ref={asking}]")),
             browse(("resize", "375x667"), "screenshot", ("click", "e9999")),
@@ -58,6 +58,7 @@ async def test_an_agent_fills_in_a_page_and_hears_what_went_wrong(rig, browser, 
     assert re.search(r'paragraph \S+: "[45]"', added)  # the page has seen each key
     assert "Console errors:\n- Saving gave 404\nFailed requests:\n- GET http://localhost:8123/api/items: 404\n" in added
     assert "Step 1 (click Delete) failed: 2 elements have that name" in ambiguous
+    assert ambiguous.endswith("[The outline is exactly as it was last time.]")
     assert "Uncaught ReferenceError: missing is not defined" in deleted
     assert "Accepted a dialog (confirm): Sure?" in deleted
     assert "Saving gave" not in deleted

@@ -31,6 +31,7 @@ async def test_pictures_are_attached_named_shown_and_opened(rig, tmp_path, monke
         await seat.press("2", "G", "enter")
         await seat.sees("▀" * 60)
         assert "open in viewer" in seat.footer
+        await seat.pilot.resize_terminal(80, 24)
         await seat.press("O")
         await until(opened.exists)
         assert opened.read_bytes().startswith(b"\x89PNG")
@@ -38,4 +39,4 @@ async def test_pictures_are_attached_named_shown_and_opened(rig, tmp_path, monke
         await seat.press("enter", "v", "G")
         await seat.sees("more characters)")
         await seat.press("escape", "3")
-        await seat.sees("▀" * 60)
+        await seat.sees("▀" * 40, "─ picture ─")

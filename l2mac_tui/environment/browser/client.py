@@ -28,7 +28,7 @@ _NAME = "the browser"
 
 class Screenshot(BaseModel):
     png: str  # in base64
-    shows: str  # the address, and the size of the window
+    shows: str  # the page's address
     text: str  # what can be read in it
 
 

@@ -47,7 +47,7 @@ _REFERENCE = re.compile(r"\[?(?:ref=)?((?:f\d+)?e\d+)\]?|.*\[ref=((?:f\d+)?e\d+)
 _ROLE_AND_NAME = re.compile(r'''([a-z]+) "(.*)"''')
 _CLICKABLE_ROLES = ("button", "link", "checkbox", "radio", "tab", "menuitem", "option", "switch")
 _TYPED_KINDS = ("", "text", "search", "email", "password", "tel", "url")
-_NOISE = re.compile(r" \[cursor=pointer\]|(?<=- generic) \[active\]")
+_NOISE = re.compile(r" \[cursor=pointer\]| \[active\]")
 # Chromium calls these by itself, as with the fields of each form. They would be taken for hosts that a page needs.
 _ITS_OWN_HOSTS = (
     "update.googleapis.com", "content-autofill.googleapis.com", "passwordsleakcheck-pa.googleapis.com",
@@ -116,7 +116,7 @@ class Driver:
         try:
             if self._has_page:
                 heading = self._heading()
-                outline = _NOISE.sub("", self._page.aria_snapshot(mode="ai")) or "[The page is blank.]"
+                outline = self._outline()
         except Error as error:
             self._notes.append(f"The page cannot be read: {_reason(error)}")
         answer = {
@@ -226,9 +226,10 @@ class Driver:
     def _screenshot(self, target: str, text: str) -> None:
         """Show one element, or else the page from where it is scrolled to, as far as a model can make it out."""
         page = self._page
-        width, height = self._window
-        shows = f"{page.url[:200]} in a window of {width}x{height}"
+        width, _ = self._window
+        shows = page.url[:200]
         if target and target.lower() not in ("page", "full", "full page"):
+            shows = f"a part of {shows}"
             png = self._find(target, for_typing=False).screenshot(animations="disabled")
         else:
             layout = page.evaluate(_LAYOUT)
@@ -288,6 +289,11 @@ class Driver:
         size = self._page.viewport_size
         assert size
         return size["width"], size["height"]
+
+    def _outline(self) -> str:
+        outline = _NOISE.sub("", self._page.aria_snapshot(mode="ai"))
+        # Playwright gives addresses relative to the page, so a link to the page itself would look broken.
+        return outline.replace('- /url: ""', "- /url: (this page)") or "[The page is blank.]"
 
     def _heading(self) -> str:
         page = self._page

@@ -111,8 +111,12 @@ class ContextPane(Rows):
             return
         transcript = self._transcript_of(agent) if agent else self._preview()
         if transcript.width != self.room:
+            selected = self._selected_block if transcript is self._shown else None
             transcript.width = self.room
             transcript.lay_out()
+            if selected and not self._following:  # the rows above it have wrapped anew
+                self.changed()
+                self.move_cursor(transcript.rows.index((selected, HEADER)))
 
         self._queued = []
         if agent and agent is self._view.live_agent:
@@ -269,7 +273,10 @@ class ContextPane(Rows):
         self._shown.lay_out()
         self.changed()
         self._following = False
-        self.move_cursor(self._shown.rows.index((block, HEADER)))
+        header_row = self._shown.rows.index((block, HEADER))
+        if block.picture:  # bring all of it into view
+            self.move_cursor(header_row + len(block.body(self.room)))
+        self.move_cursor(header_row)
 
     def matches(self, wanted: str) -> list[int]:
         """Open the blocks that have the text, and return the rows that show it."""
