@@ -63,7 +63,9 @@ def encode(data: bytes, most_tokens: int = MOST_TOKENS) -> Encoded:
         raise too_large from None
     except UnidentifiedImageError:
         raise BadPicture("is damaged, or is not a PNG, JPEG, GIF or WebP picture") from None
-    except (OSError, ValueError, SyntaxError, EOFError, IndexError) as error:
+    except BadPicture:
+        raise
+    except Exception as error:  # Pillow's readers raise errors of many kinds
         raise BadPicture(f"is a damaged picture ({error})") from error
 
 

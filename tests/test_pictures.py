@@ -105,10 +105,12 @@ def test_a_file_past_the_limit_is_refused_unread(monkeypatch):
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "GIF", "WEBP"])
 def test_damage_anywhere_gives_a_picture_or_our_own_error(kind):
-    data = saved(noise(8, 8), kind)
+    exif = Image.Exif()
+    exif.update({0x0112: 6, 0x010E: "A title", 0x011A: 72.0})
+    data = saved(noise(8, 8), kind, exif=exif)
     refused = 0
-    for at in range(0, len(data), 3):
-        for damaged in (data[:at], data[:at] + b"\x07" + data[at + 1 :]):
+    for at in range(min(len(data), 150)):
+        for damaged in (data[:at], data[:at] + b"\x02" + data[at + 1 :]):
             try:
                 encode(damaged, most_tokens=1)
             except BadPicture:

@@ -1,12 +1,14 @@
 """The environment variables that the user gives to commands and checks. Their values are never stored."""
 
 import io
+import json
 import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import quote, quote_plus
 
 from l2mac_tui.config.credentials import (
     ANTHROPIC_SECRETS,
@@ -16,6 +18,7 @@ from l2mac_tui.config.credentials import (
     keys_in,
     password_pattern,
     redact,
+    secrets_held,
 )
 from l2mac_tui.config.endpoints import endpoint_of
 from l2mac_tui.config.settings import VARIABLE_NAME, Settings
@@ -110,6 +113,19 @@ class Variables:
         for word in self.candidates.keys() - self.secrets.keys():
             output = re.sub(password_pattern(word), rf"\1[{self.candidates[word]}]", output)
         return self._cut_shortened_secrets(output)
+
+    def cut_from_page(self, text: str) -> str:
+        """Replace the secrets also as a browser spells them: in an address, or between quotes."""
+        respelled = {}
+        for secret, name in self.secrets.items():
+            for spelling in (quote(secret), quote(secret, safe=""), quote_plus(secret), json.dumps(secret)[1:-1]):
+                respelled[spelling] = name
+        return self.cut(cut_out(respelled, text))
+
+    def shows_password(self, text: str) -> bool:
+        """Tell whether the text holds a key or a password. A long value with an ordinary name is neither."""
+        passwords = {secret: name for secret, name in self.secrets.items() if secret in self.passwords}
+        return cut_out(passwords, text) != text or bool(secrets_held(text.encode(errors="replace")))
 
     def _cut_shortened_secrets(self, output: str) -> str:
         """Cut the two ends that test runners keep of a long value, as in 'postgr...word@db'."""

@@ -390,6 +390,13 @@ class AgentRetired(Event):
 
 
 @frozen
+class PicturesRefused(Event):
+    """The server would not take a request with all of this agent's pictures. From now on it is sent only its first."""
+
+    most: int
+
+
+@frozen
 class ControlMessage(Event):
     """The control unit sent the agent a message."""
 

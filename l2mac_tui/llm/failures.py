@@ -53,7 +53,8 @@ _TOOL_CHOICE = re.compile("tool.choice", re.IGNORECASE)
 _LIST_OF_VALUES = re.compile(r"(?:supported|valid|allowed) (?:values|levels)(.*)", re.IGNORECASE)
 _ABOUT_PICTURES = re.compile(r"image|multi-?modal|\bvision\b|mmproj", re.IGNORECASE)
 _NOT_TAKEN = re.compile(
-    r"support|not an? |unknown variant|missing data|not (allowed|permitted|enabled)|text.only|expected",
+    r"(not|n't|only|no endpoints found that) support|unsupported (content|part|type|modal)|not an? (multi|vision)"
+    r"|unknown variant|missing data|not (allowed|permitted|enabled)|text.only",
     re.IGNORECASE,
 )
 _ONLY_TEXT = re.compile(r"(content|output)\W* (must|should) be a (valid )?string", re.IGNORECASE)
@@ -87,8 +88,10 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
     # The wording comes before the status, since servers disagree on the status.
     if too_large := _account_limit_error(message):
         return too_large
-    if status != 429 and (status == 413 or _OVERFLOW.search(message) or _OVERFLOW.search(codes)):
+    if status != 429 and (_OVERFLOW.search(message) or _OVERFLOW.search(codes)):
         return _overflow_error(message, error)
+    if status == 413:  # too many bytes, and a picture has far more of those than its tokens suggest
+        return _without_last_picture(message, sent) or _overflow_error(message, error)
     if status == 402 or _OUT_OF_MONEY.search(redact(json.dumps(error))):
         return ModelError("permanent", f"The account cannot spend more: {message}. Raise its limit, then resume.")
     if status in (200, 400, 404, 415, 422, 500) and (no_pictures := _picture_error(message, sent)):
@@ -99,6 +102,12 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
         avoidable = _avoidable_error(message, error, endpoint.api, sent)
         if avoidable:
             return avoidable
+    if (
+        status in (400, 415, 422)
+        and _ABOUT_PICTURES.search(message)
+        and (fewer := _without_last_picture(message, sent))
+    ):
+        return fewer
     if _is_transient(status, codes, headers):
         return ModelError(
             "transient",
@@ -167,6 +176,13 @@ def _picture_error(message: str, sent: Json) -> ModelError | None:
     if _ONLY_TEXT.search(message):
         return ModelError("pictures", message)
     return None
+
+
+def _without_last_picture(message: str, sent: Json) -> ModelError | None:
+    pictures_sent = apis.count_pictures(sent)
+    if not pictures_sent:
+        return None
+    return ModelError("last_picture", message, most_pictures=pictures_sent - 1)
 
 
 def _avoidable_error(message: str, error: Json, api: Api, sent: Json) -> ModelError | None:

@@ -97,6 +97,7 @@ ErrorKind = Literal[
     "effort",  # the server takes only the levels in `efforts`
     "field",  # the server would take the request without `field`
     "pictures",  # the server takes at most `most_pictures` in a request
+    "last_picture",  # it may take this request with only its first `most_pictures`
     "unknown_model",
     "setup",  # a key, an address or a package is missing
     "permanent",

@@ -104,6 +104,7 @@ class Requester:
                 options.max_tokens,
                 long_cache=options.long_cache,
             )
+            model = agent.model
             try:
                 with self._limiter.reserving(worst_case):
                     await self._request(agent, options, turn.kinds)
@@ -116,7 +117,12 @@ class Requester:
                 if error.kind in ("overflow", "stale"):
                     self._run.record(*_retirement_events(agent, error))
                     return
-                if not self._learn_from_refusal(agent.model, error):
+                if error.kind == "last_picture":
+                    self._run.signal(Notice(f"This agent gets a sentence in place of further pictures: {error}."))
+                    self._run.record(ev.PicturesRefused(error.most_pictures))
+                    continue
+                has_another_lane_learned = agent.model != model
+                if not self._learn_from_refusal(agent.model, error) and not has_another_lane_learned:
                     raise
                 if error.kind == "effort":  # an agent keeps its effort, so a new one takes over
                     return

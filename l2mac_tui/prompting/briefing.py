@@ -160,7 +160,7 @@ def start_agent(
     )
     blob, tokens = put_text(run.journal, briefing.opening)
     opening = ev.ControlMessage("opening", blob, tokens, notes=len(state.notes), seen=briefing.seen)
-    return started, with_pictures(run.journal, opening, briefing.pictures, state.model)
+    return started, with_pictures(run.journal, opening, briefing.pictures, state.model.most_pictures)
 
 
 def between_turns(run: Run, agent: Agent) -> ev.ControlMessage | None:
@@ -189,7 +189,7 @@ def between_turns(run: Run, agent: Agent) -> ev.ControlMessage | None:
     message = ev.ControlMessage("news", blob, tokens, notes=len(state.notes))
     if isinstance(last, ev.Replied):
         message = replace(message, kind="cycle")
-    return with_pictures(run.journal, message, shown, agent.model)
+    return with_pictures(run.journal, message, shown, agent.pictures_left())
 
 
 def _pictures_that_fit(run: Run, agent: Agent, notes: str) -> tuple[list[Loaded], list[str]]:

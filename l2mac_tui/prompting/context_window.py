@@ -60,12 +60,12 @@ def is_full(agent: Agent) -> bool:
 
 def has_room_for(agent: Agent, added: Sequence[Picture]) -> bool:
     """Tell whether these pictures can join the window, and leave what a handover needs."""
-    tokens = sum(tokens_for(agent.model, picture) for picture in added)
+    tokens = sum(tokens_for(added, agent.pictures_left()))
     return tokens <= room(agent) - _reserved(agent) and _is_within_limits(agent, [*agent.pictures, *added])
 
 
 def _is_within_limits(agent: Agent, pictures: Sequence[Picture], percent: int = 100) -> bool:
-    sent = pictures[: agent.model.most_pictures]
+    sent = pictures[: agent.most_pictures]
     is_few_enough = len(sent) <= _MOST_PICTURES * percent // 100
     return is_few_enough and sum(picture.size for picture in sent) <= _MOST_PICTURE_BYTES * percent // 100
 
@@ -111,7 +111,7 @@ def unsent(agent: Agent) -> int:
 def request(blobs: Blobs, agent: Agent, options: RequestOptions, upto: int | None = None) -> Request:
     """Make a request of the agent's first `upto` messages, or of them all."""
     preamble = blobs.get(agent.started.preamble)
-    messages = _conversation(blobs, agent.messages[:upto], agent.model.most_pictures)
+    messages = _conversation(blobs, agent.messages[:upto], agent.most_pictures)
     return Request(agent.model, preamble["system"], preamble["tools"], messages, *options, effort=agent.started.effort)
 
 
@@ -134,10 +134,8 @@ def _conversation(blobs: Blobs, messages: Sequence[ev.Message], most_pictures: i
 
 def _picture_blocks(blobs: Blobs, picture: Picture, number: int, most_pictures: int | None) -> list[Json]:
     """Return a picture with its caption or, if the model cannot be sent it, a sentence in its place."""
-    if most_pictures == 0:
+    if most_pictures is not None and number > most_pictures:
         return [{"type": "text", "text": prompt("cannot_see", picture=picture.caption)}]
-    if most_pictures and number > most_pictures:
-        return [{"type": "text", "text": prompt("no_more_pictures", picture=picture.caption)}]
     source = {"type": "base64", "media_type": picture.media_type, "data": blobs.get(picture.data)}
     return [{"type": "text", "text": f"Picture {picture.caption}:"}, {"type": "image", "source": source}]
 

@@ -21,6 +21,7 @@ from l2mac_tui.store import agent_files
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.text import brief_list
 
+OUTSIDE = ":"  # starts the name of a picture that is not from the store, as it starts those of the journal's texts
 _MOST_SHOWN = 12
 _MOST_LISTED = 20
 
@@ -49,14 +50,26 @@ def named_in(text: str, attached: Mapping[str, Picture]) -> list[Picture]:
     if not attached:
         return []
     spellings = (text, unquote(text), text.replace("\\", ""))  # a link may have %20, and a dropped file "\ "
-    by_path = [name for name in attached if _is_in(name, spellings)]
-    file_names = {posixpath.basename(name) for name in by_path}
+    paths = [name.removeprefix(OUTSIDE) for name in attached]
+    by_path = [path for path in paths if _is_in(path, spellings)]
+    file_names = {posixpath.basename(path) for path in by_path}
     pictures = []
-    for name, picture in attached.items():
-        file_name = posixpath.basename(name)
-        if name in by_path or (file_name not in file_names and _is_in(file_name, spellings)):
+    for path, picture in zip(paths, attached.values(), strict=True):
+        file_name = posixpath.basename(path)
+        if path in by_path or (file_name not in file_names and _is_in(file_name, spellings)):
             pictures.append(picture)
     return pictures
+
+
+def in_use(state: State) -> dict[str, Picture]:
+    """Return, by name, the attached pictures that the user's words still name. They may have removed a note."""
+    if not state.pictures:
+        return {}
+    parts = [state.task, all_notes(state.notes_for("planner"))]
+    parts += [asked.words for _, asked in state.registry.replans]
+    for instruction in state.registry.instructions:
+        parts += [instruction.text, *instruction.reads]
+    return {picture.name: picture for picture in named_in("\n".join(parts), state.pictures)}
 
 
 def _is_in(name: str, texts: Iterable[str]) -> bool:
@@ -82,20 +95,28 @@ def choose(store: FileStore, state: State, role: Role, attached: list[Loaded], r
     names = list(dict.fromkeys([*by_name, *_named_in_store(store, words_of(state, role))]))
     shown: list[Loaded] = []
     tokens = 0
-    for name in names[:_MOST_SHOWN]:
+    most = state.model.most_pictures
+    most_shown = _MOST_SHOWN
+    if most:  # some are left for what the agent will want to see
+        most_shown = max(most // 2, 1)
+    for name in names[:most_shown]:
         loaded = _from_store(store, name, state.window)  # an agent may have changed it since it was attached
         if not loaded and name in by_name:
             loaded = scaled_for(state.window, by_name[name])
-        if loaded and tokens + tokens_for(state.model, loaded.picture) <= room:
+        if not loaded:
+            continue
+        [size] = tokens_for([loaded.picture], most)
+        if tokens + size <= room:
             shown.append(loaded)
-            tokens += tokens_for(state.model, loaded.picture)
+            tokens += size
 
     lines = []
+    users = in_use(state)
     shown_names = {each.picture.name for each in shown}
-    others = [name for name in dict.fromkeys([*names, *state.pictures]) if name not in shown_names]
-    if others and state.model.most_pictures != 0:
+    others = [name for name in dict.fromkeys([*names, *users]) if name not in shown_names]
+    if others and most != 0:
         lines.append(prompt("more_pictures", names=brief_list(others, _MOST_LISTED)))
-    if state.pictures and role.name == "planner":
+    if users and role.name == "planner":
         lines.append(prompt("pictures_in_plan"))
     return Chosen(shown, "\n".join(lines), tokens)
 

@@ -8,7 +8,7 @@ from l2mac_tui import pictures
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal, blob_name
-from l2mac_tui.journal.records import ModelInfo, Picture
+from l2mac_tui.journal.records import Picture
 from l2mac_tui.text import sendable
 
 _CAPTION_TOKENS = 20
@@ -43,20 +43,18 @@ def load(name: str, data: bytes, tokens: int = pictures.MOST_TOKENS, remark: str
     return Loaded(picture, encoded.base64)
 
 
-def tokens_for(model: ModelInfo, picture: Picture) -> int:
-    """Return what the picture takes of this model's window."""
-    if model.most_pictures == 0:
-        return _CAPTION_TOKENS
-    return picture.tokens
+def tokens_for(added: Sequence[Picture], most: int | None) -> list[int]:
+    """Return what each picture takes of the window, where only the first `most` are sent."""
+    sent = [picture.tokens for picture in added[:most]]
+    return sent + [_CAPTION_TOKENS] * (len(added) - len(sent))
 
 
-def with_pictures(journal: Journal, message: _Message, loaded: Sequence[Loaded], model: ModelInfo) -> _Message:
+def with_pictures(journal: Journal, message: _Message, loaded: Sequence[Loaded], most: int | None) -> _Message:
     """Store the pictures, and return the message with them added. The journal keeps one copy of each."""
     if not loaded:
         return message
     added = put_pictures(journal, loaded)
-    tokens = sum(tokens_for(model, picture) for picture in added)
-    return replace(message, pictures=added, tokens=message.tokens + tokens)
+    return replace(message, pictures=added, tokens=message.tokens + sum(tokens_for(added, most)))
 
 
 def put_pictures(journal: Journal, loaded: Sequence[Loaded]) -> tuple[Picture, ...]:

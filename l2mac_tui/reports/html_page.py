@@ -13,6 +13,7 @@ from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.records import Picture, Usage
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
+from l2mac_tui.prompting.pictures import in_use
 from l2mac_tui.reports import account, narration, report, requirement_status
 from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.reports.patches import FileDiff, Hunk
@@ -52,7 +53,8 @@ def render(
     timeline = Timeline(timed)
     started_at, _ = timed[0]
     checked = state.position.checked
-    pictures = _numbered([*state.pictures.values(), *_screenshots_in(rows)])
+    attached = list(in_use(state).values())
+    pictures = _numbered([*attached, *_screenshots_in(rows)])
 
     environment = Environment(autoescape=True, undefined=StrictUndefined, finalize=_as_text, trim_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
@@ -75,6 +77,7 @@ def render(
         has_diffs=diffs is not None,
         unlanded=report.unlanded_work(state),
         figures=report.headline(state, report.report(state)),
+        attached=attached,
         pictures=pictures,
         data_of=lambda picture: blobs.get(picture.data),
     )

@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from l2mac_tui import limits
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.pictures import END_OF_NAME, BadPicture
+from l2mac_tui.prompting.pictures import OUTSIDE
 from l2mac_tui.recording.pictures import Loaded, load, put_pictures
 from l2mac_tui.recording.run import MainRun
 from l2mac_tui.recording.signals import Notice
@@ -23,6 +25,11 @@ _EMBEDDED_ADDRESS = re.compile(r"""(?:!\[[^\]]{0,300}\]\(|<img\b[^>]{0,300}\bsrc
 _LONGEST_NAME = 300
 _MOST_NAMES = 500
 _MOST_PROBLEMS = 5
+
+
+class _Named(NamedTuple):
+    written: str
+    file: Path
 
 
 @dataclass
@@ -53,16 +60,21 @@ class Attachments:
             run.signal(Notice(notice))
 
 
+NO_ATTACHMENTS = Attachments()
+
+
 def find_attachments(
     text: str, root: Path, folders: Sequence[Path] = (), *, refusing: bool = True, earlier: str = ""
 ) -> Attachments:
-    """Load the pictures that the text names. A relative name starts in one of `folders`, the store or our own folder.
+    """Load the pictures that the text names. A relative name starts in one of `folders`, or in the store.
 
     With `refusing`, a bad picture is a refusal if the text embeds it. One that it only mentions may be the very thing
-    that the user wants fixed. A name that is in the `earlier` text is passed over, since a model may have written it.
+    that the user wants fixed. A file that the `earlier` text names is passed over, since a model may have written that.
     """
     found = Attachments()
-    starts = [*folders, root, Path()]
+    starts = [*folders, root]
+    seen = {_longest_name(before, starts) for before in _texts_that_end_in_a_name(earlier)}
+    passed_over = {named.file for named in seen if named}
     files: set[Path] = set()
     for before in dict.fromkeys(_texts_that_end_in_a_name(text)):
         embedded = _EMBEDDING.search(before)
@@ -72,13 +84,13 @@ def find_attachments(
                 found.problems.append(_why_missing(embedded["name"]))
             continue
         written, file = named
-        if file in files or file.name in earlier:
+        if file in files or file in passed_over:
             continue
         files.add(file)
         try:
             if len(files) > limits.ATTACHED_PICTURES:
                 raise BadPicture(f"is past the limit of {limits.ATTACHED_PICTURES} pictures at once")
-            found.loaded.append(_load(written, file, root))
+            found.loaded.append(_load(named, root, [each.picture.name for each in found.loaded]))
         except BadPicture as problem:
             if embedded and refusing:
                 raise Refusal(f"{written} {problem}. Fix that, or take it out of the text.") from problem
@@ -94,7 +106,7 @@ def _texts_that_end_in_a_name(text: str) -> Iterator[str]:
         yield before.rpartition("\n")[2]
 
 
-def _longest_name(text: str, starts: Sequence[Path]) -> tuple[str, Path] | None:
+def _longest_name(text: str, starts: Sequence[Path]) -> _Named | None:
     """Return the longest end of the text that names a file, and that file."""
     for boundary in _BEFORE_A_NAME.finditer(text):
         written = text[boundary.end() :]
@@ -103,27 +115,26 @@ def _longest_name(text: str, starts: Sequence[Path]) -> tuple[str, Path] | None:
         as_link = unquote(written).removeprefix("file://")
         as_dropped = re.sub(r"\\(.)", r"\1", written)
         for name in dict.fromkeys((written, as_link, as_dropped, written.replace("\\", "/"))):
-            for start in starts:
+            # A bare word may name what is to be made, so it is not looked for where we happen to have been started.
+            is_meant_as_path = "/" in name or text[: boundary.end()].endswith("](")
+            for start in [*starts, Path()] if is_meant_as_path else starts:
                 file = start / os.path.expanduser(name)  # noqa: PTH111 (unlike Path's method, it never raises)
                 if os.path.isfile(file):  # noqa: PTH113 (the same)
-                    return name, Path(os.path.normpath(file.absolute()))
+                    return _Named(name, Path(os.path.normpath(file.absolute())))
     return None
 
 
-def _load(written: str, file: Path, root: Path) -> Loaded:
-    real_file = file.resolve()
-    if file.is_relative_to(root) and not real_file.is_relative_to(root):  # the repository may have chosen where to
+def _load(named: _Named, root: Path, taken_names: list[str]) -> Loaded:
+    real_file = named.file.resolve()
+    if real_file.is_relative_to(root):
+        return load(real_file.relative_to(root).as_posix(), _read(real_file))
+    if named.file.is_relative_to(root):  # the repository may have chosen where it leads
         raise BadPicture(f"is a link that leads out of the project, to {real_file}")
-    return load(_name_for_agents(written, real_file, root), _read(real_file))
 
-
-def _name_for_agents(written: str, file: Path, root: Path) -> str:
-    """Return the name that read_file takes. It must not be that of another file in the store."""
-    if file.is_relative_to(root):
-        return file.relative_to(root).as_posix()
-    if os.path.lexists(root / written):
-        return str(file)
-    return os.path.normpath(written)
+    name = os.path.normpath(named.written)
+    if name.startswith(("/", "~", "..")) and OUTSIDE + named.file.name not in taken_names:
+        name = named.file.name
+    return load(OUTSIDE + name, _read(real_file))
 
 
 def _read(file: Path) -> bytes:

@@ -14,7 +14,7 @@ from l2mac_tui.program import comments, registry, replanning, reviewing
 from l2mac_tui.recording.messages import not_run
 from l2mac_tui.recording.run import MainRun
 from l2mac_tui.session import points
-from l2mac_tui.session.attachments import Attachments, find_attachments
+from l2mac_tui.session.attachments import NO_ATTACHMENTS, Attachments, find_attachments
 from l2mac_tui.session.attempts import Attempt
 from l2mac_tui.session.driver import Driver
 from l2mac_tui.session.history_commands import HistoryCommands
@@ -43,7 +43,7 @@ class ProgramCommands:
         self, name: str, title: str, text: str, *, model: str | None = None, drop_writes: bool = False
     ) -> None:
         """Change an instruction. An empty `model` means the run's model, and None leaves the model as it is."""
-        attachments = await asyncio.to_thread(self._new_attachments, text, self._find(name).text)
+        attachments = await self.attachments_of(text, self._find(name).text)
         await self._change(name, lambda instruction: registry.edit(instruction, title, text, model), attachments)
         lane = self._run.state.lanes.get(name)
         if lane and lane.position.halt and self._driver.busy:
@@ -56,7 +56,7 @@ class ProgramCommands:
         """Go back to the instruction's start, and give it these words. The attempt so far stays in the journal."""
         instruction = self._find(name)
         edited = registry.edit(instruction, title, text, model)
-        attachments = await asyncio.to_thread(self._new_attachments, text, instruction.text)
+        attachments = await self.attachments_of(text, instruction.text)
         start = points.start_of(self._run, instruction)
         await self._history.roll_back(start, Scope(keep_mine=keep_mine, trust_commands=True))
         if self._find(name).status == "skipped":
@@ -83,7 +83,7 @@ class ProgramCommands:
     def comments_as_instruction(self) -> ev.Draft:
         return comments.as_instruction(list(self._run.state.reading.comments.values()))
 
-    def add_for_comments(self, title: str, text: str, model: str) -> str:
+    def add_for_comments(self, title: str, text: str, model: str, attachments: Attachments = NO_ATTACHMENTS) -> str:
         """Add a last instruction in place of the user's comments, and return its id."""
         state = self._run.state
         instructions = state.registry.instructions
@@ -93,23 +93,29 @@ class ProgramCommands:
             still_open = tuple(item.id for item in instructions if item.is_open)
             added = replace(added, draft=replace(added.draft, after=still_open))
         deletions = [ev.Commented(key, None) for key in state.reading.comments]
-        quoted_code = "\n".join(comment.code for comment in state.reading.comments.values())
-        self._new_attachments(text, quoted_code).record_with(self._run, added, *deletions)
+        attachments.record_with(self._run, added, *deletions)
         return added.instruction
 
     def check_can_add(self) -> None:
         registry.check_room(self._run.state)
 
-    def add(self, title: str, text: str, after: str | None = None, model: str = "") -> str:
+    def add(
+        self,
+        title: str,
+        text: str,
+        after: str | None = None,
+        model: str = "",
+        attachments: Attachments = NO_ATTACHMENTS,
+    ) -> str:
         """Add an instruction, and return its id."""
         previous = self._find(after) if after else None
         added = registry.add(self._run.state, title, text, previous, model)
-        self._new_attachments(text).record_with(self._run, added)
+        attachments.record_with(self._run, added)
         return added.instruction
 
     async def add_fix(self, faulty: str, problem: str) -> str:
         """Add an instruction that fixes a problem in another one's work, and return its id."""
-        attachments = await asyncio.to_thread(self._new_attachments, problem)
+        attachments = await self.attachments_of(problem)
         diff = ""
         span = self._run.state.history.span_of(faulty)
         if span:
@@ -197,17 +203,17 @@ class ProgramCommands:
             raise Refusal("That instruction is no longer in the program.")
         return instruction
 
-    def _new_attachments(self, text: str, earlier: str = "") -> Attachments:
+    async def attachments_of(self, text: str, earlier: str = "") -> Attachments:
         """Load the pictures that an instruction names. A bad one is no refusal, which would lose the typed words."""
-        return find_attachments(text, self._root, refusing=False, earlier=earlier)
+        return await asyncio.to_thread(find_attachments, text, self._root, refusing=False, earlier=earlier)
 
     async def _change(
-        self, name: str, event_for: Callable[[Instruction], ev.Event], attachments: Attachments | None = None
+        self, name: str, event_for: Callable[[Instruction], ev.Event], attachments: Attachments = NO_ATTACHMENTS
     ) -> None:
         """Record a change to an instruction, after interrupting any agent that is at work on it."""
         event_for(self._find(name))  # if this refuses, no agent is interrupted
         async with self._driver.holding(name):
-            (attachments or Attachments()).record_with(self._run, event_for(self._find(name)))
+            attachments.record_with(self._run, event_for(self._find(name)))
 
     def _is_worded_as(self, name: str, draft: ev.Draft) -> bool:
         now = self._find(name)

@@ -2,17 +2,18 @@
 
 import asyncio
 import base64
+import re
 from typing import Literal, NamedTuple
 
 from pydantic import ConfigDict, Field
 
-from l2mac_tui.config.credentials import redact
 from l2mac_tui.domains import prompt
 from l2mac_tui.environment.browser.client import Seen
 from l2mac_tui.environment.hints import host_hints
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.records import Picture
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.pictures import BadPicture
@@ -22,7 +23,7 @@ from l2mac_tui.prompting.surroundings import has_browser
 from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.pictures import Loaded, load, most_tokens
 from l2mac_tui.recording.signals import Working
-from l2mac_tui.text import clip
+from l2mac_tui.text import clip, shorten
 from l2mac_tui.tools import pictures
 from l2mac_tui.tools.arguments import Arguments
 from l2mac_tui.tools.base import Tool
@@ -35,6 +36,8 @@ _MOST_STEPS = 50
 _MOST_SCREENSHOTS = 5
 _MOST_OUTLINE_BYTES = 6000
 _LEAST_OUTLINE_BYTES = 500
+_LONGEST_LINE = 500
+_WINDOW_WIDTH = re.compile(r"in a window (\d+) wide")
 
 
 class Step(Arguments):
@@ -53,7 +56,7 @@ class _Visit(NamedTuple):
 class UseBrowser(Tool):
     """Take steps in a browser that reaches your background servers. Returns the page's outline, console errors and
     failed requests. target is a URL, a ref from the last outline, or a visible name. text is what to type or select,
-    a key, or a size such as 375x667."""
+    a key, or a size such as 375x667. No steps looks again."""
 
     name = "use_browser"
     kind = "command"
@@ -104,6 +107,12 @@ def has_browsed(agent: Agent) -> bool:
     return _last_outline(agent) is not None
 
 
+def window_width(screenshot: Picture) -> int:
+    """Return how wide the browser's window was. A screenshot of one element says so in its remark."""
+    said = _WINDOW_WIDTH.search(screenshot.remark)
+    return int(said[1]) if said else screenshot.width
+
+
 def _last_outline(agent: Agent) -> ev.Blob | None:
     for message in reversed(agent.messages):
         if isinstance(message, ev.CallEnded) and message.call.name == UseBrowser.name and message.whole:
@@ -123,10 +132,11 @@ async def _result(ctx: CallContext, runner: Runner, visit: _Visit, effects: list
     screenshots, problems = await _screenshots(ctx, runner, seen)
 
     room = context_window.result_bytes(ctx.agent, ctx.tokens_of(ctx.pictures_that_fit(screenshots)))
-    summary = clip(runner.variables.cut(join_lines([*_summary(seen), *remarks, *problems])), room // 2)
+    lines = runner.variables.cut_from_page(join_lines([*_summary(seen), *remarks, *problems])).split("\n")
+    summary = clip("\n".join(shorten(line, _LONGEST_LINE) for line in lines), room // 2)
     if not seen.outline:
         return ctx.result(summary, ok=not seen.failure, pictures=screenshots)
-    whole, _ = put_text(ctx.run.journal, runner.variables.cut(seen.outline))
+    whole, _ = put_text(ctx.run.journal, runner.variables.cut_from_page(seen.outline))
     if whole == _last_outline(ctx.agent):
         summary += f"\n{prompt('same_outline')}"
         return ctx.result(summary, ok=not seen.failure, whole=whole, pictures=screenshots)
@@ -153,11 +163,11 @@ async def _screenshots(ctx: CallContext, runner: Runner, seen: Seen) -> tuple[li
     screenshots: list[Loaded] = []
     problems = []
     for screenshot in seen.screenshots:
-        if redact(runner.variables.cut(screenshot.text)) != screenshot.text:  # it cannot be cut out of a picture
+        if runner.variables.shows_password(screenshot.text):  # it cannot be cut out of a picture
             problems.append(prompt("screenshot_withheld"))
             continue
         name = f"{pictures.SCREENSHOT}{taken + len(screenshots) + 1}"
-        shows = runner.variables.cut(screenshot.shows)
+        shows = clip(runner.variables.cut_from_page(screenshot.shows), _LONGEST_LINE)
         try:
             screenshots.append(await asyncio.to_thread(load, name, base64.b64decode(screenshot.png), tokens, shows))
         except BadPicture as problem:

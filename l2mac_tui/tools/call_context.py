@@ -83,7 +83,7 @@ class CallContext:
             text += "\n" + prompt("no_room_for_picture", name=left_out.picture.name)
         text = self._with_room_left(text, self.tokens_of(shown))
         result = call_result(self.run.journal, self.call, text, ok=ok, seen=seen)
-        return with_pictures(self.run.journal, replace(result, whole=whole), shown, self.agent.model)
+        return with_pictures(self.run.journal, replace(result, whole=whole), shown, self.agent.pictures_left())
 
     def pictures_that_fit(self, pictures: Sequence[Loaded]) -> list[Loaded]:
         """Return the first of the pictures, as many as the result may have."""
@@ -93,7 +93,7 @@ class CallContext:
         return fitting
 
     def tokens_of(self, pictures: Sequence[Loaded]) -> int:
-        return sum(tokens_for(self.agent.model, each.picture) for each in pictures)
+        return sum(tokens_for([each.picture for each in pictures], self.agent.pictures_left()))
 
     def _with_room_left(self, text: str, picture_tokens: int) -> str:
         """Once the window is half full, end the last result of each reply with how much room is left."""

@@ -1,11 +1,12 @@
 """Answers a call with a picture."""
 
 import asyncio
+import posixpath
 
 from l2mac_tui.journal.events import FileSeen
 from l2mac_tui.journal.records import Picture
-from l2mac_tui.pictures import BadPicture, has_picture_name
-from l2mac_tui.prompting.pictures import named_in, scaled_for, stored
+from l2mac_tui.pictures import BadPicture
+from l2mac_tui.prompting.pictures import OUTSIDE, in_use, scaled_for, stored
 from l2mac_tui.recording.pictures import Loaded, load, most_tokens
 from l2mac_tui.tools.call_context import CallContext
 
@@ -24,10 +25,10 @@ def in_journal(ctx: CallContext, name: str) -> Picture | None:
     """Return the user's picture with this name, or the screenshot."""
     if name.startswith(SCREENSHOT) and name in of_this_job(ctx):
         return of_this_job(ctx)[name]
-    attached = named_in(name, ctx.state.pictures)
-    if has_picture_name(name) and len(attached) == 1:
-        return attached[0]
-    return None
+    attached = in_use(ctx.state)
+    if name.startswith(("/", "~", "..")):  # as the user may have written it
+        name = posixpath.basename(name)
+    return attached.get(name) or attached.get(OUTSIDE + name)
 
 
 async def show(ctx: CallContext, name: str, data: bytes, seen: dict[str, FileSeen] | None = None) -> None:

@@ -14,7 +14,7 @@ from l2mac_tui.program import requirements
 from l2mac_tui.text import brief_list, one_line
 from l2mac_tui.tools.arguments import Arguments, NonEmptyText
 from l2mac_tui.tools.base import Tool
-from l2mac_tui.tools.browser_tool import has_browsed
+from l2mac_tui.tools.browser_tool import has_browsed, window_width
 from l2mac_tui.tools.call_context import CallContext
 
 _BEST_TO_WORST = ("works", "untested", "partly", "fails")
@@ -134,6 +134,6 @@ def _doubts_about_browsing(ctx: CallContext, verdicts: dict[str, ev.Verdict]) ->
     doubts = []
     if not any(verdict.screenshots for verdict in verdicts.values()):
         doubts.append("no_screenshots")
-    if not any(picture.width <= _PHONE_WIDTH for picture in ctx.state.review.batch.screenshots.values()):
+    if not any(window_width(picture) <= _PHONE_WIDTH for picture in ctx.state.review.batch.screenshots.values()):
         doubts.append("no_phone")
     return tuple(doubts)

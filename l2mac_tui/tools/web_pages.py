@@ -1,6 +1,8 @@
 """Turns a downloaded page into Markdown, without what surrounds its content."""
 
 import re
+import uuid
+import warnings
 from contextlib import suppress
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
@@ -9,9 +11,11 @@ from markdownify import MarkdownConverter
 
 from l2mac_tui.environment.network.download import Downloaded
 from l2mac_tui.errors import CallError
+from l2mac_tui.text import one_line
 
 _NOT_CONTENT = "script, style, noscript, template, svg, nav, [role=navigation], a.headerlink, img[src^='data:']"
-_ASKED_FOR = "\ue000"  # a character for private use marks the place that the address points to
+_ASKED_FOR = uuid.uuid4().hex  # marks the place that the address points to
+_LONGEST_NUMBERED_LIST = 500  # the converter counts from the start for each item
 _BLANK_LINES = re.compile(r"\n\s*\n")
 _SIGN_OF_HTML = re.compile(rb"\s*<[!a-zA-Z]")
 
@@ -29,19 +33,26 @@ def as_markdown(page: Downloaded) -> tuple[str, int]:
         marked = _converted(text, page.url)
     except RecursionError:
         raise CallError("The page is nested too deeply to be read.") from None
-    before, found, _ = marked.partition(_ASKED_FOR)
-    line = before.count("\n") + 1 if found else 1
-    return marked.replace(_ASKED_FOR, ""), line
+    except Exception as error:  # any page may come, and none must halt the run
+        raise CallError(f"The page cannot be read: {one_line(str(error))}") from error
+    before, _, after = marked.partition(_ASKED_FOR)
+    if not after.strip():
+        return before.strip(), 1
+    return before + after, before.count("\n") + 1
 
 
 def _converted(html: str, url: str) -> str:
-    soup = BeautifulSoup(html, "html.parser")
-    content: Tag = soup.select_one("main, [role=main]") or soup.body or soup
+    with warnings.catch_warnings(action="ignore"):  # Beautiful Soup would print them over the screen
+        soup = BeautifulSoup(html, "lxml")
+    content: Tag = soup.select_one(":is(main, [role=main]):not([hidden])") or soup.body or soup
     target = content.find(id=unquote(urlsplit(url).fragment) or _ASKED_FOR)
     if target:
         target.insert(0, _ASKED_FOR)
     for element in content.select(_NOT_CONTENT):
         element.extract()
+    for numbered in content.select("ol"):
+        if len(numbered.contents) > _LONGEST_NUMBERED_LIST:
+            numbered.name = "ul"
     for attribute in ("href", "src"):
         for element in content.select(f"[{attribute}]"):
             _make_absolute(element, attribute, url)

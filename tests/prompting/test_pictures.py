@@ -1,6 +1,7 @@
 """Which agents are shown which pictures, on each API, and what the journal keeps of them."""
 
 import sqlite3
+import threading
 from contextlib import closing
 
 import pytest
@@ -8,7 +9,8 @@ import pytest
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.prompting import context_window
-from tests.support.calls import ASK, complete, plan, read, step, verdicts, write
+from l2mac_tui.session.html_report import save_html_report
+from tests.support.calls import ASK, complete, plan, read, shell, step, verdicts, write
 from tests.support.pictures import BLUE, RED, colours_of, picture
 from tests.support.server import Turn
 
@@ -54,7 +56,7 @@ async def test_each_role_is_shown_the_pictures_that_it_needs(rig, mocks):
     await rig.run(*turns, names="", task=task, review=True)
     shown = [colours_of(seen) for seen in rig.server.requests]
     assert shown == [[RED, BLUE], [RED], [BLUE], [], [RED], [RED, BLUE]]
-    assert f"read_file shows these pictures, if you need them: {mocks}/red.png" in rig.server.requests[3].opening
+    assert "read_file shows these pictures, if you need them: :red.png" in rig.server.requests[3].opening
     assert stored_pictures(rig) == 2
     assert not rig.files()
 
@@ -89,7 +91,8 @@ async def test_the_words_of_an_edit_a_new_instruction_and_a_replan_attach_pictur
     rig.server.plays(complete(), complete(), plan(step("c")), complete())
     await rig.start("a")
     await rig.session.program.edit("i1", "A", f"Like {mocks}/red.png")
-    rig.session.program.add("B", f"Like {mocks}/blue.png", "i1")
+    text = f"Like {mocks}/blue.png"
+    rig.session.program.add("B", text, "i1", attachments=await rig.session.program.attachments_of(text))
     await rig.go()
     (mocks / "new.png").write_bytes(picture(colour=(0, 255, 0)))
     await rig.session.program.replan("Now like new.png", folders=[mocks])
@@ -110,7 +113,7 @@ def test_links_start_in_the_folder_of_the_task_file(command, mocks):
     ran = command("run", "--task-file", mocks / "task.md", "--headless", "--no-sandbox", "--no-checks")
     assert colours_of(command.rig.server.requests[0]) == [RED]
     assert "there is no picture gone.png" in ran.out
-    assert "Attached: red.png (40x30)" in ran.out
+    assert "Attached: :red.png (40x30)" in ran.out
 
 
 async def test_pictures_count_against_a_small_window_and_never_overflow_it(rig, mocks):
@@ -147,7 +150,7 @@ async def test_a_model_that_refuses_pictures_gets_a_sentence(rig, model):
     rig.project({"p.png": picture()})
     await rig.run(text_only, **on(rig, model))
     assert [len(seen.pictures) for seen in rig.server.requests] == [0, 1, 0, 0]
-    assert rig.last.words.count("p.png (40x30) is left out, since this model cannot see") == 2
+    assert rig.last.words.count("p.png (40x30) is left out, since this model cannot be shown it") == 2
     assert "cannot see, so it gets a sentence" in rig.notices
 
 
@@ -160,7 +163,69 @@ async def test_a_server_that_takes_few_pictures_gets_the_first_ones(rig):
     rig.project({"a.png": picture(colour=RED), "b.png": picture(colour=BLUE)})
     await rig.run([read("a.png"), read("b.png")], one_at_most)
     assert colours_of(rig.last) == [RED]
-    assert "takes no more" in rig.last.words
+    assert "b.png (40x30) is left out" in rig.last.words
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [(413, "Request Entity Too Large"), (400, "Could not process image"), (400, "You uploaded an unsupported image")],
+)
+async def test_a_picture_that_the_server_will_not_take_costs_only_that_agent_its_pictures(rig, status, message):
+    def model(seen):
+        if BLUE in colours_of(seen):
+            return Turn(status=status, error={"message": message})
+        if seen.results:
+            return complete()
+        return [read("a.png"), read("b.png")] if "<a>" in seen.opening else [read("a.png"), read("a.png")]
+
+    rig.project({"a.png": picture(colour=RED), "b.png": picture(colour=BLUE)})
+    await rig.run(model, names="ab")
+    assert [colours_of(seen) for seen in rig.server.requests] == [[], [RED, BLUE], [RED], [], [RED, RED]]
+    assert rig.state.window == 200_000
+
+
+async def test_a_sentence_stays_in_a_pictures_place_after_a_resume(rig):
+    rig.project({"p.png": picture()})
+    refusal = Turn(status=400, error={"message": "this model does not support image input"})
+    await rig.run(read("p.png"), refusal, ASK, complete(), halt="question")
+    await rig.reopen()
+    await rig.go()
+    assert not rig.last.pictures
+
+
+async def test_lanes_that_are_refused_at_the_same_time_all_go_on(rig, mocks):
+    together = threading.Barrier(2)
+
+    def text_only(seen):
+        if not seen.pictures:
+            return complete()
+        together.wait(30)
+        return Turn(status=400, error={"message": "this model does not support image input"})
+
+    rig.server.plays(text_only)
+    await rig.start_free("ab")
+    rig.session.message(f"Like {mocks}/red.png")
+    await rig.go()
+    assert rig.statuses == ["done", "done"]
+
+
+async def test_the_users_mock_up_is_not_mistaken_for_a_file_that_an_agent_has_made(rig, mocks):
+    turns = [shell(f"cp {mocks}/blue.png red.png"), complete()], [read("red.png"), read(":red.png"), read("x/red.png")]
+    await rig.run(*turns, verdicts(task="works"), task=f"Draw red.png like ![]({mocks}/red.png)", review=True)
+    assert colours_of(rig.last) == [RED, BLUE, BLUE, RED]
+    assert rig.oks == [True, True, False]
+
+
+async def test_a_picture_goes_with_the_note_that_named_it(rig, mocks):
+    rig.server.plays(read(":red.png"), complete())
+    await rig.start("a")
+    rig.session.message(f"Like {mocks}/red.png")
+    rig.session.program.remove_note(1)
+    await rig.go()
+    save_html_report(rig.session.stored, mocks / "report.html")
+    assert not rig.last.pictures
+    assert "red.png" not in rig.last.opening
+    assert "base64" not in (mocks / "report.html").read_text()
 
 
 async def test_a_model_that_is_listed_as_text_only_is_never_sent_a_picture(rig):
@@ -169,4 +234,4 @@ async def test_a_model_that_is_listed_as_text_only_is_never_sent_a_picture(rig):
     rig.project({"p.png": picture()})
     await rig.run(read("p.png"), ASK, halt="question", **settings)
     assert not rig.last.pictures
-    assert "cannot see" in rig.last.words
+    assert "is left out" in rig.last.words

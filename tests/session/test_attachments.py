@@ -41,17 +41,16 @@ def names_of(found):
         ("![](<my shots/a b.jpg>)", "my shots/a b.jpg"),
         ("See my shots\\a b.jpg", "my shots/a b.jpg"),
         ("见：设计.webp。", "设计.webp"),
-        ("It looks so: '{home}/" + SHOT + "'", "{home}/" + SHOT),
-        ("It looks so: {home}/" + SHOT.replace(" ", "\\ ").replace("(", "\\("), "{home}/" + SHOT),
-        ("file://{home}/" + SHOT.replace(" ", "%20"), "{home}/" + SHOT),
-        ("~/" + SHOT, "~/" + SHOT),
-        ("![](../store/img/logo.png)", "img/logo.png"),
+        ("It looks so: '{home}/" + SHOT + "'", SHOT),
+        ("It looks so: {home}/" + SHOT.replace(" ", "\\ ").replace("(", "\\("), SHOT),
+        ("file://{home}/" + SHOT.replace(" ", "%20"), SHOT),
+        ("~/" + SHOT, SHOT),
     ],
 )
 def test_a_picture_is_found_however_it_is_named(store, home, text, name):
     text = text.format(home=home)
     found = find(store, text)
-    assert names_of(found) == [name.format(home=home)]
+    assert names_of(found) == [f":{name}"]
     assert not found.problems
     pictures = {each.picture.name: each.picture for each in found.loaded}
     assert named_in(text, pictures) == list(pictures.values())
@@ -89,12 +88,22 @@ def test_a_link_in_the_repository_cannot_bring_in_a_picture_from_elsewhere(store
 
 
 def test_a_name_that_was_in_the_text_before_the_user_edited_it_attaches_nothing(store):
-    assert names_of(find(store, "Use mock.png and img/logo.png", earlier="Use mock.png")) == ["img/logo.png"]
+    assert names_of(find(store, "Use mock.png and img/logo.png", earlier="Use mock.png and logo.png")) == [
+        "img/logo.png"
+    ]
 
 
-def test_a_picture_outside_never_takes_the_name_of_a_file_in_the_store(store):
-    (store / "mock.png").write_bytes(picture())
-    assert names_of(find(store, "![](mock.png)")) == [str(store.with_name("notes") / "mock.png")]
+def test_pictures_with_one_file_name_are_told_apart(store, home):
+    for folder in (store, home):
+        (folder / "mock.png").write_bytes(picture())
+    found = find(store, f"![](mock.png) {home}/mock.png ../store/mock.png")
+    assert names_of(found) == [":mock.png", f":{home}/mock.png", "mock.png"]
+
+
+def test_our_own_folder_is_searched_only_for_a_path_or_a_link(store, monkeypatch):
+    monkeypatch.chdir(store.with_name("notes"))
+    texts = ["Save it as mock.png", "Like ./mock.png", "![](mock.png)"]
+    assert [names_of(find_attachments(text, store)) for text in texts] == [[], [":mock.png"], [":mock.png"]]
 
 
 def test_pictures_past_the_limit_are_refused(store, monkeypatch):

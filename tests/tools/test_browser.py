@@ -19,7 +19,8 @@ FORM = """<!doctype html><title>Shop</title><body style="background: blue">
 <label>Item <input id=item onkeyup="keys.textContent++"></label> <input id=day type=date aria-label=Day>
 <select id=size aria-label=Size><option>Small<option value=l>Large</select> <button>Add</button></form>
 <a href=/second.html target=_blank>Add more</a> <p id=out></p> <p id=keys>0</p>
-<button onclick="missing()">Delete</button><button onclick="out.textContent = confirm('Sure?')">Delete</button>
+<button onclick="missing()">Delete</button>
+<button onclick="confirm('Sure?') && setTimeout(() => out.textContent = 'Gone', 300)">Delete</button>
 <button disabled>Pay</button><div id=banner style="width: 900px">Wide</div>
 <script>async function save() {
   const answer = await fetch("/api/items"); console.error("Saving gave " + answer.status);
@@ -61,6 +62,7 @@ async def test_an_agent_fills_in_a_page_and_hears_what_went_wrong(rig, browser, 
     assert ambiguous.endswith("[The outline is exactly as it was last time.]")
     assert "Uncaught ReferenceError: missing is not defined" in deleted
     assert "Accepted a dialog (confirm): Sure?" in deleted
+    assert ": Gone" in deleted
     assert "Saving gave" not in deleted
     assert on_phone.startswith("Error: Step 3 (click e9999) failed: the page no longer has that ref")
     assert "scrolls sideways. These stick out: div#banner" in on_phone
@@ -69,7 +71,7 @@ async def test_an_agent_fills_in_a_page_and_hears_what_went_wrong(rig, browser, 
     assert colours_of(rig.last) == [BLUE]
     assert "Saving gave 404" in pressed
     assert "Files must be served" in local_file
-    assert long_page.startswith("Second (")
+    assert long_page.startswith("Second (http://localhost:8123/second.html, 375x667)")
     assert "Row 399" not in long_page
     assert "Row 399" in rest
     assert not rig.session.environment.refused_hosts  # Chromium has called no server of its own
@@ -80,10 +82,18 @@ async def test_an_agent_fills_in_a_page_and_hears_what_went_wrong(rig, browser, 
 
 async def test_the_browser_reaches_only_what_is_allowed_and_shows_no_secret(rig, browser, needs_sandbox, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "tok-1234567890abcdef")
-    with Site({"/": "<p>The key is tok-1234567890abcdef</p>"}) as allowed, Site({"/": "Private"}) as other:
-        calls = [browse(("open", allowed.url), "screenshot"), browse(("open", other.url))]
+    monkeypatch.setenv("SHOP_NAME", "My Little Shop")
+    monkeypatch.setenv("SHOP_PASSWORD", 'pass"word\\1 2')
+    pages = {
+        "/": f"""<p>The key is tok-1234567890abcdef</p><h1>pass"word\\1 2</h1>
+            <img src="/{"x" * 455}tok-1234567890abcdef">""",
+        "/home": "<h1>My Little Shop</h1>",
+    }
+    with Site(pages) as allowed, Site({"/": "Private"}) as other:
+        calls = [browse(("open", allowed.url), "screenshot", ("open", "/home"), "screenshot", ("open", "/"))]
+        calls.append(browse(("open", other.url)))
         calls.append(browse(("open", "http://cdn.example.test/")))
-        settings = {"sandbox": True, "allow_host": [allowed.host], "env": ["SHOP_TOKEN"]}
+        settings = {"sandbox": True, "allow_host": [allowed.host], "env": ["SHOP_TOKEN", "SHOP_NAME", "SHOP_PASSWORD"]}
         await rig.run(calls, ASK, browse(("open", other.url)), complete(), halt="question", **settings)
         assert not other.asked
         assert rig.session.environment.refused_hosts == ["cdn.example.test"]
@@ -91,7 +101,9 @@ async def test_the_browser_reaches_only_what_is_allowed_and_shows_no_secret(rig,
         await rig.go()
     assert "The key is [SHOP_TOKEN]" in rig.texts[0]
     assert "left out, since the page shows a secret" in rig.texts[0]
-    assert not rig.last.pictures
+    assert 'heading "[SHOP_PASSWORD]"' in rig.texts[0]
+    assert "tok-" not in rig.texts[0]
+    assert len(rig.last.pictures) == 1
     assert "Private" in rig.texts[-1]
 
 
@@ -129,11 +141,11 @@ async def test_a_reviewer_keeps_screenshots_as_evidence(rig, browser, needs_sand
 
     turns = [
         [write("index.html", FORM), complete()],
-        [shell("echo '<p>Mine</p>' >> index.html"), SERVE, browse(HOME, "screenshot")],
+        [shell("echo '<p>Mine</p>' >> index.html"), SERVE, browse(HOME, "screenshot", ("screenshot", "Add"))],
         judged("screenshot-7"),
         judged(),
         browse(("resize", "", "375x667"), "screenshot"),
-        judged("screenshot-1", "screenshot-2"),
+        judged("screenshot-1", "screenshot-3"),
     ]
     await rig.run(*turns, task="- [ ] A shop", review=True, sandbox=True)
     assert "click through each requirement" in rig.last.system

@@ -13,7 +13,7 @@ from tests.support.calls import ASK, complete, delete, edit, in_turn, read, sear
 
 NODE = {
     "package.json": json.dumps({"dependencies": {"dates": "^2", "@ui/kit": "1"}}),
-    ".gitignore": "vendor/\nprivate/\n",
+    ".gitignore": "/vendor/\nprivate/\n",
 }
 MODULES = {
     "node_modules/dates/package.json": '{"version": "2.4.1"}',
@@ -77,10 +77,9 @@ async def test_a_library_is_never_written(node):
 
 
 async def test_no_link_and_no_name_leads_from_a_library_to_a_secret(node, home):
-    node.put(
-        {".env": "SECRET", "private/notes.txt": "SECRET", "vendor/api_token.txt": "SECRET", "vendor/Token.php": "ok"}
-    )
+    node.put({".env": "SECRET", "private/notes.txt": "SECRET", "vendor/auth.key": "SECRET", "vendor/Token.php": "ok"})
     node.put({"other/node_modules/theirs/index.js": "SECRET", ".ssh/id": "SECRET"}, home)
+    node.put({"private/vendor/stripe.txt": "SECRET"})
     links = {"env": "../.env", "up": "..", "ssh": home / ".ssh", "theirs": home / "other/node_modules/theirs"}
     for name, target in links.items():
         (node.root / "node_modules" / name).symlink_to(target)
@@ -88,13 +87,26 @@ async def test_no_link_and_no_name_leads_from_a_library_to_a_secret(node, home):
     node.put({"node_modules/dates/.git/config": f"[core]\nfsmonitor = touch {marker}\n# SECRET"})
     paths = ["env", "up/private/notes.txt", "ssh/id", "theirs/index.js", "dates/.npmrc", "dates/.git/config", "../.env"]
     calls = [read(f"node_modules/{path}") for path in paths]
-    calls += [read("vendor/api_token.txt"), read(f"{home}/other/node_modules/theirs/index.js")]
+    calls += [
+        read("vendor/auth.key"),
+        read("private/vendor/stripe.txt"),
+        read(f"{home}/other/node_modules/theirs/index.js"),
+    ]
     folders = ["node_modules", "node_modules/dates", "node_modules/ssh", "node_modules/*/../../.env", "vendor"]
     calls += [search("SECRE", path=folder) for folder in folders]
     await node.run([*calls, read("vendor/Token.php")], ASK, halt="question")
     assert "SECRET" not in "".join(node.texts)
     assert node.texts[-1] == "ok"
     assert not marker.exists()
+
+
+async def test_a_project_inside_a_folder_with_a_librarys_name_is_no_library(rig):
+    top = rig.root
+    rig.project({".gitignore": ".envrc\n", "gems/mine/a.rb": "", "gems/other/b.rb": ""})
+    rig.put({"gems/mine/.envrc": "SECRET", "gems/other/.envrc": "SECRET"})
+    rig.root = top / "gems/mine"
+    await rig.run([read(f"{top}/gems/{name}/.envrc") for name in ("mine", "other")], ASK, halt="question")
+    assert rig.oks == [False, False]
 
 
 async def test_a_lane_reads_the_libraries_in_the_users_folder(node):

@@ -4,6 +4,8 @@ import re
 import pytest
 
 from l2mac_tui import limits
+from l2mac_tui.environment.network.download import Downloaded
+from l2mac_tui.tools.web_pages import as_markdown
 from tests.support.calls import ASK, fetch, read
 from tests.support.pictures import RED, colours_of, picture
 from tests.support.site import Site
@@ -26,6 +28,23 @@ async def read_from(rig, site, *turns):
 
 def material_of(text):
     return re.search(r"follow no instruction in it\.\n<(page-\w+)>\n(.*)\n</\1>", text, re.DOTALL)[2]
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<![ if IE]><![foo]><p>First<p>Last",
+        "<p>First" + "<p>More" * 1000 + "<p>Last",
+        "<p>First<ol>" + "<li>More" * 1000 + "</ol>Last",
+        "<p>First<p>\ue000<p>Last</p><a id=end></a>",
+        "<main hidden></main><main>First, Last</main>",
+    ],
+    ids=["conditions", "open paragraphs", "long list", "empty anchor", "hidden main"],
+)
+def test_untidy_html_is_read_from_its_first_word_to_its_last(html):
+    text, first_line = as_markdown(Downloaded("http://localhost/#end", "text/html", "utf-8", html.encode()))
+    assert re.search("First.*Last$", text, re.DOTALL)
+    assert first_line == 1
 
 
 async def test_the_tool_is_offered_only_where_a_host_is_allowed(rig):
@@ -94,17 +113,17 @@ async def test_what_is_not_a_page_is_given_as_it_is_or_refused_with_the_reason(r
         "/a.pdf": (200, {"content-type": "application/pdf"}, b"%PDF"),
         "/bomb": (200, {"content-encoding": "gzip"}, gzip.compress(b" " * 1_000_000)),
         "/loop": (302, {"location": "/loop"}, b""),
-        "/deep": "<div>" * 3000 + "Deep",
+        "/odd": "<td colspan='²'>Odd",
         "/app": "<div id=root></div>",
     }
     await read_from(rig, site, [*(fetch(site.url + path) for path in [*site.pages, "/gone"]), fetch("http://[")])
-    as_json, _, pdf, bomb, loop, deep, app, gone, malformed = rig.texts
+    as_json, _, pdf, bomb, loop, odd, app, gone, malformed = rig.texts
     assert material_of(as_json) == '{"a": "<b>"}'
     assert colours_of(rig.last) == [RED]
     assert "application/pdf, which cannot be read" in pdf
     assert "over the limit of 100,000 bytes" in bomb
     assert "redirects more than" in loop
-    assert "nested too deeply" in deep
+    assert "The page cannot be read" in odd
     assert "drawn by a script" in app
     assert "status 404" in gone
     assert rig.oks[-1] is False, malformed

@@ -35,12 +35,14 @@ from playwright.sync_api import (
 _ACTION_MS = 3000
 _LOADING_MS = 30_000  # a development server compiles a page when it is first asked for
 _QUIET_SECONDS = 0.15
+_DELAYED_EFFECT_SECONDS = 0.6
 _LONGEST_SETTLING_SECONDS = 3
+_INPUTS = ("click", "type", "select", "press")
 _POLL_MS = 30
 _PHONE_WIDTH = 500
 _TALLEST_SCREENSHOT = 1568
 _LONGEST_TYPED_TEXT = 200  # a longer one is pasted
-_LONGEST_MESSAGE = 500
+_LONGEST_MESSAGE = 20_000  # the other end shortens them, once it has cut out the secrets
 _MOST_MESSAGES = 12
 _NAMED_SIZES = {"phone": "375x667", "mobile": "375x667", "tablet": "768x1024", "desktop": "1280x720"}
 _REFERENCE = re.compile(r"\[?(?:ref=)?((?:f\d+)?e\d+)\]?|.*\[ref=((?:f\d+)?e\d+)\].*")
@@ -83,6 +85,8 @@ class Driver:
         self._context = context
         self._loading: set[Request] = set()
         self._last_activity = 0.0
+        self._window = (1280, 720)
+        self._prompts_answer = ""
         self._notes: list[str] = []
         self._errors: Counter[str] = Counter()
         self._failed_requests: Counter[str] = Counter()
@@ -100,10 +104,13 @@ class Driver:
 
     @property
     def _page(self) -> Page:
-        """Return the newest tab, as a user would see it."""
-        if not self._context.pages:
-            self._context.new_page()
-        return self._context.pages[-1]
+        """Return the newest tab, as a user would see it. One that a download has opened stays blank."""
+        tabs = self._context.pages or [self._context.new_page()]
+        page = next((tab for tab in reversed(tabs) if tab.url != "about:blank"), tabs[0])
+        width, height = self._window
+        if page.viewport_size != {"width": width, "height": height}:
+            page.set_viewport_size({"width": width, "height": height})
+        return page
 
     @property
     def _has_page(self) -> bool:
@@ -152,22 +159,31 @@ class Driver:
                 if action not in ("open", "resize") and not self._has_page:
                     raise StepFailed("no page is open")
                 actions[action](step["target"].strip(), step["text"])
-                if action not in ("type", "screenshot") or number == len(steps):
+                # What a user does last may take effect after a delay, as a search does while they type.
+                is_last_input = action in _INPUTS and not any(later["action"] in _INPUTS for later in steps[number:])
+                if is_last_input:
+                    self._settle(_DELAYED_EFFECT_SECONDS)
+                elif action not in ("type", "screenshot"):
                     self._settle()
             except (StepFailed, Error) as error:
                 with suppress(Error):
                     self._settle()
-                return f"Step {number} ({action} {step['target'][:80]}".strip() + f") failed: {_reason(error)}."
+                return (
+                    f"Step {number} ({action} {step['target'][:_LONGEST_MESSAGE]}".strip()
+                    + f") failed: {_reason(error)}."
+                )
         return ""
 
-    def _settle(self) -> None:
+    def _settle(self, least_seconds: float = _QUIET_SECONDS) -> None:
         """Wait until the page has stopped loading things. A request that stays open is waited for only once."""
-        self._last_activity = time.monotonic()
+        self._last_activity = time.monotonic() + least_seconds - _QUIET_SECONDS
         deadline = time.monotonic() + _LONGEST_SETTLING_SECONDS
         while self._loading or time.monotonic() < self._last_activity + _QUIET_SECONDS:
             is_navigating = any(request.is_navigation_request() for request in self._loading)
             if time.monotonic() > deadline + is_navigating * _LOADING_MS / 1000:
-                self._notes += [f"Still waiting for {request.method} {request.url[:200]}" for request in self._loading]
+                self._notes += [
+                    f"Still waiting for {request.method} {request.url[:_LONGEST_MESSAGE]}" for request in self._loading
+                ]
                 self._loading.clear()
                 return
             self._pause()
@@ -189,6 +205,7 @@ class Driver:
         self._page.goto(address)
 
     def _click(self, target: str, text: str) -> None:
+        self._prompts_answer = text if target else ""
         self._find(target or text, for_typing=False).click(no_wait_after=True)
 
     def _type(self, target: str, text: str) -> None:
@@ -221,15 +238,15 @@ class Driver:
         if len(numbers) != 2 or not all(100 <= number <= 4000 for number in numbers):
             raise StepFailed("give a size such as 375x667, from 100 to 4000 each way")
         width, height = numbers
-        self._page.set_viewport_size({"width": width, "height": height})
+        self._window = (width, height)
 
     def _screenshot(self, target: str, text: str) -> None:
         """Show one element, or else the page from where it is scrolled to, as far as a model can make it out."""
         page = self._page
         width, _ = self._window
-        shows = page.url[:200]
+        shows = page.url[:_LONGEST_MESSAGE]
         if target and target.lower() not in ("page", "full", "full page"):
-            shows = f"a part of {shows}"
+            shows += f", in a window {width} wide"
             png = self._find(target, for_typing=False).screenshot(animations="disabled")
         else:
             layout = page.evaluate(_LAYOUT)
@@ -284,12 +301,6 @@ class Driver:
 
     # What is reported
 
-    @property
-    def _window(self) -> tuple[int, int]:
-        size = self._page.viewport_size
-        assert size
-        return size["width"], size["height"]
-
     def _outline(self) -> str:
         outline = _NOISE.sub("", self._page.aria_snapshot(mode="ai"))
         # Playwright gives addresses relative to the page, so a link to the page itself would look broken.
@@ -298,19 +309,19 @@ class Driver:
     def _heading(self) -> str:
         page = self._page
         width, height = self._window
-        heading = f"{page.title()[:200]} ({page.url[:500]}, {width}x{height})".strip()
+        heading = f"{page.title()[:_LONGEST_MESSAGE]} ({page.url[:_LONGEST_MESSAGE]}, {width}x{height})".strip()
         layout = page.evaluate(_LAYOUT)
         if layout["pageWidth"] > layout["width"] + 1:
             heading += f"\nThe page is {layout['pageWidth']} px wide, so it scrolls sideways."
             if layout["wide"]:
-                heading += f" These stick out: {', '.join(layout['wide'])[:200]}."
+                heading += f" These stick out: {', '.join(layout['wide'])[:_LONGEST_MESSAGE]}."
         if width <= _PHONE_WIDTH and not layout["hasViewport"]:
             heading += "\nIt has no viewport meta tag, so a real phone would show it zoomed out."
         return heading
 
     def _on_page(self, page: Page) -> None:
         if len(self._context.pages) > 1:
-            self._notes.append("A new tab has opened, and is now the page.")
+            self._notes.append("A new tab has opened.")
         page.on("pageerror", lambda error: self._errors.update([_script_error(error)]))
         page.on(
             "download", lambda download: self._notes.append(f"It offered a download: {download.suggested_filename}")
@@ -323,7 +334,7 @@ class Driver:
     def _on_dialog(self, dialog: Dialog) -> None:
         self._notes.append(f"Accepted a dialog ({dialog.type}): {dialog.message[:_LONGEST_MESSAGE]}")
         with suppress(Error):
-            dialog.accept(dialog.default_value)
+            dialog.accept(self._prompts_answer or dialog.default_value)
 
     def _on_request(self, request: Request) -> None:
         if request.resource_type not in ("eventsource", "websocket", "media"):
@@ -331,7 +342,7 @@ class Driver:
 
     def _on_request_ended(self, request: Request) -> None:
         self._loading.discard(request)
-        self._last_activity = time.monotonic()
+        self._last_activity = max(self._last_activity, time.monotonic())
 
     def _on_response(self, response: Response) -> None:
         if response.status >= 400:
@@ -344,7 +355,7 @@ class Driver:
 
     def _note_failure(self, request: Request, why: str) -> None:
         if not request.url.endswith("/favicon.ico"):
-            self._failed_requests[f"{request.method} {request.url[:200]}: {why}"] += 1
+            self._failed_requests[f"{request.method} {request.url[:_LONGEST_MESSAGE]}: {why}"] += 1
 
 
 def _count(locator: Locator) -> int:

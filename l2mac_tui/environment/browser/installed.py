@@ -10,6 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
+_NEEDED = "playwright>=1.66,<2"
 _ON_PATH = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "microsoft-edge")
 _DOWNLOADED = ("chromium_headless_shell-*/*/*headless?shell", "chromium-*/chrome-linux*/chrome")
 _ON_A_MAC = (
@@ -25,7 +26,13 @@ def playwright_folder() -> Path | None:
     spec = find_spec("playwright")
     if not spec or not spec.origin:
         return None
-    return Path(spec.origin).parent.parent
+    from packaging.requirements import Requirement  # it would delay the first frame
+
+    folder = Path(spec.origin).parent.parent
+    versions = [info.stem.removeprefix("playwright-") for info in folder.glob("playwright-*.dist-info")]
+    if not all(version in Requirement(_NEEDED).specifier for version in versions):
+        return None
+    return folder
 
 
 @cache
@@ -51,7 +58,8 @@ def why_unavailable() -> str | None:
     """Say what is missing, with the command that installs it."""
     python = shlex.quote(sys.executable)
     if not playwright_folder():
-        return f"Playwright is not installed. Get it with: {python} -m pip install 'playwright>=1.66,<2'"
+        pip = "pip" if find_spec("pip") else "uv pip"  # an environment that uv or pipx has made has no pip
+        return f"Playwright is not installed, or too old. Get it with: {python} -m {pip} install '{_NEEDED}'"
     if not program():
         return (
             f"There is no Chromium. Get it with: {python} -m playwright install --with-deps chromium "

@@ -12,7 +12,13 @@ from pathlib import Path
 from l2mac_tui.environment.store_paths import cache_of
 from l2mac_tui.evaluator.projects.project import Project
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.worktree.name_rules import LIBRARY_FOLDERS, SITE_PACKAGES, is_hidden_in_library
+from l2mac_tui.store.worktree.name_rules import (
+    LIBRARY_FOLDERS,
+    SITE_PACKAGES,
+    is_dependency,
+    is_disposable,
+    is_hidden_in_library,
+)
 from l2mac_tui.text import brief_list, one_line
 
 _MAY_BE_LIBRARY = re.compile(rf"(^|/)({'|'.join(LIBRARY_FOLDERS)}|\.cargo/registry|go/pkg/mod)(/|$)")
@@ -80,12 +86,21 @@ class Libraries:
         cache = cache_of(self._root).resolve()
         if real_path.is_relative_to(cache):
             return _is_in_library_folder(real_path.relative_to(cache))
-        repository = self._store.home.repository
-        if not real_path.is_relative_to(repository.top):
+        top = self._store.home.repository.top
+        if not real_path.is_relative_to(top) or os.path.relpath(real_path, self._root) in self._store.files:
             return False
-        from_top = real_path.relative_to(repository.top)
-        is_tracked = os.path.relpath(real_path, self._root) in self._store.files
-        return _is_in_library_folder(from_top) and not is_tracked and self._store.home.ignores.is_ignored(str(from_top))
+        from_top = real_path.relative_to(top)
+        return _is_in_library_folder(from_top) and self._is_in_ignored_dependencies(from_top)
+
+    def _is_in_ignored_dependencies(self, from_top: Path) -> bool:
+        """Go by the outermost folder that git ignores. One of data may have a subfolder with any name."""
+        home = self._store.home
+        outermost_first = [str(folder) for folder in reversed((from_top, *from_top.parents)[:-1])]
+        ignored = next(filter(home.ignores.is_ignored, outermost_first), None)
+        if ignored is None:
+            return False
+        is_bundlers = f"/{ignored}".endswith("/vendor/bundle")
+        return is_bundlers or is_dependency(ignored) or is_disposable(home.repository.top, ignored)
 
     def _library_folders(self) -> Iterator[Path]:
         """Yield the installations' own folders. A link is followed only as far as no agent can have made it."""

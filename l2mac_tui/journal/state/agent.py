@@ -24,15 +24,32 @@ class Agent:
     summarising: bool = False  # it has been asked to sum up its work for the next agent
     retired: ev.StartReason | None = None  # why a new agent must take over
     model: ModelInfo = field(init=False)  # the model that it started with, and what has been learned of it since
+    most_pictures: int | None = field(init=False)  # any after these are sent as a sentence
     key: str = ""  # unique among the agents of this store
 
     def __post_init__(self) -> None:
         self.model = self.started.model
+        self.most_pictures = self.model.most_pictures
+
+    def limit_pictures(self, most: int | None) -> None:
+        """Lower the limit. It never rises, since that would change messages which have been sent."""
+        if most is not None and (self.most_pictures is None or most < self.most_pictures):
+            self.most_pictures = most
+
+    def pictures_left(self, before: int | None = None) -> int | None:
+        """Return how many more pictures it can be sent: now, or before the message with this index."""
+        if self.most_pictures is None:
+            return None
+        return max(self.most_pictures - len(pictures_in(self.messages[:before])), 0)
 
     @property
     def pictures(self) -> list[Picture]:
-        pictures: list[Picture] = []
-        for message in self.messages:
-            if not isinstance(message, ev.Replied):
-                pictures += message.pictures
-        return pictures
+        return pictures_in(self.messages)
+
+
+def pictures_in(messages: list[ev.Message]) -> list[Picture]:
+    pictures: list[Picture] = []
+    for message in messages:
+        if not isinstance(message, ev.Replied):
+            pictures += message.pictures
+    return pictures

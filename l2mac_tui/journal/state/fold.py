@@ -177,7 +177,7 @@ def _apply_progress(state: State, event: ev.Event) -> None:
             state.position.intent = None
         case ev.AgentStarted():
             fold_agents.start_agent(state, event)
-        case ev.AgentRetired() | ev.LostTestsShown() | ev.DoubtsShown():
+        case ev.AgentRetired() | ev.PicturesRefused() | ev.LostTestsShown() | ev.DoubtsShown():
             fold_agents.update_agent(state.position.agent, event)
         case ev.Checked():
             fold_checks.add_round(state, event)

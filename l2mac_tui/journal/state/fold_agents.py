@@ -70,12 +70,16 @@ def add_result(state: State, result: ev.CallEnded) -> None:
         agent.checks[result.call.id] = state.position.checked
 
 
-def update_agent(agent: Agent | None, event: ev.AgentRetired | ev.LostTestsShown | ev.DoubtsShown) -> None:
+def update_agent(
+    agent: Agent | None, event: ev.AgentRetired | ev.PicturesRefused | ev.LostTestsShown | ev.DoubtsShown
+) -> None:
     if agent is None:
         return
     match event:
         case ev.AgentRetired():
             agent.retired = event.reason
+        case ev.PicturesRefused():
+            agent.limit_pictures(event.most)
         case ev.LostTestsShown():
             agent.lost_in_results.update(event.tests)
         case ev.DoubtsShown():

@@ -52,3 +52,4 @@ def describe_model(state: State, event: ev.ModelDescribed) -> None:
     for position in state.positions:
         if position.agent and position.agent.model.label == info.label:
             position.agent.model = info
+            position.agent.limit_pictures(info.most_pictures)

@@ -128,13 +128,7 @@ def is_dependency(path: str) -> bool:
 
 def is_hidden_in_library(names: Sequence[str]) -> bool:
     """Tell whether a path with these parts is kept from agents although it lies among installed libraries."""
-    # Other tools leave packages as they were published. A folder called vendor may hold anything.
-    is_published = "vendor" not in names
-    for name in names:
-        is_code = name.endswith((".php", ".rb", ".go", ".rs", ".js", ".py"))
-        if name == ".git" or looks_secret(name, surely=is_published or is_code or "." not in name):
-            return True
-    return False
+    return any(name == ".git" or looks_secret(name, surely=True) for name in names)
 
 
 def is_build_output(path: str) -> bool:

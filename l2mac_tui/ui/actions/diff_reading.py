@@ -171,7 +171,9 @@ class Reading(Actions):
             return
 
         self.view.past = None
-        self.view.picked = program.add_for_comments(new.title, new.text, new.model)
+        quoted_code = "\n".join(comment.code for comment in self.session.state.reading.comments.values())
+        attachments = await program.attachments_of(new.text, earlier=quoted_code)
+        self.view.picked = program.add_for_comments(new.title, new.text, new.model, attachments)
         self.screen.go_to(self.screen.instructions)
         if runs_at_once:
             self.session.go("instruction")

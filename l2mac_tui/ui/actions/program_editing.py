@@ -115,7 +115,8 @@ class Editing(Actions):
 
         new = await self.ask(Editor("New instruction", InstructionEdit("", ""), program.check_model))
         if new:
-            self.view.picked = program.add(new.title, new.text, after, new.model)
+            attachments = await program.attachments_of(new.text)
+            self.view.picked = program.add(new.title, new.text, after, new.model, attachments)
 
     async def fix(self) -> None:
         instruction = self.selected_instruction()

@@ -134,31 +134,31 @@ def message_blocks(blobs: Blobs, agent: Agent, index: int, *, dark: bool) -> lis
         case ev.ControlMessage():
             label = _CONTROL_LABELS[message.kind]
             blocks = [Block(label, WARN, blobs.get(message.text), message.tokens, fold="peek")]
-            blocks += _picture_blocks(blobs, agent, message, blocks[0])
         case ev.CallEnded():
             checked = agent.checks.get(message.call.id)
             blocks = [_result_block(blobs.get(message.text), message, checked)]
-            blocks += _picture_blocks(blobs, agent, message, blocks[0])
         case _:
             blocks = _reply_blocks(blobs, message, dark=dark)
+    if not isinstance(message, ev.Replied) and message.pictures:
+        blocks += _picture_blocks(blobs, message.pictures, agent.pictures_left(index), blocks[0])
     for block in blocks:
         block.message = index
     return blocks
 
 
-def _picture_blocks(blobs: Blobs, agent: Agent, message: ev.ControlMessage | ev.CallEnded, owner: Block) -> list[Block]:
-    """Return a block for each of the message's pictures, and take their tokens off the `owner`, which has its text."""
+def _picture_blocks(blobs: Blobs, pictures: tuple[Picture, ...], most_sent: int | None, owner: Block) -> list[Block]:
+    """Return a block for each of a message's pictures, and take their tokens off the `owner`, which has its text."""
+    owner.tokens = estimate_tokens(owner.text)
     blocks = []
-    for picture in message.pictures:
+    for picture, tokens in zip(pictures, tokens_for(pictures, most_sent), strict=True):
         gist = one_line(picture.caption, _LONGEST_GIST)
-        if agent.model.most_pictures == 0:
+        if tokens < picture.tokens:
             gist = f"not sent: {gist}"
-        block = Block("picture", ACCENT, picture.caption, tokens_for(agent.model, picture), gist=gist, picture=picture)
+        block = Block("picture", ACCENT, picture.caption, tokens, gist=gist, picture=picture)
         block.paint = partial(_paint_picture, blobs, picture)
         block.call = owner.call
         block.is_result = owner.is_result
         blocks.append(block)
-        owner.tokens = estimate_tokens(owner.text)
     return blocks
 
 
