@@ -30,7 +30,8 @@ from l2mac_tui.tools.web_tool import as_material
 
 
 class ReadFile(Tool):
-    """Read a text file or see a picture. offset is the first line (from 1) and limit the number of lines."""
+    """Read a text file, also an installed library's, or see a picture. offset is the first line (from 1) and limit
+    the number of lines."""
 
     name = "read_file"
     kind = "read"

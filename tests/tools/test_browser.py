@@ -39,9 +39,9 @@ async def test_an_agent_fills_in_a_page_and_hears_what_went_wrong(rig, browser, 
     first = [browse(HOME), SERVE, browse(*fill_in, ("click", "Add")), browse(("click", "Delete"), "screenshot")]
 
     def by_reference(seen):
-        broken, asking = re.findall(r'button "Delete" \[ref=(\w+)\]', seen.results[2][2])
+        broken, _ = re.findall(r'button "Delete" \[ref=(\w+)\]', seen.results[2][2])
         return [
-            browse(("click", broken), ("click", f"[ref={asking}]")),
+            browse(("click", broken), ("click", "Delete #2")),
             browse(("resize", "375x667"), "screenshot", ("click", "e9999")),
             browse(("press", "Item", "enter")),
             browse(("open", "file:///etc/passwd")),
@@ -55,6 +55,7 @@ async def test_an_agent_fills_in_a_page_and_hears_what_went_wrong(rig, browser, 
     await rig.run(first, by_reference, reads_on, complete(), sandbox=True)
     too_early, _, added, ambiguous, deleted, on_phone, pressed, local_file, long_page, rest = rig.texts
     assert "Nothing listens there" in too_early
+    assert "- /url: /second.html\n" in added
     assert "Added milk 2030-01-31 l true" in added
     assert re.search(r'paragraph \S+: "[45]"', added)  # the page has seen each key
     assert "Console errors:\n- Saving gave 404\nFailed requests:\n- GET http://localhost:8123/api/items: 404\n" in added

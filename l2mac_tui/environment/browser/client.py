@@ -26,13 +26,13 @@ _LONGEST_ERROR = 600
 _NAME = "the browser"
 
 
-class Screenshot(BaseModel):
+class Screenshot(BaseModel, defer_build=True):
     png: str  # in base64
     shows: str  # the page's address
     text: str  # what can be read in it
 
 
-class Seen(BaseModel):
+class Seen(BaseModel, defer_build=True):
     """This is the driver's answer to a list of steps."""
 
     failure: str  # why a step failed, if one did. The later ones were not taken

@@ -47,6 +47,8 @@ _MOST_MESSAGES = 12
 _NAMED_SIZES = {"phone": "375x667", "mobile": "375x667", "tablet": "768x1024", "desktop": "1280x720"}
 _REFERENCE = re.compile(r"\[?(?:ref=)?((?:f\d+)?e\d+)\]?|.*\[ref=((?:f\d+)?e\d+)\].*")
 _ROLE_AND_NAME = re.compile(r'''([a-z]+) "(.*)"''')
+_NAME_AND_POSITION = re.compile(r"(.+) #([1-9]\d{0,2})")
+_LINK = re.compile(r"^( *- /url: )(.*)$", re.MULTILINE)
 _CLICKABLE_ROLES = ("button", "link", "checkbox", "radio", "tab", "menuitem", "option", "switch")
 _TYPED_KINDS = ("", "text", "search", "email", "password", "tel", "url")
 _NOISE = re.compile(r" \[cursor=pointer\]| \[active\]")
@@ -272,7 +274,9 @@ class Driver:
                 if matches == 1:
                     return candidate
                 if matches:
-                    raise StepFailed(f"{matches} elements have that name. Give the ref of one")
+                    raise StepFailed(
+                        f"{matches} elements have that name. Give a ref, or a position as in '{target} #1'"
+                    )
             if _REFERENCE.fullmatch(target):
                 raise StepFailed("the page no longer has that ref. Take one from the outline below, or give a name")
             self._pause()
@@ -297,14 +301,28 @@ class Driver:
                 continue
             candidates += [page.get_by_role(role, name=target, exact=exact) for role in _CLICKABLE_ROLES]
             candidates += [fields, page.get_by_text(target, exact=exact)]
-        return [candidate.filter(visible=True) for candidate in candidates]
+        visible = [candidate.filter(visible=True) for candidate in candidates]
+        numbered = _NAME_AND_POSITION.fullmatch(target)  # "Order #2" is first taken for a whole name
+        if numbered:
+            visible += [each.nth(int(numbered[2]) - 1) for each in self._candidates(numbered[1], for_typing=for_typing)]
+        return visible
 
     # What is reported
 
     def _outline(self) -> str:
         outline = _NOISE.sub("", self._page.aria_snapshot(mode="ai"))
-        # Playwright gives addresses relative to the page, so a link to the page itself would look broken.
-        return outline.replace('- /url: ""', "- /url: (this page)") or "[The page is blank.]"
+        url = self._page.url
+        site = urljoin(url, "/").removesuffix("/")
+
+        def as_path(link: re.Match[str]) -> str:
+            """Playwright gives addresses relative to the page, so a link to the page itself would look broken."""
+            with suppress(ValueError):
+                address = urljoin(url, link[2].strip('"'))
+                if address.startswith(f"{site}/") and not link[2].startswith('"#'):
+                    return link[1] + address.removeprefix(site)
+            return link[0]
+
+        return _LINK.sub(as_path, outline) or "[The page is blank.]"
 
     def _heading(self) -> str:
         page = self._page
