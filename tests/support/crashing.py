@@ -9,9 +9,26 @@ from l2mac_tui import cli
 from l2mac_tui.journal.database import Journal
 from l2mac_tui.store.git.repository import Repository
 from l2mac_tui.store.worktree import disk
+from l2mac_tui.tools.built_in import TOOLS
 
 _FORKS = multiprocessing.get_context("forkserver")
-_PRELOADED = ["l2mac_tui.llm.anthropic_sdk", "l2mac_tui.cli.run_commands", "git", "tests.support.server"]
+# A run imports most of these only when it first needs them, which would take half of each process's time.
+_PRELOADED = [
+    "anyio._backends._asyncio",
+    "httpcore2",
+    "inotify_simple",
+    "l2mac_tui.cli.read_commands",
+    "l2mac_tui.cli.run_commands",
+    "l2mac_tui.cli.write_commands",
+    "l2mac_tui.evaluator.projects.node.toolchain",
+    "l2mac_tui.evaluator.projects.python.toolchain",
+    "l2mac_tui.llm.anthropic_sdk",
+    "l2mac_tui.program.importers.program_files",
+    "l2mac_tui.store.git.command",
+    "opentelemetry.propagate",
+    "tests.support.server",
+    *(f"l2mac_tui.tools.{tool.partition(':')[0]}" for tool in TOOLS),
+]
 _FORKS.set_forkserver_preload([__name__, *_PRELOADED])
 KILLED = -signal.SIGKILL
 
