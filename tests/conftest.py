@@ -6,10 +6,13 @@ import pytest
 
 from l2mac_tui import cli
 from l2mac_tui.config import credentials
-from l2mac_tui.environment import bubblewrap
+from l2mac_tui.environment import bubblewrap, supervisor
 from l2mac_tui.environment.browser import installed
+from l2mac_tui.environment.registries import user_settings
+from l2mac_tui.evaluator.projects.python.venv import Venv
 from l2mac_tui.llm import models
 from l2mac_tui.machine import requester
+from l2mac_tui.workspace import user_backups
 from tests.support.packages import Index
 from tests.support.rig import KEY, Rig
 from tests.support.server import Server
@@ -51,6 +54,8 @@ def home(tmp_path, monkeypatch, server):
             (*PROVIDERS, "L2MAC_", "XDG_", "GIT_", "PIP_", "UV_", "CONDA_", "VIRTUAL_ENV")
         ) or name.upper().endswith(("_PROXY", "NO_COLOR")):
             monkeypatch.delenv(name)
+    for name in user_settings.CERTIFICATES:  # each client and each start of Node would parse the whole bundle
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup"))
     (folder := tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(folder))
@@ -158,3 +163,22 @@ def command(tmp_path, server, capsys):
     call.rig = Rig(tmp_path.resolve() / "store", server)
     call.run = run
     return call
+
+
+@pytest.fixture(autouse=True)
+def no_garbage_collection_in_projects(monkeypatch):
+    """A project's pytest lives for a moment, and would spend a third of that looking for garbage."""
+    startup_line = Venv._startup_line
+    # Even with the collector off, pytest calls it as it ends, and Python searches all that is not frozen as it exits.
+    more = "import atexit, gc; gc.disable(); gc.collect = lambda *_: 0; atexit.register(gc.freeze)\n"
+    monkeypatch.setattr(Venv, "_startup_line", lambda *arguments: startup_line(*arguments) + more)
+
+
+@pytest.fixture
+def seldom_watched(monkeypatch):
+    """For tests that run many checks, and in which nobody saves a file or passes a limit while one runs.
+
+    Each look at a running process takes a `git status`, or a read of the table of all processes.
+    """
+    monkeypatch.setattr(user_backups, "_LOOK_SECONDS", 5)
+    monkeypatch.setattr(supervisor, "_WATCH_SECONDS", 5)

@@ -16,6 +16,8 @@ from l2mac_tui.store.opening import open_read_only
 from tests.support.calls import CHECK, complete, edit, shell, write
 from tests.support.packages import executable, needs_npm, node_test, package, passes, results_of, rounds
 
+pytestmark = pytest.mark.usefixtures("seldom_watched")
+
 
 def part(name):
     return {

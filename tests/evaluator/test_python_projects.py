@@ -17,7 +17,7 @@ from tests.support.packages import Index, executable, make_venv, passes, results
 
 CHECKED = {"checks": True, "sandbox": True}
 INSTALLING = {**CHECKED, "allow_network": True}
-pytestmark = pytest.mark.usefixtures("needs_sandbox")
+pytestmark = pytest.mark.usefixtures("needs_sandbox", "seldom_watched")
 
 
 def project(name="p", *dependencies, more=""):

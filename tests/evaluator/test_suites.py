@@ -27,6 +27,8 @@ from l2mac_tui.store.records import Entry
 from tests.support.calls import complete, write
 from tests.support.packages import passes
 
+pytestmark = pytest.mark.usefixtures("seldom_watched")
+
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs node")
 PYTHON = "from tax import due\n\n\nclass TestTax:\n    def test_due(self):\n        assert due(2) == 4\n"
 JEST = """import { due } from './tax';

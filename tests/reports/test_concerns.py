@@ -10,6 +10,8 @@ from tests.parallel.test_landing import second_to_land
 from tests.support.calls import complete, edit, link, move, plan, read, shell, step, write
 from tests.support.packages import concerns, passes
 
+pytestmark = pytest.mark.usefixtures("seldom_watched")
+
 CODE = write("add.py", "def add(a, b):\n    return a + b\n")
 TEST = write("test_add.py", "from add import add\n\n\ndef test_add():\n    assert add(1, 2) == 3\n")
 

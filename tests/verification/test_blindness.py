@@ -12,6 +12,8 @@ from tests.support.calls import complete, edit, read, recipe, shell, write
 from tests.support.packages import concerns, needs_npm, package, passes, results_of
 from tests.support.screen import seated
 
+pytestmark = pytest.mark.usefixtures("seldom_watched")
+
 needs_make = pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 
 

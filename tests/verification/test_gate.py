@@ -10,6 +10,8 @@ from l2mac_tui.reports import report
 from tests.support.calls import CHECK, complete, delete, edit, read, shell, write
 from tests.support.packages import make_wheel, rounds
 
+pytestmark = pytest.mark.usefixtures("seldom_watched")
+
 GOOD = "def test_good():\n    assert 1 + 1 == 2\n"
 BAD = "def test_bad():\n    assert 1 + 1 == 3\n"
 

@@ -9,6 +9,8 @@ from l2mac_tui.reports import report
 from tests.support.calls import CHECK, complete, edit, in_turn, read, shell, write
 from tests.support.packages import concerns, needs_npm, node_test, package, passes
 
+pytestmark = pytest.mark.usefixtures("seldom_watched")
+
 TEST = "from tax import due\n\n\ndef test_due():\n    assert due(2) == 4\n"
 TAX = {"tax.py": "def due(n):\n    return n * 2\n", "test_tax.py": TEST}
 TRIPLE = shell("sed -i 's/n \\* 2/n * 3/' tax.py")

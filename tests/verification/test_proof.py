@@ -14,6 +14,8 @@ from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.reports import narration, report
 from tests.support.calls import complete, edit, link, read, shell, write
 
+pytestmark = pytest.mark.usefixtures("seldom_watched")
+
 TASK = "- [ ] Adds.\n- [ ] Refunds.\n"
 ADD = "def add(a, b):\n    return a + b\n"
 BROKEN = "def add(a, b):\n    return 0\n"

@@ -11,6 +11,8 @@ from tests.support.calls import ASK, complete, recipe, shell, write
 from tests.support.packages import concerns, make_tarball, needs_npm, node_test, package, passes
 from tests.support.screen import seated
 
+pytestmark = pytest.mark.usefixtures("seldom_watched")
+
 REPORT = '&& echo "ok 1 - total" || { echo "not ok 1 - total"; exit 1; }'
 # No detection runs these tests. They print TAP.
 SHELL_PROJECT = {

@@ -12,6 +12,8 @@ from l2mac_tui.reports import narration, report
 from tests.support.calls import CHECK, complete, delete, edit, write
 from tests.support.packages import executable, passes, results_of
 
+pytestmark = pytest.mark.usefixtures("seldom_watched")
+
 
 @pytest.mark.parametrize(
     ("output", "key"),
