@@ -182,3 +182,11 @@ def seldom_watched(monkeypatch):
     """
     monkeypatch.setattr(user_backups, "_LOOK_SECONDS", 5)
     monkeypatch.setattr(supervisor, "_WATCH_SECONDS", 5)
+
+
+@pytest.fixture
+def few_pythons(monkeypatch):
+    """To learn that a version is missing, uv starts every Python that it finds, and pyenv may have a dozen."""
+    monkeypatch.delenv("PYENV_ROOT", raising=False)
+    folders = [folder for folder in os.get_exec_path() if "pyenv" not in folder]
+    monkeypatch.setenv("PATH", os.pathsep.join(folders))

@@ -9,9 +9,13 @@ import sysconfig
 import pytest
 from uv import find_uv_bin
 
+from l2mac_tui.config.settings import Settings
+from l2mac_tui.evaluator.projects.discovery import find_projects
 from l2mac_tui.evaluator.projects.python import interpreters
 from l2mac_tui.evaluator.projects.python.needs import needs_of
+from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.recording.signals import Output
+from l2mac_tui.store.opening import open_read_only
 from tests.support.calls import CHECK, complete, edit, shell, write
 from tests.support.packages import Index, executable, make_venv, passes, results_of
 
@@ -112,25 +116,51 @@ async def test_a_planted_environment_opens_no_folder_to_the_sandbox(rig, home):
     assert "HIDDEN" not in rig.texts[3]
 
 
+async def test_test_dependencies_are_found_wherever_they_are_declared(rig, index):
+    names = ("grouped", "extra", "nested", "wide", "beside")
+    groups = '[dependency-groups]\ntests = [{include-group = "base"}]\nbase = ["grouped"]\n'
+    extras = '[project.optional-dependencies]\ntest = ["p[more]"]\nmore = ["extra"]\n'
+    index.offer(*names)
+    rig.project({
+        "pyproject.toml": project(more=groups + extras),
+        "requirements/dev.txt": "-r nested.txt\n",
+        "requirements/nested.txt": "\ufeffnested  # why\r\n",
+        "requirements_test.txt": "wide\n".encode("utf-16"),
+        "tests/requirements.txt": "beside\n",
+        "tests/test_a.py": passes(", ".join(names)),
+    })  # fmt: skip
+    await rig.run(complete(), **INSTALLING)
+    assert rig.state.passing == {"tests/test_a.py::test_it"}
+
+
+async def test_what_is_declared_for_development_or_for_tox_is_installed_though_nothing_is_required(rig, index):
+    index.offer("developing", "testing")
+    rig.project({
+        "pyproject.toml": project(more='[dependency-groups]\ntest = ["pytest"]\ndev = ["developing"]\n'),
+        "tox.ini": "[testenv]\ndeps =\n  testing\n  py27: old\n",
+        "tests/test_a.py": passes("developing, testing"),
+    })  # fmt: skip
+    await rig.run(complete(), **INSTALLING)
+    assert rig.state.passing == {"tests/test_a.py::test_it"}
+
+
 @pytest.mark.parametrize(
     "files",
     [
         {"pyproject.toml": project(more='[dependency-groups]\ntests = [{include-group = "base"}]\nbase = ["tiny"]\n')},
         {"pyproject.toml": project(more='[project.optional-dependencies]\ntest = ["p[more]"]\nmore = ["tiny"]\n')},
-        {"pyproject.toml": project(more='[dependency-groups]\ntest = ["pytest"]\ndev = ["tiny"]\n')},
         {"pyproject.toml": project(more='[tool.uv]\ndev-dependencies = ["tiny"]\n')},
         {"requirements/dev.txt": "-r base.txt\n", "requirements/base.txt": "\ufefftiny  # why\r\n"},
         {"requirements_test.txt": "tiny\n".encode("utf-16")},
         {"tests/requirements.txt": "tiny\n"},
-        {"tox.ini": "[testenv]\ndeps =\n  tiny\n  py27: old\n"},
     ],
-    ids=["include-group", "own extra", "dev beside test", "uv", "folder", "utf-16", "in tests", "tox"],
+    ids=["include-group", "own extra", "uv", "folder", "utf-16", "in tests"],
 )
-async def test_test_dependencies_are_found_wherever_they_are_declared(rig, index, files):
-    index.offer("tiny")
-    rig.project({**files, "tests/test_a.py": passes("tiny")})
-    await rig.run(complete(), **INSTALLING)
-    assert rig.state.passing == {"tests/test_a.py::test_it"}
+def test_each_of_those_places_is_enough_for_an_install(rig, files):
+    rig.put({**files, "tests/test_a.py": passes("tiny")})
+    with open_read_only(rig.root) as store:
+        (found,) = find_projects(Tree(store, store.files_on_disk()), Settings())
+    assert found.installation.description.endswith("uv installs tiny")
 
 
 @pytest.mark.parametrize(
@@ -246,7 +276,7 @@ async def test_a_project_is_installed_by_its_own_manager(rig, tmp_path, monkeypa
         ({}, {"python": "/no/such/python"}, "neither a version"),
     ],
 )
-async def test_a_python_that_is_not_installed_is_named_before_any_building(rig, files, settings, named):
+async def test_a_python_that_is_not_installed_is_named_before_any_building(rig, few_pythons, files, settings, named):
     rig.project({**files, "test_a.py": passes()})
     await rig.run(complete(), halt="checks" if settings else "question", **CHECKED, **settings)
     assert named in (rig.state.position.halt.reason if settings else rig.finding)
