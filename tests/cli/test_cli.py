@@ -193,13 +193,13 @@ def test_no_git(tmp_path):
     assert not (tmp_path / "new").exists()
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["status"], ["log"]])
-def test_quick_commands_import_neither_the_sdk_nor_textual(finished, arguments):
-    ran = module("-X", "importtime", "-m", "l2mac_tui", "-C", finished.rig.root, *arguments)
-    imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
-    assert ran.returncode == 0
-    assert "argparse" in imported
-    assert not imported & {"anthropic", "openai", "genai_prices", "textual"}
+def test_quick_commands_import_neither_the_sdk_nor_textual(finished):
+    for verb in ("--help", "status", "log"):
+        ran = module("-X", "importtime", "-m", "l2mac_tui", "-C", finished.rig.root, verb)
+        imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+        assert ran.returncode == 0, verb
+        assert "argparse" in imported, verb
+        assert not imported & {"anthropic", "openai", "genai_prices", "textual"}, verb
 
 
 def test_version_and_completion(command):
@@ -216,18 +216,17 @@ def test_the_debug_log_has_no_secret(command, server, tmp_path):
     assert KEY not in log.read_text()
 
 
-def test_the_demo_with_lanes_resolves_a_conflict(command):
+def test_the_demo_needs_no_key_network_or_sandbox_and_with_lanes_resolves_a_conflict(
+    command, server, monkeypatch, no_sandbox_here, seldom_watched
+):
+    """The tests of the screen play it to its end without lanes."""
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
     out = command("demo", "--headless", "--parallel", 3).out
     assert "≠ conflict" in out
     assert "4 of 4 working" in out
     assert "left out" not in out
     assert "Not in the demo" not in out
     assert command.rig.files()["docs/library.md"].count(b"\n- ") == 2
-
-
-def test_the_demo_needs_no_key_network_or_sandbox(command, server, monkeypatch, no_sandbox_here):
-    monkeypatch.delenv("ANTHROPIC_API_KEY")
-    out = command("demo", "--headless").out
     assert "scripted model" in out
     assert "1 failed" in out
     assert "4 of 4 requirements" in out
@@ -279,7 +278,7 @@ def test_doctor_starts_the_browser_and_says_why_it_fails(command, monkeypatch, n
     assert re.search("FAIL +browser +.*false does not start", command("doctor", status=1).out)
 
 
-def test_doctor_lists_the_projects_and_starts_each(command, needs_sandbox):
+def test_doctor_lists_the_projects_and_starts_each(command, needs_sandbox, few_pythons):
     rig = command.rig
     rig.put(
         {"api/requirements.txt": "private\n", "api/test_a.py": "", "new/.python-version": "3.99", "new/setup.py": ""}
