@@ -300,7 +300,9 @@ async def test_a_file_with_another_filter_is_copied_like_ignored_data(rig):
 def test_what_a_command_leaves_behind_blocks_neither_the_run_nor_a_rollback(command):
     rig = command.rig
     rig.project({"tracked": "x", "folder/f": "x"})
-    deep = f"{sys.executable} -c \"import os\nfor _ in range(1100): os.mkdir('d'); os.chdir('d'); open('f', 'w')\""
+    # It goes past Python's limit on recursion. A file in every folder would take git and us many seconds.
+    digging = "for n in range(1, 1101): os.mkdir('d'); os.chdir('d'); n in (1, 99, 100, 101, 1100) and open('f', 'w')"
+    deep = f'{sys.executable} -c "import os\n{digging}"'
     mess = "echo 1 > sealed; echo 2 > tracked; chmod 0 sealed tracked; echo 3 > folder/f; chmod 555 folder; mkfifo pipe"
     rig.server.plays([shell(mess), shell(deep), shell("git init -q app; echo 1 > app/f"), write("after")], complete())
     # Root can read anything, so it gives that up.
