@@ -177,7 +177,16 @@ require("fs").writeFileSync(file, JSON.stringify({testResults: [suite]}));
 
 
 @needs_npm
-@pytest.mark.parametrize("script", ["jest && echo done", "npm run unit", "NODE_OPTIONS=--no-warnings jest --watch"])
+@pytest.mark.parametrize(
+    ("either", "script"),
+    [
+        (False, "jest && echo done"),
+        (False, "npm run unit"),
+        (False, "NODE_OPTIONS=--no-warnings jest --watch"),
+        (True, "NODE_OPTIONS=--no-warnings npm run unit"),  # this needs all of our hooks to be visible in the sandbox
+    ],
+    indirect=["either"],
+)
 async def test_a_runner_is_asked_for_a_report_wherever_it_stands_in_a_script(rig, either, script):
     rig.project({"web/package.json": package({"test": script, "unit": "jest"}), "web/a.test.js": ""})
     rig.put({"web/node_modules/.bin/jest": STAND_IN_JEST})
@@ -195,9 +204,8 @@ LINT = "! grep -Hn BAD *.js | sed 's/:\\([0-9]*\\):/:\\1: error /' | grep ."
     [
         {"test": "node --test", "posttest": LINT},
         {"pretest": LINT, "test": "node --test"},
-        {"test": f"{LINT} && node --test"},
     ],
-    ids=["after", "before", "chained"],
+    ids=["after", "before"],
 )
 async def test_a_step_that_failed_before_the_run_neither_blocks_nor_hides_what_is_new(rig, scripts):
     rig.project({"package.json": package(scripts), "m.js": "// BAD old\n", "a.test.js": node_test("holds")})
@@ -217,11 +225,10 @@ async def test_a_step_that_failed_before_the_run_neither_blocks_nor_hides_what_i
     "scripts",
     [
         {"test": "node --test old.test.js && node --test a.test.js"},
-        {"test": "npm run old && npm run -s other", "old": "node --test old.test.js", "other": "node a.test.js"},
         {"test": "node --test old.test.js", "posttest": "grep -q true a.test.js"},
         {"lint": "false && cd . && grep -q true a.test.js", "test": "node --test old.test.js"},
     ],
-    ids=["chained", "called", "hook", "lint"],
+    ids=["chained", "hook", "lint"],
 )
 async def test_an_old_failure_does_not_hide_the_steps_after_it(rig, scripts):
     rig.project({"package.json": package(scripts), "old.test.js": node_test("old", "0"), "a.test.js": node_test("a")})
@@ -235,6 +242,8 @@ async def test_an_old_failure_does_not_hide_the_steps_after_it(rig, scripts):
     ("scripts", "steps"),
     [
         ({"x": "a 'b && c' 2>&1 && (d && e) & f"}, ["a 'b && c' 2>&1", "(d && e) & f"]),
+        ({"x": "npm run y && npm run -s z", "y": "a", "z": "b"}, ["a", "b"]),
+        ({"x": f"{LINT} && a"}, [LINT, "a"]),
         ({"x": "a && cd out && rm -r *"}, ["a", "(cd out && rm -r *)"]),
         (
             {"x": "run-s -c 'y:*' && yarn x", "y:1": "a", "y:2": "pnpm z", "z": "b", "postz": "c"},
