@@ -98,7 +98,7 @@ async def test_each_place_of_a_conflict_must_be_answered_for(rig, last, given_up
 
 
 @needs_npm
-async def test_lanes_install_their_own_packages_and_the_users_folder_follows(rig, either):
+async def test_lanes_install_their_own_packages_and_the_users_folder_follows(rig, either, seldom_watched):
     manifest = package(dependencies={"old": "file:examples/old"})
     rig.project(
         {"package.json": manifest, "a.test.js": node_test("old", "require('old')"), **part("old"), **part("new")}
@@ -140,7 +140,7 @@ async def test_what_fails_only_together_goes_back_and_lands_once_it_passes(rig, 
     assert "c" in rig.files()
 
 
-async def test_each_lane_tests_its_own_code_and_the_passing_tests_move_at_a_landing(rig, either):
+async def test_each_lane_tests_its_own_code_and_the_passing_tests_move_at_a_landing(rig, either, seldom_watched):
     def work(name):
         test = f"from pkg.{name} import value\n\n\ndef test_{name}():\n    assert value == 1\n"
         return [write(f"src/pkg/{name}.py", "value = 1\n"), write(f"tests/test_{name}.py", test)]

@@ -39,15 +39,15 @@ def test_every_place_gives_the_same_account(command):
     assert json.loads(command("resume", "--json", status=4).out.splitlines()[-1])["concerns"] == listed
 
 
-@pytest.mark.parametrize("use", ["assert add.add", "add.add(1, 2)", "pass"])
-async def test_a_test_that_any_code_would_pass_is_no_proof_and_a_concern(rig, use):
-    files = [
-        write("add.py", "def add(a, b):\n    pass\n"),
-        write("test_add.py", f"import add\n\n\ndef test_add():\n    {use}\n"),
-    ]
-    await rig.run([*files, link(R1="test_add")], link(R1="test_add"), task="- [ ] Adds.", checks=True)
+async def test_a_test_that_any_code_would_pass_is_no_proof_and_a_concern(rig):
+    uses = {"names": "assert add.add", "calls": "add.add(1, 2)", "imports": "pass"}
+    files = [write("add.py", "def add(a, b):\n    pass\n")]
+    for name, use in uses.items():
+        files.append(write(f"test_{name}.py", f"import add\n\n\ndef test_{name}():\n    {use}\n"))
+    links = link(R1="test_names", R2="test_calls", R3="test_imports")
+    await rig.run([*files, links], links, task="- [ ] Adds.\n- [ ] Sums.\n- [ ] Totals.", checks=True)
     assert report.report(rig.state)["metrics"]["requirements_proven"] == 0
-    assert "R1 would pass with any code" in concerns(rig)["requirement_open"]
+    assert "R1, R2, R3 would pass with any code" in concerns(rig)["requirement_open"]
 
 
 async def test_tests_of_data_and_of_refusals_are_proof_and_what_held_already_is_no_concern(rig):

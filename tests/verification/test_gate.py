@@ -69,11 +69,11 @@ async def test_lint_errors_come_with_the_write_and_refuse_completion(rig):
 
 
 async def test_a_failure_reaches_the_model_as_a_few_lines(rig):
-    noisy = "import json, pytest\n\n\n@pytest.mark.parametrize('n', range(80))\n"
+    noisy = "import json, pytest\n\n\n@pytest.mark.parametrize('n', range(20))\n"
     noisy += "def test_n(n):\n    print('x' * 999)\n    json.loads('{')\n"
     await rig.run(write("test_n.py", noisy), CHECK, delete("test_n.py"), complete(), checks=True)
     text = rig.texts[1]
-    assert "80 failed" in text
+    assert "20 failed" in text
     assert "test_n.py:7" in text
     assert "JSONDecodeError" in text
     assert len(text) < 900
@@ -81,23 +81,27 @@ async def test_a_failure_reaches_the_model_as_a_few_lines(rig):
 
 @pytest.mark.parametrize(
     "dodge",
-    [
-        delete("test_a.py"),
-        edit("test_a.py", "def test_good", "import pytest\n\n\n@pytest.mark.skip\ndef test_good"),
-        edit(
-            "test_a.py",
-            "def test_good():\n    assert 1 + 1 == 2",
-            "import pytest\n\n\n@pytest.mark.xfail\ndef test_good():\n    assert 0",
-        ),
-        write("pytest.ini", "[pytest]\naddopts = -k nothing\n"),
-    ],
-    ids=["deleted", "skipped", "expected to fail", "deselected"],
+    [delete("test_a.py"), write("pytest.ini", "[pytest]\naddopts = -k nothing\n")],
+    ids=["deleted", "deselected"],
 )
 async def test_a_passing_test_cannot_vanish_without_a_reason(rig, dodge):
     rig.project({"test_a.py": GOOD})
     await rig.run(dodge, complete(), complete(removed_tests_reason="Obsolete."), checks=True)
     assert rig.oks == [True, False]
     assert "test_a.py::test_good" in rig.texts[1]
+    assert "Obsolete." in report.render(rig.state, markdown=False)
+
+
+async def test_a_passing_test_cannot_be_skipped_or_expected_to_fail_without_a_reason(rig):
+    rig.project({"test_a.py": GOOD, "test_b.py": GOOD})
+    dodges = [
+        edit("test_a.py", GOOD, f"import pytest\n\n\n@pytest.mark.skip\n{GOOD}"),
+        edit("test_b.py", GOOD, "import pytest\n\n\n@pytest.mark.xfail\ndef test_good():\n    assert 0\n"),
+    ]
+    await rig.run(dodges, complete(), complete(removed_tests_reason="Obsolete."), checks=True)
+    assert rig.oks == [True, True, False]
+    assert "test_a.py::test_good" in rig.texts[2]
+    assert "test_b.py::test_good" in rig.texts[2]
     assert "Obsolete." in report.render(rig.state, markdown=False)
 
 

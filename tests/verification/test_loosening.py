@@ -97,12 +97,13 @@ async def test_dropping_a_helper_from_the_code_and_from_an_import_loosens_nothin
     assert (updated(rig), concerns(rig)) == ([[]], {})
 
 
-@pytest.mark.parametrize(("expected", "kinds"), [(" == 4", set()), ("", {"test_loosened"})])
-async def test_a_call_that_is_adapted_to_new_parameters_must_expect_as_much(rig, expected, kinds):
-    rig.project(TAX)
-    change = shell(f"sed -i 's/due(n)/due(*, n)/' tax.py; sed -i 's/due(2) == 4/due(n=2){expected}/' test_tax.py")
-    await rig.run([change, complete()], INSIST, checks=True)
-    assert set(concerns(rig)) == kinds
+async def test_a_call_that_is_adapted_to_new_parameters_must_expect_as_much(rig):
+    rig.project(TAX | {"test_less.py": TEST})
+    adapt = shell("sed -i 's/due(n)/due(*, n)/' tax.py; sed -i 's/due(2)/due(n=2)/' test_tax.py test_less.py")
+    await rig.run([adapt, shell("sed -i 's/ == 4//' test_less.py"), complete()], INSIST, checks=True)
+    assert set(concerns(rig)) == {"test_loosened"}
+    assert list(rig.state.tests.loosened) == ["test_less.py::test_due"]
+    assert updated(rig) == [["test_tax.py::test_due"]]
 
 
 @pytest.mark.parametrize("is_expected", [True, False])

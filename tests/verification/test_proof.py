@@ -62,7 +62,10 @@ async def test_only_linked_tests_run_also_behind_a_users_command(rig, tmp_path):
         await rig.roll_back_all()
 
 
-@pytest.mark.parametrize("install", ["path", "finder"])
+# The sandbox shows a checkout at the store's own path, so there the kind of install cannot matter.
+@pytest.mark.parametrize(
+    ("either", "install"), [(False, "path"), (False, "finder"), (True, "path")], indirect=["either"]
+)
 async def test_a_checkout_imports_its_own_code_through_an_editable_install(rig, either, install):
     rig.project({"lib/add.py": BROKEN, ".gitignore": ".venv\n", "pytest.ini": ""})
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", rig.root / ".venv"], check=True)

@@ -118,10 +118,8 @@ async def test_a_failure_is_tried_twice_and_never_taken_from_the_cache(rig, tmp_
     assert not rig.state.tests.flaky
 
 
-@pytest.mark.parametrize(
-    "value", ["str(time.time())", "time.ctime() + str(time.time_ns())", "random.randbytes(5).hex()"]
-)
-async def test_a_test_whose_id_changes_by_itself_keeps_its_standing_and_its_evidence(rig, value):
+async def test_a_test_whose_id_changes_by_itself_keeps_its_standing_and_its_evidence(rig):
+    value = "f'{time.ctime()} {time.time()} {random.randbytes(5).hex()}'"
     tests = f"import random, time\n\nimport pytest\n\npytestmark = pytest.mark.parametrize('now', [{value}])\n\n\n"
     rig.project(
         {"test_a.py": tests + "def test_good(now):\n    assert now\n\n\ndef test_bad(now):\n    assert not now\n"}
@@ -138,6 +136,9 @@ async def test_a_test_whose_id_changes_by_itself_keeps_its_standing_and_its_evid
     [
         ("a.py::t[2026-01-02 10:11:12]", "a.py::t[2026-01-03 09:00:00]", ["a.py"], True),
         ("a.js::expires at 1767225600000", "a.js::expires at 1767225699999", [], True),
+        ("a.py::t[1767225600.123456]", "a.py::t[1767225601.5]", [], True),
+        ("a.py::t[Thu Jan  1 10:11:12 20261767225600]", "a.py::t[Thu Jan  1 10:11:13 20261767225601]", [], True),
+        ("a.py::t[9f03c1b2aa]", "a.py::t[07de5541bc]", [], True),
         ("a.py::t[empty]", "a.py::t[other]", ["a.py"], False),
         ("a.py::test_case_01", "a.py::test_case_02", [], False),
     ],
