@@ -54,8 +54,10 @@ def home(tmp_path, monkeypatch, server):
             (*PROVIDERS, "L2MAC_", "XDG_", "GIT_", "PIP_", "UV_", "CONDA_", "VIRTUAL_ENV")
         ) or name.upper().endswith(("_PROXY", "NO_COLOR")):
             monkeypatch.delenv(name)
-    for name in user_settings.CERTIFICATES:  # each client and each start of Node would parse the whole bundle
+    for name in user_settings.CERTIFICATES:  # each start of Node would parse the whole bundle
         monkeypatch.delenv(name, raising=False)
+    (no_authorities := tmp_path / "authorities").mkdir()
+    monkeypatch.setenv("SSL_CERT_DIR", str(no_authorities))  # or each client would parse the system's bundle
     monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup"))
     (folder := tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(folder))
