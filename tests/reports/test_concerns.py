@@ -141,19 +141,33 @@ ALEMBIC = "down_revision = 'a1'\n"
         ("db/V2__tags.sql", "db/V2__votes.sql", "", "both have the number 2"),
         ("migrations/002_tags/up.sql", "migrations/2_votes/up.sql", "", "both have the number 2"),
         ("alembic/versions/b2_tags.py", "alembic/versions/c3_votes.py", ALEMBIC, "both follow the revision a1"),
-        ("app/migrations/0002_tags.py", "shop/migrations/0002_votes.py", "", ""),
-        ("migrations/2026_01_05_tags.sql", "migrations/2026_01_06_votes.sql", "", ""),
-        ("app/migrations/0002_tags.py", "app/migrations/0002_votes.py", "# Joins 0002_tags and 0002_votes.", ""),
-        ("sql/2026_sales.sql", "sql/2026_costs.sql", "", ""),
     ],
 )
 async def test_two_lanes_cannot_both_add_the_next_migration(rig, first, second, text, said):
     own = [write(second, text), complete(), [move(second, "elsewhere"), complete()]]
     await second_to_land(rig, write(first, text), own)
-    assert rig.state.done == (not said)
-    if said:
-        with pytest.raises(Refusal, match=said):
-            await rig.session.accept("i2")
-        await rig.go()
-        assert f"{second} and {first}, which has landed, {said}" in rig.texts[1]
-        assert rig.state.done
+    assert not rig.state.done
+    with pytest.raises(Refusal, match=said):
+        await rig.session.accept("i2")
+    await rig.go()
+    assert f"{second} and {first}, which has landed, {said}" in rig.texts[1]
+    assert rig.state.done
+
+
+async def test_files_that_only_look_like_the_same_migration_land_together(rig):
+    pairs = {
+        "app/migrations/0002_tags.py": "shop/migrations/0002_votes.py",
+        "migrations/2026_01_05_tags.sql": "migrations/2026_01_06_votes.sql",
+        "sql/2026_sales.sql": "sql/2026_costs.sql",
+    }
+    first = [write(path, "") for path in pairs]
+    second = [write(path, "") for path in pairs.values()]
+    await second_to_land(rig, first, [second])
+    assert rig.state.done
+
+
+async def test_a_migration_that_joins_two_with_the_same_number_lands(rig):
+    joins = "# Joins 0002_tags and 0002_votes."
+    first, second = (write(f"app/migrations/0002_{name}.py", joins) for name in ("tags", "votes"))
+    await second_to_land(rig, first, [second])
+    assert rig.state.done
