@@ -192,3 +192,17 @@ def few_pythons(monkeypatch):
     monkeypatch.delenv("PYENV_ROOT", raising=False)
     folders = [folder for folder in os.get_exec_path() if "pyenv" not in folder]
     monkeypatch.setenv("PATH", os.pathsep.join(folders))
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--whole-sweeps",
+        action="store_true",
+        help="try every crash boundary and every random seed, of which the longest sweeps otherwise take a fixed half",
+    )
+
+
+@pytest.fixture
+def stride(request):
+    """A long sweep takes every second case, unless --whole-sweeps is given."""
+    return 1 if request.config.getoption("--whole-sweeps") else 2

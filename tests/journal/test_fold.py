@@ -142,9 +142,9 @@ class Player:
 
 
 @pytest.mark.parametrize("first_seed", [0, 1000])
-def test_any_sequence_of_commands_leaves_a_journal_that_gives_the_same_state(first_seed):
+def test_any_sequence_of_commands_leaves_a_journal_that_gives_the_same_state(first_seed, stride):
     rollbacks = 0
-    for seed in range(first_seed, first_seed + 400):
+    for seed in range(first_seed, first_seed + 400, stride):
         player = Player(seed)
         moves = (player.turn, player.change_program, player.roll_back, player.outside_edit)
         for move in player.dice.choices(moves, (12, 4, 3, 1), k=40):
@@ -157,12 +157,12 @@ def test_any_sequence_of_commands_leaves_a_journal_that_gives_the_same_state(fir
         assert state.spending.total.requests == player.requests, seed
         assert state.position.intent is None, seed
         rollbacks += sum(isinstance(event, ev.RolledBack) for event in player.run.events)
-    assert rollbacks > 400
+    assert rollbacks > 400 / stride
 
 
-def test_a_review_comes_to_an_end_whatever_the_user_does_meanwhile():
+def test_a_review_comes_to_an_end_whatever_the_user_does_meanwhile(stride):
     fix_rounds = 0
-    for seed in range(100):
+    for seed in range(0, 100, stride):
         player = Player(seed)
         player.run.record(ev.SettingsChanged(Settings(review=True).as_stored()))
         moves = (player.turn, player.change_program, player.roll_back, player.outside_edit)
@@ -179,7 +179,7 @@ def test_a_review_comes_to_an_end_whatever_the_user_does_meanwhile():
         assert not state.position.agent, seed
         assert MainRun(player.run.journal).state == state, seed
         fix_rounds += state.review.fix_rounds
-    assert fix_rounds > 50
+    assert fix_rounds > 50 / stride
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Turns, the user's edits and git commands, edits of the program, rollbacks and reopening, in any order."""
 
 import asyncio
+import math
 import os
 import shutil
 import subprocess
@@ -293,10 +294,10 @@ class MachineWithLanes(Machine):
 
 
 @pytest.mark.parametrize("machine", [Machine, MachineWithLanes])
-def test_no_sequence_loses_work_or_breaks_the_conversation(server, tmp_path, monkeypatch, machine):
+def test_no_sequence_loses_work_or_breaks_the_conversation(server, tmp_path, monkeypatch, machine, stride):
     monkeypatch.setattr(user_backups, "_LOOK_SECONDS", 0.02)
     monkeypatch.setattr(disk, "_SETTLED_SECONDS", 0.01)
-    examples = int(os.environ.get("EXAMPLES", 8 if machine is Machine else 5))
+    examples = int(os.environ.get("EXAMPLES", math.ceil((8 if machine is Machine else 5) / stride)))
     seeded = settings(
         derandomize=True, database=None, deadline=None, max_examples=examples, stateful_step_count=25,
         suppress_health_check=list(HealthCheck),

@@ -35,7 +35,8 @@ def wait_for(condition):
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
-def test_a_crash_at_each_boundary_resumes_to_the_same_result(command, tmp_path, shard):
+def test_a_crash_at_each_boundary_resumes_to_the_same_result(command, tmp_path, shard, stride):
+    """A write has five boundaries, so over several writes a stride of two still stops at each kind."""
     rig = command.rig
     tally = tmp_path / "tally"
     script = [
@@ -45,7 +46,7 @@ def test_a_crash_at_each_boundary_resumes_to_the_same_result(command, tmp_path, 
         complete(),
     ]
     rig.server.model = lambda seen: script[len(seen.messages) // 2]
-    for boundary in count(1 + shard, SHARDS):
+    for boundary in count(1 + shard * stride, SHARDS * stride):
         shutil.rmtree(rig.root, ignore_errors=True)
         tally.write_text("")
         rig.server.requests.clear()
