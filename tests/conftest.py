@@ -3,6 +3,7 @@ import os
 from dataclasses import dataclass
 
 import pytest
+import trustme
 
 from l2mac_tui import cli
 from l2mac_tui.config import credentials
@@ -47,7 +48,7 @@ def server():
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch, server):
+def home(tmp_path, monkeypatch, server, one_authority):
     """No test sees the user's settings or key, and no client can reach anything but the loopback server."""
     for name in list(os.environ):
         if name.startswith(
@@ -56,8 +57,7 @@ def home(tmp_path, monkeypatch, server):
             monkeypatch.delenv(name)
     for name in user_settings.CERTIFICATES:  # each start of Node would parse the whole bundle
         monkeypatch.delenv(name, raising=False)
-    (no_authorities := tmp_path / "authorities").mkdir()
-    monkeypatch.setenv("SSL_CERT_DIR", str(no_authorities))  # or each client would parse the system's bundle
+    monkeypatch.setenv("SSL_CERT_DIR", str(one_authority))  # or each client would parse the system's bundle
     monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup"))
     (folder := tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(folder))
@@ -206,3 +206,11 @@ def pytest_addoption(parser):
 def stride(request):
     """A long sweep takes every second case, unless --whole-sweeps is given."""
     return 1 if request.config.getoption("--whole-sweeps") else 2
+
+
+@pytest.fixture(scope="session")
+def one_authority(tmp_path_factory):
+    """A folder with one made-up certificate. With none at all, the installer of conda packages makes no client."""
+    folder = tmp_path_factory.mktemp("authorities")
+    trustme.CA().cert_pem.write_to_path(folder / "made-up.pem")
+    return folder
