@@ -6,6 +6,7 @@ It speaks the Messages API, also as the clouds do, and through `dialects` OpenAI
 import hashlib
 import json
 import re
+import socket
 import threading
 import time
 from contextlib import suppress
@@ -152,7 +153,7 @@ class Server(ThreadingHTTPServer):
         self.refuses = lambda body: None  # returns an error for a body that this server would not take
         self.headers = []
         self.model = lambda _: Turn(status=400)
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
 
     plays_setup = False  # otherwise the setup agent only asks the user, and takes no turn of the script
 
@@ -170,7 +171,11 @@ class Server(ThreadingHTTPServer):
         return turn if isinstance(turn, Turn) else Turn(turn if isinstance(turn, list) else [turn])
 
     def stop(self):
-        self.shutdown()
+        stopping = threading.Thread(target=self.shutdown)
+        stopping.start()
+        while stopping.is_alive():  # a connection wakes the loop, which otherwise looks only twice a second
+            socket.create_connection(self.server_address).close()
+            stopping.join(0.01)
         self.server_close()
 
 
