@@ -26,7 +26,7 @@ _SETTLES_A_RECIPE = re.compile(
 
 
 def has_browser(state: State) -> bool:
-    return state.start.domain.commands and not state.start.demo and not installed.why_unavailable()
+    return state.start.domain.commands and not state.start.demo and installed.is_available()
 
 
 def environment(role: RoleName, keys: Recipe, settings: Settings, *, is_sandboxed: bool) -> str:

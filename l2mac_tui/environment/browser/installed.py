@@ -54,6 +54,10 @@ def _is_a_snap(path: Path) -> bool:
         return b"/snap/bin/" in file.read(_SCRIPT_BYTES)
 
 
+def is_available() -> bool:
+    return bool(playwright_folder() and program())
+
+
 def why_unavailable() -> str | None:
     """Say what is missing, with the command that installs it."""
     python = shlex.quote(sys.executable)
