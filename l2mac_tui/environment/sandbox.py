@@ -135,8 +135,6 @@ class Sandbox:
     ) -> Resources:
         """Open the way to the command's hosts. Add the settings for registries, with placeholders for logins."""
         assert self._gateway
-        proxies = _proxies_for(command)
-        named = Policy(hosts_in(command.hosts))
         logins = Logins()
         mounts = user_settings.system_files(bubblewrap.shown_outside(toolchains), logins)
         if _RESOLVER_SETTINGS.exists():  # without the file, programs ask that same address
@@ -145,6 +143,8 @@ class Sandbox:
             self.allow_hosts_of(command)
             return resources.over(Resources(mounts=tuple(mounts)))
 
+        proxies = _proxies_for(command)
+        named = Policy(hosts_in(command.hosts))
         projects_addresses = await self._registry_addresses()
         self._gateway.allow(_widened(named, command, projects_addresses, proxies.values()), proxies, ())
         until_it_ends.callback(self._gateway.allow, named, proxies, command.service_names)

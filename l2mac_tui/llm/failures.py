@@ -102,12 +102,10 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
         avoidable = _avoidable_error(message, error, endpoint.api, sent)
         if avoidable:
             return avoidable
-    if (
-        status in (400, 415, 422)
-        and _ABOUT_PICTURES.search(message)
-        and (fewer := _without_last_picture(message, sent))
-    ):
-        return fewer
+    if status in (400, 415, 422) and _ABOUT_PICTURES.search(message):
+        fewer = _without_last_picture(message, sent)
+        if fewer:
+            return fewer
     if _is_transient(status, codes, headers):
         return ModelError(
             "transient",

@@ -22,6 +22,7 @@ from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.text import brief_list
 
 OUTSIDE = ":"  # starts the name of a picture that is not from the store, as it starts those of the journal's texts
+FAR_PATH_STARTS = ("/", "~", "..")  # a picture at such a path goes by its file name alone
 _MOST_SHOWN = 12
 _MOST_LISTED = 20
 

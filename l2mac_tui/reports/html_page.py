@@ -15,7 +15,7 @@ from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.prompting.pictures import in_use
 from l2mac_tui.reports import account, narration, report, requirement_status
-from l2mac_tui.reports.concerns import concerns_of
+from l2mac_tui.reports.concerns import Concern, concerns_of
 from l2mac_tui.reports.patches import FileDiff, Hunk
 from l2mac_tui.reports.requirement_status import RequirementStatus
 from l2mac_tui.reports.timeline import Timeline
@@ -50,6 +50,7 @@ def render(
 ) -> str:
     """Return the page. `timed` has the events with their times. `diffs` are by instruction, if git has them."""
     rows = requirement_status.statuses(state)
+    concerns = concerns_of(state)
     timeline = Timeline(timed)
     started_at, _ = timed[0]
     checked = state.position.checked
@@ -62,12 +63,12 @@ def render(
         signature=Markup(SIGNATURE),
         state=state,
         title=_title_of(state.task),
-        outcome=_outcome_of(state),
+        outcome=_outcome_of(state, concerns),
         started=datetime.fromtimestamp(started_at, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         time=_duration(timeline.seconds),
         cost=report.money(state.spending.total),
         summary=account.summary(state),
-        concerns=concerns_of(state),
+        concerns=concerns,
         requirements=rows,
         with_tests=sum(row.status == "shown" for row in rows),
         working=requirement_status.working(rows),
@@ -95,8 +96,7 @@ def _title_of(task: str) -> str:
     return one_line(first_line.strip("#* "), 100) or "A run"
 
 
-def _outcome_of(state: State) -> _Outcome:
-    concerns = concerns_of(state)
+def _outcome_of(state: State, concerns: Sequence[Concern]) -> _Outcome:
     if state.phase == "halted" and state.position.halt:
         return _Outcome(f"Stopped before the end. {state.position.halt.reason}", "bad")
     if not state.done:

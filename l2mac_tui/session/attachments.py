@@ -12,7 +12,7 @@ from l2mac_tui import limits
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.pictures import END_OF_NAME, BadPicture
-from l2mac_tui.prompting.pictures import OUTSIDE
+from l2mac_tui.prompting.pictures import FAR_PATH_STARTS, OUTSIDE
 from l2mac_tui.recording.pictures import Loaded, load, put_pictures
 from l2mac_tui.recording.run import MainRun
 from l2mac_tui.recording.signals import Notice
@@ -81,7 +81,7 @@ def find_attachments(
         named = _longest_name(before, starts)
         if not named:
             if embedded and "://" not in embedded["name"]:
-                found.problems.append(_why_missing(embedded["name"]))
+                found.problems.append(f"Not attached: there is no picture {one_line(embedded['name'])}.")
             continue
         written, file = named
         if file in files or file in passed_over:
@@ -95,7 +95,8 @@ def find_attachments(
             if embedded and refusing:
                 raise Refusal(f"{written} {problem}. Fix that, or take it out of the text.") from problem
             found.problems.append(f"Not attached: {written} {problem}.")
-    found.problems += [_why_missing(address) for address in _EMBEDDED_ADDRESS.findall(text)[:_MOST_NAMES]]
+    for address in _EMBEDDED_ADDRESS.findall(text)[:_MOST_NAMES]:
+        found.problems.append(f"Not attached: {one_line(address)} is on the web. Save it, and link to the file.")
     found.problems = list(dict.fromkeys(found.problems))
     return found
 
@@ -132,7 +133,7 @@ def _load(named: _Named, root: Path, taken_names: list[str]) -> Loaded:
         raise BadPicture(f"is a link that leads out of the project, to {real_file}")
 
     name = os.path.normpath(named.written)
-    if name.startswith(("/", "~", "..")) and OUTSIDE + named.file.name not in taken_names:
+    if name.startswith(FAR_PATH_STARTS) and OUTSIDE + named.file.name not in taken_names:
         name = named.file.name
     return load(OUTSIDE + name, _read(real_file))
 
@@ -143,9 +144,3 @@ def _read(file: Path) -> bytes:
             return opened.read(limits.PICTURE_BYTES + 1)
     except OSError as error:
         raise BadPicture(f"cannot be read ({error.strerror})") from error
-
-
-def _why_missing(name: str) -> str:
-    if "://" in name:
-        return f"Not attached: {one_line(name)} is on the web. Save it, and link to the file."
-    return f"Not attached: there is no picture {one_line(name)}."

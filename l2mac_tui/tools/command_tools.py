@@ -95,8 +95,8 @@ class RunCommand(Tool):
         opened = ctx.gate.runners.of_agents.current(ctx.state)
         if not opened:
             return
-        others = [each for each in opened.supervisor.running if each.is_background_command]
-        others = [each for each in others if each.name != self.command]
+        running = opened.supervisor.running
+        others = [each for each in running if each.is_background_command and each.name != self.command]
         if len(others) >= limits.BACKGROUND_COMMANDS:
             logs = brief_list([each.log.path for each in others], limits.BACKGROUND_COMMANDS)
             raise CallError(f"{len(others)} commands are in the background already. Delete a log to stop one: {logs}")

@@ -6,7 +6,7 @@ import posixpath
 from l2mac_tui.journal.events import FileSeen
 from l2mac_tui.journal.records import Picture
 from l2mac_tui.pictures import BadPicture
-from l2mac_tui.prompting.pictures import OUTSIDE, in_use, scaled_for, stored
+from l2mac_tui.prompting.pictures import FAR_PATH_STARTS, OUTSIDE, in_use, scaled_for, stored
 from l2mac_tui.recording.pictures import Loaded, load, most_tokens
 from l2mac_tui.tools.call_context import CallContext
 
@@ -23,10 +23,10 @@ def of_this_job(ctx: CallContext) -> dict[str, Picture]:
 
 def in_journal(ctx: CallContext, name: str) -> Picture | None:
     """Return the user's picture with this name, or the screenshot."""
-    if name.startswith(SCREENSHOT) and name in of_this_job(ctx):
-        return of_this_job(ctx)[name]
+    if name.startswith(SCREENSHOT) and (screenshot := of_this_job(ctx).get(name)):
+        return screenshot
     attached = in_use(ctx.state)
-    if name.startswith(("/", "~", "..")):  # as the user may have written it
+    if name.startswith(FAR_PATH_STARTS):  # as the user may have written it
         name = posixpath.basename(name)
     return attached.get(name) or attached.get(OUTSIDE + name)
 

@@ -64,7 +64,9 @@ class Download(Installation):
 
 
 class CargoDownload(Download):
-    lock = ""  # the text of Cargo.lock, if the project keeps one
+    def __init__(self, tree: Tree, root: str, inputs: list[str]) -> None:
+        super().__init__(tree, root, "Cargo", "cargo --version", "cargo fetch", inputs)
+        self._lock = _text(tree, root, "Cargo.lock")  # it is empty if the project keeps none
 
     def library_folders(self, home: Path) -> list[Path]:
         return sorted(home.glob(".cargo/registry/src/*"))
@@ -83,7 +85,7 @@ class CargoDownload(Download):
         return Installed({}, "")
 
     def _is_locked(self, name: str, version: str) -> bool:
-        return not self.lock or f'name = "{name}"\nversion = "{version}"' in self.lock
+        return not self._lock or f'name = "{name}"\nversion = "{version}"' in self._lock
 
 
 class GoDownload(Download):
@@ -114,9 +116,7 @@ def _cargo_project(tree: Tree, root: str, members: list[str]) -> Project:
     inputs = []
     if any(_LISTS_CRATES.search(manifest) for manifest in manifests):
         inputs = manifests
-    download = CargoDownload(tree, root, "Cargo", "cargo --version", "cargo fetch", inputs)
-    download.lock = _text(tree, root, "Cargo.lock")
-    return Project(root, "cargo", download, checks)
+    return Project(root, "cargo", CargoDownload(tree, root, inputs), checks)
 
 
 def go(tree: Tree, settings: Settings) -> list[Project]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from l2mac_tui.environment.store_paths import cache_of
 from l2mac_tui.evaluator.projects.project import Project
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.worktree.disk import folders_above
 from l2mac_tui.store.worktree.name_rules import (
     LIBRARY_FOLDERS,
     SITE_PACKAGES,
@@ -90,12 +91,12 @@ class Libraries:
         if not real_path.is_relative_to(top) or os.path.relpath(real_path, self._root) in self._store.files:
             return False
         from_top = real_path.relative_to(top)
-        return _is_in_library_folder(from_top) and self._is_in_ignored_dependencies(from_top)
+        return _is_in_library_folder(from_top) and self._is_in_ignored_dependencies(from_top.as_posix())
 
-    def _is_in_ignored_dependencies(self, from_top: Path) -> bool:
+    def _is_in_ignored_dependencies(self, from_top: str) -> bool:
         """Go by the outermost folder that git ignores. One of data may have a subfolder with any name."""
         home = self._store.home
-        outermost_first = [str(folder) for folder in reversed((from_top, *from_top.parents)[:-1])]
+        outermost_first = [*folders_above(from_top), from_top]
         ignored = next(filter(home.ignores.is_ignored, outermost_first), None)
         if ignored is None:
             return False

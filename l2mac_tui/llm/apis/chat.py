@@ -9,7 +9,7 @@ from l2mac_tui.llm.apis.common import (
     encode_call,
     encode_function,
     encode_result,
-    pictures_in,
+    has_pictures,
     text_of,
     token_counts,
 )
@@ -69,15 +69,22 @@ def _encode_user_turn(blocks: list[Json]) -> list[Json]:
             for_user.append(block)
             continue
         messages.append({"role": "tool", "tool_call_id": block["tool_use_id"], "content": encode_result(block)})
-        # A tool's message can hold only text. So its pictures follow in the user's, each after its caption.
-        for caption, part in pairwise(block["content"] if pictures_in(block["content"]) else []):
-            if part["type"] == "image":
-                for_user += [caption, part]
-    if pictures_in(for_user):
+        if has_pictures(block["content"]):  # a tool's message can hold only text, so they follow in the user's
+            for_user += _captioned_pictures(block["content"])
+    if has_pictures(for_user):
         messages.append({"role": "user", "content": [_encode_part(block) for block in for_user]})
     elif for_user:
         messages.append({"role": "user", "content": text_of(for_user)})
     return messages
+
+
+def _captioned_pictures(blocks: list[Json]) -> list[Json]:
+    """Return the pictures among the blocks, each after its caption."""
+    captioned = []
+    for caption, block in pairwise(blocks):
+        if block["type"] == "image":
+            captioned += [caption, block]
+    return captioned
 
 
 def _encode_part(block: Json) -> Json:

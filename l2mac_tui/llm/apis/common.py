@@ -23,11 +23,8 @@ def encode_result(block: Json) -> str:
     return str(block["content"])
 
 
-def pictures_in(blocks: object) -> list[Json]:
-    """Return the image blocks among these, or none if the content is plain text."""
-    if not isinstance(blocks, list):
-        return []
-    return [block for block in blocks if block["type"] == "image"]
+def has_pictures(content: str | list[Json]) -> bool:
+    return isinstance(content, list) and any(block["type"] == "image" for block in content)
 
 
 def data_url(image: Json) -> str:

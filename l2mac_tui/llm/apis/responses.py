@@ -2,7 +2,7 @@
 
 import hashlib
 
-from l2mac_tui.llm.apis.common import data_url, encode_call, encode_function, encode_result, pictures_in, token_counts
+from l2mac_tui.llm.apis.common import data_url, encode_call, encode_function, encode_result, has_pictures, token_counts
 from l2mac_tui.llm.model_protocol import Json, ModelError, Request, whole_number
 from l2mac_tui.llm.reply_builder import ReplyBuilder
 
@@ -70,7 +70,7 @@ def _encode_turn(role: str, blocks: list[Json]) -> list[Json]:
 
 
 def _encode_output(result: Json) -> str | list[Json]:
-    if pictures_in(result["content"]):
+    if has_pictures(result["content"]):
         return [_encode_part(block) for block in result["content"]]
     return encode_result(result)
 

@@ -46,9 +46,8 @@ _BUILT = (
 )  # fmt: skip
 _PERHAPS_BUILT = ("out", "output", "bin", "tmp", "temp", "log", "logs", "site", "generated")
 _REPORTS = ("junit*.xml", "TEST-*.xml", "*.log", "*.log.[0-9]")
-SITE_PACKAGES = (
-    "site-packages"  # in a project's folder, the file tools take this for its Python's own, wherever that is
-)
+# In a project's folder, the file tools take this name for its Python's own, wherever that is.
+SITE_PACKAGES = "site-packages"
 LIBRARY_FOLDERS = ("node_modules", SITE_PACKAGES, "dist-packages", "vendor", "gems")
 _DEPENDENCY = re.compile(r"node_modules|vendor|\.yarn|\.pnp\..*|\.pnpm-store|\.eggs|\.terraform|.*\.(egg-info|so)")
 
