@@ -83,7 +83,30 @@ def test_plain_text_is_split_by_paragraph_or_else_by_line(load):
 
 
 def test_yaml_values_stay_as_written(load):
-    assert texts(load("p.yml", "- no\n- 1.10\n")) == ["no", "1.10"]
+    written = ["no", "1.10", "Réparer 😀 #12, then: more", "#7 first", "&mut self", "!important rules", "~"]
+    program = load("p.yml", "".join(f"- {text}\n" for text in written))
+    assert texts(program) == written
+    assert program.notices == ()
+
+
+def test_yaml_anchors_and_comments_outside_sentences_work_as_ever(load):
+    program = load("p.yml", "# Plan\n- &same One\n- text: *same\n  after: [] # none\n")
+    assert texts(program) == ["One", "One"]
+    assert program.notices == ()
+
+
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [
+        ("- Count the # of rows\n", '"# of rows"'),
+        ("- Fix issue\n  #12 now\n", '"#12 now"'),
+        ('- "Fix" #12\n', '"#12"'),
+        ('- "Open C:\\new"\n', "backslash"),
+        ("about: Shop\ninstructions: [One]\n", 'not "about"'),
+    ],
+)
+def test_what_yaml_leaves_out_or_changes_is_said(load, data, said):
+    assert said in load("p.yml", data).notices[0]
 
 
 @pytest.mark.parametrize(
@@ -97,6 +120,11 @@ def test_yaml_values_stay_as_written(load):
         ("p.json", '["a", {"title": "t"}]', "instruction 2 has no text"),
         ("p.json", '[{"text": "a", "reads": [1]}]', "reads of instruction 1"),
         ("p.yaml", "- Note: this\n", "quote"),
+        ("p.yaml", "- a\n- `b` first\n", "line 2.*quote"),
+        ("p.yaml", "- *all\n", "line 1.*quote"),
+        ("p.yaml", "- text: a\n  text: b\n", "text is given twice"),
+        ("p.yaml", "- a\n---\n- b\n", "several YAML documents"),
+        ("p.json", '[{"text": "a", "text": "b"}]', "two texts"),
         ("p.txt", b"caf\xe9", "not UTF-8"),
         ("p.json", "[" * 100_000, "nesting"),
         ("p.yaml", "[" * 100_000, "nesting"),

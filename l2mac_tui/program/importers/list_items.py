@@ -9,6 +9,9 @@ from l2mac_tui.program import requirements
 from l2mac_tui.program.importers.text_source import TOO_DEEP, Source, is_finished
 
 BOX = re.compile(requirements.BOX)
+_OWN_ID = re.compile(r"\W*+(?:\d++\.\d|[A-Z]{1,8}-?\d{2})")
+_TASK = re.compile(r"\W*+Task\b\s*+[:#\d]")
+_CITES_CRITERIA = re.compile(r"\(ACs?\b")  # how BMAD ends a task, which may have no label
 _LABEL = re.compile(r"\d{1,5}(?:\.\d{1,5}){0,8}(?=\.?\s)")
 
 
@@ -34,6 +37,15 @@ class ListItem:
     def is_begun(self) -> bool:
         """Tell whether its box has a mark that is not a tick, such as a dash."""
         return bool(self.mark and self.mark.strip()) and not self.is_ticked
+
+    @property
+    def has_id(self) -> bool:
+        """Tell whether it starts like "2.1" or "T003"."""
+        return bool(_OWN_ID.match(self.text))
+
+    @property
+    def is_called_a_task(self) -> bool:
+        return bool(_TASK.match(self.text) or _CITES_CRITERIA.search(self.text))
 
     def can_contain(self, other: "ListItem") -> bool:
         """Tell whether a later item belongs inside this one."""
@@ -111,6 +123,9 @@ def _parse_item(number: int, line: str, marker: re.Match[str]) -> ListItem:
 
 
 def _starts_paragraph(source: Source, number: int, margin: int) -> bool:
+    # A code block below an item belongs to it, even if it is not indented.
+    if number in source.fenced:
+        return False
     is_at_margin = bool(source.lines[number][: margin + 1].strip())
     follows_gap = not source.lines[number - 1] and number - 1 not in source.fenced
     return is_at_margin and follows_gap

@@ -2,18 +2,21 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
 
-from l2mac_tui import limits
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.events import Draft
+from l2mac_tui.program import waits
 from l2mac_tui.program.drafts import Program, draft_of
+from l2mac_tui.program.importers.ordering import with_waits
 from l2mac_tui.program.importers.structured_programs import check_not_too_many, read_items
 from l2mac_tui.program.importers.text_programs import split_instructions
-from l2mac_tui.program.importers.text_source import TOO_DEEP, Reading, names
-from l2mac_tui.program.importers.trackers import read_tracker
+from l2mac_tui.program.importers.text_source import FRONT_MATTER, TOO_DEEP, Reading, names
+from l2mac_tui.program.importers.trackers import read_todos, read_tracker
+from l2mac_tui.program.importers.yaml_text import parse_yaml
 from l2mac_tui.text import MARKDOWN_SUFFIXES, count, one_line, read_input
 
 _YAML_SUFFIXES = (".yaml", ".yml")
@@ -26,7 +29,7 @@ def load_program(path: Path) -> Program:
         program = _parse_program(text, path)
         if not program.instructions:
             raise ValueError("it has no instructions. Write one for each list item, heading or paragraph")
-    except (ValueError, yaml.YAMLError) as error:
+    except ValueError as error:
         raise Refusal(f"Cannot use the program file {path}: {one_line(str(error), _LONGEST_REASON)}.") from error
     return program
 
@@ -49,47 +52,59 @@ def _parse_program(text: str, path: Path) -> Program:
         return Program(())
     suffix = path.suffix.lower()
     if suffix in _YAML_SUFFIXES:
-        return _from_data(_parse_yaml(text))
+        data, notices = parse_yaml(text)
+        return _from_data(data or [], notices)
     if suffix == ".json":
         data = _parse_json(text)
         reading = read_tracker(data, path)
         if reading is None:
-            return _from_data(data)
+            return _from_data(data, notices=[])
     else:
-        reading = split_instructions(text, markdown=suffix in MARKDOWN_SUFFIXES)
+        reading = _read_front_matter(text)
+        if reading is None:
+            reading = split_instructions(text, markdown=suffix in MARKDOWN_SUFFIXES)
+            check_not_too_many(len(reading.pieces))
+            reading = with_waits(reading)
     return _from_reading(reading, path)
 
 
 def _parse_json(text: str) -> object:
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=_json_object)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
 
 
-def _parse_yaml(text: str) -> object:
-    # The base loader keeps every value as written: `no` and `1.10` are text here.
-    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-    depth = 0
-    for event in yaml.parse(text, loader):
-        if isinstance(event, yaml.CollectionStartEvent):
-            depth += 1
-        elif isinstance(event, yaml.CollectionEndEvent):
-            depth -= 1
-        if depth > limits.PROGRAM_NESTING:
-            raise ValueError(TOO_DEEP)
-    return yaml.load(text, loader) or []
+def _json_object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if [name for name, _ in pairs].count("text") > 1:
+        raise ValueError("an instruction has two texts. Give each its own object")
+    return dict(pairs)
 
 
-def _from_data(data: object) -> Program:
+def _read_front_matter(text: str) -> Reading | None:
+    """Read the todos in the front matter, if it has any."""
+    front_matter = FRONT_MATTER.match(text)
+    if not front_matter or "\ntodos:" not in front_matter[0]:
+        return None
+    data, notices = parse_yaml(front_matter[0].rstrip().removesuffix("---"))
+    reading = read_todos(data, body=text[front_matter.end() :])
+    if reading is None:
+        return None
+    return reading._replace(remarks=(*reading.remarks, *notices))
+
+
+def _from_data(data: object, notices: list[str]) -> Program:
     if isinstance(data, dict):
+        unread = [name for name in data if name != "instructions"]
+        if unread:
+            notices = [*notices, f"Read only the instructions, and not {names(unread)}."]
         data = data.get("instructions")
     if not isinstance(data, list):
         raise ValueError(
             "it must be a list of strings, or of objects with a title and a text. "
             "To have a plan made from it, give it as --task-file"
         )
-    return read_items(data)
+    return replace(read_items(data), notices=tuple(notices))
 
 
 def _from_reading(reading: Reading, path: Path) -> Program:
@@ -102,8 +117,10 @@ def _from_reading(reading: Reading, path: Path) -> Program:
     notices += reading.remarks
     if notices:
         notices.insert(0, f"{path.name} gives {count(len(reading.pieces), 'instruction')}.")
-    drafts = tuple(draft_of(piece.text, piece.title) for piece in reading.pieces)
-    return Program(drafts, reading.preface, tuple(notices))
+    drafts = {f"i{number}": draft_of(piece.text, piece.title) for number, piece in enumerate(reading.pieces, 1)}
+    if reading.waits:
+        drafts = waits.linked(drafts, reading.waits)
+    return Program(tuple(drafts.values()), reading.preface, tuple(notices))
 
 
 def save_program(drafts: Sequence[Draft], path: Path) -> None:

@@ -8,6 +8,8 @@ from l2mac_tui import limits
 from l2mac_tui.program import requirements
 from l2mac_tui.program.importers.checklists import Checklist
 from l2mac_tui.program.importers.list_items import BOX
+from l2mac_tui.program.importers.numbered_steps import read_numbered_steps
+from l2mac_tui.program.importers.task_elements import has_task_elements, read_task_elements
 from l2mac_tui.program.importers.text_source import (
     ITEM,
     TOO_DEEP,
@@ -18,13 +20,7 @@ from l2mac_tui.program.importers.text_source import (
     added_to_task,
     is_finished,
 )
-
-_BACKGROUND = re.compile(
-    r"\W*+(?:\d++\W++)?(?:overview|background|context|summary|purpose|(?:non-)?goals?|objectives?|format|legend|notes?"
-    r"|(?:path )?conventions|prerequisites|assumptions|constraints|out of scope|(?:table of )?contents|risks"
-    r"|open questions|technical details|(?:acceptance|success) criteria|definition of done)\W*+$|\W*+format:",
-    re.IGNORECASE,
-)
+from l2mac_tui.program.importers.work_sections import section_headings, work_among
 
 
 def split_instructions(text: str, *, markdown: bool) -> Reading:
@@ -32,8 +28,10 @@ def split_instructions(text: str, *, markdown: bool) -> Reading:
     if len(filled_lines) > limits.PROGRAM_LINES:
         raise ValueError(f"it has over {limits.PROGRAM_LINES:,} lines of text. Shorten it, or give it as JSON or YAML")
     source = Source(text)
+    if has_task_elements(source):
+        return read_task_elements(text)
     checklist = Checklist(source)
-    reading = _split(source, markdown=markdown)
+    reading = read_numbered_steps(source) or _split(source, markdown=markdown)
     # A few boxes in a plan of headings, items or paragraphs are details of that plan.
     pieces_with_no_box = [piece for piece in reading.pieces if not _has_box(piece.text)]
     if checklist.is_the_plan(len(pieces_with_no_box)):
@@ -49,7 +47,7 @@ def _without_finished(reading: Reading) -> Reading:
     """Skip the pieces that are ticked, and take the empty box off the others."""
     pieces = []
     ticked = []
-    for title, body in reading.pieces:
+    for title, body, group in reading.pieces:
         has_ticked_box = False
         box = BOX.match(body)
         if box and not title:
@@ -59,7 +57,7 @@ def _without_finished(reading: Reading) -> Reading:
         if has_ticked_box or is_finished(name, is_heading=bool(title)):
             ticked.append(name)
         else:
-            pieces.append(Piece(title.removeprefix("[ ] "), body))
+            pieces.append(Piece(title.removeprefix("[ ] "), body, group))
     return reading._replace(pieces=pieces, skipped={"ticked": ticked})
 
 
@@ -72,55 +70,30 @@ def _split(source: Source, *, markdown: bool) -> Reading:
 
 
 def _by_heading(source: Source, *, markdown: bool) -> Reading | None:
-    sections = _section_headings(source.headings)
+    sections = section_headings(source.headings)
     if not sections:
         return None
     spans = dict(zip(sections, source.spans([section.start for section in sections]), strict=True))
-    work, background = _work_and_background(sections)
+    work, holder = work_among(source, spans)
 
-    if len(work) == 1:
-        only_section = Source(source.text_between(*spans[work[0]]))
-        reading = _split(only_section, markdown=markdown)
-    else:
-        reading = Reading("", [], {})
-        for section in work:
-            _, end = spans[section]
+    pieces = []
+    preface = [source.text_between(0, sections[0].start)]
+    background = []
+    inner_remarks: tuple[str, ...] = ()
+    for section, (start, end) in spans.items():
+        if section == holder:
+            inner = _split(Source(source.text_between(start, end)), markdown=markdown)
+            pieces += [piece._replace(group=start) for piece in inner.pieces]
+            preface.append(inner.preface)
+            inner_remarks = inner.remarks
+        elif section in work:
             text = source.text_between(section.body, end) or section.title
             if text:
-                reading.pieces.append(Piece(section.title, text))
-
-    preface = [source.text_between(0, sections[0].start)]
-    preface += [source.text_between(*spans[section]) for section in background]
-    preface.append(reading.preface)
-    remarks = added_to_task([section.title for section in background]) + reading.remarks
-    return reading._replace(preface="\n\n".join(preface).strip(), remarks=remarks)
-
-
-def _section_headings(headings: list[Heading]) -> list[Heading]:
-    """Return the headings at the highest level that has several. Single ones above that level are titles."""
-    while len(headings) > 1 and headings[0].level < min(heading.level for heading in headings[1:]):
-        headings = headings[1:]
-    if len(headings) < 2:
-        return []
-    return [heading for heading in headings if heading.level <= headings[0].level]
-
-
-def _work_and_background(sections: list[Heading]) -> tuple[list[Heading], list[Heading]]:
-    """Set apart sections such as "Overview" at the start and the end. Among the work, "Notes" is likely a feature."""
-    start = _count_leading_background(sections)
-    if start == len(sections):
-        return sections, []
-    end = len(sections) - _count_leading_background(reversed(sections))
-    return sections[start:end], sections[:start] + sections[end:]
-
-
-def _count_leading_background(sections: Iterable[Heading]) -> int:
-    count = 0
-    for section in sections:
-        if not _BACKGROUND.match(section.title):
-            break
-        count += 1
-    return count
+                pieces.append(Piece(section.title, text))
+        else:
+            preface.append(source.text_between(start, end))
+            background.append(section.title)
+    return Reading("\n\n".join(preface).strip(), pieces, {}, added_to_task(background) + inner_remarks)
 
 
 def _by_item(source: Source, *, markdown: bool) -> Reading | None:

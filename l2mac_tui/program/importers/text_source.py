@@ -2,17 +2,22 @@
 
 import re
 import textwrap
-from collections.abc import Collection, Iterable
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from l2mac_tui import limits
+from l2mac_tui.program.importers.fences import without_inner_fences
+from l2mac_tui.program.waits import Positions
 from l2mac_tui.text import brief_list, one_line
 
 ITEM = re.compile(r"(?P<indent>\s*+)(?:(?P<number>\(?\d{1,5}[.)])|[-*+•–])\s++(?=\S)")
 TOO_DEEP = f"it has nesting more than {limits.PROGRAM_NESTING} deep"
 _FINISHED = re.compile(r"\[[xX]\](?!\()|[✅☑✔✓]|~~[^~]++~~$")
-_FRONT_MATTER = re.compile(r"\A\s*+---[ \t]*+\n\s*+(?=\w[\w-]*+:).*?\n---[ \t]*+(\n|\Z)", re.DOTALL)
+_ENDS_AS_FINISHED = re.compile(r"✅$|(?:✅|[(\[—–]| -) ?(?:done|completed?)[)\]]?$", re.IGNORECASE)
+FRONT_MATTER = re.compile(r"\A\s*+---[ \t]*+\n\s*+(?=\w[\w-]*+:).*?\n---[ \t]*+(\n|\Z)", re.DOTALL)
 _LONGEST_NAME = 40
 _MOST_NAMES = 4
 
@@ -22,6 +27,11 @@ class Piece(NamedTuple):
 
     title: str  # may be empty
     text: str
+    group: int = -1  # the line of the list or heading that it is under; only pieces of one group may run side by side
+
+    @property
+    def first_line(self) -> str:
+        return self.title or self.text.partition("\n")[0]
 
 
 class Reading(NamedTuple):
@@ -31,6 +41,7 @@ class Reading(NamedTuple):
     pieces: list[Piece]
     skipped: dict[str, list[str]]  # the names of what is not run, by the reason, such as "ticked"
     remarks: tuple[str, ...] = ()  # anything else that the user should know about how the file was read
+    waits: Sequence[Positions] = ()  # one for each piece; with none, each piece follows the one before
 
 
 class Heading(NamedTuple):
@@ -41,8 +52,8 @@ class Heading(NamedTuple):
 
 
 def is_finished(line: str, *, is_heading: bool) -> bool:
-    """Tell whether the line starts with a tick or is struck out. A heading may also end with a tick."""
-    return bool(_FINISHED.match(line)) or (is_heading and line.endswith("✅"))
+    """Tell whether the line starts with a tick or is struck out. A heading may also end with a tick or "(done)"."""
+    return bool(_FINISHED.match(line)) or (is_heading and bool(_ENDS_AS_FINISHED.search(line)))
 
 
 def names(texts: Collection[str]) -> str:
@@ -63,12 +74,12 @@ class Source:
     def __init__(self, text: str) -> None:
         from markdown_it import MarkdownIt  # slow to load, and most runs have no such file
 
-        text = textwrap.dedent(_FRONT_MATTER.sub("", text))
+        text = textwrap.dedent(FRONT_MATTER.sub("", text))
         self.lines = [line.rstrip() for line in text.split("\n")]
         self.fenced: set[int] = set()  # the lines of code blocks
         self.headings: list[Heading] = []
 
-        tokens = MarkdownIt("commonmark").disable("inline").parse("\n".join(self.lines))
+        tokens = MarkdownIt("commonmark").disable("inline").parse("\n".join(without_inner_fences(self.lines)))
         for index, token in enumerate(tokens):
             if not token.map:
                 continue
@@ -85,6 +96,11 @@ class Source:
         for number, line in enumerate(self.lines):
             if number not in self.fenced:
                 self.lines[number] = line.expandtabs(4)
+
+    def headings_between(self, start: int, end: int) -> list[Heading]:
+        first = bisect_left(self.headings, start, key=attrgetter("start"))
+        last = bisect_left(self.headings, end, key=attrgetter("start"))
+        return self.headings[first:last]
 
     def list_markers(self) -> dict[int, re.Match[str]]:
         """Return the bullet or number of each line that opens a list item, by line number."""
@@ -107,6 +123,9 @@ class Source:
 
     def text_between(self, start: int, end: int) -> str:
         return self.text_of(range(start, end))
+
+    def text_without(self, numbers: Collection[int]) -> str:
+        return self.text_of(number for number in range(len(self.lines)) if number not in numbers)
 
     def spans(self, starts: list[int]) -> list[tuple[int, int]]:
         """Return the start and end of each part, where a part ends at the next start or at the end of the text."""

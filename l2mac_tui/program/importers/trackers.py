@@ -1,17 +1,17 @@
-"""Reads the JSON plans of other tools: ralph's prd.json and task-master's tasks.json."""
+"""Reads the plans that other tools keep as data: ralph's prd.json, task-master's tasks.json and Cursor's todos."""
 
-import heapq
 import json
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from graphlib import CycleError, TopologicalSorter
+from graphlib import CycleError
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from l2mac_tui import limits
+from l2mac_tui.program.importers.ordering import in_order
 from l2mac_tui.program.importers.text_source import Piece, Reading
 from l2mac_tui.text import brief_list, one_line
 
@@ -100,6 +100,22 @@ def read_tracker(data: object, path: Path) -> Reading | None:
         case dict():
             return _read_tagged(data, path)
     return None
+
+
+def read_todos(front_matter: object, body: str) -> Reading | None:
+    """Read a Cursor plan, whose front matter lists the work that its body explains. Return None for any other."""
+    if not isinstance(front_matter, dict) or not isinstance(front_matter.get("todos"), list):
+        return None
+    items: list[object] = []
+    for todo in front_matter["todos"]:
+        if isinstance(todo, dict) and todo.get("content"):
+            items.append({**todo, "title": todo["content"]})
+        elif isinstance(todo, str) and todo:
+            items.append({"title": todo})
+    if not items:
+        return None
+    preface = f"{front_matter.get('overview', '')}\n\n{body.strip()}".strip()
+    return _read_entries(_parse_entries(items), preface=preface)
 
 
 def _read_tagged(data: dict[str, Any], path: Path) -> Reading | None:
@@ -230,22 +246,10 @@ def _unmet_dependencies(nodes: dict[str, _Node], work: dict[str, _Node]) -> list
     return [f"{key} ({status})" for key, status in statuses.items() if status not in _DONE_STATUSES]
 
 
-def _in_order(work: dict[str, _Node]) -> Iterator[_Node]:
-    """Yield the nodes in the file's order, except that nothing comes before what it depends on."""
-    sorter: TopologicalSorter[str] = TopologicalSorter()
-    for node in work.values():
-        dependencies = [dependency for dependency in node.after if dependency in work]
-        sorter.add(node.key, *dependencies)
+def _in_order(work: dict[str, _Node]) -> list[_Node]:
+    graph = {key: [dependency for dependency in node.after if dependency in work] for key, node in work.items()}
     try:
-        sorter.prepare()
+        return [work[key] for key in in_order(graph)]
     except CycleError as error:
         circle = brief_list(error.args[1][::-1], _LONGEST_CIRCLE_SHOWN)
         raise ValueError(f"its dependencies go in a circle: {circle}") from None
-    positions = {key: position for position, key in enumerate(work)}
-    ready: list[tuple[int, str]] = []
-    while sorter.is_active():
-        for key in sorter.get_ready():
-            heapq.heappush(ready, (positions[key], key))
-        _, earliest = heapq.heappop(ready)
-        yield work[earliest]
-        sorter.done(earliest)
