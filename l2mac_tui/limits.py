@@ -27,6 +27,9 @@ OUTPUT_BYTES = 64_000_000  # a process that prints more is stopped
 PROCESSES = 1_000  # of one environment; past that, the command with the most is stopped
 BACKGROUND_COMMANDS = 10  # of one agent
 SERVICES = 10
+MCP_SERVERS = 100  # in one file
+MCP_TOOLS = 2_000  # of one server
+MCP_MESSAGE_BYTES = 20_000_000
 MOUNTS = 1_000  # files and folders that the sandbox hides or makes read-only
 
 # Pictures and pages.

@@ -20,7 +20,7 @@ from l2mac_tui.evaluator.projects.project import Project
 from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.llm.model_protocol import ModelError
 from l2mac_tui.llm.trial import round_trip
-from l2mac_tui.session import inspection
+from l2mac_tui.session import inspection, team_inspection
 from l2mac_tui.session.stored import find_state
 from l2mac_tui.store import opening
 from l2mac_tui.store.git.repository import Repository
@@ -173,6 +173,7 @@ class Doctor:
         # Running code without the sandbox that the settings ask for would need the user's consent.
         can_run_code = not (self._settings.sandbox and bubblewrap.why_unavailable())
 
+        await self._report_team(inspected)
         projects = inspected.plan.projects
         for project in projects:
             await self._report("project", partial(_probe_project, inspected, project, can_run_code=can_run_code))
@@ -184,6 +185,18 @@ class Doctor:
             _print_line("note", "checks", remark)
         if can_run_code and "project" not in self._broken:
             await self._report_tests(inspected)
+
+    async def _report_team(self, inspected: inspection.Inspection) -> None:
+        try:
+            for line in team_inspection.lines_about_files(self._root, self._settings, inspected):
+                _print_line(*line)
+            async for line in team_inspection.lines_about_servers(inspected, find_state(self._root)):
+                if line.verdict == "FAIL":
+                    self._fail(line.topic, line.text)
+                else:
+                    _print_line(*line)
+        except (Refusal, Halt) as error:
+            self._fail("mcp", str(error))
 
     async def _inspect_folder(self) -> inspection.Inspection:
         state = find_state(self._root)

@@ -33,7 +33,8 @@ _CHECK_COMMANDS = ("check", "also_check", "final_check")
 PROJECT_SETTINGS = (
     "check", "also_check", "final_check", "skip_check", "writable", "env", "env_file", "python", "allow_host",
 )  # fmt: skip
-_LISTS = ("check", "final_check", "also_check", "skip_check", "writable", "env", "env_file", "allow_host")
+_FILE_LISTS = ("env_file", "mcp_config")
+_LISTS = ("check", "final_check", "also_check", "skip_check", "writable", "env", "allow_host", *_FILE_LISTS)
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 Command = Annotated[str, NOT_BLANK]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
@@ -87,6 +88,7 @@ class Settings(BaseModel):
     allow_network: bool = False
     allow_host: tuple[HostText, ...] = ()
     max_memory: Annotated[int, at_least(50)] | None = None  # in MB. None means half of the machine's
+    mcp_config: tuple[Command, ...] = ()  # the files' paths: what they hold is never stored
     prices: dict[str, GivenPrice] = {}
 
     _as_lists = field_validator(*_LISTS, mode="before")(one_or_many)
@@ -216,11 +218,12 @@ def real_folder(name: str | os.PathLike[str]) -> Path:
 def with_absolute_paths(changes: Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings with their paths made absolute, since the run may be resumed from another folder."""
     result = dict(changes)
-    files = changes.get("env_file")
-    if isinstance(files, str | Path):
-        files = [files]
-    if isinstance(files, list | tuple):
-        result["env_file"] = [_absolute(file) for file in files]
+    for name in _FILE_LISTS:
+        files = changes.get(name)
+        if isinstance(files, str | Path):
+            files = [files]
+        if isinstance(files, list | tuple):
+            result[name] = [_absolute(file) for file in files]
     python = changes.get("python")
     if isinstance(python, Path) or (isinstance(python, str) and _is_a_path(python)):
         result["python"] = _absolute(python)

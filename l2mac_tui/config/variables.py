@@ -174,6 +174,10 @@ class Variables:
         return sorted(name for name in not_passed_on if _may_matter_to_a_project(name))
 
 
+def mentions_a_secret(name: str) -> bool:
+    return bool(_MENTIONS_A_SECRET.search(name))
+
+
 def _shortest_secret(name: str, line_count: int) -> int:
     """Return how long a line of this variable must be to count as a secret. Its name says how likely that is."""
     if _NAMES_A_HARMLESS_KEY.search(name):

@@ -23,6 +23,7 @@ from l2mac_tui.environment.resources import Mount, Resources
 from l2mac_tui.environment.store_paths import BEHIND_STAND_INS, StorePaths
 from l2mac_tui.environment.toolchains import SYSTEM_FOLDERS
 from l2mac_tui.errors import Halt
+from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.name_rules import looks_secret
 from l2mac_tui.text import one_line
 
@@ -131,7 +132,7 @@ def command_line(
     `files` is an empty folder that outlasts the process.
     """
     store = command.store
-    options = _options(store, resources, toolchains, files)
+    options = _options(command, resources, toolchains, files)
     if store.checkout:
         _remove_links(store, store.checkout, options)
     options = [*_persistent_tmp(tmp, options), *options, "--chdir", str(store.root / command.folder)]
@@ -151,12 +152,17 @@ def command_line_without_store(
     return [*_start_of(namespace), *options, "--chdir", "/", "--", *_limit_on_processes()]
 
 
-def _options(store: StorePaths, resources: Resources, toolchains: set[Path], files: Path) -> list[str]:
+def _options(command: Command, resources: Resources, toolchains: set[Path], files: Path) -> list[str]:
     """Return the options that follow those for the system's folders and /tmp."""
+    store = command.store
+    unreadable = _present(store, store.denied.hidden)
+    unchangeable = _present(store, store.denied.rule_files)
+    if command.is_agents:
+        unchangeable += _present(store, store.denied.read_only)
     secrets = _visible_secrets(store)
     crowded = crowded_folders(secrets)
     single_secrets = [secret for secret in secrets if secret.parent not in crowded]
-    guarded = [*single_secrets, *crowded, *store.read_only, *store.stand_in_targets]
+    guarded = [*single_secrets, *crowded, *store.read_only, *store.stand_in_targets, *unreadable, *unchangeable]
     if store.ignores_case:
         raise Halt("checks", on_a_disk_that_ignores_case(store.root))
     check_mount_limit(guarded, crowded)
@@ -166,6 +172,8 @@ def _options(store: StorePaths, resources: Resources, toolchains: set[Path], fil
     options += _bind("--ro-bind", [store.top])
     options += _pin_parents(store, guarded)
     options += ["--bind", str(store.root_on_disk), str(store.root)]
+    for path in sorted(unchangeable):
+        options += ["--ro-bind", str(store.on_disk(path)), str(path)]
     options += _data_options(store, crowded)
     for path in store.shared:
         if path.name == "node_modules":
@@ -181,6 +189,30 @@ def _options(store: StorePaths, resources: Resources, toolchains: set[Path], fil
     options += _hide(secret for secret in single_secrets if secret not in replaced)
     for folder in crowded:
         options += ["--remount-ro", str(folder)]  # or a new file there would be lost
+    options += _hide_denied(store, unreadable)
+    if unreadable and command.is_agents:  # or `git diff` and `git log` would print those files
+        options += _hide([store.git_folders[0] / "objects"])
+    return options
+
+
+def _present(store: StorePaths, paths: Iterable[Path]) -> list[Path]:
+    """Return the paths that can be mounted on. For one that is missing, bubblewrap would leave an empty file behind."""
+    present = []
+    for path in paths:
+        on_disk = store.on_disk(path)
+        is_linked = on_disk.is_symlink() or disk.is_behind_link(store.root_on_disk, os.path.relpath(path, store.root))
+        if on_disk.exists() and not is_linked:
+            present.append(path)
+    return present
+
+
+def _hide_denied(store: StorePaths, paths: Iterable[Path]) -> list[str]:
+    options = []
+    for path in paths:
+        if store.on_disk(path).is_dir():
+            options += ["--tmpfs", str(path), "--remount-ro", str(path)]
+        else:
+            options += ["--ro-bind", os.devnull, str(path)]
     return options
 
 

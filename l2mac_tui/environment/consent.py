@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
-Permission = Literal["unsandboxed", "install", "network"]
+Permission = Literal["unsandboxed", "install", "network", "server"]
 Answer = Literal["once", "always", "deny"]
 Ask = Callable[[Permission, str], Awaitable[Answer]]
 

@@ -20,6 +20,7 @@ _NO_SERVICE = (
     "--allow-host localhost:PORT opens one that runs on this machine."
 )
 _READ_ONLY = re.compile(r"[Rr]ead-only file system|EROFS")
+_GIT_LACKS_OBJECTS = re.compile(r"bad object|unable to read|bad revision|invalid object name")
 _BUSY = re.compile(r"[Rr]esource busy|EBUSY")
 _UNREADABLE = re.compile(r"No such file|ENOENT|not found|does not exist|Permission denied|EACCES", re.IGNORECASE)
 _PATH = re.compile(r"[\w@.+/-]{4,}")
@@ -42,6 +43,7 @@ def sandbox_hints(runner: Runner, output: str) -> list[str]:
     hints += about_hosts
     if not about_hosts and _NO_NETWORK.search(output):
         hints.append(_NO_SERVICE)
+    hints += _deny_rule_hints(runner.store, output)
     if _READ_ONLY.search(output):
         hints += _read_only_hints(runner.store)
     if _BUSY.search(output):
@@ -89,6 +91,22 @@ def _env_file_hints(runner: Runner, words: set[str]) -> list[str]:
         if missing:
             names = brief_list(missing, _MOST_NAMES)
             hints.append(f"The sandbox hides the file that sets {names}. --env-file {secret} passes it on.")
+    return hints
+
+
+def _deny_rule_hints(store: StorePaths, output: str) -> list[str]:
+    hints = []
+    denied = store.denied
+    named = [name for name in store.names_of(denied.hidden) if Path(name).name in output]
+    if named:
+        names = brief_list(named, _MOST_NAMES)
+        hints.append(f"The team's deny rules hide {names}. --writable PATH opens one to processes.")
+    if denied.hidden and _GIT_LACKS_OBJECTS.search(output):
+        hints.append("Git's history is hidden from commands, since it holds files that the team's deny rules hide.")
+    named = [name for name in store.names_of(denied.read_only) if Path(name).name in output]
+    if named and (_READ_ONLY.search(output) or _BUSY.search(output)):
+        names = brief_list(named, _MOST_NAMES)
+        hints.append(f"The team's deny rules make {names} read-only. --writable PATH lifts that for commands.")
     return hints
 
 

@@ -11,7 +11,7 @@ import psutil
 
 from l2mac_tui.environment.keeper import Keeper
 from l2mac_tui.environment.network.policy import MissedHosts
-from l2mac_tui.environment.process import NOBODY, Process
+from l2mac_tui.environment.process import NOBODY, Outputs, Process
 from l2mac_tui.environment.protocol import Command
 from l2mac_tui.environment.registries import user_settings
 from l2mac_tui.environment.shell import base_variables, shell_for
@@ -32,7 +32,7 @@ class Host:
         self._keeper.start()
         self.tmp.mkdir(0o700)
 
-    async def start(self, command: Command, output: int) -> Process:
+    async def start(self, command: Command, outputs: Outputs) -> Process:
         store = command.store
         has_network = command.reach != "named"
         variables = user_settings.users_variables(with_logins=has_network)
@@ -52,7 +52,7 @@ class Host:
             user = NOBODY
             self._give_to_nobody(resources.writable)
         process = Process(self._keeper.tag, is_confined=False)
-        await process.start(argv, folder, variables, output, user)
+        await process.start(argv, folder, variables, outputs, user)
         return process
 
     def _give_to_nobody(self, folders: Iterable[Path]) -> None:

@@ -77,6 +77,6 @@ def check_mount_limit(guarded: Collection[Path], crowded: dict[Path, list[Path]]
     fullest_folder, _ = Counter(target.parent for target in targets).most_common(1)[0]
     raise Halt(
         "checks",
-        f"The sandbox cannot guard so many separate files: over {limits.MOUNTS:,} ignored ones look secret or "
-        f"have no copy, most of them in {fullest_folder}. Move them into one ignored folder, then resume.",
+        f"The sandbox cannot guard so many separate files: over {limits.MOUNTS:,} are denied, look secret or have no "
+        f"copy, most of them in {fullest_folder}. Move them into one folder that is denied or ignored, then resume.",
     )

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -17,6 +18,13 @@ NOBODY = 65534  # the user and the group that a program runs as if it refuses to
 # and the watcher then kills the process group.
 _WATCHER = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
 _POLITE_SECONDS = 3
+
+
+class Outputs(NamedTuple):
+    """The file descriptors that a process prints to."""
+
+    standard: int
+    errors: int
 
 
 class Process:
@@ -33,9 +41,9 @@ class Process:
         self._is_frozen = False
 
     async def start(
-        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: int, user: int | None = None
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], outputs: Outputs, user: int | None = None
     ) -> None:
-        """Start it, with its output going to a file descriptor. Unless this fails, `stop` must follow."""
+        """Start it. Unless this fails, `stop` must follow."""
         child_lifeline, our_lifeline = os.pipe()
         self.at_end.callback(os.close, our_lifeline)
         watched = ["/bin/sh", "-c", _WATCHER, "sh", *argv]
@@ -46,8 +54,8 @@ class Process:
                 env={**env, TAG_VARIABLE: self._tag},
                 start_new_session=True,
                 stdin=child_lifeline,
-                stdout=output,
-                stderr=output,
+                stdout=outputs.standard,
+                stderr=outputs.errors,
                 user=user,
                 group=user,
                 extra_groups=None if user is None else [],

@@ -12,7 +12,7 @@ from l2mac_tui.config.credentials import without_secrets
 from l2mac_tui.config.recipe import Recipe
 from l2mac_tui.config.settings import APP
 from l2mac_tui.environment.output import Capture, Finished, outcome_of
-from l2mac_tui.environment.process import Process
+from l2mac_tui.environment.process import Outputs, Process
 from l2mac_tui.environment.resources import NO_RESOURCES, Resources
 from l2mac_tui.text import fingerprint
 
@@ -65,7 +65,7 @@ class Programs:
         argv = [sys.executable, "-P", str(_INSTALLER), str(self._marker), *self.to_install]
         process = Process("conda", is_confined=True)
         with closing(Capture(lambda _: None)) as capture:
-            await process.start(argv, Path("/"), without_secrets(), capture.for_child)
+            await process.start(argv, Path("/"), without_secrets(), Outputs(capture.for_child, capture.for_child))
             return await outcome_of(process, capture, _INSTALL_SECONDS)
 
 

@@ -9,7 +9,7 @@ from typing import Literal, Protocol
 import psutil
 
 from l2mac_tui.environment.network.policy import MissedHosts, Reach
-from l2mac_tui.environment.process import Process
+from l2mac_tui.environment.process import Outputs, Process
 from l2mac_tui.environment.resources import Resources
 from l2mac_tui.environment.store_paths import StorePaths
 
@@ -28,6 +28,7 @@ class Command:
     service_names: Collection[str] = ()  # in the sandbox, each is a name for the loopback address
     # Only a project's process sees the store. A database must also not run as root, and is never frozen.
     kind: Literal["project", "database", "browser"] = "project"
+    is_agents: bool = False  # an agent chose it, so all of the team's deny rules hold for it
 
 
 class Environment(Protocol):
@@ -41,8 +42,8 @@ class Environment(Protocol):
     async def open(self) -> None:
         """Start what commands need. `close` must follow, also if this fails."""
 
-    async def start(self, command: Command, output: int) -> Process:
-        """Start a command, with its output going to a file descriptor."""
+    async def start(self, command: Command, outputs: Outputs) -> Process:
+        """Start a command."""
 
     def allow_hosts_of(self, command: Command) -> None:
         """Let the processes that are running reach the hosts that the user has allowed by now."""

@@ -172,9 +172,10 @@ class Runner:
         self, opened: OpenEnvironment, command: str, resources: Resources, reach: Reach, *, background: bool
     ) -> Finished:
         """Run an agent's command in its own environment, where the services are running."""
-        to_run = await self._command(opened, command, resources, "", reach)
+        like = await self._command(opened, command, resources, "", reach)
+        to_run = replace(like, is_agents=True)
         async with self._in_use(opened):
-            down = await self._start_services(opened, to_run)
+            down = await self._start_services(opened, like)
             if down:  # the command may be the agent's way to find out why
                 opened.supervisor.tell(
                     f"Before this command, {down.summary}.\n{clip(down.log, _SERVICE_LOG_BYTES)}".strip()
@@ -189,6 +190,17 @@ class Runner:
         async with self._in_use(opened):
             opened.supervisor.environment.allow_hosts_of(like)
             return await opened.browser.take_steps(steps, like, self.settings.command_timeout)
+
+    @asynccontextmanager
+    async def for_server(
+        self, opened: OpenEnvironment, text: str, resources: Resources, reach: Reach, *, with_services: bool
+    ) -> AsyncIterator[Command]:
+        """Keep the environment awake for a talk with an MCP server. Yield the command that would start it."""
+        like = await self._command(opened, text, resources, "", reach)
+        async with self._in_use(opened):
+            if with_services:
+                await self._start_services(opened, replace(like, reach="named"))
+            yield replace(like, is_agents=True)
 
     async def _command(
         self, opened: OpenEnvironment, text: str, resources: Resources, folder: str, reach: Reach

@@ -22,7 +22,7 @@ from l2mac_tui.environment.network.forwarding import listen
 from l2mac_tui.environment.network.gateway import NAME_SERVER, Gateway
 from l2mac_tui.environment.network.namespace import Namespace
 from l2mac_tui.environment.network.policy import MissedHosts, Policy, hosts_in, public_indexes
-from l2mac_tui.environment.process import Process
+from l2mac_tui.environment.process import Outputs, Process
 from l2mac_tui.environment.protocol import Command
 from l2mac_tui.environment.registries import user_settings
 from l2mac_tui.environment.registries.logins import Logins, Origin, origins_in
@@ -73,7 +73,7 @@ class Sandbox:
         self._namespace = await asyncio.to_thread(Namespace, self._keeper.channel)
         self._gateway = Gateway(self._namespace)
 
-    async def start(self, command: Command, output: int) -> Process:
+    async def start(self, command: Command, outputs: Outputs) -> Process:
         process = Process(self._keeper.tag, is_confined=True)
         try:
             resources = self._with_home(command)
@@ -88,7 +88,7 @@ class Sandbox:
                 _hold_mount_point(command.store, process.at_end)
                 wrapper = bubblewrap.command_line(self._namespace, command, resources, toolchains, files, self.tmp)
             argv, variables = shell_for(command, resources)
-            await process.start([*wrapper, *argv], self.folder, variables, output)
+            await process.start([*wrapper, *argv], self.folder, variables, outputs)
         except BaseException:
             await process.stop()
             raise

@@ -4,19 +4,20 @@ import hashlib
 import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import platformdirs
 
 from l2mac_tui.config.settings import APP, Settings
+from l2mac_tui.environment.denied_paths import DeniedPaths, denied_paths
 from l2mac_tui.environment.mounts import read_only_mounts
 from l2mac_tui.environment.resources import Mount
 from l2mac_tui.store.checkouts.lane_store import LaneStore
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.reading import queries
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.name_rules import is_build_output, may_be_output
+from l2mac_tui.store.worktree.name_rules import is_build_output, looks_secret, may_be_output
 from l2mac_tui.text import decoded
 
 MOST_SHARED = 200  # each is a mount
@@ -39,6 +40,7 @@ class StorePaths:
     shared_writable: tuple[Path, ...] = ()
     checkout_name: str = ""  # set for a lane, which has environments of its own
     git_files: tuple[Mount, ...] = ()  # git's settings without logins, and a lane's own HEAD and index
+    denied: DeniedPaths = field(default_factory=DeniedPaths)
 
     @property
     def root_on_disk(self) -> Path:
@@ -52,6 +54,12 @@ class StorePaths:
     @property
     def stand_in_targets(self) -> list[Path]:
         return [mount.target for mount in self.stand_ins]
+
+    def on_disk(self, path: Path) -> Path:
+        """Return where the file is that a process sees at this path."""
+        if path.is_relative_to(self.root):
+            return self.root_on_disk / path.relative_to(self.root)
+        return path
 
     def names_of(self, paths: Collection[Path]) -> list[str]:
         """Return the paths relative to the store's root."""
@@ -82,8 +90,10 @@ def paths_of(store: FileStore, ignored: list[str], settings: Settings) -> StoreP
         return _paths_of_lane(store, settings)
     top = store.repository.top
     found = store.secrets(ignored)
-    secrets = [top / path for path in found.secrets]
-    env_files = [file for file in settings.env_files(store.root) if _is_ignored(file, top, ignored)]
+    lifted = {store.from_top(path) for path in settings.writable}
+    secrets = [top / path for path in found.secrets if looks_secret(path) or not _is_lifted(store, path, lifted)]
+    named_files = [*settings.env_files(store.root), *map(Path, settings.mcp_config)]
+    env_files = [file for file in named_files if _is_ignored(file, top, ignored)]
     git_settings = store.git_settings.without_logins(top / path for path in found.git_folders)
     return replace(
         bare_paths(store),
@@ -92,7 +102,13 @@ def paths_of(store: FileStore, ignored: list[str], settings: Settings) -> StoreP
         ignores_case=store.letter_case.is_ignored,
         builds_with_secrets=tuple(top / path for path in found.holders if _is_build_output_of(store, path)),
         git_files=tuple(Mount(file, content=text) for file, text in git_settings.items()),
+        denied=denied_paths(store, ignored, settings.writable),
     )
+
+
+def _is_lifted(store: FileStore, path: str, lifted: set[str]) -> bool:
+    """Tell whether only a deny rule hides the path, and the user has lifted that."""
+    return bool(store.deny_rules.unreadable.denial_of(path)) and disk.is_within(path, lifted)
 
 
 def _is_build_output_of(store: FileStore, path_from_top: str) -> bool:
@@ -118,6 +134,7 @@ def _paths_of_lane(lane: LaneStore, settings: Settings) -> StorePaths:
         checkout=lane.root,
         shared=tuple(home.root / path for path in lane.mounted[:MOST_SHARED]),
         checkout_name=lane.checkout_name,
+        denied=denied_paths(lane, ignored, settings.writable),
         git_files=tuple(git_files),
     )
 
@@ -180,7 +197,7 @@ def registry_addresses(store: FileStore, commit: str, was_made: Callable[[str], 
 def guards_of(paths: StorePaths) -> frozenset[object]:
     """Return what a process would be kept from. A file that replaces a hidden one counts as new: it loses its cover."""
     guards: set[object] = set()
-    for path in (*paths.secrets, *paths.read_only, *paths.stand_in_targets):
+    for path in (*paths.secrets, *paths.read_only, *paths.stand_in_targets, *paths.denied.hidden):
         with suppress(OSError):
             guards.add((path, path.lstat().st_ino))
     return frozenset(guards)

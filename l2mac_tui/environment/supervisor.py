@@ -18,7 +18,7 @@ from l2mac_tui import limits
 from l2mac_tui.environment.lasting import Lasting, Log
 from l2mac_tui.environment.network.forwarding import Forward, connect_to_loopback, listen
 from l2mac_tui.environment.output import Capture, Finished, flood_ending, outcome_of
-from l2mac_tui.environment.process import Process
+from l2mac_tui.environment.process import Outputs, Process
 from l2mac_tui.environment.protocol import Command, Environment
 from l2mac_tui.environment.store_paths import StorePaths, guards_of
 from l2mac_tui.environment.usage import find_excess
@@ -164,7 +164,7 @@ class Supervisor:
     async def run(self, command: Command, seconds: float, on_output: Callable[[str], None]) -> Finished:
         """Run a command to its end, or to a limit."""
         with closing(Capture(on_output)) as capture:
-            process = await self.environment.start(command, capture.for_child)
+            process = await self.environment.start(command, Outputs(capture.for_child, capture.for_child))
             self._commands.append(process)
             try:
                 return await outcome_of(process, capture, seconds)
@@ -172,7 +172,7 @@ class Supervisor:
                 self._commands.remove(process)
 
     async def start(self, name: str, command: Command, *, is_service: bool, output: int | None = None) -> Lasting:
-        """Start a lasting process, in place of any that has the same name. It prints to its log, or to `output`."""
+        """Start a lasting process, in place of any of that name. Only its errors go to its log if `output` is given."""
         for earlier in self.running:
             if earlier.name == name:
                 await self.stop(earlier, "stopped: it was started again")
@@ -183,7 +183,7 @@ class Supervisor:
 
         log = self._new_log(name if is_service else "background")
         try:
-            process = await self.environment.start(command, output or log.descriptor)
+            process = await self.environment.start(command, Outputs(output or log.descriptor, log.descriptor))
         except BaseException:
             log.close()
             raise

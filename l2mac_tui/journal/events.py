@@ -32,7 +32,7 @@ VerdictWord = Literal["works", "partly", "fails", "untested"]
 # What a call does. Screens, reports and the fold go by this, and never by a tool's name.
 CallKind = Literal[
     "read", "search", "diff", "write", "command", "checks", "complete", "plan", "revise", "review", "setup", "ask",
-    "web", "other",
+    "web", "skill", "server", "other",
 ]  # fmt: skip
 NO_CALLS, CUT_OFF = "no calls", "cut off"  # the fingerprints of replies that ran nothing
 _Class = TypeVar("_Class")
@@ -406,6 +406,7 @@ class ControlMessage(Event):
     notes: int  # how many of the user's notes the agent has now seen
     seen: dict[str, FileSeen] = field(default_factory=dict)  # the files that it holds whole
     pictures: tuple[Picture, ...] = ()  # `tokens` includes theirs
+    rules: tuple[str, ...] = ()  # the paths of the rules and skills for single folders or files that it gives
 
 
 @frozen

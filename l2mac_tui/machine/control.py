@@ -22,14 +22,15 @@ from l2mac_tui.machine import halts
 from l2mac_tui.machine.manual import ManualActions
 from l2mac_tui.machine.requester import Requester
 from l2mac_tui.program import reviewing
-from l2mac_tui.prompting import briefing, context_window, handover, pictures, surroundings
+from l2mac_tui.prompting import briefing, context_window, handover, house_rules, pictures, surroundings
 from l2mac_tui.prompting.pages import share
-from l2mac_tui.prompting.roles import ROLES, Role, next_role
+from l2mac_tui.prompting.roles import Role, next_role
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Working
 from l2mac_tui.text import clip, shorten
 from l2mac_tui.tools.call_context import CallContext
 from l2mac_tui.tools.toolbox import Toolbox
+from l2mac_tui.tools.toolset import Workplace
 from l2mac_tui.verification.gate import Gate
 from l2mac_tui.verification.loosening import Comparer
 from l2mac_tui.verification.proof import Prover
@@ -54,6 +55,7 @@ class ControlUnit:
         self._requester = requester
         self._toolbox = toolbox
         self._gate = gate
+        self._place = Workplace(run, workspace, gate)
         prover = Prover(run, workspace, gate, checkouts)
         comparer = Comparer(run, workspace, gate, checkouts)
         self.manual = ManualActions(run, workspace, gate, comparer, ending)
@@ -70,7 +72,6 @@ class ControlUnit:
     async def step(self) -> None:
         """Get one reply from the model and run its calls. After an interruption, run only the calls that were left."""
         await self._gate.runners.variables()  # from here on their values are cut out of whatever is stored or sent
-        await self._toolbox.open()
         if not self._has_pending_calls():
             halts.check_progress(self.state, self._run.journal)
             agent = await self._agent_for_turn()
@@ -84,18 +85,22 @@ class ControlUnit:
         return agent is not None and bool(agent.pending)
 
     async def _get_reply(self, agent: Agent) -> None:
-        self._add_control_message(agent)
+        touched = [*agent.seen, *house_rules.files_written(self.state)]
+        rules = await house_rules.not_yet_given(self._workspace, self.state, touched)
+        if self.state.position.agent is not agent:  # the user has skipped its instruction meanwhile
+            return
+        self._add_control_message(agent, rules)
         if not agent.retired:
-            tools = self._toolbox.tools(agent.started.role, self.state)
-            await self._requester.take_turn(agent, {tool.name: tool.kind for tool in tools})
+            kind_of = partial(self._toolbox.kind_of, role=agent.started.role, state=self.state)
+            await self._requester.take_turn(agent, kind_of)
         await self._workspace.sync(quick=True)  # the user may have edited files while the model was replying
 
-    def _add_control_message(self, agent: Agent) -> None:
+    def _add_control_message(self, agent: Agent, rules: house_rules.Local) -> None:
         """Add what the agent must read before it replies. If its context window is full, have it hand over."""
         if agent.summarising:
             return
         if not context_window.is_full(agent):
-            message = briefing.between_turns(self._run, agent)
+            message = briefing.between_turns(self._run, agent, rules)
             if message:
                 self._run.record(message)
         if not context_window.is_full(agent):  # that message may have filled it
@@ -161,7 +166,11 @@ class ControlUnit:
             sections["Your work so far"] = handover.restart_note(run, previous_agent, reason, progress)
         sections |= await self._section_on_checks(state, role)
         sections |= await self._section_on_environment(state, role)
-        tools = {name: self._tool_definitions(name, state) for name in ROLES}
+        offer = await self._toolbox.offer(role.name, state, self._place)
+        sections |= offer.sections
+        tools = {role.name: offer.tools}
+        if state.planning:  # the planner is told how much room builders have
+            tools["builder"] = (await self._toolbox.offer("builder", state, self._place)).tools
         attached = pictures.stored(run.journal, pictures.named_in(pictures.words_of(state, role), state.pictures))
         prepared = await self._workspace.call(
             lambda store: briefing.prepare(store, state, role, tools, sections, attached)
@@ -178,9 +187,6 @@ class ControlUnit:
                 f"{started.window:,}. Shorten or split the instruction, or {halts.larger_window(started.model)}.",
             )
         run.record(started, first_message)
-
-    def _tool_definitions(self, role: ev.RoleName, state: State) -> list[Json]:
-        return [tool.definition for tool in self._toolbox.tools(role, state)]
 
     async def _section_on_checks(self, state: State, role: Role) -> dict[str, str]:
         """Return the section of the first message that says what will judge the work."""

@@ -1,7 +1,7 @@
 """Turns a model's reply into events, such that the conversation stays one that the API accepts."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable
 
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
@@ -13,7 +13,7 @@ from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.tokens import estimate_tokens
 from l2mac_tui.text import fingerprint
 
-CallKinds = Mapping[str, ev.CallKind]  # by the tool's name
+CallKinds = Callable[[str], ev.CallKind]  # by the tool's name
 _NORMAL_STOP_REASONS = ("tool_use", "end_turn", "stop_sequence")
 _CUT_OFF_STOP_REASONS = ("max_tokens", "model_context_window_exceeded")
 
@@ -22,7 +22,7 @@ def events_of(run: Run, agent: Agent, reply: Reply, options: RequestOptions, kin
     """Return the event for the reply and, if its calls must not run, a result for each that says why."""
     call_blocks = [block for block in reply.content if block["type"] == "tool_use"]
     _make_ids_unique(call_blocks, agent, run.state.seq)
-    calls = [ev.Call(block["id"], block["name"], kinds.get(block["name"], "other")) for block in call_blocks]
+    calls = [ev.Call(block["id"], block["name"], kinds(block["name"])) for block in call_blocks]
 
     visible_blocks = [block for block in reply.content if block["type"] in ("text", "tool_use")]
     tokens = _tokens_sent_back(reply, visible_blocks)

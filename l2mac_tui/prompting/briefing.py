@@ -12,8 +12,7 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json
-from l2mac_tui.prompting import context_window, pictures, situation, surroundings
-from l2mac_tui.prompting.house_rules import house_rules, store_and_above
+from l2mac_tui.prompting import context_window, house_rules, pictures, situation, surroundings
 from l2mac_tui.prompting.pages import NOTES_PATH, TASK_PATH, all_notes, fitted, full_task, sections, share, share_of
 from l2mac_tui.prompting.roles import BUILDER, ROLES, SETUP, Role
 from l2mac_tui.prompting.sources import WHOLE_FILES_BYTES, Sources
@@ -22,6 +21,7 @@ from l2mac_tui.recording.pictures import Loaded, with_pictures
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.tokens import BYTES_PER_TOKEN, TOKENS_PER_LINE, estimate_tokens, rounded
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.team.team import Team
 from l2mac_tui.text import brief_list, sendable
 
 Tools = Mapping[ev.RoleName, list[Json]]  # the definitions for each role
@@ -40,6 +40,7 @@ class Briefing(NamedTuple):
     opening: str  # the first message
     seen: dict[str, ev.FileSeen]  # the files that the first message has whole
     pictures: list[Loaded]
+    rules: tuple[str, ...]  # as in ControlMessage
 
 
 def prepare(
@@ -51,6 +52,7 @@ def prepare(
     the user's pictures.
     """
     window = state.window
+    team = Team(store)
     subject = role.subject(state)
     if role is SETUP:
         subject = surroundings.files_to_start_with(store.files)
@@ -58,9 +60,11 @@ def prepare(
     for percent in _WINDOW_PERCENTS_TO_TRY:
         settings = state.settings.model_copy(update={"context_window": window * percent // 100})
         scaled = replace(state, settings=settings)
-        preamble = _preamble(store, scaled, role, tools)
+        preamble = _preamble(team, scaled, role, tools)
         sources = Sources(store, scaled, subject)
-        opening = _opening(store, scaled, role, sources, told)
+        concerned = [*sources.paths_concerned(), *house_rules.files_written(state)]
+        local = house_rules.for_paths(team, scaled.window, concerned)
+        opening = _opening(store, scaled, role, sources, told, local.sections)
         free_tokens = context_window.usable(window) - _tokens_of(preamble) - estimate_tokens(opening)
         if role.sees_whole_store or free_tokens >= window * _LEAST_ROOM_PERCENT // 100:
             break
@@ -77,9 +81,9 @@ def prepare(
 
     room = prompt("room", tokens=rounded(free_tokens), size=_size_of_work(state, free_tokens))
     if state.planning:
-        room += f"\n{_builders_room(store, state, tools)}"
+        room += f"\n{_builders_room(team, state, tools)}"
     message = _paragraphs([opening, quoted, sections({"Pictures": chosen.section, "Room": room})])
-    return Briefing(preamble, message, sources.seen, chosen.shown)
+    return Briefing(preamble, message, sources.seen, chosen.shown, local.paths)
 
 
 def _paragraphs(texts: list[str]) -> str:
@@ -91,16 +95,18 @@ def _tokens_of(preamble: Json) -> int:
     return estimate_tokens(compact) * 9 // 10
 
 
-def _preamble(store: FileStore, state: State, role: Role, tools: Tools) -> Json:
+def _preamble(team: Team, state: State, role: Role, tools: Tools) -> Json:
     """Return what all agents of a role share, so that the prompt cache serves it."""
     window = state.window
-    parts = house_rules(store, store_and_above(store), share_of(window, 6))
+    parts = house_rules.for_every_agent(team, state)
     parts["The user's task"] = fitted(full_task(state), share_of(window, role.task_share), TASK_PATH)
     system = f"{role.rules(state)}\n\n{sections(parts)}"
     return {"system": sendable(redact(system)), "tools": tools[role.name]}
 
 
-def _opening(store: FileStore, state: State, role: Role, sources: Sources, told: dict[str, str]) -> str:
+def _opening(
+    store: FileStore, state: State, role: Role, sources: Sources, told: dict[str, str], rules: dict[str, str]
+) -> str:
     instruction = state.current
     window = state.window
     notes = all_notes(state.notes_for(role.name))
@@ -111,7 +117,7 @@ def _opening(store: FileStore, state: State, role: Role, sources: Sources, told:
         "Changed outside": situation.outside_changes(state),
         "Conflicts": situation.conflicts(state),
         "Files": situation.files(state, instruction, store.files, share_of(window, 4, most=2600)),
-        **sources.folder_rules(),
+        **rules,
         **sources.standing_files(),
         **sources.manifests(),
     }
@@ -127,11 +133,11 @@ def _size_of_work(state: State, tokens: int) -> str:
     return f"{rounded(tokens // TOKENS_PER_LINE)} lines"
 
 
-def _builders_room(store: FileStore, state: State, tools: Tools) -> str:
+def _builders_room(team: Team, state: State, tools: Tools) -> str:
     """Tell the planner how much a builder can read and write. Its own model and window may be different."""
     window = state.window_of(state.run_model)
     as_builder = replace(state, settings=state.settings.model_copy(update={"planner_model": None}))
-    preamble_tokens = _tokens_of(_preamble(store, as_builder, BUILDER, tools))
+    preamble_tokens = _tokens_of(_preamble(team, as_builder, BUILDER, tools))
     opening_tokens = min(window * _USUAL_OPENING_PERCENT // 100, _MOST_USUAL_OPENING_TOKENS)
     free = max(context_window.usable(window) - preamble_tokens - opening_tokens, 0)
     quoted = min(free * _QUOTED_PERCENT // 100, int(WHOLE_FILES_BYTES / BYTES_PER_TOKEN))
@@ -159,17 +165,21 @@ def start_agent(
         effort=state.effort,
     )
     blob, tokens = put_text(run.journal, briefing.opening)
-    opening = ev.ControlMessage("opening", blob, tokens, notes=len(state.notes), seen=briefing.seen)
+    opening = ev.ControlMessage(
+        "opening", blob, tokens, notes=len(state.notes), seen=briefing.seen, rules=briefing.rules
+    )
     return started, with_pictures(run.journal, opening, briefing.pictures, state.model.most_pictures)
 
 
-def between_turns(run: Run, agent: Agent) -> ev.ControlMessage | None:
+def between_turns(run: Run, agent: Agent, local: house_rules.Local) -> ev.ControlMessage | None:
     """Return news and reminders for the agent. After an ordinary turn there are none, which keeps the prompt short."""
     state = run.state
     last = agent.messages[-1]
     parts = [situation.arrivals(state), situation.outside_changes(state)]
     if state.lane and state.lane.has_new_conflicts:
         parts.append(situation.conflicts(state))
+    if local.sections:
+        parts += [prompt("local_rules"), sections(local.sections)]
     new_notes = state.notes_for(agent.started.role, agent.notes)
     if new_notes:
         parts.append(prompt("message", text=fitted(all_notes(new_notes), share(state, 10), NOTES_PATH)))
@@ -186,7 +196,7 @@ def between_turns(run: Run, agent: Agent) -> ev.ControlMessage | None:
     if not text:
         return None
     blob, tokens = put_text(run.journal, text)
-    message = ev.ControlMessage("news", blob, tokens, notes=len(state.notes))
+    message = ev.ControlMessage("news", blob, tokens, notes=len(state.notes), rules=local.paths)
     if isinstance(last, ev.Replied):
         message = replace(message, kind="cycle")
     return with_pictures(run.journal, message, shown, agent.pictures_left())

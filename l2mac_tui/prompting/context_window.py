@@ -1,5 +1,6 @@
 """An agent's context window: its size, and the request that it becomes."""
 
+import json
 from collections.abc import Sequence
 
 from l2mac_tui.domains import prompt
@@ -23,7 +24,7 @@ _ALWAYS_READ_BYTES = 2000
 # A request stays within what every service is known to take: an agent hands over before it has more.
 _MOST_PICTURES = 50
 _MOST_PICTURE_BYTES = 15_000_000
-_SUBJECT_ARGUMENTS = ("pattern", "path", "url", "command", "question", "summary", "reason")
+_SUBJECT_ARGUMENTS = ("pattern", "path", "url", "command", "question", "summary", "reason", "name", "query", "tool")
 
 
 def size(agent: Agent) -> int:
@@ -191,6 +192,15 @@ def subject_of(arguments: Json) -> str:
         if name in arguments:
             return str(arguments[name])
     return ""
+
+
+def server_call_in_words(name: str, arguments: Json) -> str:
+    """Name an MCP server's tool with its arguments, also where it was called through the tool that calls any."""
+    if not name.startswith("mcp__"):
+        name = str(arguments.get("tool", name))
+        arguments = arguments.get("arguments", {})
+    tool = name.removeprefix("mcp__").replace("__", " ", 1)
+    return f"{tool} {json.dumps(arguments, ensure_ascii=False)}"
 
 
 def step_in_words(step: object) -> str:

@@ -22,7 +22,7 @@ def named_files(text: str, files: Collection[str]) -> list[str]:
             text = text.replace(f"`{span}`", "")
 
     endings = []
-    for word in _possible_paths(text):
+    for word in possible_paths(text):
         if "." in word or "/" in word or word.endswith("file"):
             as_python_module = word.replace(".", "/") + ".py"
             endings += [word, as_python_module]
@@ -50,7 +50,7 @@ def _paths_by_name(files: Iterable[str], names: set[str]) -> dict[str, list[str]
     return paths_by_name
 
 
-def _possible_paths(text: str) -> list[str]:
+def possible_paths(text: str) -> list[str]:
     text = text[:READ_CHARACTERS]
     # A word with a slash may have characters that _PATH lacks, as app/(shop)/$id.tsx does.
     words = [word.strip("`'\",;:()*") for word in text.split() if "/" in word]
@@ -67,7 +67,7 @@ def _possible_paths(text: str) -> list[str]:
 def folders_concerned(text: str, paths: Iterable[str]) -> list[str]:
     """Return the folders above these paths and in the text, outermost first. They need not exist yet."""
     # The text does not say whether a path is a file or a folder, so each is taken for a folder.
-    in_text = [f"{path}/" for path in _possible_paths(text) if "/" in path]
+    in_text = [f"{path}/" for path in possible_paths(text) if "/" in path]
     folders = set()
     for path in (*paths, *in_text):
         parts = path.split("/")[:-1]

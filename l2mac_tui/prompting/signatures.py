@@ -10,22 +10,16 @@ from l2mac_tui.store import agent_files
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.reading.document import Document
 from l2mac_tui.store.reading.outlines import Definition
-from l2mac_tui.store.worktree.name_rules import looks_secret
+from l2mac_tui.store.worktree.name_rules import is_secret
 from l2mac_tui.text import lines_within, sendable
 
 FILES_AT_ONCE = 8
 _MOST_FILES = 80
 _LEAST_BYTES = 160  # for one file's outline
 _FEW_DEFINITIONS = 3
-_SECRET_STEM = re.compile(r"\.?(secret|credential)s?(\.|$)", re.IGNORECASE)
 _SECRET_VALUE = re.compile(r"""((?:PASS|SECRET|TOKEN|KEY)[^=(]*=\s*)\w?["'`].*""", re.IGNORECASE)
 _CONSTANT = re.compile(r"[^(=]*+=(?!.*=>)")
 _MORE = "[… the outline tool shows more]"
-
-
-def is_secret(path: str) -> bool:
-    """Tell whether a file seems secret, though it is committed. Such a file goes only to an agent that asks for it."""
-    return any(looks_secret(part, surely=True) or _SECRET_STEM.match(part) for part in path.split("/"))
 
 
 def text_of(store: FileStore, path: str) -> str:

@@ -8,13 +8,11 @@ from l2mac_tui.errors import CallError
 from l2mac_tui.journal.events import FileSeen
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.prompting import mentions, relevance
-from l2mac_tui.prompting.house_rules import RULE_FILES, house_rules
 from l2mac_tui.prompting.pages import fitted, share_of
 from l2mac_tui.prompting.signatures import (
     FILES_AT_ONCE,
     code_of,
     definitions_in,
-    is_secret,
     outline,
     signatures,
     text_of,
@@ -26,6 +24,8 @@ from l2mac_tui.store.reading import searching
 from l2mac_tui.store.reading.document import Document
 from l2mac_tui.store.reading.outlines import SOURCE_SUFFIXES, Definition
 from l2mac_tui.store.records import blob_hash
+from l2mac_tui.store.worktree.name_rules import is_secret
+from l2mac_tui.team.rule_files import RULE_FILES
 from l2mac_tui.text import brief_list, count, sendable
 
 WHOLE_FILES_BYTES = 80_000
@@ -87,10 +87,11 @@ class Sources:
         except CallError:
             return []
 
-    def folder_rules(self) -> dict[str, str]:
+    def paths_concerned(self) -> list[str]:
+        """Return the files that the agent is likely to work on. Those that the subject names need not exist yet."""
         folders = mentions.folders_concerned(self._subject, self._wanted)
-        inside_store = [folder for folder in folders if {"", ".", ".."}.isdisjoint(folder.split("/"))]
-        return house_rules(self._store, inside_store, share_of(self._window, 4))
+        named = [word for word in mentions.possible_paths(self._subject) if "." in word or "/" in word]
+        return [*self._wanted, *named, *(f"{folder}/" for folder in folders)]
 
     def standing_files(self) -> dict[str, str]:
         """Quote the files that the domain and the planner want every agent to have."""

@@ -49,8 +49,6 @@ def environment(role: RoleName, keys: Recipe, settings: Settings, *, is_sandboxe
         lines.append(f"These variables are set: {brief_list(keys.env, _MOST_NAMES)}.")
     if keys.check and role != "setup":
         lines.append(f"The tests are run with: {one_line('; '.join(keys.check), 600)}")
-    if keys.format and role == "builder":
-        lines.append(f"Format your changes with: {one_line('; '.join(keys.format), 300)}")
     return " ".join(lines)
 
 

@@ -217,6 +217,8 @@ def _tool_line(state: State, blobs: Blobs, event: ev.CallEnded) -> Json:
     if event.ok and agent and call.kind not in ("ask", "revise"):
         arguments = context_window.arguments_of(blobs, agent, call)
         text = f"{call.name} {one_line(context_window.subject_of(arguments), 100)}"
+        if call.kind == "server":
+            text = f"mcp {one_line(context_window.server_call_in_words(call.name, arguments), 120)}"
     else:
         text = f"{call.name}: {one_line(blobs.get(event.text), 160)}"
     line: Json = {"event": "tool", "text": text, "name": call.name, "kind": call.kind, "ok": event.ok}

@@ -14,6 +14,7 @@ from l2mac_tui.parallel.lane_workspace import LaneWorkspace
 from l2mac_tui.recording.run import MainRun
 from l2mac_tui.store.checkouts.lane_store import LaneCheckout
 from l2mac_tui.tools.built_in import BuiltInTools
+from l2mac_tui.tools.servers.toolset import ServerTools
 from l2mac_tui.tools.toolbox import Toolbox
 from l2mac_tui.verification.gate import Gate
 from l2mac_tui.workspace.checkouts import Checkouts, folder_of
@@ -42,7 +43,7 @@ class ControlUnits:
         self._probed: dict[object, bool] = {}
         self._spare: list[LaneCheckout] = []  # checkouts pass from one lane to the next
         self._numbers = count(1)
-        self.toolbox = Toolbox([BuiltInTools()])
+        self.toolbox = Toolbox([BuiltInTools(), ServerTools(consent)])
         self.branch = Branch(workspace)
         self.by_lane: dict[str, LaneUnit] = {}
         self.checkouts = Checkouts(run, workspace)

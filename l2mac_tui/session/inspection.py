@@ -24,7 +24,6 @@ from l2mac_tui.evaluator.checks.probe import Probe
 from l2mac_tui.evaluator.checks.round import Findings, Round
 from l2mac_tui.evaluator.checks.verdict import KnownFailures
 from l2mac_tui.evaluator.plan import CheckPlan
-from l2mac_tui.evaluator.projects.installs import LOCK_FILES
 from l2mac_tui.evaluator.projects.preparation import prepare
 from l2mac_tui.evaluator.projects.project import RECIPE, Project, detected_installations
 from l2mac_tui.evaluator.projects.recipe import provide_programs
@@ -37,7 +36,7 @@ from l2mac_tui.session.stored import locate_run
 from l2mac_tui.store import opening
 from l2mac_tui.store.checkouts.checkout import Checkout
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.worktree.name_rules import is_dependency, is_disposable
+from l2mac_tui.store.worktree.name_rules import LOCK_FILES, is_dependency, is_disposable
 from l2mac_tui.text import one_line
 from l2mac_tui.verification.installer import tree_of
 from l2mac_tui.verification.recipes import text_in_force
@@ -61,8 +60,8 @@ class Inspection:
         if not self.runner.sandboxed:
             return await Round(self.plan, self.runner, self.known).run()
         await prepare(self.runner, self.plan.projects, detected_installations(self.plan.projects))
-        with self._scratch_folder() as folder:
-            runner = await self._runner_in_copy(Path(folder), {})
+        with self.scratch_folder() as folder:
+            runner = await self.runner_in_copy(Path(folder), {})
             return await Round(self.plan, runner, self.known).run()
 
     async def try_tests(self) -> Findings:
@@ -76,8 +75,8 @@ class Inspection:
         await prepare(self.runner, self.plan.projects, detected_installations(needed))
         names = [check.name for check in self.plan.checks if check.kind in ("tests", "given") or check.builds]
         plan = replace(self.plan.only(names), sources=[])
-        with self._scratch_folder() as folder:
-            runner_in_copy = partial(self._runner_in_copy, Path(folder))
+        with self.scratch_folder() as folder:
+            runner_in_copy = partial(self.runner_in_copy, Path(folder))
             runner = await runner_in_copy({})
             return await Round(plan, runner, KnownFailures(), Probe(runner_in_copy), baseline=True).run()
 
@@ -90,11 +89,11 @@ class Inspection:
             return None
         return f"`{installation.probe}` fails there: {one_line(finished.output, _OUTPUT_SHOWN)}"
 
-    def _scratch_folder(self) -> tempfile.TemporaryDirectory[str]:
+    def scratch_folder(self) -> tempfile.TemporaryDirectory[str]:
         self.runner.cache.mkdir(parents=True, exist_ok=True)
         return tempfile.TemporaryDirectory(dir=self.runner.cache, prefix="doctor-", ignore_cleanup_errors=True)
 
-    async def _runner_in_copy(self, folder: Path, replaced: Mapping[str, bytes]) -> Runner:
+    async def runner_in_copy(self, folder: Path, replaced: Mapping[str, bytes]) -> Runner:
         """Return a runner in a new copy of the files, with the uncommitted changes and then `replaced` over them."""
         runner = copy.copy(self.runner)
         with opening.open_read_only(runner.store.root) as store:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from l2mac_tui import limits
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.endpoints import check_usable, with_found_addresses
+from l2mac_tui.config.mcp_servers import check_variables, users_servers
 from l2mac_tui.config.recipe import parse_recipe
 from l2mac_tui.config.settings import PROJECT_SETTINGS, Config, Settings
 from l2mac_tui.config.variables import load_variables
@@ -178,6 +179,7 @@ def check_spec(spec: RunSpec) -> None:
     """Refuse whatever can be refused without asking the model's server. This changes nothing."""
     _check_task(spec)
     load_variables(spec.settings, spec.root)
+    check_variables(users_servers(spec.settings))
     if not spec.demo:
         check_models(spec.choices, spec.settings)
     _check_folder(spec)

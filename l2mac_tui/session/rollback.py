@@ -43,6 +43,7 @@ class Preview:
     cost: float
     staying: dict[str, list[str]]  # the paths that cannot go back, by the sentence that says why
     reached_outside: bool  # a process could change what lies outside the store
+    server_calls: list[str]  # the MCP tools that were called, and could do so too
 
     def lines(self, scope: Scope) -> list[str]:
         """Describe the rollback for the user."""
@@ -64,6 +65,9 @@ class Preview:
                 lines.append(f"{reason}: {brief_list(paths)}")
         if self.reached_outside:
             lines.append("Processes ran with the network or with no sandbox. What they did outside the store stays.")
+        if self.server_calls:
+            tools = brief_list(dict.fromkeys(self.server_calls))
+            lines.append(f"MCP calls cannot be rolled back. What these did outside the store stays: {tools}")
         return lines
 
     def _changed_file_lines(self, kept: set[str]) -> list[str]:

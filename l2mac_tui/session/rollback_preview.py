@@ -53,8 +53,17 @@ async def preview(run: MainRun, workspace: MainWorkspace, point: Point, only: st
         redone=_redone(state, then),
         cost=sum(event.usage.cost for event in abandoned if isinstance(event, ev.Spent)),
         staying=_staying(tracked, data, packages),
-        reached_outside=any(process.reaches_outside for process in processes),
+        reached_outside=any(process.reaches_outside for process in processes if not _is_for_a_server(process)),
+        server_calls=[event.label.subject.removeprefix("Call ") for event in processes if _is_outside_call(event)],
     )
+
+
+def _is_for_a_server(process: ev.CommandBegan) -> bool:
+    return process.call is not None and process.call.kind == "server"
+
+
+def _is_outside_call(process: ev.CommandBegan) -> bool:
+    return _is_for_a_server(process) and process.reaches_outside
 
 
 def _changes_of_files(files: Files, tracked: restore.Restoration, data: DataPlan) -> dict[str, str]:

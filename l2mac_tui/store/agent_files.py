@@ -23,6 +23,9 @@ def locate(store: FileStore, name: str, *, writing: bool = False, follow: bool =
     real_spelling = store.letter_case.on_disk(path)
     if real_spelling != path:
         raise CallError(f"On this disk, which ignores letter case, {name} is {real_spelling}. Use that spelling.")
+    check_not_denied(store, path, writing=writing)
+    if not name.startswith("/"):  # it may be a link
+        check_not_denied(store, name, writing=writing)
     if path not in store.files:
         _check_untracked(store, name, path)
     if writing and path not in store.files:
@@ -32,8 +35,18 @@ def locate(store: FileStore, name: str, *, writing: bool = False, follow: bool =
     return path
 
 
+def check_not_denied(store: FileStore, path: str, *, writing: bool = False) -> None:
+    rules = store.deny_rules
+    rule = rules.against_reading(store.from_top(path))
+    if rule:
+        raise CallError(f"{path} is off limits, by {rule}. Work without it, or call ask_user.")
+    rule = rules.against_editing(store.from_top(path))
+    if rule and writing:
+        raise CallError(f"{path} may only be read, by {rule}. Work without changing it, or call ask_user.")
+
+
 def _check_untracked(store: FileStore, name: str, path: str) -> None:
-    from_top = os.path.normpath(store.repository.prefix + path)
+    from_top = store.from_top(path)
     if from_top == ".":
         return
     if store.ignores.is_ignored(from_top):

@@ -10,6 +10,8 @@ from pathlib import Path
 from l2mac_tui import limits
 from l2mac_tui.errors import StoreError
 from l2mac_tui.journal.records import Commit, Label
+from l2mac_tui.store.deny_files import load_deny_rules
+from l2mac_tui.store.deny_rules import DenyRules
 from l2mac_tui.store.git import upstream
 from l2mac_tui.store.git.conversions import Conversions
 from l2mac_tui.store.git.git_settings import GitSettings
@@ -123,6 +125,7 @@ class FileStore:
                 raise UserAtWork(verb)
         if self._traces.are_new:  # the user may have added a submodule
             vars(self).pop("submodules", None)
+        vars(self).pop("deny_rules", None)
         self.ignores.after_change()
         status = self.status(quick=quick and not self._traces.are_new)
         self._check_can_commit(status)
@@ -273,7 +276,20 @@ class FileStore:
 
     def secrets(self, ignored: Collection[str]) -> Found:
         """Return the repository's secret files, by path from its top. `ignored` must just have been listed."""
-        return self.secret_files.among(ignored, {*self.submodules, *self.ignores.repositories}, self.files)
+        repositories = {*self.submodules, *self.ignores.repositories}
+        return self.secret_files.among(ignored, repositories, self.files, self.deny_rules.unreadable)
+
+    @cached_property
+    def deny_rules(self) -> DenyRules:
+        """Return the rules as the user's own folder had them at the last scan."""
+        users = self.home.repository
+        return load_deny_rules(users.top, users.prefix)
+
+    def from_top(self, path: str) -> str:
+        return os.path.normpath(self.repository.prefix + path)
+
+    def may_be_read(self, path: str) -> bool:
+        return not self.deny_rules.against_reading(self.from_top(path))
 
     def data_paths(self, ignored: Iterable[str], left_out: Iterable[str]) -> set[str]:
         """Return the store's files and folders that history does not hold. `ignored` is from the top."""

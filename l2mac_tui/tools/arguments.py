@@ -28,7 +28,7 @@ class Arguments(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _repair(cls, given: object) -> object:
-        given = _parse_if_json(given)
+        given = parse_if_json(given)
         if not isinstance(given, dict):
             return given
         values = {name: value for name, value in given.items() if value is not None}
@@ -41,7 +41,7 @@ class Arguments(BaseModel):
         return values
 
 
-def _parse_if_json(value: object) -> object:
+def parse_if_json(value: object) -> object:
     """Parse a list or an object that was sent as a string of JSON. Return anything else as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
@@ -51,7 +51,7 @@ def _parse_if_json(value: object) -> object:
 
 def _as_list(value: object) -> object:
     """Put a single item in a list."""
-    value = _parse_if_json(value)
+    value = parse_if_json(value)
     if isinstance(value, str) and value.lstrip().startswith(('["', "[{", "[\n")):
         return value  # this is a broken list, which must not pass for one item
     if value == "":

@@ -1,14 +1,19 @@
 """The base class of the built-in tools."""
 
-from typing import ClassVar, get_args
+from typing import ClassVar, Self, get_args
 
+from pydantic import ValidationError
+
+from l2mac_tui.errors import CallError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json
+from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.tools.arguments import Arguments, minimal_schema
 from l2mac_tui.tools.call_context import CallContext
 
 EVERY_ROLE: tuple[ev.RoleName, ...] = get_args(ev.RoleName)
+_SHOWN_PROBLEMS = 5
 
 
 class Tool(Arguments):
@@ -30,12 +35,29 @@ class Tool(Arguments):
         """Tell whether the tool can work in this run. If not, agents are not offered it."""
         return cls.kind != "command" or state.start.domain.commands
 
+    @classmethod
+    def is_of_use(cls, store: FileStore) -> bool:
+        """Tell whether a new agent has anything to use the tool on. This runs on the store's thread."""
+        return True
+
+    @classmethod
+    def with_arguments(cls, arguments: Json) -> Self:
+        try:
+            return cls.model_validate(arguments)
+        except ValidationError as error:
+            problems = []
+            for problem in error.errors()[:_SHOWN_PROBLEMS]:
+                argument = ".".join(map(str, problem["loc"]))
+                problems.append(f"{argument}: {problem['msg']}")
+            takes = ", ".join(field.alias or name for name, field in cls.model_fields.items()) or "no arguments"
+            raise CallError(f"Wrong arguments ({'; '.join(problems)}). {cls.name} takes: {takes}.") from error
+
     async def run(self, ctx: CallContext) -> None:
         """Record the call's result, or raise CallError."""
         raise NotImplementedError
 
     @classmethod
-    def definition(cls, *, with_tests: bool, is_parallel: bool, has_browser: bool) -> Json:
+    def definition(cls, *, with_tests: bool = False, is_parallel: bool = False, has_browser: bool = False) -> Json:
         """Describe the tool as the model gets it."""
         schema = cls.model_json_schema()
         nested_schemas = schema.get("$defs", {})

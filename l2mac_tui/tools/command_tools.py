@@ -1,7 +1,9 @@
 """The tools that run processes: run_command and run_checks."""
 
+import asyncio
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 from pydantic import Field
@@ -19,10 +21,13 @@ from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator.projects.preparation import Prepared, prepare
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.agent import Agent
+from l2mac_tui.recording.pictures import Loaded
 from l2mac_tui.recording.signals import Working
 from l2mac_tui.text import brief_list, count, one_line
 from l2mac_tui.tools.base import Tool
 from l2mac_tui.tools.call_context import CallContext
+from l2mac_tui.tools.skill_tool import users_skills_as_resources
+from l2mac_tui.workspace.denied_changes import DeniedChanges
 from l2mac_tui.workspace.guarded_process import run_guarded
 from l2mac_tui.workspace.notices import describe_data_changes, describe_left_out
 from l2mac_tui.workspace.protocols import Effects
@@ -67,9 +72,7 @@ class RunCommand(Tool):
             sandbox_advice = advice(self._share_hints(ctx, runner, finished))
         output, whole = fit_output(ctx, finished)
         lines = [prepared.complaints, output, f"[{finished.ending}]", *ran.news, sandbox_advice]
-        lines += describe_effects(ctx, runner, effects)
-        result = ctx.result(join_lines(lines), ok=finished.ok, whole=whole)
-        ctx.workspace.end_command(effects, result)
+        await end_call(ctx, runner, effects, lines, ok=finished.ok, whole=whole)
 
     @property
     def _reach(self) -> Reach:
@@ -77,6 +80,9 @@ class RunCommand(Tool):
 
     async def _permitted_runner(self, ctx: CallContext) -> Runner:
         self._check_background(ctx)
+        rule = await ctx.workspace.call(lambda store: store.deny_rules.against_command(self.command))
+        if rule:
+            raise CallError(f"This command is denied, by {rule}. Go on without it, or call ask_user.")
         runner = await ctx.gate.runner()
         if not await runner.authorise(self.command):
             raise CallError("The user did not allow this command. Go on without it.")
@@ -104,6 +110,7 @@ class RunCommand(Tool):
     async def _execute(self, ctx: CallContext, runner: Runner, resources: Resources) -> Ran:
         """Run the command in the agent's environment."""
         opened, news = await open_environment(ctx, runner)
+        resources = resources.over(await asyncio.to_thread(users_skills_as_resources))
         finished = await runner.shell_in(opened, self.command, resources, self._reach, background=self.background)
         news += [f"[{item}]" for item in opened.supervisor.take_news()]
         return Ran(finished, news)
@@ -188,6 +195,24 @@ def join_lines(lines: list[str]) -> str:
     return "\n".join(line for line in lines if line)
 
 
+async def end_call(
+    ctx: CallContext,
+    runner: Runner,
+    effects: Effects,
+    lines: list[str],
+    *,
+    ok: bool,
+    whole: ev.Blob | None,
+    pictures: Sequence[Loaded] = (),
+) -> None:
+    """Record the result of a call that ran a process in the store, and put back what it was not allowed to change."""
+    denied = DeniedChanges(ctx.workspace, runner, effects.commit)
+    text = join_lines([*lines, *describe_effects(ctx, runner, effects), denied.for_agent])
+    result = ctx.result(text, ok=ok and not denied.for_agent, whole=whole, pictures=pictures)
+    ctx.workspace.end_command(effects, result)
+    await denied.put_back(ctx.run)
+
+
 def describe_effects(ctx: CallContext, runner: Runner, effects: Effects) -> list[str]:
     lines = []
     if effects.commit:
@@ -216,11 +241,12 @@ class RunChecks(Tool):
     kind = "checks"
 
     async def run(self, ctx: CallContext) -> None:
+        formatted = await ctx.gate.formatting.format(ctx.instruction)
         checked = await ctx.gate.check(ctx.instruction, completing=False)
         if checked is None:
             ctx.answer("The user has turned the checks off.")
             return
-        report = ctx.run.journal.get(checked.report)
+        report = join_lines([ctx.run.journal.get(checked.report), formatted])
         if checked.blocks or not checked.lost:
             ctx.answer(report, ok=not checked.blocks)
             return

@@ -6,6 +6,7 @@ from l2mac_tui.domains import prompt
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.program import requirements
+from l2mac_tui.prompting import house_rules
 from l2mac_tui.text import brief_list, clip
 from l2mac_tui.tools.arguments import Arguments, NonEmptyText
 from l2mac_tui.tools.base import Tool
@@ -43,6 +44,7 @@ class CompleteInstruction(Tool):
     async def run(self, ctx: CallContext) -> None:
         _require_no_failed_write(ctx)
         _require_no_new_message(ctx)  # before any time is spent on checks
+        await _require_rules_read(ctx)
         async with ctx.ending.turn():
             objection = await ctx.ending.objection_to_agent(self.conflicts_reason)
             if objection:
@@ -54,13 +56,14 @@ class CompleteInstruction(Tool):
         """Complete the instruction or refuse. If the branch moves meanwhile, the call stays pending and runs again."""
         instruction = ctx.instruction
         state = ctx.state
+        formatted = await ctx.gate.formatting.format(instruction)
         checked = await ctx.gate.check(instruction, completing=True)
         report = ""
         lost_tests = []
         if checked:
             report = ctx.run.journal.get(checked.report)
             if checked.blocks:
-                raise CallError(f"Refused: the checks do not pass.\n{report}")
+                raise CallError(f"Refused: the checks do not pass.\n{report}\n{formatted}")
             lost_tests = [test for test in checked.lost if state.tests.knows(test)]
         if self._refuse_lost_tests(ctx, lost_tests):
             return
@@ -143,6 +146,13 @@ def _require_no_failed_write(ctx: CallContext) -> None:
             return  # what came before this reply has been read
         if isinstance(message, ev.CallEnded) and not message.ok and message.call.kind == "write":
             raise CallError("Not yet: a change to a file in this reply failed. Read its result, then complete.")
+
+
+async def _require_rules_read(ctx: CallContext) -> None:
+    """An agent may write in a folder and complete in one reply, and so never see that folder's rules."""
+    local = await house_rules.not_yet_given(ctx.workspace, ctx.state, house_rules.files_written(ctx.state))
+    if local.has_rules:
+        raise CallError(prompt("rules_follow"))
 
 
 def _require_no_new_message(ctx: CallContext) -> None:

@@ -2,6 +2,7 @@
 
 from l2mac_tui.errors import CallError
 from l2mac_tui.evaluator.projects.libraries import Libraries, may_be_library
+from l2mac_tui.store import agent_files
 from l2mac_tui.tools.call_context import CallContext
 
 
@@ -9,6 +10,7 @@ async def libraries_for(ctx: CallContext, name: str, not_in_store: CallError) ->
     """Return the libraries if the name may be in one. Otherwise raise the store's own error."""
     if not may_be_library(name) or name in ctx.workspace.store.files:
         raise not_in_store
+    await ctx.workspace.call(lambda store: agent_files.check_not_denied(store, store.spelled(name)))
     return await ctx.gate.installer.libraries()
 
 

@@ -1,12 +1,12 @@
 """The tools that read text a page at a time: read_file and show_diff."""
 
 import asyncio
-from fnmatch import fnmatchcase
 
 from pydantic import Field
 
 from l2mac_tui.environment.lasting import Log
 from l2mac_tui.errors import CallError
+from l2mac_tui.globs import Glob, anywhere_if_bare
 from l2mac_tui.journal.events import FileSeen
 from l2mac_tui.journal.state.commits import Span
 from l2mac_tui.pictures import has_picture_name, starts_as_picture
@@ -164,13 +164,15 @@ class ShowDiff(Tool):
         wanted = agent_files.locate(store, self.path)
         if not span.paths:
             return ""
-        paths = [path for path in span.paths if _is_selected(path, wanted)]
+        paths = _selected([path for path in span.paths if store.may_be_read(path)], wanted)
         if not paths:
             raise CallError(f"{self.path} is not among the changed files: {brief_list(span.paths)}.")
         old = rebased_commit(store.objects, span.old, span.old_base, span.new_base).commit
         return queries.diff(store, old, span.new, paths, renames=True)
 
 
-def _is_selected(path: str, wanted: str) -> bool:
-    """Tell whether `wanted` is this file, a folder above it, or a glob that matches it."""
-    return wanted in (".", path) or path.startswith(f"{wanted}/") or fnmatchcase(path, wanted)
+def _selected(paths: list[str], wanted: str) -> list[str]:
+    """Return the paths for which `wanted` is the file itself, a folder above it, or a glob that matches it."""
+    by_name = [path for path in paths if wanted in (".", path) or path.startswith(f"{wanted}/")]
+    glob = Glob(f"{anywhere_if_bare(wanted)}/**", paths)
+    return by_name or [path for path in paths if glob.matches(path)]

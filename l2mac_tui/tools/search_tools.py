@@ -160,7 +160,7 @@ def _describe_no_matches(store: FileStore, selection: Selection) -> str:
     unsearched = searching.unsearched(store, selection)
     text = f"No matches in {count(len(selection.paths) - len(unsearched), 'file')}."
     if unsearched:
-        text += f" Not searched, being binary, UTF-16 or filtered: {brief_list(unsearched, 4)}."
+        text += f" Not searched, being binary, UTF-16, filtered or denied: {brief_list(unsearched, 4)}."
     return text
 
 

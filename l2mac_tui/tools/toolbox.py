@@ -1,35 +1,31 @@
-"""Holds all of a session's toolsets, and passes each call to the toolset that offers the tool."""
+"""Holds all of a session's toolsets, and passes each call to the toolset that has the tool."""
 
-import asyncio
 from collections.abc import Sequence
 
 from l2mac_tui.errors import CallError
-from l2mac_tui.journal.events import RoleName
+from l2mac_tui.journal.events import CallKind, RoleName
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.signals import Working
 from l2mac_tui.tools.call_context import CallContext
-from l2mac_tui.tools.toolset import OfferedTool, Toolset
+from l2mac_tui.tools.toolset import Offer, Toolset, Workplace
 
 
 class Toolbox:
     def __init__(self, toolsets: Sequence[Toolset]) -> None:
-        self._closed = list(toolsets)
-        self._open: list[Toolset] = []
-        self._opening = asyncio.Lock()  # lanes share one toolbox
+        self._toolsets = toolsets
 
-    async def open(self) -> None:
-        """Open the toolsets that are not open yet."""
-        async with self._opening:
-            while self._closed:
-                await self._closed[0].open()
-                self._open.append(self._closed.pop(0))
+    async def offer(self, role: RoleName, state: State, place: Workplace) -> Offer:
+        together = Offer()
+        for toolset in self._toolsets:
+            offer = await toolset.offer(role, state, place)
+            together.tools += offer.tools
+            together.sections |= offer.sections
+        return together
 
-    def tools(self, role: RoleName, state: State) -> list[OfferedTool]:
-        tools = []
-        for toolset in self._open:
-            tools += toolset.tools(role, state)
-        return tools
+    def kind_of(self, name: str, role: RoleName, state: State) -> CallKind:
+        kinds = (toolset.kind_of(name, role, state) for toolset in self._toolsets)
+        return next(filter(None, kinds), "other")
 
     async def run_call(self, ctx: CallContext) -> None:
         """Run one call. A failure goes back to the model as the call's result."""
@@ -42,13 +38,13 @@ class Toolbox:
             ctx.answer(str(error), ok=False)
 
     def _toolset_for(self, ctx: CallContext) -> Toolset:
-        role = ctx.agent.started.role
-        for toolset in self._open:
-            if any(tool.name == ctx.call.name for tool in toolset.tools(role, ctx.state)):
+        started = ctx.agent.started
+        for toolset in self._toolsets:
+            if toolset.kind_of(ctx.call.name, started.role, ctx.state):
                 return toolset
-        names = ", ".join(tool.name for tool in self.tools(role, ctx.state))
+        names = ", ".join(tool["name"] for tool in ctx.run.journal.get(started.preamble)["tools"])
         raise CallError(f"There is no tool {ctx.call.name}. The tools are: {names}.")
 
     async def close(self) -> None:
-        while self._open:
-            await self._open.pop().close()
+        for toolset in self._toolsets:
+            await toolset.close()

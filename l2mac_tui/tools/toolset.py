@@ -1,28 +1,43 @@
 """What the control unit needs of any source of tools."""
 
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import Protocol
 
 from l2mac_tui.journal.events import CallKind, RoleName
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json
+from l2mac_tui.recording.run import Run
 from l2mac_tui.tools.call_context import CallContext
+from l2mac_tui.verification.gate import Gate
+from l2mac_tui.workspace.protocols import Workspace
 
 
-class OfferedTool(NamedTuple):
-    name: str
-    kind: CallKind
-    definition: Json  # as the model gets it
+@dataclass(frozen=True)
+class Workplace:
+    """Where a new agent will work."""
+
+    run: Run
+    workspace: Workspace
+    gate: Gate
+
+
+@dataclass
+class Offer:
+    """What a new agent gets, and keeps for its life."""
+
+    tools: list[Json] = field(default_factory=list)  # as the model gets them
+    sections: dict[str, str] = field(default_factory=dict)  # of its first message, by heading
 
 
 class Toolset(Protocol):
-    async def open(self) -> None:
-        """Get ready, before the first agent of a session starts."""
+    async def offer(self, role: RoleName, state: State, place: Workplace) -> Offer:
+        """Choose the tools of an agent that is about to start."""
 
-    def tools(self, role: RoleName, state: State) -> list[OfferedTool]:
-        """List the tools that an agent in this role gets."""
+    def kind_of(self, name: str, role: RoleName, state: State) -> CallKind | None:
+        """Return None unless this is one of its tools. After a resume, this is asked with no offer before it."""
 
     async def call(self, ctx: CallContext, arguments: Json) -> None:
         """Run `ctx.call` and record its result, or raise CallError."""
 
     async def close(self) -> None:
-        """Release what `open` took."""
+        """Release whatever it has opened."""

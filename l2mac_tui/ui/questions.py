@@ -26,6 +26,10 @@ _PERMISSIONS = {
     "unsandboxed": ("Run without a sandbox?", "There is no sandbox here, so this would run with all your rights:"),
     "install": ("Install dependencies?", "The project needs packages. Installing them uses the network:"),
     "network": ("Allow the network?", "The agent wants network access for this command:"),
+    "server": (
+        "Use an MCP server outside the sandbox?",
+        "It would have your rights, and what it does cannot be undone:",
+    ),
 }
 _PERMISSION_OPTIONS = {
     "once": Option("o", "Once"),

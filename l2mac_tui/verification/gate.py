@@ -20,6 +20,7 @@ from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.run import Run
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.verification.check_plans import plan_checks, progress_of
+from l2mac_tui.verification.formatting import Formatting
 from l2mac_tui.verification.installer import Installer, tree_of
 from l2mac_tui.verification.rounds import Rounds
 from l2mac_tui.verification.work import changed_anything, first_work, is_work
@@ -38,6 +39,7 @@ class Gate:
         self.runners = runners
         self.installer = Installer(run, workspace, runners)
         self._rounds = Rounds(run, workspace, runners, self.installer, checkouts, probed)
+        self.formatting = Formatting(run, workspace, self.installer, checkouts)
 
     @property
     def _settings(self) -> Settings:

@@ -23,7 +23,7 @@ from l2mac_tui.evaluator.checks.starting import NeedsSetup, TooSlow
 from l2mac_tui.evaluator.checks.verdict import KnownFailures
 from l2mac_tui.evaluator.outcome import Outcome, is_too_many
 from l2mac_tui.evaluator.plan import CheckPlan
-from l2mac_tui.evaluator.projects.installs import LOCK_FILES, halt_if_refused
+from l2mac_tui.evaluator.projects.installs import halt_if_refused
 from l2mac_tui.evaluator.projects.preparation import prepare
 from l2mac_tui.evaluator.projects.recipe import RecipeInstallation
 from l2mac_tui.evaluator.suites.file_kinds import RUN_BY, is_code, is_for_tests, may_hold_tests, suffix_of
@@ -34,7 +34,7 @@ from l2mac_tui.store.backups.inventory import listing_of
 from l2mac_tui.store.backups.sqlite_files import is_database
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.name_rules import is_dependency, is_disposable
+from l2mac_tui.store.worktree.name_rules import LOCK_FILES, is_dependency, is_disposable
 from l2mac_tui.text import brief_list
 from l2mac_tui.verification.gate import Gate
 from l2mac_tui.workspace.checkouts import Checkouts

@@ -18,7 +18,6 @@ from l2mac_tui.evaluator.checks.round import Earlier, Findings, Round
 from l2mac_tui.evaluator.checks.starting import NeedsSetup
 from l2mac_tui.evaluator.checks.verdict import KnownFailures, problems_after
 from l2mac_tui.evaluator.plan import CheckPlan, evaluator_in_use
-from l2mac_tui.evaluator.projects.installs import LOCK_FILES
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.records import Label
@@ -27,6 +26,7 @@ from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Working
+from l2mac_tui.store.worktree.name_rules import LOCK_FILES
 from l2mac_tui.text import brief_list, fingerprint
 from l2mac_tui.verification.installer import Installer
 from l2mac_tui.verification.suite_changes import SuiteChanges, changes_in

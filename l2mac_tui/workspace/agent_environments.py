@@ -6,6 +6,8 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.run import MainRun
 
+_OUTSIDE = ", outside"
+
 
 def _owner_in(state: State) -> str | None:
     """Name who has the environment now. A reviewer or a setup agent hands its own on, as it does its copy."""
@@ -30,10 +32,15 @@ class AgentEnvironments:
         """Return the environment of the agent at work in this state, if it has one."""
         return self._by_owner.get(_owner_in(state) or "")
 
-    async def open(self, state: State, runner: Runner) -> OpenEnvironment:
-        """Return the agent's environment, which is opened for its first command."""
+    async def open(self, state: State, runner: Runner, *, for_users_servers: bool = False) -> OpenEnvironment:
+        """Return the agent's environment, which is opened for its first command.
+
+        The MCP servers that run outside the sandbox have a second one, which ends with the first.
+        """
         owner = _owner_in(state)
         assert owner
+        if for_users_servers:
+            owner += _OUTSIDE
         assert state.position.agent
         opened = self._by_owner.get(owner)
         if opened and opened.supervisor.environment.is_private == runner.sandboxed:
@@ -63,8 +70,9 @@ class AgentEnvironments:
         owners = set()
         if not isinstance(event, ev.RolledBack):  # its databases and servers would be ahead of the files
             owners = {_owner_in(state.in_lane(name)) for name in (None, *state.lanes)}
-        for owner in self._by_owner.keys() - owners:
-            self._close(owner)
+        for owner in list(self._by_owner):
+            if owner.removesuffix(_OUTSIDE) not in owners:
+                self._close(owner)
         if isinstance(event, ev.InLane) and isinstance(event.event, ev.CaughtUp):
             self.stop_what_uses_files(state.in_lane(event.lane), "your files have taken in other work")
 

@@ -10,6 +10,8 @@ from l2mac_tui.environment.store_paths import paths_of
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import Label
 from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.signals import Notice
+from l2mac_tui.text import brief_list
 from l2mac_tui.workspace.protocols import Effects, Workspace
 
 _Result = TypeVar("_Result")
@@ -33,6 +35,9 @@ async def run_guarded(
     shared = tuple(path for path in paths.shared if os.path.relpath(path, paths.root) in writable)
     runner.store = replace(paths, shared_writable=shared)
     await workspace.backups.before_process(runner, ignored, scan)
+    if runner.sandboxed and (hidden := workspace.backups.news("denied", paths.names_of(paths.denied.hidden))):
+        text = f"The team's deny rules hide {brief_list(hidden)} from commands and checks. --writable PATH opens one."
+        run.signal(Notice(text))
 
     run.record(ev.CommandBegan(label, call, reaches_outside=network or not runner.sandboxed))
     by = label.instruction if call else None

@@ -334,7 +334,7 @@ async def test_a_search_reads_any_line_end_and_case_and_names_what_it_cannot(rig
     )
     await rig.run([search("import os$"), search("(?i)émile"), search("x")], complete())
     assert rig.texts[:2] == ["a:1: import os", "a:2: Émile"]
-    assert rig.texts[2].endswith("filtered: wide.")
+    assert rig.texts[2].endswith("denied: wide.")
 
 
 async def test_a_search_does_not_show_what_git_encrypts(rig):
@@ -343,7 +343,7 @@ async def test_a_search_does_not_show_what_git_encrypts(rig):
         rig.git("config", f"filter.crypt.{way}", "cat")
     await rig.run(search("TOKEN"), complete())
     assert "SECRET" not in rig.texts[0]
-    assert "filtered: keys" in rig.texts[0]
+    assert "filtered or denied: keys" in rig.texts[0]
 
 
 async def test_a_wrong_name_for_a_move_or_a_diff_is_only_an_error(rig):
@@ -351,3 +351,31 @@ async def test_a_wrong_name_for_a_move_or_a_diff_is_only_an_error(rig):
     await rig.run([write("d/a.py"), move("d/a.py", "文" * 90), move("文" * 90, "b"), *diffs], complete())
     assert rig.oks == [True, False, False, False, True]
     assert "+text" in rig.texts[-1]
+
+
+async def test_names_as_web_projects_have_them_are_taken_literally_by_every_tool(rig):
+    wanted = ["app/[id]/page.tsx", "app/[...slug]/a.tsx", "app/[[...all]]/b.tsx", "app/(shop)/$x.tsx", "{{name}}/c.tsx"]
+    wanted += ["pages/[id].tsx", "my docs/#1 +é.tsx"]
+    decoys = ["app/i/page.tsx", "app/s/a.tsx", "app/a/b.tsx", "name/c.tsx", "pages/d.tsx"]
+    rig.project(dict.fromkeys([*wanted, *decoys], "export function title() {}\n"))
+    asked = {
+        "app/[id]/*.tsx": wanted[0],
+        r"app/\[id\]/page.tsx": wanted[0],
+        "app/[[]id]/*": wanted[0],
+        "**/[...slug]/*.{ts,tsx}": wanted[1],
+        "app/[[...all]]/**": wanted[2],
+        r"app/\(shop\)/*": wanted[3],
+        "{{name}}/*.tsx": wanted[4],
+        "pages/[id].*": wanted[5],
+        "my docs/*": wanted[6],
+        "pages/[cd].tsx": decoys[4],
+    }
+    calls = [search("title", path=path) for path in asked]
+    calls += [edit(r"app/\[id\]/page.tsx", "title", "one"), edit(decoys[0], "title", "two")]
+    calls += [("show_diff", {"path": "app/[id]/*.tsx"}), ("list_files", {"path": "app/[is]/*"})]
+    await rig.run(calls, complete())
+    assert [text.partition(":1:")[0] for text in rig.texts[: len(asked)]] == list(asked.values())
+    assert all(text.count(":1:") == 1 for text in rig.texts[: len(asked)])
+    assert "one" in rig.texts[-2]
+    assert "two" not in rig.texts[-2]
+    assert "No file matches" in rig.texts[-1]

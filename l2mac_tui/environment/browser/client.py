@@ -99,7 +99,7 @@ class Browser:
         words = [str(python), "-I", "-S", str(_DRIVER), str(packages), str(program)]
         return replace(
             like,
-            text=f"exec {shlex.join(words)}",
+            text=f"exec {shlex.join(words)} 2>&1",
             resources=Resources(variables=variables, readable=readable),
             variables={},
             recipes_variables={},

@@ -13,12 +13,6 @@ from l2mac_tui.evaluator.checks.output import excerpt
 from l2mac_tui.evaluator.projects.project import Problem
 from l2mac_tui.store.worktree import disk
 
-# Package managers write these, and they belong in the project.
-LOCK_FILES = (
-    "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb", "uv.lock",
-    "poetry.lock", "Pipfile.lock", "Cargo.lock", "go.sum", "Gemfile.lock", "composer.lock", "mix.lock",
-)  # fmt: skip
-
 
 @dataclass(frozen=True)
 class Stamp:

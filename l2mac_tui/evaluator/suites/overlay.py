@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from l2mac_tui.evaluator.projects.installs import LOCK_FILES
 from l2mac_tui.evaluator.suites.file_kinds import RUN_BY, is_auto_loaded, is_for_tests, suffix_of
 from l2mac_tui.evaluator.suites.source import only_adds_tests
 from l2mac_tui.evaluator.suites.stubs import Stubs, can_be_stubbed, stubs_for
 from l2mac_tui.store.git.objects import Differences
 from l2mac_tui.store.records import Entry
+from l2mac_tui.store.worktree.name_rules import LOCK_FILES
 from l2mac_tui.text import decoded
 
 # The new content for each path. None removes the file.

@@ -14,6 +14,7 @@ class Agent:
     messages: list[ev.Message] = field(default_factory=list)
     pending: list[ev.Call] = field(default_factory=list)  # calls that have no result yet
     seen: dict[str, ev.FileSeen] = field(default_factory=dict)  # by path
+    rules: set[str] = field(default_factory=set)  # the paths of those that its messages have given it
     checks: dict[str, ev.Checked] = field(default_factory=dict)  # by call id: the latest checks when that call ended
     lost_in_results: set[str] = field(default_factory=set)  # tests that a call's result has reported as gone
     lost_read: set[str] = field(default_factory=set)  # those of them that it had been sent when it last replied

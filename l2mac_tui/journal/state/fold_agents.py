@@ -30,6 +30,7 @@ def add_control_message(position: Position, message: ev.ControlMessage) -> None:
     assert agent
     agent.messages.append(message)
     agent.seen.update(message.seen)
+    agent.rules.update(message.rules)
     agent.notes = message.notes
     if message.kind == "summarise":
         agent.summarising = True

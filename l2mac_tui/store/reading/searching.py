@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from l2mac_tui.errors import CallError
+from l2mac_tui.globs import anywhere_if_bare, expand_braces, with_literal_brackets
 from l2mac_tui.store import agent_files
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.repository import Repository, split_paths
@@ -20,11 +21,9 @@ _OUTPUT_BYTES = 2_000_000
 _MOST_MATCHES = 5000
 _BYTES_AROUND_MATCH = 110
 _LONGEST_EXCERPT = 2 * _BYTES_AROUND_MATCH
-_MOST_GLOBS = 50
 _GREP = ("grep", "-z", "-I", "--no-color", "--no-textconv", "--full-name")
 # Its groups are the path, the line's number, the column of a match, and the line.
 _GREP_ROW = re.compile(rb"(?:--\n)?([^\0]++)\0(\d++)\0(?:(\d++)\0)?([^\n]*+)\n?")
-_INNERMOST_BRACES = re.compile(r"\{([^{}]*+)\}")
 _FOLDER_AND_GLOB = re.compile(r"([^*?\[{]+)/([^/]*[*?\[{].*)")
 _DEFINING_KEYWORD = r"(?:def|class|function|func|fn|fun|struct|interface|type|enum|trait|record|const)"
 
@@ -67,7 +66,7 @@ def _path_in_store(store: FileStore, from_top: str) -> str:
 
 def select(store: FileStore, name: str) -> Selection:
     """Return the files that a name stands for. One such as `app/[id]` is a glob only if nothing has that name."""
-    is_glob = bool(re.search(r"[*?\[{]", name)) and not os.path.lexists(store.root / name)
+    is_glob = bool(re.search(r"[*?\[{]", name)) and not os.path.lexists(store.root / store.spelled(name))
     if is_glob:
         folder = None
         pathspecs = _pathspecs_for_glob(store, name)
@@ -94,7 +93,7 @@ def select_in_library(name: str, locate: Callable[[str], Path | None]) -> Select
         return Selection([f":(literal){real_path.name}"], [f"{library.name}/{real_path.name}"], start, library)
 
     library = Library(start, real_path)
-    pathspecs = _as_pathspecs(glob) if glob else ["."]
+    pathspecs = _as_pathspecs(with_literal_brackets(glob)) if glob else ["."]
     # With the index of no repository, every file is one that git does not track.
     with tempfile.TemporaryDirectory() as scratch:
         lister = Repository.borrowed(real_path, Path(scratch))
@@ -108,36 +107,16 @@ def _pathspecs_for_glob(store: FileStore, name: str) -> list[str]:
     if relative.startswith("/") or ".." in relative.split("/") or "\0" in relative:
         raise CallError(f"{name} is not inside the file store. Give a relative glob, such as src/**/*.py.")
     escaped_prefix = re.sub(r"[*?\[\\]", r"\\\g<0>", store.repository.prefix)
-    return _as_pathspecs(relative, escaped_prefix)
+    return _as_pathspecs(with_literal_brackets(relative, store.files), escaped_prefix)
 
 
 def _as_pathspecs(relative: str, escaped_prefix: str = "") -> list[str]:
     """Translate a glob for git. One with no slash matches at any depth, and a folder stands for all that it holds."""
     pathspecs = []
-    for glob in _expand_braces(relative):
-        if "/" not in glob.rstrip("/"):
-            glob = f"**/{glob}"
-        pathspec = f":(glob){escaped_prefix}{os.path.normpath(glob)}"
+    for glob in expand_braces(relative):
+        pathspec = f":(glob){escaped_prefix}{os.path.normpath(anywhere_if_bare(glob))}"
         pathspecs += [pathspec, f"{pathspec}/**"]
     return pathspecs
-
-
-def _expand_braces(glob: str) -> list[str]:
-    """Spell out `*.{js,ts}`, which git does not know."""
-    globs = [glob]
-    index = 0
-    while index < len(globs) and len(globs) <= _MOST_GLOBS:
-        current = globs[index]
-        if "{" not in current:
-            index += 1
-            continue
-        braces = _INNERMOST_BRACES.search(current)
-        if not braces:
-            break
-        before = current[: braces.start()]
-        after = current[braces.end() :]
-        globs[index : index + 1] = [before + choice + after for choice in braces[1].split(",")]
-    return globs
 
 
 def search(store: FileStore, pattern: str, among: Selection, context: int, *, literally: bool = False) -> list[Line]:
@@ -148,14 +127,15 @@ def search(store: FileStore, pattern: str, among: Selection, context: int, *, li
     found = _grep(store, *_GREP, *options, "--", *among.pathspecs)
     lines = [line._replace(path=_path_in_store(store, line.path)) for line in found]
     off_limits = store.conversions.left_alone(list({line.path for line in lines}))
-    return [line for line in lines if line.path not in off_limits]
+    return [line for line in lines if line.path not in off_limits and store.may_be_read(line.path)]
 
 
 def _search_library(store: FileStore, options: Sequence[str], pathspecs: list[str], library: Library) -> list[Line]:
     # Git must not take a .git in that folder for its own, since its settings can name programs to run.
     elsewhere = ("-C", str(library.folder), f"--git-dir={os.devnull}")
     found = _grep(store, *elsewhere, *_GREP, "--no-index", *options, "--", *pathspecs)
-    return [line._replace(path=f"{library.name}/{line.path}") for line in found if library.shows(line.path)]
+    lines = [line._replace(path=f"{library.name}/{line.path}") for line in found if library.shows(line.path)]
+    return [line for line in lines if store.may_be_read(line.path)]
 
 
 def _grep(store: FileStore, *arguments: str) -> list[Line]:
@@ -195,7 +175,7 @@ def _excerpt(line: bytes, column: int) -> str:
 
 
 def unsearched(store: FileStore, among: Selection) -> list[str]:
-    """Return the files that a search skips: those that git takes for binary, and those that it filters."""
+    """Return the files that a search skips: those that git takes for binary or filters, and those that are denied."""
     if among.library:
         return []
     listing = store.repository.git(*_GREP, "-l", "-e", "", "--", *among.pathspecs, ok=(0, 1))
@@ -203,7 +183,7 @@ def unsearched(store: FileStore, among: Selection) -> list[str]:
     searched = text_files - store.conversions.left_alone(among.paths)
     skipped = []
     for path in among.paths:
-        if path in searched:
+        if path in searched and store.may_be_read(path):
             continue
         file = store.root / path
         if os.path.isfile(file) and file.stat().st_size:  # noqa: PTH113

@@ -24,6 +24,7 @@ SECRETS = (
 )  # fmt: skip
 _TEMPLATES = (".env.example", ".env.sample", ".env.template", "example.env", "sample.env")
 _SECRET_IF_IGNORED = (*SECRETS, ".envrc", "*secret*", "*credential*", "*token*", "*password*")
+_SECRET_STEM = re.compile(r"\.?(secret|credential)s?(\.|$)", re.IGNORECASE)
 _BACKUP = re.compile(
     r"#(.+)#|\.(.+)\.(?:sw[a-p]|kate-swp|un~)"
     r"|(.+?)(?:\.~\d+~|~|___jb_(?:tmp|old)___|\.(?:bak|backup|old|orig|save|tmp|crswap|swp)(?:\.?\d+)?| copy)"
@@ -49,6 +50,11 @@ _REPORTS = ("junit*.xml", "TEST-*.xml", "*.log", "*.log.[0-9]")
 # In a project's folder, the file tools take this name for its Python's own, wherever that is.
 SITE_PACKAGES = "site-packages"
 LIBRARY_FOLDERS = ("node_modules", SITE_PACKAGES, "dist-packages", "vendor", "gems")
+# Package managers write these, and they belong in the project.
+LOCK_FILES = (
+    "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb", "uv.lock",
+    "poetry.lock", "Pipfile.lock", "Cargo.lock", "go.sum", "Gemfile.lock", "composer.lock", "mix.lock",
+)  # fmt: skip
 _DEPENDENCY = re.compile(r"node_modules|vendor|\.yarn|\.pnp\..*|\.pnpm-store|\.eggs|\.terraform|.*\.(egg-info|so)")
 
 
@@ -97,6 +103,11 @@ def looks_secret(path: str, *, surely: bool = False) -> bool:
     return bool(pattern.match(name) or pattern.match(original_of(name)))
 
 
+def is_secret(path: str) -> bool:
+    """Tell whether a file seems secret, though it is committed. Such a file goes only to an agent that asks for it."""
+    return any(looks_secret(part, surely=True) or _SECRET_STEM.match(part) for part in path.split("/"))
+
+
 def is_template(name: str) -> bool:
     return name in _TEMPLATES
 
@@ -123,6 +134,19 @@ def is_disposable(root: Path, path: str) -> bool:
 
 def is_dependency(path: str) -> bool:
     return bool(_DEPENDENCY.fullmatch(_name_of(path)))
+
+
+def is_needed_by_programs(root: Path, path: str) -> bool:
+    """Tell whether this is an installed package, a lock file, a template, a cache or a build's output.
+
+    Teams deny these to save tokens, or in passing. Nothing could be installed, built or tested without them.
+    """
+    if _name_of(path) in (*LOCK_FILES, *_TEMPLATES):
+        return True
+    if looks_secret(path, surely=True):
+        return False
+    levels = [*disk.folders_above(path), path]
+    return any(is_dependency(each) or is_build_output(each) or is_disposable(root, each) for each in levels)
 
 
 def is_hidden_in_library(names: Sequence[str]) -> bool:

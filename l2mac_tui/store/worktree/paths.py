@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from l2mac_tui.errors import CallError
+from l2mac_tui.globs import unescaped
 from l2mac_tui.store.git.repository import Repository
 from l2mac_tui.store.worktree.disk import is_too_deep
 
@@ -14,7 +15,8 @@ _INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 _RUN_BY_OTHER_TOOLS = (
     ".envrc", ".husky/*", ".githooks/*", ".pre-commit-config.yaml", "lefthook.yml", ".github/workflows/*",
     ".gitlab-ci.yml", ".circleci/*", ".ci/*", "Jenkinsfile", ".vscode/tasks.json", ".vscode/settings.json",
-    ".devcontainer/*", ".gitmodules", ".gitattributes", "hooks/pre-*", "hooks/post-*",
+    ".devcontainer/*", ".gitmodules", ".gitattributes", "hooks/pre-*", "hooks/post-*", ".mcp.json", "mcp.json",
+    ".claude/settings*.json", ".claude/hooks/*", ".cursor/hooks.json",
 )  # fmt: skip
 
 
@@ -38,7 +40,7 @@ def is_run_by_other_tools(path: str) -> bool:
 
 def respelled(name: str) -> str:
     """Normalise a name that no file has. Raise CallError for one that no agent can have meant to create."""
-    name = name.strip().replace("\\", "/")
+    name = unescaped(name.strip()).replace("\\", "/")
     if re.search(r"[\x00-\x1f]", name):
         raise CallError(f"{name!r} holds a control character, as a backslash in JSON gives. Separate folders with /.")
     if re.match(r"~/|[A-Za-z]:/", name):

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from l2mac_tui.store.deny_rules import PathRules
 from l2mac_tui.store.git.repository import Repository, split_paths
 from l2mac_tui.store.records import Files, blob_hash
 from l2mac_tui.store.worktree import disk
@@ -18,6 +19,7 @@ from l2mac_tui.store.worktree.name_rules import (
     is_build_output,
     is_dependency,
     is_disposable,
+    is_needed_by_programs,
     is_template,
     looks_secret,
     may_be_output,
@@ -53,17 +55,27 @@ class SecretFiles:
         self._top = repository.top
         self._folders: dict[str, _Folder] = {}
         self._plain_files: set[str] = set()  # ignored paths that were files with ordinary names
+        self._denied = PathRules()
         self.was_written_by_process: Callable[[str], bool] = lambda _: False  # for a path in the store
 
-    def among(self, ignored: Collection[str], repositories: Collection[str], tracked: Files) -> Found:
-        """Find the secrets among the ignored paths, and inside ignored folders and nested repositories."""
+    def among(
+        self, ignored: Collection[str], repositories: Collection[str], tracked: Files, denied: PathRules
+    ) -> Found:
+        """Find the secrets among the ignored paths, and inside ignored folders and nested repositories.
+
+        What the team's rules deny is a secret too, whatever its name.
+        """
+        if denied is not self._denied:
+            self._denied = denied
+            self._folders = {}
+            self._plain_files = set()
         found = Found(secrets=[], holders=[], git_folders=[])
         if len(self._plain_files) < _MANY_FILES:  # for so few, it is quick to see whether one has become a folder
             self._plain_files = set()
         for path in (*ignored, *repositories):
             if path in self._plain_files:
                 continue
-            if looks_secret(path) and path not in repositories:
+            if self._is_denied(path) or (looks_secret(path) and path not in repositories):
                 found.secrets.append(path)
             elif not os.path.isdir(f"{self._top}/{path}"):  # noqa: PTH112 - there may be very many
                 self._plain_files.add(path)
@@ -74,6 +86,9 @@ class SecretFiles:
             if _reflogs_hold_login(self._top / reflogs):
                 found.secrets.append(reflogs)
         return found
+
+    def _is_denied(self, path: str) -> bool:
+        return bool(self._denied.denial_of(path)) and not is_needed_by_programs(self._top, path)
 
     def _add_folder(self, folder: str, tracked: Files, found: Found) -> None:
         secrets = self._search(folder, found.git_folders)
@@ -146,7 +161,7 @@ class SecretFiles:
         names = {entry.name for entry in entries}
         if not names.isdisjoint(CACHE_MARKERS):
             return _Folder(stamp, subfolders=[], secrets=[], is_repository=False)
-        secrets = {name for name in names if _is_secret_inside_a_folder(name)}
+        secrets = {name for name in names if _is_secret_inside_a_folder(name) or self._is_denied(f"{path}/{name}")}
         subfolders = []
         for entry in entries:
             if not entry.is_dir(follow_symlinks=False) or entry.name == ".git" or entry.name in secrets:

@@ -41,6 +41,8 @@ _CALL_LABELS = {
     "review": "verdicts",
     "setup": "recipe",
     "web": "web",
+    "skill": "skill",
+    "server": "mcp",
 }
 _ARGUMENTS_WORTH_A_PEEK = {"content", "new_text", "summary", "instructions", "verdicts"}
 
@@ -220,6 +222,8 @@ def _call_block(call: Json, kind: ev.CallKind) -> Block:
     subject = ""
     if "summary" not in arguments:
         subject = one_line(context_window.subject_of(arguments))
+    if kind == "server":
+        subject = one_line(context_window.server_call_in_words(call["name"], arguments))
     block = Block(
         label=label_of(call["name"], kind),
         colour=ACCENT,

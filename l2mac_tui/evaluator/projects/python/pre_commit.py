@@ -1,4 +1,4 @@
-"""Reads how a project's pre-commit hooks run its type checker and linters: in which version, with which options."""
+"""Reads how a project's pre-commit hooks run its type checker, linters and formatters: in which version, and how."""
 
 import posixpath
 import re
@@ -15,7 +15,7 @@ from l2mac_tui.evaluator.tree import Tree, upward
 _CONFIG_FILE = ".pre-commit-config.yaml"
 _VERSION = re.compile(r"v?(\d+\.\d+(?:\.\d+)?)")
 _OLDEST_RUFF = Version("0.1")  # earlier ones lack options that the check uses
-_HOOK_IDS = {"mypy": ("mypy",), "flake8": ("flake8",), "ruff": ("ruff", "ruff-check")}
+_OTHER_HOOK_IDS = {"ruff": "ruff-check", "black": "black-jupyter"}
 # The hook that pre-commit publishes for mypy has these, unless the project gives its own.
 _MYPY_DEFAULTS = ["--ignore-missing-imports", "--scripts-are-modules"]
 # A check must not change or install anything, and its output must keep its form. The settings file is found already.
@@ -35,7 +35,7 @@ def hook_arguments(tree: Tree, folder: str, tool: str) -> list[str]:
     hook = _nearest_hook(tree, folder, tool)
     if not hook:
         return []
-    words = [str(word) for word in items(hook.settings, "args") if isinstance(word, str | int | float)]
+    words = _words_of(hook)
     if "args" not in hook.settings and "mirrors-mypy" in string(hook.repository, "repo"):
         words = _MYPY_DEFAULTS
     options = _options_among(words, tree, hook.folder)
@@ -43,6 +43,18 @@ def hook_arguments(tree: Tree, folder: str, tool: str) -> list[str]:
     if excluded and tool == "mypy" and hook.folder == folder:
         options.append(f"--exclude={excluded}")
     return options
+
+
+def hook_command(tree: Tree, folder: str, tool: str) -> tuple[str, list[str]] | None:
+    """Return the folder in which the tool's hook runs, and all of its arguments. Return None if there is no hook."""
+    hook = _nearest_hook(tree, folder, tool)
+    if not hook:
+        return None
+    return hook.folder, _words_of(hook)
+
+
+def _words_of(hook: _Hook) -> list[str]:
+    return [str(word) for word in items(hook.settings, "args") if isinstance(word, str | int | float)]
 
 
 def hook_packages(tree: Tree, folder: str, tool: str) -> list[str]:
@@ -64,7 +76,7 @@ def hook_packages(tree: Tree, folder: str, tool: str) -> list[str]:
 
 
 def _nearest_hook(tree: Tree, folder: str, tool: str) -> _Hook | None:
-    hook_ids = _HOOK_IDS.get(tool, ())
+    hook_ids = (tool, _OTHER_HOOK_IDS.get(tool))
     for above in upward(folder):
         config = tree.text(posixpath.join(above, _CONFIG_FILE))
         for repository in _repositories_in(config):

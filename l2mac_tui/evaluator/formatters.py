@@ -1,0 +1,135 @@
+"""Finds the formatters that a project has for a file. Any other is for the recipe's `format` to name."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from l2mac_tui.evaluator.projects.manifests import ini, table
+from l2mac_tui.evaluator.projects.python.pre_commit import hook_command
+from l2mac_tui.evaluator.projects.python.pyproject import pyproject_of
+from l2mac_tui.evaluator.tree import Tree, folder_of, inside, upward
+
+_PRETTIER_SETTINGS = (
+    *(f".prettierrc{ending}" for ending in ("", ".json", ".json5", ".yaml", ".yml", ".toml")),
+    *(f"{stem}.{ending}" for stem in (".prettierrc", "prettier.config") for ending in ("js", "cjs", "mjs", "ts")),
+)
+_WEB_SUFFIXES = (
+    ".js", ".jsx", ".cjs", ".mjs", ".ts", ".tsx", ".cts", ".mts", ".json", ".css", ".scss", ".less", ".vue", ".svelte",
+    ".astro", ".graphql", ".md", ".yaml", ".yml",
+)  # fmt: skip
+_RUST_EDITION = re.compile(r"""^edition *= *["'](\d{4})""", re.MULTILINE)
+# With --fixable, ruff sorts imports only if the project has chosen that rule.
+_SORT_WITH_RUFF = "ruff check --quiet --no-cache --force-exclude --fix-only --fixable I"
+
+
+class Formatter(NamedTuple):
+    name: str
+    command: str  # the files follow it
+    folder: str  # in which it runs
+    is_declared: bool  # otherwise the project only may use it, and its files must show that
+
+    def command_for(self, paths: Sequence[str]) -> str:
+        files = shlex.join(f"./{inside(path, self.folder)}" for path in paths)
+        programs = [f"$PWD/{'../' * level}node_modules/.bin" for level in range(self.folder.count("/") + 2)]
+        return f'PATH="{":".join(programs)}:$PATH"\n{self.command} {files}'
+
+
+def formatters_for(tree: Tree, path: str) -> list[Formatter]:
+    """Return the file's formatters, in the order in which they run."""
+    for suffixes, find in _FINDERS.items():
+        if path.endswith(suffixes):
+            return find(tree, folder_of(path))
+    return []
+
+
+def _for_python(tree: Tree, folder: str) -> list[Formatter]:
+    ruff_folder, ruff_settings = _ruff_settings(tree, folder)
+    formatters = _declared(tree, folder, "isort", "isort --quiet --filter-files")
+    if ruff_folder is not None:
+        formatters.append(Formatter("ruff's import order", _SORT_WITH_RUFF, ruff_folder, is_declared=True))
+
+    ruff_format = "ruff format --quiet --no-cache --force-exclude"
+    # A project that has moved from one to the other may have kept the old settings, so its hooks come first.
+    main = _from_hook(tree, folder, "ruff-format", ruff_format) or _from_hook(tree, folder, "black", "black --quiet")
+    if not main and "format" not in ruff_settings:
+        main = _declared(tree, folder, "black", "black --quiet")
+    if not main and ruff_folder is not None:
+        main = [Formatter("ruff", ruff_format, ruff_folder, is_declared="format" in ruff_settings)]
+    return formatters + main
+
+
+def _ruff_settings(tree: Tree, folder: str) -> tuple[str | None, set[str]]:
+    """Return the folder of the nearest settings for ruff, and the names of their tables."""
+    for above in upward(folder):
+        for name in (".ruff.toml", "ruff.toml"):
+            if tree.has(above, name):
+                text = tree.text(posixpath.join(above, name))
+                return above, set(re.findall(r"^\[?(\w+)[].]", text, re.MULTILINE))
+        tools = table(pyproject_of(tree, above), "tool")
+        if "ruff" in tools:
+            return above, set(table(tools, "ruff"))
+    return None, set()
+
+
+def _from_hook(tree: Tree, folder: str, tool: str, command: str) -> list[Formatter]:
+    hook = hook_command(tree, folder, tool)
+    if not hook:
+        return []
+    hook_folder, words = hook
+    options = [word for word in words if word not in ("--check", "--check-only", "--diff", ".")]
+    return [Formatter(command.split()[0], f"{command} {shlex.join(options)}", hook_folder, is_declared=True)]
+
+
+def _declared(tree: Tree, folder: str, tool: str, command: str) -> list[Formatter]:
+    """Return a Python tool if the project has a hook or settings for it."""
+    from_hook = _from_hook(tree, folder, tool, command)
+    if from_hook:
+        return from_hook
+    for above in upward(folder):
+        sections = {*table(pyproject_of(tree, above), "tool"), *ini(tree.text(posixpath.join(above, "setup.cfg")))}
+        if tool in sections or tree.has(above, f".{tool}.cfg"):
+            return [Formatter(tool, command, above, is_declared=True)]
+    return []
+
+
+def _for_the_web(tree: Tree, folder: str) -> list[Formatter]:
+    prettier = "prettier --write --ignore-unknown"
+    possible: list[Formatter] = []
+    for above in upward(folder):
+        manifest = tree.text(posixpath.join(above, "package.json"))
+        if tree.has(above, *_PRETTIER_SETTINGS) or re.search(r'"prettier": *\{', manifest):
+            return [Formatter("prettier", prettier, _with_ignore_file(tree, above), is_declared=True)]
+        if tree.has(above, "biome.json", "biome.jsonc"):
+            return [Formatter("biome", "biome format --write --no-errors-on-unmatched", above, is_declared=True)]
+        if '"prettier"' in manifest and not possible:
+            possible = [Formatter("prettier", prettier, _with_ignore_file(tree, above), is_declared=False)]
+    return possible
+
+
+def _with_ignore_file(tree: Tree, folder: str) -> str:
+    """Prettier reads the .prettierignore of the folder that it runs in, and no other."""
+    return next((above for above in upward(folder) if tree.has(above, ".prettierignore")), folder)
+
+
+def _for_go(tree: Tree, folder: str) -> list[Formatter]:
+    return [Formatter("gofmt", "gofmt -w", "", is_declared=True)]
+
+
+def _for_rust(tree: Tree, folder: str) -> list[Formatter]:
+    folders = list(upward(folder))
+    manifests = "\n".join(tree.text(posixpath.join(above, "Cargo.toml")) for above in folders)
+    edition = _RUST_EDITION.search(manifests)
+    if not edition:
+        return []
+    is_declared = any(tree.has(above, "rustfmt.toml", ".rustfmt.toml") for above in folders)
+    return [Formatter("rustfmt", f"rustfmt --edition {edition[1]}", "", is_declared)]
+
+
+_FINDERS: dict[tuple[str, ...], Callable[[Tree, str], list[Formatter]]] = {
+    (".py", ".pyi"): _for_python,
+    _WEB_SUFFIXES: _for_the_web,
+    (".go",): _for_go,
+    (".rs",): _for_rust,
+}

@@ -1,0 +1,130 @@
+"""Finds a store's MCP servers, and decides where each may run."""
+
+import os
+import posixpath
+import shlex
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from l2mac_tui.config.hosts import HostAndPort, canonical
+from l2mac_tui.config.mcp_servers import PROJECTS_FILE, MissingVariable, Server, parse_servers, users_servers
+from l2mac_tui.config.settings import Settings
+from l2mac_tui.environment.active_recipe import NO_ACTIVE_RECIPE
+from l2mac_tui.environment.network.policy import Policy, Reach, hosts_in
+from l2mac_tui.environment.runner import Runner
+from l2mac_tui.errors import Refusal
+from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.worktree import disk
+from l2mac_tui.text import brief_list, decoded
+from l2mac_tui.tools.servers.records import PREFIX, ServerError
+
+_DOWNLOADERS = ("npx", "uvx", "uv", "bunx", "pnpm", "pnpx", "yarn", "pipx", "deno")
+
+
+@dataclass(frozen=True)
+class Found:
+    servers: list[Server]
+    problems: list[str]  # why a server or a file of the repository's is not used
+
+
+def find_servers(store: FileStore, settings: Settings, *, may_run_code: bool) -> Found:
+    """Return the user's servers, then the repository's. Raise Refusal if a file of the user's cannot be read."""
+    servers = {server.name: server for server in users_servers(settings)}
+    problems = []
+    repository = store.home.repository
+    for folder in dict.fromkeys([repository.root, repository.top]):
+        text = decoded(disk.bytes_at(folder, PROJECTS_FILE))
+        if not text.strip():
+            continue
+        try:
+            for server in parse_servers(text, folder / PROJECTS_FILE, is_users=False):
+                if may_run_code:
+                    servers.setdefault(server.name, server)
+        except Refusal as refusal:
+            problems.append(str(refusal))
+
+    allowed = []
+    for server in servers.values():
+        rule = store.deny_rules.against_tool(f"{PREFIX}{server.name}__")
+        if rule:
+            problems.append(f"The MCP server {server.name} is denied, by {rule}.")
+        else:
+            allowed.append(server)
+    return Found(allowed, problems)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """How a server is started."""
+
+    server: Server
+    is_outside: bool  # of the sandbox, with the user's variables
+    reach: Reach = "named"
+
+    def set_up(self, runner: Runner) -> Server:
+        """Make the runner one for this server. Return the server with its variables filled in, or raise ServerError."""
+        variables = runner.variables.values | {"HOME": str(runner.home)}
+        if self.is_outside:
+            runner.sandboxed = False
+            runner.recipe = NO_ACTIVE_RECIPE
+            variables = dict(os.environ)
+        try:
+            return self.server.expanded(variables, runner.root)
+        except MissingVariable as missing:
+            raise ServerError(f"cannot start: {missing}.") from None
+
+
+def outside(server: Server) -> Placement:
+    return Placement(server, is_outside=True, reach="public")
+
+
+async def inside(server: Server, runner: Runner) -> Placement:
+    """Return how the repository's server runs in the sandbox, or raise ServerError if it cannot."""
+    placement = Placement(server, is_outside=False)
+    expanded = placement.set_up(runner)
+    if expanded.url:
+        host = _host_of(expanded.url)
+        if runner.sandboxed and not Policy(hosts_in(runner.settings.allow_host)).trusts(host):
+            raise ServerError(f"is at {host}, which stays closed without --allow-host {host}.")
+        return placement
+    if not await runner.authorise(f"the MCP server {server.name}: {shlex.join(server.words)}"):
+        raise ServerError("was not allowed to run.")
+    if downloads_itself(expanded) and await runner.may_install(
+        f"the MCP server {server.name}: {shlex.join(server.words)}"
+    ):
+        return Placement(server, is_outside=False, reach="indexes")
+    return placement
+
+
+def downloads_itself(server: Server) -> bool:
+    return bool(server.words) and posixpath.basename(server.words[0]) in _DOWNLOADERS
+
+
+def _host_of(url: str) -> HostAndPort:
+    try:
+        parts = urlsplit(url)
+        return HostAndPort(canonical(parts.hostname or ""), parts.port or (443 if parts.scheme == "https" else 80))
+    except ValueError:
+        raise ServerError("has no valid address.") from None
+
+
+def files_by_agents(server: Server, root: Path, written: Collection[str]) -> list[str]:
+    """Return the files that agents have written, and that decide what the server runs."""
+    start = root / server.folder
+    named = [server.source, *(start / word.rpartition("=")[2] for word in server.words)]
+    paths = [os.path.relpath(os.path.realpath(path), root) for path in named]
+    if "-m" in server.words[:-1]:  # Python looks for the module in the store first
+        module = server.words[server.words.index("-m") + 1].partition(".")[0]
+        paths += [path for path in written if path == f"{module}.py" or path.startswith(f"{module}/")]
+    return [path for path in dict.fromkeys(paths) if path in written]
+
+
+def question_about(server: Server, reason: str) -> str:
+    """Show the settings as they are written, so that no secret is filled in."""
+    lines = [f"{server.name}, from {server.source}", server.url or shlex.join(server.words)]
+    lines += [f"{name}={value}" for name, value in server.env.items()]
+    if server.variable_names:
+        lines.append(f"It gets your variables {brief_list(server.variable_names, len(server.variable_names))}.")
+    return "\n".join([*lines, "", reason])
