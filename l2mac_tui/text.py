@@ -134,16 +134,21 @@ def read_input(path: Path, what: str) -> str:
             data = file.read(limits.INPUT_BYTES + 1)
     except OSError as error:
         raise Refusal(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from error
+    return input_text(data, f"{what} {path}")
+
+
+def input_text(data: bytes, what: str) -> str:
+    """Decode what the user wrote. To notice that it is too long, read one byte more than the limit."""
     if len(data) > limits.INPUT_BYTES:
-        raise Refusal(f"The {what} {path} is over the limit of {limits.INPUT_BYTES:,} bytes. Make it shorter.")
+        raise Refusal(f"The {what} is over the limit of {limits.INPUT_BYTES:,} bytes. Make it shorter.")
 
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise Refusal(f"The {what} {path} is not UTF-8 (line {line}). Save it as UTF-8.") from error
+        raise Refusal(f"The {what} is not UTF-8 (line {line}). Save it as UTF-8.") from error
     if "\0" in text:
-        raise Refusal(f"The {what} {path} is not text. Save it as plain UTF-8 text.")
+        raise Refusal(f"The {what} is not text. Save it as plain UTF-8 text.")
     return without_colour(unix_lines(text))
 
 

@@ -1,12 +1,14 @@
 """The commands that start a run or go on with one, headless or on the screen."""
 
 import asyncio
+import sys
 from argparse import Namespace
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from l2mac_tui import limits
 from l2mac_tui.cli import headless, screen
 from l2mac_tui.cli.options import ExitStatus, given_settings, store_root
 from l2mac_tui.config.settings import Config, Settings, as_flags, load_config
@@ -22,7 +24,9 @@ from l2mac_tui.session import launch
 from l2mac_tui.session.invocation import command_in
 from l2mac_tui.session.session import Session
 from l2mac_tui.session.stored import read_state
-from l2mac_tui.text import read_input
+from l2mac_tui.text import input_text, read_input
+
+_STANDARD_INPUT = Path("-")
 
 
 def run(arguments: Namespace) -> ExitStatus:
@@ -57,10 +61,36 @@ def _task_and_domain(arguments: Namespace) -> tuple[str, str]:
     if arguments.example:
         task, domain = example(arguments.example)
     if arguments.task_file:
-        task = read_input(arguments.task_file, "task file")
-        if not task.strip():
-            raise Refusal(f"The task file {arguments.task_file} is empty. Write what to build in it.")
+        task = _read_task_file(arguments)
     return task, domain
+
+
+def _read_task_file(arguments: Namespace) -> str:
+    if arguments.task_file == _STANDARD_INPUT:
+        task = _read_piped_task()
+        if not is_headless(arguments):
+            screen.take_keyboard_from_terminal()
+        return task
+    task = read_input(arguments.task_file, "task file")
+    if not task.strip():
+        raise Refusal(f"The task file {arguments.task_file} is empty. Write what to build in it.")
+    return task
+
+
+def _read_piped_task() -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise Refusal(
+            "--task-file - reads the task from standard input, and nothing is piped in. "
+            "For example: gh issue view 12 | l2mac-tui run --task-file -"
+        )
+    try:
+        data = sys.stdin.buffer.read(limits.INPUT_BYTES + 1)
+    except OSError as error:
+        raise Refusal(f"Cannot read the task from standard input: {error.strerror}.") from error
+    task = input_text(data, "task on standard input")
+    if not task.strip():
+        raise Refusal("The task on standard input is empty. Check the command before the pipe.")
+    return task
 
 
 def _program(arguments: Namespace) -> Program:
@@ -122,7 +152,7 @@ def _plan_resumption(arguments: Namespace) -> _Resumption:
     changes = given_settings(arguments)
     new_task = None
     if arguments.command == "replan" and arguments.task_file:
-        new_task = read_input(arguments.task_file, "task file")
+        new_task = _read_task_file(arguments)
 
     state = read_state(root, arguments.run)
     if not state.start.demo:

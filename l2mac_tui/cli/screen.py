@@ -27,6 +27,16 @@ def config_or_defaults() -> tuple[Config, list[str]]:
         return Config(), [f"{refusal} The defaults apply."]
 
 
+def take_keyboard_from_terminal() -> None:
+    """Make the terminal standard input again, after a pipe has brought the task. Editors and shells inherit it too."""
+    try:
+        terminal = os.open("/dev/tty", os.O_RDWR)
+    except OSError:
+        return  # `show` says that there is no terminal
+    os.dup2(terminal, sys.stdin.fileno())
+    os.close(terminal)
+
+
 def show(root: Path, target: "RunSpec | Opener | None", flags: Mapping[str, Any] | None = None) -> ExitStatus:
     """Run the app until the user quits. `L2macApp` explains the arguments."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
