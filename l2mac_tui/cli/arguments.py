@@ -49,6 +49,16 @@ def _model(parser: argparse.ArgumentParser) -> None:
     add("--effort", metavar="LEVEL", help="how hard models think: low, medium, high, xhigh, max or default")
 
 
+def _processes(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that say what any of the project's processes gets, a git hook too."""
+    add = parser.add_argument
+    add("--env", metavar="NAME", action="append", help="pass this environment variable to commands and checks")
+    add("--env-file", metavar="FILE", action="append", help="and those in this file")
+    add("--command-timeout", metavar="SECONDS", help="for commands and checks (default 300)")
+    add("--sandbox", action=argparse.BooleanOptionalAction, help="run commands and checks under bubblewrap (default)")
+    add("--allow-host", metavar="HOST[:PORT]", action="append", help="processes may reach it, as localhost:5432")
+
+
 def _checking(parser: argparse.ArgumentParser) -> None:
     """Add the flags that say which checks run, and in what environment."""
     add = parser.add_argument
@@ -58,13 +68,10 @@ def _checking(parser: argparse.ArgumentParser) -> None:
     add("--also-check", metavar="COMMAND", action="append", help="must exit 0 too, beside the detected checks")
     add("--skip-check", metavar="NAME_OR_DIR", action="append", help="leave out a detected check, or a folder's")
     add("--writable", metavar="PATH", action="append", help="ignored data that has no copy, which processes may change")
-    add("--env", metavar="NAME", action="append", help="pass this environment variable to commands and checks")
-    add("--env-file", metavar="FILE", action="append", help="and those in this file")
     add("--python", metavar="VERSION_OR_PATH", help="for Python projects (default: what each asks for)")
-    add("--command-timeout", metavar="SECONDS", help="for commands and checks (default 300)")
-    add("--sandbox", action=switch, help="run commands and checks under bubblewrap (default)")
+    _processes(parser)
     add("--allow-network", action=switch, help="install the project's dependencies without asking")
-    add("--allow-host", metavar="HOST[:PORT]", action="append", help="processes may reach it, as localhost:5432")
+    add("--mcp-config", metavar="FILE", action="append", help="MCP servers as in .mcp.json, run outside the sandbox")
     add("--max-memory", metavar="MB", help="for an environment's processes together (default: half the machine's)")
 
 
@@ -124,7 +131,7 @@ def build_parser() -> argparse.ArgumentParser:
     run = command("run", "start a run")
     task = run.add_mutually_exclusive_group()
     task.add_argument("task", metavar="TASK", nargs="?", help="what to build; '- [ ]' lines are requirements")
-    task.add_argument("--task-file", metavar="FILE", type=Path, help="the task, from a file")
+    task.add_argument("--task-file", metavar="FILE", type=Path, help="the task, from a file; - is standard input")
     task.add_argument("--example", choices=list(EXAMPLES), help="a task that ships with l2mac-tui")
     run.add_argument("--program", metavar="FILE", type=Path, help="your own instructions, in place of the planner's")
     run.add_argument("--new", action="store_true", help="start although the folder has an unfinished run")
@@ -133,7 +140,7 @@ def build_parser() -> argparse.ArgumentParser:
     resume = on_a_run("resume", "continue the run, with the settings it had unless given again")
     replan = on_a_run("replan", "have the planner rewrite what is pending, or plan a follow-up; then go on")
     replan.add_argument("words", metavar="TEXT", nargs="?", default="", help="what to change or add")
-    replan.add_argument("--task-file", metavar="FILE", type=Path, help="a new version of the task")
+    replan.add_argument("--task-file", metavar="FILE", type=Path, help="a new version of the task; - is standard input")
     review = on_a_run("review", "have a fresh agent try the result; then fix what it finds")
     review.add_argument("--no-mend", action="store_true", help="only report the faults")
     _continuing(resume)
@@ -181,6 +188,13 @@ def build_parser() -> argparse.ArgumentParser:
 
     finish = on_a_run("finish", "make a branch with one commit for each instruction")
     finish.add_argument("--branch", metavar="NAME", help="its name; also print a pull request description")
+    finish.add_argument("--pr", action="store_true", help="push that branch, and open the pull request with gh")
+    finish.add_argument(
+        "--hooks",
+        action=argparse.BooleanOptionalAction,
+        help="run the repository's commit hooks, in the sandbox (default: only with --pr)",
+    )
+    _processes(finish)
 
     report = on_a_run("report", "requirements, metrics and cost")
     report_format = report.add_mutually_exclusive_group()

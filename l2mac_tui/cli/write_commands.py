@@ -2,13 +2,16 @@
 
 import asyncio
 import os
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from l2mac_tui.cli.options import Command, store_root
+from l2mac_tui.cli.options import Command, given_settings, store_root
+from l2mac_tui.config.credentials import redact
+from l2mac_tui.config.settings import as_flags
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import Refusal
 from l2mac_tui.reports import report
@@ -75,14 +78,42 @@ def _confirm_rollback() -> None:
 
 
 async def _finish(arguments: Namespace) -> None:
+    from l2mac_tui.session.finish import Extras
+
+    if arguments.pr and arguments.branch is None:
+        raise Refusal("--pr needs a name for the branch that it pushes. Add --branch NAME.")
+    # Programs rely on a plain `finish` to run nothing, but a team expects a pull request to have passed its hooks.
+    wants_hooks = arguments.pr if arguments.hooks is None else arguments.hooks
+    settings = given_settings(arguments)
     async with _open_session(arguments) as session:
-        finished = await session.history.finish(arguments.branch)
+        again = session.command("finish", *_finish_flags(arguments), *shlex.split(as_flags(settings)))
+        extras = Extras(wants_hooks, arguments.pr, settings, again, _print_aside)
+        finished = await session.history.finish(arguments.branch, extras)
     if arguments.branch is None:
         print(printable(finished.news))
+        return
+    # Only the address or the description goes to standard output, so that it can be piped.
+    if arguments.pr:
+        _print_aside(finished.news)
+        print(finished.address)
     else:
-        # Only the description goes to standard output, so that it can be piped.
         print(finished.description, flush=True)
-        print(printable(finished.news), file=sys.stderr)
+        _print_aside(finished.news)
+
+
+def _finish_flags(arguments: Namespace) -> list[str]:
+    flags = []
+    if arguments.branch is not None:
+        flags += ["--branch", arguments.branch]
+    if arguments.pr:
+        flags.append("--pr")
+    if arguments.hooks is not None:
+        flags.append("--hooks" if arguments.hooks else "--no-hooks")
+    return flags
+
+
+def _print_aside(text: str) -> None:
+    print(printable(redact(text)), file=sys.stderr)
 
 
 async def _notes(arguments: Namespace) -> None:

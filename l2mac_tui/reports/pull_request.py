@@ -1,6 +1,7 @@
 """Writes a pull request's description: what was asked, what was done, and what shows it."""
 
 import re
+from collections.abc import Sequence
 
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.reports import account, narration, report, requirement_status
@@ -16,30 +17,48 @@ _LONGEST_CONCERN = 2000
 _LONGEST_PARAGRAPH = 1000
 _LONGEST_PHRASE = 400
 _LISTED_TESTS = 6
+_ISSUE_FIELDS = re.compile(r"\Atitle:\t(?P<title>.*)\n(?:[a-z -]+:\t.*\n)+--(?:\n|\Z)")
 _ESCAPED_UNDERSCORE_IN_A_WORD = re.compile(r"(?<=[^\W_])\\_(?=[^\W_])")
 
 
-def description(state: State) -> str:
+def description(state: State, about_hooks: Sequence[str] = ()) -> str:
+    parts = [f"## {heading}\n\n{text}" for heading, text in sections(state, about_hooks).items()]
+    return "\n\n".join([*parts, signature(state)])
+
+
+def sections(state: State, about_hooks: Sequence[str] = (), issue: str = "") -> dict[str, str]:
+    """Return the text for each heading that has any. `issue` is the number of the issue that the task came from."""
     summary = " ".join(account.summary(state))
-    sections = {
+    lines_by_heading = {
         "Summary": [_inline(summary, _LONGEST_ACCOUNT)],
         "Concerns": [f"- {_inline(concern.text, _LONGEST_CONCERN)}" for concern in concerns_of(state)],
+        "Issue": _issue(state, issue),
         "Task": _task(state),
         "Changes": _changes(state),
         "Requirements": _requirements(state),
         "Faults that the reviewer found": _faults(state),
-        "Checks": _checks(state),
+        "Checks": _checks(state) + [f"- {_inline(sentence, _LONGEST_PARAGRAPH)}" for sentence in about_hooks],
         "Remarks": _remarks(state),
     }
-    parts = []
-    for heading, lines in sections.items():
-        if lines:
-            parts.append(f"## {heading}")
-            parts.append("\n".join(lines))
+    return {heading: "\n".join(lines) for heading, lines in lines_by_heading.items() if lines}
+
+
+def signature(state: State) -> str:
     requests = count(state.spending.total.requests, "request")
     cost = _inline(report.cost_by_model(state))
-    parts.append(f"Written with l2mac-tui: {requests}, {cost}.")
-    return "\n\n".join(parts)
+    return f"Written with l2mac-tui: {requests}, {cost}."
+
+
+def have_tests_passed(state: State) -> bool:
+    """Tell whether tests ran on the final files, and all of them passed."""
+    checked = state.position.checked
+    if not checked or not state.done or concerns_of(state):
+        return False
+    if checked.failing or state.tests.flaky or state.position.changed_since_checks:
+        return False
+    has_tests = any(result.kind == "tests" for result in checked.results)
+    may_be_tests = [result for result in checked.results if result.kind in ("tests", "given")]
+    return has_tests and all(result.status == "passed" for result in may_be_tests)
 
 
 def _inline(text: str, limit: int = _LONGEST_PHRASE) -> str:
@@ -52,13 +71,27 @@ def _escape(text: str) -> str:
     return _ESCAPED_UNDERSCORE_IN_A_WORD.sub("_", escape_markdown(text))
 
 
+def _issue(state: State, number: str) -> list[str]:
+    """Link the issue. A merge closes it only if nothing is known to be missing."""
+    if not number:
+        return []
+    if state.done and not concerns_of(state):
+        return [f"Closes #{number}"]
+    return [f"Part of #{number}"]
+
+
 def _task(state: State) -> list[str]:
     """Quote the task, and each later request for a new plan."""
-    requests = [state.task]
+    requests = [_without_issue_fields(state.task)]
     requests += [replan.words for _, replan in state.registry.replans]
     text = "\n\n".join(request for request in requests if request)
     text = printable(shorten(text, _LONGEST_TASK))
     return [f"> {_escape(line)}".rstrip() for line in text.split("\n")]
+
+
+def _without_issue_fields(task: str) -> str:
+    """Of the fields that `gh issue view` prints above an issue, keep only the title."""
+    return _ISSUE_FIELDS.sub(r"\g<title>\n\n", task).strip()
 
 
 def _changes(state: State) -> list[str]:

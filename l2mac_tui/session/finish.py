@@ -1,23 +1,40 @@
-"""Turns the run's work into a branch for a pull request: one commit for each instruction, on the run's base."""
+"""Turns the run's work into a branch with one commit for each instruction and, if asked, into a pull request."""
 
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import NamedTuple
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
 
-from l2mac_tui.errors import Refusal
-from l2mac_tui.journal.state.commits import CommitRecord
+from l2mac_tui.config.settings import Settings
+from l2mac_tui.errors import Halt, Refusal, StoreError
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.recording.run import MainRun
-from l2mac_tui.reports import account
-from l2mac_tui.reports.pull_request import description
+from l2mac_tui.reports import account, pull_request
 from l2mac_tui.reports.report import unlanded_work
-from l2mac_tui.session.stored import StoredRun, follow_to
+from l2mac_tui.session.finishing.branches import Branch, check_name
+from l2mac_tui.session.finishing.hook_runs import HookRuns
+from l2mac_tui.session.finishing.messages import publishable
+from l2mac_tui.session.finishing.proposal import propose
+from l2mac_tui.session.finishing.publishing import Publication, plan_publication
+from l2mac_tui.session.finishing.squash import Squashed, squash
+from l2mac_tui.session.stored import StoredRun
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.git import upstream
-from l2mac_tui.store.git.objects import Objects, message_bytes
-from l2mac_tui.store.git.rebase import rebased_commit
-from l2mac_tui.store.git.repository import Repository
-from l2mac_tui.text import count, one_line
+from l2mac_tui.store.git.hooks import COMMIT_EVENTS, Hooks, find_hooks
+from l2mac_tui.store.git.users_rights import used_by_settings
+from l2mac_tui.text import brief_list, count
+from l2mac_tui.workspace.main_workspace import MainWorkspace
+from l2mac_tui.workspace.runners import settings_for_processes
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What `finish` is to do besides making the branch. With none of these, it runs no program of anyone's."""
+
+    hooks: bool = False
+    pull_request: bool = False
+    settings: Mapping[str, Any] = field(default_factory=dict)  # in place of the run's, for this once
+    command: str = "l2mac-tui finish"  # as the user would give it again
+    tell: Callable[[str], None] = lambda _: None  # is given each line of progress
 
 
 @dataclass(frozen=True)
@@ -25,158 +42,164 @@ class Finished:
     branch: str
     news: str  # what to tell the user
     description: str  # for the pull request
+    address: str = ""  # of the pull request, if one was asked for
 
 
-class _Step(NamedTuple):
-    """A stretch of the run's branch that becomes one commit."""
-
-    owner: str | None  # an instruction's id, the hash of a commit that the user made, or None for their other changes
-    last_commit: str
-    message: str | None  # None keeps the commit's own message
-
-
-class _Squashed(NamedTuple):
-    tip: str
-    commit_count: int
+class _Plan(NamedTuple):
+    state: State
+    squashed: Squashed
+    branch: Branch
+    hooks: Hooks | None  # those that are to run
 
 
-def finish(store: FileStore, stored: StoredRun, name: str | None) -> Finished:
-    """Make the branch. This reads its own state from the journal, so it is safe on the git thread."""
+async def finish(workspace: MainWorkspace, stored: StoredRun, name: str | None, extras: Extras) -> Finished:
+    plan = await workspace.call(partial(_plan, stored, name, extras))
+    settings = settings_for_processes(plan.state).changed(extras.settings)
+    if not _is_made_already(plan, extras):
+        await _make_branch(workspace, plan, settings, extras)
+    finished = await workspace.call(partial(_describe, plan))
+    if not extras.pull_request:
+        return finished
+
+    extras.tell(finished.news)
+    publication = await workspace.call(partial(_plan_publication, stored, plan))
+    published = await publication.carry_out(extras.command, settings.command_timeout)
+    return Finished(finished.branch, "\n".join(published.news), finished.description, published.address)
+
+
+def _plan(stored: StoredRun, name: str | None, extras: Extras, store: FileStore) -> _Plan:
+    """Write the commits. This reads its own state from the journal, so it is safe on the git thread."""
     repository = store.repository
     state = stored.followed(store.objects).state
-    if name is not None and not _is_branch_name(repository, name):
-        raise Refusal(f"{name!r} cannot be the name of a branch.")
+    if name is not None:
+        check_name(repository, name)
 
-    squashed = _squash(store.objects, stored, state)
-    if not squashed.commit_count:
+    store.git_settings.without_logins([])  # from now on, git's logins are cut out of every text
+    squashed = squash(store.objects, stored, state, name or "")
+    if not squashed.own_count:
         if unlanded_work(state):
             raise Refusal("No work has landed yet, so there is nothing to finish.")
         raise Refusal("The run has changed no file yet, so there is nothing to finish.")
 
-    branch = name or repository.unused_branch(f"{state.start.branch}-final")
-    _create_branch(repository, branch, squashed.tip)
-    return Finished(branch, _news(state, branch, squashed.commit_count), description(state))
+    branch = Branch(repository, stored.path.parent, name or repository.unused_branch(f"{state.start.branch}-final"))
+    if extras.hooks or extras.pull_request:
+        _check_settings_are_the_users(store, state, squashed)
+    if extras.hooks:
+        hooks = find_hooks(repository)
+        if hooks.may_run_on(repository, squashed.tip):
+            return _Plan(state, squashed, branch, hooks)
+    return _Plan(state, squashed, branch, None)
 
 
-def _is_branch_name(repository: Repository, name: str) -> bool:
-    if not name or name.startswith(("-", "@")):
+def _check_settings_are_the_users(store: FileStore, state: State, squashed: Squashed) -> None:
+    """Refuse if an agent may have had a say in which programs git runs outside the sandbox, or in what hooks see."""
+    changed = set(store.objects.differences(squashed.base, squashed.tip))
+    for record in state.history.data:
+        paths = [*record.event.changes, *record.event.made]
+        changed.update(store.repository.prefix + path for path in paths)
+    used = used_by_settings(store.repository, changed)
+    if used:
+        raise Refusal(
+            f"The run changed {brief_list(used)}, which git's settings use, so it could make git run any program. "
+            "Roll that back. Or read it, run `finish` without --pr and --hooks, and push the branch yourself."
+        )
+
+
+def _is_made_already(plan: _Plan, extras: Extras) -> bool:
+    """Tell whether an earlier `finish` has made the branch that is wanted now."""
+    branch = plan.branch
+    if not branch.has_work_of(plan.squashed.tip):
         return False
-    return repository.succeeds("check-ref-format", "--branch", name)
+    lacks_hooks = plan.hooks is not None and not branch.made.has_passed_hooks
+    if branch.is_as_we_left_it:
+        return not lacks_hooks
+    # The user has reworded or signed its commits, or added some. A pull request takes the branch as it is now.
+    if extras.pull_request and lacks_hooks:
+        raise Refusal(
+            f"You have changed the branch {branch.name}, so the hooks cannot rewrite it. "
+            f"To push it as it is: {extras.command} --no-hooks"
+        )
+    return extras.pull_request
 
 
-def _create_branch(repository: Repository, branch: str, tip: str) -> None:
-    ref = f"refs/heads/{branch}"
-    if repository.commit_named(ref) == tip:
-        return
-    # With an empty old value, git refuses to move a branch that exists.
-    if not repository.succeeds("update-ref", ref, tip, ""):
-        raise Refusal(f"The branch {branch} exists, or another is in its way. Choose another name.")
+async def _make_branch(workspace: MainWorkspace, plan: _Plan, settings: Settings, extras: Extras) -> None:
+    branch = plan.branch
+    planned_tip = plan.squashed.tip
+    branch.check_is_free(planned_tip)
+    tip = planned_tip
+    if plan.hooks:
+        runs = HookRuns(workspace, plan.state, settings, plan.hooks, branch, extras.tell)
+        try:
+            tip = await runs.pass_all(plan.squashed)
+        except StoreError:
+            raise
+        except Halt as halt:
+            raise Halt(halt.kind, f"{halt}\n{_advice_after_hooks(plan, extras)}") from halt
+        if tip == plan.squashed.base:
+            raise Refusal("The hooks have undone all of the run's changes, so there is nothing to finish.")
 
-
-def _news(state: State, branch: str, commit_count: int) -> str:
-    commits = count(commit_count, "commit")
-    summary = (
-        f"Made the branch {branch} with {commits}, one for each instruction and for changes of your own. "
-        f"The work tree stays as it is. {unlanded_work(state)}"
+    has_passed_hooks = plan.hooks is not None
+    may_move = extras.hooks or extras.pull_request
+    await workspace.call(
+        lambda _: branch.point_at(tip, planned_tip, has_passed_hooks=has_passed_hooks, may_move=may_move)
     )
-    return "\n".join([summary.rstrip(), *account.lines(state)])
 
 
-def _squash(objects: Objects, stored: StoredRun, state: State) -> _Squashed:
-    """Make one commit for each step. They have the run's dates, so finishing twice gives the same commits."""
-    tip = _finished_base(objects, stored, state)
-    commit_count = 0
-    for step in _steps(objects, state):
-        tree = _tree_on_base(objects, state, step.last_commit)
-        if tree != objects.tree_of(tip):
-            tip = _commit_step(objects, step, tree, parent=tip)
-            commit_count += 1
-    return _Squashed(tip, commit_count)
+def _advice_after_hooks(plan: _Plan, extras: Extras) -> str:
+    words = [word for word in shlex.split(extras.command) if word != "--hooks"]
+    without_hooks = shlex.join([*words, "--no-hooks"])
+    return (
+        f"The work is safe on {plan.state.start.branch}. Fix it there, yourself or with `replan`, "
+        f"and run: {extras.command}\nThe commit hooks did not pass. To go on without them: {without_hooks}"
+    )
 
 
-def _tree_on_base(objects: Objects, state: State, commit: str) -> str:
-    """Return the commit's tree as it would be on the run's present base."""
-    base = state.history.base
-    head = state.position.head
-    if commit == head:
-        return objects.tree_of(head)
-    fork = objects.repository.fork_of(commit, base) or base
-    rebased = rebased_commit(objects, commit, fork, base, head)
-    return objects.tree_of(rebased.commit)
+def _describe(plan: _Plan, store: FileStore) -> Finished:
+    state = plan.state
+    branch = plan.branch
+    about_hooks = _about_hooks(plan, store)
+    if branch.is_as_we_left_it:
+        earlier_count = len(plan.squashed.commits) - plan.squashed.own_count
+        all_count = len(store.repository.commits(branch.tip, f"^{plan.squashed.base}"))
+        commits = count(max(all_count - earlier_count, 1), "commit")
+        summary = f"Made the branch {branch.name} with {commits}, one for each instruction and for changes of your own."
+    else:
+        summary = f"The branch {branch.name} stays as you have changed it."
+    summary += f" The work tree stays as it is. {unlanded_work(state)}"
+    news = "\n".join([summary.rstrip(), *about_hooks, *account.lines(state)])
+    return Finished(branch.name, news, publishable(pull_request.description(state, about_hooks)))
 
 
-def _commit_step(objects: Objects, step: _Step, tree: str, parent: str) -> str:
-    original = objects.parsed(step.last_commit)
-    if step.message:
-        reworded = original._replace(message=message_bytes(step.message))
-        return objects.commit_like(reworded, tree, (parent,))
-    is_unchanged = original.parents == (parent,) and tree == objects.tree_of(step.last_commit)
-    if is_unchanged:
-        return step.last_commit
-    return objects.commit_like(original, tree, (parent,))
+def _about_hooks(plan: _Plan, store: FileStore) -> list[str]:
+    """Say which hooks have passed, and how the branch differs from what the checks saw."""
+    branch = plan.branch
+    sentences = []
+    if branch.made.has_passed_hooks and branch.is_as_we_left_it:
+        events: set[str] = set()
+        taken_early: set[str] = set()
+        for planned in plan.squashed.commits:
+            passed = branch.made.passed[planned.commit]
+            events.update(passed.events)
+            taken_early.update(passed.taken_early)
+        if events:
+            names = [event for event in COMMIT_EVENTS if event in events]
+            sentences.append(f"The commit hooks passed: {', '.join(names)}.")
+        if taken_early:
+            paths = brief_list(sorted(taken_early))
+            sentences.append(f"They refused an early version of {paths}, so that commit has the final one.")
+
+    changed = list(store.objects.differences(plan.squashed.tip, branch.tip))
+    if changed and branch.is_as_we_left_it:
+        sentences.append(f"The hooks changed {brief_list(changed)}, and the checks have not run on that.")
+    elif changed:
+        sentences.append(f"Later commits changed {brief_list(changed)}, and the checks have not run on that.")
+    return sentences
 
 
-def _steps(objects: Objects, state: State) -> list[_Step]:
-    """Group the commits that the branch has now, so that what the user has amended or dropped stays gone."""
-    history = state.history
-    records = {record.commit.hash: record for record in history.commits if not record.upstream}
-    from_upstream = {record.commit.hash for record in history.commits if record.upstream}
-    steps: list[_Step] = []
-    for commit in objects.repository.commits("--first-parent", state.position.head, f"^{history.base}"):
-        record = records.get(history.originals.get(commit, commit))
-        if record and record.abandoned:
-            continue
-        is_merge = commit in from_upstream and len(objects.parsed(commit).parents) > 1
-        step = _step_for(objects, state, commit, record, is_merge=is_merge)
-
-        # A step takes in its owner's earlier commits, with any outside edits, merges and restores among them.
-        if len(steps) >= 2 and steps[-2].owner == step.owner and steps[-1].owner is None:
-            del steps[-2:]
-        if steps and steps[-1].owner == step.owner:
-            del steps[-1]
-        steps.append(step)
-    return steps
-
-
-def _step_for(objects: Objects, state: State, commit: str, record: CommitRecord | None, *, is_merge: bool) -> _Step:
-    label = record.commit.label if record else objects.label_of(commit)
-    instruction = state.registry.by_id.get(label.instruction or "")
-    if instruction:
-        summary = "Not completed."
-        if instruction.completion:
-            summary = instruction.completion.summary
-        return _Step(instruction.id, commit, f"{one_line(instruction.title)}\n\n{summary}\n")
-
-    is_outside_edit = record is not None and record.is_outside_edit
-    if label.origin != "user" or is_merge or is_outside_edit:
-        return _Step(None, commit, "Changes made by the user\n")
-    return _Step(commit, commit, None)
-
-
-def _finished_base(objects: Objects, stored: StoredRun, state: State) -> str:
-    """Return the run's base or, if the run began on an earlier run's branch, that run in its finished form."""
-    base = state.history.base
-    earlier_runs = [other for other in stored.with_siblings() if other.number < stored.number]
-    if not earlier_runs or not upstream.has_writes_not_landed(objects, base):
-        return base
-    for earlier in reversed(earlier_runs):
-        with suppress(Refusal):
-            run = earlier.followed(objects)
-            seq = _moment_of_commit(run, state.start.base)
-            if seq is not None and earlier.has_commits(run.state):
-                run.view_at(seq)
-                follow_to(run, objects, base)
-                return _squash(objects, earlier, run.state).tip
-    return base
-
-
-def _moment_of_commit(run: MainRun, commit: str) -> int | None:
-    """Return the event at which the run recorded the commit. For its last commit, return the end of the run."""
-    history = run.state.history
-    original = history.originals.get(commit, commit)
-    seqs = [record.seq for record in history.commits if record.commit.hash in (commit, original)]
-    if not seqs:
-        return None
-    if seqs[-1] < history.commits[-1].seq:
-        return seqs[-1]
-    return len(run.events)
+def _plan_publication(stored: StoredRun, plan: _Plan, store: FileStore) -> Publication:
+    objects = store.objects
+    squashed = plan.squashed
+    branch = plan.branch
+    is_as_checked = objects.tree_of(branch.tip) == objects.tree_of(squashed.tip)
+    proposal = propose(objects, plan.state, squashed, _about_hooks(plan, store), is_as_checked=is_as_checked)
+    return plan_publication(store, stored.path.parent, branch.name, squashed.base, branch.tip, proposal)

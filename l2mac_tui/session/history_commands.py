@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from l2mac_tui import pictures
 from l2mac_tui.errors import CallError, Halt, Refusal
@@ -12,7 +13,7 @@ from l2mac_tui.journal.state.fold import state_at
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.run import MainRun
-from l2mac_tui.session import finish, points, rollback, rollback_preview
+from l2mac_tui.session import points, rollback, rollback_preview
 from l2mac_tui.session.attempts import Attempt, attempts_at
 from l2mac_tui.session.blame import Blame
 from l2mac_tui.session.driver import Driver
@@ -24,6 +25,9 @@ from l2mac_tui.store.reading.document import Document
 from l2mac_tui.store.records import Entry, Files
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.workspace.main_workspace import MainWorkspace
+
+if TYPE_CHECKING:
+    from l2mac_tui.session.finish import Extras, Finished
 
 
 class HistoryCommands:
@@ -140,14 +144,16 @@ class HistoryCommands:
             point = points.as_of_now(self._run.state, point)
             await rollback.roll_back(self._run, self._workspace, point, scope)
 
-    async def finish(self, branch: str | None = None) -> finish.Finished:
+    async def finish(self, branch: str | None = None, extras: "Extras | None" = None) -> "Finished":
         """Make a branch for a pull request, whichever branch is checked out.
 
         If that is the run's own branch, outside edits are saved first.
         """
+        from l2mac_tui.session.finish import Extras, finish  # it would delay the first frame
+
         is_on_runs_branch = await self._workspace.call(lambda store: store.status().branch == store.branch)
         async with self._driver.exclusive(saving=is_on_runs_branch):
-            return await self._workspace.call(lambda store: finish.finish(store, self._stored, branch))
+            return await finish(self._workspace, self._stored, branch, extras or Extras())
 
     async def _commit_named(self, revision: str) -> str | None:
         return await self._workspace.call(lambda store: store.repository.commit_named(revision))
