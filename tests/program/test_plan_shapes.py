@@ -57,6 +57,8 @@ TWO_TASKS = "# Plan\n### Task 1\n- [ ] **Step 1: a**\n\nHow.\n\n- [ ] **Step 2: 
         ("## Phase 1\n- [ ] a\n### Form validation\n- [ ] b\n", ["a", "b"], []),
         ("## Tasks\n- [ ] T001 a\n## Validation\n- [ ] b\n", ["T001 a"], ["b"]),
         ("## Phase 1\n### Checklist\n" + "- [ ] a\n" * 26 + "## Phase 2\nb\n", ["Phase 1", "Phase 2"], []),
+        ("- [ ] T001 a\n## Form validation\n- [ ] Add b\n", ["T001 a", "Add b"], []),
+        ("## Step 1\na\n## Remaining\n- [ ] Add b\n- [ ] Fix c\n", ["Step 1", "Add b", "Fix c"], []),
         ("## Build\n- [ ] a\n## Review\n- [ ] b\n", ["a", "b"], []),
         ("## Phase 1\na\n### Success criteria\n- [x] b\n## Phase 2\nc\n### Checks\n- [ ] d\n", ["Phase 2"], []),
         ("## Why\na\n## How\nb\n## Where\nc\n## To-dos\n- [ ] d\n", ["d"], []),
@@ -82,6 +84,9 @@ def test_boxes_are_work_or_steps_of_it_or_checks(load, text, work, checks):
         ("## Cause\nx\n## 1. One\na\n## 2. Two\nb\n## Files\nx\n", ["1. One", "2. Two"]),
         ("## Step 1 ✅ DONE\na\n## Step 2 (complete)\nb\n## Step 3: Mark as done\nc\n", ["Step 3: Mark as done"]),
         ("## Phase 1 ✅\n### Step 1\na\n## Phase 2\n### Step 2\nb\n", ["Step 2"]),
+        ("## Tables\nMake a\n## Step 1\nb\n## Step 2\nc\n## Mail\nSend d\n", ["Tables", "Step 1", "Step 2", "Mail"]),
+        ("## Cause\nx\n## 1. One\na\n## 2. Two\nb\n## Script\nWrite c\n", ["1. One", "2. Two", "Script"]),
+        ("## Filter - completed\na\n## Cart - DONE\nb\n## Part 3 — done\nc\n", ["Filter - completed"]),
         ("## Server\na\n## Client\n### Step 1\nb\n### Step 2\nc\n", ["Server", "Client"]),
         ("## Login\na\n## Tasks\n### Make\nb\n### Drop\nc\n", ["Login", "Tasks"]),
     ],
@@ -120,7 +125,12 @@ def test_todos_in_the_front_matter_are_the_work_and_the_body_joins_the_task(load
     assert titles(program) == ["c Soon", "b Late"]
     assert program.preface == "Why.\n\n## One\n## Two"
     assert 'Skipped 1 completed: "a Old".' in program.notices
-    assert titles(load("---\ntodos: []\n---\n## One\n## Two\n")) == ["One", "Two"]
+    assert titles(load("---\ntodos:\n- content: One\n  dependencies:\n---\n")) == ["One"]
+
+
+@pytest.mark.parametrize("todos", ["[]", "none", "[ask Ann]"])
+def test_other_front_matter_is_dropped_and_need_not_be_valid(load, todos):
+    assert titles(load(f"---\ntitle: Shop: part 2\ntodos: {todos}\n---\n## One\n## Two\n")) == ["One", "Two"]
 
 
 def test_task_elements_are_the_work_unless_they_are_quoted(load):
@@ -131,6 +141,8 @@ def test_task_elements_are_the_work_unless_they_are_quoted(load):
     assert program.instructions[0].text == first
     assert required(program) == ["It builds"]
     assert titles(load(f"## One\n```\n{tasks}```\n## Two\n")) == ["One", "Two"]
+    assert titles(load("## One\nRead:\n\n    <tasks>\n    <task>a</task>\n\n## Two\n")) == ["One", "Two"]
+    assert titles(load(tasks.replace("name>", "n>"))) == ["Cart", "Task 2"]
 
 
 THREE_MARKED = boxes("T001 [P] a", "T002 [P] b", "T003 [P] c")
@@ -161,7 +173,7 @@ def test_marked_neighbours_run_side_by_side_unless_one_needs_another(load, text,
 
 
 def test_a_plan_with_no_marks_stays_a_plain_list(load):
-    program = load(boxes("T001 a, which passes after T003", "T002 b", "T003 c (depends on T001)"))
+    program = load(boxes("T001 a, which passes after T003", "T002 no longer depends on T003", "T003 depends on T001"))
     assert [draft.after for draft in program.instructions] == [None, None, None]
     assert program.notices == ()
 

@@ -40,13 +40,18 @@ class _BoxList(NamedTuple):
         return heading_words.is_criteria(self.heading)
 
     @property
+    def gives_orders(self) -> bool:
+        """Tell whether most boxes ask for a change, as "Add the cart" does and "The cart is empty" does not."""
+        return sum(heading_words.gives_an_order(box.text) for box in self.boxes) > len(self.boxes) / 2
+
+    @property
     def is_marked_as_work(self) -> bool:
         return self.has_ids or self.is_in_a_phase or self.is_in_a_step
 
     def looks_like_checks(self, *, work_is_numbered: bool) -> bool:
         if self.is_criteria:
             return True
-        if self.has_ids:
+        if self.has_ids or self.gives_orders:
             return False
         words_above = (*self.titles, self.label)
         # Where the work has numbers, a list without them is likely something else, so a hint is enough.
@@ -122,7 +127,8 @@ def _work_beside_steps(likely_work: list[_BoxList]) -> list[_BoxList]:
     if _count_boxes(unmarked) > _MOST_CHECKS:
         return work + unmarked
     for box_list in unmarked:
-        if heading_words.is_action(box_list.heading) and "testing" not in box_list.heading.lower():
+        is_action = heading_words.is_action(box_list.heading) and "testing" not in box_list.heading.lower()
+        if is_action or box_list.gives_orders:
             work.append(box_list)
     return work
 

@@ -14,7 +14,7 @@ _ID_OR_RANGE = re.compile(rf"(?P<first>{_ID})(?:\s?(?:[-–]|\.\.|to|through)\s?
 _SEPARATOR = r"[*`]*+\s?(?:, and|,|and|[-–+&/]|\.\.|to|through)\s?[*`]*+(?:(?i:task|step) )?"
 _ID_LIST = re.compile(rf"(?<![A-Za-z\d.])(?P<word>(?i:tasks?|steps?) #?)?{_ID}(?:{_SEPARATOR}{_ID}){{0,100}}")
 _ORDER_WORD = re.compile(
-    r"(?<![a-z])(?<!not )(?<!n't )(?<!no )"
+    r"(?<![a-z])(?<!not )(?<!n't )(?<!no )(?<!no longer )(?<!never )(?<!nothing )"
     r"(?:(?P<firm>depends?(?: only)? on|dependent on|blocked by|(?:depends|dependencies|prerequisites?)(?=\**:))"
     r"|after|requires?|needs?|(?P<forward>before|blocks?|then))(?![a-z])|(?P<arrow>→|->)",
     re.IGNORECASE,

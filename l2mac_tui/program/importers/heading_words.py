@@ -36,6 +36,10 @@ _ACTION = _whole_title(
     r"(?:add|create|write|update|remove|delete|fix|implement|refactor|deploy|release|ship|publish|finally)\b"
     r"(?!.*\b(?:plan|notes|strategy|checklist)\b).*|set ?up|tests|testing|docs|documentation|clean ?up|polish"
 )
+_ORDER = re.compile(
+    r"(?:add|create|write|implement|build|make|fix|update|remove|delete|refactor|rename|move|replace|wire|send|show) ",
+    re.IGNORECASE,
+)
 
 
 def is_task(title: str) -> bool:
@@ -90,6 +94,18 @@ def names_the_work(title: str) -> bool:
 
 def may_name_the_work(title: str) -> bool:
     return names_the_work(title) or bool(_PERHAPS_WORK.match(title))
+
+
+def gives_an_order(text: str) -> bool:
+    """Tell whether the text begins by asking for a change, as "Write the tests" does."""
+    return bool(_ORDER.match(text))
+
+
+def asks_for_work(title: str, text: str) -> bool:
+    """Tell whether a section asks for something, by its title or by its first words."""
+    if is_action(title):
+        return True
+    return gives_an_order(text) and not is_background(title) and not speaks_of_checks(title)
 
 
 def is_action(title: str) -> bool:

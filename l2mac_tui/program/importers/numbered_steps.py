@@ -21,7 +21,7 @@ def read_numbered_steps(source: Source) -> Reading | None:
         is_beside_steps = section.parent is None or section.parent in around_steps
         if section in around_steps or not is_beside_steps:
             continue
-        if section in step_set or _is_other_work(section, steps):
+        if section in step_set or _is_other_work(source, section, steps):
             pieces.append(section.as_piece(source.text_between(section.body, section.end)))
             taken_lines.update(range(section.start, section.end))
         else:
@@ -52,9 +52,9 @@ def _stands_among_the_work(step: Section) -> bool:
     return True
 
 
-def _is_other_work(section: Section, steps: list[Section]) -> bool:
+def _is_other_work(source: Source, section: Section, steps: list[Section]) -> bool:
     """Tell whether a section with no number is work too. Those before and after the steps mostly explain."""
-    if heading_words.is_action(section.title):
+    if heading_words.asks_for_work(section.title, source.text_between(section.body, section.end)):
         return True
     if heading_words.is_background(section.title) or heading_words.speaks_of_checks(section.title):
         return False

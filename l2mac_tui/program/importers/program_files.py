@@ -1,6 +1,7 @@
 """Loads and saves programs: JSON, YAML, Markdown or plain text files, and lists given in Python."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from l2mac_tui.program.importers.yaml_text import parse_yaml
 from l2mac_tui.text import MARKDOWN_SUFFIXES, count, one_line, read_input
 
 _YAML_SUFFIXES = (".yaml", ".yml")
+_TODOS = re.compile(r"^todos:(?:\s|#.*+)*+[-\[]\s*+(?:\{|\w++:)", re.MULTILINE)  # a list of objects, as Cursor has it
 _LONGEST_REASON = 300
 
 
@@ -84,7 +86,7 @@ def _json_object(pairs: list[tuple[str, object]]) -> dict[str, object]:
 def _read_front_matter(text: str) -> Reading | None:
     """Read the todos in the front matter, if it has any."""
     front_matter = FRONT_MATTER.match(text)
-    if not front_matter or "\ntodos:" not in front_matter[0]:
+    if not front_matter or not _TODOS.search(front_matter[0]):
         return None
     data, notices = parse_yaml(front_matter[0].rstrip().removesuffix("---"))
     reading = read_todos(data, body=text[front_matter.end() :])

@@ -8,7 +8,7 @@ from l2mac_tui.program import waits
 from l2mac_tui.program.drafts import Program, draft_of
 
 _OPTIONAL_FIELDS = {"title", "model", "covers", "reads", "after"}
-_NULLS = (None, "", "null", "~")  # YAML's base loader gives a null as text
+NULLS = (None, "", "null", "~")  # YAML's base loader gives a null as text
 
 
 def read_items(items: Sequence[object]) -> Program:
@@ -61,7 +61,7 @@ def _draft_from(text: str, fields: Mapping[object, object], reads: tuple[str, ..
 
 
 def _parse_after(value: object, number: int) -> waits.Positions:
-    if value in _NULLS:
+    if value in NULLS:
         return None
     if not isinstance(value, list | tuple):
         value = str(value).replace(",", " ").split()

@@ -6,11 +6,13 @@ import textwrap
 from l2mac_tui.program.importers.text_source import Piece, Reading, Source
 
 _OPENING = re.compile(r"\s*+<task[\s>]")
-_NAME = re.compile(r"<name>(.{1,500}?)</name>")
+_NAME = re.compile(r"<(?:name|n)>(.{1,500}?)</(?:name|n)>")
 
 
 def has_task_elements(source: Source) -> bool:
-    return any(line.strip() == "<tasks>" and number not in source.fenced for number, line in enumerate(source.lines))
+    """Tell such a plan from one that only shows some XML, which is fenced or indented."""
+    lines = [line for number, line in enumerate(source.lines) if number not in source.fenced]
+    return "<tasks>" in lines and any(map(_OPENING.match, lines))
 
 
 def read_task_elements(text: str) -> Reading:

@@ -16,7 +16,9 @@ from l2mac_tui.text import brief_list, one_line
 ITEM = re.compile(r"(?P<indent>\s*+)(?:(?P<number>\(?\d{1,5}[.)])|[-*+•–])\s++(?=\S)")
 TOO_DEEP = f"it has nesting more than {limits.PROGRAM_NESTING} deep"
 _FINISHED = re.compile(r"\[[xX]\](?!\()|[✅☑✔✓]|~~[^~]++~~$")
-_ENDS_AS_FINISHED = re.compile(r"✅$|(?:✅|[(\[—–]| -) ?(?:done|completed?)[)\]]?$", re.IGNORECASE)
+_ENDS_AS_FINISHED = re.compile(r"✅$|[✅(\[] ?(?:done|completed?)[)\]]?$", re.IGNORECASE)
+# After a dash, the word may be part of a name, as in "Filter - completed". So it needs capitals, or a step's number.
+_ENDS_WITH_A_STATUS = re.compile(r"(?:[—–]| -) ?(?:(?P<capitals>DONE|COMPLETED?)|(?i:done|completed?))$")
 FRONT_MATTER = re.compile(r"\A\s*+---[ \t]*+\n\s*+(?=\w[\w-]*+:).*?\n---[ \t]*+(\n|\Z)", re.DOTALL)
 _LONGEST_NAME = 40
 _MOST_NAMES = 4
@@ -53,7 +55,12 @@ class Heading(NamedTuple):
 
 def is_finished(line: str, *, is_heading: bool) -> bool:
     """Tell whether the line starts with a tick or is struck out. A heading may also end with a tick or "(done)"."""
-    return bool(_FINISHED.match(line)) or (is_heading and bool(_ENDS_AS_FINISHED.search(line)))
+    if _FINISHED.match(line):
+        return True
+    if not is_heading:
+        return False
+    status = _ENDS_WITH_A_STATUS.search(line)
+    return bool(_ENDS_AS_FINISHED.search(line) or (status and (status["capitals"] or re.search(r"\d", line))))
 
 
 def names(texts: Collection[str]) -> str:

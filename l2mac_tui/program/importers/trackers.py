@@ -12,6 +12,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, TypeAdapter, Va
 
 from l2mac_tui import limits
 from l2mac_tui.program.importers.ordering import in_order
+from l2mac_tui.program.importers.structured_programs import NULLS
 from l2mac_tui.program.importers.text_source import Piece, Reading
 from l2mac_tui.text import brief_list, one_line
 
@@ -109,7 +110,8 @@ def read_todos(front_matter: object, body: str) -> Reading | None:
     items: list[object] = []
     for todo in front_matter["todos"]:
         if isinstance(todo, dict) and todo.get("content"):
-            items.append({**todo, "title": todo["content"]})
+            given = {name: value for name, value in todo.items() if value not in NULLS}
+            items.append({**given, "title": todo["content"]})
         elif isinstance(todo, str) and todo:
             items.append({"title": todo})
     if not items:

@@ -20,7 +20,8 @@ def work_among(source: Source, spans: dict[Heading, tuple[int, int]]) -> tuple[s
     sections = _without_background(list(spans))
     if len(sections) == 1:
         return set(), sections[0]
-    actions = {section for section in sections if heading_words.is_action(section.title)}
+    texts = {section: source.text_between(section.body, spans[section][1]) for section in sections}
+    actions = {section for section in sections if heading_words.asks_for_work(section.title, texts[section])}
     numbered = [section for section in sections if heading_words.is_numbered(section.title)]
     holders = [section for section in sections if _holds_the_work(source, section, end=spans[section][1])]
     # A design comes before the steps that carry it out, so the last such section is the one.
