@@ -20,6 +20,7 @@ from l2mac_tui.session.finishing.squash import Squashed, squash
 from l2mac_tui.session.stored import StoredRun
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.hooks import COMMIT_EVENTS, Hooks, find_hooks
+from l2mac_tui.store.git.remotes import is_trunk
 from l2mac_tui.store.git.users_rights import used_by_settings
 from l2mac_tui.text import brief_list, count
 from l2mac_tui.workspace.main_workspace import MainWorkspace
@@ -73,15 +74,17 @@ def _plan(stored: StoredRun, name: str | None, extras: Extras, store: FileStore)
     state = stored.followed(store.objects).state
     if name is not None:
         check_name(repository, name)
+    branch = Branch(repository, stored.path.parent, name or repository.unused_branch(f"{state.start.branch}-final"))
+    if extras.pull_request and is_trunk(repository, branch.name):
+        raise Refusal(f"A push to {name} would need no pull request. Give --branch another name.")
 
     store.git_settings.without_logins([])  # from now on, git's logins are cut out of every text
-    squashed = squash(store.objects, stored, state, name or "")
+    squashed = squash(store.objects, stored, state, name or "", branch.made.proposed)
     if not squashed.own_count:
         if unlanded_work(state):
             raise Refusal("No work has landed yet, so there is nothing to finish.")
         raise Refusal("The run has changed no file yet, so there is nothing to finish.")
 
-    branch = Branch(repository, stored.path.parent, name or repository.unused_branch(f"{state.start.branch}-final"))
     if extras.hooks or extras.pull_request:
         _check_settings_are_the_users(store, state, squashed)
     if extras.hooks:
@@ -202,4 +205,5 @@ def _plan_publication(stored: StoredRun, plan: _Plan, store: FileStore) -> Publi
     branch = plan.branch
     is_as_checked = objects.tree_of(branch.tip) == objects.tree_of(squashed.tip)
     proposal = propose(objects, plan.state, squashed, _about_hooks(plan, store), is_as_checked=is_as_checked)
-    return plan_publication(store, stored.path.parent, branch.name, squashed.base, branch.tip, proposal)
+    branch.note_proposed(plan.state.position.head)
+    return plan_publication(store, stored.path.parent, branch, squashed, proposal)

@@ -23,6 +23,7 @@ class Made(NamedTuple):
     tip: str
     has_passed_hooks: bool
     passed: dict[str, Passed]  # by the planned commit
+    proposed: tuple[str, ...] = ()  # the run's last commit at each `--pr`. Later work goes into new commits
 
 
 def check_name(repository: Repository, name: str) -> None:
@@ -60,6 +61,11 @@ class Branch:
         self.made.passed[planned] = passed
         self._save()
 
+    def note_proposed(self, head: str) -> None:
+        if head not in self.made.proposed:
+            self.made = self.made._replace(proposed=(*self.made.proposed, head))
+            self._save()
+
     def point_at(self, tip: str, planned_tip: str, *, has_passed_hooks: bool, may_move: bool) -> None:
         if tip != self.tip:
             if self.tip and not (may_move and self._can_move_to(tip, planned_tip)):
@@ -68,7 +74,7 @@ class Branch:
             if not self._repository.succeeds("update-ref", self._ref, tip, self.tip):
                 raise self._taken()
         self.tip = tip
-        self.made = Made(planned_tip, tip, has_passed_hooks, self.made.passed)
+        self.made = self.made._replace(planned_tip=planned_tip, tip=tip, has_passed_hooks=has_passed_hooks)
         self._save()
 
     def _can_move_to(self, tip: str, planned_tip: str) -> bool:
@@ -83,6 +89,11 @@ class Branch:
         return self.tip == planned_tip and not is_pushed
 
     def _taken(self) -> Refusal:
+        if self.tip and self.made.proposed:
+            return Refusal(
+                f"The branch {self.name} exists, and the run's commits no longer continue it. Nothing is ever forced. "
+                "Choose another name, or make one with a plain `finish` and take its changes over yourself."
+            )
         return Refusal(f"The branch {self.name} exists, or another is in its way. Choose another name.")
 
     def _save(self) -> None:

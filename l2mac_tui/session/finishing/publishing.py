@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 from l2mac_tui.environment.output import Finished
 from l2mac_tui.errors import Halt
+from l2mac_tui.session.finishing.branches import Branch
 from l2mac_tui.session.finishing.proposal import Proposal
+from l2mac_tui.session.finishing.squash import Squashed
 from l2mac_tui.session.finishing.users_programs import run_as_user
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git import remotes, users_rights
 from l2mac_tui.store.git.hooks import find_hooks
 from l2mac_tui.store.git.remotes import Destination
 from l2mac_tui.store.worktree import disk
+from l2mac_tui.store.worktree.name_rules import is_needed_by_programs
 from l2mac_tui.text import brief_list, clip, count, fingerprint
 
 _OUTPUT_SHOWN = 4000  # bytes
@@ -52,7 +55,9 @@ class Publication:
     title: str
     body_file: Path
     destination: Destination | None
-    obstacle: str  # why it cannot even begin
+    remote_names: list[str]
+    base: str  # the commit below the run's
+    denied: list[str]  # files that the team keeps from agents, and that the user has not chosen to commit
     variables: dict[str, str]
     has_lfs_files: bool
     skips_hook: bool
@@ -60,10 +65,9 @@ class Publication:
     async def carry_out(self, again: str, seconds: float) -> Published:
         """Raise Halt if a step fails. `again` is the command that goes on from there."""
         try:
-            if self.obstacle or not self.destination:
-                raise _Problem(self.obstacle)
-            await self._push(self.destination, seconds)
-            return await self._open(self.destination, seconds)
+            destination = self._checked_destination()
+            await self._push(destination, seconds)
+            return await self._open(destination, seconds)
         except _Problem as problem:
             lines = [clip(problem.output, _OUTPUT_SHOWN)]
             lines.append(f"The branch {self.branch} is kept, and its description is in {self.body_file}")
@@ -72,6 +76,23 @@ class Publication:
                 lines += [f"  {shlex.join(words)}" for words in problem.by_hand]
             lines.append(f"{problem} Then go on with: {again}")
             raise Halt("store", "\n".join(filter(None, lines))) from None
+
+    def _checked_destination(self) -> Destination:
+        if not self.remote_names:
+            raise _Problem("The repository has no remote. Add one with `git remote add origin URL`.")
+        if not self.destination:
+            names = brief_list(self.remote_names)
+            raise _Problem(
+                f"It is not clear which remote to push to: {names}. Run `git config remote.pushDefault NAME`."
+            )
+        if self.denied:
+            rebase = shlex.join(["git", "rebase", "-i", self.base[:12], self.branch])
+            raise _Problem(
+                f"Nothing was pushed, since the branch has changes to {brief_list(self.denied)}, which the team's "
+                f"deny rules hide. If others may see them, do the rest by hand. If not, take them out with `{rebase}`.",
+                by_hand=[*self._push_commands(self.destination.push_remote), self._create_command(self.destination)],
+            )
+        return self.destination
 
     def _push_commands(self, remote: str) -> list[list[str]]:
         ref = f"refs/heads/{self.branch}"
@@ -152,43 +173,49 @@ class Publication:
 
 
 def plan_publication(
-    store: FileStore, folder: Path, branch: str, base: str, tip: str, proposal: Proposal
+    store: FileStore, folder: Path, branch: Branch, squashed: Squashed, proposal: Proposal
 ) -> Publication:
     """Save the description in `folder`, and find out where the branch goes. Call this on the store's thread."""
     repository = store.repository
-    body_file = folder / f"pull-request-{fingerprint(branch)[:8]}.md"
+    body_file = folder / f"pull-request-{fingerprint(branch.name)[:8]}.md"
     disk.save(body_file, proposal.body.encode())
-    destination = remotes.find_destination(repository, branch, base)
-    changed = store.objects.between(base, tip)
+    changed = store.objects.between(squashed.base, branch.tip)
     return Publication(
-        branch=branch,
+        branch=branch.name,
         top=repository.top,
         title=proposal.title,
         body_file=body_file,
-        destination=destination,
-        obstacle=_obstacle(store, branch, destination),
+        destination=remotes.find_destination(repository, branch.name, squashed.base),
+        remote_names=remotes.remote_names(repository),
+        base=squashed.base,
+        denied=_denied_files(store, squashed, branch.tip),
         variables=users_rights.users_variables(repository),
         has_lfs_files=bool(store.conversions.lfs.among(changed)),
         skips_hook=_has_own_pre_push_hook(store),
     )
 
 
-def _obstacle(store: FileStore, branch: str, destination: Destination | None) -> str:
-    names = remotes.remote_names(store.repository)
-    if not names:
-        return "The repository has no remote. Add one with `git remote add origin URL`."
-    if not destination:
-        return (
-            f"It is not clear which remote to push to: {brief_list(names)}. Run `git config remote.pushDefault NAME`."
-        )
-    if branch in (destination.base_branch, *remotes.TRUNKS):
-        return f"A push to {branch} would need no pull request. Give --branch another name."
-    return ""
+def _denied_files(store: FileStore, squashed: Squashed, tip: str) -> list[str]:
+    """Return the denied files that any commit writes, unless the user has committed them.
+
+    A run saves the user's loose files without asking, and a push would publish them unseen.
+    """
+    rules = store.deny_rules.unreadable
+    if not rules:
+        return []
+    objects = store.objects
+    paths: set[str] = set()
+    for commit in store.repository.commits("--no-merges", "--min-parents=1", tip, f"^{squashed.base}"):
+        paths.update(path for path, (_before, after) in objects.differences(f"{commit}^", commit).items() if after)
+    for planned in squashed.commits:
+        if not planned.change:
+            paths.difference_update(objects.differences(planned.parent, planned.commit))
+    top = store.repository.top
+    return sorted(path for path in paths if rules.denial_of(path) and not is_needed_by_programs(top, path))
 
 
 def _has_own_pre_push_hook(store: FileStore) -> bool:
     hooks = find_hooks(store.repository)
-    is_only_for_lfs = b"git lfs pre-push" in disk.bytes_at(hooks.folder, "pre-push") and not hooks.commands.get(
-        "pre-push"
-    )
-    return hooks.has("pre-push") and not is_only_for_lfs
+    if hooks.commands.get("pre-push"):
+        return True
+    return hooks.has("pre-push") and b"git lfs pre-push" not in disk.bytes_at(hooks.folder, "pre-push")

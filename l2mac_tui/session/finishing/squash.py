@@ -1,6 +1,7 @@
 """Turns the run's many commits into one for each instruction, on the run's base. No branch moves."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -57,16 +58,17 @@ class _Step(NamedTuple):
     change: Change | None  # None keeps the commit's own message
 
 
-def squash(objects: Objects, stored: StoredRun, state: State, branch: str) -> Squashed:
+def squash(objects: Objects, stored: StoredRun, state: State, branch: str, ends: Collection[str] = ()) -> Squashed:
     """Make one commit for each step. They have the run's dates, so finishing twice gives the same commits.
 
     `branch` is the name that the user has chosen, if any. It may name a ticket.
+    A step never goes on past one of the run's commits in `ends`.
     """
     base, commits = _finished_base(objects, stored, state, branch)
     earlier_count = len(commits)
     tip = commits[-1].commit if commits else base
     wording = Wording(style_of(objects.repository, base), read_ticket(state.task, branch))
-    for step in _steps(objects, state):
+    for step in _steps(objects, state, ends):
         tree = _tree_on_base(objects, state, step.last_commit)
         if tree != objects.tree_of(tip):
             commits.append(_commit_step(objects, step, tree, tip, wording))
@@ -109,11 +111,12 @@ def _commit_step(objects: Objects, step: _Step, tree: str, parent: str, wording:
     return Planned(objects.commit_like(reworded, tree, (parent,)), parent, change)
 
 
-def _steps(objects: Objects, state: State) -> list[_Step]:
+def _steps(objects: Objects, state: State, ends: Collection[str]) -> list[_Step]:
     """Group the commits that the branch has now, so that what the user has amended or dropped stays gone."""
     history = state.history
     records = {record.commit.hash: record for record in history.commits if not record.upstream}
     from_upstream = {record.commit.hash for record in history.commits if record.upstream}
+    ended: list[_Step] = []
     steps: list[_Step] = []
     for commit in objects.repository.commits("--first-parent", state.position.head, f"^{history.base}"):
         record = records.get(history.originals.get(commit, commit))
@@ -128,7 +131,10 @@ def _steps(objects: Objects, state: State) -> list[_Step]:
         if steps and steps[-1].owner == step.owner:
             del steps[-1]
         steps.append(step)
-    return steps
+        if commit in ends:
+            ended += steps
+            steps = []
+    return ended + steps
 
 
 def _step_for(objects: Objects, state: State, commit: str, record: CommitRecord | None, *, is_merge: bool) -> _Step:

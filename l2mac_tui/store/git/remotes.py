@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from l2mac_tui.store.git.repository import Repository
 
-TRUNKS = ("main", "master", "trunk", "develop")
+_TRUNKS = ("main", "master", "trunk", "develop")
 _REMOTES_AS_GH_RANKS_THEM = ("upstream", "github", "origin")
 _REMOTES_TO_PUSH_TO = ("fork", "origin")
 _ADDRESS = re.compile(
@@ -47,6 +47,17 @@ class Destination:
 def remote_names(repository: Repository) -> list[str]:
     found = (re.fullmatch(r"remote\.(.+)\.url", key) for key in repository.config)
     return [each[1] for each in found if each]
+
+
+def is_trunk(repository: Repository, branch: str) -> bool:
+    """Tell whether pull requests are merged into a branch of this name."""
+    defaults = [_default_branch(repository, remote) for remote in remote_names(repository)]
+    return branch in (*_TRUNKS, *defaults, repository.config.get(f"branch.{branch}.gh-merge-base"))
+
+
+def _default_branch(repository: Repository, remote: str) -> str:
+    folder = f"refs/remotes/{remote}/"
+    return repository.line("symbolic-ref", "--quiet", f"{folder}HEAD", ok=(0, 1, 128)).removeprefix(folder)
 
 
 def find_destination(repository: Repository, branch: str, base: str) -> Destination | None:
@@ -99,9 +110,8 @@ def _base_branch(repository: Repository, remote: str, branch: str, base: str) ->
     theirs = _branches(repository, folder, but=branch)
     here = _branches(repository, "refs/heads/", f"--points-at={base}", but=branch)
     if not theirs:
-        return _first_among(TRUNKS, here)
-    default = repository.line("symbolic-ref", "--quiet", f"{folder}HEAD", ok=(0, 1, 128)).removeprefix(folder)
-    trunks = (default, *TRUNKS)
+        return _first_among(_TRUNKS, here)
+    trunks = (_default_branch(repository, remote), *_TRUNKS)
 
     # A branch of the user's that still stands where the run began is the best sign.
     candidates = [name for name in (_name_on_remote(repository, each) for each in here) if name in theirs]

@@ -14,6 +14,7 @@ _LEADING_ELSEWHERE = (
     "GIT_CONFIG_PARAMETERS",  # this one would win over our settings
 )  # fmt: skip
 _NAMES_A_PROGRAM = re.compile(r"core\.(sshcommand|askpass|gitproxy)|credential\.(.+\.)?helper|remote\..+\.receivepack")
+_VARIABLES_WITH_A_PROGRAM = ("GIT_SSH_COMMAND", "GIT_SSH", "GIT_ASKPASS", "SSH_ASKPASS", "GIT_PROXY_COMMAND")
 _WORD = re.compile(r"""[^\s"'!;&|=]+""")
 
 
@@ -47,11 +48,16 @@ def used_by_settings(repository: Repository, changed: set[str]) -> list[str]:
     `changed` has files and whole folders, by their path from the top.
     """
     names = set()
+    commands = [os.environ.get(name, "") for name in _VARIABLES_WITH_A_PROGRAM]
     for setting in list_settings(repository):
         if setting.file:
             names.add(setting.file)
         if _NAMES_A_PROGRAM.fullmatch(setting.key):
-            names.update(word for word in _WORD.findall(setting.value) if "/" in word)
+            commands.append(setting.value)
+    for command in commands:
+        for position, word in enumerate(_WORD.findall(os.path.expandvars(command))):
+            if position or "/" in word:  # a bare first word is found on the PATH
+                names.add(f"{Path.home()}{word[1:]}" if word.startswith("~/") else word)
     paths = set()
     for name in names:
         path = repository.top / name

@@ -6,6 +6,7 @@ import pytest
 
 from l2mac_tui.store.git.remotes import Destination, find_destination
 from l2mac_tui.store.git.repository import Repository
+from l2mac_tui.store.git.users_rights import used_by_settings
 from tests.support.calls import complete, in_turn, write
 
 PR = ("finish", "--branch", "x", "--pr")
@@ -73,6 +74,35 @@ def test_after_each_failure_the_same_command_goes_on(command, work, gh, script):
     gh("echo 'a pull request for branch x already exists:' >&2; echo https://example.invalid/pull/2 >&2; exit 1")
     assert command(*PR).out == "https://example.invalid/pull/2\n"
     assert rig.git("rev-parse", "x^", cwd=remote) == tip
+    rig.put({"f": "still more"})
+    command(*PR)
+    assert rig.git("rev-parse", "x^^", cwd=remote) == tip
+
+
+def test_nothing_is_pushed_to_the_default_branch_or_with_a_denied_file(command, work, gh):
+    rig = command.rig
+    rig.project({".claude/settings.json": '{"permissions": {"deny": ["Read(./private/**)"]}}'})
+    remote = add_remote(rig)
+    work(a=write("a"))
+    rig.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/dev")
+    assert "another name" in command("finish", "--branch", "dev", "--pr", status=2).err
+
+    rig.put({"private/notes": "mine"})
+    assert "changes to private/notes" in command(*PR, status=1).err
+    assert rig.git("branch", "--list", "x", cwd=remote) == ""
+    rig.git("branch", "-f", "x", "x^")
+    command(*PR)
+    assert rig.git("rev-parse", "x", cwd=remote) == rig.git("rev-parse", "x")
+
+
+def test_a_script_for_logging_in_is_noticed_however_it_is_named(rig, monkeypatch):
+    rig.project({"f": "x"})
+    rig.git("config", "credential.helper", "!sh login.sh")
+    rig.git("config", "core.askPass", "~/ask")
+    monkeypatch.setenv("HOME", str(rig.root))
+    monkeypatch.setenv("GIT_SSH_COMMAND", "$HOME/bin/ssh -v")
+    changed = {"ask", "bin/ssh", "login.sh", "sh", "other"}
+    assert used_by_settings(Repository.find(rig.root), changed) == ["ask", "bin/ssh", "login.sh"]
 
 
 def test_a_push_waits_for_no_password_and_trusts_no_settings_that_the_run_changed(command, work, gh, script, tmp_path):
