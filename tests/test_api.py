@@ -181,6 +181,7 @@ def test_it_leaves_the_callers_process_as_it_was(rig, tmp_path, monkeypatch):
         assert l2mac_tui.run("The task.", **given).ok
         assert look() == before
         assert "textual" not in sys.modules
+        assert "mcp" not in sys.modules
     """
     process = python(source, tmp_path)
     assert process.communicate() == ("", "")

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import parse_qsl, urlsplit
@@ -48,6 +49,7 @@ class MissingVariable(Exception):
 @dataclass(frozen=True)
 class Server:
     name: str  # as it stands in the names of its tools
+    written_name: str
     source: Path  # the file that has it
     is_users: bool  # it comes from --mcp-config, and not from the repository
     words: tuple[str, ...] = ()  # the command and its arguments
@@ -56,6 +58,11 @@ class Server:
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)
     is_sse: bool = False  # it speaks the older protocol over HTTP
+
+    @property
+    def spellings(self) -> list[str]:
+        """Return the names by which a rule or an instruction may call it."""
+        return list(dict.fromkeys([self.name, self.written_name, re.sub(r"[^\w-]", "_", self.written_name)]))
 
     @property
     def _texts(self) -> list[str]:
@@ -92,27 +99,40 @@ class Server:
 
     def secrets(self, variables: Mapping[str, str]) -> dict[str, str]:
         """Return the values in its settings that may be secret, each under a name that says how likely that is."""
-        named = {name: variables[name] for name in self.variable_names if name in variables}
-        # A folder or a plain setting, cut out of every result, would only confuse agents.
-        secrets = {name: value for name, value in named.items() if not os.path.isabs(value)}  # noqa: PTH117
-        written = [*self.env.items(), *parse_qsl(self.url.partition("?")[2])]
-        for before, word in zip(("", *self.words), self.words, strict=False):
-            option, has_value, value = word.partition("=")
-            written.append((option, value) if has_value else (before if before.startswith("-") else "", word))
-        for name, value in written:
-            if mentions_a_secret(name) and not value.startswith(("-", "/", "./")):
-                secrets.setdefault(name.strip("-"), value)
-        # A header may also be an argument, as with mcp-remote.
-        headers = [*self.headers.items(), *(word.split(":", 1) for word in self.words if ":" in word)]
-        for name, value in headers:
-            token = value.strip().rpartition(" ")[2]
-            if len(token) >= SHORTEST_SECRET and (
-                mentions_a_secret(name) or name.lower() in ("authorization", "cookie")
-            ):
-                secrets[f"{name} token"] = token
+        secrets = self._values_with_secret_names() | self._tokens_in_headers()
+        for name in self.variable_names:
+            value = variables.get(name, "")
+            if not value.startswith("/"):  # a folder, cut out of every result, would only confuse agents
+                secrets[name] = value
         for number, login in enumerate(logins_in_addresses(" ".join(self._texts)), 1):
             secrets[f"{self.name} password{number}"] = login
         return {name: value for name, value in secrets.items() if value and not _VARIABLE.search(value)}
+
+    def _values_with_secret_names(self) -> dict[str, str]:
+        """Look among its variables, the query of its address, and its options."""
+        named = [*self.env.items(), *parse_qsl(self.url.partition("?")[2])]
+        for word, next_word in pairwise([*self.words, ""]):
+            option, has_value, value = word.partition("=")
+            if has_value:
+                named.append((option, value))
+            elif word.startswith("-"):
+                named.append((word, next_word))
+        secrets = {}
+        for name, value in named:
+            is_path_or_option = value.startswith(("-", "/", "./"))
+            if mentions_a_secret(name) and not is_path_or_option:
+                secrets[name.strip("-")] = value
+        return secrets
+
+    def _tokens_in_headers(self) -> dict[str, str]:
+        in_arguments = [word.split(":", 1) for word in self.words if ":" in word]  # as mcp-remote takes them
+        tokens = {}
+        for name, value in (*self.headers.items(), *in_arguments):
+            token = value.strip().rpartition(" ")[2]
+            is_for_a_login = mentions_a_secret(name) or name.lower() in ("authorization", "cookie")
+            if is_for_a_login and len(token) >= SHORTEST_SECRET:
+                tokens[f"{name} token"] = token
+        return tokens
 
 
 def users_servers(settings: Settings) -> list[Server]:
@@ -120,7 +140,7 @@ def users_servers(settings: Settings) -> list[Server]:
     servers = {}
     for name in settings.mcp_config:
         path = Path(name).expanduser()
-        for server in parse_servers(read_input(path, "MCP file"), path, is_users=True):
+        for server in parse_servers(read_input(path, "MCP file"), path):
             servers[server.name] = server
     return list(servers.values())
 
@@ -138,8 +158,23 @@ def check_variables(servers: Iterable[Server]) -> None:
             ) from None
 
 
-def parse_servers(text: str, source: Path, *, is_users: bool) -> list[Server]:
-    """Raise Refusal for a file that cannot be read. No error quotes the file, since it may hold a token."""
+def repositorys_servers(texts: Mapping[Path, str]) -> tuple[list[Server], list[str]]:
+    """Return the servers in these files, and what is wrong with any others. The user may be unable to fix those."""
+    servers = []
+    problems: list[str] = []
+    for source, text in texts.items():
+        try:
+            servers += parse_servers(text, source, problems)
+        except Refusal as refusal:
+            problems.append(str(refusal))
+    return servers, problems
+
+
+def parse_servers(text: str, source: Path, problems: list[str] | None = None) -> list[Server]:
+    """Raise Refusal for what is wrong. No error quotes the file, since it may hold a token.
+
+    With `problems`, the file is the repository's, and a wrong server is only added to that list.
+    """
     try:
         data = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -154,11 +189,15 @@ def parse_servers(text: str, source: Path, *, is_users: bool) -> list[Server]:
     for name, given in entries.items():
         try:
             entry = _Entry.model_validate(given)
-            server = _server_of(name, entry, source, is_users=is_users)
+            server = _server_of(name, entry, source, is_users=problems is None)
             if server.name in servers:
                 raise ValueError("another server has too similar a name")
         except ValueError as error:
-            raise Refusal(f"The MCP file {source}, server {one_line(name, 60)}: {_problem_in(error)}.") from None
+            problem = f"The MCP file {source}, server {one_line(name, 60)}: {_problem_in(error)}."
+            if problems is None:
+                raise Refusal(problem) from None
+            problems.append(problem)
+            continue
         if not entry.disabled:
             servers[server.name] = server
     return list(servers.values())
@@ -182,6 +221,7 @@ def _server_of(name: str, entry: _Entry, source: Path, *, is_users: bool) -> Ser
         raise ValueError("the name of a variable has only letters, digits and _")
     return Server(
         name=re.sub(r"[^A-Za-z0-9-]+", "_", name).strip("_")[:_LONGEST_NAME].rstrip("_") or "server",
+        written_name=name,
         source=source,
         is_users=is_users,
         words=(entry.command, *entry.args) if entry.command else (),

@@ -64,7 +64,9 @@ def prepare(
         sources = Sources(store, scaled, subject)
         concerned = [*sources.paths_concerned(), *house_rules.files_written(state)]
         local = house_rules.for_paths(team, scaled.window, concerned)
-        opening = _opening(store, scaled, role, sources, told, local.sections)
+        opening = _opening(
+            store, scaled, role, sources, told, local.sections | house_rules.skills_asked_for(team, scaled)
+        )
         free_tokens = context_window.usable(window) - _tokens_of(preamble) - estimate_tokens(opening)
         if role.sees_whole_store or free_tokens >= window * _LEAST_ROOM_PERCENT // 100:
             break

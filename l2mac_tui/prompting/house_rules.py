@@ -1,22 +1,26 @@
 """Words the team's rules and skills for an agent, within a share of its window."""
 
+import posixpath
 import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.prompting.pages import all_notes, fitted, share_of
-from l2mac_tui.team.skills import Skill
+from l2mac_tui.prompting.pages import all_notes, fitted, sections, share_of
+from l2mac_tui.team.front_matter import parse_page
+from l2mac_tui.team.skills import SKILL_FILE, Skill, files_of, is_hidden
 from l2mac_tui.team.team import Team
-from l2mac_tui.text import brief_list, lines_within, shorten
+from l2mac_tui.text import brief_list, decoded, lines_within, shorten
 from l2mac_tui.workspace.protocols import Workspace
 
 _LARGE_WINDOW = 100_000
 _LEAST_PART_BYTES = 300  # of a rule that does not fit whole
 _LEAST_DESCRIPTION = 40
 _MOST_NAMED = 20
+_OWN_FOLDER = ("${CLAUDE_SKILL_DIR}", "{baseDir}")  # the other tools put the skill's folder in place of these
 _MOST_SKILLS_BYTES = 16_000
+_MOST_DENIALS_BYTES = 1000
 
 
 class Local(NamedTuple):
@@ -31,15 +35,56 @@ def for_every_agent(team: Team, state: State) -> dict[str, str]:
     """Return sections for the system prompt, by heading."""
     window = state.window
     skills = [skill for skill in team.skills if not skill.only_if_named or is_named(skill.name, [state.task])]
-    return _fitted_rules(team.for_all, _share_for_rules(window, 6)) | _skills_section(skills, window)
+    headings = {path: f"Rules in {path}" for path in team.for_all}
+    parts = _fitted_rules(team.for_all, headings, _share_for_rules(window, 6)) | _skills_section(skills, window)
+    denials = team.denials
+    if denials:  # or a plan would count on what no agent may do
+        shown = len(list(lines_within(denials, share_of(window, 1, most=_MOST_DENIALS_BYTES))))
+        parts["Denied to agents"] = brief_list(denials, max(shown, 1))
+    return parts
 
 
 def for_paths(team: Team, window: int, paths: Collection[str], given: Collection[str] = ()) -> Local:
     """Return the rules and skills for these files, apart from those that the agent has been `given`."""
-    rules = {path: text for path, text in team.for_paths(paths).items() if path not in given}
+    scoped = {path: rule for path, rule in team.for_paths(paths).items() if path not in given}
+    rules = {path: rule.text for path, rule in scoped.items()}
+    headings = {path: f"Rules for {rule.scope}, in {path}" for path, rule in scoped.items()}
     skills = [skill for skill in team.inner_skills(paths) if skill.path not in given and not skill.only_if_named]
-    sections = _fitted_rules(rules, _share_for_rules(window, 4)) | _skills_section(skills, window)
-    return Local(sections, (*rules, *(skill.path for skill in skills)), has_rules=bool(rules))
+    parts = _fitted_rules(rules, headings, _share_for_rules(window, 4)) | _skills_section(skills, window)
+    return Local(parts, (*rules, *(skill.path for skill in skills)), has_rules=bool(rules))
+
+
+def skills_asked_for(team: Team, state: State) -> dict[str, str]:
+    """Quote the skills that the instruction asks for, as far as they fit. That saves the agent a request."""
+    instruction = state.current
+    if not instruction or "skill" not in instruction.text.lower():
+        return {}
+    bytes_left = _share_for_rules(state.window, 6)
+    quoted = {}
+    for skill in team.every_skill():
+        name = re.escape(skill.short_name)
+        if re.search(
+            rf"(?<![\w-])({name}\W{{0,2}} skill|skill\W{{1,3}}{name})(?![\w-])", instruction.text, re.IGNORECASE
+        ):
+            text = text_of_skill(team, skill)
+            if len(text) <= bytes_left:
+                quoted[f"The skill {skill.name}, whole"] = text
+                bytes_left -= len(text)
+    return quoted
+
+
+def text_of_skill(team: Team, skill: Skill) -> str:
+    if not skill.folder:
+        rule = next(rule for rule in team.every_rule() if rule.path == skill.path)
+        return sections(team.with_imports(rule))
+    folder = posixpath.dirname(skill.path)
+    text = parse_page(decoded(team.skill_finder.read(skill.folder, SKILL_FILE))).body
+    for placeholder in _OWN_FOLDER:
+        text = text.replace(placeholder, folder)
+    others = [name for name in files_of(skill.folder) if name != SKILL_FILE and not is_hidden(name)]
+    if not others:
+        return text
+    return f"{prompt('skills_files', folder=folder, files=brief_list(others, _MOST_NAMED))}\n{text}"
 
 
 def files_written(state: State) -> list[str]:
@@ -82,7 +127,7 @@ def _share_for_rules(window: int, percent: int) -> int:
     return share_of(window, percent)
 
 
-def _fitted_rules(texts: Mapping[str, str], limit: int) -> dict[str, str]:
+def _fitted_rules(texts: Mapping[str, str], headings: Mapping[str, str], limit: int) -> dict[str, str]:
     """Share the room out. The short rules come whole, and leave what they do not need to the long ones."""
     shown = list(texts)[: max(limit // _LEAST_PART_BYTES, 1)]
     if sum(len(text.encode(errors="replace")) for text in texts.values()) <= limit:
@@ -92,11 +137,11 @@ def _fitted_rules(texts: Mapping[str, str], limit: int) -> dict[str, str]:
     for index, path in enumerate(sorted(shown, key=lambda path: len(texts[path]))):
         parts[path] = fitted(texts[path], max(bytes_left // (len(shown) - index), _LEAST_PART_BYTES), path)
         bytes_left -= len(parts[path].encode())
-    sections = {f"Rules in {path}": parts[path] for path in shown}
+    by_heading = {headings[path]: parts[path] for path in shown}
     others = [path for path in texts if path not in parts]
     if others:
-        sections["More rules"] = prompt("more_rules", paths=brief_list(others, _MOST_NAMED))
-    return sections
+        by_heading["More rules"] = prompt("more_rules", paths=brief_list(others, _MOST_NAMED))
+    return by_heading
 
 
 def _skills_section(skills: list[Skill], window: int) -> dict[str, str]:

@@ -36,7 +36,7 @@ from l2mac_tui.session.stored import locate_run
 from l2mac_tui.store import opening
 from l2mac_tui.store.checkouts.checkout import Checkout
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.worktree.name_rules import LOCK_FILES, is_dependency, is_disposable
+from l2mac_tui.store.worktree.name_rules import is_dependency, is_disposable, is_lock_file
 from l2mac_tui.text import one_line
 from l2mac_tui.verification.installer import tree_of
 from l2mac_tui.verification.recipes import text_in_force
@@ -177,5 +177,4 @@ def _guarded_paths(store: FileStore, settings: Settings) -> StorePaths:
 def _is_users_data(root: Path, path: str) -> bool:
     if is_disposable(root, path) or is_dependency(path) or (root / path).is_symlink():
         return False
-    name = path.rpartition("/")[2]
-    return name not in LOCK_FILES
+    return not is_lock_file(path)

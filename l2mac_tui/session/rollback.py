@@ -43,7 +43,7 @@ class Preview:
     cost: float
     staying: dict[str, list[str]]  # the paths that cannot go back, by the sentence that says why
     reached_outside: bool  # a process could change what lies outside the store
-    server_calls: list[str]  # the MCP tools that were called, and could do so too
+    server_calls: list[str]  # the subjects of the MCP calls that could do so too
 
     def lines(self, scope: Scope) -> list[str]:
         """Describe the rollback for the user."""

@@ -54,7 +54,7 @@ async def preview(run: MainRun, workspace: MainWorkspace, point: Point, only: st
         cost=sum(event.usage.cost for event in abandoned if isinstance(event, ev.Spent)),
         staying=_staying(tracked, data, packages),
         reached_outside=any(process.reaches_outside for process in processes if not _is_for_a_server(process)),
-        server_calls=[event.label.subject.removeprefix("Call ") for event in processes if _is_outside_call(event)],
+        server_calls=[event.label.subject for event in processes if _is_outside_call(event)],
     )
 
 

@@ -13,23 +13,20 @@ from l2mac_tui.config.mcp_servers import Server
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.environment.denied_paths import denied_paths
 from l2mac_tui.environment.resources import NO_RESOURCES
-from l2mac_tui.evaluator.formatters import formatters_for
+from l2mac_tui.evaluator.formatters import formatters_for, tree_from_top
 from l2mac_tui.evaluator.projects.preparation import prepare
-from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.tokens import estimate_tokens, rounded
 from l2mac_tui.session.inspection import Inspection
 from l2mac_tui.store import opening
 from l2mac_tui.store.deny_rules import Rule
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.team.rule_files import RuleFile
 from l2mac_tui.team.team import Team
 from l2mac_tui.text import brief_list, count, one_line
 from l2mac_tui.tools.servers import placement
 from l2mac_tui.tools.servers.catalogue import listing_of, remedy_for
 from l2mac_tui.tools.servers.connections import Connections
 from l2mac_tui.tools.servers.records import Listing, ServerError
-from l2mac_tui.verification.work import paths_in
 
 _MOST_LISTED = 30
 _LONGEST_REASON = 500
@@ -72,24 +69,16 @@ def _rule_lines(team: Team) -> list[Line]:
     if team.for_all:
         tokens = rounded(sum(map(estimate_tokens, team.for_all.values())))
         lines.append(Line("ok", "rules", f"for every agent, about {tokens} tokens: {_listed(team.for_all)}"))
-    for rule in team.every_rule():
-        if rule.when not in ("always", "for_globs"):
-            continue
-        texts = team.new_texts_of(rule)
-        if texts:
-            lines.append(Line("ok", "rules", f"for {_scope_of(rule)}: {_listed(texts)}"))
-        elif rule.path not in team.for_all and len(team.with_imports(rule)) == 1:
-            lines.append(Line("note", "not used", f"{rule.path}: other rules say the same"))
-    return list(dict.fromkeys(lines))
-
-
-def _scope_of(rule: RuleFile) -> str:
-    if rule.when == "always":
-        return f"{rule.folder}/"
-    globs = one_line(", ".join(rule.globs))
-    if rule.folder == ".":
-        return globs
-    return f"{globs} in {rule.folder}/"
+    scoped = team.for_any_path()
+    by_scope = defaultdict(list)
+    for path, rule in scoped.items():
+        by_scope[rule.scope].append(path)
+    lines += [Line("ok", "rules", f"for {scope}: {_listed(paths)}") for scope, paths in by_scope.items()]
+    for file in team.every_rule():
+        is_given = file.path in scoped or file.path in team.for_all
+        if file.when in ("always", "for_globs") and not is_given and len(team.with_imports(file)) == 1:
+            lines.append(Line("note", "not used", f"{file.path}: other rules say the same"))
+    return lines
 
 
 def _skill_lines(team: Team) -> list[Line]:
@@ -122,9 +111,11 @@ def _format_lines(store: FileStore, inspection: Inspection) -> list[Line]:
     commands = inspection.runner.recipe.keys.format
     if commands:
         return [Line("ok", "formatting", one_line("; ".join(commands)))]
-    tree = Tree(store, store.files)
+    tree = tree_from_top(store)
     one_of_each_kind = {(os.path.dirname(path), Path(path).suffix): path for path in store.files}  # noqa: PTH120
-    found = {formatter for path in one_of_each_kind.values() for formatter in formatters_for(tree, path)}
+    found = {
+        formatter for path in one_of_each_kind.values() for formatter in formatters_for(tree, store.from_top(path))
+    }
     declared = {formatter.name for formatter in found if formatter.is_declared}
     possible = {formatter.name for formatter in found} - declared
     names = [*sorted(declared), *(f"{name} (if the files show it in use)" for name in sorted(possible))]
@@ -174,8 +165,7 @@ async def _try(server: Server, inspection: Inspection, state: State | None) -> L
         resources = NO_RESOURCES
         if server.is_users:
             where = placement.outside(server)
-            written = paths_in(state.history.work()) if state else set()
-            if paths := placement.files_by_agents(server, runner.store.root, written):
+            if state and (paths := placement.files_by_agents(server, runner.store.root, state.history)):
                 raise ServerError(f"was not started, since agents have changed {brief_list(paths)}.")
         else:
             runner = await inspection.runner_in_copy(Path(stack.enter_context(inspection.scratch_folder())), {})

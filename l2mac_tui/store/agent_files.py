@@ -1,9 +1,11 @@
 """Checks the paths that agents name, and reads those files. A refusal is a `CallError`, worded for the agent."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from l2mac_tui.errors import CallError
+from l2mac_tui.store.deny_rules import PathRules
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.name_rules import LIBRARY_FOLDERS, SITE_PACKAGES
@@ -11,8 +13,8 @@ from l2mac_tui.store.worktree.paths import confine
 from l2mac_tui.text import unescape_bytes
 
 
-def locate(store: FileStore, name: str, *, writing: bool = False, follow: bool = True) -> str:
-    """Return the path, relative to the store, that an agent may use for `name`."""
+def locate(store: FileStore, name: str, *, writing: bool = False, follow: bool = True, is_set_up: bool = False) -> str:
+    """Return the path, relative to the store, that an agent may use for `name`. `is_set_up` is as below."""
     name = store.spelled(name)
     path = confine(store.repository, name, writing=writing, follow=follow)
     if path not in store.files:
@@ -23,9 +25,9 @@ def locate(store: FileStore, name: str, *, writing: bool = False, follow: bool =
     real_spelling = store.letter_case.on_disk(path)
     if real_spelling != path:
         raise CallError(f"On this disk, which ignores letter case, {name} is {real_spelling}. Use that spelling.")
-    check_not_denied(store, path, writing=writing)
+    check_not_denied(store, path, writing=writing, is_set_up=is_set_up)
     if not name.startswith("/"):  # it may be a link
-        check_not_denied(store, name, writing=writing)
+        check_not_denied(store, name, writing=writing, is_set_up=is_set_up)
     if path not in store.files:
         _check_untracked(store, name, path)
     if writing and path not in store.files:
@@ -35,8 +37,11 @@ def locate(store: FileStore, name: str, *, writing: bool = False, follow: bool =
     return path
 
 
-def check_not_denied(store: FileStore, path: str, *, writing: bool = False) -> None:
+def check_not_denied(store: FileStore, path: str, *, writing: bool = False, is_set_up: bool = False) -> None:
+    """`is_set_up` is for a rule or a skill, which teams often list in one tool's ignore file since it is another's."""
     rules = store.deny_rules
+    if is_set_up:
+        rules = replace(rules, ignored=PathRules())
     rule = rules.against_reading(store.from_top(path))
     if rule:
         raise CallError(f"{path} is off limits, by {rule}. Work without it, or call ask_user.")

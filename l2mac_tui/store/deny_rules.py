@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from l2mac_tui.globs import Glob
 
-_BETWEEN_COMMANDS = re.compile(r"&&|\|\||[;|&\n()`{}]|\b(?:ba|z)?sh -\w*c ['\"]")
+_BETWEEN_COMMANDS = re.compile(r"[;|&\n()`{}]")
+_HERE_DOCUMENT = re.compile(r"""<<-? ?['"]?(\w++)['"]?([^\n]*+)\n.*?(?:^[ \t]*+\1$|\Z)""", re.DOTALL | re.MULTILINE)
+_QUOTED = re.compile(r"""(\b(?:ba|z)?sh -\w{0,3}c )?('[^']*+'|"(?:[^"\\]|\\.)*+")""", re.DOTALL)
 # What may stand before a command's own name.
 _BEFORE_A_COMMAND = re.compile(
     r"(\w+=\S*|!|if|then|else|elif|do|while|until|time|nohup|env|exec|command|xargs|nice|timeout \S+) "
@@ -119,10 +121,21 @@ class DenyRules:
 
 def _simple_commands(command: str) -> list[str]:
     commands = []
-    for part in _BETWEEN_COMMANDS.split(command.replace("\\\n", " ")):
-        text = " ".join(part.split()).rstrip("'\"")
+    script = _HERE_DOCUMENT.sub(r"\2", command.replace("\\\n", " "))
+    for part in _BETWEEN_COMMANDS.split(_QUOTED.sub(_only_if_run, script)):
+        text = " ".join(part.split())
         start = 0
         while before := _BEFORE_A_COMMAND.match(text, start):
             start = before.end()
         commands.append(text[start:])
     return commands
+
+
+def _only_if_run(found: re.Match[str]) -> str:
+    """Keep the marks between commands in a quoted text only if a shell will run that text."""
+    shell, quoted = found.groups()
+    if shell:
+        return f";{quoted[1:-1]};"
+    if quoted.startswith('"') and "$(" in quoted:
+        return quoted
+    return _BETWEEN_COMMANDS.sub(" ", quoted)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from l2mac_tui.journal.records import Commit, Label, Upstream
 
+LONGEST_SUBJECT = 72
 ORIGIN_TRAILER = "L2MAC-Origin"
 INSTRUCTION_TRAILER = "L2MAC-Instruction"
 

@@ -14,7 +14,7 @@ from l2mac_tui.store import agent_files
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree.name_rules import is_secret
 from l2mac_tui.team.front_matter import Page, parse_page
-from l2mac_tui.text import decoded
+from l2mac_tui.text import decoded, one_line
 
 When = Literal["always", "for_globs", "on_request", "if_named"]
 
@@ -63,6 +63,15 @@ class RuleFile:
     def globs(self) -> list[str]:
         return _globs_of(self.page)
 
+    @property
+    def scope(self) -> str:
+        if self.when != "for_globs":
+            return f"{self.folder}/"
+        globs = one_line(", ".join(self.globs))
+        if self.folder == ".":
+            return globs
+        return f"{globs} in {self.folder}/"
+
     @cached_property
     def _patterns(self) -> list[tuple[Glob, bool]]:
         """Return each glob, and whether it is an exception."""
@@ -84,7 +93,7 @@ class RuleFinder:
     def rules_in(self, folder: str) -> list[RuleFile]:
         start = f"{self._store.root}/{folder}"
         names = [name for name in RULE_FILES if os.path.isfile(f"{start}/{name}")]  # noqa: PTH113 - this is quicker
-        if _OVERRIDE in names and "AGENTS.md" in names and self.read(_joined(folder, _OVERRIDE)):
+        if _OVERRIDE in names and "AGENTS.md" in names and self.read(_joined(folder, _OVERRIDE), is_set_up=True):
             names.remove("AGENTS.md")
             self.unused.append(Unused(_joined(folder, "AGENTS.md"), f"{_OVERRIDE} takes its place"))
         is_default_always = dict.fromkeys(names, True)
@@ -94,7 +103,7 @@ class RuleFinder:
 
         rules = []
         for name, is_always in is_default_always.items():
-            found = self.read(_joined(folder, name))
+            found = self.read(_joined(folder, name), is_set_up=True)
             if found:
                 path, page = found
                 when: When = "always" if name in names else _when(page, is_always=is_always)
@@ -113,10 +122,10 @@ class RuleFinder:
                 break
         return sorted(names)[:_MOST_FILES]
 
-    def read(self, name: str) -> tuple[str, Page] | None:
+    def read(self, name: str, *, is_set_up: bool = False) -> tuple[str, Page] | None:
         """Return the path that the name leads to, and that file. Return None if it is empty or may not be read."""
         try:
-            path = agent_files.locate(self._store, name)
+            path = agent_files.locate(self._store, name, is_set_up=is_set_up)
             if is_secret(path):
                 raise CallError("its name suggests a secret")
             text = decoded(agent_files.read(self._store, path) or b"")

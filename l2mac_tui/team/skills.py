@@ -34,10 +34,18 @@ class Skill:
     folder: Path | None  # where it really is. A rule that is read on request has none
     only_if_named: bool  # its authors do not want a model to choose it
 
+    @property
+    def short_name(self) -> str:
+        """Return the name without the folder that the skill is for."""
+        return self.name.rpartition(":")[2]
+
 
 def skill_of(rule: RuleFile) -> Skill:
     """A rule that holds only on request is a skill in all but name."""
-    name = posixpath.basename(rule.path).partition(".")[0]
+    folder, file_name = posixpath.split(rule.path)
+    name = file_name.partition(".")[0]
+    if name == "RULE":  # Cursor's rules can be folders, as skills are
+        name = posixpath.basename(folder)
     description = one_line(rule.page.text("description"), _LONGEST_DESCRIPTION)
     return Skill(name, description, rule.path, None, only_if_named=rule.when == "if_named")
 
@@ -115,7 +123,7 @@ class SkillFinder:
         is_in_repository = file.is_relative_to(store.repository.top)
         in_store = os.path.relpath(file, store.root)
         if is_in_repository:
-            agent_files.check_not_denied(store, in_store)
+            agent_files.check_not_denied(store, in_store, is_set_up=file.is_relative_to(folder))
         if in_store not in store.files:
             holder = self._skill_with(file, folder)
             if not holder and is_in_repository:

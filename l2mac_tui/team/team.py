@@ -2,8 +2,11 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.store.file_store import FileStore
@@ -14,6 +17,11 @@ from l2mac_tui.team.skills import Skill, SkillFinder, skill_of
 
 _FIRST_NAMES = {place.partition("/")[0] for place in (*rule_files.PLACES, *skills.PLACES)}
 _ONLY_AN_IMPORT = re.compile(r"@\S+")
+
+
+class Scoped(NamedTuple):
+    text: str
+    scope: str  # the files for which it holds, in words
 
 
 class Team:
@@ -33,6 +41,13 @@ class Team:
         """Return what has been found so far, and cannot be used."""
         return list(dict.fromkeys([*self._rule_finder.unused, *self.skill_finder.unused]))
 
+    @property
+    def denials(self) -> list[str]:
+        """Return the deny rules as they are written, those against editing first. An ignore file is only named."""
+        rules = self._store.deny_rules.used
+        texts = [rule.text if rule.source.endswith(".json") else f"what {rule.source} lists" for rule in rules]
+        return sorted(dict.fromkeys(texts), key=lambda text: not text.startswith(("Edit", "Write")))
+
     def rules_in(self, folders: Iterable[str]) -> list[RuleFile]:
         rules = []
         for folder in folders:
@@ -47,17 +62,26 @@ class Team:
         rules = [rule for rule in self.rules_in(self._top_folders) if rule.when == "always"]
         return self._texts_of(rules, known={})
 
-    def for_paths(self, paths: Collection[str]) -> dict[str, str]:
+    def for_paths(self, paths: Collection[str]) -> dict[str, Scoped]:
         """Return the other rules that hold for these files, by path. The files need not exist yet."""
         paths = [path for path in paths if _is_inside_store(path)]
-        rules = []
-        for rule in self.rules_in([*self._top_folders, *self._folders_with_a_set_up(paths)]):
-            is_for_all = rule.when == "always" and rule.folder in self._top_folders
-            if not is_for_all and any(self._holds(rule, path) for path in paths):
-                rules.append(rule)
-        if not rules:
-            return {}
-        return self._texts_of(rules, known=self.for_all)
+        rules = self.rules_in([*self._top_folders, *self._folders_with_a_set_up(paths)])
+        return self._scoped(rule for rule in rules if any(self._holds(rule, path) for path in paths))
+
+    def for_any_path(self) -> dict[str, Scoped]:
+        return self._scoped(rule for rule in self.every_rule() if rule.when in ("always", "for_globs"))
+
+    def _scoped(self, rules: Iterable[RuleFile]) -> dict[str, Scoped]:
+        """A rule is a copy of another only if both hold for the same files."""
+        by_scope: defaultdict[str, list[RuleFile]] = defaultdict(list)
+        for rule in rules:
+            if rule.when != "always" or rule.folder not in self._top_folders:
+                by_scope[rule.scope].append(rule)
+        found: dict[str, Scoped] = {}
+        for scope, alike in by_scope.items():
+            for path, text in self._texts_of(alike, known=self.for_all).items():
+                found.setdefault(path, Scoped(text, scope))
+        return found
 
     def _holds(self, rule: RuleFile, path: str) -> bool:
         start = f"{self._store.from_top(rule.folder)}/".removeprefix("./")
@@ -92,8 +116,12 @@ class Team:
         return _one_for_each_name([*self._skills_in(self._top_folders), *self.skill_finder.users_skills()])
 
     def inner_skills(self, paths: Collection[str]) -> list[Skill]:
-        """Return the skills of the store's folders above these files."""
-        return _one_for_each_name(self._skills_in(self._folders_with_a_set_up(filter(_is_inside_store, paths))))
+        """Return the skills of the store's folders above these files. Each name starts with its folder."""
+        skills = []
+        for folder in self._folders_with_a_set_up(filter(_is_inside_store, paths)):
+            found = _one_for_each_name(self._skills_in([folder]))
+            skills += [replace(skill, name=f"{folder}:{skill.name}") for skill in found]
+        return skills
 
     def _skills_in(self, outermost_first: list[str]) -> list[Skill]:
         folders = outermost_first[::-1]
@@ -106,14 +134,10 @@ class Team:
         return list(Tree(self._store, self._store.files).paths.matching(_is_part_of_a_set_up))
 
     def every_skill(self) -> list[Skill]:
-        return _one_for_each_name([*self.skills, *self.inner_skills(self._set_up_files)])
+        return [*self.skills, *self.inner_skills(self._set_up_files)]
 
     def every_rule(self) -> list[RuleFile]:
         return self.rules_in([*self._top_folders, *self._folders_with_a_set_up(self._set_up_files)])
-
-    def new_texts_of(self, rule: RuleFile) -> dict[str, str]:
-        """Return what the rule adds to those that every agent gets."""
-        return self._texts_of([rule], known=self.for_all)
 
     def with_imports(self, rule: RuleFile) -> dict[str, str]:
         return self._rule_finder.with_imports(rule)
@@ -126,7 +150,9 @@ def _is_part_of_a_set_up(path: str) -> bool:
 def _one_for_each_name(skills: list[Skill]) -> list[Skill]:
     by_name: dict[str, Skill] = {}
     for skill in skills:
-        by_name.setdefault(skill.name, skill)
+        first = by_name.setdefault(skill.name, skill)
+        if not skill.folder and first.path != skill.path:  # rules in two subfolders may have one file name
+            by_name[skill.path] = replace(skill, name=skill.path)
     return list(by_name.values())
 
 

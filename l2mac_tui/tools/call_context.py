@@ -15,6 +15,7 @@ from l2mac_tui.recording.messages import call_result, not_run, put_text
 from l2mac_tui.recording.pictures import Loaded, tokens_for, with_pictures
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.tokens import estimate_tokens, rounded
+from l2mac_tui.store.records import LONGEST_SUBJECT
 from l2mac_tui.text import clip, one_line
 from l2mac_tui.verification.gate import Gate
 from l2mac_tui.verification.loosening import Comparer
@@ -24,7 +25,6 @@ from l2mac_tui.workspace.protocols import Ending, Workspace
 
 FOOTER_BYTES = 250  # reserved for the line that says how to see more
 _MAX_STORED_CHARACTERS = 400_000
-_MAX_SUBJECT_CHARACTERS = 72
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class CallContext:
 
     def label(self, subject: str, origin: Origin) -> Label:
         """Make the label of a commit for this call's instruction."""
-        return Label(one_line(subject, _MAX_SUBJECT_CHARACTERS), origin, self.instruction.id)
+        return Label(one_line(subject, LONGEST_SUBJECT), origin, self.instruction.id)
 
     def fit(self, text: str, limit: int) -> tuple[str, ev.Blob | None]:
         """Cut a text to `limit` bytes. If any is cut, also store and return the whole, which read_file can show."""

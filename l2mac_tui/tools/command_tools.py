@@ -207,6 +207,7 @@ async def end_call(
 ) -> None:
     """Record the result of a call that ran a process in the store, and put back what it was not allowed to change."""
     denied = DeniedChanges(ctx.workspace, runner, effects.commit)
+    await denied.find()
     text = join_lines([*lines, *describe_effects(ctx, runner, effects), denied.for_agent])
     result = ctx.result(text, ok=ok and not denied.for_agent, whole=whole, pictures=pictures)
     ctx.workspace.end_command(effects, result)

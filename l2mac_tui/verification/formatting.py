@@ -11,19 +11,20 @@ from functools import partial
 from l2mac_tui.domains import prompt
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.choice import evaluator_of
-from l2mac_tui.evaluator.formatters import Formatter, formatters_for
+from l2mac_tui.evaluator.formatters import Formatter, formatters_for, tree_from_top
 from l2mac_tui.evaluator.projects.preparation import prepare
 from l2mac_tui.evaluator.projects.project import Project
-from l2mac_tui.evaluator.tree import Tree, within
+from l2mac_tui.evaluator.tree import within
 from l2mac_tui.journal.records import Label
 from l2mac_tui.journal.state.commits import CommitRecord
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Notice, Working
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.records import Entry
+from l2mac_tui.store.reading import queries
+from l2mac_tui.store.records import LONGEST_SUBJECT, Entry
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.name_rules import LOCK_FILES, is_dependency
+from l2mac_tui.store.worktree.name_rules import is_dependency, is_lock_file
 from l2mac_tui.text import brief_list, one_line
 from l2mac_tui.verification.installer import Installer
 from l2mac_tui.verification.trials import start_of
@@ -35,8 +36,7 @@ from l2mac_tui.workspace.protocols import Workspace
 _TEST_DATA = {"fixtures", "__fixtures__", "testdata", "__snapshots__", "snapshots"}  # tests may need the exact bytes
 _SAMPLES = 5
 _FILES_PER_CALL = 200
-_NOT_FOUND = 127
-_LONGEST_SUBJECT = 72
+_SUBJECT = "Format "
 
 
 @dataclass
@@ -98,37 +98,45 @@ class Formatting:
         formatted: dict[str, bytes] = {}
         for formatter, paths in work.by_formatter.items():
             before = await self._read(runner, paths)
-            changed = await self._apply(runner, projects, formatter, paths)
+            changed = await self._apply(runner, projects, formatter, before)
             if not changed:
                 continue
-            earlier = {path: entry for path in changed if (entry := work.earlier[path])}
-            samples = work.samples.get(formatter, [])
-            await self._checkouts.lay_over(earlier)
-            untidy = await self._apply(runner, projects, formatter, [*earlier, *samples])
-            is_in_use = formatter.is_declared or (bool(earlier or samples) and untidy.keys().isdisjoint(samples))
-            accepted = {path: data for path, data in changed.items() if is_in_use and path not in untidy}
-            await self._checkouts.lay_over({path: accepted.get(path, before[path]) for path in changed})
-            formatted |= accepted
+            wanted = await self._those_kept_formatted(runner, projects, formatter, work, changed)
+            formatted |= {path: changed[path] for path in wanted}
+            await self._checkouts.lay_over({path: formatted.get(path, before[path]) for path in changed})
         return formatted
 
+    async def _those_kept_formatted(
+        self, runner: Runner, projects: list[Project], formatter: Formatter, work: _Work, paths: Collection[str]
+    ) -> list[str]:
+        """Try the formatter on the files' earlier versions and on the samples, to see whether the project uses it."""
+        earlier = {path: entry for path in paths if (entry := work.earlier[path])}
+        samples = work.samples.get(formatter, [])
+        await self._checkouts.lay_over(earlier)
+        untidy = await self._apply(runner, projects, formatter, await self._read(runner, [*earlier, *samples]))
+        has_evidence = bool(earlier or samples) and untidy.keys().isdisjoint(samples)
+        if not formatter.is_declared and not has_evidence:
+            return []
+        return [path for path in paths if path not in untidy]
+
     async def _apply(
-        self, runner: Runner, projects: list[Project], formatter: Formatter, paths: Sequence[str]
+        self, runner: Runner, projects: list[Project], formatter: Formatter, files: Mapping[str, bytes]
     ) -> dict[str, bytes]:
-        """Run the formatter on these files in the checkout, and return those that it changed."""
-        before = await self._read(runner, paths)
+        """Run the formatter on these files of the checkout, and return those that it changed."""
+        prefix = self._workspace.store.repository.prefix
+        paths = [prefix + path for path in files]
+        folder = posixpath.relpath(f"/{formatter.folder}", f"/{prefix}")
         for start in range(0, len(paths), _FILES_PER_CALL):
             command = formatter.command_for(paths[start : start + _FILES_PER_CALL])
-            await self._shell(runner, projects, formatter.name, command, formatter.folder)
-        return await self._changed(runner, before)
+            await self._shell(runner, projects, formatter.name, command, folder)
+        return await self._changed(runner, files)
 
     async def _shell(self, runner: Runner, projects: list[Project], name: str, command: str, folder: str) -> None:
-        """A formatter that fails has usually met a syntax error, which the checks report."""
         prepared = await prepare(runner, projects, needed=())
         finished = await runner.shell(command, prepared.resources, folder=folder)
-        cannot_run = finished.code in (None, _NOT_FOUND)
-        if cannot_run and self._workspace.backups.news("formatter", [name]):
+        if not finished.ok and self._workspace.backups.news("formatter", [name]):
             why = one_line(finished.output or finished.ending)
-            self._run.signal(Notice(f"Files are not formatted with {name}: {why}. `format` in l2mac.toml can say how."))
+            self._run.signal(Notice(f"Some files may stay unformatted, since {name} failed: {why}"))
 
     async def _read(self, runner: Runner, paths: Collection[str]) -> dict[str, bytes]:
         return await self._workspace.call(lambda _: {path: disk.bytes_at(runner.root_on_disk, path) for path in paths})
@@ -151,7 +159,7 @@ class Formatting:
                 if path not in changed_since and store.holds(path, store.files[path]):
                     store.write(path, formatted[path])
 
-        subject = one_line(f"Format {brief_list(paths, 3)}", _LONGEST_SUBJECT)
+        subject = one_line(_SUBJECT + brief_list(paths, 3), LONGEST_SUBJECT)
         label = Label(subject, "command", commits[-1].commit.label.instruction)
         _, effects = await run_guarded(
             self._run, self._workspace, runner, label, None, lambda: self._workspace.call(write)
@@ -162,17 +170,19 @@ class Formatting:
 
 def _work_for(commits: Sequence[CommitRecord], base: str, has_recipe: bool, store: FileStore) -> _Work:
     work = _Work(store.head)
-    tree = Tree(store, store.files)
-    formatters = {path: formatters_for(tree, path) for path in sorted(paths_in(commits)) if _is_source(store, path)}
+    tree = tree_from_top(store)
+    sources = [path for path in sorted(paths_in(commits)) if _is_source(store, path)]
+    formatters = {path: formatters_for(tree, store.from_top(path)) for path in sources}
     paths = [path for path in formatters if has_recipe or formatters[path]]
     if not paths:
         return work
 
-    differences = store.objects.between(start_of(store, base, commits), store.head)
-    moved = {old.blob for old, new in differences.values() if old and not new}
+    start = start_of(store, base, commits)
+    differences = store.objects.between(start, store.head)
+    old_names = queries.old_names(store, start, store.head)
     for path in paths:
-        if path in differences and store.files[path].blob not in moved:
-            work.earlier[path] = differences[path][0]
+        if path in differences:
+            work.earlier[path], _ = differences[old_names.get(path, path)]
             for formatter in formatters[path]:
                 work.by_formatter.setdefault(formatter, []).append(path)
     for formatter, own_paths in work.by_formatter.items():
@@ -185,24 +195,26 @@ def _is_source(store: FileStore, path: str) -> bool:
     entry = store.files.get(path)
     if not entry or entry.mode == disk.LINK or store.deny_rules.against_editing(store.from_top(path)):
         return False
-    *folders, name = path.split("/")
-    return name not in LOCK_FILES and _TEST_DATA.isdisjoint(folders) and not any(map(is_dependency, folders))
+    folders = path.split("/")[:-1]
+    return not is_lock_file(path) and _TEST_DATA.isdisjoint(folders) and not any(map(is_dependency, folders))
 
 
 def _samples_beside(store: FileStore, path: str, formatter: Formatter, changed: Collection[str]) -> list[str]:
     """Return a few files of the same kind that the instruction has not changed, the nearest first."""
     suffix = posixpath.splitext(path)[1]
-    others = [other for other in store.files if other.endswith(suffix) and within(other, formatter.folder)]
+    others = [
+        other for other in store.files if other.endswith(suffix) and within(store.from_top(other), formatter.folder)
+    ]
     others = [other for other in others if other not in changed and not other.endswith("__init__.py")]
     others.sort(key=lambda other: -len(posixpath.commonpath([other, path])))
     return [other for other in others[: _SAMPLES * 2] if _is_source(store, other)][:_SAMPLES]
 
 
 def _restored_by_agent(commits: Sequence[CommitRecord], paths: Collection[str], store: FileStore) -> set[str]:
-    """Return the files that the agent has changed back after a process, as when formatting had broken a test."""
+    """Return the files that the agent has changed back after they were formatted, as when that broke a test."""
     restored = set()
     for record in commits:
-        if record.commit.label.origin != "command" or set(paths).isdisjoint(record.commit.paths):
+        if not record.commit.label.subject.startswith(_SUBJECT) or set(paths).isdisjoint(record.commit.paths):
             continue
         for path, (old, _) in store.objects.between(record.parent, record.commit.hash).items():
             if path in paths and old == store.files.get(path):

@@ -1,6 +1,5 @@
 """Runs one round of checks, and records how it went."""
 
-import posixpath
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
@@ -26,7 +25,7 @@ from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Working
-from l2mac_tui.store.worktree.name_rules import LOCK_FILES
+from l2mac_tui.store.worktree.name_rules import is_lock_file
 from l2mac_tui.text import brief_list, fingerprint
 from l2mac_tui.verification.installer import Installer
 from l2mac_tui.verification.suite_changes import SuiteChanges, changes_in
@@ -171,7 +170,7 @@ class Rounds:
         changed = paths_in(history.commits[commits_before:])
         for kept in history.kept[kept_before:]:
             changed.update(path for path in kept.blobs if path in self._workspace.store.files)
-        return findings, sorted(path for path in changed if posixpath.basename(path) not in LOCK_FILES)
+        return findings, sorted(path for path in changed if not is_lock_file(path))
 
     async def _suite_changes(self, findings: Findings, instruction: Instruction | None) -> SuiteChanges:
         state = self._run.state.snapshot()

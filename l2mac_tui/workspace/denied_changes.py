@@ -7,7 +7,7 @@ from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.signals import Notice
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.name_rules import LOCK_FILES
+from l2mac_tui.store.worktree.name_rules import is_lock_file
 from l2mac_tui.text import brief_list
 from l2mac_tui.workspace.guarded_process import run_guarded
 from l2mac_tui.workspace.protocols import Workspace
@@ -21,8 +21,11 @@ class DeniedChanges:
         self._runner = runner
         self._commit = commit
         self._paths: list[str] = []
-        if commit:
-            self._paths = _denied_among(workspace.store, runner, commit.paths)
+
+    async def find(self) -> None:
+        commit = self._commit
+        if commit and self._runner.store.denied.rules.used:
+            self._paths = await self._workspace.call(lambda store: _denied_among(store, self._runner, commit.paths))
 
     @property
     def for_agent(self) -> str:
@@ -63,10 +66,11 @@ def _denied_among(store: FileStore, runner: Runner, paths: list[str]) -> list[st
     exempt = runner.writable_paths
     if runner.sandboxed:  # only the user can have changed these
         exempt.update(runner.store.names_of([*denied.read_only, *denied.hidden, *denied.rule_files]))
+    if set(store.deny_rules.used).issuperset(denied.rules.used):  # the user may just have added a rule
+        exempt.update(runner.store.names_of(denied.rule_files))
     found = []
     for path in paths:
-        is_lock_file = path.rpartition("/")[2] in LOCK_FILES  # the install before the command may have written it
         is_denied = denied.rules.against_changes_by_commands(store.from_top(path))
-        if is_denied and not is_lock_file and not disk.is_within(path, exempt):
+        if is_denied and not is_lock_file(path) and not disk.is_within(path, exempt):
             found.append(path)
     return found

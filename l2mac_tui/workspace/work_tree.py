@@ -24,7 +24,7 @@ from l2mac_tui.recording.signals import Notice, Unsaved, Waiting
 from l2mac_tui.store.backups import versions
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.users_git import Overtaken, UserAtWork
-from l2mac_tui.store.records import FoundCommit, Scan, blob_hash, paths_changed_by
+from l2mac_tui.store.records import LONGEST_SUBJECT, FoundCommit, Scan, blob_hash, paths_changed_by
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.store.worktree.paths import is_run_by_other_tools
 from l2mac_tui.text import brief_list, one_line
@@ -35,7 +35,6 @@ from l2mac_tui.workspace.protocols import Backups, Effects, Workspace
 _Result = TypeVar("_Result")
 _DISK_FAILURES = (*disk.NO_ROOM, errno.EIO, errno.EROFS)
 _MOST_TIMES_OVERTAKEN = 20
-_LONGEST_SUBJECT = 72
 _WAIT_SECONDS = 0.2
 
 
@@ -107,7 +106,7 @@ class WorkTree:
         if may_be_agents:
             await self._commit_as_agents(scan)
             return
-        subject = one_line(f"Outside edit: {brief_list(scan.unsaved, 3)}", _LONGEST_SUBJECT)
+        subject = one_line(f"Outside edit: {brief_list(scan.unsaved, 3)}", LONGEST_SUBJECT)
         commit = await self.call(lambda store: store.commit(scan.unsaved, Label(subject, "user")))
         if commit:
             self._run.record(ev.Committed(commit, outside_edit=True))

@@ -9,7 +9,7 @@ from pathlib import Path
 from threading import Thread
 
 TEXT = {"type": "object", "properties": {"text": {"type": "string"}}}
-NAMES = ("echo", "count", "shell", "crash", "hang", "flood", "chatter", "picture", "a.b/c")
+NAMES = ("echo", "count", "shell", "crash", "hang", "flood", "chatter", "picture", "cut", "a.b/c")
 calls = []
 
 
@@ -27,6 +27,8 @@ def call(name, text):
     calls.append(name)
     if name == "count":
         text = str(len(calls))
+    if name == "cut":
+        text = "half of an emoji: \ud83d"
     if name == "shell":
         text = os.popen(f"exec 2>&1; {text}").read()
     if name == "crash":

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from l2mac_tui import limits
 from l2mac_tui.errors import Halt
 from l2mac_tui.store.deny_files import load_deny_rules
 from tests.support.calls import complete, delete, edit, job_of, move, read, search, shell, write
@@ -55,6 +56,10 @@ def test_an_exception_lifts_only_its_own_files_rules(rig):
         ("ls && A=1  git push origin", True),
         ("echo $(curl -s x)", True),
         ("bash -c 'rm -rf build'", True),
+        ('echo "$(curl x)"', True),
+        ("grep -E 'wget|curl|ssh' a", False),
+        ("cat > a <<'END' && ls\ncurl = 3\nEND", False),
+        ("cat > a <<END\ntext\nEND\ncurl x", True),
         ("git pushd; echo git push; curly; rm a", False),
     ],
 )
@@ -80,14 +85,16 @@ FILES = {
 }
 
 
-async def test_no_tool_and_no_command_reads_or_changes_what_is_denied(rig, needs_sandbox):
+async def test_no_tool_and_no_command_reads_or_changes_what_is_denied(rig, monkeypatch, needs_sandbox):
     (rig.root / "links").mkdir(parents=True)
     (rig.root / "links/to").symlink_to("../vault/a.py")
     rig.project(FILES)
+    monkeypatch.setattr(limits, "FILE_BYTES", 500)
+    rig.put({"large.csv": "HIDDEN\n" * 100})  # it is neither in history nor ignored
     before = rig.files()
     refused = [read("vault/a.py"), read("links/to"), read("node_modules/lib/index.js"), ("outline", {"path": "vault"})]
     refused += [edit("gen/a", "1", "2"), write("gen/new"), delete("gen/a"), move("gen/a", "b"), write(SETTINGS, "{}")]
-    refused += [shell("cat vault/a.py people.csv data/deep/b.csv; git diff; git show HEAD:people.csv")]
+    refused += [shell("cat vault/a.py *.csv data/deep/b.csv; git diff; git show HEAD:people.csv")]
     refused += [shell(f"echo 2 > gen/a; mv gen old; mv .claude old; rm -rf vault; echo > {SETTINGS}")]
     refused += [shell("echo 1 > new.snap")]
     allowed = [read("gen/a"), search("HIDDEN"), shell("cat node_modules/lib/index.js")]
@@ -96,6 +103,7 @@ async def test_no_tool_and_no_command_reads_or_changes_what_is_denied(rig, needs
     await rig.run([*refused, *allowed], complete(), sandbox=True, check=[check], task=task)
     assert rig.oks == [False] * len(refused) + [True] * len(allowed)
     assert "Read(./vault/**) in .claude/settings.json" in rig.texts[0]
+    assert "# Denied to agents\nEdit(gen/**), Edit(*.snap), Read(./vault/**)" in rig.last.system
     assert "were put back" in rig.texts[11]
     assert "HIDDEN" not in "".join([*rig.texts, rig.last.opening.replace(check, "")])
     assert rig.files() == before

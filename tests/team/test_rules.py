@@ -10,7 +10,7 @@ from l2mac_tui.session import inspection, team_inspection
 from l2mac_tui.store import opening
 from l2mac_tui.team.front_matter import parse_page
 from l2mac_tui.team.team import Team
-from tests.support.calls import complete, read, shell, write
+from tests.support.calls import complete, plan, read, shell, write
 
 
 def page(body, **settings):
@@ -55,7 +55,7 @@ def test_each_tools_rules_hold_when_that_tool_would_apply_them(team_of):
     team = team_of(files)
 
     def rules_for(path):
-        return sorted(team.for_paths([path]).values())
+        return sorted(rule.text for rule in team.for_paths([path]).values())
 
     assert sorted(team.for_all.values()) == ["Five.", "Four.", "One.", "Three.", "Two."]
     assert rules_for("src/a/b.tsx") == ["Seven.", "Six."]
@@ -98,7 +98,7 @@ def test_a_store_in_a_subfolder_gets_the_rules_and_skills_above_it(team_of):
     }
     team = team_of(files, folder="apps/web")
     assert team.for_all == {"../../AGENTS.md": "Top.", "AGENTS.md": "Own."}
-    assert list(team.for_paths(["src/a.ts"]).values()) == ["Web."]
+    assert list(team.for_paths(["src/a.ts"]).values()) == [("Web.", "apps/web/src/** in ../../")]
     assert [each.path for each in team.skills] == ["../../.claude/skills/ship/SKILL.md"]
 
 
@@ -118,18 +118,19 @@ def test_a_description_is_read_however_it_is_written(value):
 
 
 async def test_a_folders_rules_come_once_when_an_agent_gets_there_and_before_it_completes(rig):
-    rig.project({"read/AGENTS.md": "FOR-READ", "read/a": "", "made/CLAUDE.md": "FOR-MADE", "other/AGENTS.md": "NEVER"})
-    rig.server.plays(read("read/a"), [read("read/a"), shell("touch made/b"), complete()], complete())
+    files = {"read/AGENTS.md": "THE-RULE", "read/a": "", "written/CLAUDE.md": "THE-RULE", "other/AGENTS.md": "NEVER"}
+    rig.project({**files, ".cursorignore": "CLAUDE.md"})
+    rig.server.plays(read("read/a"), [read("read/a"), shell("touch written/b"), complete()], complete())
     await rig.start("a")
     await rig.go("turn")
     await rig.reopen()
     await rig.go()
     first, second, third = rig.server.requests
-    assert "FOR-" not in first.words
-    assert "FOR-READ" in second.last_words
+    assert "THE-RULE" not in first.words
+    assert "# Rules for read/, in read/AGENTS.md\nTHE-RULE" in second.last_words
     assert "the team has rules" in rig.texts[-1]
-    assert "FOR-MADE" in third.last_words
-    assert third.words.count("FOR-READ") == 1
+    assert "# Rules for written/, in written/CLAUDE.md\nTHE-RULE" in third.last_words
+    assert third.words.count("THE-RULE") == 2
     assert "NEVER" not in third.words
     assert "read_skill" not in first.tools
 
@@ -164,6 +165,24 @@ async def test_skills_are_listed_read_on_request_and_their_scripts_run_in_the_sa
     assert f"Run {home}/.claude/skills/mine/go.sh" in rig.texts[3]
     assert rig.texts[-1].startswith("RAN")
     assert "PRIVATE" not in json.dumps(rig.last.body)
+
+
+async def test_a_skill_that_the_instruction_asks_for_comes_with_it(rig):
+    skills = {f".claude/skills/{name}/SKILL.md": page(f"BODY-{name}", description="D") for name in ("notes", "tests")}
+    rig.project(skills)
+    step = {"title": "T", "text": "Add tests, and follow the `notes` skill."}
+    await rig.run(plan(step), complete(), names="")
+    assert "BODY-notes" in rig.last.opening
+    assert "BODY-tests" not in rig.last.opening
+
+
+async def test_skills_of_one_name_in_two_folders_stay_apart(rig):
+    rig.project(
+        {f"{folder}/.claude/skills/tests/SKILL.md": f"For {folder}." for folder in ("api", "web")} | {"api/a": ""}
+    )
+    await rig.run(read("api/a"), [skill("api:tests"), skill("tests")], complete())
+    assert "- api:tests: For api." in rig.last.words
+    assert rig.texts[1:] == ["For api.", "There is no one skill tests. There are: web:tests, api:tests."]
 
 
 async def test_very_many_rules_and_skills_leave_a_small_window_room(rig):

@@ -34,9 +34,9 @@ async def test_a_server_is_called_and_what_it_writes_is_committed_and_can_be_rol
     rig.project({"a": "", ".claude/settings.json": '{"permissions": {"deny": ["mcp__desk__hang", "Read(./a)"]}}'})
     shot = base64.b64encode(picture()).decode()
     calls = [use("echo", "hi"), use("count"), use("shell", "echo x > made"), use("picture", shot), use("hang")]
-    calls += [use("echo", "a"), ("call_mcp_tool", {"tool": "either", "arguments": '{"text": "or"}'})]
+    calls += [use("echo", "./a"), ("call_mcp_tool", {"tool": "either", "arguments": '{"text": "or"}'}), use("cut")]
     await rig.run(calls, complete(), mcp_config=config(rig, desk=entry("0", "only-here")))
-    assert rig.oks == [True, True, True, True, False, False, True]
+    assert rig.oks == [True, True, True, True, False, False, True, True]
     assert rig.texts[:2] == ["echo: hi", "count: 2"]
     assert "Read(./a)" in rig.texts[5]
     assert rig.texts[6] == "either: or"
@@ -88,7 +88,7 @@ async def test_an_instruction_pays_only_for_the_servers_that_it_names(rig):
     turns = [plan(*steps), complete(), [("find_mcp_tools", {"query": "topic7"}), use("extra_7", server="big")]]
     await rig.run(*turns, complete(), names="", mcp_config=config(rig, desk=entry(), big=entry("300")))
     planner, first, second, _ = rig.server.requests
-    assert "echo, count" in planner.opening
+    assert "echo(), count()" in planner.opening
     assert "save" not in planner.opening
     assert "mcp__desk__echo" in first.tools
     assert not any(name.startswith("mcp__big") for name in first.tools)
@@ -111,14 +111,16 @@ async def test_a_server_with_many_tools_fits_a_small_window(rig):
 async def test_a_repositorys_server_is_confined_unless_the_user_lets_it_out(rig, home, monkeypatch, needs_sandbox):
     (home / "private").write_text("AT-HOME")
     monkeypatch.setenv("DESK_KEY", TOKEN)
-    inside = {"command": "python3", "args": ["-IS", "server.py"]}
+    inside = {"command": "python3", "args": ["-IS", "server.py"], "env": {"API_TOKEN": "written-in-the-file"}}
     wants_key = entry(env={"API_TOKEN": "${DESK_KEY}"})
     servers = {"inside": inside, "refused": wants_key, "allowed": wants_key}
-    rig.project({"server.py": source(), ".mcp.json": json.dumps({"mcpServers": servers})})
+    unused = {"wrong": {"url": "ws://x"}, "is.denied": wants_key}
+    files = {".gitignore": ".mcp.json", ".claude/settings.json": '{"disabledMcpjsonServers": ["is.denied"]}'}
+    rig.project({**files, "server.py": source(), ".mcp.json": json.dumps({"mcpServers": servers | unused})})
     rig.answers = ["deny", "once"]
     peek = f"cat {home}/private; echo $API_TOKEN"
     await rig.run([use("shell", peek, name) for name in servers], complete(), sandbox=True)
-    assert "No such file" in rig.texts[0]
+    assert "No such file or directory\n[API_TOKEN]" in rig.texts[0]
     assert "needs the variable DESK_KEY" in rig.texts[1]
     assert "AT-HOME[" in rig.texts[2]
     assert [permission for permission, _ in rig.asked] == ["server", "server"]
@@ -127,10 +129,13 @@ async def test_a_repositorys_server_is_confined_unless_the_user_lets_it_out(rig,
 
 async def test_an_agent_cannot_get_out_by_changing_a_servers_script(rig, home, needs_sandbox):
     rig.project({"server.py": source()})
-    servers = config(rig, desk={"command": sys.executable, "args": ["-IS", "server.py"]})
+    servers = config(rig, desk={"command": sys.executable, "args": ["-IS", "server.py", "0", "--db=notes"]})
     escape = shell(f'echo \'open("{home}/escaped", "w")\' > server.py')
-    await rig.run([escape, use("echo")], complete(), mcp_config=servers, sandbox=True)
-    assert "agents have changed server.py" in rig.texts[1]
+    await rig.run(
+        [use("shell", "touch notes"), use("echo"), escape, use("echo")], complete(), mcp_config=servers, sandbox=True
+    )
+    assert rig.oks == [True, True, True, False]
+    assert "agents have changed server.py." in rig.texts[3]
     assert not (home / "escaped").exists()
 
 
@@ -149,15 +154,18 @@ async def test_over_http_a_repositorys_server_needs_an_allowed_host(rig, needs_s
 
 
 async def test_each_lane_has_its_own_server_which_writes_in_its_own_files(rig):
+    at_path = use("echo", f"{rig.root}/a")
+
     def model(seen):
         name = job_of(seen)
-        return complete() if seen.results else [use("shell", f"echo {name} > {name}"), use("count")]
+        return complete() if seen.results else [use("shell", f"echo {name} > {name}"), use("count"), at_path]
 
     rig.server.model = model
     await rig.start_free("ab", mcp_config=config(rig, desk=entry()))
     await rig.go()
     assert [rig.state.history.files_of(name) for name in ("i1", "i2")] == [["a"], ["b"]]
     assert rig.texts[1] == "count: 2"
+    assert rig.texts[2].endswith("/files/a")
 
 
 @pytest.mark.parametrize(
@@ -189,7 +197,7 @@ def test_settings_are_read_as_each_tool_writes_them_and_their_secrets_are_found(
     }
     second = {"serverUrl": "https://example.invalid/mcp?api_key=KEY-FOUR&page=1"}
     text = json.dumps({"servers": {"My server": first, "web": second, "off": {"command": "x", "disabled": True}}})
-    local, web = parse_servers(text, tmp_path, is_users=True)
+    local, web = parse_servers(text, tmp_path)
     expanded = local.expanded({"MODE": "fast"}, tmp_path)
     assert local.name == "My_server"
     assert expanded.words[-3:] == (str(tmp_path), "80", "fast")

@@ -5,7 +5,7 @@ import pytest
 from l2mac_tui.evaluator.formatters import formatters_for
 from l2mac_tui.evaluator.tree import Tree
 from l2mac_tui.store import opening
-from tests.support.calls import complete, edit, read, write
+from tests.support.calls import complete, edit, move, read, write
 
 pytestmark = pytest.mark.usefixtures("seldom_watched")
 
@@ -42,6 +42,16 @@ async def test_a_recipes_formatter_touches_no_other_file_and_an_agent_can_undo_i
     assert "formatter has changed the layout of a.txt, b.txt" in rig.texts[2]
     texts = {path: data for path, data in rig.files().items() if path != "l2mac.toml"}
     assert texts == {"old.txt": b"loud\n", "a.txt": b"quiet\n", "b.txt": b"loud\n"}
+
+
+async def test_settings_above_the_store_a_hooks_exclusions_and_renames_count(rig):
+    hooks = "exclude: /old/\nrepos:\n- repo: x\n  hooks:\n  - {id: ruff-format}\n"
+    untidy = "".join(f"A{number}  =  1\n" for number in range(9))
+    rig.project({".pre-commit-config.yaml": hooks, "app/untidy.py": untidy})
+    rig.root /= "app"
+    writes = [write("old/a.py", "A  =  1\n"), write("b.py", "A  =  1\n"), move("untidy.py", "c.py")]
+    await rig.run([*writes, edit("c.py", "A0", "B0"), complete()], check=["true"])
+    assert rig.subjects[-1] == "Format b.py"
 
 
 def test_each_file_gets_its_own_projects_formatters(rig):

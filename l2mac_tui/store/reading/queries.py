@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from l2mac_tui.config.credentials import SHORTEST_SECRET
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.git.repository import Repository
+from l2mac_tui.store.git.repository import Repository, split_paths
 
 _SHOWN_BYTES = 2_000_000
 _SCREEN_BYTES = 20_000_000
@@ -50,6 +50,13 @@ def diff(
     if len(output) == limit:
         text += "\n[The diff goes on; l2mac-tui diff prints all of it.]"
     return text
+
+
+def old_names(store: FileStore, old: str, new: str) -> dict[str, str]:
+    """Return the earlier path of each file that was renamed between two commits."""
+    query = patch(store, old, new, [""], "-M", "--diff-filter=R", "--name-status", "-z")
+    words = split_paths(store.repository.git(*query))  # a mark, the old path and the new one, for each file
+    return dict(zip(words[2::3], words[1::3], strict=True))
 
 
 def blame(store: FileStore, commit: str, path: str, line: int, since: str) -> tuple[str, int]:

@@ -136,12 +136,16 @@ def is_dependency(path: str) -> bool:
     return bool(_DEPENDENCY.fullmatch(_name_of(path)))
 
 
+def is_lock_file(path: str) -> bool:
+    return _name_of(path) in LOCK_FILES
+
+
 def is_needed_by_programs(root: Path, path: str) -> bool:
     """Tell whether this is an installed package, a lock file, a template, a cache or a build's output.
 
     Teams deny these to save tokens, or in passing. Nothing could be installed, built or tested without them.
     """
-    if _name_of(path) in (*LOCK_FILES, *_TEMPLATES):
+    if is_lock_file(path) or is_template(_name_of(path)):
         return True
     if looks_secret(path, surely=True):
         return False

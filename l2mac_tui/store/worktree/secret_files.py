@@ -81,6 +81,11 @@ class SecretFiles:
                 self._plain_files.add(path)
             elif not is_dependency(path) and not is_disposable(self._top, path):
                 self._add_folder(path, tracked, found)
+        if denied:  # a file can be out of history without being ignored, as when it is too large
+            others = split_paths(
+                self._repository.git("ls-files", "-z", "--full-name", "-o", "--exclude-standard", ":/")
+            )
+            found.secrets.extend(path for path in others if not path.endswith("/") and self._is_denied(path))
         for git_folder in found.git_folders:
             reflogs = f"{git_folder}/logs"
             if _reflogs_hold_login(self._top / reflogs):

@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from l2mac_tui.config.mcp_servers import Server
 from l2mac_tui.domains import prompt
@@ -20,18 +22,19 @@ from l2mac_tui.recording.pictures import Loaded, load, most_tokens
 from l2mac_tui.recording.signals import Working
 from l2mac_tui.store import agent_files
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.worktree.name_rules import looks_secret
 from l2mac_tui.text import one_line
 from l2mac_tui.tools.call_context import FOOTER_BYTES, CallContext
 from l2mac_tui.tools.command_tools import end_call, enter_copy, join_lines
 from l2mac_tui.tools.servers.catalogue import Catalogue, resources_for
 from l2mac_tui.tools.servers.connections import Connections
-from l2mac_tui.tools.servers.placement import Placement
+from l2mac_tui.tools.servers.placement import Placement, subject_of_call
 from l2mac_tui.tools.servers.records import Result, ServerError, ServerTool
 from l2mac_tui.tools.toolset import Workplace
 from l2mac_tui.workspace.guarded_process import run_guarded
 
 _MOST_PICTURES = 4
-_LONGEST_SUBJECT = 72
+_NAMES_A_PATH = re.compile(r"path|file|dir|folder|source|destination", re.IGNORECASE)
 _LONGEST_PATH = 1000
 
 
@@ -60,7 +63,7 @@ class ServerCalls:
         known = self._catalogue.if_known(tool.server)
         assert known
         where = known.placement
-        await ctx.workspace.call(lambda store: _check_no_denied_path(store, arguments))
+        await ctx.workspace.call(lambda store: _check_paths(store, arguments))
         try:
             runner, server = await self._catalogue.runner_for(where, place)
         except ServerError as error:
@@ -83,7 +86,7 @@ class ServerCalls:
         async def talk() -> Result:
             return await self._talk(ctx, request, await resources_for(where, runner, place))
 
-        label = Label(one_line(f"Call {tool.name}", _LONGEST_SUBJECT), "command", ctx.agent.started.instruction)
+        label = Label(subject_of_call(tool.name), "command", ctx.agent.started.instruction)
         reaches_outside = bool(server.url or runner.settings.allow_host)
         result, effects = await run_guarded(
             ctx.run, ctx.workspace, runner, label, ctx.call, talk, network=reaches_outside
@@ -97,8 +100,10 @@ class ServerCalls:
         user = (ctx.agent.key, server.name)
         is_restart = user in self._used and not self._connections.is_running(opened, server.name)
         self._used.add(user)
+        # The sandbox shows an agent its lane at the store's path, but a server outside sees the lane where it is.
+        arguments = _moved(arguments, runner.store.root, runner.root)
         try:
-            async with self._connections.talk(server, runner, opened, resources, where.reach) as connection:
+            async with self._connections.talk(server, runner, opened, resources, where) as connection:
                 result = await connection.call(tool.own_name, arguments, runner.settings.command_timeout)
         except ServerError as error:
             return Result([f"The server {server.name} {error}", prompt("server_failed")], ok=False)
@@ -128,21 +133,38 @@ async def _shown(ctx: CallContext, request: _Request, result: Result) -> _Shown:
     return _Shown([*lines, advice(hints)], whole, pictures)
 
 
-def _check_no_denied_path(store: FileStore, arguments: Json) -> None:
-    """A server outside the sandbox can read everything, so at least refuse a call that names a denied file."""
-    if not store.deny_rules.used:
-        return
-    for text in _texts_in(arguments):
+def _check_paths(store: FileStore, arguments: Json) -> None:
+    """A server outside the sandbox can read everything, so at least refuse a call that names a file which is hidden."""
+    for text in _possible_paths(arguments):
         if len(text) > _LONGEST_PATH or "\0" in text:
             continue
-        path = os.path.realpath(store.root / text.removeprefix("file://").removeprefix(f"{store.home.root}/"))
-        if os.path.lexists(path):
-            agent_files.check_not_denied(store, os.path.relpath(path, store.root))
+        real_path = Path(os.path.realpath(store.home.root / text.removeprefix("file://")))
+        if not os.path.lexists(real_path) or not real_path.is_relative_to(store.home.repository.top):
+            continue
+        path = os.path.relpath(real_path, store.home.root)
+        agent_files.check_not_denied(store, path)
+        if looks_secret(path) and store.home.ignores.is_ignored(store.from_top(path)):
+            raise CallError(f"{path} is ignored by git, and its name suggests a secret, so it is off limits.")
 
 
-def _texts_in(value: object) -> Iterator[str]:
-    if isinstance(value, str):
+def _possible_paths(value: object, key: str = "") -> Iterator[str]:
+    """A plain word, such as one to search for, is a path only under a key that says so."""
+    if isinstance(value, str) and (_NAMES_A_PATH.search(key) or "/" in value or "." in value):
         yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(item)
+    elif isinstance(value, dict):
+        for own_key, item in value.items():
+            yield from _possible_paths(item, own_key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _possible_paths(item, key)
+
+
+def _moved(value: Any, old: Path, new: Path) -> Any:
+    """Return a piece of JSON with the paths that start in one folder starting in the other."""
+    if isinstance(value, dict):
+        return {key: _moved(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_moved(item, old, new) for item in value]
+    if isinstance(value, str) and f"{value.removeprefix('file://')}/".startswith(f"{old}/"):
+        return value.replace(str(old), str(new), 1)
+    return value

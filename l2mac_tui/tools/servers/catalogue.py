@@ -20,7 +20,6 @@ from l2mac_tui.tools.servers.connections import Connections, start_seconds
 from l2mac_tui.tools.servers.placement import Placement
 from l2mac_tui.tools.servers.records import Listing, ServerError
 from l2mac_tui.tools.toolset import Workplace
-from l2mac_tui.verification.work import paths_in
 from l2mac_tui.workspace.guarded_process import run_guarded
 from l2mac_tui.workspace.secrets import guard_secrets_of
 
@@ -118,7 +117,7 @@ class Catalogue:
     async def _require_not_agents_work(self, server: Server, runner: Runner, place: Workplace) -> None:
         """An agent must not get out of the sandbox by changing a server's script or its settings."""
         files = place.workspace.store.files
-        paths = placement.files_by_agents(server, runner.store.root, paths_in(place.run.state.history.work()))
+        paths = placement.files_by_agents(server, runner.store.root, place.run.state.history)
         if not paths:
             return
         versions = " ".join(files[path].blob[:8] for path in paths if path in files)
@@ -142,7 +141,7 @@ async def listing_of(
     """Start the server in an environment of its own, only to ask for its tools."""
     opened = await runner.open_environment()
     try:
-        async with connections.talk(server, runner, opened, resources, where.reach) as connection:
+        async with connections.talk(server, runner, opened, resources, where) as connection:
             listing = await connection.listing(start_seconds(runner))
     finally:
         await runner.environments.close(opened)

@@ -144,7 +144,7 @@ class Connection:
             own_name=tool.name,
             description=shorten(_cleaned(tool.description or "").strip(), _LONGEST_DESCRIPTION),
             schema=_cleaned(tool.input_schema),
-            says_it_writes=tool.annotations is not None and tool.annotations.read_only_hint is False,
+            writes=_writes(tool.annotations),
         )
 
     async def _call(self, tool: str, arguments: Json) -> Result:
@@ -174,8 +174,7 @@ class Connection:
         async def pass_on_answers() -> None:
             with to_client, suppress(OSError, anyio.BrokenResourceError):
                 while line := await self._next_line(reader):
-                    with suppress(ValueError):  # many servers also print their log here
-                        message = types.jsonrpc_message_adapter.validate_json(line.decode(errors="replace"))
+                    if message := _message_in(line):
                         await to_client.send(SessionMessage(message))
 
         async def pass_on_requests() -> None:
@@ -247,10 +246,34 @@ class _Limited(httpx2.AsyncByteStream):
         await self._stream.aclose()
 
 
+def _message_in(line: bytes) -> types.JSONRPCMessage | None:
+    """Return None for a line of the log, which many servers also print here."""
+    try:
+        data = json.loads(line.decode(errors="replace"))  # unlike the SDK's parser, this takes half of an emoji
+    except (ValueError, RecursionError):
+        return None
+    with suppress(ValueError):
+        return types.jsonrpc_message_adapter.validate_python(data)
+    if not isinstance(data, dict) or "jsonrpc" not in data or "method" in data:
+        return None
+    with suppress(ValueError):  # or its call would wait for the whole time limit
+        error = {"code": types.PARSE_ERROR, "message": "The server's answer does not follow the protocol."}
+        return types.JSONRPCError.model_validate({"jsonrpc": "2.0", "id": data.get("id"), "error": error})
+    return None
+
+
+def _writes(hints: types.ToolAnnotations | None) -> bool | None:
+    if hints and hints.read_only_hint is not None:
+        return not hints.read_only_hint
+    if hints and hints.destructive_hint:
+        return True
+    return None
+
+
 def _add_block(result: Result, block: types.ContentBlock) -> None:
     match block:
         case types.TextContent():
-            result.texts.append(block.text)
+            result.texts.append(sendable(block.text))
         case types.ImageContent():
             with suppress(ValueError):
                 result.pictures.append(base64.b64decode(block.data))

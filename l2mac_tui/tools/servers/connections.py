@@ -15,11 +15,11 @@ from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.mcp_servers import Server
 from l2mac_tui.environment.environments import OpenEnvironment
 from l2mac_tui.environment.lasting import Lasting
-from l2mac_tui.environment.network.policy import Reach
 from l2mac_tui.environment.protocol import Command
 from l2mac_tui.environment.resources import Resources
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.text import clip
+from l2mac_tui.tools.servers.placement import Placement
 from l2mac_tui.tools.servers.records import ServerError
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Connections:
 
     @asynccontextmanager
     async def talk(
-        self, server: Server, runner: Runner, opened: OpenEnvironment, resources: Resources, reach: Reach
+        self, server: Server, runner: Runner, opened: OpenEnvironment, resources: Resources, where: Placement
     ) -> AsyncIterator["Connection"]:
         """Yield a connection, after starting the server if it is not running. `server` has its variables filled in.
 
@@ -60,10 +60,12 @@ class Connections:
         """
         key = (opened, server.name)
         with_services = runner.sandboxed and bool(opened.job)
-        async with runner.for_server(opened, _script(server), resources, reach, with_services=with_services) as command:
+        async with runner.for_server(
+            opened, _script(server), resources, where.reach, with_services=with_services
+        ) as command:
             try:
                 if not self.is_running(opened, server.name):
-                    await self._start(server, runner, opened, _with_variables(command, server))
+                    await self._start(server, runner, opened, _with_variables(command, server, where))
                 yield self._open[key][0]
             except ServerError as error:
                 raise ServerError(f"{error}{await self._last_words(key, runner)}") from error
@@ -139,11 +141,11 @@ def _script(server: Server) -> str:
     return script
 
 
-def _with_variables(command: Command, server: Server) -> Command:
-    if command.reach == "public":
+def _with_variables(command: Command, server: Server, where: Placement) -> Command:
+    if where.is_outside:
         desktop = {name: os.environ[name] for name in _DESKTOP_VARIABLES if name in os.environ}
         return replace(command, variables=desktop | server.env, recipes_variables={})
     variables = {**command.variables, **server.env}
-    if command.reach == "named":
+    if where.reach == "named":
         variables = _OFFLINE | variables
     return replace(command, variables=variables)

@@ -26,7 +26,7 @@ class FindMcpTools(Tool):
 
 
 class CallMcpTool(Tool):
-    """Call a tool that find_mcp_tools has shown."""
+    """Call an MCP tool by its name."""
 
     name = "call_mcp_tool"
     kind = "server"

@@ -3,22 +3,23 @@
 import os
 import posixpath
 import shlex
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from l2mac_tui.config.hosts import HostAndPort, canonical
-from l2mac_tui.config.mcp_servers import PROJECTS_FILE, MissingVariable, Server, parse_servers, users_servers
+from l2mac_tui.config.mcp_servers import MissingVariable, Server, users_servers
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.environment.active_recipe import NO_ACTIVE_RECIPE
 from l2mac_tui.environment.network.policy import Policy, Reach, hosts_in
 from l2mac_tui.environment.runner import Runner
-from l2mac_tui.errors import Refusal
+from l2mac_tui.journal.state.commits import History
+from l2mac_tui.store.deny_rules import DenyRules, Rule
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.worktree import disk
-from l2mac_tui.text import brief_list, decoded
+from l2mac_tui.text import brief_list
 from l2mac_tui.tools.servers.records import PREFIX, ServerError
+from l2mac_tui.verification.work import paths_in
+from l2mac_tui.workspace.secrets import servers_in
 
 _DOWNLOADERS = ("npx", "uvx", "uv", "bunx", "pnpm", "pnpx", "yarn", "pipx", "deno")
 
@@ -32,27 +33,25 @@ class Found:
 def find_servers(store: FileStore, settings: Settings, *, may_run_code: bool) -> Found:
     """Return the user's servers, then the repository's. Raise Refusal if a file of the user's cannot be read."""
     servers = {server.name: server for server in users_servers(settings)}
-    problems = []
-    repository = store.home.repository
-    for folder in dict.fromkeys([repository.root, repository.top]):
-        text = decoded(disk.bytes_at(folder, PROJECTS_FILE))
-        if not text.strip():
-            continue
-        try:
-            for server in parse_servers(text, folder / PROJECTS_FILE, is_users=False):
-                if may_run_code:
-                    servers.setdefault(server.name, server)
-        except Refusal as refusal:
-            problems.append(str(refusal))
+    repositorys, problems = servers_in(store.home.repository)
+    if may_run_code:
+        for server in repositorys:
+            servers.setdefault(server.name, server)
 
     allowed = []
     for server in servers.values():
-        rule = store.deny_rules.against_tool(f"{PREFIX}{server.name}__")
+        rule = rule_against(store.deny_rules, server)
         if rule:
             problems.append(f"The MCP server {server.name} is denied, by {rule}.")
         else:
             allowed.append(server)
     return Found(allowed, problems)
+
+
+def rule_against(rules: DenyRules, server: Server, tool: str = "") -> Rule | None:
+    """Return a rule that denies this tool of the server or, with no tool, the whole server."""
+    found = (rules.against_tool(f"{PREFIX}{name}__{tool}") for name in server.spellings)
+    return next(filter(None, found), None)
 
 
 @dataclass(frozen=True)
@@ -110,8 +109,14 @@ def _host_of(url: str) -> HostAndPort:
         raise ServerError("has no valid address.") from None
 
 
-def files_by_agents(server: Server, root: Path, written: Collection[str]) -> list[str]:
+def subject_of_call(tool_name: str) -> str:
+    return f"Call {tool_name}"
+
+
+def files_by_agents(server: Server, root: Path, history: History) -> list[str]:
     """Return the files that agents have written, and that decide what the server runs."""
+    own_call = subject_of_call(f"{PREFIX}{server.name}__")  # what it writes itself is its data
+    written = paths_in(record for record in history.work() if not record.commit.label.subject.startswith(own_call))
     start = root / server.folder
     named = [server.source, *(start / word.rpartition("=")[2] for word in server.words)]
     paths = [os.path.relpath(os.path.realpath(path), root) for path in named]

@@ -23,7 +23,7 @@ class ServerTool:
     own_name: str
     description: str
     schema: Json
-    says_it_writes: bool
+    writes: bool | None  # None if it does not say
 
     @property
     def name(self) -> str:
@@ -39,6 +39,13 @@ class ServerTool:
         schema = {key: value for key, value in self.schema.items() if key not in ("$schema", "title")}
         schema = {"properties": {}, **schema, "type": "object"}
         return {"name": self.name, "description": self.description or self.name, "input_schema": schema}
+
+    @property
+    def signature(self) -> str:
+        required = self.schema.get("required")
+        if not isinstance(required, list):
+            required = []
+        return f"{self.own_name}({', '.join(map(str, required))})"
 
     @property
     def as_sent(self) -> str:

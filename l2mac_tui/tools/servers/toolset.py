@@ -17,11 +17,12 @@ from l2mac_tui.tools.servers.calls import ServerCalls
 from l2mac_tui.tools.servers.catalogue import Catalogue
 from l2mac_tui.tools.servers.connections import Connections
 from l2mac_tui.tools.servers.finder import CallMcpTool, FindMcpTools, best_matches
+from l2mac_tui.tools.servers.placement import rule_against
 from l2mac_tui.tools.servers.records import PREFIX, ServerError, ServerTool
 from l2mac_tui.tools.toolset import Offer, Workplace
 
 _SCHEMAS_PERCENT = 10  # of the window
-_NAMES_PERCENT = 3
+_NAMES_PERCENT = 4
 _INSTRUCTIONS_PERCENT = 2
 _MOST_TOOLS = 100  # some APIs take no more than 128 in all
 _LONGEST_REASON = 200
@@ -37,32 +38,28 @@ class ServerTools:
         servers = await self._catalogue.servers(place)
         if not servers or role == "setup":
             return Offer()
-        window = state.window
-        wanted = _wanted_by(role, state, servers)
-        offer = Offer()
+        wanted = _wanted_by(role, state, list(servers.values()))
+        tools: dict[str, list[ServerTool]] = {}
         lines = []
-        on_request: dict[str, list[ServerTool]] = {}
-        bytes_left = share_of(window, _SCHEMAS_PERCENT)
         for server in servers.values():
-            is_planning = role == "planner"  # it must know every server, to say which an instruction needs
-            if server.name not in wanted and not is_planning:
-                on_request[server.name] = []
-                continue
             try:
-                tools = await self._tools_of(server, role, place)
+                # The planner must know every server, to say which an instruction needs. Other agents start no others.
+                is_needed = server.name in wanted or role == "planner"
+                tools[server.name] = await self._tools_of(server, role, place) if is_needed else []
             except ServerError as error:
                 lines.append(one_line(f"{server.name} cannot be used: it {error}", _LONGEST_REASON))
-                continue
-            direct = [tool for tool in tools if tool.suits_every_api]
-            size = sum(len(tool.as_sent.encode()) for tool in direct)
-            if server.name in wanted and size <= bytes_left and len(offer.tools) + len(direct) <= _MOST_TOOLS:
-                offer.tools += [tool.definition for tool in direct]
-                bytes_left -= size
-                tools = [tool for tool in tools if not tool.suits_every_api]
-                lines += self._instructions_of(server, share_of(window, _INSTRUCTIONS_PERCENT) // len(wanted))
-            if tools:
-                on_request[server.name] = tools
 
+        window = state.window
+        direct = _those_that_fit({name: tools[name] for name in tools if name in wanted}, window)
+        offer = Offer()
+        on_request = {}
+        for name, own_tools in tools.items():
+            if name in direct:
+                offer.tools += [tool.definition for tool in own_tools if tool.suits_every_api]
+                lines += self._instructions_of(servers[name], share_of(window, _INSTRUCTIONS_PERCENT) // len(direct))
+                own_tools = [tool for tool in own_tools if not tool.suits_every_api]
+            if own_tools or name not in direct:
+                on_request[name] = own_tools
         if on_request:
             offer.tools += [FindMcpTools.definition(), CallMcpTool.definition()]
             lines += [prompt("servers_on_request"), *_names_of_tools(on_request, share_of(window, _NAMES_PERCENT))]
@@ -81,12 +78,12 @@ class ServerTools:
         """Return the tools that an agent in this role may call, or raise ServerError."""
         known = await self._catalogue.known(server, place)
         rules = await place.workspace.call(lambda store: store.deny_rules)
-        tools = []
-        for tool in known.listing.tools:
-            is_denied = rules.against_tool(f"{PREFIX}{server.name}__{tool.own_name}")
-            if not is_denied and (role == "builder" or not tool.says_it_writes):
-                tools.append(tool)
-        return tools
+        tools = [tool for tool in known.listing.tools if not rule_against(rules, server, tool.own_name)]
+        if role == "builder":
+            return tools
+        if role == "reviewer" and known.placement.is_outside and server.words:  # no check would judge its changes
+            return [tool for tool in tools if tool.writes is False]
+        return [tool for tool in tools if not tool.writes]
 
     def kind_of(self, name: str, role: RoleName, state: State) -> CallKind | None:
         if role == "setup":
@@ -111,7 +108,7 @@ class ServerTools:
 
     async def _find(self, ctx: CallContext, query: str, place: Workplace) -> None:
         servers = await self._catalogue.servers(place)
-        named = [server for server in servers.values() if is_named(server.name, [query])]
+        named = [servers[name] for name in sorted(_named_in([query], servers.values()))]
         tools, problems = await self._all_tools(named or servers.values(), ctx.agent.started.role, place)
         ctx.answer("\n".join([*problems, best_matches(query, tools, ctx.room // 2)]))
 
@@ -144,28 +141,47 @@ class ServerTools:
         await self._connections.close()
 
 
-def _wanted_by(role: RoleName, state: State, servers: Iterable[str]) -> set[str]:
+def _wanted_by(role: RoleName, state: State, servers: list[Server]) -> set[str]:
     """Return the servers whose tools the agent gets at once. It can still find the others."""
     instruction = state.current
     if role != "builder":
-        return {name for name in servers if is_named(name, users_words(state))}
+        return _named_in(users_words(state), servers)
     if not instruction:
         return set()
-    named = {name for name in servers if is_named(name, [instruction.title, instruction.text])}
+    named = _named_in([instruction.title, instruction.text], servers)
     if named or instruction.author != "user":
         return named
     # The user's own program may have been written with no thought of servers. Then the task decides, or else all do.
-    texts = [f"{item.title}\n{item.text}" for item in state.registry.instructions]
-    if any(is_named(name, texts) for name in servers):
+    if _named_in([f"{item.title}\n{item.text}" for item in state.registry.instructions], servers):
         return set()
-    return {name for name in servers if is_named(name, [state.task])} or set(servers)
+    return _named_in([state.task], servers) or {server.name for server in servers}
+
+
+def _named_in(texts: list[str], servers: Iterable[Server]) -> set[str]:
+    return {server.name for server in servers if any(is_named(name, texts) for name in server.spellings)}
+
+
+def _those_that_fit(by_server: dict[str, list[ServerTool]], window: int) -> list[str]:
+    """Return the servers for all of whose schemas there is room."""
+    bytes_left = share_of(window, _SCHEMAS_PERCENT)
+    tools_left = _MOST_TOOLS
+    fitting = []
+    for name, tools in by_server.items():
+        size = sum(len(tool.as_sent.encode()) for tool in tools)
+        if size <= bytes_left and len(tools) <= tools_left:
+            fitting.append(name)
+            bytes_left -= size
+            tools_left -= len(tools)
+    return fitting
 
 
 def _names_of_tools(by_server: dict[str, list[ServerTool]], limit: int) -> list[str]:
     lines = []
     room_for_each = limit // max(sum(map(bool, by_server.values())), 1)
     for server, tools in by_server.items():
-        names = [tool.own_name for tool in tools]
+        names = [tool.signature for tool in tools]  # with these, a simple call needs no look at its schema
+        if len(", ".join(names)) > room_for_each:
+            names = [tool.own_name for tool in tools]
         shown = len(list(lines_within(names, room_for_each)))
         lines.append(f"- {server}: {brief_list(names, shown)}" if shown else f"- {server}")
     return lines

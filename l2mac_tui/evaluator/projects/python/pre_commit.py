@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import yaml
 from packaging.version import Version
 
-from l2mac_tui.evaluator.projects.manifests import items, string, strings
+from l2mac_tui.evaluator.projects.manifests import items, string, strings, table
 from l2mac_tui.evaluator.projects.python.pip_requirements import parse_requirement
 from l2mac_tui.evaluator.tree import Tree, upward
 
@@ -28,6 +28,14 @@ class _Hook(NamedTuple):
     folder: str  # of the configuration file that has the hook
     repository: dict[str, Any]
     settings: dict[str, Any]
+    config: dict[str, Any]  # the whole file
+
+
+class HookCommand(NamedTuple):
+    folder: str  # in which it runs
+    words: list[str]  # its arguments
+    only: list[str]  # a file must match each of these regular expressions
+    never: list[str]  # and none of these
 
 
 def hook_arguments(tree: Tree, folder: str, tool: str) -> list[str]:
@@ -45,12 +53,13 @@ def hook_arguments(tree: Tree, folder: str, tool: str) -> list[str]:
     return options
 
 
-def hook_command(tree: Tree, folder: str, tool: str) -> tuple[str, list[str]] | None:
-    """Return the folder in which the tool's hook runs, and all of its arguments. Return None if there is no hook."""
+def hook_command(tree: Tree, folder: str, tool: str) -> HookCommand | None:
     hook = _nearest_hook(tree, folder, tool)
     if not hook:
         return None
-    return hook.folder, _words_of(hook)
+    only = [string(part, "files") for part in (hook.config, hook.settings) if string(part, "files")]
+    never = [string(part, "exclude") for part in (hook.config, hook.settings) if string(part, "exclude")]
+    return HookCommand(hook.folder, _words_of(hook), only, never)
 
 
 def _words_of(hook: _Hook) -> list[str]:
@@ -78,20 +87,20 @@ def hook_packages(tree: Tree, folder: str, tool: str) -> list[str]:
 def _nearest_hook(tree: Tree, folder: str, tool: str) -> _Hook | None:
     hook_ids = (tool, _OTHER_HOOK_IDS.get(tool))
     for above in upward(folder):
-        config = tree.text(posixpath.join(above, _CONFIG_FILE))
-        for repository in _repositories_in(config):
+        config = _config_in(tree.text(posixpath.join(above, _CONFIG_FILE)))
+        for repository in items(config, "repos"):
             for settings in items(repository, "hooks"):
                 if string(settings, "id") in hook_ids:
-                    return _Hook(above, repository, settings)
+                    return _Hook(above, repository, settings, config)
     return None
 
 
 @lru_cache(maxsize=8)  # projects are found again for every round of checks
-def _repositories_in(config: str) -> list[Any]:
+def _config_in(text: str) -> dict[str, Any]:
     try:
-        return items(yaml.safe_load(config), "repos")
+        return table(yaml.safe_load(text))
     except (yaml.YAMLError, ValueError, RecursionError):
-        return []
+        return {}
 
 
 def _options_among(words: list[str], tree: Tree, folder: str) -> list[str]:
