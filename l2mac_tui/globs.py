@@ -1,6 +1,7 @@
 """Globs as people and models write them: with ** and braces, and with folders that are named like [id]."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from fnmatch import translate
 
@@ -54,12 +55,17 @@ class Glob:
         self._alternatives: list[list[re.Pattern[str] | None]] = []  # None stands for **
         if len(text) > _LONGEST_GLOB:
             return
-        for glob in expand_braces(with_literal_brackets(unescaped(text), paths)):
+        for glob in expand_braces(with_literal_brackets(unescaped(_composed(text)), paths)):
             self._alternatives.append([_pattern_for(name) for name in glob.split("/") if name])
 
     def matches(self, path: str) -> bool:
-        names = path.split("/")
+        names = _composed(path).split("/")
         return any(_matches(parts, names) for parts in self._alternatives)
+
+
+def _composed(text: str) -> str:
+    """On a Mac, an accent may be saved apart from its letter."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _pattern_for(name: str) -> re.Pattern[str] | None:

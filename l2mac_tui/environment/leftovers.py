@@ -25,7 +25,13 @@ def tagged(tag: str) -> Iterator[psutil.Process]:
 
 
 def kill_tagged(tag: str) -> None:
+    """Kill their descendants too. Chromium's have lost the tag and, if they are frozen, would never end."""
+    doomed = set()
     for process in tagged(tag):
+        doomed.add(process)
+        with suppress(psutil.Error):
+            doomed.update(process.children(recursive=True))
+    for process in doomed:
         with suppress(psutil.Error):
             process.kill()
 

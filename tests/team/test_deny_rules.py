@@ -32,6 +32,7 @@ def rules_of(rig, *rules, **files):
         ("**/*.{pem,key}", "a/b.key", "a/b.keys"),
         ("./*.sql", "a.sql", "a/b.sql"),
         ("app/[id]/**", "app/[id]/a", "app/i/a"),
+        ("cle\u0301s/**", "clés/a", "cles/a"),
         ("//**/prod.yml", "a/prod.yml", "a/test.yml"),
         ("/{root}/data/*", "data/a", "a/data/a"),
     ],

@@ -33,7 +33,14 @@ def use(tool, text="", server="desk"):
 async def test_a_server_is_called_and_what_it_writes_is_committed_and_can_be_rolled_back(rig):
     rig.project({"a": "", ".claude/settings.json": '{"permissions": {"deny": ["mcp__desk__hang", "Read(./a)"]}}'})
     shot = base64.b64encode(picture()).decode()
-    calls = [use("echo", "hi"), use("count"), use("shell", "echo x > made"), use("picture", shot), use("hang")]
+    daemon = "setsid sh -c \"env -i sh -c 'sleep 99; : only-here'; :\" >/dev/null 2>&1 &"  # it drops our tag
+    calls = [
+        use("echo", "hi"),
+        use("count"),
+        use("shell", f"echo x > made; {daemon}"),
+        use("picture", shot),
+        use("hang"),
+    ]
     calls += [use("echo", "./a"), ("call_mcp_tool", {"tool": "either", "arguments": '{"text": "or"}'}), use("cut")]
     await rig.run(calls, complete(), mcp_config=config(rig, desk=entry("0", "only-here")))
     assert rig.oks == [True, True, True, True, False, False, True, True]
