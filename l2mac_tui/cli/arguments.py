@@ -67,7 +67,7 @@ def _checking(parser: argparse.ArgumentParser) -> None:
     add("--final-check", metavar="COMMAND", action="append", help="a slow check, for the last instruction only")
     add("--also-check", metavar="COMMAND", action="append", help="must exit 0 too, beside the detected checks")
     add("--skip-check", metavar="NAME_OR_DIR", action="append", help="leave out a detected check, or a folder's")
-    add("--writable", metavar="PATH", action="append", help="ignored data that has no copy, which processes may change")
+    add("--writable", metavar="PATH", action="append", help="open data with no copy, or a denied path, to processes")
     add("--python", metavar="VERSION_OR_PATH", help="for Python projects (default: what each asks for)")
     _processes(parser)
     add("--allow-network", action=switch, help="install the project's dependencies without asking")

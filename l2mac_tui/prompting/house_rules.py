@@ -62,15 +62,20 @@ def skills_asked_for(team: Team, state: State) -> dict[str, str]:
     bytes_left = _share_for_rules(state.window, 6)
     quoted = {}
     for skill in team.every_skill():
-        name = re.escape(skill.short_name)
-        if re.search(
-            rf"(?<![\w-])({name}\W{{0,2}} skill|skill\W{{1,3}}{name})(?![\w-])", instruction.text, re.IGNORECASE
-        ):
-            text = text_of_skill(team, skill)
-            if len(text) <= bytes_left:
-                quoted[f"The skill {skill.name}, whole"] = text
-                bytes_left -= len(text)
+        if not _asks_for(skill, instruction.text):
+            continue
+        text = text_of_skill(team, skill)
+        if len(text) <= bytes_left:
+            quoted[f"The skill {skill.name}, whole"] = text
+            bytes_left -= len(text)
     return quoted
+
+
+def _asks_for(skill: Skill, text: str) -> bool:
+    """The name alone is not enough, since many skills are named by ordinary words, such as "testing"."""
+    name = re.escape(skill.short_name)
+    beside_the_word = rf"{name}\W{{0,2}} skill|skill\W{{1,3}}{name}"
+    return bool(re.search(rf"(?<![\w-])({beside_the_word})(?![\w-])", text, re.IGNORECASE))
 
 
 def text_of_skill(team: Team, skill: Skill) -> str:

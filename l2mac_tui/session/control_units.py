@@ -1,5 +1,6 @@
 """Puts the control units together: one for the user's work tree, and one for each lane."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
@@ -13,9 +14,8 @@ from l2mac_tui.parallel.lane_run import LaneRun
 from l2mac_tui.parallel.lane_workspace import LaneWorkspace
 from l2mac_tui.recording.run import MainRun
 from l2mac_tui.store.checkouts.lane_store import LaneCheckout
-from l2mac_tui.tools.built_in import BuiltInTools
-from l2mac_tui.tools.servers.toolset import ServerTools
 from l2mac_tui.tools.toolbox import Toolbox
+from l2mac_tui.tools.toolset import Toolset
 from l2mac_tui.verification.gate import Gate
 from l2mac_tui.workspace.checkouts import Checkouts, folder_of
 from l2mac_tui.workspace.direct_ending import DirectEnding
@@ -31,6 +31,15 @@ class LaneUnit:
     control: ControlUnit
 
 
+def _toolsets(consent: Consent) -> Iterator[Toolset]:
+    # These would delay the first frame.
+    from l2mac_tui.tools.built_in import BuiltInTools
+    from l2mac_tui.tools.servers.toolset import ServerTools
+
+    yield BuiltInTools()
+    yield ServerTools(consent)
+
+
 class ControlUnits:
     def __init__(
         self, run: MainRun, workspace: MainWorkspace, models: Models, limiter: RateLimiter, consent: Consent
@@ -43,7 +52,7 @@ class ControlUnits:
         self._probed: dict[object, bool] = {}
         self._spare: list[LaneCheckout] = []  # checkouts pass from one lane to the next
         self._numbers = count(1)
-        self.toolbox = Toolbox([BuiltInTools(), ServerTools(consent)])
+        self.toolbox = Toolbox(_toolsets(consent))
         self.branch = Branch(workspace)
         self.by_lane: dict[str, LaneUnit] = {}
         self.checkouts = Checkouts(run, workspace)

@@ -1,6 +1,6 @@
 """The toolset that every run has."""
 
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pkgutil import resolve_name
 
 from l2mac_tui.evaluator.choice import evaluator_of
@@ -40,6 +40,9 @@ TOOLS = (
 
 
 class BuiltInTools:
+    def __init__(self) -> None:
+        self._classes: list[type[Tool]] = [resolve_name(f"{__package__}.{entry}") for entry in TOOLS]
+
     async def offer(self, role: RoleName, state: State, place: Workplace) -> Offer:
         workable = [tool for tool in self._classes_for(role).values() if tool.can_work(state)]
         tools = await place.workspace.call(lambda store: [tool for tool in workable if tool.is_of_use(store)])
@@ -63,11 +66,6 @@ class BuiltInTools:
 
     async def close(self) -> None:
         """These tools keep nothing open between calls."""
-
-    @cached_property
-    def _classes(self) -> list[type[Tool]]:
-        """They are loaded late, so that the first frame does not wait for them."""
-        return [resolve_name(f"{__package__}.{entry}") for entry in TOOLS]
 
     def _classes_for(self, role: RoleName) -> dict[str, type[Tool]]:
         return {tool.name: tool for tool in self._classes if role in tool.roles}

@@ -1,6 +1,6 @@
 """Holds all of a session's toolsets, and passes each call to the toolset that has the tool."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from l2mac_tui.errors import CallError
 from l2mac_tui.journal.events import CallKind, RoleName
@@ -12,8 +12,15 @@ from l2mac_tui.tools.toolset import Offer, Toolset, Workplace
 
 
 class Toolbox:
-    def __init__(self, toolsets: Sequence[Toolset]) -> None:
-        self._toolsets = toolsets
+    def __init__(self, toolsets: Iterable[Toolset]) -> None:
+        """The toolsets are taken only when an agent needs them, so a generator can put off making them."""
+        self._waiting = iter(toolsets)
+        self._taken: list[Toolset] = []
+
+    @property
+    def _toolsets(self) -> list[Toolset]:
+        self._taken += self._waiting
+        return self._taken
 
     async def offer(self, role: RoleName, state: State, place: Workplace) -> Offer:
         together = Offer()
@@ -46,5 +53,5 @@ class Toolbox:
         raise CallError(f"There is no tool {ctx.call.name}. The tools are: {names}.")
 
     async def close(self) -> None:
-        for toolset in self._toolsets:
+        for toolset in self._taken:
             await toolset.close()

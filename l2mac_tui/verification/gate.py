@@ -1,6 +1,7 @@
 """The completion gate: decides which checks to run and when, and so whether an instruction may end."""
 
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.environment.runner import Runner
@@ -20,13 +21,15 @@ from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.run import Run
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.verification.check_plans import plan_checks, progress_of
-from l2mac_tui.verification.formatting import Formatting
 from l2mac_tui.verification.installer import Installer, tree_of
 from l2mac_tui.verification.rounds import Rounds
 from l2mac_tui.verification.work import changed_anything, first_work, is_work
 from l2mac_tui.workspace.checkouts import Checkouts
 from l2mac_tui.workspace.protocols import Workspace
 from l2mac_tui.workspace.runners import Runners, settings_for_processes
+
+if TYPE_CHECKING:
+    from l2mac_tui.verification.formatting import Formatting
 
 
 class Gate:
@@ -39,7 +42,13 @@ class Gate:
         self.runners = runners
         self.installer = Installer(run, workspace, runners)
         self._rounds = Rounds(run, workspace, runners, self.installer, checkouts, probed)
-        self.formatting = Formatting(run, workspace, self.installer, checkouts)
+        self._checkouts = checkouts
+
+    @cached_property
+    def formatting(self) -> "Formatting":
+        from l2mac_tui.verification.formatting import Formatting  # it would delay the first frame
+
+        return Formatting(self._run, self._workspace, self.installer, self._checkouts)
 
     @property
     def _settings(self) -> Settings:
