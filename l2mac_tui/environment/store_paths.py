@@ -87,7 +87,15 @@ def bare_paths(store: FileStore) -> StorePaths:
 def paths_of(store: FileStore, ignored: list[str], settings: Settings) -> StorePaths:
     """Return where the store is, and the secrets to hide. The `ignored` paths start at the repository's top."""
     if isinstance(store, LaneStore):
-        return _paths_of_lane(store, settings)
+        home = store.home
+        ignored = home.ignores.ignored_now() if home.repository.prefix else store.ignored_at_home
+        paths = _in_lane(_paths_of_home(home, ignored, settings), store)
+    else:
+        paths = _paths_of_home(store, ignored, settings)
+    return replace(paths, denied=denied_paths(store, ignored, settings.writable))
+
+
+def _paths_of_home(store: FileStore, ignored: list[str], settings: Settings) -> StorePaths:
     top = store.repository.top
     found = store.secrets(ignored)
     lifted = {store.from_top(path) for path in settings.writable}
@@ -102,7 +110,6 @@ def paths_of(store: FileStore, ignored: list[str], settings: Settings) -> StoreP
         ignores_case=store.letter_case.is_ignored,
         builds_with_secrets=tuple(top / path for path in found.holders if _is_build_output_of(store, path)),
         git_files=tuple(Mount(file, content=text) for file, text in git_settings.items()),
-        denied=denied_paths(store, ignored, settings.writable),
     )
 
 
@@ -119,11 +126,8 @@ def _is_ignored(file: Path, top: Path, ignored: list[str]) -> bool:
     return disk.is_within(os.path.relpath(file, top), set(ignored))
 
 
-def _paths_of_lane(lane: LaneStore, settings: Settings) -> StorePaths:
+def _in_lane(paths: StorePaths, lane: LaneStore) -> StorePaths:
     home = lane.home
-    ignored = home.ignores.ignored_now() if home.repository.prefix else lane.ignored_at_home
-    paths = paths_of(home, ignored, settings)
-
     git_files = [_without_reftable(mount) for mount in paths.git_files]
     for name in ("HEAD", "index"):
         target = home.repository.git_dir / name
@@ -134,7 +138,6 @@ def _paths_of_lane(lane: LaneStore, settings: Settings) -> StorePaths:
         checkout=lane.root,
         shared=tuple(home.root / path for path in lane.mounted[:MOST_SHARED]),
         checkout_name=lane.checkout_name,
-        denied=denied_paths(lane, ignored, settings.writable),
         git_files=tuple(git_files),
     )
 

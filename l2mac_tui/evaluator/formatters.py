@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from l2mac_tui.evaluator.projects.manifests import ini, string, table
+from l2mac_tui.evaluator.projects.node.scripts import with_package_programs
 from l2mac_tui.evaluator.projects.python.pre_commit import hook_command
 from l2mac_tui.evaluator.projects.python.pyproject import pyproject_of
 from l2mac_tui.evaluator.tree import Tree, folder_of, inside, upward
@@ -49,12 +50,11 @@ class Formatter(NamedTuple):
 
     def command_for(self, paths_from_top: Sequence[str]) -> str:
         files = shlex.join(f"./{inside(path, self.folder)}" for path in paths_from_top)
-        programs = [f"$PWD/{'../' * level}node_modules/.bin" for level in range(self.folder.count("/") + 2)]
         line = f"{self.command} {files}"
         if self.only or self.never:
             choose = shlex.join(["python", "-I", "-c", _CHOOSE_FILES, json.dumps([self.only, self.never])])
             line = f"{choose} {files} | xargs -0 -r {self.command}"
-        return f'PATH="{":".join(programs)}:$PATH"\n{line}'
+        return with_package_programs(line, levels=self.folder.count("/") + 2)
 
 
 def tree_from_top(store: FileStore) -> Tree:

@@ -26,7 +26,7 @@ def locate(store: FileStore, name: str, *, writing: bool = False, follow: bool =
     if real_spelling != path:
         raise CallError(f"On this disk, which ignores letter case, {name} is {real_spelling}. Use that spelling.")
     check_not_denied(store, path, writing=writing, is_set_up=is_set_up)
-    if not name.startswith("/"):  # it may be a link
+    if name != path and not name.startswith("/"):  # it may be a link
         check_not_denied(store, name, writing=writing, is_set_up=is_set_up)
     if path not in store.files:
         _check_untracked(store, name, path)
@@ -45,8 +45,10 @@ def check_not_denied(store: FileStore, path: str, *, writing: bool = False, is_s
     rule = rules.against_reading(store.from_top(path))
     if rule:
         raise CallError(f"{path} is off limits, by {rule}. Work without it, or call ask_user.")
+    if not writing:
+        return
     rule = rules.against_editing(store.from_top(path))
-    if rule and writing:
+    if rule:
         raise CallError(f"{path} may only be read, by {rule}. Work without changing it, or call ask_user.")
 
 

@@ -27,7 +27,7 @@ from l2mac_tui.text import brief_list, count, one_line
 from l2mac_tui.tools.base import Tool
 from l2mac_tui.tools.call_context import CallContext
 from l2mac_tui.tools.skill_tool import users_skills_as_resources
-from l2mac_tui.workspace.denied_changes import DeniedChanges
+from l2mac_tui.workspace.denied_changes import denied_changes, put_back
 from l2mac_tui.workspace.guarded_process import run_guarded
 from l2mac_tui.workspace.notices import describe_data_changes, describe_left_out
 from l2mac_tui.workspace.protocols import Effects
@@ -206,12 +206,14 @@ async def end_call(
     pictures: Sequence[Loaded] = (),
 ) -> None:
     """Record the result of a call that ran a process in the store, and put back what it was not allowed to change."""
-    denied = DeniedChanges(ctx.workspace, runner, effects.commit)
-    await denied.find()
-    text = join_lines([*lines, *describe_effects(ctx, runner, effects), denied.for_agent])
-    result = ctx.result(text, ok=ok and not denied.for_agent, whole=whole, pictures=pictures)
+    denied = await denied_changes(ctx.workspace, runner, effects.commit)
+    lines = [*lines, *describe_effects(ctx, runner, effects)]
+    if denied:
+        lines.append(prompt("put_back", paths=brief_list(denied)))
+    result = ctx.result(join_lines(lines), ok=ok and not denied, whole=whole, pictures=pictures)
     ctx.workspace.end_command(effects, result)
-    await denied.put_back(ctx.run)
+    if denied and effects.commit:
+        await put_back(ctx.run, ctx.workspace, runner, effects.commit, denied)
 
 
 def describe_effects(ctx: CallContext, runner: Runner, effects: Effects) -> list[str]:

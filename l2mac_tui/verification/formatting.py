@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from l2mac_tui.domains import prompt
+from l2mac_tui.environment.resources import Resources
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.evaluator.formatters import Formatter, formatters_for, tree_from_top
 from l2mac_tui.evaluator.projects.preparation import prepare
-from l2mac_tui.evaluator.projects.project import Project
 from l2mac_tui.evaluator.tree import within
 from l2mac_tui.journal.records import Label
 from l2mac_tui.journal.state.commits import CommitRecord
@@ -75,52 +75,53 @@ class Formatting:
 
         self._run.signal(Working("formatting"))
         projects, _ = await self._installer.install(runner)
+        await self._checkouts.enter(runner, work.head)
+        prepared = await prepare(runner, projects, needed=())
+        tools = prepared.resources
         if recipe.keys.format:
-            formatted = await self._by_recipe(runner, projects, work)
+            formatted = await self._by_recipe(runner, tools, work)
         else:
-            formatted = await self._by_formatters(runner, projects, work)
+            formatted = await self._by_formatters(runner, tools, work)
         paths = await self._commit(formatted, work.head, commits, runner)
         if not paths:
             self._last_head = work.head
             return ""
         return prompt("formatted", paths=brief_list(paths))
 
-    async def _by_recipe(self, runner: Runner, projects: list[Project], work: _Work) -> dict[str, bytes]:
-        await self._checkouts.enter(runner, work.head)
+    async def _by_recipe(self, runner: Runner, tools: Resources, work: _Work) -> dict[str, bytes]:
         before = await self._read(runner, work.earlier)
         for command in runner.recipe.keys.format:
-            await self._shell(runner, projects, command, command, "")
+            await self._shell(runner, tools, command, command, "")
         return await self._changed(runner, before)
 
-    async def _by_formatters(self, runner: Runner, projects: list[Project], work: _Work) -> dict[str, bytes]:
+    async def _by_formatters(self, runner: Runner, tools: Resources, work: _Work) -> dict[str, bytes]:
         """Leave a file alone that was not formatted before, or the diff would be full of lines that nobody changed."""
-        await self._checkouts.enter(runner, work.head)
         formatted: dict[str, bytes] = {}
         for formatter, paths in work.by_formatter.items():
             before = await self._read(runner, paths)
-            changed = await self._apply(runner, projects, formatter, before)
+            changed = await self._apply(runner, tools, formatter, before)
             if not changed:
                 continue
-            wanted = await self._those_kept_formatted(runner, projects, formatter, work, changed)
+            wanted = await self._those_kept_formatted(runner, tools, formatter, work, changed)
             formatted |= {path: changed[path] for path in wanted}
             await self._checkouts.lay_over({path: formatted.get(path, before[path]) for path in changed})
         return formatted
 
     async def _those_kept_formatted(
-        self, runner: Runner, projects: list[Project], formatter: Formatter, work: _Work, paths: Collection[str]
+        self, runner: Runner, tools: Resources, formatter: Formatter, work: _Work, paths: Collection[str]
     ) -> list[str]:
         """Try the formatter on the files' earlier versions and on the samples, to see whether the project uses it."""
         earlier = {path: entry for path in paths if (entry := work.earlier[path])}
         samples = work.samples.get(formatter, [])
         await self._checkouts.lay_over(earlier)
-        untidy = await self._apply(runner, projects, formatter, await self._read(runner, [*earlier, *samples]))
+        untidy = await self._apply(runner, tools, formatter, await self._read(runner, [*earlier, *samples]))
         has_evidence = bool(earlier or samples) and untidy.keys().isdisjoint(samples)
         if not formatter.is_declared and not has_evidence:
             return []
         return [path for path in paths if path not in untidy]
 
     async def _apply(
-        self, runner: Runner, projects: list[Project], formatter: Formatter, files: Mapping[str, bytes]
+        self, runner: Runner, tools: Resources, formatter: Formatter, files: Mapping[str, bytes]
     ) -> dict[str, bytes]:
         """Run the formatter on these files of the checkout, and return those that it changed."""
         prefix = self._workspace.store.repository.prefix
@@ -128,12 +129,11 @@ class Formatting:
         folder = posixpath.relpath(f"/{formatter.folder}", f"/{prefix}")
         for start in range(0, len(paths), _FILES_PER_CALL):
             command = formatter.command_for(paths[start : start + _FILES_PER_CALL])
-            await self._shell(runner, projects, formatter.name, command, folder)
+            await self._shell(runner, tools, formatter.name, command, folder)
         return await self._changed(runner, files)
 
-    async def _shell(self, runner: Runner, projects: list[Project], name: str, command: str, folder: str) -> None:
-        prepared = await prepare(runner, projects, needed=())
-        finished = await runner.shell(command, prepared.resources, folder=folder)
+    async def _shell(self, runner: Runner, tools: Resources, name: str, command: str, folder: str) -> None:
+        finished = await runner.shell(command, tools, folder=folder)
         if not finished.ok and self._workspace.backups.news("formatter", [name]):
             why = one_line(finished.output or finished.ending)
             self._run.signal(Notice(f"Some files may stay unformatted, since {name} failed: {why}"))

@@ -1,7 +1,6 @@
 """Tries the setup agent's recipe in a fresh copy of the files, before the run relies on it."""
 
 import asyncio
-import posixpath
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
@@ -34,7 +33,7 @@ from l2mac_tui.store.backups.inventory import listing_of
 from l2mac_tui.store.backups.sqlite_files import is_database
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.name_rules import LOCK_FILES, is_dependency, is_disposable
+from l2mac_tui.store.worktree.name_rules import is_dependency, is_disposable, is_lock_file
 from l2mac_tui.text import brief_list
 from l2mac_tui.verification.gate import Gate
 from l2mac_tui.workspace.checkouts import Checkouts
@@ -230,7 +229,7 @@ def _users_databases(store: FileStore, copy: Path) -> dict[str, disk.Stamp]:
 
 
 def _without_lock_files(paths: Collection[str]) -> list[str]:
-    return sorted(path for path in paths if posixpath.basename(path) not in LOCK_FILES)
+    return sorted(path for path in paths if not is_lock_file(path))
 
 
 def _in_another_form(store: FileStore, paths: Collection[str]) -> set[str]:

@@ -10,7 +10,7 @@ from l2mac_tui.evaluator.suites.source import only_adds_tests
 from l2mac_tui.evaluator.suites.stubs import Stubs, can_be_stubbed, stubs_for
 from l2mac_tui.store.git.objects import Differences
 from l2mac_tui.store.records import Entry
-from l2mac_tui.store.worktree.name_rules import LOCK_FILES
+from l2mac_tui.store.worktree.name_rules import is_lock_file
 from l2mac_tui.text import decoded
 
 # The new content for each path. None removes the file.
@@ -47,7 +47,7 @@ def new_tests_for_old_code(changes: Differences, read: Read) -> Overlay:
     tests: Files = {}
     for path, (old, new) in changes.items():
         name = posixpath.basename(path)
-        is_manifest = name in LOCK_FILES or _MANIFESTS.fullmatch(name)
+        is_manifest = is_lock_file(name) or _MANIFESTS.fullmatch(name)
         if is_for_tests(path) or (new and is_manifest):
             tests[path] = new
         elif new and suffix_of(path) == "rs" and name != "build.rs":

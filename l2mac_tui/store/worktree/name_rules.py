@@ -51,7 +51,7 @@ _REPORTS = ("junit*.xml", "TEST-*.xml", "*.log", "*.log.[0-9]")
 SITE_PACKAGES = "site-packages"
 LIBRARY_FOLDERS = ("node_modules", SITE_PACKAGES, "dist-packages", "vendor", "gems")
 # Package managers write these, and they belong in the project.
-LOCK_FILES = (
+_LOCK_FILES = (
     "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb", "uv.lock",
     "poetry.lock", "Pipfile.lock", "Cargo.lock", "go.sum", "Gemfile.lock", "composer.lock", "mix.lock",
 )  # fmt: skip
@@ -137,7 +137,7 @@ def is_dependency(path: str) -> bool:
 
 
 def is_lock_file(path: str) -> bool:
-    return _name_of(path) in LOCK_FILES
+    return _name_of(path) in _LOCK_FILES
 
 
 def is_needed_by_programs(root: Path, path: str) -> bool:

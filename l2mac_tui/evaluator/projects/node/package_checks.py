@@ -8,7 +8,7 @@ from typing import Any
 
 from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.projects.manifests import table
-from l2mac_tui.evaluator.projects.node.scripts import every_step, steps_of, without_fixing
+from l2mac_tui.evaluator.projects.node.scripts import every_step, steps_of, with_package_programs, without_fixing
 from l2mac_tui.evaluator.projects.project import is_sample
 from l2mac_tui.evaluator.tree import Tree, folder_of, nearest
 from l2mac_tui.journal.records import CheckKind
@@ -140,10 +140,7 @@ class PackageChecks:
         """Return a command that runs the line with the packages' programs on PATH, as a script has them."""
         if self._manager == "yarn" and (self._tree.root_on_disk / self._folder / ".pnp.cjs").exists():
             return f"yarn exec sh -c {shlex.quote(line)}"
-        # The folders are relative to where the command runs, since a checkout may have packages of its own.
-        levels = len(self._tree.disk_folders_upward(self._folder))
-        folders = [f"$PWD/{'../' * level}node_modules/.bin" for level in range(levels)]
-        return f'PATH="{":".join(folders)}:$PATH"\n{line}'
+        return with_package_programs(line, levels=len(self._tree.disk_folders_upward(self._folder)))
 
     def _compiler_checks(self) -> list[Check]:
         config = self._tree.text(posixpath.join(self._folder, "tsconfig.json"))

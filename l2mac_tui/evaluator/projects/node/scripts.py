@@ -66,3 +66,12 @@ def every_step(steps: list[str]) -> str:
         lines.append(f"{{ {step}\n}} || {{ failed=1; echo; echo {message}; }}")
     lines.append("exit $failed")
     return "\n".join(lines)
+
+
+def with_package_programs(line: str, levels: int) -> str:
+    """Put the packages' programs on PATH for a command: those of its folder, and of the folders above, `levels` in all.
+
+    The folders are relative to where the command runs, since a checkout may have packages of its own.
+    """
+    folders = [f"$PWD/{'../' * level}node_modules/.bin" for level in range(levels)]
+    return f'PATH="{":".join(folders)}:$PATH"\n{line}'
