@@ -5,7 +5,7 @@ import difflib
 import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +33,7 @@ PathName = str | os.PathLike[str]
 ProgramSource = PathName | Sequence[str | Mapping[str, Any]]
 OnEvent = Callable[[Json], object]
 _NAMES = {name: name for name in USER_SETTINGS}  # errors would otherwise call a setting by its flag
+_WAKE_SECONDS = 0.2
 
 # Without a handler, Python would print our records on the caller's standard error.
 logging.getLogger("l2mac_tui").addHandler(logging.NullHandler())
@@ -272,7 +273,11 @@ def _on_own_thread(main: Callable[[], Awaitable[Result]]) -> Result:
 
     with ThreadPoolExecutor(1, "l2mac") as thread:
         try:
-            return thread.submit(asyncio.run, until_stopped()).result()
+            running = thread.submit(asyncio.run, until_stopped())
+            # The system may hand Ctrl-C to another thread. Python then acts on it only once this one wakes.
+            while not running.done():
+                wait([running], timeout=_WAKE_SECONDS)
+            return running.result()
         finally:
             stop.cancel()  # after a KeyboardInterrupt, the run is saved before that goes on to the caller
 

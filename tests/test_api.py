@@ -207,6 +207,31 @@ async def test_ctrl_c_saves_the_run_before_it_reaches_the_caller(rig, tmp_path):
     assert rig.git("ls-files") == "begun"
 
 
+def test_ctrl_c_reaches_the_caller_when_another_thread_receives_it(rig, tmp_path):
+    rig.server.plays(shell("sleep 600"))
+    source = """
+        import l2mac_tui, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        once = threading.Lock()
+
+        def interrupt(event):
+            if once.acquire(blocking=False):
+                signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+
+        try:
+            l2mac_tui.run(
+                "The task.", directory="store", program=["Do <a>."], checks=False, sandbox=False, on_event=interrupt
+            )
+        except KeyboardInterrupt:
+            print("mine")
+    """
+    process = python(source, tmp_path)
+    try:
+        assert process.communicate(timeout=30) == ("mine\n", "")
+    finally:
+        process.kill()
+
+
 def test_the_manuals_samples_run(rig, tmp_path, monkeypatch, needs_sandbox, capsys):
     page = (Path(__file__).parent.parent / "docs/python.md").read_text(encoding="utf-8")
     samples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
