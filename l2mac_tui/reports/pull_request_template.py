@@ -66,15 +66,11 @@ def fill(template: str, sections: Mapping[str, str], *, tests_pass: bool) -> str
             places[name] = part
 
     # A summary without the changes says little, and a concern must not hide below a long template.
+    if "Changes" in left and "Summary" in places:
+        places["Summary"].answers.append(left.pop("Changes"))
     opening = []
-    for name in ("Summary", "Concerns", "Changes"):
-        if name not in left:
-            continue
-        if name == "Changes" and "Summary" not in places:
-            continue
-        if name == "Changes":
-            places["Summary"].answers.append(left.pop(name))
-        else:
+    for name in ("Summary", "Concerns"):
+        if name in left:
             opening.append(f"## {name}\n\n{left.pop(name)}")
     ending = [f"## {name}\n\n{text}" for name, text in left.items()]
     return "\n\n".join(filter(None, [*opening, *(part.text for part in parts), *ending]))

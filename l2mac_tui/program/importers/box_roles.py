@@ -87,9 +87,7 @@ class BoxRoles:
 def _find_box_lists(source: Source, sections: list[Section], lists: dict[int, list[ListItem]]) -> list[_BoxList]:
     titles_by_line: dict[int, list[str]] = {}
     for section in sections:
-        # A document's title, such as "Release checklist", says nothing about one of its lists.
-        titles = [outer.title for outer in (*section.ancestors(), section) if not outer.is_title]
-        titles_by_line.update(dict.fromkeys(range(section.body, section.own_end), titles))
+        titles_by_line.update(dict.fromkeys(range(section.body, section.own_end), section.titles()))
 
     box_lists = []
     for start, items in lists.items():

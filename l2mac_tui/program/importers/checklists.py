@@ -57,8 +57,7 @@ class Checklist:
         return Reading(preface, self._pieces, {"ticked": self._ticked}, remarks)
 
     def _take_own_lines(self, section: Section) -> None:
-        # The document's title says nothing about where an item belongs.
-        parents = [outer.title for outer in (*section.ancestors(), section) if not outer.is_title]
+        parents = section.titles()
         if any(heading_words.is_not_wanted(parent) for parent in parents):
             self._remove_boxes(section.start, section.own_end)
             self._not_run.append(section.title)

@@ -25,6 +25,13 @@ class Section:
             return []
         return [*self.parent.ancestors(), self.parent]
 
+    def titles(self) -> list[str]:
+        """Return its title, after those of the sections that it is inside.
+
+        The document's own title, such as "Release checklist", is left out. It says nothing about any one part.
+        """
+        return [outer.title for outer in (*self.ancestors(), self) if not outer.is_title]
+
     def descendants(self) -> Iterator["Section"]:
         for child in self.children:
             yield child

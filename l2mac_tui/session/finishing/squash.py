@@ -14,13 +14,12 @@ from l2mac_tui.session.finishing.messages import Change, Wording
 from l2mac_tui.session.finishing.ticket import read_ticket
 from l2mac_tui.session.stored import StoredRun, follow_to
 from l2mac_tui.store.git import upstream
-from l2mac_tui.store.git.objects import Objects, StoredCommit, message_bytes
+from l2mac_tui.store.git.objects import ADDRESS_OF_NOBODY, Objects, StoredCommit, message_bytes
 from l2mac_tui.store.git.rebase import rebased_commit
 from l2mac_tui.store.records import ORIGIN_TRAILER
 
 USERS_TYPE = "chore"  # for the user's own changes, since nothing says what they are for
 _AUTHOR = re.compile(r"author (?P<name>.*?) ?<(?P<email>.*)> (?P<date>.*)")
-_ADDRESS_OF_NOBODY = "l2mac-tui@localhost"  # our commits have it where git does not know the user
 
 
 class Author(NamedTuple):
@@ -79,7 +78,7 @@ def squash(objects: Objects, stored: StoredRun, state: State, branch: str, ends:
 def author_of(commit: StoredCommit) -> Author:
     found = _AUTHOR.match(commit.people.decode(errors="replace"))
     if not found:
-        return Author("", _ADDRESS_OF_NOBODY, "")
+        return Author("", ADDRESS_OF_NOBODY, "")
     return Author(found["name"], found["email"], found["date"])
 
 
@@ -105,7 +104,7 @@ def _commit_step(objects: Objects, step: _Step, tree: str, parent: str, wording:
     change = step.change.with_files(objects.differences(parent, tree))
     author = author_of(original)
     signer = ""
-    if author.email != _ADDRESS_OF_NOBODY:
+    if author.email != ADDRESS_OF_NOBODY:
         signer = f"{author.name} <{author.email}>"
     reworded = original._replace(message=message_bytes(wording.message(change, signer)))
     return Planned(objects.commit_like(reworded, tree, (parent,)), parent, change)

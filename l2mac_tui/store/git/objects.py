@@ -19,6 +19,7 @@ from l2mac_tui.text import one_line, printable, sendable
 Edits = Mapping[str, Entry | None]
 Differences = Mapping[str, tuple[Entry | None, Entry | None]]
 
+ADDRESS_OF_NOBODY = "l2mac-tui@localhost"  # our commits have it where git does not know the user
 NESTED_REPOSITORY = "160000"
 _ORIGINS: tuple[Origin, ...] = ("agent", "command", "rollback")
 _NOT_IN_A_NAME = re.compile(r"[<>\n]")
@@ -209,7 +210,7 @@ class Objects:
         """Write a commit in the user's name, dated now."""
         config = self.repository.config
         name = _NOT_IN_A_NAME.sub("", config.get("user.name", "")).strip() or "l2mac-tui"
-        email = _NOT_IN_A_NAME.sub("", config.get("user.email", "")).strip() or "l2mac-tui@localhost"
+        email = _NOT_IN_A_NAME.sub("", config.get("user.email", "")).strip() or ADDRESS_OF_NOBODY
         who = f"{name} <{email}> {int(time.time())} {time.strftime('%z')}"
         people = sendable(f"author {who}\ncommitter {who}").encode()
         return self.commit_like(StoredCommit((), people, message_bytes(message)), tree, parents)

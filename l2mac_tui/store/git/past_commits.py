@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from l2mac_tui import limits
-from l2mac_tui.store.git.repository import Repository
+from l2mac_tui.store.git.repository import Repository, split_paths
 from l2mac_tui.store.records import ORIGIN_TRAILER
 from l2mac_tui.text import decoded
 
@@ -52,7 +52,7 @@ class CommittedFiles:
     def names_in(self, folder: str) -> list[str]:
         """Return the names in a folder. There are none if it does not exist."""
         listing = self._repository.git("ls-tree", "-z", "--name-only", f"{self._commit}:{folder}", ok=(0, 128))
-        return [name for name in os.fsdecode(listing).split("\0") if name]
+        return split_paths(listing)
 
     def text(self, path: str) -> str:
         """Return a file's text, which is empty if the path is not that of a file."""
