@@ -24,6 +24,7 @@ from l2mac_tui.reports import narration, report
 from l2mac_tui.reports.concerns import Concern, concerns_of
 from l2mac_tui.session import launch
 from l2mac_tui.session.driver import Until
+from l2mac_tui.session.ownership.owner import Owner
 from l2mac_tui.session.rollback import Scope
 from l2mac_tui.session.session import Session
 
@@ -100,7 +101,7 @@ class OpenRun:
 
     def status(self) -> Json:
         """Return what `status --json` prints."""
-        return report.status(self._session.state)
+        return report.status(self._session.state, self._session.root, os.getpid())
 
     def result(self) -> Result:
         state = self._session.state
@@ -130,8 +131,8 @@ class OpenRun:
         return self.result()
 
     def _pause_if_asked(self) -> None:
-        if self._is_pause_asked and not self._session.pausing:
-            self._session.toggle_pause()
+        if self._is_pause_asked:
+            self._session.set_pausing(on=True)
 
     def _pass_on(self, signal: Signal) -> None:
         session = self._open_session
@@ -233,16 +234,20 @@ async def open_run(
 async def _opened(opening: Awaitable[Session], on_event: OnEvent | None) -> AsyncIterator[OpenRun]:
     with secrets_scope():
         session_task = asyncio.ensure_future(opening)
+        owner = None
         try:
             await _to_its_end(session_task)
             opened = OpenRun(session_task.result(), on_event)
+            owner = Owner(session_task.result(), "program")
+            await owner.listen()
             try:
                 yield opened
             finally:
                 opened._open_session = None  # noqa: SLF001
         finally:
             if not session_task.cancelled() and not session_task.exception():
-                await _to_its_end(asyncio.create_task(session_task.result().close()))
+                to_close = owner or session_task.result()
+                await _to_its_end(asyncio.create_task(to_close.close()))
 
 
 async def _to_its_end(task: asyncio.Future[Any]) -> None:

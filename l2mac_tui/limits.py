@@ -10,6 +10,7 @@ FAULTS = 100  # faults that one reviewer reports
 READS = 100  # paths that one instruction lists
 PROGRAM_LINES = 30_000  # non-blank lines of a Markdown or plain text program, which is slow to parse
 PROGRAM_NESTING = 20
+WAIT_MINUTES = 525_600  # of --max-wait: a year
 
 # The file store.
 STORE_FILES = 200_000

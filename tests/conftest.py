@@ -12,7 +12,7 @@ from l2mac_tui.environment.browser import installed
 from l2mac_tui.environment.registries import user_settings
 from l2mac_tui.evaluator.projects.python.venv import Venv
 from l2mac_tui.llm import models
-from l2mac_tui.machine import requester
+from l2mac_tui.machine import retries
 from l2mac_tui.workspace import user_backups
 from tests.support.packages import Index
 from tests.support.rig import KEY, Rig
@@ -119,7 +119,7 @@ def index(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_waits(monkeypatch):
-    monkeypatch.setattr(requester, "WAITS", (0,) * len(requester.WAITS))
+    monkeypatch.setattr(retries, "WAITS", (0,) * len(retries.WAITS))
 
 
 @pytest.fixture

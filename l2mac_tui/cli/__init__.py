@@ -7,12 +7,16 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from l2mac_tui import __version__
 from l2mac_tui.cli.arguments import parse
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.text import one_line, printable
+
+if TYPE_CHECKING:
+    from l2mac_tui.cli.launcher import Launcher
 
 _EXIT_FAILED = 1
 _EXIT_REFUSED = 2
@@ -41,9 +45,16 @@ def _start_log(path: Path) -> None:
     log.debug("l2mac-tui %s on Python %s", __version__, sys.version)
 
 
-def _run_command(argv: Sequence[str] | None) -> tuple[int, str]:
+def _run_command(argv: Sequence[str] | None, launcher: "Launcher | None") -> tuple[int, str]:
     """Return the exit status and the reason for it. Each command imports only what it needs, to start quickly."""
     arguments = parse(argv)
+    arguments.launcher = launcher
+    if getattr(arguments, "detach", False) and not launcher:
+        import asyncio
+
+        from l2mac_tui.cli.launcher import launch
+
+        return asyncio.run(launch(sys.argv[1:] if argv is None else argv)), ""
     if "debug_log" in arguments:
         _start_log(arguments.debug_log)
     if arguments.command is None:
@@ -62,17 +73,17 @@ def _run_command(argv: Sequence[str] | None) -> tuple[int, str]:
         from l2mac_tui.cli import check_command
 
         return check_command.check(arguments)
-    from l2mac_tui.cli import read_commands, write_commands
+    from l2mac_tui.cli import read_commands, remote_commands, write_commands
 
-    commands = read_commands.COMMANDS | write_commands.COMMANDS
+    commands = read_commands.COMMANDS | remote_commands.COMMANDS | write_commands.COMMANDS
     status = commands[arguments.command](arguments)
     sys.stdout.flush()
     return status or (0, "")
 
 
-def _run_catching_errors(argv: Sequence[str] | None) -> tuple[int, str]:
+def _run_catching_errors(argv: Sequence[str] | None, launcher: "Launcher | None") -> tuple[int, str]:
     try:
-        return _run_command(argv)
+        return _run_command(argv, launcher)
     except Refusal as refusal:
         return _EXIT_REFUSED, str(refusal)
     except Halt as halt:
@@ -88,12 +99,13 @@ def _run_catching_errors(argv: Sequence[str] | None) -> tuple[int, str]:
         return _EXIT_FAILED, f"{type(error).__name__}: {message}. --debug-log FILE records where."
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, launcher: "Launcher | None" = None) -> int:
+    """Run a command. A process in the background has a `launcher`."""
     log.addHandler(logging.NullHandler())
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    status, reason = _run_catching_errors(argv)
+    status, reason = _run_catching_errors(argv, launcher)
     if reason:
         print(printable(redact(reason)), file=sys.stderr)
     return status

@@ -89,6 +89,8 @@ def _settings(parser: argparse.ArgumentParser) -> None:
     add("--max-turns", metavar="N", help="for each instruction (default 100)")
     add("--max-cost", metavar="USD", help="for the run (default 10)")
     add("--max-tokens", metavar="N", help="for the run, where the price is unknown (default 5000000)")
+    add("--max-wait", metavar="MINUTES", help="for a rate limit or an outage (default 1.5, or 720 with --detach)")
+    add("--notify", metavar="COMMAND", help="run when the run ends or needs you, with `status --json` as its input")
     _checking(parser)
     add("--checks", action=switch, help="run checks (default)")
     add("--review", action=switch, help="have a fresh agent try the result, and fix what it finds")
@@ -108,7 +110,14 @@ def _continuing(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--message", metavar="TEXT", help="for the agent: an answer or a correction")
     add("--accept", action="store_true", help="first accept the active instruction, or a blind suite")
+    _detaching(parser)
     _running(parser)
+
+
+def _detaching(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--detach", action="store_true", help="headless, in the background; returns once it has started"
+    )
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -135,6 +144,7 @@ def build_parser() -> argparse.ArgumentParser:
     task.add_argument("--example", choices=list(EXAMPLES), help="a task that ships with l2mac-tui")
     run.add_argument("--program", metavar="FILE", type=Path, help="your own instructions, in place of the planner's")
     run.add_argument("--new", action="store_true", help="start although the folder has an unfinished run")
+    _detaching(run)
     _running(run)
 
     resume = on_a_run("resume", "continue the run, with the settings it had unless given again")
@@ -146,6 +156,12 @@ def build_parser() -> argparse.ArgumentParser:
     _continuing(resume)
     _continuing(replan)
     _continuing(review)
+
+    send = on_a_run("send", "give the agent a message or an answer, also while another process has the run")
+    send.add_argument("text", metavar="TEXT")
+    on_a_run("pause", "have the process that has the run stop it, after the turn in flight")
+    wait = on_a_run("wait", "print the progress of a run that another process has, and end with its exit status")
+    wait.add_argument("--json", action="store_true", help="one JSON event a line")
 
     setup = command("setup", "have an agent find out how the project's tests run, and offer that as l2mac.toml")
     setup.add_argument("--save", action="store_true", help="commit the recipe: the one found earlier, if there is one")
@@ -162,6 +178,7 @@ def build_parser() -> argparse.ArgumentParser:
     status.add_argument("--json", action="store_true", help="as JSON")
 
     runs = command("runs", "list the folder's runs")
+    runs.add_argument("--all", action="store_true", help="your unfinished runs in every folder of this machine")
     runs.add_argument("--json", action="store_true", help="as JSON")
 
     notes = on_a_run("notes", "list the standing notes, which every agent gets")

@@ -1,140 +1,61 @@
-"""The plain front end: runs to the end, and prints progress as lines of text or of JSON."""
+"""The plain front end: runs to the end, and prints progress."""
 
 import asyncio
-import json
-import os
 import signal
-import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
+from l2mac_tui.cli.launcher import Launcher
 from l2mac_tui.cli.options import ExitStatus
+from l2mac_tui.cli.printer import EXIT_INTERRUPTED, Printer
+from l2mac_tui.cli.remote_commands import follow_to_the_end
 from l2mac_tui.errors import Halt
-from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.llm.model_protocol import Json
-from l2mac_tui.recording.signals import Signal, with_lane
-from l2mac_tui.reports import account, concerns, narration, report
+from l2mac_tui.reports import account, narration
 from l2mac_tui.session.driver import Until
+from l2mac_tui.session.ownership.owner import Owner
 from l2mac_tui.session.session import Session
-from l2mac_tui.text import printable
-
-_EXIT_HALTED = 3
-_EXIT_INTERRUPTED = 130
-_MARGINS = {
-    "commit": "  + ",
-    "write": "  + ",
-    "landing": "  ↓ ",
-    "conflict": "  ≠ ",
-    "lane_halted": "  ✗ ",
-    "tool": "  · ",
-    "checks": "  ? ",
-    "completed": "  ✓ ",
-    "reviewed": "  = ",
-    "retry": "  ! ",
-    "notice": "  ! ",
-}
-_FAILED_MARGIN = "  ✗ "
-_QUIET_CALLS = ("write", "checks", "complete", "plan", "review")  # when these succeed, another line says so
-_OUTPUT_SHOWN = 4000  # characters of one process's output
-_TAG_WIDTH = 4
-
-
-@dataclass
-class _Output:
-    """The output of a process so far."""
-
-    size: int = 0
-    unfinished_line: str = ""
-
-
-class Printer:
-    def __init__(self, *, as_json: bool) -> None:
-        self._as_json = as_json
-        self._lanes: set[str] = set()
-        self._outputs: dict[str, _Output] = {}  # by tag
-
-    def say(self, line: Json, tag: str = "") -> None:
-        """Print a line of progress. The tag says whose line it is, where several instructions run at once."""
-        if self._as_json:
-            with_instruction = line | {"instruction": line.get("instruction")}
-            self._write(json.dumps(with_instruction) + "\n")
-        elif line["event"] == "output":
-            self._quote_output(printable(line["text"]), tag)
-        elif not _is_quiet(line):
-            self._end_output(tag)
-            self._write(f"{_margin_of(line, tag)}{printable(line['text'])}\n")
-
-    def say_signal(self, state: State, line: Json, lane: str | None) -> None:
-        """Print the line for a signal. If its instruction runs in a lane, tag it with the instruction's number."""
-        if lane:
-            self._lanes.add(lane)
-        instruction = line["instruction"]
-        if instruction not in self._lanes:
-            self.say(line)
-            return
-        if line["event"] == "completed":
-            self._lanes.remove(instruction)
-        if line["event"] == "commit" and not self._as_json:  # a lane's commit had its line when it was written
-            return
-        tag = f"#{state.registry.number_of(instruction)}"
-        self.say(line, tag.rjust(_TAG_WIDTH))
-
-    def _quote_output(self, text: str, tag: str) -> None:
-        """Print the whole lines of a process's output, up to the limit."""
-        output = self._outputs.setdefault(tag, _Output())
-        room = max(_OUTPUT_SHOWN - output.size, 0)
-        rows = (output.unfinished_line + text[:room]).split("\n")
-        output.unfinished_line = rows.pop()
-        output.size += len(text)
-        self._write("".join(f"{tag}    | {row}\n" for row in rows if row.strip()))
-
-    def _end_output(self, tag: str) -> None:
-        self._quote_output("\n", tag)
-        del self._outputs[tag]
-
-    def _write(self, text: str) -> None:
-        try:
-            print(text, end="", flush=True)
-        except OSError:  # nobody is reading any more, which is no reason to stop the run
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _is_quiet(line: Json) -> bool:
-    if line["event"] == "tool":
-        return bool(line["ok"]) and line["kind"] in _QUIET_CALLS
-    return bool(line["event"] == "request")
-
-
-def _margin_of(line: Json, tag: str) -> str:
-    """Return what stands before the line's text. A line with no symbol has no tag either."""
-    if line.get("ok") is False:
-        return tag + _FAILED_MARGIN
-    if line["event"] in _MARGINS:
-        return tag + _MARGINS[line["event"]]
-    return ""
 
 
 async def drive(
-    open_session: Callable[[], Awaitable[Session]], notices: list[str], *, as_json: bool, until: Until = "end"
+    open_session: Callable[[], Awaitable[Session]],
+    notices: list[str],
+    *,
+    as_json: bool,
+    until: Until = "end",
+    launcher: Launcher | None = None,
 ) -> ExitStatus:
-    """Open the session, run it until it ends, halts or is interrupted, and close it."""
+    """Open the session, run it until it ends, halts or is interrupted, and close it. With a launcher, detach."""
     _cancel_on_signals()
     printer = Printer(as_json=as_json)
-    session = None
     try:
         session = await open_session()
-        return await _run(session, printer, notices, until)
     except asyncio.CancelledError:
-        if session:
-            return _EXIT_INTERRUPTED, f"Interrupted. {session.resume_hint()}"
-        return _EXIT_INTERRUPTED, "Interrupted."
+        return EXIT_INTERRUPTED, "Interrupted."
+
+    owner = Owner(session, "detached" if launcher else "headless")
+    is_followed = False
+    try:
+        await _start(session, printer, notices, until, launcher)
+        await owner.listen()
+        if launcher and not session.state.done:
+            _detach(session, printer, launcher)
+        await owner.wait_until_over()
+        is_followed = owner.has_handed_over and not launcher
+        if not is_followed:
+            return _ending(owner, printer, until)
+    except asyncio.CancelledError:
+        if launcher and session.busy:  # whoever sent the signal, it may not have been the user
+            await session.interrupt()
+            owner.notifier.notify()
+        return EXIT_INTERRUPTED, f"Interrupted. {session.resume_hint()}"
     finally:
-        if session:
-            await session.close()
-            if as_json:
-                printer.say(_stopped_line(session.state))
+        await _close(owner)
+        if not is_followed:
+            printer.say_stopped(session.state)
+
+    # Whoever started this process still wants the run's own exit status.
+    printer.say({"event": "notice", "text": "A screen has taken the run over. This process now only follows it."})
+    return await follow_to_the_end(session.stored, printer)
 
 
 def _cancel_on_signals() -> None:
@@ -151,48 +72,21 @@ def _cancel_on_signals() -> None:
             asyncio.get_running_loop().add_signal_handler(number, cancel_once)
 
 
-def _stopped_line(state: State) -> Json:
-    status = report.status(state)
-    return {
-        "event": "stopped",
-        "text": status["state"],
-        "state": status["state"],
-        "halt": status["halt"],
-        "usage": status["usage"],
-        "concerns": report.concern_rows(state),
-    }
-
-
-async def _run(session: Session, printer: Printer, notices: list[str], until: Until) -> ExitStatus:
-    def print_signal(news: Signal) -> None:
-        line = narration.narrate(session.state, session.blobs, news)
-        if line:
-            lane, _ = with_lane(news)
-            printer.say_signal(session.state, line, lane)
-
-    _print_opening(session, printer, notices)
-    session.listen(print_signal)
+async def _start(
+    session: Session, printer: Printer, notices: list[str], until: Until, launcher: Launcher | None
+) -> None:
+    printer.say_opening(session.stored, session.state)
+    for notice in (*notices, *narration.cautions(session.state)):
+        printer.say({"event": "notice", "text": notice})
+    session.listen(lambda news: printer.say_signal(session.state, session.blobs, news))
     if not session.state.registry.started:
         await _print_projects(session, printer)
-    if not session.state.done:
-        await asyncio.shield(session.go(until))
 
-    state = session.state
-    if state.position.halt and not state.done:
-        return _EXIT_HALTED, _halt_message(session, state.position.halt)
-    if not state.done:  # only the set-up was asked for
-        printer.say({"event": "done", "text": " ".join([*account.about_recipe(state), session.resume_hint()])})
-        return 0, ""
-    _print_closing(state, printer)
-    return concerns.exit_status(state)
-
-
-def _print_opening(session: Session, printer: Printer, notices: list[str]) -> None:
-    state = session.state
-    where = f"{session.root} on {state.start.branch}"
-    printer.say({"event": "started", "text": f"{where}; {narration.model_label(state)}; {narration.spending(state)}"})
-    for notice in (*notices, *narration.cautions(state)):
-        printer.say({"event": "notice", "text": notice})
+    if launcher:
+        session.detach()
+    has_halted_meanwhile = launcher and launcher.takes_over and session.state.phase == "halted"
+    if not session.state.done and not has_halted_meanwhile:
+        session.go(until)
 
 
 async def _print_projects(session: Session, printer: Printer) -> None:
@@ -202,15 +96,31 @@ async def _print_projects(session: Session, printer: Printer) -> None:
             printer.say({"event": "projects", "text": "\n  ".join(["Projects and checks:", *lines])})
 
 
-def _print_closing(state: State, printer: Printer) -> None:
-    lines = narration.closing_lines(state)
-    if lines:
-        printer.say({"event": "account", "text": "\n  ".join(["Requirements:", *lines])})
-    printer.say({"event": "done", "text": narration.outcome(state)})
+def _detach(session: Session, printer: Printer, launcher: Launcher) -> None:
+    stored = session.stored
+    if not session.state.models:  # the address may be wrong, and the run would wait all night for it
+        text = "The model's server has not answered yet. `status` says what the run waits for."
+        printer.say({"event": "notice", "text": text})
+    printer.say({"event": "detached", "text": stored.goes_on_hint(), "pid": stored.owners_pid})
+    launcher.let_go(stored.log_file)
+    printer.say_opening(stored, session.state)
 
 
-def _halt_message(session: Session, halt: ev.Halted) -> str:
-    where = report.where_halted(session.state)
-    if halt.kind == "question":
-        return f"{session.resume_hint()} --message ANSWER\nThe agent{where} asks: {halt.reason}"
-    return f"{session.resume_hint()}\nHalted{where}: {halt.reason}"
+def _ending(owner: Owner, printer: Printer, until: Until) -> ExitStatus:
+    session = owner.session
+    state = session.state
+    if owner.has_handed_over:
+        return EXIT_INTERRUPTED, "A screen has taken the run over."
+    is_set_up = until == "instruction" and state.phase == "paused" and not owner.was_told_to_pause
+    if is_set_up:  # only that was asked for
+        printer.say({"event": "done", "text": " ".join([*account.about_recipe(state), session.resume_hint()])})
+        return 0, ""
+    return printer.say_ending(session.stored, state)
+
+
+async def _close(owner: Owner) -> None:
+    """Close the run. A signal that comes now has nothing left to stop, and must not cut that short."""
+    closing = asyncio.create_task(owner.close())
+    with suppress(asyncio.CancelledError):
+        await asyncio.shield(closing)
+    await closing

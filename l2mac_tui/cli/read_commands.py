@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from argparse import Namespace
 from collections.abc import Iterator
 
@@ -10,22 +11,26 @@ from l2mac_tui.cli.options import Command, ExitStatus, given_settings, store_roo
 from l2mac_tui.config.settings import Settings, load_config
 from l2mac_tui.journal.state.commits import Span
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.reports import account, narration, report
+from l2mac_tui.reports import account, narration, report, unfinished
 from l2mac_tui.session import stored
+from l2mac_tui.session.folder_list import unfinished_runs
 from l2mac_tui.session.stored import read_state
 from l2mac_tui.text import brief_list, count, printable
 
 
 def status(arguments: Namespace) -> None:
-    state = read_state(store_root(arguments), arguments.run)
+    run = stored.locate_run(store_root(arguments), arguments.run)
+    state = run.read().state
     if arguments.json:
-        print(json.dumps(report.status(state)))
+        print(json.dumps(report.status(state, run.repository.root, run.owners_pid)))
     else:
-        print(printable("\n".join(_status_lines(state))))
+        print(printable("\n".join(_status_lines(state, run.owners_pid))))
 
 
-def _status_lines(state: State) -> list[str]:
+def _status_lines(state: State, pid: int | None) -> list[str]:
     position = f"{state.phase} on {state.start.branch} at {state.position.head[:7]}"
+    if pid:
+        position += f", in process {pid}"
     requests = count(state.spending.total.requests, "request")
     lines = [f"{position}; {narration.model_label(state)}; {requests}, {narration.spending(state)}"]
     for number, instruction in enumerate(state.registry.instructions, 1):
@@ -34,6 +39,9 @@ def _status_lines(state: State) -> list[str]:
         lines.append(f"Cost: {report.cost_by_model(state)}")
     if state.position.halt and state.phase == "halted":
         lines.append(state.position.halt.reason)
+    wait = narration.wait_at(state, time.time())
+    if wait:
+        lines.append(wait)
     if state.rolling_back:
         lines.append("A rollback is under way, or was cut short. `resume` or `rollback` ends it.")
     lines += account.concern_lines(state)
@@ -41,6 +49,9 @@ def _status_lines(state: State) -> list[str]:
 
 
 def runs(arguments: Namespace) -> None:
+    if arguments.all:
+        _print_unfinished_runs(as_json=arguments.json)
+        return
     states = stored.states_of(store_root(arguments))
     if arguments.json:
         rows = [report.run_row(number, state) for number, state in states.items()]
@@ -50,6 +61,18 @@ def runs(arguments: Namespace) -> None:
         print("\n".join(lines))
     else:
         print("No run has been started here.")
+
+
+def _print_unfinished_runs(*, as_json: bool) -> None:
+    found = unfinished_runs()
+    if as_json:
+        rows = [unfinished.row(run.repository.root, run.number, run.owners_pid, state) for run, state in found]
+        print(json.dumps(rows))
+        return
+    for run, state in found:
+        print(printable("\n".join(unfinished.lines(run.repository.root, state))))
+    if not found:
+        print("No run of yours is unfinished.")
 
 
 def log(arguments: Namespace) -> None:

@@ -21,9 +21,9 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.program.drafts import Program
 from l2mac_tui.session import launch
-from l2mac_tui.session.invocation import command_in
+from l2mac_tui.session.ownership import locking, sending, wire
 from l2mac_tui.session.session import Session
-from l2mac_tui.session.stored import read_state
+from l2mac_tui.session.stored import locate_run, read_state
 from l2mac_tui.text import input_text, read_input
 
 _STANDARD_INPUT = Path("-")
@@ -142,9 +142,18 @@ def resume(arguments: Namespace) -> ExitStatus:
     resumption = _plan_resumption(arguments)
     _check_resumption(arguments, resumption)
     opener = partial(_reopen, arguments, resumption)
+    if arguments.launcher and arguments.launcher.takes_over:
+        opener = partial(_take_over_from_screen, arguments, resumption)
     if is_headless(arguments):
         return _run_headless(arguments, opener, notices=[])
-    return screen.show(resumption.root, opener)
+    return screen.show(resumption.root, launch.Reopening(opener, arguments.run, _has_commands(arguments)))
+
+
+def _has_commands(arguments: Namespace) -> bool:
+    """Tell whether the command line asks for more than to see the run."""
+    if arguments.command != "resume":
+        return True
+    return arguments.message is not None or arguments.accept or bool(given_settings(arguments))
 
 
 def _plan_resumption(arguments: Namespace) -> _Resumption:
@@ -205,16 +214,12 @@ def _check_resumption(arguments: Namespace, resumption: _Resumption) -> None:
             launch.check_models(resumption.models, resumption.settings)
             launch.check_sandbox(domain, resumption.settings)
     elif arguments.message:
-        follow_up = _follow_up_command(arguments, resumption.root)
-        raise Refusal(f"The run is done, so no agent would read the message. To plan it as a follow-up: {follow_up}")
+        raise sending.run_is_done(locate_run(resumption.root, arguments.run), arguments.message)
 
 
-def _follow_up_command(arguments: Namespace, root: Path) -> str:
-    message_on_one_line = " ".join(arguments.message.split())
-    words = ["replan", message_on_one_line]
-    if arguments.run:
-        words += ["--run", str(arguments.run)]
-    return command_in(root, *words)
+async def _take_over_from_screen(arguments: Namespace, resumption: _Resumption, consent: Consent) -> Session:
+    async with locking.taken_over(locate_run(resumption.root, arguments.run), wire.TakeOver(to_detach=True)):
+        return await _reopen(arguments, resumption, consent)
 
 
 async def _reopen(arguments: Namespace, resumption: _Resumption, consent: Consent) -> Session:
@@ -245,7 +250,7 @@ async def _send_commands(session: Session, arguments: Namespace, resumption: _Re
 
 
 def is_headless(arguments: Namespace) -> bool:
-    return bool(getattr(arguments, "headless", False) or getattr(arguments, "json", False))
+    return any(getattr(arguments, flag, False) for flag in ("headless", "json", "detach"))
 
 
 def config_for(arguments: Namespace) -> Config:
@@ -258,7 +263,7 @@ def config_for(arguments: Namespace) -> Config:
 
 def _run_headless(arguments: Namespace, opener: launch.Opener, notices: list[str]) -> ExitStatus:
     open_session = partial(opener, Consent())
-    return asyncio.run(headless.drive(open_session, notices, as_json=arguments.json))
+    return asyncio.run(headless.drive(open_session, notices, as_json=arguments.json, launcher=arguments.launcher))
 
 
 COMMANDS = {"run": run, "resume": resume, "replan": resume, "review": resume, "demo": demo}

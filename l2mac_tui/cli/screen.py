@@ -4,7 +4,8 @@ import gc
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from l2mac_tui.config.settings import Config, Settings, load_config
 from l2mac_tui.errors import Refusal
 
 if TYPE_CHECKING:
-    from l2mac_tui.session.launch import Opener, RunSpec
+    from l2mac_tui.session.launch import Reopening, RunSpec
 
 
 def config_or_defaults() -> tuple[Config, list[str]]:
@@ -37,7 +38,7 @@ def take_keyboard_from_terminal() -> None:
     os.close(terminal)
 
 
-def show(root: Path, target: "RunSpec | Opener | None", flags: Mapping[str, Any] | None = None) -> ExitStatus:
+def show(root: Path, target: "RunSpec | Reopening | None", flags: Mapping[str, Any] | None = None) -> ExitStatus:
     """Run the app until the user quits. `L2macApp` explains the arguments."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Refusal("The screen needs a terminal. Add --headless to run, resume, replan, review or demo.")
@@ -47,10 +48,22 @@ def show(root: Path, target: "RunSpec | Opener | None", flags: Mapping[str, Any]
 
     config, notices = config_or_defaults()
     app = L2macApp(root, target, config, notices, flags)
-    exit_status = app.run()
+    with _keeping_the_title():
+        exit_status = app.run()
     if exit_status:
         return exit_status
     return app.return_code or 0, ""
+
+
+@contextmanager
+def _keeping_the_title() -> Iterator[None]:
+    """Have the terminal save its title, and bring that back afterwards."""
+    print("\x1b[22;2t", end="", flush=True)
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # the terminal has closed
+            print("\x1b[23;2t", end="", flush=True)
 
 
 def open_folder(arguments: Namespace) -> ExitStatus:

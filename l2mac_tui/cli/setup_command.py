@@ -37,7 +37,7 @@ def setup(arguments: Namespace) -> ExitStatus:
 
 def _find_recipe(arguments: Namespace, root: Path, state: State | None) -> ExitStatus:
     flags = given_settings(arguments)
-    target: launch.RunSpec | launch.Opener
+    target: launch.RunSpec | launch.Reopening
     if state and not state.done:
         flags = config_for(arguments).additions_to(state.settings) | flags
         state.settings = state.settings.changed(flags)
@@ -45,7 +45,7 @@ def _find_recipe(arguments: Namespace, root: Path, state: State | None) -> ExitS
         settings = state.settings
         domain = state.start.domain
         opener: launch.Opener = partial(_reopen, root, flags)
-        target = opener
+        target = launch.Reopening(opener, has_commands=True)
     else:
         settings = config_for(arguments).settings(flags)
         domain = load_domain(arguments.domain or "codebase")

@@ -89,11 +89,13 @@ class Settings(BaseModel):
     allow_host: tuple[HostText, ...] = ()
     max_memory: Annotated[int, at_least(50)] | None = None  # in MB. None means half of the machine's
     mcp_config: tuple[Command, ...] = ()  # the files' paths: what they hold is never stored
+    max_wait: Annotated[float, at_least(0), at_most(limits.WAIT_MINUTES)] | None = None  # None depends on --detach
+    notify: str | None = None  # a shell command of the user's
     prices: dict[str, GivenPrice] = {}
 
     _as_lists = field_validator(*_LISTS, mode="before")(one_or_many)
 
-    @field_validator("model", "planner_model", "reviewer_model")
+    @field_validator("model", "planner_model", "reviewer_model", "notify")
     @classmethod
     def _trimmed(cls, choice: str | None) -> str | None:
         if choice is None:

@@ -160,6 +160,12 @@ class Journal:
         stored = self._db.execute("SELECT events, blobs FROM sizes").fetchall()
         return set(stored) == {counts}
 
+    def read_after(self, seq: int, until: int | None = None) -> list[Event]:
+        """Return the events that another process has added after number `seq`, as far as number `until`."""
+        query = "SELECT kind, data FROM events WHERE seq > ? AND seq <= ifnull(?, seq) ORDER BY seq"
+        with self.reading():
+            return [decode(kind, data) for kind, data in self._db.execute(query, [seq, until]).fetchall()]
+
     def times(self) -> list[float]:
         """Return the Unix time at which each event was stored."""
         return [at for (at,) in self._db.execute("SELECT at FROM events ORDER BY seq")]

@@ -186,6 +186,16 @@ class Spent(KeptOnRollback):
 
 
 @frozen
+class Retrying(KeptOnRollback):
+    """A request has failed, and will be sent again after so many seconds."""
+
+    reason: str
+    seconds: float
+    attempt: int
+    until: float  # the Unix time at which the wait ends
+
+
+@frozen
 class Resumed(Event):
     """The run began to take turns, for the first time or after a pause or a halt."""
 
@@ -283,6 +293,7 @@ class Noted(KeptOnRollback):
     question: str | None = None
     for_planner: bool = False  # otherwise it is a standing note, for every agent
     asked_by: str | None = None  # the instruction that asked, if other agents were at work too
+    key: str = ""  # from a sender in another process, who may have to send it again
 
 
 @frozen

@@ -2,17 +2,14 @@
 
 import json
 import re
-import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
+from collections.abc import Mapping
 from typing import get_args
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.endpoints import Endpoint
 from l2mac_tui.config.providers import Api
 from l2mac_tui.config.settings import Effort
-from l2mac_tui.llm import apis
+from l2mac_tui.llm import apis, reset_times
 from l2mac_tui.llm.advice import advice_for
 from l2mac_tui.llm.model_protocol import Json, ModelError, stated_tokens
 from l2mac_tui.text import one_line
@@ -110,7 +107,7 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
         return ModelError(
             "transient",
             f"The server is busy or failing: {message}.",
-            retry_after=_retry_after(headers),
+            retry_after=reset_times.seconds_to_wait(headers, error),
             is_overloaded=status in (429, 529),
         )
     model = str(sent.get("model", "MODEL"))
@@ -252,6 +249,8 @@ def _mentions_field(message: str, field: str) -> bool:
 
 
 def _is_transient(status: int, codes: str, headers: Mapping[str, str]) -> bool:
+    if status in (401, 403):  # no wait makes a key good, whatever else the server says
+        return False
     should_retry = headers.get("x-should-retry")
     if should_retry in ("true", "false"):
         return should_retry == "true"
@@ -260,26 +259,3 @@ def _is_transient(status: int, codes: str, headers: Mapping[str, str]) -> bool:
     if status >= 500 and status != 501:
         return True
     return bool(_TRANSIENT_CODE.search(codes))
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    """Return the seconds that the server asks us to wait, from the first header that makes sense."""
-    formats: list[tuple[str, Callable[[str], float]]] = [
-        ("retry-after-ms", _milliseconds_as_seconds),
-        ("retry-after", float),
-        ("retry-after", _seconds_until),
-    ]
-    for name, parse in formats:
-        with suppress(KeyError, ValueError):
-            seconds = parse(headers[name])
-            if seconds >= 0:
-                return seconds
-    return None
-
-
-def _milliseconds_as_seconds(milliseconds: str) -> float:
-    return float(milliseconds) / 1000
-
-
-def _seconds_until(date: str) -> float:
-    return parsedate_to_datetime(date).timestamp() - time.time()

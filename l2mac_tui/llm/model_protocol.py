@@ -112,6 +112,7 @@ class ModelError(Exception):
         *,
         retry_after: float | None = None,
         is_overloaded: bool = False,
+        is_models_fault: bool = False,
         window: int | None = None,
         prompt: int | None = None,
         field: str = "",
@@ -121,11 +122,13 @@ class ModelError(Exception):
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+        self.is_models_fault = is_models_fault  # the service works, so there is no outage to wait out
         self.window = window
         self.prompt = prompt
         self.field = field
         self.efforts = efforts
         self.most_pictures = most_pictures
+        self.was_paid_for = False  # the reply had begun
         # An overloaded server would turn away other requests too, for now.
         self.is_overloaded = is_overloaded or bool(retry_after)
 

@@ -1,7 +1,5 @@
 """Chooses each request's options: how long the reply may be, whether it must call a tool, and how it is cached."""
 
-import asyncio
-
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.agent import Agent
@@ -33,7 +31,7 @@ class OptionsChooser:
             seconds = self._limiter.seconds_to_wait(agent.model.provider)
             if seconds:
                 self._run.signal(Working("waiting for the server's rate limit"))
-                await asyncio.sleep(seconds)
+                await self._limiter.wait(seconds)
                 continue
             max_tokens = self._share_of_budget(agent, options)
             if max_tokens:

@@ -1,12 +1,13 @@
 """Makes requests to the model: within the budget, retried where that can help, and always accounted for."""
 
-import asyncio
 import logging
 import sys
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.endpoints import with_found_addresses
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
@@ -19,15 +20,13 @@ from l2mac_tui.machine import halts, replies
 from l2mac_tui.machine.cache_lifetime import CacheLifetime
 from l2mac_tui.machine.rate_limiter import RateLimiter
 from l2mac_tui.machine.request_options import OptionsChooser
+from l2mac_tui.machine.retries import LOOKUP_RETRIES, Retries
 from l2mac_tui.machine.silence import SilenceWatcher
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.run import Run
-from l2mac_tui.recording.signals import Notice, Retrying, Working
+from l2mac_tui.recording.signals import Notice, Working
 from l2mac_tui.text import count
 
-WAITS = (0.5, 1, 2, 4, 8, 16, 30, 30)  # seconds before each retry
-_LOOKUP_RETRIES = 3
-_LONGEST_WAIT = 300  # seconds
 _SMALL_WINDOW = 4096  # tokens
 _SHRUNK_WINDOW_PERCENT = 90
 _Result = TypeVar("_Result")
@@ -69,12 +68,12 @@ class Requester:
             return
         if not run.state.start.demo:
             self._remember_address(choice)
-        waits: tuple[float, ...] = ()
+        retries = None
         if not quietly:
             run.signal(Working("looking up the model"))
-            waits = WAITS[:_LOOKUP_RETRIES]
+            retries = Retries(LOOKUP_RETRIES)
 
-        info = await self._with_retries(lambda: self.models.describe(choice, run.state.settings), waits)
+        info = await self._with_retries(lambda: self.models.describe(choice, run.state.settings), retries)
         if known and known.label == info.label:
             info = _with_earlier_refusals(info, known)
         self._limiter.described.add(choice)
@@ -90,7 +89,7 @@ class Requester:
         """Record the agent's next reply or, if the server will not take its context, retire the agent."""
         self._cache.note_request()
         turn = _Turn(agent, kinds)
-        await self._with_retries(lambda: self._request_and_adapt(turn), WAITS)
+        await self._with_retries(lambda: self._request_and_adapt(turn), Retries())
 
     async def _request_and_adapt(self, turn: _Turn) -> None:
         """Send the request, and send it again in another form for as long as that avoids a refusal."""
@@ -163,6 +162,9 @@ class Requester:
             await self._silence.watch(streaming, reply, model)
             _check_stop_reason(reply)
             events = replies.events_of(run, agent, reply, options, kinds)
+        except ModelError as error:
+            error.was_paid_for = reply.has_begun
+            raise
         finally:
             self.in_flight = None
             if reply.has_begun:
@@ -177,32 +179,21 @@ class Requester:
         usage = priced(usage, model, self._run.state.settings.prices, long_cache=options.long_cache)
         return ev.Spent(agent.started.instruction, usage, agent.started.role, model.label)
 
-    async def _with_retries(self, attempt: Callable[[], Awaitable[_Result]], waits: tuple[float, ...]) -> _Result:
-        """Return what `attempt` returns, trying it again after each of the waits. Halt if it cannot succeed."""
-        retries = 0
+    async def _with_retries(self, attempt: Callable[[], Awaitable[_Result]], retries: Retries | None) -> _Result:
+        """Return what `attempt` returns, trying it again for as long as `retries` allows. Halt if it cannot succeed."""
+        run = self._run
         while True:
             try:
                 return await attempt()
             except ModelError as error:
                 log.debug("request failed (%s): %s", error.kind, error)
-                seconds = _seconds_before_retry(error, waits, retries)
-                retries += 1
-                if error.is_overloaded and self._run.state.lane:
-                    self._limiter.hold_back(self._run.state.model.provider, seconds)
-                self._run.signal(Retrying(str(error), seconds, retries))
-            await asyncio.sleep(seconds)
-
-
-def _seconds_before_retry(error: ModelError, waits: tuple[float, ...], retries: int) -> float:
-    """Return how long to wait before the next try. Halt if there should be none."""
-    if error.kind != "transient":
-        raise Halt("api", str(error)) from error
-    if retries == len(waits):
-        raise Halt("api", f"{error} Gave up after {retries + 1} tries; resume to try again.") from error
-    seconds = max(error.retry_after or 0, waits[retries])
-    if seconds > _LONGEST_WAIT:
-        raise Halt("api", f"{error} It asks for a wait of {seconds / 60:.0f} minutes; resume then.") from error
-    return seconds
+                if retries is None:
+                    raise Halt("api", str(error)) from error
+                seconds = retries.seconds_after(error, self._limiter.max_wait(run.state.settings))
+                if error.is_overloaded and run.state.lane:
+                    self._limiter.hold_back(run.state.model.provider, seconds)
+                run.record(ev.Retrying(redact(str(error)), seconds, retries.failures, time.time() + seconds))
+            await self._limiter.wait(seconds)
 
 
 def _with_earlier_refusals(info: ModelInfo, known: ModelInfo) -> ModelInfo:
@@ -218,7 +209,7 @@ def _check_stop_reason(reply: Reply) -> None:
         reason = reply.detail or "no reason given"
         raise Halt("refusal", f"The model refused to go on ({reason}). Edit the instruction, then resume.")
     if reply.stop_reason == "schema_enforcement_failed":
-        raise ModelError("transient", "The model could not make a valid call.")
+        raise ModelError("transient", "The model could not make a valid call.", is_models_fault=True)
 
 
 def _reply_limit_that_fits(agent: Agent, error: ModelError, options: RequestOptions) -> int | None:

@@ -136,8 +136,12 @@ class Landing:
         return None
 
     async def complete(self, results: Sequence[ev.CallEnded], completed: ev.Completed, conflicts_reason: str) -> bool:
-        """Land the lane's commits and its completion. Return False if the branch has moved since the turn began."""
+        """Land the lane's commits and its completion.
+
+        Return False if the branch has moved since the turn began, or the user has just sent a message.
+        """
         lane = self._lane
+        notes = len(self._main.state.notes)
         if lane.conflicts:
             completed = replace(
                 completed,
@@ -156,6 +160,8 @@ class Landing:
                 return False
             await self._require_folder_can_take(head)
             modes = await home.backups.modes_at_risk([*lane.data, *paths])
+            if len(self._main.state.notes) > notes:
+                return False
             await home.perform(ev.LandingBegan(lane.base, commits, dict(lane.data), tuple(results), completed, modes))
         return self._name not in self._main.state.lanes
 

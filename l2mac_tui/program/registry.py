@@ -173,7 +173,7 @@ def run_again(instruction: Instruction) -> ev.Reopened:
     return ev.Reopened(instruction.id)
 
 
-def note(state: State, text: str) -> ev.Noted:
+def note(state: State, text: str, key: str = "") -> ev.Noted:
     """Make a note of the user's message. If an agent has asked a question, the note answers it."""
     text = text.strip()
     if not text:
@@ -185,7 +185,7 @@ def note(state: State, text: str) -> ev.Noted:
         question = halt.reason
     if question and state.lane:
         asked_by = state.lane.id
-    return ev.Noted(text, question, state.planning, asked_by)
+    return ev.Noted(text, question, state.planning, asked_by, key)
 
 
 def remove_note(state: State, number: int) -> ev.NoteRemoved:

@@ -58,6 +58,7 @@ class MainRun:
         self._stored_count = len(self.events)  # any later events have taken effect, and wait to be stored
         self.listeners: list[Callable[[Signal], None]] = []
         self.observers: list[Callable[[ev.Event], None]] = []  # unlike listeners, they are no front end
+        self.relays: list[Callable[[Signal], None]] = []  # they pass signals on, and are no front end either
         self.pending_notices: list[Notice] = []  # sent before a front end listened, as when recovering from a crash
 
     @property
@@ -101,6 +102,17 @@ class MainRun:
                 self.record_later(event)
             raise
 
+    def catch_up(self, until: int | None = None) -> None:
+        """Fold and signal what another process has stored. Use this only on a run that is not written to."""
+        added = self.journal.read_after(self._stored_count, until)
+        if added and len(self.events) > self._stored_count:  # those were only supposed, as that a dead run has paused
+            del self.events[self._stored_count :]
+            self.view_at(self._stored_count)
+        for event in added:
+            self._fold(event)
+            self._stored_count += 1
+            self.signal(event)
+
     def close(self) -> None:
         if self._stored_count < len(self.events):
             with suppress(StoreError):
@@ -142,5 +154,5 @@ class MainRun:
     def signal(self, signal: Signal) -> None:
         if isinstance(signal, Notice) and not self.listeners:
             self.pending_notices.append(signal)
-        for listener in self.listeners:
+        for listener in (*self.listeners, *self.relays):
             listener(signal)

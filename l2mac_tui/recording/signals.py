@@ -21,15 +21,6 @@ class Waiting:
 
 
 @dataclass(frozen=True)
-class Retrying:
-    """A request has failed, and will be sent again after so many seconds."""
-
-    reason: str
-    seconds: float
-    attempt: int
-
-
-@dataclass(frozen=True)
 class Output:
     """A running process has printed this."""
 
@@ -56,6 +47,11 @@ class EnvironmentChanged:
 
 
 @dataclass(frozen=True)
+class DriveChanged:
+    """The run has come to rest, or a pause was asked for or taken back, or another process owns it now."""
+
+
+@dataclass(frozen=True)
 class FromLane:
     """A lane has sent this signal. It wraps a signal as `InLane` wraps an event."""
 
@@ -63,7 +59,7 @@ class FromLane:
     signal: "Signal"
 
 
-Signal = Event | Delta | Working | Waiting | Retrying | Output | Notice | Unsaved | EnvironmentChanged | FromLane
+Signal = Event | Delta | Working | Waiting | Output | Notice | Unsaved | EnvironmentChanged | DriveChanged | FromLane
 
 
 def with_lane(signal: Signal) -> tuple[str | None, Signal]:

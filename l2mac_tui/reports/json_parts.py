@@ -1,6 +1,8 @@
 """Builds the parts of the JSON that `status` and `report` print."""
 
+import time
 from collections import Counter
+from datetime import datetime
 
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal import events as ev
@@ -35,6 +37,20 @@ def halt(halted: ev.Halted | None) -> Json | None:
     if not halted:
         return None
     return {"kind": halted.kind, "reason": halted.reason}
+
+
+def halt_of_run(state: State) -> Json | None:
+    if state.phase != "halted":
+        return None
+    return halt(state.position.halt)
+
+
+def waiting(state: State) -> Json | None:
+    retry = state.wait_at(time.time())
+    if not retry:
+        return None
+    until = datetime.fromtimestamp(retry.until).astimezone()
+    return {"reason": retry.reason, "until": until.isoformat(timespec="seconds")}
 
 
 def instruction_status(state: State, item: Instruction) -> Json:

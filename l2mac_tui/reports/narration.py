@@ -1,5 +1,8 @@
 """Puts events into words: the lines of a headless run, and the objects that `--json` prints."""
 
+import math
+from datetime import date, datetime
+
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.records import CheckResult, ModelInfo
@@ -8,7 +11,7 @@ from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.llm.prices import price_of
 from l2mac_tui.machine.halts import larger_window
 from l2mac_tui.prompting import context_window
-from l2mac_tui.recording.signals import Notice, Output, Retrying, Signal, Waiting, with_lane
+from l2mac_tui.recording.signals import Notice, Output, Signal, Waiting, with_lane
 from l2mac_tui.reports import account, json_parts, report, requirement_status
 from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.text import brief_list, count, one_line
@@ -21,6 +24,7 @@ RESTARTS = {
 }
 _MOST_CLOSING_LINES = 50  # of requirements, and again of faults
 _HASH_LENGTH = 7
+_CLOCK_TIME_FROM = 100  # seconds. The end of a longer wait is given by the clock
 
 
 def spending(state: State) -> str:
@@ -42,6 +46,24 @@ def model_label(state: State) -> str:
     if state.start.demo:
         return "scripted model, not an AI"
     return state.model.label
+
+
+def wait_at(state: State, now: float) -> str:
+    """Say what the run is waiting out at that Unix time, and until when. Say nothing if it is not waiting."""
+    retry = state.wait_at(now)
+    if not retry:
+        return ""
+    return _next_try(retry, math.ceil(retry.until - now))
+
+
+def _next_try(retry: ev.Retrying, seconds_left: float) -> str:
+    if seconds_left < _CLOCK_TIME_FROM:
+        return f"{retry.reason} Trying again in {round(seconds_left, 1):g} s."
+    moment = datetime.fromtimestamp(retry.until)
+    when = f"{moment:%H:%M}"
+    if moment.date() != date.today():
+        when += f" on {moment:%Y-%m-%d}"
+    return f"{retry.reason} Waiting until {when} to try again."
 
 
 def cautions(state: State) -> list[str]:
@@ -179,8 +201,8 @@ def _run_line(state: State, blobs: Blobs, signal: Signal) -> Json | None:
             return _checks_line(signal)
         case ev.Completed():
             return _completed_line(state, signal)
-        case Retrying(reason, seconds):
-            return {"event": "retry", "text": f"{reason} Trying again in {seconds:g} s.", "seconds": seconds}
+        case ev.Retrying():
+            return {"event": "retry", "text": _next_try(signal, signal.seconds), "seconds": signal.seconds}
         case Notice(text):
             return {"event": "notice", "text": text}
         case Waiting(what) if what:

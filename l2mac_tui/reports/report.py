@@ -1,5 +1,7 @@
 """Reports on a run: the JSON, the lines and the tables that `status`, `report` and the screen show."""
 
+from pathlib import Path
+
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import Usage
 from l2mac_tui.journal.state.instructions import Instruction
@@ -20,15 +22,18 @@ _MARKS_IN_WORDS = {
 }
 
 
-def status(state: State) -> Json:
-    """Return what `status --json` prints."""
-    halt = state.position.halt if state.phase == "halted" else None
+def status(state: State, folder: Path, pid: int | None) -> Json:
+    """Return what `status --json` prints. `pid` is that of the run's owner."""
     return {
         "state": state.phase,
         "head": state.position.head,
         "branch": state.start.branch,
         "model": state.run_model.label,
-        "halt": json_parts.halt(halt),
+        "folder": str(folder),
+        "pid": pid,
+        "halt": json_parts.halt_of_run(state),
+        "waiting": json_parts.waiting(state),
+        "concerns": concern_rows(state),
         "instructions": [json_parts.instruction_status(state, item) for item in state.registry.instructions],
         "usage": json_parts.usage(state.spending.total),
         "usage_by_model": json_parts.usage_by_model(state),

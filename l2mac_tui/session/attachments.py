@@ -64,21 +64,27 @@ NO_ATTACHMENTS = Attachments()
 
 
 def find_attachments(
-    text: str, root: Path, folders: Sequence[Path] = (), *, refusing: bool = True, earlier: str = ""
+    text: str,
+    root: Path,
+    folders: Sequence[Path] = (),
+    *,
+    refusing: bool = True,
+    earlier: str = "",
+    here: Path = Path(),
 ) -> Attachments:
-    """Load the pictures that the text names. A relative name starts in one of `folders`, or in the store.
+    """Load the pictures that the text names. A relative name starts in one of `folders`, in the store or `here`.
 
     With `refusing`, a bad picture is a refusal if the text embeds it. One that it only mentions may be the very thing
     that the user wants fixed. A file that the `earlier` text names is passed over, since a model may have written that.
     """
     found = Attachments()
     starts = [*folders, root]
-    seen = {_longest_name(before, starts) for before in _texts_that_end_in_a_name(earlier)}
+    seen = {_longest_name(before, starts, here) for before in _texts_that_end_in_a_name(earlier)}
     passed_over = {named.file for named in seen if named}
     files: set[Path] = set()
     for before in dict.fromkeys(_texts_that_end_in_a_name(text)):
         embedded = _EMBEDDING.search(before)
-        named = _longest_name(before, starts)
+        named = _longest_name(before, starts, here)
         if not named:
             if embedded and "://" not in embedded["name"]:
                 found.problems.append(f"Not attached: there is no picture {one_line(embedded['name'])}.")
@@ -107,7 +113,7 @@ def _texts_that_end_in_a_name(text: str) -> Iterator[str]:
         yield before.rpartition("\n")[2]
 
 
-def _longest_name(text: str, starts: Sequence[Path]) -> _Named | None:
+def _longest_name(text: str, starts: Sequence[Path], here: Path) -> _Named | None:
     """Return the longest end of the text that names a file, and that file."""
     for boundary in _BEFORE_A_NAME.finditer(text):
         written = text[boundary.end() :]
@@ -118,7 +124,7 @@ def _longest_name(text: str, starts: Sequence[Path]) -> _Named | None:
         for name in dict.fromkeys((written, as_link, as_dropped, written.replace("\\", "/"))):
             # A bare word may name what is to be made, so it is not looked for where we happen to have been started.
             is_meant_as_path = "/" in name or text[: boundary.end()].endswith("](")
-            for start in [*starts, Path()] if is_meant_as_path else starts:
+            for start in [*starts, here] if is_meant_as_path else starts:
                 file = start / os.path.expanduser(name)  # noqa: PTH111 (unlike Path's method, it never raises)
                 if os.path.isfile(file):  # noqa: PTH113 (the same)
                     return _Named(name, Path(os.path.normpath(file.absolute())))

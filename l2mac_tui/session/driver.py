@@ -11,8 +11,9 @@ from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.machine.control import ControlUnit
 from l2mac_tui.machine.halts import halted_by
+from l2mac_tui.machine.rate_limiter import PausedInAWait
 from l2mac_tui.recording.run import MainRun, record_stop
-from l2mac_tui.recording.signals import Notice, Working
+from l2mac_tui.recording.signals import DriveChanged, Notice, Working
 from l2mac_tui.session.scheduler import Orders, Scheduler
 from l2mac_tui.workspace.main_workspace import MainWorkspace
 
@@ -20,27 +21,60 @@ Until = Literal["turn", "instruction", "breakpoint", "end"]
 
 
 class Driver:
-    def __init__(self, run: MainRun, workspace: MainWorkspace, control: ControlUnit, scheduler: Scheduler) -> None:
+    def __init__(
+        self, run: MainRun, workspace: MainWorkspace, control: ControlUnit, scheduler: Scheduler, pausing: asyncio.Event
+    ) -> None:
         self._run = run
         self._workspace = workspace
         self._control = control
         self._scheduler = scheduler
         self._task: asyncio.Task[None] | None = None
         self._driving = asyncio.Lock()  # held by whoever may change the store or the position
-        self.pausing = False  # set it to stop when this turn ends
+        self._pausing = pausing
+        self.is_stopping = False  # it has taken its last step, and has yet to record why
+        self.until: Until = "end"  # how far it was last asked to go
+
+    @property
+    def pausing(self) -> bool:
+        return self._pausing.is_set()
+
+    def set_pausing(self, *, on: bool) -> None:
+        """Ask the run to stop when this turn ends, or take that request back."""
+        if on:
+            self._pausing.set()
+        else:
+            self._pausing.clear()
+        self._run.signal(DriveChanged())
 
     @property
     def busy(self) -> bool:
         return self._task is not None and not self._task.done()
 
-    def go(self, until: Until, job: str | None = None) -> asyncio.Task[None]:
+    @property
+    def has_further_to_go(self) -> bool:
+        """Tell whether the run has paused short of where it was last asked to go."""
+        state = self._run.state
+        if state.phase != "paused" or self.until == "turn":
+            return False
+        if self.until == "end":
+            return True
+        if self.until == "instruction":
+            return state.position.agent is not None
+        following = state.current
+        is_at_breakpoint = following and following.breakpoint and following.status == "pending"
+        return not is_at_breakpoint and not state.faults_are_new
+
+    def go(self, until: Until, job: str | None = None, after: asyncio.Event | None = None) -> asyncio.Task[None]:
         """Start the run, unless it is at work already.
 
         If several instructions could take the turn or run to their end, `job` says which one does.
+        With `after`, the run counts as at work, but takes its first step only once that is set.
         """
         if self._task is None or self._task.done():
-            self.pausing = False
-            self._task = asyncio.create_task(self._drive(until, job))
+            self._pausing.clear()
+            self.until = until
+            self._task = asyncio.create_task(self._drive(until, job, after))
+            self._task.add_done_callback(lambda _: self._run.signal(DriveChanged()))
         return self._task
 
     async def interrupt(self) -> None:
@@ -69,20 +103,34 @@ class Driver:
                 await self._workspace.sync()
             yield
 
-    async def _drive(self, until: Until, job: str | None) -> None:
+    async def _drive(self, until: Until, job: str | None, after: asyncio.Event | None) -> None:
         async with self._driving:
             ending: ev.Event = ev.Paused()
             try:
                 if not self._run.state.done:
                     self._run.record(ev.Resumed())
+                if after:
+                    await self._wait_for(after)
                 self._workspace.waits_for_user = True
                 await self._workspace.sync()
                 await self._take_steps(until, job)
+            except PausedInAWait:
+                pass
             except Exception as error:  # any error halts the run, so that it can be resumed
                 ending = halted_by(error)
             finally:
                 self._workspace.waits_for_user = False
                 await self._stop(ending)
+
+    async def _wait_for(self, event: asyncio.Event) -> None:
+        waits = [asyncio.create_task(each.wait()) for each in (event, self._pausing)]
+        try:
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for wait in waits:
+                wait.cancel()
+        if self.pausing:
+            raise PausedInAWait
 
     async def _take_steps(self, until: Until, job: str | None) -> None:
         state = self._run.state
@@ -162,11 +210,13 @@ class Driver:
         self._run.signal(Notice(f"Stopped at the breakpoint on {instruction.title}."))
 
     async def _stop(self, ending: ev.Event) -> None:
+        self.is_stopping = True
         # A change that cannot be finished stays open, and is tried again before anything else is done.
         # An interrupt now has nothing left to stop.
         with suppress(Halt, asyncio.CancelledError):
             await self._workspace.settle()
             await self._workspace.release_lanes()
+        self.is_stopping = False
         if isinstance(ending, ev.Paused):
             ending = self._run.state.lanes_halt or ending
         if self._run.state.running or isinstance(ending, ev.Halted):

@@ -162,6 +162,10 @@ class EnvironmentCommands:
             return []
         return not_allowed(hosts, self._run.state.settings)
 
+    def note_refused(self, hosts: list[str]) -> None:
+        """Take on the hosts that were refused while another process owned the run."""
+        self._runners.environments.note_refused(hosts)
+
     def allow_host(self, host: str) -> None:
         """Allow a host for the rest of the run, from the next command on."""
         settings = self._run.state.settings

@@ -34,11 +34,12 @@ from l2mac_tui.program.importers.text_source import names
 from l2mac_tui.recording.run import MainRun
 from l2mac_tui.session.attachments import Attachments, find_attachments
 from l2mac_tui.session.environment_commands import check_takes_a_recipe, recipe_on_disk
+from l2mac_tui.session.folder_list import add_folder
+from l2mac_tui.session.ownership import locking
 from l2mac_tui.session.session import Session
-from l2mac_tui.session.stored import find_state, locate_run
+from l2mac_tui.session.stored import StoredRun, find_state, locate_run
 from l2mac_tui.store import old_formats, opening
 from l2mac_tui.store.file_store import FileStore
-from l2mac_tui.store.git.repository import Repository
 from l2mac_tui.store.worktree.letter_case import LetterCase
 from l2mac_tui.store.worktree.lock import WriterLock
 from l2mac_tui.text import brief_list, fingerprint, sendable, unix_lines
@@ -46,6 +47,14 @@ from l2mac_tui.workspace.main_workspace import MainWorkspace
 from l2mac_tui.workspace.secrets import guarded_variables
 
 Opener = Callable[[Consent], Awaitable[Session]]
+
+
+class Reopening(NamedTuple):
+    """How a screen is to open a stored run."""
+
+    opener: Opener
+    number: int | None = None  # None means the latest
+    has_commands: bool = False  # the opener changes the run, so following it is not enough
 
 
 @dataclass(frozen=True)
@@ -207,6 +216,8 @@ def _check_task(spec: RunSpec) -> None:
 def _check_folder(spec: RunSpec) -> None:
     if not spec.replace_unfinished:
         last = find_state(spec.root)
+        if last and last.running:
+            raise locking.Owned(locate_run(spec.root).owner())
         if last and not last.done:
             raise Refusal(f"{spec.root} has an unfinished run. Go on with `resume`, or start again with `run --new`.")
     with _errors_as_refusals(spec.root):
@@ -227,6 +238,9 @@ async def start(spec: RunSpec, consent: Consent, models: Models | None = None, *
         described = {}
         if spec.demo or not at_once:
             described = await _describe_models(spec, models)
+        repository = await asyncio.to_thread(opening.repository_of, spec.root)
+        if repository and not spec.demo:
+            await locking.make_way(repository)
         run, workspace, lock = await asyncio.to_thread(_create, spec, described)
         return Session(run, workspace, lock, models, consent, described)
     except BaseException:
@@ -259,7 +273,8 @@ async def _describe_models(spec: RunSpec, models: Models) -> dict[str, ModelInfo
 def _create(spec: RunSpec, described: dict[str, ModelInfo]) -> _OpenRun:
     with _errors_as_refusals(spec.root), ExitStack() as on_failure:
         repository = opening.ensure_repository(spec.root, own=spec.demo)
-        lock = _take_lock(repository, on_failure)
+        lock = locking.take_lock(repository)
+        on_failure.callback(lock.release)
         # The secrets must be known before the first commit.
         guarded_variables(repository, spec.settings, repository.commit_named("HEAD"))
         earlier_recipe = recipe_of_last_run(spec.root)
@@ -271,6 +286,9 @@ def _create(spec: RunSpec, described: dict[str, ModelInfo]) -> _OpenRun:
             events += [ev.Planned({}, "user"), ev.SetupBegan(None)]
         pictures = [each.base64 for each in spec.attachments.loaded]
         run = MainRun(Journal.create(opening.data_folder(repository), events, pictures))
+        lock.add_line(StoredRun.at(repository, run.journal.path).name)
+        if not spec.demo:
+            add_folder(spec.root)
         on_failure.pop_all()
     return _OpenRun(run, MainWorkspace(run, opened.store), lock)
 
@@ -311,7 +329,9 @@ async def reopen(
     root: Path, consent: Consent, changes: Mapping[str, Any], number: int | None = None, config: Config | None = None
 ) -> Session:
     """Open a stored run, with `changes` to its settings. `config` has the prices and providers as they are today."""
-    run, workspace, lock = await asyncio.to_thread(_open, root, number)
+    stored = await asyncio.to_thread(locate_run, root, number)
+    await locking.make_way(stored.repository)
+    run, workspace, lock = await asyncio.to_thread(_open, stored)
     is_demo = run.state.start.demo
     with ExitStack() as on_failure:
         on_failure.callback(lock.release)
@@ -336,11 +356,14 @@ async def reopen(
     return session
 
 
-def _open(root: Path, number: int | None) -> _OpenRun:
-    stored = locate_run(root, number)
-    with _errors_as_refusals(root), ExitStack() as on_failure:
-        lock = _take_lock(stored.repository, on_failure)
+def _open(stored: StoredRun) -> _OpenRun:
+    with _errors_as_refusals(stored.repository.root), ExitStack() as on_failure:
+        lock = locking.take_lock(stored.repository)
+        on_failure.callback(lock.release)
+        lock.add_line(stored.name)
         run = MainRun(Journal(stored.path))
+        if not run.state.start.demo:
+            add_folder(stored.repository.root)
         stored.check_commits(run.state)
         branch = run.state.start.branch
         later = stored.successor_on(branch)
@@ -351,14 +374,6 @@ def _open(root: Path, number: int | None) -> _OpenRun:
             old_formats.migrate(store)
         on_failure.pop_all()
     return _OpenRun(run, MainWorkspace(run, store), lock)
-
-
-def _take_lock(repository: Repository, on_failure: ExitStack) -> WriterLock:
-    lock = WriterLock(opening.lock_file(repository))
-    on_failure.callback(lock.release)
-    if lock.holder_died:
-        repository.clear_locks()
-    return lock
 
 
 @contextmanager

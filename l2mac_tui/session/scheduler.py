@@ -9,6 +9,7 @@ from itertools import count
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.machine.halts import halted_by
+from l2mac_tui.machine.rate_limiter import PausedInAWait
 from l2mac_tui.recording.run import MainRun, record_stop
 from l2mac_tui.recording.signals import Signal, Working
 from l2mac_tui.session.control_units import ControlUnits
@@ -125,6 +126,8 @@ class Scheduler:
                 await unit.control.step()
                 if orders.one_turn or orders.is_pausing() or not self._may_go_on(name):
                     break
+        except PausedInAWait:
+            pass
         except Exception as error:  # any error halts the lane, so that it can be resumed
             halt = halted_by(error)
         finally:

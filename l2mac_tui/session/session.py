@@ -1,20 +1,14 @@
 """An open run. Front ends send it commands, read its state and listen to its signals; they touch nothing else."""
 
 import asyncio
-import base64
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.environment.consent import Consent
-from l2mac_tui.environment.store_paths import cache_of
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.database import Blobs, number_of
-from l2mac_tui.journal.records import Picture
-from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json, Models
 from l2mac_tui.machine.control import ControlUnit
 from l2mac_tui.machine.rate_limiter import RateLimiter
@@ -25,21 +19,24 @@ from l2mac_tui.session import watching
 from l2mac_tui.session.attachments import Attachments, find_attachments
 from l2mac_tui.session.control_units import ControlUnits
 from l2mac_tui.session.driver import Driver, Until
-from l2mac_tui.session.environment_commands import EnvironmentCommands
+from l2mac_tui.session.environment_commands import EnvironmentCommands, Running
 from l2mac_tui.session.history_commands import HistoryCommands
-from l2mac_tui.session.invocation import command_in
 from l2mac_tui.session.program_commands import DEMO_ONLY, ProgramCommands
 from l2mac_tui.session.scheduler import Scheduler
 from l2mac_tui.session.stored import StoredRun
+from l2mac_tui.session.watched import Watched
 from l2mac_tui.store.records import Files
 from l2mac_tui.store.worktree.lock import WriterLock
+from l2mac_tui.text import sendable
 from l2mac_tui.workspace.main_workspace import MainWorkspace
 
 # After these halts the model is looked up again, since the user may have changed its server.
 _HALTS_ABOUT_THE_MODEL = ("api", "window", "stuck")
 
 
-class Session:
+class Session(Watched):
+    history: HistoryCommands
+
     def __init__(
         self,
         run: MainRun,
@@ -49,25 +46,17 @@ class Session:
         consent: Consent,
         described: Iterable[str] = (),
     ) -> None:
-        self._run = run
+        super().__init__(run, StoredRun.at(workspace.store.repository, run.journal.path))
         self._workspace = workspace
-        self._lock = lock
+        self.lock = lock
         self._limiter = RateLimiter(set(described))
         self._units = ControlUnits(run, workspace, models, self._limiter, consent)
         self._scheduler = Scheduler(run, self._units)
-        self._driver = Driver(run, workspace, self._units.main, self._scheduler)
-        self.stored = StoredRun(workspace.store.repository, number_of(run.journal.path), run.journal.path)
-        self.is_latest = self.stored.is_latest
+        self._driver = Driver(run, workspace, self._units.main, self._scheduler, self._limiter.pausing)
         self.history = HistoryCommands(run, workspace, self._driver, self.stored)
         self.program = ProgramCommands(run, self._driver, self.history, workspace.store.root)
         self.environment = EnvironmentCommands(run, workspace, self._driver, self._units.runners)
         self._checks: asyncio.Task[ev.Checked] | None = None
-        self.root = workspace.store.root
-        self.blobs: Blobs = run.journal
-
-    @property
-    def state(self) -> State:
-        return self._run.state
 
     @property
     def busy(self) -> bool:
@@ -89,11 +78,17 @@ class Session:
 
     @property
     def landing_queue(self) -> list[str]:
-        """Return the lanes that want to land. The first one is landing now."""
         return self._units.branch.queue
 
+    @property
+    def refused_hosts(self) -> list[str]:
+        return self.environment.refused_hosts
+
+    @property
+    def processes(self) -> list[Running]:
+        return self.environment.running
+
     def files_in_lane(self, job: str) -> Files | None:
-        """Return the files of the lane's last commit, or None if it has no checkout now."""
         unit = self._units.by_lane.get(job)
         if not unit or not unit.workspace.has_files:
             return None
@@ -101,37 +96,48 @@ class Session:
             return unit.workspace.store.files
         return None
 
-    def times(self) -> list[tuple[float, ev.Event]]:
-        """Return the stored events, each with its time in seconds."""
-        return list(zip(self._run.journal.times(), self._run.events, strict=False))
-
-    def listen(self, listener: Callable[[Signal], None]) -> None:
-        self._run.listeners.append(listener)
-        while self._run.pending_notices:
-            listener(self._run.pending_notices.pop(0))
-
-    def stop_listening(self, listener: Callable[[Signal], None]) -> None:
-        self._run.listeners.remove(listener)
-
-    async def watch_files(self) -> None:
-        """Signal outside edits as they happen, until cancelled."""
+    async def watch(self) -> None:
         await watching.watch(self._run, self._workspace, self.history.catch_up)
 
-    def go(self, until: Until, job: str | None = None) -> asyncio.Task[None]:
+    def go(self, until: Until, job: str | None = None, after: asyncio.Event | None = None) -> asyncio.Task[None]:
         if not self.busy:
             self._limiter.stepping = until == "turn"
             halt = self.state.position.halt
             if halt and halt.kind in _HALTS_ABOUT_THE_MODEL:
                 self._units.requester.forget_models()
-        return self._driver.go(until, job)
+        return self._driver.go(until, job, after)
 
-    def toggle_pause(self) -> None:
+    @property
+    def unreached_goal(self) -> Until | None:
+        """Return how far the run was asked to go, if it has paused short of that."""
+        if self._driver.has_further_to_go:
+            return self._driver.until
+        return None
+
+    def detach(self) -> None:
+        """Take note that nobody will be watching, so that the run waits out more by default."""
+        self._limiter.is_detached = True
+
+    @property
+    def can_take_a_message(self) -> bool:
+        """Tell whether a message is sure to be read or answered. For a moment before the run stops, it is not."""
+        is_landing = isinstance(self.state.position.intent, ev.LandingBegan)
+        return not self.busy or not (is_landing or self._driver.is_stopping)
+
+    def observe(self, relay: Callable[[Signal], None]) -> None:
+        """Hear every signal, without taking the notices that wait for a front end."""
+        self._run.relays.append(relay)
+
+    def signal(self, signal: Signal) -> None:
+        """Tell all who listen something that is not stored."""
+        self._run.signal(signal)
+
+    def set_pausing(self, *, on: bool) -> None:
         """Ask the run to stop when this turn ends, or take that request back."""
-        self._driver.pausing = not self._driver.pausing
+        self._driver.set_pausing(on=on)
 
     @property
     def checking(self) -> bool:
-        """Tell whether the checks are running because the user asked."""
         return self._checks is not None and not self._checks.done()
 
     async def interrupt(self) -> None:
@@ -139,35 +145,25 @@ class Session:
             await asyncio.wait([self._checks])
         await self._driver.interrupt()
 
-    async def attachments_of(self, text: str) -> Attachments:
-        """Load the pictures that a message names, without holding up the screen."""
-        return await asyncio.to_thread(find_attachments, text, self.root)
-
     def message(
-        self, text: str, job: str | None = None, *, answers: bool = True, attachments: Attachments | None = None
+        self,
+        text: str,
+        job: str | None = None,
+        *,
+        answers: bool = True,
+        attachments: Attachments | None = None,
+        key: str = "",
     ) -> None:
         """Send the agent a message. If a lane has asked a question, this answers it, and the lane goes on."""
         attachments = attachments or find_attachments(text, self.root)
         asking = None
         if answers:
             asking = self.state.lane_asking(job)
-        note = registry.note(self.state.in_lane(asking), redact(text))
+        note = registry.note(self.state.in_lane(asking), sendable(redact(text)), key)
         if asking:
             attachments.record_with(self._run, note, ev.InLane(asking, ev.Resumed()))
         else:
             attachments.record_with(self._run, note)
-
-    async def file_of(self, picture: Picture) -> Path:
-        """Save a picture in the cache folder, for another program to show."""
-        data = base64.b64decode(self.blobs.get(picture.data))
-        suffix = picture.media_type.removeprefix("image/")
-        file = cache_of(self.root) / "pictures" / f"{picture.data}.{suffix}"
-        try:
-            file.parent.mkdir(0o700, parents=True, exist_ok=True)
-            await asyncio.to_thread(file.write_bytes, data)
-        except OSError as error:
-            raise Refusal(f"Cannot save {file}: {error.strerror}.") from error
-        return file
 
     def change_settings(self, changes: Mapping[str, Any]) -> None:
         old = self.state.settings
@@ -247,18 +243,6 @@ class Session:
         await unit.landing.follow_user(after_rest=True)
         return unit.control
 
-    def command(self, *words: str) -> str:
-        """Return a command about this run for the user to paste."""
-        if self.is_latest:
-            return command_in(self.root, *words)
-        return command_in(self.root, *words, "--run", str(self.stored.number))
-
-    def resume_hint(self) -> str:
-        if not self.state.done:
-            return f"The run is saved. To go on: {self.command('resume')}"
-        again = self.command() if self.is_latest else self.command("resume")
-        return f"The run is done. To see it again: {again}"
-
     async def close(self) -> None:
         await self.interrupt()
         self.environment.close()
@@ -271,4 +255,4 @@ class Session:
         self._workspace.close()
         await asyncio.to_thread(self._units.checkouts.clear)  # this also removes those that a crash has left
         self._run.close()
-        self._lock.release()
+        self.lock.release()

@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.journal.database import Journal, journals_in
+from l2mac_tui.journal.database import Journal, journals_in, number_of
 from l2mac_tui.journal.events import Paused
 from l2mac_tui.journal.state.commits import Span
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.run import MainRun
+from l2mac_tui.session.invocation import command_in
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git import upstream
 from l2mac_tui.store.git.objects import Objects
 from l2mac_tui.store.git.rebase import rebased_commit
 from l2mac_tui.store.git.repository import Repository
-from l2mac_tui.store.opening import data_folder, lock_file
+from l2mac_tui.store.opening import claim_file, data_folder, lock_file
 from l2mac_tui.store.reading import queries
-from l2mac_tui.store.worktree import disk
-from l2mac_tui.store.worktree.lock import is_held
+from l2mac_tui.store.worktree.lock import Holder, holder_of
 from l2mac_tui.workspace.work_tree import adoption_event
 
 
@@ -35,27 +35,59 @@ class StoredRun:
     number: int
     path: Path  # of its journal
 
+    @classmethod
+    def at(cls, repository: Repository, journal: Path) -> "StoredRun":
+        return cls(repository, number_of(journal), journal)
+
     def read(self) -> MainRun:
         """Return the run with its journal already closed, so it can only be read."""
+        was_owned = self.owner()  # it may end while it is being read
         with closing(Journal(self.path)) as journal:
             run = MainRun(journal)
-        if run.state.running and not self._is_open():
+        if run.state.running and not was_owned and not self.owner():
             run.record_later(Paused())  # a killed run never recorded that it stopped
         return run
 
-    def _is_open(self) -> bool:
-        """Tell whether a process has this run open. Whoever holds the lock is writing the journal that changed last."""
-        writes = []
-        for run in self.with_siblings():
-            stamp = disk.stamp(f"{run.path}-wal")
-            if stamp and stamp.size:
-                writes.append((stamp.changed, run.number))
-        if not is_held(lock_file(self.repository)):
-            return False
-        if not writes:
-            return True
-        _time, last_written = max(writes)
-        return last_written == self.number
+    @property
+    def name(self) -> str:
+        """Return what tells this run from the work tree's others, in whichever of its folders they are."""
+        return f"{self.path.parent.name}/{self.path.name}"
+
+    def owner(self) -> Holder | None:
+        """Return the process that has this run open or, between two owners, the one that is taking it over."""
+        next_owner = holder_of(claim_file(self.repository))  # first, since it takes the lock before it drops this
+        for holder in (holder_of(lock_file(self.repository)), next_owner):
+            if holder and holder.journal == self.name:
+                return holder
+        return None
+
+    @property
+    def owners_pid(self) -> int | None:
+        owner = self.owner()
+        return owner.pid if owner else None
+
+    @property
+    def log_file(self) -> Path:
+        """Return the file that gets what the run prints while it is detached."""
+        return self.path.with_suffix(".log")
+
+    def command(self, *words: str) -> str:
+        """Return a command about this run for the user to paste."""
+        if self.is_latest:
+            return command_in(self.repository.root, *words)
+        return command_in(self.repository.root, *words, "--run", str(self.number))
+
+    def goes_on_hint(self) -> str:
+        return (
+            f"The run goes on in process {self.owners_pid}. `wait`, `send` and `pause` reach it. "
+            f"To watch it: {self.command('resume')}"
+        )
+
+    def resume_hint(self, state: State) -> str:
+        if not state.done:
+            return f"The run is saved. To go on: {self.command('resume')}"
+        again = self.command() if self.is_latest else self.command("resume")
+        return f"The run is done. To see it again: {again}"
 
     def with_siblings(self) -> list["StoredRun"]:
         """Return all of the folder's runs, oldest first."""
@@ -63,7 +95,7 @@ class StoredRun:
 
     @property
     def is_latest(self) -> bool:
-        return self.number == max(journals_in(self.path.parent))
+        return self.number == max(journals_in(self.path.parent), default=self.number)
 
     def has_commits(self, state: State) -> bool:
         return bool(self.repository.commit_named(state.position.head))
@@ -127,6 +159,15 @@ def locate_run(root: Path, number: int | None = None) -> StoredRun:
         if run.number == number:
             return run
     raise Refusal(f"There is no run {number} in {root}. See them with: l2mac-tui runs")
+
+
+def locate_run_at_work(root: Path, number: int | None = None) -> StoredRun:
+    """Return the run with that number. By default that is the one that a process owns, or else the latest."""
+    if number is None:
+        for run in all_runs(root):
+            if run.owner():
+                return run
+    return locate_run(root, number)
 
 
 def read_state(root: Path, number: int | None = None) -> State:

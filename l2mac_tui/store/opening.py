@@ -50,6 +50,11 @@ def lock_file(repository: Repository) -> Path:
     return repository.git_dir / "l2mac" / "lock"
 
 
+def claim_file(repository: Repository) -> Path:
+    """Return the lock of the process that is next in line for the writer's lock."""
+    return repository.git_dir / "l2mac" / "next"
+
+
 def repository_of(root: Path) -> Repository | None:
     """Return the repository that a store at `root` belongs to. An ignored folder belongs to none."""
     repository = Repository.find(root)

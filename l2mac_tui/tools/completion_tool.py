@@ -95,6 +95,7 @@ class CompleteInstruction(Tool):
             empty_tests=tuple(sorted(proofs.empty)),
         )
         completed = comparison.added_to(completed, self.loosened_reason)
+        _require_no_new_message(ctx)  # after the last instruction, nobody else would read it
         await ctx.ending.complete(ctx.last_results(f"Completed.\n{report}"), completed, self.conflicts_reason)
 
     def _refuse_lost_tests(self, ctx: CallContext, lost_tests: list[str]) -> bool:

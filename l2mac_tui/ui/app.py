@@ -26,8 +26,9 @@ from l2mac_tui.ui.themes import load_themes
 
 if TYPE_CHECKING:  # the machine is imported only once there is something on the screen
     from l2mac_tui.environment.consent import Answer, Permission
-    from l2mac_tui.session.launch import Opener, RunSpec
-    from l2mac_tui.session.session import Session
+    from l2mac_tui.session.launch import Reopening, RunSpec
+    from l2mac_tui.session.shown_run import ShownRun
+    from l2mac_tui.session.watched import Watched
     from l2mac_tui.ui.main_screen import MainScreen
     from l2mac_tui.ui.pane_screen import PaneScreen
 
@@ -50,7 +51,7 @@ def _collect_garbage_in_small_steps() -> None:
 class L2macApp(App[tuple[int, str]]):
     """The app returns an exit status and the reason for it.
 
-    `target` is a run to start, or a function that opens one. With None, the app opens the folder's run, or the start
+    `target` is a run to start, or a stored one to open. With None, the app opens the folder's run, or the start
     form if the folder has no run. Both then use the settings in `flags`.
     """
 
@@ -60,7 +61,7 @@ class L2macApp(App[tuple[int, str]]):
     def __init__(
         self,
         root: Path,
-        target: "RunSpec | Opener | None",
+        target: "RunSpec | Reopening | None",
         config: Config,
         notices: list[str],
         flags: Mapping[str, Any] | None = None,
@@ -72,10 +73,14 @@ class L2macApp(App[tuple[int, str]]):
         self._flags = flags or {}
         self._notices = list(notices)
         self._main: MainScreen | None = None
-        self.session: Session | None = None
+        self.shown: ShownRun | None = None
         self.keyboard = Keyboard(self._handle_typed)
         self._set_up_themes()
         self._user_keys = self._read_user_keys()
+
+    @property
+    def session(self) -> "Watched | None":
+        return self.shown.session if self.shown else None
 
     def _set_up_themes(self) -> None:
         themes, problems = load_themes()
@@ -163,10 +168,12 @@ class L2macApp(App[tuple[int, str]]):
     # Opening a run
 
     async def _open_first_screen(self) -> None:
+        from l2mac_tui.session.launch import Reopening
+
         try:
             if self._target is None:
                 await self._open_folder()
-            elif callable(self._target):
+            elif isinstance(self._target, Reopening):
                 await self._open_run(self._target)
             else:
                 await self._start_run(self._target)
@@ -182,12 +189,13 @@ class L2macApp(App[tuple[int, str]]):
 
     async def _open_folder(self) -> None:
         """Open the folder's latest run, or show the start form if there is none to open."""
-        from l2mac_tui.session.launch import reopen
+        from l2mac_tui.session.launch import Reopening, reopen
         from l2mac_tui.session.stored import CommitsGone, all_runs
 
         if await asyncio.to_thread(all_runs, self._root):
             with suppress(CommitsGone):
-                await self._open_run(partial(reopen, self._root, changes=self._flags, config=self._config))
+                opener = partial(reopen, self._root, changes=self._flags, config=self._config)
+                await self._open_run(Reopening(opener, has_commands=bool(self._flags)))
                 return
         await self._show_start_form(self._root)
 
@@ -197,10 +205,11 @@ class L2macApp(App[tuple[int, str]]):
         await self.push_screen(StartScreen(root, self._config, self._start_run, self._flags, back=back))
 
     async def _start_run(self, spec: "RunSpec") -> None:
+        from l2mac_tui.session.shown_run import ShownRun
         from l2mac_tui.ui import questions
 
         session = await questions.confirm_and_start(self, spec, self._ask_permission)
-        screen = await self._show_session(session)
+        screen = await self._show(await ShownRun.owning(session, self._config, self._ask_permission))
         if spec.notices:
             self.notify(printable("\n".join(spec.notices)), timeout=_NOTICE_SECONDS, markup=False)
         if session.state.planning or session.state.setting_up:
@@ -208,26 +217,22 @@ class L2macApp(App[tuple[int, str]]):
         else:
             screen.look_up_model()
 
-    async def _open_run(self, opener: "Opener") -> None:
-        """Open an existing run. It stays paused unless the user has asked for an agent, as with `replan`."""
-        from l2mac_tui.environment.consent import Consent
+    async def _open_run(self, reopening: "Reopening") -> None:
+        """Open an existing run, or follow it. It stays paused unless the user has asked for an agent."""
+        from l2mac_tui.session.shown_run import ShownRun
 
-        session = await opener(Consent(self._ask_permission))
-        await self._show_session(session)
-        if session.environment.has_asked_for_setup:
-            session.go("instruction")
-        if not session.program.has_asked_for_agent:
-            return
-        if session.state.planning:
-            session.go("instruction")
-        elif session.state.program_has_ended:
-            session.go("breakpoint")
+        shown = await ShownRun.open(self._root, reopening, self._config, self._ask_permission)
+        screen = await self._show(shown)
+        shown.go_as_asked()
+        if reopening.has_commands and not shown.owned:
+            screen.take_over(reopening.opener)
 
-    async def _show_session(self, session: "Session") -> "MainScreen":
+    async def _show(self, shown: "ShownRun") -> "MainScreen":
         from l2mac_tui.ui.main_screen import MainScreen
 
-        self.session = session
-        screen = MainScreen(session, self._user_keys)
+        self.shown = shown
+        self._root = shown.session.root
+        screen = MainScreen(shown, self._user_keys)
         self._main = screen
         if len(self.screen_stack) > 1:
             await self.switch_screen(screen)
@@ -248,12 +253,12 @@ class L2macApp(App[tuple[int, str]]):
 
     async def _switch_run(self, number: int | None) -> None:
         """Open the run with that number or, with None, the form for a new one."""
-        previous = self.session
+        previous = self.shown
         if not previous:
             return
-        self.session = None
-        root = previous.root
-        previous_number = previous.stored.number
+        self.shown = None
+        root = previous.session.root
+        previous_number = previous.session.stored.number
         await self.pop_screen()
         await previous.close()  # only one run can hold the lock
 
@@ -267,12 +272,13 @@ class L2macApp(App[tuple[int, str]]):
 
     async def _open_first_of(self, root: Path, *numbers: int) -> None:
         """Try these runs in turn, and exit if none of them opens."""
-        from l2mac_tui.session.launch import reopen
+        from l2mac_tui.session.launch import Reopening, reopen
 
         reason = ""
         for number in numbers:
             try:
-                await self._open_run(partial(reopen, root, changes={}, number=number, config=self._config))
+                opener = partial(reopen, root, changes={}, number=number, config=self._config)
+                await self._open_run(Reopening(opener, number))
                 return
             except (Refusal, Halt) as refusal:
                 reason = str(refusal)
@@ -288,6 +294,8 @@ class L2macApp(App[tuple[int, str]]):
 
     def _leave(self, status: int) -> None:
         hint = self.session.resume_hint() if self.session else ""
+        if self.shown and self.shown.is_leaving:
+            hint = f"The run goes on in the background. To watch it: {self.shown.session.command('resume')}"
         self.exit((status, hint))
 
     async def action_quit(self) -> None:
@@ -301,8 +309,8 @@ class L2macApp(App[tuple[int, str]]):
             self._leave(_EXIT_OK)
 
     async def on_unmount(self) -> None:
-        if self.session:
-            await self.session.close()
+        if self.shown:
+            await self.shown.close()
 
     def _print_error_renderables(self) -> None:
         """Report a crash in one line.

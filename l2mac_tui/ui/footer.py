@@ -41,7 +41,10 @@ def _available(**conditions: object) -> Offers:
 def _to_control_the_run(screen: PaneScreen) -> Offers:
     session = screen.view.session
     if session.state.running:
-        return {"run": "pause", "interrupt": _USUAL_LABEL}
+        offered = {"run": "pause", "interrupt": _USUAL_LABEL}
+        if not screen.view.shown.owned:
+            offered["quit"] = "leave it running"
+        return offered
     if session.checking:
         return {"interrupt": _USUAL_LABEL}
     if session.state.done or screen.side:
@@ -94,7 +97,7 @@ def _in_instructions(view: View) -> Offers:
         )
     return _available(
         next=not state.running,
-        processes=view.session.environment.running,
+        processes=view.session.processes,
         checks=checked and checked.blocks,
         edit=instruction and instruction.is_open,
         attempts=has_attempts,

@@ -15,15 +15,18 @@ from l2mac_tui.environment import bubblewrap
 from l2mac_tui.journal import events as ev
 from l2mac_tui.llm.model_protocol import Delta
 from l2mac_tui.recording import signals
-from l2mac_tui.reports import report
-from l2mac_tui.session.session import Session
+from l2mac_tui.reports import attention, report
+from l2mac_tui.session.launch import Opener
+from l2mac_tui.session.shown_run import ShownRun
+from l2mac_tui.session.watched import Watched
 from l2mac_tui.ui import footer, keys
 from l2mac_tui.ui.keyboard import wait_until_handled
-from l2mac_tui.ui.pane_screen import PaneScreen, Work
-from l2mac_tui.ui.panes.bars import Banner, KeyBar, StatusBar
+from l2mac_tui.ui.pane_screen import NeedsTheRun, PaneScreen, Work, result_of
+from l2mac_tui.ui.panes.bars import Banner, KeyBar, StatusBar, title_of
 from l2mac_tui.ui.panes.stream import OUTPUT
 from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.terminal import AWAY
+from l2mac_tui.ui.terminal_news import TerminalNews
 
 _FRAME_SECONDS = 0.06
 _CLOCK_TICK_SECONDS = 0.5
@@ -43,16 +46,17 @@ class MainScreen(PaneScreen):
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (120, "wide")]
     AUTO_FOCUS = "#instructions"
 
-    def __init__(self, session: Session, keymap: Mapping[str, str]) -> None:
-        super().__init__(session, keymap)
+    def __init__(self, shown: ShownRun, keymap: Mapping[str, str]) -> None:
+        super().__init__(shown, keymap)
         self._status_bar = StatusBar()
         self._banner = Banner()
         self._key_bar = KeyBar()
-        self._sandboxed = session.state.settings.sandbox
+        self._sandboxed = shown.session.state.settings.sandbox
         self._stale_areas: set[_Area] = set()
         self._next_frame_at = 0.0
         self._requested_commit = ""  # the commit whose files were last asked for
         self._last_action: _StartedAction | None = None
+        self.terminal_news = TerminalNews(self.app)
 
     def compose(self) -> ComposeResult:
         yield self._status_bar
@@ -66,12 +70,15 @@ class MainScreen(PaneScreen):
 
     def on_mount(self) -> None:
         self.view.session.listen(self._handle_signal)
+        self.view.shown.on_switch = self._show_other_session
+        self.view.shown.is_in_use = self._is_in_an_action
         self._clock = self.set_interval(_CLOCK_TICK_SECONDS, self._redraw_bars, pause=True)
         self.redraw()
         self.call_after_refresh(self._start_background_work)
 
     def on_unmount(self) -> None:
         self.view.session.stop_listening(self._handle_signal)
+        self.view.shown.on_switch = lambda _: None
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.redraw)
@@ -79,9 +86,20 @@ class MainScreen(PaneScreen):
     # Background work
 
     def _start_background_work(self) -> None:
-        self.run_worker(self.view.session.watch_files(), group="watch")
+        self.run_worker(self.showing_refusals(self.view.session.watch), group="watch", exclusive=True)
         self.run_worker(self._probe_sandbox())
         self._request_overview()
+
+    def _show_other_session(self, previous: Watched) -> None:
+        """Go on showing the same run, now that this process has taken it over or handed it over."""
+        previous.stop_listening(self._handle_signal)
+        for lane in list(self._banner.activities):
+            self._track_progress(lane, signals.Working(""))
+        self.view.unsaved = ()
+        self.view.session.listen(self._handle_signal)
+        self._start_background_work()
+        self._mark_stale("all")
+        self._mark_stale("viewer")
 
     async def _probe_sandbox(self) -> None:
         if self._sandboxed:
@@ -92,21 +110,25 @@ class MainScreen(PaneScreen):
     def _request_overview(self) -> None:
         """Find the projects and their checks, for the user's review of the plan."""
         if not self.view.state.registry.started:
-            work = self._showing_refusals(self._load_overview, then=self.redraw)
+            work = self.showing_refusals(self._load_overview, then=self.redraw)
             self.run_worker(work, group="overview", exclusive=True)
 
     async def _load_overview(self) -> None:
-        self.view.overview = await self.view.session.overview()
+        session = self.view.shown.owned
+        if session:
+            self.view.overview = await session.overview()
 
     def look_up_model(self) -> None:
         """Look up the model after the first frame, since doing so imports the model's library."""
-        self.call_after_refresh(self.run_worker, self._showing_refusals(self.view.session.look_up_model))
+        session = self.view.shown.owned
+        if session:
+            self.call_after_refresh(self.run_worker, self.showing_refusals(session.look_up_model))
 
     def _request_lane_files(self) -> None:
         commit = self.view.as_selected.position.head
         if commit != self._requested_commit:
             self._requested_commit = commit
-            self.run_worker(self._showing_refusals(partial(self._load_lane_files, commit)), group="lane files")
+            self.run_worker(self.showing_refusals(partial(self._load_lane_files, commit)), group="lane files")
 
     async def _load_lane_files(self, commit: str) -> None:
         files = await self.view.session.history.files_at(commit)
@@ -118,6 +140,10 @@ class MainScreen(PaneScreen):
 
     def _handle_signal(self, signal: signals.Signal) -> None:
         """Note what is stale, without drawing. One frame draws it later, however many signals came."""
+        session = self.view.session
+        news = attention.reason(session.state, signal, is_pausing=session.pausing)
+        if news:
+            self.terminal_news.call_the_user(f"{session.root.name}: {news}")
         lane, signal = signals.with_lane(signal)
         if isinstance(signal, Delta | signals.Output):
             self._add_to_stream(lane, signal)
@@ -154,11 +180,10 @@ class MainScreen(PaneScreen):
                 else:
                     self._clock.pause()
             case signals.Waiting(what):
-                activities[lane].waiting = what
-            case signals.Retrying():
+                if what or lane in activities:
+                    activities[lane].waiting = what
+            case ev.Retrying():
                 self.context.end_stream(lane, is_recorded=False)
-                retry_at = time.monotonic() + signal.seconds
-                activities[lane].retry = (signal, retry_at)
                 self._clock.resume()
             case ev.Replied() | ev.CallEnded() | ev.Checked():
                 self.context.end_stream(lane, is_recorded=True)
@@ -181,8 +206,6 @@ class MainScreen(PaneScreen):
                 self.say(f"The program was revised: {signal.reason}")
             case ev.Completed() if signal.removed_tests or signal.loosened:
                 self.say(f"An instruction {report.remarks(signal)}", warning=True)
-            case ev.Halted():
-                self.app.bell()
 
     # Drawing
 
@@ -215,6 +238,7 @@ class MainScreen(PaneScreen):
 
     def _redraw_bars(self) -> None:
         self._status_bar.redraw(self.view, sandboxed=self._sandboxed)
+        self.terminal_news.set_title(title_of(self.view, needs_permission=self._banner.has_question))
         self._banner.redraw(self.view, self.key_of, in_brief=self.side is not None)
         entries = []
         for action, label in footer.offers(self).items():
@@ -280,7 +304,30 @@ class MainScreen(PaneScreen):
         self._draw_stale_areas()  # an action reads the panes, which must have caught up with the keys before it
         if name in ("edit", "edit_outside") and self._is_on_file():
             name = "edit_file"
-        work = self._showing_refusals(self._actions[name], then=self.redraw)
+        self._start_action(name, partial(self._act, name))
+
+    def take_over(self, opener: Opener) -> None:
+        """Take the run over for what the command line has asked."""
+        self._start_action("take_over", partial(self._as_owner, lambda: None, opener=opener))
+
+    async def _act(self, name: str) -> None:
+        action = self._actions[name]
+        try:
+            await result_of(action)
+        except NeedsTheRun:
+            await self._as_owner(action, at_once=name == "interrupt")
+
+    async def _as_owner(self, action: Work, *, at_once: bool = False, opener: Opener | None = None) -> None:
+        from l2mac_tui.ui.taking_over import taken_over  # its dialog would delay the first frame
+
+        async with taken_over(self, at_once=at_once, opener=opener):
+            await result_of(action)
+
+    def _is_in_an_action(self) -> bool:
+        return any(worker.group == "action" and not worker.is_finished for worker in self.workers)
+
+    def _start_action(self, name: str, action: Work) -> None:
+        work = self.showing_refusals(action, then=self.redraw)
         self._last_action = _StartedAction(name, self.run_worker(work, group="action"))
 
     def _is_on_file(self) -> bool:
@@ -303,6 +350,8 @@ class MainScreen(PaneScreen):
         """Hold back the next key, since one that was typed ahead must reach the dialog that the action opens."""
         deadline = time.monotonic() + _MAX_ACTION_WAIT_SECONDS
         while self._must_keys_wait() and time.monotonic() < deadline:
+            if self.view.shown.is_moving:
+                deadline = time.monotonic() + _MAX_ACTION_WAIT_SECONDS
             await asyncio.sleep(_ACTION_POLL_SECONDS)
 
     def _must_keys_wait(self) -> bool:

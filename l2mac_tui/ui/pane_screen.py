@@ -11,7 +11,7 @@ from textual.screen import Screen
 
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.journal.state.commits import CommitRecord, Span
-from l2mac_tui.session.session import Session
+from l2mac_tui.session.shown_run import ShownRun
 from l2mac_tui.text import printable
 from l2mac_tui.ui import keys
 from l2mac_tui.ui.panes import viewer
@@ -30,14 +30,24 @@ Work = Callable[[], Awaitable[None] | None]  # a plain or an async function
 _MAX_NOTIFICATION_CHARS = 1000
 
 
+async def result_of(work: Work) -> None:
+    result = work()
+    if result:
+        await result
+
+
+class NeedsTheRun(Exception):
+    """An action gives the run a command, and another process owns that. The action starts again once this one does."""
+
+
 class PaneScreen(Screen[None]):
     @dataclass
     class RunChosen(Message):
         number: int | None  # None asks for a new run
 
-    def __init__(self, session: Session, keymap: Mapping[str, str]) -> None:
+    def __init__(self, shown: ShownRun, keymap: Mapping[str, str]) -> None:
         super().__init__()
-        self.view = View(session)
+        self.view = View(shown)
         self.actions_by_key = keys.actions_by_key(keymap)
         self.key_of = cache(partial(keys.key_name, actions=self.actions_by_key))
         self.instructions = InstructionsPane(self.view)
@@ -110,7 +120,7 @@ class PaneScreen(Screen[None]):
     def follow_selection(self) -> None:
         """Bring the viewer up to date in the background."""
         if self.source not in (self.instructions, self.context):
-            self.run_worker(self._showing_refusals(self._update_viewer), group="viewer", exclusive=True)
+            self.run_worker(self.showing_refusals(self._update_viewer), group="viewer", exclusive=True)
 
     async def show_selection(self) -> None:
         """Bring the viewer up to date now, for an action that needs it to have caught up."""
@@ -172,16 +182,14 @@ class PaneScreen(Screen[None]):
         message = printable(text[:_MAX_NOTIFICATION_CHARS])
         self.notify(message, severity="warning" if warning else "information", markup=False)
 
-    def _showing_refusals(
+    def showing_refusals(
         self, work: Work, then: Callable[[], None] | None = None
     ) -> Callable[[], Coroutine[None, None, Any]]:
         """Wrap `work` for a worker, so that a key that cannot work now says why. `then` runs afterwards."""
 
         async def run() -> None:
             try:
-                result = work()
-                if result:
-                    await result
+                await result_of(work)
             except (Refusal, Halt) as reason:
                 self.say(str(reason), warning=True)
             if then and self.is_attached:

@@ -85,7 +85,10 @@ async def ask_permission(screen: "MainScreen", keyboard: Keyboard, permission: P
         if not answered.done():
             answered.set_result(answer or "deny")
 
-    app.bell()
+    session = screen.view.session
+    awaited = f"a permission is needed on the screen: {heading}"
+    screen.terminal_news.call_the_user(f"{session.root.name}: {heading}")
+    screen.view.shown.announce_question(awaited)
     try:
         await _wait_until_idle(screen, keyboard)
         await _open_ignoring_keys(app, keyboard, dialog, resolve)
@@ -93,6 +96,8 @@ async def ask_permission(screen: "MainScreen", keyboard: Keyboard, permission: P
     except asyncio.CancelledError:
         app.call_later(dialog.close, None)
         raise
+    finally:
+        screen.view.shown.announce_question("")
     return answer
 
 

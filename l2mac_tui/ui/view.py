@@ -7,7 +7,8 @@ from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, SETTING_UP, State
 from l2mac_tui.session.points import Point
-from l2mac_tui.session.session import Session
+from l2mac_tui.session.shown_run import ShownRun
+from l2mac_tui.session.watched import Watched
 from l2mac_tui.store.records import Files
 
 
@@ -24,13 +25,17 @@ class Past:
 class View:
     """A job is a row of the Instructions pane: an instruction's id, or the role of another agent."""
 
-    session: Session
+    shown: ShownRun
     past: Past | None = None
     picked: str | None = None  # the job that the user selected; with None the selection follows the run
     unsaved: tuple[str, ...] = ()  # the paths that differ from the last commit
     overview: list[str] = field(default_factory=list)  # the projects and their checks
     lane_files: tuple[str, Files] | None = None  # a commit and its files, for a lane that has no checkout now
     running_since: float | None = None  # by the monotonic clock
+
+    @property
+    def session(self) -> Watched:
+        return self.shown.session
 
     @property
     def state(self) -> State:

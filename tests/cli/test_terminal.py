@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from l2mac_tui.store.worktree.lock import is_held
+from l2mac_tui.store.worktree.lock import holder_of
 from tests.support.calls import complete, write
 from tests.support.rig import KEY, until
 
@@ -107,4 +107,4 @@ async def test_closing_the_terminal_ends_the_program_also_from_the_shell(rig, tm
     tmux("send-keys", "!")
     await shows("`exit` returns")
     tmux("kill-server")
-    await until(lambda: not is_held(rig.root / ".git/l2mac/lock"), 30)
+    await until(lambda: not holder_of(rig.root / ".git/l2mac/lock"), 30)

@@ -7,11 +7,12 @@ import pytest
 
 from l2mac_tui.config.endpoints import endpoint_of
 from l2mac_tui.config.settings import Settings, config_file, load_config
+from l2mac_tui.journal.events import Retrying
 from l2mac_tui.llm import apis
 from l2mac_tui.llm.model_protocol import RequestOptions
 from l2mac_tui.machine import silence
 from l2mac_tui.prompting import context_window
-from l2mac_tui.recording.signals import Retrying, Waiting
+from l2mac_tui.recording.signals import Waiting
 from tests.support import dialects
 from tests.support.calls import complete, plan, read, shell, step, write
 from tests.support.rig import KEY, until

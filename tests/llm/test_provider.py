@@ -3,9 +3,9 @@
 import pytest
 
 from l2mac_tui.errors import Refusal
+from l2mac_tui.journal.events import Retrying
 from l2mac_tui.llm.apis.messages import Reader
 from l2mac_tui.llm.model_protocol import Reply
-from l2mac_tui.recording.signals import Retrying
 from tests.support.calls import complete, write
 from tests.support.rig import KEY, until
 from tests.support.server import Turn

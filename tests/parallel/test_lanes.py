@@ -7,7 +7,8 @@ import pytest
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
-from l2mac_tui.recording.signals import FromLane, Retrying, Working, with_lane
+from l2mac_tui.journal.events import Retrying
+from l2mac_tui.recording.signals import FromLane, Working, with_lane
 from l2mac_tui.reports import report
 from l2mac_tui.reports.timeline import Timeline
 from l2mac_tui.session.rollback import Scope
@@ -61,7 +62,7 @@ async def test_step_moves_one_lane_and_pause_lets_every_turn_end(rig):
     rig.server.model = lambda seen: Turn([writers("ab")(seen)], hold=hold)
     going = rig.session.go("end")
     await until(lambda: len(rig.server.requests) == 3)
-    rig.session.toggle_pause()
+    rig.session.set_pausing(on=True)
     hold.set()
     await going
     assert [len(rig.state.unlanded(name)) for name in ("i1", "i2")] == [1, 2]

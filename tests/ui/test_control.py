@@ -180,7 +180,7 @@ async def test_a_retry_counts_down_and_can_be_cancelled(rig):
     rig.server.plays(Turn(status=429, headers={"retry-after": "90"}))
     async with seated(rig, rig.spec("a")) as seat:
         await seat.press("space")
-        await seat.sees("Try 2 in 8")
+        await seat.sees("Trying again in 8")
         await seat.drive("x")
         await seat.sees("Paused")
 

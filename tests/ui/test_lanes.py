@@ -50,7 +50,7 @@ async def test_panes_and_step_follow_the_selected_lane_also_after_reopening(rig)
     await rig.start_free("ab")
     await rig.step("a")
     await rig.close()
-    async with seated(rig, lambda consent: launch.reopen(rig.root, consent, {})) as seat:
+    async with seated(rig, launch.Reopening(lambda consent: launch.reopen(rig.root, consent, {}))) as seat:
         await seat.sees("only-a", "1 file in its lane", "1 not landed")
         await seat.press("j")
         await seat.drive("s", "s")

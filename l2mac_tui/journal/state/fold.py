@@ -216,6 +216,8 @@ def _apply_kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
         case ev.WindowLearned():
             label = event.model or state.run_model.label
             state.learned_windows[label] = event.tokens
+        case ev.Retrying():
+            state.last_retry = event
         case ev.Noted():
             state.notes.append(event)
         case ev.PicturesAttached():

@@ -101,6 +101,7 @@ def resume(state: State) -> None:
             position.halt = None
             state.registry.idle_instructions = 0
     state.running = True
+    state.last_retry = None
 
 
 def _positions_to_resume(state: State) -> list[Position]:

@@ -59,6 +59,7 @@ class State:
     accepts_blind_suite: bool = False
     lane: Lane | None = None  # set only in what `in_lane` returns
     running: bool = False
+    last_retry: ev.Retrying | None = None  # since the run was resumed
     seq: int = 1  # the number of the last event
 
     def snapshot(self) -> "State":
@@ -90,6 +91,13 @@ class State:
         if self.position.halt and not self.position.halt_is_lifted:
             return "halted"
         return "paused"
+
+    def wait_at(self, now: float) -> ev.Retrying | None:
+        """Return the failure that the run is waiting out at that Unix time, if there is one."""
+        retry = self.last_retry
+        if self.running and retry and retry.until > now:
+            return retry
+        return None
 
     @property
     def planning(self) -> bool:

@@ -7,8 +7,9 @@ from textual.screen import ModalScreen
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state.instructions import Instruction
+from l2mac_tui.session.session import Session
 from l2mac_tui.ui.dialogs import CANCEL, Choice, Dialog, Option
-from l2mac_tui.ui.pane_screen import PaneScreen
+from l2mac_tui.ui.pane_screen import NeedsTheRun, PaneScreen
 
 _Answer = TypeVar("_Answer")
 _DIALOG_POLL_SECONDS = 0.05
@@ -18,7 +19,21 @@ class Actions:
     def __init__(self, screen: PaneScreen) -> None:
         self.screen = screen
         self.view = screen.view
-        self.session = screen.view.session
+
+    @property
+    def session(self) -> Session:
+        """Return the run, to give it commands. To look at it, use `view.session`, which takes nothing over.
+
+        An action must ask for this before it has the user type anything, since it may be started again.
+        """
+        session = self.view.shown.owned
+        if not session:
+            raise NeedsTheRun
+        return session
+
+    def own_the_run(self) -> None:
+        """Have the run taken over now, before a dialog opens."""
+        _ = self.session
 
     async def ask(self, dialog: Dialog[_Answer]) -> _Answer | None:
         """Show the dialog, and return its answer, or None if the user cancels it."""

@@ -11,9 +11,9 @@ class Checking(Actions):
         await self.screen.open_side(pane)
 
     async def run_checks(self) -> None:
-        if self.session.checking:
+        if self.view.session.checking:
             raise Refusal("The checks are running.")
-        if self.session.busy:
+        if self.view.session.busy:
             raise Refusal(f"Pause the run first, with {self.screen.key_of('run')}.")
 
         self.view.past = None

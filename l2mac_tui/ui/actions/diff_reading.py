@@ -43,7 +43,8 @@ class Reading(Actions):
             raise Refusal(f"The selected instruction has changed no file. {key} shows the whole run's.")
 
     async def _open_changes(self, title: str, get_span: Callable[[], Span]) -> None:
-        await self.session.history.catch_up()
+        if self.view.shown.owned:
+            await self.session.history.catch_up()
         await self.screen.open_side(ChangesPane(self.view, title, get_span), focus_viewer=True)
 
     def _span_of_run(self) -> Span:

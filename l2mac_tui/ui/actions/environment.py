@@ -19,6 +19,8 @@ class EnvironmentActions(Actions):
 
     async def _open_pane(self) -> ProcessesPane:
         pane = ProcessesPane(self.view, allow_key=self.screen.key_of("allow_host"))
+        if not self.view.shown.owned:
+            pane.empty = "Another process has the run, so its services and background commands are not shown here."
         await self.screen.open_side(pane)
         return pane
 
@@ -44,14 +46,14 @@ class EnvironmentActions(Actions):
             self.screen.say("It is closed to you again.")
 
     async def _open_picture(self, picture: Picture) -> None:
-        file = await self.session.file_of(picture)
+        file = await self.view.session.file_of(picture)
         if await asyncio.to_thread(open_in_viewer, file):
             self.screen.say(f"Opening {file}")
         else:
             self.screen.say(f"There is no desktop here. The picture is saved as {file}")
 
     async def allow_host(self) -> None:
-        hosts = self.session.environment.refused_hosts
+        hosts = self.view.session.refused_hosts
         if not hosts:
             raise Refusal("No host has been refused. --allow-host allows one in advance.")
         host = self._selected
@@ -67,7 +69,7 @@ class EnvironmentActions(Actions):
 
     async def setup(self) -> None:
         self.refuse_if_browsing_the_past()
-        if self.session.busy:
+        if self.view.session.busy:
             raise Refusal(f"Pause the run first, with {self.screen.key_of('run')}.")
         recipe = self.session.state.unsaved_recipe
         if recipe:

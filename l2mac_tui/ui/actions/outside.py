@@ -18,7 +18,7 @@ class Outside(Actions):
         self.refuse_if_browsing_the_past()
         if self.view.is_unlanded(path):
             raise Refusal(f"This version of {path} has not landed. Send its agent a message, or edit it once it has.")
-        root = self.session.root
+        root = self.view.session.root
         if not (root / path).is_file():
             raise Refusal(f"{path} is no longer in the store.")
 
@@ -57,6 +57,7 @@ class Outside(Actions):
         """If a diff is open, bring the user's edits into it."""
         side = self.screen.side
         if isinstance(side, ChangesPane):
-            await self.session.history.save_edits()  # a diff shows only what is committed
+            if self.view.shown.owned:
+                await self.session.history.save_edits()  # a diff shows only what is committed
             side.read_again()
             await self.screen.show_selection()

@@ -78,8 +78,9 @@ class Editing(Actions):
     async def edit_outside(self) -> None:
         instruction = self.selected_instruction()
         command = terminal.editor()
-        if self.session.busy:
+        if self.view.session.busy:
             raise Refusal("Pause the run first, or it could pass this instruction while you edit.")
+        self.own_the_run()
 
         title, text = await self._edit_as_file(instruction, command)
         is_changed = title.strip() != instruction.title or text.strip() != instruction.text
@@ -176,7 +177,7 @@ class Editing(Actions):
         self.session.program.toggle_breakpoint(instruction.id)
 
     async def export(self) -> None:
-        fields = {"File": f"~/{self.session.root.name}-program.yaml"}
+        fields = {"File": f"~/{self.view.session.root.name}-program.yaml"}
         note = "A .json or .yaml file, for run --program. One in the store would be committed."
         path = await self.ask(Fields("Export the program", fields, self._export_to, note))
         if path:
@@ -185,5 +186,5 @@ class Editing(Actions):
     def _export_to(self, typed: list[str]) -> Path:
         # Path.expanduser would raise an error for the name of an unknown user.
         path = Path(os.path.expanduser(typed[0].strip()))  # noqa: PTH111
-        save_program(self.session.state.registry.drafts(), path)
+        save_program(self.view.session.state.registry.drafts(), path)
         return path.absolute()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from l2mac_tui.errors import Refusal
 from l2mac_tui.reports import narration, report
 from l2mac_tui.session.driver import Until
+from l2mac_tui.session.ownership.sending import send
 from l2mac_tui.session.stored import states_of
 from l2mac_tui.text import count
 from l2mac_tui.ui.actions.base import Actions
@@ -23,8 +24,9 @@ class _MessagePrompt(NamedTuple):
 
 class Running(Actions):
     def run(self) -> None:
-        if self.session.busy:
-            self.session.toggle_pause()
+        watched = self.view.session
+        if watched.busy:
+            self.session.set_pausing(on=not watched.pausing)
         else:
             self._go("breakpoint")
 
@@ -54,21 +56,23 @@ class Running(Actions):
 
     def _check_can_go(self) -> None:
         key_of = self.screen.key_of
-        if self.session.busy:
+        if self.view.session.busy:
             raise Refusal(f"It is running. Press {key_of('run')} to pause, or {key_of('interrupt')} to stop it now.")
-        if self.session.state.done:
+        if self.view.session.state.done:
             replan = key_of("replan")
             add = key_of("add")
             raise Refusal(f"The run is done. {replan} plans a follow-up, and {add} adds an instruction.")
 
     async def interrupt(self) -> None:
-        if not (self.session.busy or self.session.checking):
+        if not (self.view.session.busy or self.view.session.checking):
             raise Refusal("Nothing is running.")
         await self.session.interrupt()
 
     async def message(self) -> None:
-        asking_lane = self.session.state.lane_asking(self.view.job)
+        asking_lane = self.view.session.state.lane_asking(self.view.job)
         prompt = self._message_prompt(asking_lane)
+        if not self.view.session.stored.owner():
+            self.own_the_run()
 
         text = ""
         note = prompt.note
@@ -78,7 +82,7 @@ class Running(Actions):
             if not text:
                 return
             try:
-                attachments = await self.session.attachments_of(text)
+                attachments = await self.view.session.attachments_of(text)
             except Refusal as bad_picture:
                 note = str(bad_picture)
                 continue
@@ -87,14 +91,25 @@ class Running(Actions):
         if purpose == "plan":
             await self._plan_again(text, None)
             return
+        if not self.view.shown.owned:  # the owner takes it at once, and keeps the run
+            await self._send_to_owner(text, asking_lane, prompt)
+            return
         self.session.message(text, asking_lane, answers=prompt.is_question, attachments=attachments)
         if prompt.is_question and not self.session.busy:
             self._go("breakpoint")
         elif not attachments.notices:
             self.screen.say("The agent will read it before its next turn.")
 
+    async def _send_to_owner(self, text: str, asking_lane: str | None, prompt: _MessagePrompt) -> None:
+        while text:
+            try:
+                self.screen.say(await send(self.view.session.stored, text, asking_lane, answers=prompt.is_question))
+                return
+            except Refusal as refusal:
+                text = await self.ask(Note(prompt.heading, str(refusal), draft=text)) or ""
+
     def _message_prompt(self, asking_lane: str | None) -> _MessagePrompt:
-        state = self.session.state
+        state = self.view.session.state
         halt = state.in_lane(asking_lane).position.halt
         if halt and halt.kind == "question":
             heading = "The agent asks"
@@ -115,8 +130,8 @@ class Running(Actions):
 
     async def _purpose_of_message(self, prompt: _MessagePrompt) -> str | None:
         """Return "plan" or "note", and ask the user if it could be either. Any other value means they cancelled."""
-        state = self.session.state
-        if prompt.is_question:
+        state = self.view.session.state
+        if prompt.is_question or not self.view.shown.owned:
             return "note"
         if state.done:
             return "plan"
@@ -179,7 +194,7 @@ class Running(Actions):
             self._go("breakpoint")
 
     async def notes(self) -> None:
-        lines = report.standing_notes(self.session.state)
+        lines = report.standing_notes(self.view.session.state)
         if not lines:
             raise Refusal(f"There are no standing notes. {self.screen.key_of('message')} sends one.")
         note = "Every new agent gets these. One that is at work keeps what it has read."
@@ -189,14 +204,14 @@ class Running(Actions):
             self.screen.say("The note is removed.")
 
     async def runs(self) -> None:
-        if self.session.busy:
+        if self.view.session.busy:
             raise Refusal("Pause the run first.")
-        states = await asyncio.to_thread(states_of, self.session.root)
+        states = await asyncio.to_thread(states_of, self.view.session.root)
         lines = [report.run_line(number, state) for number, state in states.items()]
         lines.append("     Start a new run")
         numbers = [*states, None]  # None stands for a new run
 
-        current = self.session.stored.number
+        current = self.view.session.stored.number
         index = await self.ask(Picker("Runs", lines, "Open", numbers.index(current)))
         if index is not None and numbers[index] != current:
             self.screen.post_message(self.screen.RunChosen(numbers[index]))
@@ -233,10 +248,30 @@ class Running(Actions):
         await self.session.accept(lane)
 
     async def quit(self) -> None:
-        if self.session.busy:
-            text = "Any reply on its way is dropped. Everything before it is saved, and the run can be resumed."
-            options = {"quit": Option("q", "Stop and quit"), "stay": Option("esc", "Stay")}
-            answer = await self.ask(Choice("Quit during a run", text, options))
-            if answer != "quit":
-                return
-        await self.screen.app.action_quit()
+        shown = self.view.shown
+        answer: str | None = "quit"
+        if shown.owned and shown.owned.busy:
+            options = {
+                "leave": Option("l", "Leave it running"),
+                "quit": Option("q", "Stop and quit"),
+                "stay": Option("esc", "Stay"),
+            }
+            answer = await self.ask(Choice("Quit during a run", self._what_quitting_does(), options))
+        if answer == "leave":
+            self.screen.run_worker(self.screen.showing_refusals(self._leave_running))
+        elif answer == "quit":
+            await shown.stay()
+            await self.screen.app.action_quit()
+
+    def _what_quitting_does(self) -> str:
+        state = self.view.session.state
+        leaving = f"Left running, it goes on in the background to its end or its limit: {narration.spending(state)}."
+        leaving += " Nobody is asked for permissions there."
+        if any(item.breakpoint and item.is_open for item in state.registry.instructions):
+            leaving += " Breakpoints do not stop it."
+        stopping = "Stopped, it drops any reply on its way. Everything before that is saved, and it can be resumed."
+        return f"{leaving}\n\n{stopping}"
+
+    async def _leave_running(self) -> None:
+        if await self.view.shown.leave_running():
+            self.screen.app.exit((0, self.view.session.stored.goes_on_hint()))

@@ -22,8 +22,8 @@ class TimeTravel(Actions):
         record = self.screen.history.record
         if record is None:
             return
-        point = self.session.history.point_of_commit(record.commit.hash)
-        state, files = await self.session.history.state_and_files_at(point)
+        point = self.view.session.history.point_of_commit(record.commit.hash)
+        state, files = await self.view.session.history.state_and_files_at(point)
         self.view.past = Past(point, state, files)
         self.view.picked = record.commit.label.instruction
 
@@ -146,7 +146,7 @@ class TimeTravel(Actions):
 
     async def attempts(self) -> None:
         instruction = self.selected_instruction()
-        attempts = await self.session.history.attempts_at(instruction.id)
+        attempts = await self.view.session.history.attempts_at(instruction.id)
         if not attempts:
             raise Refusal("This instruction has not run yet.")
         await self.screen.open_side(AttemptsPane(self.view, instruction.id, attempts))
@@ -186,7 +186,7 @@ class TimeTravel(Actions):
         state = self.view.as_selected
         commit = self.view.past.point.shown if self.view.past else state.position.head
         line = viewer.line_number
-        record = await self.session.history.author_of_line(commit, page.path, line)
+        record = await self.view.session.history.author_of_line(commit, page.path, line)
         if record is None:
             self.screen.say(f"Line {line} was written by someone before this run.")
             return
@@ -199,7 +199,7 @@ class TimeTravel(Actions):
         self.screen.say(f"Line {line} was written by {author}, in {record.commit.hash[:7]}.")
 
     async def finish(self) -> None:
-        if self.session.busy:
+        if self.view.session.busy:
             raise Refusal("Pause the run first.")
         finished = await self.session.history.finish()
         page = markdown_page(

@@ -1,6 +1,5 @@
 """What the banner says in each state of a run, and which keys it offers."""
 
-import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,6 @@ from typing import NamedTuple
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.recording.signals import Retrying
 from l2mac_tui.reports import account, narration, report, requirement_status
 from l2mac_tui.text import brief_list, count, one_line
 from l2mac_tui.ui.panes import lanes
@@ -51,7 +49,6 @@ class Activity:
     what: str = ""
     since: float = field(default_factory=time.monotonic)
     waiting: str = ""
-    retry: tuple[Retrying, float] | None = None  # the signal, and the time at which the wait ends
 
 
 Activities = Mapping[str | None, Activity]  # by lane; None is the work tree
@@ -65,9 +62,12 @@ def describe(view: View, activities: Activities, width: int, *, needs_permission
         return BannerText(text, ACCENT, [("rollback", "roll back to it"), ("back", "return")])
     if needs_permission:
         return BannerText("? A permission is needed. The question opens when you stop typing.", WARN)
+    if view.shown.is_leaving:
+        text = "… Leaving it running when this turn ends. You can close the terminal now, which starts the turn again."
+        return BannerText(text, ACCENT, [("interrupt", "leave at once")])
     if question := _question_from_a_lane(view):
         return question
-    if delay := _delay(activities):
+    if delay := _delay(state, activities):
         return delay
     if state.running or any(activity.what for activity in activities.values()):
         return BannerText(_progress(view, activities, width), MUTED)
@@ -80,7 +80,7 @@ def describe(view: View, activities: Activities, width: int, *, needs_permission
 
 def host_hints(view: View) -> list[Hint]:
     """Name the hosts that were refused, for as long as allowing one can matter."""
-    hosts = view.session.environment.refused_hosts
+    hosts = view.session.refused_hosts
     if not hosts or view.past or view.state.done:
         return []
     if len(hosts) == 1:
@@ -103,14 +103,11 @@ def _question_from_a_lane(view: View) -> BannerText | None:
     return BannerText(text, WARN, [("message", "answer")])
 
 
-def _delay(activities: Activities) -> BannerText | None:
+def _delay(state: State, activities: Activities) -> BannerText | None:
     """Say why an agent is held up, if one is. A retry comes before any other wait."""
-    for activity in activities.values():
-        if activity.retry:
-            signal, ends_at = activity.retry
-            seconds = max(math.ceil(ends_at - time.monotonic()), 0)
-            text = f"! {signal.reason} Try {signal.attempt + 1} in {seconds} s."
-            return BannerText(text, WARN, [("interrupt", "cancel")])
+    wait = narration.wait_at(state, time.time())
+    if wait:
+        return BannerText(f"! {wait}", WARN, [("run", "pause")])
     for activity in activities.values():
         if activity.waiting:
             return BannerText(f"! {activity.waiting.capitalize()}.", WARN, [("interrupt", "stop")])

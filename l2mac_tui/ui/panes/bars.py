@@ -12,7 +12,8 @@ from textual.widgets import Static
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.reports import narration, report
 from l2mac_tui.reports.concerns import concerns_of
-from l2mac_tui.session.session import Session
+from l2mac_tui.session.follower import Follower
+from l2mac_tui.session.watched import Watched
 from l2mac_tui.text import count, one_line, shorten
 from l2mac_tui.ui.panes import banner_text
 from l2mac_tui.ui.styling import (
@@ -61,6 +62,17 @@ class StatusBar(Bar):
         self.show(row(left, right, width))
 
 
+def title_of(view: View, *, needs_permission: bool) -> str:
+    """Return the terminal's title. A tab shows only its start, so the phase comes first."""
+    session = view.session
+    state = session.state
+    phase, _colour = _phase(session)
+    is_asking = state.position.is_asking or state.lane_asking()
+    if needs_permission or is_asking:
+        phase = "QUESTION"
+    return f"{phase.capitalize()}{_where(session)} · {session.root.name} · l2mac-tui"
+
+
 def _run_status(view: View, *, is_wide: bool) -> Content:
     """Draw the left half of the status bar: the phase, the time, and which run this is."""
     session = view.session
@@ -72,6 +84,8 @@ def _run_status(view: View, *, is_wide: bool) -> Content:
     parts.append((f" {one_line(session.root.name, _LONGEST_FOLDER_NAME)}", "bold"))
     if session.stored.number > 1 or not session.is_latest:
         parts.append((f" run {session.stored.number}", MUTED))
+    if isinstance(session, Follower) and session.owners_pid:
+        parts.append((f"  following process {session.owners_pid}", ACCENT))
     ports = _ports_of_agents(session)
     if ports:
         parts.append((f"  {ports}", ACCENT))
@@ -80,9 +94,9 @@ def _run_status(view: View, *, is_wide: bool) -> Content:
     return styled(*parts)
 
 
-def _ports_of_agents(session: Session) -> str:
+def _ports_of_agents(session: Watched) -> str:
     """Say what agents have running, such as ":5432 :8000 +1"."""
-    alive = [each.lasting for each in session.environment.running if each.job and not each.lasting.has_ended]
+    alive = [each.lasting for each in session.processes if each.job and not each.lasting.has_ended]
     ports = dict.fromkeys(lasting.ports[0] for lasting in alive if lasting.ports)
     words = [f":{port}" for port in list(ports)[:_PORTS_SHOWN]]
     if len(alive) > len(words):
@@ -90,7 +104,7 @@ def _ports_of_agents(session: Session) -> str:
     return " ".join(words)
 
 
-def _phase(session: Session) -> tuple[str, str]:
+def _phase(session: Watched) -> tuple[str, str]:
     """Return the words for the run's phase, and their colour."""
     state = session.state
     if state.done and (concerns := concerns_of(state)):
@@ -98,6 +112,8 @@ def _phase(session: Session) -> tuple[str, str]:
     colour = _PHASE_COLOURS[state.phase]
     if state.running and session.pausing:
         return "PAUSING", colour
+    if state.wait_at(time.time()):
+        return "WAITING", WARN
     if state.phase == "running" and state.setting_up:
         return "SETTING UP", colour
     if state.phase == "running" and state.reviewing:
@@ -105,7 +121,7 @@ def _phase(session: Session) -> tuple[str, str]:
     return state.phase.upper(), colour
 
 
-def _where(session: Session) -> str:
+def _where(session: Watched) -> str:
     """Return the words that follow the phase, such as " at #2" or " in 3 lanes"."""
     state = session.state
     if state.runs_in_lanes:

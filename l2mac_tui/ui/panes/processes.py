@@ -60,8 +60,8 @@ class ProcessesPane(SideList):
 
     def redraw(self) -> bool:
         selected = self.selected
-        environment = self._view.session.environment
-        self._entries = [*environment.running, *environment.refused_hosts]
+        session = self._view.session
+        self._entries = [*session.processes, *session.refused_hosts]
         self.set_titles(styled("Processes"), styled())
         super().redraw()
         if selected and selected in self._entries:
@@ -87,7 +87,10 @@ class ProcessesPane(SideList):
                 "Any process can then send it whatever it can read of the project."
             )
             return text_page(entry, text)
-        output = await self._view.session.environment.output_of(entry)
+        session = self._view.shown.owned
+        if not session:  # it has just been handed over, and its processes have ended
+            return None
+        output = await session.environment.output_of(entry)
         page = text_page(entry.lasting.name, output.rstrip() or "It has printed nothing.")
         return replace(page, note=_state_of(entry), follows_end=True)
 

@@ -1,0 +1,40 @@
+"""What the user sees while the screen takes a run over from another process."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from l2mac_tui.errors import Refusal
+from l2mac_tui.session.launch import Opener
+from l2mac_tui.ui.dialogs import Choice, Option
+from l2mac_tui.ui.pane_screen import PaneScreen
+
+
+@asynccontextmanager
+async def taken_over(screen: PaneScreen, *, at_once: bool, opener: Opener | None) -> AsyncIterator[None]:
+    """Run the block as the run's owner. A dialog takes the keys meanwhile, since they may be meant for a text field."""
+    shown = screen.view.shown
+    command_ended = asyncio.Event()
+    withdrawn = asyncio.Event()
+    dialog = None
+    if shown.session.busy and not at_once:
+        text = (
+            "Another process has the run. It hands that over when this turn ends, so that no reply is lost. "
+            f"To stop the turn instead, go back and press {screen.key_of('interrupt')}."
+        )
+        dialog = Choice("Taking the run over", text, {"back": Option("esc", "Back")})
+        await screen.app.push_screen(dialog, lambda _: withdrawn.set())
+    try:
+        try:
+            await shown.take_over(command_ended, withdrawn, at_once=at_once, opener=opener)
+        finally:
+            was_withdrawn = withdrawn.is_set()
+            if dialog and dialog.is_active:
+                await dialog.dismiss(None)
+        if was_withdrawn:
+            raise Refusal("It had been handed over already, so this screen has the run now.")
+        yield
+        if shown.session.busy and not shown.session.pausing:
+            screen.say(f"This screen has the run now. {screen.key_of('quit')} can leave it running again.")
+    finally:
+        command_ended.set()
