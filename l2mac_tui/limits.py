@@ -33,6 +33,11 @@ MCP_TOOLS = 2_000  # of one server
 MCP_MESSAGE_BYTES = 20_000_000
 MOUNTS = 1_000  # files and folders that the sandbox hides or makes read-only
 
+# An exported run.
+EXPORT_BYTES = 2_000_000_000  # the file, and again all that it unpacks to
+EXPORT_EVENTS_BYTES = 300_000_000  # its events, which are all held in memory
+EXPORT_CHECKOUT_BYTES = 10_000_000_000  # the files of its last commit
+
 # Pictures and pages.
 PICTURE_BYTES = 30_000_000
 PICTURE_PIXELS = 64_000_000

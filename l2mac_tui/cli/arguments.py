@@ -219,8 +219,10 @@ def build_parser() -> argparse.ArgumentParser:
     report_format.add_argument("--markdown", action="store_true", help="as Markdown")
     report_format.add_argument("--html", metavar="FILE", type=Path, help="write one page, with screenshots and diffs")
 
-    export = on_a_run("export", "save the program, for run --program")
-    export.add_argument("file", metavar="FILE", type=Path, help="a new .json or .yaml file")
+    export = on_a_run("export", "save the whole run, for import; or only its program, for run --program")
+    export.add_argument("file", metavar="FILE", type=Path, help="a new file: .l2mac, or .json or .yaml for the program")
+    imported = command("import", "bring an exported run into this clone, or into an empty folder")
+    imported.add_argument("file", metavar="FILE", type=Path, help="a .l2mac file")
 
     doctor = command("doctor", "what works on this machine, and how to fix what does not")
     doctor.add_argument("--live", action="store_true", help="also make one tool round trip with the model")

@@ -28,7 +28,7 @@ def check(arguments: Namespace) -> ExitStatus:
     state = find_state(root)
     if state:
         settings = state.settings.changed(flags)
-        if state.start.demo:
+        if state.runs_only_shipped_code:
             settings = settings.changed({"sandbox": False})
         domain = state.start.domain
     else:

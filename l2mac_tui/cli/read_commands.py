@@ -172,12 +172,9 @@ def print_report(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    from l2mac_tui.program.importers.program_files import save_program
+    from l2mac_tui.session.transfer.exporting import export
 
-    state = read_state(store_root(arguments), arguments.run)
-    drafts = state.registry.drafts()
-    save_program(drafts, arguments.file)
-    print(printable(f"Saved {count(len(drafts), 'instruction')} in {arguments.file}."))
+    print(printable("\n".join(export(store_root(arguments), arguments.run, arguments.file))))
 
 
 def doctor(arguments: Namespace) -> ExitStatus | None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from l2mac_tui.cli.options import Command, given_settings, store_root
 from l2mac_tui.config.credentials import redact
-from l2mac_tui.config.settings import as_flags
+from l2mac_tui.config.settings import as_flags, load_config
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import Refusal
 from l2mac_tui.reports import report
@@ -125,7 +125,15 @@ async def _notes(arguments: Namespace) -> None:
     print(printable(notes or "No standing notes."))
 
 
+def _import(arguments: Namespace) -> None:
+    from l2mac_tui.session.transfer.importing import import_run
+
+    news = import_run(arguments.file, store_root(arguments), load_config())
+    print(printable("\n".join(news)))
+
+
 COMMANDS: dict[str, Command] = {
+    "import": _import,
     "rollback": lambda arguments: asyncio.run(_roll_back(arguments)),
     "finish": lambda arguments: asyncio.run(_finish(arguments)),
     "notes": lambda arguments: asyncio.run(_notes(arguments)),

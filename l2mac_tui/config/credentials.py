@@ -77,7 +77,12 @@ def secrets_scope() -> Iterator[None]:
 
 def redact(text: str) -> str:
     """Replace every known secret in the text with its name."""
-    return cut_out(_others | keys_in(_variables), text)
+    return cut_out(known_secrets(), text)
+
+
+def known_secrets() -> dict[str, str]:
+    """Map each secret that `redact` cuts out to its name."""
+    return _others | keys_in(_variables)
 
 
 def cut_out(secrets: Mapping[str, str], text: str) -> str:

@@ -15,6 +15,8 @@ from l2mac_tui.journal.events import Blob, Event, RunStarted
 from l2mac_tui.journal.migrations import migrate
 from l2mac_tui.text import fingerprint
 
+StoredBlob = tuple[Blob, str]  # its name and its JSON
+
 _TABLES = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE events (seq INTEGER PRIMARY KEY, at REAL NOT NULL, kind TEXT NOT NULL, data TEXT NOT NULL);
@@ -87,7 +89,13 @@ class Journal:
 
     @classmethod
     def create(cls, folder: Path, first: Sequence[Event], blobs: Iterable[object] = ()) -> "Journal":
-        """Start the folder's next journal. The file gets its name only once it holds all of its first events."""
+        """Start the folder's next journal."""
+        timed = [(time.time(), event) for event in first]
+        return cls.restore(folder, timed, [(blob_name(content), _as_stored(content)) for content in blobs])
+
+    @classmethod
+    def restore(cls, folder: Path, timed: Iterable[tuple[float, Event]], blobs: Iterable[StoredBlob]) -> "Journal":
+        """Make the folder's next journal from these. The file gets its name only once it holds them all."""
         number = max(journals_in(folder), default=0) + 1
         path = folder / f"run-{number:0{_NUMBER_DIGITS}}.sqlite"
         for leftover in folder.glob("draft.sqlite*"):
@@ -96,9 +104,7 @@ class Journal:
         try:
             draft._db.executescript(_TABLES)
             draft._mark_format()
-            for content in blobs:
-                draft.put(content)
-            draft.append(first)
+            draft._insert(((at, *encode(event)) for at, event in timed), blobs)
         except sqlite3.Error as error:
             raise StoreError(f"Cannot write the journal in {folder}: {error}.") from error
         finally:
@@ -170,11 +176,15 @@ class Journal:
         """Return the Unix time at which each event was stored."""
         return [at for (at,) in self._db.execute("SELECT at FROM events ORDER BY seq")]
 
+    def blobs(self) -> Iterator[StoredBlob]:
+        with self.reading():
+            yield from self._db.execute("SELECT name, data FROM blobs ORDER BY rowid")
+
     def append(self, batch: Sequence[Event]) -> None:
         """Store all of the batch or none of it."""
         rows = [(time.time(), *encode(event)) for event in batch]
         try:
-            self._insert(rows)
+            self._insert(rows, self._unsaved.items())
         except sqlite3.Error as error:
             if self._reserve is None:
                 raise StoreError(f"Cannot write the journal: {error}. Free some space, then resume.") from error
@@ -183,12 +193,12 @@ class Journal:
         self._unsaved.clear()
         self._migrated = []
 
-    def _insert(self, rows: list[tuple[float, str, str]]) -> None:
+    def _insert(self, rows: Iterable[tuple[float, str, str]], blobs: Iterable[StoredBlob]) -> None:
         with self._db:
             self._db.execute("BEGIN")
             if self._migrated:
                 self._store_migrated()
-            self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", self._unsaved.items())
+            self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", blobs)
             self._db.executemany("INSERT INTO events (at, kind, data) VALUES (?, ?, ?)", rows)
             self._db.execute(f"UPDATE sizes SET (events, blobs) = ({_LAST_NUMBERS})")
 

@@ -153,6 +153,11 @@ class RunStarted(KeptOnRollback):
 
 
 @frozen
+class Imported(KeptOnRollback):
+    """The events before this one came from an exported run, and so from someone else."""
+
+
+@frozen
 class SettingsChanged(KeptOnRollback):
     """These settings replace all of the earlier ones."""
 

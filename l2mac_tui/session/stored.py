@@ -103,7 +103,7 @@ class StoredRun:
     def check_commits(self, state: State) -> None:
         if not self.has_commits(state):
             raise CommitsGone(
-                f"The commits of run {self.number} are no longer in the repository. `status`, `report` and `export` "
+                f"The commits of run {self.number} are no longer in the repository. `status` and `report` "
                 "still read it, and `run` starts a new one."
             )
 

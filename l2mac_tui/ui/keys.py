@@ -42,7 +42,7 @@ GROUPS = {
         Key("attempts", "equals_sign", "attempts", "Compare the instruction's attempts, and keep one"),
         Key("fix", "f", "fix", "Insert an instruction that fixes this one's work"),
         Key("breakpoint", "b", "break", "Set or clear a breakpoint"),
-        Key("export", "X", "export", "Export the program to a file"),
+        Key("export", "X", "export", "Export the program, or the whole run, to a file"),
     ),
     "Checks": (
         Key("checks", "c", "checks", "Show every check and test, failures first"),

@@ -24,7 +24,7 @@ from l2mac_tui.workspace.secrets import guarded_variables
 
 def settings_for_processes(state: State) -> Settings:
     """Return the run's settings. The demo needs no sandbox, since it runs only code that ships with the product."""
-    if state.start.demo:
+    if state.runs_only_shipped_code:
         return state.settings.changed({"sandbox": False})
     return state.settings
 

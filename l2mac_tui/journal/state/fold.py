@@ -211,6 +211,8 @@ def _apply_kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
             state.spending.add(event.usage, job, event.model or state.run_model.label)
         case ev.SettingsChanged():
             fold_settings.change_settings(state, event)
+        case ev.Imported():
+            fold_settings.take_import(state)
         case ev.ModelDescribed():
             fold_settings.describe_model(state, event)
         case ev.WindowLearned():

@@ -36,6 +36,15 @@ def change_settings(state: State, event: ev.SettingsChanged) -> None:
         state.position.halt_is_lifted = True
 
 
+def take_import(state: State) -> None:
+    """Have the models, their prices and the checks looked at again on this machine."""
+    state.was_imported = True
+    state.models = {}
+    state.learned_windows = {}
+    for position in state.positions:
+        position.checks_reusable = False
+
+
 def _differ(old: Settings, new: Settings, names: tuple[str, ...]) -> bool:
     return any(getattr(old, name) != getattr(new, name) for name in names)
 

@@ -57,6 +57,7 @@ class State:
     abandoned_lanes: set[str] = field(default_factory=set)
     has_had_lanes: bool = False
     accepts_blind_suite: bool = False
+    was_imported: bool = False
     lane: Lane | None = None  # set only in what `in_lane` returns
     running: bool = False
     last_retry: ev.Retrying | None = None  # since the run was resumed
@@ -79,6 +80,11 @@ class State:
         if self.lane:
             state.lane = shallow_copy(self.lane)
         return state
+
+    @property
+    def runs_only_shipped_code(self) -> bool:
+        """Tell whether this is the demo, which needs no sandbox. An imported one could hold any code."""
+        return self.start.demo and not self.was_imported
 
     # How far the run has come
 

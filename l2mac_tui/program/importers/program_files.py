@@ -136,7 +136,7 @@ def save_program(drafts: Sequence[Draft], path: Path) -> None:
     elif suffix in _YAML_SUFFIXES:
         text = yaml.safe_dump(items, allow_unicode=True, sort_keys=False, width=100)
     else:
-        raise Refusal("A program is exported as .json, .yaml or .yml. Name the file so.")
+        raise Refusal("A program is exported as .json, .yaml or .yml, and a whole run as .l2mac. Name the file so.")
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)

@@ -39,7 +39,7 @@ class Lfs:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         config = repository.config
-        self._is_installed = any("git-lfs" in config.get(f"filter.lfs.{key}", "") for key in ("clean", "process"))
+        self.is_installed = any("git-lfs" in config.get(f"filter.lfs.{key}", "") for key in ("clean", "process"))
         self._folder = repository.common_dir / config.get("lfs.storage", "lfs")
         self._is_in_lfs: dict[tuple[str, int], bool] = {}  # by path, and by the hash of the attributes above it
         self._pointers: dict[str, _CachedPointer] = {}
@@ -49,7 +49,7 @@ class Lfs:
 
         Many people have LFS installed, so git is asked only where some attributes mention it.
         """
-        if not self._is_installed:
+        if not self.is_installed:
             return set()
         folders = {path.rpartition("/")[0] for path in paths}
         attributes_by_folder = {folder: self._attributes_for(folder) for folder in folders}
@@ -104,9 +104,15 @@ class Lfs:
                 copy.replace(target)
         return pointer
 
+    def add(self, file: Path) -> None:
+        """Store a file's bytes, for whichever pointer stands for them."""
+        target = self._object_path(_pointer_to(file))
+        if target and not target.exists():
+            disk.save(target, file)
+
     def content(self, blob: bytes) -> Path | None:
         """Return the file that a pointer stands for, if it is on this machine."""
-        if not self._is_installed:
+        if not self.is_installed:
             return None
         path = self._object_path(blob)
         if path and path.is_file():

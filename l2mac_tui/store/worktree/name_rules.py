@@ -16,6 +16,7 @@ CACHES = (
     "**/target/surefire*/", "**/build/classes/", "**/build/reports/", "**/build/test-results/", "**/build/tmp/",
     "**/.yarn/install-state.gz", ".DS_Store", disk.DRAFT,
 )  # fmt: skip
+EXPORT_SUFFIX = ".l2mac"  # an exported run has the whole journal, which does not belong in a commit
 _EDITOR_FILES = (".*.sw[a-p]", ".#*", "*~", "[#]*#", "*___jb_tmp___", "*___jb_old___", "*.kate-swp", ".goutputstream-*")
 SECRETS = (
     ".env", ".env.*", "*.pem", "*.key", "*.p12", "*.pfx", "id_rsa", "id_ecdsa", "id_ed25519", ".netrc", ".pypirc",
@@ -80,7 +81,7 @@ def _name_of(path: str) -> str:
 def default_ignore_rules() -> str:
     """Return the rules that hold in every store, as the text of a .gitignore file."""
     exceptions = [f"!{name}" for name in _TEMPLATES]
-    rules = [*CACHES, *_EDITOR_FILES, *SECRETS, *exceptions]
+    rules = [*CACHES, *_EDITOR_FILES, *SECRETS, f"*{EXPORT_SUFFIX}", *exceptions]
     return "\n".join(rules) + "\n"
 
 

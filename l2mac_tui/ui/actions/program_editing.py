@@ -8,7 +8,7 @@ from pathlib import Path
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state.instructions import Instruction
-from l2mac_tui.program.importers.program_files import save_program
+from l2mac_tui.session.transfer.exporting import export
 from l2mac_tui.text import read_input
 from l2mac_tui.ui import terminal
 from l2mac_tui.ui.actions.base import Actions
@@ -177,14 +177,21 @@ class Editing(Actions):
         self.session.program.toggle_breakpoint(instruction.id)
 
     async def export(self) -> None:
-        fields = {"File": f"~/{self.view.session.root.name}-program.yaml"}
-        note = "A .json or .yaml file, for run --program. One in the store would be committed."
-        path = await self.ask(Fields("Export the program", fields, self._export_to, note))
-        if path:
-            self.screen.say(f"Saved {path}.")
-
-    def _export_to(self, typed: list[str]) -> Path:
-        # Path.expanduser would raise an error for the name of an unknown user.
-        path = Path(os.path.expanduser(typed[0].strip()))  # noqa: PTH111
-        save_program(self.view.session.state.registry.drafts(), path)
-        return path.absolute()
+        session = self.view.session
+        typed: str | None = f"~/{session.root.name}-program.yaml"
+        note = (
+            "A .json or .yaml file gets the program, for run --program. A .l2mac file gets the whole run, for import."
+        )
+        while typed:
+            typed = await self.ask(Fields("Export", {"File": typed}, lambda fields: fields[0].strip(), note))
+            if not typed:
+                return
+            # Path.expanduser would raise an error for the name of an unknown user.
+            file = Path(os.path.expanduser(typed)).absolute()  # noqa: PTH111
+            try:
+                news = await asyncio.to_thread(export, session.root, session.stored.number, file)
+            except Refusal as refusal:
+                note = str(refusal)
+                continue
+            self.screen.say("\n".join(news))
+            return

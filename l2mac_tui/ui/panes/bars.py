@@ -140,7 +140,7 @@ def _model_status(state: State, *, is_wide: bool, sandboxed: bool) -> Content:
     """Draw the right half of the status bar: warnings, the model, and what has been spent."""
     is_demo = state.start.demo
     parts: list[Part] = []
-    if not sandboxed and not is_demo:
+    if not sandboxed and not state.runs_only_shipped_code:
         parts.append(("no sandbox  ", WARN))
     if state.settings.allow_network and is_wide:
         parts.append(("installs allowed  ", WARN))

@@ -1,0 +1,64 @@
+"""Says what of a run goes with it to another machine. Both ends apply this, since an import cannot trust the file."""
+
+from dataclasses import replace
+from typing import Any
+
+from l2mac_tui.config.settings import USER_SETTINGS, Config, Settings, as_flags
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.records import StoredSettings
+
+_LIMITS = ("max_cost", "max_tokens")
+# These describe the job. Any other setting is a permission, an address, a price, or a path or a command of the user's.
+# The checks are commands too, but they run in the sandbox, as the project's own tests do.
+_OF_THE_JOB = (
+    "model", "planner_model", "reviewer_model", "effort", "context_window", "parallel", "max_turns", "max_wait",
+    "check", "final_check", "also_check", "skip_check", "checks", "review", "command_timeout", *_LIMITS,
+)  # fmt: skip
+_SAFE_TO_QUOTE = ("env", "allow_host", "allow_network", "sandbox")
+_NOT_WORTH_NAMING = ("notify", "prices", "providers")
+
+
+def portable(event: ev.Event) -> ev.Event:
+    """Return the event without the settings that stay behind, and without what it says of data out of history.
+
+    Such data is not exported, since it may be secret. A rollback must then not look for it, or write where it was.
+    """
+    match event:
+        case ev.InLane():
+            return replace(event, event=portable(event.event))
+        case ev.RunStarted() | ev.SettingsChanged():
+            return replace(event, settings=_of_the_job(event.settings))
+        case ev.DataChanged():
+            return ev.DataChanged({}, event.instruction)
+        case ev.RollbackBegan() | ev.LandingBegan():
+            return replace(event, data={}, modes={})
+        case ev.LeftOut():
+            return ev.LeftOut(())
+    return event
+
+
+def _of_the_job(settings: StoredSettings) -> StoredSettings:
+    return {name: value for name, value in settings.items() if name in (*_OF_THE_JOB, "limits_given")}
+
+
+def flags_left_behind(settings: Settings) -> list[str]:
+    """Return the flags that whoever goes on with the run may have to give. An address or a path is not quoted."""
+    flags = []
+    for name in USER_SETTINGS:
+        value = getattr(settings, name)
+        if name in (*_OF_THE_JOB, *_NOT_WORTH_NAMING) or value == Settings.model_fields[name].default:
+            continue
+        flags.append(as_flags({name: value if name in _SAFE_TO_QUOTE else True}))
+    return flags
+
+
+def settings_here(imported: Settings, config: Config) -> Settings:
+    """Return the settings of a new run of this user's, with those of the imported job. The lower limit holds."""
+    own = config.settings({})
+    of_the_job: dict[str, Any] = {name: getattr(imported, name) for name in _OF_THE_JOB}
+    for name in _LIMITS:
+        of_the_job[name] = min(of_the_job[name], getattr(own, name))
+    limits_given = tuple(name for name in _LIMITS if name in (*imported.limits_given, *own.limits_given))
+    if not imported.checks:  # naming a check would turn them on again
+        of_the_job |= dict.fromkeys(("check", "final_check", "also_check"), ())
+    return config.settings(of_the_job).model_copy(update={"limits_given": limits_given})
