@@ -314,8 +314,8 @@ class MainScreen(PaneScreen):
         action = self._actions[name]
         try:
             await result_of(action)
-        except NeedsTheRun:
-            await self._as_owner(action, at_once=name == "interrupt")
+        except NeedsTheRun as need:
+            await self._as_owner(need.then or action, at_once=need.at_once)
 
     async def _as_owner(self, action: Work, *, at_once: bool = False, opener: Opener | None = None) -> None:
         from l2mac_tui.ui.taking_over import taken_over  # its dialog would delay the first frame

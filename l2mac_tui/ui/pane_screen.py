@@ -37,7 +37,14 @@ async def result_of(work: Work) -> None:
 
 
 class NeedsTheRun(Exception):
-    """An action gives the run a command, and another process owns that. The action starts again once this one does."""
+    """An action gives the run a command, and another process owns that.
+
+    Once this one does, the action starts again, or `then` runs in its place.
+    """
+
+    def __init__(self, then: Work | None = None, *, at_once: bool = False) -> None:
+        self.then = then
+        self.at_once = at_once  # the turn in flight is not waited for
 
 
 class PaneScreen(Screen[None]):

@@ -13,7 +13,11 @@ from l2mac_tui.ui.pane_screen import PaneScreen
 @asynccontextmanager
 async def taken_over(screen: PaneScreen, *, at_once: bool, opener: Opener | None) -> AsyncIterator[None]:
     """Run the block as the run's owner. A dialog takes the keys meanwhile, since they may be meant for a text field."""
-    shown = screen.view.shown
+    view = screen.view
+    shown = view.shown
+    # The command is meant for what is selected now, and the turn may move the run on to the next instruction.
+    followed_job = None if view.picked else view.job
+    view.picked = view.job
     command_ended = asyncio.Event()
     withdrawn = asyncio.Event()
     dialog = None
@@ -38,3 +42,5 @@ async def taken_over(screen: PaneScreen, *, at_once: bool, opener: Opener | None
             screen.say(f"This screen has the run now. {screen.key_of('quit')} can leave it running again.")
     finally:
         command_ended.set()
+        if view.picked == followed_job:
+            view.picked = None

@@ -11,6 +11,7 @@ from l2mac_tui.session.stored import states_of
 from l2mac_tui.text import count
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import CANCEL, Choice, Note, Option, Replan
+from l2mac_tui.ui.pane_screen import NeedsTheRun
 from l2mac_tui.ui.pickers import Picker
 
 
@@ -25,10 +26,17 @@ class _MessagePrompt(NamedTuple):
 class Running(Actions):
     def run(self) -> None:
         watched = self.view.session
-        if watched.busy:
-            self.session.set_pausing(on=not watched.pausing)
-        else:
+        if not watched.busy:
             self._go("breakpoint")
+        elif watched.pausing:
+            self.session.set_pausing(on=False)
+        elif self.view.shown.owned:
+            self._pause()
+        else:
+            raise NeedsTheRun(then=self._pause)  # if the turn ends in a halt, the key must not come to mean "run"
+
+    def _pause(self) -> None:
+        self.session.set_pausing(on=True)
 
     def step(self) -> None:
         self._go("turn")
@@ -66,6 +74,8 @@ class Running(Actions):
     async def interrupt(self) -> None:
         if not (self.view.session.busy or self.view.session.checking):
             raise Refusal("Nothing is running.")
+        if not self.view.shown.owned:
+            raise NeedsTheRun(then=self._pause, at_once=True)
         await self.session.interrupt()
 
     async def message(self) -> None:
