@@ -18,6 +18,7 @@ _PRELOADED = [
     "httpcore2",
     "inotify_simple",
     "l2mac_tui.cli.read_commands",
+    "l2mac_tui.cli.remote_commands",
     "l2mac_tui.cli.run_commands",
     "l2mac_tui.cli.write_commands",
     "l2mac_tui.evaluator.projects.node.toolchain",

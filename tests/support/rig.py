@@ -23,6 +23,14 @@ async def until(condition, seconds=60):
         await asyncio.sleep(0.01)
 
 
+def wait_for(condition, seconds=60):
+    """As `until`, for a test with no event loop."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+
+
 class Rig:
     def __init__(self, root, server):
         self.root = root

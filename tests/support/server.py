@@ -227,6 +227,7 @@ class Handler(BaseHTTPRequestHandler):
         seen = Seen(neutral)
         seen.sent = body
         seen.path = self.path
+        seen.client_port = self.client_address[1]
         if faults := [*faults, *seen.faults()]:
             server.faults += faults
             return self.refuse(400, faults[0])

@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import threading
-import time
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -17,6 +16,7 @@ from l2mac_tui.session.stored import find_state, read_state
 from l2mac_tui.store.git.objects import Objects
 from tests.support import crashing
 from tests.support.calls import complete, delete, edit, in_turn, move, pursues, shell, write
+from tests.support.rig import wait_for
 from tests.support.server import Turn
 
 PLAIN = ("--headless", "--no-checks", "--no-sandbox")
@@ -25,13 +25,6 @@ SHARDS = 3
 
 def start_command(rig, *names):
     return ("run", "The task.", "-C", rig.root, "--program", rig.program_file(*names), *PLAIN)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))

@@ -22,7 +22,7 @@ from l2mac_tui.session.transfer.secrets import Secrets
 from l2mac_tui.store import opening
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git import packs
-from l2mac_tui.store.worktree.name_rules import EXPORT_SUFFIX
+from l2mac_tui.store.worktree.name_rules import EXPORT_SUFFIX, is_byproduct
 from l2mac_tui.text import brief_list, count
 
 
@@ -113,7 +113,10 @@ def _omissions(stored: StoredRun, state: State) -> list[str]:
             unsaved, _left_out = store.differing(status.paths)
         if unsaved and status.branch == state.start.branch:
             lines.append(f"Not in it, since they are not committed: {brief_list(unsaved)}")
-    data = {path for record in state.history.data for path in record.event.changes}
+    touched: set[str] = set()
+    for record in state.history.data:
+        touched.update(record.event.changes, record.event.made)
+    data = sorted(path for path in touched if not is_byproduct(path))
     if data:
-        lines.append(f"Not in it, since they are out of history: {brief_list(sorted(data))}")
+        lines.append(f"Not in it, since they are out of history: {brief_list(data)}")
     return lines
