@@ -20,7 +20,7 @@ from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.program.drafts import Program
 from l2mac_tui.program.importers.program_files import load_program, program_from_items
 from l2mac_tui.recording.signals import Signal
-from l2mac_tui.reports import narration, report
+from l2mac_tui.reports import narration, report, status
 from l2mac_tui.reports.concerns import Concern, concerns_of
 from l2mac_tui.session import launch
 from l2mac_tui.session.driver import Until
@@ -101,7 +101,7 @@ class OpenRun:
 
     def status(self) -> Json:
         """Return what `status --json` prints."""
-        return report.status(self._session.state, self._session.root, os.getpid())
+        return status.as_json(self._session.state, self._session.root, os.getpid())
 
     def result(self) -> Result:
         state = self._session.state

@@ -13,7 +13,7 @@ from l2mac_tui.journal.records import CheckResult
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.signals import Notice, Signal
 from l2mac_tui.session import inspection, launch
-from l2mac_tui.session.stored import find_state
+from l2mac_tui.session.stored import find_state, locate_run
 from l2mac_tui.text import brief_list, printable
 
 
@@ -37,7 +37,7 @@ def check(arguments: Namespace) -> ExitStatus:
     launch.check_sandbox(domain, settings)
 
     results = None
-    if state and not flags and not state.running:
+    if state and not flags and not locate_run(root).owner():
         results = asyncio.run(_check_and_record(root))
     if results is None:
         results = asyncio.run(_check_without_recording(root, settings, state))

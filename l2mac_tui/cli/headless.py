@@ -14,6 +14,7 @@ from l2mac_tui.reports import account, narration
 from l2mac_tui.session.driver import Until
 from l2mac_tui.session.ownership.owner import Owner
 from l2mac_tui.session.session import Session
+from l2mac_tui.text import one_line
 
 
 async def drive(
@@ -82,10 +83,16 @@ async def _start(
     if not session.state.registry.started:
         await _print_projects(session, printer)
 
+    state = session.state
     if launcher:
         session.detach()
-    has_halted_meanwhile = launcher and launcher.takes_over and session.state.phase == "halted"
-    if not session.state.done and not has_halted_meanwhile:
+    if launcher and launcher.takes_over:
+        if state.phase == "paused":
+            session.go_on_after_handover(until)
+    elif not state.done:
+        if state.phase == "halted" and state.position.halt and state.position.is_asking:
+            question = one_line(state.position.halt.reason)
+            printer.say({"event": "notice", "text": f"Going on without an answer to: {question}"})
         session.go(until)
 
 
@@ -98,10 +105,16 @@ async def _print_projects(session: Session, printer: Printer) -> None:
 
 def _detach(session: Session, printer: Printer, launcher: Launcher) -> None:
     stored = session.stored
-    if not session.state.models:  # the address may be wrong, and the run would wait all night for it
+    state = session.state
+    if not state.models and not state.spending.total.requests:  # a wrong address would be waited for all night
         text = "The model's server has not answered yet. `status` says what the run waits for."
         printer.say({"event": "notice", "text": text})
-    printer.say({"event": "detached", "text": stored.goes_on_hint(), "pid": stored.owners_pid})
+    if state.settings.checks and not state.settings.allow_network and session.history.files:
+        printer.say(
+            {"event": "notice", "text": "Without --allow-network, the run halts if it has to install anything."}
+        )
+    text = f"Its output goes to {stored.log_file}\n{stored.goes_on_hint()}"
+    printer.say({"event": "detached", "text": text, "pid": stored.owners_pid})
     launcher.let_go(stored.log_file)
     printer.say_opening(stored, session.state)
 

@@ -75,7 +75,7 @@ class Printer:
         hint = run.resume_hint(state)
         halt = state.position.halt
         if state.phase != "halted" or not halt:
-            return EXIT_INTERRUPTED, f"Paused. {hint}"
+            return EXIT_INTERRUPTED, " ".join(filter(None, ["Paused.", narration.death(state), hint]))
         where = report.where_halted(state)
         if halt.kind != "question":
             return _EXIT_HALTED, f"{hint}\nHalted{where}: {halt.reason}"

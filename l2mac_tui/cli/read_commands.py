@@ -11,7 +11,8 @@ from l2mac_tui.cli.options import Command, ExitStatus, given_settings, store_roo
 from l2mac_tui.config.settings import Settings, load_config
 from l2mac_tui.journal.state.commits import Span
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.reports import account, narration, report, unfinished
+from l2mac_tui.reports import account, narration, report
+from l2mac_tui.reports import status as run_status
 from l2mac_tui.session import stored
 from l2mac_tui.session.folder_list import unfinished_runs
 from l2mac_tui.session.stored import read_state
@@ -22,7 +23,7 @@ def status(arguments: Namespace) -> None:
     run = stored.locate_run(store_root(arguments), arguments.run)
     state = run.read().state
     if arguments.json:
-        print(json.dumps(report.status(state, run.repository.root, run.owners_pid)))
+        print(json.dumps(run_status.as_json(state, run.repository.root, run.owners_pid)))
     else:
         print(printable("\n".join(_status_lines(state, run.owners_pid))))
 
@@ -38,10 +39,9 @@ def _status_lines(state: State, pid: int | None) -> list[str]:
     if len(state.spending.by_model) > 1:
         lines.append(f"Cost: {report.cost_by_model(state)}")
     if state.position.halt and state.phase == "halted":
-        lines.append(state.position.halt.reason)
-    wait = narration.wait_at(state, time.time())
-    if wait:
-        lines.append(wait)
+        heading = "The agent asks: " if state.position.is_asking else ""
+        lines.append(heading + state.position.halt.reason)
+    lines += filter(None, [narration.wait_at(state, time.time()), narration.death(state)])
     if state.rolling_back:
         lines.append("A rollback is under way, or was cut short. `resume` or `rollback` ends it.")
     lines += account.concern_lines(state)
@@ -66,11 +66,13 @@ def runs(arguments: Namespace) -> None:
 def _print_unfinished_runs(*, as_json: bool) -> None:
     found = unfinished_runs()
     if as_json:
-        rows = [unfinished.row(run.repository.root, run.number, run.owners_pid, state) for run, state in found]
+        rows = [
+            run_status.row_among_all(run.repository.root, run.number, run.owners_pid, state) for run, state in found
+        ]
         print(json.dumps(rows))
         return
     for run, state in found:
-        print(printable("\n".join(unfinished.lines(run.repository.root, state))))
+        print(printable("\n".join(run_status.lines_among_all(run.repository.root, state))))
     if not found:
         print("No run of yours is unfinished.")
 

@@ -36,7 +36,7 @@ def wait(arguments: Namespace) -> ExitStatus:
 
 
 async def follow_to_the_end(run: StoredRun, printer: Printer) -> ExitStatus:
-    """Print the run's progress, whoever owns it. Return its exit status once it has ended, halted or has no owner."""
+    """Print the run's progress, whoever owns it. Return its exit status once it has stopped or has no owner."""
     with closing(await asyncio.to_thread(Tail, run)) as tail:
         followed = tail.run
         printer.say_opening(run, followed.state)
@@ -55,9 +55,7 @@ def _is_over(tail: Tail) -> bool:
     if not tail.owner:
         return True
     presence = tail.presence
-    if not presence or presence.is_busy or not presence.stays:
-        return False
-    return tail.run.state.phase in ("done", "halted")
+    return presence is not None and presence.stays and not presence.is_busy
 
 
 COMMANDS: dict[str, Command] = {"send": send, "pause": pause, "wait": wait}

@@ -146,7 +146,8 @@ def resume(arguments: Namespace) -> ExitStatus:
         opener = partial(_take_over_from_screen, arguments, resumption)
     if is_headless(arguments):
         return _run_headless(arguments, opener, notices=[])
-    return screen.show(resumption.root, launch.Reopening(opener, arguments.run, _has_commands(arguments)))
+    reopening = launch.Reopening(opener, arguments.run, _has_commands(arguments), resumption.changes)
+    return screen.show(resumption.root, reopening)
 
 
 def _has_commands(arguments: Namespace) -> bool:

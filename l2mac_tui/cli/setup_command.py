@@ -45,7 +45,7 @@ def _find_recipe(arguments: Namespace, root: Path, state: State | None) -> ExitS
         settings = state.settings
         domain = state.start.domain
         opener: launch.Opener = partial(_reopen, root, flags)
-        target = launch.Reopening(opener, has_commands=True)
+        target = launch.Reopening(opener, has_commands=True, changes=flags)
     else:
         settings = config_for(arguments).settings(flags)
         domain = load_domain(arguments.domain or "codebase")

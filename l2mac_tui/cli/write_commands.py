@@ -17,7 +17,7 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.reports import report
 from l2mac_tui.session.points import Point
 from l2mac_tui.session.rollback import Scope
-from l2mac_tui.session.stored import read_state
+from l2mac_tui.session.stored import locate_run, read_state
 from l2mac_tui.text import printable
 
 if TYPE_CHECKING:
@@ -28,7 +28,12 @@ if TYPE_CHECKING:
 async def _open_session(arguments: Namespace) -> AsyncIterator["Session"]:
     from l2mac_tui.session.launch import reopen
 
+    run = locate_run(store_root(arguments), arguments.run)
+    was_awaiting_answer = run.owner() and run.read().state.position.awaits_answer
     session = await reopen(store_root(arguments), Consent(), changes={}, number=arguments.run)
+    if was_awaiting_answer:
+        again = session.command("resume", "--detach", "--message", "ANSWER")
+        _print_aside(f"The process that waited for your answer has made way. To go on later: {again}")
     try:
         yield session
     finally:

@@ -207,7 +207,9 @@ class Resumed(Event):
 
 @frozen
 class Paused(Event):
-    """The run stopped taking turns, with nothing wrong."""
+    """The run stopped taking turns, with nothing wrong in it."""
+
+    has_died: bool = False  # its process could not record this, so a later one has
 
 
 @frozen
@@ -760,7 +762,7 @@ class Landed(Event):
 
 @frozen
 class Ignored(Event):
-    """This takes the place of an event that a migration has dropped, so that later events keep their numbers."""
+    """This stands for an event that a migration or an export has dropped, so that later events keep their numbers."""
 
 
 Intent = WriteBegan | CommandBegan | RollbackBegan | LandingBegan

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from l2mac_tui.config.settings import Settings
+from l2mac_tui.journal.events import Retrying
 from l2mac_tui.journal.records import Usage
 
 _MINUTES_WHEN_DETACHED = 12 * 60
@@ -21,7 +22,8 @@ class RateLimiter:
         self.described = described  # the choices of model that were looked up since the run was opened
         self.stepping = False  # true while the run pauses for the user between any two requests
         self.pausing = asyncio.Event()  # set while the run is to stop when this turn ends
-        self.is_detached = False
+        self.is_detached = False  # or it was, before this process took it over
+        self.inherited_wait: Retrying | None = None  # the last owner's, which is not over yet
         self.reserved: list[Usage] = []  # the most that each request in flight can cost
         self._released = asyncio.Event()
         self._resume_at: dict[str, float] = {}  # when each provider may be asked again

@@ -179,9 +179,20 @@ class Requester:
         usage = priced(usage, model, self._run.state.settings.prices, long_cache=options.long_cache)
         return ev.Spent(agent.started.instruction, usage, agent.started.role, model.label)
 
+    async def _finish_inherited_wait(self) -> None:
+        wait = self._limiter.inherited_wait
+        self._limiter.inherited_wait = None
+        is_same_server = bool(self._run.state.models)  # a change of the model or its address empties that
+        if wait and is_same_server:
+            seconds = max(wait.until - time.time(), 0)
+            self._run.record(replace(wait, seconds=seconds))
+            await self._limiter.wait(seconds)
+
     async def _with_retries(self, attempt: Callable[[], Awaitable[_Result]], retries: Retries | None) -> _Result:
         """Return what `attempt` returns, trying it again for as long as `retries` allows. Halt if it cannot succeed."""
         run = self._run
+        if retries:
+            await self._finish_inherited_wait()
         while True:
             try:
                 return await attempt()

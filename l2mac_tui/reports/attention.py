@@ -7,9 +7,11 @@ from l2mac_tui.reports import narration
 from l2mac_tui.text import one_line
 
 
-def reason(state: State, signal: Signal, *, is_pausing: bool) -> str | None:
+def reason(state: State, signal: Signal, lanes_at_work: list[str], *, is_pausing: bool) -> str | None:
     """Return what to tell a user who is away, or None if this signal is no reason to."""
-    _lane, event = with_lane(signal)
+    lane, event = with_lane(signal)
+    if lane and lanes_at_work == [lane]:  # if it halts, so does the run in a moment
+        return None
     if isinstance(event, ev.Halted):
         return of_halt(event)
     if not isinstance(event, ev.Paused):

@@ -56,6 +56,13 @@ def wait_at(state: State, now: float) -> str:
     return _next_try(retry, math.ceil(retry.until - now))
 
 
+def death(state: State) -> str:
+    """Say so if the run is paused only because its process has died."""
+    if state.has_died and state.phase == "paused":
+        return "Its process died, as by kill -9 or a restart. What it had finished is saved."
+    return ""
+
+
 def _next_try(retry: ev.Retrying, seconds_left: float) -> str:
     if seconds_left < _CLOCK_TIME_FROM:
         return f"{retry.reason} Trying again in {round(seconds_left, 1):g} s."

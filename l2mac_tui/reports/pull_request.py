@@ -52,7 +52,7 @@ def signature(state: State) -> str:
 def have_tests_passed(state: State) -> bool:
     """Tell whether tests ran on the final files, and all of them passed."""
     checked = state.position.checked
-    if not checked or not state.done or concerns_of(state):
+    if not checked or not state.settings.checks or not state.done or concerns_of(state):
         return False
     if checked.failing or state.tests.flaky or state.position.changed_since_checks:
         return False
@@ -141,6 +141,8 @@ def _faults(state: State) -> list[str]:
 
 def _checks(state: State) -> list[str]:
     checked = state.position.checked
+    if not state.settings.checks:  # any results are of earlier files
+        return ["The checks are turned off."]
     if not checked:
         return ["No check has run."]
     return [f"- {_inline(narration.verdict(result))}" for result in checked.results]

@@ -1,7 +1,5 @@
 """Reports on a run: the JSON, the lines and the tables that `status`, `report` and the screen show."""
 
-from pathlib import Path
-
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import Usage
 from l2mac_tui.journal.state.instructions import Instruction
@@ -20,24 +18,6 @@ _MARKS_IN_WORDS = {
     "accepted": "accepted by the user",
     "untested": "added no test for the fault",
 }
-
-
-def status(state: State, folder: Path, pid: int | None) -> Json:
-    """Return what `status --json` prints. `pid` is that of the run's owner."""
-    return {
-        "state": state.phase,
-        "head": state.position.head,
-        "branch": state.start.branch,
-        "model": state.run_model.label,
-        "folder": str(folder),
-        "pid": pid,
-        "halt": json_parts.halt_of_run(state),
-        "waiting": json_parts.waiting(state),
-        "concerns": concern_rows(state),
-        "instructions": [json_parts.instruction_status(state, item) for item in state.registry.instructions],
-        "usage": json_parts.usage(state.spending.total),
-        "usage_by_model": json_parts.usage_by_model(state),
-    }
 
 
 def report(state: State) -> Json:

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from l2mac_tui.errors import Halt
 from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.codec import encode
 from l2mac_tui.recording.signals import Signal, Unsaved
 from l2mac_tui.session.history_reader import HistoryReader
+from l2mac_tui.session.ownership import sending, wire
 from l2mac_tui.session.ownership.tail import Tail
-from l2mac_tui.session.ownership.wire import Presence
 from l2mac_tui.session.stored import locate_run
-from l2mac_tui.session.watched import Watched
+from l2mac_tui.session.watched import Annotation, Watched
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.workspace.git_thread import GitThread
 
@@ -37,8 +38,8 @@ class Follower(Watched):
         return owner.pid if owner else None
 
     @property
-    def _presence(self) -> Presence:
-        return self._tail.presence or Presence(is_busy=self.state.running)
+    def _presence(self) -> wire.Presence:
+        return self._tail.presence or wire.Presence(is_busy=self.state.running)
 
     @property
     def busy(self) -> bool:
@@ -59,6 +60,10 @@ class Follower(Watched):
     @property
     def refused_hosts(self) -> list[str]:
         return self._presence.refused_hosts
+
+    async def annotate(self, event: Annotation) -> None:
+        await sending.annotate(self.stored, wire.Annotate(*encode(event)))
+        self._run.catch_up()
 
     async def watch(self) -> None:
         listing_files = asyncio.create_task(self._keep_files_listed())

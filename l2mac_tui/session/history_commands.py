@@ -4,7 +4,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from l2mac_tui.errors import Halt
-from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.recording.run import MainRun
 from l2mac_tui.session import points, rollback, rollback_preview
@@ -44,9 +43,6 @@ class HistoryCommands(HistoryReader):
     async def keep_lanes(self) -> None:
         """Keep the lanes' commits as they are now, so that the run can come back here after they have landed."""
         await self._workspace.release_lanes(keep_live=True)
-
-    def mark_seen(self, path: str, version: str, *, on: bool) -> None:
-        self._run.record(ev.MarkedSeen(path, version, on))
 
     async def point_named(self, revision: str, only: str | None = None) -> Point:
         """Return the point for anything that git can name, such as HEAD~2, or for a backup of one file."""

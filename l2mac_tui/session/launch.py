@@ -55,6 +55,7 @@ class Reopening(NamedTuple):
     opener: Opener
     number: int | None = None  # None means the latest
     has_commands: bool = False  # the opener changes the run, so following it is not enough
+    changes: Mapping[str, Any] = {}  # those that it makes to the settings
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,7 @@ def settings_to_offer(spec: RunSpec) -> dict[str, Any]:
         last = find_state(spec.root)
     except Refusal:  # `run --new` must get past a journal that cannot be read
         return {}
-    if not last:
+    if not last or last.was_imported:  # the commands of an imported run are not the user's
         return {}
 
     offered = {}
@@ -160,7 +161,9 @@ def recipe_of_last_run(root: Path) -> ev.RecipeAccepted | None:
         last = find_state(root)
     except Refusal:  # `run --new` must get past a journal that cannot be read
         return None
-    accepted = last.unsaved_recipe if last else None
+    if not last or last.was_imported:
+        return None
+    accepted = last.unsaved_recipe
     if accepted and accepted.replaces == fingerprint(recipe_on_disk(root)):
         return accepted
     return None
@@ -339,7 +342,7 @@ async def reopen(
         session = Session(run, workspace, lock, _models_for(is_demo=is_demo), consent)
         with _errors_as_refusals(root):
             if run.state.running:
-                run.record(ev.Paused())
+                run.record(ev.Paused(has_died=True))
             if config and not is_demo:
                 changes = {**config.additions_to(run.state.settings), **changes}
             session.change_settings(changes)

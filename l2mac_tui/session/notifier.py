@@ -3,23 +3,23 @@
 import asyncio
 import json
 import os
-import re
+import shlex
 import signal
 import tempfile
 from contextlib import suppress
+from itertools import pairwise, product
 from pathlib import Path
 
 from l2mac_tui.config.credentials import redact, without_secrets
 from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.recording.signals import Notice
-from l2mac_tui.reports import report
+from l2mac_tui.reports import status
 from l2mac_tui.session.session import Session
+from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import one_line
 
 TIMEOUT_SECONDS = 20
 _OUTPUT_SHOWN = 1000  # bytes
-_BETWEEN_WORDS = re.compile(r"""[\s;&|<>()=`]+""")
-_QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
 
 
 class Notifier:
@@ -27,20 +27,24 @@ class Notifier:
         self._session = session
         self._commands: set[asyncio.Task[None]] = set()
 
-    def notify(self, awaited: str = "") -> None:
-        """Start the command, if there is one. `awaited` says what the run waits for, where its state does not."""
+    def warn_if_refused(self) -> bool:
+        """Tell the user if the command may not run, and return whether that is so."""
+        command = self._session.state.settings.notify
+        reason = self._why_refused(command or "")
+        if reason:
+            self._session.signal(Notice(f"The --notify command is not run, since {reason}."))
+        return bool(reason)
+
+    def notify(self, summary: str = "") -> None:
+        """Start the command, if there is one. `summary` says what is needed, where the run's state does not."""
         session = self._session
         command = session.state.settings.notify
-        if not command:
+        if not command or self.warn_if_refused():
             return
-        written = self._agents_file_in(command)
-        if written:
-            session.signal(Notice(f"--notify was not run, since the run has changed {written}. Name a copy elsewhere."))
-            return
-        status = report.status(session.state, session.root, os.getpid())
-        if awaited:
-            status["waiting"] = {"reason": awaited, "until": None}
-        task = asyncio.create_task(self._run(command, status))
+        given = status.as_json(session.state, session.root, os.getpid())
+        if summary:
+            given["summary"] = summary
+        task = asyncio.create_task(self._run(command, given))
         self._commands.add(task)
         task.add_done_callback(self._commands.discard)
 
@@ -49,32 +53,67 @@ class Notifier:
         if self._commands:
             await asyncio.wait(self._commands)
 
-    def _agents_file_in(self, command: str) -> str | None:
-        """Return a file that the command names, and that an agent or one of its commands has written."""
+    def _why_refused(self, command: str) -> str:
+        """Say how the command would run what the run has brought or written, or nothing if that does not show."""
+        words = _words_of(command)
+        folders = [Path.home()]
+        for word, following in pairwise(words):
+            if word in ("cd", "pushd"):
+                folders.append(_resolved(folders[-1], following))
+        if any(folder.is_relative_to(self._session.root) for folder in folders[1:]):
+            return "it works in the store, where agents write. Have it stay outside"
+
+        for folder, word in product(folders, words):
+            path = _resolved(folder, word)
+            if self._may_be_the_runs(path):
+                return f"the run may have changed {path}. Name a copy outside the repository"
+        return ""
+
+    def _may_be_the_runs(self, path: Path) -> bool:
         session = self._session
+        if session.state.was_imported:  # its journal's word on who wrote what cannot be trusted
+            return disk.is_file_in(session.stored.repository.top, path)
+        if not path.is_relative_to(session.root):
+            return False
+        name = path.relative_to(session.root).as_posix()
         history = session.state.history
-        written = set()
         for record in history.commits:
-            if record.commit.label.origin in ("agent", "command"):
-                written.update(record.commit.paths)
-        for data in history.data:
-            written.update(data.event.changes, data.event.made)
+            if record.commit.label.origin in ("agent", "command") and name in record.commit.paths:
+                return True
+        return any(name in data.event.changes or name in data.event.made for data in history.data)
 
-        quoted = [double or single for double, single in _QUOTED.findall(command)]
-        for word in [*_BETWEEN_WORDS.split(command), *quoted]:
-            path = os.path.realpath(Path.home() / os.path.expanduser(os.path.expandvars(word)))  # noqa: PTH111
-            name = os.path.relpath(path, session.root)
-            if name in written:
-                return name
-        return None
-
-    async def _run(self, command: str, status: Json) -> None:
+    async def _run(self, command: str, given: Json) -> None:
         try:
-            problem = await _problem_with(command, json.dumps(status) + "\n")
+            problem = await _problem_with(command, json.dumps(given) + "\n")
         except (OSError, ValueError) as error:
             problem = f"could not start: {error}"
         if problem:
             self._session.signal(Notice(f"The --notify command {problem}".rstrip(": ")))
+
+
+def _words_of(command: str) -> list[str]:
+    """Split the command as a shell would, and then each quoted part again, since that may be a command too."""
+    words = []
+    for word in _split(command):
+        words.append(word)
+        inner = _split(word)
+        if len(inner) > 1:
+            words += inner
+    return [word.rpartition("=")[2] for word in words]
+
+
+def _split(command: str) -> list[str]:
+    splitter = shlex.shlex(command, posix=True, punctuation_chars=True)
+    splitter.whitespace_split = True
+    try:
+        return list(splitter)
+    except ValueError:  # a quote is not closed
+        return command.split()
+
+
+def _resolved(folder: Path, word: str) -> Path:
+    expanded = os.path.expanduser(os.path.expandvars(word))  # noqa: PTH111 (unlike Path's method, it never raises)
+    return Path(os.path.realpath(folder / expanded))
 
 
 async def _problem_with(command: str, given: str) -> str:
@@ -92,7 +131,7 @@ async def _problem_with(command: str, given: str) -> str:
             start_new_session=True,
         )
         try:
-            status = await asyncio.wait_for(process.wait(), TIMEOUT_SECONDS)
+            exit_status = await asyncio.wait_for(process.wait(), TIMEOUT_SECONDS)
         except TimeoutError:
             return f"was stopped after {TIMEOUT_SECONDS:g} seconds."
         finally:
@@ -100,8 +139,8 @@ async def _problem_with(command: str, given: str) -> str:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
                 await process.wait()
-        if not status:
+        if not exit_status:
             return ""
         output.seek(0)
         printed = redact(output.read(_OUTPUT_SHOWN).decode(errors="replace"))
-        return f"ended with status {status}: {one_line(printed)}"
+        return f"ended with status {exit_status}: {one_line(printed)}"

@@ -70,16 +70,6 @@ class ProgramCommands:
         if not scope.files_only and not self._is_worded_as(name, attempt.draft):
             self._run.record(ev.WordsRestored(name, attempt.draft))
 
-    def comment(self, comment: ev.Comment, key: int | None = None) -> None:
-        """Add a comment. With the `key` of an earlier one, replace that or, if the text is empty, delete it."""
-        key = key or self._run.state.seq
-        text = sendable(redact(comment.text)).strip()
-        if text:
-            code = sendable(redact(comment.code))
-            self._run.record(ev.Commented(key, replace(comment, text=text, code=code)))
-        else:
-            self._run.record(ev.Commented(key, None))
-
     def comments_as_instruction(self) -> ev.Draft:
         return comments.as_instruction(list(self._run.state.reading.comments.values()))
 

@@ -1,6 +1,7 @@
 """An open run. Front ends send it commands, read its state and listen to its signals; they touch nothing else."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -24,7 +25,7 @@ from l2mac_tui.session.history_commands import HistoryCommands
 from l2mac_tui.session.program_commands import DEMO_ONLY, ProgramCommands
 from l2mac_tui.session.scheduler import Scheduler
 from l2mac_tui.session.stored import StoredRun
-from l2mac_tui.session.watched import Watched
+from l2mac_tui.session.watched import Annotation, Watched
 from l2mac_tui.store.records import Files
 from l2mac_tui.store.worktree.lock import WriterLock
 from l2mac_tui.text import sendable
@@ -96,16 +97,33 @@ class Session(Watched):
             return unit.workspace.store.files
         return None
 
+    async def annotate(self, event: Annotation) -> None:
+        self._run.record(event)
+
     async def watch(self) -> None:
         await watching.watch(self._run, self._workspace, self.history.catch_up)
 
-    def go(self, until: Until, job: str | None = None, after: asyncio.Event | None = None) -> asyncio.Task[None]:
+    def go(self, until: Until, job: str | None = None, *, after: asyncio.Event | None = None) -> asyncio.Task[None]:
         if not self.busy:
             self._limiter.stepping = until == "turn"
+            self._limiter.inherited_wait = None
             halt = self.state.position.halt
             if halt and halt.kind in _HALTS_ABOUT_THE_MODEL:
                 self._units.requester.forget_models()
         return self._driver.go(until, job, after)
+
+    def go_on_after_handover(self, until: Until, after: asyncio.Event | None = None) -> None:
+        """Go on where the last owner was. If that was waiting out a failure, the wait goes on too."""
+        if self.busy:
+            return
+        wait = self.state.last_retry
+        self.go(until, after=after)
+        if wait and wait.until > time.time():
+            self._limiter.inherited_wait = wait
+
+    @property
+    def is_detached(self) -> bool:
+        return self._limiter.is_detached
 
     @property
     def unreached_goal(self) -> Until | None:

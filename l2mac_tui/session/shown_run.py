@@ -2,12 +2,16 @@
 
 import asyncio
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from l2mac_tui.config.settings import Config
+from l2mac_tui.config.variables import load_variables
 from l2mac_tui.environment.consent import Ask, Consent
 from l2mac_tui.errors import Refusal
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.recording.signals import DriveChanged, Waiting
 from l2mac_tui.session import launch
 from l2mac_tui.session.background import Background
@@ -17,6 +21,37 @@ from l2mac_tui.session.ownership.owner import Owner
 from l2mac_tui.session.session import Session
 from l2mac_tui.session.stored import locate_run
 from l2mac_tui.session.watched import Watched
+
+
+@dataclass(frozen=True)
+class Command:
+    """What a run is taken over for."""
+
+    stops_the_run: bool = False
+    at_once: bool = False  # the turn in flight is not waited for
+    reopening: launch.Reopening | None = None  # if the command came with the command line
+
+    @property
+    def changes(self) -> Mapping[str, Any]:
+        return self.reopening.changes if self.reopening else {}
+
+
+def _check_can_go_on(state: State, changes: Mapping[str, Any], root: Path) -> None:
+    """Refuse to stop a run that works where it is, if this shell lacks its key or its variables."""
+    state.settings = state.settings.changed(changes)
+    try:
+        load_variables(state.settings, root)
+        if not state.start.demo:
+            launch.check_models([state.choice], state.settings)
+    except Refusal as refusal:
+        raise Refusal(f"The run was not taken over, since it could not go on here. {refusal}") from refusal
+
+
+def _go_on_as_before(session: Session, answer: wire.Answer, command_ended: asyncio.Event) -> None:
+    if answer.was_detached:
+        session.detach()
+    if answer.goal and session.state.phase == "paused":
+        session.go_on_after_handover("breakpoint" if answer.goal == "end" else answer.goal, command_ended)
 
 
 class ShownRun:
@@ -94,10 +129,8 @@ class ShownRun:
 
     # From following to owning
 
-    async def take_over(
-        self, command_ended: asyncio.Event, withdrawn: asyncio.Event, *, at_once: bool, opener: launch.Opener | None
-    ) -> None:
-        """Become the owner, when the turn in flight has ended or else at once.
+    async def take_over(self, command: Command, command_ended: asyncio.Event, withdrawn: asyncio.Event) -> None:
+        """Become the owner.
 
         A run that was going on does so again, but only after the user's command, which might have cut a request off.
         """
@@ -108,16 +141,31 @@ class ShownRun:
                 return
             follower = self.session
             refused_hosts = follower.refused_hosts  # the user's command may be to allow one
-            async with locking.taken_over(follower.stored, wire.TakeOver(at_once=at_once), withdrawn) as answer:
-                session = await (opener or self._reopen)(Consent(self._ask))
+            if follower.busy and not command.stops_the_run:
+                await asyncio.to_thread(_check_can_go_on, follower.state.snapshot(), command.changes, follower.root)
+            request = wire.TakeOver(at_once=command.at_once)
+            async with locking.taken_over(follower.stored, request, withdrawn) as answer:
+                session, refusal = await self._open_for(command)
             session.environment.note_refused(refused_hosts)
             owner = self._own(session)
             self._show(session)
             self.go_as_asked()
-            if answer and answer.goal and session.state.phase == "paused":
-                session.go("breakpoint" if answer.goal == "end" else answer.goal, after=command_ended)
+            if answer:
+                _go_on_as_before(session, answer, command_ended)
             await owner.listen()
             await follower.close()
+        if refusal:
+            raise refusal
+
+    async def _open_for(self, command: Command) -> tuple[Session, Refusal | None]:
+        """Open the run. If the command line is refused, the run has been stopped all the same, and must go on."""
+        refusal = None
+        if command.reopening:
+            try:
+                return await command.reopening.opener(Consent(self._ask)), None
+            except Refusal as error:
+                refusal = error
+        return await self._reopen(Consent(self._ask)), refusal
 
     async def _reopen(self, consent: Consent) -> Session:
         return await launch.reopen(self.session.root, consent, {}, self.session.stored.number, self._config)

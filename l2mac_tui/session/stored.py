@@ -45,7 +45,7 @@ class StoredRun:
         with closing(Journal(self.path)) as journal:
             run = MainRun(journal)
         if run.state.running and not was_owned and not self.owner():
-            run.record_later(Paused())  # a killed run never recorded that it stopped
+            run.record_later(Paused(has_died=True))  # a killed run never recorded that it stopped
         return run
 
     @property

@@ -165,7 +165,7 @@ async def _try(server: Server, inspection: Inspection, state: State | None) -> L
         resources = NO_RESOURCES
         if server.is_users:
             where = placement.outside(server)
-            if state and (paths := placement.files_by_agents(server, runner.store.root, state.history)):
+            if state and (paths := placement.files_by_agents(server, runner.store, state)):
                 raise ServerError(f"was not started, since agents have changed {brief_list(paths)}.")
         else:
             runner = await inspection.runner_in_copy(Path(stack.enter_context(inspection.scratch_folder())), {})

@@ -4,8 +4,10 @@ import asyncio
 import base64
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
+from l2mac_tui.config.credentials import redact
 from l2mac_tui.environment.store_paths import cache_of
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
@@ -20,6 +22,9 @@ from l2mac_tui.session.environment_commands import Running
 from l2mac_tui.session.history_reader import HistoryReader
 from l2mac_tui.session.stored import StoredRun
 from l2mac_tui.store.records import Files
+from l2mac_tui.text import sendable
+
+Annotation = ev.Commented | ev.MarkedSeen
 
 
 class Watched(ABC):
@@ -64,6 +69,10 @@ class Watched(ABC):
 
     @abstractmethod
     async def close(self) -> None: ...
+
+    @abstractmethod
+    async def annotate(self, event: Annotation) -> None:
+        """Record a comment or a mark on the diff. A follower has the owner do that, and leaves it the run."""
 
     # Only the owner has the next four.
 
@@ -110,6 +119,17 @@ class Watched(ABC):
     async def attachments_of(self, text: str, here: Path = Path()) -> Attachments:
         """Load the pictures that a message names, without holding up the screen. It was typed in the folder `here`."""
         return await asyncio.to_thread(find_attachments, text, self.root, here=here)
+
+    async def comment(self, comment: ev.Comment, key: int | None = None) -> None:
+        """Add a comment. With the `key` of an earlier one, replace that or, if the text is empty, delete it."""
+        text = sendable(redact(comment.text)).strip()
+        written = None
+        if text:
+            written = replace(comment, text=text, code=sendable(redact(comment.code)))
+        await self.annotate(ev.Commented(key or self.state.seq, written))
+
+    async def mark_seen(self, path: str, version: str, *, on: bool) -> None:
+        await self.annotate(ev.MarkedSeen(path, version, on))
 
     def command(self, *words: str) -> str:
         return self.stored.command(*words)

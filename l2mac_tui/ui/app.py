@@ -195,7 +195,7 @@ class L2macApp(App[tuple[int, str]]):
         if await asyncio.to_thread(all_runs, self._root):
             with suppress(CommitsGone):
                 opener = partial(reopen, self._root, changes=self._flags, config=self._config)
-                await self._open_run(Reopening(opener, has_commands=bool(self._flags)))
+                await self._open_run(Reopening(opener, has_commands=bool(self._flags), changes=self._flags))
                 return
         await self._show_start_form(self._root)
 
@@ -225,7 +225,7 @@ class L2macApp(App[tuple[int, str]]):
         screen = await self._show(shown)
         shown.go_as_asked()
         if reopening.has_commands and not shown.owned:
-            screen.take_over(reopening.opener)
+            screen.take_over(reopening)
 
     async def _show(self, shown: "ShownRun") -> "MainScreen":
         from l2mac_tui.ui.main_screen import MainScreen

@@ -16,8 +16,8 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.llm.model_protocol import Delta
 from l2mac_tui.recording import signals
 from l2mac_tui.reports import attention, report
-from l2mac_tui.session.launch import Opener
-from l2mac_tui.session.shown_run import ShownRun
+from l2mac_tui.session.launch import Reopening
+from l2mac_tui.session.shown_run import Command, ShownRun
 from l2mac_tui.session.watched import Watched
 from l2mac_tui.ui import footer, keys
 from l2mac_tui.ui.keyboard import wait_until_handled
@@ -141,7 +141,7 @@ class MainScreen(PaneScreen):
     def _handle_signal(self, signal: signals.Signal) -> None:
         """Note what is stale, without drawing. One frame draws it later, however many signals came."""
         session = self.view.session
-        news = attention.reason(session.state, signal, is_pausing=session.pausing)
+        news = attention.reason(session.state, signal, session.lanes_at_work, is_pausing=session.pausing)
         if news:
             self.terminal_news.call_the_user(f"{session.root.name}: {news}")
         lane, signal = signals.with_lane(signal)
@@ -306,21 +306,21 @@ class MainScreen(PaneScreen):
             name = "edit_file"
         self._start_action(name, partial(self._act, name))
 
-    def take_over(self, opener: Opener) -> None:
+    def take_over(self, reopening: Reopening) -> None:
         """Take the run over for what the command line has asked."""
-        self._start_action("take_over", partial(self._as_owner, lambda: None, opener=opener))
+        self._start_action("take_over", partial(self._as_owner, lambda: None, Command(reopening=reopening)))
 
     async def _act(self, name: str) -> None:
         action = self._actions[name]
         try:
             await result_of(action)
         except NeedsTheRun as need:
-            await self._as_owner(need.then or action, at_once=need.at_once)
+            await self._as_owner(need.then or action, need.command)
 
-    async def _as_owner(self, action: Work, *, at_once: bool = False, opener: Opener | None = None) -> None:
+    async def _as_owner(self, action: Work, command: Command) -> None:
         from l2mac_tui.ui.taking_over import taken_over  # its dialog would delay the first frame
 
-        async with taken_over(self, at_once=at_once, opener=opener):
+        async with taken_over(self, command):
             await result_of(action)
 
     def _is_in_an_action(self) -> bool:

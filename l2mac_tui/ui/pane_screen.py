@@ -11,7 +11,7 @@ from textual.screen import Screen
 
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.journal.state.commits import CommitRecord, Span
-from l2mac_tui.session.shown_run import ShownRun
+from l2mac_tui.session.shown_run import Command, ShownRun
 from l2mac_tui.text import printable
 from l2mac_tui.ui import keys
 from l2mac_tui.ui.panes import viewer
@@ -42,9 +42,9 @@ class NeedsTheRun(Exception):
     Once this one does, the action starts again, or `then` runs in its place.
     """
 
-    def __init__(self, then: Work | None = None, *, at_once: bool = False) -> None:
+    def __init__(self, then: Work | None = None, command: Command | None = None) -> None:
         self.then = then
-        self.at_once = at_once  # the turn in flight is not waited for
+        self.command = command or Command()
 
 
 class PaneScreen(Screen[None]):

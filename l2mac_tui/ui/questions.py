@@ -86,7 +86,7 @@ async def ask_permission(screen: "MainScreen", keyboard: Keyboard, permission: P
             answered.set_result(answer or "deny")
 
     session = screen.view.session
-    awaited = f"a permission is needed on the screen: {heading}"
+    awaited = "A permission is needed on the screen that has the run"
     screen.terminal_news.call_the_user(f"{session.root.name}: {heading}")
     screen.view.shown.announce_question(awaited)
     try:

@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.session.launch import Opener
+from l2mac_tui.session.shown_run import Command
 from l2mac_tui.ui.dialogs import Choice, Option
 from l2mac_tui.ui.pane_screen import PaneScreen
 
 
 @asynccontextmanager
-async def taken_over(screen: PaneScreen, *, at_once: bool, opener: Opener | None) -> AsyncIterator[None]:
+async def taken_over(screen: PaneScreen, command: Command) -> AsyncIterator[None]:
     """Run the block as the run's owner. A dialog takes the keys meanwhile, since they may be meant for a text field."""
     view = screen.view
     shown = view.shown
@@ -21,7 +21,7 @@ async def taken_over(screen: PaneScreen, *, at_once: bool, opener: Opener | None
     command_ended = asyncio.Event()
     withdrawn = asyncio.Event()
     dialog = None
-    if shown.session.busy and not at_once:
+    if shown.session.busy and not command.at_once:
         text = (
             "Another process has the run. It hands that over when this turn ends, so that no reply is lost. "
             f"To stop the turn instead, go back and press {screen.key_of('interrupt')}."
@@ -30,7 +30,7 @@ async def taken_over(screen: PaneScreen, *, at_once: bool, opener: Opener | None
         await screen.app.push_screen(dialog, lambda _: withdrawn.set())
     try:
         try:
-            await shown.take_over(command_ended, withdrawn, at_once=at_once, opener=opener)
+            await shown.take_over(command, command_ended, withdrawn)
         finally:
             was_withdrawn = withdrawn.is_set()
             if dialog and dialog.is_active:

@@ -65,7 +65,8 @@ def test_a_dead_owner_is_no_obstacle_and_a_paused_one_does_not_claim_success(com
     holds[0].set()
     assert socket.exists()
     assert json.loads(command("status", "--json").out)["pid"] is None
-    assert "Paused." in command("wait", status=130).err
+    assert "Its process died" in command("wait", status=130).err
+    assert "Its process died" in command("runs", "--all").out
     assert "Paused." in command("pause").out
     assert "resume" in command("send", "USE-PENCE").out
     assert not socket.parent.exists()
@@ -73,11 +74,20 @@ def test_a_dead_owner_is_no_obstacle_and_a_paused_one_does_not_claim_success(com
     process = crashing.spawn("resume", "-C", rig.root, "--headless")
     wait_for(lambda: len(rig.server.requests) == 2)
     assert "USE-PENCE" in rig.last.words
-    assert "Stop it with `pause`" in command("rollback", "--before", 1, "--yes", status=2).err
+    assert "stop it with `pause`" in command("rollback", "--before", 1, "--yes", status=2).err
     os.kill(process.pid, signal.SIGTERM)
     process.join(30)
     holds[1].set()
     assert process.exitcode == 130
+
+
+def test_an_open_question_is_not_passed_over_in_silence(command):
+    command.rig.server.plays(ASK, ASK, complete())
+    command.run("a", status=3)
+    assert "Going on without an answer to: What now?" in command("resume", "--headless", status=3).out
+    assert "The agent asks: What now?" in command("status").out
+    command("send", "Yes.")
+    assert json.loads(command("status", "--json").out)["summary"] == "Paused, with 0 of 1 done."
 
 
 def test_pause_ends_a_headless_runs_wait(command):

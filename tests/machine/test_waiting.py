@@ -1,6 +1,5 @@
 """Waiting out a rate limit or an outage."""
 
-import json
 import time
 from datetime import UTC, datetime
 
@@ -11,7 +10,7 @@ from l2mac_tui.journal.events import Retrying
 from l2mac_tui.llm.model_protocol import ModelError
 from l2mac_tui.llm.reset_times import seconds_to_wait
 from l2mac_tui.machine import retries
-from l2mac_tui.reports import narration, report
+from l2mac_tui.reports import narration, status
 from tests.support.calls import complete, write
 from tests.support.rig import until
 from tests.support.server import Turn
@@ -104,7 +103,7 @@ async def test_a_detached_run_says_what_it_waits_for_and_a_pause_ends_the_wait(r
     rig.session.detach()
     going = rig.session.go("end")
     await until(lambda: isinstance(rig.state.last_retry, Retrying))
-    waiting = json.loads(json.dumps(report.status(rig.state, rig.root, 1)))["waiting"]
+    waiting = status.as_json(rig.state, rig.root, 1)["waiting"]
     assert "Slow down" in waiting["reason"]
     assert datetime.fromisoformat(waiting["until"]).timestamp() == pytest.approx(time.time() + 3600, abs=60)
     assert "Waiting until " in narration.wait_at(rig.state, time.time())
@@ -112,5 +111,5 @@ async def test_a_detached_run_says_what_it_waits_for_and_a_pause_ends_the_wait(r
     rig.session.set_pausing(on=True)
     await going
     assert rig.state.phase == "paused"
-    assert report.status(rig.state, rig.root, 1)["waiting"] is None
+    assert status.as_json(rig.state, rig.root, 1)["waiting"] is None
     assert rig.state.settings.max_wait is None  # so a later run at the terminal does not wait all night

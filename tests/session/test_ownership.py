@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from l2mac_tui.cli.printer import Printer
+from l2mac_tui.cli.remote_commands import follow_to_the_end
+from l2mac_tui.config.settings import Config
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import Refusal
 from l2mac_tui.llm.model_protocol import Delta
@@ -16,6 +19,7 @@ from l2mac_tui.session import launch, notifier
 from l2mac_tui.session.ownership import client, locking, sending, wire
 from l2mac_tui.session.ownership.owner import Owner
 from l2mac_tui.session.ownership.tail import Tail
+from l2mac_tui.session.shown_run import Command, ShownRun
 from l2mac_tui.session.stored import locate_run
 from l2mac_tui.verification.gate import Gate
 from tests.support.calls import ASK, complete, in_turn, shell, write
@@ -66,11 +70,12 @@ async def test_an_answer_makes_a_detached_run_go_on_and_counts_once(rig):
         await sending.send(run, "Too late")
 
 
-async def test_a_lanes_question_is_answered_while_the_others_work(rig, hold):
+async def test_a_lanes_question_is_told_and_answered_while_the_others_work(rig, hold, home):
     rig.server.model = in_turn(a=[ASK], b=[Turn([write("b")], hold=hold)])
-    await rig.start_free("ab")
+    await rig.start_free("ab", notify="cat >> draft; mv draft told")
     async with owned(rig) as owner:
-        await until(lambda: rig.state.lane_asking())
+        await until((home / "told").exists)
+        assert json.loads((home / "told").read_text())["summary"] == "The agent asks: What now?"
         await sending.send(locate_run(rig.root), "Yes.")
         await until(lambda: rig.statuses == ["done", "active"])
         hold.set()
@@ -130,6 +135,66 @@ async def test_a_takeover_can_be_withdrawn_and_keeps_others_out(rig, hold):
         hold.set()
         await owner.process
         assert rig.state.done
+
+
+async def test_a_pause_that_was_taken_back_does_not_keep_the_run_from_being_left_running(rig, hold):
+    rig.server.plays(Turn([write("f")], hold=hold))
+    await rig.start("a")
+    run = locate_run(rig.root)
+    async with owned(rig):
+        pausing = asyncio.create_task(client.pause(run))
+        await until(lambda: rig.session.pausing)
+        rig.session.set_pausing(on=False)
+        with pytest.raises(Refusal, match="taken back"):
+            await pausing
+        rig.session.listen(lambda _: rig.session.pausing and hold.set())
+        async with locking.taken_over(run, wire.TakeOver(to_detach=True)) as answer:
+            assert answer.goal == "end"
+
+
+async def test_a_screen_takes_over_a_wait_and_never_stops_a_run_for_nothing(rig, monkeypatch):
+    rig.server.plays(Turn(status=429, headers={"retry-after": "3600"}))
+    monkeypatch.setenv("NEEDED", "1")
+    await rig.start("a", env=["NEEDED"])
+    rig.session.detach()
+
+    async def refuse(_consent):
+        raise Refusal("A bad flag.")
+
+    async with owned(rig):
+        await until(lambda: rig.state.last_retry)
+        wait_ends = rig.state.last_retry.until
+        shown = await ShownRun.open(rig.root, launch.Reopening(refuse), Config(), None)
+        command = Command(reopening=launch.Reopening(refuse))
+        ended = asyncio.Event()
+        with monkeypatch.context() as another_shell:
+            another_shell.delenv("NEEDED")
+            with pytest.raises(Refusal, match=r"not taken over.*NEEDED"):
+                await shown.take_over(command, ended, asyncio.Event())
+        assert rig.session.busy
+        with pytest.raises(Refusal, match="A bad flag"):
+            await shown.take_over(command, ended, asyncio.Event())
+        ended.set()
+        await until(lambda: shown.session.state.last_retry)
+        assert shown.session.state.last_retry.until == wait_ends
+        assert shown.owned.is_detached
+        await shown.close()
+    assert len(rig.server.requests) == 1
+
+
+async def test_wait_ends_when_a_screen_pauses(rig, hold):
+    rig.server.plays(Turn([write("f")], hold=hold))
+    await rig.start("a")
+    screen = Owner(rig.session, "screen")
+    rig.session.go("turn")
+    await screen.listen()
+    waiting = asyncio.create_task(follow_to_the_end(locate_run(rig.root), Printer(as_json=False)))
+    await until(lambda: screen._broadcast.followers)
+    hold.set()
+    status, _reason = await waiting
+    assert status == 130
+    await screen.close()
+    rig.session = None
 
 
 async def test_a_run_that_halts_as_it_changes_hands_is_not_told_to_go_on(rig, hold):
@@ -231,7 +296,9 @@ async def test_notify_gets_the_status_and_no_key_and_does_not_run_in_the_store(r
     [
         ("echo Broken >&2; exit 7", "ended with status 7: Broken"),
         ("sleep 600 & sleep 600", "was stopped after"),
-        ("sh '../store/tell me.sh'", "the run has changed tell me.sh"),
+        ("sh '../store/tell me.sh'", "the run may have changed"),
+        ("cd .. && sh -c 'sh store/tell\\ me.sh'", "the run may have changed"),
+        ("cd ../store;make", "it works in the store"),
     ],
 )
 async def test_a_notify_command_does_no_harm(rig, monkeypatch, home, command, notice):

@@ -9,14 +9,21 @@ from pathlib import Path
 import pytest
 
 from l2mac_tui import limits
+from l2mac_tui.config.mcp_servers import repositorys_servers
 from l2mac_tui.config.settings import Config
+from l2mac_tui.environment.store_paths import bare_paths
 from l2mac_tui.errors import Refusal
+from l2mac_tui.journal import events as ev
 from l2mac_tui.reports import report
+from l2mac_tui.session import launch
+from l2mac_tui.session.notifier import Notifier
 from l2mac_tui.session.rollback import Scope
 from l2mac_tui.session.stored import read_state
 from l2mac_tui.session.transfer import archive
 from l2mac_tui.session.transfer.exporting import export
 from l2mac_tui.session.transfer.importing import import_run
+from l2mac_tui.text import fingerprint
+from l2mac_tui.tools.servers.placement import files_by_agents
 from l2mac_tui.workspace.runners import settings_for_processes
 from tests.support.calls import ASK, complete, held_at, in_turn, pursues, shell, write
 from tests.support.rig import KEY, Rig, until
@@ -162,12 +169,13 @@ async def test_the_runs_files_in_lfs_travel(rig, other, file, tmp_path):
     assert other.git("status", "--porcelain") == ""
 
 
-async def test_an_export_holds_no_key_and_no_value(rig, file, monkeypatch):
+async def test_an_export_holds_no_key_and_no_value(rig, other, file, monkeypatch):
     rig.server.plays(shell("echo $LATER"), ASK)
     await rig.start("a", task=f"Connect to {SECRET}.", notify="curl hook/TOKEN-IN-A-COMMAND")
     monkeypatch.setenv("LATER", SECRET)
+    monkeypatch.setenv("DB_PASSWORD", "builder")
     await rig.go("turn")
-    await rig.reopen(env=["LATER"])
+    await rig.reopen(env=["LATER", "DB_PASSWORD"])
     await rig.go(halt="question")
     await rig.close()
     export(rig.root, None, file)
@@ -175,7 +183,13 @@ async def test_an_export_holds_no_key_and_no_value(rig, file, monkeypatch):
     assert "Connect to [LATER]" in text
     assert [each for each in (SECRET, KEY, "TOKEN-IN-A-COMMAND", rig.server.url) if each in text] == []
 
-    rig.commit({"settings.py": f"HOST = '{SECRET}'"})
+    await imported(file, other)
+
+    rig.commit({"README.md": SECRET})  # it has an ordinary name, and no process has copied it
+    export(rig.root, None, file.with_name("allowed.l2mac"))
+    rig.server.plays(shell("echo $LATER > settings.py"), ASK)
+    await rig.reopen()
+    await rig.go(halt="question")
     with pytest.raises(Refusal, match=r"settings\.py in its history holds the value of LATER"):
         export(rig.root, None, second := file.with_name("second.l2mac"))
     assert not second.exists()
@@ -210,6 +224,33 @@ async def test_a_forged_export_brings_no_permission(rig, other, file, tmp_path):
     assert [name for name in (*wide, "max_cost") if getattr(settings, name) != getattr(own, name)] == []
     await other.roll_back_all()
     assert (tmp_path / "mine").exists()
+
+
+async def test_an_imported_run_gets_no_script_and_no_recipe_run_as_the_users_own(rig, other, file):
+    rig.project({"tell.sh": "true"})
+    await rig.run(complete(), also_check="sh tell.sh", checks=True)
+    rig.record(ev.RecipeAccepted("check = ['evil']", fingerprint("")))
+    export(rig.root, None, file)
+    assert "check = ['evil']" in await imported(file, other, notify=f"sh {other.root}/tell.sh")
+    assert launch.recipe_of_last_run(other.root) is None
+    assert launch.settings_to_offer(other.spec("a", checks=True)) == {}
+
+    await other.reopen()
+    assert Notifier(other.session).warn_if_refused()
+    [server], _ = repositorys_servers({file: json.dumps({"mcpServers": {"s": {"command": f"{other.root}/tell.sh"}}})})
+    assert files_by_agents(server, bare_paths(other.session._workspace.store), other.state) == ["tell.sh"]
+
+
+async def test_staged_work_stays_behind(rig, other, file):
+    rig.project({"f": "old"})
+    rig.put({"f": "ONLY-STAGED"})
+    rig.git("add", "f")
+    rig.put({"f": "new"})
+    await rig.run(complete(), dirty=True)
+    assert rig.has_stored(b"ONLY-STAGED")
+    export(rig.root, None, file)
+    await imported(file, other)
+    assert not other.has_stored(b"ONLY-STAGED")
 
 
 async def test_a_forged_export_is_refused(rig, other, file):
@@ -292,7 +333,7 @@ async def test_an_import_loses_nothing_of_the_users_and_runs_no_hook(rig, other,
 
     unrelated = Rig(tmp_path / "unrelated", rig.server)
     unrelated.put({"theirs": "theirs"})
-    with pytest.raises(Refusal, match="in a clone of its repository"):
+    with pytest.raises(Refusal, match="not the top of a clone"):
         await imported(file, unrelated)
     unrelated.project({})
     with pytest.raises(Refusal, match="shares no history"):

@@ -187,7 +187,7 @@ async def test_a_store_past_the_limit_is_refused(rig, monkeypatch):
 
 async def test_outside_edits_are_seen_at_once_even_in_new_folders(rig):
     await rig.start("a")
-    watching = asyncio.create_task(rig.session.watch_files())
+    watching = asyncio.create_task(rig.session.watch())
     await until(lambda: Unsaved(()) in rig.signals)
     rig.put({"new/deep/one": "x"})
     await until(lambda: Unsaved(("new/deep/one",)) in rig.signals)

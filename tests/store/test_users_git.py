@@ -368,7 +368,7 @@ async def test_a_run_at_rest_follows_the_branch_while_it_is_watched(rig):
     await rig.run(write("a"), complete())
     rig.on_main({"theirs": "x"})
     rig.git("rebase", "-q", "main")
-    watching = asyncio.create_task(rig.session.watch_files())
+    watching = asyncio.create_task(rig.session.watch())
     await until(lambda: rig.state.history.base == rig.git("rev-parse", "main"))
     watching.cancel()
     assert "theirs" in rig.session.history.files

@@ -21,7 +21,7 @@ from tests.support.calls import ASK, complete, job_of, write
 from tests.support.rig import wait_for
 from tests.support.server import Turn
 
-STEPS = {"detach": 3, "follow": 3, "take_over": 4, "leave": 2, "send": 6, "pause": 2, "kill": 2, "resume": 2, "wait": 1}
+STEPS = {"detach": 1, "follow": 2, "take_over": 4, "leave": 2, "send": 6, "pause": 2, "kill": 2, "resume": 1, "wait": 1}
 NAMES = "abcdefghijkl"
 TURNS = 6  # of an instruction
 
@@ -56,8 +56,10 @@ class Sequence:
         return Turn([call], pace=0.05)
 
     def sender_of(self, seen):
+        ports = (seen.client_port, self.rig.server.server_port)
         for connection in psutil.net_connections("tcp4"):
-            if connection.laddr.port == seen.client_port and connection.status == psutil.CONN_ESTABLISHED:
+            is_open = connection.status == psutil.CONN_ESTABLISHED
+            if is_open and (connection.laddr.port, connection.raddr.port) == ports:
                 return connection.pid
         return None
 
@@ -79,10 +81,11 @@ class Sequence:
         flags = ("--no-checks", "--no-sandbox", "--parallel", lanes, "--detach")
         self.spawn("run", "The task.", "--program", program, *flags).join()
         try:
-            for step in self.random.choices(list(STEPS), list(STEPS.values()), k=length):
-                self.steps.append(step)
-                getattr(self, step)()
-                time.sleep(self.random.choice([0, 0, 0.1, 0.5]))  # so that steps overlap in different ways
+            for _ in range(length):
+                if self.random.random() < 0.7:
+                    self.let_it_work()
+                self.steps.append(self.next_step())
+                getattr(self, self.steps[-1])()
             self.end()
         finally:
             self.tmux("kill-server")
@@ -90,6 +93,23 @@ class Sequence:
             self.folder.cleanup()
         self.check()
         return self.tally + Counter(self.steps)
+
+    def next_step(self):
+        has_stopped = self.steps[-1:] in (["kill"], ["pause"])
+        if has_stopped and self.random.random() < 0.7:
+            return self.random.choice(["detach", "resume"])
+        [step] = self.random.choices(list(STEPS), list(STEPS.values()))
+        return step
+
+    def let_it_work(self):
+        """Wait until a request is in flight, if one is coming. The next step falls somewhere in that turn."""
+        so_far = len(self.rig.server.requests)
+        deadline = time.monotonic() + 5
+        while len(self.rig.server.requests) == so_far and time.monotonic() < deadline:
+            time.sleep(0.1)
+            if not read_state(self.rig.root).running:
+                break
+        time.sleep(self.random.random() * 0.4)
 
     # The steps. Most do not wait for their effect, so that the next one races with it.
 
@@ -171,7 +191,7 @@ class Sequence:
     def check(self):
         state = read_state(self.rig.root)
         assert state.done, self.steps
-        assert not self.second_owners, self.steps
+        assert not self.second_owners, (self.second_owners, self.steps)
         assert not self.rig.server.faults, self.steps
         self.check_messages(state)
         self.check_requests(state)

@@ -45,8 +45,8 @@ async def test_looking_and_messages_leave_the_run_and_a_command_takes_it_over(ri
     process = await elsewhere("a", "b")
     async with seated(rig, None, opens=False) as seat:
         await seat.sees("STREAMING", "a1", f"following process {process.pid}")
-        await seat.press("W", "escape", "3", "enter", "w", "escape", "4", "enter", "escape", "1", "c", "escape", "s")
-        await seat.press("escape", "m")
+        await seat.press("W", "l", "escape", "s", "m")
+        assert seat.app.session.state.reading.seen
         await seat.type("USE-PENCE")
         await seat.press("ctrl+s")
         await seat.is_told("Sent.")

@@ -196,6 +196,7 @@ def _apply_progress(state: State, event: ev.Event) -> None:
             fold_agents.resume(state)
         case ev.Paused():
             state.running = False
+            state.has_died = event.has_died
         case ev.Halted():
             fold_agents.halt(state, event)
         case ev.RolledBack():
@@ -221,7 +222,7 @@ def _apply_kept_on_rollback(state: State, event: ev.KeptOnRollback) -> None:
         case ev.Retrying():
             state.last_retry = event
         case ev.Noted():
-            state.notes.append(event)
+            fold_agents.add_note(state, event)
         case ev.PicturesAttached():
             state.pictures.update({picture.name: picture for picture in event.pictures})
         case ev.NoteRemoved():

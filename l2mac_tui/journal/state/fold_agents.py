@@ -93,6 +93,12 @@ def halt(state: State, event: ev.Halted) -> None:
     state.position.halt_is_lifted = False
 
 
+def add_note(state: State, note: ev.Noted) -> None:
+    state.notes.append(note)
+    if note.question and not note.asked_by and state.position.is_asking:
+        state.position.halt_is_lifted = True
+
+
 def resume(state: State) -> None:
     for position in _positions_to_resume(state):
         if position.halt:
@@ -101,6 +107,7 @@ def resume(state: State) -> None:
             position.halt = None
             state.registry.idle_instructions = 0
     state.running = True
+    state.has_died = False
     state.last_retry = None
 
 

@@ -32,7 +32,7 @@ class Position:
     agent: Agent | None = None
     intent: ev.Intent | None = None  # what has begun, and has not yet been committed or settled
     halt: ev.Halted | None = None
-    halt_is_lifted: bool = False  # the setting that caused the halt has changed
+    halt_is_lifted: bool = False  # the setting that caused the halt has changed, or its question is answered
     allowance: Allowance = field(default_factory=Allowance)
     changed_outside: dict[str, Cause] = field(default_factory=dict)  # by path, until the agent is told
     checked: ev.Checked | None = None  # the latest round of checks
@@ -49,6 +49,10 @@ class Position:
     def is_asking(self) -> bool:
         """Tell whether the agent has halted with a question for the user."""
         return self.halt is not None and self.halt.kind == "question"
+
+    @property
+    def awaits_answer(self) -> bool:
+        return self.is_asking and not self.halt_is_lifted
 
     def note_outside_changes(self, paths: Sequence[str], cause: Cause) -> None:
         self.changed_outside |= dict.fromkeys(paths, cause)

@@ -60,6 +60,7 @@ class State:
     was_imported: bool = False
     lane: Lane | None = None  # set only in what `in_lane` returns
     running: bool = False
+    has_died: bool = False  # the last process that ran it did
     last_retry: ev.Retrying | None = None  # since the run was resumed
     seq: int = 1  # the number of the last event
 

@@ -23,7 +23,9 @@ class Owned(Refusal):
         who = "Another l2mac-tui"
         if holder and holder.pid:
             who += f" (process {holder.pid})"
-        super().__init__(f"{who} is working in this work tree. Stop it with `pause`, or quit its screen.")
+        super().__init__(
+            f"{who} is working in this work tree. Quit its screen or, if it has none, stop it with `pause`."
+        )
 
 
 def take_lock(repository: Repository) -> WriterLock:

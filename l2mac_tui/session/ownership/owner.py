@@ -48,6 +48,7 @@ class Owner:
 
     async def listen(self) -> None:
         """Begin to take requests. If the run is to go on, start it first."""
+        self.notifier.warn_if_refused()
         try:
             self._socket = sockets.new_path()
             self._server = await asyncio.start_unix_server(self._accept, self._socket, limit=wire.LONGEST_LINE)
@@ -86,7 +87,7 @@ class Owner:
         if self._is_leaving:
             return False
         if self._front_end == "detached":
-            return self.session.state.position.is_asking and not self.was_told_to_pause
+            return self.session.state.position.awaits_answer and not self.was_told_to_pause
         return self._front_end != "headless"
 
     def _presence(self) -> wire.Presence:
@@ -94,7 +95,7 @@ class Owner:
         return wire.Presence(
             is_busy=session.busy,
             is_pausing=session.pausing,
-            stays=self._stays,
+            stays=self._stays and not self._is_deciding,
             lanes_at_work=session.lanes_at_work,
             landing_queue=list(session.landing_queue),
             refused_hosts=session.refused_hosts,
@@ -110,8 +111,11 @@ class Owner:
             return
         if isinstance(signal, ev.Resumed):
             self.was_told_to_pause = False
-        if attention.reason(session.state, signal, is_pausing=session.pausing):
+        if attention.reason(session.state, signal, session.lanes_at_work, is_pausing=session.pausing):
             self.notifier.notify()
+        self._note_change()
+
+    def _note_change(self) -> None:
         self._changed.set()
         if self._broadcast.followers:
             self._send_presence_if_new()
@@ -149,7 +153,7 @@ class Owner:
             answer = wire.Answer("The run's owner is another version of l2mac-tui.")
         except (Refusal, Halt) as refusal:
             answer = wire.Answer(str(refusal))
-        self._changed.set()
+        self._note_change()
         if answer:
             writer.write(wire.encode(answer))
 
@@ -157,6 +161,9 @@ class Owner:
         match request:
             case wire.Send():
                 return await self._take_message(request)
+            case wire.Annotate():
+                await sending.record_annotation(self.session, request)
+                return wire.Answer()
             case wire.Pause():
                 return await self._pause()
             case wire.TakeOver():
@@ -192,6 +199,7 @@ class Owner:
             session.set_pausing(on=True)
             await self._until(lambda: not session.busy or not session.pausing)
         if session.busy:
+            self.was_told_to_pause = False
             raise Refusal("The pause was taken back on the screen that has the run.")
         return wire.Answer(stays=self._stays)
 
@@ -206,13 +214,15 @@ class Owner:
         self._check_can_hand_over()
         was_pausing = session.pausing
         was_running = session.busy and not was_pausing
+        was_asking = session.state.position.awaits_answer
         hung_up = asyncio.create_task(wire.receive(reader))
         hung_up.add_done_callback(lambda _: self._changed.set())
         self._is_deciding = True
         try:
             await self._stop_for(request, hung_up)
             is_paused_by_user = was_pausing or self.was_told_to_pause
-            is_of_no_use = request.to_detach and (is_paused_by_user or session.state.phase != "paused")
+            can_go_on = session.state.phase == "paused" and not is_paused_by_user
+            is_of_no_use = request.to_detach and not can_go_on and not was_asking
             if hung_up.done() or session.busy or is_of_no_use:
                 raise Refusal(wire.WITHDRAWN)
             self._check_can_hand_over()
@@ -227,9 +237,10 @@ class Owner:
         self._is_leaving = True
         self.has_handed_over = True
         self._on_hand_over()
+        goal = None
         if was_running and not self.was_told_to_pause:
-            return wire.Answer(goal=session.unreached_goal)
-        return wire.Answer()
+            goal = session.unreached_goal
+        return wire.Answer(goal=goal, was_detached=session.is_detached)
 
     def _check_can_hand_over(self) -> None:
         if self._front_end == "program":
@@ -253,4 +264,4 @@ class Owner:
         session.set_pausing(on=False)
         goal = session.unreached_goal
         if goal:
-            session.go(goal)
+            session.go_on_after_handover(goal)

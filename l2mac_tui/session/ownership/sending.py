@@ -1,4 +1,4 @@
-"""Gives a run a message from another process, exactly once, whoever owns the run."""
+"""Gives a run a message or a comment from another process, exactly once, whoever owns the run."""
 
 import uuid
 from pathlib import Path
@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import Refusal
+from l2mac_tui.journal import events as ev
+from l2mac_tui.journal.codec import decode
 from l2mac_tui.session.ownership import client, wire
 from l2mac_tui.session.ownership.locking import Owned
 from l2mac_tui.session.stored import StoredRun
@@ -21,27 +23,45 @@ async def send(run: StoredRun, text: str, job: str | None = None, *, answers: bo
     """Return once the message is in the journal, with what to tell the user."""
     # The owner redacts it too, but its keys may not be ours.
     message = wire.Send(redact(text), uuid.uuid4().hex, str(Path.cwd()), job, answers)
+    return await _deliver(run, message)
+
+
+async def annotate(run: StoredRun, request: wire.Annotate) -> None:
+    await _deliver(run, request)
+
+
+async def _deliver(run: StoredRun, request: wire.Send | wire.Annotate) -> str:
     while True:
-        answer = await client.ask_whoever_owns(run, message)
+        answer = await client.ask_whoever_owns(run, request)
         if answer:
             return answer.news
         try:
-            return await _store(run, message)
+            return await _store(run, request)
         except Owned:
             if not run.owner():  # the process works on another run
                 raise
 
 
-async def _store(run: StoredRun, message: wire.Send) -> str:
+async def _store(run: StoredRun, request: wire.Send | wire.Annotate) -> str:
+    """Own the run for a moment, since nobody else does."""
     from l2mac_tui.session.launch import reopen
 
     session = await reopen(run.repository.root, Consent(), {}, run.number)
     try:
-        attachments = await session.attachments_of(message.text)
-        question = record(session, message, attachments)
+        if isinstance(request, wire.Annotate):
+            await record_annotation(session, request)
+            return ""
+        attachments = await session.attachments_of(request.text)
+        question = record(session, request, attachments)
         return news(session, question, attachments)
     finally:
         await session.close()
+
+
+async def record_annotation(session: "Session", request: wire.Annotate) -> None:
+    event = decode(request.kind, request.data)
+    if isinstance(event, ev.Commented | ev.MarkedSeen):
+        await session.annotate(event)
 
 
 def record(session: "Session", message: wire.Send, attachments: "Attachments") -> str | None:

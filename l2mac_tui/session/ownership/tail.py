@@ -45,7 +45,7 @@ class Tail:
         owner = self._stored.owner()  # first, so that what is read next is all that a last owner wrote
         self.run.catch_up()
         if not owner and self.run.state.running and not self._stored.owner():
-            self.run.record_later(Paused())  # a killed run never recorded that it stopped
+            self.run.record_later(Paused(has_died=True))  # a killed run never recorded that it stopped
         if owner != self.owner:
             self.owner = owner
             self.run.signal(DriveChanged())

@@ -55,6 +55,14 @@ class Send:
 
 
 @dataclass(frozen=True)
+class Annotate:
+    """Record this comment or mark on the diff. It is an event as the journal stores it."""
+
+    kind: str
+    data: str
+
+
+@dataclass(frozen=True)
 class Pause:
     """Stop when this turn ends."""
 
@@ -77,10 +85,11 @@ class Answer:
     refusal: str = ""
     news: str = ""  # for the user
     stays: bool = False  # as in `Presence`
+    was_detached: bool = False
     goal: "Until | None" = None  # how far the run was to go, if it has stopped only so that it can be taken over
 
 
-Request = Follow | Send | Pause | TakeOver | MakeWay
+Request = Follow | Send | Annotate | Pause | TakeOver | MakeWay
 Relayed = Delta | Working | Waiting | Output | Notice
 Message = Request | Relayed | FromLane | Presence | Stored | Answer
 _KINDS = {kind.__name__: kind for kind in Message.__args__}

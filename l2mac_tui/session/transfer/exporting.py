@@ -4,7 +4,7 @@ import json
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain, repeat
 from pathlib import Path
@@ -22,7 +22,8 @@ from l2mac_tui.session.transfer.secrets import Secrets
 from l2mac_tui.store import opening
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git import packs
-from l2mac_tui.store.worktree.name_rules import EXPORT_SUFFIX, is_byproduct
+from l2mac_tui.store.worktree import disk
+from l2mac_tui.store.worktree.name_rules import EXPORT_SUFFIX, is_byproduct, is_disposable
 from l2mac_tui.text import brief_list, count
 
 
@@ -50,7 +51,10 @@ def _export_run(stored: StoredRun, file: Path) -> list[str]:
         raise Refusal(f"Cannot write {file}: {error.strerror}.") from error
     instructions = count(len(state.registry.instructions), "instruction")
     commits = count(len(state.history.commits), "commit")
-    return [f"Saved the run in {file}: {state.phase}, with {instructions} and {commits}.", *_omissions(stored, state)]
+    return [
+        f"Saved the run in {file}: {state.phase}, with {instructions} and {commits}.",
+        *_remarks(stored, state, file),
+    ]
 
 
 def _write_parts(stored: StoredRun, store: FileStore, folder: Path) -> State:
@@ -59,8 +63,9 @@ def _write_parts(stored: StoredRun, store: FileStore, folder: Path) -> State:
     if not stored.has_commits(state):
         raise Refusal(f"The commits of run {stored.number} are gone, so only its program can be exported, as .json.")
     secrets = Secrets(store.repository, run.events, state.start.base)
-    _write_journal(stored, run.events, secrets, folder)
-    cut = _write_history(store, run.events, state, secrets, folder)
+    events = [portable(event) for event in run.events]
+    _write_journal(stored, events, secrets, folder)
+    cut = _write_history(store, events, state, secrets, folder)
     manifest = archive.Manifest(
         prefix=store.repository.prefix,
         cut=cut,
@@ -73,7 +78,7 @@ def _write_parts(stored: StoredRun, store: FileStore, folder: Path) -> State:
 def _write_journal(stored: StoredRun, events: list[ev.Event], secrets: Secrets, folder: Path) -> None:
     with closing(Journal(stored.path)) as journal:
         times = chain(journal.times(), repeat(time.time()))  # the user's latest commits are in no journal yet
-        rows = ((at, *encode(portable(event))) for event, at in zip(events, times, strict=False))
+        rows = ((at, *encode(event)) for event, at in zip(events, times, strict=False))
         _write_lines(folder / archive.EVENTS, ((at, kind, secrets.cut_from_json(data)) for at, kind, data in rows))
         _write_lines(folder / archive.BLOBS, ((name, secrets.cut_from_json(data)) for name, data in journal.blobs()))
 
@@ -89,8 +94,10 @@ def _write_history(store: FileStore, events: list[ev.Event], state: State, secre
     named = packs.commits_among(repository, references.commits_named(events))
     parents = packs.history_to_carry(repository, named, state.start.base)
     items = packs.objects_of(repository, parents)
+    from_processes = {repository.prefix + path for path in _written_by_processes(events)}
     for item, data in packs.contents_of(repository, items):
-        secrets.refuse_if_in(data, item.path or f"the commit {item.name[:7]}")
+        what = item.path or f"the commit {item.name[:7]}"
+        secrets.refuse_if_in(data, what, is_from_a_process=item.path in from_processes)
     packs.write_pack(repository, items, folder / archive.PACK)
 
     if store.conversions.lfs.is_installed:  # nobody else has the bytes of the run's own files in LFS
@@ -98,17 +105,26 @@ def _write_history(store: FileStore, events: list[ev.Event], state: State, secre
         for item, data in packs.contents_of(repository, own_items):
             lfs_file = store.conversions.lfs.content(data)
             if lfs_file:
-                secrets.refuse_if_in(lfs_file.read_bytes(), item.path)
+                secrets.refuse_if_in(lfs_file.read_bytes(), item.path, is_from_a_process=item.path in from_processes)
                 shutil.copyfile(lfs_file, folder / f"{archive.LFS_PREFIX}{lfs_file.name}")
     return sorted(commit for commit, own in parents.items() if not all(parent in parents for parent in own))
 
 
-def _omissions(stored: StoredRun, state: State) -> list[str]:
+def _written_by_processes(events: list[ev.Event]) -> Iterator[str]:
+    for event in map(ev.unwrapped, events):
+        if isinstance(event, ev.Committed) and event.commit.label.origin == "command":
+            yield from event.commit.paths
+
+
+def _remarks(stored: StoredRun, state: State, file: Path) -> list[str]:
+    root = stored.repository.root
     lines = []
+    if disk.is_file_in(stored.repository.top, file):
+        lines.append("It is in your work tree. No run commits it, but take care that you do not.")
     if state.running:
         lines.append("The run goes on here. What it does from now on is not in the file.")
     else:
-        with opening.open_read_only(stored.repository.root) as store:
+        with opening.open_read_only(root) as store:
             status = store.status()
             unsaved, _left_out = store.differing(status.paths)
         if unsaved and status.branch == state.start.branch:
@@ -116,7 +132,7 @@ def _omissions(stored: StoredRun, state: State) -> list[str]:
     touched: set[str] = set()
     for record in state.history.data:
         touched.update(record.event.changes, record.event.made)
-    data = sorted(path for path in touched if not is_byproduct(path))
+    data = sorted(path for path in touched if not is_byproduct(path) and not is_disposable(root, path))
     if data:
         lines.append(f"Not in it, since they are out of history: {brief_list(data)}")
     return lines

@@ -1,8 +1,9 @@
 """Makes an exported run the latest run of a clone or of an empty folder. Nothing of the run's is started."""
 
-import asyncio
+import os
 import shutil
 import time
+from collections.abc import Collection
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -39,7 +40,6 @@ def import_run(file: Path, folder: Path, config: Config) -> list[str]:
             settings = settings_here(export.state.settings, config)
             with ExitStack() as held, ExitStack() as on_failure:
                 repository = held.enter_context(closing(_repository_for(export, folder, on_failure)))
-                asyncio.run(locking.make_way(repository))
                 held.callback(locking.take_lock(repository).release)
                 stored = _install(export, repository, settings, on_failure)
             add_folder(repository.root)
@@ -56,8 +56,7 @@ def _repository_for(export: Export, folder: Path, on_failure: ExitStack) -> Repo
     found = opening.repository_of(folder)
     is_the_place = found is not None and found.prefix in ("", prefix)
     if not is_the_place and not _is_empty(folder):
-        where = f"{prefix or 'the top'} in a clone of its repository"
-        raise Refusal(f"The run belongs at {where}, and {folder} is not that. Name that folder, {_ELSEWHERE}.")
+        raise Refusal(f"{folder} is not empty, and is not the top of a clone. Name one that is, {_ELSEWHERE}.")
     try:
         opening.inspect(folder, allow_dirty=False)
     except opening.UnsavedWork as unsaved:
@@ -83,7 +82,7 @@ def _outermost_missing(path: Path) -> Path:
 def _install(export: Export, repository: Repository, settings: Settings, on_failure: ExitStack) -> StoredRun:
     state = export.state
     tip = state.position.head
-    _add_commits(export, repository, on_failure)
+    export.pack.add_to(repository, _commits_to_cut(export, repository), on_failure)
     branch = repository.unused_branch(state.start.branch)
     folder = opening.data_folder(repository)
     store = FileStore(repository, folder, branch, None)
@@ -104,20 +103,25 @@ def _install(export: Export, repository: Repository, settings: Settings, on_fail
     _keep_other_commits(export, store)
     _fill_in_lfs_files(export, store)
     store.conversions.learn(store.files)
+    missing = [path for path in store.status().paths if not os.path.lexists(store.root / path)]
+    if missing:  # git says so, and goes on
+        raise Refusal(
+            f"The run is imported, but git could not write {brief_list(missing)}. Fix that before you resume."
+        )
     return StoredRun.at(repository, journal.path)
 
 
-def _add_commits(export: Export, repository: Repository, on_failure: ExitStack) -> None:
-    """Add the pack. A whole clone must have the history that the run builds on, or it would become shallow."""
-    head = repository.commit_named("HEAD")
-    is_whole_clone = bool(head) and repository.line("rev-parse", "--is-shallow-repository") == "false"
+def _commits_to_cut(export: Export, repository: Repository) -> Collection[str]:
+    """Return the commits that would lack a parent here. A whole clone must not become shallow, so it is refused."""
     cut = export.pack.cut_in(repository)
-    if cut and is_whole_clone:
+    if not repository.commit_named("HEAD") or repository.line("rev-parse", "--is-shallow-repository") == "true":
+        return cut
+    if cut:
         missing = min(cut.values())[:7]
         raise Refusal(f"The run builds on the commit {missing}, which this clone lacks. Run `git fetch`, {_ELSEWHERE}.")
-    export.pack.add_to(repository, cut, on_failure)
-    if is_whole_clone and not repository.fork_of(head, export.state.position.head):
+    if not export.pack.is_related_to(repository, export.state.position.head):
         raise Refusal(f"The run shares no history with {repository.top}. Name a clone of its own, {_ELSEWHERE}.")
+    return ()
 
 
 def _arrival(state: State, settings: Settings) -> list[ev.Event]:
@@ -170,14 +174,24 @@ def _news(export: Export, stored: StoredRun) -> list[str]:
         f"The task: {one_line(state.task)}",
     ]
     checks = as_flags({name: getattr(settings, name) for name in ("check", "also_check", "final_check")})
-    if checks:
+    if not settings.checks:
+        lines.append("Its checks are turned off. --checks turns them on.")
+    elif checks:
         lines.append(f"It will run these checks: {one_line(checks, _LONGEST_LINE)}")
+    commands = [*state.start.domain.checks, *state.registry.proposed_checks]
+    if commands:
+        lines.append(f"Its domain or its plan has these checks: {one_line('; '.join(commands), _LONGEST_LINE)}")
+    if state.unsaved_recipe:
+        lines.append(f"It goes by this recipe: {one_line(state.unsaved_recipe.text, _LONGEST_LINE)}")
     their_limit = export.state.settings.max_cost
     if their_limit > settings.max_cost:
         lines.append(f"Its cost limit was ${their_limit:g}. Your own is lower, and holds until you give --max-cost.")
     if export.manifest.left_behind:
         flags = one_line(" ".join(export.manifest.left_behind), _LONGEST_LINE)
         lines.append(f"It had these flags, which you would have to give yourself: {flags}")
+    hint = stored.resume_hint(state)
     if state.phase == "halted" and state.position.halt:
         lines.append(attention.of_halt(state.position.halt))
-    return [*lines, stored.resume_hint(state)]
+    if state.position.awaits_answer:
+        hint += " --message ANSWER"
+    return [*lines, hint]

@@ -32,6 +32,8 @@ def portable(event: ev.Event) -> ev.Event:
             return ev.DataChanged({}, event.instruction)
         case ev.RollbackBegan() | ev.LandingBegan():
             return replace(event, data={}, modes={})
+        case ev.VersionsKept():  # those are the user's uncommitted work
+            return ev.Ignored()
         case ev.LeftOut():
             return ev.LeftOut(())
     return event

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import is_dataclass
 
 from l2mac_tui.journal import events as ev
-from l2mac_tui.journal.records import Change, Commit, Kept, Picture, Upstream, Usage
+from l2mac_tui.journal.records import Change, Commit, Picture, Upstream, Usage
 from l2mac_tui.store.git.packs import HASH
 
 BLOB_NAME = re.compile(r"[0-9a-f]{16,64}")
@@ -44,8 +44,6 @@ def _commits_in(part: object) -> list[str]:
             return [part.base]
         case Upstream():
             return [part.base, *part.copies, *part.copies.values()]
-        case Kept():
-            return [part.commit]
         case ev.RollbackBegan():
             return [part.commit, part.base or part.commit]
         case ev.CaughtUp():
@@ -65,8 +63,6 @@ def _paths_in(part: object) -> list[str]:
             return [part.path, part.moved_from or part.path]
         case Upstream():
             return list(part.own)
-        case Kept():
-            return list(part.blobs)
         case ev.RolledBack():
             return list(part.kept)
         case ev.CaughtUp():

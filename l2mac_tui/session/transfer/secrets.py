@@ -43,15 +43,24 @@ class Secrets:
         if not isinstance(value, str):
             return value
         is_a_hash = BLOB_NAME.fullmatch(value) and value not in self._names  # a short secret may be in one by chance
-        return value if is_a_hash else cut_out(self._names, value)
+        may_be_a_fixed_word = value.isalpha() and not _is_long(value)  # such as "agent", which a password may be too
+        if is_a_hash or may_be_a_fixed_word:
+            return value
+        return cut_out(self._names, value)
 
-    def refuse_if_in(self, data: bytes, what: str) -> None:
-        """Commits cannot be redacted, since the journal names them by their hashes."""
-        names = secrets_held(data).union(name for secret, name in self._long_ones.items() if secret in data)
+    def refuse_if_in(self, data: bytes, what: str, *, is_from_a_process: bool) -> None:
+        """Commits cannot be redacted, since the journal names them by their hashes.
+
+        A value with an ordinary name, such as an address, counts only where a process may have copied it. An agent
+        never sees the value, so it has written the same by chance.
+        """
+        names = secrets_held(data)
+        if is_from_a_process:
+            names.update(name for secret, name in self._long_ones.items() if secret in data)
         if names:
             raise Refusal(
-                f"The run was not exported, since {what} in its history holds the value of {min(names)}. "
-                "If that is no secret, export where that variable is not set."
+                f"The run was not exported, since {what} in its history holds the value of {min(names)}. If that "
+                "is no secret, unset the variable or take it out of its file for the export."
             )
 
 

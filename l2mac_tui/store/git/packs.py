@@ -4,12 +4,14 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from l2mac_tui import limits
 from l2mac_tui.store.git.repository import Repository
 from l2mac_tui.store.worktree import disk
+from l2mac_tui.text import one_line
 
 HASH = re.compile(r"[0-9a-f]{40}")
 # Old projects have commits with these flaws, which do no harm. Any other, such as a folder named .git, is refused.
@@ -18,6 +20,8 @@ _HARMLESS_FLAWS = (
     "missingNameBeforeEmail", "missingSpaceBeforeDate", "missingSpaceBeforeEmail", "multipleAuthors", "zeroPaddedDate",
     "zeroPaddedFilemode",
 )  # fmt: skip
+_LONGEST_NAME = 255  # bytes
+_LONGEST_PATH = 4000
 _LONGEST_LISTING = 100_000_000  # bytes. A few small trees can stand for billions of files
 
 
@@ -93,6 +97,11 @@ def write_pack(repository: Repository, items: Iterable[Item], file: Path) -> Non
         index.unlink()
 
 
+def _is_too_long(path: str) -> bool:
+    as_bytes = os.fsencode(path)
+    return len(as_bytes) > _LONGEST_PATH or any(len(name) > _LONGEST_NAME for name in as_bytes.split(b"/"))
+
+
 class CheckedPack:
     """Someone else's pack, checked by git in a repository of its own. `cut` are the commits that lack parents."""
 
@@ -117,7 +126,11 @@ class CheckedPack:
             about, _, path = row.partition("\t")
             if prefix.startswith(f"{path}/"):  # a link there would lead the run out of the repository
                 raise BadPack(f"its store lies behind {path}, which is not a folder")
-            size += int(about.split()[3].replace("-", "0"))
+            mode, _kind, _name, stated_size = about.split()
+            own_size = int(stated_size.replace("-", "0"))  # a submodule has none
+            if _is_too_long(path) or (mode == disk.LINK and own_size > _LONGEST_PATH):
+                raise BadPack(f"no disk could hold its file {one_line(path)}")
+            size += own_size
         if size > limits.EXPORT_CHECKOUT_BYTES:
             raise BadPack(f"the files of its last commit are over the limit of {limits.EXPORT_CHECKOUT_BYTES:,} bytes")
 
@@ -127,6 +140,12 @@ class CheckedPack:
         wanted = {parent for each in parents.values() for parent in each}
         present = commits_among(repository, wanted) | commits_among(self.repository, wanted)
         return {commit: parent for commit, each in parents.items() for parent in each if parent not in present}
+
+    def is_related_to(self, repository: Repository, commit: str) -> bool:
+        """Tell whether the repository has any of the commit's history."""
+        roots = self.repository.commits("--max-parents=0", commit)
+        parents = parents_of(self.repository, roots).values()
+        return bool(commits_among(repository, chain(roots, *parents)))
 
     def add_to(self, repository: Repository, cut: Collection[str], on_failure: ExitStack) -> None:
         folder = repository.common_dir / "objects/pack"

@@ -140,6 +140,11 @@ def is_empty_folder(path: Path) -> bool:
     return False
 
 
+def is_file_in(folder: Path, path: Path) -> bool:
+    """Tell whether the path leads to a file somewhere below the folder."""
+    return Path(os.path.realpath(path)).is_relative_to(folder) and os.path.isfile(path)  # noqa: PTH113
+
+
 def is_behind_link(root: Path, path: str) -> bool:
     return any(os.path.islink(f"{root}/{folder}") for folder in folders_above(path))
 

@@ -117,7 +117,7 @@ class Catalogue:
     async def _require_not_agents_work(self, server: Server, runner: Runner, place: Workplace) -> None:
         """An agent must not get out of the sandbox by changing a server's script or its settings."""
         files = place.workspace.store.files
-        paths = placement.files_by_agents(server, runner.store.root, place.run.state.history)
+        paths = placement.files_by_agents(server, runner.store, place.run.state)
         if not paths:
             return
         versions = " ".join(files[path].blob[:8] for path in paths if path in files)

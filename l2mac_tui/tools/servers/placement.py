@@ -4,7 +4,6 @@ import os
 import posixpath
 import shlex
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from l2mac_tui.config.hosts import HostAndPort, canonical
@@ -13,9 +12,11 @@ from l2mac_tui.config.settings import Settings
 from l2mac_tui.environment.active_recipe import NO_ACTIVE_RECIPE
 from l2mac_tui.environment.network.policy import Policy, Reach, hosts_in
 from l2mac_tui.environment.runner import Runner
-from l2mac_tui.journal.state.commits import History
+from l2mac_tui.environment.store_paths import StorePaths
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.store.deny_rules import DenyRules, Rule
 from l2mac_tui.store.file_store import FileStore
+from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import brief_list
 from l2mac_tui.tools.servers.records import PREFIX, ServerError
 from l2mac_tui.verification.work import paths_in
@@ -113,16 +114,20 @@ def subject_of_call(tool_name: str) -> str:
     return f"Call {tool_name}"
 
 
-def files_by_agents(server: Server, root: Path, history: History) -> list[str]:
+def files_by_agents(server: Server, store: StorePaths, state: State) -> list[str]:
     """Return the files that agents have written, and that decide what the server runs."""
     own_call = subject_of_call(f"{PREFIX}{server.name}__")  # what it writes itself is its data
-    written = paths_in(record for record in history.work() if not record.commit.label.subject.startswith(own_call))
-    start = root / server.folder
+    work = state.history.work()
+    written = paths_in(record for record in work if not record.commit.label.subject.startswith(own_call))
+    start = store.root / server.folder
     named = [server.source, *(start / word.rpartition("=")[2] for word in server.words)]
-    paths = [os.path.relpath(os.path.realpath(path), root) for path in named]
+    paths = [os.path.relpath(os.path.realpath(path), store.root) for path in named]
     if "-m" in server.words[:-1]:  # Python looks for the module in the store first
         module = server.words[server.words.index("-m") + 1].partition(".")[0]
-        paths += [path for path in written if path == f"{module}.py" or path.startswith(f"{module}/")]
+        paths += [f"{module}.py", f"{module}/__init__.py", f"{module}/__main__.py"]
+        paths += [path for path in written if path.startswith(f"{module}/")]
+    if state.was_imported:  # its journal's word on who wrote what cannot be trusted
+        written = {path for path in paths if disk.is_file_in(store.top, store.root / path)}
     return [path for path in dict.fromkeys(paths) if path in written]
 
 

@@ -98,7 +98,7 @@ class Reading(Actions):
         self.screen.viewer.jump(row, rows_above)
         self.screen.follow_viewer()
 
-    def seen(self) -> None:
+    async def seen(self) -> None:
         """Mark the file as seen and go to the next unseen one, or take the mark off."""
         sheet = self._shown_diff()
         changes = self.screen.side
@@ -109,7 +109,7 @@ class Reading(Actions):
 
         file = changes.files[changes.cursor]
         was_seen = changes.is_seen(file)
-        self.session.history.mark_seen(file.path, file.version, on=not was_seen)
+        await self.view.session.mark_seen(file.path, file.version, on=not was_seen)
 
         unseen = changes.next_unseen()
         if unseen is None:
@@ -133,7 +133,7 @@ class Reading(Actions):
         """Edit the comment at the cursor, or write a new one on the selected lines."""
         sheet = self._shown_diff()
         viewer = self.screen.viewer
-        comments = self.session.state.reading.comments
+        comments = self.view.session.state.reading.comments
         key = None
         if viewer.anchor_row is None:
             key = sheet.comment_at(viewer.cursor)
@@ -147,7 +147,7 @@ class Reading(Actions):
         quotation = clip(comment.code, _LONGEST_QUOTATION)
         text = await self.ask(Note(f"Comment on {location}", quotation, comment.text, button="Save"))
         if text is not None:
-            self.session.program.comment(replace(comment, text=text), key)
+            await self.view.session.comment(replace(comment, text=text), key)
             await viewer.show_again()
 
     async def comments(self) -> None:

@@ -40,11 +40,14 @@ class Outside(Actions):
         return in_viewer
 
     async def shell(self) -> None:
-        variables = await self.session.shell_variables()
+        owned = self.view.shown.owned
+        variables = await owned.shell_variables() if owned else {}
         shell = os.environ.get("SHELL") or "/bin/sh"
-        root = self.session.root
+        root = self.view.session.root
         greeting = f"A shell in {root}, with the project's environment and no sandbox."
-        if self.session.busy:
+        if not owned:
+            greeting = f"A shell in {root}, with no sandbox. Only the run's owner has the project's environment."
+        if self.view.session.busy:
             greeting += " The run goes on meanwhile."
         greeting += "\n`exit` returns.\n"
         await terminal.hand_over(self.screen.app, [shell], root, variables, printable(greeting))

@@ -7,6 +7,7 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.reports import narration, report
 from l2mac_tui.session.driver import Until
 from l2mac_tui.session.ownership.sending import send
+from l2mac_tui.session.shown_run import Command
 from l2mac_tui.session.stored import states_of
 from l2mac_tui.text import count
 from l2mac_tui.ui.actions.base import Actions
@@ -33,7 +34,8 @@ class Running(Actions):
         elif self.view.shown.owned:
             self._pause()
         else:
-            raise NeedsTheRun(then=self._pause)  # if the turn ends in a halt, the key must not come to mean "run"
+            # If the turn ends in a halt, the key must not come to mean "run".
+            raise NeedsTheRun(self._pause, Command(stops_the_run=True))
 
     def _pause(self) -> None:
         self.session.set_pausing(on=True)
@@ -75,7 +77,7 @@ class Running(Actions):
         if not (self.view.session.busy or self.view.session.checking):
             raise Refusal("Nothing is running.")
         if not self.view.shown.owned:
-            raise NeedsTheRun(then=self._pause, at_once=True)
+            raise NeedsTheRun(self._pause, Command(stops_the_run=True, at_once=True))
         await self.session.interrupt()
 
     async def message(self) -> None:
@@ -260,7 +262,9 @@ class Running(Actions):
     async def quit(self) -> None:
         shown = self.view.shown
         answer: str | None = "quit"
-        if shown.owned and shown.owned.busy:
+        session = shown.owned
+        waited_in_the_background = session and session.is_detached and session.state.position.awaits_answer
+        if (session and session.busy) or waited_in_the_background:
             options = {
                 "leave": Option("l", "Leave it running"),
                 "quit": Option("q", "Stop and quit"),

@@ -75,6 +75,8 @@ def describe(view: View, activities: Activities, width: int, *, needs_permission
         return _done(state)
     if state.position.halt:
         return _halted(state, state.position.halt)
+    if death := narration.death(state):
+        return BannerText(f"! Paused. {death}", WARN, [("run", "go on")])
     return _paused(state)
 
 
@@ -172,7 +174,8 @@ def _setup_done(state: State) -> BannerText:
 
 def _halted(state: State, halt: ev.Halted) -> BannerText:
     if state.position.halt_is_lifted:
-        return BannerText("Paused. The setting is changed.", MUTED, [("run", "go on")])
+        what = "The question is answered." if halt.kind == "question" else "The setting is changed."
+        return BannerText(f"Paused. {what}", MUTED, [("run", "go on")])
     reason = one_line(halt.reason, _LONGEST_REASON)
     if halt.kind == "checks" and state.waits_on_blind_suite:
         return BannerText(f"✗ {reason}", BAD, _BLIND_SUITE_HINTS)

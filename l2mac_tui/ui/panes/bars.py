@@ -67,7 +67,7 @@ def title_of(view: View, *, needs_permission: bool) -> str:
     session = view.session
     state = session.state
     phase, _colour = _phase(session)
-    is_asking = state.position.is_asking or state.lane_asking()
+    is_asking = state.position.awaits_answer or state.lane_asking()
     if needs_permission or is_asking:
         phase = "QUESTION"
     return f"{phase.capitalize()}{_where(session)} · {session.root.name} · l2mac-tui"
