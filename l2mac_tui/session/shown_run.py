@@ -179,9 +179,10 @@ class ShownRun:
         async with self._moving:
             owner = self._owner
             assert owner
-            follower = await asyncio.to_thread(Follower, self.session.root, self.session.stored.number)
-            self._show(follower)
-            await owner.close()
+            try:
+                self._show(await asyncio.to_thread(Follower, self.session.root, self.session.stored.number))
+            finally:
+                await owner.close()
 
     async def leave_running(self) -> bool:
         """Have a process in the background take the run when this turn ends. Tell whether it has."""

@@ -18,6 +18,7 @@ _LABELS = {
     "effort": "Effort",
     "context_window": "Context window",
     "parallel": "Instructions at once",
+    "max_wait": "Outage wait, minutes",
 }
 _MODEL_SETTINGS = ("model", "planner_model", "reviewer_model")
 
