@@ -45,22 +45,31 @@ class Sequence:
     def model(self, seen):
         name = job_of(seen)
         turn = len(seen.messages) // 2
-        sender = self.sender_of(seen)
-        self.requests[name].append((turn, sender))
-        owner = self.owner
-        if sender and owner and sender != owner and self.sender_of(seen):
-            self.second_owners.append((sender, owner))
+        self.requests[name].append((turn, self.sender_of(seen)))
         if self.is_ending or turn >= TURNS:
             return complete(f"Done at turn {turn}.")
         call = ASK if turn == 3 and name in "bfj" else write(f"{name}{turn}")
         return Turn([call], pace=0.05)
 
     def sender_of(self, seen):
+        """Return the process that has made the request, or None if it has gone. Take note if it is not the owner.
+
+        The owner is asked first, since a child that it has just forked has its connections for an instant too.
+        """
         ports = (seen.client_port, self.rig.server.server_port)
-        for connection in psutil.net_connections("tcp4"):
+
+        def is_it(connection):
             is_open = connection.status == psutil.CONN_ESTABLISHED
-            if is_open and (connection.laddr.port, connection.raddr.port) == ports:
-                return connection.pid
+            return is_open and (connection.laddr.port, connection.raddr.port) == ports
+
+        owner = self.owner
+        with suppress(psutil.Error):
+            if owner and any(map(is_it, psutil.Process(owner).net_connections("tcp4"))):
+                return owner
+        for connection in filter(is_it, psutil.net_connections("tcp4")):
+            if connection.pid:
+                self.second_owners.append((connection.pid, owner))
+            return connection.pid
         return None
 
     @property
