@@ -6,7 +6,7 @@ import subprocess
 import sys
 from statistics import median, quantiles
 
-from tests.benchmarks.common import COMMAND, PLAIN, bench
+from tests.benchmarks.common import COMMAND, PLAIN, bench, timed
 from tests.benchmarks.terminal import terminal
 from tests.support.calls import complete, write
 from tests.support.server import Turn
@@ -70,7 +70,7 @@ def big_diff(files):
         rig.project(version("before"))
         rig.server.plays(complete())
         start = [*COMMAND, "run", "Task.", "-C", rig.root, "--headless", *PLAIN, "--program", rig.program_file("a")]
-        subprocess.run(list(map(str, start)), capture_output=True, check=True)
+        timed(*start)
         rig.commit(version("after"))
         times = []
         for _ in range(7):
