@@ -27,8 +27,8 @@ _FROM_ENVIRONMENT = (
     "model", "planner_model", "reviewer_model", "effort", "context_window", "max_turns", "max_cost", "max_tokens",
     "command_timeout", "parallel",
 )  # fmt: skip
-_LIMITS = ("max_cost", "max_tokens")
-_CHECK_COMMANDS = ("check", "also_check", "final_check")
+LIMITS = ("max_cost", "max_tokens")
+CHECK_COMMANDS = ("check", "also_check", "final_check")
 # The settings that describe a folder's project, and so suit the next run there too.
 PROJECT_SETTINGS = (
     "check", "also_check", "final_check", "skip_check", "writable", "env", "env_file", "python", "allow_host",
@@ -175,11 +175,11 @@ class Settings(BaseModel):
     def _implied_by(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """Return the other settings that change along with these."""
         implied: dict[str, Any] = {}
-        if any(changes.get(name) for name in _CHECK_COMMANDS):
+        if any(changes.get(name) for name in CHECK_COMMANDS):
             if changes.get("checks") is False:
                 raise Refusal("--no-checks would turn off the check that you gave. Leave one of them out.")
             implied["checks"] = True
-        implied["limits_given"] = tuple(name for name in _LIMITS if name in changes or name in self.limits_given)
+        implied["limits_given"] = tuple(name for name in LIMITS if name in changes or name in self.limits_given)
         return implied | self._addresses_after(changes)
 
     def _addresses_after(self, changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -266,7 +266,7 @@ class Config(Settings):
     def settings(self, flags: Mapping[str, Any], names: Mapping[str, str] | None = None) -> Settings:
         """Return the settings for a new run. `names` is as for `changed`."""
         in_file = self.model_dump(include=set(Settings.model_fields))
-        in_file["limits_given"] = self.model_fields_set.intersection(_LIMITS)
+        in_file["limits_given"] = self.model_fields_set.intersection(LIMITS)
         settings = Settings.model_validate(in_file)
         settings = _with_environment(settings, flags)
         settings = settings.changed(flags, names)

@@ -24,9 +24,8 @@ def reason(state: State, signal: Signal, lanes_at_work: list[str], *, is_pausing
         return "The reviewer has found faults."
     if state.plan_is_new:
         return "The plan is ready."
-    following = state.current
-    if following and following.breakpoint and following.status == "pending":
-        return f"Stopped at the breakpoint on {one_line(following.title)}."
+    if state.current and state.is_at_breakpoint:
+        return f"Stopped at the breakpoint on {one_line(state.current.title)}."
     return None
 
 

@@ -60,9 +60,7 @@ class Driver:
             return True
         if self.until == "instruction":
             return state.position.agent is not None
-        following = state.current
-        is_at_breakpoint = following and following.breakpoint and following.status == "pending"
-        return not is_at_breakpoint and not state.faults_are_new
+        return not state.is_at_breakpoint and not state.faults_are_new
 
     def go(self, until: Until, job: str | None = None, after: asyncio.Event | None = None) -> asyncio.Task[None]:
         """Start the run, unless it is at work already.

@@ -140,17 +140,20 @@ class MainScreen(PaneScreen):
 
     def _handle_signal(self, signal: signals.Signal) -> None:
         """Note what is stale, without drawing. One frame draws it later, however many signals came."""
+        lane, content = signals.with_lane(signal)
+        if isinstance(content, Delta | signals.Output):
+            self._add_to_stream(lane, content)
+        else:
+            self._call_the_user_if_needed(signal)
+            self._track_progress(lane, content)
+            self._track_changes(lane, content)
+            self._mark_stale("all")
+
+    def _call_the_user_if_needed(self, signal: signals.Signal) -> None:
         session = self.view.session
         news = attention.reason(session.state, signal, session.lanes_at_work, is_pausing=session.pausing)
         if news:
             self.terminal_news.call_the_user(f"{session.root.name}: {news}")
-        lane, signal = signals.with_lane(signal)
-        if isinstance(signal, Delta | signals.Output):
-            self._add_to_stream(lane, signal)
-        else:
-            self._track_progress(lane, signal)
-            self._track_changes(lane, signal)
-            self._mark_stale("all")
 
     def _add_to_stream(self, lane: str | None, signal: Delta | signals.Output) -> None:
         stream = self.context.streams[lane]

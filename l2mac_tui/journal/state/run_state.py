@@ -333,6 +333,12 @@ class State:
         return self.review_stage is not None or (self.review.is_on and is_fixing)
 
     @property
+    def is_at_breakpoint(self) -> bool:
+        """Tell whether the next instruction has a breakpoint, and has not started."""
+        following = self.current
+        return following is not None and following.breakpoint and following.status == "pending"
+
+    @property
     def faults_are_new(self) -> bool:
         """Tell whether the reviewer's faults have just become instructions, and none of those has started."""
         fixes = [item for _, item in self._fixes_to_review()]

@@ -28,7 +28,6 @@ class Foreign(Refusal):
 class Connection(NamedTuple):
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
-    presence: wire.Presence
 
 
 @asynccontextmanager
@@ -43,7 +42,7 @@ async def connect(owner: Holder, request: wire.Request, patience: float | None) 
         if not isinstance(presence, wire.Presence):
             raise Unreachable
         writer.write(wire.encode(request))
-        yield Connection(reader, writer, presence)
+        yield Connection(reader, writer)
     except wire.Unreadable as error:
         raise Foreign(f"Process {owner.pid} has the run, and is another version of l2mac-tui.") from error
     finally:

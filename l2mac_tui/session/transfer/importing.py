@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from l2mac_tui.config.settings import Config, Settings, as_flags
+from l2mac_tui.config.settings import CHECK_COMMANDS, Config, Settings, as_flags
 from l2mac_tui.errors import Refusal, StoreError
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Journal
@@ -173,7 +173,7 @@ def _news(export: Export, stored: StoredRun) -> list[str]:
         f"Imported as run {stored.number}, {state.phase} on {state.start.branch}; {narration.spending(state)}.",
         f"The task: {one_line(state.task)}",
     ]
-    checks = as_flags({name: getattr(settings, name) for name in ("check", "also_check", "final_check")})
+    checks = as_flags({name: getattr(settings, name) for name in CHECK_COMMANDS})
     if not settings.checks:
         lines.append("Its checks are turned off. --checks turns them on.")
     elif checks:

@@ -3,16 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-from l2mac_tui.config.settings import USER_SETTINGS, Config, Settings, as_flags
+from l2mac_tui.config.settings import CHECK_COMMANDS, LIMITS, USER_SETTINGS, Config, Settings, as_flags
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import StoredSettings
 
-_LIMITS = ("max_cost", "max_tokens")
 # These describe the job. Any other setting is a permission, an address, a price, or a path or a command of the user's.
 # The checks are commands too, but they run in the sandbox, as the project's own tests do.
 _OF_THE_JOB = (
     "model", "planner_model", "reviewer_model", "effort", "context_window", "parallel", "max_turns", "max_wait",
-    "check", "final_check", "also_check", "skip_check", "checks", "review", "command_timeout", *_LIMITS,
+    "check", "final_check", "also_check", "skip_check", "checks", "review", "command_timeout", *LIMITS,
 )  # fmt: skip
 _SAFE_TO_QUOTE = ("env", "allow_host", "allow_network", "sandbox")
 _NOT_WORTH_NAMING = ("notify", "prices", "providers")
@@ -58,9 +57,9 @@ def settings_here(imported: Settings, config: Config) -> Settings:
     """Return the settings of a new run of this user's, with those of the imported job. The lower limit holds."""
     own = config.settings({})
     of_the_job: dict[str, Any] = {name: getattr(imported, name) for name in _OF_THE_JOB}
-    for name in _LIMITS:
+    for name in LIMITS:
         of_the_job[name] = min(of_the_job[name], getattr(own, name))
-    limits_given = tuple(name for name in _LIMITS if name in (*imported.limits_given, *own.limits_given))
+    limits_given = tuple(name for name in LIMITS if name in (*imported.limits_given, *own.limits_given))
     if not imported.checks:  # naming a check would turn them on again
-        of_the_job |= dict.fromkeys(("check", "final_check", "also_check"), ())
+        of_the_job |= dict.fromkeys(CHECK_COMMANDS, ())
     return config.settings(of_the_job).model_copy(update={"limits_given": limits_given})

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from l2mac_tui import limits
-from l2mac_tui.store.git.repository import Repository
+from l2mac_tui.store.git.repository import Repository, split_paths
 from l2mac_tui.store.worktree import disk
 from l2mac_tui.text import one_line
 
@@ -122,7 +122,7 @@ class CheckedPack:
         if len(listing) == _LONGEST_LISTING:
             raise BadPack("its last commit has too many files")
         size = 0
-        for row in os.fsdecode(listing).split("\0")[:-1]:
+        for row in split_paths(listing):
             about, _, path = row.partition("\t")
             if prefix.startswith(f"{path}/"):  # a link there would lead the run out of the repository
                 raise BadPack(f"its store lies behind {path}, which is not a folder")
