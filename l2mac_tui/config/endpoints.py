@@ -46,8 +46,19 @@ class Endpoint:
         return ""
 
     @property
+    def host(self) -> str:
+        return urlsplit(self.address).hostname or ""
+
+    @property
     def is_this_machine(self) -> bool:
-        return _is_this_machine(urlsplit(self.address).hostname or "")
+        return _is_this_machine(self.host)
+
+    @property
+    def is_own_service(self) -> bool:
+        """Tell whether the provider itself answers, and not some server that speaks its API."""
+        if self.own:
+            return False
+        return self.is_default_address or self.provider not in ("anthropic", "openai", "openai-chat", "ollama")
 
     @property
     def is_unencrypted(self) -> bool:

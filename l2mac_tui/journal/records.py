@@ -203,6 +203,8 @@ class ModelInfo:
     leave_out: tuple[str, ...] = ()  # fields that its server refuses
     is_ollama: bool = False
     most_pictures: int | None = None  # in one request, if its server has a limit. With 0, it cannot see
+    is_window_assumed: bool = False  # neither its server nor the user has stated it
+    replies_to_results: bool = False  # its server refuses the user's words straight after a call's result
 
     @property
     def label(self) -> str:

@@ -9,31 +9,16 @@ from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.endpoints import Endpoint
 from l2mac_tui.config.providers import Api
 from l2mac_tui.config.settings import Effort
-from l2mac_tui.llm import apis, reset_times
+from l2mac_tui.llm import apis, quirks, reset_times
 from l2mac_tui.llm.advice import advice_for
 from l2mac_tui.llm.model_protocol import Json, ModelError, stated_tokens
 from l2mac_tui.text import one_line
 
-_TRANSIENT_CODE = re.compile(
-    r"overloaded|api_error|rate_limit|timeout|server_error|throttling|unavailable|internal|StreamError", re.IGNORECASE
-)
 _OUT_OF_MONEY = re.compile(
     r"spend(ing)?[ _]limit|usage[ _]limit|credit balance|billing_|billing (hard|limit|is)|insufficient_quota",
     re.IGNORECASE,
 )
-_OVERFLOW = re.compile(
-    r"(prompt|input|request) (is |was )?too (long|large) ?(:|for (the )?(requested )?model|\.|$)"
-    r"|maximum (context|prompt) length|exceed_context_size|context length of only|context size has been exceeded"
-    r"|(exceeds?|longer than|larger than|greater than) (the )?(model'?s? )?(available |maximum |max )?"
-    r"(context|model length)|context[ _]length[ _]exceeded"
-    r"|exceeds the maximum number of tokens|too many (input|total text) (tokens|bytes)|input tokens exceed"
-    r"|reduce the length of the messages",
-    re.IGNORECASE,
-)
-_WINDOW_SIZE = re.compile(
-    r"(?:tokens > |context limit: [\d +]+> |(?:context|prompt) length (?:is|of only|of) |tokens allowed \(?"
-    r"|context (?:size|length) \(|configured limit of |model length of )(\d[\d,]*)"
-)
+_OVERFLOW = re.compile("|".join(quirks.OVERFLOW_WORDS), re.IGNORECASE)
 _PROMPT_SIZE = re.compile(r"(\d+) (?:in the messages|input tokens|of text input)|context limit: (\d+) \+")
 _REPLY_LIMIT = re.compile(r"max(imum)?[ _]?(completion|output|new)?[ _]?tokens", re.IGNORECASE)
 _LARGE_NUMBER = re.compile(r"(?<![\w./,-])\d[\d,]{3,}+(?![\w-])")  # not a status code, and not a part of a name
@@ -78,9 +63,9 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
     """Return the error to raise for a server's answer to the request `sent`. `status` is 200 inside a stream."""
     error = _unwrap(body)
     message = _message_of(error, status)
-    codes = " ".join(str(error[key])[:_LONGEST_CODE] for key in ("type", "code") if error.get(key))
-    if status == 200 and type(error.get("code")) is int:
-        status = error["code"]
+    codes = _codes_of(error)
+    if status == 200:
+        status = _status_named_in(error, codes or message) or status
 
     # The wording comes before the status, since servers disagree on the status.
     if too_large := _account_limit_error(message):
@@ -91,6 +76,8 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
         return _without_last_picture(message, sent) or _overflow_error(message, error)
     if status == 402 or _OUT_OF_MONEY.search(redact(json.dumps(error))):
         return ModelError("permanent", f"The account cannot spend more: {message}. Raise its limit, then resume.")
+    if re.search(quirks.WANTS_A_REPLY_WORDS, message, re.IGNORECASE):
+        return ModelError("roles", message)
     if status in (200, 400, 404, 415, 422, 500) and (no_pictures := _picture_error(message, sent)):
         return no_pictures
     if status in (200, 400, 404, 422) and "tool_choice" in sent and _TOOL_CHOICE.search(message):
@@ -103,7 +90,7 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
         fewer = _without_last_picture(message, sent)
         if fewer:
             return fewer
-    if _is_transient(status, codes, headers):
+    if _is_transient(status, error, headers):
         return ModelError(
             "transient",
             f"The server is busy or failing: {message}.",
@@ -112,6 +99,21 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
         )
     model = str(sent.get("model", "MODEL"))
     return ModelError("permanent", advice_for(status, message, endpoint, model))
+
+
+def _status_named_in(error: Json, name: str) -> int | None:
+    """Return the status that an error gives for itself, as a number or by its name."""
+    for key in ("code", "status", "status_code"):
+        if re.fullmatch(r"[45]\d\d", str(error.get(key))):
+            return int(error[key])
+    for names, status in quirks.STATUS_BY_NAME:
+        if re.search(names, name, re.IGNORECASE):
+            return status
+    return None
+
+
+def _codes_of(error: Json) -> str:
+    return " ".join(str(error[key])[:_LONGEST_CODE] for key in ("type", "code", "status") if error.get(key))
 
 
 def _unwrap(body: object) -> Json:
@@ -149,8 +151,10 @@ def _account_limit_error(message: str) -> ModelError | None:
 
 def _overflow_error(message: str, error: Json) -> ModelError:
     window = error.get("n_ctx")
-    if found := _WINDOW_SIZE.search(message):
-        window = found[1]
+    for words in quirks.WINDOW_WORDS:
+        if found := re.search(words, message):
+            window = found[1]
+            break
     prompt = None
     if found := _PROMPT_SIZE.search(message):
         prompt = int(found[1] or found[2])
@@ -231,6 +235,9 @@ def _efforts_listed_in(message: str) -> tuple[str, ...]:
 
 def _field_error(message: str, error: Json, api: Api, sent: Json) -> ModelError | None:
     parameter = error.get("param")
+    for words, field in quirks.FIELD_BY_WORDS:
+        if re.search(words, message, re.IGNORECASE):
+            parameter = field
     if not parameter and not _UNWANTED_FIELD.search(message):
         return None
     for field in apis.OPTIONAL_FIELDS[api]:
@@ -248,7 +255,7 @@ def _mentions_field(message: str, field: str) -> bool:
     return bool(re.search(rf"(^|['\"`.]){name}\b", message))
 
 
-def _is_transient(status: int, codes: str, headers: Mapping[str, str]) -> bool:
+def _is_transient(status: int, error: Json, headers: Mapping[str, str]) -> bool:
     if status in (401, 403):  # no wait makes a key good, whatever else the server says
         return False
     should_retry = headers.get("x-should-retry")
@@ -258,4 +265,5 @@ def _is_transient(status: int, codes: str, headers: Mapping[str, str]) -> bool:
         return True
     if status >= 500 and status != 501:
         return True
-    return bool(_TRANSIENT_CODE.search(codes))
+    # A gateway may pass such an error on under a status of its own.
+    return _status_named_in(error, _codes_of(error)) in (429, 500, 529)

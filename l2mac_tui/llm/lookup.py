@@ -1,7 +1,6 @@
 """Learns a model's name, window, reply limit and price: from the settings, else its server, else a price list."""
 
 import asyncio
-import re
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
@@ -11,7 +10,7 @@ from l2mac_tui.config.endpoints import Endpoint
 from l2mac_tui.config.providers import CLOUDS, GivenPrice, OwnProvider
 from l2mac_tui.config.settings import Effort
 from l2mac_tui.journal.records import ModelInfo, Tiers
-from l2mac_tui.llm import price_list, prices
+from l2mac_tui.llm import price_list, prices, quirks
 from l2mac_tui.llm.model_protocol import Json, ModelError, stated_tokens
 from l2mac_tui.text import brief_list
 
@@ -35,9 +34,6 @@ _PRICE_FIELDS = {
     "cache_read": "pricing.input_cache_read",
     "cache_write": "pricing.input_cache_write",
 }
-_CLAUDE_WITHOUT_ADAPTIVE_THINKING = re.compile(r"claude-(3|\w+-4(-[015]|-\d{8}|@|$))")
-_DEFAULT_CLAUDE_WINDOW = 200_000
-_DEFAULT_OLLAMA_WINDOW = 4096
 _OLLAMA_LOADING_SECONDS = 600
 _SUGGESTIONS = 8
 _LONGEST_NAME_TO_COMPARE = 100
@@ -53,18 +49,18 @@ async def describe(connection: "Connection", wanted: str) -> ModelInfo:
     if not info.window and may_be_local:
         with suppress(ModelError):
             info = await _with_loaded_window(connection, info)
-    if not info.window and info.is_ollama:
-        info = replace(info, window=_DEFAULT_OLLAMA_WINDOW)
 
     if _serves_only_claude(endpoint) and not entry:
-        info = replace(info, thinking=not _CLAUDE_WITHOUT_ADAPTIVE_THINKING.search(name))
+        info = replace(info, thinking=quirks.claude_thinks_adaptively(name))
     if endpoint.own:
         info = _with_user_settings(info, endpoint.own)
-    if not info.is_ollama:
-        info = await _with_price_list(info, endpoint)
-    if not info.window and _serves_only_claude(endpoint):
-        info = replace(info, window=_DEFAULT_CLAUDE_WINDOW)
-    return info
+    if not info.window:
+        info = replace(info, is_window_assumed=True)
+    if info.is_ollama:
+        return replace(info, window=info.window or quirks.OLLAMA_WINDOW)
+    info = await _with_price_list(info, endpoint)
+    usual_window = quirks.usual_window(name, endpoint.provider, is_own_service=endpoint.is_own_service)
+    return replace(info, window=info.window or usual_window)
 
 
 def _serves_only_claude(endpoint: Endpoint) -> bool:
@@ -94,7 +90,8 @@ async def _find_model(connection: "Connection", wanted: str) -> tuple[str, Json]
         if spelling and spelling in listed:
             return name, listed[spelling]
     is_in_user_settings = endpoint.own and name in endpoint.models
-    if not name or (listed and not is_in_user_settings):
+    is_never_listed = endpoint.provider == "ollama" and quirks.is_in_ollamas_cloud(name, "")  # it needs no pull
+    if not name or (listed and not is_in_user_settings and not is_never_listed):
         raise ModelError("unknown_model", _unknown_model_message(endpoint, name, listed))
     return name, {}
 
@@ -196,6 +193,9 @@ async def _with_loaded_window(connection: "Connection", info: ModelInfo) -> Mode
 
 
 async def _ollama_window(connection: "Connection", name: str) -> int | None:
+    shown = await connection.look_up("/api/show", {"model": name})
+    if shown.get("remote_host") or quirks.is_in_ollamas_cloud(name, connection.endpoint.host):
+        return _ollama_largest_window(shown)  # the cloud gives each model all that it can take
     # A request with no prompt loads the model as our requests will, whatever window another program has asked for.
     await connection.look_up("/api/generate", {"model": name}, _OLLAMA_LOADING_SECONDS)
     running = await connection.look_up("/api/ps")
@@ -203,6 +203,13 @@ async def _ollama_window(connection: "Connection", name: str) -> int | None:
         if model.get("name") in (name, f"{name}:latest"):
             return stated_tokens(model.get("context_length"))
     return None
+
+
+def _ollama_largest_window(shown: Json) -> int | None:
+    facts = shown.get("model_info")
+    if not isinstance(facts, dict):
+        return None
+    return stated_tokens(facts.get(f"{facts.get('general.architecture')}.context_length"))
 
 
 async def _lm_studio_window(connection: "Connection", name: str) -> int | None:

@@ -13,10 +13,11 @@ from typing import Any, Literal, NamedTuple, Protocol
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.journal.records import ModelInfo, Usage
-from l2mac_tui.text import one_line
+from l2mac_tui.text import fingerprint, one_line
 
 Json = dict[str, Any]
 BYTES_PER_TOKEN = 4  # for estimates where no server gives a count
+REPLY_TO_RESULTS = "I have the results."  # put in the model's mouth, for a server that wants a reply there
 _TOKEN_LIMIT = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([km]?)")
 _SUFFIX_FACTORS = {"": 1, "k": 1e3, "m": 1e6}
 # Numbers beyond these are taken for a server's mistake.
@@ -45,6 +46,11 @@ def stated_tokens(value: object) -> int | None:
     if not _SMALLEST_LIMIT <= tokens <= _LARGEST_LIMIT:
         return None
     return tokens
+
+
+def made_up_call_id(seed: str) -> str:
+    """Return an id for a call that came without one. Mistral takes only nine letters and digits."""
+    return fingerprint(seed)[:9]
 
 
 class RequestOptions(NamedTuple):
@@ -96,6 +102,7 @@ ErrorKind = Literal[
     "reply_limit",  # the server takes a reply limit of at most `window`
     "effort",  # the server takes only the levels in `efforts`
     "field",  # the server would take the request without `field`
+    "roles",  # the server wants a reply between a call's result and the user's next words
     "pictures",  # the server takes at most `most_pictures` in a request
     "last_picture",  # it may take this request with only its first `most_pictures`
     "unknown_model",
@@ -147,6 +154,8 @@ def adapt_to_refusal(model: ModelInfo, error: ModelError) -> ModelInfo | None:
         return replace(model, efforts=error.efforts)
     if error.kind == "field" and error.field not in model.leave_out:
         return replace(model, leave_out=(*model.leave_out, error.field))
+    if error.kind == "roles" and not model.replies_to_results:
+        return replace(model, replies_to_results=True)
     if error.kind == "pictures" and error.most_pictures != model.most_pictures:
         return replace(model, most_pictures=error.most_pictures)
     return None

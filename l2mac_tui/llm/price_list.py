@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from l2mac_tui.config.endpoints import Endpoint
-from l2mac_tui.config.providers import BUILT_IN, CLOUDS
+from l2mac_tui.config.providers import BUILT_IN
 from l2mac_tui.journal.records import Price, Tiers
 
 _SOLD_BY_ITS_MAKER_ONLY = re.compile(r"claude-|gpt-\d|o\d(-|$)|gemini-")
@@ -38,8 +38,7 @@ def look_up(endpoint: Endpoint, name: str) -> tuple[Tiers, int | None]:
 def _provider_queries(endpoint: Endpoint, name: str) -> list[_ProviderQuery]:
     """Return the ways to find the model's provider, the most exact first."""
     queries = []
-    is_providers_own_server = endpoint.is_default_address or endpoint.provider in (*CLOUDS, "azure", "openrouter")
-    if is_providers_own_server and not endpoint.own:
+    if endpoint.is_own_service:
         queries.append(_ProviderQuery(provider_id=BUILT_IN[endpoint.provider].price_list_id))
     if endpoint.address:
         queries.append(_ProviderQuery(address=endpoint.address))

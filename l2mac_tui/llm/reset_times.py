@@ -31,6 +31,8 @@ def seconds_to_wait(headers: Mapping[str, str], error: Json) -> float | None:
 
 def _named_waits(headers: Mapping[str, str], error: Json) -> Iterator[float | None]:
     """Yield what each place says, with the most exact first."""
+    if isinstance(error.get("headers"), dict):  # inside a stream, Azure puts them in the error
+        headers = {name.lower(): str(value) for name, value in error["headers"].items()}
     with suppress(KeyError, ValueError):
         yield float(headers["retry-after-ms"]) / 1000
     yield _seconds_until(headers.get("retry-after", ""))

@@ -4,7 +4,7 @@ from l2mac_tui.config.settings import Settings
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.records import ModelInfo
 from l2mac_tui.llm import apis
-from l2mac_tui.llm.model_protocol import Json, ModelError, Reply, Request, adapt_to_refusal
+from l2mac_tui.llm.model_protocol import Json, ModelError, Reply, Request, adapt_to_refusal, made_up_call_id
 from l2mac_tui.llm.models import ServedModels
 from l2mac_tui.llm.prices import price_of
 from l2mac_tui.text import one_line
@@ -69,7 +69,7 @@ def _answer_calls(reply: Reply, model: ModelInfo) -> list[Json]:
     results = []
     for number, call in enumerate(calls):
         if not call["id"]:
-            call["id"] = f"call_{number}"
+            call["id"] = made_up_call_id(str(number))
         results.append({"type": "tool_result", "tool_use_id": call["id"], "content": "pong"})
     return results
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.agent import Agent
-from l2mac_tui.llm.model_protocol import Json, Reply, RequestOptions
+from l2mac_tui.llm.model_protocol import Json, Reply, RequestOptions, made_up_call_id
 from l2mac_tui.prompting.roles import ROLES
 from l2mac_tui.recording.messages import not_run
 from l2mac_tui.recording.run import Run
@@ -57,7 +57,7 @@ def _make_ids_unique(call_blocks: list[Json], agent: Agent, seq: int) -> None:
             taken.update(call.id for call in message.calls)
     for number, block in enumerate(call_blocks):
         if not block["id"] or block["id"] in taken:
-            block["id"] = f"call_{seq}_{number}"
+            block["id"] = made_up_call_id(f"{seq} {number}")
         taken.add(block["id"])
 
 

@@ -142,7 +142,7 @@ class Requester:
             run.signal(Notice(f"Each agent on {model.label} is shown at most {most}: {error}."))
         elif error.kind == "pictures":
             run.signal(Notice(f"{model.label} cannot see, so it gets a sentence in place of each picture: {error}."))
-        elif error.field != "max_tokens":  # that field is not lost; it only goes by another name
+        elif error.kind == "field" and error.field != "max_tokens":  # that one only goes by another name
             run.signal(Notice(f"Requests to {model.label} leave out {error.field}, which it refuses: {error}."))
         run.record(ev.ModelDescribed(adapted, choice))
         return True
@@ -212,7 +212,8 @@ def _with_earlier_refusals(info: ModelInfo, known: ModelInfo) -> ModelInfo:
     if info.efforts is None:
         info = replace(info, efforts=known.efforts)
     leave_out = tuple(dict.fromkeys(known.leave_out + info.leave_out))
-    return replace(info, leave_out=leave_out, max_output=info.max_output or known.max_output)
+    max_output = info.max_output or known.max_output
+    return replace(info, leave_out=leave_out, max_output=max_output, replies_to_results=known.replies_to_results)
 
 
 def _check_stop_reason(reply: Reply) -> None:

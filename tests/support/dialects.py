@@ -2,13 +2,16 @@
 
 Written from the SDKs' types and the providers' documentation, not from a live service. The habits of servers that can
 be turned on are: "stop" (calls end with that reason), "index 0" and "no index" and "no ids" (for calls), "no usage",
-"reasoning_content", "reasoning_details" and "signature" (Gemini's).
+"reasoning_content", "reasoning_details", "signature" (Gemini's), "mistral" and "mistral template" (no user's words
+after a result), "no adaptive thinking", "kimi" (its words for overflow) and "cache on request" (Claude at a gateway).
 """
 
 import base64
 import json
+import re
 import struct
 import zlib
+from itertools import pairwise
 
 from openai.types.chat import completion_create_params as chat_params
 from openai.types.responses import response_create_params as response_params
@@ -18,7 +21,7 @@ _ROUTES = {
     "/chat/completions": "chat", "/responses": "responses",
 }  # fmt: skip
 _FIELDS = {
-    "chat": {*chat_params.CompletionCreateParamsStreaming.__annotations__},
+    "chat": {*chat_params.CompletionCreateParamsStreaming.__annotations__, "cache_control"},
     "responses": {*response_params.ResponseCreateParamsStreaming.__annotations__},
 }
 DETAILS = [{"type": "reasoning.text", "index": 0, "text": "Let me see.", "signature": "SIGNED"}]
@@ -49,6 +52,31 @@ def read(api, body, habits):
             messages.append({"role": role, "content": []})
         messages[-1]["content"].append(block)
     return {"model": body["model"], "system": [{"text": system}], "tools": tools, "messages": messages}, faults
+
+
+def refusal(api, body, neutral, habits):
+    """The status and the words with which a server of these habits turns down a request that others take."""
+    blocks = [(m["role"], block) for m in neutral["messages"] for block in m["content"] if isinstance(block, dict)]
+    roles = ["tool" if block["type"] == "tool_result" else role for role, block in blocks]
+    if ("tool", "user") in pairwise(roles):
+        if "mistral" in habits:
+            return 400, "Unexpected role 'user' after role 'tool'"
+        if "mistral template" in habits:
+            return 500, "Jinja: conversation roles must alternate user and assistant roles except for tool calls"
+    ids = [block["id"] for _, block in blocks if block["type"] == "tool_use"]
+    if {"mistral", "no ids"} <= habits and not all(re.fullmatch("[a-zA-Z0-9]{9}", each) for each in ids):
+        return 400, "Tool call id must be a-z, A-Z, 0-9, with a length of 9"
+    if "no adaptive thinking" in habits and "thinking" in body:
+        return 400, "adaptive thinking is not supported on this model"
+    if api == "chat" and "cache_control" in body and "cache on request" not in habits:
+        return 400, "Unrecognized request argument supplied: cache_control"
+    return None
+
+
+def overflow(tokens, window, habits):
+    if "kimi" in habits:
+        return f"Invalid request: Your request exceeded model token limit: {window} (requested: {tokens})"
+    return f"prompt is too long: {tokens} tokens > {window} maximum"
 
 
 def _use(call_id, call):
@@ -112,7 +140,8 @@ def _read_responses(body, habits, faults):
     items = body["input"]
     for before, item, after in zip([{}, *items], items, [*items[1:], {}], strict=False):
         is_models = item["type"] == "function_call" or item.get("role") == "assistant"
-        if is_models and (before.get("role") == "user" or before["type"] == "function_call_output"):
+        has_reasoned = is_models and not (item["type"] == "message" and "phase" not in item and "mistral" in habits)
+        if has_reasoned and (before.get("role") == "user" or before["type"] == "function_call_output"):
             faults.append("a reply came back without its reasoning")
         if item["type"] == "reasoning":
             is_followed = after.get("type") == "function_call" or after.get("role") == "assistant"
@@ -123,7 +152,9 @@ def _read_responses(body, habits, faults):
             part, *pictures = (
                 [{"type": "words", "text": item["content"]}] if isinstance(item["content"], str) else item["content"]
             )
-            wanted = ("words", "commentary") if is_models else ("input_text", None)  # parts would need an id
+            wanted = ("input_text", None)
+            if is_models:  # parts would need an id
+                wanted = ("words", "commentary" if has_reasoned else None)
             faults += [] if (part["type"], item.get("phase")) == wanted else ["a message has the wrong part or phase"]
             turns += [(item["role"], _part(part)), *(("user", each) for each in _input_parts(pictures, faults))]
         elif is_models:
@@ -149,9 +180,10 @@ def events(api, seen, turn, server):
     calls = [(f"call_{next(server.ids)}", name, json.dumps(input_, ensure_ascii=False)) for name, input_ in turn.calls]
     if turn.stop == "max_tokens" and calls:
         calls[-1] = (*calls[-1][:2], calls[-1][2][:-5])
-    cached = {"cached_tokens": seen.tokens // 2 if len(seen.messages) > 1 else 0}
+    is_cached = len(seen.messages) > 1 and ("cache on request" not in server.habits or "cache_control" in seen.sent)
+    cached = {"cached_tokens": seen.tokens // 2 if is_cached else 0}
     body, ending = (_chat if api == "chat" else _responses)(turn, calls, seen.tokens, cached, server)
-    error = {"message": "Overloaded", "code": "server_error"}
+    error = turn.error or {"message": "Overloaded", "code": "server_error"}
     failed = {"error": error} if api == "chat" else {"type": "response.failed", "response": {"error": error}}
     return body, {None: ending, "error": [failed]}.get(turn.breaks, [])
 

@@ -28,7 +28,7 @@ class Turn:
     status: int = 200
     error: dict = field(default_factory=dict)
     headers: dict = field(default_factory=dict)
-    breaks: str | None = None  # "error", "silence" or "hangup", before the stream's end
+    breaks: str | None = None  # "error" (which `error` describes), "silence" or "hangup", before the stream's end
     pace: float = 0  # seconds between events
     hold: threading.Event | None = None  # the stream's end waits for it
 
@@ -145,6 +145,7 @@ class Server(ThreadingHTTPServer):
         self.keys = set()
         self.window = self.stated_window = 200_000
         self.overflows = 0
+        self.refusals = 0  # that come of its habits
         self.ids = count(1)
         self.listing = None  # set it to answer as llama.cpp does: a list of models, and no lookup by name
         self.pages = {}  # more routes: for each path, a status and a body
@@ -224,6 +225,9 @@ class Handler(BaseHTTPRequestHandler):
         if error := server.refuses(body):
             return self.refuse(400, **error)
         neutral, faults = dialects.read(api, body, server.habits)
+        if refusal := dialects.refusal(api, body, neutral, server.habits):
+            server.refusals += 1
+            return self.refuse(*refusal)
         seen = Seen(neutral)
         seen.sent = body
         seen.path = self.path
@@ -233,7 +237,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.refuse(400, faults[0])
         if seen.tokens > server.window:
             server.overflows += 1
-            return self.refuse(400, f"prompt is too long: {seen.tokens} tokens > {server.window} maximum")
+            return self.refuse(400, dialects.overflow(seen.tokens, server.window, server.habits))
         server.requests.append(seen)
         turn = server.turn_for(seen)
         if turn.status != 200:
@@ -260,8 +264,8 @@ class Handler(BaseHTTPRequestHandler):
         delta = {"stop_reason": turn.stop or ("tool_use" if turn.calls else "end_turn"), **turn.error}
         used = {"output_tokens": sum(len(text) + 80 for *_, text in blocks) // 4}
         ending = [{"type": "message_delta", "delta": delta, "usage": used}, {"type": "message_stop"}]
-        overloaded = [{"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}]
-        return body, {None: ending, "error": overloaded}.get(turn.breaks, [])
+        failed = [{"type": "error", "error": turn.error or {"type": "overloaded_error", "message": "Overloaded"}}]
+        return body, {None: ending, "error": failed}.get(turn.breaks, [])
 
     def stream(self, turn, api, body, ending):
         early, late = ([dialects.framed(api, event) for event in part] for part in (body, ending))

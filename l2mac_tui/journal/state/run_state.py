@@ -455,7 +455,9 @@ class State:
         """Return the context window to use: the setting or the default, within what the model is known to take."""
         default = min(model.window or UNKNOWN_WINDOW, LARGEST_DEFAULT_WINDOW)
         chosen = self.settings.context_window or default
-        stated = model.window or chosen
+        stated = chosen
+        if model.window and not model.is_window_assumed:
+            stated = model.window
         learned = self.learned_windows.get(model.label, chosen)
         return min(chosen, stated, learned)
 

@@ -1,11 +1,12 @@
 """The three wire formats: how each encodes a request and reads a stream. None of this imports an SDK."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 from l2mac_tui.config.providers import Api
 from l2mac_tui.llm.apis import chat, messages, responses
-from l2mac_tui.llm.model_protocol import Json, Request
+from l2mac_tui.llm.model_protocol import REPLY_TO_RESULTS, Json, Request
 from l2mac_tui.llm.reply_builder import ReplyBuilder
 
 NAMES: dict[Api, str] = {
@@ -43,8 +44,25 @@ _TOOL_ARGUMENT_FIELDS = ("input", "input_schema", "parameters")
 
 def encode(request: Request) -> Json:
     """Return the body to send. The same request always gives the same body."""
+    if request.model.replies_to_results:
+        request = replace(request, messages=_with_replies_to_results(request.messages))
     body = _ENCODERS[request.model.api](request)
     return without_fields(body, request.model.leave_out)
+
+
+def _with_replies_to_results(turns: list[Json]) -> list[Json]:
+    """Put a short reply wherever the user's words follow a call's result."""
+    alternating = []
+    for turn in turns:
+        results = [block for block in turn["content"] if block["type"] == "tool_result"]
+        words = turn["content"][len(results) :]
+        if not results or not words:
+            alternating.append(turn)
+            continue
+        alternating.append({"role": "user", "content": results})
+        alternating.append({"role": "assistant", "content": [{"type": "text", "text": REPLY_TO_RESULTS}]})
+        alternating.append({"role": "user", "content": words})
+    return alternating
 
 
 def count_pictures(node: object) -> int:

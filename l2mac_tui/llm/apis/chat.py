@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from itertools import pairwise
 
+from l2mac_tui.llm import quirks
 from l2mac_tui.llm.apis.common import (
     data_url,
     encode_call,
@@ -13,7 +14,7 @@ from l2mac_tui.llm.apis.common import (
     text_of,
     token_counts,
 )
-from l2mac_tui.llm.model_protocol import Delta, Json, ModelError, Reply, Request, whole_number
+from l2mac_tui.llm.model_protocol import REPLY_TO_RESULTS, Delta, Json, ModelError, Reply, Request, whole_number
 from l2mac_tui.llm.reply_builder import ReplyBuilder
 
 # The indexes of a reply's blocks.
@@ -44,7 +45,7 @@ def encode(request: Request) -> Json:
         body["reasoning_effort"] = request.effort
     if request.must_call:
         body["tool_choice"] = "required"
-    if model.provider == "openrouter" and model.name.startswith("anthropic/"):
+    if quirks.is_cached_only_on_request(model):
         body["cache_control"] = {"type": "ephemeral"}
     body["tools"] = [{"type": "function", "function": encode_function(tool)} for tool in request.tools]
     body["messages"] = _encode_conversation(request)
@@ -58,7 +59,19 @@ def _encode_conversation(request: Request) -> list[Json]:
             messages.extend(_encode_user_turn(turn["content"]))
         else:
             messages.append(_encode_assistant_turn(turn["content"]))
+    if request.model.replies_to_results:
+        return _with_replies_to_results(messages)
     return messages
+
+
+def _with_replies_to_results(messages: list[Json]) -> list[Json]:
+    """Put a short reply before the pictures of results too, which in this API come from the user."""
+    alternating = messages[:1]
+    for earlier, message in pairwise(messages):
+        if (earlier["role"], message["role"]) == ("tool", "user"):
+            alternating.append({"role": "assistant", "content": REPLY_TO_RESULTS})
+        alternating.append(message)
+    return alternating
 
 
 def _encode_user_turn(blocks: list[Json]) -> list[Json]:
