@@ -5,6 +5,8 @@ from typing import Literal
 HaltKind = Literal[
     "stuck", "turns", "cost", "tokens", "window", "refusal", "api", "question", "store", "checks", "permission", "fault"
 ]
+# Why a model is left for the next one.
+FallbackCause = Literal["stuck", "turns", "window", "down"]
 
 
 class Refusal(Exception):
@@ -17,6 +19,15 @@ class Halt(Exception):
     def __init__(self, kind: HaltKind, reason: str) -> None:
         super().__init__(reason)
         self.kind: HaltKind = kind
+
+
+class ModelFailed(Halt):
+    """This model gets no further with its job, though another one may."""
+
+    def __init__(self, kind: HaltKind, reason: str, cause: FallbackCause, detail: str = "") -> None:
+        super().__init__(kind, reason)
+        self.cause: FallbackCause = cause
+        self.detail = detail  # what happened, without the reason's advice
 
 
 class StoreError(Halt):

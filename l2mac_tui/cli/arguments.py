@@ -46,6 +46,8 @@ def _model(parser: argparse.ArgumentParser) -> None:
     add("--base-url", metavar="URL", help="the address of that model's provider, such as a local server")
     add("--planner-model", metavar=model, help="default: --model")
     add("--reviewer-model", metavar=model, help="default: --model")
+    fallback_help = "takes over a job when the model is stuck, out of turns or down; repeat it for more, in order"
+    add("--fallback-model", metavar=model, action="append", help=fallback_help)
     add("--effort", metavar="LEVEL", help="how hard models think: low, medium, high, xhigh, max or default")
 
 

@@ -24,8 +24,8 @@ from l2mac_tui.errors import Refusal
 APP = "l2mac-tui"
 # Each of these can be given as an environment variable, such as L2MAC_MAX_COST.
 _FROM_ENVIRONMENT = (
-    "model", "planner_model", "reviewer_model", "effort", "context_window", "max_turns", "max_cost", "max_tokens",
-    "command_timeout", "parallel",
+    "model", "planner_model", "reviewer_model", "fallback_model", "effort", "context_window", "max_turns", "max_cost",
+    "max_tokens", "command_timeout", "parallel",
 )  # fmt: skip
 LIMITS = ("max_cost", "max_tokens")
 CHECK_COMMANDS = ("check", "also_check", "final_check")
@@ -62,6 +62,7 @@ class Settings(BaseModel):
     model: str | None = None  # None means the default model, or the only one that a local server has
     planner_model: str | None = None
     reviewer_model: str | None = None
+    fallback_model: tuple[str, ...] = ()  # in the order in which they take over
     effort: Effort | None = None
     base_url: Address | None = None  # the address of the provider of `model`
     addresses: dict[str, Address] = {}  # the addresses that were given for other providers
@@ -93,7 +94,7 @@ class Settings(BaseModel):
     notify: str | None = None  # a shell command of the user's
     prices: dict[str, GivenPrice] = {}
 
-    _as_lists = field_validator(*_LISTS, mode="before")(one_or_many)
+    _as_lists = field_validator("fallback_model", *_LISTS, mode="before")(one_or_many)
 
     @field_validator("model", "planner_model", "reviewer_model", "notify")
     @classmethod
@@ -101,6 +102,11 @@ class Settings(BaseModel):
         if choice is None:
             return None
         return choice.strip() or None
+
+    @field_validator("fallback_model")
+    @classmethod
+    def _without_blanks(cls, choices: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(choice.strip() for choice in choices if choice.strip())
 
     @field_validator("effort", mode="before")
     @classmethod
@@ -152,12 +158,14 @@ class Settings(BaseModel):
 
     @property
     def choices(self) -> list[str]:
-        """Return the run's model, the planner's and the reviewer's."""
+        """Return the run's model, the planner's, the reviewer's and the fallbacks."""
         return self.resolve_choices([self.model, self.planner_model, self.reviewer_model])
 
     def resolve_choices(self, choices: Iterable[str | None]) -> list[str]:
-        """Return the models without repeats, and with the run's model wherever none was chosen."""
+        """Return the models and then the fallbacks, without repeats. None stands for the run's model."""
         resolved = [choice or self.model or "" for choice in choices]
+        if resolved:
+            resolved += self.fallback_model
         return list(dict.fromkeys(resolved))
 
     def changed(self, changes: Mapping[str, Any], names: Mapping[str, str] | None = None) -> Self:

@@ -6,7 +6,7 @@ Long text is kept apart, as a blob that the event names, so that folding a long 
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar, dataclass_transform
 
-from l2mac_tui.errors import HaltKind
+from l2mac_tui.errors import FallbackCause, HaltKind
 from l2mac_tui.journal.records import (
     CheckResult,
     Commit,
@@ -25,7 +25,7 @@ from l2mac_tui.journal.records import (
 Blob = str
 RoleName = Literal["planner", "builder", "reviewer", "setup"]
 Author = Literal["user", "planner", "agent", "control", "reviewer"]
-StartReason = Literal["new", "overflow", "rejected", "edited", "settings"]
+StartReason = Literal["new", "overflow", "rejected", "edited", "settings", "fallback"]
 Mark = Literal["unchanged", "unchecked", "accepted", "untested"]
 LoosenedKind = Literal["test", "check", "untried"]
 VerdictWord = Literal["works", "partly", "fails", "untested"]
@@ -405,6 +405,18 @@ class AgentRetired(Event):
     """The agent can go no further, and a new one is to take over."""
 
     reason: StartReason
+
+
+@frozen
+class FellBack(Event):
+    """A model got no further with this job, so the next one takes over. Both are named as the user chose them."""
+
+    job: str
+    choice: str
+    label: str  # of the model that was left
+    successor: str
+    cause: FallbackCause
+    detail: str = ""
 
 
 @frozen

@@ -75,7 +75,7 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
     if status == 413:  # too many bytes, and a picture has far more of those than its tokens suggest
         return _without_last_picture(message, sent) or _overflow_error(message, error)
     if status == 402 or _OUT_OF_MONEY.search(redact(json.dumps(error))):
-        return ModelError("permanent", f"The account cannot spend more: {message}. Raise its limit, then resume.")
+        return ModelError("down", f"The account cannot spend more: {message}.", advice="Raise its limit, then resume.")
     if re.search(quirks.WANTS_A_REPLY_WORDS, message, re.IGNORECASE):
         return ModelError("roles", message)
     if status in (200, 400, 404, 415, 422, 500) and (no_pictures := _picture_error(message, sent)):

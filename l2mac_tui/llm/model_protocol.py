@@ -97,6 +97,7 @@ class Reply:
 
 ErrorKind = Literal[
     "transient",  # the same request may work later
+    "down",  # no retry helps, though another model may
     "overflow",  # `window` and `prompt` are sizes that the server named
     "stale",  # the server will not take this conversation, though it may take a new one
     "reply_limit",  # the server takes a reply limit of at most `window`
@@ -117,6 +118,7 @@ class ModelError(Exception):
         kind: ErrorKind,
         message: str,
         *,
+        advice: str = "",
         retry_after: float | None = None,
         is_overloaded: bool = False,
         is_models_fault: bool = False,
@@ -128,6 +130,7 @@ class ModelError(Exception):
     ) -> None:
         super().__init__(message)
         self.kind = kind
+        self.advice = advice  # what the user can do, if the run halts on this
         self.retry_after = retry_after
         self.is_models_fault = is_models_fault  # the service works, so there is no outage to wait out
         self.window = window

@@ -10,10 +10,12 @@ Each step is one turn:
 A step reads where it is from the state alone, so a run can stop and resume between any two events.
 """
 
+from contextlib import suppress
 from functools import partial
 
+from l2mac_tui.config.credentials import redact
 from l2mac_tui.domains import prompt
-from l2mac_tui.errors import Halt
+from l2mac_tui.errors import Halt, ModelFailed
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.run_state import State
@@ -73,12 +75,24 @@ class ControlUnit:
         """Get one reply from the model and run its calls. After an interruption, run only the calls that were left."""
         await self._gate.runners.variables()  # from here on their values are cut out of whatever is stored or sent
         if not self._has_pending_calls():
-            halts.check_progress(self.state, self._run.journal)
-            agent = await self._agent_for_turn()
-            if not agent:
-                return
-            await self._get_reply(agent)
+            try:
+                halts.check_progress(self.state, self._run.journal)
+                agent = await self._agent_for_turn()
+                if not agent:
+                    return
+                await self._get_reply(agent)
+            except ModelFailed as failure:
+                if not self.state.agent_is_due or len(self.state.choices_left) == 1:
+                    raise
+                self._fall_back(failure)
         await self._run_pending_calls()
+
+    def _fall_back(self, failure: ModelFailed) -> None:
+        """Give the job to the next model. The next step starts its agent."""
+        state = self.state
+        choice, successor, *_ = state.choices_left
+        label = state.model.label
+        self._run.record(ev.FellBack(state.job, choice, label, successor, failure.cause, redact(failure.detail)))
 
     def _has_pending_calls(self) -> bool:
         agent = self.state.position.agent
@@ -121,6 +135,7 @@ class ControlUnit:
     async def _agent_for_turn(self) -> Agent | None:
         """Return the present agent or a fresh one. Return None if the user has just left it no work."""
         while self.state.agent_is_due:
+            await self._requester.check_fallbacks()
             await self._requester.describe_model()
             if self.state.current:
                 await self._gate.take_baseline()
@@ -181,11 +196,9 @@ class ControlUnit:
         started, first_message = briefing.start_agent(run, role, reason, prepared, progress)
         if context_window.is_full(Agent(started, [first_message])):
             tokens = started.tokens + first_message.tokens
-            raise Halt(
-                "window",
-                f"The first message alone takes about {tokens:,} tokens of a window of "
-                f"{started.window:,}. Shorten or split the instruction, or {halts.larger_window(started.model)}.",
-            )
+            what = f"The first message alone takes about {tokens:,} tokens of a window of {started.window:,}."
+            advice = f"Shorten or split the instruction, or {halts.larger_window(started.model)}."
+            raise ModelFailed("window", f"{what} {advice}", "window", what)
         run.record(started, first_message)
 
     async def _section_on_checks(self, state: State, role: Role) -> dict[str, str]:
@@ -261,7 +274,12 @@ class ControlUnit:
     async def prepare_for_lanes(self) -> None:
         """Do what all lanes need, once, before they open."""
         await self._gate.runners.variables()
-        await self._requester.describe_model()
+        await self._requester.check_fallbacks()
+        if len(self.state.choices_left) == 1:
+            await self._requester.describe_model()
+        else:
+            with suppress(Halt):  # each lane meets the same failure, and falls back by itself
+                await self._requester.describe_model(quietly=True)
         await self._gate.take_baseline()
         self._run.signal(Working(""))
 

@@ -9,7 +9,7 @@ import platformdirs
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.settings import APP, Settings, config_file
-from l2mac_tui.errors import Halt
+from l2mac_tui.errors import Halt, ModelFailed
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.records import ModelInfo, Usage
@@ -65,14 +65,15 @@ def check_progress(state: State, blobs: Blobs) -> None:
     if allowance.turns >= state.settings.max_turns:
         who = _name_of_work(state, agent)
         reason = f"{who} has used its {allowance.turns} turns. Resume for as many again, or raise --max-turns."
-        raise Halt("turns", reason)
+        raise ModelFailed("turns", reason, "turns")
     if allowance.repeats >= _MOST_REPEATS:
-        raise Halt("stuck", _why_stuck(agent, blobs))
+        what, advice = _why_stuck(agent, blobs)
+        raise ModelFailed("stuck", f"{what} {advice}", "stuck", what)
     restarts = allowance.restarts_without_change
     role = ROLES[agent.started.role]
     if agent.retired and restarts >= role.most_restarts:
         reason = f"The agent was restarted {restarts} times without {role.when_stuck}, or {larger_window(agent.model)}."
-        raise Halt("stuck", reason)
+        raise ModelFailed("stuck", reason, "stuck", f"The agent was restarted {restarts} times in vain.")
 
 
 def _name_of_work(state: State, agent: Agent) -> str:
@@ -86,15 +87,16 @@ def _name_of_work(state: State, agent: Agent) -> str:
     return "The reviewer"
 
 
-def _why_stuck(agent: Agent, blobs: Blobs) -> str:
+def _why_stuck(agent: Agent, blobs: Blobs) -> tuple[str, str]:
+    """Return what has happened, and what the user can do."""
     replies = [message for message in agent.messages if isinstance(message, ev.Replied)]
     last = replies[-1]
     if last.fingerprint == ev.CUT_OFF:
         if not last.content:
-            return "The model keeps thinking until its reply is cut off. Lower --effort or split the instruction."
-        return "The model's replies keep being cut off at their length limit. Split the instruction, then resume."
+            return "The model keeps thinking until its reply is cut off.", "Lower --effort or split the instruction."
+        return "The model's replies keep being cut off at their length limit.", "Split the instruction, then resume."
     if last.fingerprint != ev.NO_CALLS:
-        return f"The model keeps repeating the same calls, and no file changes. {_STUCK_ADVICE}"
+        return "The model keeps repeating the same calls, and no file changes.", _STUCK_ADVICE
     text = _latest_text(replies[-_MOST_REPEATS:], blobs)
     return _why_no_calls(text)
 
@@ -107,19 +109,20 @@ def _latest_text(replies: list[ev.Replied], blobs: Blobs) -> str:
     return ""
 
 
-def _why_no_calls(text: str) -> str:
+def _why_no_calls(text: str) -> tuple[str, str]:
     if _CALL_AS_TEXT.search(text):
         quote = one_line(text, _CALL_QUOTE_LENGTH)
         return (
-            f"The model writes its calls as text (“{quote}”), so none can be run. Its server may lack "
-            "a chat template for tools (llama.cpp needs --jinja). Try `doctor --live`, or another model."
+            f"The model writes its calls as text (“{quote}”), so none can be run.",
+            "Its server may lack a chat template for tools (llama.cpp needs --jinja). Try `doctor --live`, or another "
+            "model.",
         )
     if text:
         quote = one_line(clip(text, _ANSWER_QUOTE_BYTES), _ANSWER_QUOTE_LENGTH)
         detail = f"It last said: “{quote}”"
     else:
         detail = "Its replies are empty."
-    return f"The model keeps answering without calling a tool. {detail} {_STUCK_ADVICE}"
+    return f"The model keeps answering without calling a tool. {detail}", _STUCK_ADVICE
 
 
 def cost_limit_problem(model: ModelInfo, settings: Settings) -> str | None:

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from l2mac_tui.config.settings import Settings
 from l2mac_tui.journal.events import Retrying
 from l2mac_tui.journal.records import Usage
+from l2mac_tui.journal.state.run_state import State
 
 _MINUTES_WHEN_DETACHED = 12 * 60
 _LONGEST_SLEEP = 30  # seconds. The loop's clock stands still while the machine is asleep, so the real one is read again
@@ -20,6 +20,7 @@ class PausedInAWait(Exception):
 class RateLimiter:
     def __init__(self, described: set[str]) -> None:
         self.described = described  # the choices of model that were looked up since the run was opened
+        self.silent_fallbacks: set[str] = set()  # those whose server did not answer when they were looked up
         self.stepping = False  # true while the run pauses for the user between any two requests
         self.pausing = asyncio.Event()  # set while the run is to stop when this turn ends
         self.is_detached = False  # or it was, before this process took it over
@@ -52,11 +53,12 @@ class RateLimiter:
         resume_at = self._resume_at.get(provider, 0)
         return max(resume_at - time.time(), 0)
 
-    def max_wait(self, settings: Settings) -> float | None:
+    def max_wait(self, state: State) -> float | None:
         """Return for how many minutes a failing server is waited for, or None if it gets only quick retries."""
-        if settings.max_wait is None and self.is_detached:
+        has_fallback = len(state.choices_left) > 1
+        if state.settings.max_wait is None and self.is_detached and not has_fallback:
             return _MINUTES_WHEN_DETACHED
-        return settings.max_wait
+        return state.settings.max_wait
 
     async def wait(self, seconds: float) -> None:
         """Let so much time pass. Raise PausedInAWait as soon as the user asks for a pause."""

@@ -20,7 +20,7 @@ from l2mac_tui.machine import halts, replies
 from l2mac_tui.machine.cache_lifetime import CacheLifetime
 from l2mac_tui.machine.rate_limiter import RateLimiter
 from l2mac_tui.machine.request_options import OptionsChooser
-from l2mac_tui.machine.retries import LOOKUP_RETRIES, Retries
+from l2mac_tui.machine.retries import LOOKUP_RETRIES, Retries, halt_for
 from l2mac_tui.machine.silence import SilenceWatcher
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.run import Run
@@ -55,25 +55,51 @@ class Requester:
     def forget_models(self) -> None:
         """Have the models looked up again. After a halt, the user may have changed the server."""
         self._limiter.described.clear()
+        self._limiter.silent_fallbacks.clear()
 
     async def describe_model(self, *, quietly: bool = False) -> None:
         """Look up the model of the agent that is due.
 
         This is done once each time that the run is opened, since windows and prices change.
         """
-        run = self._run
-        choice = run.state.choice
-        known = run.state.models.get(choice)
-        if known and choice in self._limiter.described:
+        choice = self._run.state.choice
+        if self._is_described(choice):
             return
-        if not run.state.start.demo:
-            self._remember_address(choice)
         retries = None
         if not quietly:
-            run.signal(Working("looking up the model"))
+            self._run.signal(Working("looking up the model"))
             retries = Retries(LOOKUP_RETRIES)
+        await self._with_retries(lambda: self._describe(choice), retries)
 
-        info = await self._with_retries(lambda: self.models.describe(choice, run.state.settings), retries)
+    async def check_fallbacks(self) -> None:
+        """Halt now for a fallback that could not take over, and not hours later when it is needed."""
+        state = self._run.state
+        for choice in state.choices_left[1:]:
+            if not self._is_described(choice) and choice not in self._limiter.silent_fallbacks:
+                self._run.signal(Working("looking up the fallback model"))
+                await self._describe_fallback(choice)
+            model = self._run.state.models.get(choice)
+            if model and (problem := halts.cost_limit_problem(model, state.settings)):
+                raise Halt("cost", problem)
+
+    async def _describe_fallback(self, choice: str) -> None:
+        try:
+            await self._describe(choice)
+        except ModelError as error:
+            if error.kind != "transient":
+                raise Halt("api", f"The fallback {choice} cannot be used. {error}") from error
+            self._limiter.silent_fallbacks.add(choice)
+            self._run.signal(Notice(f"The fallback {choice} does not answer now. {error}"))
+
+    def _is_described(self, choice: str) -> bool:
+        return choice in self._run.state.models and choice in self._limiter.described
+
+    async def _describe(self, choice: str) -> None:
+        run = self._run
+        known = run.state.models.get(choice)
+        if not run.state.start.demo:
+            self._remember_address(choice)
+        info = await self.models.describe(choice, run.state.settings)
         if known and known.label == info.label:
             info = _with_earlier_refusals(info, known)
         self._limiter.described.add(choice)
@@ -199,8 +225,8 @@ class Requester:
             except ModelError as error:
                 log.debug("request failed (%s): %s", error.kind, error)
                 if retries is None:
-                    raise Halt("api", str(error)) from error
-                seconds = retries.seconds_after(error, self._limiter.max_wait(run.state.settings))
+                    raise halt_for(error) from error
+                seconds = retries.seconds_after(error, self._limiter.max_wait(run.state))
                 if error.is_overloaded and run.state.lane:
                     self._limiter.hold_back(run.state.model.provider, seconds)
                 run.record(ev.Retrying(redact(str(error)), seconds, retries.failures, time.time() + seconds))

@@ -2,7 +2,7 @@
 
 import time
 
-from l2mac_tui.errors import Halt
+from l2mac_tui.errors import Halt, ModelFailed
 from l2mac_tui.llm.model_protocol import ModelError
 
 WAITS = (0.5, 1, 2, 4, 8, 16, 30, 30)  # seconds before each of the first retries
@@ -26,7 +26,7 @@ class Retries:
         `max_wait` is in minutes, and counts from the first failure. With None, only the quick retries are made.
         """
         if error.kind != "transient":
-            raise Halt("api", str(error)) from error
+            raise halt_for(error) from error
         if not self.failures:
             self._first_failed_at = time.time()
         self.failures += 1
@@ -36,7 +36,7 @@ class Retries:
 
     def _quick_wait(self, error: ModelError) -> float:
         if self.failures > len(self._waits):
-            raise Halt("api", f"{error} Gave up after {self.failures} tries; resume to try again.") from error
+            raise _stays_down(error, f"Gave up after {self.failures} tries; resume to try again.") from error
         seconds = max(error.retry_after or 0, self._waits[self.failures - 1])
         if seconds > _LONGEST_WAIT:
             raise _asks_too_much(error, seconds, "give --max-wait") from error
@@ -49,7 +49,7 @@ class Retries:
             raise _asks_too_much(error, named, "raise --max-wait") from error
         if seconds_left <= 0:
             limit = f"the {max_wait:g} minutes of --max-wait"
-            raise Halt("api", f"{error} Gave up after {limit}; resume to try again.") from error
+            raise _stays_down(error, f"Gave up after {limit}; resume to try again.") from error
         return max(named, min(self._own_wait(error), seconds_left))
 
     def _own_wait(self, error: ModelError) -> float:
@@ -62,4 +62,15 @@ class Retries:
 
 
 def _asks_too_much(error: ModelError, seconds: float, advice: str) -> Halt:
-    return Halt("api", f"{error} It asks for a wait of {seconds / 60:.0f} minutes; resume then, or {advice}.")
+    return _stays_down(error, f"It asks for a wait of {seconds / 60:.0f} minutes; resume then, or {advice}.")
+
+
+def _stays_down(error: ModelError, advice: str) -> Halt:
+    return ModelFailed("api", f"{error} {advice}", "stuck" if error.is_models_fault else "down", str(error))
+
+
+def halt_for(error: ModelError) -> Halt:
+    """Return the halt for a failure that is not tried again."""
+    if error.kind == "down":
+        return _stays_down(error, error.advice)
+    return Halt("api", f"{error} {error.advice}".strip())

@@ -46,6 +46,9 @@ def restart_note(run: Run, agent: Agent, reason: ev.StartReason, progress: ev.Bl
     state = run.state
     prompt_name = "edited" if reason == "edited" else ROLES[agent.started.role].restarted
     lines = [prompt(prompt_name)]
+    was_failing = reason == "fallback" and any(each.cause != "down" for each in state.position.fallbacks)
+    if was_failing:
+        lines.append(prompt("fell_back"))
     if progress:
         summary = clip(run.journal.get(progress), _summary_bytes(state))
         lines.append(prompt("handed_over", note=summary))
@@ -62,6 +65,9 @@ def restart_note(run: Run, agent: Agent, reason: ev.StartReason, progress: ev.Bl
     if results and not results[-1].ok and reason != "edited":
         error = clip(run.journal.get(results[-1].text), share(state, 3, most=3000))
         lines.append(f"The last call failed: {error}")
+    elif was_failing and (failed := [result for result in results if not result.ok]):
+        error = clip(run.journal.get(failed[-1].text), share(state, 3, most=3000))
+        lines.append(f"Its last failure, in {failed[-1].call.name}: {error}")
     return "\n".join(lines)
 
 

@@ -42,6 +42,7 @@ class _Work(NamedTuple):
     time: str
     cost: str
     remarks: str
+    models: list[str]
     files: list[_ShownFile]
 
 
@@ -143,7 +144,8 @@ def _work_of(state: State, timeline: Timeline, diffs: Mapping[str, list[FileDiff
             shown.append(file)
         seconds = sum(stretch.end - stretch.start for stretch in timeline.stretches[item.id])
         cost = report.money(state.spending.by_job.get(item.id, Usage()))
-        work.append(_Work(item, _duration(seconds), cost, report.remarks(item.completion), shown))
+        model_lines = report.model_lines(state, item.id)
+        work.append(_Work(item, _duration(seconds), cost, report.remarks(item.completion), model_lines, shown))
     return work
 
 

@@ -11,7 +11,7 @@ from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.review import Finding
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json
-from l2mac_tui.reports import requirement_status
+from l2mac_tui.reports import models, requirement_status
 from l2mac_tui.reports.requirement_status import RequirementStatus
 
 
@@ -31,6 +31,17 @@ def usage_of_job(state: State, job: str) -> Json:
 
 def usage_by_model(state: State) -> Json:
     return {model: usage(spent) for model, spent in state.spending.by_model.items()}
+
+
+def model_shares(state: State) -> list[Json]:
+    rows = []
+    for job in models.job_names(state):
+        for share in models.shares_of(state, job):
+            left = share.fell_back
+            fell_back = {"to": left.successor, "cause": left.cause, "detail": left.detail} if left else None
+            row = {"job": job, "model": share.model, "writes": share.writes, "fell_back": fell_back}
+            rows.append(row | {"usage": usage(share.usage)})
+    return rows
 
 
 def halt(halted: ev.Halted | None) -> Json | None:

@@ -12,7 +12,7 @@ from l2mac_tui.llm.prices import price_of
 from l2mac_tui.machine.halts import larger_window
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.signals import Notice, Output, Signal, Waiting, with_lane
-from l2mac_tui.reports import account, json_parts, report, requirement_status
+from l2mac_tui.reports import account, json_parts, models, report, requirement_status
 from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.text import brief_list, count, one_line
 
@@ -21,6 +21,7 @@ RESTARTS = {
     "rejected": "the server would not take its context",
     "edited": "the instruction was edited",
     "settings": "the model, its effort or the window changed",
+    "fallback": "a fallback model took over",
 }
 _MOST_CLOSING_LINES = 50  # of requirements, and again of faults
 _HASH_LENGTH = 7
@@ -74,12 +75,16 @@ def _next_try(retry: ev.Retrying, seconds_left: float) -> str:
 
 
 def cautions(state: State) -> list[str]:
-    """Return warnings about the context windows and about the program."""
+    """Return warnings about the models and about the program."""
     lines = []
     for model in state.models.values():
         warning = _window_warning(state, model)
         if warning and warning not in lines:
             lines.append(warning)
+    for choice in state.settings.fallback_model:
+        fallback = state.models.get(choice)
+        if fallback and not fallback.is_ollama and not price_of(fallback, state.settings.prices):
+            lines.append(f"The price of the fallback {fallback.label} is unknown, so --max-tokens bounds it instead.")
     registry = state.registry
     if state.settings.parallel > 1 and len(registry.instructions) > 1 and not registry.has_waits:
         lines.append("No instruction has an `after`, so each follows the one before and none runs beside another.")
@@ -95,6 +100,10 @@ def _window_warning(state: State, model: ModelInfo) -> str:
     window = state.window_of(model)
     if not model.window and not wanted:
         return f"No window is stated for {model.label}, so {window:,} tokens is assumed. See --context-window."
+    if model.is_ollama and model.is_window_assumed:
+        return (
+            f"Ollama states no window for {model.name}. If it is below {window:,} tokens, the rest is dropped unseen."
+        )
     if model.is_ollama and window < (wanted or UNKNOWN_WINDOW):
         return f"Ollama gives {model.name} a window of only {window:,} tokens. For more, {larger_window(model)}."
     return ""
@@ -193,6 +202,8 @@ def _run_line(state: State, blobs: Blobs, signal: Signal) -> Json | None:
             return _tool_line(state, blobs, signal)
         case ev.AgentStarted():
             return _agent_line(state, signal)
+        case ev.FellBack(cause=cause):
+            return {"event": "fallback", "text": models.announcement(signal), "cause": cause}
         case ev.Planned():
             return _program_line(state, signal)
         case ev.Revised(drafts):

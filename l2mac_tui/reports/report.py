@@ -5,7 +5,7 @@ from l2mac_tui.journal.records import Usage
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import REVIEWING, SETTING_UP, State
 from l2mac_tui.llm.model_protocol import Json
-from l2mac_tui.reports import account, json_parts, requirement_status
+from l2mac_tui.reports import account, json_parts, models, requirement_status
 from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.reports.tables import LONGEST_CELL, cell, escape_markdown, markdown_table, text_table
 from l2mac_tui.text import brief_list, count, one_line
@@ -43,6 +43,7 @@ def report(state: State) -> Json:
         "metrics": json_parts.metrics(state, rows, instructions),
         "usage": json_parts.usage(state.spending.total),
         "usage_by_model": json_parts.usage_by_model(state),
+        "models": json_parts.model_shares(state),
         "recipe": state.unsaved_recipe.text if state.unsaved_recipe else None,
         "setup_usage": json_parts.usage_of_job(state, SETTING_UP),
         "review_usage": json_parts.usage_of_job(state, REVIEWING),
@@ -162,6 +163,20 @@ def cost_by_model(state: State, *, unless_one: bool = False) -> str:
     return f"{total} on {only_model}"
 
 
+def model_lines(state: State, job: str) -> list[str]:
+    """Say what each model did for this job, if the run has had more than one."""
+    if not models.has_several(state):
+        return []
+    lines = []
+    for share in models.shares_of(state, job):
+        work = [count(share.usage.requests, "request"), count(share.writes, "write"), money(share.usage)]
+        line = f"{share.model}: {', '.join(work)}."
+        if share.fell_back:
+            line += f" It {models.why_left(share.fell_back)}"
+        lines.append(line)
+    return lines
+
+
 def headline(state: State, data: Json) -> list[tuple[str, str]]:
     """Return the run's main figures, each with its label. `data` is what `report` returned."""
     metrics = data["metrics"]
@@ -185,6 +200,10 @@ def headline(state: State, data: Json) -> list[tuple[str, str]]:
         ("Tokens", f"{usage.prompt:,} in, {usage.cache_share:.0%} from the cache; {usage.output:,} out"),
         ("Estimated cost", cost_by_model(state)),
     ]
+    if state.fallbacks:
+        names = models.job_names(state)
+        jobs = dict.fromkeys(names[each.job] for each in state.fallbacks if each.job in names)
+        figures.append(("Taken over by a fallback", brief_list(jobs, 3)))
     return figures
 
 
@@ -224,6 +243,7 @@ def render(state: State, *, markdown: bool) -> str:
         "Review": _review_table(requirements),
         "Faults": _faults_table(state),
         "Instructions": _instructions_table(state, data),
+        "Models": _models_table(state),
         "Changed tests and checks": _changed_tests_table(state),
     }
     draw = markdown_table if markdown else text_table
@@ -271,6 +291,17 @@ def _instructions_table(state: State, data: Json) -> _Table:
         figures = (row[measure], row["lint_errors"], row["tests_passing"])
         cost = money(state.spending.by_job.get(item.id, Usage()))
         table.append((number, item.status, item.title, *figures, cost, remarks(item.completion)))
+    return table
+
+
+def _models_table(state: State) -> _Table:
+    table: _Table = [("Job", "Model", "Requests", "Writes", "Cost", "Left because it")]
+    if not models.has_several(state):
+        return table
+    for job, name in models.job_names(state).items():
+        for share in models.shares_of(state, job):
+            why = models.why_left(share.fell_back) if share.fell_back else ""
+            table.append((name, share.model, share.usage.requests, share.writes, money(share.usage), why))
     return table
 
 

@@ -42,7 +42,7 @@ def _check_can_go_on(state: State, changes: Mapping[str, Any], root: Path) -> No
     try:
         load_variables(state.settings, root)
         if not state.start.demo:
-            launch.check_models([state.choice], state.settings)
+            launch.check_models(state.choices_left, state.settings)
     except Refusal as refusal:
         raise Refusal(f"The run was not taken over, since it could not go on here. {refusal}") from refusal
 

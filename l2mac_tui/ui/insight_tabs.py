@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from textual.content import Content
 
-from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, SETTING_UP, State
+from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.reports import account, requirement_status
+from l2mac_tui.reports.models import job_names
 from l2mac_tui.reports.timeline import Timeline
 from l2mac_tui.text import one_line
 from l2mac_tui.ui.panes.instructions import verdict_mark
@@ -190,7 +191,7 @@ class TimelineChart(Rows):
         self._timeline = timeline
         self._jobs: list[_Job] = []
         if timeline.seconds:
-            self._jobs = [job for job in _all_jobs(state) if job.id in timeline.stretches]
+            self._jobs = [_Job(*job) for job in job_names(state).items() if job[0] in timeline.stretches]
 
     def on_resize(self) -> None:
         self.changed()
@@ -229,16 +230,6 @@ class TimelineChart(Rows):
 
     def _cell_at(self, seconds: float, width: int) -> int:
         return min(int(seconds / self._timeline.seconds * width), width - 1)
-
-
-def _all_jobs(state: State) -> list[_Job]:
-    jobs = [_Job(PLANNING, "Plan")]
-    if SETTING_UP in state.spending.by_job:
-        jobs.append(_Job(SETTING_UP, "Set-up"))
-    for number, instruction in enumerate(state.registry.instructions, 1):
-        jobs.append(_Job(instruction.id, f"{number} {instruction.title}"))
-    jobs.append(_Job(REVIEWING, "Review"))
-    return jobs
 
 
 def _chart_row(label: str, label_width: int, cells: list[tuple[str, str]]) -> Content:

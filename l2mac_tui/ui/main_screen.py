@@ -15,7 +15,7 @@ from l2mac_tui.environment import bubblewrap
 from l2mac_tui.journal import events as ev
 from l2mac_tui.llm.model_protocol import Delta
 from l2mac_tui.recording import signals
-from l2mac_tui.reports import attention, report
+from l2mac_tui.reports import attention, models, report
 from l2mac_tui.session.launch import Reopening
 from l2mac_tui.session.shown_run import Command, ShownRun
 from l2mac_tui.session.watched import Watched
@@ -205,6 +205,8 @@ class MainScreen(PaneScreen):
                 self._request_overview()
             case signals.Notice(text):
                 self.say(text, warning=True)
+            case ev.FellBack():
+                self.say(models.announcement(signal), warning=True)
             case ev.Revised() if signal.author != "reviewer":
                 self.say(f"The program was revised: {signal.reason}")
             case ev.Completed() if signal.removed_tests or signal.loosened:

@@ -179,6 +179,8 @@ def _apply_progress(state: State, event: ev.Event) -> None:
             fold_agents.start_agent(state, event)
         case ev.AgentRetired() | ev.PicturesRefused() | ev.LostTestsShown() | ev.DoubtsShown():
             fold_agents.update_agent(state.position.agent, event)
+        case ev.FellBack():
+            fold_agents.fall_back(state, event)
         case ev.Checked():
             fold_checks.add_round(state, event)
         case ev.Landed():

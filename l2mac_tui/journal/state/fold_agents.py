@@ -87,6 +87,15 @@ def update_agent(
             agent.doubts_in_results.update(event.doubts)
 
 
+def fall_back(state: State, event: ev.FellBack) -> None:
+    position = state.position
+    state.fallbacks.append(event)
+    position.fallbacks += (event,)
+    position.allowance = Allowance()
+    if position.agent:
+        position.agent.retired = "fallback"
+
+
 def halt(state: State, event: ev.Halted) -> None:
     state.running = False
     state.position.halt = event
@@ -101,6 +110,8 @@ def add_note(state: State, note: ev.Noted) -> None:
 
 def resume(state: State) -> None:
     for position in _positions_to_resume(state):
+        if position.halt and position.halt.kind == "api":  # a service that was down may be the one that is back
+            position.fallbacks = tuple(each for each in position.fallbacks if each.cause != "down")
         if position.halt:
             position.allowance = Allowance()
             position.checks_reusable = False

@@ -91,6 +91,7 @@ def _adopt_plan(state: State, event: ev.Planned) -> None:
     registry.proposed_checks = event.checks or registry.proposed_checks
     registry.standing_files = event.standing_files or registry.standing_files
     state.position.agent = None
+    state.position.fallbacks = ()
 
 
 def _revise(state: State, event: ev.Revised) -> None:

@@ -13,11 +13,11 @@ _SETTINGS_THAT_CHOOSE_CHECKS = ("checks", "check", "also_check", "final_check", 
 
 # For each kind of halt, a change to one of these settings lifts it.
 _HALT_SETTINGS = {
-    "cost": ("max_cost", "max_tokens", "model"),
+    "cost": ("max_cost", "max_tokens", "model", "fallback_model"),
     "tokens": ("max_tokens", "model"),
     "turns": ("max_turns",),
-    "window": ("context_window", "model"),
-    "api": ("model", "planner_model", "reviewer_model", "base_url", "effort"),
+    "window": ("context_window", "model", "fallback_model"),
+    "api": ("model", "planner_model", "reviewer_model", "fallback_model", "base_url", "effort"),
 }
 
 

@@ -34,6 +34,7 @@ class Position:
     halt: ev.Halted | None = None
     halt_is_lifted: bool = False  # the setting that caused the halt has changed, or its question is answered
     allowance: Allowance = field(default_factory=Allowance)
+    fallbacks: tuple[ev.FellBack, ...] = ()  # the models that the job in hand has left behind
     changed_outside: dict[str, Cause] = field(default_factory=dict)  # by path, until the agent is told
     checked: ev.Checked | None = None  # the latest round of checks
     checks_reusable: bool = False
@@ -60,6 +61,7 @@ class Position:
             self.changed_since_checks.update(paths)
 
     def end_agent(self) -> None:
-        """Drop the agent, and with it any halt."""
+        """Drop the agent, and with it any halt. The next job starts on its first model."""
         self.agent = None
+        self.fallbacks = ()
         self.halt = None

@@ -53,6 +53,7 @@ class State:
     pictures: dict[str, Picture] = field(default_factory=dict)  # by name: those that the user has attached
     models: dict[str, ModelInfo] = field(default_factory=dict)  # by choice: the name as the user gave it
     learned_windows: dict[str, int] = field(default_factory=dict)  # by the model's label
+    fallbacks: list[ev.FellBack] = field(default_factory=list)  # of every job
     lanes: dict[str, Lane] = field(default_factory=dict)  # until they land. A skipped instruction's lane stays, idle
     abandoned_lanes: set[str] = field(default_factory=set)
     has_had_lanes: bool = False
@@ -409,11 +410,18 @@ class State:
     # Models
 
     @property
-    def choice(self) -> str:
-        """Return the model of the agent that is due, as `--model` takes it.
+    def job(self) -> str:
+        """Return the job of the agent that is due."""
+        if self.planning:
+            return PLANNING
+        if self.setting_up:
+            return SETTING_UP
+        current = self.current
+        return current.id if current else REVIEWING
 
-        That is the instruction's or the role's own model, or else the run's.
-        """
+    @property
+    def first_choice(self) -> str:
+        """Return the model that this job starts on: the instruction's or the role's own, or else the run's."""
         own = None
         if self.planning:
             own = self.settings.planner_model
@@ -422,6 +430,19 @@ class State:
         elif current := self.current:
             own = current.model
         return own or self.settings.model or ""
+
+    @property
+    def choices_left(self) -> list[str]:
+        """Return the model of the agent that is due, and then those that it can still fall back on."""
+        choices = self.settings.resolve_choices([self.first_choice])
+        left_behind = {each.choice for each in self.position.fallbacks if each.job == self.job}
+        # Nothing is left if the user has taken a fallback away.
+        return [choice for choice in choices if choice not in left_behind] or choices[-1:]
+
+    @property
+    def choice(self) -> str:
+        """Return the model of the agent that is due, as `--model` takes it."""
+        return self.choices_left[0]
 
     def choice_of(self, model: ModelInfo) -> str:
         """Return a name by which the user chose this model, and prefer the one that is in use."""

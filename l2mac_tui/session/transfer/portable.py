@@ -10,8 +10,8 @@ from l2mac_tui.journal.records import StoredSettings
 # These describe the job. Any other setting is a permission, an address, a price, or a path or a command of the user's.
 # The checks are commands too, but they run in the sandbox, as the project's own tests do.
 _OF_THE_JOB = (
-    "model", "planner_model", "reviewer_model", "effort", "context_window", "parallel", "max_turns", "max_wait",
-    "check", "final_check", "also_check", "skip_check", "checks", "review", "command_timeout", *LIMITS,
+    "model", "planner_model", "reviewer_model", "fallback_model", "effort", "context_window", "parallel", "max_turns",
+    "max_wait", "check", "final_check", "also_check", "skip_check", "checks", "review", "command_timeout", *LIMITS,
 )  # fmt: skip
 _SAFE_TO_QUOTE = ("env", "allow_host", "allow_network", "sandbox")
 _NOT_WORTH_NAMING = ("notify", "prices", "providers")

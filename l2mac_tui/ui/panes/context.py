@@ -14,6 +14,7 @@ from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.llm import apis
 from l2mac_tui.llm.model_protocol import Json, RequestOptions
 from l2mac_tui.prompting import context_window
+from l2mac_tui.reports import models
 from l2mac_tui.reports.narration import RESTARTS
 from l2mac_tui.text import count, one_line
 from l2mac_tui.ui.panes.blocks import Block, message_blocks, preamble_blocks
@@ -27,6 +28,7 @@ _UNFOLDED_MESSAGES = 40  # older messages start closed
 _CACHED_TRANSCRIPTS = 12
 _LONGEST_QUEUED_MESSAGE = 300
 _NEAR_THE_END = 2  # rows
+_LONGEST_MODEL_NAME = 24
 _GAUGE_WIDTH = 8
 _GAUGE_WARNS_ABOVE = 0.7
 
@@ -223,6 +225,8 @@ class ContextPane(Rows):
             subtitle = f"agent {self._agent_index + 1} of {len(self._agents)}"
             if agent.started.reason in RESTARTS:
                 subtitle += f": {RESTARTS[agent.started.reason]}"
+        if models.has_several(self._view.state):
+            subtitle = f"{one_line(agent.model.label, _LONGEST_MODEL_NAME)}, {subtitle}"
         self.set_titles(title, styled(subtitle))
 
     def switch_agent(self, step: int) -> None:

@@ -5,7 +5,7 @@ from difflib import unified_diff
 from textual.content import Content
 
 from l2mac_tui.journal.state.instructions import Instruction
-from l2mac_tui.journal.state.run_state import State
+from l2mac_tui.journal.state.run_state import PLANNING, State
 from l2mac_tui.reports import report
 from l2mac_tui.text import one_line, shorten
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, WARN, plain_lines, styled
@@ -29,6 +29,8 @@ def task_lines(state: State) -> list[Content]:
     for _, replan in state.registry.replans:
         words = shorten(replan.words, _LONGEST_TEXT) or "You changed the task."
         lines += [styled(), styled(("Planned again", _LABEL)), *plain_lines(words)]
+    if planners := model_lines(state, PLANNING):
+        lines += [styled(), *planners]
     return lines
 
 
@@ -56,6 +58,7 @@ def instruction_lines(state: State, instruction: Instruction) -> list[Content]:
     sections = [
         _waits(state, instruction),
         _model(instruction),
+        model_lines(state, instruction.id),
         _reads(instruction),
         _requirements(state, instruction),
         _summary(instruction),
@@ -98,6 +101,13 @@ def _model(instruction: Instruction) -> list[Content]:
     if not instruction.model:
         return []
     return [styled(("Model ", _LABEL), instruction.model)]
+
+
+def model_lines(state: State, job: str) -> list[Content]:
+    lines = report.model_lines(state, job)
+    if not lines:
+        return []
+    return [styled(("Worked on by", _LABEL)), *plain_lines("\n".join(lines))]
 
 
 def _reads(instruction: Instruction) -> list[Content]:
