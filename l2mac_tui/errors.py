@@ -13,6 +13,14 @@ class Refusal(Exception):
     """The user's input is wrong, or there is a reason not to start. Nothing was changed."""
 
 
+class MissingKey(Refusal):
+    """There is no key for the model that the user chose by this name."""
+
+    def __init__(self, reason: str, choice: str) -> None:
+        super().__init__(reason)
+        self.choice = choice
+
+
 class Halt(Exception):
     """The run cannot go on until the user has looked. It can be resumed."""
 
@@ -28,6 +36,14 @@ class ModelFailed(Halt):
         super().__init__(kind, reason)
         self.cause: FallbackCause = cause
         self.detail = detail  # what happened, without the reason's advice
+
+
+class KeyNeeded(Halt):
+    """The key for the model that the user chose by this name is missing, or was refused."""
+
+    def __init__(self, reason: str, choice: str) -> None:
+        super().__init__("api", reason)
+        self.choice = choice
 
 
 class StoreError(Halt):

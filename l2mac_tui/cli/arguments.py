@@ -14,7 +14,10 @@ _ABOUT = (
     "Give a model a long job, and watch, step, edit and roll back its work. With no command: open the screen. "
     "That takes the settings of `run`, such as --model."
 )
-_PROVIDERS = "Providers: anthropic, openai, openai-chat, azure, openrouter, gemini, ollama, bedrock, vertex, foundry"
+_PROVIDERS = (
+    "Providers: anthropic, openai, openai-chat, azure, openrouter, gemini, ollama, bedrock, vertex, foundry. "
+    "Or acp:COMMAND, for a coding agent that speaks the Agent Client Protocol"
+)
 
 
 class _Parser(argparse.ArgumentParser):

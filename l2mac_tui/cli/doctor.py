@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
+from l2mac_tui.acp_client.all_models import AllModels
 from l2mac_tui.config.endpoints import check_usable, endpoint_of
 from l2mac_tui.config.settings import Settings, config_file
 from l2mac_tui.environment import bubblewrap
@@ -57,7 +58,7 @@ class Doctor:
         for model in self._settings.choices:
             await self._report("credentials", partial(self._probe_credentials, model))
             if live:
-                await self._report("model", partial(round_trip, model, self._settings))
+                await self._report("model", partial(round_trip, AllModels(self._root), model, self._settings))
         return self._broken
 
     async def _report(self, name: str, probe: Callable[[], Awaitable[str]]) -> None:
@@ -150,6 +151,8 @@ class Doctor:
 
     async def _probe_credentials(self, model: str) -> str:
         check_usable(model, self._settings)
+        if self._settings.is_agent_command(model):
+            return f"{model} is installed, and has its own login (--live tries it)"
         provider, _ = self._settings.split(model)
         endpoint = endpoint_of(provider, self._settings)
         server = endpoint.provider

@@ -33,6 +33,8 @@ _variables = _built_in_secret_variables()
 _others: dict[str, str] = {}
 # Those of them that no commit may hold.
 _out_of_history: dict[str, str] = {}
+# The keys that were typed on the screen, by the variable that they stand in for. No child process inherits them.
+_entered: dict[str, str] = {}
 _open_scopes: set[object] = set()
 _scopes_lock = threading.Lock()
 
@@ -43,6 +45,20 @@ def secret_variables() -> frozenset[str]:
 
 def add_secret_variables(names: Iterable[str]) -> None:
     _variables.update(names)
+
+
+def enter_key(variable: str, key: str) -> None:
+    """Use this key in place of the variable's value, until this process ends."""
+    keep_secret(keys_in([variable]))  # the one that it replaces may still be good elsewhere
+    _entered[variable] = key
+
+
+def entered_keys() -> dict[str, str]:
+    return dict(_entered)
+
+
+def key_in(variable: str) -> str:
+    return _entered.get(variable) or os.environ.get(variable, "").strip()
 
 
 def keep_secret(secrets: Mapping[str, str], *, out_of_history: Collection[str] | None = None) -> None:
@@ -115,9 +131,9 @@ def keys_in(names: Iterable[str]) -> dict[str, str]:
     """Map the values of these environment variables to their names. Values too short to look for are left out."""
     keys = {}
     for name in sorted(names):
-        key = os.environ.get(name, "").strip()
-        if len(key) >= SHORTEST_SECRET:
-            keys[key] = name
+        for key in (os.environ.get(name, "").strip(), _entered.get(name, "")):
+            if len(key) >= SHORTEST_SECRET:
+                keys[key] = name
     return keys
 
 

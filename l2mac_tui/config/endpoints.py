@@ -11,9 +11,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from l2mac_tui.config.agent_commands import ACP, check_command
+from l2mac_tui.config.credentials import entered_keys, key_in
 from l2mac_tui.config.providers import BUILT_IN, CLOUDS, DEFAULT_PROVIDER, OLLAMA_PORT, Api, OwnProvider
 from l2mac_tui.config.settings import Settings
-from l2mac_tui.errors import Refusal
+from l2mac_tui.errors import MissingKey, Refusal
+from l2mac_tui.text import one_line
 
 # The module that each provider needs from an optional extra of the Anthropic SDK.
 _EXTRA_MODULES = {"bedrock": "botocore", "vertex": "google.auth"}
@@ -39,7 +42,7 @@ class Endpoint:
     def key_variable(self) -> str:
         """Return the key variable that is set, or else the one that the user should set."""
         for name in self.key_variables:
-            if os.environ.get(name):
+            if key_in(name):
                 return name
         if self.key_variables:
             return self.key_variables[0]
@@ -70,11 +73,16 @@ class Endpoint:
         """Return the key to send. None is sent where others could read it."""
         if self.is_unencrypted:
             return ""
-        return _variable(self.key_variable)
+        return key_in(self.key_variable)
+
+    @property
+    def has_entered_key(self) -> bool:
+        """Tell whether its key was typed on the screen, so that its SDK cannot find it."""
+        return self.key_variable in entered_keys()
 
     @property
     def has_credentials(self) -> bool:
-        if _variable(self.key_variable):
+        if key_in(self.key_variable):
             return True
         if any(os.environ.get(name) for name in _SIGNS_OF_USE.get(self.provider, ())):
             return True
@@ -84,12 +92,16 @@ class Endpoint:
     def models(self) -> tuple[str, ...]:
         if self.own:
             return self.own.models
+        if self.provider == ACP:
+            return ()
         return BUILT_IN[self.provider].models
 
 
 def endpoint_of(provider: str, settings: Settings) -> Endpoint:
     if provider in settings.providers:
         return _own_endpoint(provider, settings)
+    if provider == ACP:  # the agent has its own address and login
+        return Endpoint(provider, "messages", address="", is_default_address=True, key_variables=())
     return _built_in_endpoint(provider, settings)
 
 
@@ -204,6 +216,9 @@ def _is_set_up(endpoint: Endpoint) -> bool:
 def check_usable(choice: str, settings: Settings) -> None:
     """Refuse a model that cannot work, as far as that shows without asking its server."""
     provider, name = settings.split(choice)
+    if settings.is_agent_command(choice):
+        _check_agent(choice, name, settings)
+        return
     endpoint = endpoint_of(provider, settings)
     _check_packages(provider)
     if endpoint.key_variable in settings.env:
@@ -215,12 +230,22 @@ def check_usable(choice: str, settings: Settings) -> None:
     if provider == DEFAULT_PROVIDER and endpoint.is_default_address:
         _check_anthropic_model(name)
         if not endpoint.has_credentials:
-            raise Refusal(_no_credentials_message(settings))
+            raise MissingKey(_no_credentials_message(settings), choice)
     if _needs_key(endpoint) and not endpoint.has_credentials:
         advice = f"Set {endpoint.key_variable}"
         if not endpoint.own and provider not in CLOUDS:
             advice += ", or give --base-url for a local server"
-        raise Refusal(f"No credentials for {provider}. {advice}.")
+        raise MissingKey(f"No credentials for {provider}. {advice}.", choice)
+
+
+def _check_agent(choice: str, command: str, settings: Settings) -> None:
+    # The command runs with the user's rights, and an instruction's model may come from anyone's file.
+    if choice not in settings.choices:
+        raise Refusal(
+            f"An instruction cannot start a command of its own ({one_line(choice)}). If you trust it, give it as "
+            "--model, --planner-model, --reviewer-model or --fallback-model too."
+        )
+    check_command(command)
 
 
 def _check_packages(provider: str) -> None:
@@ -253,7 +278,7 @@ def _no_credentials_message(settings: Settings) -> str:
     if not others:
         return (
             "No credentials. Set ANTHROPIC_API_KEY or another provider's key, give --base-url for a local server, "
-            "or try: l2mac-tui demo"
+            "use --model acp:COMMAND for a coding agent that you are logged in to, or try: l2mac-tui demo"
         )
     other = others[0]
     model = other.models[0] if other.models else "MODEL"

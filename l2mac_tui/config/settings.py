@@ -14,6 +14,7 @@ import platformdirs
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from l2mac_tui import limits
+from l2mac_tui.config import agent_commands
 from l2mac_tui.config.credentials import ANTHROPIC_SECRETS, add_secret_variables
 from l2mac_tui.config.hosts import HostText
 from l2mac_tui.config.providers import BUILT_IN, DEFAULT_PROVIDER, Address, GivenPrice, OwnProvider
@@ -27,6 +28,7 @@ _FROM_ENVIRONMENT = (
     "model", "planner_model", "reviewer_model", "fallback_model", "effort", "context_window", "max_turns", "max_cost",
     "max_tokens", "command_timeout", "parallel",
 )  # fmt: skip
+MODEL_SETTINGS = ("model", "planner_model", "reviewer_model", "fallback_model")
 LIMITS = ("max_cost", "max_tokens")
 CHECK_COMMANDS = ("check", "also_check", "final_check")
 # The settings that describe a folder's project, and so suit the next run there too.
@@ -37,6 +39,7 @@ _FILE_LISTS = ("env_file", "mcp_config")
 _LISTS = ("check", "final_check", "also_check", "skip_check", "writable", "env", "allow_host", *_FILE_LISTS)
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 Command = Annotated[str, NOT_BLANK]
+Choice = Annotated[str, rule(agent_commands.without_secret)]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
 
@@ -59,10 +62,10 @@ class Settings(BaseModel):
     """The settings that are stored with a run."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-    model: str | None = None  # None means the default model, or the only one that a local server has
-    planner_model: str | None = None
-    reviewer_model: str | None = None
-    fallback_model: tuple[str, ...] = ()  # in the order in which they take over
+    model: Choice | None = None  # None means the default model, or the only one that a local server has
+    planner_model: Choice | None = None
+    reviewer_model: Choice | None = None
+    fallback_model: tuple[Choice, ...] = ()  # in the order in which they take over
     effort: Effort | None = None
     base_url: Address | None = None  # the address of the provider of `model`
     addresses: dict[str, Address] = {}  # the addresses that were given for other providers
@@ -147,9 +150,13 @@ class Settings(BaseModel):
     def split(self, choice: str) -> tuple[str, str]:
         """Return a model's provider and name. A prefix that is no provider is part of the name, as in qwen3:8b."""
         prefix, colon, name = choice.partition(":")
-        if colon and (prefix in BUILT_IN or prefix in self.providers):
+        if colon and (prefix in (*BUILT_IN, agent_commands.ACP) or prefix in self.providers):
             return prefix, name
         return DEFAULT_PROVIDER, choice
+
+    def is_agent_command(self, choice: str) -> bool:
+        """Tell whether the choice is an ACP agent. The user may have a provider of their own by that name."""
+        return choice.startswith(agent_commands.PREFIX) and agent_commands.ACP not in self.providers
 
     @property
     def provider(self) -> str:
@@ -167,6 +174,18 @@ class Settings(BaseModel):
         if resolved:
             resolved += self.fallback_model
         return list(dict.fromkeys(resolved))
+
+    def replacing_model(self, old: str, new: str) -> dict[str, Any]:
+        """Return the changes that put one model wherever these settings have another."""
+        changes: dict[str, Any] = {}
+        if old == (self.model or ""):
+            changes["model"] = new
+        for name in ("planner_model", "reviewer_model"):
+            if old == getattr(self, name):
+                changes[name] = new
+        if old in self.fallback_model:
+            changes["fallback_model"] = [new if choice == old else choice for choice in self.fallback_model]
+        return changes
 
     def changed(self, changes: Mapping[str, Any], names: Mapping[str, str] | None = None) -> Self:
         """Return a validated copy with the changes.
@@ -234,6 +253,12 @@ def with_absolute_paths(changes: Mapping[str, Any]) -> dict[str, Any]:
             files = [files]
         if isinstance(files, list | tuple):
             result[name] = [_absolute(file) for file in files]
+    for name in MODEL_SETTINGS:
+        choices = changes.get(name)
+        if isinstance(choices, str):
+            result[name] = agent_commands.with_absolute_files(choices)
+        elif isinstance(choices, list | tuple):
+            result[name] = [agent_commands.with_absolute_files(str(choice)) for choice in choices]
     python = changes.get("python")
     if isinstance(python, Path) or (isinstance(python, str) and _is_a_path(python)):
         result["python"] = _absolute(python)

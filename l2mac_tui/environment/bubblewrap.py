@@ -152,6 +152,21 @@ def command_line_without_store(
     return [*_start_of(namespace), *options, "--chdir", "/", "--", *_limit_on_processes()]
 
 
+def command_line_of_users_program(hidden: Iterable[Path], empty: Path, shown: Path) -> list[str]:
+    """Return the words for a program that has the whole machine, except for the folders in `hidden`.
+
+    It starts in `empty`, and can read `shown`. It sees no other process, through which it could reach those folders.
+    """
+    folders = sorted({folder.resolve() for folder in hidden if folder.is_dir()})
+    outermost = [folder for folder in folders if set(folders).isdisjoint(folder.parents)]
+    options = ["--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "--die-with-parent", "--cap-drop", "ALL"]
+    options += _hide(outermost)
+    options += _bind("--ro-bind", [empty.resolve(), shown.resolve()])
+    for folder in outermost:
+        options += ["--remount-ro", str(folder)]  # or a write there would seem to work
+    return [_program(), *options, "--chdir", str(empty), "--"]
+
+
 def _options(command: Command, resources: Resources, toolchains: set[Path], files: Path) -> list[str]:
     """Return the options that follow those for the system's folders and /tmp."""
     store = command.store

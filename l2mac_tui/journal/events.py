@@ -25,7 +25,7 @@ from l2mac_tui.journal.records import (
 Blob = str
 RoleName = Literal["planner", "builder", "reviewer", "setup"]
 Author = Literal["user", "planner", "agent", "control", "reviewer"]
-StartReason = Literal["new", "overflow", "rejected", "edited", "settings", "fallback"]
+StartReason = Literal["new", "overflow", "rejected", "edited", "settings", "fallback", "lost"]
 Mark = Literal["unchanged", "unchecked", "accepted", "untested"]
 LoosenedKind = Literal["test", "check", "untried"]
 VerdictWord = Literal["works", "partly", "fails", "untested"]
@@ -182,7 +182,10 @@ class WindowLearned(KeptOnRollback):
 
 @frozen
 class Spent(KeptOnRollback):
-    """A request used these tokens and this money."""
+    """A request used these tokens and this money.
+
+    An ACP agent's tokens are estimated until it reports them. The difference is then added, and can be negative.
+    """
 
     instruction: str | None
     usage: Usage
@@ -218,6 +221,7 @@ class Halted(Event):
 
     kind: HaltKind
     reason: str
+    key_for: str | None = None  # the model, as the user chose it, whose key is missing or was refused
 
 
 # The user's changes to the program

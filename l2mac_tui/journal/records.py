@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 # The keys are the names in the settings file. `Settings.from_stored` reads them.
 StoredSettings = dict[str, Any]
 
-Api = Literal["messages", "chat", "responses"]
+Api = Literal["messages", "chat", "responses", "acp"]
 _UNNAMED_PROVIDER = "anthropic"  # stored labels leave it out
 
 # The description of a conflict has this between the parts of the file that it quotes.
@@ -205,6 +205,11 @@ class ModelInfo:
     most_pictures: int | None = None  # in one request, if its server has a limit. With 0, it cannot see
     is_window_assumed: bool = False  # neither its server nor the user has stated it
     replies_to_results: bool = False  # its server refuses the user's words straight after a call's result
+
+    @property
+    def is_acp(self) -> bool:
+        """Tell whether this is an agent of the user's own, whose command is `name`."""
+        return self.api == "acp"
 
     @property
     def label(self) -> str:

@@ -10,9 +10,13 @@ _ABOUT_CREDENTIALS = re.compile(r"api.?key|security token|signature", re.IGNOREC
 _UNKNOWN_ROUTE = re.compile(r"unexpected endpoint|unknown (route|endpoint|path)", re.IGNORECASE)
 
 
+def is_about_credentials(status: int, message: str) -> bool:
+    return status == 401 or (status in (400, 403) and bool(_ABOUT_CREDENTIALS.search(message)))
+
+
 def advice_for(status: int, message: str, endpoint: Endpoint, model: str) -> str:
     """Say what happened, and then what to do."""
-    if status == 401 or (status in (400, 403) and _ABOUT_CREDENTIALS.search(message)):
+    if is_about_credentials(status, message):
         return _credentials_advice(message, endpoint)
     if status == 403:
         return f"The server forbids this ({message}). Check that your account, region and network may use {model}."
@@ -32,6 +36,8 @@ def _credentials_advice(message: str, endpoint: Endpoint) -> str:
         )
     if endpoint.provider in ("bedrock", "vertex") and not endpoint.key:
         source = "your cloud credentials"
+    elif endpoint.has_entered_key:
+        source = "the key that you entered"
     elif endpoint.key_variable:
         source = endpoint.key_variable
     else:

@@ -38,12 +38,14 @@ class AnthropicConnection(Connection):
             options["default_headers"] = self.cancel_custom_headers("ANTHROPIC_CUSTOM_HEADERS")
 
         if endpoint.provider == "bedrock":
+            if endpoint.has_entered_key:
+                options["api_key"] = endpoint.key
             return anthropic.AsyncAnthropicBedrock(middleware=[_pass_through], **options)
         if endpoint.provider == "vertex":
             return anthropic.AsyncAnthropicVertex(access_token=endpoint.key or None, **options)
         if endpoint.provider == "foundry":
             return anthropic.AsyncAnthropicFoundry(api_key=endpoint.key, **options)
-        if may_use_anthropic_credentials and endpoint.has_credentials:
+        if may_use_anthropic_credentials and endpoint.has_credentials and not endpoint.has_entered_key:
             # The SDK finds the credentials itself, since it also knows profiles.
             client = anthropic.AsyncAnthropic(**options)
             if client.api_key:

@@ -31,7 +31,7 @@ class Connection:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         if not (endpoint.key.isascii() and endpoint.key.isprintable()):
-            raise ModelError("permanent", f"{endpoint.key_variable} holds characters that no key has. Set it again.")
+            raise ModelError("key", f"{endpoint.key_variable} holds characters that no key has. Set it again.")
 
     @property
     def _address(self) -> str:

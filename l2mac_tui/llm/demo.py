@@ -59,6 +59,9 @@ class DemoModel:
         reply.has_begun = True
         reply.usage = Usage(requests=1, fresh=_tokens_in(body), output=_tokens_in(content))
 
+    async def end_agent(self, key: str) -> Usage:
+        return Usage()
+
     async def close(self) -> None:
         pass
 

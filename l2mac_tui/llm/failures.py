@@ -10,7 +10,7 @@ from l2mac_tui.config.endpoints import Endpoint
 from l2mac_tui.config.providers import Api
 from l2mac_tui.config.settings import Effort
 from l2mac_tui.llm import apis, quirks, reset_times
-from l2mac_tui.llm.advice import advice_for
+from l2mac_tui.llm.advice import advice_for, is_about_credentials
 from l2mac_tui.llm.model_protocol import Json, ModelError, stated_tokens
 from l2mac_tui.text import one_line
 
@@ -98,7 +98,8 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
             is_overloaded=status in (429, 529),
         )
     model = str(sent.get("model", "MODEL"))
-    return ModelError("permanent", advice_for(status, message, endpoint, model))
+    advice = advice_for(status, message, endpoint, model)
+    return ModelError("key" if is_about_credentials(status, message) else "permanent", advice)
 
 
 def _status_named_in(error: Json, name: str) -> int | None:

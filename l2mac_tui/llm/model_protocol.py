@@ -71,6 +71,7 @@ class Request:
     must_call: bool = False  # only OpenAI's APIs are asked, since Anthropic's recent models refuse it
     long_cache: bool = False
     effort: str | None = None
+    agent: str = ""  # the key of the agent whose conversation this is
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +92,7 @@ class Reply:
     detail: str = ""  # why the model refused, if it did
     usage: Usage = field(default_factory=Usage)
     unreadable: set[int] = field(default_factory=set)  # positions of calls whose arguments were not a JSON object
+    billed: Usage | None = None  # with its cost, from an ACP agent. `usage` is then empty
     has_begun: bool = False
     heard_at: float = field(default_factory=time.monotonic)  # when the server last sent anything
 
@@ -107,7 +109,8 @@ ErrorKind = Literal[
     "pictures",  # the server takes at most `most_pictures` in a request
     "last_picture",  # it may take this request with only its first `most_pictures`
     "unknown_model",
-    "setup",  # a key, an address or a package is missing
+    "key",  # it is missing, or was refused
+    "setup",  # an address, a package or a program is missing
     "permanent",
 ]
 
@@ -172,5 +175,8 @@ class Models(Protocol):
         self, model: ModelInfo, settings: Settings, body: Json, reply: Reply, on_delta: Callable[[Delta], None]
     ) -> None:
         """Send the request `body`, and fill in `reply` as the answer arrives."""
+
+    async def end_agent(self, key: str) -> Usage:
+        """End the session of the ACP agent with this key. Return what it has used that no reply has counted."""
 
     async def close(self) -> None: ...

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from l2mac_tui.config.endpoints import Endpoint, check_usable, endpoint_of
 from l2mac_tui.config.settings import Settings
-from l2mac_tui.errors import Refusal
+from l2mac_tui.errors import MissingKey, Refusal
 from l2mac_tui.journal.records import ModelInfo
 from l2mac_tui.llm import lookup
 from l2mac_tui.llm.model_protocol import Delta, Json, ModelError, Reply, sdk_message
@@ -22,13 +22,13 @@ if TYPE_CHECKING:
 
 class ServedModels:
     def __init__(self) -> None:
-        self._connections: dict[Endpoint, Future[Connection]] = {}
+        self._connections: dict[tuple[Endpoint, str], Future[Connection]] = {}  # with the key, which can change
 
     async def describe(self, choice: str, settings: Settings) -> ModelInfo:
         try:
             check_usable(choice, settings)
         except Refusal as refusal:
-            raise ModelError("setup", str(refusal)) from refusal
+            raise ModelError("key" if isinstance(refusal, MissingKey) else "setup", str(refusal)) from refusal
         provider, name = settings.split(choice)
         connection = await self._connection(provider, settings)
         return await lookup.describe(connection, name)
@@ -46,9 +46,9 @@ class ServedModels:
 
     async def _connection(self, provider: str, settings: Settings) -> "Connection":
         endpoint = endpoint_of(provider, settings)
-        if endpoint not in self._connections:
-            self._connections[endpoint] = _start_connecting(endpoint)
-        future = self._connections[endpoint]
+        if (endpoint, endpoint.key) not in self._connections:
+            self._connections[endpoint, endpoint.key] = _start_connecting(endpoint)
+        future = self._connections[endpoint, endpoint.key]
         if future.done():
             return future.result()
         return await asyncio.wrap_future(future)
@@ -73,7 +73,7 @@ def _connect(endpoint: Endpoint, result: "Future[Connection]") -> None:
 
 @cache  # so that the collector is paused only once: to end a pause, every frozen object is counted
 def _connection_class(*, has_messages_api: bool) -> Callable[[Endpoint], "Connection"]:
-    with _garbage_collection_paused():
+    with garbage_collection_paused():
         if has_messages_api:
             from l2mac_tui.llm.anthropic_sdk import AnthropicConnection
 
@@ -85,7 +85,7 @@ def _connection_class(*, has_messages_api: bool) -> Callable[[Endpoint], "Connec
 
 
 @contextmanager
-def _garbage_collection_paused() -> Iterator[None]:
+def garbage_collection_paused() -> Iterator[None]:
     """Pause the collector, which would stall the screen. An SDK's import makes very many objects and no garbage."""
     was_enabled = gc.isenabled()
     if was_enabled:

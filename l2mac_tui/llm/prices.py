@@ -59,6 +59,8 @@ def fallback_price(model: ModelInfo) -> Price | None:
 
 def price_of(model: ModelInfo, overrides: Mapping[str, GivenPrice], prompt: int = 0) -> Price | None:
     """Return the model's price for a prompt of so many tokens, or None if it is unknown."""
+    if model.is_acp:  # it reports its cost itself, or not at all
+        return None
     for name in (model.label, model.name, _base_name(model)):
         if name in overrides:
             return _as_price(overrides[name])

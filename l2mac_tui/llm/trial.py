@@ -4,8 +4,7 @@ from l2mac_tui.config.settings import Settings
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.records import ModelInfo
 from l2mac_tui.llm import apis
-from l2mac_tui.llm.model_protocol import Json, ModelError, Reply, Request, adapt_to_refusal, made_up_call_id
-from l2mac_tui.llm.models import ServedModels
+from l2mac_tui.llm.model_protocol import Json, ModelError, Models, Reply, Request, adapt_to_refusal, made_up_call_id
 from l2mac_tui.llm.prices import price_of
 from l2mac_tui.text import one_line
 
@@ -21,9 +20,8 @@ _REPLY_TOKENS = 2048
 _QUOTE_LENGTH = 120
 
 
-async def round_trip(choice: str, settings: Settings) -> str:
+async def round_trip(models: Models, choice: str, settings: Settings) -> str:
     """Have the model call a tool and read the result. Return a line that says what was learned of it."""
-    models = ServedModels()
     try:
         model = await models.describe(choice, settings)
         messages: list[Json] = [{"role": "user", "content": [{"type": "text", "text": _QUESTION}]}]
@@ -37,9 +35,7 @@ async def round_trip(choice: str, settings: Settings) -> str:
     return _summary(model, settings)
 
 
-async def _ask(
-    models: ServedModels, model: ModelInfo, settings: Settings, messages: list[Json]
-) -> tuple[Reply, ModelInfo]:
+async def _ask(models: Models, model: ModelInfo, settings: Settings, messages: list[Json]) -> tuple[Reply, ModelInfo]:
     """Return the reply, and the model as adapted to whatever its server refused on the way."""
     while True:
         effort = settings.nearest_effort(model.efforts)
@@ -62,9 +58,9 @@ def _answer_calls(reply: Reply, model: ModelInfo) -> list[Json]:
     if not calls:
         texts = [block["text"] for block in reply.content if block["type"] == "text"]
         quote = one_line(" ".join(texts), _QUOTE_LENGTH)
+        need = "it takes MCP servers" if model.is_acp else "its server has a chat template for tools"
         raise Refusal(
-            f"{model.label} answered (“{quote}”) but called no tool. Check that its server has a chat template "
-            "for tools, or choose another model."
+            f"{model.label} answered (“{quote}”) but called no tool. Check that {need}, or choose another model."
         )
     results = []
     for number, call in enumerate(calls):
@@ -76,6 +72,8 @@ def _answer_calls(reply: Reply, model: ModelInfo) -> list[Json]:
 
 def _summary(model: ModelInfo, settings: Settings) -> str:
     parts = [f"{model.label} made a tool call and took its result"]
+    if model.is_acp:
+        return f"{parts[0]}; its context and its cost are known only as it reports them"
     if model.window:
         parts.append(f"window {model.window:,} tokens")
     else:

@@ -74,7 +74,9 @@ class ControlUnit:
     async def step(self) -> None:
         """Get one reply from the model and run its calls. After an interruption, run only the calls that were left."""
         await self._gate.runners.variables()  # from here on their values are cut out of whatever is stored or sent
+        await self._requester.sessions.end_finished()
         if not self._has_pending_calls():
+            models = self.state.settings.choices
             try:
                 halts.check_progress(self.state, self._run.journal)
                 agent = await self._agent_for_turn()
@@ -82,10 +84,13 @@ class ControlUnit:
                     return
                 await self._get_reply(agent)
             except ModelFailed as failure:
+                if self.state.settings.choices != models:  # the user has just chosen another model
+                    return
                 if not self.state.agent_is_due or len(self.state.choices_left) == 1:
                     raise
                 self._fall_back(failure)
         await self._run_pending_calls()
+        await self._requester.sessions.end_finished()
 
     def _fall_back(self, failure: ModelFailed) -> None:
         """Give the job to the next model. The next step starts its agent."""

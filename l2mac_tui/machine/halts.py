@@ -9,7 +9,7 @@ import platformdirs
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.settings import APP, Settings, config_file
-from l2mac_tui.errors import Halt, ModelFailed
+from l2mac_tui.errors import Halt, KeyNeeded, ModelFailed
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.records import ModelInfo, Usage
@@ -29,12 +29,15 @@ _CALL_QUOTE_LENGTH = 120
 _ANSWER_QUOTE_BYTES = 600
 _ANSWER_QUOTE_LENGTH = 700  # leaves room for the note that `clip` adds
 _STUCK_ADVICE = "Send it a message or edit the instruction, then resume."
+_ACP_ADVICE = "`doctor --live` shows whether it can. If so, send it a message, then resume."
 _CALL_AS_TEXT = re.compile(r"<tool_call|<function|<invoke|\[TOOL_CALLS|\"(arguments|parameters)\" ?:")
 log = logging.getLogger(__name__)
 
 
 def halted_by(error: Exception) -> ev.Halted:
     """Return the event that records why an error has stopped the run."""
+    if isinstance(error, KeyNeeded):
+        return ev.Halted(error.kind, redact(str(error)), key_for=error.choice)
     if isinstance(error, Halt):
         return ev.Halted(error.kind, redact(str(error)))
     if isinstance(error, OSError) and error.errno in disk.NO_ROOM:
@@ -59,6 +62,9 @@ def check_progress(state: State, blobs: Blobs) -> None:
         if state.registry.idle_instructions >= _MOST_IDLE_INSTRUCTIONS:
             reason = "Agents keep adding instructions that change nothing. Delete or edit the next, then resume."
             raise Halt("stuck", reason)
+        return
+
+    if agent.model.label != state.model.label:  # a new agent is about to take over, with a new allowance
         return
 
     allowance = state.position.allowance
@@ -98,6 +104,8 @@ def _why_stuck(agent: Agent, blobs: Blobs) -> tuple[str, str]:
     if last.fingerprint != ev.NO_CALLS:
         return "The model keeps repeating the same calls, and no file changes.", _STUCK_ADVICE
     text = _latest_text(replies[-_MOST_REPEATS:], blobs)
+    if agent.model.is_acp:
+        return f"The ACP agent calls none of our tools. {_last_words(text)}", _ACP_ADVICE
     return _why_no_calls(text)
 
 
@@ -117,12 +125,14 @@ def _why_no_calls(text: str) -> tuple[str, str]:
             "Its server may lack a chat template for tools (llama.cpp needs --jinja). Try `doctor --live`, or another "
             "model.",
         )
-    if text:
-        quote = one_line(clip(text, _ANSWER_QUOTE_BYTES), _ANSWER_QUOTE_LENGTH)
-        detail = f"It last said: “{quote}”"
-    else:
-        detail = "Its replies are empty."
-    return f"The model keeps answering without calling a tool. {detail}", _STUCK_ADVICE
+    return f"The model keeps answering without calling a tool. {_last_words(text)}", _STUCK_ADVICE
+
+
+def _last_words(text: str) -> str:
+    if not text:
+        return "Its replies are empty."
+    quote = one_line(clip(text, _ANSWER_QUOTE_BYTES), _ANSWER_QUOTE_LENGTH)
+    return f"It last said: “{quote}”"
 
 
 def cost_limit_problem(model: ModelInfo, settings: Settings) -> str | None:
@@ -130,7 +140,7 @@ def cost_limit_problem(model: ModelInfo, settings: Settings) -> str | None:
     # A user who has also given a token limit knows that the price may be unknown.
     if settings.limits_given != ("max_cost",):
         return None
-    if model.is_ollama or price_of(model, settings.prices):
+    if model.is_ollama or model.is_acp or price_of(model, settings.prices):
         return None
     return (
         f"The cost limit of ${settings.max_cost:g} cannot be kept, since the price of {model.label} is unknown. Give "
@@ -163,7 +173,7 @@ def check_budget(
     price = price_of(model, settings.prices, prompt_tokens)
 
     dollars_left = settings.max_cost - spent.cost - prompt.cost
-    if prompt.cost and dollars_left < 0:
+    if (prompt.cost or model.is_acp) and dollars_left < 0:
         raise _cost_halt(settings, spent)
     if price and price.output:
         affordable = int(dollars_left * MILLION / price.output)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.endpoints import with_found_addresses
-from l2mac_tui.errors import Halt
+from l2mac_tui.errors import Halt, KeyNeeded
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import ModelInfo
 from l2mac_tui.journal.state.agent import Agent
@@ -17,6 +17,7 @@ from l2mac_tui.llm import apis
 from l2mac_tui.llm.model_protocol import Json, ModelError, Models, Reply, RequestOptions, adapt_to_refusal
 from l2mac_tui.llm.prices import priced
 from l2mac_tui.machine import halts, replies
+from l2mac_tui.machine.acp_sessions import AcpSessions
 from l2mac_tui.machine.cache_lifetime import CacheLifetime
 from l2mac_tui.machine.rate_limiter import RateLimiter
 from l2mac_tui.machine.request_options import OptionsChooser
@@ -43,8 +44,9 @@ class _Turn:
 
 
 class Requester:
-    def __init__(self, run: Run, models: Models, limiter: RateLimiter) -> None:
+    def __init__(self, run: Run, models: Models, limiter: RateLimiter, sessions: AcpSessions) -> None:
         self.models = models
+        self.sessions = sessions
         self.in_flight: Json | None = None
         self._run = run
         self._limiter = limiter
@@ -86,8 +88,11 @@ class Requester:
         try:
             await self._describe(choice)
         except ModelError as error:
+            reason = f"The fallback {choice} cannot be used. {error}"
+            if error.kind == "key":
+                raise KeyNeeded(reason, choice) from error
             if error.kind != "transient":
-                raise Halt("api", f"The fallback {choice} cannot be used. {error}") from error
+                raise Halt("api", reason) from error
             self._limiter.silent_fallbacks.add(choice)
             self._run.signal(Notice(f"The fallback {choice} does not answer now. {error}"))
 
@@ -114,6 +119,7 @@ class Requester:
     async def take_turn(self, agent: Agent, kinds: replies.CallKinds) -> None:
         """Record the agent's next reply or, if the server will not take its context, retire the agent."""
         self._cache.note_request()
+        self.sessions.note(agent)
         turn = _Turn(agent, kinds)
         await self._with_retries(lambda: self._request_and_adapt(turn), Retries())
 
@@ -199,11 +205,13 @@ class Requester:
                 run.record_paid(*events)
 
     def _spent_event(self, agent: Agent, model: ModelInfo, reply: Reply, options: RequestOptions) -> ev.Spent:
-        usage = replace(reply.usage, requests=1)
-        if not usage.prompt:  # the server gave no count, so ours is used and the limits still hold
-            usage = replace(usage, fresh=context_window.size(agent))
-        usage = priced(usage, model, self._run.state.settings.prices, long_cache=options.long_cache)
-        return ev.Spent(agent.started.instruction, usage, agent.started.role, model.label)
+        usage = reply.billed
+        if usage is None:
+            usage = reply.usage
+            if not usage.prompt:  # the server gave no count, so ours is used and the limits still hold
+                usage = replace(usage, fresh=context_window.size(agent))
+            usage = priced(usage, model, self._run.state.settings.prices, long_cache=options.long_cache)
+        return ev.Spent(agent.started.instruction, replace(usage, requests=1), agent.started.role, model.label)
 
     async def _finish_inherited_wait(self) -> None:
         wait = self._limiter.inherited_wait
@@ -224,6 +232,8 @@ class Requester:
                 return await attempt()
             except ModelError as error:
                 log.debug("request failed (%s): %s", error.kind, error)
+                if error.kind == "key":
+                    raise KeyNeeded(str(error), run.state.choice) from error
                 if retries is None:
                     raise halt_for(error) from error
                 seconds = retries.seconds_after(error, self._limiter.max_wait(run.state))
@@ -265,7 +275,7 @@ def _reply_limit_that_fits(agent: Agent, error: ModelError, options: RequestOpti
 def _retirement_events(agent: Agent, error: ModelError) -> list[ev.Event]:
     """Return the events that retire an agent whose context the server refused, and note what the window must be."""
     if error.kind == "stale":
-        return [ev.AgentRetired("rejected")]
+        return [ev.AgentRetired("lost" if agent.model.is_acp else "rejected")]
     retired = ev.AgentRetired("overflow")
     if error.window and error.window < agent.started.window:
         return [retired, ev.WindowLearned(error.window, agent.model.label)]

@@ -113,7 +113,8 @@ def request(blobs: Blobs, agent: Agent, options: RequestOptions, upto: int | Non
     """Make a request of the agent's first `upto` messages, or of them all."""
     preamble = blobs.get(agent.started.preamble)
     messages = _conversation(blobs, agent.messages[:upto], agent.most_pictures)
-    return Request(agent.model, preamble["system"], preamble["tools"], messages, *options, effort=agent.started.effort)
+    effort = agent.started.effort
+    return Request(agent.model, preamble["system"], preamble["tools"], messages, *options, effort, agent.key)
 
 
 def _conversation(blobs: Blobs, messages: Sequence[ev.Message], most_pictures: int | None) -> list[Json]:

@@ -21,7 +21,7 @@ def usage(spent: Usage) -> Json:
         "input_tokens": spent.prompt,
         "output_tokens": spent.output,
         "cache_read_tokens": spent.cache_read,
-        "cost_usd": None if spent.unpriced else round(spent.cost, 6),
+        "cost_usd": None if spent.unpriced > 0 else round(spent.cost, 6),
     }
 
 

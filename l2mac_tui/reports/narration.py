@@ -22,7 +22,12 @@ RESTARTS = {
     "edited": "the instruction was edited",
     "settings": "the model, its effort or the window changed",
     "fallback": "a fallback model took over",
+    "lost": "an ACP agent's session cannot be resumed or rolled back",
 }
+ACP_LIMITS = (
+    "With an ACP agent the exact context is not available, and the cost limit is not checked before each of its "
+    "requests: only when it reports a cost, if it does."
+)
 _MOST_CLOSING_LINES = 50  # of requirements, and again of faults
 _HASH_LENGTH = 7
 _CLOCK_TIME_FROM = 100  # seconds. The end of a longer wait is given by the clock
@@ -38,7 +43,8 @@ def spending(state: State) -> str:
     if is_priced or usage.cost:
         parts.append(f"${usage.cost:.2f} / ${settings.max_cost:g}")
     if usage.unpriced or not is_priced:
-        parts.append(f"{usage.unpriced:,} / {settings.max_tokens:,} tokens (price unknown)")
+        why = "no cost reported" if state.model.is_acp else "price unknown"
+        parts.append(f"{usage.unpriced:,} / {settings.max_tokens:,} tokens ({why})")
     return " and ".join(parts)
 
 
@@ -78,12 +84,12 @@ def cautions(state: State) -> list[str]:
     """Return warnings about the models and about the program."""
     lines = []
     for model in state.models.values():
-        warning = _window_warning(state, model)
+        warning = _model_warning(state, model)
         if warning and warning not in lines:
             lines.append(warning)
     for choice in state.settings.fallback_model:
         fallback = state.models.get(choice)
-        if fallback and not fallback.is_ollama and not price_of(fallback, state.settings.prices):
+        if fallback and not (fallback.is_ollama or fallback.is_acp or price_of(fallback, state.settings.prices)):
             lines.append(f"The price of the fallback {fallback.label} is unknown, so --max-tokens bounds it instead.")
     registry = state.registry
     if state.settings.parallel > 1 and len(registry.instructions) > 1 and not registry.has_waits:
@@ -95,9 +101,11 @@ def cautions(state: State) -> list[str]:
     return lines
 
 
-def _window_warning(state: State, model: ModelInfo) -> str:
+def _model_warning(state: State, model: ModelInfo) -> str:
     wanted = state.settings.context_window
     window = state.window_of(model)
+    if model.is_acp:
+        return ACP_LIMITS
     if not model.window and not wanted:
         return f"No window is stated for {model.label}, so {window:,} tokens is assumed. See --context-window."
     if model.is_ollama and model.is_window_assumed:

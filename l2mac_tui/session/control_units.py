@@ -6,6 +6,7 @@ from itertools import count
 
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.llm.model_protocol import Models
+from l2mac_tui.machine.acp_sessions import AcpSessions
 from l2mac_tui.machine.control import ControlUnit
 from l2mac_tui.machine.rate_limiter import RateLimiter
 from l2mac_tui.machine.requester import Requester
@@ -56,7 +57,8 @@ class ControlUnits:
         self.branch = Branch(workspace)
         self.by_lane: dict[str, LaneUnit] = {}
         self.checkouts = Checkouts(run, workspace)
-        self.requester = Requester(run, models, limiter)
+        self.sessions = AcpSessions(run, models)
+        self.requester = Requester(run, models, limiter, self.sessions)
         self.gate = Gate(run, workspace, self.runners, self.checkouts, self._probed)
         ending = DirectEnding(run)
         self.main = ControlUnit(run, workspace, self.requester, self.toolbox, self.gate, self.checkouts, ending)
@@ -73,7 +75,7 @@ class ControlUnits:
         workspace = LaneWorkspace(run, self._workspace, checkout)
         landing = Landing(run, workspace, self.branch)
         checkouts = Checkouts(run, self._workspace, f"{checkout.name}-proof")
-        requester = Requester(run, self._models, self._limiter)
+        requester = Requester(run, self._models, self._limiter, self.sessions)
         gate = Gate(run, workspace, self.runners, checkouts, self._probed)
         control = ControlUnit(run, workspace, requester, self.toolbox, gate, checkouts, landing)
         return LaneUnit(run, workspace, landing, control)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from l2mac_tui import limits
+from l2mac_tui.acp_client.all_models import AllModels
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.config.endpoints import check_usable, with_found_addresses
 from l2mac_tui.config.mcp_servers import check_variables, users_servers
@@ -26,7 +27,6 @@ from l2mac_tui.journal.database import Journal
 from l2mac_tui.journal.records import Domain, ModelInfo
 from l2mac_tui.llm.demo import DemoModel, script
 from l2mac_tui.llm.model_protocol import ModelError, Models
-from l2mac_tui.llm.models import ServedModels
 from l2mac_tui.machine.halts import cost_limit_problem
 from l2mac_tui.program import requirements
 from l2mac_tui.program.drafts import Program
@@ -236,7 +236,7 @@ async def start(spec: RunSpec, consent: Consent, models: Models | None = None, *
     With `at_once`, the server is not asked about the models first. A wrong name is then a halt, not a refusal.
     """
     await asyncio.to_thread(check_spec, spec)
-    models = models or _models_for(is_demo=spec.demo)
+    models = models or _models_for(spec.root, is_demo=spec.demo)
     try:
         described = {}
         if spec.demo or not at_once:
@@ -251,10 +251,10 @@ async def start(spec: RunSpec, consent: Consent, models: Models | None = None, *
         raise
 
 
-def _models_for(*, is_demo: bool) -> Models:
+def _models_for(root: Path, *, is_demo: bool) -> Models:
     if is_demo:
         return DemoModel()
-    return ServedModels()
+    return AllModels(root)
 
 
 async def _describe_models(spec: RunSpec, models: Models) -> dict[str, ModelInfo]:
@@ -264,7 +264,7 @@ async def _describe_models(spec: RunSpec, models: Models) -> dict[str, ModelInfo
             described[choice] = await models.describe(choice, spec.settings)
         except ModelError as error:
             # Any other error comes up again in the run, which then retries or halts.
-            if error.kind in ("unknown_model", "setup"):
+            if error.kind in ("unknown_model", "key", "setup"):
                 raise Refusal(str(error)) from error
     for info in described.values():
         reason = cost_limit_problem(info, spec.settings)
@@ -339,7 +339,7 @@ async def reopen(
     with ExitStack() as on_failure:
         on_failure.callback(lock.release)
         on_failure.callback(workspace.close)
-        session = Session(run, workspace, lock, _models_for(is_demo=is_demo), consent)
+        session = Session(run, workspace, lock, _models_for(stored.repository.root, is_demo=is_demo), consent)
         with _errors_as_refusals(root):
             if run.state.running:
                 run.record(ev.Paused(has_died=True))

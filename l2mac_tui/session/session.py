@@ -265,6 +265,7 @@ class Session(Watched):
         await self.interrupt()
         self.environment.close()
         await self._units.runners.close()
+        await self._units.sessions.end_all()
         await self._units.requester.models.close()
         await self._units.toolbox.close()
         with suppress(Halt):

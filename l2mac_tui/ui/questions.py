@@ -11,10 +11,12 @@ from textual.screen import ModalScreen
 
 from l2mac_tui.config.settings import as_flags
 from l2mac_tui.environment.consent import Answer, Consent, Permission
+from l2mac_tui.errors import MissingKey
 from l2mac_tui.session import launch
 from l2mac_tui.session.session import Session
 from l2mac_tui.store.opening import UnsavedWork
 from l2mac_tui.ui.dialogs import CANCEL, Choice, Option
+from l2mac_tui.ui.key_dialog import KeyDialog
 from l2mac_tui.ui.keyboard import Keyboard
 from l2mac_tui.ui.terminal import AWAY
 
@@ -45,7 +47,8 @@ _MAX_FILES_LISTED = 500
 async def confirm_and_start(
     app: App[Any], spec: launch.RunSpec, ask: Callable[[Permission, str], Awaitable[Answer]]
 ) -> Session:
-    """Start a run, after asking about the last run's settings and about uncommitted work."""
+    """Start a run, after asking for missing keys, about the last run's settings and about uncommitted work."""
+    spec = await _with_keys(app, spec)
     last_settings = await asyncio.to_thread(launch.settings_to_offer, spec)
     if last_settings and await _wants_last_settings(app, last_settings):
         spec = replace(spec, settings=spec.settings.changed(last_settings))
@@ -55,6 +58,20 @@ async def confirm_and_start(
         if not await _agrees_to_commit(app, unsaved.paths):
             raise
     return await launch.start(replace(spec, allow_dirty=True), Consent(ask), at_once=True)
+
+
+async def _with_keys(app: App[Any], spec: launch.RunSpec) -> launch.RunSpec:
+    """Ask for each key that is missing, and return the run with the providers that the user has chosen meanwhile."""
+    while not spec.demo:
+        try:
+            launch.check_models(spec.choices, spec.settings)
+            break
+        except MissingKey as missing:
+            changes = await app.push_screen_wait(KeyDialog(missing.choice, spec.settings))
+            if changes is None:
+                raise
+            spec = replace(spec, settings=spec.settings.changed(changes))
+    return spec
 
 
 async def _wants_last_settings(app: App[Any], settings: Mapping[str, Any]) -> bool:

@@ -12,6 +12,7 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Button, Input, Select, Static, TextArea
 
+from l2mac_tui.config.agent_commands import with_absolute_files
 from l2mac_tui.config.endpoints import Endpoint, endpoint_of, offered
 from l2mac_tui.config.providers import DEFAULT_MODEL, DEFAULT_PROVIDER
 from l2mac_tui.config.settings import Config, Settings, as_flags
@@ -114,8 +115,8 @@ class StartScreen(Screen[None]):
         return styled(
             ("No credentials were found. There are three ways on:\n", WARN),
             styled(bullet, "Press ", enter, " for the demo: a scripted model, with no key or network.\n"),
-            styled(bullet, "Quit, set ANTHROPIC_API_KEY or OPENAI_API_KEY, and start again.\n"),
-            styled(bullet, "Give a local server under Server, or ollama:NAME under Model."),
+            styled(bullet, "Write a task and press ctrl+s. You can then enter a key, or choose a provider.\n"),
+            styled(bullet, "Give a local server under Server, or ollama:NAME or acp:COMMAND under Model."),
         )
 
     def _task_fields(self) -> ComposeResult:
@@ -205,7 +206,7 @@ class StartScreen(Screen[None]):
             raise Refusal("Write a task first, or choose an example.")
         typed = {field.id: field.value.strip() for field in self.query(Input)}
 
-        settings = self._config.settings({**self._flags, "model": typed["model"] or None})
+        settings = self._config.settings({**self._flags, "model": with_absolute_files(typed["model"]) or None})
         if typed["server"] != self._prefilled_server:
             settings = settings.changed({"base_url": typed["server"] or None}, {"base_url": "Server"})
         folder = os.path.expanduser(typed["folder"])  # noqa: PTH111 (unlike Path's method, it never raises)

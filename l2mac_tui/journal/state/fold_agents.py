@@ -13,7 +13,7 @@ def start_agent(state: State, event: ev.AgentStarted) -> None:
     state.agents.setdefault(event.job, []).append(agent)
     if event.reason in ("overflow", "rejected"):
         position.allowance.restarts_without_change += 1
-    else:
+    elif event.reason != "lost":
         position.allowance = Allowance()
 
     instruction = state.registry.by_id.get(event.instruction or "")

@@ -3,14 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-from l2mac_tui.config.settings import CHECK_COMMANDS, LIMITS, USER_SETTINGS, Config, Settings, as_flags
+from l2mac_tui.config import agent_commands
+from l2mac_tui.config.settings import CHECK_COMMANDS, LIMITS, MODEL_SETTINGS, USER_SETTINGS, Config, Settings, as_flags
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import StoredSettings
 
 # These describe the job. Any other setting is a permission, an address, a price, or a path or a command of the user's.
 # The checks are commands too, but they run in the sandbox, as the project's own tests do.
 _OF_THE_JOB = (
-    "model", "planner_model", "reviewer_model", "fallback_model", "effort", "context_window", "parallel", "max_turns",
+    *MODEL_SETTINGS, "effort", "context_window", "parallel", "max_turns",
     "max_wait", "check", "final_check", "also_check", "skip_check", "checks", "review", "command_timeout", *LIMITS,
 )  # fmt: skip
 _SAFE_TO_QUOTE = ("env", "allow_host", "allow_network", "sandbox")
@@ -27,6 +28,11 @@ def portable(event: ev.Event) -> ev.Event:
             return replace(event, event=portable(event.event))
         case ev.RunStarted() | ev.SettingsChanged():
             return replace(event, settings=_of_the_job(event.settings))
+        case ev.Planned() | ev.Revised():
+            drafts = {name: _without_command(draft) for name, draft in event.instructions.items()}
+            return replace(event, instructions=drafts)
+        case ev.Edited() | ev.WordsRestored():
+            return replace(event, draft=_without_command(event.draft))
         case ev.DataChanged():
             return ev.DataChanged({}, event.instruction)
         case ev.RollbackBegan() | ev.LandingBegan():
@@ -39,7 +45,24 @@ def portable(event: ev.Event) -> ev.Event:
 
 
 def _of_the_job(settings: StoredSettings) -> StoredSettings:
-    return {name: value for name, value in settings.items() if name in (*_OF_THE_JOB, "limits_given")}
+    kept = {name: value for name, value in settings.items() if name in (*_OF_THE_JOB, "limits_given")}
+    for name in kept.keys() & MODEL_SETTINGS:
+        if isinstance(kept[name], list):
+            kept[name] = [choice for choice in kept[name] if not _is_command(choice)]
+        elif _is_command(kept[name]):
+            kept[name] = None
+    return kept
+
+
+def _is_command(choice: object) -> bool:
+    """Tell whether a model is an ACP agent, which would run with the importer's rights."""
+    return str(choice).strip().startswith(agent_commands.PREFIX)
+
+
+def _without_command(draft: ev.Draft) -> ev.Draft:
+    if _is_command(draft.model):
+        return replace(draft, model=None)
+    return draft
 
 
 def flags_left_behind(settings: Settings) -> list[str]:
@@ -47,6 +70,8 @@ def flags_left_behind(settings: Settings) -> list[str]:
     flags = []
     for name in USER_SETTINGS:
         value = getattr(settings, name)
+        if name in MODEL_SETTINGS and any(map(_is_command, value if isinstance(value, tuple) else [value])):
+            flags.append(as_flags({name: f"{agent_commands.PREFIX}COMMAND"}))
         if name in (*_OF_THE_JOB, *_NOT_WORTH_NAMING) or value == Settings.model_fields[name].default:
             continue
         flags.append(as_flags({name: value if name in _SAFE_TO_QUOTE else True}))

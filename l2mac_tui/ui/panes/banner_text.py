@@ -179,6 +179,8 @@ def _halted(state: State, halt: ev.Halted) -> BannerText:
     reason = one_line(halt.reason, _LONGEST_REASON)
     if halt.kind == "checks" and state.waits_on_blind_suite:
         return BannerText(f"✗ {reason}", BAD, _BLIND_SUITE_HINTS)
+    if halt.key_for is not None:
+        return BannerText(f"✗ {reason}", BAD, [("settings", "enter a key or choose another provider"), _TRY_AGAIN])
     hints = _HINTS_BY_HALT.get(halt.kind, [_TRY_AGAIN])
     if state.setting_up:
         hints = [hint for hint in hints if hint[0] not in ("edit", "skip", "accept")]

@@ -225,7 +225,9 @@ class ContextPane(Rows):
             subtitle = f"agent {self._agent_index + 1} of {len(self._agents)}"
             if agent.started.reason in RESTARTS:
                 subtitle += f": {RESTARTS[agent.started.reason]}"
-        if models.has_several(self._view.state):
+        if agent.model.is_acp:
+            subtitle = f"not the ACP agent's exact context, {subtitle}"
+        elif models.has_several(self._view.state):
             subtitle = f"{one_line(agent.model.label, _LONGEST_MODEL_NAME)}, {subtitle}"
         self.set_titles(title, styled(subtitle))
 
@@ -351,5 +353,5 @@ def _gauge(agent: Agent) -> Content:
     return styled(
         ("█" * filled, colour),
         ("░" * (_GAUGE_WIDTH - filled), "$quiet"),
-        (f" {thousands(used)}/{thousands(window)}", MUTED),
+        (f" {'~' if agent.model.is_acp else ''}{thousands(used)}/{thousands(window)}", MUTED),
     )
