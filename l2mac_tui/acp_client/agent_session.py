@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from importlib import metadata
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,7 +13,6 @@ from acp import schema
 from acp.client.connection import ClientSideConnection
 from pydantic import ValidationError
 
-from l2mac_tui import __version__
 from l2mac_tui.acp_client import habits
 from l2mac_tui.acp_client.listener import Listener
 from l2mac_tui.acp_client.process import AgentProcess
@@ -57,7 +57,7 @@ class AgentSession:
 
     async def _begin(self, connection: ClientSideConnection, bridge: list[str], system: str) -> None:
         # We offer it no files and no terminal.
-        us = schema.Implementation(name=APP, version=__version__)
+        us = schema.Implementation(name=APP, version=metadata.version(APP))
         greeting = await connection.initialize(acp.PROTOCOL_VERSION, client_info=us)
         abilities = greeting.agent_capabilities or schema.AgentCapabilities()
         self._takes_pictures = bool(abilities.prompt_capabilities and abilities.prompt_capabilities.image)
