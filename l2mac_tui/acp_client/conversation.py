@@ -40,6 +40,7 @@ class Conversation:
         self._server = ToolServer(self._tools, self._listener.changed.set, self._begin_stopping)
         self._given: list[Json] = []  # the blocks of ours that the agent has had
         self._calls: dict[str, str] = {}  # the tool of each call that it has made, by id
+        self._has_strayed = False  # in its last reply it tried only tools of its own
         self._opening: asyncio.Task[None] | None = None
         self._turn: asyncio.Task[str] | None = None  # its result is the stop reason
         self._stopping: asyncio.Task[None] | None = None
@@ -65,6 +66,7 @@ class Conversation:
 
         calls = self._server.take_new_calls()
         self._calls |= {call["id"]: call["name"] for call in calls}
+        self._has_strayed = bool(self._listener.own_calls) and not calls
         # The agent has the user's keys, which nothing that is stored may hold.
         content = json.dumps([*self._listener.take_blocks(), *calls])
         reply.content = json.loads(cut_out(keys_in(secret_variables()), content))
@@ -102,10 +104,12 @@ class Conversation:
             if block["type"] != "tool_result":
                 parts.append(block)
                 continue
-            outcome = "failed" if block.get("is_error") else "succeeded"
+            outcome = "error" if block.get("is_error") else "result"
             parts.append(_text(prompt("acp_result", tool=self._calls[block["tool_use_id"]], outcome=outcome)))
             parts += [_text(block["content"])] if isinstance(block["content"], str) else block["content"]
             parts.append(_text(prompt("acp_result_end")))
+        if self._has_strayed:  # some agents end their turn at a denial, and never tell their model why
+            parts.append(_text(prompt("acp_own_tools")))
         return parts or [_text(prompt("acp_go_on"))]
 
     async def _run_turn(self, blocks: list[Json]) -> str:

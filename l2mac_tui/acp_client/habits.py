@@ -43,10 +43,10 @@ def variables(users: Mapping[str, str]) -> dict[str, str]:
 
 def is_our_call(call: Json, tools: Collection[str]) -> bool:
     """Tell whether a call, as the agent describes it, goes to one of these tools of ours."""
-    # The title of a command is the model's to choose. Codex gives that kind to MCP calls too, and marks those.
+    # The title of its own tool's call may be a command or a path, which the model chooses. Codex marks MCP calls.
     is_marked = (call.get("_meta") or {}).get("is_mcp_tool_call")
-    if call.get("kind") == "execute" and not is_marked:
-        return False
+    if call.get("kind", "other") != "other" and not is_marked:
+        call = call | {"title": ""}
     any_tool = f"({'|'.join(map(re.escape, tools))})"
     for field, pattern in _NAMINGS:
         if re.fullmatch(pattern.format(server=SERVER, tool=any_tool), str(call.get(field))):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import is_dataclass
+from dataclasses import astuple, is_dataclass
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import Change, Commit, Picture, Upstream, Usage
@@ -89,16 +89,21 @@ def is_inside(path: str) -> bool:
 
 def check(events: Sequence[ev.Event]) -> None:
     """Raise ValueError if the events hold anything that this program would not have written, and that could do harm."""
+    total = Usage()  # an ACP agent's report can take back estimated tokens, but never more than were counted
     for seq, event in enumerate(events, 1):
         for part in _parts_of(event):
-            if not _is_sound(part, seq):
+            is_overdrawn = False
+            if isinstance(part, Usage):
+                total += part
+                is_overdrawn = min(astuple(total)) < 0
+            if is_overdrawn or not _is_sound(part, seq):
                 raise ValueError(f"event {seq} has a value that no run could have")
 
 
 def _is_sound(part: object, seq: int) -> bool:
     match part:
         case Usage():  # a negative cost would lift the limit
-            return all(getattr(part, name) >= 0 for name in part.__dataclass_fields__)
+            return part.cost >= 0
         case Picture():
             return bool(BLOB_NAME.fullmatch(part.data) and _MEDIA_TYPE.fullmatch(part.media_type))
         case ev.FileSeen():
