@@ -42,7 +42,7 @@ class _Work(NamedTuple):
     time: str
     cost: str
     remarks: str
-    models: list[str]
+    by_model: dict[str, str]
     files: list[_ShownFile]
 
 
@@ -144,8 +144,8 @@ def _work_of(state: State, timeline: Timeline, diffs: Mapping[str, list[FileDiff
             shown.append(file)
         seconds = sum(stretch.end - stretch.start for stretch in timeline.stretches[item.id])
         cost = report.money(state.spending.by_job.get(item.id, Usage()))
-        model_lines = report.model_lines(state, item.id)
-        work.append(_Work(item, _duration(seconds), cost, report.remarks(item.completion), model_lines, shown))
+        by_model = report.work_by_model(state, item.id)
+        work.append(_Work(item, _duration(seconds), cost, report.remarks(item.completion), by_model, shown))
     return work
 
 

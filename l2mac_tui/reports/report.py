@@ -163,17 +163,17 @@ def cost_by_model(state: State, *, unless_one: bool = False) -> str:
     return f"{total} on {only_model}"
 
 
-def model_lines(state: State, job: str) -> list[str]:
+def work_by_model(state: State, job: str) -> dict[str, str]:
     """Say what each model did for this job, if the run has had more than one."""
     if not models.has_several(state):
-        return []
-    lines = []
+        return {}
+    lines = {}
     for share in models.shares_of(state, job):
         work = [count(share.usage.requests, "request"), count(share.writes, "write"), money(share.usage)]
-        line = f"{share.model}: {', '.join(work)}."
+        line = f"{', '.join(work)}."
         if share.fell_back:
             line += f" It {models.why_left(share.fell_back)}"
-        lines.append(line)
+        lines[share.model] = line
     return lines
 
 

@@ -19,7 +19,7 @@ from l2mac_tui.ui.widgets import labelled, line_input, muted_note
 _PROVIDER_NOTES = {
     "openai-chat": "any Chat Completions server",
     "ollama": "on this machine, with no key",
-    ACP: "a coding agent that you are logged in to, with no key",
+    ACP: "a coding agent that you are logged in to",
 }
 _LONGEST_REASON = 300
 
@@ -97,6 +97,13 @@ class KeyDialog(Dialog[dict[str, Any]]):
         self._prefilled_server = self._server_of(provider)
         for server in self.query("#server").results(Input):
             server.value = self._prefilled_server
+
+    def action_cancel(self) -> None:
+        for providers in self.query(Select):
+            if providers.expanded:  # escape then closes only the list
+                providers.focus()
+                return
+        super().action_cancel()
 
     def answer(self) -> dict[str, Any]:
         self._follow_model()  # enter can arrive before the message about the last letter

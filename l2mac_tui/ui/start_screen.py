@@ -115,8 +115,8 @@ class StartScreen(Screen[None]):
         return styled(
             ("No credentials were found. There are three ways on:\n", WARN),
             styled(bullet, "Press ", enter, " for the demo: a scripted model, with no key or network.\n"),
-            styled(bullet, "Write a task and press ctrl+s. You can then enter a key, or choose a provider.\n"),
-            styled(bullet, "Give a local server under Server, or ollama:NAME or acp:COMMAND under Model."),
+            styled(bullet, "Write a task, press ctrl+s, and enter a key or choose a provider.\n"),
+            styled(bullet, "Under Model, give ollama:NAME, or acp:COMMAND for a coding agent."),
         )
 
     def _task_fields(self) -> ComposeResult:

@@ -88,7 +88,7 @@ async def test_a_pause_stops_its_turn_and_the_result_comes_later_with_the_users_
     await rig.go()
     _, after_pause, after_answer = agent.heard("prompt")
     assert "write_file was only shown as interrupted" in after_pause
-    assert "real result:\nWrote a" in after_pause
+    assert "real result:\nSaved a" in after_pause
     assert "Use tabs." in after_answer
     assert len(rig.state.agents["i1"]) == 1
 

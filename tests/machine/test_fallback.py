@@ -5,7 +5,7 @@ import json
 import pytest
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.reports import narration, report
+from l2mac_tui.reports import narration
 from tests.support.calls import ASK, complete, job_of, plan, pursues, read, step, verdicts, write
 from tests.support.screen import seated
 from tests.support.server import Server, Turn
@@ -157,5 +157,6 @@ async def test_the_screen_sets_a_fallback_for_a_halted_run_and_shows_what_each_m
         await seat.press("enter")
         await seat.drive("space")
         await seat.is_told(f"{STRONG} takes over")
-        await seat.sees(f"{STRONG}, agent 2 of 2: a fallback model took over", "Worked on by")
-        assert report.model_lines(rig.state, "i1")[1].startswith(f"{STRONG}: 2 requests, 1 write, $0.0")
+        await seat.sees(
+            f"{STRONG}, agent 2 of 2: a fallback model took over", f"On {STRONG}", "2 requests, 1 write, $0.0"
+        )

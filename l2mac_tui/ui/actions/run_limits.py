@@ -17,7 +17,7 @@ _LABELS = {
     "model": "Model",
     "planner_model": "Planner's model",
     "reviewer_model": "Reviewer's model",
-    "fallback_model": "Fallbacks: a, b",
+    "fallback_model": "Fallback models",
     "effort": "Effort",
     "context_window": "Context window",
     "parallel": "Instructions at once",
@@ -37,7 +37,7 @@ class Limits(Actions):
         fields = {_LABELS[name]: text for name, text in shown.items()}
         note = (
             f"Spent: {narration.spending(state)}. The token limit applies where the price is unknown. Empty means the "
-            "default. A new model or window takes over from the next turn, in a new agent."
+            "default, and commas part models. A new model or window takes over from the next turn, in a new agent."
         )
         for choice in await self.ask(Fields("Limits and model", fields, partial(self._apply, shown), note)) or ():
             await self._ask_for_key(choice)

@@ -104,10 +104,10 @@ def _model(instruction: Instruction) -> list[Content]:
 
 
 def model_lines(state: State, job: str) -> list[Content]:
-    lines = report.model_lines(state, job)
-    if not lines:
-        return []
-    return [styled(("Worked on by", _LABEL)), *plain_lines("\n".join(lines))]
+    lines = []
+    for model, work in report.work_by_model(state, job).items():
+        lines += [styled(("On ", _LABEL), one_line(model, _LONGEST_LINE)), *plain_lines(work, MUTED)]
+    return lines
 
 
 def _reads(instruction: Instruction) -> list[Content]:
