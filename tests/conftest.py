@@ -65,6 +65,7 @@ def home(tmp_path, monkeypatch, server, one_authority):
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setattr(credentials, "_others", {})
     monkeypatch.setattr(credentials, "_entered", {})
+    monkeypatch.setattr(credentials, "_every_entered", set())
     monkeypatch.setattr(credentials, "_out_of_history", {})
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)

@@ -7,6 +7,8 @@ from acp import schema
 from l2mac_tui.journal.records import Usage
 from l2mac_tui.llm.model_protocol import BYTES_PER_TOKEN, Json, whole_number
 
+_MOST_TOKENS_UNREPORTED = 500_000
+
 
 class Account:
     def __init__(self) -> None:
@@ -17,6 +19,12 @@ class Account:
         self._cost: float | None = None  # of the whole session
         self._context_bytes = 0  # of all that has passed between us
         self._context_tokens = 0  # as the agent last reported them
+
+    @property
+    def is_report_due(self) -> bool:
+        """Tell whether to stop its turn so as to hear its cost. Agents report only then, if they do at all."""
+        may_report = self._cost is not None or self._of_ended_turns == Usage()
+        return may_report and self._of_this_turn.unpriced > _MOST_TOKENS_UNREPORTED
 
     def add_to_context(self, size: int) -> None:
         self._context_bytes += size

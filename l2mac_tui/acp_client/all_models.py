@@ -55,22 +55,27 @@ class AllModels:
             await self._check(PREFIX + model.name, settings)
             conversation_class = await asyncio.to_thread(_conversation_class)
             self._conversations[key] = conversation_class(model.name, self._root)
+        conversation = self._conversations[key]
         try:
-            await self._conversations[key].take_turn(body, reply, on_delta)
-        except ModelError:
-            reply.billed = await self.end_agent(key)  # a later try starts the agent again, as after a new login
+            await conversation.take_turn(body, reply, on_delta)
+        except ModelError as error:
+            # Unless its context is worth keeping, a later try starts the agent again, as it must after a new login.
+            goes_on = error.kind == "transient" and conversation.has_made_calls
+            reply.billed = await self.settle_agent(key, ending=not goes_on)
             reply.has_begun = reply.billed != Usage()
             raise
 
-    async def end_agent(self, key: str) -> Usage:
+    async def settle_agent(self, key: str, *, ending: bool) -> Usage:
         if key not in self._conversations:
             return Usage()
+        if not ending:
+            return self._conversations[key].take_usage()
         usage = await self._conversations[key].end()
         self._conversations.pop(key, None)
         return usage
 
     async def close(self) -> None:
-        await asyncio.gather(*map(self.end_agent, list(self._conversations)))
+        await asyncio.gather(*[self.settle_agent(key, ending=True) for key in self._conversations])
         await self._served.close()
 
 

@@ -17,7 +17,7 @@ from l2mac_tui.acp_client.account import Account
 from l2mac_tui.acp_client.agent_session import AgentSession
 from l2mac_tui.acp_client.listener import Listener
 from l2mac_tui.acp_client.tool_server import ToolServer
-from l2mac_tui.config.credentials import cut_out, keys_in, secret_variables
+from l2mac_tui.config.credentials import cut_out, providers_keys
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal.records import Usage
 from l2mac_tui.llm.model_protocol import BYTES_PER_TOKEN, Delta, Json, ModelError, Reply
@@ -39,6 +39,7 @@ class Conversation:
         self._listener = Listener(self._tool_names, self._account)
         self._server = ToolServer(self._tools, self._listener.changed.set, self._begin_stopping)
         self._given: list[Json] = []  # the blocks of ours that the agent has had
+        self._unanswered: list[Json] = []  # the last of those. After a failure it may have dropped them
         self._calls: dict[str, str] = {}  # the tool of each call that it has made, by id
         self._has_strayed = False  # in its last reply it tried only tools of its own
         self._opening: asyncio.Task[None] | None = None
@@ -63,17 +64,28 @@ class Conversation:
         except asyncio.CancelledError:
             self._begin_stopping()
             raise
+        self._unanswered = []
 
         calls = self._server.take_new_calls()
         self._calls |= {call["id"]: call["name"] for call in calls}
         self._has_strayed = bool(self._listener.own_calls) and not calls
         # The agent has the user's keys, which nothing that is stored may hold.
         content = json.dumps([*self._listener.take_blocks(), *calls])
-        reply.content = json.loads(cut_out(keys_in(secret_variables()), content))
+        reply.content = json.loads(cut_out(providers_keys(), content))
         if calls:
             self._account.estimate_request(len(content))
-        reply.billed = self._account.take_news()
+        if self._account.is_report_due:
+            await self._stop()
+        reply.billed = self.take_usage()
         reply.has_begun = True
+
+    def take_usage(self) -> Usage:
+        """Return what the agent has used that was not returned before."""
+        return self._account.take_news()
+
+    @property
+    def has_made_calls(self) -> bool:
+        return bool(self._calls)
 
     def _news_in(self, messages: list[Json]) -> list[Json]:
         """Return the blocks that the agent has not had. It cannot forget, nor be told of calls that it did not make."""
@@ -86,6 +98,7 @@ class Conversation:
         return ours[len(self._given) :]
 
     async def _give(self, news: list[Json]) -> None:
+        self._unanswered += news
         are_awaited = [block["type"] == "tool_result" and self._server.holds(block["tool_use_id"]) for block in news]
         if news and all(are_awaited) and self._is_in_turn and not self._stopping:
             for result in news:
@@ -93,7 +106,7 @@ class Conversation:
         else:
             await self._stop()
             self._stopping = None
-            self._turn = asyncio.create_task(self._run_turn(self._as_prompt(news)))
+            self._turn = asyncio.create_task(self._run_turn(self._as_prompt(self._unanswered)))
             self._turn.add_done_callback(self._note_end_of_turn)
         self._given += news
         self._account.add_to_context(sum(len(part.get("text", "")) for part in self._as_prompt(news)))
@@ -196,7 +209,7 @@ class Conversation:
         if not self._ending:
             self._ending = asyncio.create_task(self._close())
         await asyncio.shield(self._ending)
-        return self._account.take_news()
+        return self.take_usage()
 
     async def _close(self) -> None:
         if self._opening:

@@ -24,6 +24,7 @@ class Listener:
         self._tools = tools
         self._account = account
         self._calls: dict[str, Json] = {}  # by the agent's id: all that it has said of each call
+        self._denied: set[str] = set()
         self._pieces: dict[int, list[str]] = {_THOUGHT: [], _TEXT: []}
         self._reply = Reply()
         self._on_delta: Callable[[Delta], None] | None = None
@@ -80,6 +81,7 @@ class Listener:
         wanted = "allow_once"
         if not habits.is_our_call(call, self._tools):
             wanted = "reject_once"
+            self._denied.add(tool_call.tool_call_id)
             self._note_own_call(call, "Denied its own tool")
             self.changed.set()
         for option in options:
@@ -104,16 +106,14 @@ class Listener:
         call = self._merged(update)
         if update.status not in ("completed", "failed") or habits.is_our_call(call, self._tools):
             return
-        if update.status == "failed":
-            self._note_own_call(call, "Its own tool failed")
+        if update.status == "failed" and update.tool_call_id in self._denied:
             return
-        self._note_own_call(call, "It used its own tool")
+        self._note_own_call(call, "It used its own tool")  # a command that fails may have changed files too
         if call.get("kind") in _KINDS_THAT_CHANGE_FILES:
             self.own_change = _title_of(call)
 
     def _note_own_call(self, call: Json, what: str) -> None:
-        if call["toolCallId"] not in self.own_calls or call.get("status") == "completed":
-            self._add(_TEXT, f"\n[{what}: {_title_of(call)}]\n")
+        self._add(_TEXT, f"\n[{what}: {_title_of(call)}]\n")
         self.own_calls.add(call["toolCallId"])
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -28,8 +29,10 @@ def check_can_confine(command: str, root: Path, settings: Settings) -> None:
     why = bubblewrap.why_unavailable()
     if why and settings.sandbox:
         raise Refusal(f"An ACP agent cannot be kept out of the store: {why}. To trust it, pass --no-sandbox.")
-    for word in words_of(command):
-        if Path(word).is_absolute() and Path(os.path.realpath(word)).is_relative_to(root):
+    program, *arguments = words_of(command)
+    for word in (shutil.which(program) or program, *arguments):
+        path = Path(word)
+        if path.is_absolute() and (path.is_relative_to(root) or Path(os.path.realpath(path)).is_relative_to(root)):
             raise Refusal(f"An ACP agent cannot see the store, so its command cannot use {word}. Move that elsewhere.")
 
 

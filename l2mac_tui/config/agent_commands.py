@@ -6,7 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from l2mac_tui.config.credentials import keys_in, secret_variables
+from l2mac_tui.config.credentials import providers_keys
 from l2mac_tui.errors import Refusal
 
 ACP = "acp"
@@ -28,7 +28,7 @@ def words_of(command: str) -> list[str]:
 def without_secret(choice: str) -> str:
     """Return the choice of model, unless it is a command with a key in it. It would be stored with the run."""
     if choice.strip().startswith(PREFIX):
-        holds_a_key = any(key in choice for key in keys_in(secret_variables()))
+        holds_a_key = any(key in choice for key in providers_keys())
         if holds_a_key or _SECRET_IN_A_COMMAND.search(choice):
             raise ValueError("the command is stored with the run, so export its key instead of writing it there")
     return choice

@@ -1,5 +1,6 @@
 """Keeps credentials out of stored text, commits and child processes."""
 
+import json
 import os
 import re
 import threading
@@ -33,8 +34,10 @@ _variables = _built_in_secret_variables()
 _others: dict[str, str] = {}
 # Those of them that no commit may hold.
 _out_of_history: dict[str, str] = {}
-# The keys that were typed on the screen, by the variable that they stand in for. No child process inherits them.
+# The keys that were typed on the screen, by the server that each is for. No child process inherits them.
 _entered: dict[str, str] = {}
+_every_entered: set[str] = set()  # one that was refused or replaced may still be good elsewhere
+_HANDED_ON = "L2MAC_ENTERED_KEYS"
 _open_scopes: set[object] = set()
 _scopes_lock = threading.Lock()
 
@@ -47,18 +50,25 @@ def add_secret_variables(names: Iterable[str]) -> None:
     _variables.update(names)
 
 
-def enter_key(variable: str, key: str) -> None:
-    """Use this key in place of the variable's value, until this process ends."""
-    keep_secret(keys_in([variable]))  # the one that it replaces may still be good elsewhere
-    _entered[variable] = key
+def enter_key(server: str, key: str) -> None:
+    """Send this key to this server, and to no other, until this process ends."""
+    _entered[server] = key
+    if len(key) >= SHORTEST_SECRET:
+        _every_entered.add(key)
 
 
-def entered_keys() -> dict[str, str]:
-    return dict(_entered)
+def entered_key(server: str) -> str:
+    return _entered.get(server, "")
 
 
-def key_in(variable: str) -> str:
-    return _entered.get(variable) or os.environ.get(variable, "").strip()
+def variables_with_entered_keys() -> dict[str, str]:
+    """Return the environment for a process of ours that goes on with the run, and calls `take_entered_keys`."""
+    return {**os.environ, _HANDED_ON: json.dumps(_entered)}
+
+
+def take_entered_keys() -> None:
+    for server, key in json.loads(os.environ.pop(_HANDED_ON, "{}")).items():
+        enter_key(server, key)
 
 
 def keep_secret(secrets: Mapping[str, str], *, out_of_history: Collection[str] | None = None) -> None:
@@ -98,7 +108,7 @@ def redact(text: str) -> str:
 
 def known_secrets() -> dict[str, str]:
     """Map each secret that `redact` cuts out to its name."""
-    return _others | keys_in(_variables)
+    return _others | providers_keys()
 
 
 def cut_out(secrets: Mapping[str, str], text: str) -> str:
@@ -118,7 +128,7 @@ def cut_out(secrets: Mapping[str, str], text: str) -> str:
 def secrets_held(data: bytes) -> set[str]:
     """Return the names of the secrets that a file holds."""
     names = set()
-    secrets = _out_of_history | keys_in(_variables)
+    secrets = _out_of_history | providers_keys()
     for secret, name in secrets.items():
         if os.fsencode(secret) not in data:
             continue
@@ -127,13 +137,18 @@ def secrets_held(data: bytes) -> set[str]:
     return names
 
 
+def providers_keys() -> dict[str, str]:
+    """Map the key of every provider to its name."""
+    return dict.fromkeys(_every_entered, "ENTERED_KEY") | keys_in(_variables)
+
+
 def keys_in(names: Iterable[str]) -> dict[str, str]:
     """Map the values of these environment variables to their names. Values too short to look for are left out."""
     keys = {}
     for name in sorted(names):
-        for key in (os.environ.get(name, "").strip(), _entered.get(name, "")):
-            if len(key) >= SHORTEST_SECRET:
-                keys[key] = name
+        key = os.environ.get(name, "").strip()
+        if len(key) >= SHORTEST_SECRET:
+            keys[key] = name
     return keys
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from l2mac_tui.config.agent_commands import ACP, check_command
-from l2mac_tui.config.credentials import entered_keys, key_in
+from l2mac_tui.config.credentials import entered_key
 from l2mac_tui.config.providers import BUILT_IN, CLOUDS, DEFAULT_PROVIDER, OLLAMA_PORT, Api, OwnProvider
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.errors import MissingKey, Refusal
@@ -42,11 +42,16 @@ class Endpoint:
     def key_variable(self) -> str:
         """Return the key variable that is set, or else the one that the user should set."""
         for name in self.key_variables:
-            if key_in(name):
+            if os.environ.get(name):
                 return name
         if self.key_variables:
             return self.key_variables[0]
         return ""
+
+    @property
+    def server(self) -> str:
+        """Name where requests go."""
+        return self.address or self.provider
 
     @property
     def host(self) -> str:
@@ -73,16 +78,16 @@ class Endpoint:
         """Return the key to send. None is sent where others could read it."""
         if self.is_unencrypted:
             return ""
-        return key_in(self.key_variable)
+        return entered_key(self.server) or _variable(self.key_variable)
 
     @property
     def has_entered_key(self) -> bool:
         """Tell whether its key was typed on the screen, so that its SDK cannot find it."""
-        return self.key_variable in entered_keys()
+        return bool(entered_key(self.server))
 
     @property
     def has_credentials(self) -> bool:
-        if key_in(self.key_variable):
+        if self.has_entered_key or _variable(self.key_variable):
             return True
         if any(os.environ.get(name) for name in _SIGNS_OF_USE.get(self.provider, ())):
             return True
@@ -195,6 +200,21 @@ def with_found_addresses(settings: Settings, choices: Iterable[str]) -> Settings
             found_addresses = settings.found_addresses | {provider: address}
             with suppress(Refusal):  # an address with a password in it is not stored
                 settings = settings.changed({"found_addresses": found_addresses})
+    return settings
+
+
+def shown_address(provider: str, settings: Settings) -> str:
+    """Return what a form's field for the server holds: the address, or nothing for the provider's own."""
+    endpoint = endpoint_of(provider, settings)
+    return "" if endpoint.is_default_address else endpoint.address
+
+
+def with_typed_address(settings: Settings, address: str) -> Settings:
+    """Return the settings with what the user has typed in that field."""
+    settings = settings.changed({"base_url": address or None}, {"base_url": "Server"})
+    remaining = shown_address(settings.provider, settings)
+    if remaining and not address:
+        raise Refusal(f"With Server empty, your environment or settings still send requests to {remaining}.")
     return settings
 
 

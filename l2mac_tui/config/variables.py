@@ -154,10 +154,9 @@ class Variables:
         Other providers' keys stay, since the user may have given one that the project needs.
         """
         key_variables = set(ANTHROPIC_SECRETS)
-        for choice in choices:
-            provider, _ = settings.split(choice)
-            key_variables.add(endpoint_of(provider, settings).key_variable)
-        keys = keys_in(key_variables)
+        endpoints = [endpoint_of(settings.split(choice)[0], settings) for choice in choices]
+        key_variables.update(endpoint.key_variable for endpoint in endpoints)
+        keys = [*keys_in(key_variables), *(each.key for each in endpoints if len(each.key) >= SHORTEST_SECRET)]
 
         kept = {}
         for name, value in self.values.items():

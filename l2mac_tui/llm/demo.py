@@ -59,7 +59,7 @@ class DemoModel:
         reply.has_begun = True
         reply.usage = Usage(requests=1, fresh=_tokens_in(body), output=_tokens_in(content))
 
-    async def end_agent(self, key: str) -> Usage:
+    async def settle_agent(self, key: str, *, ending: bool) -> Usage:
         return Usage()
 
     async def close(self) -> None:

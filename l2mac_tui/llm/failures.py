@@ -42,6 +42,7 @@ _NOT_TAKEN = re.compile(
 _ONLY_TEXT = re.compile(r"(content|output)\W* (must|should) be a (valid )?string", re.IGNORECASE)
 _PICTURE_LIMIT = re.compile(r"(?:at most|up to|max(?:imum)?\b[a-z ]{0,40}):? (\d{1,3})\b(?! ?(?:MB|p))", re.IGNORECASE)
 
+_PASSING_STATUSES = (429, 500, 529)
 _SHORTEST_USEFUL_REPLY = 4000  # tokens
 _LONGEST_SERVER_MESSAGE = 600  # characters
 _LONGEST_CODE = 100  # characters
@@ -65,7 +66,7 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
     message = _message_of(error, status)
     codes = _codes_of(error)
     if status == 200:
-        status = _status_named_in(error, codes or message) or status
+        status = _status_outside_a_stream(error, message) or status
 
     # The wording comes before the status, since servers disagree on the status.
     if too_large := _account_limit_error(message):
@@ -102,11 +103,21 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
     return ModelError("key" if is_about_credentials(status, message) else "permanent", advice)
 
 
-def _status_named_in(error: Json, name: str) -> int | None:
-    """Return the status that an error gives for itself, as a number or by its name."""
+def _status_outside_a_stream(error: Json, message: str) -> int | None:
+    """Return the status that an error gives for itself: by its name, as a number, or in its words."""
+    named = _status_named(_codes_of(error))
+    if named in _PASSING_STATUSES:
+        return named
     for key in ("code", "status", "status_code"):
         if re.fullmatch(r"[45]\d\d", str(error.get(key))):
             return int(error[key])
+    in_words = _status_named(message)
+    if not named and in_words in _PASSING_STATUSES:  # words such as "not found" could be about anything
+        return in_words
+    return named
+
+
+def _status_named(name: str) -> int | None:
     for names, status in quirks.STATUS_BY_NAME:
         if re.search(names, name, re.IGNORECASE):
             return status
@@ -267,4 +278,4 @@ def _is_transient(status: int, error: Json, headers: Mapping[str, str]) -> bool:
     if status >= 500 and status != 501:
         return True
     # A gateway may pass such an error on under a status of its own.
-    return _status_named_in(error, _codes_of(error)) in (429, 500, 529)
+    return _status_named(_codes_of(error)) in _PASSING_STATUSES

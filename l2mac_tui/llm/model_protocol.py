@@ -176,7 +176,7 @@ class Models(Protocol):
     ) -> None:
         """Send the request `body`, and fill in `reply` as the answer arrives."""
 
-    async def end_agent(self, key: str) -> Usage:
-        """End the session of the ACP agent with this key. Return what it has used that no reply has counted."""
+    async def settle_agent(self, key: str, *, ending: bool) -> Usage:
+        """Return what the ACP agent with this key has used that no reply has counted. `ending` ends its session."""
 
     async def close(self) -> None: ...

@@ -38,7 +38,7 @@ WINDOW_WORDS = (
 STATUS_BY_NAME = (
     (r"rate.?limit|too.?many.?requests|throttl|resource.?exhausted|no.?capacity", 429),
     (r"overloaded", 529),
-    (r"api_error|server.?error|time.?out|unavailable|internal|StreamError", 500),
+    (r"api_error|server.?error|time.?out|unavailable|internal|StreamError|bad.?gateway|deadline", 500),
     (r"authentication|unauthenticated|unauthori[sz]ed|invalid.?api.?key", 401),
     (r"permission|forbidden|access.?denied", 403),
     (r"not.?found", 404),

@@ -15,7 +15,7 @@ from functools import partial
 
 from l2mac_tui.config.credentials import redact
 from l2mac_tui.domains import prompt
-from l2mac_tui.errors import Halt, ModelFailed
+from l2mac_tui.errors import Halt, KeyNeeded, ModelFailed
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.run_state import State
@@ -74,7 +74,7 @@ class ControlUnit:
     async def step(self) -> None:
         """Get one reply from the model and run its calls. After an interruption, run only the calls that were left."""
         await self._gate.runners.variables()  # from here on their values are cut out of whatever is stored or sent
-        await self._requester.sessions.end_finished()
+        await self._requester.sessions.settle()
         if not self._has_pending_calls():
             models = self.state.settings.choices
             try:
@@ -83,14 +83,15 @@ class ControlUnit:
                 if not agent:
                     return
                 await self._get_reply(agent)
-            except ModelFailed as failure:
+            except (ModelFailed, KeyNeeded) as failure:
                 if self.state.settings.choices != models:  # the user has just chosen another model
                     return
-                if not self.state.agent_is_due or len(self.state.choices_left) == 1:
+                has_fallback = self.state.agent_is_due and len(self.state.choices_left) > 1
+                if isinstance(failure, KeyNeeded) or not has_fallback:
                     raise
                 self._fall_back(failure)
         await self._run_pending_calls()
-        await self._requester.sessions.end_finished()
+        await self._requester.sessions.settle()
 
     def _fall_back(self, failure: ModelFailed) -> None:
         """Give the job to the next model. The next step starts its agent."""

@@ -225,6 +225,7 @@ class Requester:
     async def _with_retries(self, attempt: Callable[[], Awaitable[_Result]], retries: Retries | None) -> _Result:
         """Return what `attempt` returns, trying it again for as long as `retries` allows. Halt if it cannot succeed."""
         run = self._run
+        choice = run.state.choice
         if retries:
             await self._finish_inherited_wait()
         while True:
@@ -233,7 +234,7 @@ class Requester:
             except ModelError as error:
                 log.debug("request failed (%s): %s", error.kind, error)
                 if error.kind == "key":
-                    raise KeyNeeded(str(error), run.state.choice) from error
+                    raise KeyNeeded(str(error), choice) from error
                 if retries is None:
                     raise halt_for(error) from error
                 seconds = retries.seconds_after(error, self._limiter.max_wait(run.state))

@@ -1,14 +1,13 @@
 """Starts l2mac-tui again as a process of its own, which no terminal's closing reaches."""
 
 import asyncio
-import os
 import socket
 import subprocess
 import sys
 from collections.abc import Sequence
 from typing import IO, Literal
 
-from l2mac_tui.config.credentials import entered_keys
+from l2mac_tui.config.credentials import variables_with_entered_keys
 
 Purpose = Literal["start", "take-over"]
 STARTED = b"!"
@@ -27,7 +26,7 @@ class Background:
             program = [sys.executable, "-P", "-m", "l2mac_tui.cli.detached", str(their_end.fileno()), purpose]
             self._process = subprocess.Popen(
                 [*program, *arguments],
-                env=os.environ | entered_keys(),
+                env=variables_with_entered_keys(),
                 stdin=nothing,
                 stdout=nothing,
                 stderr=errors,

@@ -7,7 +7,7 @@ from textual.widgets import Input, Select, Static
 
 from l2mac_tui.config.agent_commands import ACP, with_absolute_files
 from l2mac_tui.config.credentials import SHORTEST_SECRET, enter_key
-from l2mac_tui.config.endpoints import Endpoint, check_usable, endpoint_of
+from l2mac_tui.config.endpoints import Endpoint, check_usable, endpoint_of, shown_address, with_typed_address
 from l2mac_tui.config.providers import BUILT_IN, DEFAULT_PROVIDER
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.errors import MissingKey, Refusal
@@ -37,11 +37,7 @@ class KeyDialog(Dialog[dict[str, Any]]):
         self._provider, _ = settings.split(choice)
         self._reason = refusal or f"There is no key for {self._provider}."
         self._is_runs_model = choice == (settings.model or "")
-        self._prefilled_server = self._server_of(self._provider)
-
-    def _server_of(self, provider: str) -> str:
-        endpoint = endpoint_of(provider, self._settings)
-        return "" if endpoint.is_default_address else endpoint.address
+        self._prefilled_server = shown_address(self._provider, settings)
 
     def body(self) -> ComposeResult:
         yield Static(styled((one_line(self._reason, _LONGEST_REASON), WARN)))
@@ -63,7 +59,10 @@ class KeyDialog(Dialog[dict[str, Any]]):
             return "Put the agent's command after acp:, as in acp:claude-agent-acp or acp:codex-acp."
         if not endpoint.key_variables:
             return f"To send a key, give key_variable under [providers.{self._provider}] in the settings file."
-        return f"The key is used until you quit, and is never saved. Next time, set {endpoint.key_variables[0]}."
+        where = ""
+        if self._prefilled_server and not self._is_runs_model:
+            where = f" It goes to {self._prefilled_server}."
+        return f"The key is used until you quit, and is never saved. Next time, set {endpoint.key_variables[0]}.{where}"
 
     def _typed(self, field: str) -> str | None:
         """Return None for a field that is not shown."""
@@ -93,8 +92,8 @@ class KeyDialog(Dialog[dict[str, Any]]):
         self._provider = provider
         self.query_one(Select).value = provider
         self.query_one("#key", Input).value = ""
+        self._prefilled_server = shown_address(provider, self._settings)
         self.query_one(".note", Static).update(styled((self._note(), MUTED)))
-        self._prefilled_server = self._server_of(provider)
         for server in self.query("#server").results(Input):
             server.value = self._prefilled_server
 
@@ -112,13 +111,15 @@ class KeyDialog(Dialog[dict[str, Any]]):
         if (model := self._typed("model")) not in (None, choice):
             choice = with_absolute_files(model or "")
             changes = self._settings.replacing_model(self._choice, choice)
-        if (server := self._typed("server")) not in (None, self._prefilled_server):
-            changes["base_url"] = server or None
 
+        server = self._typed("server")
         key = self._typed("key") or ""
         if len(key) >= SHORTEST_SECRET and key in f"{choice} {server}":
             raise Refusal("The key is in another field too, and those are stored with the run. Take it out there.")
-        settings = self._settings.changed(changes, {"base_url": "Server", "model": "Model"})
+        settings = self._settings.changed(changes, {"model": "Model"})
+        if server is not None and server != self._prefilled_server:
+            settings = with_typed_address(settings, server)
+            changes["base_url"] = settings.base_url
         if key:
             _use_key(key, endpoint_of(self._provider, settings))
         try:
@@ -137,4 +138,4 @@ def _use_key(key: str, endpoint: Endpoint) -> None:
     key = key.removeprefix("export ").removeprefix(f"{variable}=").strip("\"'")  # it is often copied from a shell
     if not (key.isascii() and key.isprintable()) or " " in key:
         raise Refusal("That holds characters that no key has. Paste it again.")
-    enter_key(variable, key)
+    enter_key(endpoint.server, key)

@@ -13,7 +13,7 @@ from textual.screen import Screen
 from textual.widgets import Button, Input, Select, Static, TextArea
 
 from l2mac_tui.config.agent_commands import with_absolute_files
-from l2mac_tui.config.endpoints import Endpoint, endpoint_of, offered
+from l2mac_tui.config.endpoints import Endpoint, offered, shown_address, with_typed_address
 from l2mac_tui.config.providers import DEFAULT_MODEL, DEFAULT_PROVIDER
 from l2mac_tui.config.settings import Config, Settings, as_flags
 from l2mac_tui.domains import BUILT_IN, load_domain
@@ -86,10 +86,7 @@ class StartScreen(Screen[None]):
     def _server_of(self, model: str) -> str:
         """Return the address of the model's provider, or "" if that is the default one."""
         provider, _ = self._settings.split(model.strip())
-        endpoint = endpoint_of(provider, self._settings)
-        if endpoint.is_default_address:
-            return ""
-        return endpoint.address
+        return shown_address(provider, self._settings)
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as frame:
@@ -208,7 +205,7 @@ class StartScreen(Screen[None]):
 
         settings = self._config.settings({**self._flags, "model": with_absolute_files(typed["model"]) or None})
         if typed["server"] != self._prefilled_server:
-            settings = settings.changed({"base_url": typed["server"] or None}, {"base_url": "Server"})
+            settings = with_typed_address(settings, typed["server"])
         folder = os.path.expanduser(typed["folder"])  # noqa: PTH111 (unlike Path's method, it never raises)
         root = Path(os.path.realpath(folder))
         domain = load_domain(typed["domain"] or _DEFAULT_DOMAIN)

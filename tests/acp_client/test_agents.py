@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from l2mac_tui.acp_client import agent_session, conversation, habits, tool_server
+from l2mac_tui.acp_client import account, agent_session, conversation, habits, tool_server
 from l2mac_tui.config.settings import Settings, with_absolute_paths
 from l2mac_tui.errors import Refusal
 from l2mac_tui.reports import narration
@@ -116,7 +116,7 @@ async def test_an_interrupt_stops_its_turn_and_it_goes_on_afterwards(rig, agent)
     await rig.session.interrupt()
     await until(lambda: agent.heard("cancelled"))
     await rig.go()
-    assert agent.heard("prompt")[1].startswith("Go on.")
+    assert "Saved a" in agent.heard("prompt")[1]
 
 
 async def test_each_lane_has_an_agent(rig, agent):
@@ -131,6 +131,41 @@ async def test_the_cost_limit_holds_from_when_it_reports_a_cost(rig, agent):
     await rig.go(halt="cost")
     assert rig.statuses[0] == "done"
     assert len(agent.heard("tools")) == 1
+
+
+async def test_a_long_turn_is_stopped_to_hear_its_cost(rig, agent, monkeypatch):
+    monkeypatch.setattr(account, "_MOST_TOKENS_UNREPORTED", 1)
+    await rig.start("a", model=agent.plays([("costs", 2), *map(write, "abcdef")]), max_cost=3)
+    await rig.go(halt="cost")
+    assert rig.state.spending.total.cost == 4
+
+
+async def test_a_cost_that_it_reports_during_a_halt_counts_before_it_goes_on(rig, agent, monkeypatch):
+    monkeypatch.setattr(tool_server, "HOLD_SECONDS", 0.5)
+    await rig.start("a", model=agent.plays([("costs", 8), ASK, write("a")]), max_cost=3)
+    await rig.go(halt="question")
+    (talk,) = rig.session._units.requester.models._conversations.values()
+    await until(lambda: not talk._is_in_turn)
+    await rig.go(halt="cost")
+    assert len(agent.heard("prompt")) == 1
+
+
+async def test_it_keeps_its_context_through_an_overload_and_may_read_again_after_a_resume(rig, agent, no_waits):
+    rig.project(dict.fromkeys("abcde", "text\n"))
+    reads = [*map(read, "abcde")]
+    overloaded = ("error", {"code": -32004, "message": "Overloaded"})
+    await rig.start("a", model=agent.plays([*reads, overloaded, ASK], [*reads, complete()]))
+    await rig.go(halt="question")
+    assert len(agent.heard("tools")) == 1
+    await rig.reopen()
+    await rig.go()
+
+
+def test_an_agent_that_is_installed_in_the_store_is_refused(command, monkeypatch):
+    command.rig.project({"bin/agent": "#!/bin/sh\n"})
+    (command.rig.root / "bin/agent").chmod(0o755)
+    monkeypatch.setenv("PATH", str(command.rig.root / "bin"), prepend=":")
+    assert "cannot see the store" in command.run("a", flags=["--model", "acp:agent", "--allow-dirty"], status=2).err
 
 
 async def test_it_cannot_read_or_change_the_store_by_itself(rig, agent, needs_sandbox):
@@ -150,7 +185,7 @@ async def test_it_cannot_read_or_change_the_store_by_itself(rig, agent, needs_sa
 
 
 async def test_with_no_sandbox_it_must_be_trusted_and_halts_once_it_acts_unasked(rig, agent, no_sandbox_here):
-    model = agent.plays([("runs_unasked", "true"), complete()])
+    model = agent.plays([("runs_unasked", "false"), complete()])
     with pytest.raises(Refusal, match="cannot be kept out of the store"):
         await rig.start("a", model=model, sandbox=True)
     await rig.start("a", model=model)

@@ -140,8 +140,9 @@ class Agent:
         log(allowed=self.is_allowed(**call))
 
     def runs_unasked(self, command):
-        log(status=subprocess.run(command, shell=True, capture_output=True).returncode)
-        self.update("tool_call", toolCallId="own", title="A command", kind="execute", status="completed")
+        log(status=(code := subprocess.run(command, shell=True, capture_output=True).returncode))
+        status = "failed" if code else "completed"
+        self.update("tool_call", toolCallId="own", title="A command", kind="execute", status=status)
 
     def costs(self, dollars):
         self.price = dollars

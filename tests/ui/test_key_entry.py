@@ -1,11 +1,14 @@
 """After a missing or refused key, the user enters one or chooses another provider, and keeps their task."""
 
 import os
+import threading
 
 import pytest
 from textual.widgets import Input, Select, TextArea
 
-from l2mac_tui.config import endpoints
+from l2mac_tui.config import credentials, endpoints
+from l2mac_tui.config.settings import Settings
+from l2mac_tui.errors import Refusal
 from l2mac_tui.ui.key_dialog import KeyDialog
 from tests.support.calls import complete, plan, step, write
 from tests.support.rig import KEY, until
@@ -81,3 +84,31 @@ async def test_another_provider_is_chosen_and_gets_neither_the_key_nor_the_addre
         await seat.sees("Review the program")
         await seat.drive("space")
     assert (rig.last.body["model"], rig.server.keys) == ("tiny", {"Bearer none"})
+
+
+def test_a_typed_key_goes_to_one_server_and_on_to_our_own_next_process_only(monkeypatch):
+    settings = Settings().changed({"model": "openai-chat:local", "base_url": "https://elsewhere.example"})
+    credentials.enter_key(endpoints.endpoint_of("openai", settings).server, TYPED)
+    handed_on = credentials.variables_with_entered_keys()
+    monkeypatch.setattr(credentials, "_entered", {})
+    monkeypatch.setattr(os, "environ", handed_on)
+    credentials.take_entered_keys()
+    assert [endpoints.endpoint_of(name, settings).key for name in ("openai", "openai-chat")] == [TYPED, ""]
+    assert TYPED not in str(os.environ)
+
+
+def test_an_emptied_server_field_does_not_hide_an_address_from_the_environment(server):
+    with pytest.raises(Refusal, match=server.url):
+        endpoints.with_typed_address(Settings(base_url=server.url), "")
+
+
+async def test_a_key_that_is_refused_for_a_model_which_the_user_has_left_halts_nothing(rig):
+    has_changed = threading.Event()
+    rig.server.plays(lambda _: has_changed.wait(60) and Turn(status=401), complete())
+    await rig.start("a")
+    running = rig.session.go("end")
+    await until(lambda: rig.server.requests)
+    rig.session.change_settings({"model": "claude-opus-5-6"})
+    has_changed.set()
+    await running
+    assert rig.state.done

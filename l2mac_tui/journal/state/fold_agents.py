@@ -13,7 +13,9 @@ def start_agent(state: State, event: ev.AgentStarted) -> None:
     state.agents.setdefault(event.job, []).append(agent)
     if event.reason in ("overflow", "rejected"):
         position.allowance.restarts_without_change += 1
-    elif event.reason != "lost":
+    elif event.reason == "lost":  # it must read again what the last one read
+        position.allowance = Allowance(position.allowance.turns, position.allowance.restarts_without_change)
+    else:
         position.allowance = Allowance()
 
     instruction = state.registry.by_id.get(event.instruction or "")
