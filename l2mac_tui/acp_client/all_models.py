@@ -54,7 +54,7 @@ class AllModels:
             # The command must be one that the user has given, whatever a journal says of the model.
             await self._check(PREFIX + model.name, settings)
             conversation_class = await asyncio.to_thread(_conversation_class)
-            self._conversations[key] = conversation_class(model.name, self._root)
+            self._conversations[key] = conversation_class(model.name, self._root, body["system"], body["tools"])
         conversation = self._conversations[key]
         try:
             await conversation.take_turn(body, reply, on_delta)

@@ -31,13 +31,13 @@ log = logging.getLogger(__name__)
 
 
 class Conversation:
-    def __init__(self, command: str, root: Path) -> None:
+    def __init__(self, command: str, root: Path, system: str, tools: list[Json]) -> None:
         self._session = AgentSession(command, root)
+        self._system = f"{system}\n\n{prompt('acp_tools')}"
         self._account = Account()
-        self._tool_names: list[str] = []
-        self._tools: list[Json] = []
-        self._listener = Listener(self._tool_names, self._account)
-        self._server = ToolServer(self._tools, self._listener.changed.set, self._begin_stopping)
+        self._account.add_to_context(len(self._system) + len(json.dumps(tools)))
+        self._listener = Listener([tool["name"] for tool in tools], self._account)
+        self._server = ToolServer(tools, self._listener.changed.set, self._begin_stopping)
         self._given: list[Json] = []  # the blocks of ours that the agent has had
         self._unanswered: list[Json] = []  # the last of those. After a failure it may have dropped them
         self._calls: dict[str, str] = {}  # the tool of each call that it has made, by id
@@ -52,11 +52,7 @@ class Conversation:
         news = self._news_in(body["messages"])
         self._listener.begin(reply, on_delta)
         if not self._opening:
-            self._tools += body["tools"]
-            self._tool_names += [tool["name"] for tool in body["tools"]]
-            system = f"{body['system']}\n\n{prompt('acp_tools')}"
-            self._account.add_to_context(len(system) + len(json.dumps(body["tools"])))
-            self._opening = asyncio.create_task(self._session.open(self._listener, self._server, system))
+            self._opening = asyncio.create_task(self._session.open(self._listener, self._server, self._system))
         try:
             await asyncio.shield(self._opening)
             await self._give(news)
@@ -65,7 +61,9 @@ class Conversation:
             self._begin_stopping()
             raise
         self._unanswered = []
+        await self._fill_in(reply)
 
+    async def _fill_in(self, reply: Reply) -> None:
         calls = self._server.take_new_calls()
         self._calls |= {call["id"]: call["name"] for call in calls}
         self._has_strayed = bool(self._listener.own_calls) and not calls

@@ -141,7 +141,7 @@ class ControlUnit:
     async def _agent_for_turn(self) -> Agent | None:
         """Return the present agent or a fresh one. Return None if the user has just left it no work."""
         while self.state.agent_is_due:
-            await self._requester.check_fallbacks()
+            await self._requester.lookup.check_fallbacks()
             await self._requester.describe_model()
             if self.state.current:
                 await self._gate.take_baseline()
@@ -280,7 +280,7 @@ class ControlUnit:
     async def prepare_for_lanes(self) -> None:
         """Do what all lanes need, once, before they open."""
         await self._gate.runners.variables()
-        await self._requester.check_fallbacks()
+        await self._requester.lookup.check_fallbacks()
         if len(self.state.choices_left) == 1:
             await self._requester.describe_model()
         else:

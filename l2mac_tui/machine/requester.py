@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from l2mac_tui.config.credentials import redact
-from l2mac_tui.config.endpoints import with_found_addresses
 from l2mac_tui.errors import Halt, KeyNeeded
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import ModelInfo
@@ -19,6 +18,7 @@ from l2mac_tui.llm.prices import priced
 from l2mac_tui.machine import halts, replies
 from l2mac_tui.machine.acp_sessions import AcpSessions
 from l2mac_tui.machine.cache_lifetime import CacheLifetime
+from l2mac_tui.machine.model_lookup import ModelLookup
 from l2mac_tui.machine.rate_limiter import RateLimiter
 from l2mac_tui.machine.request_options import OptionsChooser
 from l2mac_tui.machine.retries import LOOKUP_RETRIES, Retries, halt_for
@@ -48,16 +48,12 @@ class Requester:
         self.models = models
         self.sessions = sessions
         self.in_flight: Json | None = None
+        self.lookup = ModelLookup(run, models, limiter)
         self._run = run
         self._limiter = limiter
         self._cache = CacheLifetime()
         self._options = OptionsChooser(run, limiter, self._cache)
         self._silence = SilenceWatcher(run)
-
-    def forget_models(self) -> None:
-        """Have the models looked up again. After a halt, the user may have changed the server."""
-        self._limiter.described.clear()
-        self._limiter.silent_fallbacks.clear()
 
     async def describe_model(self, *, quietly: bool = False) -> None:
         """Look up the model of the agent that is due.
@@ -65,56 +61,13 @@ class Requester:
         This is done once each time that the run is opened, since windows and prices change.
         """
         choice = self._run.state.choice
-        if self._is_described(choice):
+        if self.lookup.is_described(choice):
             return
         retries = None
         if not quietly:
             self._run.signal(Working("looking up the model"))
             retries = Retries(LOOKUP_RETRIES)
-        await self._with_retries(lambda: self._describe(choice), retries)
-
-    async def check_fallbacks(self) -> None:
-        """Halt now for a fallback that could not take over, and not hours later when it is needed."""
-        state = self._run.state
-        for choice in state.choices_left[1:]:
-            if not self._is_described(choice) and choice not in self._limiter.silent_fallbacks:
-                self._run.signal(Working("looking up the fallback model"))
-                await self._describe_fallback(choice)
-            model = self._run.state.models.get(choice)
-            if model and (problem := halts.cost_limit_problem(model, state.settings)):
-                raise Halt("cost", problem)
-
-    async def _describe_fallback(self, choice: str) -> None:
-        try:
-            await self._describe(choice)
-        except ModelError as error:
-            reason = f"The fallback {choice} cannot be used. {error}"
-            if error.kind == "key":
-                raise KeyNeeded(reason, choice) from error
-            if error.kind != "transient":
-                raise Halt("api", reason) from error
-            self._limiter.silent_fallbacks.add(choice)
-            self._run.signal(Notice(f"The fallback {choice} does not answer now. {error}"))
-
-    def _is_described(self, choice: str) -> bool:
-        return choice in self._run.state.models and choice in self._limiter.described
-
-    async def _describe(self, choice: str) -> None:
-        run = self._run
-        known = run.state.models.get(choice)
-        if not run.state.start.demo:
-            self._remember_address(choice)
-        info = await self.models.describe(choice, run.state.settings)
-        if known and known.label == info.label:
-            info = _with_earlier_refusals(info, known)
-        self._limiter.described.add(choice)
-        if info != known:
-            run.record(ev.ModelDescribed(info, choice))
-
-    def _remember_address(self, choice: str) -> None:
-        settings = with_found_addresses(self._run.state.settings, [choice])
-        if settings != self._run.state.settings:
-            self._run.record(ev.SettingsChanged(settings.as_stored()))
+        await self._with_retries(lambda: self.lookup.describe(choice), retries)
 
     async def take_turn(self, agent: Agent, kinds: replies.CallKinds) -> None:
         """Record the agent's next reply or, if the server will not take its context, retire the agent."""
@@ -242,15 +195,6 @@ class Requester:
                     self._limiter.hold_back(run.state.model.provider, seconds)
                 run.record(ev.Retrying(redact(str(error)), seconds, retries.failures, time.time() + seconds))
             await self._limiter.wait(seconds)
-
-
-def _with_earlier_refusals(info: ModelInfo, known: ModelInfo) -> ModelInfo:
-    """Add to a new description of a model what its server's earlier refusals have taught, since that still holds."""
-    if info.efforts is None:
-        info = replace(info, efforts=known.efforts)
-    leave_out = tuple(dict.fromkeys(known.leave_out + info.leave_out))
-    max_output = info.max_output or known.max_output
-    return replace(info, leave_out=leave_out, max_output=max_output, replies_to_results=known.replies_to_results)
 
 
 def _check_stop_reason(reply: Reply) -> None:

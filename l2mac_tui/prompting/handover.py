@@ -56,11 +56,13 @@ def restart_note(run: Run, agent: Agent, reason: ev.StartReason, progress: ev.Bl
         files = state.history.files_of(agent.started.instruction)[::-1]
         if files:
             lines.append(f"Files changed for this instruction, latest first: {brief_list(files, _MOST_FILES_SHOWN)}")
+        else:
+            lines.append("No file has been changed for this instruction yet.")
 
     results = [message for message in agent.messages if isinstance(message, ev.CallEnded)]
     gave_summary = progress is not None and progress != agent.started.progress
     if results and not gave_summary:
-        calls = [_describe_call(run, agent, result.call) for result in results[-_MOST_CALLS_SHOWN:]]
+        calls = [_describe_call(run, agent, result) for result in results[-_MOST_CALLS_SHOWN:]]
         lines.append(f"Last calls: {'; '.join(calls)}")
     if results and not results[-1].ok and reason != "edited":
         error = clip(run.journal.get(results[-1].text), share(state, 3, most=3000))
@@ -71,6 +73,7 @@ def restart_note(run: Run, agent: Agent, reason: ev.StartReason, progress: ev.Bl
     return "\n".join(lines)
 
 
-def _describe_call(run: Run, agent: Agent, call: ev.Call) -> str:
-    arguments = context_window.arguments_of(run.journal, agent, call)
-    return f"{call.name} {one_line(context_window.subject_of(arguments), 60)}"
+def _describe_call(run: Run, agent: Agent, result: ev.CallEnded) -> str:
+    arguments = context_window.arguments_of(run.journal, agent, result.call)
+    described = f"{result.call.name} {one_line(context_window.subject_of(arguments), 60)}".strip()
+    return described if result.ok else f"{described} (failed)"

@@ -109,7 +109,7 @@ class Session(Watched):
             self._limiter.inherited_wait = None
             halt = self.state.position.halt
             if halt and halt.kind in _HALTS_ABOUT_THE_MODEL:
-                self._units.requester.forget_models()
+                self._units.requester.lookup.forget_models()
         return self._driver.go(until, job, after)
 
     def go_on_after_handover(self, until: Until, after: asyncio.Event | None = None) -> None:

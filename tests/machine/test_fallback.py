@@ -44,6 +44,8 @@ async def test_it_takes_the_instruction_and_the_next_starts_on_the_first_model(r
     opening = next(seen.opening for seen in rig.server.requests if seen.body["model"] == STRONG)
     assert "An earlier agent began this" in opening
     assert ("could not finish" in opening) == (cause != "down")
+    assert ("No file has been changed" in opening) == (cause != "turns")
+    assert ("read_file missing (failed)" in opening) == (turn == read("missing"))
 
 
 async def test_each_is_tried_in_order_and_a_resume_stays_with_the_last(rig):
