@@ -326,3 +326,9 @@ def test_a_run_with_no_acp_agent_never_imports_its_sdk(rig):
     )
     assert "anthropic" in ran.stdout.split(), ran.stderr
     assert not {"acp", "mcp"} & set(ran.stdout.split())
+
+
+def test_the_last_line_of_a_halted_run_has_the_cost_that_the_agent_reports_as_it_is_ended(command, agent):
+    ran = command.run("a", flags=["--model", agent.plays([("costs", 2), ASK]), "--json"], status=3)
+    last = json.loads(ran.out.splitlines()[-1])
+    assert (last["event"], last["usage"]["cost_usd"]) == ("stopped", 2)
