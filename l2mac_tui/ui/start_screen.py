@@ -110,7 +110,7 @@ class StartScreen(Screen[None]):
         bullet = ("• ", MUTED)
         enter = ("enter", f"bold {PRIMARY}")
         return styled(
-            ("No credentials were found. There are three ways on:\n", WARN),
+            ("No credentials, such as ANTHROPIC_API_KEY, were found. The ways on:\n", WARN),
             styled(bullet, "Press ", enter, " for the demo: a scripted model, with no key or network.\n"),
             styled(bullet, "Write a task, press ctrl+s, and enter a key or choose a provider.\n"),
             styled(bullet, "Under Model, give ollama:NAME, or acp:COMMAND for a coding agent."),

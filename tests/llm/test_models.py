@@ -299,7 +299,7 @@ def test_when_and_whether_to_retry():
     assert wait(retry_after=formatdate(time.time() + 100, usegmt=True)) == pytest.approx(100, abs=30)
     assert understood(400, "Odd", {"x-should-retry": "true"}).kind == "transient"
     assert understood(503, "Gone", {"x-should-retry": "false"}).kind == "permanent"
-    assert understood(429, {"code": "insufficient_quota", "message": "No"}).kind == "permanent"
+    assert understood(429, {"code": "insufficient_quota", "message": "No"}).kind == "down"
     assert understood(429, "Request too large: exceeds the maximum number of tokens a minute").kind == "transient"
     assert "KEY" not in str(understood(403, "Not available in your region"))
     assert "KEY" in str(understood(403, "Bad API key"))
