@@ -16,7 +16,7 @@ from pathlib import Path
 from l2mac_tui.acp_client.account import Account
 from l2mac_tui.acp_client.agent_session import AgentSession
 from l2mac_tui.acp_client.listener import Listener
-from l2mac_tui.acp_client.tool_server import ToolServer
+from l2mac_tui.acp_client.tool_server import ToolServer, blocks_in
 from l2mac_tui.config.credentials import cut_out, providers_keys
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal.records import Usage
@@ -117,7 +117,7 @@ class Conversation:
                 continue
             outcome = "error" if block.get("is_error") else "result"
             parts.append(_text(prompt("acp_result", tool=self._calls[block["tool_use_id"]], outcome=outcome)))
-            parts += [_text(block["content"])] if isinstance(block["content"], str) else block["content"]
+            parts += blocks_in(block)
             parts.append(_text(prompt("acp_result_end")))
         if self._has_strayed:  # some agents end their turn at a denial, and never tell their model why
             parts.append(_text(prompt("acp_own_tools")))

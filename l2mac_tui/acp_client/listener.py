@@ -98,7 +98,7 @@ class Listener:
 
     def _merged(self, update: schema.ToolCallStart | schema.ToolCallUpdate) -> Json:
         call = self._calls.setdefault(update.tool_call_id, {})
-        fields = {"tool_call_id", "name", "title", "kind", "status", "field_meta"}
+        fields = {"tool_call_id", "name", "title", "kind", "field_meta"}
         call.update(update.model_dump(by_alias=True, exclude_none=True, include=fields))
         return call
 

@@ -86,10 +86,9 @@ class ToolServer:
 
     def answer(self, result: Json) -> None:
         """Answer a call with its `tool_result` block."""
-        content = result["content"]
-        if isinstance(content, str):
-            content = [{"type": "text", "text": content}]
-        answer = types.CallToolResult(content=list(map(_as_mcp, content)), is_error=bool(result.get("is_error")))
+        answer = types.CallToolResult(
+            content=list(map(_as_mcp, blocks_in(result))), is_error=bool(result.get("is_error"))
+        )
         with suppress(asyncio.InvalidStateError):  # the agent has just given up on it
             self._held.pop(result["tool_use_id"]).result.set_result(answer)
 
@@ -145,6 +144,13 @@ class _SocketAsFile:
 
     async def flush(self) -> None:
         await self._writer.drain()
+
+
+def blocks_in(result: Json) -> list[Json]:
+    """Return the text and the pictures of a `tool_result` block."""
+    if isinstance(result["content"], str):
+        return [{"type": "text", "text": result["content"]}]
+    return list(result["content"])
 
 
 def _as_mcp(block: Json) -> Any:

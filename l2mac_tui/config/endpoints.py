@@ -101,6 +101,12 @@ class Endpoint:
             return ()
         return BUILT_IN[self.provider].models
 
+    @property
+    def choices(self) -> list[str]:
+        """Return its models as `--model` takes them or, if it names none, only its prefix."""
+        prefix = "" if self.provider == DEFAULT_PROVIDER else f"{self.provider}:"
+        return [prefix + name for name in self.models or ("",)]
+
 
 def endpoint_of(provider: str, settings: Settings) -> Endpoint:
     if provider in settings.providers:

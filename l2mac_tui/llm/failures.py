@@ -64,9 +64,9 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
     """Return the error to raise for a server's answer to the request `sent`. `status` is 200 inside a stream."""
     error = _unwrap(body)
     message = _message_of(error, status)
-    codes = _codes_of(error)
+    codes = " ".join(str(error[key])[:_LONGEST_CODE] for key in ("type", "code", "status") if error.get(key))
     if status == 200:
-        status = _status_outside_a_stream(error, message) or status
+        status = _status_outside_a_stream(error, codes, message) or status
 
     # The wording comes before the status, since servers disagree on the status.
     if too_large := _account_limit_error(message):
@@ -91,7 +91,7 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
         fewer = _without_last_picture(message, sent)
         if fewer:
             return fewer
-    if _is_transient(status, error, headers):
+    if _is_transient(status, codes, headers):
         return ModelError(
             "transient",
             f"The server is busy or failing: {message}.",
@@ -103,9 +103,9 @@ def failure(status: int, body: object, headers: Mapping[str, str], endpoint: End
     return ModelError("key" if is_about_credentials(status, message) else "permanent", advice)
 
 
-def _status_outside_a_stream(error: Json, message: str) -> int | None:
+def _status_outside_a_stream(error: Json, codes: str, message: str) -> int | None:
     """Return the status that an error gives for itself: by its name, as a number, or in its words."""
-    named = _status_named(_codes_of(error))
+    named = _status_named(codes)
     if named in _PASSING_STATUSES:
         return named
     for key in ("code", "status", "status_code"):
@@ -122,10 +122,6 @@ def _status_named(name: str) -> int | None:
         if re.search(names, name, re.IGNORECASE):
             return status
     return None
-
-
-def _codes_of(error: Json) -> str:
-    return " ".join(str(error[key])[:_LONGEST_CODE] for key in ("type", "code", "status") if error.get(key))
 
 
 def _unwrap(body: object) -> Json:
@@ -267,7 +263,7 @@ def _mentions_field(message: str, field: str) -> bool:
     return bool(re.search(rf"(^|['\"`.]){name}\b", message))
 
 
-def _is_transient(status: int, error: Json, headers: Mapping[str, str]) -> bool:
+def _is_transient(status: int, codes: str, headers: Mapping[str, str]) -> bool:
     if status in (401, 403):  # no wait makes a key good, whatever else the server says
         return False
     should_retry = headers.get("x-should-retry")
@@ -278,4 +274,4 @@ def _is_transient(status: int, error: Json, headers: Mapping[str, str]) -> bool:
     if status >= 500 and status != 501:
         return True
     # A gateway may pass such an error on under a status of its own.
-    return _status_named(_codes_of(error)) in _PASSING_STATUSES
+    return _status_named(codes) in _PASSING_STATUSES

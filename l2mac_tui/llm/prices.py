@@ -70,6 +70,11 @@ def price_of(model: ModelInfo, overrides: Mapping[str, GivenPrice], prompt: int 
     return fallback_price(model)
 
 
+def lacks_a_price(model: ModelInfo, overrides: Mapping[str, GivenPrice]) -> bool:
+    """Tell whether the user should give this model a price. Ollama charges none, and an ACP agent keeps its own."""
+    return not (model.is_ollama or model.is_acp or price_of(model, overrides))
+
+
 def cache_read_rate(price: Price) -> float:
     if price.cache_read is None:
         return price.input * _CACHE_READ_FACTOR

@@ -86,8 +86,8 @@ class ControlUnit:
             except (ModelFailed, KeyNeeded) as failure:
                 if self.state.settings.choices != models:  # the user has just chosen another model
                     return
-                has_fallback = self.state.agent_is_due and len(self.state.choices_left) > 1
-                if isinstance(failure, KeyNeeded) or not has_fallback:
+                can_fall_back = self.state.agent_is_due and self.state.has_fallback
+                if isinstance(failure, KeyNeeded) or not can_fall_back:
                     raise
                 self._fall_back(failure)
         await self._run_pending_calls()
@@ -281,11 +281,11 @@ class ControlUnit:
         """Do what all lanes need, once, before they open."""
         await self._gate.runners.variables()
         await self._requester.lookup.check_fallbacks()
-        if len(self.state.choices_left) == 1:
-            await self._requester.describe_model()
-        else:
+        if self.state.has_fallback:
             with suppress(Halt):  # each lane meets the same failure, and falls back by itself
                 await self._requester.describe_model(quietly=True)
+        else:
+            await self._requester.describe_model()
         await self._gate.take_baseline()
         self._run.signal(Working(""))
 

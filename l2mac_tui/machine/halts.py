@@ -15,7 +15,7 @@ from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.records import ModelInfo, Usage
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.llm.prices import MILLION, price_of, priced
+from l2mac_tui.llm.prices import MILLION, lacks_a_price, price_of, priced
 from l2mac_tui.prompting import context_window
 from l2mac_tui.prompting.roles import ROLES
 from l2mac_tui.store.worktree import disk
@@ -140,7 +140,7 @@ def cost_limit_problem(model: ModelInfo, settings: Settings) -> str | None:
     # A user who has also given a token limit knows that the price may be unknown.
     if settings.limits_given != ("max_cost",):
         return None
-    if model.is_ollama or model.is_acp or price_of(model, settings.prices):
+    if not lacks_a_price(model, settings.prices):
         return None
     return (
         f"The cost limit of ${settings.max_cost:g} cannot be kept, since the price of {model.label} is unknown. Give "

@@ -55,8 +55,7 @@ class RateLimiter:
 
     def max_wait(self, state: State) -> float | None:
         """Return for how many minutes a failing server is waited for, or None if it gets only quick retries."""
-        has_fallback = len(state.choices_left) > 1
-        if state.settings.max_wait is None and self.is_detached and not has_fallback:
+        if state.settings.max_wait is None and self.is_detached and not state.has_fallback:
             return _MINUTES_WHEN_DETACHED
         return state.settings.max_wait
 

@@ -8,7 +8,7 @@ from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.records import CheckResult, ModelInfo
 from l2mac_tui.journal.state.run_state import UNKNOWN_WINDOW, State
 from l2mac_tui.llm.model_protocol import Json
-from l2mac_tui.llm.prices import price_of
+from l2mac_tui.llm.prices import lacks_a_price, price_of
 from l2mac_tui.machine.halts import larger_window
 from l2mac_tui.prompting import context_window
 from l2mac_tui.recording.signals import Notice, Output, Signal, Waiting, with_lane
@@ -89,7 +89,7 @@ def cautions(state: State) -> list[str]:
             lines.append(warning)
     for choice in state.settings.fallback_model:
         fallback = state.models.get(choice)
-        if fallback and not (fallback.is_ollama or fallback.is_acp or price_of(fallback, state.settings.prices)):
+        if fallback and lacks_a_price(fallback, state.settings.prices):
             lines.append(f"The price of the fallback {fallback.label} is unknown, so --max-tokens bounds it instead.")
     registry = state.registry
     if state.settings.parallel > 1 and len(registry.instructions) > 1 and not registry.has_waits:

@@ -8,7 +8,7 @@ from textual.widgets import Input, Select, Static
 from l2mac_tui.config.agent_commands import ACP, with_absolute_files
 from l2mac_tui.config.credentials import SHORTEST_SECRET, enter_key
 from l2mac_tui.config.endpoints import Endpoint, check_usable, endpoint_of, shown_address, with_typed_address
-from l2mac_tui.config.providers import BUILT_IN, DEFAULT_PROVIDER
+from l2mac_tui.config.providers import BUILT_IN
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.errors import MissingKey, Refusal
 from l2mac_tui.text import one_line
@@ -72,11 +72,11 @@ class KeyDialog(Dialog[dict[str, Any]]):
         provider = str(event.value)
         if provider == self._settings.split(self._typed("model") or "")[0]:
             return
-        name = next(iter(endpoint_of(provider, self._settings).models), "")
+        endpoint = endpoint_of(provider, self._settings)
         model = self.query_one("#model", Input)
-        model.value = name if provider == DEFAULT_PROVIDER else f"{provider}:{name}"
+        model.value = endpoint.choices[0]
         model.cursor_position = len(model.value)
-        field = model if not name else self.query_one("#key", Input)
+        field = self.query_one("#key", Input) if endpoint.models else model
         field.select_on_focus = False
         field.focus()
 

@@ -1,7 +1,7 @@
 """The form for a new run. When there are no credentials, it also says how to get going without them."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from textual.screen import Screen
 from textual.widgets import Button, Input, Select, Static, TextArea
 
 from l2mac_tui.config.agent_commands import with_absolute_files
-from l2mac_tui.config.endpoints import Endpoint, offered, shown_address, with_typed_address
+from l2mac_tui.config.endpoints import offered, shown_address, with_typed_address
 from l2mac_tui.config.providers import DEFAULT_MODEL, DEFAULT_PROVIDER
 from l2mac_tui.config.settings import Config, Settings, as_flags
 from l2mac_tui.domains import BUILT_IN, load_domain
@@ -25,18 +25,6 @@ from l2mac_tui.ui.widgets import key_label, labelled, line_input, text_area
 
 _DEFAULT_DOMAIN = BUILT_IN[0]
 _FLAGS_WITH_A_FIELD = ("model", "base_url")
-
-
-def _model_choices(endpoints: Iterable[Endpoint]) -> list[str]:
-    """Return the endpoints' models, each as it would be given to --model."""
-    choices = []
-    for endpoint in endpoints:
-        for name in endpoint.models or [""]:
-            if endpoint.provider == DEFAULT_PROVIDER:
-                choices.append(name)
-            else:
-                choices.append(f"{endpoint.provider}:{name}")
-    return choices
 
 
 class StartScreen(Screen[None]):
@@ -77,7 +65,7 @@ class StartScreen(Screen[None]):
 
         endpoints = offered(self._settings)
         self._can_connect = bool(endpoints)
-        self._model_choices = _model_choices(endpoints)
+        self._model_choices = [choice for endpoint in endpoints for choice in endpoint.choices]
         self._initial_model = self._settings.model or ""
         if not self._initial_model and endpoints and endpoints[0].provider != DEFAULT_PROVIDER:
             self._initial_model = self._model_choices[0]

@@ -440,6 +440,10 @@ class State:
         return [choice for choice in choices if choice not in left_behind] or choices[-1:]
 
     @property
+    def has_fallback(self) -> bool:
+        return len(self.choices_left) > 1
+
+    @property
     def choice(self) -> str:
         """Return the model of the agent that is due, as `--model` takes it."""
         return self.choices_left[0]

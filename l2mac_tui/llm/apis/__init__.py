@@ -1,11 +1,12 @@
-"""The three wire formats: how each encodes a request and reads a stream. None of this imports an SDK."""
+"""The wire formats: how each encodes a request and reads a stream. None of this imports an SDK."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
 from l2mac_tui.config.providers import Api
-from l2mac_tui.llm.apis import chat, messages, responses
+from l2mac_tui.journal import records
+from l2mac_tui.llm.apis import acp, chat, messages, responses
 from l2mac_tui.llm.model_protocol import REPLY_TO_RESULTS, Json, Request
 from l2mac_tui.llm.reply_builder import ReplyBuilder
 
@@ -14,10 +15,11 @@ NAMES: dict[Api, str] = {
     "chat": "Chat Completions",
     "responses": "the Responses API",
 }
-_ENCODERS: dict[str, Callable[[Request], Json]] = {
+_ENCODERS: dict[records.Api, Callable[[Request], Json]] = {
     "messages": messages.encode,
     "chat": chat.encode,
     "responses": responses.encode,
+    "acp": acp.encode,
 }
 READERS: dict[Api, type[ReplyBuilder]] = {
     "messages": messages.Reader,
@@ -44,24 +46,10 @@ _TOOL_ARGUMENT_FIELDS = ("input", "input_schema", "parameters")
 
 def encode(request: Request) -> Json:
     """Return the body to send. The same request always gives the same body."""
-    if request.model.api == "acp":
-        return _for_acp_agent(request)
     if request.model.replies_to_results:
         request = replace(request, messages=_with_replies_to_results(request.messages))
     body = _ENCODERS[request.model.api](request)
     return without_fields(body, request.model.leave_out)
-
-
-def _for_acp_agent(request: Request) -> Json:
-    """Return all that we give the agent. It is sent only what is new, and makes its own requests."""
-    return {
-        "note": "This is what the ACP agent was given. What it sent to its model is not available.",
-        "agent": request.agent,
-        "max_tokens": request.max_tokens,
-        "tools": request.tools,
-        "system": request.system,
-        "messages": request.messages,
-    }
 
 
 def _with_replies_to_results(turns: list[Json]) -> list[Json]:
