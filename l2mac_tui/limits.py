@@ -7,6 +7,7 @@ INSTRUCTIONS = 10_000
 REQUIREMENTS = 10_000
 LANES = 32  # instructions that run at once
 FAULTS = 100  # faults that one reviewer reports
+MUTANTS = 1_000  # for one instruction
 READS = 100  # paths that one instruction lists
 PROGRAM_LINES = 30_000  # non-blank lines of a Markdown or plain text program, which is slow to parse
 PROGRAM_NESTING = 20

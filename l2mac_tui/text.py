@@ -18,6 +18,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CONTROL_PICTURES = 0x2400  # where Unicode's symbols for the ASCII control characters start
 _NEWLINE = re.compile(r"\r\n?")
+_ENDINGS = tuple(map(re.compile, (r"(?<=[.!?])(?<!\.[a-z]\.)\s|(?<=。)|\n", r"(?<=[;,])\s", r"\s")))
 _READ_AHEAD = 20  # `one_line` reads this many times its limit, since colour codes and spaces take up no room
 _FINGERPRINT_LENGTH = 24
 
@@ -83,6 +84,18 @@ def shorten(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return text[: max(limit - 1, 0)] + "…"
+
+
+def whole_sentences(text: str, limit: int) -> str:
+    """Cut the text to at most `limit` characters, at the end of a sentence or else of a clause or a word."""
+    if len(text) <= limit:
+        return text
+    start = text[: max(limit - 1, 0)]
+    for ending in _ENDINGS:
+        ends = [found.start() for found in ending.finditer(start)]
+        if ends and ends[-1] >= limit // 4:
+            return f"{start[: ends[-1]]} …"
+    return shorten(text, limit)
 
 
 def clip(text: str, limit: int) -> str:

@@ -69,6 +69,10 @@ def _run_command(argv: Sequence[str] | None, launcher: "Launcher | None") -> tup
         from l2mac_tui.cli import setup_command
 
         return setup_command.setup(arguments)
+    if arguments.command == "bench":
+        from l2mac_tui.cli import bench_command
+
+        return bench_command.bench(arguments)
     if arguments.command == "check":
         from l2mac_tui.cli import check_command
 

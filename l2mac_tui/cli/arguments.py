@@ -54,12 +54,22 @@ def _model(parser: argparse.ArgumentParser) -> None:
     add("--effort", metavar="LEVEL", help="how hard models think: low, medium, high, xhigh, max or default")
 
 
+def _timeout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--command-timeout", metavar="SECONDS", help="for commands and checks (default 300)")
+
+
+def _installing(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--python", metavar="VERSION_OR_PATH", help="for Python projects (default: what each asks for)")
+    add("--allow-network", action=argparse.BooleanOptionalAction, help="install dependencies without asking")
+
+
 def _processes(parser: argparse.ArgumentParser) -> None:
     """Add the flags that say what any of the project's processes gets, a git hook too."""
+    _timeout(parser)
     add = parser.add_argument
     add("--env", metavar="NAME", action="append", help="pass this environment variable to commands and checks")
     add("--env-file", metavar="FILE", action="append", help="and those in this file")
-    add("--command-timeout", metavar="SECONDS", help="for commands and checks (default 300)")
     add("--sandbox", action=argparse.BooleanOptionalAction, help="run commands and checks under bubblewrap (default)")
     add("--allow-host", metavar="HOST[:PORT]", action="append", help="processes may reach it, as localhost:5432")
 
@@ -67,15 +77,13 @@ def _processes(parser: argparse.ArgumentParser) -> None:
 def _checking(parser: argparse.ArgumentParser) -> None:
     """Add the flags that say which checks run, and in what environment."""
     add = parser.add_argument
-    switch = argparse.BooleanOptionalAction
     add("--check", metavar="COMMAND", action="append", help="must exit 0 to complete; replaces the detected checks")
     add("--final-check", metavar="COMMAND", action="append", help="a slow check, for the last instruction only")
     add("--also-check", metavar="COMMAND", action="append", help="must exit 0 too, beside the detected checks")
     add("--skip-check", metavar="NAME_OR_DIR", action="append", help="leave out a detected check, or a folder's")
     add("--writable", metavar="PATH", action="append", help="open data with no copy, or a denied path, to processes")
-    add("--python", metavar="VERSION_OR_PATH", help="for Python projects (default: what each asks for)")
     _processes(parser)
-    add("--allow-network", action=switch, help="install the project's dependencies without asking")
+    _installing(parser)
     add("--mcp-config", metavar="FILE", action="append", help="MCP servers as in .mcp.json, run outside the sandbox")
     add("--max-memory", metavar="MB", help="for an environment's processes together (default: half the machine's)")
 
@@ -84,8 +92,8 @@ def _parallel(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--parallel", metavar="N", help="run up to N independent instructions at once (default 1)")
 
 
-def _settings(parser: argparse.ArgumentParser) -> None:
-    """Add the flags for a run's settings."""
+def _agents(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that say which agents work, and within what limits."""
     _model(parser)
     _parallel(parser)
     add = parser.add_argument
@@ -95,10 +103,17 @@ def _settings(parser: argparse.ArgumentParser) -> None:
     add("--max-cost", metavar="USD", help="for the run (default 10)")
     add("--max-tokens", metavar="N", help="for the run, where the price is unknown (default 5000000)")
     add("--max-wait", metavar="MINUTES", help="for a rate limit or an outage (default 1.5, or 720 with --detach)")
+    add("--review", action=switch, help="have a fresh agent try the result, and fix what it finds")
+    add("--mutants", metavar="N", help="try N small changes to each instruction's new code on its tests (default 0)")
+
+
+def _settings(parser: argparse.ArgumentParser) -> None:
+    """Add the flags for a run's settings."""
+    _agents(parser)
+    add = parser.add_argument
     add("--notify", metavar="COMMAND", help="run when the run ends or needs you, with `status --json` as its input")
     _checking(parser)
-    add("--checks", action=switch, help="run checks (default)")
-    add("--review", action=switch, help="have a fresh agent try the result, and fix what it finds")
+    add("--checks", action=argparse.BooleanOptionalAction, help="run checks (default)")
 
 
 def _running(parser: argparse.ArgumentParser) -> None:
@@ -154,7 +169,13 @@ def build_parser() -> argparse.ArgumentParser:
 
     resume = on_a_run("resume", "continue the run, with the settings it had unless given again")
     replan = on_a_run("replan", "have the planner rewrite what is pending, or plan a follow-up; then go on")
-    replan.add_argument("words", metavar="TEXT", nargs="?", default="", help="what to change or add")
+    replan.add_argument(
+        "words",
+        metavar="TEXT",
+        nargs="?",
+        default="",
+        help="what to change or add; with none, the task file is read again",
+    )
     replan.add_argument("--task-file", metavar="FILE", type=Path, help="a new version of the task; - is standard input")
     review = on_a_run("review", "have a fresh agent try the result; then fix what it finds")
     review.add_argument("--no-mend", action="store_true", help="only report the faults")
@@ -197,6 +218,11 @@ def build_parser() -> argparse.ArgumentParser:
     log.add_argument("--instruction", metavar="N", type=int, help="only those of the Nth instruction")
     log.add_argument("--diff", action="store_true", help="and their combined diff")
 
+    trace = on_a_run(
+        "trace", "go from a requirement to its instructions, commits, lines and tests, or from a line back"
+    )
+    trace.add_argument("subject", metavar="REQUIREMENT|FILE[:LINE]", help="such as R3, or app.py:12")
+
     rollback = on_a_run("rollback", "go back (or forward again) to a commit of the run")
     target = rollback.add_mutually_exclusive_group(required=True)
     target.add_argument("commit", metavar="COMMIT", nargs="?")
@@ -228,6 +254,16 @@ def build_parser() -> argparse.ArgumentParser:
     export.add_argument("file", metavar="FILE", type=Path, help="a new file: .l2mac, or .json or .yaml for the program")
     imported = command("import", "bring an exported run into this clone, or into an empty folder")
     imported.add_argument("file", metavar="FILE", type=Path, help="a .l2mac file")
+
+    bench = command("bench", "score a model on a public benchmark, with l2mac-tui or alone; results go in -C DIR")
+    bench.add_argument("suite", choices=["slopcodebench", "paper", "humaneval"])
+    bench.add_argument("--data", metavar="DIR", type=Path, required=True, help="where you have downloaded the suite")
+    bench.add_argument("--only", metavar="NAME", action="append", help="this problem; repeat it for more")
+    bench.add_argument("--baseline", action="store_true", help="one agent with the whole task, and the same tools")
+    bench.add_argument("--repeat", metavar="N", type=int, default=1, help="times to run each problem (default 1)")
+    _agents(bench)
+    _installing(bench)
+    _timeout(bench)
 
     doctor = command("doctor", "what works on this machine, and how to fix what does not")
     doctor.add_argument("--live", action="store_true", help="also make one tool round trip with the model")

@@ -26,7 +26,7 @@ async def drive(
     launcher: Launcher | None = None,
 ) -> ExitStatus:
     """Open the session, run it until it ends, halts or is interrupted, and close it. With a launcher, detach."""
-    _cancel_on_signals()
+    cancel_on_signals()
     printer = Printer(as_json=as_json)
     try:
         session = await open_session()
@@ -59,7 +59,7 @@ async def drive(
     return await follow_to_the_end(session.stored, printer)
 
 
-def _cancel_on_signals() -> None:
+def cancel_on_signals() -> None:
     """Let the first signal to stop cancel the current task. A signal that is ignored, as under nohup, stays so."""
     task = asyncio.current_task()
     assert task

@@ -14,7 +14,7 @@ from l2mac_tui.reports import concerns, json_parts, narration, report
 from l2mac_tui.session.stored import StoredRun
 from l2mac_tui.text import printable
 
-_EXIT_HALTED = 3
+EXIT_HALTED = 3
 EXIT_INTERRUPTED = 130
 _MARGINS = {
     "commit": "  + ",
@@ -78,11 +78,11 @@ class Printer:
             return EXIT_INTERRUPTED, " ".join(filter(None, ["Paused.", narration.death(state), hint]))
         where = report.where_halted(state)
         if halt.kind != "question":
-            return _EXIT_HALTED, f"{hint}\nHalted{where}: {halt.reason}"
+            return EXIT_HALTED, f"{hint}\nHalted{where}: {halt.reason}"
         how = f"{hint} --message ANSWER"
         if run.owners_pid not in (None, os.getpid()):
             how = f"The run waits for you. To go on: {run.command('send', 'ANSWER')}"
-        return _EXIT_HALTED, f"{how}\nThe agent{where} asks: {halt.reason}"
+        return EXIT_HALTED, f"{how}\nThe agent{where} asks: {halt.reason}"
 
     def say_stopped(self, state: State) -> None:
         """Print the last line of JSON."""

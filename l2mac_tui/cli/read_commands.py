@@ -5,13 +5,15 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 
 from l2mac_tui.cli.arguments import build_parser
 from l2mac_tui.cli.options import Command, ExitStatus, given_settings, store_root
 from l2mac_tui.config.settings import Settings, load_config
 from l2mac_tui.journal.state.commits import Span
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.reports import account, narration, report
+from l2mac_tui.program import task_file
+from l2mac_tui.reports import account, changed_task, narration, report
 from l2mac_tui.reports import status as run_status
 from l2mac_tui.session import stored
 from l2mac_tui.session.folder_list import unfinished_runs
@@ -25,7 +27,16 @@ def status(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(run_status.as_json(state, run.repository.root, run.owners_pid)))
     else:
-        print(printable("\n".join(_status_lines(state, run.owners_pid))))
+        lines = [*_status_lines(state, run.owners_pid), *_lines_on_task(state, run.repository.root)]
+        print(printable("\n".join(lines)))
+
+
+def _lines_on_task(state: State, root: Path) -> list[str]:
+    changes = task_file.changes_on_disk(state, root)
+    if not changes:
+        return []
+    heading = f"{changed_task.heading(state, changes)} {changed_task.ADVICE}"
+    return [heading, *(f"  {line}" for line in changed_task.lines(changes))]
 
 
 def _status_lines(state: State, pid: int | None) -> list[str]:
@@ -79,7 +90,8 @@ def _print_unfinished_runs(*, as_json: bool) -> None:
 
 def log(arguments: Namespace) -> None:
     run = stored.locate_run(store_root(arguments), arguments.run)
-    with stored.open_for_reading(run) as (state, store):
+    with stored.open_for_reading(run) as (read, store):
+        state = read.state
         for line in _log_lines(state, arguments.instruction):
             print(printable(line))
         if not arguments.diff:
@@ -131,7 +143,8 @@ def diff(arguments: Namespace) -> None:
     run = stored.locate_run(store_root(arguments), arguments.run)
     git_option = "--stat" if arguments.stat else "-p"
     patch = b""
-    with stored.open_for_reading(run) as (state, store):
+    with stored.open_for_reading(run) as (read, store):
+        state = read.state
         run.check_commits(state)
         span = _span(state, arguments.instruction)
         if span:
@@ -157,6 +170,16 @@ def _span(state: State, number: int | None) -> Span | None:
 
 def _print_patch(patch: bytes) -> None:
     print(printable(patch.decode(errors="backslashreplace")), end="")
+
+
+def trace(arguments: Namespace) -> None:
+    from l2mac_tui.session.blame import Blame
+    from l2mac_tui.session.tracing import traced
+
+    run = stored.locate_run(store_root(arguments), arguments.run)
+    with stored.open_for_reading(run) as (read, store):
+        run.check_commits(read.state)
+        print(printable(traced(store, Blame(read), read.state, arguments.subject)))
 
 
 def print_report(arguments: Namespace) -> None:
@@ -202,6 +225,7 @@ COMMANDS: dict[str, Command] = {
     "runs": runs,
     "log": log,
     "diff": diff,
+    "trace": trace,
     "report": print_report,
     "export": export,
     "doctor": doctor,

@@ -19,23 +19,26 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.examples import example
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.run_state import State
+from l2mac_tui.program import task_file
 from l2mac_tui.program.drafts import Program
+from l2mac_tui.program.task_file import Task
+from l2mac_tui.reports import changed_task
 from l2mac_tui.session import launch
 from l2mac_tui.session.ownership import locking, sending, wire
 from l2mac_tui.session.session import Session
 from l2mac_tui.session.stored import locate_run, read_state
-from l2mac_tui.text import input_text, read_input
+from l2mac_tui.text import input_text
 
 _STANDARD_INPUT = Path("-")
 
 
 def run(arguments: Namespace) -> ExitStatus:
-    task, default_domain = _task_and_domain(arguments)
     program = _program(arguments)
+    task, default_domain = _task_and_domain(arguments, program)
     config = config_for(arguments)
     spec = launch.RunSpec(
         root=store_root(arguments),
-        task=launch.task_with(task, program),
+        task=task.text,
         domain=load_domain(arguments.domain or default_domain),
         settings=config.settings(given_settings(arguments)),
         program=program.instructions,
@@ -43,6 +46,7 @@ def run(arguments: Namespace) -> ExitStatus:
         replace_unfinished=arguments.new,
         program_notices=program.notices,
         folders=_folders_of(arguments.task_file, arguments.program),
+        task_file=task.file,
     )
     if is_headless(arguments):
         launch.check_spec(spec)
@@ -54,26 +58,36 @@ def _folders_of(*files: Path | None) -> tuple[Path, ...]:
     return tuple(file.parent for file in files if file)
 
 
-def _task_and_domain(arguments: Namespace) -> tuple[str, str]:
+def _task_and_domain(arguments: Namespace, program: Program) -> tuple[Task, str]:
     """Return the task, and the name of the domain to use if --domain is not given."""
-    task = arguments.task or ""
+    if arguments.task_file and arguments.task_file != _STANDARD_INPUT:
+        return task_file.read(arguments.task_file, store_root(arguments), program.preface), "codebase"
+    text = arguments.task or ""
     domain = "codebase"
     if arguments.example:
-        task, domain = example(arguments.example)
+        text, domain = example(arguments.example)
     if arguments.task_file:
-        task = _read_task_file(arguments)
-    return task, domain
+        text = _take_piped_task(arguments)
+    return Task(launch.task_with(text, program)), domain
 
 
-def _read_task_file(arguments: Namespace) -> str:
+def _new_task(arguments: Namespace, state: State) -> Task | None:
+    """Return the task that `replan` is to put in place of the run's. With no words, that is the run's own file."""
+    if arguments.command != "replan":
+        return None
     if arguments.task_file == _STANDARD_INPUT:
-        task = _read_piped_task()
-        if not is_headless(arguments):
-            screen.take_keyboard_from_terminal()
-        return task
-    task = read_input(arguments.task_file, "task file")
-    if not task.strip():
-        raise Refusal(f"The task file {arguments.task_file} is empty. Write what to build in it.")
+        return Task(_take_piped_task(arguments))
+    if arguments.task_file:
+        return task_file.read(arguments.task_file, store_root(arguments))
+    if arguments.words.strip():
+        return None
+    return task_file.read_again(state, store_root(arguments))
+
+
+def _take_piped_task(arguments: Namespace) -> str:
+    task = _read_piped_task()
+    if not is_headless(arguments):
+        screen.take_keyboard_from_terminal()
     return task
 
 
@@ -131,7 +145,8 @@ class _Resumption:
     start: ev.RunStarted
     changes: dict[str, Any]  # to the run's settings
     settings: Settings  # with those changes
-    new_task: str | None
+    new_task: Task | None
+    notices: list[str]
     stops_review: bool
     has_work: bool  # an agent will take a turn
     models: list[str]  # those that the rest of the run needs
@@ -145,7 +160,7 @@ def resume(arguments: Namespace) -> ExitStatus:
     if arguments.launcher and arguments.launcher.takes_over:
         opener = partial(_take_over_from_screen, arguments, resumption)
     if is_headless(arguments):
-        return _run_headless(arguments, opener, notices=[])
+        return _run_headless(arguments, opener, resumption.notices)
     reopening = launch.Reopening(opener, arguments.run, _has_commands(arguments), resumption.changes)
     return screen.show(resumption.root, reopening)
 
@@ -160,11 +175,15 @@ def _has_commands(arguments: Namespace) -> bool:
 def _plan_resumption(arguments: Namespace) -> _Resumption:
     root = store_root(arguments)
     changes = given_settings(arguments)
-    new_task = None
-    if arguments.command == "replan" and arguments.task_file:
-        new_task = _read_task_file(arguments)
-
     state = read_state(root, arguments.run)
+    new_task = _new_task(arguments, state)
+    notices = []
+    if new_task:
+        notices = changed_task.lines(task_file.changes_in(state, new_task))
+        if notices and new_task.file:
+            notices += changed_task.cautions(state, new_task.file.path)
+    elif on_disk := task_file.changes_on_disk(state, root):
+        notices = [f"{changed_task.heading(state, on_disk)} {changed_task.ADVICE}"]
     if not state.start.demo:
         changes = config_for(arguments).additions_to(state.settings) | changes
     # Whether the run is done depends on the new settings, such as --review.
@@ -184,6 +203,7 @@ def _plan_resumption(arguments: Namespace) -> _Resumption:
         changes=changes,
         settings=state.settings,
         new_task=new_task,
+        notices=notices,
         stops_review=stops_review,
         has_work=has_work,
         models=_models_needed(state, arguments.command, stops_review=stops_review),

@@ -84,6 +84,7 @@ class Settings(BaseModel):
     writable: tuple[Command, ...] = ()
     checks: bool = True
     review: bool = False
+    mutants: Annotated[int, at_least(0), at_most(limits.MUTANTS)] = 0
     env: tuple[Annotated[str, rule(_variable_name)], ...] = ()  # names only: values are never stored
     env_file: tuple[Command, ...] = ()
     python: Command | None = None

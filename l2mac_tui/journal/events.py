@@ -53,6 +53,25 @@ class Requirement:
 
 
 @frozen
+class Outdated:
+    """This is a requirement as it was before it was changed or removed, with what had been built for it."""
+
+    id: str
+    text: str
+    instructions: tuple[str, ...]
+    tests: tuple[str, ...]
+
+
+@frozen
+class TaskFile:
+    """The run's task comes from this file."""
+
+    path: str  # from the store's folder if it is in there, and otherwise whole
+    fingerprint: str  # of the text that was read
+    addition: str = ""  # the part of the task that came from a program's file
+
+
+@frozen
 class Draft:
     """A draft is an instruction as written, before the registry gives it an id."""
 
@@ -98,6 +117,17 @@ class Fault:
     text: str
     covers: tuple[str, ...]  # the requirements that it breaks
     retry: tuple[str, ...]  # what is reviewed again once it is fixed
+    is_out_of_reach: bool = False  # nobody can fix it here, so it is only a remark
+
+
+@frozen
+class Mutant:
+    """This is a small change to a line of new code, which a test ought to notice."""
+
+    path: str
+    line: int
+    before: str  # the line
+    after: str
 
 
 @frozen
@@ -150,6 +180,8 @@ class RunStarted(KeptOnRollback):
     branch: str
     base: str
     demo: bool = False
+    task_file: TaskFile | None = None
+    is_alone: bool = False  # one agent does it all, as a benchmark's baseline, and may add no instruction
 
 
 @frozen
@@ -349,6 +381,10 @@ class ReplanAsked(Event):
     task: str | None  # None if the task stays as it is
     requirements: tuple[Requirement, ...]  # all of them
     written: tuple[str, ...]  # the ids of those that the task and the words have as checklist lines
+    task_file: TaskFile | None = None  # where the task comes from, from now on
+    added: tuple[str, ...] = ()  # the ids of the requirements that are new in the task
+    outdated: tuple[Outdated, ...] = ()
+    other_changes: str = ""  # the task's other passages that went, after "- ", or came, after "+ "
 
 
 @frozen
@@ -360,6 +396,7 @@ class Planned(Event):
     requirements: tuple[Requirement, ...] = ()
     checks: tuple[str, ...] = ()  # test commands, which planners proposed before there was a setup agent
     standing_files: tuple[str, ...] = ()
+    outdated: tuple[Outdated, ...] = ()  # the planner's own requirements that it has reworded or dropped
 
 
 @frozen
@@ -456,6 +493,7 @@ class Replied(Event):
     max_tokens: int  # as the request had it, like the next two
     must_call: bool = False
     long_cache: bool = False
+    commands_only_look: bool = False  # each of its commands only prints files, as `cat` and `grep` do
 
 
 @frozen
@@ -647,6 +685,8 @@ class Completed(Event):
     restored: tuple[str, ...] = ()  # the names of those that were loosened, and no longer are
     weakens_tests: bool = False  # an old test asks less than it did, which can hide a later change
     answers_for_the_run: bool = False  # the tests from before each such instruction were run on this code
+    mutants_tried: int = 0
+    surviving_mutants: tuple[Mutant, ...] = ()
 
 
 # The set-up

@@ -72,6 +72,7 @@ class Request:
     long_cache: bool = False
     effort: str | None = None
     agent: str = ""  # the key of the agent whose conversation this is
+    fixed_length: int = 0  # of the start of `system`, which stays the same while the project changes
 
 
 @dataclass(frozen=True, slots=True)

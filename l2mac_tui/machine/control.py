@@ -35,6 +35,7 @@ from l2mac_tui.tools.toolbox import Toolbox
 from l2mac_tui.tools.toolset import Workplace
 from l2mac_tui.verification.gate import Gate
 from l2mac_tui.verification.loosening import Comparer
+from l2mac_tui.verification.mutants import Mutator
 from l2mac_tui.verification.proof import Prover
 from l2mac_tui.verification.recipes import text_in_force, users_text_of
 from l2mac_tui.workspace.checkouts import Checkouts
@@ -60,8 +61,9 @@ class ControlUnit:
         self._place = Workplace(run, workspace, gate)
         prover = Prover(run, workspace, gate, checkouts)
         comparer = Comparer(run, workspace, gate, checkouts)
+        mutator = Mutator(run, workspace, gate, checkouts)
         self.manual = ManualActions(run, workspace, gate, comparer, ending)
-        self._call_context = partial(CallContext, run, workspace, gate, checkouts, prover, comparer, ending)
+        self._call_context = partial(CallContext, run, workspace, gate, checkouts, prover, comparer, mutator, ending)
 
     @property
     def request_in_flight(self) -> Json | None:
@@ -186,16 +188,13 @@ class ControlUnit:
             progress = handover.progress_of(run, previous_agent)
             sections["Your work so far"] = handover.restart_note(run, previous_agent, reason, progress)
         sections |= await self._section_on_checks(state, role)
-        sections |= await self._section_on_environment(state, role)
         offer = await self._toolbox.offer(role.name, state, self._place)
-        sections |= offer.sections
+        told = briefing.Told(await self._section_on_environment(state, role), sections | offer.sections)
         tools = {role.name: offer.tools}
         if state.planning:  # the planner is told how much room builders have
             tools["builder"] = (await self._toolbox.offer("builder", state, self._place)).tools
         attached = pictures.stored(run.journal, pictures.named_in(pictures.words_of(state, role), state.pictures))
-        prepared = await self._workspace.call(
-            lambda store: briefing.prepare(store, state, role, tools, sections, attached)
-        )
+        prepared = await self._workspace.call(lambda store: briefing.prepare(store, state, role, tools, told, attached))
         if self._first_message_inputs() != inputs:
             return
 

@@ -1,6 +1,7 @@
 """Turns a model's reply into events, such that the conversation stays one that the API accepts."""
 
 import json
+import re
 from collections.abc import Callable
 
 from l2mac_tui.domains import prompt
@@ -16,6 +17,10 @@ from l2mac_tui.text import fingerprint
 CallKinds = Callable[[str], ev.CallKind]  # by the tool's name
 _NORMAL_STOP_REASONS = ("tool_use", "end_turn", "stop_sequence")
 _CUT_OFF_STOP_REASONS = ("max_tokens", "model_context_window_exceeded")
+_QUOTED_OR_DISCARDED = re.compile(r"""'[^']*+'|"[^"]*+"|\d?>\s?(/dev/null|&\d)""")
+_PRINTS_FILES = re.compile(
+    r"(cat|ls|grep|rg|head|tail|find|wc|tree|nl|cut|sort|cd|pwd|echo|sed -n|git (log|show|diff|status|grep))(\s|$)"
+)
 
 
 def events_of(run: Run, agent: Agent, reply: Reply, options: RequestOptions, kinds: CallKinds) -> list[ev.Event]:
@@ -42,11 +47,26 @@ def events_of(run: Run, agent: Agent, reply: Reply, options: RequestOptions, kin
         max_tokens=options.max_tokens,
         must_call=options.must_call,
         long_cache=options.long_cache,
+        commands_only_look=_commands_only_look(calls, call_blocks),
     )
     reason = _reason_not_to_run_calls(agent, reply)
     if reason is None:
         return [replied]
     return [replied, *not_run(run.journal, calls, reason)]
+
+
+def _commands_only_look(calls: list[ev.Call], call_blocks: list[Json]) -> bool:
+    commands = []
+    for call, block in zip(calls, call_blocks, strict=True):
+        if call.kind == "command":
+            commands.append(str(block["input"].get("command", "browse")))
+    return bool(commands) and all(map(_only_prints_files, commands))
+
+
+def _only_prints_files(command: str) -> bool:
+    code = _QUOTED_OR_DISCARDED.sub("", command)
+    steps = [step.strip() for step in re.split(r"[;&|\n]", code)]
+    return ">" not in code and all(_PRINTS_FILES.match(step) for step in steps if step)
 
 
 def _make_ids_unique(call_blocks: list[Json], agent: Agent, seq: int) -> None:

@@ -26,6 +26,7 @@ _MOST_TESTS_SHOWN = 12
 class Item(NamedTuple):
     """A checklist item, which may be wrapped over several lines."""
 
+    first_line: int
     last_line: int
     text: str
     is_ticked: bool
@@ -44,11 +45,12 @@ def items(task: str) -> Iterator[Item]:
         if fence and last_index_of[fence] > index and "`" not in line.lstrip().removeprefix(fence):
             index = fences.index(fence, index + 1)
         elif found := _ITEM.match(line):
+            first_line = index
             parts = [found["text"].strip()]
             while index + 1 < len(lines) and _continues_item(lines[index + 1], found["indent"]):
                 index += 1
                 parts.append(lines[index].strip())
-            yield Item(index, " ".join(parts), is_ticked=found["mark"] in TICKS)
+            yield Item(first_line, index, " ".join(parts), is_ticked=found["mark"] in TICKS)
         index += 1
 
 
@@ -69,20 +71,24 @@ def checklist(task: str) -> tuple[Requirement, ...]:
     return tuple(Requirement(f"R{number}", item.text) for number, item in enumerate(found, 1) if not item.is_ticked)
 
 
+def requirements_by_item(found: Sequence[Item], requirements: Sequence[Requirement]) -> dict[Item, Requirement]:
+    """Return the requirement of each item that has one."""
+    by_text: defaultdict[str, deque[Requirement]] = defaultdict(deque)
+    for requirement in requirements:
+        by_text[requirement.text].append(requirement)
+    # Where two items have the same text, the unticked one gets the requirement.
+    unticked_first = sorted(found, key=lambda item: item.is_ticked)
+    return {item: by_text[item.text].popleft() for item in unticked_first if by_text[item.text]}
+
+
 def with_ids(task: str, requirements: Sequence[Requirement]) -> tuple[str, list[Requirement]]:
     """Return the task with each checklist item's id after it, and the requirements that are not in the task."""
-    ids_by_text: defaultdict[str, deque[str]] = defaultdict(deque)
-    for requirement in requirements:
-        ids_by_text[requirement.text].append(requirement.id)
+    by_item = requirements_by_item(list(items(task)), requirements)
     lines = task.split("\n")
-    # Where two items have the same text, the unticked one gets the id.
-    for item in sorted(items(task), key=lambda item: item.is_ticked):
-        ids = ids_by_text[item.text]
-        if ids:
-            lines[item.last_line] = f"{lines[item.last_line].rstrip()} ({ids.popleft()})"
-    unused_ids = set[str]().union(*ids_by_text.values())
-    others = [requirement for requirement in requirements if requirement.id in unused_ids]
-    return "\n".join(lines), others
+    for item, requirement in by_item.items():
+        lines[item.last_line] = f"{lines[item.last_line].rstrip()} ({requirement.id})"
+    in_task = set(by_item.values())
+    return "\n".join(lines), [requirement for requirement in requirements if requirement not in in_task]
 
 
 def listed(requirements: Iterable[Requirement]) -> str:

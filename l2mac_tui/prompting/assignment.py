@@ -1,22 +1,24 @@
 """What an agent is asked to do: a plan, a review, or an instruction with what came before it and what comes after."""
 
-import textwrap
 from dataclasses import replace
 
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.program import requirements
+from l2mac_tui.prompting import wishes
 from l2mac_tui.prompting.pages import (
     PLAN_PATH,
     SUMMARIES_PATH,
+    TASK_CHANGES,
     TASK_PATH,
+    WISH,
     fitted,
     replanning_brief,
     sections,
     share_of,
 )
-from l2mac_tui.text import brief_list, clip, one_line, shorten
+from l2mac_tui.text import brief_list, clip, one_line, shorten, whole_sentences
 
 _MOST_DIGESTED = 8
 _MOST_UPCOMING = 6
@@ -30,8 +32,13 @@ def for_planner(state: State) -> str:
     if not state.registry.replan:
         return text + prompt("plan")
     text += prompt("replan", next=str(state.registry.requirements_given + 1))
+    if wishes.task_changes(state):
+        text += f" {prompt('task_has_changed')}"
     limit = share_of(state.window, 6, most=40_000)
-    parts = {heading: fitted(part, limit, PLAN_PATH) for heading, part in replanning_brief(state).items()}
+    parts = {}
+    for heading, part in replanning_brief(state).items():
+        is_the_request = heading in (WISH, TASK_CHANGES)
+        parts[heading] = fitted(part, limit * 3 if is_the_request else limit, PLAN_PATH)
     return f"{text}\n\n{sections(parts)}"
 
 
@@ -44,11 +51,11 @@ def for_reviewer(state: State) -> str:
     titles_limit = share_of(window, 2, most=3000)
     parts = {
         "Your review": task,
-        "What the user also asked for": clip(_further_requests(state), share_of(window, 8)),
-        "Faults that were to be fixed (try these again first)": _faults_to_retry(state, share_of(window, 10)),
+        "What the user also asked for": clip(_users_instructions(state), share_of(window, 8)),
+        prompt("faults_to_retry"): _faults_to_retry(state, share_of(window, 10)),
         "Faults that are reported already": clip(_reported_faults(state), titles_limit),
         "Faults that the user accepts (do not report them)": clip(_accepted_faults(state), titles_limit),
-        "Changed for the task": changed or "No file.",
+        "Changed for the task": changed or ("No file." if state.registry.instructions else ""),
     }
     return sections(parts)
 
@@ -65,13 +72,12 @@ def _ids_under_review(state: State) -> set[str]:
     return set(state.review.batch.requirements)
 
 
-def _further_requests(state: State) -> str:
-    requests = [asked.words for _, asked in state.registry.replans]
-    if not state.requirements:
-        for item in state.registry.instructions:
-            if item.author == "user" and item.completion:
-                requests.append(item.text)
-    return "\n".join(f"- {request}" for request in requests if request)
+def _users_instructions(state: State) -> str:
+    """In a run with no requirements, these say what was wanted."""
+    if state.requirements:
+        return ""
+    instructions = state.registry.instructions
+    return "\n".join(f"- {item.text}" for item in instructions if item.author == "user" and item.completion)
 
 
 def _faults_to_retry(state: State, limit: int) -> str:
@@ -85,8 +91,12 @@ def _faults_to_retry(state: State, limit: int) -> str:
 
 def _reported_faults(state: State) -> str:
     review = state.review
-    in_this_round = [finding for finding in review.findings if finding.round == review.round]
-    return "; ".join(finding.fault.title for finding in in_this_round if not finding.instruction)
+    titles = []
+    for finding in review.findings:
+        is_lasting_remark = finding.fault.is_out_of_reach and review.scope is not None
+        if is_lasting_remark or (finding.round == review.round and not finding.instruction):
+            titles.append(finding.fault.title)
+    return "; ".join(titles)
 
 
 def _accepted_faults(state: State) -> str:
@@ -136,7 +146,7 @@ def for_builder(state: State) -> str:
         f"Your instruction ({number} of {len(instructions)})": _title_and_text(instruction),
         "Requirements it covers": fitted(covered, share_of(window, 6), TASK_PATH),
         "The user wants it run again": clip(_earlier_attempt(instruction), share_of(window, 3, most=2000)),
-        "Last summary": fitted(last_summary, share_of(window, 6, most=6000), SUMMARIES_PATH),
+        "Last summary": _last_summary(last_summary, share_of(window, 6, most=6000)),
         "Earlier summaries": digest(summaries[:-1], share_of(window, 4, most=4000)),
         others_heading: _first_titles(upcoming),
     }
@@ -185,6 +195,13 @@ def _covered_requirements(state: State, instruction: Instruction, upcoming: list
     return requirements.listed(covered)
 
 
+def _last_summary(summary: str, limit: int) -> str:
+    shown = whole_sentences(summary, limit)
+    if shown == summary:
+        return summary
+    return f'{shown}\n(read_file "{SUMMARIES_PATH}" has all of it.)'
+
+
 def _earlier_attempt(instruction: Instruction) -> str:
     if not instruction.completion:
         return ""
@@ -210,8 +227,7 @@ def digest(summaries: list[tuple[str, str]], limit: int) -> str:
         chosen = [summaries[0], *summaries[1 - _MOST_DIGESTED :]]
     lines = [" ".join(f"- {shorten(title, 50)}: {summary}".split()) for title, summary in chosen]
     width = _fair_width(lines, limit)
-    # The slice spares textwrap from working through all of a long summary.
-    shown = [textwrap.shorten(line[: width * 2], width, placeholder=" …") for line in lines]
+    shown = [whole_sentences(line, width) for line in lines]
     if len(chosen) < len(summaries) or any(len(line) > width for line in lines):
         shown.append(f'(read_file "{SUMMARIES_PATH}" has them all, in full.)')
     return "\n".join(shown)

@@ -1,34 +1,33 @@
 """What the control unit tells an agent. Every part has a share of the window, and none grows with the run."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from l2mac_tui.config.credentials import redact
 from l2mac_tui.domains import prompt
 from l2mac_tui.evaluator.choice import evaluator_of
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json
-from l2mac_tui.prompting import context_window, house_rules, pictures, situation, surroundings
-from l2mac_tui.prompting.pages import NOTES_PATH, TASK_PATH, all_notes, fitted, full_task, sections, share, share_of
-from l2mac_tui.prompting.roles import BUILDER, ROLES, SETUP, Role
-from l2mac_tui.prompting.sources import WHOLE_FILES_BYTES, Sources
+from l2mac_tui.prompting import context_window, house_rules, pictures, preamble, situation, surroundings, wishes
+from l2mac_tui.prompting.pages import NOTES_PATH, TASK_PATH, all_notes, fitted, sections, share, share_of
+from l2mac_tui.prompting.roles import BUILDER, PLANNER, REVIEWER, ROLES, SETUP, Role
+from l2mac_tui.prompting.sources import Room, Sources
 from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.pictures import Loaded, with_pictures
 from l2mac_tui.recording.run import Run
 from l2mac_tui.recording.tokens import BYTES_PER_TOKEN, TOKENS_PER_LINE, estimate_tokens, rounded
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.team.team import Team
-from l2mac_tui.text import brief_list, sendable
+from l2mac_tui.text import brief_list
 
 Tools = Mapping[ev.RoleName, list[Json]]  # the definitions for each role
 _REPEATS_BEFORE_WARNING = 2
-_QUOTED_PERCENT = 40  # of the room that an agent would otherwise start with
+_GUESSES_PERCENT = 40  # of the room that an agent would otherwise start with
 _PICTURES_PERCENT = 50  # of that same room
-_WORK_PERCENT = 35  # of the window: signatures give way before an agent has less
+_WORK_PERCENT = 12  # of the window: what the files that an agent needs must leave it, before a handover is due
+_REST_OF_TASK_PERCENT = 8
 _LEAST_ROOM_PERCENT = 25  # of the window
 _USUAL_OPENING_PERCENT = 12  # of the window: an instruction, summaries and the list of files
 _MOST_USUAL_OPENING_TOKENS = 2500
@@ -43,14 +42,15 @@ class Briefing(NamedTuple):
     rules: tuple[str, ...]  # as in ControlMessage
 
 
-def prepare(
-    store: FileStore, state: State, role: Role, tools: Tools, told: dict[str, str], attached: list[Loaded]
-) -> Briefing:
-    """Write what a new agent starts with.
+class Told(NamedTuple):
+    """These sections need the journal or the gate, which the store's thread must not touch."""
 
-    This runs on the store's thread, so `told` brings the sections that need the journal or the gate, and `attached`
-    the user's pictures.
-    """
+    of_project: dict[str, str]  # the same for one agent after another
+    of_job: dict[str, str]
+
+
+def prepare(store: FileStore, state: State, role: Role, tools: Tools, told: Told, attached: list[Loaded]) -> Briefing:
+    """Write what a new agent starts with. This runs on the store's thread. `attached` has the user's pictures."""
     window = state.window
     team = Team(store)
     subject = role.subject(state)
@@ -60,50 +60,60 @@ def prepare(
     for percent in _WINDOW_PERCENTS_TO_TRY:
         settings = state.settings.model_copy(update={"context_window": window * percent // 100})
         scaled = replace(state, settings=settings)
-        preamble = _preamble(team, scaled, role, tools)
         sources = Sources(store, scaled, subject)
+        project = told.of_project | sources.standing_files() | sources.manifests(shared=True)
+        shared = preamble.write(team, scaled, role, tools[role.name], project)
         concerned = [*sources.paths_concerned(), *house_rules.files_written(state)]
         local = house_rules.for_paths(team, scaled.window, concerned)
-        opening = _opening(
-            store, scaled, role, sources, told, local.sections | house_rules.skills_asked_for(team, scaled)
-        )
-        free_tokens = context_window.usable(window) - _tokens_of(preamble) - estimate_tokens(opening)
+        rules = local.sections | house_rules.skills_asked_for(team, scaled)
+        own = told.of_job | _rest_of_task(scaled, role, shared["system"])
+        opening = _opening(store, scaled, role, sources, own, rules)
+        free_tokens = context_window.usable(window) - preamble.tokens_of(shared) - estimate_tokens(opening)
         if role.sees_whole_store or free_tokens >= window * _LEAST_ROOM_PERCENT // 100:
             break
 
     chosen = pictures.choose(store, state, role, attached, free_tokens * _PICTURES_PERCENT // 100)
     free_tokens -= chosen.tokens
-    limit = int(max(free_tokens, 0) * BYTES_PER_TOKEN * _QUOTED_PERCENT / 100)
-    spare = int(free_tokens * BYTES_PER_TOKEN) - share_of(window, _WORK_PERCENT)
-    if role is SETUP:
-        quoted = sections(sources.wanted_files(limit))
-    else:
-        quoted = sections(sources.files_and_signatures(limit, spare, whole_store=role.sees_whole_store))
+    quoted = sections(_files_for(role, sources, _bytes_to_quote(window, free_tokens)))
     free_tokens -= estimate_tokens(quoted)
 
-    room = prompt("room", tokens=rounded(free_tokens), size=_size_of_work(state, free_tokens))
     if state.planning:
-        room += f"\n{_builders_room(team, state, tools)}"
+        room = f"{prompt('planners_room', tokens=rounded(free_tokens))}\n{_builders_room(team, state, tools)}"
+    else:
+        room = prompt("room", tokens=rounded(free_tokens), size=_size_of_work(state, free_tokens))
     message = _paragraphs([opening, quoted, sections({"Pictures": chosen.section, "Room": room})])
-    return Briefing(preamble, message, sources.seen, chosen.shown, local.paths)
+    return Briefing(shared, message, sources.seen, chosen.shown, local.paths)
+
+
+def _bytes_to_quote(window: int, free_tokens: int) -> Room:
+    """A file that an agent needs takes the same room if it is read later, and a request besides. So those get more."""
+    for_guesses = max(free_tokens, 0) * _GUESSES_PERCENT // 100
+    for_needs = max(free_tokens - window * _WORK_PERCENT // 100, for_guesses)
+    return Room(int(for_needs * BYTES_PER_TOKEN), int(for_guesses * BYTES_PER_TOKEN))
+
+
+def _files_for(role: Role, sources: Sources, room: Room) -> dict[str, str]:
+    if role is SETUP:
+        return sources.wanted_files(room.guesses)
+    if role is PLANNER:
+        return sources.for_planner(room)
+    if role is REVIEWER:
+        return sources.for_reviewer(room)
+    return sources.for_builder(room)
+
+
+def _rest_of_task(state: State, role: Role, system: str) -> dict[str, str]:
+    """Quote what the system prompt has had to leave out of a long task, as far as it bears on this agent's work."""
+    if role not in (BUILDER, REVIEWER) or f'read_file "{TASK_PATH}"' not in system:
+        return {}
+    task, _ = wishes.task_with_ids(state)
+    whole = "\n\n".join([task, *wishes.follow_ups(state)])
+    limit = share_of(state.window, _REST_OF_TASK_PERCENT)
+    return {"More of the task": wishes.passages_left_out(whole, system, role.subject(state), limit)}
 
 
 def _paragraphs(texts: list[str]) -> str:
     return "\n\n".join(text for text in texts if text)
-
-
-def _tokens_of(preamble: Json) -> int:
-    compact = json.dumps(preamble, ensure_ascii=False, separators=(",", ":"))
-    return estimate_tokens(compact) * 9 // 10
-
-
-def _preamble(team: Team, state: State, role: Role, tools: Tools) -> Json:
-    """Return what all agents of a role share, so that the prompt cache serves it."""
-    window = state.window
-    parts = house_rules.for_every_agent(team, state)
-    parts["The user's task"] = fitted(full_task(state), share_of(window, role.task_share), TASK_PATH)
-    system = f"{role.rules(state)}\n\n{sections(parts)}"
-    return {"system": sendable(redact(system)), "tools": tools[role.name]}
 
 
 def _opening(
@@ -120,8 +130,7 @@ def _opening(
         "Conflicts": situation.conflicts(state),
         "Files": situation.files(state, instruction, store.files, share_of(window, 4, most=2600)),
         **rules,
-        **sources.standing_files(),
-        **sources.manifests(),
+        **sources.manifests(shared=False),
     }
     if instruction:
         evaluator = evaluator_of(state.start.domain)
@@ -136,16 +145,14 @@ def _size_of_work(state: State, tokens: int) -> str:
 
 
 def _builders_room(team: Team, state: State, tools: Tools) -> str:
-    """Tell the planner how much a builder can read and write. Its own model and window may be different."""
+    """Give the planner one limit on an instruction's size. Its own model and window may be different."""
     window = state.window_of(state.run_model)
     as_builder = replace(state, settings=state.settings.model_copy(update={"planner_model": None}))
-    preamble_tokens = _tokens_of(_preamble(team, as_builder, BUILDER, tools))
+    preamble_tokens = preamble.tokens_of(preamble.write(team, as_builder, BUILDER, tools["builder"], {}))
     opening_tokens = min(window * _USUAL_OPENING_PERCENT // 100, _MOST_USUAL_OPENING_TOKENS)
+    # A reply may fill the window past the point of a handover, and that leaves enough for one round of fixes.
     free = max(context_window.usable(window) - preamble_tokens - opening_tokens, 0)
-    quoted = min(free * _QUOTED_PERCENT // 100, int(WHOLE_FILES_BYTES / BYTES_PER_TOKEN))
-    # A third of the rest goes on tool results and on fixes.
-    written = (free - quoted) * 2 // 3
-    return prompt("builders_room", quoted=_size_of_work(state, quoted), written=_size_of_work(state, written))
+    return prompt("builders_room", size=_size_of_work(state, free))
 
 
 def start_agent(
@@ -161,7 +168,7 @@ def start_agent(
         model=state.model,
         window=state.window,
         preamble=run.journal.put(briefing.preamble),
-        tokens=_tokens_of(briefing.preamble),
+        tokens=preamble.tokens_of(briefing.preamble),
         progress=progress,
         role=role.name,
         effort=state.effort,

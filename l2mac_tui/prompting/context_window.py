@@ -114,7 +114,8 @@ def request(blobs: Blobs, agent: Agent, options: RequestOptions, upto: int | Non
     preamble = blobs.get(agent.started.preamble)
     messages = _conversation(blobs, agent.messages[:upto], agent.most_pictures)
     effort = agent.started.effort
-    return Request(agent.model, preamble["system"], preamble["tools"], messages, *options, effort, agent.key)
+    fixed = preamble.get("fixed_length", 0)
+    return Request(agent.model, preamble["system"], preamble["tools"], messages, *options, effort, agent.key, fixed)
 
 
 def _conversation(blobs: Blobs, messages: Sequence[ev.Message], most_pictures: int | None) -> list[Json]:

@@ -9,10 +9,11 @@ from l2mac_tui.prompting.pages import share
 from l2mac_tui.prompting.roles import ROLES
 from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.run import Run
-from l2mac_tui.text import brief_list, clip, one_line
+from l2mac_tui.text import brief_list, clip, one_line, whole_sentences
 
 _BYTES_PER_WORD = 8
 _TOKENS_OF_ROOM_PER_WORD = 3
+_OVERRUN = 2  # models count words badly, and what is left to do is usually at the end of a note
 _MOST_CALLS_SHOWN = 6
 _MOST_FILES_SHOWN = 12
 
@@ -50,7 +51,7 @@ def restart_note(run: Run, agent: Agent, reason: ev.StartReason, progress: ev.Bl
     if was_failing:
         lines.append(prompt("fell_back"))
     if progress:
-        summary = clip(run.journal.get(progress), _summary_bytes(state))
+        summary = whole_sentences(run.journal.get(progress), _summary_bytes(state) * _OVERRUN)
         lines.append(prompt("handed_over", note=summary))
     if agent.started.instruction:
         files = state.history.files_of(agent.started.instruction)[::-1]

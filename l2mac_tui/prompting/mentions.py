@@ -11,6 +11,11 @@ _DEEPEST_FOLDER = 20
 _PATH = re.compile(r"[\w@.+/\\\[\]-]++")
 _IN_BACKTICKS = re.compile(r"`([^`\n]{1,300}+)`")
 _IDENTIFIER = re.compile(r"(`?)\b([A-Za-z_]\w{2,80}+)\b(\(?)", re.ASCII)
+_TO_CHANGE = re.compile(
+    r"(?:\b(?:edit|change|extend|update|modify|fix|rewrite|into|to|(?:add|register|wire|implement)\b[^.\n]{0,80}?\bin)"
+    r"|(?:^|[.:;] )in) `?([\w@+/.-]+\.\w+)",
+    re.IGNORECASE | re.MULTILINE,
+)
 _CAMEL_CASE = re.compile("[a-z][A-Z]")
 
 
@@ -37,6 +42,12 @@ def named_files(text: str, files: Collection[str]) -> list[str]:
         if len(matches) == 1:
             named += matches
     return list(dict.fromkeys(named))[:_MOST_FILES]
+
+
+def files_to_change(text: str, named: Collection[str]) -> list[str]:
+    """Return those of the named files that the text says to change, as in "Add a route to app.py" or "In db.py, …"."""
+    found = (match[1] for match in _TO_CHANGE.finditer(text[:READ_CHARACTERS]))
+    return named_files(" ".join(found), named)
 
 
 def _paths_by_name(files: Iterable[str], names: set[str]) -> dict[str, list[str]]:

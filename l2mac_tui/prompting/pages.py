@@ -7,7 +7,7 @@ from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.program import requirements
+from l2mac_tui.prompting import wishes
 from l2mac_tui.recording.tokens import BYTES_PER_TOKEN
 from l2mac_tui.text import brief_list, clip, lines_within, sendable
 
@@ -17,6 +17,8 @@ SUMMARIES_PATH = ":summaries"
 PLAN_PATH = ":plan"
 CONFLICTS_PATH = ":conflicts"
 WEB_PAGE_PREFIX = ":page-"
+WISH = "What the user wants now"
+TASK_CHANGES = "How the task has changed"
 _LARGEST_SHARE_BYTES = 1_000_000
 
 
@@ -56,10 +58,13 @@ def _whole_outputs(state: State) -> Iterator[tuple[ev.CallKind, ev.Blob]]:
 
 
 def full_task(state: State) -> str:
-    task, others = requirements.with_ids(state.task, state.requirements)
-    if not others:
-        return task
-    return f"{task}\n\nRequirements:\n{requirements.listed(others)}"
+    task, others = wishes.task_with_ids(state)
+    later = {
+        "Requirements": others,
+        "What the user has said since": "\n\n".join(wishes.follow_ups(state)),
+        TASK_CHANGES: wishes.task_changes(state),
+    }
+    return "\n\n".join(filter(None, [task, sections(later)]))
 
 
 def all_notes(notes: Mapping[int, ev.Noted]) -> str:
@@ -98,10 +103,12 @@ def replanning_brief(state: State) -> dict[str, str]:
             to_replace.append(_plan_entry(state, item, item.text))
         elif item.is_open:
             staying.append(_plan_entry(state, item, item.text))
-    requests = [asked.words or "(The user changed the task.)" for _, asked in registry.replans]
+    requests = [asked.words for _, asked in registry.replans]
     return {
-        "What the user wants now": requests[-1] if requests else "",
-        "What the user asked for earlier": "\n\n".join(requests[:-1]),
+        WISH: requests[-1] if requests else "",
+        TASK_CHANGES: wishes.task_changes(state),
+        "What is built for your own requirements": wishes.planners_requirements(state),
+        "What the user asked for earlier": "\n\n".join(filter(None, requests[:-1])),
         "Done already": "\n".join(done),
         "To be replaced": "\n".join(to_replace) or "Nothing.",
         "Staying, since the user wrote them": "\n".join(staying),

@@ -4,7 +4,7 @@ This runs for every agent, over every file. So what a path alone tells is worked
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -92,6 +92,15 @@ def ranked(
     for rank in sorted(others_by_rank):
         others += others_by_rank[rank]
     return sorted(related, key=lambda path: -related[path]), others
+
+
+def by_shared_words(subject: str, texts: Sequence[str]) -> list[int]:
+    """Return the indexes of the texts that share words with the subject, best first. A rare word counts for more."""
+    wanted = set(_words_in(subject[:READ_CHARACTERS])) - _COMMON_WORDS
+    words = [set(_words_in(text[:READ_CHARACTERS])) for text in texts]
+    uses = Counter(word for each in words for word in each & wanted)
+    scores = [sum(1 / uses[word] for word in sorted(each & wanted)) / (len(each) + 1) ** 0.25 for each in words]
+    return sorted((index for index, score in enumerate(scores) if score), key=lambda index: -scores[index])
 
 
 def _clues_from_paths(

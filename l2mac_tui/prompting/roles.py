@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from l2mac_tui.domains import prompt
 from l2mac_tui.journal.events import RoleName
 from l2mac_tui.journal.state.run_state import State
+from l2mac_tui.prompting import wishes
 from l2mac_tui.prompting.assignment import for_builder, for_planner, for_reviewer, under_review
 from l2mac_tui.prompting.surroundings import has_browser
 
@@ -29,7 +30,7 @@ class Role:
 
 def _planner_subject(state: State) -> str:
     if state.registry.replan:
-        return f"{state.registry.replan.words}\n{state.task}"
+        return f"{state.registry.replan.words}\n{wishes.task_changes(state)}\n{state.task}"
     return state.task
 
 
@@ -81,7 +82,7 @@ REVIEWER = Role(
     rules=_reviewer_rules,
     task_share=15,
     assignment=for_reviewer,
-    subject=lambda state: f"README.md\n{under_review(state) or state.task}",
+    subject=lambda state: under_review(state) or state.task,
     reminder=lambda state: prompt("reviewer_cycle"),
     sees_whole_store=False,
     most_restarts=12,  # a book takes many windows to read

@@ -66,6 +66,8 @@ def proof_remarks(completion: Completed) -> list[str]:
     remarks += _labelled("its tests passed before it too", passed_before)
     for name, reason in list(completion.untried.items())[:_LISTED_NAMES]:
         remarks.append(f"{name} not tried before it: {reason}")
+    if completion.mutants_tried:
+        remarks.append(f"{len(completion.surviving_mutants)} of {count(completion.mutants_tried, 'mutant')} survived")
     return remarks
 
 

@@ -188,6 +188,9 @@ def _requirement_open(state: State) -> Iterator[str]:
         yield f"The tests of {brief_list(with_empty_tests)} would pass with any code."
     if untested or with_empty_tests:
         yield "That work may be missing. Try it yourself, or have it finished with `replan`."
+    if left_over := state.left_over_tests:
+        yield f"The tests of a removed requirement still pass, so its code is still there: {_names(left_over)}."
+        yield "Take them out, or have that done with `replan`."
 
 
 def _fault_open(state: State) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from dataclasses import asdict
 from datetime import datetime
 
 from l2mac_tui.evaluator.choice import evaluator_of
@@ -11,7 +12,7 @@ from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.review import Finding
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json
-from l2mac_tui.reports import models, requirement_status
+from l2mac_tui.reports import models, requests, requirement_status
 from l2mac_tui.reports.requirement_status import RequirementStatus
 
 
@@ -95,6 +96,8 @@ def instruction_report(state: State, item: Instruction) -> Json:
         "marks": list(completion.marks),
         "removed_tests": list(completion.removed_tests),
         "updated_tests": list(completion.updated_tests),
+        "mutants_tried": completion.mutants_tried,
+        "surviving_mutants": [asdict(mutant) for mutant in completion.surviving_mutants],
         "given_up": list(completion.given_up),
         "removed_tests_reason": completion.removed_tests_reason,
         "restarts": sum(agent.started.reason != "new" for agent in agents),
@@ -172,4 +175,7 @@ def metrics(state: State, rows: list[RequirementStatus], instructions: list[Json
         totals["tests_passing"] = len(state.passing)
     for key in ("lines", "words", "restarts"):
         totals[key] = sum(instruction[key] for instruction in instructions)
+    replies = requests.replies_of(state)
+    totals["replies"] = len(replies)
+    totals["replies_that_do_more_than_look"] = sum(map(requests.does_more_than_look, replies))
     return totals

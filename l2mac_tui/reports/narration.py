@@ -304,6 +304,9 @@ def _program_line(state: State, event: ev.Planned) -> Json:
         else:
             lines.append(f"  {number}. {item.title} ({item.status})")
     lines += [f"The planner adds the check: {command}" for command in event.checks]
+    wanted = {requirement.id for requirement in state.requirements}
+    for each in event.outdated:
+        lines.append(f"The planner {'rewords' if each.id in wanted else 'drops'} {each.id}: {one_line(each.text)}")
     lines += cautions(state)
     return {"event": "program", "text": "\n".join(lines)}
 
@@ -316,7 +319,9 @@ def _recipe_in_words(text: str) -> str:
 
 def _review_line(event: ev.Reviewed) -> Json:
     judged = "; ".join(f"{name} {given.verdict}" for name, given in event.verdicts.items())
-    faults = [f"    fault: {one_line(fault.title)}" for fault in event.faults]
+    faults = [
+        f"    {'remark' if fault.is_out_of_reach else 'fault'}: {one_line(fault.title)}" for fault in event.faults
+    ]
     return {"event": "reviewed", "text": "\n".join([judged, *faults])}
 
 

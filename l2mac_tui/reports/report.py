@@ -188,6 +188,10 @@ def headline(state: State, data: Json) -> list[tuple[str, str]]:
         figures.append(("Tests removed", cell(removed)))
     if data["flaky"]:
         figures.append(("Flaky", brief_list(data["flaky"], 3)))
+    tried = sum(instruction["mutants_tried"] for instruction in data["instructions"])
+    if tried:
+        survived = sum(len(instruction["surviving_mutants"]) for instruction in data["instructions"])
+        figures.append(("Mutants that no test noticed", _share(survived, tried)))
     figures.append(("Lint errors", cell(metrics["lint_errors"])))
     if data["changed_since_checks"]:
         figures.append(("Changed since these were checked", brief_list(data["changed_since_checks"], 3)))
@@ -197,6 +201,7 @@ def headline(state: State, data: Json) -> list[tuple[str, str]]:
     figures += [
         (f"{measure.title()} added", cell(metrics[measure])),
         ("Requests", f"{usage.requests:,} ({count(metrics['restarts'], 'restart')})"),
+        ("Requests that do more than look", _share(metrics["replies_that_do_more_than_look"], metrics["replies"])),
         ("Tokens", f"{usage.prompt:,} in, {usage.cache_share:.0%} from the cache; {usage.output:,} out"),
         ("Estimated cost", cost_by_model(state)),
     ]
@@ -205,6 +210,12 @@ def headline(state: State, data: Json) -> list[tuple[str, str]]:
         jobs = dict.fromkeys(names[each.job] for each in state.fallbacks if each.job in names)
         figures.append(("Taken over by a fallback", brief_list(jobs, 3)))
     return figures
+
+
+def _share(part: int, whole: int) -> str:
+    if not whole:
+        return "n/a"
+    return f"{part:,} of {whole:,}, {part / whole:.0%}"
 
 
 def _requirement_figures(metrics: Json) -> list[tuple[str, str]]:
@@ -245,6 +256,7 @@ def render(state: State, *, markdown: bool) -> str:
         "Instructions": _instructions_table(state, data),
         "Models": _models_table(state),
         "Changed tests and checks": _changed_tests_table(state),
+        "Surviving mutants": _mutants_table(state),
     }
     draw = markdown_table if markdown else text_table
     parts = []
@@ -319,4 +331,12 @@ def _changed_tests_table(state: State) -> _Table:
             else:
                 table.append((number, "loosened", change.name))
         table += [(number, "restored", name) for name in completion.restored]
+    return table
+
+
+def _mutants_table(state: State) -> _Table:
+    table: _Table = [("#", "Place", "Line", "Changed to")]
+    for number, item in enumerate(state.registry.instructions, 1):
+        for mutant in item.completion.surviving_mutants if item.completion else ():
+            table.append((number, f"{mutant.path}:{mutant.line}", mutant.before, mutant.after))
     return table

@@ -8,13 +8,14 @@ from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.text import one_line
 from l2mac_tui.verification.work import changed_anything
 
-FaultStatus = Literal["open", "mending", "changed", "mended", "dropped"]  # as the JSON report has them
+FaultStatus = Literal["open", "mending", "changed", "mended", "dropped", "remark"]  # as the JSON report has them
 _FAULT_STATUS_IN_WORDS = {
     "open": "not fixed",
     "mending": "still to be fixed",
     "changed": "worked on but not seen working",
     "mended": "fixed",
     "dropped": "dropped by you",
+    "remark": "out of reach",
 }
 
 
@@ -120,6 +121,8 @@ def working(rows: list[RequirementStatus]) -> int | None:
 
 
 def fault_status(state: State, finding: Finding) -> FaultStatus:
+    if finding.fault.is_out_of_reach:
+        return "remark"
     if not finding.instruction:
         return "open"
     item = state.registry.by_id.get(finding.instruction)

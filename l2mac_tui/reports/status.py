@@ -5,7 +5,8 @@ from pathlib import Path
 
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json
-from l2mac_tui.reports import attention, json_parts, narration, report
+from l2mac_tui.program import task_file
+from l2mac_tui.reports import attention, changed_task, json_parts, narration, report
 from l2mac_tui.text import one_line
 
 _LONGEST_FOLDER = 1000
@@ -21,6 +22,7 @@ def as_json(state: State, folder: Path, pid: int | None) -> Json:
         "model": state.run_model.label,
         "folder": str(folder),
         "pid": pid,
+        **changed_task.as_json(task_file.changes_on_disk(state, folder)),
         "halt": json_parts.halt_of_run(state),
         "waiting": json_parts.waiting(state),
         "concerns": report.concern_rows(state),

@@ -76,6 +76,14 @@ class HistoryReader:
         blame = Blame(self._run)
         return await self._call(lambda store: blame.author_of_line(store, commit, path, line))
 
+    async def lines_of(self, state: State, requirement: str) -> dict[str, list[int]]:
+        """Return the lines that stand for a requirement in this state, by file."""
+        from l2mac_tui.session import tracing  # it would delay the first frame
+
+        blame = Blame(self._run)
+        snapshot = state.snapshot()
+        return await self._call(lambda store: tracing.lines_of(store, blame, snapshot, requirement))
+
     def point_of_commit(self, commit: str) -> Point:
         return points.point_of_commit(self._run, commit)
 

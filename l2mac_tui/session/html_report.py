@@ -37,7 +37,8 @@ def _check_may_replace(file: Path) -> None:
 
 
 def _page_of(run: StoredRun) -> str:
-    with open_for_reading(run) as (state, store), closing(Journal(run.path)) as journal:
+    with open_for_reading(run) as (read, store), closing(Journal(run.path)) as journal:
+        state = read.state
         diffs = None
         if run.has_commits(state):
             diffs = _diffs_of(state, store)

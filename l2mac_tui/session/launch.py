@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from l2mac_tui import limits
 from l2mac_tui.acp_client.all_models import AllModels
@@ -28,7 +28,7 @@ from l2mac_tui.journal.records import Domain, ModelInfo
 from l2mac_tui.llm.demo import DemoModel, script
 from l2mac_tui.llm.model_protocol import ModelError, Models
 from l2mac_tui.machine.halts import cost_limit_problem
-from l2mac_tui.program import requirements
+from l2mac_tui.program import requirements, task_file
 from l2mac_tui.program.drafts import Program
 from l2mac_tui.program.importers.text_source import names
 from l2mac_tui.recording.run import MainRun
@@ -42,7 +42,7 @@ from l2mac_tui.store import old_formats, opening
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree.letter_case import LetterCase
 from l2mac_tui.store.worktree.lock import WriterLock
-from l2mac_tui.text import brief_list, fingerprint, sendable, unix_lines
+from l2mac_tui.text import brief_list, fingerprint
 from l2mac_tui.workspace.main_workspace import MainWorkspace
 from l2mac_tui.workspace.secrets import guarded_variables
 
@@ -73,6 +73,9 @@ class RunSpec:
     only_setup: bool = False  # the run has no instructions, and ends when the setup agent has found a recipe
     program_notices: tuple[str, ...] = ()
     folders: tuple[Path, ...] = ()  # of the files that the task and the program came from, where their links start
+    task_file: ev.TaskFile | None = None
+    # A benchmark's run is of the whole machine, of one agent alone, or only a review of what one of those has made.
+    trial: Literal["whole", "alone", "judge"] | None = None
 
     @cached_property
     def attachments(self) -> Attachments:
@@ -287,27 +290,28 @@ def _create(spec: RunSpec, described: dict[str, ModelInfo]) -> _OpenRun:
             events.append(earlier_recipe)
         if spec.only_setup:
             events += [ev.Planned({}, "user"), ev.SetupBegan(None)]
+        if spec.trial == "judge":
+            events += [ev.Planned({}, "user"), ev.ReviewAsked(fix=False)]
         pictures = [each.base64 for each in spec.attachments.loaded]
         run = MainRun(Journal.create(opening.data_folder(repository), events, pictures))
         lock.add_line(StoredRun.at(repository, run.journal.path).name)
-        if not spec.demo:
+        if not spec.demo and not spec.trial:
             add_folder(spec.root)
         on_failure.pop_all()
     return _OpenRun(run, MainWorkspace(run, opened.store), lock)
 
 
 def _first_events(spec: RunSpec, opened: opening.Opened, described: dict[str, ModelInfo]) -> list[ev.Event]:
-    task = sendable(redact(unix_lines(spec.task).strip()))
+    task = task_file.as_stored(spec.task)
     checklist = requirements.checklist(task)
     choices = []
     if not spec.demo:
         choices = [*spec.choices, *spec.settings.choices]
     settings = with_found_addresses(spec.settings, choices)
 
-    events: list[ev.Event] = [
-        ev.RunStarted(task, spec.domain, settings.as_stored(), checklist, opened.store.branch, opened.base, spec.demo)
-    ]
-    events += spec.attachments.events
+    started = ev.RunStarted(task, spec.domain, settings.as_stored(), checklist, opened.store.branch, opened.base)
+    started = replace(started, demo=spec.demo, task_file=spec.task_file, is_alone=spec.trial == "alone")
+    events: list[ev.Event] = [started, *spec.attachments.events]
     for choice, info in described.items():
         events.append(ev.ModelDescribed(info, choice))
     if opened.kept:

@@ -10,7 +10,8 @@ from l2mac_tui.config.endpoints import check_usable
 from l2mac_tui.errors import Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.instructions import Instruction
-from l2mac_tui.program import comments, registry, replanning, reviewing
+from l2mac_tui.program import comments, registry, replanning, reviewing, task_file
+from l2mac_tui.program.task_file import Task
 from l2mac_tui.recording.messages import not_run
 from l2mac_tui.recording.run import MainRun
 from l2mac_tui.session import points
@@ -22,6 +23,12 @@ from l2mac_tui.session.rollback import Scope
 from l2mac_tui.text import sendable, unix_lines
 
 DEMO_ONLY = "The demo runs its scripted model only. Start a run of your own to use another."
+
+
+def _as_stored(task: Task | None) -> Task | None:
+    if task is None:
+        return None
+    return task._replace(text=task_file.as_stored(task.text))
 
 
 class ProgramCommands:
@@ -145,19 +152,20 @@ class ProgramCommands:
     def toggle_breakpoint(self, name: str) -> None:
         self._run.record(ev.BreakpointSet(name, not self._find(name).breakpoint))
 
-    def check_can_replan(self, words: str | None = None, task: str | None = None) -> None:
+    def check_can_replan(self, words: str | None = None, task: Task | None = None) -> None:
         if self._run.state.start.demo:
             raise Refusal("The demo's scripted model knows only one plan. Start a run of your own to plan again.")
         if words is not None:
-            replanning.ask(self._run.state, words, task)
+            replanning.ask(self._run.state, words, _as_stored(task))
 
-    async def replan(self, words: str, task: str | None = None, folders: Sequence[Path] = ()) -> None:
+    async def replan(self, words: str, task: Task | None = None, folders: Sequence[Path] = ()) -> None:
         """Give the next turn to the planner. `task` replaces the run's task, and its links start in `folders`."""
         words = sendable(redact(unix_lines(words)))
-        if task:
-            task = sendable(redact(unix_lines(task)))
+        task = _as_stored(task)
         self.check_can_replan(words, task)
-        text = f"{words}\n{task or ''}"
+        text = f"{words}\n{task.text if task and task.text != self._run.state.task else ''}"
+        if task and task.file:
+            folders = [*folders, (self._root / task.file.path).parent]
         attachments = await asyncio.to_thread(find_attachments, text, self._root, folders, refusing=False)
         # Outside edits are not saved first, so that the user's words are kept even if git is in the way.
         async with self._driver.exclusive(saving=False):

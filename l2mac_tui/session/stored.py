@@ -198,11 +198,11 @@ def states_of(root: Path) -> dict[int, State | None]:
 
 
 @contextmanager
-def open_for_reading(stored: StoredRun) -> Iterator[tuple[State, FileStore]]:
-    """Give the run's state, and a store for reading its commits."""
+def open_for_reading(stored: StoredRun) -> Iterator[tuple[MainRun, FileStore]]:
+    """Give the run, and a store for reading its commits."""
     with tempfile.TemporaryDirectory() as scratch, closing(stored.repository):
         store = FileStore(stored.repository, Path(scratch), "", None)
-        yield stored.followed(store.objects).state, store
+        yield stored.followed(store.objects), store
 
 
 class SpanEnds(NamedTuple):

@@ -4,6 +4,7 @@ import asyncio
 import base64
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from l2mac_tui.journal.database import Blobs
 from l2mac_tui.journal.records import Picture
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json
+from l2mac_tui.program import task_file
 from l2mac_tui.recording.run import MainRun
 from l2mac_tui.recording.signals import Signal
 from l2mac_tui.session.attachments import Attachments, find_attachments
@@ -115,6 +117,12 @@ class Watched(ABC):
         except OSError as error:
             raise Refusal(f"Cannot save {file}: {error.strerror}.") from error
         return file
+
+    async def task_on_disk(self) -> task_file.Task | None:
+        """Return the task as the run's file has it now, or None if there is no such file to read."""
+        with suppress(Refusal):
+            return await asyncio.to_thread(task_file.read_again, self.state, self.root)
+        return None
 
     async def attachments_of(self, text: str, here: Path = Path()) -> Attachments:
         """Load the pictures that a message names, without holding up the screen. It was typed in the folder `here`."""

@@ -19,6 +19,7 @@ from l2mac_tui.store.records import LONGEST_SUBJECT
 from l2mac_tui.text import clip, one_line
 from l2mac_tui.verification.gate import Gate
 from l2mac_tui.verification.loosening import Comparer
+from l2mac_tui.verification.mutants import Mutator
 from l2mac_tui.verification.proof import Prover
 from l2mac_tui.workspace.checkouts import Checkouts
 from l2mac_tui.workspace.protocols import Ending, Workspace
@@ -37,6 +38,7 @@ class CallContext:
     checkouts: Checkouts
     prover: Prover
     comparer: Comparer
+    mutator: Mutator
     ending: Ending
     agent: Agent
     call: ev.Call

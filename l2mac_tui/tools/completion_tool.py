@@ -12,7 +12,7 @@ from l2mac_tui.tools.arguments import Arguments, NonEmptyText
 from l2mac_tui.tools.base import Tool
 from l2mac_tui.tools.call_context import CallContext
 from l2mac_tui.tools.command_tools import list_lost_tests
-from l2mac_tui.tools.evidence import lacks_regression_test, prove, refuse_weak_evidence
+from l2mac_tui.tools.evidence import lacks_regression_test, prove, refuse_weak_evidence, try_mutants
 from l2mac_tui.verification.loosening import Comparison
 from l2mac_tui.workspace.work_tree import files_with_secrets
 
@@ -74,7 +74,8 @@ class CompleteInstruction(Tool):
             return
         proofs = await prove(ctx, evidence)
         is_untested = lacks_regression_test(ctx, checked, proofs)
-        if refuse_weak_evidence(ctx, proofs, is_untested=is_untested):
+        survey = await try_mutants(ctx, checked, evidence)
+        if refuse_weak_evidence(ctx, evidence, proofs, survey, is_untested=is_untested):
             return
 
         await ctx.gate.write_assembled_files(instruction)
@@ -93,6 +94,8 @@ class CompleteInstruction(Tool):
             leaves_no_change=await ctx.gate.leaves_no_change(),
             withheld=await files_with_secrets(ctx.run, ctx.workspace),
             empty_tests=tuple(sorted(proofs.empty)),
+            mutants_tried=survey.tried,
+            surviving_mutants=survey.survivors,
         )
         completed = comparison.added_to(completed, self.loosened_reason)
         _require_no_new_message(ctx)  # after the last instruction, nobody else would read it

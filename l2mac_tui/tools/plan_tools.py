@@ -60,6 +60,9 @@ class SubmitProgram(Tool):
     standing_files: tuple[NonEmptyText, ...] = Field(
         (), max_length=4, description="Short files that every agent is given"
     )
+    dropped: tuple[str, ...] = Field(
+        (), max_length=limits.REQUIREMENTS, description="Ids of your earlier requirements that the user no longer wants"
+    )
 
     async def run(self, ctx: CallContext) -> None:
         state = ctx.state
@@ -70,18 +73,22 @@ class SubmitProgram(Tool):
         if state.notes_for("planner", ctx.agent.notes):
             raise CallError("Not yet: the user has just sent a message. Read it, then submit.")
         drafts = self._drafts(state.registry)
-        all_requirements = self._all_requirements(state)
+        all_requirements, outdated = self._all_requirements(state)
 
         covered = set(_covered_by(self.instructions))
         requirements.check_known(sorted(covered), all_requirements)
-        covered.update(_covered_by(staying))
+        covered.update(set(_covered_by(staying)).difference(each.id for each in outdated))
         uncovered = [requirement.id for requirement in all_requirements if requirement.id not in covered]
         if uncovered and not state.registry.plan_sent_back:
             ctx.refuse(prompt("uncovered", requirements=brief_list(uncovered, 40)), ev.PlanSentBack())
             return
+        left_over = [*state.left_over_tests, *(test for each in outdated for test in each.tests)]
+        if left_over and not self.instructions and not state.registry.plan_sent_back:
+            ctx.refuse(prompt("nothing_removes", tests=brief_list(left_over)), ev.PlanSentBack())
+            return
 
         standing_files = tuple(posixpath.normpath(path.replace("\\", "/")) for path in self.standing_files)
-        planned = ev.Planned(drafts, "planner", all_requirements, standing_files=standing_files)
+        planned = ev.Planned(drafts, "planner", all_requirements, standing_files=standing_files, outdated=outdated)
         ctx.end_turn("The program is accepted.", planned)
 
     def _drafts(self, registry: Registry) -> dict[str, ev.Draft]:
@@ -92,14 +99,14 @@ class SubmitProgram(Tool):
         except ValueError as error:
             raise CallError(f"Refused: {error}. Submit the whole program again.") from error
 
-    def _all_requirements(self, state: State) -> tuple[ev.Requirement, ...]:
-        """Return the requirements that the run will have with this program."""
+    def _all_requirements(self, state: State) -> tuple[tuple[ev.Requirement, ...], tuple[ev.Outdated, ...]]:
+        """Return the requirements that the run will have with this program, and those that it outdates."""
         proposed = tuple(ev.Requirement(given.id, given.text) for given in self.requirements)
-        result = replanning.requirements_after(state, proposed)
+        result, outdated = replanning.requirements_after(state, proposed, self.dropped)
         ids = {requirement.id for requirement in result}
         if len(ids) < len(result):
             raise CallError("Two requirements have the same id.")
-        return result
+        return result, outdated
 
 
 class ReviseProgram(Tool):
@@ -112,6 +119,10 @@ class ReviseProgram(Tool):
     reason: NonEmptyText
     instructions: tuple[NewInstruction, ...] = Field(min_length=1, max_length=50)
     target: str = ""
+
+    @classmethod
+    def can_work(cls, state: State) -> bool:
+        return not state.start.is_alone
 
     async def run(self, ctx: CallContext) -> None:
         state = ctx.state

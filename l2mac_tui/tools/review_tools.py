@@ -1,5 +1,6 @@
 """The reviewer's tool submit_review."""
 
+from collections.abc import Collection
 from typing import get_args
 
 from pydantic import Field, field_validator
@@ -40,6 +41,7 @@ class GivenFault(Arguments):
     title: NonEmptyText
     text: NonEmptyText = Field(description="The steps that reproduce it, what happens, and what should")
     requirements: tuple[str, ...] = ()
+    out_of_reach: bool = False
 
 
 class SubmitReview(Tool):
@@ -104,16 +106,24 @@ class SubmitReview(Tool):
         broken = tuple(name for name, given in verdicts.items() if given.verdict in ("partly", "fails"))
         faults = []
         for given in self.faults:
-            named = dict.fromkeys(given.requirements or broken)
+            # A remark must name what it excuses, or it would stand in for the faults of every requirement.
+            named = dict.fromkeys(given.requirements or (() if given.out_of_reach else broken))
             covers = tuple(name for name in named if name in texts)
-            faults.append(ev.Fault(given.title, given.text, covers, retry=covers or tuple(verdicts)))
+            faults.append(ev.Fault(given.title, given.text, covers, covers or tuple(verdicts), given.out_of_reach))
         for name in broken:
-            if any(name in fault.retry for fault in faults):
+            if any(name in _excused_by(fault, texts) for fault in faults):
                 continue
             title = f"Make it work: {one_line(texts.get(name, state.task), 80)}"
             covers = (name,) if name in texts else ()
             faults.append(ev.Fault(title, verdicts[name].evidence, covers, retry=(name,)))
         return tuple(faults)
+
+
+def _excused_by(fault: ev.Fault, requirements: Collection[str]) -> tuple[str, ...]:
+    """Return what needs no further fault, since this one says why it does not work."""
+    if fault.is_out_of_reach and requirements:
+        return fault.covers
+    return fault.retry
 
 
 def _screenshots_named(names: tuple[str, ...], state: State) -> tuple[Picture, ...]:

@@ -12,6 +12,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Checkbox, Input, Static, TextArea
 
 from l2mac_tui.errors import Refusal
+from l2mac_tui.program.task_file import Task
 from l2mac_tui.session.rollback import Preview, Scope
 from l2mac_tui.text import printable
 from l2mac_tui.ui.styling import BAD, styled
@@ -269,15 +270,16 @@ class Editor(Dialog[InstructionEdit]):
         return InstructionEdit(title, text, drop_writes, model, after=after)
 
 
-class Replan(Dialog[tuple[str, str | None]]):
-    """Answers with the user's words, and with the task if they changed it. `check` may refuse them."""
+class Replan(Dialog[tuple[str, Task]]):
+    """Answers with the user's words, and with the task as they leave it. `check` may refuse them."""
 
     buttons = {"confirm": Option("ctrl+s", "Plan"), "cancel": CANCEL}
     AUTO_FOCUS = "#words"
 
-    def __init__(self, heading: str, task: str, note: str, check: Callable[[str, str | None], None]) -> None:
+    def __init__(self, heading: str, task: Task, note: str, check: Callable[[str, Task], None]) -> None:
         super().__init__(heading)
-        self._original_task = printable(task)
+        self._offered = task
+        self._original_task = printable(task.text)
         self._note = note
         self._check = check
 
@@ -288,10 +290,10 @@ class Replan(Dialog[tuple[str, str | None]]):
         yield text_area(self._original_task, id="task")
         yield muted_note(self._note)
 
-    def answer(self) -> tuple[str, str | None]:
+    def answer(self) -> tuple[str, Task]:
         words = self.query_one("#words", TextArea).text
         task = self.query_one("#task", TextArea).text
-        new_task = None if task == self._original_task else task
+        new_task = self._offered if task == self._original_task else Task(task)
         self._check(words, new_task)
         return words, new_task
 

@@ -64,6 +64,8 @@ def _in_focused_pane(screen: PaneScreen) -> Offers:
         return _in_attempts(pane)
     if isinstance(pane, ChangesPane):
         return _in_changes(screen, pane)
+    if screen.side is pane:
+        return _available(back=True, choose=pane.count(), search=pane.count())
     if pane is screen.context:
         return _in_context(screen)
     if pane is screen.files:
@@ -93,6 +95,7 @@ def _in_instructions(view: View) -> Offers:
             insights=True,
             replan=not state.start.demo,
             rollback=_can_roll_back(view),
+            blame=state.requirements,
             quit=True,
         )
     return _available(

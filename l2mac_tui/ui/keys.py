@@ -77,7 +77,12 @@ GROUPS = {
         Key("find_file", "ctrl+f", "find", "Find a file by name"),
         Key("whole_history", "h", "whole run", "Switch between the instruction's commits and the whole run's"),
         Key("preview", "p", "preview", "Switch a Markdown file between source and preview"),
-        Key("blame", "w", "who wrote", "Go to the instruction that wrote the line"),
+        Key(
+            "blame",
+            "w",
+            "trace",
+            "Trace the requirements to their lines and tests; on a line, say who wrote it and why",
+        ),
         Key("finish", "F", "finish", "Make a branch with one commit for each instruction"),
     ),
     "Screen": (

@@ -14,6 +14,8 @@ from textual.worker import Worker
 from l2mac_tui.environment import bubblewrap
 from l2mac_tui.journal import events as ev
 from l2mac_tui.llm.model_protocol import Delta
+from l2mac_tui.program import task_file
+from l2mac_tui.program.task_changes import Changes
 from l2mac_tui.recording import signals
 from l2mac_tui.reports import attention, models, report
 from l2mac_tui.session.launch import Reopening
@@ -30,6 +32,7 @@ from l2mac_tui.ui.terminal_news import TerminalNews
 
 _FRAME_SECONDS = 0.06
 _CLOCK_TICK_SECONDS = 0.5
+_TASK_FILE_SECONDS = 1.0
 _MAX_ACTION_WAIT_SECONDS = 1.0  # how long later keys wait for an action
 _ACTION_POLL_SECONDS = 0.002
 _ACTIONS_THAT_HAND_OVER_TERMINAL = ("shell", "edit_file", "edit_outside")
@@ -88,7 +91,24 @@ class MainScreen(PaneScreen):
     def _start_background_work(self) -> None:
         self.run_worker(self.showing_refusals(self.view.session.watch), group="watch", exclusive=True)
         self.run_worker(self._probe_sandbox())
+        self.run_worker(self.showing_refusals(self._watch_task_file), group="task file", exclusive=True)
         self._request_overview()
+
+    async def _watch_task_file(self) -> None:
+        """Look at the task file now and then. It may be outside the store, where the watcher does not see it."""
+        seen: object = None
+        while True:
+            session = self.view.session
+            task = await session.task_on_disk() if session.state.task_file else None
+            state = session.state
+            now = (task, state.task_file, state.requirements)
+            if now != seen:
+                seen = now
+                changes = await asyncio.to_thread(task_file.changes_in, state.snapshot(), task) if task else Changes()
+                if changes != self.view.task_changes:
+                    self.view.task_changes = changes
+                    self._mark_stale("all")
+            await asyncio.sleep(_TASK_FILE_SECONDS)
 
     def _show_other_session(self, previous: Watched) -> None:
         """Go on showing the same run, now that this process has taken it over or handed it over."""
@@ -201,6 +221,8 @@ class MainScreen(PaneScreen):
                 self._mark_stale("viewer")
             case ev.Committed() | ev.CaughtUp():
                 self._mark_stale("viewer")
+            case ev.ReplanAsked(task=str()):
+                self.view.task_changes = Changes()
             case ev.Planned() | ev.SetupEnded():
                 self._request_overview()
             case signals.Notice(text):

@@ -6,6 +6,7 @@ from l2mac_tui.journal.events import Noted
 from l2mac_tui.journal.state.agent import Agent
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, SETTING_UP, State
+from l2mac_tui.program.task_changes import Changes
 from l2mac_tui.session.points import Point
 from l2mac_tui.session.shown_run import ShownRun
 from l2mac_tui.session.watched import Watched
@@ -31,6 +32,7 @@ class View:
     unsaved: tuple[str, ...] = ()  # the paths that differ from the last commit
     overview: list[str] = field(default_factory=list)  # the projects and their checks
     lane_files: tuple[str, Files] | None = None  # a commit and its files, for a lane that has no checkout now
+    task_changes: Changes = field(default_factory=Changes)  # those that the run's task file has
     running_since: float | None = None  # by the monotonic clock
 
     @property

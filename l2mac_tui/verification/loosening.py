@@ -216,7 +216,10 @@ class Comparer:
             tests = await OldTests(trials, state, checked, versions).classify()
             result = untried(tests.untried, since)
             result.updated = sorted(tests.updated)
+            unneeded = state.unneeded_tests  # these may go altogether, so they may also ask for less
             for name, failure in tests.loosened.items():
+                if name in unneeded:
+                    continue
                 is_whole_check = name in checks_before and not change.tests
                 kind: ev.LoosenedKind = "check" if is_whole_check else "test"
                 result.loosened.append(_loosened(name, kind, since, failure))

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from l2mac_tui.errors import StoreError
 from l2mac_tui.evaluator.checks import selection
 from l2mac_tui.evaluator.checks.attempt import Attempt
-from l2mac_tui.evaluator.checks.check import Check
 from l2mac_tui.evaluator.suites.overlay import new_tests_for_old_code
 from l2mac_tui.evaluator.suites.source import source_of, words_in
 from l2mac_tui.evaluator.suites.stubs import Stubs
@@ -18,7 +17,7 @@ from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.git.objects import Differences
 from l2mac_tui.text import one_line
 from l2mac_tui.verification.gate import Gate
-from l2mac_tui.verification.trials import Trials, narrowed, start_of, test_checks
+from l2mac_tui.verification.trials import Trials, find_checks, start_of
 from l2mac_tui.workspace.checkouts import Checkouts
 from l2mac_tui.workspace.protocols import Workspace
 
@@ -98,7 +97,7 @@ class Prover:
 
         # Try the present files first. A test that no copy can pass would seem to have failed for lack of the work.
         await trials.enter(head)
-        passing_by_check, not_passing = await _find_checks(trials, tests - among_code)
+        passing_by_check, not_passing = await find_checks(trials, tests - among_code)
         trial.untried |= dict.fromkeys(not_passing, "the test does not pass by itself in a copy of the files")
 
         if passing_by_check:
@@ -108,22 +107,6 @@ class Prover:
         if trial.passed:
             trial.empty = await self._workspace.call(lambda store: _empty_tests(store, trial.passed, overlay.stubs))
         return trial
-
-
-async def _find_checks(trials: Trials, tests: set[str]) -> tuple[list[tuple[Check, set[str]]], set[str]]:
-    """Return each check with those of the tests that pass in it, and then the tests that pass in none."""
-    passing_by_check = []
-    remaining = set(tests)
-    for whole_check in test_checks(trials.plan):
-        check = narrowed(trials.plan, whole_check, remaining)
-        if not check:
-            continue
-        attempt = await trials.run(check)
-        passing = remaining & attempt.tests.passed
-        if passing:
-            passing_by_check.append((check, passing))
-            remaining -= passing
-    return passing_by_check, remaining
 
 
 def _empty_tests(store: FileStore, passed: Collection[str], stubs: Stubs) -> set[str]:

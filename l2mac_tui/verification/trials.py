@@ -71,3 +71,19 @@ def _with_ids_as_asked(attempt: Attempt, asked: Iterable[str]) -> Attempt:
     passed = {as_asked.get(test, test) for test in tests.passed}
     failed = {as_asked.get(test, test): failure for test, failure in tests.failed.items()}
     return replace(attempt, tests=replace(tests, passed=passed, failed=failed))
+
+
+async def find_checks(trials: Trials, tests: set[str]) -> tuple[list[tuple[Check, set[str]]], set[str]]:
+    """Return each check with those of the tests that pass in it, and then the tests that pass in none."""
+    passing_by_check = []
+    remaining = set(tests)
+    for whole_check in test_checks(trials.plan):
+        check = narrowed(trials.plan, whole_check, remaining)
+        if not check:
+            continue
+        attempt = await trials.run(check)
+        passing = remaining & attempt.tests.passed
+        if passing:
+            passing_by_check.append((check, passing))
+            remaining -= passing
+    return passing_by_check, remaining

@@ -10,6 +10,7 @@ from l2mac_tui.journal.events import Requirement
 from l2mac_tui.journal.state.fold import state_at
 from l2mac_tui.program import replanning, requirements
 from l2mac_tui.program.importers.program_files import load_program
+from l2mac_tui.program.task_file import Task
 from tests.program.test_program_files import SAVINGS
 from tests.support.calls import complete, plan, step
 from tests.support.screen import seated
@@ -230,7 +231,7 @@ async def test_a_stored_run_keeps_the_ids_that_it_gave_to_ticked_lines(rig):
 
 async def test_a_line_that_is_ticked_once_the_run_has_built_it_keeps_its_id(rig):
     await rig.run(plan(step("a", "R1", "R2")), complete(), names="", task="- [ ] One\n- [ ] Two")
-    assert [r.id for r in replanning.ask(rig.state, "", "- [x] One\n- [ ] Three\n- [x] Four").requirements] == [
+    assert [r.id for r in replanning.ask(rig.state, "", Task("- [x] One\n- [ ] Three\n- [x] Four")).requirements] == [
         "R1",
         "R3",
     ]

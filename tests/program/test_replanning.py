@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from l2mac_tui.errors import Refusal
+from l2mac_tui.program.task_file import Task
 from l2mac_tui.session.rollback import Scope
 from l2mac_tui.session.stored import read_state
 from tests.support.calls import complete, plan, step, write
@@ -39,7 +40,7 @@ async def test_a_new_plan_replaces_what_is_pending_and_not_the_users_and_can_be_
     assert "No instruction covers R2" in rig.texts[0]
     assert program(rig.state) == [("a", "done"), ("b", "skipped"), ("x", "pending"), ("mine", "pending")]
     await rig.go()
-    assert "WORDS" not in str(rig.last.body)
+    assert "WORDS" in rig.last.system
     assert rig.state.done
     await rig.session.history.roll_back(rig.session.history.before_last_replan(), Scope())
     assert program(rig.state) == before
@@ -50,12 +51,12 @@ async def test_an_edited_task_keeps_the_ids_of_its_unchanged_lines(rig):
     await rig.run(
         plan(step("a", "R1", "R2", "R3")), ASK, names="", task="- [ ] One\n- [ ] Two\n- [ ] Three", halt="question"
     )
-    await rig.session.program.replan("", "NEW\n- [ ] Zero\n- [ ] Two\n- [ ] One")
+    await rig.session.program.replan("", Task("NEW\n- [ ] Zero\n- [ ] Two\n- [ ] One"))
     rig.server.plays(plan(step("b", "R1", "R2", "R4")), complete())
     await rig.go()
     assert needs(rig.state) == [("R1", "One"), ("R2", "Two"), ("R4", "Zero")]
     assert "NEW\n- [ ] Zero (R4)\n- [ ] Two (R2)\n- [ ] One (R1)" in rig.last.system
-    for words, task in (("", None), ("More.", " ")):
+    for words, task in (("", None), ("More.", Task(" "))):
         with pytest.raises(Refusal):
             await rig.session.program.replan(words, task)
 
@@ -73,7 +74,7 @@ async def test_the_planner_may_replace_only_its_own_requirements_that_nothing_ha
     assert needs(rig.state) == [("R1", "Built"), ("R3", "Mine"), ("R4", "New")]
 
 
-async def test_a_message_to_the_planner_reaches_no_builder_and_a_standing_note_can_be_removed(rig):
+async def test_an_answer_to_the_planner_reaches_its_builders_and_a_standing_note_can_be_removed(rig):
     await rig.run(ASK, plan(step("a"), step("b")), complete(), names="", halt="question")
     rig.session.message("FOR-THE-PLANNER")
     await rig.go("instruction")
@@ -82,7 +83,7 @@ async def test_a_message_to_the_planner_reaches_no_builder_and_a_standing_note_c
     rig.session.message("SECOND")
     await rig.go("instruction")
     assert "FIRST" in rig.last.opening
-    assert "FOR-THE-PLANNER" not in str(rig.last.body)
+    assert "Asked: Go on?\nAnswer: FOR-THE-PLANNER" in rig.last.system
     rig.session.program.remove_note(1)
     await rig.go()
     assert "FIRST" not in rig.last.opening
@@ -98,7 +99,7 @@ def test_a_follow_up_on_the_command_line(command, tmp_path):
     assert "No standing" in command("notes", "--remove", 1).out
     assert "no standing note 1" in command("notes", "--remove", 1, status=2).err
     assert "replan 'Add b.'" in command("resume", "--headless", "--message", "Add b.", status=2).err
-    assert "Say what" in command("replan", "--headless", status=2).err
+    assert "no task file" in command("replan", "--headless", status=2).err
     (task := tmp_path / "task.md").write_bytes(b"\xef\xbb\xbfA new\r\ntask.\r\n")
     command("replan", "Add b.", "--task-file", task, "--headless")
     assert (state := read_state(rig.root)).done

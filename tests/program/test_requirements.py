@@ -149,7 +149,7 @@ async def test_a_book_is_gated_chapter_by_chapter_and_joined_in_outline_order(ri
     assert "5 words" in unfinished
     assert "placeholder" in unfinished
     assert "NOTES-ON-Z" in chapter.opening
-    assert "FACT" in rig.last.opening
+    assert "FACT" in rig.last.system
     assert "THE-END-OF-Z" in rig.last.opening
     assert rig.files()["book.md"].decode().split("\n\n") == [
         "# The Book", "## One", "It began.", "And it went on to THE-END-OF-Z.", "## Two", "Then it was over.\n",

@@ -65,7 +65,7 @@ async def test_a_fault_is_fixed_and_only_what_it_touched_is_reviewed_again(rig):
     _, _, fixer, again = rig.server.requests
     assert [seen.body["model"] == "critic" for seen in rig.server.requests] == [False, True, False, True]
     assert "STEPS" in fixer.opening
-    assert "Add a test" in fixer.opening
+    assert "each other feature that is built in the same way" in fixer.opening
     assert "R1: Adds." in fixer.opening
     assert assigned(again) == ["R1"]
     assert "STEPS" in again.opening
@@ -215,3 +215,24 @@ async def test_on_the_screen_a_review_is_offered_stepped_and_its_faults_are_edit
         assert "the user accepts (do not report them)\nOnly taste" in rig.last.opening
         await seat.press("i")
         await seat.sees("a model's judgement", "SEEN R1")
+
+
+async def test_what_is_out_of_reach_is_a_remark_that_no_agent_is_paid_for(rig):
+    remark = {"title": "No real bank", "text": "Needs an account.", "requirements": ["R2"], "out_of_reach": True}
+    first = verdicts(FAULT, remark, R1="fails", R2="partly")
+    await rig.run(BUILD, first, FIX, verdicts(R1="works"), task=TASK, review=True)
+    assert [item.title for item in rig.state.registry.instructions] == ["Title a", "Off by one"]
+    assert "No real bank" in rig.last.opening, "the next reviewer must not report it again"
+    assert [fault["status"] for fault in data(rig)["faults"]] == ["mended", "remark"]
+    assert not data(rig)["concerns"]
+    assert "1 fixed, 1 out of reach" in narration.outcome(rig.state)
+
+
+async def test_a_remark_excuses_only_what_it_names_and_never_a_failure(rig):
+    vague = {"title": "No internet", "text": "None.", "out_of_reach": True}
+    named = {"title": "No real bank", "text": "None.", "requirements": ["R2"], "out_of_reach": True}
+    await rig.run(
+        BUILD, verdicts(vague, named, R1="partly", R2="fails"), FIX, verdicts(R1="works"), task=TASK, review=True
+    )
+    assert rig.state.registry.instructions[-1].covers == ("R1",)
+    assert [concern["kind"] for concern in data(rig)["concerns"]] == ["fault_open"]

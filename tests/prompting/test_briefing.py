@@ -11,9 +11,11 @@ from l2mac_tui.environment.consent import Consent
 from l2mac_tui.journal.events import Draft
 from l2mac_tui.prompting.briefing import Briefing
 from l2mac_tui.prompting.signatures import outline
+from l2mac_tui.reports import report
 from l2mac_tui.session import launch
 from l2mac_tui.store.reading.outlines import Outlines
-from tests.support.calls import complete, plan, read, shell, step, write
+from l2mac_tui.text import whole_sentences
+from tests.support.calls import complete, plan, read, shell, step, verdicts, write
 from tests.support.server import Turn
 
 LONG = "".join(f"def part_{n}(a, b):\n" + f"    a += b * {n}\n" * 20 + "\n" for n in range(40))
@@ -62,7 +64,7 @@ async def test_the_most_relevant_signatures_come_first_in_a_large_store(rig):
     opening = await first_message(rig, files, "In app/main.py call load_rates().", context_window=8192)
     code, signatures = opening.split("# Signatures")
     assert code.endswith("def load_rates(day):\n    return RATES\n\n")
-    assert "DEPENDENCY" in code
+    assert "DEPENDENCY" in rig.last.system
     assert re.findall(r"def (\w+)", signatures)[:3] == ["load_rates", "later", "cents"]
     assert "BODY" not in opening
     assert "_private" not in opening
@@ -70,7 +72,7 @@ async def test_the_most_relevant_signatures_come_first_in_a_large_store(rig):
 
 async def test_a_file_that_would_crowd_out_the_work_comes_as_an_outline(rig):
     turns = [read("long.py"), write("long.py"), read("long.py", offset=23, limit=2)]
-    opening = await first_message(rig, {"long.py": LONG}, "Fix long.py", turns, context_window=8192)
+    opening = await first_message(rig, {"long.py": LONG}, "Fix long.py", turns, context_window=7000)
     assert "23: def part_1(a, b)" in opening
     assert "23: def part_1(a, b)" in rig.texts[0]
     assert rig.oks == [True, False, True]
@@ -80,8 +82,8 @@ async def test_a_file_that_would_crowd_out_the_work_comes_as_an_outline(rig):
 async def test_the_planner_knows_the_room_and_names_files_for_every_agent(rig):
     program = plan(step("a"), step("b"), standing_files=["./RULES.md"])
     await rig.run(program, [write("RULES.md", "STANDING"), complete()], complete(), names="", context_window=8192)
-    assert re.search(r"room to write about \d+ lines", rig.server.requests[0].opening)
-    assert "# File RULES.md\nSTANDING" in rig.last.opening
+    assert len(re.findall(r"about \d+ lines|\(\d+ lines", rig.server.requests[0].opening)) == 1
+    assert "# File RULES.md\nSTANDING" in rig.last.system
 
 
 async def test_the_checks_are_named(rig):
@@ -200,3 +202,88 @@ async def test_many_long_parts_together_still_leave_room(rig):
         plan(*steps, standing_files=["RULES.md"]), *[complete(long)] * 5, names="", task=long, context_window=8192
     )
     assert int(re.search(r"about ([\d,]+) tokens", rig.last.opening)[1].replace(",", "")) >= 1900
+
+
+SHOP = {
+    "README.md": "HOW-TO-USE\n",
+    "shop/basket.py": "def total(items):\n" + "    BASKET = 1\n" * 250,
+    "shop/tax.py": "def rate():\n    return 'TAX-BODY'\n",
+    "shop/views/orders.py": "def orders():\n    return 'SIBLING'\n",
+    "other/unrelated.py": "def no_bearing(): ...\n",
+    "tests/conftest.py": "FIXTURES = 1\n",
+    "tests/test_basket.py": "BASKETS_TESTS = 1\n",
+    "tests/test_tax.py": "TAXES_TESTS = 1\n",
+}
+
+
+async def test_a_small_window_has_the_file_to_change_with_its_tests_fixtures_and_a_sibling(rig):
+    files = SHOP | {"shop/big.py": "def big():\n" + "    ONLY_TO_READ = 1\n" * 500}
+    text = "Using shop/big.py, add a discount to shop/basket.py. Show it in a new shop/views/offers.py."
+    opening = await first_message(rig, files, text, reads=("shop/big.py", "shop/basket.py"), context_window=8192)
+    assert "# File shop/basket.py" in opening
+    assert "# Outline of shop/big.py" in opening
+    assert all(word in opening for word in ("BASKETS_TESTS", "FIXTURES", "SIBLING"))
+    assert "no_bearing" not in opening
+    assert "TAXES_TESTS" not in opening
+
+
+@pytest.mark.parametrize(("window", "has_code"), [(200_000, True), (8192, False)])
+async def test_the_planner_gets_the_readme_and_with_room_the_code(rig, window, has_code):
+    rig.project(SHOP)
+    await rig.run(plan(step("a")), complete(), names="", context_window=window)
+    opening = rig.server.requests[0].opening
+    assert "HOW-TO-USE" in opening
+    assert ("TAX-BODY" in opening) == has_code
+    assert "def rate()" in opening
+
+
+async def test_the_reviewer_gets_the_readme_and_a_fix_the_code_behind_its_requirement(rig):
+    build = [*(write(path, text) for path, text in SHOP.items()), complete()]
+    fault = {"title": "Wrong rate", "text": "The tax rate is wrong.", "requirements": ["R1"]}
+    turns = [plan(step("a", "R1")), build, verdicts(fault, R1="fails"), complete(), verdicts(R1="works")]
+    await rig.run(*turns, names="", task="- [ ] Taxes.", review=True, context_window=8192)
+    _, _, reviewer, fixer, again = (seen.opening for seen in rig.server.requests)
+    assert "HOW-TO-USE" in reviewer
+    assert "def " not in reviewer
+    assert "TAX-BODY" in fixer
+    assert "TAXES_TESTS" in fixer
+    assert "the same steps on features that are alike" in again
+
+
+@pytest.mark.parametrize(
+    ("text", "limit", "expected"),
+    [
+        ("Made a.py. It has b, e.g. for c. Then more words follow.", 45, "Made a.py. It has b, e.g. for c. …"),
+        ("Made a.py. It has b, e.g. for all of the rest", 30, "Made a.py. …"),
+        ("Made first(a), second(b), third(c)", 30, "Made first(a), second(b), …"),
+        ("Short.", 30, "Short."),
+        ("x" * 50, 10, "xxxxxxxxx…"),
+    ],
+)
+def test_a_summary_is_cut_where_a_sentence_ends(text, limit, expected):
+    assert whole_sentences(text, limit) == expected
+
+
+async def test_agents_share_their_system_prompt_and_its_start_outlasts_changes_to_the_project(rig):
+    program = plan(step("a"), step("b"), step("c"), standing_files=["RULES.md"])
+    await rig.run(program, [write("RULES.md", "STANDING"), complete()], [write("b"), complete()], names="")
+    _, first, second, third = (seen.body for seen in rig.server.requests)
+    assert (second["system"], second["tools"]) == (third["system"], third["tools"])
+    assert first["system"][0] == second["system"][0]
+    assert "STANDING" in second["system"][1]["text"]
+    assert all("cache_control" in block for block in second["system"])
+
+
+async def test_an_agent_gets_the_part_of_a_long_task_that_bears_on_its_work(rig):
+    filler = "".join(f"## Part {n}\n" + "Some general words stand here. " * 10 + "\n" for n in range(20))
+    task = f"{filler}## Refunds\nA refund takes EXACTLY-NINE days.\n{filler}"
+    opening = await first_message(rig, {"a": ""}, "Build refunds.", task=task, context_window=8192)
+    assert "EXACTLY-NINE" not in rig.last.system
+    assert "EXACTLY-NINE" in opening
+    assert "general words" not in opening
+
+
+async def test_the_report_counts_the_requests_that_do_more_than_look(rig):
+    looks = [read("a"), shell("cat a | grep 'x > y' 2>/dev/null; ls"), Turn(text="Hm.")]
+    await rig.run(write("a"), *looks, shell("cat a > b"), [read("a"), complete()])
+    assert re.search("Requests that do more than look +3 of 6, 50%", report.render(rig.state, markdown=False))

@@ -78,7 +78,7 @@ class Seen:
 
     @property
     def system(self):
-        return self.body["system"][0]["text"]
+        return "".join(block["text"] for block in self.body["system"])
 
     @property
     def opening(self):

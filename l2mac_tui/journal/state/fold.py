@@ -50,6 +50,7 @@ def _first_state(start: ev.RunStarted) -> State:
         history=History(start.base),
         task=start.task,
         users_requirements={requirement.id for requirement in start.requirements},
+        task_file=start.task_file,
     )
     fold_program.reserve_ids(state.registry, start)
     return state

@@ -42,6 +42,9 @@ def change_program(state: State, event: ev.Event) -> None:
 
 def _begin_replan(state: State, event: ev.ReplanAsked) -> None:
     registry = state.registry
+    if not registry.replan and not registry.replaceable():
+        registry.in_hand = []
+    registry.in_hand.append(event)
     registry.replan = event
     registry.plan_sent_back = False
     registry.closing_added = False
@@ -50,9 +53,12 @@ def _begin_replan(state: State, event: ev.ReplanAsked) -> None:
     for position in state.positions:
         position.end_agent()
     state.task = event.task or state.task
+    state.task_file = event.task_file
     state.review.batch = None
     state.users_requirements.update(event.written)
     _set_requirements(state, event.requirements)
+    # Words beside the change may say that the code is to stay.
+    _outdate(state, event.outdated, must_go=not event.words)
     for instruction in registry.instructions:
         if instruction.status == "active":
             instruction.status = "pending"
@@ -66,11 +72,32 @@ def _set_requirements(state: State, requirements: tuple[ev.Requirement, ...]) ->
         instruction.covers = tuple(name for name in instruction.covers if name in ids)
 
 
+def _outdate(state: State, outdated: tuple[ev.Outdated, ...], *, must_go: bool) -> None:
+    """Take from each changed or removed requirement what says that it is met."""
+    if not outdated:
+        return
+    ids = {each.id for each in outdated}
+    remaining = {requirement.id for requirement in state.requirements}
+    state.registry.outdated += outdated
+    state.review.forget(ids)
+    for each in outdated:
+        if each.id in remaining:
+            state.tests.forget_proof(each.id)
+        elif must_go:
+            state.tests.to_remove.update(each.tests)
+    for instruction in state.registry.instructions:
+        if instruction.completion:
+            instruction.covers = tuple(name for name in instruction.covers if name not in ids)
+
+
 def _adopt_plan(state: State, event: ev.Planned) -> None:
     """Add the plan's instructions. A later plan goes where the first instruction that it removes was."""
     registry = state.registry
     replaced = registry.replaceable()
-    _set_requirements(state, event.requirements or state.requirements)
+    _set_requirements(state, event.requirements if event.requirements or event.outdated else state.requirements)
+    _outdate(state, event.outdated, must_go=True)
+    if registry.replan:
+        registry.in_hand.append(event)
 
     # An instruction that has begun is only skipped, so that it stays as a record.
     removed = [item for item in replaced if not item.starts]

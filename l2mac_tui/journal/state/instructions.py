@@ -72,6 +72,9 @@ class Registry:
     requirements_given: int = 0  # the same, for requirements
     replan: ev.ReplanAsked | None = None  # until the planner has answered
     replans: list[tuple[int, ev.ReplanAsked]] = field(default_factory=list)  # each with the event before it
+    outdated: list[ev.Outdated] = field(default_factory=list)
+    # The requests and the plans for them that the latest work is for. A request that finds no work left starts anew.
+    in_hand: list[ev.ReplanAsked | ev.Planned] = field(default_factory=list)
     proposed_checks: tuple[str, ...] = ()
     standing_files: tuple[str, ...] = ()  # those that the planner named
     plan_sent_back: bool = False

@@ -26,6 +26,8 @@ class TestMemory:
     original: set[str] = field(default_factory=set)  # the tests from before the run, by their present ids
     skipped: set[str] = field(default_factory=set)  # skipped before the run
     empty: set[str] = field(default_factory=set)  # any code would pass them
+    outdated: set[str] = field(default_factory=set)  # the run wrote them for a requirement that has changed since
+    to_remove: set[str] = field(default_factory=set)  # their requirement was taken out of the task
     successors: dict[str, str] = field(default_factory=dict)  # the present id for each that an instruction changed
     removed: dict[str, str] = field(default_factory=dict)  # each with the reason for removing it
 
@@ -53,15 +55,21 @@ class TestMemory:
         return "passed_before"
 
     def not_needed_for(self, requirements: set[str]) -> set[str]:
-        """Return the tests that are linked to some requirement, but to none of these."""
+        """Return the tests that are or were linked to some requirement, but to none of these."""
         needed: set[str] = set()
-        others: set[str] = set()
+        others = set(self.outdated)
         for requirement, tests in self.evidence.items():
             if requirement in requirements:
                 needed.update(tests)
             else:
                 others.update(tests)
         return others - needed
+
+    def forget_proof(self, requirement: str) -> None:
+        """Forget what showed a requirement, now that it asks for something else."""
+        self.outdated.update(set(self.evidence.pop(requirement, ())) - self.original)
+        self.failed_before.pop(requirement, None)
+        self.untried.pop(requirement, None)
 
     def rename(self, new_ids: dict[str, str]) -> None:
         """Remember these tests by their new ids."""
@@ -76,6 +84,8 @@ class TestMemory:
         self.skipped = set(map(renamed, self.skipped))
         self.original = set(map(renamed, self.original))
         self.empty = set(map(renamed, self.empty))
+        self.outdated = set(map(renamed, self.outdated))
+        self.to_remove = set(map(renamed, self.to_remove))
         self.successors = {old: renamed(new) for old, new in self.successors.items()}
         self.loosened = {renamed(name): replace(each, name=renamed(name)) for name, each in self.loosened.items()}
         self.evidence = {name: tuple(map(renamed, ids)) for name, ids in self.evidence.items()}

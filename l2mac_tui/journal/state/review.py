@@ -58,8 +58,18 @@ class Review:
 
     @property
     def unfixed(self) -> list[Finding]:
-        """Return the findings that no instruction is to fix."""
-        return [finding for finding in self.findings if not finding.instruction]
+        """Return the findings that could be fixed, and that no instruction is to fix."""
+        return [finding for finding in self.findings if not finding.instruction and not finding.fault.is_out_of_reach]
+
+    def forget(self, requirements: set[str]) -> None:
+        """Drop the verdicts on these requirements, and the faults that are only theirs."""
+        self.verdicts = {name: verdict for name, verdict in self.verdicts.items() if name not in requirements}
+        self.judged -= requirements
+        self.findings = [
+            finding
+            for finding in self.findings
+            if not finding.fault.covers or not requirements.issuperset(finding.fault.covers)
+        ]
 
     def fixes(self, instruction: str) -> bool:
         """Tell whether the instruction was added to fix a fault."""
@@ -103,6 +113,8 @@ class Review:
     def _is_superseded(self, finding: Finding) -> bool:
         """Tell whether an earlier round's fault gives way to this round's verdicts on the same requirements."""
         if finding.instruction or finding.round == self.round:
+            return False
+        if finding.fault.is_out_of_reach and self.scope is not None:  # a review of fixes is told not to repeat it
             return False
         return self.judged.issuperset(finding.fault.retry)
 

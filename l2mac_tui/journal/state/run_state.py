@@ -41,6 +41,7 @@ class State:
     history: History
     task: str
     users_requirements: set[str]  # the ids of those that the user wrote
+    task_file: ev.TaskFile | None = None
     registry: Registry = field(default_factory=Registry)
     tests: TestMemory = field(default_factory=TestMemory)
     review: Review = field(default_factory=Review)
@@ -385,6 +386,22 @@ class State:
         unproven = {requirement.id for requirement in self.unproven()}
         return {name: "open" if name in unproven else "shown" for name in ids}
 
+    def builders_of(self, requirement: str) -> list[Instruction]:
+        """Return the instructions that cover a requirement or linked a test to it, also in an earlier wording."""
+        earlier = {name for each in self.registry.outdated if each.id == requirement for name in each.instructions}
+        return [
+            item
+            for item in self.registry.instructions
+            if requirement in item.covers
+            or item.id in earlier
+            or (item.completion and requirement in item.completion.evidence)
+        ]
+
+    def files_behind(self, requirement: str) -> list[str]:
+        """Return the files that were changed for a requirement. Some may be gone."""
+        paths = [path for item in self.builders_of(requirement) for path in self.history.files_of(item.id)]
+        return list(dict.fromkeys(paths))
+
     def uncovered(self) -> list[str]:
         """Return the ids of the requirements that no instruction covers."""
         covered: set[str] = set()
@@ -399,12 +416,24 @@ class State:
         starts += [lane.opened for lane in self.lanes.values()]
         return self.history.edited_by_user_after(min(starts, default=self.seq))
 
+    @property
+    def unneeded_tests(self) -> set[str]:
+        """Return the tests that were linked only to requirements which have since been removed or changed."""
+        return self.tests.not_needed_for({requirement.id for requirement in self.requirements})
+
+    @property
+    def left_over_tests(self) -> list[str]:
+        """Return the tests of removed requirements that still pass, and so show that their code is still there."""
+        if not self.tests.to_remove:
+            return []
+        return sorted(self.tests.to_remove & self.unneeded_tests & self.passing)
+
     def removable_tests(self, tests: Collection[str], instruction: str) -> set[str]:
         """Return those of these lost tests that the user removed, or whose requirement they removed."""
         if not tests:
             return set()
         users_files = self.edited_by_user().difference(self.history.files_of(instruction))
-        unneeded = self.tests.not_needed_for({requirement.id for requirement in self.requirements})
+        unneeded = self.unneeded_tests
         return {test for test in tests if test in unneeded or test.partition("::")[0] in users_files}
 
     # Models

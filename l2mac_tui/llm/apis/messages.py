@@ -37,8 +37,9 @@ def encode(request: Request) -> Json:
     else:
         body["cache_control"] = cache_control
     body["tools"] = request.tools
-    # The system prompt has its own marker, so that agents share the cache up to there.
-    body["system"] = [{"type": "text", "text": request.system, "cache_control": cache_control}]
+    # Each part of the system prompt has its own marker, so that agents share the cache up to there.
+    parts = (request.system[: request.fixed_length], request.system[request.fixed_length :])
+    body["system"] = [{"type": "text", "text": part, "cache_control": cache_control} for part in parts if part.strip()]
     body["messages"] = messages
     return body
 

@@ -11,8 +11,8 @@ from l2mac_tui.journal.records import StoredSettings
 # These describe the job. Any other setting is a permission, an address, a price, or a path or a command of the user's.
 # The checks are commands too, but they run in the sandbox, as the project's own tests do.
 _OF_THE_JOB = (
-    *MODEL_SETTINGS, "effort", "context_window", "parallel", "max_turns",
-    "max_wait", "check", "final_check", "also_check", "skip_check", "checks", "review", "command_timeout", *LIMITS,
+    *MODEL_SETTINGS, "effort", "context_window", "parallel", "max_turns", "max_wait", "mutants",
+    "check", "final_check", "also_check", "skip_check", "checks", "review", "command_timeout", *LIMITS,
 )  # fmt: skip
 _SAFE_TO_QUOTE = ("env", "allow_host", "allow_network", "sandbox")
 _NOT_WORTH_NAMING = ("notify", "prices", "providers")
@@ -26,7 +26,11 @@ def portable(event: ev.Event) -> ev.Event:
     match event:
         case ev.InLane():
             return replace(event, event=portable(event.event))
-        case ev.RunStarted() | ev.SettingsChanged():
+        case ev.RunStarted():  # an import must not name a file of the user's for `replan` to read
+            return replace(event, settings=_of_the_job(event.settings), task_file=None)
+        case ev.ReplanAsked():
+            return replace(event, task_file=None)
+        case ev.SettingsChanged():
             return replace(event, settings=_of_the_job(event.settings))
         case ev.Planned() | ev.Revised():
             drafts = {name: _without_command(draft) for name, draft in event.instructions.items()}

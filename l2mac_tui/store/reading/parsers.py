@@ -1,21 +1,16 @@
 """Finds where a source file defines its names: with Python's own parser, or with ast-grep."""
 
 import ast
-import json
 import logging
-import os
 import subprocess
-import tempfile
 from collections.abc import Iterator, Mapping
-from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from l2mac_tui.python_source import parse_python
+from l2mac_tui.store.reading import ast_grep
 
 _LARGEST_PARSED_HERE = 60_000  # Python's parser holds up the event loop
-_AST_GREP_SECONDS = 20
 _RULES = Path(__file__).with_name("outline_rules.yml")
 
 log = logging.getLogger(__name__)
@@ -68,45 +63,13 @@ def _defined_in(body: list[ast.stmt], *, is_member: bool) -> Iterator[Symbol]:
 
 
 def _parse_with_ast_grep(texts: Mapping[str, str]) -> dict[str, list[Symbol]]:
-    paths_by_copy = {f"{number}{Path(path).suffix}": path for number, path in enumerate(texts)}
+    command = ("outline", "--view=expanded", f"--outline-rules={_RULES}")
     try:
-        output = _run_ast_grep({name: texts[path] for name, path in paths_by_copy.items()})
+        files = ast_grep.run(command, {path: text.encode() for path, text in texts.items()})
     except (OSError, subprocess.SubprocessError) as error:
         log.warning("no outlines: %s", error)
         return {}
-    symbols = {}
-    for line in output.splitlines():
-        file = json.loads(line)
-        path = paths_by_copy[os.path.normpath(file["path"])]
-        symbols[path] = list(_symbols_from(file["items"]))
-    return symbols
-
-
-def _run_ast_grep(texts_by_name: Mapping[str, str]) -> bytes:
-    """Run it on copies in a folder of ours, since a project's sgconfig.yml can name native code to load."""
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "sgconfig.yml").write_text("ruleDirs: []\n")
-        for name, text in texts_by_name.items():
-            Path(scratch, name).write_text(text, encoding="utf-8")
-        options = ("--json=stream", "--view=expanded", f"--outline-rules={_RULES}")
-        finished = subprocess.run(
-            (_ast_grep_program(), "outline", *options, *texts_by_name),
-            cwd=scratch,
-            env={},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_AST_GREP_SECONDS,
-            check=True,
-        )
-    return finished.stdout
-
-
-@cache
-def _ast_grep_program() -> str:
-    for file in metadata.files("ast-grep-cli") or ():
-        if file.name == "ast-grep":
-            return str(file.locate())
-    return ""
+    return {path: list(_symbols_from(file["items"])) for path, file in files}
 
 
 def _symbols_from(items: list[dict[str, Any]]) -> Iterator[Symbol]:

@@ -1,7 +1,10 @@
 """Questions about the store's contents and past. None of them changes the work tree."""
 
+import codecs
 import os
+import re
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from l2mac_tui.config.credentials import SHORTEST_SECRET
 from l2mac_tui.store.file_store import FileStore
@@ -15,6 +18,8 @@ _FILES_THAT_NAME_REGISTRIES = (
     ".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml", "uv.toml", "pyproject.toml", "Pipfile", "pip.conf", "pom.xml",
     "requirements*.txt", "requirements/*.txt", "*.gradle", "*.gradle.kts", "gradle.properties",
 )  # fmt: skip
+_HUNK = re.compile(rb"^@@ \S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+_BLAMED_LINES = re.compile(rb"^([0-9a-f]{40,}) (\d+) (\d+) (\d+)\n(?:.*\n)*?filename (.*)$", re.MULTILINE)
 _ADDRESS = "(https?:)?//[^/\"' ]+"
 _GREP_MATCHES_ONLY = ("grep", "-I", "-h", "-o", "--no-color", "--no-line-number", "--no-column")
 
@@ -59,18 +64,43 @@ def old_names(store: FileStore, old: str, new: str) -> dict[str, str]:
     return dict(zip(words[2::3], words[1::3], strict=True))
 
 
-def blame(store: FileStore, commit: str, path: str, line: int, since: str) -> tuple[str, int]:
-    """Return the commit that wrote a line (counted from 1), and the line's number in that commit.
+def added_lines(store: FileStore, old: str, new: str, paths: Sequence[str]) -> dict[str, set[int]]:
+    """Return, for each of these files, the numbers of its lines that the old commit lacks. A moved file is not new."""
+    earlier = old_names(store, old, new) if paths else {}
+    added: dict[str, set[int]] = {}
+    for path in paths:
+        both = list({earlier.get(path, path), path})
+        output = store.repository.git(*patch(store, old, new, both, "-M", "-U0", "--text"))
+        added[path] = set()
+        for start, length in _HUNK.findall(output):
+            added[path].update(range(int(start), int(start) + int(length or 1)))
+    return added
+
+
+class Origin(NamedTuple):
+    """This is where a line was written."""
+
+    commit: str
+    path: str
+    line: int
+
+
+def blame(store: FileStore, commit: str, path: str, since: str) -> list[Origin]:
+    """Return the origin of each line of a file.
 
     The search ends at `since`, because a partial clone does not have the files of earlier commits.
     """
-    if commit == since:
-        return commit, line
     repository = store.repository
-    options = ("--porcelain", "--no-textconv", "--ignore-revs-file=", "-L", f"{line},{line}")
-    output = repository.line("blame", *options, commit, f"^{since}", "--", repository.prefix + path)
-    origin, line_in_origin, *_ = output.split()
-    return origin, int(line_in_origin)
+    options = ("--incremental", "--no-textconv", "--ignore-revs-file=")
+    output = repository.git("blame", *options, commit, f"^{since}", "--", repository.prefix + path)
+    origins = {}
+    for digest, first_there, first, length, name in _BLAMED_LINES.findall(output):
+        if name.startswith(b'"'):
+            name = codecs.escape_decode(name[1:-1])[0]
+        path_there = os.fsdecode(name).removeprefix(repository.prefix)
+        for offset in range(int(length)):
+            origins[int(first) + offset] = Origin(digest.decode(), path_there, int(first_there) + offset)
+    return [origins[line] for line in sorted(origins)]
 
 
 def _texts_found(repository: Repository, texts: Collection[str], *grep_arguments: str) -> set[str]:

@@ -12,9 +12,10 @@ from l2mac_tui.ui.actions.program_editing import Editing
 from l2mac_tui.ui.actions.run_limits import Limits
 from l2mac_tui.ui.actions.running import Running
 from l2mac_tui.ui.actions.time_travel import TimeTravel
+from l2mac_tui.ui.actions.tracing import Tracing
 from l2mac_tui.ui.pane_screen import PaneScreen
 
-_GROUPS = (Running, Limits, Editing, Checking, EnvironmentActions, Reading, TimeTravel, Outside, Navigation)
+_GROUPS = (Running, Limits, Editing, Checking, EnvironmentActions, Reading, TimeTravel, Tracing, Outside, Navigation)
 _WITHOUT_A_KEY = ("browse", "edit_file", "open_location")
 
 

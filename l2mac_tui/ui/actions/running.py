@@ -4,7 +4,9 @@ import asyncio
 from typing import NamedTuple
 
 from l2mac_tui.errors import Refusal
-from l2mac_tui.reports import narration, report
+from l2mac_tui.program import task_file
+from l2mac_tui.program.task_file import Task
+from l2mac_tui.reports import changed_task, narration, report
 from l2mac_tui.session.driver import Until
 from l2mac_tui.session.ownership.sending import send
 from l2mac_tui.session.shown_run import Command
@@ -22,6 +24,9 @@ class _MessagePrompt(NamedTuple):
     heading: str
     note: str
     is_question: bool = False  # the note is an agent's question, and the message answers it
+
+
+_CHANGES_SHOWN = 5
 
 
 class Running(Actions):
@@ -170,12 +175,21 @@ class Running(Actions):
             note += " Work of theirs that has not landed is set aside."
         note += f" {self.screen.key_of('rollback')} on Plan takes it back."
 
-        answer = await self.ask(Replan(heading, state.task, note, program.check_can_replan))
+        on_disk = await self.session.task_on_disk()
+        changes = task_file.changes_in(state, on_disk)
+        if changes:
+            note = "\n".join(
+                [changed_task.heading(state, changes), *changed_task.lines(changes)[:_CHANGES_SHOWN], note]
+            )
+        if on_disk:
+            note += " If you edit the task here, the run no longer follows its file."
+        task = on_disk if on_disk and changes else Task(state.task, state.task_file)
+        answer = await self.ask(Replan(heading, task, note, program.check_can_replan))
         if answer:
             words, new_task = answer
             await self._plan_again(words, new_task)
 
-    async def _plan_again(self, words: str, new_task: str | None) -> None:
+    async def _plan_again(self, words: str, new_task: Task | None) -> None:
         await self.session.program.replan(words, new_task)
         self._go("instruction")
 

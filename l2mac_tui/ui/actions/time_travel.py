@@ -174,30 +174,6 @@ class TimeTravel(Actions):
         pane.redraw()
         self.screen.follow_selection()
 
-    async def blame(self) -> None:
-        """Say who wrote the line at the cursor. If an instruction did, select it."""
-        viewer = self.screen.viewer
-        page = viewer.page
-        if self.screen.pane is not viewer or page is None or not page.path or not page.text:
-            raise Refusal("Open a file's source from Files, and put the cursor on a line.")
-        if page.path in self.view.unsaved_here:
-            raise Refusal("You have edited this file since its last commit, so its lines have moved.")
-
-        state = self.view.as_selected
-        commit = self.view.past.point.shown if self.view.past else state.position.head
-        line = viewer.line_number
-        record = await self.view.session.history.author_of_line(commit, page.path, line)
-        if record is None:
-            self.screen.say(f"Line {line} was written by someone before this run.")
-            return
-
-        author = "you"
-        instruction = state.registry.by_id.get(record.commit.label.instruction or "")
-        if instruction:
-            self.view.picked = instruction.id
-            author = f"instruction {state.registry.number_of(instruction.id)}, “{instruction.title}”"
-        self.screen.say(f"Line {line} was written by {author}, in {record.commit.hash[:7]}.")
-
     async def finish(self) -> None:
         if self.view.session.busy:
             raise Refusal("Pause the run first.")

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
-from l2mac_tui.reports import account, narration, report, requirement_status
+from l2mac_tui.program.task_changes import Changes
+from l2mac_tui.reports import account, changed_task, narration, report, requirement_status
 from l2mac_tui.text import brief_list, count, one_line
 from l2mac_tui.ui.panes import lanes
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, WARN, elapsed
@@ -71,6 +72,8 @@ def describe(view: View, activities: Activities, width: int, *, needs_permission
         return delay
     if state.running or any(activity.what for activity in activities.values()):
         return BannerText(_progress(view, activities, width), MUTED)
+    if view.task_changes and state.task_file and state.phase != "halted":
+        return _changed_task(state, view.task_changes)
     if state.done:
         return _done(state)
     if state.position.halt:
@@ -88,6 +91,18 @@ def host_hints(view: View) -> list[Hint]:
     if len(hosts) == 1:
         return [("allow_host", f"allow {hosts[0]}")]
     return [("allow_host", f"see {len(hosts)} refused hosts")]
+
+
+def task_hints(view: View) -> list[Hint]:
+    """While the banner has more urgent news, at least point to a task file that has changed."""
+    if view.task_changes and not view.past and view.state.phase not in ("done", "paused"):
+        return [("replan", "plan for the changed task")]
+    return []
+
+
+def _changed_task(state: State, changes: Changes) -> BannerText:
+    lines = [f"! {changed_task.heading(state, changes)}", *changed_task.lines(changes)]
+    return BannerText("\n".join(lines), WARN, [("replan", "plan for that")])
 
 
 def _question_from_a_lane(view: View) -> BannerText | None:

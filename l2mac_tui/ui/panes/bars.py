@@ -167,7 +167,7 @@ class Banner(Bar):
         """With `in_brief`, a finished run gets only one row, to leave room for what the user is reading."""
         width = max(self.size.width, _NARROWEST_BANNER)
         text, colour, hints = banner_text.describe(view, self.activities, width, needs_permission=self.has_question)
-        hints = [*hints, *banner_text.host_hints(view)]
+        hints = [*hints, *banner_text.host_hints(view), *banner_text.task_hints(view)]
         if in_brief and view.session.state.done and not view.past:
             text = one_line(text, width)
             hints = ()

@@ -27,6 +27,11 @@ def output_page(name: str, output: str, check: str, files: Files, *, is_test: bo
     return Page(name, output, lay_out, note="output", line=first_line)
 
 
+def linked_page(title: str, text: str, files: Files, *, note: str) -> Page:
+    """Return a page of other text, in which each `path:line` leads to that line."""
+    return Page(title, text, in_thread(partial(_output_sheet, title, text, "", files)), note=note)
+
+
 def _line_of_failure(test: str, output: str) -> int | None:
     short_name = test.rpartition("::")[2]
     for number, line in enumerate(output.split("\n"), 1):

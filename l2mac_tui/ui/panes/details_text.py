@@ -6,7 +6,8 @@ from textual.content import Content
 
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import PLANNING, State
-from l2mac_tui.reports import report
+from l2mac_tui.program.task_changes import Changes
+from l2mac_tui.reports import changed_task, report
 from l2mac_tui.text import one_line, shorten
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, WARN, plain_lines, styled
 
@@ -17,6 +18,7 @@ _AUTHORS = {
     "planner": "the planner",
     "reviewer": "the reviewer",
 }
+_CHANGE_COLOURS = {"+": GOOD, "~": WARN, "-": BAD}
 _LABEL = f"bold {MUTED}"
 _LONGEST_TEXT = 20_000
 _LONGEST_LINE = 2000
@@ -24,8 +26,13 @@ _LONGEST_REQUIREMENT = 400
 _WAITS_LISTED = 50
 
 
-def task_lines(state: State) -> list[Content]:
-    lines = plain_lines(shorten(state.task, _LONGEST_TEXT))
+def task_lines(state: State, on_disk: Changes | None) -> list[Content]:
+    lines = []
+    if on_disk:
+        lines.append(styled(("Changed in its file, and not planned for", _LABEL)))
+        lines += [styled((line, _CHANGE_COLOURS.get(line[0], MUTED))) for line in changed_task.lines(on_disk)]
+        lines.append(styled())
+    lines += plain_lines(shorten(state.task, _LONGEST_TEXT))
     for _, replan in state.registry.replans:
         words = shorten(replan.words, _LONGEST_TEXT) or "You changed the task."
         lines += [styled(), styled(("Planned again", _LABEL)), *plain_lines(words)]
@@ -62,6 +69,7 @@ def instruction_lines(state: State, instruction: Instruction) -> list[Content]:
         _reads(instruction),
         _requirements(state, instruction),
         _summary(instruction),
+        _surviving_mutants(instruction),
         _last_revision(instruction),
     ]
     for section in sections:
@@ -135,6 +143,15 @@ def _summary(instruction: Instruction) -> list[Content]:
         return []
     summary = shorten(instruction.completion.summary, _LONGEST_TEXT)
     return [styled(("Summary", _LABEL)), *plain_lines(summary)]
+
+
+def _surviving_mutants(instruction: Instruction) -> list[Content]:
+    if not instruction.completion or not instruction.completion.surviving_mutants:
+        return []
+    lines = [styled(("No test noticed these changes", _LABEL))]
+    for mutant in instruction.completion.surviving_mutants:
+        lines.append(styled((f"{one_line(mutant.path)}:{mutant.line} ", ACCENT), one_line(mutant.after)))
+    return lines
 
 
 def _last_revision(instruction: Instruction) -> list[Content]:

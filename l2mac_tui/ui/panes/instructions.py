@@ -220,7 +220,7 @@ class DetailsPane(Rows, can_focus=False):
             lines = details_text.recipe_lines(state)
         else:
             title = "Task"
-            lines = details_text.task_lines(state)
+            lines = details_text.task_lines(state, None if self._view.past else self._view.task_changes)
 
         spent = ""
         usage = state.spending.by_job.get(self._view.job)
