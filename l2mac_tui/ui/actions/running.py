@@ -166,7 +166,7 @@ class Running(Actions):
 
         if state.done:
             heading = "Plan a follow-up"
-            note = "What is done stays."
+            note = "What is done stays, unless the task no longer asks for it."
         else:
             heading = "Plan again"
             replaced = count(len(state.registry.replaceable()), "instruction")

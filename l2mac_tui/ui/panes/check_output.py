@@ -28,8 +28,8 @@ def output_page(name: str, output: str, check: str, files: Files, *, is_test: bo
 
 
 def linked_page(title: str, text: str, files: Files, *, note: str) -> Page:
-    """Return a page of other text, in which each `path:line` leads to that line."""
-    return Page(title, text, in_thread(partial(_output_sheet, title, text, "", files)), note=note)
+    """Return a page of headings and indented entries, in which each `path:line` leads to that line."""
+    return Page(title, text, in_thread(partial(_output_sheet, title, text, "", files, is_outline=True)), note=note)
 
 
 def _line_of_failure(test: str, output: str) -> int | None:
@@ -40,7 +40,7 @@ def _line_of_failure(test: str, output: str) -> int | None:
     return None
 
 
-def _output_sheet(name: str, output: str, check: str, files: Files, width: int) -> Sheet:
+def _output_sheet(name: str, output: str, check: str, files: Files, width: int, *, is_outline: bool = False) -> Sheet:
     paths_by_name = defaultdict(list)
     for path in files:
         paths_by_name[path.rpartition("/")[2]].append(path)
@@ -48,7 +48,9 @@ def _output_sheet(name: str, output: str, check: str, files: Files, width: int) 
     lines = []
     links = {}  # by the number of the line of output
     for number, line in enumerate(plain_lines(output), 1):
-        if _ERROR.match(line.plain):
+        if is_outline and not line.plain.startswith(" "):
+            line = line.stylize("bold")
+        elif _ERROR.match(line.plain):
             line = line.stylize(BAD)
         for found in _LOCATION.finditer(line.plain[:_LONGEST_SEARCHED_LINE]):
             location = _location_in_store(found, paths_by_name, check)
