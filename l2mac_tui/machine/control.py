@@ -189,7 +189,8 @@ class ControlUnit:
             sections["Your work so far"] = handover.restart_note(run, previous_agent, reason, progress)
         sections |= await self._section_on_checks(state, role)
         offer = await self._toolbox.offer(role.name, state, self._place)
-        told = briefing.Told(await self._section_on_environment(state, role), sections | offer.sections)
+        note = run.journal.get(progress) if progress else ""
+        told = briefing.Told(await self._section_on_environment(state, role), sections | offer.sections, note)
         tools = {role.name: offer.tools}
         if state.planning:  # the planner is told how much room builders have
             tools["builder"] = (await self._toolbox.offer("builder", state, self._place)).tools

@@ -27,7 +27,7 @@ _REPEATS_BEFORE_WARNING = 2
 _GUESSES_PERCENT = 40  # of the room that an agent would otherwise start with
 _PICTURES_PERCENT = 50  # of that same room
 _WORK_PERCENT = 12  # of the window: what the files that an agent needs must leave it, before a handover is due
-_REST_OF_TASK_PERCENT = 8
+_REST_OF_TASK_PERCENT = 10
 _LEAST_ROOM_PERCENT = 25  # of the window
 _USUAL_OPENING_PERCENT = 12  # of the window: an instruction, summaries and the list of files
 _MOST_USUAL_OPENING_TOKENS = 2500
@@ -47,6 +47,7 @@ class Told(NamedTuple):
 
     of_project: dict[str, str]  # the same for one agent after another
     of_job: dict[str, str]
+    note: str  # of the agent that began the job, if it left one
 
 
 def prepare(store: FileStore, state: State, role: Role, tools: Tools, told: Told, attached: list[Loaded]) -> Briefing:
@@ -56,13 +57,16 @@ def prepare(store: FileStore, state: State, role: Role, tools: Tools, told: Told
     subject = role.subject(state)
     if role is SETUP:
         subject = surroundings.files_to_start_with(store.files)
+    task = preamble.task_for(state, role)
     # Where many parts fill their shares at once, all are cut as for a smaller window.
     for percent in _WINDOW_PERCENTS_TO_TRY:
         settings = state.settings.model_copy(update={"context_window": window * percent // 100})
         scaled = replace(state, settings=settings)
-        sources = Sources(store, scaled, subject)
+        if percent == _WINDOW_PERCENTS_TO_TRY[-1]:  # the user's words are the last to give way
+            task = preamble.task_for(scaled, role)
+        sources = Sources(store, scaled, subject, told.note)
         project = told.of_project | sources.standing_files() | sources.manifests(shared=True)
-        shared = preamble.write(team, scaled, role, tools[role.name], project)
+        shared = preamble.write(team, scaled, role, tools[role.name], task, project)
         concerned = [*sources.paths_concerned(), *house_rules.files_written(state)]
         local = house_rules.for_paths(team, scaled.window, concerned)
         rules = local.sections | house_rules.skills_asked_for(team, scaled)
@@ -80,7 +84,8 @@ def prepare(store: FileStore, state: State, role: Role, tools: Tools, told: Told
     if state.planning:
         room = f"{prompt('planners_room', tokens=rounded(free_tokens))}\n{_builders_room(team, state, tools)}"
     else:
-        room = prompt("room", tokens=rounded(free_tokens), size=_size_of_work(state, free_tokens))
+        more = rounded(window - context_window.usable(window) - context_window.MARGIN)
+        room = prompt("room", tokens=rounded(free_tokens), size=_size_of_work(state, free_tokens), more=more)
     message = _paragraphs([opening, quoted, sections({"Pictures": chosen.section, "Room": room})])
     return Briefing(shared, message, sources.seen, chosen.shown, local.paths)
 
@@ -148,7 +153,8 @@ def _builders_room(team: Team, state: State, tools: Tools) -> str:
     """Give the planner one limit on an instruction's size. Its own model and window may be different."""
     window = state.window_of(state.run_model)
     as_builder = replace(state, settings=state.settings.model_copy(update={"planner_model": None}))
-    preamble_tokens = preamble.tokens_of(preamble.write(team, as_builder, BUILDER, tools["builder"], {}))
+    task = preamble.task_for(as_builder, BUILDER)
+    preamble_tokens = preamble.tokens_of(preamble.write(team, as_builder, BUILDER, tools["builder"], task, {}))
     opening_tokens = min(window * _USUAL_OPENING_PERCENT // 100, _MOST_USUAL_OPENING_TOKENS)
     # A reply may fill the window past the point of a handover, and that leaves enough for one round of fixes.
     free = max(context_window.usable(window) - preamble_tokens - opening_tokens, 0)

@@ -17,15 +17,15 @@ from l2mac_tui.recording.tokens import estimate_tokens
 from l2mac_tui.team.team import Team
 from l2mac_tui.text import sendable
 
-_WHOLE_UP_TO = 1.5  # times its share. An agent would spend a request on reading the little that was cut
+_WHOLE_UP_TO = 2  # times its share. Agents seldom read what was cut, and then build from a guess
 _FOLLOW_UPS_PERCENT = 10
 _CHANGES_PERCENT = 6
 
 
-def write(team: Team, state: State, role: Role, tools: list[Json], project: Mapping[str, str]) -> Json:
+def write(team: Team, state: State, role: Role, tools: list[Json], task: str, project: Mapping[str, str]) -> Json:
     """`project` has the sections that describe the project as it is now."""
     parts = house_rules.for_every_agent(team, state)
-    parts["The user's task"] = _task(state, role)
+    parts["The user's task"] = task
     fixed = sendable(redact(f"{role.rules(state)}\n\n{sections(parts)}"))
     changing = sendable(redact(sections({**_since_the_task(state, role), **project})))
     system = "\n\n".join(filter(None, [fixed, changing]))
@@ -37,7 +37,7 @@ def tokens_of(preamble: Json) -> int:
     return estimate_tokens(compact) * 9 // 10
 
 
-def _task(state: State, role: Role) -> str:
+def task_for(state: State, role: Role) -> str:
     """Other agents are given the requirements that are theirs, so they get the whole list only if there is room."""
     task, others = wishes.task_with_ids(state)
     limit = share_of(state.window, role.task_share)

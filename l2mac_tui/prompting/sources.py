@@ -78,20 +78,21 @@ class _File(NamedTuple):
 class Sources:
     """Quotes files for one first message. Each public method returns sections of the message, by heading."""
 
-    def __init__(self, store: FileStore, state: State, subject: str) -> None:
-        """`subject` is the text that says which files matter."""
+    def __init__(self, store: FileStore, state: State, subject: str, note: str) -> None:
+        """`subject` is the text that says which files matter. `note` is from an agent that began the same job."""
         self._store = store
         self._state = state
         self._window = state.window
         self._subject = subject
-        self._wanted = self._wanted_paths()
+        self._wanted = self._wanted_paths(note)
         self._given: dict[str, str] = {}  # the text of the files that are quoted, whole or in part
         self.seen: dict[str, FileSeen] = {}  # the files that are quoted whole
 
-    def _wanted_paths(self) -> list[str]:
-        """Return the files that the instruction has changed so far, those that it lists, and those that are named."""
-        named = mentions.named_files(self._subject, self._store.files)
-        named = [path for path in named if path.rpartition("/")[2] not in RULE_FILES]
+    def _wanted_paths(self, note: str) -> list[str]:
+        """Return the files that the note names, that the instruction has changed or lists, and that it names."""
+        named = self._named_in(self._subject)
+        # A note says first what is done, and then what is left.
+        left_to_do = self._named_in(" ".join(reversed(note.split())))
         changed: list[str] = []
         listed: list[str] = []
         instruction = self._state.current
@@ -100,9 +101,13 @@ class Sources:
             for name in instruction.reads:
                 listed += self._paths_meant_by(name)
         to_change = mentions.files_to_change(self._subject, named)
-        paths = [*changed, *to_change, *listed, *named]
+        paths = [*left_to_do, *changed, *to_change, *listed, *named]
         existing = [path for path in dict.fromkeys(paths) if path in self._store.files]
         return existing[:_MOST_WANTED_FILES]
+
+    def _named_in(self, text: str) -> list[str]:
+        named = mentions.named_files(text, self._store.files)
+        return [path for path in named if path.rpartition("/")[2] not in RULE_FILES]
 
     def _paths_meant_by(self, name: str) -> list[str]:
         if name in self._store.files:

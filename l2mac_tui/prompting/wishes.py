@@ -11,6 +11,7 @@ from l2mac_tui.prompting import relevance
 from l2mac_tui.text import brief_list
 
 _BEFORE_HEADING = re.compile(r"^(?=#{1,6} )", re.MULTILINE)
+_TITLE = re.compile(r"#+ .*|\*\*.*\*\*:?|.{1,80}:")
 _MOST_NAMED = 12
 _MOST_TESTS_NAMED = 30
 
@@ -84,12 +85,30 @@ def _what_was_built(state: State, instructions: Collection[str], tests: Collecti
     return lines
 
 
+def _passages_of(text: str, limit: int) -> list[str]:
+    """Split a text at its headings. A long section is split at its blank lines, and a title stays with what follows."""
+    passages = []
+    for section in _BEFORE_HEADING.split(text):
+        if len(section.encode()) <= limit // 2:
+            passages.append(section)
+            continue
+        title = ""
+        for paragraph in section.split("\n\n"):
+            if _TITLE.fullmatch(paragraph.strip()):
+                title += f"{paragraph}\n"
+            else:
+                passages.append(title + paragraph)
+                title = ""
+    return [passage.strip() for passage in passages]
+
+
 def passages_left_out(whole: str, shown: str, subject: str, limit: int) -> str:
-    """Return the sections of a long text that were cut, and that have most to do with the subject."""
-    passages = _BEFORE_HEADING.split(whole)
-    if len(passages) == 1:
-        passages = whole.split("\n\n")
-    left_out = [passage.strip() for passage in passages if passage.strip() not in shown]
+    """Return the passages of a long text that were cut, and that have most to do with the subject."""
+    lines_shown = {line.strip() for line in shown.split("\n")}
+    left_out = []
+    for passage in _passages_of(whole, limit):
+        if not lines_shown.issuperset(map(str.strip, passage.split("\n"))):
+            left_out.append(passage)
     chosen = set()
     for index in relevance.by_shared_words(subject, left_out):
         size = len(left_out[index].encode())

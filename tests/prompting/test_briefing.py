@@ -106,6 +106,15 @@ async def test_a_restart_gets_the_files_begun_and_a_note_that_yields_to_the_inst
     assert "they are right.\nNOTE" in rig.last.opening
 
 
+async def test_after_a_handover_the_file_that_is_left_to_do_comes_before_those_that_are_done(rig):
+    code = "def part():\n" + "    value = 1\n" * 440
+    rig.project({"left.py": code})
+    note = Turn(text="Done: first.py and second.py. Left: wire them into left.py.")
+    await rig.run([write("first.py", code), write("second.py", code * 2)], note, complete(), context_window=8192)
+    assert "# File left.py" in rig.last.opening
+    assert "# Outline of second.py" in rig.last.opening
+
+
 async def test_a_long_run_leaves_each_agent_room(rig):
     names = [f"n{n}" for n in range(60)]
     turns = [[write(f"m/{name}.py", LONG[:700]), complete(f"Made {name}. " * 60)] for name in names]
@@ -274,9 +283,10 @@ async def test_agents_share_their_system_prompt_and_its_start_outlasts_changes_t
     assert all("cache_control" in block for block in second["system"])
 
 
-async def test_an_agent_gets_the_part_of_a_long_task_that_bears_on_its_work(rig):
-    filler = "".join(f"## Part {n}\n" + "Some general words stand here. " * 10 + "\n" for n in range(20))
-    task = f"{filler}## Refunds\nA refund takes EXACTLY-NINE days.\n{filler}"
+@pytest.mark.parametrize("title", ["## {}\n", "**{}**\n\n"])
+async def test_an_agent_gets_the_part_of_a_long_task_that_bears_on_its_work(rig, title):
+    filler = "".join(title.format(f"Part {n}") + "Some general words stand here. " * 10 + "\n\n" for n in range(20))
+    task = f"{filler}{title.format('Refunds')}They take EXACTLY-NINE days.\n\n{filler}"
     opening = await first_message(rig, {"a": ""}, "Build refunds.", task=task, context_window=8192)
     assert "EXACTLY-NINE" not in rig.last.system
     assert "EXACTLY-NINE" in opening
