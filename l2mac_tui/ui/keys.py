@@ -81,7 +81,7 @@ GROUPS = {
             "blame",
             "w",
             "trace",
-            "Trace the requirements to their lines and tests; on a line, say who wrote it and why",
+            "Trace the requirements; on a line, say who wrote it and why",
         ),
         Key("finish", "F", "finish", "Make a branch with one commit for each instruction"),
     ),

@@ -37,7 +37,7 @@ async def test_only_the_named_hosts_and_ports_can_be_reached(rig, needs_sandbox,
     assert rig.oks == [True] * 3 + [False] * 3
     assert all("SERVED" in text for text in rig.texts[:3])
     assert not index.asked
-    assert f"Commands reach no host but localhost:{port}" in rig.last.opening
+    assert f"Commands reach no host but localhost:{port}" in rig.last.system
 
 
 async def test_a_refused_host_is_named_and_can_be_allowed_while_the_agent_works(rig, needs_sandbox):

@@ -31,7 +31,7 @@ async def test_an_agent_keeps_its_databases_and_each_check_gets_empty_ones(rig, 
     calls = [shell(f"{create}; {count}"), shell(f"{sql('table t')}; {count}")]
     await rig.run(calls, complete(), sandbox=either, check=f"{create} && test $({count}) = 1", env="DATABASE_URL")
     assert rig.texts[1] == "shopordersapp\n2\n[exit 0]"
-    assert "db (Postgres, at $DATABASE_URL" in rig.last.opening
+    assert "db (Postgres, at $DATABASE_URL" in rig.last.system
     assert rig.statuses == ["done"]
 
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from l2mac_tui.errors import Refusal
+from l2mac_tui.program.task_file import Task
 from l2mac_tui.reports import report
 from tests.parallel.test_landing import second_to_land
 from tests.support.calls import complete, edit, link, move, plan, read, shell, step, write
@@ -104,7 +105,7 @@ async def test_the_tests_of_a_removed_requirement_may_go(rig):
     )
     await rig.run([read("add.py"), write("add.py", "X = 1\n"), link(R1="test_add")], task="- [ ] Adds.", checks=True)
     rig.server.plays(plan(step("b")), [shell("rm test_add.py"), complete()])
-    await rig.session.program.replan("", "Nothing is needed.")
+    await rig.session.program.replan("", Task("Nothing is needed."))
     await rig.go()
     assert rig.state.registry.instructions[-1].completion.removed_tests == ("test_add.py::test_add",)
     assert concerns(rig) == {}

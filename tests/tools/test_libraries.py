@@ -51,7 +51,7 @@ async def test_node_modules_can_be_read_listed_outlined_and_searched(node):
     ]
     await node.run(calls, ASK, halt="question")
     source, linked, files, outline, everywhere, by_glob, in_file, in_store, missing = node.texts
-    assert "node_modules/: dates 2.4.1, @ui/kit 1.0.3" in node.last.opening
+    assert "node_modules/: dates 2.4.1, @ui/kit 1.0.3" in node.last.system
     assert source == "export function parseDate(text) {}"
     assert "1.0.3" in linked
     assert "index.d.ts" in files
@@ -132,7 +132,7 @@ async def test_a_python_library_is_read_by_its_short_path_and_by_the_one_in_a_tr
         "VERSION = '1.2'",
         "site-packages/tinylib.py:1: VERSION = '1.2'",
     ]
-    assert "site-packages/: tinylib 1.2" in rig.last.opening
+    assert "site-packages/: tinylib 1.2" in rig.last.system
 
 
 def test_crates_and_go_modules_are_found_in_the_home_of_the_processes(rig, home):

@@ -125,7 +125,7 @@ def preamble_blocks(blobs: Blobs, started: ev.AgentStarted) -> list[Block]:
     tool_tokens = started.tokens - system_tokens
     return [
         Block("tools", MUTED, json.dumps(tools, indent=2), tool_tokens, gist=count(len(tools), "tool")),
-        Block("system", MUTED, system, system_tokens, gist="the rules and your task"),
+        Block("system", MUTED, system, system_tokens, gist="the rules, your task and what agents share"),
     ]
 
 
