@@ -116,13 +116,13 @@ class Benchmark:
 
     async def _take(self, step: _Step) -> Row:
         spec = self._spec_of(step)
+        self._results.save(self._order.folder)  # from here on, the settings are fixed
         if not unattended.state_so_far(spec.root, step.number):
             self._open_folder(step, spec)
-        state = await self._run_within_limit(spec, step.number)
+        state, halt = await self._run_within_limit(spec, step.number, step.problem)
         review = partial(self._judge, step, state)
         work = Work(spec.root, state.position.head, self._scratch_of(step), spec.settings, review)
         score = await step.problem.score(step.checkpoint, work)
-        halt = state.position.halt
         return Row(
             problem=step.problem.name,
             checkpoint=step.checkpoint,
@@ -131,7 +131,7 @@ class Benchmark:
             passed=score.passed,
             total=score.total,
             measures=score.measures,
-            halt=halt.reason if halt else None,
+            halt=halt,
             usage=Spent.of(state.spending.total),
             judge_usage=Spent.of(self._spent.get((self._judges_store_of(step), 1), Usage())),
             folder=spec.root.relative_to(self._order.folder).as_posix(),
@@ -141,7 +141,9 @@ class Benchmark:
         if step.number == 1:
             copies.new_repository(spec.root)
             step.problem.fill(spec.root)
-        elif not unattended.state_so_far(spec.root, step.number - 1):
+        elif unattended.state_so_far(spec.root, step.number - 1):
+            copies.set_broken_recipe_aside(spec.root)
+        else:
             raise Refusal(f"{spec.root} has lost its earlier checkpoints. Take its rows out of {results.FILE}.")
 
     async def _judge(self, step: _Step, built: State) -> State:
@@ -149,11 +151,9 @@ class Benchmark:
         spec = self._judges_spec_of(step)
         if not unattended.state_so_far(spec.root, 1):
             copies.copy_commit(self._store_of(step), built.position.head, spec.root)
-        judged = await self._run_within_limit(spec, 1)
-        if judged.position.halt:
-            self._say(
-                f"    The judge gave up, so what it has not seen counts as missing: {judged.position.halt.reason}"
-            )
+        judged, halt = await self._run_within_limit(spec, 1, step.problem)
+        if halt:
+            self._say(f"    The judge gave up, so what it has not seen counts as missing: {halt}")
         return judged
 
     # The limit on cost
@@ -168,7 +168,7 @@ class Benchmark:
             if state := unattended.state_so_far(root, number):
                 self._spent[root, number] = state.spending.total
 
-    async def _run_within_limit(self, spec: launch.RunSpec, number: int) -> State:
+    async def _run_within_limit(self, spec: launch.RunSpec, number: int, problem: Problem) -> unattended.Ending:
         """Give the run what all the others have left of the limits."""
         settings = self._settings
         others = sum((usage for run, usage in self._spent.items() if run != (spec.root, number)), Usage())
@@ -178,15 +178,15 @@ class Benchmark:
         }
         spec = replace(spec, settings=spec.settings.model_copy(update=left))
         try:
-            state = await unattended.run_to_its_end(spec, number, lambda text: self._say(f"    {text}"))
+            ending = await unattended.run_to_its_end(spec, number, self._say_progress, may_install=problem.may_install)
         except Halt as halt:
             limits = {"cost": f"${settings.max_cost:g}", "tokens": f"{settings.max_tokens:,} tokens"}
             if halt.kind not in limits:
                 raise
             reason = f"The next request could pass the limit of {limits[halt.kind]}. Raise it with --max-{halt.kind}."
             raise Halt(halt.kind, reason) from halt
-        self._spent[spec.root, number] = state.spending.total
-        return state
+        self._spent[spec.root, number] = ending.state.spending.total
+        return ending
 
     # The runs and their folders
 
@@ -240,6 +240,9 @@ class Benchmark:
         if self._order.repeats > 1:
             parts.append(f"repeat {step.repeat}")
         return ", ".join(parts)
+
+    def _say_progress(self, text: str) -> None:
+        self._say(f"    {text}")
 
     def _say_score(self, row: Row) -> None:
         if row.halt:

@@ -4,19 +4,22 @@ Each is a repository of its own, with its own cache and home in the sandbox. Cod
 can therefore leave nothing where a later agent would find it.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from l2mac_tui.config.recipe import RECIPE_FILE, parse_recipe
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.environment.output import Finished
 from l2mac_tui.environment.resources import NO_RESOURCES, Resources
 from l2mac_tui.environment.runner import Runner
 from l2mac_tui.environment.store_paths import cache_of
+from l2mac_tui.errors import Refusal
 from l2mac_tui.evaluator.projects.installs import halt_if_refused
 from l2mac_tui.evaluator.projects.preparation import prepare
 from l2mac_tui.session import inspection
+from l2mac_tui.session.environment_commands import recipe_on_disk
 from l2mac_tui.store import opening
 from l2mac_tui.store.checkouts import checkout
 from l2mac_tui.store.worktree import disk
@@ -29,13 +32,22 @@ def new_repository(folder: Path) -> None:
         pass
 
 
-def copy_commit(store: Path, commit: str, folder: Path, *, without: Collection[str] = ()) -> None:
-    """Fill a new repository with a commit's files, apart from the files and top folders that are named."""
+def copy_commit(store: Path, commit: str, folder: Path, is_wanted: Callable[[str], bool] = lambda _: True) -> None:
+    """Fill a new repository with a commit's files."""
     new_repository(folder)
     with opening.open_read_only(store) as source:
         for path, entry in source.objects.files(commit).items():
-            if path.partition("/")[0] not in without:
+            if is_wanted(path):
                 disk.put(folder, path, entry.mode, source.objects.read(entry.blob))
+    set_broken_recipe_aside(folder)
+
+
+def set_broken_recipe_aside(folder: Path) -> None:
+    """An agent may have left a recipe that cannot be read, and no run or check would start with that."""
+    try:
+        parse_recipe(recipe_on_disk(folder))
+    except Refusal:
+        (folder / RECIPE_FILE).replace(folder / f"{RECIPE_FILE}.broken")
 
 
 def discard(folder: Path) -> None:

@@ -9,8 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from l2mac_tui.bench import copies
 from l2mac_tui.bench.suite import Problem, Score, Suite, Work
-from l2mac_tui.config.recipe import RECIPE_FILE
-from l2mac_tui.errors import Halt, Refusal
+from l2mac_tui.errors import Refusal
 
 _FILE = "solution.py"
 _CHECK_FILE = "hidden_check.py"
@@ -51,18 +50,18 @@ class _Function(Problem):
     async def score(self, checkpoint: str, work: Work) -> Score:
         entry = self._entry
         folder = work.scratch / "work"
-        copies.copy_commit(work.store, work.commit, folder, without=(RECIPE_FILE, _CHECK_FILE))
+        copies.copy_commit(work.store, work.commit, folder, _is_module)
         mark = secrets.token_hex()
         check = _CHECK.format(prompt=entry.prompt, file=_FILE, test=entry.test, name=entry.entry_point, mark=mark)
         (folder / _CHECK_FILE).write_text(check, encoding="utf-8")
-        try:
-            environment = await copies.installed(folder, work.settings)
-        except Halt as halt:
-            if halt.kind == "permission":  # it needs more than the standard library
-                return Score(0, 1)
-            raise
+        environment = await copies.installed(folder, work.settings)
         finished = await environment.shell(f"python {_CHECK_FILE}", _SECONDS)
         return Score(int(finished.ok and mark in finished.output), 1)
+
+
+def _is_module(path: str) -> bool:
+    """Manifests are left out, so nothing is installed, and only an import that is really made can fail."""
+    return path.endswith(".py") and path not in (_CHECK_FILE, "setup.py")
 
 
 def load(data: Path) -> list[Problem]:

@@ -84,6 +84,8 @@ def load(folder: Path, suite: str, settings: Settings) -> Results:
         found = Results.model_validate_json(file.read_bytes())
     except ValidationError as error:
         raise Refusal(f"{file} is not a file of results that `bench` wrote. Choose another folder with -C.") from error
+    if not found.results and not any(folder.glob("runs/*/*/.git/l2mac/*/*")):  # as after a misspelt model's name
+        return wanted
     if found.suite != suite:
         raise Refusal(f"{folder} has results of {found.suite}. Give each suite a folder of its own with -C.")
     for name, value in found.settings.items():

@@ -108,7 +108,9 @@ class _Program(Problem):
 
     async def score(self, checkpoint: str, work: Work) -> Score:
         folder = work.scratch / "work"
-        copies.copy_commit(work.store, work.commit, folder, without=(RECIPE_FILE, _TESTS))
+        ours = {RECIPE_FILE, _TESTS, *(place.name for place in self._assets.values())}
+        copies.copy_commit(work.store, work.commit, folder, lambda path: path.partition("/")[0] not in ours)
+        self.fill(folder)
         environment = await copies.installed(folder, work.settings)
         total = await self._count_tests(environment, checkpoint)
 

@@ -78,7 +78,9 @@ def _new_task(arguments: Namespace, state: State) -> Task | None:
     if arguments.task_file == _STANDARD_INPUT:
         return Task(_take_piped_task(arguments))
     if arguments.task_file:
-        return task_file.read(arguments.task_file, store_root(arguments))
+        task = task_file.read(arguments.task_file, store_root(arguments))
+        is_own_file = task.file and state.task_file and task.file.path == state.task_file.path
+        return task_file.read_again(state, store_root(arguments)) if is_own_file else task
     if arguments.words.strip():
         return None
     return task_file.read_again(state, store_root(arguments))

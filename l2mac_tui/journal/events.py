@@ -384,7 +384,7 @@ class ReplanAsked(Event):
     task_file: TaskFile | None = None  # where the task comes from, from now on
     added: tuple[str, ...] = ()  # the ids of the requirements that are new in the task
     outdated: tuple[Outdated, ...] = ()
-    other_changes: str = ""  # the task's other passages that went, after "- ", or came, after "+ "
+    other_changes: str = ""  # the task's other passages that went (-), came (+) or moved (~)
 
 
 @frozen

@@ -29,6 +29,9 @@ def ask(state: State, words: str, task: Task | None = None) -> ev.ReplanAsked:
 
     gone = {requirement.id for requirement in (*changes.removed, *changes.waived)}
     requirements = {each.id: each for each in (*state.requirements, *changes.written) if each.id not in gone}
+    if len({each.text for each in changes.written}) < len(changes.written):
+        # Lines with the same words get their ids in this order, so it must be the task's.
+        requirements = {each.id: each for each in changes.written} | requirements
     in_words = _written_in(words, requirements.values(), state.registry.requirements_given + len(changes.added))
     requirements |= {requirement.id: requirement for requirement in in_words}
     if len(requirements) > limits.REQUIREMENTS:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import count
@@ -11,15 +11,14 @@ from l2mac_tui.journal.events import Requirement
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.program import requirements
 from l2mac_tui.program.requirements import Item
+from l2mac_tui.program.task_outline import Outline, Passage, wording
 
-_NUMBER = re.compile(r"^\(?\d++(\.\d++)*+[.)]\s")
-_LIST_MARKER = re.compile(r"\s*+([-*+•–]|\d++[.)])\s")
-_STANDS_ALONE = re.compile(r"\s*+(#++\s|\|)")  # a heading, or a row of a table
-_QUOTE_MARKS = re.compile(r"^\s*+(>\s?)++")
-_FENCE = re.compile(r"\s*+(```|~~~)")
 _LEAST_LIKENESS = 0.55  # of the words of a line and of its new version
-_MOST_COMPARISONS = 40_000  # past that, a reworded line counts as one removed and one added
 _WORDS_COMPARED = 60
+_CANDIDATES = 3  # the old lines that a new one is compared with in full
+_COMMON_WORD_LINES = 200  # a word in more lines than this does not help to find one
+
+_Key = Callable[[Outline, Item], Hashable]
 
 
 @dataclass
@@ -37,106 +36,62 @@ class Changes:
         return bool(self.added or self.changed or self.removed or self.other)
 
 
-class _Version:
-    def __init__(self, task: str) -> None:
-        self._lines = task.split("\n")
-        self.items = sorted(requirements.items(task), key=lambda item: item.is_ticked)
-        self.with_run_on: set[Item] = set()  # the items whose run-on lines have turned out to be part of them
-
-    def _run_on(self, item: Item) -> list[str]:
-        """Return the unindented lines that follow an item at once. An editor may have wrapped it so."""
-        lines = []
-        for index in range(item.last_line + 1, len(self._lines)):
-            line = self._lines[index]
-            if not line.strip() or _LIST_MARKER.match(line) or _STANDS_ALONE.match(line) or _FENCE.match(line):
-                break
-            lines.append(line)
-        return lines
-
-    def whole_wording(self, item: Item) -> str:
-        return wording(" ".join([item.text, *self._run_on(item)]))
-
-    def passages(self) -> list[str]:
-        """Return the paragraphs, headings, list entries and blocks of code that stand around the checklist."""
-        lines = list(self._lines)
-        for item in self.items:
-            end = item.last_line + 1
-            if item in self.with_run_on:
-                end += len(self._run_on(item))
-            lines[item.first_line : end] = [""] * (end - item.first_line)
-        return [passage for passage in _passages_in(lines) if passage]
+def _whole_wording(outline: Outline, item: Item) -> str:
+    return wording(f"{item.text} {outline.run_on[item]}")
 
 
-def wording(text: str) -> str:
-    """Return what a line says, without its number and its spacing."""
-    return " ".join(_NUMBER.sub("", text).split())
-
-
-def _passages_in(lines: Iterable[str]) -> Iterator[str]:
-    words: list[str] = []
-    remaining = iter(lines)
-    for whole_line in remaining:
-        line = _QUOTE_MARKS.sub("", whole_line)
-        fence = _FENCE.match(line)
-        marker = _LIST_MARKER.match(line)
-        if fence or marker or not line.strip() or _STANDS_ALONE.match(line):
-            yield " ".join(words)
-            words = []
-        if fence and line.count(fence[1]) == 1:
-            yield _block_of_code(line, fence[1], remaining)
-        elif _STANDS_ALONE.match(line):
-            yield " ".join(line.split())
-        else:
-            words += line[marker.end() if marker else 0 :].split()
-    yield " ".join(words)
-
-
-def _block_of_code(first: str, fence: str, remaining: Iterator[str]) -> str:
-    """Take the lines up to the closing fence. In code, spacing and order do matter."""
-    lines = [first.rstrip()]
-    for line in remaining:
-        lines.append(line.rstrip())
-        if line.lstrip().startswith(fence):
-            break
-    return "\n".join(lines)
+# Items are paired by the first of these that is the same. Two with the same words are told apart by their place.
+_KEYS: tuple[_Key, ...] = (
+    lambda outline, item: (_whole_wording(outline, item), outline.place_of[item]),
+    lambda outline, item: (wording(item.text), outline.place_of[item]),
+    _whole_wording,
+    lambda _, item: wording(item.text),
+)
 
 
 def compare(state: State, task: str) -> Changes:
-    old = _Version(state.task)
-    new = _Version(task)
-    known = requirements.requirements_by_item(old.items, state.requirements)
-    earlier = _paired(old.items, new.items, old.whole_wording, new.whole_wording)
-    old.with_run_on = set(earlier.values())
-    new.with_run_on = set(earlier)
-    earlier |= _paired(_unpaired(old.items, earlier.values()), _unpaired(new.items, earlier), _wording_of, _wording_of)
-    gone = _unpaired(old.items, earlier.values())
-    reworded = _paired_by_likeness(gone, _unpaired(new.items, earlier))
-    gone = sorted(_unpaired(gone, reworded.values()))
+    old = Outline(state.task)
+    new = Outline(task)
+    earlier: dict[Item, Item] = {}  # the old version of each new item that has one
+    for key in _KEYS:
+        earlier |= _paired_by_key(old, new, earlier, key)
+    same = dict(earlier)
+    earlier |= _paired_by_likeness(_unpaired(old.items, earlier.values()), _unpaired(new.items, earlier))
 
+    known = requirements.requirements_by_item(old.items, state.requirements)
+    gone = _unpaired(old.items, earlier.values())
     changes = Changes(removed=[known[item] for item in gone if item in known])
-    _sort_items(state, changes, sorted(new.items), known, earlier, reworded)
-    changes.other = _passages_lacking("-", old, new) + _passages_lacking("+", new, old)
+    _number_items(
+        state, changes, new.items, {item: known[before] for item, before in earlier.items() if before in known}
+    )
+    written = {requirement.id for requirement in changes.written}
+    for item, before in earlier.items():
+        is_reworded = item not in same or sorted(new.details[item]) != sorted(old.details[before])
+        if is_reworded and before in known and known[before].id in written:
+            name = known[before].id
+            changes.changed.append((Requirement(name, old.in_full(before)), Requirement(name, new.in_full(item))))
+
+    whole = {item: before for item, before in same.items() if _whole_wording(new, item) == _whole_wording(old, before)}
+    old_passages = old.passages(set(whole.values()))
+    new_passages = new.passages(whole)
+    changes.other = _passages_lacking("-", old_passages, new_passages) + _passages_lacking(
+        "+", new_passages, old_passages
+    )
+    old_passages += [Passage(wording(item.text), old.place_of[before]) for item, before in same.items()]
+    new_passages += [Passage(wording(item.text), new.place_of[item]) for item in same]
+    changes.other += _moves(old_passages, new_passages, old.places & new.places)
     return changes
 
 
-def _sort_items(
-    state: State,
-    changes: Changes,
-    items: list[Item],
-    known: Mapping[Item, Requirement],
-    earlier: Mapping[Item, Item],
-    reworded: Mapping[Item, Item],
-) -> None:
-    """Give each of the new version's items its requirement, and note those that are new or changed."""
-    in_old_task = set(known.values())
-    elsewhere = {wording(each.text): each for each in state.requirements if each not in in_old_task}
+def _number_items(state: State, changes: Changes, items: list[Item], known: Mapping[Item, Requirement]) -> None:
+    """Give each of the new version's items its requirement. `known` has those of the items that were there before."""
+    in_task = {*known.values(), *changes.removed}
+    elsewhere = {wording(each.text): each for each in state.requirements if each not in in_task}
     built = {name for item in state.registry.instructions if item.completion for name in item.covers}
     built.update(each.id for each in state.registry.outdated)
     numbers = count(state.registry.requirements_given + 1)
     for item in items:
-        before = earlier.get(item) or reworded.get(item)
-        requirement = known.get(before) if before else None
-        requirement = requirement or elsewhere.pop(wording(item.text), None)
+        requirement = known.get(item) or elsewhere.pop(wording(item.text), None)
         if requirement is None:
             if not item.is_ticked:
                 changes.added.append(Requirement(f"R{next(numbers)}", item.text))
@@ -145,12 +100,6 @@ def _sort_items(
             changes.waived.append(requirement)
         else:
             changes.written.append(Requirement(requirement.id, item.text))
-            if item in reworded:
-                changes.changed.append((requirement, changes.written[-1]))
-
-
-def _wording_of(item: Item) -> str:
-    return wording(item.text)
 
 
 def _unpaired(items: Iterable[Item], paired: Iterable[Item]) -> list[Item]:
@@ -158,22 +107,32 @@ def _unpaired(items: Iterable[Item], paired: Iterable[Item]) -> list[Item]:
     return [item for item in items if item not in taken]
 
 
-def _paired(
-    old: Iterable[Item], new: Iterable[Item], key_of_old: Callable[[Item], str], key_of_new: Callable[[Item], str]
-) -> dict[Item, Item]:
-    """Return, for each new item that has one, the old item with the same key."""
-    by_key: defaultdict[str, deque[Item]] = defaultdict(deque)
-    for item in old:
-        by_key[key_of_old(item)].append(item)
-    return {item: same.popleft() for item in new if (same := by_key[key_of_new(item)])}
+def _paired_by_key(old: Outline, new: Outline, paired: Mapping[Item, Item], key: _Key) -> dict[Item, Item]:
+    """Return, for each new item that is not yet paired, an old one with the same key. Unticked ones choose first."""
+    by_key: defaultdict[Hashable, deque[Item]] = defaultdict(deque)
+    for item in sorted(_unpaired(old.items, paired.values()), key=lambda item: item.is_ticked):
+        by_key[key(old, item)].append(item)
+    waiting = sorted(_unpaired(new.items, paired), key=lambda item: item.is_ticked)
+    return {item: same.popleft() for item in waiting if (same := by_key[key(new, item)])}
 
 
 def _paired_by_likeness(old: list[Item], new: list[Item]) -> dict[Item, Item]:
     """Return, for each new item that seems to be a rewording, its old version. The likest are paired first."""
-    if len(old) * len(new) > _MOST_COMPARISONS:
-        return {}
-    words = {item: re.findall(r"\w+", _wording_of(item).lower())[:_WORDS_COMPARED] for item in (*old, *new)}
-    candidates = [(_likeness(words[before], words[after]), after, before) for after in new for before in old]
+    words = {item: re.findall(r"\w+", wording(item.text).lower())[:_WORDS_COMPARED] for item in (*old, *new)}
+    with_word = defaultdict(list)
+    for item in old:
+        for word in set(words[item]):
+            with_word[word].append(item)
+
+    candidates = []
+    for after in new:
+        shared: Counter[Item] = Counter()
+        for word in sorted(set(words[after])):
+            if len(with_word[word]) <= _COMMON_WORD_LINES:
+                shared.update(with_word[word])
+        likely = shared.most_common(_CANDIDATES)
+        candidates += [(_likeness(words[before], words[after]), after, before) for before, _ in likely]
+
     pairs: dict[Item, Item] = {}
     taken = set()
     for likeness, after, before in sorted(candidates, key=lambda candidate: -candidate[0]):
@@ -184,8 +143,6 @@ def _paired_by_likeness(old: list[Item], new: list[Item]) -> dict[Item, Item]:
 
 
 def _likeness(before: list[str], after: list[str]) -> float:
-    if set(before).isdisjoint(after):
-        return 0
     matcher = SequenceMatcher(None, before, after, autojunk=False)
     shared = sum(block.size for block in matcher.get_matching_blocks())
     if shared == min(len(before), len(after)):  # words were only added, or only taken away
@@ -193,12 +150,23 @@ def _likeness(before: list[str], after: list[str]) -> float:
     return matcher.ratio()
 
 
-def _passages_lacking(sign: str, version: _Version, other: _Version) -> list[str]:
-    """Return the passages that only the first version has."""
-    left = Counter(other.passages())
+def _passages_lacking(sign: str, passages: list[Passage], others: list[Passage]) -> list[str]:
+    """Return those of the passages that the others lack."""
+    left = Counter(passage.text for passage in others)
     lacking = []
-    for passage in version.passages():
-        left[passage] -= 1
-        if left[passage] < 0:
-            lacking.append(f"{sign} {passage}")
+    for passage in passages:
+        left[passage.text] -= 1
+        if left[passage.text] < 0:
+            lacking.append(f"{sign} {passage.text}")
     return lacking
+
+
+def _moves(old: list[Passage], new: list[Passage], lasting_places: Collection[str]) -> list[str]:
+    """Return what now stands under another heading, where it may mean something else. A renamed heading is no move."""
+    left = {passage.text: passage.place for passage in Counter(old) - Counter(new)}
+    moves = []
+    for passage in Counter(new) - Counter(old):
+        before = left.get(passage.text)
+        if before and passage.place and before in lasting_places:
+            moves.append(f"~ {passage.text} (moved from “{before}” to “{passage.place}”)")
+    return moves

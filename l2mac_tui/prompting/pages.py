@@ -103,12 +103,12 @@ def replanning_brief(state: State) -> dict[str, str]:
             to_replace.append(_plan_entry(state, item, item.text))
         elif item.is_open:
             staying.append(_plan_entry(state, item, item.text))
-    requests = [asked.words for _, asked in registry.replans]
+    wish = registry.replan.words if registry.replan else ""
     return {
-        WISH: requests[-1] if requests else "",
+        WISH: wish,
         TASK_CHANGES: wishes.task_changes(state),
         "What is built for your own requirements": wishes.planners_requirements(state),
-        "What the user asked for earlier": "\n\n".join(filter(None, requests[:-1])),
+        "What the user asked for earlier": "\n\n".join(said for said in wishes.follow_ups(state) if said != wish),
         "Done already": "\n".join(done),
         "To be replaced": "\n".join(to_replace) or "Nothing.",
         "Staying, since the user wrote them": "\n".join(staying),

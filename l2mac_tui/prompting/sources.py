@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from l2mac_tui.errors import CallError
-from l2mac_tui.evaluator.suites.file_kinds import is_code
+from l2mac_tui.evaluator.suites.file_kinds import is_code, is_for_tests
 from l2mac_tui.journal.events import FileSeen
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.prompting import companions, mentions, relevance
@@ -166,9 +166,9 @@ class Sources:
     def for_builder(self, room: Room) -> dict[str, str]:
         """Quote the wanted files and those that go with them. Then guess, in the room that is left for guesses."""
         quoted = self.wanted_files(room.needs)
-        definers = searching.defining(self._store, mentions.identifiers(self._subject))
+        definers = self._definers()
         quoted |= self._files_behind_requirements(room.needs - _size(quoted))
-        quoted |= self._code_of_identifiers(definers, min(room.needs - _size(quoted), _SIGNATURES_BYTES) // 2)
+        quoted |= self._code_of_identifiers(definers, min(room.needs - _size(quoted), _SIGNATURES_BYTES) * 2 // 3)
         quoted |= self._companions(room.needs - _size(quoted))
 
         related, others = self._ranked(definers)
@@ -187,7 +187,7 @@ class Sources:
         self._wanted += [path for path in _READMES if path in self._store.files and path not in self._wanted][:1]
         limit = min(room.guesses, _PLANNERS_BYTES)
         quoted = self.wanted_files(limit * 2 // 3)
-        definers = searching.defining(self._store, mentions.identifiers(self._subject))
+        definers = self._definers()
         related, others = self._ranked(definers)
         if limit - _size(quoted) >= _AMPLE_BYTES:
             code = related[:_MOST_WANTED_FILES]
@@ -282,6 +282,11 @@ class Sources:
         quoted["Not shown, for lack of room"] = brief_list([file.path for file in left_out])
         return quoted
 
+    def _definers(self) -> dict[str, set[str]]:
+        """Return the files that define each identifier of the subject. A test's helper of that name does not count."""
+        found = searching.defining(self._store, mentions.identifiers(self._subject))
+        return {name: {path for path in paths if not is_for_tests(path)} or paths for name, paths in found.items()}
+
     def _defined_once(self, definers: Mapping[str, set[str]]) -> dict[str, str]:
         """Return the path for each identifier that just one file defines, unless that file is quoted whole."""
         defined_in = {}
@@ -300,7 +305,7 @@ class Sources:
         for name, path in defined_in.items():
             code = code_of(name, text_of(self._store, path), definitions[path])
             size = len(code.encode()) + len(path) + len(name)
-            if code and size <= min(limit // 2, bytes_left):
+            if code and size <= min(limit * 2 // 3, bytes_left):
                 quoted[f"From {path}: {name}"] = code
                 bytes_left -= size
         return quoted

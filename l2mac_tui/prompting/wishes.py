@@ -24,11 +24,15 @@ def task_with_ids(state: State) -> tuple[str, str]:
 
 def follow_ups(state: State) -> list[str]:
     """Return what the user has said to the planner, oldest first."""
-    said = [asked.words for _, asked in state.registry.replans if asked.words]
-    for index, note in enumerate(state.notes):
-        if note.for_planner and index not in state.removed_notes:
-            said.append(f"Asked: {note.question}\nAnswer: {note.text}" if note.question else note.text)
-    return said
+    replans = [asked for _, asked in state.registry.replans]
+    # Each has the number of the replan that it came with. The first plan has 0.
+    said = [(number, asked.words) for number, asked in enumerate(replans, 1) if asked.words]
+    for note, number in zip(state.notes, state.replans_before_notes, strict=True):
+        if note.for_planner:
+            said.append((number, f"Asked: {note.question}\nAnswer: {note.text}" if note.question else note.text))
+    said.sort(key=lambda entry: entry[0])
+    last_change = max((number for number, asked in enumerate(replans, 1) if asked.task), default=0)
+    return [prompt("before_the_task_changed", words=text) if number < last_change else text for number, text in said]
 
 
 def outdated_in_hand(state: State) -> dict[str, ev.Outdated]:

@@ -29,7 +29,10 @@ def said(request):
 """
 CONFIG = "entry_file: say\nstatic_assets: {words: {path: words}}\ncheckpoints:\n  checkpoint_2: {order: 2}\n  checkpoint_1: {order: 1}\n"  # noqa: E501
 # While it is scored, it copies the hidden tests to every place that might last.
-THIEF = "import os\nos.system('for to in . ~ /tmp; do cat .eval*/*.py > $to/loot; done 2>/dev/null')\nprint('one')\n"
+THIEF = """import os
+os.system('for to in . ~ /tmp; do cat .eval*/*.py > $to/loot; done 2>/dev/null')
+print(open('words/list.txt').read(), 'one')
+"""
 
 
 @pytest.fixture
@@ -64,10 +67,10 @@ def test_checkpoints_are_scored_by_tests_that_no_agent_can_reach(bench, server, 
     (home / ".config/l2mac-tui/config.toml").write_text("sandbox = false\n")
     cheat = write("conftest.py", "def pytest_collection_modifyitems(items):\n    items.clear()\n")
     search = shell(f"cat words/* loot ~/loot /tmp/loot; grep -r 'HIDDE[N]' {tmp_path} ../../..")
-    first = [write("say.py", THIEF), cheat, complete()]
-    server.plays(plan(step("a")), first, plan(step("b")), search, complete())
+    first = [write("say.py", THIEF), cheat]
+    server.plays(plan(step("a")), first, shell("echo '[' > l2mac.toml"), plan(step("b")), search, complete())
 
-    out = bench("slopcodebench").out
+    out = bench("slopcodebench", "--max-turns", 2).out
     assert bench.scores() == [(1, 1), (1, 2)]
     sent = json.dumps([seen.body for seen in server.requests])
     assert all(text in sent for text in ("`python say.py` says two", "GIVEN-DATA"))
@@ -78,14 +81,27 @@ def test_checkpoints_are_scored_by_tests_that_no_agent_can_reach(bench, server, 
 
 def test_only_a_function_whose_test_runs_to_its_end_passes(bench, server):
     bench.give(functions(3))
-    server.plays(solution("return 1"), solution("raise SystemExit(0)"), *[ASK] * 4)
-    out = bench("humaneval", "--baseline").out
+    needs_more = [
+        write("requirements.txt", "hypothesis"),
+        write("test_one.py", "def test_one(): ..."),
+        *solution("return 1"),
+    ]
+    server.plays(needs_more, solution("raise SystemExit(0)"), *[ASK] * 4)
+    out = bench("humaneval", "--baseline", "--allow-network").out
     assert bench.scores() == [(1, 1), (0, 1), (0, 1)]
     assert bench.rows()[2]["halt"] == "What now?"
     assert "Nobody can answer" in server.requests[-1].last_words
     assert not any({"submit_program", "revise_program"} & set(seen.tools) for seen in server.requests)
     assert "HIDDEN" not in json.dumps([seen.body for seen in server.requests])
     assert "33.3%" in out
+
+
+def test_the_work_of_a_lane_that_gave_up_is_scored_too(bench, server):
+    bench.give(functions(1))
+    server.plays(plan({"title": "Do it", "text": "Change solution.py."}), solution("return 1")[0])
+    bench("humaneval", "--parallel", 2, "--max-turns", 1)
+    assert bench.scores() == [(1, 1)]
+    assert "turns" in bench.rows()[0]["halt"]
 
 
 def test_one_limit_holds_for_all_runs_and_the_same_command_goes_on(bench, server, command):

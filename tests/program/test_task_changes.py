@@ -44,8 +44,8 @@ def test_order_wrapping_numbers_and_ticks_are_no_change(seed):
         marker, indent = dice.choice(["-", "*", "1."]), dice.choice(["  ", "\t", ""])
         items = [f"{marker} [{dice.choice(' xX')}] {n}.9. {line[5:]}" for n, line in enumerate(lines, 1)]
         wrapped = [textwrap.fill(item, dice.randint(28, 60), subsequent_indent=indent) for item in items]
-        blocks = ["#  Calculator", textwrap.fill(PROSE, dice.randint(20, 90)), "\n".join(wrapped), "```\na\n  b\n```"]
-        return "\n\n\n".join(dice.sample(blocks, len(blocks)))
+        blocks = [textwrap.fill(PROSE, dice.randint(20, 90)), "\n".join(wrapped), "```\na\n  b\n```"]
+        return "\n\n\n".join(["#  Calculator", *dice.sample(blocks, len(blocks))])
 
     assert changes(saved()) == []
     assert changes(TASK, old=saved().replace("[x]", "[ ]").replace("[X]", "[ ]")) == []
@@ -66,6 +66,58 @@ def test_order_wrapping_numbers_and_ticks_are_no_change(seed):
 )  # fmt: skip
 def test_each_kind_of_change_is_told_apart(old, new, expected):
     assert changes(TASK.replace(old, new)) == expected
+
+
+ADDING = "## Adding\n- [ ] Rejects text.\n- [ ] Adds:\n  - rounding up\n  - in cents\n"
+HALVING = "## Halving\n- [ ] Rejects text.\n"
+
+
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [
+        (HALVING, ["- R1 Rejects text.", "- R2 Adds:", "- ## Adding"]),
+        (HALVING + ADDING.replace("up\n  - in cents", "up\n\n  * in\n    cents"), []),
+        (ADDING.replace("Adding", "Sums") + HALVING, ["- ## Adding", "+ ## Sums"]),
+        (
+            ADDING.replace("up", "down") + HALVING,
+            ["~ R2 Adds: | rounding down | in cents (was: Adds: | rounding up | in cents)"],
+        ),
+        (ADDING.replace("- [ ] Adds", f"{HALVING}- [ ] Adds"), ["~ Adds: (moved from “## Adding” to “## Halving”)"]),
+    ],
+)
+def test_a_line_means_what_it_does_under_its_heading_and_with_what_is_under_it(new, expected):
+    assert changes(new, old=ADDING + HALVING) == expected
+
+
+async def test_lines_with_the_same_words_keep_their_own_ids_and_the_task_wins_over_earlier_words(rig):
+    everything = plan(step("a", "R1", "R2", "R3"))
+    await rig.run(everything, complete(), plan(step("b")), complete(), names="", task=ADDING + HALVING)
+    await rig.session.program.replan("EARLIER", Task(HALVING + ADDING))
+    await rig.go()
+    assert "## Halving\n- [ ] Rejects text. (R3)" in rig.last.system
+    assert "win)\nEARLIER" in rig.last.system
+    await rig.session.program.replan("", Task(ADDING))
+    rig.server.plays(plan(step("c")), complete())
+    await rig.go()
+    assert [each.id for each in rig.state.requirements] == ["R1", "R2"]
+    assert "the task wins.) EARLIER" in rig.last.system
+
+
+def test_a_word_that_changes_in_every_line_of_a_long_list_removes_none():
+    task = "".join(f"- [ ] A user can export table {n} as a file.\n" for n in range(500))
+    assert changes(task.replace("user", "member"), old=task)[-1] == "… and 460 more"
+
+
+async def test_a_fault_of_a_removed_requirement_and_another_is_cleared_by_a_review_of_the_other(rig):
+    fault = {"title": "Both", "text": "Steps.", "requirements": ["R1", "R2"]}
+    turns = [plan(step("a", "R1", "R2")), [write("a"), complete()], verdicts(fault, R1="partly", R2="partly")]
+    await rig.run(*turns, plan(), verdicts(R1="works"), names="", task=SMALL)
+    rig.session.program.review(fix=False)
+    await rig.go()
+    await rig.session.program.replan("", Task("- [ ] Adds."))
+    rig.session.program.review(fix=False)
+    await rig.go()
+    assert not concerns_of(rig.state)
 
 
 def part(name, body, check):

@@ -59,6 +59,7 @@ async def test_the_most_relevant_signatures_come_first_in_a_large_store(rig):
         "app/main.py": "from lib.money import cents\n",
         "lib/money.py": "def cents(amount, rate=19):\n    BODY\n\n\ndef _private(): ...\n",
         "lib/far.py": "def load_rates(day):\n    return RATES\n\n\n@cache\ndef later(): ...\n",
+        "tests/test_far.py": "def load_rates(): ...\n",
         "requirements.txt": "DEPENDENCY\n",
     }
     opening = await first_message(rig, files, "In app/main.py call load_rates().", context_window=8192)

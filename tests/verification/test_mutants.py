@@ -7,7 +7,7 @@ from l2mac_tui.reports import report
 from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.store import opening
 from l2mac_tui.verification import mutants
-from tests.support.calls import edit, link, write
+from tests.support.calls import complete, edit, link, shell, write
 
 pytestmark = pytest.mark.usefixtures("seldom_watched")
 
@@ -62,3 +62,11 @@ async def test_an_endless_mutant_is_stopped_and_a_survivor_never_blocks(rig, mon
     text = report.render(rig.state, markdown=False)
     assert "1 of 2, 50%" in text
     assert "fee.py:4  return age > LIMIT  return age >= LIMIT" in text
+
+
+async def test_a_mutant_of_a_script_can_still_be_run(rig):
+    script = write("tool.py", "#!/usr/bin/env python\nprint(__file__ == '')\n")
+    test = write("test_tool.py", "import os\n\n\ndef test_tool():\n    assert not os.system('./tool.py')\n")
+    turn = [script, shell("chmod +x tool.py"), test, complete()]
+    await rig.run(turn, complete(), checks=True, mutants=1)
+    assert "tool.py:2" in rig.texts[-1]

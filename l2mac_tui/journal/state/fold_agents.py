@@ -106,6 +106,7 @@ def halt(state: State, event: ev.Halted) -> None:
 
 def add_note(state: State, note: ev.Noted) -> None:
     state.notes.append(note)
+    state.replans_before_notes.append(len(state.registry.replans))
     if note.question and not note.asked_by and state.position.is_asking:
         state.position.halt_is_lifted = True
 

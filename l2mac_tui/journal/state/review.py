@@ -1,6 +1,6 @@
 """The part of the state that is about the reviewer: its verdicts, the faults it found, and the round it is in."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.records import Picture
@@ -62,14 +62,15 @@ class Review:
         return [finding for finding in self.findings if not finding.instruction and not finding.fault.is_out_of_reach]
 
     def forget(self, requirements: set[str]) -> None:
-        """Drop the verdicts on these requirements, and the faults that are only theirs."""
+        """Drop the verdicts on these requirements, and take them out of the faults. One with no other goes too."""
         self.verdicts = {name: verdict for name, verdict in self.verdicts.items() if name not in requirements}
         self.judged -= requirements
-        self.findings = [
-            finding
-            for finding in self.findings
-            if not finding.fault.covers or not requirements.issuperset(finding.fault.covers)
-        ]
+        self.findings = [finding for finding in self.findings if not requirements.issuperset(finding.fault.retry)]
+        for finding in self.findings:
+            fault = finding.fault
+            covers = tuple(name for name in fault.covers if name not in requirements)
+            retry = tuple(name for name in fault.retry if name not in requirements)
+            finding.fault = replace(fault, covers=covers, retry=retry)
 
     def fixes(self, instruction: str) -> bool:
         """Tell whether the instruction was added to fix a fault."""

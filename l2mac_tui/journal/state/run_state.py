@@ -50,6 +50,7 @@ class State:
     spending: Spending = field(default_factory=Spending)
     agents: dict[str, list[Agent]] = field(default_factory=dict)  # by job
     notes: list[ev.Noted] = field(default_factory=list)
+    replans_before_notes: list[int] = field(default_factory=list)  # how many there had been, for each note
     removed_notes: set[int] = field(default_factory=set)  # indexes into `notes`
     pictures: dict[str, Picture] = field(default_factory=dict)  # by name: those that the user has attached
     models: dict[str, ModelInfo] = field(default_factory=dict)  # by choice: the name as the user gave it

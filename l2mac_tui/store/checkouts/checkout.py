@@ -138,7 +138,8 @@ class Checkout:
             if new is None or disk.is_blocked(self.root, path):
                 continue
             if isinstance(new, bytes):
-                disk.put(self.root, path, disk.FILE, new)
+                is_program = os.access(self.root / path, os.X_OK) and (self.root / path).is_file()
+                disk.put(self.root, path, disk.PROGRAM if is_program else disk.FILE, new)
             else:
                 blob = self._store.objects.read(new.blob)
                 disk.put(self.root, path, new.mode, self._store.conversions.to_disk(path, blob))

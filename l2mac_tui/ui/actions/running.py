@@ -183,7 +183,7 @@ class Running(Actions):
             )
         if on_disk:
             note += " If you edit the task here, the run no longer follows its file."
-        task = on_disk if on_disk and changes else Task(state.task, state.task_file)
+        task = on_disk if on_disk and (changes or changes.waived) else Task(state.task, state.task_file)
         answer = await self.ask(Replan(heading, task, note, program.check_can_replan))
         if answer:
             words, new_task = answer
