@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from l2mac_tui.evaluator.suites.file_kinds import is_code, is_named_as_test, suffix_of
 from l2mac_tui.prompting import mentions
@@ -11,6 +12,7 @@ _MARKS_OF_A_TEST = re.compile(r"^test_|[._-](test|spec)$|Tests?$")
 _NO_MODEL = ("__init__", "__main__", "conftest", "index", "mod", "setup")  # such files are unlike their neighbours
 _MOST_TESTS = 4
 _MOST_SIBLINGS = 3
+_MOST_FILES_SEARCHED = 200
 
 
 def _stem_of(path: str) -> str:
@@ -21,8 +23,8 @@ def _nearness(path: str, other: str) -> int:
     return len(set(path.split("/")[:-1]).intersection(other.split("/")[:-1]))
 
 
-def tests_of(paths: Sequence[str], files: Collection[str]) -> list[str]:
-    """Return the test file that is named after each file of code."""
+def tests_of(paths: Sequence[str], files: Collection[str], text_of: Callable[[str], str]) -> list[str]:
+    """Return the test file that is named after each file of code or, in a small store, that mentions it most."""
     code = [path for path in paths if is_code(path)][:_MOST_TESTS]
     if not code:
         return []
@@ -35,6 +37,10 @@ def tests_of(paths: Sequence[str], files: Collection[str]) -> list[str]:
         named_so = [test for test in candidates if _MARKS_OF_A_TEST.sub("", _stem_of(test)) == stem]
         if named_so:
             tests.append(max(named_so, key=lambda test: _nearness(test, path)))
+        elif len(files) <= _MOST_FILES_SEARCHED and stem not in _NO_MODEL:
+            mention = re.compile(rf"\b{re.escape(stem)}\b")
+            uses = {test: len(mention.findall(text_of(test))) for test in files if is_named_as_test(test)}
+            tests += [test for test, number in Counter(uses).most_common(1) if number]
     return tests
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from l2mac_tui.errors import CallError
@@ -193,7 +194,7 @@ class Sources:
             code = related[:_MOST_WANTED_FILES]
             if len(related) + len(others) <= _SMALL_STORE_FILES:
                 code = related + others
-            tests = companions.tests_of([*self._wanted, *related], self._store.files)
+            tests = companions.tests_of([*self._wanted, *related], self._store.files, partial(text_of, self._store))
             quoted |= self._whole_where_they_fit([*code, *tests], limit - _size(quoted) - _AMPLE_BYTES)
         quoted |= self._code_of_identifiers(definers, min(limit - _size(quoted), _SIGNATURES_BYTES) // 2)
         return quoted | self._signatures(related, others, limit - _size(quoted), whole_store=True)
@@ -228,7 +229,7 @@ class Sources:
         """Quote the fixtures, the wanted files' tests, and a sibling of each new file. The start of one may do."""
         files = self._store.files
         new = companions.to_be_made(self._subject, files, self._wanted)
-        tests = companions.tests_of(self._wanted, files)
+        tests = companions.tests_of(self._wanted, files, partial(text_of, self._store))
         recent = [path for path in recently_changed(self._state) if path in files]
         samples = [*tests, *companions.siblings_of(new, files, [*self._given, *tests], recent)]
         fixtures = companions.fixtures_for([*self._wanted, *new, *tests], files)

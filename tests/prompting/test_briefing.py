@@ -237,6 +237,11 @@ async def test_a_small_window_has_the_file_to_change_with_its_tests_fixtures_and
     assert "TAXES_TESTS" not in opening
 
 
+async def test_a_file_with_no_test_of_its_name_comes_with_the_one_that_uses_it(rig):
+    opening = await first_message(rig, SHOP | {"tool.py": "", "tests/test_cli.py": "import tool"}, "Change tool.py.")
+    assert "# File tests/test_cli.py" in opening
+
+
 @pytest.mark.parametrize(("window", "has_code"), [(200_000, True), (8192, False)])
 async def test_the_planner_gets_the_readme_and_with_room_the_code(rig, window, has_code):
     rig.project(SHOP)
