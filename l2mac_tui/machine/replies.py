@@ -49,7 +49,7 @@ def events_of(run: Run, agent: Agent, reply: Reply, options: RequestOptions, kin
         long_cache=options.long_cache,
         commands_only_look=_commands_only_look(calls, call_blocks),
     )
-    reason = _reason_not_to_run_calls(agent, reply)
+    reason = _reason_not_to_run_calls(agent, reply, calls)
     if reason is None:
         return [replied]
     return [replied, *not_run(run.journal, calls, reason)]
@@ -101,8 +101,9 @@ def _fingerprint_of(reply: Reply, call_blocks: list[Json]) -> str:
     return fingerprint(json.dumps(calls, sort_keys=True))
 
 
-def _reason_not_to_run_calls(agent: Agent, reply: Reply) -> str | None:
-    if agent.summarising:
+def _reason_not_to_run_calls(agent: Agent, reply: Reply, calls: list[ev.Call]) -> str | None:
+    # A last reply that finishes the instruction spares a new agent. If it fails to, one takes over all the same.
+    if agent.summarising and not any(call.kind == "complete" for call in calls):
         return "the context window is full."
     if reply.stop_reason in _CUT_OFF_STOP_REASONS:
         return prompt(ROLES[agent.started.role].cut_off)

@@ -9,6 +9,7 @@ from l2mac_tui.prompting.pages import share
 from l2mac_tui.prompting.roles import ROLES
 from l2mac_tui.recording.messages import put_text
 from l2mac_tui.recording.run import Run
+from l2mac_tui.recording.tokens import rounded
 from l2mac_tui.text import brief_list, clip, one_line, whole_sentences
 
 _BYTES_PER_WORD = 8
@@ -25,7 +26,10 @@ def _summary_bytes(state: State) -> int:
 def ask_for_summary(run: Run, agent: Agent) -> ev.ControlMessage:
     words_passed_on = _summary_bytes(run.state) // _BYTES_PER_WORD
     words_that_fit = context_window.room(agent) // _TOKENS_OF_ROOM_PER_WORD
-    text = prompt(ROLES[agent.started.role].summarise, words=str(min(words_passed_on, words_that_fit)))
+    words = str(min(words_passed_on, words_that_fit))
+    text = prompt(
+        ROLES[agent.started.role].summarise, words=words, tokens=rounded(context_window.reply_room(agent) * 2 // 3)
+    )
     blob, tokens = put_text(run.journal, text)
     return ev.ControlMessage("summarise", blob, tokens, notes=agent.notes)
 

@@ -107,6 +107,18 @@ async def test_a_restart_gets_the_files_begun_and_a_note_that_yields_to_the_inst
     assert "they are right.\nNOTE" in rig.last.opening
 
 
+@pytest.mark.parametrize(("check", "agents"), [("true", 1), ("test -e more", 2)])
+async def test_an_agent_whose_window_is_full_may_still_finish_in_its_last_reply(rig, check, agents):
+    last = [write("fix"), complete()]
+    await rig.run(
+        write("filler.txt", "word " * 4000), last, [write("more"), complete()], context_window=8192, check=check
+    )
+    assert rig.server.requests[1].asks_for_summary
+    assert "fix" in rig.files()
+    assert len(rig.state.agents["i1"]) == agents
+    assert ("The last call failed: Refused" in rig.last.opening) == (agents == 2)
+
+
 async def test_after_a_handover_the_file_that_is_left_to_do_comes_before_those_that_are_done(rig):
     code = "def part():\n" + "    value = 1\n" * 440
     rig.project({"left.py": code})
