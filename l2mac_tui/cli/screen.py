@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from l2mac_tui.cli.options import ExitStatus, given_settings, store_root
 from l2mac_tui.config.settings import Config, Settings, load_config
 from l2mac_tui.errors import Refusal
+from l2mac_tui.text import printable
 
 if TYPE_CHECKING:
     from l2mac_tui.session.launch import Reopening, RunSpec
@@ -50,6 +51,8 @@ def show(root: Path, target: "RunSpec | Reopening | None", flags: Mapping[str, A
     app = L2macApp(root, target, config, notices, flags)
     with _keeping_the_title():
         exit_status = app.run()
+    for draft in app.drafts.unsaved:
+        print("This draft could not be saved:", *map(printable, draft.values()), sep="\n", file=sys.stderr)
     if exit_status:
         return exit_status
     return app.return_code or 0, ""

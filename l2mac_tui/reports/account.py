@@ -48,10 +48,10 @@ def summary(state: State) -> list[str]:
     rows = requirement_status.statuses(state)
     sentences = [
         _about_work(state),
-        _about_checks(state),
-        _about_updated_tests(state),
+        about_checks(state),
+        about_updated_tests(state),
         _about_requirements(state, rows),
-        _about_review(state, rows),
+        about_review(state, rows),
     ]
     return [sentence for sentence in sentences if sentence]
 
@@ -91,27 +91,33 @@ def _about_work(state: State) -> str:
     return f"{instructions} completed, with changes to {paths}."
 
 
-def _about_checks(state: State) -> str:
+def about_checks(state: State) -> str:
     checked = state.position.checked
     if not state.settings.checks:
         return "The checks are turned off."
     if not checked or not checked.results:
         return "No check has run."
-    parts = [_about_check(result) for result in checked.results[:_LISTED_CHECKS]]
+    parts = [about_check(result) for result in checked.results[:_LISTED_CHECKS]]
     if len(checked.results) > _LISTED_CHECKS:
         parts.append(f"{len(checked.results) - _LISTED_CHECKS} more")
-    sentences = [f"Checks: {'; '.join(parts)}."]
-    if checked.failing:
+    return " ".join([f"Checks: {'; '.join(parts)}.", *check_remarks(state)])
+
+
+def check_remarks(state: State) -> list[str]:
+    """Say what the last results of the checks do not say themselves."""
+    checked = state.position.checked
+    sentences = []
+    if checked and checked.failing:
         sentences.append(f"Still failing: {brief_list(checked.failing, _LISTED_NAMES)}.")
     if state.tests.flaky:
         sentences.append(f"Flaky: {brief_list(sorted(state.tests.flaky), _LISTED_NAMES)}.")
     changed = sorted(state.position.changed_since_checks)
     if changed:
         sentences.append(f"The checks have not run since {brief_list(changed, _LISTED_NAMES)} changed.")
-    return " ".join(sentences)
+    return sentences
 
 
-def _about_check(result: CheckResult) -> str:
+def about_check(result: CheckResult) -> str:
     figures = result.summary.partition("; ")[0]  # what follows is for the agent
     if result.status == "not_run":
         return f"{result.name} not run ({result.summary})"
@@ -124,7 +130,7 @@ def _about_check(result: CheckResult) -> str:
     return f"{result.name} passed"
 
 
-def _about_updated_tests(state: State) -> str:
+def about_updated_tests(state: State) -> str:
     tests = state.tests
     current_names = []
     for item in state.registry.instructions:
@@ -150,7 +156,7 @@ def _about_requirements(state: State, rows: list[RequirementStatus]) -> str:
     return f"{'; '.join(parts)}."
 
 
-def _about_review(state: State, rows: list[RequirementStatus]) -> str:
+def about_review(state: State, rows: list[RequirementStatus]) -> str:
     working = requirement_status.working(rows)
     if working is None:
         return "No reviewer has tried it."

@@ -38,6 +38,7 @@ class Hunk:
 class FileDiff:
     path: str
     mark: Literal["A", "M", "D", "R"] = "M"
+    old_path: str = ""  # set if it was renamed
     version: str = ""  # identifies the mode and the content that the file has now
     remarks: list[str] = field(default_factory=list)
     hunks: list[Hunk] = field(default_factory=list)
@@ -120,8 +121,8 @@ class _FileReader:
                 file.version = mode
                 file.remarks.append(_MODE_CHANGES[mode])
             case ["rename", "from", *words]:
-                old_path = _unquote(" ".join(words))
-                file.remarks.append(f"was {old_path}")
+                file.old_path = _unquote(" ".join(words))
+                file.remarks.append(f"was {file.old_path}")
             case ["rename", "to", *words]:
                 file.mark = "R"
                 file.path = _unquote(" ".join(words))

@@ -111,6 +111,15 @@ def unlanded_work(state: State) -> str:
     return f"It lacks the work that has not landed: {brief_list(titles, 3)}."
 
 
+def unsent_comments(state: State) -> list[str]:
+    """Return a warning, if the user has commented on the changes and no agent has been given that."""
+    comments = state.reading.comments.values()
+    if not comments:
+        return []
+    paths = brief_list(dict.fromkeys(comment.path for comment in comments), 3)
+    return [f"No agent has been sent your {count(len(comments), 'comment')} on {paths}. The screen can send comments."]
+
+
 def standing_notes(state: State) -> list[str]:
     lines = []
     for number, note in enumerate(state.notes_for("builder").values(), 1):

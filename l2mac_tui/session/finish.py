@@ -10,7 +10,7 @@ from l2mac_tui.config.settings import Settings
 from l2mac_tui.errors import Halt, Refusal, StoreError
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.reports import account, pull_request
-from l2mac_tui.reports.report import unlanded_work
+from l2mac_tui.reports.report import unlanded_work, unsent_comments
 from l2mac_tui.session.finishing.branches import Branch, check_name
 from l2mac_tui.session.finishing.hook_runs import HookRuns
 from l2mac_tui.session.finishing.messages import publishable
@@ -169,7 +169,7 @@ def _describe(plan: _Plan, store: FileStore) -> Finished:
     else:
         summary = f"The branch {branch.name} stays as you have changed it."
     summary += f" The work tree stays as it is. {unlanded_work(state)}"
-    news = "\n".join([summary.rstrip(), *about_hooks, *account.lines(state)])
+    news = "\n".join([summary.rstrip(), *unsent_comments(state), *about_hooks, *account.lines(state)])
     return Finished(branch.name, news, publishable(pull_request.description(state, about_hooks)))
 
 

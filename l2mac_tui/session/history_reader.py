@@ -15,7 +15,7 @@ from l2mac_tui.session import points
 from l2mac_tui.session.attempts import Attempt, attempts_at
 from l2mac_tui.session.blame import Blame
 from l2mac_tui.session.points import Point
-from l2mac_tui.session.stored import diff_of
+from l2mac_tui.session.stored import SpanEnds, diff_of, ends_of
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.reading.document import Document
 from l2mac_tui.store.records import Entry, Files
@@ -64,6 +64,9 @@ class HistoryReader:
         if not span.paths:
             return ""
         return await self._call(lambda store: diff_of(store, span, in_full=in_full))
+
+    async def ends_of(self, span: Span) -> SpanEnds:
+        return await self._call(lambda store: ends_of(store, span))
 
     async def files_at(self, commit: str) -> Files:
         return await self._call(lambda store: store.objects.files(commit))

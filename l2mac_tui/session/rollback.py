@@ -46,14 +46,19 @@ class Preview:
     server_calls: list[str]  # the subjects of the MCP calls that could do so too
 
     def lines(self, scope: Scope) -> list[str]:
-        """Describe the rollback for the user."""
+        """Describe the rollback above a prompt. What they must not miss comes last, where it stays in sight."""
+        return self.file_lines(scope) + self.consequences(scope)
+
+    def _kept(self, scope: Scope) -> set[str]:
+        if scope.keep_mine:
+            return {*self.mine, *self.perhaps_mine}
+        return set()
+
+    def consequences(self, scope: Scope) -> list[str]:
         if self.point.unlanded:
             lines = ["Only this instruction goes back. It has not landed, so your files stay as they are."]
         else:
-            kept: set[str] = set()
-            if scope.keep_mine:
-                kept = {*self.mine, *self.perhaps_mine}
-            lines = self._changed_file_lines(kept) + self._users_work_lines(kept)
+            lines = self._users_work_lines(self._kept(scope))
 
         if scope.files_only or scope.only:
             lines.append("The position and the agent's context stay. The agent is told.")
@@ -70,7 +75,10 @@ class Preview:
             lines.append(f"MCP calls cannot be rolled back. What these did outside the store stays: {tools}")
         return lines
 
-    def _changed_file_lines(self, kept: set[str]) -> list[str]:
+    def file_lines(self, scope: Scope) -> list[str]:
+        if self.point.unlanded:
+            return []
+        kept = self._kept(scope)
         changes = [f"  {what:12} {path}" for path, what in self.changes.items() if path not in kept]
         heading = f"{count(len(changes), 'file')} will change"
         if not changes:

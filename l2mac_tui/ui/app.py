@@ -5,23 +5,25 @@ import gc
 import logging
 import signal
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from textual import events
-from textual.app import App, ComposeResult, SystemCommand
-from textual.screen import Screen
+from textual.app import App, ComposeResult
+from textual.binding import Binding
 from textual.widgets import Static
 
 from l2mac_tui.config.settings import Config, config_file
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.text import brief_list, one_line, printable
 from l2mac_tui.ui import keys
+from l2mac_tui.ui.drafts import Drafts
 from l2mac_tui.ui.keyboard import Keyboard, Typed, wait_until_handled
 from l2mac_tui.ui.terminal import AWAY, when_closed
+from l2mac_tui.ui.terminal_input import AltKeyDriver, TerminalDriver
 from l2mac_tui.ui.themes import load_themes
 
 if TYPE_CHECKING:  # the machine is imported only once there is something on the screen
@@ -48,7 +50,7 @@ def _collect_garbage_in_small_steps() -> None:
     gc.set_threshold(2000, 5, 200)
 
 
-class L2macApp(App[tuple[int, str]]):
+class L2macApp(App[tuple[int, str]], inherit_bindings=False):
     """The app returns an exit status and the reason for it.
 
     `target` is a run to start, or a stored one to open. With None, the app opens the folder's run, or the start
@@ -57,6 +59,8 @@ class L2macApp(App[tuple[int, str]]):
 
     CSS_PATH = "app.tcss"
     TITLE = "l2mac-tui"
+    ENABLE_COMMAND_PALETTE = False  # Textual's searches in the background, so a quick enter runs the wrong action
+    BINDINGS = [Binding("ctrl+q,ctrl+c", "ask_to_quit")]
 
     def __init__(
         self,
@@ -66,7 +70,8 @@ class L2macApp(App[tuple[int, str]]):
         notices: list[str],
         flags: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__()
+        uses_alt = any("alt+" in key for key in config.keys.values())
+        super().__init__(driver_class=AltKeyDriver if uses_alt else TerminalDriver)
         self._root = root
         self._target = target
         self._config = config
@@ -75,6 +80,7 @@ class L2macApp(App[tuple[int, str]]):
         self._main: MainScreen | None = None
         self.shown: ShownRun | None = None
         self.keyboard = Keyboard(self._handle_typed)
+        self.drafts = Drafts(root)
         self._set_up_themes()
         self._user_keys = self._read_user_keys()
 
@@ -140,8 +146,7 @@ class L2macApp(App[tuple[int, str]]):
         front = self.screen
         main = self._main
 
-        if main and front is main and isinstance(event, events.Key) and event.key in main.actions_by_key:
-            await main.handle_action_key(main.actions_by_key[event.key])
+        if main and front is main and await main.handle_typed(event):
             if main.is_handing_over_terminal:  # what was typed ahead is meant for the editor or the shell
                 self.keyboard.discard()
             return
@@ -154,16 +159,6 @@ class L2macApp(App[tuple[int, str]]):
     def bell(self) -> None:
         if not self.has_class(AWAY):
             super().bell()
-
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        from l2mac_tui.ui.main_screen import MainScreen
-
-        if not isinstance(screen, MainScreen):
-            yield SystemCommand("Quit", "", self.action_quit)
-            return
-        for key in keys.ACTIONS.values():
-            hint = f"key: {screen.key_of(key.id)}".replace("[", "\\[")  # the palette reads markup
-            yield SystemCommand(key.description, hint, partial(screen.start, key.id))
 
     # Opening a run
 
@@ -231,8 +226,10 @@ class L2macApp(App[tuple[int, str]]):
         from l2mac_tui.ui.main_screen import MainScreen
 
         self.shown = shown
-        self._root = shown.session.root
-        screen = MainScreen(shown, self._user_keys)
+        if shown.session.root != self._root:
+            self._root = shown.session.root
+            self.drafts = Drafts(self._root)
+        screen = MainScreen(shown, self._user_keys, self.drafts)
         self._main = screen
         if len(self.screen_stack) > 1:
             await self.switch_screen(screen)
@@ -297,6 +294,15 @@ class L2macApp(App[tuple[int, str]]):
         if self.shown and self.shown.is_leaving:
             hint = f"The run goes on in the background. To watch it: {self.shown.session.command('resume')}"
         self.exit((status, hint))
+
+    async def action_ask_to_quit(self) -> None:
+        """Quit as the main screen does, which asks first while the run is at work."""
+        if not self._main or not self.shown:
+            await self.action_quit()
+            return
+        if self.screen is not self._main:
+            await self.pop_screen()
+        self._main.start("quit")
 
     async def action_quit(self) -> None:
         from l2mac_tui.reports import concerns

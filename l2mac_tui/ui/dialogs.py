@@ -8,14 +8,15 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
-from textual.screen import ModalScreen
 from textual.widgets import Button, Checkbox, Input, Static, TextArea
 
 from l2mac_tui.errors import Refusal
 from l2mac_tui.program.task_file import Task
 from l2mac_tui.session.rollback import Preview, Scope
 from l2mac_tui.text import printable
-from l2mac_tui.ui.styling import BAD, styled
+from l2mac_tui.ui.drafts import MAIN_FIELD, Draft
+from l2mac_tui.ui.form import DRAFT_KEY, Form
+from l2mac_tui.ui.styling import WARN, styled
 from l2mac_tui.ui.widgets import checkbox, key_label, labelled, line_input, muted_note, scrolling_text, text_area
 
 _Answer = TypeVar("_Answer")
@@ -31,17 +32,25 @@ class Option(NamedTuple):
 CANCEL = Option("esc", "Cancel")
 
 
-class Dialog(ModalScreen[_Answer | None]):
+class Dialog(Form[_Answer | None]):
     """Draws the frame and the buttons. A subclass supplies `body` and `answer`."""
 
-    BINDINGS = [Binding("escape", "cancel", priority=True), Binding("ctrl+s", "confirm", priority=True)]
+    BINDINGS = [
+        Binding("escape", "leave", priority=True),
+        Binding("ctrl+s", "confirm", priority=True),
+        # A text field takes these keys first, where there is one.
+        Binding("j,down", "scroll_text('down')"),
+        Binding("k,up", "scroll_text('up')"),
+        Binding("pagedown,ctrl+d", "scroll_text('page_down')"),
+        Binding("pageup,ctrl+u", "scroll_text('page_up')"),
+        Binding("g,home", "scroll_text('home')"),
+        Binding("G,end", "scroll_text('end')"),
+    ]
     buttons: Mapping[str, Option] = {"confirm": Option("ctrl+s", "Save"), "cancel": CANCEL}
 
     def __init__(self, heading: str) -> None:
         super().__init__()
         self._heading = heading
-        self._initial_texts: list[str] = []
-        self._texts_at_warning: list[str] | None = None
 
     def body(self) -> ComposeResult:
         raise NotImplementedError
@@ -59,40 +68,25 @@ class Dialog(ModalScreen[_Answer | None]):
                 for name, option in self.buttons.items():
                     yield Button(key_label(option.key, option.words), name=name, compact=True)
 
-    def on_mount(self, event: events.Mount) -> None:
-        self._initial_texts = self._texts_worth_keeping()
-
     def close(self, answer: _Answer | None) -> None:
         if self.is_active:  # a key can repeat before the dialog has gone
+            self.put_away()
             self.dismiss(answer)
 
-    def _texts_worth_keeping(self) -> list[str]:
-        """Return what the fields hold. A dialog with only one-line fields has too little to be worth a warning."""
-        texts = [area.text for area in self.query(TextArea)]
-        if texts:
-            texts += [field.value for field in self.query(Input)]
-        return texts
-
-    def _show_problem(self, text: str) -> None:
-        problem = self.query_one(".problem", Static)
-        problem.update(styled((text, BAD)))
-        problem.display = True
-
-    def action_cancel(self) -> None:
-        """Close the dialog, but warn once if that would lose something that the user typed."""
-        texts = self._texts_worth_keeping()
-        is_blank = not "".join(texts).strip()
-        if is_blank or texts in (self._initial_texts, self._texts_at_warning):
-            self.close(None)
-        else:
-            self._texts_at_warning = texts
-            self._show_problem("Drop what you typed? Press esc again to drop it, or go on typing.")
+    def action_leave(self) -> None:
+        if self.keeps_drafts and self.typed and self.query(TextArea):
+            self.notify(f"Kept as a draft. In a dialog, {DRAFT_KEY} brings it back.")
+        self.close(None)
 
     def action_confirm(self) -> None:
         try:
             self.close(self.answer())
         except Refusal as refusal:
-            self._show_problem(str(refusal))
+            self.show_problem(str(refusal))
+
+    def action_scroll_text(self, where: str) -> None:
+        for text in self.query(VerticalScroll):
+            getattr(text, f"scroll_{where}")(animate=False)
 
     def action_toggle_box(self, selector: str) -> None:
         for box in self.query(selector).results(Checkbox):
@@ -103,7 +97,7 @@ class Dialog(ModalScreen[_Answer | None]):
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         if event.button.name == "cancel":
-            self.action_cancel()
+            self.action_leave()
         else:
             self.action_confirm()
 
@@ -128,6 +122,9 @@ class Choice(Dialog[str]):
                 self.close(name)
                 return
 
+    def action_confirm(self) -> None:
+        """Do nothing, since no answer is the obvious one."""
+
     def on_button_pressed(self, event: Button.Pressed) -> None:
         event.prevent_default()
         self.close(event.button.name)
@@ -148,7 +145,7 @@ class Fields(Dialog[_Answer]):
 
     def body(self) -> ComposeResult:
         for label, value in self._fields.items():
-            yield labelled(label, line_input(value))
+            yield labelled(label, line_input(value, name=f"{self._heading}: {label}"))
         if self._note:
             yield muted_note(self._note)
 
@@ -179,16 +176,15 @@ class Note(Dialog[str]):
         else:
             yield text_area(self._draft, hint="ctrl+j starts a new line", cursor_at_end=True)
 
-    def on_mount(self, event: events.Mount) -> None:
-        event.prevent_default()
-        self._initial_texts = [printable(self._earlier)]  # dropping a draft deserves a warning too
+    def stored_texts(self) -> Draft:
+        return {MAIN_FIELD: printable(self._earlier)}
 
     def action_new_line(self) -> None:
         self.query_one(TextArea).insert("\n")
 
     def action_confirm(self) -> None:
         if self.focused and self.focused.name == "cancel":  # the binding takes enter before the button can
-            self.action_cancel()
+            self.action_leave()
         else:
             super().action_confirm()
 
@@ -247,9 +243,8 @@ class Editor(Dialog[InstructionEdit]):
             yield checkbox("ctrl+r", self._offer_drop)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        if event.input.id == "title":
-            event.prevent_default()
-            self.query_one(TextArea).focus()
+        event.prevent_default()  # saving may start the model, so only its own key does that
+        self.focus_next()
 
     def answer(self) -> InstructionEdit:
         text = self.query_one(TextArea).text
@@ -274,7 +269,7 @@ class Replan(Dialog[tuple[str, Task]]):
     """Answers with the user's words, and with the task as they leave it. `check` may refuse them."""
 
     buttons = {"confirm": Option("ctrl+s", "Plan"), "cancel": CANCEL}
-    AUTO_FOCUS = "#words"
+    AUTO_FOCUS = f"#{MAIN_FIELD}"
 
     def __init__(self, heading: str, task: Task, note: str, check: Callable[[str, Task], None]) -> None:
         super().__init__(heading)
@@ -285,13 +280,13 @@ class Replan(Dialog[tuple[str, Task]]):
 
     def body(self) -> ComposeResult:
         hint = "What should change, or be added? Lines such as “- [ ] ...” become requirements."
-        yield text_area(hint=hint, id="words")
+        yield text_area(hint=hint, id=MAIN_FIELD)
         yield muted_note("The task (tab goes there):")
         yield text_area(self._original_task, id="task")
         yield muted_note(self._note)
 
     def answer(self) -> tuple[str, Task]:
-        words = self.query_one("#words", TextArea).text
+        words = self.query_one(f"#{MAIN_FIELD}", TextArea).text
         task = self.query_one("#task", TextArea).text
         new_task = self._offered if task == self._original_task else Task(task)
         self._check(words, new_task)
@@ -304,7 +299,7 @@ class Rollback(Dialog[Scope]):
     BINDINGS = [
         Binding("y", "confirm"),
         Binding("f", "toggle_box('#files-only')"),
-        Binding("k", "toggle_box('#keep-mine')"),
+        Binding("e", "toggle_box('#keep-mine')"),
     ]
 
     def __init__(self, preview: Preview, only: str | None, heading: str = "", button: str = "Roll back") -> None:
@@ -320,7 +315,7 @@ class Rollback(Dialog[Scope]):
             if not self._preview.point.unlanded:
                 yield checkbox("f", "Files only: leave the instructions and the agent as they are", id="files-only")
             if self._preview.mine or self._preview.perhaps_mine:
-                yield checkbox("k", "Keep my own edits", id="keep-mine")
+                yield checkbox("e", "Keep my own edits", id="keep-mine")
         yield muted_note("A rollback is a new commit, and can be undone.")
 
     def on_mount(self, event: events.Mount) -> None:
@@ -330,8 +325,10 @@ class Rollback(Dialog[Scope]):
         self._show_preview()
 
     def _show_preview(self) -> None:
-        lines = self._preview.lines(self.answer())
-        self.query_one("#preview", Static).update(styled("\n".join(lines)))
+        scope = self.answer()
+        lines = [styled((line, WARN)) for line in self._preview.consequences(scope)]
+        lines += [styled(line) for line in self._preview.file_lines(scope)]
+        self.query_one("#preview", Static).update(styled("\n").join(lines))
 
     def answer(self) -> Scope:
         ticked = {box.id for box in self.query(Checkbox) if box.value}

@@ -1,11 +1,15 @@
 """Chooses the keys for the bottom line: those that work here and now, with the most useful first."""
 
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, State
 from l2mac_tui.session.environment_commands import Running
 from l2mac_tui.text import MARKDOWN_SUFFIXES
 from l2mac_tui.ui.pane_screen import PaneScreen
 from l2mac_tui.ui.panes.attempts import AttemptsPane
+from l2mac_tui.ui.panes.banner_text import Hint
 from l2mac_tui.ui.panes.changes import ChangesPane
 from l2mac_tui.ui.panes.checks import ChecksPane
 from l2mac_tui.ui.panes.processes import ProcessesPane
@@ -15,22 +19,34 @@ Offers = dict[str, str]  # maps each action to its label, in the order that they
 
 _USUAL_LABEL = ""  # stands for the action's label in `keys`
 _RECENT_COMMITS = 500  # how far back to look for a change to the selected file
-_HIDDEN_PANES_POSITION = 2
+_MOST_OFFERS = 6  # before the palette, help and quit
 
 
-def offers(screen: PaneScreen) -> Offers:
+def offers(screen: PaneScreen, hints: Sequence[Hint]) -> Offers:
+    """`hints` are the keys for what the banner says. They come first, unless the user has turned to something else."""
     commits = screen.view.session.state.history.commits
     just_rolled_back = commits and commits[-1].commit.label.origin == "rollback"
+    is_on_the_run = screen.pane in (screen.instructions, screen.context)
 
-    offered = _to_control_the_run(screen)
-    offered |= _available(undo=just_rolled_back and not screen.side)
-    pane_offers = list(_in_focused_pane(screen).items())
-    offered.update(pane_offers[:_HIDDEN_PANES_POSITION])
-    if screen.has_class("narrow") and screen.pane in (screen.instructions, screen.context):
-        offered |= _available(files=True, history=True)  # these panes are out of sight
-    offered.update(pane_offers[_HIDDEN_PANES_POSITION:])
-    offered["help"] = _USUAL_LABEL
-    return offered
+    groups: list[Iterable[Hint]] = []
+    if screen.is_searching:
+        groups.append([("search_on", _USUAL_LABEL), ("search_back", "previous"), ("back", "end the search")])
+    if is_on_the_run or not screen.view.session.state.done:
+        groups.append(hints if is_on_the_run else hints[:1])
+    groups.append(_to_control_the_run(screen).items())
+    groups.append(_available(undo=just_rolled_back and not screen.side).items())
+    if screen.has_class("narrow") and is_on_the_run:
+        groups.append(_available(files=True, history=True).items())  # these panes are out of sight
+    groups.append(_in_focused_pane(screen).items())
+
+    offered: Offers = {}
+    for action, label in chain.from_iterable(groups):
+        is_taken = action == "next" and screen.is_searching
+        if action not in offered and not is_taken and len(offered) < _MOST_OFFERS:
+            offered[action] = label
+    is_following = screen.view.session.state.running and not screen.view.shown.owned
+    offered |= _available(palette=True, help=True)
+    return offered | {"quit": "leave it running" if is_following else _USUAL_LABEL}
 
 
 def _available(**conditions: object) -> Offers:
@@ -41,15 +57,23 @@ def _available(**conditions: object) -> Offers:
 def _to_control_the_run(screen: PaneScreen) -> Offers:
     session = screen.view.session
     if session.state.running:
-        offered = {"run": "pause", "interrupt": _USUAL_LABEL}
-        if not screen.view.shown.owned:
-            offered["quit"] = "leave it running"
-        return offered
+        return {"run": "pause", "interrupt": _USUAL_LABEL}
     if session.checking:
         return {"interrupt": _USUAL_LABEL}
     if session.state.done or screen.side:
         return {}
-    return _available(run=True, step=screen.pane is not screen.viewer)
+    if screen.pane is screen.viewer:
+        return _available(run=True)
+    return {"run": _USUAL_LABEL, "step": _step_label(screen.view)}
+
+
+def _step_label(view: View) -> str:
+    """With no lanes, only one instruction can take the turn. Name it, if it is not the selected one."""
+    state = view.session.state
+    current = state.current
+    if current and current.id != view.job and not state.runs_in_lanes:
+        return f"step #{state.registry.number_of(current.id)}"
+    return _USUAL_LABEL
 
 
 def _in_focused_pane(screen: PaneScreen) -> Offers:
@@ -85,18 +109,15 @@ def _in_instructions(view: View) -> Offers:
     has_started = instruction and instruction.starts
     has_attempts = instruction and _has_attempts(state, instruction)
     if state.done:
-        has_changes = bool(state.history.commits)
         return _available(
-            whole_diff=has_changes,
-            checks=checked,
+            diff=instruction and _has_commits(state, instruction),
+            rollback=_can_roll_back(view),
             attempts=has_attempts,
             try_again=has_started,
-            finish=has_changes,
+            whole_diff=state.history.commits,
+            checks=checked,
             insights=True,
-            replan=not state.start.demo,
-            rollback=_can_roll_back(view),
             blame=state.requirements,
-            quit=True,
         )
     return _available(
         next=not state.running,
@@ -164,6 +185,7 @@ def _in_diff(screen: PaneScreen, *, has_several_files: bool) -> Offers:
         next_hunk=True,
         next_file=has_several_files,
         edit=screen.viewer.location is not None,
+        blame=True,
         select_lines=True,
         search=True,
     )
@@ -189,13 +211,17 @@ def _in_checks(screen: PaneScreen) -> Offers:
 
 def _in_processes(pane: ProcessesPane) -> Offers:
     selected = pane.selected
-    offered = _available(back=True, allow_host=isinstance(selected, str))
+    offered = _available(back=True)
+    if isinstance(selected, str):
+        return offered | {"choose": "allow it"}
     if not isinstance(selected, Running):
         return offered
     offered["choose"] = "read"
     if selected.addresses:
-        return offered | {"open_port": "close to me", "copy": "copy the address"}
-    return offered | _available(open_port=selected.job and selected.lasting.ports and not selected.lasting.has_ended)
+        return offered | {"runs": "close to my browser", "copy": "copy the address"}
+    if selected.job and selected.lasting.ports and not selected.lasting.has_ended:
+        offered["runs"] = "open in my browser"
+    return offered
 
 
 def _in_attempts(attempts: AttemptsPane) -> Offers:
@@ -216,7 +242,7 @@ def _in_context(screen: PaneScreen) -> Offers:
     agent = screen.context.agent
     has_requests = agent and agent.turns
     if screen.context.selected_picture:
-        return {"choose": "show", "open_port": "open in viewer", "message": _USUAL_LABEL}
+        return {"choose": "show", "runs": "open in viewer", "message": _USUAL_LABEL}
     return _available(choose=True, raw=has_requests, search=True, copy=True, message=True)
 
 

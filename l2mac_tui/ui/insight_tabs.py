@@ -8,21 +8,13 @@ from textual.content import Content
 
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.llm.model_protocol import Json
-from l2mac_tui.reports import account, requirement_status
+from l2mac_tui.reports import requirement_status
 from l2mac_tui.reports.models import job_names
 from l2mac_tui.reports.timeline import Timeline
 from l2mac_tui.text import one_line
-from l2mac_tui.ui.panes.instructions import verdict_mark
+from l2mac_tui.ui.panes.requirement_rows import fault_rows, requirement_rows
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.styling import ACCENT, GOOD, MUTED, PRIMARY, WARN, elapsed, plain_lines, styled, wrapped
-
-_STATUS_MARKS = {"shown": ("✓ shown", GOOD), "open": ("○ open ", WARN), "n/a": ("· n/a  ", MUTED)}
-_NO_REQUIREMENTS = "Requirements appear here: the task's checklist lines, or the planner's list."
-_MARGIN_WIDTH = 14
-_MIN_TEXT_WIDTH = 10
-_MAX_PARAGRAPH_CHARS = 4000
-_MAX_REQUIREMENT_CHARS = 600
-_MAX_EVIDENCE_CHARS = 2000
+from l2mac_tui.ui.styling import GOOD, MUTED, PRIMARY, WARN, elapsed, styled
 
 _HEADER_ROWS = 2  # both charts start with a legend and an axis
 _MAX_PATH_WIDTH = 44
@@ -34,14 +26,14 @@ _IDLE_CELL = ("·", "$quiet")
 
 
 class Requirements(Rows):
-    """Lists the run's concerns and summary, then each requirement, then each fault that a review found."""
+    """Lists each requirement with its tests and its evidence, and then each fault that a review found."""
 
-    def __init__(self, state: State, concerns: list[str]) -> None:
+    empty = "Requirements appear here: the task's checklist lines, or the planner's list."
+
+    def __init__(self, state: State) -> None:
         super().__init__()
-        self._concerns = concerns
         self._requirements = requirement_status.statuses(state)
         self._faults = requirement_status.fault_lines(state)
-        self._summary = " ".join(account.summary(state))
         self._lines: list[Content] = []
 
     def count(self) -> int:
@@ -51,59 +43,11 @@ class Requirements(Rows):
         return self._lines[index]
 
     def on_resize(self) -> None:
-        self._lines = []
-        self._add_summary()
-        self._lines.append(styled(""))
-        self._add_requirements()
-        self._add_faults()
+        self._lines = requirement_rows(self._requirements, self.room, in_full=True)
+        if self._faults:
+            self._lines += [styled(), styled(("Faults", f"bold {MUTED}"))]
+            self._lines += fault_rows(self._faults, self.room, in_full=True)
         self.changed()
-
-    def _add_summary(self) -> None:
-        for concern in self._concerns:
-            text = styled((one_line(concern, _MAX_PARAGRAPH_CHARS), WARN))
-            self._add_entry(_margin("! concern", f"bold {WARN}"), [text])
-        summary = styled(one_line(self._summary, _MAX_PARAGRAPH_CHARS))
-        self._add_entry(_margin("  summary", MUTED), [summary])
-
-    def _add_requirements(self) -> None:
-        if not self._requirements:
-            self._lines += wrapped(plain_lines(_NO_REQUIREMENTS, MUTED), max(self.room, _MIN_TEXT_WIDTH))
-        for requirement in self._requirements:
-            short_id = one_line(requirement.id, 5)
-            margin = styled(_STATUS_MARKS[requirement.status], (f" {short_id:5} ", ACCENT))
-            self._add_entry(margin, _requirement_lines(requirement))
-
-    def _add_faults(self) -> None:
-        for finding, status in self._faults:
-            title = styled(one_line(finding.fault.title), (f" ({status})", WARN))
-            details = plain_lines(finding.fault.text[:_MAX_PARAGRAPH_CHARS], MUTED)
-            self._add_entry(_margin("! fault", WARN), [title, *details])
-
-    def _add_entry(self, margin: Content, lines: list[Content]) -> None:
-        """Add the lines, wrapped and indented, with `margin` beside the first."""
-        width = max(self.room - _MARGIN_WIDTH, _MIN_TEXT_WIDTH)
-        first, *rest = wrapped(lines, width)
-        self._lines.append(styled(margin, first))
-        for line in rest:
-            self._lines.append(styled(" " * _MARGIN_WIDTH, line))
-
-
-def _margin(label: str, style: str) -> Content:
-    return styled((label.ljust(_MARGIN_WIDTH), style))
-
-
-def _requirement_lines(requirement: requirement_status.RequirementStatus) -> list[Content]:
-    proof_colour = GOOD if requirement.proof == "failed_before" else WARN
-    lines = [
-        styled(one_line(requirement.text, _MAX_REQUIREMENT_CHARS)),
-        styled((f"{requirement.claim_in_words}; {requirement.proof_in_words}", proof_colour)),
-    ]
-    for test in requirement.tests:
-        lines.append(styled((one_line(test), MUTED)))
-    if requirement.judgement:
-        evidence = one_line(requirement.judgement.evidence, _MAX_EVIDENCE_CHARS)
-        lines.append(styled("reviewer: ", verdict_mark(requirement), f" {evidence}"))
-    return lines
 
 
 class _HeatmapColumn:

@@ -15,11 +15,13 @@ from textual_plot import HiResMode, PlotWidget
 from l2mac_tui.llm.model_protocol import Json
 from l2mac_tui.reports import report
 from l2mac_tui.reports.timeline import Timeline
+from l2mac_tui.text import one_line
 from l2mac_tui.ui.insight_tabs import Heatmap, Requirements, TimelineChart
-from l2mac_tui.ui.styling import MUTED, styled
+from l2mac_tui.ui.styling import MUTED, WARN, styled
 from l2mac_tui.ui.view import View
 
 _FIGURE_NAME_WIDTH = 33
+_CONCERNS_SHOWN = 3
 _PLOT_COUNT = 4
 _Y_LABEL_WIDTH = 7
 _MAX_X_TICKS = 8
@@ -51,10 +53,9 @@ class Insights(Screen[None]):
 
     def compose(self) -> ComposeResult:
         yield self._headline()
-        concerns = [concern["text"] for concern in self._report["concerns"]]
         plots = [PlotWidget(allow_pan_and_zoom=False) for _ in range(_PLOT_COUNT)]
         with TabbedContent():
-            yield TabPane("1 Requirements", Requirements(self._state, concerns), id="requirements")
+            yield TabPane("1 Requirements", Requirements(self._state), id="requirements")
             yield TabPane("2 Plots", Grid(*plots), id="plots")
             yield TabPane("3 Heatmap", Heatmap(self._report["instructions"]), id="heatmap")
             yield TabPane("4 Timeline", TimelineChart(self._state, self._timeline), id="timeline")
@@ -63,6 +64,8 @@ class Insights(Screen[None]):
         lines = []
         for name, value in report.headline(self._state, self._report):
             lines.append(styled((name.ljust(_FIGURE_NAME_WIDTH), MUTED), value))
+        for concern in self._report["concerns"][:_CONCERNS_SHOWN]:
+            lines.append(styled(("Concern".ljust(_FIGURE_NAME_WIDTH), WARN), one_line(concern["text"])))
         headline = Static(Content("\n").join(lines), id="headline")
         headline.border_title = "Insights"
         headline.border_subtitle = "1 2 3 4 switch, esc closes"

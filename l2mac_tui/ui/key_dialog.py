@@ -12,7 +12,7 @@ from l2mac_tui.config.providers import BUILT_IN
 from l2mac_tui.config.settings import Settings
 from l2mac_tui.errors import MissingKey, Refusal
 from l2mac_tui.text import one_line
-from l2mac_tui.ui.dialogs import CANCEL, Dialog, Option
+from l2mac_tui.ui.dialogs import CANCEL, Choice, Dialog, Option
 from l2mac_tui.ui.styling import MUTED, WARN, styled
 from l2mac_tui.ui.widgets import labelled, line_input, muted_note
 
@@ -29,6 +29,7 @@ class KeyDialog(Dialog[dict[str, Any]]):
 
     buttons = {"confirm": Option("enter", "Go on"), "cancel": CANCEL}
     AUTO_FOCUS = "#key"
+    keeps_drafts = False
 
     def __init__(self, choice: str, settings: Settings, refusal: str = "") -> None:
         super().__init__("A key, or another provider")
@@ -97,12 +98,21 @@ class KeyDialog(Dialog[dict[str, Any]]):
         for server in self.query("#server").results(Input):
             server.value = self._prefilled_server
 
-    def action_cancel(self) -> None:
+    def action_leave(self) -> None:
         for providers in self.query(Select):
             if providers.expanded:  # escape then closes only the list
                 providers.focus()
                 return
-        super().action_cancel()
+        if not self.typed:
+            self.close(None)
+            return
+        options = {"drop": Option("y", "Drop it"), "back": Option("esc", "Back")}
+        question = Choice("Drop what you typed?", "It may hold a key, so it is not kept as a draft.", options)
+        self.app.push_screen(question, self._close_if_dropped)
+
+    def _close_if_dropped(self, answer: str | None) -> None:
+        if answer == "drop":
+            self.call_later(self.close, None)
 
     def answer(self) -> dict[str, Any]:
         self._follow_model()  # enter can arrive before the message about the last letter

@@ -10,7 +10,7 @@ from textual.keys import format_key
 
 class Key(NamedTuple):
     id: str  # also the name of the method that does it, and its name under [keys] in the settings
-    keys: str  # the default keys, with commas between them
+    keys: str  # the default keys, with commas between them. With none, it is only in the palette
     label: str  # shown in the footer
     description: str  # shown in the help and the palette
 
@@ -25,12 +25,12 @@ GROUPS = {
         Key("replan", "P", "replan", "Plan again or plan a follow-up, and edit the task"),
         Key("review", "V", "review", "Have a fresh agent try the result, or end a review"),
         Key("notes", "M", "notes", "See the standing notes, and remove one"),
-        Key("runs", "o", "runs", "Open another of the folder's runs, or start a new one"),
+        Key("runs", "o", "runs", "Open another run, or start one; on a server or a picture, open that"),
         Key("accept", "A", "accept", "Accept the active instruction over failing checks, or a blind suite"),
         Key("settings", "comma", "limits", "Change the limits or the model"),
     ),
     "Instructions": (
-        Key("edit", "e", "edit", "Edit the instruction; on a file, open it in $EDITOR at the line"),
+        Key("edit", "e", "edit", "Edit the instruction, or the file in $EDITOR"),
         Key("edit_outside", "E", "$EDITOR", "Edit the instruction or the file in $EDITOR"),
         Key("add", "a", "add", "Add an instruction after this one"),
         Key("delete", "d", "delete", "Delete the instruction"),
@@ -49,10 +49,8 @@ GROUPS = {
         Key("run_checks", "C", "run checks", "Run the checks now"),
     ),
     "Environment": (
-        Key("processes", "B", "processes", "Show the services and background commands, with their ports and output"),
-        Key("open_port", "O", "open to me", "Open the picture in your viewer; open or close a process to your browser"),
-        Key("allow_host", "H", "allow host", "Allow the host that was refused, or choose among several"),
-        Key("setup", "U", "set-up", "Save the setup agent's recipe, or have it find one"),
+        Key("processes", "B", "processes", "Show services, servers and refused hosts"),
+        Key("setup", "", "set-up", "Save the setup agent's recipe, or have it find one"),
     ),
     "Changes": (
         Key("whole_diff", "W", "changes", "Read the whole run's changes"),
@@ -77,12 +75,7 @@ GROUPS = {
         Key("find_file", "ctrl+f", "find", "Find a file by name"),
         Key("whole_history", "h", "whole run", "Switch between the instruction's commits and the whole run's"),
         Key("preview", "p", "preview", "Switch a Markdown file between source and preview"),
-        Key(
-            "blame",
-            "w",
-            "trace",
-            "Trace the requirements; on a line, say who wrote it and why",
-        ),
+        Key("blame", "w", "trace", "Trace the requirements; on a line, say who wrote it and why"),
         Key("finish", "F", "finish", "Make a branch with one commit for each instruction"),
     ),
     "Screen": (
@@ -90,9 +83,9 @@ GROUPS = {
         Key("context", "2", "context", "Go to Context"),
         Key("files", "3", "files", "Go to Files"),
         Key("history", "4", "history", "Go to History"),
-        Key("back", "escape", "back", "Go back: out of a view, a zoom or the past"),
+        Key("back", "escape", "back", "Go back: out of a search, a view, a zoom or the past"),
         Key("zoom", "plus", "zoom", "Zoom the pane"),
-        Key("search", "slash", "search", "Search the pane"),
+        Key("search", "slash", "search", "Search the pane; n and N then go through the matches"),
         Key("search_on", "full_stop", "next match", "Go to the next match"),
         Key("search_back", "N", "previous match", "Go to the previous match"),
         Key("copy", "y", "copy", "Copy what is selected"),
@@ -100,7 +93,8 @@ GROUPS = {
         Key("theme", "t", "theme", "Choose a theme"),
         Key("shell", "exclamation_mark", "shell", "Open a shell in the project's folder, with its environment"),
         Key("suspend", "ctrl+z", "suspend", "Suspend; fg comes back"),
-        Key("help", "question_mark", "help", "Show every key and mark"),
+        Key("palette", "ctrl+p", "more", "Find any action by name"),
+        Key("help", "question_mark", "help", "Show the everyday keys, and what the marks mean"),
         Key("quit", "q,ctrl+c", "quit", "Quit; the run is saved"),
     ),
 }
@@ -113,10 +107,17 @@ IN_A_PANE = (
     Key("last", "G,end", "last", "Go to the last row, or follow a run that is running"),
     Key("choose", "enter", "open", "Open or fold; on a commit, browse the run as it was then"),
 )
+# The help shows only these. The palette has all of them.
+EVERYDAY = {
+    "Run": ("run", "step", "next", "interrupt", "message", "replan", "settings"),
+    "Change": ("edit", "add", "skip", "rollback", "undo"),
+    "Look": ("whole_diff", "diff", "checks", "search", "zoom", "back"),
+    "More": ("palette", "quit"),
+}
 LEGEND = {
     "Instructions": "· pending, ▶ active, ✓ done, – skipped, ● breakpoint, ! done with a remark, shown below",
     "Instructions, in lanes": "⇣ landing, ≠ conflict, ? question, ✗ halted, ‖ paused",
-    "Context": "▸ folded, ✓ or ✗ the result of the call above; the numbers at the right are tokens",
+    "Context": "▸ folded, ✓ or ✗ the result of the call above",
     "Files": "A or + added, M or ~ changed, D or - deleted, by the selected instruction; • your uncommitted edit",
     "History": "✗ abandoned by a rollback, ↺ a rollback, ▶ being browsed, #2 made by instruction 2",
     "Checks": "✗ blocks, ! fails as it did before the run or is gone, – not run, ✓ passes",
@@ -125,7 +126,6 @@ LEGEND = {
 }
 ACTIONS = {key.id: key for key in chain.from_iterable(GROUPS.values())}
 ALL_KEYS = ACTIONS | {key.id: key for key in IN_A_PANE}
-_PALETTE_KEY = "ctrl+p"
 
 
 def bindings(keys: tuple[Key, ...]) -> list[Binding]:
@@ -135,6 +135,8 @@ def bindings(keys: tuple[Key, ...]) -> list[Binding]:
 def _event_names(keys: str) -> list[str]:
     """Split a list of keys, and spell each as a key event does: `?` becomes question_mark."""
     listed = [key.strip() for key in keys.split(",") if key.strip()]
+    if not listed:
+        return []
     combined = Binding(",".join(listed), "")
     return [binding.key for binding in Binding.make_bindings([combined])]
 
@@ -150,12 +152,13 @@ def actions_by_key(user_keys: Mapping[str, str]) -> dict[str, str]:
 
 
 def key_name(action: str, actions: Mapping[str, str]) -> str:
-    """Return the action's first key, as it is shown to the user."""
+    """Return the action's first key, as it is shown to the user, or else the palette's."""
     for key, its_action in actions.items():
         if its_action == action:
             return _display_name(key)
-    # The user has given all of its keys to other actions, but it is still in the palette.
-    return _display_name(_PALETTE_KEY)
+    if action == "palette":  # the user has given its key to another action
+        return ""
+    return key_name("palette", actions)
 
 
 def _display_name(key: str) -> str:

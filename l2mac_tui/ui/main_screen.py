@@ -12,6 +12,7 @@ from textual.containers import Horizontal, Vertical
 from textual.worker import Worker
 
 from l2mac_tui.environment import bubblewrap
+from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.llm.model_protocol import Delta
 from l2mac_tui.program import task_file
@@ -22,11 +23,15 @@ from l2mac_tui.session.launch import Reopening
 from l2mac_tui.session.shown_run import Command, ShownRun
 from l2mac_tui.session.watched import Watched
 from l2mac_tui.ui import footer, keys
-from l2mac_tui.ui.keyboard import wait_until_handled
+from l2mac_tui.ui.drafts import Drafts
+from l2mac_tui.ui.keyboard import Typed, wait_until_handled
+from l2mac_tui.ui.layout import WIDE_FROM, Layout
 from l2mac_tui.ui.pane_screen import NeedsTheRun, PaneScreen, Work, result_of
 from l2mac_tui.ui.panes.bars import Banner, KeyBar, StatusBar, title_of
+from l2mac_tui.ui.panes.processes import ProcessesPane
 from l2mac_tui.ui.panes.stream import OUTPUT
 from l2mac_tui.ui.rows import Rows
+from l2mac_tui.ui.stray_typing import StrayTyping
 from l2mac_tui.ui.terminal import AWAY
 from l2mac_tui.ui.terminal_news import TerminalNews
 
@@ -34,7 +39,13 @@ _FRAME_SECONDS = 0.06
 _CLOCK_TICK_SECONDS = 0.5
 _TASK_FILE_SECONDS = 1.0
 _MAX_ACTION_WAIT_SECONDS = 1.0  # how long later keys wait for an action
+_MAX_DIALOG_WAIT_SECONDS = 30.0  # and for one that asks for words, which must not be taken for keys
 _ACTION_POLL_SECONDS = 0.002
+_ACTIONS_THAT_ASK_FOR_WORDS = (
+    *("message", "replan", "settings", "edit", "add", "try_again", "fix"),
+    *("export", "comment", "comments", "find_file", "search", "palette"),
+)
+_NEXT_MATCH_KEY = "n"  # as in every pager
 _ACTIONS_THAT_HAND_OVER_TERMINAL = ("shell", "edit_file", "edit_outside")
 
 _Area = Literal["all", "stream", "viewer"]
@@ -46,14 +57,16 @@ class _StartedAction(NamedTuple):
 
 
 class MainScreen(PaneScreen):
-    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (120, "wide")]
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (WIDE_FROM, "wide")]
     AUTO_FOCUS = "#instructions"
 
-    def __init__(self, shown: ShownRun, keymap: Mapping[str, str]) -> None:
-        super().__init__(shown, keymap)
+    def __init__(self, shown: ShownRun, keymap: Mapping[str, str], drafts: Drafts) -> None:
+        super().__init__(shown, keymap, drafts)
+        self.stray_typing = StrayTyping(drafts)
         self._status_bar = StatusBar()
         self._banner = Banner()
         self._key_bar = KeyBar()
+        self._sizes = Layout(self)
         self._sandboxed = shown.session.state.settings.sandbox
         self._stale_areas: set[_Area] = set()
         self._next_frame_at = 0.0
@@ -261,15 +274,17 @@ class MainScreen(PaneScreen):
             pane.redraw()
         if self.side and self.side.redraw():
             self.follow_selection()
+        self._sizes.fit()
         self._redraw_bars()
 
     def _redraw_bars(self) -> None:
         self._status_bar.redraw(self.view, sandboxed=self._sandboxed)
         self.terminal_news.set_title(title_of(self.view, needs_permission=self._banner.has_question))
-        self._banner.redraw(self.view, self.key_of, in_brief=self.side is not None)
+        hints = self._banner.redraw(self.view)
         entries = []
-        for action, label in footer.offers(self).items():
-            entries.append((action, self.key_of(action), label or keys.ALL_KEYS[action].label))
+        for action, label in footer.offers(self, hints).items():
+            key = _NEXT_MATCH_KEY if action == "search_on" else self.key_of(action)
+            entries.append((action, key, label or keys.ALL_KEYS[action].label))
         self._key_bar.redraw(entries)
 
     def announce_question(self, *, is_waiting: bool) -> None:
@@ -299,11 +314,15 @@ class MainScreen(PaneScreen):
             self.follow_selection()
         elif event.rows is self.viewer:
             self.follow_viewer()
+        if event.chosen and event.rows is self.files:  # a folder has opened or closed
+            self._sizes.fit()
         self._redraw_bars()
 
     def _open_selected_row(self, pane: Rows) -> None:
         if pane is self.instructions:
             self.go_to(self.context)
+        elif isinstance(pane, ProcessesPane) and isinstance(pane.selected, str):
+            self.start("allow_host")
         elif pane is self.side or (pane is self.files and self.files.path):
             self.go_to(self.viewer)
         elif pane is self.history:
@@ -326,11 +345,12 @@ class MainScreen(PaneScreen):
         return actions.table(self)
 
     def start(self, name: str) -> None:
-        """Start an action in the background."""
         self.app.clear_notifications()  # what was said about the last action would mislead beside this one
         self._draw_stale_areas()  # an action reads the panes, which must have caught up with the keys before it
         if name in ("edit", "edit_outside") and self._is_on_file():
             name = "edit_file"
+        if name == "runs" and self._is_on_server_or_picture():
+            name = "open_selected"
         self._start_action(name, partial(self._act, name))
 
     def take_over(self, reopening: Reopening) -> None:
@@ -338,11 +358,21 @@ class MainScreen(PaneScreen):
         self._start_action("take_over", partial(self._as_owner, lambda: None, Command(reopening=reopening)))
 
     async def _act(self, name: str) -> None:
+        from l2mac_tui.ui.form import drafts_until_used  # it would delay the first frame
+
         action = self._actions[name]
-        try:
-            await result_of(action)
-        except NeedsTheRun as need:
-            await self._as_owner(need.then or action, need.command)
+        with drafts_until_used() as answered:
+            try:
+                try:
+                    await result_of(action)
+                except NeedsTheRun as need:
+                    await self._as_owner(need.then or action, need.command)
+            except (Refusal, Halt) as reason:
+                if answered:
+                    raise Refusal(f"{reason} What you typed is kept as a draft.") from reason
+                if name in _ACTIONS_THAT_ASK_FOR_WORDS:
+                    self.stray_typing.expect(time.monotonic())
+                raise
 
     async def _as_owner(self, action: Work, command: Command) -> None:
         from l2mac_tui.ui.taking_over import taken_over  # its dialog would delay the first frame
@@ -362,8 +392,28 @@ class MainScreen(PaneScreen):
             return True
         return self.pane is self.viewer and bool(self.viewer.location)
 
-    async def handle_action_key(self, action: str) -> None:
-        """Do what a key stands for, and return when the next key may be read."""
+    def _is_on_server_or_picture(self) -> bool:
+        if self.pane is self.context:
+            return self.context.selected_picture is not None
+        return isinstance(self.side, ProcessesPane)
+
+    async def handle_typed(self, event: Typed) -> bool:
+        """Do what a key stands for, and return when the next may be read. Tell whether it stood for anything."""
+        action = None
+        if isinstance(event, events.Key):
+            action = self.actions_by_key.get(event.key)
+            if event.key == _NEXT_MATCH_KEY and self.is_searching:
+                action = "search_on"
+        only_moves = action in keys.ALL_KEYS and action not in keys.ACTIONS
+        if self.stray_typing.takes(event) and not only_moves:
+            if self.stray_typing.keep():
+                self.say("No dialog has opened. Until you pause, what you type is kept as a draft.")
+            return True
+        if action:
+            await self._handle_action_key(action)
+        return action is not None
+
+    async def _handle_action_key(self, action: str) -> None:
         if action in keys.ACTIONS:
             self.start(action)
             await self.wait_for_action()
@@ -375,15 +425,18 @@ class MainScreen(PaneScreen):
 
     async def wait_for_action(self) -> None:
         """Hold back the next key, since one that was typed ahead must reach the dialog that the action opens."""
-        deadline = time.monotonic() + _MAX_ACTION_WAIT_SECONDS
-        while self._must_keys_wait() and time.monotonic() < deadline:
+        since = time.monotonic()
+        while self._must_keys_wait(time.monotonic() - since):
             if self.view.shown.is_moving:
-                deadline = time.monotonic() + _MAX_ACTION_WAIT_SECONDS
+                since = time.monotonic()
             await asyncio.sleep(_ACTION_POLL_SECONDS)
 
-    def _must_keys_wait(self) -> bool:
+    def _must_keys_wait(self, waited: float) -> bool:
         action = self._last_action
         if not action or action.worker.is_finished or self.app.has_class(AWAY):
+            return False
+        asks_for_words = action.name in _ACTIONS_THAT_ASK_FOR_WORDS
+        if waited > (_MAX_DIALOG_WAIT_SECONDS if asks_for_words else _MAX_ACTION_WAIT_SECONDS):
             return False
         if action.name == "run_checks" and self.view.session.checking:
             return False

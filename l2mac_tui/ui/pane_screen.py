@@ -14,6 +14,7 @@ from l2mac_tui.journal.state.commits import CommitRecord, Span
 from l2mac_tui.session.shown_run import Command, ShownRun
 from l2mac_tui.text import printable
 from l2mac_tui.ui import keys
+from l2mac_tui.ui.drafts import Drafts
 from l2mac_tui.ui.panes import viewer
 from l2mac_tui.ui.panes.changes import ChangesPane
 from l2mac_tui.ui.panes.context import ContextPane
@@ -52,8 +53,9 @@ class PaneScreen(Screen[None]):
     class RunChosen(Message):
         number: int | None  # None asks for a new run
 
-    def __init__(self, shown: ShownRun, keymap: Mapping[str, str]) -> None:
+    def __init__(self, shown: ShownRun, keymap: Mapping[str, str], drafts: Drafts) -> None:
         super().__init__()
+        self.drafts = drafts
         self.view = View(shown)
         self.actions_by_key = keys.actions_by_key(keymap)
         self.key_of = cache(partial(keys.key_name, actions=self.actions_by_key))
@@ -63,10 +65,17 @@ class PaneScreen(Screen[None]):
         self.files = FilesPane(self.view)
         self.history = HistoryPane(self.view)
         self.viewer = viewer.Viewer()
+        for pane in (self.instructions, self.context, self.files, self.history):
+            pane.focus_key = self.key_of(str(pane.id))
         self.source: Rows = self.instructions  # the pane whose selection the middle column shows
         self.before_page: Rows | None = None  # where the user was when they asked for a page or a side list
         self.side: SideList | None = None
         self.rendered_markdown = True
+        self.is_searching = False  # n goes to the next match, and does not start the model
+
+    def start(self, name: str) -> None:
+        """Start an action in the background."""
+        raise NotImplementedError
 
     # The focus and the layout
 
@@ -115,6 +124,11 @@ class PaneScreen(Screen[None]):
             self.side = None
             side.display = False
             side.remove()
+
+    def end_search(self) -> None:
+        self.is_searching = False
+        for pane in self.query(Rows):
+            pane.forget_search()
 
     def _remember_way_back(self) -> None:
         if self.pane not in (self.viewer, self.side):

@@ -13,7 +13,8 @@ from textual.visual import Visual
 from l2mac_tui.text import one_line
 from l2mac_tui.ui.keys import IN_A_PANE, bindings
 from l2mac_tui.ui.lines import Lines
-from l2mac_tui.ui.styling import MUTED, WARN, plain_lines, styled, wrapped
+from l2mac_tui.ui.styling import MUTED, WARN, plain_lines, styled
+from l2mac_tui.ui.wrapping import wrapped
 
 _SCROLL_MARGIN = 2  # rows that stay visible beyond the cursor
 _MAX_SEARCH_CHARS_SHOWN = 12
@@ -39,6 +40,8 @@ class Rows(Lines, can_focus=True):
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self.cursor = 0
+        self.focus_key = ""  # shown in the title
+        self.wanted_width = 0  # of the longest row, if the pane's column should fit that
         self._pane_title = Content()
         self._pane_subtitle: Content | None = None
         self._titles_on_border: Hashable = None
@@ -83,8 +86,9 @@ class Rows(Lines, can_focus=True):
         titles = (self._pane_title.markup, subtitle and subtitle.markup)
         if titles != self._titles_on_border:
             self._titles_on_border = titles
-            self.border_title = self._pane_title
-            self.border_subtitle = subtitle
+            key = styled((f"[{self.focus_key}] ", MUTED)) if self.focus_key else styled()
+            self.border_title = key + self._pane_title
+            self.border_subtitle = subtitle or None  # an empty one would leave a gap
 
     # The cursor
 

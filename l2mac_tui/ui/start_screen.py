@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from textual.actions import SkipAction
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
-from textual.screen import Screen
 from textual.widgets import Button, Input, Select, Static, TextArea
 
 from l2mac_tui.config.agent_commands import with_absolute_files
@@ -20,14 +20,15 @@ from l2mac_tui.domains import BUILT_IN, load_domain
 from l2mac_tui.errors import Refusal
 from l2mac_tui.examples import EXAMPLES, example
 from l2mac_tui.session.launch import RunSpec, demo_spec
-from l2mac_tui.ui.styling import BAD, MUTED, PRIMARY, WARN, styled
+from l2mac_tui.ui.form import DRAFT_KEY, Form
+from l2mac_tui.ui.styling import MUTED, PRIMARY, WARN, styled
 from l2mac_tui.ui.widgets import key_label, labelled, line_input, text_area
 
 _DEFAULT_DOMAIN = BUILT_IN[0]
 _FLAGS_WITH_A_FIELD = ("model", "base_url")
 
 
-class StartScreen(Screen[None]):
+class StartScreen(Form[None]):
     """Collects a new run's task and settings, and passes them to `start_run`.
 
     `back` returns to the run that was open. The user has seen that run, so a new one may leave it unfinished.
@@ -35,11 +36,11 @@ class StartScreen(Screen[None]):
 
     BINDINGS = [
         Binding("ctrl+s", "begin(False)", priority=True),
-        Binding("ctrl+d", "begin(True)", priority=True),
+        Binding("ctrl+d", "demo_if_untouched", priority=True),
+        Binding("enter", "demo_if_offered", priority=True),
         Binding("escape", "back"),
-        Binding("q,ctrl+c", "app.quit"),
     ]
-    AUTO_FOCUS = ""
+    AUTO_FOCUS = "TextArea"
 
     def __init__(
         self,
@@ -57,7 +58,7 @@ class StartScreen(Screen[None]):
         self._flags = flags
         self._back = back
         self._is_leaving = False
-        self._task_at_warning = ""
+        self.usual_subtitle = "tab moves, esc goes back, ctrl+q quits" if back else "tab moves, ctrl+q quits"
         try:
             self._settings = config.settings(flags)
         except Refusal:  # it is about an environment variable, and starting the run will report it
@@ -79,10 +80,6 @@ class StartScreen(Screen[None]):
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as frame:
             frame.border_title = "l2mac-tui"
-            if self._back:
-                frame.border_subtitle = "tab moves, esc goes back, ctrl+q quits"
-            else:
-                frame.border_subtitle = "tab moves, ctrl+q quits"
             yield Static(self._welcome(), id="welcome")
             yield from self._task_fields()
             yield from self._settings_fields()
@@ -125,12 +122,6 @@ class StartScreen(Screen[None]):
         if other_flags:
             yield labelled("With", Static(styled((as_flags(other_flags), MUTED))))
 
-    def on_mount(self) -> None:
-        if self._can_connect:
-            self.query_one(TextArea).focus()
-        else:
-            self.query_one("#demo").focus()
-
     def on_select_changed(self, event: Select.Changed) -> None:
         if not isinstance(event.value, str):  # nothing is selected
             return
@@ -141,9 +132,10 @@ class StartScreen(Screen[None]):
 
     def _fill_in_example(self, name: str) -> None:
         task, domain = example(name)
+        self.set_draft_aside()
         self.query_one("#domain", Input).value = domain
         area = self.query_one(TextArea)
-        area.replace(task, (0, 0), area.document.end)  # unlike setting the text, this can be undone
+        area.replace(task, (0, 0), area.document.end)
         area.move_cursor((0, 0))
 
     def on_input_changed(self, event: Input.Changed) -> None:
@@ -157,19 +149,31 @@ class StartScreen(Screen[None]):
         self.action_begin(demo=event.button.id == "demo")
 
     def on_input_submitted(self) -> None:
-        self.action_begin(demo=False)
+        self.focus_next()
+
+    def action_demo_if_untouched(self) -> None:
+        if self.typed and isinstance(self.focused, Input | TextArea):
+            raise SkipAction  # there the key deletes a character
+        self.action_begin(demo=True)
+
+    def action_demo_if_offered(self) -> None:
+        if self._can_connect or self.typed or not isinstance(self.focused, TextArea):
+            raise SkipAction
+        self.action_begin(demo=True)
 
     def action_back(self) -> None:
-        """Return to the run that was open, but warn once if that would lose a task."""
-        if not self._back:
-            return
-        task = self.query_one(TextArea).text.strip()
-        if task and task != self._task_at_warning:
-            self._task_at_warning = task
-            self._show_message("Drop this task? Press esc again to drop it, or go on typing.", BAD)
-        elif not self._is_leaving:
+        """Return to the run that was open."""
+        if self._back and not self._is_leaving:
             self._is_leaving = True
+            self.put_away()
             self._back()
+
+    def action_leave(self) -> None:
+        self.put_away()
+        hint = ""
+        if self.typed:
+            hint = f"What you typed is kept as a draft. In the form, {DRAFT_KEY} brings it back."
+        self.app.exit((0, hint))
 
     def action_begin(self, demo: bool) -> None:
         if not self._is_leaving:
@@ -177,12 +181,16 @@ class StartScreen(Screen[None]):
             self.app.run_worker(self._try_to_start(demo))
 
     async def _try_to_start(self, demo: bool) -> None:
-        self._show_message("Starting…", MUTED)
+        self.show_problem("Starting…", MUTED)
+        self.keep_draft()
         try:
-            spec = demo_spec(None) if demo else self._read_form()
-            await self._start_run(spec)
+            if demo:
+                await self._start_run(demo_spec(None))
+            else:
+                await self._start_run(self._read_form())
+                self.forget_draft()
         except Refusal as refusal:
-            self._show_message(str(refusal), BAD)
+            self.show_problem(str(refusal))
         self._is_leaving = False
 
     def _read_form(self) -> RunSpec:
@@ -199,8 +207,3 @@ class StartScreen(Screen[None]):
         domain = load_domain(typed["domain"] or _DEFAULT_DOMAIN)
         has_seen_open_run = bool(self._back) and root == self._root
         return RunSpec(root, task, domain, settings, replace_unfinished=has_seen_open_run)
-
-    def _show_message(self, text: str, colour: str) -> None:
-        message = self.query_one(".problem", Static)
-        message.display = True
-        message.update(styled((text, colour)))

@@ -1,7 +1,6 @@
 """Styled text. Everything that reaches the screen is made here, so none of it is markup or an escape sequence."""
 
 import re
-from collections.abc import Iterable
 from functools import cache
 
 from pygments.lexers import find_lexer_class_for_filename
@@ -22,8 +21,6 @@ BAD = "$error"
 
 _TAB_SIZE = 4
 _MAX_HIGHLIGHTED_CHARS = 120_000
-_MAX_WRAPPED_CHARS = 4000  # wrapping is slow on one very long line, so such a line is wrapped in pieces
-_MIN_WRAP_WIDTH = 4
 _MIN_MARKDOWN_WIDTH = 10
 _LONG_RUN = re.compile(r"\W{200,}")
 _MAX_LEXER_COST = 3000**2
@@ -94,19 +91,6 @@ def plain_lines(text: str, style: str = "") -> list[Content]:
     return [styled((line, style)) for line in printable(text).split("\n")]
 
 
-def wrapped(lines: Iterable[Content], width: int) -> list[Content]:
-    rows = []
-    for line in lines:
-        if line.cell_length <= width:
-            rows.append(line)
-            continue
-        for start in range(0, len(line), _MAX_WRAPPED_CHARS):
-            piece = line[start : start + _MAX_WRAPPED_CHARS]
-            for wrapped_row in piece.wrap(max(width, _MIN_WRAP_WIDTH)):
-                rows.append(wrapped_row.rstrip())
-    return rows
-
-
 def _simplified(style: str) -> str:
     """Make one of Textual's syntax styles use the theme's own colour, with no underline or background."""
     style = style.replace("$text-", "$")
@@ -144,6 +128,10 @@ def _language_of_file_name(name: str) -> str:
     return "text"
 
 
+def is_prose(path: str) -> bool:
+    return _language_of(path) in ("text", "markdown", "restructuredtext")
+
+
 def code_lines(text: str, path: str) -> list[Content]:
     """Return the file's lines with syntax colours, or without them where highlighting would be slow."""
     # The highlighter would break lines at the Unicode separators, and so shift line numbers.
@@ -152,7 +140,8 @@ def code_lines(text: str, path: str) -> list[Content]:
     if len(code) > _MAX_HIGHLIGHTED_CHARS or _is_slow_to_highlight(code):
         return plain_lines(code)
     highlighted = highlight(code.expandtabs(_TAB_SIZE), language=_language_of(path), theme=_SyntaxColours)
-    return highlighted.split("\n", allow_blank=True)
+    lines = highlighted.split("\n", allow_blank=True)
+    return lines + [Content()] * (code.count("\n") + 1 - len(lines))  # it drops a last line that is blank
 
 
 def markdown_lines(text: str, width: int, *, dark: bool) -> list[Content]:

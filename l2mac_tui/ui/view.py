@@ -12,6 +12,8 @@ from l2mac_tui.session.shown_run import ShownRun
 from l2mac_tui.session.watched import Watched
 from l2mac_tui.store.records import Files
 
+SUMMARY = "summary"  # the last row of a finished run
+
 
 @dataclass(frozen=True)
 class Past:
@@ -57,6 +59,8 @@ class View:
             return True
         if job == SETTING_UP:
             return self.has_setup
+        if job == SUMMARY:
+            return self.has_summary
         return job == REVIEWING and self.has_review
 
     @property
@@ -64,6 +68,8 @@ class View:
         """Return the job that the run is at, or at which it ended."""
         state = self.state
         registry = state.registry
+        if self.has_summary:
+            return SUMMARY
         if state.setting_up or state.is_only_setup:
             return SETTING_UP
         if state.planning or not registry.instructions:
@@ -85,6 +91,10 @@ class View:
     def has_setup(self) -> bool:
         state = self.state
         return bool(state.setup.began or state.setup.accepted) or SETTING_UP in state.agents
+
+    @property
+    def has_summary(self) -> bool:
+        return self.state.done and not self.state.is_only_setup
 
     @property
     def has_review(self) -> bool:

@@ -17,6 +17,17 @@ class MarkedCheckbox(Checkbox):
         return "X" if self.value else " "
 
 
+class LineInput(Input):
+    """A value that was filled in is selected when the field gets the focus. One that the user typed is not."""
+
+    def on_mount(self) -> None:
+        self._first_value = self.value
+
+    def on_input_changed(self) -> None:
+        if self.value != self._first_value:
+            self.select_on_focus = False
+
+
 def key_label(key: str, words: str) -> Content:
     """Return the label of a button or a checkbox, with its key in bold."""
     return styled((key, "bold"), f" {words}")
@@ -31,8 +42,8 @@ def labelled(label: str, widget: Widget) -> Horizontal:
     return Horizontal(Label(styled(label)), widget, classes="field")
 
 
-def line_input(value: str = "", *, hint: str = "", id: str | None = None) -> Input:
-    return Input(printable(value), placeholder=hint, id=id, compact=True)
+def line_input(value: str = "", *, hint: str = "", id: str | None = None, name: str | None = None) -> Input:
+    return LineInput(printable(value), placeholder=hint, id=id, name=name, compact=True)
 
 
 def text_area(text: str = "", *, hint: str = "", id: str | None = None, cursor_at_end: bool = False) -> TextArea:

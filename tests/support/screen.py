@@ -2,6 +2,7 @@
 
 from contextlib import asynccontextmanager
 
+from textual import events
 from textual.widgets import Static
 
 from l2mac_tui.config.settings import Config
@@ -36,6 +37,12 @@ class Seat:
             await until(self._is_idle)
             await self.pilot.pause()
 
+    async def burst(self, *keys):
+        """The keys arrive all at once, as from a fast typist."""
+        for key in keys:
+            self.app.keyboard.add(events.Key(key, {"space": " "}.get(key)))
+        await until(self._is_idle)
+
     async def drive(self, *keys):
         """Keys that set the machine going; each waits until it has stopped."""
         for key in keys:
@@ -64,6 +71,7 @@ class Seat:
     async def is_told(self, text):
         await until(lambda: any(text in note.message for note in self.app._notifications), 20)
         self.app.clear_notifications()
+        self.main.stray_typing.end()  # the user has stopped to read
 
     async def sees_problem(self, text):
         await until(lambda: text in str(self.app.screen.query_one(".problem", Static).content), 20)

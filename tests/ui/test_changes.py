@@ -35,7 +35,7 @@ async def test_the_whole_diff_lists_changed_files_with_counts_and_no_noise(chang
 
 async def test_an_instruction_and_a_file_have_diffs_of_their_own(changed):
     async with changed() as seat:
-        await seat.drive("space", "k", "D")
+        await seat.drive("space", "k", "k", "D")
         await seat.sees("All changes of “Title a”", "0 of 1 seen")
         await seat.press("escape", "ctrl+f", *"b.p", "enter", "escape", "D")
         await seat.sees("All changes to b.py", "0 of 1 seen", "+def new")
@@ -106,7 +106,7 @@ async def test_attempts_stand_side_by_side_and_either_can_be_kept(rig):
     async with seated(rig, rig.spec("a", "b")) as seat:
         await seat.drive("space")
         rig.server.plays(write("f.txt", "SECOND\n"), complete("Another way."))
-        await seat.press("k", "T")
+        await seat.press("k", "k", "T")
         await seat.sees("keep the old attempt: Title b")
         await seat.type(" Better.")
         await seat.press("tab")
@@ -210,7 +210,7 @@ async def test_trying_again_runs_a_skipped_instruction_and_can_take_back_a_file_
 
 async def test_keys_on_the_instruction_still_reach_it_from_its_diff_and_its_raw_request(rig, changed):
     async with changed() as seat:
-        await seat.drive("space", "v", "e")
+        await seat.drive("space", "k", "v", "e")
         await seat.sees("Edit instruction 2")
         await seat.press("escape", "escape", "D", "r", "y")
         assert rig.statuses == ["done", "pending"]

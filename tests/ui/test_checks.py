@@ -17,7 +17,7 @@ async def test_every_failure_is_listed_first_with_its_output_and_leads_to_its_li
     rig.server.plays([write("m.py", "def half(n):\n    return 1 / (n - 14)\n"), write("test_m.py", TESTS)])
     async with seated(rig, rig.spec("a", checks=True)) as seat:
         await seat.drive("s", "c")
-        await seat.sees("No check has run yet. C runs them.")
+        await seat.sees("No check has run yet.")
         await seat.press("C")
         await seat.sees("15 tests failing", "test_case_14", "WHY-00", "c see why")
         assert seat.text.index("test_case_14") < seat.text.index("test_fine")

@@ -173,7 +173,9 @@ async def test_raising_the_limit_changing_the_model_and_accepting_anyway(rig):
         await seat.sees("/ $2", "accept anyway", "Refused")
         assert rig.last.body["model"] == "claude-opus-5-6"
         await seat.press("A", "y")
-        await seat.sees("DONE", "accepted by the user")
+        await seat.sees("DONE, 2 CONCERNS", "so the exit status is 4")
+        await seat.press("k")
+        await seat.sees("accepted by the user")
 
 
 async def test_a_retry_counts_down_and_can_be_cancelled(rig):
@@ -203,7 +205,7 @@ async def test_browse_an_instructions_commits_roll_back_run_again_and_undo(rig, 
         await seat.drive("space")
         files = rig.files()
         head = rig.state.position.head
-        await seat.press("k", "4")
+        await seat.press("k", "k", "4")
         await seat.sees("History #2", "+b2")
         await seat.press("j")
         await seat.sees("+b1")
@@ -223,7 +225,7 @@ async def test_browse_an_instructions_commits_roll_back_run_again_and_undo(rig, 
         await seat.press("z", "y")
         assert rig.files() == files
         assert rig.state.done
-        await seat.press("h")
+        await seat.press("1", "k", "4", "h")
         await seat.sees("History whole run", "Roll back")
         await seat.press("F")
         await seat.is_told("3 commits")
@@ -235,14 +237,14 @@ async def test_rolling_back_files_only_one_file_or_keeping_my_edits(rig, three):
         await seat.press("3", "G", "r", "y")
         assert "c2.txt" not in rig.files()
         assert "c1.txt" in rig.files()
-        await seat.press("1", "r", "f", "y")
+        await seat.press("1", "k", "r", "f", "y")
         assert "c1.txt" not in rig.files()
         assert rig.state.done
         rig.put({"mine.txt": "x"})
         await seat.sees("yours")
         await seat.press("g", "r")
         await seat.sees("Your own edits go back too")
-        await seat.press("k")
+        await seat.press("e")
         await seat.sees("stay as they are")
         await seat.press("y")
         assert list(rig.files()) == ["mine.txt"]

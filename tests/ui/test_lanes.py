@@ -75,3 +75,16 @@ async def test_what_an_instruction_waits_for_is_edited_with_it(rig):
         await seat.press("ctrl+s")
         await seat.sees("After 1 Title a")
         assert [item.after for item in rig.state.registry.instructions] == [None, None, ("i1",)]
+
+
+async def test_step_moves_only_the_selected_instruction_and_a_paused_conflict_shows_both_versions(rig):
+    rig.server.model = in_turn(a=[write("f", "FROM-A\n")], b=[write("f", "FROM-B\n")], c=[])
+    async with seated(rig, rig.spec(*"abc", after={"a": "", "b": "", "c": "b"}, parallel=2)) as seat:
+        await seat.drive("j", "s", "k", "n")
+        requests = len(rig.server.requests)
+        for keys, reason in [(["s"], "Instruction 1 is done"), (["G", "n"], "Instruction 3 waits for another")]:
+            await seat.drive(*keys)
+            await seat.is_told(reason)
+        assert len(rig.server.requests) == requests
+        await seat.drive("k", "s")
+        await seat.sees("≠ conflict f", "FROM-A", "FROM-B")

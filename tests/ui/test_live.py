@@ -2,7 +2,6 @@
 
 import threading
 
-from l2mac_tui.ui.dialogs import Note
 from tests.support.calls import complete, plan, read, shell, step, write
 from tests.support.rig import until
 from tests.support.screen import seated
@@ -62,32 +61,19 @@ async def test_a_permission_waits_for_the_message_that_is_being_typed(rig, no_sa
         assert [note.text for note in rig.state.notes] == ["make"]
 
 
-async def test_escape_asks_before_it_drops_a_draft(rig):
-    async with seated(rig, rig.spec("a")) as seat:
-        await seat.press("m", "escape")
-        assert seat.app.screen is seat.main
-        await seat.press("m", "a", "escape")
-        await seat.sees_problem("Drop what you typed?")
-        await seat.press("b", "escape")
-        assert isinstance(seat.app.screen, Note)
-        await seat.press("escape")
-        assert seat.app.screen is seat.main
-        assert not rig.state.notes
-
-
 async def test_the_selection_goes_where_the_user_expects(rig):
     hold = threading.Event()
     rig.server.plays(plan(*map(step, "abcde")), complete(), Turn([complete()], hold=hold))
     async with seated(rig, rig.spec()) as seat:
         await seat.sees("Review the program")
         await seat.press("j", "j", "d", "y")
-        await seat.sees("─ 3 Title d ─")
+        await seat.sees("─ #3 Title d ─")
         await seat.press("space")
         await until(lambda: len(rig.server.requests) == 3)
         await seat.press("g", "G")
-        await seat.sees("─ 2 Title b ─")
+        await seat.sees("─ #2 Title b ─")
         hold.set()
-        await seat.sees("DONE", "─ 4 Title e ─")
+        await seat.sees("DONE", "[2] Summary")
         await seat.press("g")
         await seat.sees("─ Task ─", "Context planner")
         assert "space" not in seat.footer
@@ -127,7 +113,7 @@ async def test_cancelling_the_question_about_a_message_returns_to_its_text(rig):
         await seat.press("m", *"Why", "enter", "escape")
         await seat.sees("Message to the agent", "Why")
         await seat.press("escape")
-        await seat.sees_problem("Drop what you typed?")
+        assert seat.app.drafts.fitting(["text"]) == [{"text": "Why"}]
 
 
 async def test_a_reader_stays_with_an_instruction_that_ends_until_they_follow_again(rig):

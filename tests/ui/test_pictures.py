@@ -32,7 +32,7 @@ async def test_pictures_are_attached_named_shown_and_opened(rig, tmp_path, monke
         await seat.sees("▀" * 60)
         assert "open in viewer" in seat.footer
         await seat.pilot.resize_terminal(80, 24)
-        await seat.press("O")
+        await seat.press("o")
         await until(opened.exists)
         assert opened.read_bytes().startswith(b"\x89PNG")
 

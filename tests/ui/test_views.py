@@ -9,6 +9,7 @@ from textual import events
 from l2mac_tui.config.settings import Config, config_file, load_config
 from l2mac_tui.session import launch
 from l2mac_tui.ui import actions, keys
+from l2mac_tui.ui.pickers import matching_actions
 from l2mac_tui.ui.themes import load_themes
 from tests.support.calls import complete, edit, plan, read, shell, step, write
 from tests.support.rig import until
@@ -21,7 +22,7 @@ HOSTILE = "list[int] x[/dim] \x1b]2;TITLE\x07 \x9b31m [@click=app.quit]y\\"
 async def test_the_raw_view_is_the_body_that_the_server_received(rig):
     rig.server.plays(Turn([write("f", "é\n")], text="FIRST"), read("f"), complete())
     async with seated(rig, rig.spec("a", max_cost=0.2)) as seat:
-        await seat.drive("space", "v")
+        await seat.drive("space", "k", "v")
         await seat.sees("Raw request", '"max_tokens"')
         assert json.loads(seat.main.viewer.page.text) == rig.server.requests[-1].body
         await seat.press("escape", "2", "g", "v", "y")
@@ -31,7 +32,7 @@ async def test_the_raw_view_is_the_body_that_the_server_received(rig):
 async def test_context_blocks_fold_and_can_be_searched_and_copied(rig):
     rig.server.plays(complete())
     async with seated(rig, rig.spec("a", task="A NEEDLE in the task.")) as seat:
-        await seat.drive("space")
+        await seat.drive("space", "k")
         await seat.sees("turn 1", "/200k", "14 tools")
         assert "NEEDLE" not in seat.text
         await seat.press("enter", "slash")
@@ -47,7 +48,7 @@ async def test_files_can_be_viewed_previewed_searched_and_traced(rig):
     first = [write("src/m.py", "one = 1\n"), write("z.md", "# Heading\n\n**bold**\n")]
     rig.server.plays(first, complete(), edit("src/m.py", "", "two = 2\n"), complete())
     async with seated(rig, rig.spec("a", "b")) as seat:
-        await seat.drive("space", "D")
+        await seat.drive("space", "k", "D")
         await seat.sees("M src/m.py", "All changes of", "+two = 2")
         await seat.press("escape", "3", "G")
         await seat.sees("Heading", "preview")
@@ -55,7 +56,7 @@ async def test_files_can_be_viewed_previewed_searched_and_traced(rig):
         await seat.press("p")
         await seat.sees("**bold**")
         await seat.press("g", "enter")
-        await until(lambda: "m.py" not in seat.text.partition("Instructions")[2][:1200])
+        await until(lambda: "M m.py" not in seat.text)
         await seat.press("slash", "m", "full_stop", "p", "enter", "enter", "w")
         await seat.is_told("Line 1 was written by instruction 1")
         rig.put({"src/m.py": "BY THE USER\n"})
@@ -93,7 +94,9 @@ async def test_insights_show_requirements_plots_and_the_heatmap(rig, seldom_watc
         await seat.drive("space")
         await seat.sees("1 fault from the reviewer", "The command refuses every input")
         await seat.drive("space", "i")
-        await seat.sees("4 of 4 (agent-linked)", "100% (scripted)", "✓ shown R2", "test_refuses_other_text", "proven")
+        await seat.sees(
+            "4 of 4 (agent-linked)", "100% (scripted)", "R2  ✓ proven   ✓ works", "test_refuses_other_text", "proven"
+        )
         await seat.press("2")
         await seat.sees("Lines so far", "Passing tests", "Lint errors", "●")
         await seat.press("3")
@@ -140,27 +143,33 @@ async def test_a_users_theme_loads_and_a_broken_one_is_named_with_its_line(rig):
         assert seat.app.theme == "mine"
 
 
-async def test_every_action_is_in_the_help_and_the_palette_and_can_be_remapped(rig):
+async def test_an_action_is_found_in_the_help_or_the_palette_and_can_be_remapped(rig):
     rig.server.plays(write("f"))
-    async with seated(rig, rig.spec("a"), size=(160, 110), config=Config(keys={"step": "o", "fly": "y"})) as seat:
+    async with seated(rig, rig.spec("a"), size=(160, 70), config=Config(keys={"step": "o", "fly": "y"})) as seat:
         await seat.is_told("fly is not an action")
         assert set(actions.table(seat.main)) >= set(keys.ACTIONS)
         await seat.drive("s", "o")
         assert len(rig.server.requests) == 1
         await seat.press("question_mark")
-        await seat.sees(*(key.description for key in keys.ALL_KEYS.values()), "o  Run one turn", "ctrl+p  Open another")
-        await seat.press("escape", "ctrl+p")
-        await seat.type("breakpoint")
-        await seat.sees("key: b")
-        await seat.press("enter")
-        await until(lambda: rig.state.registry.instructions[0].breakpoint)
+        await seat.sees("o  Run one turn", "Marks in History")
+        await seat.press("escape", "ctrl+p", "enter")
+        await seat.sees("Type a few letters", "o  step")
+        await seat.burst(*"breakp", "enter")
+        assert rig.state.registry.instructions[0].breakpoint
+        assert len(rig.server.requests) == 1
+
+
+def test_the_palette_puts_an_action_first_for_its_own_name():
+    for action in keys.ACTIONS.keys() - {"palette"}:
+        assert matching_actions(action)[0] == action
+    assert matching_actions("save the recipe") == ["setup"]
 
 
 async def test_the_mouse_zoom_resizing_and_no_colour(rig, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     rig.server.plays(write("f.txt", "CONTENT\n"), complete())
     async with seated(rig, rig.spec("a", "b"), size=(80, 24)) as seat:
-        await seat.pilot.click("KeyBar", offset=(13, 0))
+        await seat.pilot.click("KeyBar", offset=(seat.footer.index("s step"), 0))
         await seat.sees("Saved f.txt")
         await seat.pilot.click("#instructions", offset=(5, 2))
         await seat.sees("Do <b>.")

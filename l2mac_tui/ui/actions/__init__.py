@@ -16,7 +16,7 @@ from l2mac_tui.ui.actions.tracing import Tracing
 from l2mac_tui.ui.pane_screen import PaneScreen
 
 _GROUPS = (Running, Limits, Editing, Checking, EnvironmentActions, Reading, TimeTravel, Tracing, Outside, Navigation)
-_WITHOUT_A_KEY = ("browse", "edit_file", "open_location")
+_WITHOUT_A_KEY = ("browse", "edit_file", "open_location", "open_selected", "allow_host")
 
 
 def table(screen: PaneScreen) -> dict[str, Callable[[], Awaitable[None] | None]]:

@@ -9,6 +9,7 @@ from l2mac_tui.errors import Refusal
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.session.session import Session
 from l2mac_tui.ui.dialogs import CANCEL, Choice, Dialog, Option
+from l2mac_tui.ui.form import note_outcome
 from l2mac_tui.ui.pane_screen import NeedsTheRun, PaneScreen
 
 _Answer = TypeVar("_Answer")
@@ -40,7 +41,9 @@ class Actions:
         # A slow action must not open its dialog over that of a later action.
         while isinstance(self.screen.app.screen, ModalScreen):
             await asyncio.sleep(_DIALOG_POLL_SECONDS)
-        return await self.screen.app.push_screen_wait(dialog)
+        answer = await self.screen.app.push_screen_wait(dialog)
+        note_outcome(dialog, is_answered=answer is not None)
+        return answer
 
     async def confirm(self, heading: str, text: str, button: str) -> bool:
         """Ask a yes-or-no question. `button` is the label for yes."""
@@ -59,3 +62,10 @@ class Actions:
         if instruction is None:
             raise Refusal("Select an instruction first.")
         return instruction
+
+    def instruction_under_cursor(self) -> Instruction:
+        """Return the selected instruction, for a key that the user could mean for a file, a commit or a line."""
+        screen = self.screen
+        if screen.pane not in (screen.instructions, screen.context):
+            raise Refusal(f"That key is for an instruction. Press {screen.key_of('instructions')} to go to those.")
+        return self.selected_instruction()

@@ -15,29 +15,30 @@ from l2mac_tui.ui.pictures import open_in_viewer
 
 class EnvironmentActions(Actions):
     async def processes(self) -> None:
-        await self._open_pane()
-
-    async def _open_pane(self) -> ProcessesPane:
-        pane = ProcessesPane(self.view, allow_key=self.screen.key_of("allow_host"))
+        """Open the list, at a refused host if there is one."""
+        pane = ProcessesPane(self.view, allow_key=self.screen.key_of("choose"))
         if not self.view.shown.owned:
             pane.empty = "Another process has the run, so its services and background commands are not shown here."
         await self.screen.open_side(pane)
-        return pane
+        hosts = self.view.session.refused_hosts
+        if hosts:
+            pane.select(hosts[0])
+            await self.screen.show_selection()
 
     @property
     def _selected(self) -> Running | str | None:
         side = self.screen.side
         return side.selected if isinstance(side, ProcessesPane) else None
 
-    async def open_port(self) -> None:
+    async def open_selected(self) -> None:
+        """Open a picture in the user's viewer, or open or close a server to their browser."""
         picture = self.screen.context.selected_picture
         if picture and self.screen.pane is self.screen.context:
             await self._open_picture(picture)
             return
         running = self._selected
         if not isinstance(running, Running):
-            await self._open_pane()
-            raise Refusal(f"Select a process, and press {self.screen.key_of('open_port')} again.")
+            raise Refusal("Select a server first.")
         await self.session.environment.toggle_access(running)
         if running.addresses:
             addresses = " and ".join(running.addresses)
@@ -53,19 +54,14 @@ class EnvironmentActions(Actions):
             self.screen.say(f"There is no desktop here. The picture is saved as {file}")
 
     async def allow_host(self) -> None:
-        hosts = self.view.session.refused_hosts
-        if not hosts:
-            raise Refusal("No host has been refused. --allow-host allows one in advance.")
         host = self._selected
         if not isinstance(host, str):
-            host = hosts[0]
-            if len(hosts) > 1:
-                pane = await self._open_pane()
-                pane.select(host)
-                await self.screen.show_selection()
-                return
-        self.session.environment.allow_host(host)
-        self.screen.say(f"{host} is allowed from the next command on.")
+            return
+        self.own_the_run()
+        text = "For the rest of this run, any process can send it whatever it can read of the project."
+        if await self.confirm(f"Allow {host}?", text, "Allow"):
+            self.session.environment.allow_host(host)
+            self.screen.say(f"{host} is allowed from the next command on.")
 
     async def setup(self) -> None:
         self.refuse_if_browsing_the_past()

@@ -9,7 +9,7 @@ from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import Fields
 from l2mac_tui.ui.panes.changes import ChangesPane
 from l2mac_tui.ui.panes.viewer import file_page, request_page
-from l2mac_tui.ui.pickers import FilePicker, Help, ThemePicker
+from l2mac_tui.ui.pickers import FilePicker, Help, Palette, ThemePicker
 from l2mac_tui.ui.themes import load_themes, remember_theme
 
 
@@ -32,11 +32,12 @@ class Navigation(Actions):
         self.screen.toggle_class("zoomed")
 
     def back(self) -> None:
-        """Leave the innermost of these: a selection of lines, a page, the zoom, the past, the picked instruction."""
+        """Leave the innermost of these: a search, selected lines, a page, the zoom, the past, the picked job."""
         screen = self.screen
-        screen.pane.forget_search()
         is_in_viewer = screen.pane is screen.viewer
-        if is_in_viewer and screen.viewer.anchor_row is not None:
+        if screen.is_searching:
+            screen.end_search()
+        elif is_in_viewer and screen.viewer.anchor_row is not None:
             screen.viewer.anchor_row = None
             screen.viewer.refresh()
         elif is_in_viewer and screen.side and not isinstance(screen.side, ChangesPane):
@@ -107,7 +108,7 @@ class Navigation(Actions):
         text = await self.ask(dialog)
         if text:
             self._search_text = text
-            self.search_on()
+            self._go_to_match(1)
 
     def search_on(self) -> None:
         self._go_to_match(1)
@@ -118,9 +119,9 @@ class Navigation(Actions):
     def _go_to_match(self, step: int) -> None:
         if not self._search_text:
             raise Refusal(f"Search first, with {self.screen.key_of('search')}.")
-        is_found = self.screen.pane.find(self._search_text, step)
-        if not is_found:
-            raise Refusal(f"“{self._search_text}” is not in this pane.")
+        self.screen.is_searching = True
+        if not self.screen.pane.find(self._search_text, step):
+            self.screen.say(f"“{self._search_text}” is not in this pane.", warning=True)
 
     def copy(self) -> None:
         text = self.screen.pane.selected_text()
@@ -154,6 +155,13 @@ class Navigation(Actions):
         else:
             app.theme = names[chosen]
             remember_theme(app.theme)
+
+    async def palette(self) -> None:
+        screen = self.screen
+        own_keys = {action: screen.key_of(action) for action in screen.actions_by_key.values()}
+        action = await self.ask(Palette(own_keys))
+        if action:
+            screen.start(action)
 
     async def help(self) -> None:
         await self.ask(Help(self.screen.key_of))

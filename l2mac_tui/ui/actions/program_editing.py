@@ -13,6 +13,7 @@ from l2mac_tui.text import read_input
 from l2mac_tui.ui import terminal
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import Choice, Editor, Fields, InstructionEdit, Note, Option
+from l2mac_tui.ui.drafts import MAIN_FIELD
 
 _EDIT_NOTES = {
     "active": "This instruction is in progress. After saving, its next turn is in a new agent.",
@@ -84,12 +85,16 @@ class Editing(Actions):
 
         title, text = await self._edit_as_file(instruction, command)
         is_changed = title.strip() != instruction.title or text.strip() != instruction.text
+        draft = {"title": title.strip(), MAIN_FIELD: text.strip()}
+        if is_changed:  # the file has gone, and saving may yet be refused
+            self.screen.drafts.keep(draft)
         drop_writes = False
         if is_changed and self._is_active_with_writes(instruction):
-            options = {"keep": Option("k", "Keep its writes"), "drop": Option("d", "Drop them")}
+            options = {"keep": Option("y", "Keep its writes"), "drop": Option("d", "Drop them")}
             answer = await self.ask(Choice("The instruction restarts", _EDIT_NOTES["active"], options))
             drop_writes = answer == "drop"
         await self._save(instruction, InstructionEdit(title, text, drop_writes, model=instruction.model or ""))
+        self.screen.drafts.forget(draft)
 
     async def _edit_as_file(self, instruction: Instruction, command: list[str]) -> tuple[str, str]:
         """Open the instruction as Markdown in the user's editor, and return its new title and text."""
@@ -133,7 +138,7 @@ class Editing(Actions):
             self.view.picked = await self.session.program.add_fix(instruction.id, problem)
 
     async def delete(self) -> None:
-        instruction = self.selected_instruction()
+        instruction = self.instruction_under_cursor()
         self.session.program.check_can_delete(instruction.id)
         text = f"Delete “{instruction.title}”? This cannot be undone; skipping can."
         if await self.confirm("Delete instruction", text, "Delete"):
@@ -158,22 +163,22 @@ class Editing(Actions):
         self._move(1)
 
     def _move(self, step: int) -> None:
-        instruction = self.selected_instruction()
+        instruction = self.instruction_under_cursor()
         self.session.program.move(instruction.id, step)
         self.view.picked = instruction.id
 
     async def skip(self) -> None:
-        instruction = self.selected_instruction()
+        instruction = self.instruction_under_cursor()
         await self.session.program.toggle_skip(instruction.id)
         self.view.picked = instruction.id
 
     def again(self) -> None:
-        instruction = self.selected_instruction()
+        instruction = self.instruction_under_cursor()
         self.session.program.run_again(instruction.id)
         self.screen.say(f"“{instruction.title}” will run again, on the files as they are now.")
 
     def breakpoint(self) -> None:
-        instruction = self.selected_instruction()
+        instruction = self.instruction_under_cursor()
         self.session.program.toggle_breakpoint(instruction.id)
 
     async def export(self) -> None:

@@ -24,6 +24,7 @@ class _MessagePrompt(NamedTuple):
     heading: str
     note: str
     is_question: bool = False  # the note is an agent's question, and the message answers it
+    button: str = "Send"
 
 
 _CHANGES_SHOWN = 5
@@ -46,10 +47,26 @@ class Running(Actions):
         self.session.set_pausing(on=True)
 
     def step(self) -> None:
+        self._check_selected_can_move()
         self._go("turn")
 
     def next(self) -> None:
+        self._check_selected_can_move()
         self._go("instruction")
+
+    def _check_selected_can_move(self) -> None:
+        """With lanes, several instructions could take the turn. It must be the selected one that does."""
+        self._check_can_go()
+        state = self.view.session.state
+        if not state.runs_in_lanes or self.view.job == self.view.live_job:
+            return
+        instruction = self.selected_instruction()
+        can_have_lane = instruction.id in state.lanes or state.settings.parallel > 1
+        if can_have_lane and any(ready.id == instruction.id for ready in state.ready()):
+            return
+        why = "waits for another" if instruction.is_open else f"is {instruction.status}"
+        number = state.registry.number_of(instruction.id)
+        raise Refusal(f"Instruction {number} {why}. Select another, or press {self.screen.key_of('run')} to run on.")
 
     def _go(self, until: Until) -> None:
         self._check_can_go()
@@ -58,6 +75,7 @@ class Running(Actions):
         if state.runs_in_lanes and until in ("turn", "instruction"):
             job = self.view.job
 
+        self.screen.end_search()
         self.view.past = None
         self.view.picked = None
         if any(instruction.id == job for instruction in state.registry.ready()):
@@ -95,7 +113,7 @@ class Running(Actions):
         note = prompt.note
         purpose = None
         while purpose not in ("plan", "note"):  # cancelling the second question goes back to the text
-            text = await self.ask(Note(prompt.heading, note, draft=text)) or ""
+            text = await self.ask(Note(prompt.heading, note, button=prompt.button, draft=text)) or ""
             if not text:
                 return
             try:
@@ -132,11 +150,11 @@ class Running(Actions):
             heading = "The agent asks"
             if asking_lane:
                 heading = f"The agent at #{state.registry.number_of(asking_lane)} asks"
-            return _MessagePrompt(heading, halt.reason, is_question=bool(halt.reason))
+            return _MessagePrompt(heading, halt.reason, is_question=bool(halt.reason), button="Answer and run")
         if state.done:
             self.session.program.check_can_replan()
             note = "The run is done. The planner gets this, and plans what comes next."
-            return _MessagePrompt("Plan a follow-up", note)
+            return _MessagePrompt("Plan a follow-up", note, button="Plan")
         if state.planning:
             return _MessagePrompt("Message to the planner", "Only the planner reads this, before its next turn.")
         note = "The agent reads this before its next turn. Later agents get it too, as a standing note."
@@ -265,6 +283,9 @@ class Running(Actions):
         current = self.session.state.in_lane(lane).current
         if not current or current.status != "active":
             raise Refusal("No instruction is in progress, so there is nothing to accept.")
+        if self.view.picked not in (None, current.id):
+            number = self.session.state.registry.number_of(current.id)
+            raise Refusal(f"Only an instruction in progress can be accepted. Select instruction {number} first.")
 
         text = f"Mark “{current.title}” as done, whatever its checks say? The run records that you did."
         if not await self.confirm("Accept anyway", text, "Accept"):

@@ -7,12 +7,12 @@ from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import REVIEWING, SETTING_UP
 from l2mac_tui.session.points import Point
 from l2mac_tui.session.rollback import Preview
-from l2mac_tui.text import brief_list
+from l2mac_tui.text import brief_list, count
 from l2mac_tui.ui.actions.base import Actions
 from l2mac_tui.ui.dialogs import Editor, InstructionEdit, Rollback
 from l2mac_tui.ui.panes.attempts import AttemptsPane
 from l2mac_tui.ui.panes.viewer import markdown_page
-from l2mac_tui.ui.view import Past
+from l2mac_tui.ui.view import SUMMARY, Past
 
 _NAMES_LISTED = 3
 
@@ -74,7 +74,9 @@ class TimeTravel(Actions):
         if self.view.job == REVIEWING:
             return history.before_last_review()
         if self.view.job == SETTING_UP:
-            raise Refusal(f"The set-up has changed no file. {self.screen.key_of('setup')} has it done again.")
+            raise Refusal("The set-up has changed no file. “setup” in the palette has it done again.")
+        if self.view.job == SUMMARY:
+            raise Refusal("Select the first instruction that should go back.")
         return history.before_last_replan()
 
     async def undo(self) -> None:
@@ -115,9 +117,10 @@ class TimeTravel(Actions):
         )
         self.screen.go_to(self.screen.instructions)
         self.view.picked = instruction.id
-        if not self._can_run_now(instruction):
-            raise Refusal(f"Another instruction comes first now. {self.screen.key_of('run')} runs both.")
-        self.session.go("instruction", instruction.id)
+        if self._can_run_now(instruction):
+            self.session.go("instruction", instruction.id)
+        else:
+            self.screen.say(f"Another instruction comes first now. {self.screen.key_of('run')} runs both.")
 
     def _try_again_dialog(self, instruction: Instruction, preview: Preview) -> Editor:
         note = f"It starts from the files as they were before it. {self.screen.key_of('attempts')} compares attempts."
@@ -177,6 +180,13 @@ class TimeTravel(Actions):
     async def finish(self) -> None:
         if self.view.session.busy:
             raise Refusal("Pause the run first.")
+        comments = len(self.session.state.reading.comments)
+        if comments:
+            text = (
+                f"No agent has been sent your {count(comments, 'comment')}. {self.screen.key_of('comments')} does that."
+            )
+            if not await self.confirm("Finish without them?", text, "Finish"):
+                return
         finished = await self.session.history.finish()
         page = markdown_page(
             title=f"Pull request for {finished.branch}",

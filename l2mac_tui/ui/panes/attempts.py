@@ -11,8 +11,9 @@ from l2mac_tui.session.attempts import Attempt
 from l2mac_tui.text import count, one_line
 from l2mac_tui.ui.panes.side import SideList
 from l2mac_tui.ui.panes.viewer import Page, diff_page
-from l2mac_tui.ui.styling import BAD, GOOD, MUTED, PRIMARY, WARN, row, styled, thousands, wrapped
+from l2mac_tui.ui.styling import BAD, GOOD, MUTED, PRIMARY, WARN, row, styled, thousands
 from l2mac_tui.ui.view import View
+from l2mac_tui.ui.wrapping import wrapped
 
 _LABEL_WIDTH = 8
 _NARROWEST_COLUMN = 8

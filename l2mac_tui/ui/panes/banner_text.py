@@ -10,10 +10,11 @@ from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.program.task_changes import Changes
 from l2mac_tui.reports import account, changed_task, narration, report, requirement_status
+from l2mac_tui.reports.concerns import concerns_of
 from l2mac_tui.text import brief_list, count, one_line
 from l2mac_tui.ui.panes import lanes
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, WARN, elapsed
-from l2mac_tui.ui.view import View
+from l2mac_tui.ui.view import SUMMARY, View
 
 Hint = tuple[str, str]  # an action, and the words to show beside its key
 
@@ -75,7 +76,7 @@ def describe(view: View, activities: Activities, width: int, *, needs_permission
     if view.task_changes and state.task_file and state.phase != "halted":
         return _changed_task(state, view.task_changes)
     if state.done:
-        return _done(state)
+        return _done(view)
     if state.position.halt:
         return _halted(state, state.position.halt)
     if death := narration.death(state):
@@ -89,8 +90,8 @@ def host_hints(view: View) -> list[Hint]:
     if not hosts or view.past or view.state.done:
         return []
     if len(hosts) == 1:
-        return [("allow_host", f"allow {hosts[0]}")]
-    return [("allow_host", f"see {len(hosts)} refused hosts")]
+        return [("processes", f"allow {hosts[0]}")]
+    return [("processes", f"see {len(hosts)} refused hosts")]
 
 
 def task_hints(view: View) -> list[Hint]:
@@ -152,31 +153,37 @@ def _progress(view: View, activities: Activities, width: int) -> str:
     return one_line(text, width)
 
 
-def _done(state: State) -> BannerText:
+def _done(view: View) -> BannerText:
+    """Say how it ended in one line, since the summary has the rest."""
+    state = view.session.state
     if state.is_only_setup:
         return _setup_done(state)
     statuses = requirement_status.statuses(state)
-    # A review is offered until a reviewer has seen the files as they are now.
-    is_reviewed = any(status.judgement and not status.is_stale for status in statuses)
+    hints = [("back", "summary")]
+    if view.job == SUMMARY:
+        hints = _after_the_run(state, statuses)
+    is_in_doubt = state.position.changed_since_checks or any(status.is_in_doubt for status in statuses)
+    if is_in_doubt or concerns_of(state):
+        return BannerText(f"! {narration.ending(state)}", WARN, hints)
+    return BannerText(f"✓ {narration.ending(state)}", GOOD, hints)
+
+
+def _after_the_run(state: State, statuses: list[requirement_status.RequirementStatus]) -> list[Hint]:
     hints = []
-    if not is_reviewed:
-        hints.append(("review", "have an agent review it"))
+    if state.reading.comments:
+        hints.append(("comments", "send comments"))
+    if state.history.commits:
+        hints += [("whole_diff", "changes"), ("finish", "make a branch")]
+    # A review is offered until a reviewer has seen the files as they are now.
+    if not any(status.judgement and not status.is_stale for status in statuses):
+        hints.append(("review", "review"))
     elif state.review.unfixed:
         hints.append(("review", "fix the faults"))
-    hints.append(("replan", "follow-up"))
+    if not state.start.demo:
+        hints.append(("replan", "follow-up"))
     if state.unsaved_recipe:
         hints.append(_SAVE_RECIPE)
-
-    concerns = account.concern_lines(state)
-    if concerns:
-        # The banner has few rows, so the summary is left to Insights.
-        text = "\n".join([f"! {narration.ending(state)}", *concerns])
-        return BannerText(text, WARN, [("insights", "read it all"), *hints])
-
-    hints.insert(0, ("insights", "insights"))
-    if state.position.changed_since_checks or any(status.is_in_doubt for status in statuses):
-        return BannerText(f"! {narration.outcome(state)}", WARN, hints)
-    return BannerText(f"✓ {narration.outcome(state)}", GOOD, hints)
+    return hints
 
 
 def _setup_done(state: State) -> BannerText:
@@ -235,7 +242,7 @@ def _paused(state: State) -> BannerText:
 def _new_faults(state: State) -> BannerText:
     open_fixes = sum(item.is_open and state.review.fixes(item.id) for item in state.registry.instructions)
     text = f"! {count(open_fixes, 'fault')} from the reviewer, each now an instruction."
-    return BannerText(text, WARN, [("edit", "edit"), ("delete", "drop"), ("run", "fix")])
+    return BannerText(text, WARN, [("run", "fix"), ("edit", "edit"), ("delete", "drop")])
 
 
 def _failed_checks(state: State, checked: ev.Checked) -> BannerText:
@@ -248,7 +255,7 @@ def _failed_checks(state: State, checked: ev.Checked) -> BannerText:
 
 
 def _new_plan(state: State) -> BannerText:
-    hints = [("edit", "edit"), ("replan", "plan again"), ("step", "one turn"), ("run", "run it")]
+    hints = [("run", "run it"), ("edit", "edit"), ("replan", "plan again")]
     if state.unsaved_recipe:
         hints.append(_SAVE_RECIPE)
     cautions = " ".join(narration.cautions(state))

@@ -2,7 +2,6 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
 
 from textual import events
 from textual.content import Content
@@ -16,21 +15,9 @@ from l2mac_tui.session.follower import Follower
 from l2mac_tui.session.watched import Watched
 from l2mac_tui.text import count, one_line, shorten
 from l2mac_tui.ui.panes import banner_text
-from l2mac_tui.ui.styling import (
-    ACCENT,
-    BAD,
-    GOOD,
-    MUTED,
-    PRIMARY,
-    WARN,
-    Part,
-    elapsed,
-    plain_lines,
-    row,
-    styled,
-    wrapped,
-)
+from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, Part, elapsed, plain_lines, row, styled
 from l2mac_tui.ui.view import View
+from l2mac_tui.ui.wrapping import wrapped
 
 _PHASE_COLOURS = {"planning": PRIMARY, "running": PRIMARY, "paused": WARN, "halted": BAD, "done": GOOD}
 _WIDE_FROM = 120  # columns
@@ -39,10 +26,11 @@ _LONGEST_FOLDER_NAME = 30
 _LONGEST_MODEL_NAME = 40
 _PORTS_SHOWN = 3
 
-_BANNER_ROWS = 5  # the keys may take one more
+_BANNER_ROWS = 6
 _NARROWEST_BANNER = 40
 _LOST_TO_WRAPPING = 10  # columns a row, as an estimate
 _GAP = "  "
+_LASTING_HINTS = 2  # help and quit
 
 
 class Bar(Static):
@@ -155,7 +143,7 @@ def _model_status(state: State, *, is_wide: bool, sandboxed: bool) -> Content:
 
 
 class Banner(Bar):
-    """The banner always says what is happening and, if the user is needed, what they can do."""
+    """The banner always says what is happening, or why the user is needed."""
 
     has_question = False  # a request for permission is waiting for the user to stop typing
 
@@ -163,26 +151,15 @@ class Banner(Bar):
         super().__init__()
         self.activities: defaultdict[str | None, banner_text.Activity] = defaultdict(banner_text.Activity)  # by lane
 
-    def redraw(self, view: View, key_of: Callable[[str], str], *, in_brief: bool) -> None:
-        """With `in_brief`, a finished run gets only one row, to leave room for what the user is reading."""
+    def redraw(self, view: View) -> list[banner_text.Hint]:
+        """Return the keys that go with what it says, for the bottom line."""
         width = max(self.size.width, _NARROWEST_BANNER)
         text, colour, hints = banner_text.describe(view, self.activities, width, needs_permission=self.has_question)
-        hints = [*hints, *banner_text.host_hints(view), *banner_text.task_hints(view)]
-        if in_brief and view.session.state.done and not view.past:
-            text = one_line(text, width)
-            hints = ()
-
         text = shorten(text, (width - _LOST_TO_WRAPPING) * _BANNER_ROWS)
         lines = wrapped(plain_lines(text, colour), width)[:_BANNER_ROWS]
-        drawn_hints = [styled((key_of(action), f"bold {PRIMARY}"), f" {words}") for action, words in hints]
-        keys = styled(_GAP).join(drawn_hints)
-        if lines[-1].cell_length + len(_GAP) + keys.cell_length <= width:
-            lines[-1] = styled(lines[-1], _GAP, keys)
-        elif hints:
-            lines.append(keys)
-
         height_may_change = len(lines) > 1 or self.size.height > 1
         self.show(Content("\n").join(lines), layout=height_may_change)
+        return [*hints, *banner_text.host_hints(view), *banner_text.task_hints(view)]
 
 
 class KeyBar(Bar):
@@ -196,15 +173,15 @@ class KeyBar(Bar):
         self._hint_ends: list[tuple[int, str]] = []  # the column at which each hint ends, and its action
 
     def redraw(self, hints: list[tuple[str, str, str]]) -> None:
-        """Each hint is an action, its key and a word or two. The last hint is kept even if the others do not fit."""
+        """Each hint is an action, its key and a word or two. The last two stay even if others do not fit."""
         pieces = []
         for action, key, words in hints:
             piece = styled((key, f"bold {PRIMARY}"), (f" {words}{_GAP}", MUTED))
             pieces.append((action, piece))
 
         room = self.size.width + len(_GAP)  # the gap after the last hint is not drawn
-        while len(pieces) > 1 and sum(piece.cell_length for _, piece in pieces) > room:
-            del pieces[-2]
+        while len(pieces) > _LASTING_HINTS and sum(piece.cell_length for _, piece in pieces) > room:
+            del pieces[-_LASTING_HINTS - 1]
 
         content = Content()
         self._hint_ends = []

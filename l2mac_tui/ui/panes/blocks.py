@@ -19,14 +19,16 @@ from l2mac_tui.recording.pictures import tokens_for
 from l2mac_tui.recording.tokens import estimate_tokens
 from l2mac_tui.text import count, one_line
 from l2mac_tui.ui import styling
+from l2mac_tui.ui.panes import call_text
 from l2mac_tui.ui.pictures import picture_lines
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, plain_lines, styled
+from l2mac_tui.ui.wrapping import Wrap, wrapped, wrapped_code
 
 Fold = Literal["closed", "peek", "open"]  # "peek" shows only the first lines
 
 LABEL_WIDTH = 9
 BODY_MARGIN = "  │ "
-_HEADER_MARGINS = 17  # the columns of a header that its arrow, label and token count take
+_HEADER_MARGINS = 20  # the columns of a header that its arrow, label and token count take
 _PEEK_LINES = 9
 _LONGEST_GIST = 400
 _LONGEST_TOOL_NAME = 20
@@ -44,7 +46,7 @@ _CALL_LABELS = {
     "skill": "skill",
     "server": "mcp",
 }
-_ARGUMENTS_WORTH_A_PEEK = {"content", "new_text", "summary", "instructions", "verdicts"}
+_ARGUMENTS_WORTH_A_PEEK = {"content", "new_text", "summary", "instructions"}
 
 
 @dataclass(eq=False)
@@ -58,6 +60,7 @@ class Block:
     fold: Fold = "closed"
     starts_turn: bool = False
     paint: Callable[[int], list[Content]] | None = None  # draws the text in colour, given the width
+    wrap: Wrap = wrapped
     call: str = ""  # the id of the tool call that this block shows or answers
     is_result: bool = False
     picture: Picture | None = None
@@ -65,7 +68,7 @@ class Block:
 
     def header(self, width: int) -> Content:
         fits_beside_label = self._fits_beside_label(width)
-        if fits_beside_label:
+        if fits_beside_label or (self.fold == "open" and not self.body(width)):
             arrow = "  "
         elif self.fold == "open":
             arrow = "▾ "
@@ -82,7 +85,7 @@ class Block:
             gist = ("", "")
 
         left = styled((arrow, MUTED), (self.label.ljust(LABEL_WIDTH), self.colour), gist)
-        tokens = styling.thousands(self.tokens) if self.tokens else ""
+        tokens = f"{styling.thousands(self.tokens)} tok" if self.tokens else ""
         return styling.row(left, styled((tokens, MUTED)), width)
 
     def body(self, width: int) -> list[Content]:
@@ -103,14 +106,14 @@ class Block:
         room = width - len(BODY_MARGIN)
         lines = self.paint(room) if self.paint else plain_lines(self.text)
         if self.fold == "open":
-            return styling.wrapped(lines, room)
+            return self.wrap(lines, room)
 
         header_shows_first_line = lines[:1] == [styled(self.gist)] and len(self.gist) <= width - _HEADER_MARGINS
         if header_shows_first_line:
             lines = lines[1:]
         # The note that there is more takes a row, so it never replaces just one.
         most_rows = _PEEK_LINES + 1
-        rows = styling.wrapped(lines[: most_rows + 1], room)
+        rows = self.wrap(lines[: most_rows + 1], room)
         if len(rows) <= most_rows:
             return rows
         return [*rows[:_PEEK_LINES], styled(("… enter shows the rest", MUTED))]
@@ -177,6 +180,8 @@ def _result_block(text: str, result: ev.CallEnded, checked: ev.Checked | None) -
         block.gist = one_line(first_line)
         block.fold = "peek"
         block.paint = lambda _: _paint_report(text, checked)
+    elif result.call.kind in ("read", "search", "diff"):
+        block.wrap = wrapped_code
     return block
 
 
@@ -227,12 +232,14 @@ def _call_block(call: Json, kind: ev.CallKind) -> Block:
     block = Block(
         label=label_of(call["name"], kind),
         colour=ACCENT,
-        text=as_text(arguments),
+        text=call_text.as_text(arguments),
         gist=subject or " ",  # a space keeps the arguments out of the header
-        paint=lambda _: _paint_arguments(arguments),
+        paint=partial(call_text.paint, arguments),
         call=call["id"],
     )
-    if arguments.keys() & _ARGUMENTS_WORTH_A_PEEK:
+    if "verdicts" in arguments:
+        block.fold = "open"
+    elif arguments.keys() & _ARGUMENTS_WORTH_A_PEEK:
         block.fold = "peek"
     return block
 
@@ -241,44 +248,3 @@ def label_of(tool: str, kind: ev.CallKind = "other") -> str:
     """Return one word for a call: usually the verb that its tool's name starts with."""
     verb = one_line(tool, _LONGEST_TOOL_NAME).removeprefix("use_").partition("_")[0]
     return _CALL_LABELS.get(kind, verb)
-
-
-def as_text(value: object) -> str:
-    """Return a tool call's arguments, or one of them, as text for a person to read."""
-    if isinstance(value, dict):
-        if "content" in value:
-            return str(value["content"])
-        return "\n".join(f"{name}: {as_text(item)}" for name, item in value.items())
-    if isinstance(value, list):
-        if any(isinstance(item, dict) for item in value):
-            return "\n" + "\n".join(map(as_text, value))
-        return ", ".join(map(str, value))
-    return str(value)
-
-
-def _paint_arguments(arguments: Json) -> list[Content]:
-    content = arguments.get("content")
-    if isinstance(content, str):
-        return styling.code_lines(content, str(arguments.get("path", "")))
-
-    if "new_text" in arguments or "old_text" in arguments:
-        removed = _paint_edit(arguments.get("old_text"), "-", BAD)
-        added = _paint_edit(arguments.get("new_text"), "+", GOOD)
-        return removed + added
-
-    if isinstance(arguments.get("steps"), list):
-        return plain_lines("\n".join(map(context_window.step_in_words, arguments["steps"])))
-
-    summary = arguments.get("summary")
-    if isinstance(summary, str):
-        lines = plain_lines(summary)
-        others = as_text({name: value for name, value in arguments.items() if name != "summary"})
-        if others:
-            lines += plain_lines(others, MUTED)
-        return lines
-    return plain_lines(as_text(arguments))
-
-
-def _paint_edit(text: object, sign: str, colour: str) -> list[Content]:
-    lines = str(text or "").splitlines()
-    return [styled((f"{sign} {line}", colour)) for line in lines]

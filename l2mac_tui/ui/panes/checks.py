@@ -157,7 +157,7 @@ def _entries_of_check(result: CheckResult, details: Json, known_failures: Collec
         heading += f"\n{result.blindness}"
         remark = f"blind: {result.blind}"
     output = f"{heading}\n\n{details['output']}".rstrip()
-    entries = [_Entry(_sign_of(result), result.name, remark, output, check=result.name)]
+    entries = [_Entry(sign_of(result), result.name, remark, output, check=result.name)]
 
     failures = details["failures"]
     for test in sorted(failures, key=lambda test: test in known_failures):
@@ -180,7 +180,7 @@ def _entries_of_group(name: str, sign: tuple[str, str], tests: Collection[str], 
     return entries
 
 
-def _sign_of(result: CheckResult) -> tuple[str, str]:
+def sign_of(result: CheckResult) -> tuple[str, str]:
     if result.blocks:
         return _FAILED
     if result.blind:

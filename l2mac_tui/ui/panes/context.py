@@ -16,25 +16,28 @@ from l2mac_tui.llm.model_protocol import Json, RequestOptions
 from l2mac_tui.prompting import context_window
 from l2mac_tui.reports import models
 from l2mac_tui.reports.narration import RESTARTS
-from l2mac_tui.text import count, one_line
-from l2mac_tui.ui.panes.blocks import Block, message_blocks, preamble_blocks
+from l2mac_tui.text import count, one_line, shorten
+from l2mac_tui.ui.panes.blocks import BODY_MARGIN, Block, message_blocks, preamble_blocks
 from l2mac_tui.ui.panes.stream import Stream
 from l2mac_tui.ui.panes.transcript import HEADER, Transcript
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.styling import ACCENT, BAD, MUTED, PRIMARY, WARN, styled, thousands
-from l2mac_tui.ui.view import View
+from l2mac_tui.ui.styling import ACCENT, BAD, MUTED, PRIMARY, WARN, plain_lines, styled, thousands
+from l2mac_tui.ui.view import SUMMARY, View
+from l2mac_tui.ui.wrapping import wrapped_code
 
 _UNFOLDED_MESSAGES = 40  # older messages start closed
 _CACHED_TRANSCRIPTS = 12
 _LONGEST_QUEUED_MESSAGE = 300
+_LONGEST_CONFLICT = 20_000
 _NEAR_THE_END = 2  # rows
 _LONGEST_MODEL_NAME = 24
 _GAUGE_WIDTH = 8
+_GAUGE_NEEDS = 56  # columns of the pane
 _GAUGE_WARNS_ABOVE = 0.7
 
 
 class ContextPane(Rows):
-    """The rows are those of the transcript, then those of the reply that is streaming, then the queued messages."""
+    """The rows are those of the transcript, then the reply that is streaming, then what is still to be sent."""
 
     def __init__(self, view: View) -> None:
         super().__init__("context")
@@ -111,7 +114,12 @@ class ContextPane(Rows):
         self._update_titles(agent)
         if not self.room:
             return
-        transcript = self._transcript_of(agent) if agent else self._preview()
+        if agent:
+            transcript = self._transcript_of(agent)
+        elif self._view.job == SUMMARY:
+            transcript = self._summary()
+        else:
+            transcript = self._preview()
         if transcript.width != self.room:
             selected = self._selected_block if transcript is self._shown else None
             transcript.width = self.room
@@ -120,7 +128,7 @@ class ContextPane(Rows):
                 self.changed()
                 self.move_cursor(transcript.rows.index((selected, HEADER)))
 
-        self._queued = []
+        self._queued = self._untold_conflicts()
         if agent and agent is self._view.live_agent:
             for note in self._view.queued:
                 self._queued.append(styled(("  queued   ", WARN), one_line(note.text, _LONGEST_QUEUED_MESSAGE)))
@@ -132,6 +140,18 @@ class ContextPane(Rows):
             self.cursor = 0
             self.scroll_y = 0
         self.redraw_stream()
+
+    def _untold_conflicts(self) -> list[Content]:
+        """Show both versions of a conflict that the agent will only be given at its next turn."""
+        lane = self._view.state.lanes.get(self._view.job)
+        if not lane or not lane.has_new_conflicts:
+            return []
+        rows = []
+        for path, versions in lane.conflicts.items():
+            rows += [styled(), styled(("≠ conflict ", WARN), one_line(path))]
+            lines = plain_lines(shorten(versions, _LONGEST_CONFLICT))
+            rows += [styled((BODY_MARGIN, WARN), row) for row in wrapped_code(lines, self.room - len(BODY_MARGIN))]
+        return rows
 
     def redraw_stream(self) -> None:
         lane = self._view.job if self._view.is_on_lane else None
@@ -189,6 +209,17 @@ class ContextPane(Rows):
         transcript.message_count = len(agent.messages)
         return transcript
 
+    def _summary(self) -> Transcript:
+        from l2mac_tui.ui.panes.summary import summary_blocks  # it would delay the first frame of other runs
+
+        state = self._view.state
+        key = (SUMMARY, id(state), state.seq)
+        transcript = self._transcripts.get(key)
+        if transcript is None:
+            transcript = Transcript(summary_blocks(state))
+            self._transcripts[key] = transcript
+        return transcript
+
     def _preview(self) -> Transcript:
         """Return what an agent would be given, for an instruction that has none yet."""
         state = self._view.state
@@ -213,23 +244,26 @@ class ContextPane(Rows):
         return transcript
 
     def _update_titles(self, agent: Agent | None) -> None:
+        if self._view.job == SUMMARY:
+            self.set_titles(styled("Summary"), styled())
+            return
         if agent is None:
             self.set_titles(styled("Context"), styled("no agent has started here yet"))
             return
         number = self._view.state.registry.number_of(agent.started.instruction)
         job = f"#{number}" if number else agent.started.role
-        title = styled("Context ", (f"{job} turn {agent.turns} ", MUTED), _gauge(agent))
+        title = styled("Context ", (f"{job} turn {agent.turns} ", MUTED), _gauge(agent, self.room))
 
-        subtitle = "tokens ↑"
-        if len(self._agents) > 1:
-            subtitle = f"agent {self._agent_index + 1} of {len(self._agents)}"
-            if agent.started.reason in RESTARTS:
-                subtitle += f": {RESTARTS[agent.started.reason]}"
+        notes = []
         if agent.model.is_acp:
-            subtitle = f"not the ACP agent's exact context, {subtitle}"
+            notes.append("not the ACP agent's exact context")
         elif models.has_several(self._view.state):
-            subtitle = f"{one_line(agent.model.label, _LONGEST_MODEL_NAME)}, {subtitle}"
-        self.set_titles(title, styled(subtitle))
+            notes.append(one_line(agent.model.label, _LONGEST_MODEL_NAME))
+        if len(self._agents) > 1:
+            notes.append(f"agent {self._agent_index + 1} of {len(self._agents)}")
+            if agent.started.reason in RESTARTS:
+                notes[-1] += f": {RESTARTS[agent.started.reason]}"
+        self.set_titles(title, styled(", ".join(notes)))
 
     def switch_agent(self, step: int) -> None:
         agents = self._agents
@@ -344,14 +378,17 @@ def _replies_of(agent: Agent | None) -> dict[int, ev.Replied]:
     return {index: message for index, message in enumerate(agent.messages) if isinstance(message, ev.Replied)}
 
 
-def _gauge(agent: Agent) -> Content:
+def _gauge(agent: Agent, room: int) -> Content:
     """Draw how full the agent's context window is."""
     used = context_window.size(agent)
     window = agent.started.window
+    figures = f"{'~' if agent.model.is_acp else ''}{thousands(used)}/{thousands(window)}"
+    if room < _GAUGE_NEEDS:
+        return styled((figures, WARN if used > window * _GAUGE_WARNS_ABOVE else MUTED))
     filled = min(math.ceil(used * _GAUGE_WIDTH / window), _GAUGE_WIDTH)
     colour = WARN if used > window * _GAUGE_WARNS_ABOVE else PRIMARY
     return styled(
         ("█" * filled, colour),
         ("░" * (_GAUGE_WIDTH - filled), "$quiet"),
-        (f" {'~' if agent.model.is_acp else ''}{thousands(used)}/{thousands(window)}", MUTED),
+        (f" {figures} tokens", MUTED),
     )

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
-from rich.cells import chop_cells
 from textual.cache import LRUCache
 from textual.content import Content
 
@@ -14,7 +13,8 @@ from l2mac_tui.journal.events import Comment
 from l2mac_tui.reports.patches import FileDiff, Hunk, Line
 from l2mac_tui.ui.panes.diff_colours import TINTS, DiffColours, Pair, pairs_of
 from l2mac_tui.ui.panes.sheets import Location, Sheet
-from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, one_row, plain_lines, styled, wrapped
+from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, one_row, plain_lines, styled
+from l2mac_tui.ui.wrapping import code_cuts, continuation, wrapped
 
 MARK_COLOURS = {"A": GOOD, "M": WARN, "D": BAD, "R": ACCENT}
 _SIDE_BY_SIDE_FROM = 116  # columns
@@ -159,6 +159,8 @@ class DiffSheet(Sheet):
         code = styled()
         if piece + 1 < len(cuts):  # the line on the other side may take more rows
             code = self._colours.line(file, hunk, index)[cuts[piece] : cuts[piece + 1]]
+            if piece:
+                code = continuation(one_row(line.text), code_width) + code
 
         number = ""
         sign = " "
@@ -212,6 +214,17 @@ class DiffSheet(Sheet):
             if hunk.lines:
                 return Location(file.path, hunk.lines[0].new)
         return Location(file.path)
+
+    def line_at(self, index: int) -> tuple[Location, bool]:
+        """Return the row's line, and whether that is a removed one, which has its place in the old version."""
+        file = self._rows[index].file
+        lines = self._lines_at(index)
+        if not (file and lines):
+            raise Refusal("Put the cursor on a line of the diff first.")
+        line = lines[-1]
+        if line.sign == "-":
+            return Location(file.old_path or file.path, line.old), True
+        return Location(file.path, line.new), False
 
     def new_comment(self, first_row: int, last_row: int) -> Comment:
         """Return a comment on these rows, with no text yet. It is about the new lines, if there are any."""
@@ -281,8 +294,7 @@ def _cuts(text: str, width: int) -> Sequence[int]:
     """Return the offsets at which the rows of a wrapped line start, and then the offset of its end."""
     if _surely_fits(text, width):
         return _ONE_PIECE
-    pieces = chop_cells(one_row(text), width)
-    return [0, *accumulate(map(len, pieces))]
+    return code_cuts(one_row(text), width)
 
 
 def _number_of(line: Line) -> int:

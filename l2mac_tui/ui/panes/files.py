@@ -1,15 +1,16 @@
 """The file store as a tree, marked with what the selected instruction changed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from textual.content import Content
 
+from l2mac_tui.journal.state.commits import CommitRecord
 from l2mac_tui.store.worktree.paths import is_run_by_other_tools
 from l2mac_tui.text import count
 from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, WARN, row, styled
-from l2mac_tui.ui.view import View
+from l2mac_tui.ui.view import SUMMARY, View
 
 _UNSAVED = "•"  # the mark of a file that the user has edited since the last commit
 _UNCHANGED = " "
@@ -75,8 +76,7 @@ class FilesPane(Rows):
     def redraw(self) -> None:
         view = self._view
         files = view.files
-        instruction_id = view.instruction and view.instruction.id
-        drawn_from = (id(files), view.as_selected.position.head, instruction_id, view.unsaved_here)
+        drawn_from = (id(files), view.as_selected.position.head, view.job, view.unsaved_here)
         if drawn_from == self._drawn_from:
             return
         self._drawn_from = drawn_from
@@ -126,6 +126,7 @@ class FilesPane(Rows):
             self._rows.append(path)
             if path.endswith("/") and self._is_open(path):
                 stack += self._children_last_first(path)
+        self.wanted_width = max(map(_width_of, self._rows), default=0)
         self.changed()
 
         if select in self._rows:
@@ -169,6 +170,11 @@ class FilesPane(Rows):
             self._toggled[folder] = True
 
 
+def _width_of(path: str) -> int:
+    *folders, name = path.rstrip("/").split("/")
+    return 2 * len(folders) + len(f"{_UNCHANGED} {name}")
+
+
 def _folders_of(path: str) -> Iterator[str]:
     """Yield the folders that hold the path, innermost first, each with a slash at its end."""
     path = path.rstrip("/")
@@ -177,15 +183,23 @@ def _folders_of(path: str) -> Iterator[str]:
         yield path + "/"
 
 
+def marks_of_commits(records: Iterable[CommitRecord]) -> dict[str, str]:
+    marks: dict[str, str] = {}
+    for record in records:
+        for change in record.commit.changes:
+            is_still_new = change.mark == "M" and marks.get(change.path) == "A"
+            if not is_still_new:
+                marks[change.path] = change.mark
+    return marks
+
+
 def _marks_of(view: View) -> dict[str, str]:
     """Return a mark for each file that the selected instruction changed, or that the user has edited."""
-    marks: dict[str, str] = {}
+    marks = {}
     if view.instruction:
-        for record in view.as_selected.history.commits_of(view.instruction.id):
-            for change in record.commit.changes:
-                is_still_new = change.mark == "M" and marks.get(change.path) == "A"
-                if not is_still_new:
-                    marks[change.path] = change.mark
+        marks = marks_of_commits(view.as_selected.history.commits_of(view.instruction.id))
+    elif view.job == SUMMARY:
+        marks = marks_of_commits(view.state.history.work())
     for path in view.unsaved_here:
         marks[path] = _UNSAVED
     return marks

@@ -9,7 +9,8 @@ from l2mac_tui.ui.view import View
 
 _ORIGINS = {"user": ("you", ACCENT), "rollback": ("↺", WARN)}
 _HASH_LENGTH = 7
-_SHOWS_HASHES_ABOVE = 32  # columns
+_MEASURED_COMMITS = 100
+_ROOM_FOR_ORIGIN = 3
 _ROW_MARGINS = 2  # the mark, and the space before the origin
 
 
@@ -43,7 +44,7 @@ class HistoryPane(Rows):
         record = self._record_at(index)
         origin = self._origin_of(record)
         short_hash = ""
-        if self.room > _SHOWS_HASHES_ABOVE:
+        if self.room > self.wanted_width + _HASH_LENGTH:
             short_hash = f"{self._hash_of(record)[:_HASH_LENGTH]} "
         subject = _subject_of(record, self.room - len(short_hash) - origin.cell_length - _ROW_MARGINS)
         subject_style = f"strike {MUTED}" if record.abandoned else ""
@@ -97,6 +98,10 @@ class HistoryPane(Rows):
         self._instruction_id = instruction_id
         self._commits = commits
         self.empty = self._text_when_empty()
+        # This goes by the whole run, so that the column keeps its width as the selection moves.
+        recent = [record.commit.label for record in state.history.commits[-_MEASURED_COMMITS:]]
+        longest = max((len(label.subject) for label in recent if label.origin == "agent"), default=0)
+        self.wanted_width = longest + _ROW_MARGINS + _ROOM_FOR_ORIGIN
         self._update_titles()
         self.changed()
 

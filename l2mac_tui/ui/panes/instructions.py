@@ -1,36 +1,33 @@
 """The instruction registry, and the details of the selected instruction."""
 
+from collections import Counter
+
 from textual.content import Content
 
 from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.journal.state.run_state import PLANNING, REVIEWING, SETTING_UP, State
 from l2mac_tui.reports import report, requirement_status
-from l2mac_tui.text import count, one_line
+from l2mac_tui.text import count
 from l2mac_tui.ui.panes import details_text, lanes
+from l2mac_tui.ui.panes.requirement_rows import fault_rows, requirement_rows
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.styling import ACCENT, BAD, GOOD, MUTED, PRIMARY, WARN, plain_lines, row, styled, thousands, wrapped
-from l2mac_tui.ui.view import View
+from l2mac_tui.ui.styling import BAD, GOOD, MUTED, PRIMARY, WARN, plain_lines, row, styled, thousands
+from l2mac_tui.ui.view import SUMMARY, View
+from l2mac_tui.ui.wrapping import wrapped
 
 _STATUS_SIGNS = {"pending": ("·", MUTED), "active": ("▶", PRIMARY), "done": ("✓", GOOD), "skipped": ("–", MUTED)}
 _TITLE_STYLES = {"active": "bold", "skipped": f"strike {MUTED}"}
-_VERDICT_SIGNS = {"works": ("✓", GOOD), "partly": ("◐", WARN), "fails": ("✗", BAD), "untested": ("?", WARN)}
 
-_SHOWS_COMMITS_ABOVE = 34  # columns
-_BAR_ROWS = 3  # the status bar, the banner and the keys
-_BORDER_ROWS = 2
-_FEWEST_DETAIL_ROWS = 5
-
+_ROW_MARGINS = 5  # the breakpoint, the sign and the spaces
+_LONGEST_STATUS = len(" after 1,2")
 _VERDICTS_LISTED = 60
-_LONGEST_REQUIREMENT = 200
-_LONGEST_EVIDENCE = 600
 
 
 class InstructionsPane(Rows):
-    """Each instruction has a row. The plan and the set-up may have one above them, and the review one below."""
+    """Each instruction has a row. The plan and the set-up may be above them, and the review and the summary below."""
 
     def __init__(self, view: View) -> None:
         super().__init__("instructions")
-        self._height = 0
         self._view = view
 
     @property
@@ -44,14 +41,20 @@ class InstructionsPane(Rows):
         return jobs
 
     @property
+    def _jobs_below(self) -> list[str]:
+        jobs = []
+        if self._view.has_review:
+            jobs.append(REVIEWING)
+        if self._view.has_summary:
+            jobs.append(SUMMARY)
+        return jobs
+
+    @property
     def _first_instruction_row(self) -> int:
         return len(self._jobs_above)
 
     def count(self) -> int:
-        rows = self._first_instruction_row + len(self._view.state.registry.instructions)
-        if self._view.has_review:
-            rows += 1
-        return rows
+        return len(self._jobs_above) + len(self._view.state.registry.instructions) + len(self._jobs_below)
 
     def _job_at(self, row_index: int) -> str:
         instructions = self._view.state.registry.instructions
@@ -60,7 +63,7 @@ class InstructionsPane(Rows):
             return self._jobs_above[row_index]
         if index < len(instructions):
             return instructions[index].id
-        return REVIEWING
+        return self._jobs_below[index - len(instructions)]
 
     def row(self, index: int) -> Content:
         job = self._job_at(index)
@@ -70,6 +73,8 @@ class InstructionsPane(Rows):
             return styled(" ", _role_sign(is_at_work=self._view.state.setting_up), (" Set-up", MUTED))
         if job == REVIEWING:
             return self._review_row()
+        if job == SUMMARY:
+            return styled(" ", _role_sign(is_at_work=False), (" Summary", MUTED))
         return self._instruction_row(index - self._first_instruction_row)
 
     def _review_row(self) -> Content:
@@ -110,45 +115,42 @@ class InstructionsPane(Rows):
         if instruction.status == "done" and report.remarks(instruction.completion):
             parts.append(("! ", WARN))
         commits = self._view.state.history.commits_of(instruction.id)
-        if commits and self.room > _SHOWS_COMMITS_ABOVE:
-            parts.append((count(len(commits), "commit"), MUTED))
+        commit_count = count(len(commits), "commit")
+        if commits and self.room > self.wanted_width + len(commit_count):
+            parts.append((commit_count, MUTED))
         return styled(*parts)
 
     def redraw(self) -> None:
         instructions = self._view.state.registry.instructions
         title = styled("Instructions")
         if instructions:
-            finished = sum(not instruction.is_open for instruction in instructions)
-            title += styled((f" {finished}/{len(instructions)} done", MUTED))
+            statuses = Counter(instruction.status for instruction in instructions)
+            title += styled((f" {statuses['done']}/{len(instructions) - statuses['skipped']} done", MUTED))
         self.set_titles(title)
         self.changed()
-        self._fit_height()
+        self.wanted_width = self._width_of_rows()
 
         selected_row = self._row_of_selected_job()
         if selected_row != self.cursor:
             self.move_cursor(selected_row)
+
+    def _width_of_rows(self) -> int:
+        state = self._view.state
+        instructions = state.registry.instructions
+        longest_title = max((len(instruction.title) for instruction in instructions), default=0)
+        status = _LONGEST_STATUS if state.is_parallel else 0
+        return _ROW_MARGINS + len(str(len(instructions))) + longest_title + status
 
     def _row_of_selected_job(self) -> int:
         instruction = self._view.instruction
         if instruction:
             number = self._view.state.registry.number_of(instruction.id) or 1
             return self._first_instruction_row + number - 1
-        if self._view.job == REVIEWING:
-            return self.count() - 1
+        if self._view.job in self._jobs_below:
+            return self.count() - len(self._jobs_below) + self._jobs_below.index(self._view.job)
         if self._view.job == SETTING_UP:
             return self._first_instruction_row - 1
         return 0
-
-    def _fit_height(self) -> None:
-        """Take the rows that the list needs, and leave the rest to the details below it."""
-        available = self.screen.size.height - _BAR_ROWS
-        a_third = available // 3
-        height = max(self.count() + _BORDER_ROWS, a_third)
-        if height > available - _FEWEST_DETAIL_ROWS:
-            height = available - max(a_third, _FEWEST_DETAIL_ROWS)
-        if height > _BORDER_ROWS and height != self._height:
-            self._height = height
-            self.styles.height = height
 
     def on_resize(self) -> None:
         self.move_cursor(self.cursor)
@@ -210,11 +212,11 @@ class DetailsPane(Rows, can_focus=False):
         state = self._view.state
         instruction = self._view.instruction
         if instruction:
-            title = f"{state.registry.number_of(instruction.id)} {instruction.title}"
+            title = f"#{state.registry.number_of(instruction.id)} {instruction.title}"
             lines = details_text.instruction_lines(state, instruction)
         elif self._view.job == REVIEWING:
             title = "Review"
-            lines = _review_lines(state)
+            lines = _review_lines(state, self.room)
         elif self._view.job == SETTING_UP:
             title = "Recipe"
             lines = details_text.recipe_lines(state)
@@ -234,30 +236,11 @@ class DetailsPane(Rows, can_focus=False):
             self.changed()
 
 
-def _review_lines(state: State) -> list[Content]:
+def _review_lines(state: State, width: int) -> list[Content]:
     """List the reviewer's faults and verdicts, with what is wrong first."""
     judged = [status for status in requirement_status.statuses(state) if status.judgement]
     if not judged:
         return plain_lines("When the program ends, a fresh agent tries the result. Its verdicts appear here.", MUTED)
-
-    lines = []
-    for finding, fault_status in requirement_status.fault_lines(state):
-        title = one_line(finding.fault.title)
-        lines.append(styled(("Fault ", f"bold {MUTED}"), title, (f" ({fault_status})", MUTED)))
-
     judged.sort(key=lambda status: not status.is_in_doubt)
-    for status in judged[:_VERDICTS_LISTED]:
-        assert status.judgement
-        requirement = one_line(status.text, _LONGEST_REQUIREMENT)
-        evidence = one_line(status.judgement.evidence, _LONGEST_EVIDENCE)
-        lines.append(styled(verdict_mark(status), (f" {status.id} ", ACCENT), requirement))
-        lines.append(styled((evidence, MUTED)))
-    return lines
-
-
-def verdict_mark(status: requirement_status.RequirementStatus) -> tuple[str, str]:
-    """Return the reviewer's verdict as a sign with words, and its colour."""
-    if not status.judgement:
-        return f"· {status.verdict_in_words}", MUTED
-    sign, colour = _VERDICT_SIGNS[status.judgement.verdict]
-    return f"{sign} {status.verdict_in_words}", colour
+    faults = fault_rows(requirement_status.fault_lines(state), width, in_full=False)
+    return faults + requirement_rows(judged[:_VERDICTS_LISTED], width, in_full=False)

@@ -52,6 +52,10 @@ class ProcessesPane(SideList):
             return _OWNERS[running.job]
         return f"#{self._view.session.state.registry.number_of(running.job)}"
 
+    def text_of(self, index: int) -> str:
+        entry = self._entries[index]
+        return entry if isinstance(entry, str) else entry.lasting.name
+
     def selected_text(self) -> str:
         entry = self.selected
         if isinstance(entry, Running):
@@ -82,11 +86,7 @@ class ProcessesPane(SideList):
         if entry is None:
             return None
         if isinstance(entry, str):
-            text = (
-                f"A process or the recipe asked for {entry}.\n\n{self._allow_key} allows it for the rest of this run. "
-                "Any process can then send it whatever it can read of the project."
-            )
-            return text_page(entry, text)
+            return text_page(entry, f"A process or the recipe asked for {entry}. {self._allow_key} allows it.")
         session = self._view.shown.owned
         if not session:  # it has just been handed over, and its processes have ended
             return None

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from textual.content import Content
 
-from l2mac_tui.ui.styling import styled, wrapped
+from l2mac_tui.ui.styling import styled
+from l2mac_tui.ui.wrapping import Wrap, wrapped
 
 
 class Location(NamedTuple):
@@ -42,7 +43,12 @@ class Sheet:
 
 class TextSheet(Sheet):
     def __init__(
-        self, lines: list[Content], width: int, location_of: Callable[[int], Location | None], gutter: int = 0
+        self,
+        lines: list[Content],
+        width: int,
+        location_of: Callable[[int], Location | None],
+        gutter: int = 0,
+        wrap: Wrap = wrapped,
     ) -> None:
         """`location_of` says where a line leads, given its number. `gutter` is the room for line numbers, if any."""
         super().__init__()
@@ -51,7 +57,7 @@ class TextSheet(Sheet):
         self._gutter = gutter
         self._rows: list[Content] = []
         for number, line in enumerate(lines, 1):
-            pieces = wrapped([line], width - gutter)
+            pieces = wrap([line], width - gutter)
             self._rows += pieces
             self.line_numbers += [number] * len(pieces)
 

@@ -1,5 +1,6 @@
 """A reply or a process's output, while it arrives. Rows are only added, so none moves under the reader."""
 
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,12 +9,17 @@ from textual.content import Content
 
 from l2mac_tui.llm.model_protocol import Delta, Json
 from l2mac_tui.text import one_line
-from l2mac_tui.ui.panes.blocks import BODY_MARGIN, LABEL_WIDTH, as_text, label_of
-from l2mac_tui.ui.styling import ACCENT, MUTED, PRIMARY, plain_lines, styled, wrapped
+from l2mac_tui.ui.panes.blocks import BODY_MARGIN, LABEL_WIDTH, label_of
+from l2mac_tui.ui.panes.call_text import as_text
+from l2mac_tui.ui.styling import ACCENT, MUTED, PRIMARY, code_lines, is_prose, plain_lines, styled
+from l2mac_tui.ui.wrapping import wrapped, wrapped_code
 
 OUTPUT = "output"
 _MUTED_KINDS = ("thinking", OUTPUT)
 _MARGINS = len(BODY_MARGIN) + 1  # the last column is for the cursor
+_MOST_UNSETTLED_LINES = 40
+_BEFORE_A_DEFINITION = re.compile(r"\n\n(?=\S)")
+_LONG_QUOTES = ('"""', "'''", "`")
 
 
 class _Display(NamedTuple):
@@ -24,6 +30,7 @@ class _Display(NamedTuple):
     body: str
     gist: str = ""
     is_call: bool = False
+    code_path: str = ""  # set if the body is code
 
 
 @dataclass
@@ -33,11 +40,12 @@ class _Part:
     kind: str  # "text", "thinking", OUTPUT or the name of a tool
     pieces: list[str] = field(default_factory=list)
     header: Content = field(default_factory=Content)
-    rows: list[str] = field(default_factory=list)
+    rows: list[Content] = field(default_factory=list)
     width: int = 0
-    # The complete lines at the start of the body are wrapped only once.
-    complete_text: str = ""
-    complete_rows: int = 0
+    code_path: str = ""
+    # The start of the body is coloured and wrapped only once.
+    settled_text: str = ""
+    settled_rows: int = 0
 
     def display(self) -> _Display:
         text = "".join(self.pieces)
@@ -46,9 +54,10 @@ class _Part:
         if self.kind in _MUTED_KINDS:
             return _Display(self.kind, MUTED, text)
         arguments = _arguments_so_far(text)
-        path = arguments.pop("path", "")
+        path = str(arguments.pop("path", ""))
         body = arguments.get("new_text") or as_text(arguments)
-        return _Display(label_of(self.kind), ACCENT, str(body), gist=one_line(str(path)), is_call=True)
+        is_code = ("content" in arguments or "new_text" in arguments) and not is_prose(path)
+        return _Display(label_of(self.kind), ACCENT, str(body), one_line(path), True, path if is_code else "")
 
     def lay_out(self, width: int) -> None:
         # The pieces are joined at each layout, so a single one means that nothing has arrived since.
@@ -57,23 +66,29 @@ class _Part:
         self.pieces = ["".join(self.pieces)]
         display = self.display()
         self.header = styled(("▾ ", MUTED), (display.label.ljust(LABEL_WIDTH), display.colour), display.gist)
-        if width != self.width or not display.body.startswith(self.complete_text):
+        looks_the_same = width == self.width and display.code_path == self.code_path
+        if not looks_the_same or not display.body.startswith(self.settled_text):
             self.width = width
-            self.complete_text = ""
-            self.complete_rows = 0
+            self.code_path = display.code_path
+            self.settled_text = ""
+            self.settled_rows = 0
 
-        del self.rows[self.complete_rows :]
-        new_text = display.body[len(self.complete_text) :]
-        complete, newline, incomplete = new_text.rpartition("\n")
-        if newline:
-            self.rows += self._wrap(complete)
-            self.complete_text += complete + newline
-            self.complete_rows = len(self.rows)
-        if incomplete:
-            self.rows += self._wrap(incomplete)
+        del self.rows[self.settled_rows :]
+        new_text = display.body[len(self.settled_text) :]
+        end = _end_of_settled_code(new_text) if self.code_path else new_text.rfind("\n") + 1
+        if end:
+            self.rows += self._rows_of(new_text[:end])
+            self.settled_text += new_text[:end]
+            self.settled_rows = len(self.rows)
+        if new_text[end:]:
+            self.rows += self._rows_of(new_text[end:])
 
-    def _wrap(self, text: str) -> list[str]:
-        return [line.plain for line in wrapped(plain_lines(text), self.width - _MARGINS)]
+    def _rows_of(self, text: str) -> list[Content]:
+        width = self.width - _MARGINS
+        if self.code_path:
+            return wrapped_code(code_lines(text, self.code_path), width)
+        colour = MUTED if self.kind in _MUTED_KINDS else ""
+        return wrapped(plain_lines(text.removesuffix("\n"), colour), width)
 
     @property
     def height(self) -> int:
@@ -82,8 +97,18 @@ class _Part:
     def row(self, index: int) -> Content:
         if index == 0:
             return self.header
-        colour = MUTED if self.kind in _MUTED_KINDS else ""
-        return styled((BODY_MARGIN, "$quiet"), (self.rows[index - 1], colour))
+        return styled((BODY_MARGIN, "$quiet"), self.rows[index - 1])
+
+
+def _end_of_settled_code(code: str) -> int:
+    """Return how much of the code can keep its colours whatever follows, so that a frame need not colour all of it."""
+    if code.count("\n") > _MOST_UNSETTLED_LINES:
+        return code.rfind("\n") + 1
+    for start in reversed([found.end() for found in _BEFORE_A_DEFINITION.finditer(code)]):
+        is_in_a_string = any(code.count(quote, 0, start) % 2 for quote in _LONG_QUOTES)
+        if not is_in_a_string:
+            return start
+    return 0
 
 
 class Stream:

@@ -13,6 +13,7 @@ from l2mac_tui.ui.view import View
 
 class TracePane(SideList):
     empty = "Requirements appear here: the task's checklist lines, or the planner's list."
+    row_margins = 0
 
     def __init__(self, view: View) -> None:
         """It opens at the first requirement of the selected instruction."""
@@ -31,8 +32,7 @@ class TracePane(SideList):
     def row(self, index: int) -> Content:
         requirement = self._requirements[index]
         mark = ("✓ ", GOOD) if self._statuses[requirement.id] == "shown" else ("· ", MUTED)
-        line = styled(mark, (f"{one_line(requirement.id)} ", ACCENT), one_line(requirement.text))
-        return line.truncate(max(self.room, 1), ellipsis=True)
+        return styled(mark, (f"{one_line(requirement.id)} ", ACCENT), one_line(requirement.text))
 
     def redraw(self) -> bool:
         state = self._view.state

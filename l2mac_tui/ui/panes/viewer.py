@@ -23,6 +23,7 @@ from l2mac_tui.ui.pictures import picture_lines
 from l2mac_tui.ui.rows import Rows
 from l2mac_tui.ui.styling import MUTED, styled
 from l2mac_tui.ui.view import View
+from l2mac_tui.ui.wrapping import wrapper_for
 
 # Both of these are given the width.
 _Paint = Callable[[int], list[Content]]
@@ -43,6 +44,7 @@ class Page:
     path: str | None = None  # set if the lines are those of a file
     line: int | None = None  # the line at which the page opens
     files: list[patches.FileDiff] = field(default_factory=list)  # set if the page is a diff
+    span: Span | None = None  # and so is this
     follows_end: bool = False  # it grows, and the cursor stays at its end until the user moves it
 
 
@@ -82,7 +84,7 @@ async def file_page(
 def _source_sheet(text: str, path: str, width: int) -> Sheet:
     lines = styling.code_lines(text[:_LONGEST_FILE], path)
     digits = len(str(len(lines)))
-    return TextSheet(lines, width, location_of=partial(Location, path), gutter=digits + 2)
+    return TextSheet(lines, width, partial(Location, path), gutter=digits + 2, wrap=wrapper_for(path))
 
 
 async def diff_page(view: View, title: str, span: Span, preface: _Paint = lambda _: []) -> Page:
@@ -95,7 +97,7 @@ async def diff_page(view: View, title: str, span: Span, preface: _Paint = lambda
         comments = dict(view.session.state.reading.comments)
         return await asyncio.to_thread(_diff_sheet, files, comments, preface, width)
 
-    return Page(title, patch, lay_out, note="diff", files=files)
+    return Page(title, patch, lay_out, note="diff", files=files, span=span)
 
 
 def _diff_sheet(files: list[patches.FileDiff], comments: dict[int, Comment], preface: _Paint, width: int) -> Sheet:

@@ -1,0 +1,54 @@
+"""Catches words that were meant for a dialog which did not open. As keys, they would run, skip and delete."""
+
+from textual import events
+
+from l2mac_tui.ui.drafts import MAIN_FIELD, Draft, Drafts
+from l2mac_tui.ui.keyboard import Typed
+
+_PAUSE_SECONDS = 0.6  # after a longer one, the user has seen that there is no dialog
+_TEXT_OF_KEYS = {"enter": "\n"}
+
+
+class StrayTyping:
+    def __init__(self, drafts: Drafts) -> None:
+        self._drafts = drafts
+        self._last_key_at: float | None = None  # None while no words are expected
+        self._text = ""
+        self._kept: Draft = {}
+
+    def expect(self, since: float) -> None:
+        self._last_key_at = since
+        self._text = ""
+        self._kept = {}
+
+    def end(self) -> None:
+        self._last_key_at = None
+
+    def takes(self, event: Typed) -> bool:
+        """Tell whether the event goes on with such words, and add it to them if so."""
+        if self._last_key_at is None:
+            return False
+        is_escape = isinstance(event, events.Key) and event.key == "escape"
+        if is_escape or event.time > self._last_key_at + _PAUSE_SECONDS:
+            self.end()
+            return False
+        self._last_key_at = max(self._last_key_at, event.time)
+        if isinstance(event, events.Paste):
+            self._text += event.text
+        elif event.key == "backspace":
+            self._text = self._text[:-1]
+        elif event.is_printable:
+            self._text += event.character or ""
+        else:
+            self._text += _TEXT_OF_KEYS.get(event.key, "")
+        return True
+
+    def keep(self) -> bool:
+        """Keep the words so far as a draft, and tell whether they have become one just now."""
+        if not self._text.strip():
+            return False
+        is_new = not self._kept
+        self._drafts.forget(self._kept)
+        self._kept = {MAIN_FIELD: self._text}
+        self._drafts.keep(self._kept)
+        return is_new
