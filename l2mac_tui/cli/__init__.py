@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -62,9 +63,7 @@ def _run_command(argv: Sequence[str] | None, launcher: "Launcher | None") -> tup
 
         return screen.open_folder(arguments)
     if arguments.command in ("run", "resume", "replan", "review", "demo"):
-        from l2mac_tui.cli import run_commands
-
-        return run_commands.COMMANDS[arguments.command](arguments)
+        return _start_or_go_on(arguments)
     if arguments.command == "setup":
         from l2mac_tui.cli import setup_command
 
@@ -83,6 +82,16 @@ def _run_command(argv: Sequence[str] | None, launcher: "Launcher | None") -> tup
     status = commands[arguments.command](arguments)
     sys.stdout.flush()
     return status or (0, "")
+
+
+def _start_or_go_on(arguments: Namespace) -> tuple[int, str]:
+    from l2mac_tui.cli import options, screen
+
+    if not options.is_headless(arguments):
+        return screen.open_run(arguments)
+    from l2mac_tui.cli import run_commands
+
+    return run_commands.run_headless(arguments)
 
 
 def _run_catching_errors(argv: Sequence[str] | None, launcher: "Launcher | None") -> tuple[int, str]:

@@ -10,6 +10,12 @@ from l2mac_tui.config.settings import Settings, real_folder, with_absolute_paths
 ExitStatus = tuple[int, str]  # the status, and the reason for it
 Command = Callable[[Namespace], ExitStatus | None]  # None means success
 
+STANDARD_INPUT = Path("-")
+
+
+def is_headless(arguments: Namespace) -> bool:
+    return any(getattr(arguments, flag, False) for flag in ("headless", "json", "detach"))
+
 
 def store_root(arguments: Namespace) -> Path:
     """Return the folder that -C names, or else the current one."""

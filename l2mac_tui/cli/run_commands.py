@@ -3,36 +3,53 @@
 import asyncio
 import sys
 from argparse import Namespace
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from l2mac_tui import limits
-from l2mac_tui.cli import headless, screen
-from l2mac_tui.cli.options import ExitStatus, given_settings, store_root
+from l2mac_tui.cli import screen
+from l2mac_tui.cli.options import STANDARD_INPUT, ExitStatus, given_settings, is_headless, store_root
 from l2mac_tui.config.settings import Config, Settings, as_flags, load_config
 from l2mac_tui.config.variables import load_variables
 from l2mac_tui.domains import load_domain
 from l2mac_tui.environment.consent import Consent
 from l2mac_tui.errors import Refusal
 from l2mac_tui.examples import example
-from l2mac_tui.journal import events as ev
 from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.program import task_file
 from l2mac_tui.program.drafts import Program
 from l2mac_tui.program.task_file import Task
+from l2mac_tui.recording.run import MainRun
 from l2mac_tui.reports import changed_task
 from l2mac_tui.session import launch
 from l2mac_tui.session.ownership import locking, sending, wire
 from l2mac_tui.session.session import Session
-from l2mac_tui.session.stored import locate_run, read_state
+from l2mac_tui.session.stored import locate_run
 from l2mac_tui.text import input_text
 
-_STANDARD_INPUT = Path("-")
+
+def run_headless(arguments: Namespace) -> ExitStatus:
+    if arguments.command in _NEW_RUNS:
+        return _start_headless(arguments, _NEW_RUNS[arguments.command](arguments))
+    resumption = _checked_resumption(arguments)
+    opener = partial(_reopen, arguments, resumption)
+    if arguments.launcher and arguments.launcher.takes_over:
+        opener = partial(_take_over_from_screen, arguments, resumption)
+    return _drive(arguments, opener, resumption.notices)
 
 
-def run(arguments: Namespace) -> ExitStatus:
+def target_for_screen(arguments: Namespace) -> launch.RunSpec | launch.Reopening:
+    if arguments.command in _NEW_RUNS:
+        return _NEW_RUNS[arguments.command](arguments)
+    resumption = _checked_resumption(arguments)
+    opener = partial(_reopen, arguments, resumption)
+    return launch.Reopening(opener, arguments.run, _has_commands(arguments), resumption.changes)
+
+
+def _run_spec(arguments: Namespace) -> launch.RunSpec:
     program = _program(arguments)
     task, default_domain = _task_and_domain(arguments, program)
     config = config_for(arguments)
@@ -51,7 +68,7 @@ def run(arguments: Namespace) -> ExitStatus:
     if is_headless(arguments):
         launch.check_spec(spec)
         launch.check_sandbox(spec.domain, spec.settings)
-    return _start(arguments, spec)
+    return spec
 
 
 def _folders_of(*files: Path | None) -> tuple[Path, ...]:
@@ -60,7 +77,7 @@ def _folders_of(*files: Path | None) -> tuple[Path, ...]:
 
 def _task_and_domain(arguments: Namespace, program: Program) -> tuple[Task, str]:
     """Return the task, and the name of the domain to use if --domain is not given."""
-    if arguments.task_file and arguments.task_file != _STANDARD_INPUT:
+    if arguments.task_file and arguments.task_file != STANDARD_INPUT:
         return task_file.read(arguments.task_file, store_root(arguments), program.preface), "codebase"
     text = arguments.task or ""
     domain = "codebase"
@@ -75,7 +92,7 @@ def _new_task(arguments: Namespace, state: State) -> Task | None:
     """Return the task that `replan` is to put in place of the run's. With no words, that is the run's own file."""
     if arguments.command != "replan":
         return None
-    if arguments.task_file == _STANDARD_INPUT:
+    if arguments.task_file == STANDARD_INPUT:
         return Task(_take_piped_task(arguments))
     if arguments.task_file:
         task = task_file.read(arguments.task_file, store_root(arguments))
@@ -117,34 +134,28 @@ def _program(arguments: Namespace) -> Program:
     return load_program(arguments.program)
 
 
-def demo(arguments: Namespace) -> ExitStatus:
+def _demo_spec(arguments: Namespace) -> launch.RunSpec:
     folder = None
     if "folder" in arguments:
         folder = store_root(arguments)
-    spec = launch.demo_spec(folder, given_settings(arguments))
-    return _start(arguments, spec)
+    return launch.demo_spec(folder, given_settings(arguments))
 
 
-def _start(arguments: Namespace, spec: launch.RunSpec) -> ExitStatus:
-    if not is_headless(arguments):
-        return screen.show(spec.root, spec)
+def _start_headless(arguments: Namespace, spec: launch.RunSpec) -> ExitStatus:
     notices = []
     offered = launch.settings_to_offer(spec)
     if offered:
         notices.append(f"The last run here had settings that this one lacks: {as_flags(offered)}")
     notices += spec.notices
-    return _run_headless(arguments, partial(launch.start, spec), notices)
+    return _drive(arguments, partial(launch.start, spec), notices)
 
 
 @dataclass(frozen=True)
 class _Resumption:
-    """What `resume`, `replan` or `review` will do with a stored run.
-
-    It does not hold the run's state, because that of a long run is large and the session folds its own.
-    """
+    """What `resume`, `replan` or `review` will do with a stored run."""
 
     root: Path
-    start: ev.RunStarted
+    run: MainRun  # as it was read, before any lock was taken
     changes: dict[str, Any]  # to the run's settings
     settings: Settings  # with those changes
     new_task: Task | None
@@ -152,19 +163,6 @@ class _Resumption:
     stops_review: bool
     has_work: bool  # an agent will take a turn
     models: list[str]  # those that the rest of the run needs
-
-
-def resume(arguments: Namespace) -> ExitStatus:
-    """Go on with a stored run. This also serves `replan` and `review`."""
-    resumption = _plan_resumption(arguments)
-    _check_resumption(arguments, resumption)
-    opener = partial(_reopen, arguments, resumption)
-    if arguments.launcher and arguments.launcher.takes_over:
-        opener = partial(_take_over_from_screen, arguments, resumption)
-    if is_headless(arguments):
-        return _run_headless(arguments, opener, resumption.notices)
-    reopening = launch.Reopening(opener, arguments.run, _has_commands(arguments), resumption.changes)
-    return screen.show(resumption.root, reopening)
 
 
 def _has_commands(arguments: Namespace) -> bool:
@@ -177,7 +175,8 @@ def _has_commands(arguments: Namespace) -> bool:
 def _plan_resumption(arguments: Namespace) -> _Resumption:
     root = store_root(arguments)
     changes = given_settings(arguments)
-    state = read_state(root, arguments.run)
+    run = locate_run(root, arguments.run).read()
+    state = copy(run.state)  # its settings are changed below
     new_task = _new_task(arguments, state)
     notices = []
     if new_task:
@@ -201,7 +200,7 @@ def _plan_resumption(arguments: Namespace) -> _Resumption:
 
     return _Resumption(
         root=root,
-        start=state.start,
+        run=run,
         changes=changes,
         settings=state.settings,
         new_task=new_task,
@@ -226,18 +225,21 @@ def _models_needed(state: State, command: str, *, stops_review: bool) -> list[st
     return settings.resolve_choices(wanted)
 
 
-def _check_resumption(arguments: Namespace, resumption: _Resumption) -> None:
+def _checked_resumption(arguments: Namespace) -> _Resumption:
     """Refuse whatever can be refused before the run is opened."""
-    domain = resumption.start.domain
+    resumption = _plan_resumption(arguments)
+    start = resumption.run.state.start
+    domain = start.domain
     if arguments.domain and load_domain(arguments.domain) != domain:
         raise Refusal(f"A run keeps its domain ({domain.name}). To use another, start again with run --new.")
     if resumption.has_work:
         load_variables(resumption.settings, resumption.root)
-        if is_headless(arguments) and not resumption.start.demo:
+        if is_headless(arguments) and not start.demo:
             launch.check_models(resumption.models, resumption.settings)
             launch.check_sandbox(domain, resumption.settings)
     elif arguments.message:
         raise sending.run_is_done(locate_run(resumption.root, arguments.run), arguments.message)
+    return resumption
 
 
 async def _take_over_from_screen(arguments: Namespace, resumption: _Resumption, consent: Consent) -> Session:
@@ -246,7 +248,9 @@ async def _take_over_from_screen(arguments: Namespace, resumption: _Resumption, 
 
 
 async def _reopen(arguments: Namespace, resumption: _Resumption, consent: Consent) -> Session:
-    session = await launch.reopen(resumption.root, consent, resumption.changes, arguments.run)
+    session = await launch.reopen(
+        resumption.root, consent, resumption.changes, arguments.run, already_read=resumption.run
+    )
     try:
         await _send_commands(session, arguments, resumption)
     except BaseException:
@@ -272,10 +276,6 @@ async def _send_commands(session: Session, arguments: Namespace, resumption: _Re
         session.program.review(fix=not arguments.no_mend)
 
 
-def is_headless(arguments: Namespace) -> bool:
-    return any(getattr(arguments, flag, False) for flag in ("headless", "json", "detach"))
-
-
 def config_for(arguments: Namespace) -> Config:
     """Load the config file. Headless, an error in it is a refusal. The screen shows the error and uses the defaults."""
     if is_headless(arguments):
@@ -284,9 +284,11 @@ def config_for(arguments: Namespace) -> Config:
     return config
 
 
-def _run_headless(arguments: Namespace, opener: launch.Opener, notices: list[str]) -> ExitStatus:
+def _drive(arguments: Namespace, opener: launch.Opener, notices: list[str]) -> ExitStatus:
+    from l2mac_tui.cli import headless  # it would delay the screen
+
     open_session = partial(opener, Consent())
     return asyncio.run(headless.drive(open_session, notices, as_json=arguments.json, launcher=arguments.launcher))
 
 
-COMMANDS = {"run": run, "resume": resume, "replan": resume, "review": resume, "demo": demo}
+_NEW_RUNS = {"run": _run_spec, "demo": _demo_spec}

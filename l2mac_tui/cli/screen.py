@@ -9,13 +9,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from l2mac_tui.cli.options import ExitStatus, given_settings, store_root
+from l2mac_tui.cli.options import STANDARD_INPUT, ExitStatus, given_settings, store_root
 from l2mac_tui.config.settings import Config, Settings, load_config
 from l2mac_tui.errors import Refusal
 from l2mac_tui.text import printable
 
 if TYPE_CHECKING:
     from l2mac_tui.session.launch import Reopening, RunSpec
+    from l2mac_tui.ui.app import Target
 
 
 def config_or_defaults() -> tuple[Config, list[str]]:
@@ -39,9 +40,9 @@ def take_keyboard_from_terminal() -> None:
     os.close(terminal)
 
 
-def show(root: Path, target: "RunSpec | Reopening | None", flags: Mapping[str, Any] | None = None) -> ExitStatus:
+def show(root: Path, target: "Target", flags: Mapping[str, Any] | None = None) -> ExitStatus:
     """Run the app until the user quits. `L2macApp` explains the arguments."""
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not _has_terminal():
         raise Refusal("The screen needs a terminal. Add --headless to run, resume, replan, review or demo.")
     os.environ.setdefault("TEXTUAL_FPS", "240")  # at 60, a key can wait two ticks to be painted
     gc.set_threshold(1_000_000)  # puts off garbage collection; the app lowers this once the panes are drawn
@@ -67,6 +68,24 @@ def _keeping_the_title() -> Iterator[None]:
     finally:
         with suppress(OSError):  # the terminal has closed
             print("\x1b[23;2t", end="", flush=True)
+
+
+def _has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def open_run(arguments: Namespace) -> ExitStatus:
+    """Carry out `run`, `resume`, `replan`, `review` or `demo` on the screen."""
+
+    def prepare() -> "RunSpec | Reopening":
+        from l2mac_tui.cli import run_commands
+
+        return run_commands.target_for_screen(arguments)
+
+    root = store_root(arguments)
+    if getattr(arguments, "task_file", None) == STANDARD_INPUT or not _has_terminal():
+        return show(root, prepare())  # a pipe must be read before the screen takes the keyboard
+    return show(root, prepare)
 
 
 def open_folder(arguments: Namespace) -> ExitStatus:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from l2mac_tui.cli import headless, screen
-from l2mac_tui.cli.options import ExitStatus, given_settings, store_root
-from l2mac_tui.cli.run_commands import config_for, is_headless
+from l2mac_tui.cli.options import ExitStatus, given_settings, is_headless, store_root
+from l2mac_tui.cli.run_commands import config_for
 from l2mac_tui.config.recipe import RECIPE_FILE
 from l2mac_tui.domains import load_domain
 from l2mac_tui.environment.consent import Consent

@@ -52,7 +52,10 @@ def _fields_of(event: ev.Event) -> Fields:
 
 
 def decode(kind: str, data: str) -> ev.Event:
-    return event_of(kind, json.loads(data))
+    # Pydantic reads JSON itself in half the time, but refuses the lone surrogates that stand for a name's odd bytes.
+    if KINDS.get(kind, ev.InLane) is ev.InLane or "\\ud" in data:
+        return event_of(kind, json.loads(data))
+    return _adapter(kind).validate_json(data)
 
 
 def event_of(kind: str, fields: Fields) -> ev.Event:

@@ -22,6 +22,7 @@ PRAGMA journal_mode = WAL;
 CREATE TABLE events (seq INTEGER PRIMARY KEY, at REAL NOT NULL, kind TEXT NOT NULL, data TEXT NOT NULL);
 CREATE TABLE blobs (name TEXT PRIMARY KEY, data TEXT NOT NULL);
 """
+_QUICK_WRITES = "PRAGMA synchronous = NORMAL"  # it can fail on a damaged file, so it goes with reading
 # A gap in the numbers shows a missing row, unless it was the last. So the last numbers are stored too.
 _LAST_NUMBERS = "SELECT (SELECT max(rowid) FROM events) AS events, (SELECT ifnull(max(rowid), 0) FROM blobs) AS blobs"
 # These errors come from the disk or its permissions, and do not mean that the journal is damaged.
@@ -142,7 +143,7 @@ class Journal:
 
     def _read_rows(self) -> tuple[int, list[Row]]:
         """Return the format's version and the events' rows, as of one moment: another process may be writing."""
-        self._db.execute("PRAGMA synchronous = NORMAL")
+        self._db.execute(_QUICK_WRITES)
         with self._db:
             self._db.execute("BEGIN")
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
@@ -170,6 +171,7 @@ class Journal:
         """Return the events that another process has added after number `seq`, as far as number `until`."""
         query = "SELECT kind, data FROM events WHERE seq > ? AND seq <= ifnull(?, seq) ORDER BY seq"
         with self.reading():
+            self._db.execute(_QUICK_WRITES)
             return [decode(kind, data) for kind, data in self._db.execute(query, [seq, until]).fetchall()]
 
     def times(self) -> list[float]:

@@ -65,6 +65,10 @@ class MainRun:
     def state(self) -> State:
         return self._state
 
+    @property
+    def has_unstored_events(self) -> bool:
+        return self._stored_count < len(self.events)
+
     def view_at(self, seq: int) -> None:
         """Show the run as it was just after that event. Use this only on a run that is not written to."""
         self._state = self.state_at(seq)
@@ -105,7 +109,7 @@ class MainRun:
     def catch_up(self, until: int | None = None) -> None:
         """Fold and signal what another process has stored. Use this only on a run that is not written to."""
         added = self.journal.read_after(self._stored_count, until)
-        if added and len(self.events) > self._stored_count:  # those were only supposed, as that a dead run has paused
+        if added and self.has_unstored_events:  # those were only supposed, as that a dead run has paused
             del self.events[self._stored_count :]
             self.view_at(self._stored_count)
         for event in added:
@@ -113,8 +117,13 @@ class MainRun:
             self._stored_count += 1
             self.signal(event)
 
+    def read_on(self) -> None:
+        """Open the journal again, now as its writer, and read only what has been added since."""
+        self.journal = Journal(self.journal.path)
+        self.catch_up()
+
     def close(self) -> None:
-        if self._stored_count < len(self.events):
+        if self.has_unstored_events:
             with suppress(StoreError):
                 self.record()
         self.journal.close()

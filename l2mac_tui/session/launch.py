@@ -333,12 +333,20 @@ def _users_plan(program: Iterable[ev.Draft], checklist: Iterable[ev.Requirement]
 
 
 async def reopen(
-    root: Path, consent: Consent, changes: Mapping[str, Any], number: int | None = None, config: Config | None = None
+    root: Path,
+    consent: Consent,
+    changes: Mapping[str, Any],
+    number: int | None = None,
+    config: Config | None = None,
+    already_read: MainRun | None = None,
 ) -> Session:
-    """Open a stored run, with `changes` to its settings. `config` has the prices and providers as they are today."""
+    """Open a stored run, with `changes` to its settings. `config` has the prices and providers as they are today.
+
+    `already_read` is from `StoredRun.read`, and spares reading a long journal twice.
+    """
     stored = await asyncio.to_thread(locate_run, root, number)
     await locking.make_way(stored.repository)
-    run, workspace, lock = await asyncio.to_thread(_open, stored)
+    run, workspace, lock = await asyncio.to_thread(_open, stored, already_read)
     is_demo = run.state.start.demo
     with ExitStack() as on_failure:
         on_failure.callback(lock.release)
@@ -346,7 +354,9 @@ async def reopen(
         session = Session(run, workspace, lock, _models_for(stored.repository.root, is_demo=is_demo), consent)
         with _errors_as_refusals(root):
             if run.state.running:
-                run.record(ev.Paused(has_died=True))
+                run.record_later(ev.Paused(has_died=True))
+            if run.has_unstored_events:
+                run.record()
             if config and not is_demo:
                 changes = {**config.additions_to(run.state.settings), **changes}
             session.change_settings(changes)
@@ -363,12 +373,16 @@ async def reopen(
     return session
 
 
-def _open(stored: StoredRun) -> _OpenRun:
+def _open(stored: StoredRun, already_read: MainRun | None) -> _OpenRun:
     with _errors_as_refusals(stored.repository.root), ExitStack() as on_failure:
         lock = locking.take_lock(stored.repository)
         on_failure.callback(lock.release)
         lock.add_line(stored.name)
-        run = MainRun(Journal(stored.path))
+        if already_read and already_read.journal.path == stored.path and not already_read.journal.is_in_old_format:
+            run = already_read
+            run.read_on()
+        else:
+            run = MainRun(Journal(stored.path))
         if not run.state.start.demo:
             add_folder(stored.repository.root)
         stored.check_commits(run.state)

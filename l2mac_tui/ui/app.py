@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any
 from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding
-from textual.widgets import Static
 
 from l2mac_tui.config.settings import Config, config_file
 from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.text import brief_list, one_line, printable
 from l2mac_tui.ui import keys
 from l2mac_tui.ui.drafts import Drafts
-from l2mac_tui.ui.keyboard import Keyboard, Typed, wait_until_handled
+from l2mac_tui.ui.keyboard import Keyboard, Typed, is_ready_for_keys, wait_until_handled
+from l2mac_tui.ui.opening import Opening
 from l2mac_tui.ui.terminal import AWAY, when_closed
 from l2mac_tui.ui.terminal_input import AltKeyDriver, TerminalDriver
 from l2mac_tui.ui.themes import load_themes
@@ -34,12 +34,16 @@ if TYPE_CHECKING:  # the machine is imported only once there is something on the
     from l2mac_tui.ui.main_screen import MainScreen
     from l2mac_tui.ui.pane_screen import PaneScreen
 
+    Target = RunSpec | Reopening | Callable[[], RunSpec | Reopening] | None
+
 _EXIT_OK = 0
 _EXIT_FAILED = 1
 _EXIT_REFUSED = 2
 _EXIT_INTERRUPTED = 130
 _WARNING_SECONDS = 15
 _NOTICE_SECONDS = 30
+_OPENING_POLL_SECONDS = 0.01
+_KEYS_THAT_QUIT = ("ctrl+q", "ctrl+c")
 
 log = logging.getLogger(__name__)
 
@@ -53,19 +57,19 @@ def _collect_garbage_in_small_steps() -> None:
 class L2macApp(App[tuple[int, str]], inherit_bindings=False):
     """The app returns an exit status and the reason for it.
 
-    `target` is a run to start, or a stored one to open. With None, the app opens the folder's run, or the start
-    form if the folder has no run. Both then use the settings in `flags`.
+    `target` is a run to start, a stored one to open, or a slow function that returns either. With None, the app opens
+    the folder's run, or the start form if the folder has no run. Both then use the settings in `flags`.
     """
 
     CSS_PATH = "app.tcss"
     TITLE = "l2mac-tui"
     ENABLE_COMMAND_PALETTE = False  # Textual's searches in the background, so a quick enter runs the wrong action
-    BINDINGS = [Binding("ctrl+q,ctrl+c", "ask_to_quit")]
+    BINDINGS = [Binding(",".join(_KEYS_THAT_QUIT), "ask_to_quit")]
 
     def __init__(
         self,
         root: Path,
-        target: "RunSpec | Reopening | None",
+        target: "Target",
         config: Config,
         notices: list[str],
         flags: Mapping[str, Any] | None = None,
@@ -117,7 +121,8 @@ class L2macApp(App[tuple[int, str]], inherit_bindings=False):
         return valid
 
     def compose(self) -> ComposeResult:
-        yield Static("Opening…", id="opening")
+        if self._target is not None:  # otherwise the start form may come, and not the panes
+            yield Opening()
 
     def on_mount(self) -> None:
         self.set_keymap(self._user_keys)
@@ -142,6 +147,8 @@ class L2macApp(App[tuple[int, str]], inherit_bindings=False):
         """Handle one key or paste, and return when the next may be read."""
         if self.has_class(AWAY):
             return
+        if len(self.screen_stack) == 1 and not await self._hold_until_open(event):
+            return
         self.app_focus = True  # a terminal may not report that the focus has come back
         front = self.screen
         main = self._main
@@ -156,6 +163,21 @@ class L2macApp(App[tuple[int, str]], inherit_bindings=False):
         if main and self.screen is not front:
             await main.wait_for_action()
 
+    async def _hold_until_open(self, event: Typed) -> bool:
+        """Keep a key that was typed ahead for the panes or the form. Tell whether it should still be handled."""
+        if isinstance(event, events.Key) and event.key in _KEYS_THAT_QUIT:
+            return True
+        discards = self.keyboard.discards
+        while len(self.screen_stack) == 1 or not is_ready_for_keys(self.screen):
+            if self.keyboard.holds_any(_KEYS_THAT_QUIT):  # the user has given up waiting
+                return False
+            await asyncio.sleep(_OPENING_POLL_SECONDS)
+        from l2mac_tui.ui.dialogs import Dialog
+
+        if isinstance(self.screen, Dialog):  # nobody can answer a question before they have seen it
+            self.keyboard.discard()
+        return self.keyboard.discards == discards
+
     def bell(self) -> None:
         if not self.has_class(AWAY):
             super().bell()
@@ -163,15 +185,8 @@ class L2macApp(App[tuple[int, str]], inherit_bindings=False):
     # Opening a run
 
     async def _open_first_screen(self) -> None:
-        from l2mac_tui.session.launch import Reopening
-
         try:
-            if self._target is None:
-                await self._open_folder()
-            elif isinstance(self._target, Reopening):
-                await self._open_run(self._target)
-            else:
-                await self._start_run(self._target)
+            await self._open_target()
         except (Refusal, Halt) as refusal:
             self.exit((_EXIT_REFUSED, str(refusal)))
         if not self.is_headless:
@@ -179,15 +194,34 @@ class L2macApp(App[tuple[int, str]], inherit_bindings=False):
         for notice in self._notices:
             self._warn(notice)
 
+    async def _open_target(self) -> None:
+        target = self._target
+        self._target = None  # it may hold a long run
+        if target is None:
+            await self._open_folder()
+            return
+        if callable(target):
+            target = await asyncio.to_thread(target)
+        from l2mac_tui.session.launch import Reopening
+
+        if isinstance(target, Reopening):
+            await self._open_run(target)
+        else:
+            await self._start_run(target)
+
     def _warn(self, text: str) -> None:
         self.notify(printable(text), severity="warning", timeout=_WARNING_SECONDS, markup=False)
 
     async def _open_folder(self) -> None:
         """Open the folder's latest run, or show the start form if there is none to open."""
-        from l2mac_tui.session.launch import Reopening, reopen
         from l2mac_tui.session.stored import CommitsGone, all_runs
 
         if await asyncio.to_thread(all_runs, self._root):
+            self.keyboard.discard()  # words for the form must not become keys
+            await self.mount(Opening())
+            await self.screen.wait_for_refresh()
+            from l2mac_tui.session.launch import Reopening, reopen
+
             with suppress(CommitsGone):
                 opener = partial(reopen, self._root, changes=self._flags, config=self._config)
                 await self._open_run(Reopening(opener, has_commands=bool(self._flags), changes=self._flags))

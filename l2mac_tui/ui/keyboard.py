@@ -6,12 +6,14 @@ before them, and land in a dialog that should have closed.
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections import deque
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import Any
 
 from textual import events
 from textual.app import App
+from textual.screen import Screen
 
 Typed = events.Key | events.Paste
 _WIDGET_TIMEOUT_SECONDS = 0.25  # a widget that is closing will never answer
@@ -22,8 +24,10 @@ class Keyboard:
 
     def __init__(self, handle: Callable[[Typed], Awaitable[None]]) -> None:
         self._handle = handle
-        self._queue: asyncio.Queue[Typed] = asyncio.Queue()
+        self._queue: deque[Typed] = deque()
+        self._has_keys = asyncio.Event()
         self.waiting = 0  # how many are queued or being handled
+        self.discards = 0  # how often the queue has been emptied
         self.last_used = 0.0  # by the monotonic clock
         self.ignores_keys = False
 
@@ -31,22 +35,33 @@ class Keyboard:
         self.last_used = time.monotonic()
         if not self.ignores_keys:
             self.waiting += 1
-            self._queue.put_nowait(event)
+            self._queue.append(event)
+            self._has_keys.set()
+
+    def holds_any(self, keys: Collection[str]) -> bool:
+        return any(isinstance(event, events.Key) and event.key in keys for event in self._queue)
 
     def discard(self) -> None:
         """Drop everything that was typed ahead."""
-        while not self._queue.empty():
-            self._queue.get_nowait()
-            self.waiting -= 1
+        self.waiting -= len(self._queue)
+        self._queue.clear()
+        self.discards += 1
 
     async def read(self) -> None:
         """Handle what is typed, until cancelled."""
         while True:
-            event = await self._queue.get()
-            try:
-                await self._handle(event)
-            finally:
-                self.waiting -= 1
+            await self._has_keys.wait()
+            while self._queue:
+                try:
+                    await self._handle(self._queue.popleft())
+                finally:
+                    self.waiting -= 1
+            self._has_keys.clear()
+
+
+def is_ready_for_keys(screen: Screen[Any]) -> bool:
+    needs_no_focus = screen.AUTO_FOCUS == ""
+    return screen.is_mounted and (needs_no_focus or screen.focused is not None)
 
 
 async def wait_until_handled(app: App[Any]) -> None:

@@ -24,7 +24,7 @@ from l2mac_tui.session.shown_run import Command, ShownRun
 from l2mac_tui.session.watched import Watched
 from l2mac_tui.ui import footer, keys
 from l2mac_tui.ui.drafts import Drafts
-from l2mac_tui.ui.keyboard import Typed, wait_until_handled
+from l2mac_tui.ui.keyboard import Typed, is_ready_for_keys, wait_until_handled
 from l2mac_tui.ui.layout import WIDE_FROM, Layout
 from l2mac_tui.ui.pane_screen import NeedsTheRun, PaneScreen, Work, result_of
 from l2mac_tui.ui.panes.bars import Banner, KeyBar, StatusBar, title_of
@@ -440,14 +440,7 @@ class MainScreen(PaneScreen):
             return False
         if action.name == "run_checks" and self.view.session.checking:
             return False
-        return not self._is_dialog_ready_for_keys()
-
-    def _is_dialog_ready_for_keys(self) -> bool:
-        front = self.app.screen
-        if front is self or not front.is_mounted:
-            return False
-        needs_no_focus = front.AUTO_FOCUS == ""
-        return needs_no_focus or front.focused is not None
+        return self.app.screen is self or not is_ready_for_keys(self.app.screen)
 
     @property
     def is_handing_over_terminal(self) -> bool:

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import shlex
 import subprocess
 import sys
 from statistics import median, quantiles
@@ -12,6 +13,7 @@ from tests.support.calls import complete, write
 from tests.support.server import Turn
 
 WINDOW = 2_000_000  # room for 5,000 calls and their results in one context
+PANES = ["Instructions", "History"]  # the first is among the empty frames, and the second comes with their contents
 BARE_APP = """
 from textual.app import App
 from textual.widgets import Static
@@ -23,17 +25,19 @@ Bare().run()
 
 
 def start_up(ways):
-    """Each way is a text to wait for and a maker of commands. A bare app is timed just before each start."""
+    """Each way is the texts to wait for in turn, and a maker of commands. A bare app is timed before each start."""
 
-    def once(text, command):
+    def once(texts, command):
         with terminal() as (screen, _):
-            return screen.start(command(), text)
+            return list(screen.times(f"respawn-pane -k {shlex.join(map(str, command()))}", *texts))
 
-    bare_app = ("Opening", lambda: (sys.executable, "-c", f"exec({BARE_APP!r})"))
+    bare_app = (["Opening"], lambda: (sys.executable, "-c", f"exec({BARE_APP!r})"))
     for name, way in ways.items():
         pairs = [(once(*bare_app), once(*way)) for _ in range(9)]
-        bare, ours = map(median, zip(*pairs, strict=True))
-        print(f"{name}: {ours:.2f} s beside {bare:.2f} s, {median(later / first for first, later in pairs):.1f} times")
+        print(f"{name}, beside {median(bare for (bare,), _ in pairs):.2f} s:")
+        for index, text in enumerate(way[0]):
+            seconds = median(ours[index] for _, ours in pairs)
+            print(f"  “{text}” in {seconds:.2f} s, {median(ours[index] / bare for (bare,), ours in pairs):.1f} times")
 
 
 def ways_in():
@@ -49,12 +53,12 @@ def ways_in():
 
         start_up(
             {
-                "run": ("Instructions", fresh("run", "Task.")),
-                "run --program": ("Instructions", fresh("run", "Task.", *program)),
-                "demo": ("Instructions", fresh("demo")),
-                "resume": ("Instructions", lambda: (*COMMAND, "resume", "-C", rig.root)),
-                "no command, on a run": ("Instructions", lambda: (*COMMAND, "-C", rig.root)),
-                "no command, to the form": ("Example", fresh()),
+                "run": (PANES, fresh("run", "Task.")),
+                "run --program": (PANES, fresh("run", "Task.", *program)),
+                "demo": (PANES, fresh("demo")),
+                "resume": (PANES, lambda: (*COMMAND, "resume", "-C", rig.root)),
+                "no command, on a run": (PANES, lambda: (*COMMAND, "-C", rig.root)),
+                "no command, to the form": (["Example"], fresh()),
             }
         )
 
@@ -75,7 +79,7 @@ def big_diff(files):
         times = []
         for _ in range(7):
             with terminal() as (screen, _):
-                screen.start((*COMMAND, "-C", rig.root), "Instructions")
+                screen.start((*COMMAND, "-C", rig.root), "History")
                 screen.drain(2)
                 times.append(screen.time("send-keys W", "compute"))
         print(f"a diff of 20,000 lines in {files} files: {median(times):.2f} s (longest {max(times):.2f})")
@@ -99,10 +103,10 @@ def keys(name, files, turns):
         opened = (*COMMAND, "-C", rig.root)
         if turns > 1000:
             resumed = (*COMMAND, "resume", "-C", rig.root)
-            start_up({name: ("Instructions", lambda: opened), "with resume": ("Instructions", lambda: resumed)})
+            start_up({name: (PANES, lambda: opened), "with resume": (PANES, lambda: resumed)})
         rig.server.plays(Turn([write("long.py", "total = total + 1  # and so on\n" * 20_000)], pace=0.01), complete())
         with terminal() as (screen, program):
-            screen.start(opened, "Instructions")
+            screen.start(opened, "History")
             screen.drain(4)
             process = program()
             process.cpu_percent()
@@ -115,7 +119,7 @@ def keys(name, files, turns):
 def key_times(screen):
     dice = random.Random(1)
     waits = []
-    for key, shown in (("j", "2 Title second"), ("k", "1 Title first")) * 100:
+    for key, shown in (("j", "#2 Title second"), ("k", "#1 Title first")) * 100:
         screen.drain(dice.uniform(0.05, 0.15))
         waits.append(list(screen.times(f"send-keys {key}", "Title second", shown)))
     cursor, others = (
@@ -132,7 +136,7 @@ def lanes():
         program = rig.program_file("first", "second", *(f"n{n}" for n in range(6)), after=[])
         with terminal() as (screen, running):
             start = (*COMMAND, "run", "Task.", "-C", rig.root, "--program", program, "--parallel", 8, *PLAIN)
-            screen.start(start, "Instructions")
+            screen.start(start, "History")
             screen.drain(4)
             screen.time("send-keys Space", "and so on")
             screen.drain(4)

@@ -64,4 +64,5 @@ def terminal():
                 yield screen, program
             finally:
                 screen.drain(1)
-                screen.time("send-keys C-q", "%exit")
+                program().terminate()
+                client.stdout.read()  # it ends with the program

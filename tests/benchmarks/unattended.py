@@ -26,7 +26,7 @@ def detach(rig):
 
 
 def follow(rig, screen):
-    screen.start([*COMMAND, "-C", rig.root], "Instructions")
+    screen.start([*COMMAND, "-C", rig.root], "History")
     screen.drain(3)
 
 

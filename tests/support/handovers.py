@@ -153,7 +153,7 @@ class Sequence:
 
         def is_open_or_gone():
             text = self.tmux("capture-pane", "-p", "-t", pane)
-            return not text or "Instructions" in text
+            return not text or "History" in text
 
         wait_for(is_open_or_gone)
 

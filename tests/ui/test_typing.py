@@ -123,8 +123,9 @@ async def test_random_keys_in_the_start_form_lose_no_text_and_start_nothing(rig,
     dice = random.Random(last)
     typing = [key for _ in range(4) for key in random_keys(dice, "ctrl+d")]
     async with seated(rig, None, size=(80, 24), opens=False) as seat:
-        keys = [key for key in typing if key not in ("enter", "tab", "shift+tab")]
-        _, typed = await mash(seat, rig, [*keys, "s", "tab", "tab", "x", "enter", "y", "enter", last, "ctrl+q"])
+        keys = [key for key in typing if key not in ("tab", "shift+tab", "ctrl+z", "ctrl+u")]
+        _, typed = await mash(seat, rig, [*"sneeze", *keys, "s", "tab", "tab", "x", "enter", "y", "enter", last, "ctrl+q"])
+        await until(lambda: seat.app.return_value)
     assert typed
     assert set(typed) <= set(saved_texts(rig))
     assert "kept as a draft" in seat.app.return_value[1]
@@ -173,11 +174,11 @@ async def test_a_cancelled_message_is_not_sent_and_comes_back_only_when_asked_fo
 
 async def test_words_that_are_refused_after_their_dialog_has_closed_are_kept(rig):
     async with seated(rig, rig.spec("a", "b")) as seat:
-        await seat.burst("e", *"New")
+        await seat.burst("a", *"New")
         await rig.session.program.delete("i1")
         await seat.burst("ctrl+s")
-        await seat.is_told("no longer in the program. What you typed is kept as a draft.")
-    assert saved_texts(rig) == ["NewDo <a>."]
+        await seat.is_told("What you typed is kept as a draft.")
+    assert saved_texts(rig) == ["New"]
 
 
 async def test_words_for_a_dialog_that_is_refused_are_not_taken_for_keys(rig):
