@@ -1,4 +1,4 @@
-"""Sizes past which input is refused. All are far above real use; docs/reference.md lists them."""
+"""Sizes past which input is refused. All are far above real use; docs/reference.md has the nearest."""
 
 # What the user or a model writes.
 INPUT_BYTES = 2_000_000  # a task, program, domain, theme or settings file

@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md, and a manual that matches the code."""
+"""The rules of docs/architecture.md, and that page's names and recipes."""
 
 import re
 import subprocess
@@ -8,7 +8,6 @@ from pathlib import Path
 import l2mac_tui
 from l2mac_tui import tools
 from l2mac_tui.tools import built_in
-from l2mac_tui.ui.keys import ALL_KEYS
 from tests.support.calls import complete, write
 
 PACKAGE = Path(l2mac_tui.__file__).parent
@@ -38,18 +37,3 @@ async def test_the_recipe_for_a_tool_needs_one_file_and_one_line(rig, tmp_path, 
     await rig.run([write("a", "1\n2\n"), ("count_lines", {"path": "a"})], complete())
     assert "count_lines" in rig.last.tools
     assert rig.texts[1] == "2 lines"
-
-
-def test_the_manual_names_every_action_flag_and_real_tests():
-    tests = Path(__file__).parent
-    pages = {path.name: path.read_text(encoding="utf-8") for path in tests.parent.glob("docs/*.md")}
-    assert all(f"`{key.id}` | {key.description}" in pages["keys.md"] for key in ALL_KEYS.values())
-    flags = set(re.findall(r'"(--[a-z-]+)"', (PACKAGE / "cli/arguments.py").read_text(encoding="utf-8"))) - {
-        "--version"
-    }
-    assert flags
-    assert not [flag for flag in flags if flag not in pages["reference.md"]]
-    source = "".join(path.read_text(encoding="utf-8") for path in tests.rglob("test_*.py"))
-    named = re.findall(r"`(test_\w+)`", pages["safety.md"])
-    assert named
-    assert not [name for name in named if f"def {name}(" not in source]

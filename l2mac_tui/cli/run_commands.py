@@ -22,12 +22,11 @@ from l2mac_tui.journal.state.run_state import State
 from l2mac_tui.program import task_file
 from l2mac_tui.program.drafts import Program
 from l2mac_tui.program.task_file import Task
-from l2mac_tui.recording.run import MainRun
 from l2mac_tui.reports import changed_task
 from l2mac_tui.session import launch
 from l2mac_tui.session.ownership import locking, sending, wire
 from l2mac_tui.session.session import Session
-from l2mac_tui.session.stored import locate_run
+from l2mac_tui.session.stored import ReadRun, locate_run
 from l2mac_tui.text import input_text
 
 
@@ -155,7 +154,7 @@ class _Resumption:
     """What `resume`, `replan` or `review` will do with a stored run."""
 
     root: Path
-    run: MainRun  # as it was read, before any lock was taken
+    run: ReadRun  # as it was read, before any lock was taken
     changes: dict[str, Any]  # to the run's settings
     settings: Settings  # with those changes
     new_task: Task | None

@@ -37,7 +37,7 @@ from l2mac_tui.session.environment_commands import check_takes_a_recipe, recipe_
 from l2mac_tui.session.folder_list import add_folder
 from l2mac_tui.session.ownership import locking
 from l2mac_tui.session.session import Session
-from l2mac_tui.session.stored import StoredRun, find_state, locate_run
+from l2mac_tui.session.stored import ReadRun, StoredRun, find_state, locate_run
 from l2mac_tui.store import old_formats, opening
 from l2mac_tui.store.file_store import FileStore
 from l2mac_tui.store.worktree.letter_case import LetterCase
@@ -338,11 +338,11 @@ async def reopen(
     changes: Mapping[str, Any],
     number: int | None = None,
     config: Config | None = None,
-    already_read: MainRun | None = None,
+    already_read: ReadRun | None = None,
 ) -> Session:
     """Open a stored run, with `changes` to its settings. `config` has the prices and providers as they are today.
 
-    `already_read` is from `StoredRun.read`, and spares reading a long journal twice.
+    `already_read` spares reading a long journal twice.
     """
     stored = await asyncio.to_thread(locate_run, root, number)
     await locking.make_way(stored.repository)
@@ -373,7 +373,7 @@ async def reopen(
     return session
 
 
-def _open(stored: StoredRun, already_read: MainRun | None) -> _OpenRun:
+def _open(stored: StoredRun, already_read: ReadRun | None) -> _OpenRun:
     with _errors_as_refusals(stored.repository.root), ExitStack() as on_failure:
         lock = locking.take_lock(stored.repository)
         on_failure.callback(lock.release)

@@ -24,6 +24,8 @@ from l2mac_tui.store.reading import queries
 from l2mac_tui.store.worktree.lock import Holder, holder_of
 from l2mac_tui.workspace.work_tree import adoption_event
 
+ReadRun = MainRun  # one whose journal is closed, so that a front end can hold it and record nothing
+
 
 class CommitsGone(Refusal):
     """Git has pruned a run's commits."""
@@ -39,8 +41,7 @@ class StoredRun:
     def at(cls, repository: Repository, journal: Path) -> "StoredRun":
         return cls(repository, number_of(journal), journal)
 
-    def read(self) -> MainRun:
-        """Return the run with its journal already closed, so it can only be read."""
+    def read(self) -> ReadRun:
         was_owned = self.owner()  # it may end while it is being read
         with closing(Journal(self.path)) as journal:
             run = MainRun(journal)

@@ -1,4 +1,8 @@
-"""From one instruction's last reply to the next one's first request: python -m tests.benchmarks.briefing [FILES]"""
+"""From one instruction's last reply to the next one's first request: python -m tests.benchmarks.briefing [FILES]
+
+It runs 20 instructions among 10,000 source files, in Python and in TypeScript. The time includes finishing the earlier
+instruction. The figures are medians of one run.
+"""
 
 import json
 import sys

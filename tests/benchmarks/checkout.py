@@ -1,4 +1,7 @@
-"""A checkout of a 10,000-file store beside `git worktree add`: python -m tests.benchmarks.checkout"""
+"""A checkout of a 10,000-file store beside `git worktree add`: python -m tests.benchmarks.checkout
+
+Each figure is a median of seven, and the range is over four runs.
+"""
 
 import asyncio
 import time

@@ -1,4 +1,8 @@
-"""What guarding 10 GB of ignored data in 50,000 files adds to a command: python -m tests.benchmarks.data"""
+"""What guarding 10 GB of ignored data in 50,000 files adds to a command: python -m tests.benchmarks.data
+
+The files are sparse, so real data takes longer to copy for the first command. Later ones are a median of eleven. Where
+files are ignored one by one, git must read each name before and after every command.
+"""
 
 import os
 import sys

@@ -1,4 +1,7 @@
-"""What environments and services add to a command: python -m tests.benchmarks.environment"""
+"""What environments and services add to a command: python -m tests.benchmarks.environment
+
+It times the command `true`, as a median of 41, and a new Postgres from its start, through one query, to its removal.
+"""
 
 import asyncio
 import statistics

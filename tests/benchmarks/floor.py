@@ -1,4 +1,8 @@
-"""A run beside the least that does the same work: python -m tests.benchmarks.floor"""
+"""A run beside the least that does the same work: python -m tests.benchmarks.floor
+
+The floor streams the same replies with the SDK, and makes a git commit for each write. The job is 100 instructions of
+five 1.2 kB writes. The figure is the median of nine runs.
+"""
 
 import sys
 from itertools import pairwise

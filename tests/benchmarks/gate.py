@@ -1,4 +1,8 @@
-"""What the gate adds to the checks' own time, with environments in place: python -m tests.benchmarks.gate"""
+"""What the gate adds to the checks' own time, with environments in place: python -m tests.benchmarks.gate
+
+There are a Python project of 200 tests and a Node project, in the sandbox. Each of 15 turns is compared with pytest and
+npm test run directly. That pytest has a larger environment, so the true addition is a little higher.
+"""
 
 import json
 import sys

@@ -1,4 +1,8 @@
-"""A run that keeps changing hands: python -m tests.benchmarks.handovers FIRST_SEED LAST_SEED 2>/dev/null"""
+"""A run that keeps changing hands: python -m tests.benchmarks.handovers FIRST_SEED LAST_SEED 2>/dev/null
+
+Each seed is ten steps among real processes and screens, and the figure is for seeds 1 to 200. A seed fixes the steps,
+not their timing.
+"""
 
 import sys
 import traceback

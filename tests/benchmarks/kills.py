@@ -1,4 +1,8 @@
-"""kill -9 at random moments, with the user editing in between: python -m tests.benchmarks.kills [KILLS] [LANES]"""
+"""kill -9 at random moments, with the user editing in between: python -m tests.benchmarks.kills [KILLS] [LANES]
+
+Each run must end with the same files and agent commits as an undisturbed one. The figure is 108 kills with no lanes and
+67 with four.
+"""
 
 import os
 import random

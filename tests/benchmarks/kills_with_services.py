@@ -1,4 +1,8 @@
-"""kill -9 at random moments, among services and servers: python -m tests.benchmarks.kills_with_services [KILLS]"""
+"""kill -9 at random moments, among services and servers: python -m tests.benchmarks.kills_with_services [KILLS]
+
+The runs have Postgres, Redis and servers, with and without the sandbox and lanes. After each kill, every process, port
+and service's data must be gone, and the run must resume.
+"""
 
 import os
 import random

@@ -1,4 +1,8 @@
-"""What lanes gain, and what they cost in a large store: python -m tests.benchmarks.lanes"""
+"""What lanes gain, and what they cost in a large store: python -m tests.benchmarks.lanes
+
+Nine instructions have 34 turns of a second each, and their longest chain has 12. The time is from the first request to
+the exit, over three runs.
+"""
 
 import json
 import subprocess

@@ -1,4 +1,7 @@
-"""Versions that the user saves while a command runs: python -m tests.benchmarks.saves [FILES_IN_THE_STORE...]"""
+"""Versions that the user saves while a command runs: python -m tests.benchmarks.saves [FILES_IN_THE_STORE...]
+
+It saves 20 versions of a file, each for a second or for half of one, and counts those that can be got back.
+"""
 
 import random
 import subprocess

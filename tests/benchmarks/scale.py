@@ -1,4 +1,8 @@
-"""Long runs, with a scripted model that answers at once: python -m tests.benchmarks.scale"""
+"""Long runs, with a scripted model that answers at once: python -m tests.benchmarks.scale
+
+Each instruction is five writes, one to a turn. Growth is the last 500 turns over the first 500, as a median of three
+runs. Most of it is git's, which writes its whole index for each commit.
+"""
 
 import asyncio
 import subprocess

@@ -1,4 +1,8 @@
-"""The screen in tmux, timed from outside: python -m tests.benchmarks.screen [start] [keys] [large] [lanes] [diff]"""
+"""The screen in tmux, timed from outside: python -m tests.benchmarks.screen [start] [keys] [large] [lanes] [diff]
+
+The terminal is 160x45. A start is the median of nine, each over a one-word Textual app that is timed just before it.
+Keys are 200 presses of j and k, until all panes have followed, while a reply streams at 100 events a second.
+"""
 
 import itertools
 import random

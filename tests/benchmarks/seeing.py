@@ -1,4 +1,7 @@
-"""What an agent or the user waits for with pictures, pages and the browser: python -m tests.benchmarks.seeing"""
+"""What an agent or the user waits for with pictures, pages and the browser: python -m tests.benchmarks.seeing
+
+The figures are medians of five, apart from the browser's start, in the sandbox. A click waits 0.6 s for late effects.
+"""
 
 import asyncio
 import statistics

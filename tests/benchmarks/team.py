@@ -1,4 +1,7 @@
-"""What a team's set-up adds to a turn: python -m tests.benchmarks.team"""
+"""What a team's set-up adds to a turn: python -m tests.benchmarks.team
+
+The figure is the median turn among 10,000 files, with 30 rules, 30 skills, two deny rules and ruff as the formatter.
+"""
 
 import asyncio
 import json

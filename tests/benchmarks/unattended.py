@@ -1,4 +1,8 @@
-"""Following, waiting and exporting: python -m tests.benchmarks.unattended"""
+"""Following, waiting and exporting: python -m tests.benchmarks.unattended
+
+A screen in tmux follows a detached run. The delay is from a reply's last byte until its commit shows, as a median of
+40.
+"""
 
 import subprocess
 import threading

@@ -124,7 +124,9 @@ async def test_random_keys_in_the_start_form_lose_no_text_and_start_nothing(rig,
     typing = [key for _ in range(4) for key in random_keys(dice, "ctrl+d")]
     async with seated(rig, None, size=(80, 24), opens=False) as seat:
         keys = [key for key in typing if key not in ("tab", "shift+tab", "ctrl+z", "ctrl+u")]
-        _, typed = await mash(seat, rig, [*"sneeze", *keys, "s", "tab", "tab", "x", "enter", "y", "enter", last, "ctrl+q"])
+        _, typed = await mash(
+            seat, rig, [*"snexed", *keys, "s", "tab", "tab", "x", "enter", "y", "enter", last, "ctrl+q"]
+        )
         await until(lambda: seat.app.return_value)
     assert typed
     assert set(typed) <= set(saved_texts(rig))
