@@ -30,6 +30,7 @@ class Option(NamedTuple):
 
 
 CANCEL = Option("esc", "Cancel")
+RUN_IT = "Run it"  # the button of an editor whose instruction starts at once
 
 
 class Dialog(Form[_Answer | None]):
@@ -243,8 +244,9 @@ class Editor(Dialog[InstructionEdit]):
             yield checkbox("ctrl+r", self._offer_drop)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        event.prevent_default()  # saving may start the model, so only its own key does that
-        self.focus_next()
+        if event.input.id == "title" or self.buttons["confirm"].words == RUN_IT:  # only its own key starts the model
+            event.prevent_default()
+            self.focus_next()
 
     def answer(self) -> InstructionEdit:
         text = self.query_one(TextArea).text

@@ -159,6 +159,7 @@ async def test_the_screen_sets_a_fallback_for_a_halted_run_and_shows_what_each_m
         await seat.press("enter")
         await seat.drive("space")
         await seat.is_told(f"{STRONG} takes over")
+        await seat.press("k")
         await seat.sees(
             f"{STRONG}, agent 2 of 2: a fallback model took over", f"On {STRONG}", "2 requests, 1 write, $0.0"
         )

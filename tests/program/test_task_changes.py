@@ -245,7 +245,7 @@ async def test_the_screen_notices_a_change_plans_for_it_and_traces_both_ways(rig
     async with seated(rig, replace(rig.spec(task=task.text), task_file=task.file)) as seat:
         await seat.sees("Review the program")
         await seat.drive("space")
-        await seat.press("w")
+        await seat.press("k", "w")
         await seat.sees("Trace", "R2 Halves a number.", "#2 Title b (done)", "halve.py:1-2")
         await seat.press("enter", "enter")
         await seat.sees("return a / 2")

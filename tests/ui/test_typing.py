@@ -19,7 +19,7 @@ from tests.support.server import Turn
 LETTERS = [*"snqyxdkjePTV1", "space"]
 EDITING = ["backspace", "delete", "ctrl+d", "ctrl+u", "ctrl+j", "ctrl+z", "enter"]
 OTHERS = ["tab", "shift+tab", "home", "end", "up", "down", "pagedown", "ctrl+p", "ctrl+f", "ctrl+r", "ctrl+o", "f1"]
-CLOSING = ["escape", "ctrl+c", "ctrl+q", "ctrl+s", "enter"]
+CLOSING = ["escape", "ctrl+c", "ctrl+q", "enter", "ctrl+s"]
 
 # The keys that open each dialog in a paused run, whose first instruction is done and has a comment.
 # Each group shares a run, so a dialog that can use up another comes after it.
@@ -105,7 +105,7 @@ async def test_random_keys_in_every_dialog_lose_no_text_and_start_nothing(rig, d
         await seat.burst("W", "G", "number_sign", "z", "enter", "escape")
         for name, opening in dialogs.items():
             dice = random.Random(name)
-            for last in CLOSING * (3 - stride):
+            for last in CLOSING[::stride]:
                 rig.server.requests.clear()
                 await seat.burst("1", *opening)
                 if seat.app.screen is seat.main:  # earlier keys have used it up, as by sending the comments

@@ -145,9 +145,9 @@ async def test_on_the_screen_the_user_sees_why_and_may_go_on(rig):
         await seat.press("c")
         await seat.sees("blind: of 6", "test_shop.py::test_0")
         await seat.drive("A", "y")
-        await seat.sees("DONE, 1 CONCERN", "Concern: `pytest` is blind")
+        await seat.sees("DONE, 1 CONCERN", "! `pytest` is blind")
         await seat.press("i")
-        await seat.sees("! concern", "1 instruction completed")
+        await seat.sees("Insights", "`pytest` is blind")
         await seat.press("escape", "q")
     assert seat.app.return_value[0] == 4
 

@@ -208,15 +208,15 @@ def test_in_an_unfinished_run_the_setup_command_builds_nothing(command):
     command("resume", "--headless")
 
 
-async def test_on_the_screen_it_has_a_row_and_one_key_saves_its_recipe(rig):
+async def test_on_the_screen_it_has_a_row_and_the_palette_saves_its_recipe(rig):
     rig.project(SHELL_PROJECT)
     rig.server.plays(shell("true"), recipe(RIGHT), SOUND_CHANGE)
     async with seated(rig, rig.spec("a", checks=True)) as seat:
         await seat.drive("s")
         await seat.sees("▶ Set-up", "Context setup turn 1", "The setup agent is finding out")
         await seat.drive("n")
-        await seat.sees("◇ Set-up", "U save the recipe")
-        await seat.press("U")
+        await seat.sees("◇ Set-up", "ctrl+p save the recipe")
+        await seat.burst("ctrl+p", *"save", "enter")
         await seat.sees("sh tests/test_shop.sh")
         await seat.press("y")
         await seat.is_told("committed as l2mac.toml")

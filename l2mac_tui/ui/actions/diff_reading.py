@@ -10,7 +10,7 @@ from l2mac_tui.program.comments import location_of
 from l2mac_tui.reports import report
 from l2mac_tui.text import clip
 from l2mac_tui.ui.actions.base import Actions
-from l2mac_tui.ui.dialogs import Editor, InstructionEdit, Note
+from l2mac_tui.ui.dialogs import RUN_IT, Editor, InstructionEdit, Note
 from l2mac_tui.ui.panes.changes import ChangesPane
 from l2mac_tui.ui.panes.diff_sheet import DiffSheet
 
@@ -161,7 +161,7 @@ class Reading(Actions):
         runs_at_once = self.session.state.done
         if runs_at_once:
             note = ""
-            button = "Run it"
+            button = RUN_IT
         else:
             note = "It goes at the end of the program, and runs after the others."
             button = "Add it"

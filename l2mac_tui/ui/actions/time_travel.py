@@ -9,7 +9,7 @@ from l2mac_tui.session.points import Point
 from l2mac_tui.session.rollback import Preview
 from l2mac_tui.text import brief_list, count
 from l2mac_tui.ui.actions.base import Actions
-from l2mac_tui.ui.dialogs import Editor, InstructionEdit, Rollback
+from l2mac_tui.ui.dialogs import RUN_IT, Editor, InstructionEdit, Rollback
 from l2mac_tui.ui.panes.attempts import AttemptsPane
 from l2mac_tui.ui.panes.viewer import markdown_page
 from l2mac_tui.ui.view import SUMMARY, Past
@@ -139,7 +139,7 @@ class TimeTravel(Actions):
         wording = InstructionEdit(
             instruction.title, instruction.text, model=instruction.model or "", cursor_at_end=True
         )
-        return Editor(heading, wording, self.session.program.check_model, note, offer_drop=offer_drop, button="Run it")
+        return Editor(heading, wording, self.session.program.check_model, note, offer_drop=offer_drop, button=RUN_IT)
 
     def _can_run_now(self, instruction: Instruction) -> bool:
         state = self.session.state
