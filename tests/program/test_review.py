@@ -207,7 +207,7 @@ async def test_on_the_screen_a_review_is_offered_stepped_and_its_faults_are_edit
         await seat.drive("V", "y")
         await seat.sees("2 faults from the reviewer", "Off by one", "STEPS")
         await seat.press("j", "d", "y", "G")
-        await seat.sees("Context reviewer", "sh app.sh", "R1  ✗ fails", "dropped by you")
+        await seat.sees("Context reviewer", "sh app.sh", "R1  ✗ fails", "Only taste (dropped")
         await seat.drive("n")
         await seat.sees("The review is next")
         await seat.drive("s")
