@@ -23,7 +23,7 @@ from l2mac_tui.ui.drafts import Drafts
 from l2mac_tui.ui.keyboard import Keyboard, Typed, is_ready_for_keys, wait_until_handled
 from l2mac_tui.ui.opening import Opening
 from l2mac_tui.ui.terminal import AWAY, when_closed
-from l2mac_tui.ui.terminal_input import AltKeyDriver, TerminalDriver
+from l2mac_tui.ui.terminal_input import AltKeyDriver, TerminalDriver, may_be_alt
 from l2mac_tui.ui.themes import load_themes
 
 if TYPE_CHECKING:  # the machine is imported only once there is something on the screen
@@ -129,7 +129,7 @@ class L2macApp(App[tuple[int, str]], inherit_bindings=False):
         self.set_class(self.no_color, "no-colour")
         if threading.current_thread() is threading.main_thread() and not self.is_headless:
             loop = asyncio.get_running_loop()
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 loop.add_signal_handler(number, self._handle_os_signal, number)
             when_closed(partial(self._leave, _EXIT_INTERRUPTED))
         self.run_worker(self.keyboard.read(), group="keyboard")
@@ -147,28 +147,36 @@ class L2macApp(App[tuple[int, str]], inherit_bindings=False):
         """Handle one key or paste, and return when the next may be read."""
         if self.has_class(AWAY):
             return
-        if len(self.screen_stack) == 1 and not await self._hold_until_open(event):
+        if self._is_between_screens and not await self._hold_until_open(event):
             return
         self.app_focus = True  # a terminal may not report that the focus has come back
         front = self.screen
         main = self._main
 
-        if main and front is main and await main.handle_typed(event):
-            if main.is_handing_over_terminal:  # what was typed ahead is meant for the editor or the shell
+        if main and front is main and await main.dispatcher.handle(event):
+            if main.dispatcher.is_handing_over_terminal:  # what was typed ahead is meant for the editor or the shell
                 self.keyboard.discard()
             return
 
+        may_type_on = may_be_alt(event) and bool(front.query("TextArea"))
         await super().on_event(event)
         await wait_until_handled(self)
         if main and self.screen is not front:
-            await main.wait_for_action()
+            if may_type_on:  # as after alt+enter, which the user took for a new line
+                main.dispatcher.stray_typing.expect(event.time)
+            await main.dispatcher.wait_for_action()
+
+    @property
+    def _is_between_screens(self) -> bool:
+        if self._main and self.screen is self._main:
+            return self._main.is_closing
+        return len(self.screen_stack) == 1
 
     async def _hold_until_open(self, event: Typed) -> bool:
         """Keep a key that was typed ahead for the panes or the form. Tell whether it should still be handled."""
         if isinstance(event, events.Key) and event.key in _KEYS_THAT_QUIT:
             return True
-        discards = self.keyboard.discards
-        while len(self.screen_stack) == 1 or not is_ready_for_keys(self.screen):
+        while self._is_between_screens or not is_ready_for_keys(self.screen):
             if self.keyboard.holds_any(_KEYS_THAT_QUIT):  # the user has given up waiting
                 return False
             await asyncio.sleep(_OPENING_POLL_SECONDS)
@@ -176,7 +184,8 @@ class L2macApp(App[tuple[int, str]], inherit_bindings=False):
 
         if isinstance(self.screen, Dialog):  # nobody can answer a question before they have seen it
             self.keyboard.discard()
-        return self.keyboard.discards == discards
+            return False
+        return True
 
     def bell(self) -> None:
         if not self.has_class(AWAY):
@@ -217,7 +226,6 @@ class L2macApp(App[tuple[int, str]], inherit_bindings=False):
         from l2mac_tui.session.stored import CommitsGone, all_runs
 
         if await asyncio.to_thread(all_runs, self._root):
-            self.keyboard.discard()  # words for the form must not become keys
             await self.mount(Opening())
             await self.screen.wait_for_refresh()
             from l2mac_tui.session.launch import Reopening, reopen
@@ -254,7 +262,7 @@ class L2macApp(App[tuple[int, str]], inherit_bindings=False):
         screen = await self._show(shown)
         shown.go_as_asked()
         if reopening.has_commands and not shown.owned:
-            screen.take_over(reopening)
+            screen.dispatcher.take_over(reopening)
 
     async def _show(self, shown: "ShownRun") -> "MainScreen":
         from l2mac_tui.ui.main_screen import MainScreen

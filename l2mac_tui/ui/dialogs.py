@@ -71,7 +71,7 @@ class Dialog(Form[_Answer | None]):
 
     def close(self, answer: _Answer | None) -> None:
         if self.is_active:  # a key can repeat before the dialog has gone
-            self.put_away()
+            self.keep_draft()
             self.dismiss(answer)
 
     def action_leave(self) -> None:

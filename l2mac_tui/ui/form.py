@@ -32,7 +32,7 @@ def drafts_until_used() -> Iterator[list["Form[Any]"]]:
     _answered.set(answered)
     yield answered
     for form in answered:
-        form.forget_draft()
+        form.forget_draft(form.typed)
 
 
 def note_outcome(form: "Form[Any]", *, is_answered: bool) -> None:
@@ -64,8 +64,8 @@ class Form(ModalScreen[_Answer]):
         self._text_fields: dict[str, Input | TextArea] = {}
         self._untouched: Draft = {}  # what each field holds if the user has typed nothing
         self._drafts_on_offer: list[Draft] = []
-        self._kept: Draft = {}  # the stored draft that the fields' text takes the place of
-        self._is_put_away = False
+        self._brought_back: list[Draft] = []
+        self._kept: Draft = {}  # what this form last stored
 
     @cached_property
     def drafts(self) -> Drafts:
@@ -82,7 +82,7 @@ class Form(ModalScreen[_Answer]):
         self._show_offer()
 
     def on_unmount(self) -> None:
-        if not self._is_put_away:  # the app is ending, as when its terminal closes
+        if self.typed != self._kept:  # the app is ending, as when its terminal closes
             self.keep_draft()
 
     def stored_texts(self) -> Draft:
@@ -96,20 +96,18 @@ class Form(ModalScreen[_Answer]):
         return {name: text for name, text in texts.items() if text.strip() and text != self._untouched[name]}
 
     def keep_draft(self) -> None:
+        """Keep what is typed now. It goes only once it has been put to use."""
         if self.keeps_drafts and (self._kept or self.typed):
             self.drafts.forget(self._kept)
             self._kept = self.typed
             self.drafts.keep(self._kept)
 
-    def put_away(self) -> None:
-        """Keep the draft for the last time. It goes only once its words have been put to use."""
-        self.keep_draft()
-        self._is_put_away = True
-
-    def forget_draft(self) -> None:
-        self._is_put_away = True
-        if self._kept:
-            self.drafts.forget(self._kept)
+    def forget_draft(self, used: Draft) -> None:
+        """Drop the words that were used, and each earlier draft that is wholly among them."""
+        for draft in self.drafts.fitting(used):
+            was_in_this_form = draft == used or draft in self._brought_back
+            if was_in_this_form and all(text in used[name] for name, text in draft.items()):
+                self.drafts.forget(draft)
 
     def set_draft_aside(self) -> None:
         """Keep what the fields hold, before something else takes its place."""
@@ -124,7 +122,7 @@ class Form(ModalScreen[_Answer]):
             return
         draft = self._drafts_on_offer.pop(0)
         self.set_draft_aside()
-        self._kept = draft
+        self._brought_back.append(draft)
         for name, field in self._text_fields.items():
             _fill(field, printable(draft.get(name, self._untouched[name])))
 

@@ -27,7 +27,6 @@ class Keyboard:
         self._queue: deque[Typed] = deque()
         self._has_keys = asyncio.Event()
         self.waiting = 0  # how many are queued or being handled
-        self.discards = 0  # how often the queue has been emptied
         self.last_used = 0.0  # by the monotonic clock
         self.ignores_keys = False
 
@@ -45,7 +44,6 @@ class Keyboard:
         """Drop everything that was typed ahead."""
         self.waiting -= len(self._queue)
         self._queue.clear()
-        self.discards += 1
 
     async def read(self) -> None:
         """Handle what is typed, until cancelled."""

@@ -49,7 +49,7 @@ GROUPS = {
         Key("run_checks", "C", "run checks", "Run the checks now"),
     ),
     "Environment": (
-        Key("processes", "B", "processes", "Show services, servers and refused hosts"),
+        Key("processes", "B", "processes", "Show services and servers with their ports; allow a refused host"),
         Key("setup", "", "set-up", "Save the setup agent's recipe, or have it find one"),
     ),
     "Changes": (
@@ -124,6 +124,7 @@ LEGEND = {
     "Processes": "● running, ‖ frozen between commands, – ended, ✗ a host that was refused",
     "Changes": "✓ seen, R renamed, #2 two comments, +3 -1 lines added and removed",
 }
+NEXT_MATCH = "n"  # during a search, as in every pager
 ACTIONS = {key.id: key for key in chain.from_iterable(GROUPS.values())}
 ALL_KEYS = ACTIONS | {key.id: key for key in IN_A_PANE}
 

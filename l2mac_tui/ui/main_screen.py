@@ -1,59 +1,40 @@
-"""The main screen. It draws the run's signals, and hands keys to `actions`."""
+"""The main screen. It draws the run's signals, and leaves keys to its dispatcher."""
 
 import asyncio
 import time
 from collections.abc import Mapping
-from functools import cached_property, partial
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import Literal
 
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
-from textual.worker import Worker
 
 from l2mac_tui.environment import bubblewrap
-from l2mac_tui.errors import Halt, Refusal
 from l2mac_tui.journal import events as ev
 from l2mac_tui.llm.model_protocol import Delta
 from l2mac_tui.program import task_file
 from l2mac_tui.program.task_changes import Changes
 from l2mac_tui.recording import signals
 from l2mac_tui.reports import attention, models, report
-from l2mac_tui.session.launch import Reopening
-from l2mac_tui.session.shown_run import Command, ShownRun
+from l2mac_tui.session.shown_run import ShownRun
 from l2mac_tui.session.watched import Watched
 from l2mac_tui.ui import footer, keys
+from l2mac_tui.ui.dispatcher import Dispatcher
 from l2mac_tui.ui.drafts import Drafts
-from l2mac_tui.ui.keyboard import Typed, is_ready_for_keys, wait_until_handled
 from l2mac_tui.ui.layout import WIDE_FROM, Layout
-from l2mac_tui.ui.pane_screen import NeedsTheRun, PaneScreen, Work, result_of
+from l2mac_tui.ui.pane_screen import PaneScreen
 from l2mac_tui.ui.panes.bars import Banner, KeyBar, StatusBar, title_of
 from l2mac_tui.ui.panes.processes import ProcessesPane
 from l2mac_tui.ui.panes.stream import OUTPUT
 from l2mac_tui.ui.rows import Rows
-from l2mac_tui.ui.stray_typing import StrayTyping
-from l2mac_tui.ui.terminal import AWAY
 from l2mac_tui.ui.terminal_news import TerminalNews
 
 _FRAME_SECONDS = 0.06
 _CLOCK_TICK_SECONDS = 0.5
 _TASK_FILE_SECONDS = 1.0
-_MAX_ACTION_WAIT_SECONDS = 1.0  # how long later keys wait for an action
-_MAX_DIALOG_WAIT_SECONDS = 30.0  # and for one that asks for words, which must not be taken for keys
-_ACTION_POLL_SECONDS = 0.002
-_ACTIONS_THAT_ASK_FOR_WORDS = (
-    *("message", "replan", "settings", "edit", "add", "try_again", "fix"),
-    *("export", "comment", "comments", "find_file", "search", "palette"),
-)
-_NEXT_MATCH_KEY = "n"  # as in every pager
-_ACTIONS_THAT_HAND_OVER_TERMINAL = ("shell", "edit_file", "edit_outside")
 
 _Area = Literal["all", "stream", "viewer"]
-
-
-class _StartedAction(NamedTuple):
-    name: str
-    worker: Worker[None]
 
 
 class MainScreen(PaneScreen):
@@ -62,7 +43,7 @@ class MainScreen(PaneScreen):
 
     def __init__(self, shown: ShownRun, keymap: Mapping[str, str], drafts: Drafts) -> None:
         super().__init__(shown, keymap, drafts)
-        self.stray_typing = StrayTyping(drafts)
+        self.dispatcher = Dispatcher(self, after_action=self.redraw)
         self._status_bar = StatusBar()
         self._banner = Banner()
         self._key_bar = KeyBar()
@@ -71,7 +52,6 @@ class MainScreen(PaneScreen):
         self._stale_areas: set[_Area] = set()
         self._next_frame_at = 0.0
         self._requested_commit = ""  # the commit whose files were last asked for
-        self._last_action: _StartedAction | None = None
         self.terminal_news = TerminalNews(self.app)
 
     def compose(self) -> ComposeResult:
@@ -87,9 +67,10 @@ class MainScreen(PaneScreen):
     def on_mount(self) -> None:
         self.view.session.listen(self._handle_signal)
         self.view.shown.on_switch = self._show_other_session
-        self.view.shown.is_in_use = self._is_in_an_action
+        self.view.shown.is_in_use = self.dispatcher.is_in_an_action
         self._clock = self.set_interval(_CLOCK_TICK_SECONDS, self._redraw_bars, pause=True)
         self.redraw()
+        self.dispatcher.drawn_at = time.monotonic()
         self.call_after_refresh(self._start_background_work)
 
     def on_unmount(self) -> None:
@@ -283,7 +264,7 @@ class MainScreen(PaneScreen):
         hints = self._banner.redraw(self.view)
         entries = []
         for action, label in footer.offers(self, hints).items():
-            key = _NEXT_MATCH_KEY if action == "search_on" else self.key_of(action)
+            key = keys.NEXT_MATCH if action == "search_on" else self.key_of(action)
             entries.append((action, key, label or keys.ALL_KEYS[action].label))
         self._key_bar.redraw(entries)
 
@@ -338,113 +319,7 @@ class MainScreen(PaneScreen):
         else:
             self.start(event.action)
 
-    @cached_property
-    def _actions(self) -> Mapping[str, Work]:
-        from l2mac_tui.ui import actions  # their dialogs would delay the first frame
-
-        return actions.table(self)
-
     def start(self, name: str) -> None:
         self.app.clear_notifications()  # what was said about the last action would mislead beside this one
         self._draw_stale_areas()  # an action reads the panes, which must have caught up with the keys before it
-        if name in ("edit", "edit_outside") and self._is_on_file():
-            name = "edit_file"
-        if name == "runs" and self._is_on_server_or_picture():
-            name = "open_selected"
-        self._start_action(name, partial(self._act, name))
-
-    def take_over(self, reopening: Reopening) -> None:
-        """Take the run over for what the command line has asked."""
-        self._start_action("take_over", partial(self._as_owner, lambda: None, Command(reopening=reopening)))
-
-    async def _act(self, name: str) -> None:
-        from l2mac_tui.ui.form import drafts_until_used  # it would delay the first frame
-
-        action = self._actions[name]
-        with drafts_until_used() as answered:
-            try:
-                try:
-                    await result_of(action)
-                except NeedsTheRun as need:
-                    await self._as_owner(need.then or action, need.command)
-            except (Refusal, Halt) as reason:
-                if answered:
-                    raise Refusal(f"{reason} What you typed is kept as a draft.") from reason
-                if name in _ACTIONS_THAT_ASK_FOR_WORDS:
-                    self.stray_typing.expect(time.monotonic())
-                raise
-
-    async def _as_owner(self, action: Work, command: Command) -> None:
-        from l2mac_tui.ui.taking_over import taken_over  # its dialog would delay the first frame
-
-        async with taken_over(self, command):
-            await result_of(action)
-
-    def _is_in_an_action(self) -> bool:
-        return any(worker.group == "action" and not worker.is_finished for worker in self.workers)
-
-    def _start_action(self, name: str, action: Work) -> None:
-        work = self.showing_refusals(action, then=self.redraw)
-        self._last_action = _StartedAction(name, self.run_worker(work, group="action"))
-
-    def _is_on_file(self) -> bool:
-        if self.pane is self.files or self.side:
-            return True
-        return self.pane is self.viewer and bool(self.viewer.location)
-
-    def _is_on_server_or_picture(self) -> bool:
-        if self.pane is self.context:
-            return self.context.selected_picture is not None
-        return isinstance(self.side, ProcessesPane)
-
-    async def handle_typed(self, event: Typed) -> bool:
-        """Do what a key stands for, and return when the next may be read. Tell whether it stood for anything."""
-        action = None
-        if isinstance(event, events.Key):
-            action = self.actions_by_key.get(event.key)
-            if event.key == _NEXT_MATCH_KEY and self.is_searching:
-                action = "search_on"
-        only_moves = action in keys.ALL_KEYS and action not in keys.ACTIONS
-        if self.stray_typing.takes(event) and not only_moves:
-            if self.stray_typing.keep():
-                self.say("No dialog has opened. Until you pause, what you type is kept as a draft.")
-            return True
-        if action:
-            await self._handle_action_key(action)
-        return action is not None
-
-    async def _handle_action_key(self, action: str) -> None:
-        if action in keys.ACTIONS:
-            self.start(action)
-            await self.wait_for_action()
-            return
-        await self.pane.run_action(action)
-        if action == "choose":  # the pane posts a message, which may start an action
-            await wait_until_handled(self.app)
-            await self.wait_for_action()
-
-    async def wait_for_action(self) -> None:
-        """Hold back the next key, since one that was typed ahead must reach the dialog that the action opens."""
-        since = time.monotonic()
-        while self._must_keys_wait(time.monotonic() - since):
-            if self.view.shown.is_moving:
-                since = time.monotonic()
-            await asyncio.sleep(_ACTION_POLL_SECONDS)
-
-    def _must_keys_wait(self, waited: float) -> bool:
-        action = self._last_action
-        if not action or action.worker.is_finished or self.app.has_class(AWAY):
-            return False
-        asks_for_words = action.name in _ACTIONS_THAT_ASK_FOR_WORDS
-        if waited > (_MAX_DIALOG_WAIT_SECONDS if asks_for_words else _MAX_ACTION_WAIT_SECONDS):
-            return False
-        if action.name == "run_checks" and self.view.session.checking:
-            return False
-        return self.app.screen is self or not is_ready_for_keys(self.app.screen)
-
-    @property
-    def is_handing_over_terminal(self) -> bool:
-        action = self._last_action
-        if not action or action.worker.is_finished:
-            return False
-        return action.name in _ACTIONS_THAT_HAND_OVER_TERMINAL
+        self.dispatcher.start(name)

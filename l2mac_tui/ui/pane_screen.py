@@ -71,6 +71,7 @@ class PaneScreen(Screen[None]):
         self.before_page: Rows | None = None  # where the user was when they asked for a page or a side list
         self.side: SideList | None = None
         self.rendered_markdown = True
+        self.is_closing = False  # another run has been chosen, and later keys are for that
         self.is_searching = False  # n goes to the next match, and does not start the model
 
     def start(self, name: str) -> None:

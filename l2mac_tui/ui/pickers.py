@@ -149,18 +149,25 @@ class FilePicker(Finder):
         return best_matches(typed, self._paths)
 
 
-def matching_actions(typed: str) -> list[str]:
+def matching_actions(typed: str, *, is_running: bool = False) -> list[str]:
     """Return the actions that have each typed word in their name or description, with matches of the name first."""
     words = typed.casefold().replace("_", " ").split()
     phrase = " ".join(words)
     ranks = {}
     for key in keys.ACTIONS.values():
         names = (_name_of(key), key.label.casefold())
-        text = f"{names[0]} {names[1]} {key.description.casefold()}"
+        text = f"{names[0]} {names[1]} {_description_of(key, is_running=is_running).casefold()}"
         if key.id != "palette" and all(word in text for word in words):
             starts_with_it = any(name.startswith(phrase) for name in names)
             ranks[key.id] = (phrase != names[0], phrase not in names, not starts_with_it, phrase not in names[0])
     return sorted(ranks, key=lambda action: ranks[action])
+
+
+def _description_of(key: keys.Key, *, is_running: bool) -> str:
+    """Say which of its two things `run` will do, so that looking for a pause cannot start the model."""
+    if key.id != "run":
+        return key.description
+    return "Pause when the turn ends" if is_running else "Run to the end"
 
 
 def _name_of(key: keys.Key) -> str:
@@ -174,19 +181,20 @@ class Palette(Finder):
     hint = "A name or a word, such as diff or limit"
     nothing_found = "No action has those words."
 
-    def __init__(self, own_keys: Mapping[str, str]) -> None:
+    def __init__(self, own_keys: Mapping[str, str], *, is_running: bool) -> None:
+        self._is_running = is_running
         self._own_keys = own_keys
         super().__init__("Actions")
 
     def find(self, typed: str) -> list[str]:
-        return matching_actions(typed)
+        return matching_actions(typed, is_running=self._is_running)
 
     def label_of(self, match: str) -> Content:
         key = keys.ACTIONS[match]
         return styled(
             (f"{self._own_keys.get(match, ''):>{_KEY_WIDTH}}  ", "bold"),
             _name_of(key).ljust(_NAME_WIDTH),
-            (key.description, "dim"),
+            (_description_of(key, is_running=self._is_running), "dim"),
         )
 
 

@@ -165,11 +165,11 @@ class StartScreen(Form[None]):
         """Return to the run that was open."""
         if self._back and not self._is_leaving:
             self._is_leaving = True
-            self.put_away()
+            self.keep_draft()
             self._back()
 
     def action_leave(self) -> None:
-        self.put_away()
+        self.keep_draft()
         hint = ""
         if self.typed:
             hint = f"What you typed is kept as a draft. In the form, {DRAFT_KEY} brings it back."
@@ -183,13 +183,15 @@ class StartScreen(Form[None]):
     async def _try_to_start(self, demo: bool) -> None:
         self.show_problem("Starting…", MUTED)
         self.keep_draft()
+        submitted = self.typed
         try:
             if demo:
                 await self._start_run(demo_spec(None))
             else:
                 await self._start_run(self._read_form())
-                self.forget_draft()
+                self.forget_draft(submitted)
         except Refusal as refusal:
+            self.keep_draft()  # again, since a key that it holds may have become known
             self.show_problem(str(refusal))
         self._is_leaving = False
 

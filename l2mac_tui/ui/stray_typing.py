@@ -1,4 +1,4 @@
-"""Catches words that were meant for a dialog which did not open. As keys, they would run, skip and delete."""
+"""Catches words that were meant for a dialog which is not open. As keys, they would run, skip and delete."""
 
 from textual import events
 
@@ -6,6 +6,7 @@ from l2mac_tui.ui.drafts import MAIN_FIELD, Draft, Drafts
 from l2mac_tui.ui.keyboard import Typed
 
 _PAUSE_SECONDS = 0.6  # after a longer one, the user has seen that there is no dialog
+_KEYS_THAT_END_IT = ("escape", "ctrl+c", "ctrl+q")
 _TEXT_OF_KEYS = {"enter": "\n"}
 
 
@@ -15,11 +16,14 @@ class StrayTyping:
         self._last_key_at: float | None = None  # None while no words are expected
         self._text = ""
         self._kept: Draft = {}
+        self.has_been_noticed = False  # a key of these words has been held back
 
     def expect(self, since: float) -> None:
+        if self._last_key_at is None or since > self._last_key_at + _PAUSE_SECONDS:
+            self._text = ""
+            self._kept = {}
+            self.has_been_noticed = False
         self._last_key_at = since
-        self._text = ""
-        self._kept = {}
 
     def end(self) -> None:
         self._last_key_at = None
@@ -28,8 +32,8 @@ class StrayTyping:
         """Tell whether the event goes on with such words, and add it to them if so."""
         if self._last_key_at is None:
             return False
-        is_escape = isinstance(event, events.Key) and event.key == "escape"
-        if is_escape or event.time > self._last_key_at + _PAUSE_SECONDS:
+        is_deliberate = isinstance(event, events.Key) and event.key in _KEYS_THAT_END_IT
+        if is_deliberate or event.time > self._last_key_at + _PAUSE_SECONDS:
             self.end()
             return False
         self._last_key_at = max(self._last_key_at, event.time)
@@ -43,12 +47,10 @@ class StrayTyping:
             self._text += _TEXT_OF_KEYS.get(event.key, "")
         return True
 
-    def keep(self) -> bool:
-        """Keep the words so far as a draft, and tell whether they have become one just now."""
-        if not self._text.strip():
-            return False
-        is_new = not self._kept
-        self._drafts.forget(self._kept)
-        self._kept = {MAIN_FIELD: self._text}
-        self._drafts.keep(self._kept)
-        return is_new
+    def keep(self) -> None:
+        """Keep the words so far as a draft."""
+        self.has_been_noticed = True
+        if self._text.strip():
+            self._drafts.forget(self._kept)
+            self._kept = {MAIN_FIELD: self._text}
+            self._drafts.keep(self._kept)

@@ -9,6 +9,7 @@ import re
 import select
 from codecs import getincrementaldecoder
 from collections.abc import Iterator
+from itertools import pairwise
 
 from textual import events
 from textual._xterm_parser import XTermParser  # Textual has no public way to change how input is read
@@ -16,6 +17,7 @@ from textual.drivers.linux_driver import LinuxDriver
 from textual.message import Message
 
 _ESCAPE = "\x1b"
+_ESCAPE_OR_ALT = "\x1b+"  # the character of an escape that came together with the next key
 _PASTE_START = "\x1b[200~"
 _PASTE_END = "\x1b[201~"
 _PASTE_MARKS = re.compile(f"({re.escape(_PASTE_START)}|{re.escape(_PASTE_END)})")
@@ -26,6 +28,11 @@ _LAST_ESCAPE = re.compile(r"(\x1b)\Z")
 _SEQUENCE_GAP_SECONDS = 0.015  # the bytes of one sequence arrive closer together than this
 _POLL_SECONDS = 0.1
 _READ_SIZE = 4096
+
+
+def may_be_alt(event: events.Event) -> bool:
+    """Tell whether this is an escape that the user may have typed as alt, with the key that follows."""
+    return isinstance(event, events.Key) and event.character == _ESCAPE_OR_ALT
 
 
 class InputParser:
@@ -51,9 +58,10 @@ class InputParser:
         yield from self._parser.tick()
 
     def _keys_in(self, text: str) -> Iterator[Message]:
-        for part in self._escape_key.split(text):
+        parts = self._escape_key.split(text)
+        for part, following in pairwise([*parts, ""]):
             if part == _ESCAPE:
-                yield events.Key("escape", _ESCAPE)
+                yield events.Key("escape", _ESCAPE_OR_ALT if following else _ESCAPE)
             elif part:
                 yield from self._parser.feed(part)
 

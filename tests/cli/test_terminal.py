@@ -10,7 +10,9 @@ from contextlib import suppress
 
 import pytest
 
+from l2mac_tui.session.stored import locate_run, read_state
 from l2mac_tui.store.worktree.lock import holder_of
+from l2mac_tui.ui.drafts import Drafts
 from tests.support.calls import complete, write
 from tests.support.rig import KEY, until
 
@@ -108,3 +110,22 @@ async def test_closing_the_terminal_ends_the_program_also_from_the_shell(rig, tm
     await shows("`exit` returns")
     tmux("kill-server")
     await until(lambda: not holder_of(rig.root / ".git/l2mac/lock"), 30)
+
+
+async def test_escape_cancels_however_soon_enter_follows_and_a_closed_terminal_keeps_the_draft(rig, tmux, shows):
+    await rig.start("a")
+    await rig.close()
+    command = shlex.join([sys.executable, "-m", "l2mac_tui", "resume", "-C", str(rig.root)])
+    tmux("new-session", "-d", "-x", "160", "-y", "45", f"exec {UNSIZED} {command}")
+    await shows("History")
+    tmux("send-keys", "m", "cancelled", "Escape", "Enter")
+    await shows("No dialog is open")
+    tmux("send-keys", "Escape")
+    await shows("space run")
+    tmux("send-keys", "m", "unfinished")
+    await shows("  unfinished")
+    tmux("kill-session")
+    await until(lambda: len(Drafts(rig.root).fitting(["text"])) == 2)
+    assert Drafts(rig.root).fitting(["text"]) == [{"text": "unfinished"}, {"text": "cancelled"}]
+    await until(lambda: not locate_run(rig.root).owner())
+    assert not read_state(rig.root).notes

@@ -71,7 +71,7 @@ class Seat:
     async def is_told(self, text):
         await until(lambda: any(text in note.message for note in self.app._notifications), 20)
         self.app.clear_notifications()
-        self.main.stray_typing.end()  # the user has stopped to read
+        self.main.dispatcher.stray_typing.end()  # the user has stopped to read
 
     async def sees_problem(self, text):
         await until(lambda: text in str(self.app.screen.query_one(".problem", Static).content), 20)

@@ -10,7 +10,7 @@ from l2mac_tui.ui.panes import call_text
 from l2mac_tui.ui.panes.stream import Stream
 from l2mac_tui.ui.styling import code_lines, styled
 from l2mac_tui.ui.wrapping import wrapped, wrapped_code
-from tests.support.calls import complete, edit, write
+from tests.support.calls import complete, edit, shell, write
 from tests.support.screen import seated
 
 CODE = '''import os
@@ -32,7 +32,7 @@ def g():
 
 async def test_a_finished_run_shows_its_summary_and_one_row_of_keys(rig):
     rig.project({"old.py": "one = 1\ntwo = 2\n"})
-    rig.server.plays([edit("old.py", "two = 2", "three = 3\nfour = 4"), complete()])
+    rig.server.plays([edit("old.py", "two = 2", "three = 3\nfour = 4"), write("tmp"), shell("rm tmp"), complete()])
     async with seated(rig, rig.spec("a", "b", "c", task="- [ ] Counts."), size=(80, 24)) as seat:
         await seat.press("j", "S", "j", "S")
         await seat.sees("[1] Instructions 0/1 done")

@@ -8,12 +8,14 @@ from textual import events
 from textual.widgets import Input, TextArea
 
 from l2mac_tui.config import endpoints
+from l2mac_tui.config.settings import Config
+from l2mac_tui.ui.app import L2macApp
 from l2mac_tui.ui.dialogs import Choice
 from l2mac_tui.ui.drafts import Drafts
 from l2mac_tui.ui.terminal_input import InputParser
 from tests.support.calls import ASK, complete, plan, step, write
 from tests.support.rig import KEY, until, wait_for
-from tests.support.screen import seated
+from tests.support.screen import Seat, seated
 from tests.support.server import Turn
 
 LETTERS = [*"snqyxdkjePTV1", "space"]
@@ -110,7 +112,7 @@ async def test_random_keys_in_every_dialog_lose_no_text_and_start_nothing(rig, d
                 await seat.burst("1", *opening)
                 if seat.app.screen is seat.main:  # earlier keys have used it up, as by sending the comments
                     assert last != CLOSING[0], name
-                    seat.main.stray_typing.end()
+                    seat.main.dispatcher.stray_typing.end()
                     break
                 await try_dialog(seat, rig, random_keys(dice, last))
                 while seat.app.screen is not seat.main:
@@ -147,7 +149,7 @@ async def test_a_task_outlasts_an_example_and_the_terminal_and_goes_once_it_is_p
         await seat.burst("ctrl+o", "ctrl+s")
         await seat.sees("Review the program")
     assert "Mines" in rig.last.system
-    assert not any("Mine" in text for text in saved_texts(rig))
+    assert not any("Mines" in text for text in saved_texts(rig))
 
 
 async def test_a_typed_key_is_never_a_draft_and_is_dropped_only_when_the_user_agrees(rig, monkeypatch):
@@ -173,6 +175,46 @@ async def test_a_cancelled_message_is_not_sent_and_comes_back_only_when_asked_fo
         assert [note.text for note in rig.state.notes] == ["Yes", "Not"]
         assert not saved_texts(rig)
 
+        await seat.burst(
+            "m", *"Mine", "escape", "e", "ctrl+o", "ctrl+z", "escape", "m", "ctrl+o", "ctrl+u", "x", "enter"
+        )
+        assert saved_texts(rig) == ["Mine"]
+
+
+async def test_alt_and_a_paste_start_nothing(rig):
+    async with seated(rig, rig.spec("a")) as seat:
+        for text in ("\x1bs", "\x1b[200~sun\x1b[201~", "\x1b", "mone\x1b\rno more"):
+            for event in InputParser().feed(text):
+                seat.app.keyboard.add(event)
+            await seat.burst()
+        assert not rig.session.busy
+    assert not rig.server.requests
+    assert sorted(saved_texts(rig)) == ["\nno more", "one", "sun"]
+
+
+async def test_words_that_are_typed_ahead_reach_the_form_or_a_draft_and_no_run(rig):
+    await rig.start("a")
+    await rig.close()
+    app = L2macApp(rig.root, None, Config(), [])
+    for letter in "new":
+        app.keyboard.add(events.Key(letter, letter))
+    async with app.run_test() as pilot:
+        seat = Seat(app, pilot)
+        await seat.burst()
+        assert saved_texts(rig) == ["new"]
+        await seat.burst("escape", "o", "j", "enter", *"snow")
+        assert texts_in(app.screen)[0] == "snow"
+    assert not rig.server.requests
+
+
+def test_a_draft_on_disk_has_no_login_and_outlasts_many_searches(rig):
+    drafts = Drafts(rig.root)
+    drafts.keep({"server": "https://bob:hunter2hunter2@example.com"})
+    for number in range(60):
+        drafts.keep({"search": str(number)})
+    assert Drafts(rig.root).fitting(["server"]) == [{"server": "https://[LOGIN]@example.com"}]
+    assert len(saved_texts(rig)) == 51
+
 
 async def test_words_that_are_refused_after_their_dialog_has_closed_are_kept(rig):
     async with seated(rig, rig.spec("a", "b")) as seat:
@@ -185,12 +227,12 @@ async def test_words_that_are_refused_after_their_dialog_has_closed_are_kept(rig
 
 async def test_words_for_a_dialog_that_is_refused_are_not_taken_for_keys(rig):
     async with seated(rig, rig.spec("a", "b")) as seat:
-        await seat.burst("f", *"Send", "space", *"nods", "enter")
+        await seat.burst("f", *"Send", "space", *"nod", "enter", *"bug")
         assert seat.app.screen is seat.main
         assert rig.statuses == ["pending", "pending"]
         assert not rig.session.busy
     assert not rig.server.requests
-    assert saved_texts(rig) == ["Send nods"]
+    assert saved_texts(rig) == ["Send nod\nbug"]
 
 
 @pytest.mark.parametrize("wanted", ["t", "absent"])

@@ -163,6 +163,8 @@ def test_the_palette_puts_an_action_first_for_its_own_name():
     for action in keys.ACTIONS.keys() - {"palette"}:
         assert matching_actions(action)[0] == action
     assert matching_actions("save the recipe") == ["setup"]
+    assert matching_actions("pause", is_running=True) == ["run"]
+    assert matching_actions("pause") == []
 
 
 async def test_the_mouse_zoom_resizing_and_no_colour(rig, monkeypatch):

@@ -159,8 +159,11 @@ class Navigation(Actions):
     async def palette(self) -> None:
         screen = self.screen
         own_keys = {action: screen.key_of(action) for action in screen.actions_by_key.values()}
-        action = await self.ask(Palette(own_keys))
-        if action:
+        was_busy = self.view.session.busy
+        action = await self.ask(Palette(own_keys, is_running=was_busy))
+        if action == "run" and was_busy and not self.view.session.busy:
+            screen.say("The run has stopped by itself.")
+        elif action:
             screen.start(action)
 
     async def help(self) -> None:

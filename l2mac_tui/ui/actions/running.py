@@ -258,6 +258,7 @@ class Running(Actions):
         current = self.view.session.stored.number
         index = await self.ask(Picker("Runs", lines, "Open", numbers.index(current)))
         if index is not None and numbers[index] != current:
+            self.screen.is_closing = True
             self.screen.post_message(self.screen.RunChosen(numbers[index]))
 
     async def accept(self) -> None:

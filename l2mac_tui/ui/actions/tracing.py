@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from l2mac_tui.errors import Refusal
+from l2mac_tui.journal.state.instructions import Instruction
 from l2mac_tui.reports import trace
 from l2mac_tui.text import brief_list, one_line
 from l2mac_tui.ui.actions.base import Actions
@@ -20,55 +21,61 @@ class _Line(NamedTuple):
 
 
 class Tracing(Actions):
-    _last_line: _Line | None = None  # whose author was just told
+    _last_lines: list[_Line] | None = None  # whose authors were just told
 
     async def blame(self) -> None:
         """On a line of a file or a diff, say who wrote it and what for. Elsewhere, or there again, open the trace."""
-        last_line = self._last_line
-        self._last_line = None
-        line = await self._line_at_cursor()
-        if line and line != last_line:
-            await self._say_who_wrote(line)
+        last_lines = self._last_lines
+        self._last_lines = None
+        lines = await self._lines_at_cursor()
+        if lines and lines != last_lines:
+            await self._say_who_wrote(lines)
         else:
             await self.screen.open_side(TracePane(self.view))
 
-    async def _line_at_cursor(self) -> _Line | None:
+    async def _lines_at_cursor(self) -> list[_Line]:
+        """Return the line at the cursor and, where a diff is side by side, also the one that it replaced."""
         viewer = self.screen.viewer
         page = viewer.page
         if self.screen.pane is not viewer or not page:
-            return None
+            return []
         if page.span and isinstance(viewer.sheet, DiffSheet):
-            location, is_removed = viewer.sheet.line_at(viewer.cursor)
+            places = viewer.sheet.places_at(viewer.cursor)
             ends = await self.view.session.history.ends_of(page.span)
-            return _Line(ends.old if is_removed else ends.new, *location)
+            return [_Line(ends.old if is_removed else ends.new, *location) for location, is_removed in places]
         if not (page.path and page.text):
-            return None
+            return []
         if page.path in self.view.unsaved_here:
             raise Refusal("You have edited this file since its last commit, so its lines have moved.")
         commit = self.view.past.point.shown if self.view.past else self.view.as_selected.position.head
-        return _Line(commit, page.path, viewer.line_number)
+        return [_Line(commit, page.path, viewer.line_number)]
 
-    async def _say_who_wrote(self, place: _Line) -> None:
-        state = self.view.as_selected
-        line = place.number
-        record = await self.view.session.history.author_of_line(*place)
-        if record is None:
-            self.screen.say(f"Line {line} was written by someone before this run.")
-            return
-        in_commit = f"in {record.commit.hash[:7]}"
-        instruction = state.registry.by_id.get(record.commit.label.instruction or "")
-        if not instruction:
-            self.screen.say(f"Line {line} was written by you, {in_commit}.")
-            return
+    async def _say_who_wrote(self, lines: list[_Line]) -> None:
+        line, *replaced = lines
+        author, instruction = await self._author_of(line)
+        sentences = [f"Line {line.number} was written by {author}."]
+        for old_line in replaced:
+            old_author, _ = await self._author_of(old_line)
+            sentences.append(f"It replaced one by {old_author}.")
 
-        self.view.picked = instruction.id
-        number = state.registry.number_of(instruction.id)
-        text = f"Line {line} was written by instruction {number}, “{instruction.title}”, {in_commit}."
-        requirements = trace.requirements_of(state, instruction)
+        requirements = []
+        if instruction:
+            self.view.picked = instruction.id
+            requirements = trace.requirements_of(self.view.state, instruction)
         if requirements:
             named = [f"{each.id} “{one_line(each.text, _LONGEST_REQUIREMENT)}”" for each in requirements]
-            text += (
-                f" It is for {brief_list(named, _REQUIREMENTS_NAMED)}. {self.screen.key_of('blame')} again traces that."
-            )
-            self._last_line = place
-        self.screen.say(text)
+            sentences.append(f"It is for {brief_list(named, _REQUIREMENTS_NAMED)}.")
+            sentences.append(f"{self.screen.key_of('blame')} again traces that.")
+            self._last_lines = lines
+        self.screen.say(" ".join(sentences))
+
+    async def _author_of(self, line: _Line) -> tuple[str, Instruction | None]:
+        record = await self.view.session.history.author_of_line(*line)
+        if record is None:
+            return "someone before this run", None
+        registry = self.view.state.registry
+        in_commit = f"in {record.commit.hash[:7]}"
+        instruction = registry.by_id.get(record.commit.label.instruction or "")
+        if not instruction:
+            return f"you, {in_commit}", None
+        return f"instruction {registry.number_of(instruction.id)}, “{instruction.title}”, {in_commit}", instruction

@@ -215,16 +215,19 @@ class DiffSheet(Sheet):
                 return Location(file.path, hunk.lines[0].new)
         return Location(file.path)
 
-    def line_at(self, index: int) -> tuple[Location, bool]:
-        """Return the row's line, and whether that is a removed one, which has its place in the old version."""
+    def places_at(self, index: int) -> list[tuple[Location, bool]]:
+        """Return the row's lines, the new one first. With each comes whether it is removed, and so in the old file."""
         file = self._rows[index].file
         lines = self._lines_at(index)
         if not (file and lines):
             raise Refusal("Put the cursor on a line of the diff first.")
-        line = lines[-1]
-        if line.sign == "-":
-            return Location(file.old_path or file.path, line.old), True
-        return Location(file.path, line.new), False
+        places = []
+        for line in reversed(lines):
+            if line.sign == "-":
+                places.append((Location(file.old_path or file.path, line.old), True))
+            else:
+                places.append((Location(file.path, line.new), False))
+        return places
 
     def new_comment(self, first_row: int, last_row: int) -> Comment:
         """Return a comment on these rows, with no text yet. It is about the new lines, if there are any."""

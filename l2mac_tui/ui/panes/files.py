@@ -184,12 +184,19 @@ def _folders_of(path: str) -> Iterator[str]:
 
 
 def marks_of_commits(records: Iterable[CommitRecord]) -> dict[str, str]:
-    marks: dict[str, str] = {}
+    """Return what the commits do to each file in sum. One that they add and delete again has no mark."""
+    was_there: dict[str, bool] = {}
+    is_there: dict[str, bool] = {}
     for record in records:
         for change in record.commit.changes:
-            is_still_new = change.mark == "M" and marks.get(change.path) == "A"
-            if not is_still_new:
-                marks[change.path] = change.mark
+            was_there.setdefault(change.path, change.mark != "A")
+            is_there[change.path] = change.mark != "D"
+    marks = {}
+    for path, existed in was_there.items():
+        if existed:
+            marks[path] = "M" if is_there[path] else "D"
+        elif is_there[path]:
+            marks[path] = "A"
     return marks
 
 

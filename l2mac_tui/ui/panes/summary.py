@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
 
 from textual.content import Content
 
@@ -51,7 +50,13 @@ def _marked(sentences: list[str], mark: tuple[str, str], width: int) -> list[Con
     return rows
 
 
-def _concerns(state: State) -> Block | None:
+def _more(left_out: int) -> list[Content]:
+    if left_out <= 0:
+        return []
+    return [styled((f"and {left_out:,} more", MUTED))]
+
+
+def _concerns(state: State) -> Block:
     """Return the concerns, and whatever else the user has yet to act on."""
     concerns = [concern.text for concern in concerns_of(state)]
     reminders = [*report.unsent_comments(state), *account.about_recipe(state)]
@@ -72,7 +77,11 @@ def _requirements(state: State) -> Block | None:
     if state.requirements and state.tests.per_test_results:
         gist = f"{requirement_status.proven(statuses)} of {len(statuses)} proven"
     in_doubt_first = sorted(statuses, key=lambda status: not status.is_in_doubt)
-    paint = partial(requirement_rows, in_doubt_first[:_MOST_REQUIREMENTS], in_full=False)
+
+    def paint(width: int) -> list[Content]:
+        rows = requirement_rows(in_doubt_first[:_MOST_REQUIREMENTS], width, in_full=False)
+        return rows + _more(len(statuses) - _MOST_REQUIREMENTS)
+
     return _section("Requirements", gist, paint)
 
 
@@ -127,9 +136,7 @@ def _files(state: State) -> Block:
         for path in sorted(largest):
             mark = (f"{marks[path]} ", MARK_COLOURS[marks[path]])
             rows.append(styled(mark, end_of(path, path_width).ljust(path_width), (f" {growth[path]:>+6,}", MUTED)))
-        if len(marks) > len(largest):
-            rows.append(styled((f"  and {len(marks) - len(largest):,} more", MUTED)))
-        return rows
+        return rows + _more(len(marks) - _MOST_FILES)
 
     return _section("Files", f"{len(marks):,} changed, {growth.total():+,} {measure}", paint)
 
