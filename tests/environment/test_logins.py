@@ -20,13 +20,13 @@ from l2mac_tui.environment.registries.route import Route
 from tests.support.calls import complete, shell, write
 from tests.support.packages import Index, make_tarball, needs_npm, node_test, package, passes
 
-SECRET = "made-up/4711+token"
+SECRET = "made-up/wxyz+token"
 BASIC = base64.b64encode(f"me:{SECRET}".encode()).decode()
 EVERYTHING = "cat ~/.netrc ~/.npmrc ~/.config/*/*; env; cat /proc/*/environ"
 
 
 def has_secret(text):
-    return any(form in text or form[::-1] in text for form in ("4711+", "4711%2B", BASIC))
+    return any(form in text or form[::-1] in text for form in ("wxyz+", "wxyz%2B", BASIC))
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ async def test_a_private_npm_package_installs_and_no_script_can_read_the_login(r
 @pytest.mark.parametrize("where", ["netrc", "address"])
 async def test_a_private_python_package_installs(rig, needs_sandbox, private, home, monkeypatch, where):
     private.offer("inhouse")
-    login = "me:made-up%2F4711%2Btoken@" if where == "address" else ""
+    login = "me:made-up%2Fwxyz%2Btoken@" if where == "address" else ""
     monkeypatch.setenv("PIP_INDEX_URL", private.url.replace("://", f"://{login}"))
     if where == "netrc":
         rig.put({".netrc": f"machine 127.0.0.1\n  login me\n  password {SECRET}\n"}, home)
@@ -108,7 +108,7 @@ async def test_an_address_that_an_agent_adds_gets_no_login(rig, needs_sandbox, p
         (".yarnrc", f'registry "https://r.example"\n"//r.example/:_authToken" "{SECRET}"\n'),
         (".yarnrc.yml", f"npmRegistryServer: https://r.example\nnpmAuthToken: '{SECRET}'\n"),
         (".bunfig.toml", f'[install]\nregistry = {{ token = "{SECRET}", url = "https://r.example" }}\n'),
-        ("uv.toml", '[[index]]\nurl = "https://me:made-up%2F4711%2Btoken@r.example/simple"\n'),
+        ("uv.toml", '[[index]]\nurl = "https://me:made-up%2Fwxyz%2Btoken@r.example/simple"\n'),
         (
             "auth.toml",
             f'[pypi-token]\npypi = "{SECRET}"\n[http-basic.r]\nurl="https://r.example"\npassword = "{SECRET}"\n',
@@ -156,15 +156,15 @@ async def test_a_process_with_the_network_knows_which_modules_are_private(rig, e
 
 
 async def test_a_login_in_the_systems_settings_is_masked_for_every_process(rig, needs_sandbox, tmp_path, monkeypatch):
-    rig.put({"tool/bin/x": "", "pip.conf": "index-url = https://me:made-up-4711@r.example\n"}, tmp_path)
+    rig.put({"tool/bin/x": "", "pip.conf": "index-url = https://me:made-up-wxyz@r.example\n"}, tmp_path)
     monkeypatch.setattr(user_settings, "_SYSTEM_FILES", (str(tmp_path / "pip.conf"),))
     await rig.run(shell(f"rev {tmp_path}/pip.conf"), complete(), sandbox=True)
     assert "r.example"[::-1] in rig.texts[0]
-    assert "1174" not in rig.texts[0]
+    assert "zyxw" not in rig.texts[0]
 
 
 async def test_no_login_in_any_repositorys_settings_reaches_the_model(rig, either):
-    token = "made-up-token-4711"
+    token = "made-up-token-wxyz"
     rig.project({".gitignore": "clones/\n"})
     for folder in (rig.root, rig.root / "other", rig.root / "clones/one"):
         if folder != rig.root:
@@ -179,7 +179,7 @@ async def test_no_login_in_any_repositorys_settings_reaches_the_model(rig, eithe
     )
     assert "example.invalid/r.git" in rig.texts[0]
     assert "l2mac/store" in rig.texts[0]
-    assert not any(word in "".join(rig.texts) for word in ("4711", "1174", BASIC, BASIC[::-1]))
+    assert not any(word in "".join(rig.texts) for word in ("wxyz", "zyxw", BASIC, BASIC[::-1]))
 
 
 async def test_secrets_inside_ignored_folders_are_hidden_and_a_build_can_still_clean_up(rig, needs_sandbox):

@@ -10,7 +10,7 @@ from tests.support.packages import concerns, passes
 from tests.support.rig import KEY
 from tests.support.screen import seated
 
-ADDRESS = "postgres://me:made-up-4711@db/shop"
+ADDRESS = "postgres://me:made-up-wxyz@db/shop"
 NEEDS_IT = "import os\n\n\ndef test_it():\n    assert os.environ['DATABASE_URL'] == 'x'\n"
 
 
@@ -38,18 +38,18 @@ async def test_a_variable_reaches_processes_but_not_the_model_the_screen_or_the_
     assert "MODE=test" in rig.texts[0]
     assert "ANTHROPIC" not in rig.texts[0]
     assert rig.texts[2] == "[DATABASE_URL]"
-    assert "4711" not in "".join([*rig.texts, *(signal.text for signal in rig.signals if isinstance(signal, Output))])
+    assert "wxyz" not in "".join([*rig.texts, *(signal.text for signal in rig.signals if isinstance(signal, Output))])
     await rig.close()
-    assert not [path for path in rig.root.glob(".git/l2mac/*/run-*") if b"4711" in path.read_bytes()]
+    assert not [path for path in rig.root.glob(".git/l2mac/*/run-*") if b"wxyz" in path.read_bytes()]
 
 
 async def test_a_variables_file_in_the_store_is_hidden_and_never_copied(rig, needs_sandbox):
     rig.project({".gitignore": "*.vars\n"})
     rig.put({"test.vars": f"DATABASE_URL={ADDRESS}\n"})
     await rig.run([shell("rev test.vars"), shell("rm test.vars")], complete(), env_file=["test.vars"], sandbox=True)
-    assert "1174" not in rig.texts[0]
+    assert "zyxw" not in rig.texts[0]
     assert "test.vars" in rig.files()
-    assert not [path for path in rig.root.glob(".git/l2mac/*/copies/*/*") if b"4711" in path.read_bytes()]
+    assert not [path for path in rig.root.glob(".git/l2mac/*/copies/*/*") if b"wxyz" in path.read_bytes()]
 
 
 async def test_a_value_that_the_code_holds_can_still_be_read_there(rig, monkeypatch):
@@ -79,7 +79,7 @@ def test_a_variables_file_is_read_as_people_save_it(tmp_path, encoding):
     ("flags", "cause"),
     [
         (["--env", "NOT_SET_HERE"], "not set"),
-        (["--env", "A=made-up-4711"], "no value"),
+        (["--env", "A=made-up-wxyz"], "no value"),
         (["--env", "ANTHROPIC_API_KEY"], "own credential"),
         (["--env-file", "missing"], "Cannot read"),
         (["--env-file", "vars"], "line 3"),
@@ -87,10 +87,10 @@ def test_a_variables_file_is_read_as_people_save_it(tmp_path, encoding):
 )
 def test_a_bad_variable_is_refused_before_anything_is_made(command, tmp_path, monkeypatch, flags, cause):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "vars").write_text("A=1\n\nB: made-up-4711\n")
+    (tmp_path / "vars").write_text("A=1\n\nB: made-up-wxyz\n")
     error = command.run("a", flags=flags, status=2).err
     assert cause in error
-    assert "4711" not in error
+    assert "wxyz" not in error
     assert not command.rig.root.exists()
 
 
@@ -152,8 +152,8 @@ def test_a_password_that_is_an_ordinary_word_does_not_garble_output(values, show
 
 
 async def test_colours_are_not_forbidden_but_taken_out_so_that_they_hide_no_value(rig, monkeypatch):
-    monkeypatch.setenv("A_TOKEN", "made-up-4711")
-    await rig.run(shell(r"printf '%s made-\033[7mup\033[0m-4711' ${NO_COLOR-unset}"), complete(), env=["A_TOKEN"])
+    monkeypatch.setenv("A_TOKEN", "made-up-wxyz")
+    await rig.run(shell(r"printf '%s made-\033[7mup\033[0m-wxyz' ${NO_COLOR-unset}"), complete(), env=["A_TOKEN"])
     shown = "".join(signal.text for signal in rig.signals if isinstance(signal, Output))
     assert shown == "unset [A_TOKEN]"
     assert rig.texts[0].startswith(shown)
@@ -176,18 +176,18 @@ def test_a_value_under_a_secrets_name_is_cut_out_at_any_length(values, output, s
 
 
 async def test_a_file_that_holds_a_secret_is_not_committed_until_the_secret_is_taken_out(rig, monkeypatch):
-    given = {"API_TOKEN": "made-up-4711", "DB_PASSWORD": "shop", "SITE": "https://shop.example"}
+    given = {"API_TOKEN": "made-up-wxyz", "DB_PASSWORD": "shop", "SITE": "https://shop.example"}
     for name, value in given.items():
         monkeypatch.setenv(name, value)
     rig.project({"conf": "old\n"})
-    rig.put({"before": "made-up-4711"})
+    rig.put({"before": "made-up-wxyz"})
     leak = "echo $API_TOKEN >> conf; echo password: $DB_PASSWORD > db; echo a $DB_PASSWORD at $SITE > fine"
-    turns = [shell(leak), write("typed", "made-up-4711")], [read("db"), write("db", "none")]
+    turns = [shell(leak), write("typed", "made-up-wxyz")], [read("db"), write("db", "none")]
     await rig.run(*turns, complete(), env=list(given), dirty=True)
     assert "conf (holding the value of API_TOKEN)" in rig.texts[0]
     assert rig.oks == [True, False, True, True]
     assert rig.git("ls-files").split() == ["conf", "db", "fine"]
-    assert "4711" not in rig.git("log", "--all", "-p")
+    assert "wxyz" not in rig.git("log", "--all", "-p")
     assert "before, conf" in concerns(rig)["work_given_up"]
     await rig.roll_back_all()
-    assert rig.files() == {"conf": b"old\n", "before": b"made-up-4711"}
+    assert rig.files() == {"conf": b"old\n", "before": b"made-up-wxyz"}

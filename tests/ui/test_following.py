@@ -80,7 +80,7 @@ async def test_a_pause_that_meets_a_halt_spends_nothing(rig, holds, elsewhere):
         await seat.press("space")
         await until(lambda: seat.app.session.pausing)
         holds[0].set()
-        await until(lambda: seat.app.shown.owned and not seat.main._is_in_an_action())
+        await until(lambda: seat.app.shown.owned and not seat.main.dispatcher.is_in_an_action())
         assert seat.app.session.state.phase == "halted"
         assert not seat.app.session.busy
 
