@@ -68,6 +68,23 @@ class InputParser:
 
 class TerminalDriver(LinuxDriver):
     uses_alt = False  # the user has given an action a key with alt
+    _is_suspended = False
+
+    def suspend_application_mode(self) -> None:
+        super().suspend_application_mode()
+        self._is_suspended = True
+
+    def resume_application_mode(self) -> None:
+        """Resume only what was suspended.
+
+        Textual resumes at every SIGCONT, and a terminal that closes sends one. That would start a second thread to
+        read keys, which nothing stops, and the process would never end.
+        """
+        if not self._is_suspended:
+            return
+        stopped_reader = self._key_thread
+        super().resume_application_mode()
+        self._is_suspended = self._key_thread is stopped_reader  # after `bg`, it has to wait for the next SIGCONT
 
     def run_input_thread(self) -> None:
         parser = InputParser(uses_alt=self.uses_alt)
@@ -83,7 +100,10 @@ class TerminalDriver(LinuxDriver):
         readable, _, _ = select.select([self.fileno], [], [], seconds)
         if not readable:
             return b""
-        return os.read(self.fileno, _READ_SIZE)
+        data = os.read(self.fileno, _READ_SIZE)
+        if not data:  # the terminal has closed, and stays readable until the app has ended
+            self.exit_event.wait(seconds)
+        return data
 
 
 class AltKeyDriver(TerminalDriver):

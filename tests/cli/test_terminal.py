@@ -8,20 +8,27 @@ import sys
 import tempfile
 from contextlib import suppress
 
+import psutil
 import pytest
 
 from l2mac_tui.session.stored import locate_run, read_state
 from l2mac_tui.store.worktree.lock import holder_of
 from l2mac_tui.ui.drafts import Drafts
 from tests.support.calls import complete, write
-from tests.support.rig import KEY, until
+from tests.support.rig import KEY, until, wait_for
 
 pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
 UNSIZED = "env -u COLUMNS -u LINES"  # readline exports them, and they outrank the terminal's real size
 
 
+def screens_on(folder):
+    commands = (each.info["cmdline"] or [] for each in psutil.process_iter(["cmdline"]))
+    return [words for words in commands if "l2mac_tui" in words and any(str(folder) in word for word in words)]
+
+
 @pytest.fixture
-def tmux():
+def tmux(tmp_path):
+    """Each test ends with the terminal closed, and no screen may outlive that."""
     with tempfile.TemporaryDirectory() as folder:  # a socket's path has to be short
 
         def call(*arguments):
@@ -30,16 +37,17 @@ def tmux():
 
         yield call
         call("kill-server")
+    wait_for(lambda: not screens_on(tmp_path), 30)
 
 
 @pytest.fixture
 def shows(tmux):
-    async def wait_for(text):
+    async def wait_until_shown(text):
         with suppress(AssertionError):
             await until(lambda: text in tmux("capture-pane", "-pJ"), 30)
         assert text in (screen := tmux("capture-pane", "-pJ")), screen
 
-    return wait_for
+    return wait_until_shown
 
 
 async def test_the_demo_an_outside_editor_and_quitting(tmux, shows, tmp_path):
@@ -129,3 +137,25 @@ async def test_escape_cancels_however_soon_enter_follows_and_a_closed_terminal_k
     assert Drafts(rig.root).fitting(["text"]) == [{"text": "unfinished"}, {"text": "cancelled"}]
     await until(lambda: not locate_run(rig.root).owner())
     assert not read_state(rig.root).notes
+
+
+async def test_closing_the_terminal_ends_a_suspended_screen(rig, tmux, shows):
+    await rig.start("a")
+    await rig.close()
+    command = shlex.join([sys.executable, "-m", "l2mac_tui", "-C", str(rig.root)])
+    tmux("new-session", "-d", "-x", "160", "-y", "45", "bash --norc")
+    tmux("send-keys", f"{UNSIZED} {command}", "Enter")
+    await shows("History")
+    tmux("send-keys", "C-z")
+    await shows("Stopped")
+    tmux("send-keys", "bg", "Enter", "wait", "Enter", "fg", "Enter")
+    await shows("History")
+    tmux("send-keys", "?")
+    await shows("Everyday keys")
+    tmux("send-keys", "Escape")
+    await shows("space run")
+    tmux("send-keys", "C-z")
+    await until(lambda: "History" not in tmux("capture-pane", "-p"))
+    assert screens_on(rig.root)
+    tmux("kill-server")
+    await until(lambda: not screens_on(rig.root), 30)
