@@ -31,7 +31,7 @@ def _common(parser: argparse.ArgumentParser) -> None:
     """Add the flags that every command takes."""
     add = parser.add_argument
     unset = argparse.SUPPRESS  # with no default to overwrite them, these can stand before or after the command
-    add("-C", dest="folder", metavar="DIR", type=Path, default=unset, help="the file store (default: here)")
+    add("-C", dest="folder", metavar="DIR", type=Path, default=unset, help="the project's folder (default: here)")
     add("--debug-log", metavar="FILE", type=Path, default=unset, help="append a log, with no secrets in it")
 
 

@@ -18,7 +18,7 @@ from l2mac_tui.reports import status as run_status
 from l2mac_tui.session import stored
 from l2mac_tui.session.folder_list import unfinished_runs
 from l2mac_tui.session.stored import read_state
-from l2mac_tui.text import brief_list, count, printable
+from l2mac_tui.text import brief_list, count, one_line, printable
 
 
 def status(arguments: Namespace) -> None:
@@ -55,6 +55,11 @@ def _status_lines(state: State, pid: int | None) -> list[str]:
     lines += filter(None, [narration.wait_at(state, time.time()), narration.death(state)])
     if state.rolling_back:
         lines.append("A rollback is under way, or was cut short. `resume` or `rollback` ends it.")
+    if state.running and state.history.commits:
+        lines.append(f"Last commit: {one_line(state.history.commits[-1].commit.label.subject)}")
+    if state.done and not state.is_only_setup:
+        lines.append(account.about_checks(state))
+    lines += report.agents_remarks(state)
     lines += account.concern_lines(state)
     return lines
 

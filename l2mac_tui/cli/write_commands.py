@@ -95,7 +95,7 @@ async def _finish(arguments: Namespace) -> None:
         extras = Extras(wants_hooks, arguments.pr, settings, again, _print_aside)
         finished = await session.history.finish(arguments.branch, extras)
     if arguments.branch is None:
-        print(printable(finished.news))
+        print(printable(f"{finished.news}\n{finished.account}"))
         return
     # Only the address or the description goes to standard output, so that it can be piped.
     if arguments.pr:
@@ -103,7 +103,7 @@ async def _finish(arguments: Namespace) -> None:
         print(finished.address)
     else:
         print(finished.description, flush=True)
-        _print_aside(finished.news)
+        _print_aside(f"\n{finished.news}\nTo push it and open the pull request, add --pr.")
 
 
 def _finish_flags(arguments: Namespace) -> list[str]:

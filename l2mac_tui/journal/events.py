@@ -687,6 +687,7 @@ class Completed(Event):
     answers_for_the_run: bool = False  # the tests from before each such instruction were run on this code
     mutants_tried: int = 0
     surviving_mutants: tuple[Mutant, ...] = ()
+    remark: str = ""  # what its agent wants the user to know
 
 
 # The set-up

@@ -23,6 +23,7 @@ _WHOLE_FILES_BYTES = 80_000
 _PLANNERS_BYTES = 160_000
 _READMES = ("README.md", "README.rst", "README.txt", "README")
 _MANIFESTS = ("requirements.txt", "pyproject.toml", "package.json", "go.mod", "Cargo.toml")
+_PAGE_SUFFIXES = (".html", ".jinja", ".j2", ".erb", ".ejs", ".hbs", ".vue", ".svelte")
 _MOST_WANTED_FILES = 40
 _MOST_LATEST_FILES = 4
 _LEAST_SIGNATURES_BYTES = 1000
@@ -159,7 +160,8 @@ class Sources:
         if limit - size_of(quoted) >= _AMPLE_BYTES:
             code = related[:_MOST_WANTED_FILES]
             if len(related) + len(others) <= SMALL_STORE_FILES:
-                code = related + others
+                pages = [path for path in self._store.files if path.endswith(_PAGE_SUFFIXES)]
+                code = related + others + pages[:_MOST_WANTED_FILES]
             tests = companions.tests_of([*self._wanted, *related], self._store.files, partial(text_of, self._store))
             quoted |= self._quoter.whole_where_they_fit([*code, *tests], limit - size_of(quoted) - _AMPLE_BYTES)
         quoted |= self._quoter.code_of_identifiers(definers, min(limit - size_of(quoted), SIGNATURES_BYTES) // 2)

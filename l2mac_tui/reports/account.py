@@ -21,14 +21,18 @@ _LISTED_NAMES = 3
 
 def lines(state: State) -> list[str]:
     """Return the summary, and then a line for each concern."""
-    return [" ".join([*summary(state), *about_recipe(state)]), *concern_lines(state)]
+    return [paragraph(state), *concern_lines(state)]
+
+
+def paragraph(state: State) -> str:
+    return " ".join([*summary(state), *about_recipe(state)])
 
 
 def about_recipe(state: State) -> list[str]:
     """Offer the setup agent's recipe to the user, and point to what builders did to their own."""
     sentences = []
     if state.unsaved_recipe:
-        sentences.append(f"The setup agent's recipe is in use, and `setup --save` commits it as {RECIPE_FILE}.")
+        sentences.append(f"To keep the setup agent's way of running the tests, `setup --save` commits {RECIPE_FILE}.")
     if any(RECIPE_FILE in record.commit.paths for record in state.history.work()):
         sentences.append(f"The run changed {RECIPE_FILE}. Read that change, since it sets the checks of later runs.")
     return sentences

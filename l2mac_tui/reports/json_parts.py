@@ -94,6 +94,7 @@ def instruction_report(state: State, item: Instruction) -> Json:
         "title": item.title,
         "status": item.status,
         "marks": list(completion.marks),
+        "remark": completion.remark,
         "removed_tests": list(completion.removed_tests),
         "updated_tests": list(completion.updated_tests),
         "mutants_tried": completion.mutants_tried,

@@ -18,6 +18,7 @@ _LONGEST_PARAGRAPH = 1000
 _LONGEST_PHRASE = 400
 _LISTED_TESTS = 6
 _ISSUE_FIELDS = re.compile(r"\Atitle:\t(?P<title>.*)\n(?:[a-z -]+:\t.*\n)+--(?:\n|\Z)")
+_EMPTY_BOX = re.compile(r"^( *[-*+] )\[ \] ", re.MULTILINE)
 _ESCAPED_UNDERSCORE_IN_A_WORD = re.compile(r"(?<=[^\W_])\\_(?=[^\W_])")
 
 
@@ -86,6 +87,7 @@ def _task(state: State) -> list[str]:
     requests += [replan.words for _, replan in state.registry.replans]
     text = "\n\n".join(request for request in requests if request)
     text = printable(shorten(text, _LONGEST_TASK))
+    text = _EMPTY_BOX.sub(r"\1", text)  # the section on requirements has the boxes, ticked where they are met
     return [f"> {_escape(line)}".rstrip() for line in text.split("\n")]
 
 

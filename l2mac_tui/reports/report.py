@@ -148,7 +148,18 @@ def remarks(completion: ev.Completed | None) -> str:
     if completion.given_up:
         paths = brief_list(completion.given_up)
         notes.append(f"left out its conflicting changes to {paths}: {completion.given_up_reason}")
+    if completion.remark:
+        notes.append(f"says: {one_line(completion.remark, LONGEST_CELL).rstrip('.')}")
     return "; ".join(notes)
+
+
+def agents_remarks(state: State) -> list[str]:
+    """Return what the builders want the user to know, each after its instruction's number."""
+    return [
+        f"#{number} says: {one_line(item.completion.remark, LONGEST_CELL)}"
+        for number, item in enumerate(state.registry.instructions, 1)
+        if item.completion and item.completion.remark
+    ]
 
 
 def money(usage: Usage) -> str:
@@ -208,7 +219,7 @@ def headline(state: State, data: Json) -> list[tuple[str, str]]:
     measure = state.start.domain.measure
     usage = state.spending.total
     figures += [
-        (f"{measure.title()} added", cell(metrics[measure])),
+        (f"{measure.title()} added, net", cell(metrics[measure])),
         ("Requests", f"{usage.requests:,} ({count(metrics['restarts'], 'restart')})"),
         ("Requests that do more than look", _share(metrics["replies_that_do_more_than_look"], metrics["replies"])),
         ("Tokens", f"{usage.prompt:,} in, {usage.cache_share:.0%} from the cache; {usage.output:,} out"),
@@ -259,7 +270,7 @@ def render(state: State, *, markdown: bool) -> str:
     requirements = requirement_status.statuses(state)
     tables: dict[str, _Table] = {
         f"Run ({state.phase})": [("Measure", "Value"), *headline(state, data)],
-        "Requirements": _requirements_table(requirements),
+        "Requirements": _requirements_table(requirements, in_full=markdown),
         "Review": _review_table(requirements),
         "Faults": _faults_table(state),
         "Instructions": _instructions_table(state, data),
@@ -282,10 +293,15 @@ def render(state: State, *, markdown: bool) -> str:
     return "\n\n".join(parts)
 
 
-def _requirements_table(rows: list[requirement_status.RequirementStatus]) -> _Table:
-    table: _Table = [("Id", "Status", "Requirement", "Claim", "Proof", "Tests")]
+def _requirements_table(rows: list[requirement_status.RequirementStatus], *, in_full: bool) -> _Table:
+    """A terminal has room for only one test of each requirement. `trace` lists them all."""
+    table: _Table = [("Id", "Requirement", "Evidence", "Tests")]
     for row in rows:
-        table.append((row.id, row.status, row.text, row.claim_in_words, row.proof_in_words, ", ".join(row.tests)))
+        evidence = row.proof_in_words
+        if not row.is_claimed:
+            evidence = f"{row.claim_in_words}; {evidence}"
+        tests = ", ".join(row.tests) if in_full else brief_list(row.tests, 1)
+        table.append((row.id, row.text, evidence, tests))
     return table
 
 
@@ -312,6 +328,10 @@ def _instructions_table(state: State, data: Json) -> _Table:
         figures = (row[measure], row["lint_errors"], row["tests_passing"])
         cost = money(state.spending.by_job.get(item.id, Usage()))
         table.append((number, item.status, item.title, *figures, cost, remarks(item.completion)))
+    # With these, the costs add up to the run's.
+    for job, name in models.job_names(state).items():
+        if job in state.spending.by_job and job not in state.registry.by_id:
+            table.append(("", "", name, "", "", "", money(state.spending.by_job[job]), ""))
     return table
 
 

@@ -43,6 +43,7 @@ class Finished:
     branch: str
     news: str  # what to tell the user
     description: str  # for the pull request
+    account: str = ""  # what the run has built, which the description says too
     address: str = ""  # of the pull request, if one was asked for
 
 
@@ -62,10 +63,10 @@ async def finish(workspace: MainWorkspace, stored: StoredRun, name: str | None, 
     if not extras.pull_request:
         return finished
 
-    extras.tell(finished.news)
+    extras.tell(f"{finished.news}\n{finished.account}")
     publication = await workspace.call(partial(_plan_publication, stored, plan))
     published = await publication.carry_out(extras.command, settings.command_timeout)
-    return Finished(finished.branch, "\n".join(published.news), finished.description, published.address)
+    return Finished(finished.branch, "\n".join(published.news), finished.description, address=published.address)
 
 
 def _plan(stored: StoredRun, name: str | None, extras: Extras, store: FileStore) -> _Plan:
@@ -165,12 +166,13 @@ def _describe(plan: _Plan, store: FileStore) -> Finished:
         earlier_count = len(plan.squashed.commits) - plan.squashed.own_count
         all_count = len(store.repository.commits(branch.tip, f"^{plan.squashed.base}"))
         commits = count(max(all_count - earlier_count, 1), "commit")
-        summary = f"Made the branch {branch.name} with {commits}, one for each instruction and for changes of your own."
+        summary = f"Made the branch {branch.name} with {commits}."
     else:
         summary = f"The branch {branch.name} stays as you have changed it."
-    summary += f" The work tree stays as it is. {unlanded_work(state)}"
-    news = "\n".join([summary.rstrip(), *unsent_comments(state), *about_hooks, *account.lines(state)])
-    return Finished(branch.name, news, publishable(pull_request.description(state, about_hooks)))
+    summary += f" The work tree stays on {state.start.branch}. {unlanded_work(state)}"
+    news = [summary.rstrip(), *unsent_comments(state), *about_hooks, *account.concern_lines(state)]
+    description = publishable(pull_request.description(state, about_hooks))
+    return Finished(branch.name, "\n".join(news), description, account.paragraph(state))
 
 
 def _about_hooks(plan: _Plan, store: FileStore) -> list[str]:

@@ -33,6 +33,7 @@ class CompleteInstruction(Tool):
     test_only_arguments = ("removed_tests_reason", "loosened_reason", "evidence")
     parallel_only_arguments = ("conflicts_reason",)
     summary: NonEmptyText
+    remark: str = Field(default="", description="Only if the user must know it: a fault you left, a choice you made")
     conflicts_reason: str = ""
     removed_tests_reason: str = ""
     loosened_reason: str = ""
@@ -96,6 +97,7 @@ class CompleteInstruction(Tool):
             empty_tests=tuple(sorted(proofs.empty)),
             mutants_tried=survey.tried,
             surviving_mutants=survey.survivors,
+            remark=self.remark.strip(),
         )
         completed = comparison.added_to(completed, self.loosened_reason)
         _require_no_new_message(ctx)  # after the last instruction, nobody else would read it

@@ -27,7 +27,7 @@ _POLL_SECONDS = 0.002
 
 _ASK_FOR_WORDS = (
     "message", "replan", "settings", "edit", "add", "try_again", "fix", "export", "comment", "comments", "find_file",
-    "search", "palette",
+    "search", "palette", "finish",
 )  # fmt: skip
 _HAND_OVER_TERMINAL = ("shell", "edit_file", "edit_outside")
 _START_THE_MODEL = ("run", "step", "next")

@@ -45,7 +45,8 @@ def offers(screen: PaneScreen, hints: Sequence[Hint]) -> Offers:
         if action not in offered and not is_taken and len(offered) < _MOST_OFFERS:
             offered[action] = label
     is_following = screen.view.session.state.running and not screen.view.shown.owned
-    offered |= _available(palette=True, help=True)
+    is_palette_offered = any(screen.key_of(action) == screen.key_of("palette") for action in offered)
+    offered |= _available(palette=not is_palette_offered, help=True)
     return offered | {"quit": "leave it running" if is_following else _USUAL_LABEL}
 
 

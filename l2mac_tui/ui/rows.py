@@ -234,10 +234,15 @@ class Rows(Lines, can_focus=True):
         self.go(self.cursor - 1)
 
     def action_page_down(self) -> None:
-        self.go(self.cursor + self.scrollable_content_region.height)
+        self._turn_page(self.scrollable_content_region.height)
 
     def action_page_up(self) -> None:
-        self.go(self.cursor - self.scrollable_content_region.height)
+        self._turn_page(-self.scrollable_content_region.height)
+
+    def _turn_page(self, rows: int) -> None:
+        """Scroll as far as the cursor moves, or the first page would hardly turn."""
+        self.scroll_to(y=self.scroll_y + rows, animate=False, immediate=True, force=True)
+        self.go(self.cursor + rows)
 
     def action_first(self) -> None:
         self.go(0)

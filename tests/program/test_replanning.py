@@ -132,7 +132,7 @@ async def test_on_the_screen_a_plan_is_rejected_taken_back_and_followed_up(rig):
         assert not rig.state.notes
         await seat.press("g", "D")
         await seat.sees("All changes of the run", "+text")
-        await seat.press("F")
+        await seat.press("F", "enter")
         await seat.sees("Pull request for l2mac/store-final", "Changes")
         await seat.press("m")
         await seat.type("Now d.")

@@ -315,3 +315,17 @@ async def test_the_report_counts_the_requests_that_do_more_than_look(rig):
     looks = [read("a"), shell("cat a | grep 'x > y' 2>/dev/null; ls"), Turn(text="Hm.")]
     await rig.run(write("a"), *looks, shell("cat a > b"), [read("a"), complete()])
     assert re.search("Requests that do more than look +3 of 6, 50%", report.render(rig.state, markdown=False))
+
+
+def test_a_parenthesis_in_a_string_does_not_lengthen_a_signature():
+    text = """SALT = make("a(b")\nMARK = 'it (is'\nNEXT = 1\n"""
+    (definitions,) = Outlines().of({"a.py": text}).values()
+    assert [each.signature for each in definitions] == text.splitlines()
+
+
+async def test_the_planner_of_a_small_application_gets_its_pages(rig):
+    rig.project({"app.py": "def home(): ...\n", "templates/home.html": "<h1>THE PAGE</h1>\n"})
+    rig.server.plays(plan("a"))
+    await rig.start()
+    await rig.go("instruction")
+    assert "THE PAGE" in json.dumps(rig.server.requests[0].body)

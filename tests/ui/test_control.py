@@ -227,8 +227,8 @@ async def test_browse_an_instructions_commits_roll_back_run_again_and_undo(rig, 
         assert rig.state.done
         await seat.press("1", "k", "4", "h")
         await seat.sees("History whole run", "Roll back")
-        await seat.press("F")
-        await seat.is_told("3 commits")
+        await seat.press("F", *"mine", "enter")
+        await seat.is_told("branch mine with 3 commits")
 
 
 async def test_rolling_back_files_only_one_file_or_keeping_my_edits(rig, three):

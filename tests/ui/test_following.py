@@ -126,6 +126,7 @@ async def test_quitting_can_leave_the_run_running(rig, holds):
         await seat.press("space", "q", "l")
         await seat.sees("Leaving it running")
         await until(lambda: seat.app.session.pausing)
+        await seat.sees("RUNNING")
         holds[0].set()
         await until(lambda: seat.app.return_value)
     status, words = seat.app.return_value
@@ -133,3 +134,15 @@ async def test_quitting_can_leave_the_run_running(rig, holds):
     await until(lambda: not locate_run(rig.root).owner())
     assert read_state(rig.root).done
     assert len(rig.server.requests) == 2
+
+
+async def test_a_screen_on_a_finished_run_makes_way_for_finish(rig):
+    rig.server.plays([write("f"), complete()])
+    async with seated(rig, rig.spec("a")) as seat:
+        await seat.drive("space")
+        process = crashing.spawn("finish", "-C", rig.root, "--branch", "mine")
+        await until(lambda: process.poll() is not None)
+        assert process.returncode == 0
+        assert rig.git("log", "-1", "--format=%s", "mine") == "Title a"
+        await seat.press("g", "r", "y")
+        await until(lambda: not rig.files())

@@ -32,12 +32,14 @@ def g():
 
 async def test_a_finished_run_shows_its_summary_and_one_row_of_keys(rig):
     rig.project({"old.py": "one = 1\ntwo = 2\n"})
-    rig.server.plays([edit("old.py", "two = 2", "three = 3\nfour = 4"), write("tmp"), shell("rm tmp"), complete()])
+    ending = complete(remark="I left [b]a bug[/b].")
+    rig.server.plays([edit("old.py", "two = 2", "three = 3\nfour = 4"), write("tmp"), shell("rm tmp"), ending])
     async with seated(rig, rig.spec("a", "b", "c", task="- [ ] Counts."), size=(80, 24)) as seat:
         await seat.press("j", "S", "j", "S")
         await seat.sees("[1] Instructions 0/1 done")
         await seat.drive("space")
         await seat.sees("[2] Summary", "Concerns", "R1", "M old.py", "1 changed, +1 lines", "1 request")
+        await seat.sees("Remarks", "#1 says: I left [b]a bug[/b].")
         assert seat.text.splitlines()[-2].strip().startswith("✓ Done")
         assert seat.footer.rstrip().endswith("? help  q quit")
 
@@ -47,7 +49,7 @@ async def test_a_finished_run_shows_its_summary_and_one_row_of_keys(rig):
         await seat.is_told("Line 3 was written by instruction 1")
         await seat.press("number_sign", "x", "enter", "F")
         await seat.sees("No agent has been sent your 1 comment")
-        await seat.press("y")
+        await seat.press("enter")
         await seat.is_told("No agent has been sent your 1 comment on old.py")
 
 

@@ -197,9 +197,12 @@ def _case_of(subjects: Sequence[Subject]) -> Literal["lower", "upper"] | None:
 
 
 def _body_width(commits: Sequence[PastCommit]) -> int:
-    """Return the column at which bodies are wrapped, or 0 if they are not."""
+    """Return the column at which bodies are wrapped, or 0 if they are not. With no clear habit, it is git's usual one."""
     widths = [width for width in (_width_of_prose(commit.body) for commit in commits) if width]
-    if not _habit([width <= _WIDTHS[-1] for width in widths]):
+    are_wrapped = _habit([width <= _WIDTHS[-1] for width in widths])
+    if are_wrapped is None:
+        return _WIDTHS[0]
+    if not are_wrapped:
         return 0
     return next(limit for limit in _WIDTHS if limit == _WIDTHS[-1] or _habit([width <= limit for width in widths]))
 

@@ -48,7 +48,10 @@ def take_lock(repository: Repository) -> WriterLock:
 
 
 async def make_way(repository: Repository) -> None:
-    """Give the lock a chance to come free. A detached run that only waits for an answer gives it up."""
+    """Give the lock a chance to come free.
+
+    A detached run that only waits for an answer gives it up, and so does a screen that only shows a finished run.
+    """
     deadline = time.monotonic() + _CLOSING_SECONDS
     while time.monotonic() < deadline:
         holder = holder_of(opening.lock_file(repository))

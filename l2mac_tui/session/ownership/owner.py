@@ -204,7 +204,12 @@ class Owner:
         return wire.Answer(stays=self._stays)
 
     def _make_way(self) -> wire.Answer:
-        if self._front_end != "detached" or self.session.busy or self._is_deciding:
+        if self.session.busy or self._is_deciding:
+            raise Refusal(wire.WITHDRAWN)
+        if self._front_end == "screen" and self.session.state.done and not self._is_in_use():
+            self.has_handed_over = True
+            self._on_hand_over()
+        elif self._front_end != "detached":
             raise Refusal(wire.WITHDRAWN)
         self._is_leaving = True
         return wire.Answer()

@@ -22,6 +22,8 @@ _LONGEST_SIGNATURE = 240
 _LONGEST_SUMMARY = 120
 
 _BARE_DECORATOR = re.compile(r"\s*+@\S*+\s*+$")
+# An apostrophe that touches a word is no quote, and may be a lifetime in Rust.
+_STRING = re.compile(r""" "(?:[^"\\]|\\.)*+" | (?<![\w&<])'(?:[^'\\]|\\.)*+'(?!\w) """, re.VERBOSE)
 _COMMENT_START = re.compile(r"\s(?:#|//)\s")
 _PADDING_IN_PARENTHESES = re.compile(r"(?<=\() |,? (?=\))")
 _DOCSTRING_START = re.compile(r'\s*+"""([^"]+)')
@@ -101,7 +103,8 @@ def _last_row_of_signature(lines: list[str], symbol: Symbol) -> int:
     row = symbol.row
     for row in range(symbol.row, min(symbol.row + _MOST_SIGNATURE_LINES, len(lines))):
         line = lines[row]
-        open_parentheses += line.count("(") - line.count(")")
+        code = _STRING.sub("", line[:_LONGEST_SIGNATURE_LINE]) + line[_LONGEST_SIGNATURE_LINE:]
+        open_parentheses += code.count("(") - code.count(")")
         if row < symbol.last_row:
             continue
         if line.lstrip().startswith("#"):

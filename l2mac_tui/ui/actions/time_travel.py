@@ -9,7 +9,7 @@ from l2mac_tui.session.points import Point
 from l2mac_tui.session.rollback import Preview
 from l2mac_tui.text import brief_list, count
 from l2mac_tui.ui.actions.base import Actions
-from l2mac_tui.ui.dialogs import RUN_IT, Editor, InstructionEdit, Rollback
+from l2mac_tui.ui.dialogs import RUN_IT, Editor, Fields, InstructionEdit, Rollback
 from l2mac_tui.ui.panes.attempts import AttemptsPane
 from l2mac_tui.ui.panes.viewer import markdown_page
 from l2mac_tui.ui.view import SUMMARY, Past
@@ -81,14 +81,19 @@ class TimeTravel(Actions):
 
     async def undo(self) -> None:
         point = self.session.history.before_last_rollback()
-        await self._confirm_rollback(point, heading="Undo the last rollback")
+        dialog = Rollback(await self._preview(point), None, "Undo the last rollback", button="Undo it")
+        await self._roll_back_if_agreed(dialog, point, "The rollback is undone.")
 
-    async def _confirm_rollback(self, point: Point, only_path: str | None = None, heading: str = "") -> None:
+    async def _confirm_rollback(self, point: Point, only_path: str | None = None) -> None:
         """Show what a rollback would do, and carry it out if the user agrees."""
         preview = await self._preview(point, only_path)
         if only_path and not preview.changes:
             raise Refusal(f"{only_path} is the same at {point.name}.")
-        scope = await self.ask(Rollback(preview, only_path, heading))
+        news = f"Rolled back to {point.name}. {self.screen.key_of('undo')} offers to undo it."
+        await self._roll_back_if_agreed(Rollback(preview, only_path), point, news)
+
+    async def _roll_back_if_agreed(self, dialog: Rollback, point: Point, news: str) -> None:
+        scope = await self.ask(dialog)
         if not scope:
             return
 
@@ -97,7 +102,7 @@ class TimeTravel(Actions):
         self.view.picked = None
         if self.screen.side:
             self.screen.go_to(self.screen.instructions)
-        self.screen.say(f"Rolled back to {point.name}. {self.screen.key_of('undo')} undoes it.")
+        self.screen.say(news)
 
     async def _preview(self, point: Point, only_path: str | None = None) -> Preview:
         # A preview would wait for the checks, so its dialog would open minutes later.
@@ -180,14 +185,15 @@ class TimeTravel(Actions):
     async def finish(self) -> None:
         if self.view.session.busy:
             raise Refusal("Pause the run first.")
-        comments = len(self.session.state.reading.comments)
-        if comments:
-            text = (
-                f"No agent has been sent your {count(comments, 'comment')}. {self.screen.key_of('comments')} does that."
-            )
-            if not await self.confirm("Finish without them?", text, "Finish"):
-                return
-        finished = await self.session.history.finish()
+        state = self.session.state
+        note = f"It gets one commit for each instruction. With no name, it is called {state.start.branch}-final."
+        if state.reading.comments:
+            comments = count(len(state.reading.comments), "comment")
+            note += f" No agent has been sent your {comments}. {self.screen.key_of('comments')} does that."
+        name = await self.ask(Fields("Make a branch", {"Name": ""}, lambda typed: typed[0].strip(), note))
+        if name is None:
+            return
+        finished = await self.session.history.finish(name or None)
         page = markdown_page(
             title=f"Pull request for {finished.branch}",
             text=finished.description,

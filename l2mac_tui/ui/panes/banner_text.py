@@ -65,7 +65,10 @@ def describe(view: View, activities: Activities, width: int, *, needs_permission
     if needs_permission:
         return BannerText("? A permission is needed. The question opens when you stop typing.", WARN)
     if view.shown.is_leaving:
-        text = "… Leaving it running when this turn ends. You can close the terminal now, which starts the turn again."
+        text = (
+            "… Leaving it running. Your shell returns when this turn ends. "
+            "To close the terminal sooner loses no work, but a reply that is under way is asked for again."
+        )
         return BannerText(text, ACCENT, [("interrupt", "leave at once")])
     if question := _question_from_a_lane(view):
         return question

@@ -54,7 +54,7 @@ def title_of(view: View, *, needs_permission: bool) -> str:
     """Return the terminal's title. A tab shows only its start, so the phase comes first."""
     session = view.session
     state = session.state
-    phase, _colour = _phase(session)
+    phase, _colour = _phase(view)
     is_asking = state.position.awaits_answer or state.lane_asking()
     if needs_permission or is_asking:
         phase = "QUESTION"
@@ -65,7 +65,7 @@ def _run_status(view: View, *, is_wide: bool) -> Content:
     """Draw the left half of the status bar: the phase, the time, and which run this is."""
     session = view.session
     state = session.state
-    phase, colour = _phase(session)
+    phase, colour = _phase(view)
     parts: list[Part] = [(f" {phase}{_where(session)} ", f"bold reverse {colour}")]
     if state.running and view.running_since:
         parts.append((f" {elapsed(time.monotonic() - view.running_since)}", MUTED))
@@ -92,13 +92,14 @@ def _ports_of_agents(session: Watched) -> str:
     return " ".join(words)
 
 
-def _phase(session: Watched) -> tuple[str, str]:
+def _phase(view: View) -> tuple[str, str]:
     """Return the words for the run's phase, and their colour."""
+    session = view.session
     state = session.state
     if state.done and (concerns := concerns_of(state)):
         return f"DONE, {count(len(concerns), 'concern').upper()}", WARN
     colour = _PHASE_COLOURS[state.phase]
-    if state.running and session.pausing:
+    if state.running and session.pausing and not view.shown.is_leaving:
         return "PAUSING", colour
     if state.wait_at(time.time()):
         return "WAITING", WARN

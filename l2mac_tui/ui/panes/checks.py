@@ -140,7 +140,9 @@ def _details_of(checked: ev.Checked, blobs: Blobs) -> Json:
 
 def _all_entries(checked: ev.Checked, state: State, blobs: Blobs) -> list[_Entry]:
     details = _details_of(checked, blobs)
-    worst_first = sorted(checked.results, key=lambda result: (not result.blocks, result.status == "passed"))
+    worst_first = sorted(
+        checked.results, key=lambda result: (not result.blocks, result.status == "passed", result.kind != "tests")
+    )
     entries = []
     for result in worst_first:
         entries += _entries_of_check(result, details[result.name], state.tests.known_failures)

@@ -29,7 +29,7 @@ _Paint = Callable[[int], list[Content]]
 
 
 def summary_blocks(state: State) -> list[Block]:
-    sections = [_concerns(state), _requirements(state), _checks(state), _review(state), _files(state), _cost(state)]
+    sections = [section(state) for section in (_concerns, _remarks, _requirements, _checks, _review, _files, _cost)]
     blocks = [block for block in sections if block]
     blocks[0].starts_turn = False
     return blocks
@@ -57,16 +57,22 @@ def _more(left_out: int) -> list[Content]:
 
 
 def _concerns(state: State) -> Block:
-    """Return the concerns, and whatever else the user has yet to act on."""
     concerns = [concern.text for concern in concerns_of(state)]
-    reminders = [*report.unsent_comments(state), *account.about_recipe(state)]
 
     def paint(width: int) -> list[Content]:
-        return _marked(concerns, ("! ", WARN), width) + _marked(reminders, ("· ", MUTED), width)
+        return _marked(concerns, ("! ", WARN), width)
 
     if concerns:
         return _section("Concerns", f"{len(concerns)}, so the exit status is 4", paint, WARN)
     return _section("Concerns", "none", paint)
+
+
+def _remarks(state: State) -> Block | None:
+    """Return what the user should know or may want to do, though it leaves the exit status as it is."""
+    remarks = [*report.agents_remarks(state), *report.unsent_comments(state), *account.about_recipe(state)]
+    if not remarks:
+        return None
+    return _section("Remarks", str(len(remarks)), lambda width: _marked(remarks, ("· ", MUTED), width))
 
 
 def _requirements(state: State) -> Block | None:
@@ -135,10 +141,15 @@ def _files(state: State) -> Block:
         rows = []
         for path in sorted(largest):
             mark = (f"{marks[path]} ", MARK_COLOURS[marks[path]])
-            rows.append(styled(mark, end_of(path, path_width).ljust(path_width), (f" {growth[path]:>+6,}", MUTED)))
+            rows.append(styled(mark, end_of(path, path_width).ljust(path_width), (f" {_net(growth[path]):>6}", MUTED)))
         return rows + _more(len(marks) - _MOST_FILES)
 
-    return _section("Files", f"{len(marks):,} changed, {growth.total():+,} {measure}", paint)
+    return _section("Files", f"{len(marks):,} changed, {_net(growth.total())} {measure} net", paint)
+
+
+def _net(growth: int) -> str:
+    """A file that has changed may be as long as before, and +0 would read as no change."""
+    return f"{growth:+,}" if growth else "±0"
 
 
 def _cost(state: State) -> Block:
