@@ -25,15 +25,15 @@ class Evidence(Arguments):
 
 
 class CompleteInstruction(Tool):
-    """End your instruction. summary is what later agents are told: what now exists, with exact names. Put what
-    matters most first, since they may see only its start."""
+    """End your instruction. summary tells later agents what now exists, with exact names, main things first.
+    remark tells the user of a fault left."""
 
     name = "complete_instruction"
     kind = "complete"
     test_only_arguments = ("removed_tests_reason", "loosened_reason", "evidence")
     parallel_only_arguments = ("conflicts_reason",)
     summary: NonEmptyText
-    remark: str = Field(default="", description="Only if the user must know it: a fault you left, a choice you made")
+    remark: str = ""
     conflicts_reason: str = ""
     removed_tests_reason: str = ""
     loosened_reason: str = ""

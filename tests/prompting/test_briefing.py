@@ -325,7 +325,7 @@ def test_a_parenthesis_in_a_string_does_not_lengthen_a_signature():
 
 async def test_the_planner_of_a_small_application_gets_its_pages(rig):
     rig.project({"app.py": "def home(): ...\n", "templates/home.html": "<h1>THE PAGE</h1>\n"})
-    rig.server.plays(plan("a"))
+    rig.server.plays(plan(step("a")))
     await rig.start()
     await rig.go("instruction")
     assert "THE PAGE" in json.dumps(rig.server.requests[0].body)

@@ -1,5 +1,7 @@
 """The screen on a run that another process owns, and leaving one running."""
 
+import asyncio
+import sys
 import threading
 
 import pytest
@@ -140,9 +142,9 @@ async def test_a_screen_on_a_finished_run_makes_way_for_finish(rig):
     rig.server.plays([write("f"), complete()])
     async with seated(rig, rig.spec("a")) as seat:
         await seat.drive("space")
-        process = crashing.spawn("finish", "-C", rig.root, "--branch", "mine")
-        await until(lambda: process.poll() is not None)
-        assert process.returncode == 0
+        finish = ("-m", "l2mac_tui", "finish", "-C", rig.root, "--branch", "mine")
+        process = await asyncio.create_subprocess_exec(sys.executable, *finish)
+        assert await process.wait() == 0
         assert rig.git("log", "-1", "--format=%s", "mine") == "Title a"
         await seat.press("g", "r", "y")
         await until(lambda: not rig.files())

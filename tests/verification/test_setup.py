@@ -188,7 +188,7 @@ def test_the_setup_command_finds_a_recipe_and_saves_it_only_when_asked(command):
     rig.server.plays(recipe(RIGHT))
     found = command("setup", "--headless", "--no-sandbox").out
     assert RIGHT in found
-    assert "`setup --save` commits it" in found
+    assert "`setup --save` commits l2mac.toml" in found
     assert "l2mac.toml" not in rig.files()
     assert json.loads(command("report", "--json").out)["recipe"] == RIGHT
     assert "1 passed" in command("check").out

@@ -197,7 +197,7 @@ def _case_of(subjects: Sequence[Subject]) -> Literal["lower", "upper"] | None:
 
 
 def _body_width(commits: Sequence[PastCommit]) -> int:
-    """Return the column at which bodies are wrapped, or 0 if they are not. With no clear habit, it is git's usual one."""
+    """Return the column at which bodies are wrapped, or 0 if they are not. With no clear habit, it is the usual one."""
     widths = [width for width in (_width_of_prose(commit.body) for commit in commits) if width]
     are_wrapped = _habit([width <= _WIDTHS[-1] for width in widths])
     if are_wrapped is None:

@@ -59,9 +59,9 @@ def test_the_subject_follows_the_history_and_invents_no_ticket(history, options,
 
 
 @pytest.mark.parametrize("history", [[], ["feat: one", "fix: two"], ["feat: one", "Two", "wip.", "Four.", "a: Five"]])
-def test_with_no_clear_style_a_message_stays_as_it_is(history):
-    summary = "word " * 40
-    assert message(history, Change("Add it.", summary, ["a"])) == f"Add it.\n\n{summary}\n"
+def test_with_no_clear_style_the_subject_stays_and_the_body_is_wrapped(history):
+    full_line = " ".join(["word"] * 14)
+    assert message(history, Change("Add it.", f"{full_line} end", ["a"])) == f"Add it.\n\n{full_line}\nend\n"
 
 
 def test_the_body_is_wrapped_and_only_a_known_author_signs_off():
