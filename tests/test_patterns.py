@@ -1,7 +1,11 @@
 """Right values for the readers that are written to take linear time. benchmarks/patterns.py times them."""
 
+import re
+from pathlib import Path
+
 import pytest
 
+import l2mac_tui
 from l2mac_tui.evaluator.projects.node.scripts import steps_of, without_fixing
 from l2mac_tui.store.reading.document import Document
 from l2mac_tui.tools import matching
@@ -31,3 +35,9 @@ def test_only_a_very_long_run_of_blanks_costs_code_its_colours():
 
     assert is_coloured(300)
     assert not is_coloured(5000)
+
+
+def test_no_group_has_a_possessive_quantifier():
+    """Before 3.11.5, Python matches those wrongly. An atomic group around a plain quantifier means the same."""
+    sources = Path(l2mac_tui.__file__).parent.rglob("*.py")
+    assert [path.name for path in sources if re.search(r"(?<!\\)\)([*+?]|\{[\d,]+\})\+", path.read_text())] == []

@@ -12,7 +12,7 @@ _AMONG_MIGRATIONS = re.compile(
     r"migrat|(^|/)(versions|alembic|evolutions)/|(^|/)V\d[\d._]*+[^/]*+(?<=\.sql)$", re.IGNORECASE
 )
 # As in 0002_tags.py, V2_1__tags.sql or 0002_tags/up.sql.
-_NUMBERED = re.compile(r"(?P<folder>(?:.*/)?)[Vv]?(?P<number>\d++(?:[._-]\d++)*+)[_-]++(?P<name>[^/.]++)")
+_NUMBERED = re.compile(r"(?P<folder>(?:.*/)?)[Vv]?(?P<number>\d++(?>(?:[._-]\d++)*))[_-]++(?P<name>[^/.]++)")
 _ALEMBIC_PARENT = re.compile(r"^down_revision\b[^=\n]*+=\s*+(?P<parent>.+)", re.MULTILINE)
 
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from l2mac_tui.program import requirements
 from l2mac_tui.program.requirements import Item
 
-_NUMBER = re.compile(r"^\(?\d++(\.\d++)*+[.)]\s")
+_NUMBER = re.compile(r"^\(?\d++(?>(\.\d++)*)[.)]\s")
 _LIST_MARKER = re.compile(r"\s*+([-*+•–]|\d++[.)])\s")
 _HEADING = re.compile(r"\s*+#++\s")
 _TABLE_ROW = re.compile(r"\s*+\|")
-_QUOTE_MARKS = re.compile(r"^\s*+(>\s?)++")
+_QUOTE_MARKS = re.compile(r"^\s*+(?>(>\s?)+)")
 _FENCE = re.compile(r"\s*+(```|~~~)")
 
 

@@ -15,7 +15,7 @@ from l2mac_tui.text import shorten
 
 _FILE_HEADER = "diff --git "
 _HUNK_HEADER = re.compile(r"@@ -(?P<old>\d+)(?:,\d+)? \+(?P<new>\d+)(?:,\d+)? @@ ?(?P<heading>.*)")
-_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*+)"')
+_QUOTED = re.compile(r'"((?>(?:[^"\\]|\\.)*))"')
 _MODE_CHANGES = {"100755": "now a program", "100644": "no longer a program"}
 _NEW_FILE_KINDS = {"100755": "a program", "120000": "a symbolic link", "160000": "a submodule"}
 _LONGEST_LINE = 10_000

@@ -10,7 +10,7 @@ from l2mac_tui.globs import Glob
 
 _BETWEEN_COMMANDS = re.compile(r"[;|&\n()`{}]")
 _HERE_DOCUMENT = re.compile(r"""<<-? ?['"]?(\w++)['"]?([^\n]*+)\n.*?(?:^[ \t]*+\1$|\Z)""", re.DOTALL | re.MULTILINE)
-_QUOTED = re.compile(r"""(\b(?:ba|z)?sh -\w{0,3}c )?('[^']*+'|"(?:[^"\\]|\\.)*+")""", re.DOTALL)
+_QUOTED = re.compile(r"""(\b(?:ba|z)?sh -\w{0,3}c )?('[^']*+'|"(?>(?:[^"\\]|\\.)*)")""", re.DOTALL)
 # What may stand before a command's own name.
 _BEFORE_A_COMMAND = re.compile(
     r"(\w+=\S*|!|if|then|else|elif|do|while|until|time|nohup|env|exec|command|xargs|nice|timeout \S+) "

@@ -11,7 +11,7 @@ _KEY = re.compile(r"([A-Za-z][\w-]*)[ \t]*:(.*)")
 _BLOCK_MARK = re.compile(r"[|>][+-]?\d?")
 _COMMENT = re.compile(r"\s#.*")
 # An item runs to the next quotation mark, or to a comma that is not between braces.
-_ITEM = re.compile(r"""(?:\{[^{}]*+\}|[^,"'])++""")
+_ITEM = re.compile(r"""(?>(?:\{[^{}]*+\}|[^,"'])+)""")
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ _MOST_FILES = 300  # in one folder of rules
 _DEEPEST_IMPORT = 5
 _MOST_IMPORTS = 50
 _CODE = re.compile(r"^[ \t]*+(```|~~~).*?(?:^[ \t]*+\1|\Z)|`[^`\n]*+`|<!--.*?(?:-->|\Z)", re.DOTALL | re.MULTILINE)
-_IMPORT = re.compile(r"(?<![^\s(*])@((?:\\ |[^\s])++)")
+_IMPORT = re.compile(r"(?<![^\s(*])@((?>(?:\\ |[^\s])+))")
 
 
 class Unused(NamedTuple):

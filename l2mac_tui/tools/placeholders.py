@@ -16,8 +16,9 @@ _ELLIPSIS = re.compile(r"(?<![\w.])\.\.\.(?![\w.])|(?<!\w)…|^\W*+\.\.\.")
 _OPENS_WITH_ELLIPSIS = r"(?:#|//|/\*|<!--)\s*+(?:\.\.\.|…)\s*+\w"
 # A comment, a one-line docstring or an ellipsis, after no more code than `pass` or a bracket.
 _CODE_REMARK = re.compile(
-    r"(?:pass\b|[{\[(,]|\s)*+(?:#(?:\s|\.|$)|//|/\*|<!--|--\s|;+\s|%+\s|\*\s.*\*\)$|\.\.\.(?![\w.(\[{])|…|\"{3}.+\"{3}$)"
-    r"|#(?!if|el|end|define|undef|pragma|error|region)\w++(?: \w++)++\.*+$"
+    r"(?>(?:pass\b|[{\[(,]|\s)*)"
+    r"(?:#(?:\s|\.|$)|//|/\*|<!--|--\s|;+\s|%+\s|\*\s.*\*\)$|\.\.\.(?![\w.(\[{])|…|\"{3}.+\"{3}$)"
+    r"|#(?!if|el|end|define|undef|pragma|error|region)\w++(?>(?: \w++)+)\.*+$"
     rf"|.*{_OPENS_WITH_ELLIPSIS}"
 )
 _PROSE_REMARK = re.compile(r"<!--|[*_]*+(?:\[[^\]]*+\]|\([^)]*+\))[*_.]*+$|\W{0,4}(?:\.\.\.|…)")

@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import tarfile
 from contextlib import closing
 from pathlib import Path
 
@@ -26,8 +25,7 @@ FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 def unpack(name, rig):
     """Return the path of its journal."""
-    with tarfile.open(FIXTURES / name) as stored:
-        stored.extractall(rig.root.parent, filter="data")
+    rig.unpack(FIXTURES / name)
     (path,) = rig.root.glob(".git/l2mac/root/*.sqlite")
     return path
 
@@ -59,8 +57,7 @@ async def test_a_journal_from_a_newer_version_or_a_damaged_one_is_refused(rig):
 
 @pytest.mark.parametrize("archive", sorted(FIXTURES.glob("run-format-*.tar.gz")), ids=lambda path: path.name)
 async def test_runs_stored_by_released_versions_open_and_go_on(rig, archive):
-    with tarfile.open(archive) as stored:
-        stored.extractall(rig.root.parent, filter="data")
+    rig.unpack(archive)
     rig.server.plays(write("later"), complete())
     await rig.reopen(base_url=rig.server.url)
     state = rig.state
@@ -85,8 +82,7 @@ async def test_runs_stored_by_released_versions_open_and_go_on(rig, archive):
 
 @pytest.mark.parametrize("archive", sorted(FIXTURES.glob("shared-run-*.tar.gz")), ids=lambda path: path.name)
 async def test_stored_runs_that_were_merged_into_and_planned_again_open_and_go_back(rig, archive):
-    with tarfile.open(archive) as stored:
-        stored.extractall(rig.root.parent, filter="data")
+    rig.unpack(archive)
     rig.server.plays(complete())
     await rig.reopen(base_url=rig.server.url)
     assert rig.state.registry.instructions[0].reads == ("old.py",)
@@ -101,8 +97,7 @@ async def test_stored_runs_that_were_merged_into_and_planned_again_open_and_go_b
 
 @pytest.mark.parametrize("archive", sorted(FIXTURES.glob("parallel-run-*.tar.gz")), ids=lambda path: path.name)
 async def test_a_stored_run_with_open_lanes_opens_lands_them_and_goes_back(rig, archive):
-    with tarfile.open(archive) as stored:
-        stored.extractall(rig.root.parent, filter="data")
+    rig.unpack(archive)
     await rig.reopen(base_url=rig.server.url)
     state = rig.state
     assert rig.statuses == ["done", "done", "active", "active", "skipped"]
@@ -127,8 +122,7 @@ def format_of(path):
 
 
 def test_a_format_1_run_keeps_its_version_until_it_is_written_to(command):
-    with tarfile.open(FIXTURES / "run-format-1.tar.gz") as stored:
-        stored.extractall(command.rig.root.parent, filter="data")
+    command.rig.unpack(FIXTURES / "run-format-1.tar.gz")
     (path,) = command.rig.root.glob(".git/l2mac/root/*.sqlite")
     state = read_state(command.rig.root)
     assert state.agents["planner"][0].started.role == "planner"

@@ -342,7 +342,7 @@ async def test_an_import_loses_nothing_of_the_users_and_runs_no_hook(rig, other,
 
 @pytest.mark.parametrize("stored", sorted(FIXTURES.glob("*.tar.gz")), ids=lambda path: path.name)
 async def test_each_stored_run_can_be_handed_over(rig, other, file, stored):
-    shutil.unpack_archive(stored, rig.root.parent, filter="data")
+    rig.unpack(stored)
     export(rig.root, None, file)
     await imported(file, other)
     there = read_state(other.root)

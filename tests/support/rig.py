@@ -186,6 +186,10 @@ class Rig:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content.encode() if isinstance(content, str) else content)
 
+    def unpack(self, archive):
+        """A stored run, whose archive holds the folder `store`."""
+        subprocess.run(["tar", "--no-same-owner", "-xzf", archive, "-C", self.root.parent], check=True)
+
     def project(self, files, root=None):
         """An existing repository."""
         self.put(files, root)

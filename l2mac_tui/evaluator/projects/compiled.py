@@ -23,7 +23,7 @@ _SET_JAVA_USER_HOME = 'export MAVEN_OPTS="-Duser.home=$HOME" GRADLE_USER_HOME="$
 # Offline, Maven refuses what it fetched from a mirror that only the download was told of, unless it forgets the source.
 _MAVEN_OFFLINE = "--offline -Daether.enhancedLocalRepository.trackingFilename=_unused.repositories"
 _JVM_TEST_FOLDER = re.compile(r"src/(test|(common|jvm)Test)/")
-_LISTS_CRATES = re.compile(r'dependencies.{0,100}\](?:\s*+#[^\w"\n]*+)*+\s*+[\w"]')
+_LISTS_CRATES = re.compile(r'dependencies.{0,100}\](?>(?:\s*+#[^\w"\n]*+)*)\s*+[\w"]')
 _RUST_TEST_MARKS = ("#[test]", "#[cfg(test)]", "tokio::test")
 _CRATE_FOLDER = re.compile(r"(?P<name>[\w-]+?)-(?P<version>\d+\.\d+\.\d.*)")
 _GO_MODULES = "go/pkg/mod"

@@ -23,7 +23,7 @@ _DECLARATION = re.compile(
         | class\s(?P<group>Test\w*+|\w+Tests?(?:Case)?)\b
         | func\s(?P<go>Test\w*+)\(
         | (?:pub\s)?(?:async\s)?fn\s(?P<rust>\w++)\(\)
-        | (?:await\s)?(?:t\.)?(?P<call>it|test|describe)(?:\.\w++)*+[(\s]\s*+(?P<quote>['"`])(?P<title>.+?)(?P=quote)
+        | (?:await\s)?(?:t\.)?(?P<call>it|test|describe)(?>(?:\.\w++)*)[(\s]\s*+(?P<quote>['"`])(?P<title>.+?)(?P=quote)
     )""",
     re.VERBOSE,
 )

@@ -14,8 +14,8 @@ _Key = TypeVar("_Key", int, str)
 
 # spec-kit writes [P] and cc-sdd (P), after the id and other tags or at the end of the line.
 _MARK = r"(?:\[P\]|\(P\))"
-_PARALLEL = re.compile(rf"^(?:{LEADING_ID})?(?:[\s*:.–—-]|\[(?!P\])[^\[\]]*+\])*+{_MARK}|\s{_MARK}\**+$")
-_PATH = re.compile(r"(?<![\w./-])[\w.-]++(?:/[\w.-]++)++")
+_PARALLEL = re.compile(rf"^(?:{LEADING_ID})?(?>(?:[\s*:.–—-]|\[(?!P\])[^\[\]]*+\])*){_MARK}|\s{_MARK}\**+$")
+_PATH = re.compile(r"(?<![\w./-])[\w.-]++(?>(?:/[\w.-]++)+)")
 _LARGEST_BATCH = 50  # each piece of a batch names every piece of the batch before
 
 

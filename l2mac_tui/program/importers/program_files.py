@@ -21,7 +21,8 @@ from l2mac_tui.program.importers.yaml_text import parse_yaml
 from l2mac_tui.text import MARKDOWN_SUFFIXES, count, one_line, read_input
 
 _YAML_SUFFIXES = (".yaml", ".yml")
-_TODOS = re.compile(r"^todos:(?:\s|#.*+)*+[-\[]\s*+(?:\{|\w++:)", re.MULTILINE)  # a list of objects, as Cursor has it
+# A list of objects, as Cursor has it.
+_TODOS = re.compile(r"^todos:(?>(?:\s|#.*+)*)[-\[]\s*+(?:\{|\w++:)", re.MULTILINE)
 _LONGEST_REASON = 300
 
 

@@ -23,7 +23,7 @@ _LONGEST_SUMMARY = 120
 
 _BARE_DECORATOR = re.compile(r"\s*+@\S*+\s*+$")
 # An apostrophe that touches a word is no quote, and may be a lifetime in Rust.
-_STRING = re.compile(r""" "(?:[^"\\]|\\.)*+" | (?<![\w&<])'(?:[^'\\]|\\.)*+'(?!\w) """, re.VERBOSE)
+_STRING = re.compile(r""" "(?>(?:[^"\\]|\\.)*)" | (?<![\w&<])'(?>(?:[^'\\]|\\.)*)'(?!\w) """, re.VERBOSE)
 _COMMENT_START = re.compile(r"\s(?:#|//)\s")
 _PADDING_IN_PARENTHESES = re.compile(r"(?<=\() |,? (?=\))")
 _DOCSTRING_START = re.compile(r'\s*+"""([^"]+)')
