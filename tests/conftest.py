@@ -1,5 +1,6 @@
 import gc
 import os
+from collections import Counter
 from dataclasses import dataclass
 
 import pytest
@@ -197,17 +198,32 @@ def few_pythons(monkeypatch):
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--whole-sweeps",
-        action="store_true",
-        help="try every crash boundary and every random seed, of which the longest sweeps otherwise take a fixed half",
-    )
+    parser.addoption("--thorough", action="store_true", help="also run the slow cases that CI has no time for")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without --thorough, leave out the slowest cases, so that CI stays under ten minutes."""
+    if config.getoption("--thorough"):
+        return
+    has_sandbox = not bubblewrap.why_unavailable()
+    cases_so_far = Counter()
+    kept, left_out = [], []
+    for item in items:
+        is_bare_twin = has_sandbox and hasattr(item, "callspec") and item.callspec.params.get("either") is False
+        is_second_case = False
+        if item.get_closest_marker("sweep") and not is_bare_twin:
+            is_second_case = cases_so_far[item.function] % 2 == 1
+            cases_so_far[item.function] += 1
+        is_left_out = is_bare_twin or is_second_case or item.get_closest_marker("thorough")
+        (left_out if is_left_out else kept).append(item)
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = kept
 
 
 @pytest.fixture
 def stride(request):
-    """A long sweep takes every second case, unless --whole-sweeps is given."""
-    return 1 if request.config.getoption("--whole-sweeps") else 2
+    """A long loop takes every second case, unless --thorough is given."""
+    return 1 if request.config.getoption("--thorough") else 2
 
 
 @pytest.fixture(scope="session")

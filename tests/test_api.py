@@ -159,6 +159,7 @@ def python(source, folder):
     return subprocess.Popen(command, cwd=folder, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
 
+@pytest.mark.thorough
 def test_it_leaves_the_callers_process_as_it_was(rig, tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_DIR", str(tmp_path / "elsewhere"))
     monkeypatch.setenv("GIT_INDEX_FILE", str(tmp_path / "index"))
@@ -207,6 +208,7 @@ async def test_ctrl_c_saves_the_run_before_it_reaches_the_caller(rig, tmp_path):
     assert rig.git("ls-files") == "begun"
 
 
+@pytest.mark.thorough
 def test_ctrl_c_reaches_the_caller_when_another_thread_receives_it(rig, tmp_path):
     rig.server.plays(shell("sleep 600"))
     source = """

@@ -318,6 +318,7 @@ def test_doctor_tries_it(command, agent):
     assert agent.heard("result") == [["pong"]]
 
 
+@pytest.mark.thorough
 def test_a_run_with_no_acp_agent_never_imports_its_sdk(rig):
     rig.server.plays([write("a"), complete()])
     code = "import sys, l2mac_tui; l2mac_tui.run('Task.', directory=sys.argv[1], program=['Do.'], checks=False)"

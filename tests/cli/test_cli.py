@@ -216,6 +216,7 @@ def test_the_debug_log_has_no_secret(command, server, tmp_path):
     assert KEY not in log.read_text()
 
 
+@pytest.mark.thorough
 def test_the_demo_needs_no_key_network_or_sandbox_and_with_lanes_resolves_a_conflict(
     command, server, monkeypatch, no_sandbox_here, seldom_watched
 ):
@@ -291,6 +292,7 @@ def test_doctor_lists_the_projects_and_starts_each(command, needs_sandbox, few_p
     assert "Python 3.99" in lines[1]
 
 
+@pytest.mark.thorough
 async def test_a_halt_before_an_instruction_that_is_then_skipped_does_not_outlast_the_run(rig):
     await rig.start("a")
     rig.record(Halted("api", "No answer."))

@@ -103,6 +103,7 @@ def test_pause_ends_a_headless_runs_wait(command):
 
 
 @pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
+@pytest.mark.thorough
 def test_a_run_that_keeps_changing_hands(command):
     """`tests/benchmarks/handovers.py` plays many more."""
     tally = Sequence(command.rig, seed=1).play(length=5)

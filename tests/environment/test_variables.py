@@ -128,6 +128,7 @@ def test_a_new_headless_run_names_the_last_runs_settings(command, monkeypatch):
 
 
 @pytest.mark.parametrize("key", ["y", "n"])
+@pytest.mark.thorough
 async def test_the_screen_offers_them_and_shows_the_checks_with_the_plan(rig, key):
     rig.project({"api/pytest.ini": "", "api/test_a.py": passes()})
     await rig.run(complete(), also_check=["test -d api"])

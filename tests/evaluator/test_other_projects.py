@@ -112,6 +112,7 @@ def test_the_checks_that_are_found(rig, files, names):
 
 
 @needs_npm
+@pytest.mark.thorough
 async def test_a_workspaces_members_are_checked_in_their_folders_and_ids_say_which(rig, either):
     files = {"package.json": json.dumps({"workspaces": ["p/*"], "scripts": {"test": "npm test --workspaces"}})}
     for name in "ab":
@@ -187,6 +188,7 @@ require("fs").writeFileSync(file, JSON.stringify({testResults: [suite]}));
     ],
     indirect=["either"],
 )
+@pytest.mark.sweep
 async def test_a_runner_is_asked_for_a_report_wherever_it_stands_in_a_script(rig, either, script):
     rig.project({"web/package.json": package({"test": script, "unit": "jest"}), "web/a.test.js": ""})
     rig.put({"web/node_modules/.bin/jest": STAND_IN_JEST})
@@ -207,6 +209,7 @@ LINT = "! grep -Hn BAD *.js | sed 's/:\\([0-9]*\\):/:\\1: error /' | grep ."
     ],
     ids=["after", "before"],
 )
+@pytest.mark.sweep
 async def test_a_step_that_failed_before_the_run_neither_blocks_nor_hides_what_is_new(rig, scripts):
     rig.project({"package.json": package(scripts), "m.js": "// BAD old\n", "a.test.js": node_test("holds")})
     turns = [
@@ -230,6 +233,7 @@ async def test_a_step_that_failed_before_the_run_neither_blocks_nor_hides_what_i
     ],
     ids=["chained", "hook", "lint"],
 )
+@pytest.mark.sweep
 async def test_an_old_failure_does_not_hide_the_steps_after_it(rig, scripts):
     rig.project({"package.json": package(scripts), "old.test.js": node_test("old", "0"), "a.test.js": node_test("a")})
     await rig.run(
@@ -312,6 +316,7 @@ async def test_tests_that_nothing_runs_are_said_to_exist_and_a_stored_plan_keeps
         ("shared/x.txt", "", {"pytest in api", "npm test in web"}),
     ],
 )
+@pytest.mark.sweep
 async def test_a_project_that_no_change_can_have_affected_waits_for_the_last_instruction(rig, changed, mention, again):
     rig.project(
         {
@@ -361,6 +366,7 @@ async def test_the_projects_own_report_counts_if_it_has_tests_and_hides_no_file_
 
 
 @needs_npm
+@pytest.mark.thorough
 async def test_a_node_modules_that_we_made_is_the_users_once_they_install_in_it(rig):
     rig.project({"package.json": package(dependencies={"a": "file:examples/a"}), **part("a"), **part("b")})
     await rig.run(complete(), checks=True, allow_network=True)

@@ -51,6 +51,7 @@ async def test_each_project_has_its_own_environment_for_checks_and_for_commands(
 
 
 @pytest.mark.parametrize("where", ["in the project", "activated in the project", "active elsewhere", "named"])
+@pytest.mark.sweep
 async def test_the_users_environment_is_used_unchanged_with_no_download(rig, tmp_path, monkeypatch, where):
     rig.project({"requirements.txt": "private\n", "test_a.py": passes("private")})
     folder = rig.root / ".venv" if "project" in where else tmp_path / "theirs"
@@ -283,6 +284,7 @@ async def test_a_python_that_is_not_installed_is_named_before_any_building(rig, 
     assert not rig.state.registry.started
 
 
+@pytest.mark.thorough
 async def test_the_version_that_a_project_asks_for_is_the_one_that_runs(rig):
     own = f"{sys.version_info.major}.{sys.version_info.minor}"
     if not (other := interpreters.find(interpreters.at_least(f">=3.11,!={own}.*"), rig.root)):
@@ -317,6 +319,7 @@ RUNNER = "# As Django's does\nimport unittest\n\nunittest.main('shop.tests', arg
 @pytest.mark.parametrize(
     "files", [{}, {"manage.py": RUNNER}, {"runtests.py": RUNNER}], ids=["pytest", "manage", "runtests"]
 )
+@pytest.mark.sweep
 async def test_tests_py_is_run_by_the_projects_own_runner_with_per_test_results(rig, files):
     files = {f"site/{name}": text for name, text in files.items()}
     rig.project(
@@ -412,6 +415,7 @@ async def test_a_lock_file_that_git_ignores_is_left_there(rig, tmp_path, monkeyp
 
 
 @pytest.mark.parametrize(("wanted", "asked"), [("both", set()), ("both==2.0", {"both"})])
+@pytest.mark.thorough
 async def test_a_version_that_pips_extra_index_lacks_comes_from_the_main_one(rig, index, tmp_path, wanted, asked):
     index.offer("both", version="2.0")
     with Index(tmp_path / "extra") as extra:

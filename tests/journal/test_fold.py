@@ -142,6 +142,7 @@ class Player:
 
 
 @pytest.mark.parametrize("first_seed", [0, 1000])
+@pytest.mark.sweep
 def test_any_sequence_of_commands_leaves_a_journal_that_gives_the_same_state(first_seed, stride):
     rollbacks = 0
     for seed in range(first_seed, first_seed + 400, stride):

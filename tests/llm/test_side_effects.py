@@ -42,6 +42,7 @@ print([name for name in before if before[name] != after[name]])
 
 
 @pytest.mark.parametrize(("model", "collector"), [("m", "on"), ("openai:m", "off")])
+@pytest.mark.thorough
 def test_connecting_changes_no_global_setting(server, model, collector):
     ran = subprocess.run([sys.executable, "-c", CONNECT, model, server.url, collector], capture_output=True, text=True)
     assert ran.stdout.strip() == "[]", ran.stderr

@@ -86,6 +86,7 @@ async def test_no_kind_of_conflict_passes_for_success(rig, first, second, said):
         ([edit("f", "line 5", "line 5\n  b9,"), complete()], ()),
     ],
 )
+@pytest.mark.sweep
 async def test_each_place_of_a_conflict_must_be_answered_for(rig, last, given_up):
     first, second = ([edit("f", "line 1", f"{who}1"), edit("f", "line 9", f"{who}9")] for who in "ab")
     await second_to_land(rig, first, [second, complete(), [read("f"), edit("f", "a1", "a1 b1"), complete()], last])
@@ -98,6 +99,7 @@ async def test_each_place_of_a_conflict_must_be_answered_for(rig, last, given_up
 
 
 @needs_npm
+@pytest.mark.thorough
 async def test_lanes_install_their_own_packages_and_the_users_folder_follows(rig, either, seldom_watched):
     manifest = package(dependencies={"old": "file:examples/old"})
     rig.project(

@@ -187,6 +187,7 @@ async def test_lanes_ask_for_consent_one_at_a_time(rig, no_sandbox_here):
 
 
 @pytest.mark.parametrize(("before", "later"), [(1, 3), (3, 1)])
+@pytest.mark.sweep
 async def test_a_run_goes_on_with_another_number_of_lanes(rig, before, later):
     rig.server.model = writers("abc")
     await rig.start_free("abc", parallel=before)

@@ -146,6 +146,7 @@ async def test_on_the_screen_a_plan_is_rejected_taken_back_and_followed_up(rig):
         assert not rig.state.notes_for("builder")
 
 
+@pytest.mark.thorough
 async def test_the_screen_opens_another_run_or_the_form(rig):
     await rig.run(write("a"), complete(), task="FIRST TASK")
     await rig.close()

@@ -170,6 +170,7 @@ def test_the_review_keeps_to_the_limits_and_pays_for_nothing_twice(command, serv
     assert len(server.requests) == 5
 
 
+@pytest.mark.thorough
 def test_a_killed_review_goes_on_and_leaves_no_checkout(command, server):
     def model(seen):
         if "submit_review" not in seen.tools:

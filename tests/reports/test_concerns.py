@@ -69,6 +69,7 @@ async def test_tests_of_data_and_of_refusals_are_proof_and_what_held_already_is_
     ("path", "settings", "is_concern"),
     [("web/app.js", {}, True), ("web/app.js", {"skip_check": ["web"]}, False), ("web/NOTES.md", {}, False)],
 )
+@pytest.mark.sweep
 async def test_code_in_a_project_with_no_tests_is_unchecked_unless_the_user_left_it_out(
     rig, path, settings, is_concern
 ):

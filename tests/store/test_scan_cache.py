@@ -79,6 +79,7 @@ def answers(store):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SCAN_SEEDS", 3))))
+@pytest.mark.sweep
 def test_after_any_changes_the_cache_agrees_with_git_and_the_disk(rig, store, seed):
     dice = random.Random(seed)
     for _ in range(40):

@@ -245,6 +245,7 @@ def test_finish_prints_a_description_and_never_moves_a_branch(command):
 
 
 @pytest.mark.parametrize("then", [None, "merge", "rebase"])
+@pytest.mark.sweep
 def test_a_second_run_finishes_on_the_first_ones_finished_commits(command, then):
     rig = command.rig
     rig.project({"both": LINES})
@@ -326,6 +327,7 @@ def test_what_the_user_amended_away_stays_out_of_the_finished_branch(finished):
 
 @pytest.mark.parametrize("verb", ["merge", "rebase"])
 @pytest.mark.parametrize("landing", ["cherry-pick", "merge"])
+@pytest.mark.sweep
 def test_work_that_has_landed_on_main_is_upstreams(finished, landing, verb):
     rig = finished.rig
     landed = rig.git("rev-parse", ":/Write a" if landing == "cherry-pick" else "HEAD~2")

@@ -108,6 +108,7 @@ async def test_the_browser_reaches_only_what_is_allowed_and_shows_no_secret(rig,
     assert "Private" in rig.texts[-1]
 
 
+@pytest.mark.thorough
 async def test_with_no_sandbox_what_a_server_writes_is_committed_and_a_stuck_page_is_closed(rig, browser):
     server = """import http.server as h, pathlib
 class Handler(h.SimpleHTTPRequestHandler):
@@ -134,6 +135,7 @@ server.serve_forever()"""
     assert not chromiums()
 
 
+@pytest.mark.thorough
 async def test_a_reviewer_keeps_screenshots_as_evidence(rig, browser, needs_sandbox):
     def judged(*names):
         name, arguments = verdicts(R1="works")

@@ -101,6 +101,7 @@ async def test_a_comment_can_be_edited_and_deleted(rig, changed):
         assert not rig.state.reading.comments
 
 
+@pytest.mark.thorough
 async def test_attempts_stand_side_by_side_and_either_can_be_kept(rig):
     rig.server.plays(write("f.txt", "FIRST\n"), complete("One way."), write("later.txt"), complete())
     async with seated(rig, rig.spec("a", "b")) as seat:

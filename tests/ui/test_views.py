@@ -88,6 +88,7 @@ async def test_no_text_is_markup_or_an_escape_sequence_anywhere(rig):
             assert "list[int] x[" in seat.text, key
 
 
+@pytest.mark.thorough
 async def test_insights_show_requirements_plots_and_the_heatmap(rig, seldom_watched):
     async with seated(rig, launch.demo_spec(rig.root)) as seat:
         await seat.sees("scripted model", "Review the program")
@@ -206,6 +207,7 @@ async def test_a_folder_whose_run_was_pruned_opens_the_form(rig):
 
 
 @pytest.mark.parametrize("agree", [True, False])
+@pytest.mark.sweep
 async def test_the_form_starts_a_run_and_shows_uncommitted_work_first(rig, agree):
     rig.put({"notes.txt": "x"})
     rig.server.plays(plan(step("a")))
@@ -238,6 +240,7 @@ async def test_plots_are_numbered_on_a_small_screen_and_escape_goes_back_to_the_
         )
 
 
+@pytest.mark.thorough
 async def test_a_requirement_is_ticked_only_while_its_test_passes(rig, seldom_watched):
     linked = complete(evidence=[{"requirement": "R1", "tests": ["test_a"]}])
     broken = [edit("test_a.py", "1", "0"), ("run_checks", {})]

@@ -110,6 +110,7 @@ async def test_a_blind_suite_halts_before_any_building_and_a_fixed_set_up_gives_
     assert concerns(rig) == {}
 
 
+@pytest.mark.thorough
 def test_doctor_and_a_run_say_so_and_going_on_anyway_ends_in_a_concern(command):
     rig = command.rig
     files = needing_a_database("pytest.skip('no database')")
@@ -136,6 +137,7 @@ def test_doctor_does_not_call_a_suite_ok_whose_tests_wait_for_the_work(command):
     assert "note  tests          `pytest` is blind: of 1 test, 1 failed." in command("doctor", "--no-sandbox").out
 
 
+@pytest.mark.thorough
 async def test_on_the_screen_the_user_sees_why_and_may_go_on(rig):
     rig.project(needing_a_database())
     rig.server.plays([write("other.py", "X = 1\n"), complete()])

@@ -107,6 +107,7 @@ async def test_a_call_that_is_adapted_to_new_parameters_must_expect_as_much(rig)
 
 
 @pytest.mark.parametrize("is_expected", [True, False])
+@pytest.mark.thorough
 async def test_an_input_may_change_where_a_new_test_expects_the_old_one_to_be_refused(rig, is_expected):
     rig.project(TAX)
     code = "def due(n):\n    if isinstance(n, int):\n        raise TypeError('cents are needed')\n    return n * 2\n"
@@ -151,6 +152,7 @@ async def test_a_test_may_follow_a_change_that_the_user_made(rig):
     assert (updated(rig), concerns(rig)) == ([["test_tax.py::test_due"]], {})
 
 
+@pytest.mark.thorough
 async def test_a_later_fix_clears_the_concern(rig):
     rig.project(TAX)
     rig.server.plays([TRIPLE, WEAKEN, complete()], INSIST, [EXPECT_SIX, complete()])
@@ -176,6 +178,7 @@ async def test_a_lane_is_held_to_the_old_tests_too(rig):
     assert set(concerns(rig)) == {"test_loosened"}
 
 
+@pytest.mark.thorough
 async def test_a_changed_test_that_cannot_run_in_a_copy_is_a_concern_and_no_refusal(rig):
     needs_build = TEST.replace("    assert", "    open('dist/app')\n    assert")
     rig.project(TAX | {"test_tax.py": needs_build, ".gitignore": "dist/\n"})
@@ -238,6 +241,7 @@ async def test_a_script_that_names_no_tests_is_judged_whole(rig, script, kinds):
 
 
 @needs_npm
+@pytest.mark.thorough
 async def test_a_node_test_is_told_from_its_namesake_in_another_file(rig):
     def suite(holds):
         return f"require('node:test').describe('size', () => {{\n  {node_test('works', holds)}}});\n"

@@ -53,6 +53,7 @@ async def test_survivors_are_told_once_and_those_that_are_left_are_reported(rig)
     assert rig.files()["fee.py"].decode() == FEE
 
 
+@pytest.mark.thorough
 async def test_an_endless_mutant_is_stopped_and_a_survivor_never_blocks(rig, monkeypatch):
     monkeypatch.setattr(mutants, "_SPARE_SECONDS", 1)
     code = "def fee(age):\n    while False:\n        pass\n    return age > LIMIT\n\n\nLIMIT = len('')\n"

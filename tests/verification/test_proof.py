@@ -66,6 +66,7 @@ async def test_only_linked_tests_run_also_behind_a_users_command(rig, tmp_path):
 @pytest.mark.parametrize(
     ("either", "install"), [(False, "path"), (False, "finder"), (True, "path")], indirect=["either"]
 )
+@pytest.mark.sweep
 async def test_a_checkout_imports_its_own_code_through_an_editable_install(rig, either, install):
     rig.project({"lib/add.py": BROKEN, ".gitignore": ".venv\n", "pytest.ini": ""})
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", rig.root / ".venv"], check=True)

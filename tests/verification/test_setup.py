@@ -95,6 +95,7 @@ async def test_detected_tests_must_not_be_led_to_a_copy_of_the_code(rig):
 
 
 @needs_npm
+@pytest.mark.thorough
 async def test_a_recipe_can_generate_code_into_node_modules_and_each_try_starts_without_it(rig, needs_sandbox):
     library = make_tarball(rig.root.parent / "lib.tgz", "lib").read_bytes()
     test = node_test("generated", "require('lib/client') && require('./shop')")
@@ -145,6 +146,7 @@ async def test_a_recipe_cannot_drop_tests_that_ran_and_what_it_skips_is_a_concer
 
 
 @pytest.mark.parametrize(("error", "halt"), [("TypeError", None), ("OSError('Connection refused')", "question")])
+@pytest.mark.sweep
 async def test_an_empty_recipe_blames_the_code_unless_the_failures_point_elsewhere(rig, needs_sandbox, error, halt):
     rig.project({"test_a.py": f"def test_a():\n    raise {error}\n"})
     after = ASK if halt else [write("a.txt"), complete()]

@@ -167,6 +167,7 @@ async def test_also_check_stands_beside_the_detected_checks(rig):
     assert list(results_of(rig)) == ["pytest", "test -e ok"]
 
 
+@pytest.mark.thorough
 def test_check_brings_a_finished_runs_figures_up_to_date_without_the_model(command):
     rig = command.rig
     rig.project(

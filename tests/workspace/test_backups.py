@@ -297,6 +297,7 @@ async def test_a_file_with_another_filter_is_copied_like_ignored_data(rig):
     assert rig.files()["a.txt"] == b"uncommitted"
 
 
+@pytest.mark.thorough
 def test_what_a_command_leaves_behind_blocks_neither_the_run_nor_a_rollback(command):
     rig = command.rig
     rig.project({"tracked": "x", "folder/f": "x"})
@@ -337,6 +338,7 @@ async def test_thousands_of_ignored_files_with_secret_names_do_not_stop_a_comman
 
 
 @pytest.mark.parametrize("damage", [b"", b"{", b"[1]", b'{"crlf": 1}', b"\xff\0"])
+@pytest.mark.sweep
 async def test_damaged_side_files_are_made_again(rig, damage):
     rig.project({".gitignore": "*.db\n", ".gitattributes": "*.bat text eol=crlf\n", "x.bat": b"one\r\n"})
     rig.put({"app.db": "ROWS"})

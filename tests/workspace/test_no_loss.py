@@ -109,6 +109,7 @@ def destructive_command(dice, paths):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.sweep
 async def test_random_stores_survive_random_commands(rig, needs_sandbox, small_limits, monkeypatch, seed):
     dice = random.Random(seed)
     sandboxed = seed % 4 != 3

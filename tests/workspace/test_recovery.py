@@ -61,6 +61,7 @@ def test_a_crash_at_each_boundary_resumes_to_the_same_result(command, tmp_path, 
     assert boundary > 30
 
 
+@pytest.mark.thorough
 def test_a_crash_at_each_boundary_of_a_rollback(command, tmp_path):
     rig = command.rig
     rig.server.model = pursues(
@@ -88,6 +89,7 @@ def test_a_crash_at_each_boundary_of_a_rollback(command, tmp_path):
 
 
 @pytest.mark.parametrize("shard", range(2))
+@pytest.mark.sweep
 def test_a_crash_at_each_boundary_of_a_landing(command, tmp_path, shard):
     """One lane has landed. The other must catch up with it and with the user, and has data out of history."""
     rig = command.rig

@@ -27,6 +27,7 @@ def run_job(folder, variables):
 
 
 @pytest.mark.parametrize("status", [0, 3])
+@pytest.mark.sweep
 def test_the_job_keeps_the_run_and_opens_a_pull_request_only_on_status_0(command, gh, tmp_path, needs_sandbox, status):
     rig = command.rig
     rig.project({"README.md": "Old.\n"}, upstream := tmp_path / "upstream")
