@@ -95,7 +95,7 @@ async def _finish(arguments: Namespace) -> None:
         extras = Extras(wants_hooks, arguments.pr, settings, again, _print_aside)
         finished = await session.history.finish(arguments.branch, extras)
     if arguments.branch is None:
-        print(printable(f"{finished.news}\n{finished.account}"))
+        print(printable(finished.news_with_account))
         return
     # Only the address or the description goes to standard output, so that it can be piped.
     if arguments.pr:

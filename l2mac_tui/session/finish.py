@@ -46,6 +46,11 @@ class Finished:
     account: str = ""  # what the run has built, which the description says too
     address: str = ""  # of the pull request, if one was asked for
 
+    @property
+    def news_with_account(self) -> str:
+        """Return what to tell a user who is not shown the description."""
+        return f"{self.news}\n{self.account}"
+
 
 class _Plan(NamedTuple):
     state: State
@@ -63,7 +68,7 @@ async def finish(workspace: MainWorkspace, stored: StoredRun, name: str | None, 
     if not extras.pull_request:
         return finished
 
-    extras.tell(f"{finished.news}\n{finished.account}")
+    extras.tell(finished.news_with_account)
     publication = await workspace.call(partial(_plan_publication, stored, plan))
     published = await publication.carry_out(extras.command, settings.command_timeout)
     return Finished(finished.branch, "\n".join(published.news), finished.description, address=published.address)

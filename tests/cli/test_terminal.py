@@ -19,6 +19,11 @@ from tests.support.rig import KEY, until, wait_for
 
 pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
 UNSIZED = "env -u COLUMNS -u LINES"  # readline exports them, and they outrank the terminal's real size
+NEW_TERMINAL = ("new-session", "-d", "-x", "160", "-y", "45")
+
+
+def product(*words):
+    return shlex.join([sys.executable, "-m", "l2mac_tui", *map(str, words)])
 
 
 def screens_on(folder):
@@ -52,8 +57,8 @@ def shows(tmux):
 
 async def test_the_demo_an_outside_editor_and_quitting(tmux, shows, tmp_path):
     editor = shlex.quote("""sh -c 'echo BY-THE-EDITOR >> "$0"'""")
-    demo = shlex.join([sys.executable, "-m", "l2mac_tui", "demo", "-C", str(tmp_path / "demo")])
-    tmux("new-session", "-d", "-x", "160", "-y", "45", f"{UNSIZED} VISUAL={editor} {demo}; echo STATUS=$?; sleep 60")
+    demo = product("demo", "-C", tmp_path / "demo")
+    tmux(*NEW_TERMINAL, f"{UNSIZED} VISUAL={editor} {demo}; echo STATUS=$?; sleep 60")
     await shows("Review the program")
     tmux("send-keys", "E")
     await shows("+ BY-THE-EDITOR")
@@ -70,8 +75,8 @@ async def test_the_editor_a_shell_and_suspending_all_come_back(rig, tmux, shows,
     await rig.close()
     (editor := tmp_path / "editor").write_text('#!/bin/sh\necho "opened at $1" >> "$2"\n')
     editor.chmod(0o755)
-    tmux("new-session", "-d", "-x", "160", "-y", "45", "bash --norc")
-    command = shlex.join([sys.executable, "-m", "l2mac_tui", "-C", str(rig.root)])
+    tmux(*NEW_TERMINAL, "bash --norc")
+    command = product("-C", rig.root)
     tmux("send-keys", f"{UNSIZED} SHELL=/bin/sh VISUAL={editor} {command}", "Enter")
     await shows("DONE")
     tmux("send-keys", "C-f", "afile", "Enter", "j", "j", "e")  # all typed ahead
@@ -95,15 +100,7 @@ async def test_the_editor_a_shell_and_suspending_all_come_back(rig, tmux, shows,
 
 async def test_settings_with_no_command_go_to_the_form(rig, tmux, shows):
     flags = ("-C", str(rig.root), "--base-url", rig.server.url, "--max-cost", "7.5")
-    tmux(
-        "new-session",
-        "-d",
-        "-x",
-        "160",
-        "-y",
-        "45",
-        f"{UNSIZED} {shlex.join([sys.executable, '-m', 'l2mac_tui', *flags])}",
-    )
+    tmux(*NEW_TERMINAL, f"{UNSIZED} {product(*flags)}")
     await shows(rig.server.url)
     await shows("--max-cost 7.5")
 
@@ -111,8 +108,8 @@ async def test_settings_with_no_command_go_to_the_form(rig, tmux, shows):
 async def test_closing_the_terminal_ends_the_program_also_from_the_shell(rig, tmux, shows):
     await rig.run(write("f"), complete())
     await rig.close()
-    command = shlex.join([sys.executable, "-m", "l2mac_tui", "-C", str(rig.root)])
-    tmux("new-session", "-d", "-x", "160", "-y", "45", f"{UNSIZED} SHELL=/bin/sh {command}; sleep 60")
+    command = product("-C", rig.root)
+    tmux(*NEW_TERMINAL, f"{UNSIZED} SHELL=/bin/sh {command}; sleep 60")
     await shows("DONE")
     tmux("send-keys", "!")
     await shows("`exit` returns")
@@ -123,8 +120,8 @@ async def test_closing_the_terminal_ends_the_program_also_from_the_shell(rig, tm
 async def test_escape_cancels_however_soon_enter_follows_and_a_closed_terminal_keeps_the_draft(rig, tmux, shows):
     await rig.start("a")
     await rig.close()
-    command = shlex.join([sys.executable, "-m", "l2mac_tui", "resume", "-C", str(rig.root)])
-    tmux("new-session", "-d", "-x", "160", "-y", "45", f"exec {UNSIZED} {command}")
+    command = product("resume", "-C", rig.root)
+    tmux(*NEW_TERMINAL, f"exec {UNSIZED} {command}")
     await shows("History")
     tmux("send-keys", "m", "cancelled", "Escape", "Enter")
     await shows("No dialog is open")
@@ -142,8 +139,8 @@ async def test_escape_cancels_however_soon_enter_follows_and_a_closed_terminal_k
 async def test_closing_the_terminal_ends_a_suspended_screen(rig, tmux, shows):
     await rig.start("a")
     await rig.close()
-    command = shlex.join([sys.executable, "-m", "l2mac_tui", "-C", str(rig.root)])
-    tmux("new-session", "-d", "-x", "160", "-y", "45", "bash --norc")
+    command = product("-C", rig.root)
+    tmux(*NEW_TERMINAL, "bash --norc")
     tmux("send-keys", f"{UNSIZED} {command}", "Enter")
     await shows("History")
     tmux("send-keys", "C-z")

@@ -206,13 +206,18 @@ class Owner:
     def _make_way(self) -> wire.Answer:
         if self.session.busy or self._is_deciding:
             raise Refusal(wire.WITHDRAWN)
-        if self._front_end == "screen" and self.session.state.done and not self._is_in_use():
-            self.has_handed_over = True
-            self._on_hand_over()
-        elif self._front_end != "detached":
+        if self._front_end == "detached":
+            self._is_leaving = True
+        elif self._front_end == "screen" and self.session.state.done and not self._is_in_use():
+            self._give_up_the_run()
+        else:
             raise Refusal(wire.WITHDRAWN)
-        self._is_leaving = True
         return wire.Answer()
+
+    def _give_up_the_run(self) -> None:
+        self._is_leaving = True
+        self.has_handed_over = True
+        self._on_hand_over()
 
     async def _hand_over(self, request: wire.TakeOver, reader: asyncio.StreamReader) -> wire.Answer:
         session = self.session
@@ -239,9 +244,7 @@ class Owner:
             self._is_deciding = False
             hung_up.cancel()
 
-        self._is_leaving = True
-        self.has_handed_over = True
-        self._on_hand_over()
+        self._give_up_the_run()
         goal = None
         if was_running and not self.was_told_to_pause:
             goal = session.unreached_goal

@@ -103,6 +103,7 @@ def _last_row_of_signature(lines: list[str], symbol: Symbol) -> int:
     row = symbol.row
     for row in range(symbol.row, min(symbol.row + _MOST_SIGNATURE_LINES, len(lines))):
         line = lines[row]
+        # Strings are sought only in the start of a line, since unclosed quotes make the search quadratic.
         code = _STRING.sub("", line[:_LONGEST_SIGNATURE_LINE]) + line[_LONGEST_SIGNATURE_LINE:]
         open_parentheses += code.count("(") - code.count(")")
         if row < symbol.last_row:
