@@ -104,12 +104,14 @@ async def test_random_keys_in_every_dialog_lose_no_text_and_start_nothing(rig, d
     rig.server.model = lambda request: [write("a.txt", "one\n"), complete()] if "Do <a>" in request.opening else ASK
     async with seated(rig, rig.spec("a", "b", "c"), size=(80, 24)) as seat:
         await seat.drive("n")
-        await seat.burst("W", "G", "number_sign", "z", "enter", "escape")
+        await seat.burst("W")  # keys that are typed ahead wait only a second for the diff
+        await seat.burst("G", "number_sign", "z", "enter", "escape")
         for name, opening in dialogs.items():
             dice = random.Random(name)
             for last in CLOSING[::stride]:
                 rig.server.requests.clear()
-                await seat.burst("1", *opening)
+                for key in ("1", *opening):
+                    await seat.burst(key)
                 if seat.app.screen is seat.main:  # earlier keys have used it up, as by sending the comments
                     assert last != CLOSING[0], name
                     seat.main.dispatcher.stray_typing.end()
