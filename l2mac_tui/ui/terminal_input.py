@@ -70,6 +70,19 @@ class TerminalDriver(LinuxDriver):
     uses_alt = False  # the user has given an action a key with alt
     _is_suspended = False
 
+    @property
+    def _has_writer(self) -> bool:
+        """Textual's writer ends when the app is suspended or the terminal closes. Its full queue would then block."""
+        return self._writer_thread is not None and self._writer_thread.is_alive()
+
+    def write(self, data: str) -> None:
+        if self._has_writer:
+            super().write(data)
+
+    def close(self) -> None:
+        if self._has_writer:
+            super().close()
+
     def suspend_application_mode(self) -> None:
         super().suspend_application_mode()
         self._is_suspended = True

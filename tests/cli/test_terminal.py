@@ -156,3 +156,19 @@ async def test_closing_the_terminal_ends_a_suspended_screen(rig, tmux, shows):
     assert screens_on(rig.root)
     tmux("kill-server")
     await until(lambda: not screens_on(rig.root), 30)
+
+
+async def test_output_while_another_program_has_the_terminal_blocks_nothing(tmux, shows):
+    script = """
+from textual.app import App
+from l2mac_tui.ui.terminal_input import TerminalDriver
+class Ringing(App):
+    def on_ready(self):
+        with self.suspend():
+            for _ in range(100):
+                self.bell()
+        self.exit()
+Ringing(driver_class=TerminalDriver).run()
+"""
+    tmux(*NEW_TERMINAL, f"{shlex.join([sys.executable, '-c', script])}; echo STATUS=$?; sleep 60")
+    await shows("STATUS=0")
